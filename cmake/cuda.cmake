@@ -1,0 +1,44 @@
+if(FUSEGRAD_CUDA)
+  include(CheckLanguage)
+  check_language(CUDA)
+endif()
+
+if(FUSEGRAD_CUDA AND CMAKE_CUDA_COMPILER)
+  set(FUSEGRAD_HAS_CUDA ON)
+  # Machine code for Hopper, and PTX that the driver compiles for any card from Turing on.
+  set(CMAKE_CUDA_ARCHITECTURES 90-real 75-virtual CACHE STRING "")
+  set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
+  enable_language(CUDA)
+  # Spelled out, since CMake 3.25.1 does not know that nvcc has C++20.
+  add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:-std=c++20;--expt-relaxed-constexpr>")
+else()
+  set(FUSEGRAD_HAS_CUDA OFF)
+  message(STATUS "No CUDA toolkit: building without the cuda back end")
+endif()
+
+# The library loads only a plug-in that agrees with it on everything that crosses between them.
+set(boundary
+    engine/backend.hpp engine/backends/cuda/plugin.hpp kernels/jobs.hpp kernels/costs/list.hpp
+    include/fusegrad/arrays.hpp include/fusegrad/rule.hpp include/fusegrad/status.hpp)
+list(TRANSFORM boundary PREPEND ${PROJECT_SOURCE_DIR}/)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${boundary})
+set(FUSEGRAD_BUILD_ID ${PROJECT_VERSION})
+foreach(header IN LISTS boundary)
+  file(SHA1 ${header} hash)
+  string(SHA1 FUSEGRAD_BUILD_ID ${FUSEGRAD_BUILD_ID}${hash})
+endforeach()
+
+set(FUSEGRAD_PLUGIN_SOURCES
+    kernels/cuda/fixed_sizes.cu kernels/cuda/any_size.cu
+    engine/backends/cuda/keys.cu engine/backends/cuda/backend.cu engine/backends/fold_plan.cpp)
+list(TRANSFORM FUSEGRAD_PLUGIN_SOURCES PREPEND ${PROJECT_SOURCE_DIR}/)
+
+# A plug-in from those sources, with the `Device` class that is in <device_dir>/device.cuh.
+function(fusegrad_add_plugin target device_dir)
+  add_library(${target} MODULE ${FUSEGRAD_PLUGIN_SOURCES} ${ARGN})
+  fusegrad_sees(${target} engine kernels)
+  target_include_directories(${target} PRIVATE ${device_dir})
+  set_source_files_properties(${PROJECT_SOURCE_DIR}/engine/backends/cuda/backend.cu PROPERTIES
+                              COMPILE_DEFINITIONS FUSEGRAD_BUILD_ID="${FUSEGRAD_BUILD_ID}")
+  target_link_options(${target} PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/plugin.map)
+endfunction()

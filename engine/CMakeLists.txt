@@ -1,0 +1,25 @@
+find_package(Eigen3 3.4 REQUIRED NO_MODULE)
+find_package(TBB REQUIRED)
+
+add_library(fusegrad_engine STATIC
+  catalogue.cpp router.cpp runtime.cpp shapes.cpp
+  backends/fold_plan.cpp
+  backends/cpu/backend.cpp backends/cpu/instruction_sets.cpp backends/cpu/keys.cpp
+  backends/cuda/loader.cpp
+  backends/reference/backend.cpp backends/reference/costs.cpp backends/reference/rules.cpp
+  backends/reference/screen.cpp)
+fusegrad_sees(fusegrad_engine engine kernels)
+target_link_libraries(fusegrad_engine PRIVATE fusegrad_kernels Eigen3::Eigen TBB::tbb ${CMAKE_DL_LIBS})
+set_source_files_properties(backends/cuda/loader.cpp PROPERTIES
+                            COMPILE_DEFINITIONS FUSEGRAD_BUILD_ID="${FUSEGRAD_BUILD_ID}")
+# Where a program looks for the plug-in: beside its own bin/, and then in this build.
+target_link_options(fusegrad_engine INTERFACE
+                    "LINKER:-rpath,$ORIGIN/../lib" "LINKER:-rpath,${CMAKE_LIBRARY_OUTPUT_DIRECTORY}")
+
+if(FUSEGRAD_HAS_CUDA AND NOT FUSEGRAD_SANITIZE)
+  fusegrad_add_plugin(fusegrad_cuda ${CMAKE_CURRENT_SOURCE_DIR}/backends/cuda/device)
+  target_compile_options(fusegrad_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-Xptxas=-v>)
+  set_property(TARGET fusegrad_cuda PROPERTY CUDA_COMPILER_LAUNCHER
+               ${PROJECT_SOURCE_DIR}/cmake/report-registers ${PROJECT_BINARY_DIR}/registers
+               ${CMAKE_CUDA_COMPILER_LAUNCHER})
+endif()

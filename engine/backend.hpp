@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <variant>
+
+#include "kernels/jobs.hpp"
+
+namespace fusegrad::engine {
+
+using kernels::CostJob;
+using kernels::FuseJob;
+using kernels::Groups;
+
+template <template <class> class Job>
+using InEitherPrecision = std::variant<Job<double>, Job<float>>;
+
+struct NewestJob {
+  Index count;
+  const Index* sender;
+  const Index* object;
+  const std::uint64_t* counter;
+  const std::uint64_t* epoch;  ///< May be null.
+  Index* kept;                 ///< Room for `count`
+
+  [[nodiscard]] constexpr std::uint64_t key(Index message) const {
+    return (std::uint64_t{static_cast<std::uint32_t>(sender[message])} << 32) |
+           static_cast<std::uint32_t>(object[message]);
+  }
+
+  /// Whether message `a` wins over `b`. No two messages tie, so any order of comparing finds the same one.
+  [[nodiscard]] constexpr bool supersedes(Index a, Index b) const {
+    if (epoch != nullptr && epoch[a] != epoch[b]) return epoch[a] > epoch[b];
+    return counter[a] != counter[b] ? counter[a] > counter[b] : a < b;
+  }
+};
+
+/// A block of a back end's memory.
+using Buffer = std::unique_ptr<void, void (*)(void*)>;
+
+/// Memory that the host cannot read.
+class DeviceMemory {
+ public:
+  virtual ~DeviceMemory() = default;
+  [[nodiscard]] virtual Buffer allocate(std::size_t bytes) const = 0;
+  /// `from` may be reused as soon as this returns.
+  virtual void upload(void* to, const void* from, std::size_t bytes) const = 0;
+  /// Waits for the work that this thread has queued.
+  virtual void download(void* to, const void* from, std::size_t bytes) const = 0;
+};
+
+/// A place to compute. Every job has at least one item, and its pointers are into the back end's
+/// memory. A thread's jobs run in order, and any number of threads may call at once.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  /// What it runs on, for people.
+  [[nodiscard]] virtual std::string describe() const = 0;
+
+  /// Null if it works in the host's memory.
+  [[nodiscard]] virtual const DeviceMemory* device_memory() const { return nullptr; }
+
+  /// Returns how many are kept.
+  [[nodiscard]] virtual Index newest(const NewestJob& job) const = 0;
+
+  /// Fills `order` and `offsets`.
+  virtual void group(const Groups& groups) const = 0;
+
+  virtual void fuse(const InEitherPrecision<FuseJob>& job) const = 0;
+  virtual void evaluate(const InEitherPrecision<CostJob>& job) const = 0;
+};
+
+}  // namespace fusegrad::engine

@@ -1,0 +1,59 @@
+#include "engine/backends/cpu/keys.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+#include <span>
+#include <vector>
+
+namespace fusegrad::engine {
+
+/// Open addressing, since a node for each key makes `std::unordered_map` several times slower. A slot
+/// holds a position in `kept`, and the message kept there holds the key.
+Index select_newest(const NewestJob& job) {
+  constexpr Index kEmpty = -1;
+  constexpr std::uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
+  std::vector<Index> slots(std::bit_ceil(2 * static_cast<std::size_t>(job.count)), kEmpty);
+  const int spare_bits = std::countl_zero<std::uint64_t>(slots.size() - 1);
+  Index kept_count = 0;
+  for (Index message = 0; message < job.count; ++message) {
+    const std::uint64_t key = job.key(message);
+    const std::uint64_t mixed = key * kGoldenRatio;
+    std::size_t slot = ((mixed ^ (mixed >> 32)) * kGoldenRatio) >> spare_bits;
+    while (slots[slot] != kEmpty && job.key(job.kept[slots[slot]]) != key)
+      slot = (slot + 1) & (slots.size() - 1);
+    if (slots[slot] == kEmpty) {
+      slots[slot] = kept_count;
+      job.kept[kept_count++] = message;
+    } else if (Index& best = job.kept[slots[slot]]; job.supersedes(message, best)) {
+      best = message;
+    }
+  }
+  return kept_count;
+}
+
+void sort_by_group(const Groups& groups) {
+  const std::span group_of(groups.group_of, groups.member_count);
+  const std::span offsets(groups.offsets, groups.count + 1);
+  std::ranges::fill(offsets, 0);
+
+  // Counting is slow on sorted input, where each increment waits for the one before.
+  Index descents = 0;
+  for (std::size_t member = 1; member < group_of.size(); ++member) {
+    descents += static_cast<Index>(group_of[member] < group_of[member - 1]);
+  }
+  if (descents == 0) {
+    std::iota(groups.order, groups.order + groups.member_count, 0);
+    for (Index member = 0; member < groups.member_count; ++member) offsets[group_of[member] + 1] = member + 1;
+    std::inclusive_scan(offsets.begin(), offsets.end(), offsets.begin(), std::ranges::max);
+    return;
+  }
+
+  for (const Index group : group_of) ++offsets[group];
+  std::inclusive_scan(offsets.begin(), offsets.end(), offsets.begin());
+  for (Index member = groups.member_count - 1; member >= 0; --member) {
+    groups.order[--offsets[group_of[member]]] = member;
+  }
+}
+
+}  // namespace fusegrad::engine

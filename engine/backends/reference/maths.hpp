@@ -1,0 +1,76 @@
+/// The reference back end's formulas. Where they find a bad item they throw `Fault`, and the back end
+/// turns that into the item's status.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include <Eigen/Core>
+
+#include "fusegrad/rule.hpp"
+#include "fusegrad/status.hpp"
+
+namespace fusegrad::engine::reference {
+
+using Number = long double;
+using Vector = Eigen::Matrix<Number, Eigen::Dynamic, 1>;
+using Matrix = Eigen::Matrix<Number, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+
+struct Fault {
+  Status reason;
+};
+
+/// The precision that the caller asked for, which decides what is singular and what overflows.
+struct Limits {
+  Number unit_roundoff;
+  Number largest;
+};
+
+struct Gaussian {
+  Vector mean;
+  Matrix cov;
+};
+
+struct Evaluation {
+  Number value;
+  Vector grad_mean;
+  Matrix grad_cov;
+};
+
+/// Checks an estimate and makes it symmetric. An unmeasured axis, if allowed, comes back with mean 0,
+/// variance ∞ and zeros beside it.
+Gaussian screen(Gaussian raw, bool allow_unmeasured);
+
+/// A = L Lᵀ.
+struct Factors {
+  Matrix lower;
+  Matrix inverse_lower;
+  Matrix inverse;
+  Number log_det;
+};
+
+Factors factorise(const Matrix& a, const Limits& limits);
+
+Evaluation evaluate(std::string_view cost, const Gaussian& estimate, const Gaussian& target,
+                    const Limits& limits);
+
+/// One group, as its members arrive.
+class Group {
+ public:
+  Group(Rule rule, const Limits& limits) : rule_(rule), limits_(limits) {}
+
+  void add(const Gaussian& raw);
+  [[nodiscard]] int size() const { return static_cast<int>(members_.size()); }
+  [[nodiscard]] Gaussian fused() const;
+
+ private:
+  [[nodiscard]] Gaussian fuse_moments() const;
+  [[nodiscard]] Gaussian fuse_information() const;
+
+  Rule rule_;
+  Limits limits_;
+  std::vector<Gaussian> members_;
+  std::vector<Matrix> information_;
+};
+
+}  // namespace fusegrad::engine::reference

@@ -1,0 +1,46 @@
+#include <cmath>
+#include <limits>
+
+#include <Eigen/Cholesky>
+
+#include "engine/backends/reference/maths.hpp"
+
+namespace fusegrad::engine::reference {
+
+Gaussian screen(Gaussian raw, bool allow_unmeasured) {
+  std::vector<Eigen::Index> unmeasured;
+  for (Eigen::Index i = 0; i < raw.mean.size(); ++i) {
+    if (raw.cov(i, i) >= 1e300) unmeasured.push_back(i);
+  }
+  if (!allow_unmeasured && !unmeasured.empty()) throw Fault{Status::not_finite};
+  raw.mean(unmeasured).setZero();
+  raw.cov(unmeasured, Eigen::all).setZero();
+  raw.cov(Eigen::all, unmeasured).setZero();
+
+  if (!raw.mean.allFinite() || !raw.cov.allFinite()) throw Fault{Status::not_finite};
+  if (raw.cov.diagonal().minCoeff() < 0) throw Fault{Status::negative_variance};
+  const Vector sigma = raw.cov.diagonal().cwiseSqrt();
+  const Matrix limit = 1e-4L * sigma * sigma.transpose();
+  if (((raw.cov - raw.cov.transpose()).array().abs() > limit.array()).any()) throw Fault{Status::asymmetric};
+
+  Gaussian clean{.mean = raw.mean, .cov = (raw.cov + raw.cov.transpose()) / 2};
+  for (const Eigen::Index i : unmeasured) clean.cov(i, i) = std::numeric_limits<Number>::infinity();
+  return clean;
+}
+
+Factors factorise(const Matrix& a, const Limits& limits) {
+  const Eigen::LLT<Matrix> cholesky(a);
+  const Matrix lower = cholesky.matrixL();
+  const Vector pivots = lower.diagonal().cwiseAbs2();
+  if (cholesky.info() != Eigen::Success ||
+      (pivots.array() <= 100 * limits.unit_roundoff * a.diagonal().array()).any()) {
+    throw Fault{Status::not_positive_definite};
+  }
+  const Matrix inverse_lower = cholesky.matrixL().solve(Matrix::Identity(a.rows(), a.cols()));
+  return {.lower = lower,
+          .inverse_lower = inverse_lower,
+          .inverse = inverse_lower.transpose().lazyProduct(inverse_lower),
+          .log_det = pivots.array().log().sum()};
+}
+
+}  // namespace fusegrad::engine::reference

@@ -1,0 +1,77 @@
+/// The arrays that go into the engine and come out of it. All are row-major.
+///
+/// `Real`, the type of the covariances, is the precision of the arithmetic. Means are float64 in
+/// both, and are subtracted from each other before any cast, so that float32 still resolves a
+/// millimetre at the radius of the Earth.
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "fusegrad/status.hpp"
+
+namespace fusegrad {
+
+/// A position in a batch, or the number of a sender, object or group.
+using Index = std::int32_t;
+
+/// The largest dimension d of an estimate.
+inline constexpr int kMaxDim = 32;
+
+/// Chooses `Real` where estimates do not come as arrays.
+enum class Precision : std::uint8_t { f64, f32 };
+
+template <class Real>
+concept FloatingPoint = std::same_as<Real, double> || std::same_as<Real, float>;
+
+/// A view of N Gaussian estimates.
+template <FloatingPoint Real = double>
+struct Estimates {
+  int dim = 0;
+  std::span<const double> mean{};  ///< [N, d]
+  std::span<const Real> cov{};     ///< [N, d, d]
+};
+
+/// A view of what a cost compares the estimates with.
+///
+/// `mean` and `cov` each hold one target for all, or one for each estimate, or nothing: then t = 0,
+/// and T is the cost's own default. With `index` they hold any number K, and estimate i is compared
+/// with target `index[i]`.
+template <FloatingPoint Real = double>
+struct Targets {
+  std::span<const double> mean{};  ///< [d], [N, d] or [K, d]
+  std::span<const Real> cov{};     ///< [d, d], [N, d, d] or [K, d, d]
+  std::span<const Index> index{};  ///< [N]
+};
+
+/// A view of who sent each message, about what, and when.
+struct Keys {
+  std::span<const Index> sender{};
+  std::span<const Index> object{};
+  std::span<const std::uint64_t> counter{};
+  std::span<const std::uint64_t> epoch{};  ///< Compared before the counter. Empty means all 0.
+};
+
+/// A cost and its derivatives for each estimate, in input order.
+template <FloatingPoint Real = double>
+struct Gradients {
+  std::vector<Real> cost;       ///< [N]
+  std::vector<Real> grad_mean;  ///< [N, d]
+  std::vector<Real> grad_cov;   ///< [N, d, d]: the symmetric G with d cost = trace(G dS)
+  std::vector<Status> status;   ///< [N]
+};
+
+/// One estimate for each of G groups.
+template <FloatingPoint Real = double>
+struct Fused {
+  std::vector<double> mean;    ///< [G, d]
+  std::vector<Real> cov;       ///< [G, d, d]
+  std::vector<Index> count;    ///< [G]: the members used
+  std::vector<Status> status;  ///< [G]
+  /// [N]: a member's own fault or, if it has none, its group's.
+  std::vector<Status> member_status;
+};
+
+}  // namespace fusegrad

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "kernels/costs/cost.hpp"
+
+namespace fusegrad::kernels {
+
+/// ½ eᵀT⁻¹e.
+struct Quadratic {
+  static constexpr CostInfo kInfo{.name = "quadratic",
+                                  .summary = "half the squared error, in units of the target's covariance",
+                                  .default_target_variance = 1};
+
+  template <class Lane, class Dim>
+  FUSEGRAD_KERNEL Evaluation<Lane, Dim> operator()(const Pair<Lane, Dim>& x) const {
+    const Cholesky t(x.target_cov);
+    const auto [pull, q] = t.solve(x.error);
+    return {.value = 0.5F * q, .grad_mean = pull, .grad_cov = {x.dim, Lane{}}, .status = t.status()};
+  }
+};
+
+}  // namespace fusegrad::kernels

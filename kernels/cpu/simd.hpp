@@ -1,0 +1,129 @@
+/// The CPU's lane types: the compiler's own vectors, which mean the same at every width, with xsimd
+/// for the elementary functions.
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <type_traits>
+
+#include <xsimd/xsimd.hpp>
+
+#include "kernels/cpu/transpose.hpp"
+#include "kernels/linalg/lane.hpp"
+
+namespace fusegrad::kernels {
+
+/// A full register of the instruction set that this file is being compiled for.
+template <class Real>
+using Register = Simd<Real, xsimd::batch<Real>::size>;
+
+template <class V>
+concept SimdVector = !std::is_class_v<V> && requires(V x) { x[0]; };
+
+/// The lanes of a float32 register in float64.
+struct TwoRegisters {
+  Register<double> low;
+  Register<double> high;
+
+  friend FUSEGRAD_SIMD TwoRegisters operator+(TwoRegisters a, TwoRegisters b) {
+    return {a.low + b.low, a.high + b.high};
+  }
+  friend FUSEGRAD_SIMD TwoRegisters operator-(TwoRegisters a, TwoRegisters b) {
+    return {a.low - b.low, a.high - b.high};
+  }
+  friend FUSEGRAD_SIMD TwoRegisters operator*(TwoRegisters a, TwoRegisters b) {
+    return {a.low * b.low, a.high * b.high};
+  }
+  friend FUSEGRAD_SIMD TwoRegisters select(Mask<Register<float>> condition, TwoRegisters yes,
+                                           TwoRegisters no) {
+    using WideMask = Mask<Register<double>>;
+    return {__builtin_convertvector(half<0>(condition), WideMask) < 0 ? yes.low : no.low,
+            __builtin_convertvector(half<1>(condition), WideMask) < 0 ? yes.high : no.high};
+  }
+};
+
+template <SimdVector V>
+struct Lanes<V> {
+  using Real = ElementOf<V>;
+  using Wide = std::conditional_t<std::is_same_v<Real, float>, TwoRegisters, V>;
+  static constexpr int kWidth = kElements<V>;
+
+  static FUSEGRAD_SIMD Real get(V x, int lane) { return x[lane]; }
+  static FUSEGRAD_SIMD void set(V& x, int lane, Real value) { x[lane] = value; }
+
+  static FUSEGRAD_SIMD bool any(V mask) {
+    if constexpr (sizeof(V) > 16) {
+      return Lanes<HalfOf<V>>::any(half<0>(mask) | half<1>(mask));
+    } else {
+      const auto words = std::bit_cast<Simd<std::uint64_t, 2>>(mask);
+      return (words[0] | words[1]) != 0;
+    }
+  }
+
+  static FUSEGRAD_SIMD V abs(V x) { return xsimd::abs(xsimd::batch<Real>(x)).data; }
+
+  // Not inlined: it is long, and a cost's rare path calls it once for each axis.
+  __attribute__((noinline, flatten, const)) static V log(V x) {
+    return xsimd::log(xsimd::batch<Real>(x)).data;
+  }
+
+  static FUSEGRAD_SIMD V narrow(Wide x) {
+    if constexpr (std::is_same_v<Wide, V>) {
+      return x;
+    } else {
+      return join(__builtin_convertvector(x.low, HalfOf<V>), __builtin_convertvector(x.high, HalfOf<V>));
+    }
+  }
+
+  static FUSEGRAD_SIMD Wide widen(V x) {
+    if constexpr (std::is_same_v<Wide, V>) {
+      return x;
+    } else {
+      return {__builtin_convertvector(half<0>(x), Register<double>),
+              __builtin_convertvector(half<1>(x), Register<double>)};
+    }
+  }
+
+  static FUSEGRAD_SIMD void load(const Real* base, const Index* rows, std::size_t stride, int count, V* out) {
+    load_rows(base, rows, stride, count, out);
+  }
+
+  static FUSEGRAD_SIMD void store(Real* base, const Index* rows, std::size_t stride, int count, const V* in) {
+    store_rows(base, rows, stride, count, in);
+  }
+};
+
+template <>
+struct Lanes<TwoRegisters> {
+  using Real = double;
+  static constexpr int kHalf = kElements<Register<double>>;
+  static constexpr int kWidth = 2 * kHalf;
+
+  static FUSEGRAD_SIMD double get(TwoRegisters x, int lane) {
+    return lane < kHalf ? x.low[lane] : x.high[lane - kHalf];
+  }
+
+  /// Only means and counts are wide, so `count` is at most `kMaxDim`.
+  static FUSEGRAD_SIMD void load(const double* base, const Index* rows, std::size_t stride, int count,
+                                 TwoRegisters* out) {
+    Register<double> low[kMaxDim];
+    Register<double> high[kMaxDim];
+    load_rows(base, rows, stride, count, low);
+    load_rows(base, rows + kHalf, stride, count, high);
+    FUSEGRAD_FOR(j, 0, count) out[j] = {low[j], high[j]};
+  }
+
+  static FUSEGRAD_SIMD void store(double* base, const Index* rows, std::size_t stride, int count,
+                                  const TwoRegisters* in) {
+    Register<double> low[kMaxDim];
+    Register<double> high[kMaxDim];
+    FUSEGRAD_FOR(j, 0, count) {
+      low[j] = in[j].low;
+      high[j] = in[j].high;
+    }
+    store_rows(base, rows, stride, count, low);
+    store_rows(base, rows + kHalf, stride, count, high);
+  }
+};
+
+}  // namespace fusegrad::kernels

@@ -1,0 +1,152 @@
+/// Vectors and matrices of lanes, as values, with their entrywise operations.
+#pragma once
+
+#include <type_traits>
+
+#include "kernels/linalg/fault.hpp"
+#include "kernels/linalg/lane.hpp"
+
+namespace fusegrad::kernels {
+
+/// A dimension known when compiling.
+template <int D>
+struct Fixed {
+  static constexpr bool kFixed = true;
+  static constexpr int kCapacity = D;
+  constexpr explicit Fixed(int /*dim*/) {}
+  constexpr operator int() const { return D; }
+};
+
+/// A dimension known only when running, up to `Capacity`.
+template <int Capacity>
+struct UpTo {
+  static constexpr bool kFixed = false;
+  static constexpr int kCapacity = Capacity;
+  constexpr explicit UpTo(int dim) : value(dim) {}
+  constexpr operator int() const { return value; }
+  int value;
+};
+
+struct VectorShape {
+  static constexpr int size(int dim) { return dim; }
+};
+
+/// The lower triangle of a symmetric matrix, row by row.
+struct SymmetricShape {
+  static constexpr int size(int dim) { return dim * (dim + 1) / 2; }
+  static constexpr int at(int i, int j) { return size(i) + j; }
+};
+
+/// What lies below the diagonal of a triangular matrix whose diagonal is all 1, row by row.
+struct UnitLowerShape {
+  static constexpr int size(int dim) { return dim * (dim - 1) / 2; }
+  static constexpr int at(int i, int j) { return size(i) + j; }
+};
+
+/// Has room for the largest dimension, but starts unset and copies only the part in use.
+template <class Lane, class Dim, class Shape>
+class Array {
+ public:
+  FUSEGRAD_KERNEL explicit Array(Dim dim) : dim_(dim) {}
+
+  FUSEGRAD_KERNEL Array(Dim dim, Lane fill) : dim_(dim) {
+    FUSEGRAD_FOR(k, 0, size()) entries_[k] = fill;
+  }
+
+  FUSEGRAD_KERNEL Array(const Array& other) : dim_(other.dim_) {
+    FUSEGRAD_FOR(k, 0, size()) entries_[k] = other[k];
+  }
+
+  Array& operator=(const Array&) = delete;
+  ~Array() = default;
+
+  [[nodiscard]] FUSEGRAD_KERNEL Dim dim() const { return dim_; }
+  [[nodiscard]] FUSEGRAD_KERNEL int size() const { return Shape::size(dim_); }
+
+  FUSEGRAD_KERNEL Lane& operator[](int k) { return entries_[k]; }
+  FUSEGRAD_KERNEL const Lane& operator[](int k) const { return entries_[k]; }
+
+  /// Row i and column j, in the triangle that is stored.
+  FUSEGRAD_KERNEL Lane& operator()(int i, int j) { return entries_[Shape::at(i, j)]; }
+  FUSEGRAD_KERNEL const Lane& operator()(int i, int j) const { return entries_[Shape::at(i, j)]; }
+
+  FUSEGRAD_KERNEL void operator+=(const Array& other) {
+    FUSEGRAD_FOR(k, 0, size()) entries_[k] += other[k];
+  }
+
+ private:
+  Dim dim_;
+  Lane entries_[Shape::size(Dim::kCapacity)];
+};
+
+template <class Lane, class Dim>
+using Vector = Array<Lane, Dim, VectorShape>;
+
+template <class Lane, class Dim>
+using Symmetric = Array<Lane, Dim, SymmetricShape>;
+
+template <class Lane, class Dim>
+using UnitLower = Array<Lane, Dim, UnitLowerShape>;
+
+template <class Lane, class Dim, class Shape>
+FUSEGRAD_KERNEL auto operator+(const Array<Lane, Dim, Shape>& a, const Array<Lane, Dim, Shape>& b) {
+  Array<Lane, Dim, Shape> sum(a.dim());
+  FUSEGRAD_FOR(k, 0, a.size()) sum[k] = a[k] + b[k];
+  return sum;
+}
+
+template <class Lane, class Dim, class Shape>
+FUSEGRAD_KERNEL auto operator-(const Array<Lane, Dim, Shape>& a, const Array<Lane, Dim, Shape>& b) {
+  Array<Lane, Dim, Shape> difference(a.dim());
+  FUSEGRAD_FOR(k, 0, a.size()) difference[k] = a[k] - b[k];
+  return difference;
+}
+
+/// Scales by a lane or a literal.
+template <class Factor, class Lane, class Dim, class Shape>
+  requires std::is_arithmetic_v<Factor> || std::is_same_v<Factor, Lane>
+FUSEGRAD_KERNEL auto operator*(Factor factor, const Array<Lane, Dim, Shape>& a) {
+  Array<Lane, Dim, Shape> scaled(a.dim());
+  FUSEGRAD_FOR(k, 0, a.size()) scaled[k] = factor * a[k];
+  return scaled;
+}
+
+template <class Lane, class Dim, class Shape>
+FUSEGRAD_KERNEL auto operator/(const Array<Lane, Dim, Shape>& a, Lane divisor) {
+  Array<Lane, Dim, Shape> quotient(a.dim());
+  FUSEGRAD_FOR(k, 0, a.size()) quotient[k] = a[k] / divisor;
+  return quotient;
+}
+
+/// Sets every entry to `value` in the lanes where `condition` holds.
+template <class Condition, class Lane, class Dim, class Shape>
+FUSEGRAD_KERNEL void fill_where(Condition condition, Array<Lane, Dim, Shape>& a, Lane value) {
+  FUSEGRAD_FOR(k, 0, a.size()) a[k] = select(condition, value, a[k]);
+}
+
+template <class Lane, class Dim, class Shape>
+FUSEGRAD_KERNEL Lane nan_unless_finite(const Array<Lane, Dim, Shape>& a) {
+  Lane even{};  // Two sums, so that each addition need not wait for the last.
+  Lane odd{};
+  FUSEGRAD_FOR(k, 0, a.size() / 2) {
+    even = even + nan_unless_finite(a[2 * k]);
+    odd = odd + nan_unless_finite(a[2 * k + 1]);
+  }
+  return even + odd + nan_unless_finite(a[a.size() - 1]);
+}
+
+template <class Lane, class Dim>
+FUSEGRAD_KERNEL Vector<Lane, Dim> narrow(const Vector<Wide<Lane>, Dim>& wide) {
+  Vector<Lane, Dim> result(wide.dim());
+  FUSEGRAD_FOR(i, 0, wide.dim()) result[i] = narrow<Lane>(wide[i]);
+  return result;
+}
+
+template <class Lane, class Dim>
+FUSEGRAD_KERNEL Vector<Wide<Lane>, Dim> widen(const Vector<Lane, Dim>& x) {
+  Vector<Wide<Lane>, Dim> result(x.dim());
+  FUSEGRAD_FOR(i, 0, x.dim()) result[i] = widen(x[i]);
+  return result;
+}
+
+}  // namespace fusegrad::kernels

@@ -1,0 +1,51 @@
+#pragma once
+
+#include "kernels/linalg/cholesky.hpp"
+#include "kernels/linalg/log_product.hpp"
+
+namespace fusegrad::kernels {
+
+/// Σ (rᵢ − 1 − log rᵢ), with rᵢ the ratios of the pivots of S and T.
+///
+/// Near r = 1 the sum is of second order, and the rounding of Π rᵢ would swamp it. So Π rᵢ − 1 is
+/// also built up from the small numbers rᵢ − 1, and corrects the one logarithm.
+template <class Lane, class Dim>
+FUSEGRAD_KERNEL Lane pivot_divergence(const Cholesky<Lane, Dim>& s, const Cholesky<Lane, Dim>& t) {
+  Product<Lane> product;
+  Lane product_excess{};
+  Lane total_excess{};
+  Lane distance{};
+  FUSEGRAD_FOR(i, 0, s.dim()) {
+    const Lane excess = (s.pivot()[i] - t.pivot()[i]) * t.inverse_pivot()[i];
+    product.multiply(s.pivot()[i] * t.inverse_pivot()[i]);
+    product_excess += excess + product_excess * excess;
+    total_excess += excess;
+    distance += abs(excess);
+  }
+  const Mask<Lane> near = distance < 0.5F;
+  const Lane rounded = select(near, 1 + product_excess, product.value);
+  Lane log_ratio = log(rounded) + select(near, (product_excess - (rounded - 1)) / rounded, Lane{});
+  if (any(!product.in_range())) {
+    log_ratio = select(product.in_range(), log_ratio, sum_of_logs(s.pivot()) - sum_of_logs(t.pivot()));
+  }
+  return max(Lane{}, total_excess - log_ratio);
+}
+
+/// trace(T⁻¹S) − d − log det(T⁻¹S), which is 0 at S = T and positive elsewhere.
+///
+/// Written like that it cancels, and goes negative on a fifth of nearly equal pairs. With M = L_T⁻¹ L_S
+/// it is a sum of terms that are never negative: the squares below M's diagonal, and the pivots' part.
+template <class Lane, class Dim>
+FUSEGRAD_KERNEL Lane log_det_divergence(const Cholesky<Lane, Dim>& s, const Cholesky<Lane, Dim>& t) {
+  UnitLower<Lane, Dim> m = s.lower();
+  t.divide_by_lower(m);
+  Lane sum = pivot_divergence(s, t);
+  FUSEGRAD_FOR(i, 1, s.dim()) {
+    Lane row{};
+    FUSEGRAD_FOR(j, 0, i) row += m(i, j) * s.pivot()[j] * m(i, j);
+    sum += row * t.inverse_pivot()[i];
+  }
+  return sum;
+}
+
+}  // namespace fusegrad::kernels

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "kernels/linalg/array.hpp"
+
+namespace fusegrad::kernels {
+
+/// A product of positive numbers that knows whether it has left the range of normal numbers. One
+/// logarithm of it replaces d of them, but on real covariances it can overflow or underflow.
+template <class Lane>
+struct Product {
+  Lane value = constant<Lane>(1);
+  Lane lowest = constant<Lane>(1);
+
+  FUSEGRAD_KERNEL void multiply(Lane factor) {
+    value *= factor;
+    lowest = min(lowest, min(factor, value));
+  }
+
+  [[nodiscard]] FUSEGRAD_KERNEL Mask<Lane> in_range() const {
+    return lowest >= kSmallestNormal<Lane> && value <= kLargest<Lane>;
+  }
+};
+
+template <class Lane, class Dim>
+FUSEGRAD_KERNEL Lane sum_of_logs(const Vector<Lane, Dim>& x) {
+  Lane sum{};
+  FUSEGRAD_FOR(i, 0, x.dim()) sum += log(x[i]);
+  return sum;
+}
+
+/// log Π xᵢ, for any positive xᵢ.
+template <class Lane, class Dim>
+FUSEGRAD_KERNEL Lane log_product(const Vector<Lane, Dim>& x) {
+  Product<Lane> product;
+  FUSEGRAD_FOR(i, 0, x.dim()) product.multiply(x[i]);
+  const Lane quick = log(product.value);
+  return any(!product.in_range()) ? select(product.in_range(), quick, sum_of_logs(x)) : quick;
+}
+
+}  // namespace fusegrad::kernels

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "kernels/linalg/array.hpp"
+
+namespace fusegrad::kernels {
+
+template <class Lane, class Dim>
+FUSEGRAD_KERNEL Lane dot(const Vector<Lane, Dim>& a, const Vector<Lane, Dim>& b) {
+  Lane sum = a[0] * b[0];
+  FUSEGRAD_FOR(i, 1, a.dim()) sum = sum + a[i] * b[i];
+  return sum;
+}
+
+/// x xᵀ.
+template <class Lane, class Dim>
+FUSEGRAD_KERNEL Symmetric<Lane, Dim> outer(const Vector<Lane, Dim>& x) {
+  Symmetric<Lane, Dim> product(x.dim());
+  FUSEGRAD_FOR(i, 0, x.dim()) {
+    FUSEGRAD_FOR(j, 0, i + 1) product(i, j) = x[i] * x[j];
+  }
+  return product;
+}
+
+template <class Lane, class Dim>
+FUSEGRAD_KERNEL Vector<Lane, Dim> operator*(const Symmetric<Lane, Dim>& a, const Vector<Lane, Dim>& x) {
+  Vector<Lane, Dim> y(x.dim());
+  FUSEGRAD_FOR(i, 0, x.dim()) {
+    const Lane xi = x[i];
+    Lane sum = a(i, i) * xi;
+    FUSEGRAD_FOR(j, 0, i) {
+      sum += a(i, j) * x[j];
+      y[j] += a(i, j) * xi;
+    }
+    y[i] = sum;
+  }
+  return y;
+}
+
+template <class Lane, class Dim>
+FUSEGRAD_KERNEL Vector<Lane, Dim> diagonal(const Symmetric<Lane, Dim>& a) {
+  Vector<Lane, Dim> entries(a.dim());
+  FUSEGRAD_FOR(i, 0, a.dim()) entries[i] = a(i, i);
+  return entries;
+}
+
+}  // namespace fusegrad::kernels

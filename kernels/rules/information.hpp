@@ -1,0 +1,94 @@
+#pragma once
+
+#include "fusegrad/rule.hpp"
+#include "kernels/linalg/cholesky.hpp"
+#include "kernels/linalg/estimate.hpp"
+#include "kernels/linalg/products.hpp"
+
+namespace fusegrad::kernels {
+
+/// P = (Σ Yᵢ)⁻¹ and m = c + P Σ Yᵢ (mᵢ − c), with Yᵢ = Sᵢ⁻¹.
+///
+/// Any centre c gives the same m, but the rounding error grows with its distance from the members in
+/// their own σ: c = 0 is metres wrong on Earth-centred positions in float32. So each axis of c follows
+/// the member that has measured that axis best so far, which also takes a single pass.
+struct Information {
+  static constexpr RuleInfo kInfo{.rule = Rule::information,
+                                  .name = "information",
+                                  .summary = "weight by inverse covariance; for independent errors"};
+  static constexpr bool kUnmeasured = true;
+
+  template <class Lane, class Dim>
+  struct Summary {
+    Wide<Lane> count;
+    Vector<Wide<Lane>, Dim> centre;
+    Vector<Lane, Dim> centre_variance;  ///< ∞ on an axis that no member has measured
+    Vector<Lane, Dim> pull;             ///< Σ Yᵢ (mᵢ − c)
+    Symmetric<Lane, Dim> information;   ///< Σ Yᵢ
+    Lane status{};                      ///< Why a single member cannot be used
+
+    FUSEGRAD_KERNEL explicit Summary(Dim dim)
+        : count{},
+          centre(dim, Wide<Lane>{}),
+          centre_variance(dim, constant<Lane>(kInfinity<Lane>)),
+          pull(dim, Lane{}),
+          information(dim, Lane{}) {}
+
+    FUSEGRAD_KERNEL explicit Summary(const Estimate<Lane, Dim>& member)
+        : Summary(member, Cholesky(member.cov)) {}
+
+    FUSEGRAD_KERNEL Summary(const Estimate<Lane, Dim>& member, const Cholesky<Lane, Dim>& s)
+        : count(widen(constant<Lane>(1))),
+          centre(member.mean),
+          centre_variance(diagonal(member.cov)),
+          pull(s.dim(), Lane{}),
+          information(s.inverse()),
+          status(first_fault(s.status(), fault_if_nan(nan_unless_finite(diagonal(information))))) {}
+
+    FUSEGRAD_KERNEL void clear(Mask<Lane> lanes) {
+      count = select(lanes, Wide<Lane>{}, count);
+      fill_where(lanes, centre_variance, constant<Lane>(kInfinity<Lane>));
+      fill_where(lanes, pull, Lane{});
+      fill_where(lanes, information, Lane{});
+    }
+
+    FUSEGRAD_KERNEL void merge(const Summary& other) {
+      Vector<Lane, Dim> offset(pull.dim());  // Of each old centre from the new one
+      Vector<Lane, Dim> other_offset(pull.dim());
+      FUSEGRAD_FOR(i, 0, pull.dim()) {
+        const auto both_measured = max(centre_variance[i], other.centre_variance[i]) < kInfinity<Lane>;
+        const Lane gap = select(both_measured, narrow<Lane>(other.centre[i] - centre[i]), Lane{});
+        const auto moves = other.centre_variance[i] < centre_variance[i];
+        other_offset[i] = select(moves, Lane{}, gap);
+        offset[i] = other_offset[i] - gap;
+        centre[i] = select(moves, other.centre[i], centre[i]);
+        centre_variance[i] = min(other.centre_variance[i], centre_variance[i]);
+      }
+      pull += other.pull + information * offset + other.information * other_offset;
+      information += other.information;
+      count = count + other.count;
+    }
+
+    [[nodiscard]] FUSEGRAD_KERNEL Estimate<Lane, Dim> fused() const {
+      Lane loosest{};
+      FUSEGRAD_FOR(i, 0, pull.dim()) loosest = max(loosest, centre_variance[i]);
+      const Cholesky total(information);
+      return {.mean = centre + widen(total.solve(pull).x),
+              .cov = total.inverse(),
+              .status = first_fault(fault_unless<Lane>(narrow<Lane>(count) >= 1, Status::too_few),
+                                    fault_unless<Lane>(loosest < kInfinity<Lane>, Status::unobserved),
+                                    fault_if_nan(nan_unless_finite(diagonal(information))), total.status())};
+    }
+
+    template <class Visitor>
+    FUSEGRAD_KERNEL void each_field(Visitor visit) {
+      visit(count);
+      visit(centre);
+      visit(centre_variance);
+      visit(pull);
+      visit(information);
+    }
+  };
+};
+
+}  // namespace fusegrad::kernels

@@ -1,0 +1,112 @@
+/// Loads row-major estimates into lanes, and finds the bad ones on the way.
+#pragma once
+
+#include <cmath>
+#include <limits>
+
+#include "kernels/jobs.hpp"
+#include "kernels/linalg/estimate.hpp"
+#include "kernels/steps/rows.hpp"
+
+namespace fusegrad::kernels {
+
+inline constexpr double kAsymmetryLimit = 1e-4;
+
+/// A variance from here up says that the sender did not measure the axis.
+template <class Real>
+inline constexpr Real kUnmeasuredVariance = std::numeric_limits<Real>::infinity();
+template <>
+inline constexpr double kUnmeasuredVariance<double> = 1e300;
+
+/// What is wrong with one estimate. With `Unmeasured`, such axes are passed over.
+template <bool Unmeasured, class Real>
+FUSEGRAD_RARE Status diagnose(const double* mean, const Real* cov, int dim) {
+  bool negative = false;
+  bool asymmetric = false;
+  for (int i = 0; i < dim; ++i) {
+    const double variance = cov[i * dim + i];
+    if (variance >= kUnmeasuredVariance<Real>) {
+      if (Unmeasured) continue;
+      return Status::not_finite;
+    }
+    if (!std::isfinite(mean[i]) || !std::isfinite(variance)) return Status::not_finite;
+    negative = negative || variance < 0;
+    for (int j = 0; j < i; ++j) {
+      const double other_variance = cov[j * dim + j];
+      if (other_variance >= kUnmeasuredVariance<Real>) continue;
+      const double lower = cov[i * dim + j];
+      const double upper = cov[j * dim + i];
+      if (!std::isfinite(lower) || !std::isfinite(upper)) return Status::not_finite;
+      const double limit = kAsymmetryLimit * std::sqrt(variance) * std::sqrt(other_variance);
+      asymmetric = asymmetric || std::abs(lower - upper) > limit;
+    }
+  }
+  if (negative) return Status::negative_variance;
+  return asymmetric ? Status::asymmetric : Status::ok;
+}
+
+/// Gives each unmeasured axis the form that `Cholesky` takes: a variance of ∞ with zeros beside it.
+template <class Lane, class Dim>
+FUSEGRAD_KERNEL void isolate_unmeasured(Symmetric<Lane, Dim>& cov) {
+  FUSEGRAD_FOR(i, 0, cov.dim()) {
+    const auto unmeasured = cov(i, i) >= kUnmeasuredVariance<RealOf<Lane>>;
+    cov(i, i) = select(unmeasured, constant<Lane>(kInfinity<Lane>), cov(i, i));
+    FUSEGRAD_FOR(j, 0, i) cov(i, j) = select(unmeasured, Lane{}, cov(i, j));
+    FUSEGRAD_FOR(j, i + 1, cov.dim()) cov(j, i) = select(unmeasured, Lane{}, cov(j, i));
+  }
+}
+
+/// Loads (S + Sᵀ)/2, and returns Σ |Sᵢⱼ − Sⱼᵢ|, which is not finite if one of those entries is not.
+template <class Lane, class Dim>
+FUSEGRAD_KERNEL Lane load_symmetric(const EstimateRows<RealOf<Lane>>& from, const Rows<Lane>& rows,
+                                    Symmetric<Lane, Dim>& cov) {
+  const int dim = cov.dim();
+  Lane asymmetry{};
+  Lane strip[kStrip<Dim> * Dim::kCapacity];
+  for (int top = 0; top < dim; top += kStrip<Dim>) {
+    Lanes<Lane>::load(from.cov + top * dim, rows.data(), from.cov_stride, kStrip<Dim> * dim, strip);
+    FUSEGRAD_FOR(row, 0, kStrip<Dim>) {
+      const int i = top + row;
+      Lane row_asymmetry{};
+      FUSEGRAD_FOR(j, 0, i) {
+        const Lane gap = strip[row * dim + j] - cov(i, j);
+        cov(i, j) += 0.5F * gap;
+        row_asymmetry += abs(gap);
+      }
+      asymmetry += row_asymmetry;
+      FUSEGRAD_FOR(j, i, dim) cov(j, i) = strip[row * dim + j];
+    }
+  }
+  return asymmetry;
+}
+
+/// A cheap test, stricter than the real one, clears nearly every estimate. `diagnose` judges the rest.
+template <class Lane, bool Unmeasured = false, class Dim>
+FUSEGRAD_SHARED Estimate<Lane, Dim> load_screened(const EstimateRows<RealOf<Lane>>& from,
+                                                  const Rows<Lane>& rows, Dim dim) {
+  Estimate<Lane, Dim> estimate{
+      .mean = Vector<Wide<Lane>, Dim>(dim), .cov = Symmetric<Lane, Dim>(dim), .status = Lane{}};
+  Lanes<Wide<Lane>>::load(from.mean, rows.data(), from.mean_stride, dim, &estimate.mean[0]);
+  const Lane asymmetry = load_symmetric(from, rows, estimate.cov);
+
+  Lane smallest = estimate.cov(0, 0);
+  Lane total = narrow<Lane>(nan_unless_finite(estimate.mean));
+  FUSEGRAD_FOR(i, 0, dim) {
+    smallest = min(smallest, estimate.cov(i, i));
+    total += estimate.cov(i, i);
+  }
+  const auto clear = smallest >= asymmetry * constant<Lane>(2 / kAsymmetryLimit) &&
+                     total < kUnmeasuredVariance<RealOf<Lane>>;
+  if (any(!clear)) [[unlikely]] {
+    for (int lane = 0; lane < kWidth<Lane>; ++lane) {
+      if (Lanes<Mask<Lane>>::get(clear, lane)) continue;
+      const Status status = diagnose<Unmeasured>(from.mean + rows[lane] * from.mean_stride,
+                                                 from.cov + rows[lane] * from.cov_stride, dim);
+      Lanes<Lane>::set(estimate.status, lane, static_cast<RealOf<Lane>>(status));
+    }
+    if constexpr (Unmeasured) isolate_unmeasured(estimate.cov);
+  }
+  return estimate;
+}
+
+}  // namespace fusegrad::kernels
