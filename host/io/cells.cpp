@@ -1,0 +1,103 @@
+#include "host/io/cells.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <cstdlib>
+
+#include "host/io/input_error.hpp"
+
+namespace fusegrad::host {
+namespace {
+
+constexpr std::string_view kDigits = "0123456789";
+
+/// Without the spaces that quotes have kept, and without a plus sign, which `from_chars` does not take.
+std::string_view bare(std::string_view cell) {
+  while (cell.starts_with(' ')) cell.remove_prefix(1);
+  while (cell.ends_with(' ')) cell.remove_suffix(1);
+  if (cell.starts_with('+') && !cell.starts_with("+-")) cell.remove_prefix(1);
+  return cell;
+}
+
+std::optional<double> parse(std::string_view number) {
+  double value = 0;
+  const auto [end, error] = std::from_chars(number.begin(), number.end(), value);
+  if (error == std::errc::invalid_argument || end != number.end()) return std::nullopt;
+  if (error == std::errc::result_out_of_range)
+    return std::strtod(std::string(number).c_str(), nullptr);  // 0 or ∞
+  return value;
+}
+
+bool could_be_thousands(std::string_view number, char mark) {
+  if (number.starts_with('-')) number.remove_prefix(1);
+  const std::size_t at = number.find(mark);
+  return at >= 1 && at <= 3 && number[0] != '0' && number.size() == at + 4 &&
+         number.find_first_not_of(kDigits, at + 1) == std::string_view::npos;
+}
+
+}  // namespace
+
+std::optional<double> NumberReader::read(std::string_view cell) {
+  const std::string_view number = bare(cell);
+  if (const auto value = parse(number)) {
+    const bool fits =
+        (proven_ && mark_ == '.') || number.find('.') == std::string_view::npos || accept_mark('.', number);
+    return fits ? value : std::nullopt;
+  }
+  with_point_ = number;
+  std::ranges::replace(with_point_, ',', '.');
+  const auto value = parse(with_point_);
+  return value && accept_mark(',', number) ? value : std::nullopt;
+}
+
+bool NumberReader::accept_mark(char mark, std::string_view number) {
+  if (proven_) return mark == mark_;
+  if (mark_ == '\0') {
+    mark_ = mark;
+    doubtful_ = number;
+    doubtful_line_ = file_.line();
+  }
+  if (mark != mark_) refuse_doubtful();
+  proven_ = !could_be_thousands(number, mark);
+  return true;
+}
+
+void NumberReader::finish() const {
+  // Semicolons are what spreadsheets write where the comma is the decimal mark.
+  if (mark_ == ',' && !proven_ && file_.separator() != ';') refuse_doubtful();
+}
+
+void NumberReader::refuse_doubtful() const {
+  throw InputError(
+      file_.name(), doubtful_line_,
+      fmt::format("the '{}' in '{}' may mark decimals or thousands; write numbers with a decimal "
+                  "point and no thousands separator",
+                  mark_, doubtful_));
+}
+
+std::optional<std::uint64_t> read_count(std::string_view cell) {
+  const std::string_view number = bare(cell);
+  std::uint64_t value = 0;
+  const auto [end, error] = std::from_chars(number.begin(), number.end(), value);
+  if (error != std::errc{}) return std::nullopt;
+  const std::string_view rest(end, number.end());
+  const bool whole =
+      rest.empty() || ((rest[0] == '.' || rest[0] == ',') && !could_be_thousands(number, rest[0]) &&
+                       rest.find_first_not_of('0', 1) == std::string_view::npos);
+  return whole ? std::optional(value) : std::nullopt;
+}
+
+bool needs_apostrophe(std::string_view id) {
+  const bool negative_integer =
+      id.size() > 1 && id[0] == '-' && id.find_first_not_of(kDigits, 1) == std::string_view::npos;
+  // An id that already has apostrophes before a formula gets one more, so that reading it back is exact.
+  const std::size_t first = id.find_first_not_of('\'');
+  return !negative_integer && first != std::string_view::npos &&
+         std::string_view("=+-@\t\r").find(id[first]) != std::string_view::npos;
+}
+
+std::string_view read_id(std::string_view cell) {
+  return cell.starts_with('\'') && needs_apostrophe(cell.substr(1)) ? cell.substr(1) : cell;
+}
+
+}  // namespace fusegrad::host

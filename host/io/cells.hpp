@@ -1,0 +1,48 @@
+/// What the text in a cell means.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "host/io/csv_reader.hpp"
+
+namespace fusegrad::host {
+
+/// Reads the numbers of one file, which has decimal points or decimal commas but not both.
+///
+/// `1,234` could also be a thousand and more. It is read as a decimal, and if the file turns out not to
+/// support that, the whole file is refused: by then other rows may have been misread.
+class NumberReader {
+ public:
+  explicit NumberReader(const CsvReader& file) : file_(file) {}
+
+  std::optional<double> read(std::string_view cell);
+
+  /// Call after the last row.
+  void finish() const;
+
+ private:
+  bool accept_mark(char mark, std::string_view number);
+  [[noreturn]] void refuse_doubtful() const;
+
+  const CsvReader& file_;
+  char mark_ = '\0';
+  bool proven_ = false;
+  std::string doubtful_;
+  std::size_t doubtful_line_ = 0;
+  std::string with_point_;
+};
+
+/// A counter or an epoch: a whole number from 0 to 2⁶⁴ − 1, which may be written `7.0`.
+std::optional<std::uint64_t> read_count(std::string_view cell);
+
+/// Whether an id needs an apostrophe before it, so that a spreadsheet does not run it as a formula.
+bool needs_apostrophe(std::string_view id);
+
+/// The id in a cell, without that apostrophe.
+std::string_view read_id(std::string_view cell);
+
+}  // namespace fusegrad::host

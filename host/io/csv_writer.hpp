@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "fusegrad/arrays.hpp"
+#include "host/io/output_file.hpp"
+
+namespace fusegrad::host {
+
+/// Writes a table cell by cell. Numbers get the fewest digits that read back exactly in their precision.
+class CsvWriter {
+ public:
+  explicit CsvWriter(OutputFile& file) : file_(file) {}
+
+  /// Users' text, quoted where CSV needs it and kept from running as a spreadsheet formula.
+  void text(std::string_view cell);
+  void texts(std::initializer_list<std::string_view> cells);
+  void integer(std::uint64_t value);
+  void number(double value, Precision precision);
+
+  /// The names `<prefix>mean_i` and `<prefix>cov_i_j`.
+  void estimate_header(std::string_view prefix, int columns_dim);
+
+  /// The cells under those names. Any beyond the estimate's own dimension stay empty.
+  void vector(std::span<const double> values, int columns_dim, Precision precision);
+  void matrix(std::span<const double> values, int dim, int columns_dim, Precision precision);
+
+  void end_row();
+
+ private:
+  OutputFile& file_;
+  std::string row_;  // Each cell is followed by a comma.
+};
+
+}  // namespace fusegrad::host

@@ -1,0 +1,48 @@
+#include "host/io/output_file.hpp"
+
+#include <cerrno>
+#include <system_error>
+#include <utility>
+
+#include <unistd.h>
+
+namespace fusegrad::host {
+
+namespace fs = std::filesystem;
+
+OutputFile::OutputFile(const std::string& path) : name_(path == "-" ? "standard output" : path) {
+  if (path == "-") return;
+  const fs::file_status existing = fs::status(path);
+  if (fs::exists(existing) && !fs::is_regular_file(existing)) {
+    file_ = std::fopen(path.c_str(), "wb");
+  } else {
+    destination_ = fs::weakly_canonical(path);  // Through a link, not over it.
+    draft_ = destination_.string() + ".partial-" + std::to_string(getpid());
+    file_ = std::fopen(draft_.c_str(), "wbx");
+  }
+  if (file_ == nullptr) fail();
+  std::error_code ignored;
+  if (fs::is_regular_file(existing)) fs::permissions(draft_, existing.permissions(), ignored);
+}
+
+OutputFile::~OutputFile() {
+  if (file_ != nullptr && file_ != stdout) std::fclose(file_);
+  std::error_code ignored;
+  if (!draft_.empty()) fs::remove(draft_, ignored);
+}
+
+void OutputFile::write(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), file_) != text.size()) fail();
+}
+
+void OutputFile::commit() {
+  if ((file_ == stdout ? std::fflush(file_) : std::fclose(std::exchange(file_, nullptr))) != 0) fail();
+  if (!draft_.empty() && std::rename(draft_.c_str(), destination_.c_str()) != 0) fail();
+  draft_.clear();
+}
+
+void OutputFile::fail() const {
+  throw std::system_error(errno, std::generic_category(), "cannot write " + name_);
+}
+
+}  // namespace fusegrad::host

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdio>
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace fusegrad::host {
+
+/// A file that gets its name only once it is whole, so a failed run leaves the earlier one as it was.
+/// Standard output ("-"), pipes and devices are written directly.
+class OutputFile {
+ public:
+  explicit OutputFile(const std::string& path);
+  OutputFile(const OutputFile&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+  ~OutputFile();
+
+  void write(std::string_view text);
+  void commit();
+
+ private:
+  [[noreturn]] void fail() const;
+
+  std::string name_;
+  std::filesystem::path destination_;
+  std::filesystem::path draft_;
+  std::FILE* file_ = stdout;
+};
+
+}  // namespace fusegrad::host

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <stop_token>
+#include <vector>
+
+#include "fusegrad/messages.hpp"
+
+namespace fusegrad {
+
+/// One party's end of a transport. Implement it to put a loss node on your own middleware.
+class Communicator {
+ public:
+  virtual ~Communicator() = default;
+
+  /// Takes what has arrived, oldest first, without waiting.
+  virtual std::vector<Message> get_messages() = 0;
+
+  virtual void send_message(Message message) = 0;
+
+  /// Returns when a message is there to take, the time is up, or a stop is requested. It may return early.
+  virtual void wait(std::chrono::nanoseconds timeout, std::stop_token stop) = 0;
+};
+
+/// Carries messages between the threads of one process. Everything here is thread-safe.
+///
+///     fusegrad::InProcessNetwork network;
+///     const auto robot = network.connect("robot1");
+///     robot->send_message(fusegrad::InfoMessage{.sender = "robot1", .receiver = "loss", ...});
+class InProcessNetwork {
+ public:
+  /// A mailbox that holds `mailbox_capacity` messages loses its oldest to each new one, so a party that
+  /// never reads cannot exhaust the memory.
+  explicit InProcessNetwork(std::size_t mailbox_capacity = std::size_t{1} << 20);
+
+  /// The communicator that receives what is sent to `id`, including what was sent before this call. It
+  /// may outlive the network.
+  [[nodiscard]] std::shared_ptr<Communicator> connect(const Id& id) const;
+
+  /// How many messages full mailboxes have lost.
+  [[nodiscard]] std::uint64_t dropped() const;
+
+ private:
+  class Mailboxes;
+  class Endpoint;
+  std::shared_ptr<Mailboxes> mailboxes_;
+};
+
+}  // namespace fusegrad

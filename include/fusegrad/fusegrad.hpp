@@ -1,0 +1,5 @@
+/// All of fusegrad. Start with `Runtime` for arrays, and with `LossNode` for messages.
+#pragma once
+
+#include "fusegrad/loss_node.hpp"
+#include "fusegrad/runtime.hpp"

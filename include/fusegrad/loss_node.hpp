@@ -1,0 +1,127 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <stop_token>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "fusegrad/communicator.hpp"
+#include "fusegrad/cost.hpp"
+#include "fusegrad/messages.hpp"
+#include "fusegrad/runtime.hpp"
+#include "fusegrad/target_table.hpp"
+
+namespace fusegrad {
+
+/// A cost of your own. It gets the estimate unscreened, and returns a `Gradient` or just the mean
+/// gradient. It runs on the thread that steps the node.
+using CostFunction = std::function<Gradient(const Estimate&)>;
+
+/// What a channel computes.
+struct ChannelCost {
+  /// Only `future` and `past` channels may have none; they then send nothing.
+  std::variant<std::monostate, Cost, CostFunction> cost{};
+  /// For a built-in cost. Null means t = 0 and no T. Channels can share one table.
+  std::shared_ptr<const TargetTable> targets{};
+  /// Multiplies the cost and its gradients.
+  double weight = 1;
+};
+
+struct Neighbor {
+  Id id;
+  std::vector<std::pair<Channel, ChannelCost>> channels{};
+};
+
+enum class ProcessingMode : std::uint8_t { info, gradient };
+
+struct LossNodeOptions {
+  Runtime runtime{};
+  Precision precision = Precision::f64;
+  /// How long `run` stays in each mode.
+  std::chrono::nanoseconds period = std::chrono::seconds(3);
+  /// The monotonic clock that `run` reads.
+  std::function<std::chrono::steady_clock::time_point()> clock = std::chrono::steady_clock::now;
+  /// A sender may become a neighbour before the next gradient step, so its messages are kept until
+  /// then, but only for this many (sender, object) pairs in all.
+  std::size_t max_unknown_pairs = 10'000;
+  /// The host's queue loses its oldest message beyond this length.
+  std::size_t max_other_messages = 10'000;
+};
+
+/// Counts since the node was made, but for `kept`.
+struct LossNodeStats {
+  std::uint64_t info_messages = 0;   ///< Received: answered, superseded, unknown or still kept
+  std::uint64_t answered = 0;        ///< Put to their sender's channels
+  std::uint64_t superseded = 0;      ///< Gave way to another of their (sender, object)
+  std::uint64_t unknown_sender = 0;  ///< Dropped because their sender was no neighbour
+  std::uint64_t kept = 0;            ///< Waiting for a gradient step now
+  std::uint64_t gradients = 0;       ///< Gradient messages sent
+  std::uint64_t rejections = 0;      ///< Rejected messages sent
+  std::uint64_t batches = 0;         ///< Calls to the engine for built-in costs
+  std::uint64_t dropped_others = 0;  ///< Lost from the host's full queue
+  std::uint64_t failed_calls = 0;    ///< Replies lost to a cost function that threw
+  std::string last_failure;          ///< The latest of those: its channel, sender, object and cause
+};
+
+/// One sender's kept estimates, averaged.
+struct SenderAverage {
+  Id sender;
+  Index count = 0;  ///< The estimates used. Bad ones, and those of another d than the first, are not.
+  Estimate estimate;
+};
+
+/// Keeps its neighbours' newest estimates, and answers each with the gradients of its channels.
+///
+///     fusegrad::LossNode node("loss", network.connect("loss"));
+///     node.add_neighbor("robot1", {"map", Mode::probe}, {.cost = Cost("nll"), .targets = survey});
+///     node.run(stop_token);
+///
+/// Every member may be called from any thread, also while `run` is going. A cost function may call any
+/// but `step`, `run` and `average_per_sender`.
+class LossNode {
+ public:
+  /// Starts in info mode.
+  LossNode(Id id, std::shared_ptr<Communicator> communicator, const std::vector<Neighbor>& neighbors = {},
+           LossNodeOptions options = {});
+  LossNode(LossNode&&) noexcept;
+  LossNode& operator=(LossNode&&) noexcept;
+  ~LossNode();
+
+  /// Adds a channel, or replaces its cost and keeps its place. Throws `std::invalid_argument`, and changes
+  /// nothing, for a `probe` channel without a cost.
+  void add_neighbor(const Id& neighbor, const Channel& channel, const ChannelCost& cost);
+
+  /// 1. If asked, switches mode and tells every neighbour.
+  /// 2. Takes the communicator's messages, and queues those that are not info messages for the host.
+  /// 3. In gradient mode, answers the newest estimate of each (neighbour, object) on each channel that
+  ///    has a cost, this step's first, and forgets them all.
+  ///
+  /// If the communicator or the engine throws, the estimates stay kept for the next step.
+  void step(bool switch_modes = false);
+
+  /// Steps whenever a message arrives, and switches mode every `period`, until a stop is requested.
+  void run(const std::stop_token& stop);
+
+  [[nodiscard]] ProcessingMode mode() const;
+
+  /// Takes the messages that were not info messages, oldest first.
+  std::vector<Message> take_other_messages();
+
+  /// The mean and the covariance of each sender's kept estimates, averaged, in the order in which the
+  /// senders were first heard. A sender with no usable estimate is left out.
+  [[nodiscard]] std::vector<SenderAverage> average_per_sender() const;
+
+  [[nodiscard]] LossNodeStats stats() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace fusegrad
