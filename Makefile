@@ -1,0 +1,60 @@
+# Each target first installs what it needs and lacks (scripts/setup).
+BUILD ?= build
+JOBS ?= $(shell nproc)
+CMAKE_FLAGS ?=
+
+VENV := build/venv
+CONFIGURE = cmake -S . -G Ninja -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_CUDA_COMPILER_LAUNCHER=ccache \
+            --log-level=WARNING
+
+.PHONY: all configure demo test test-sanitizers test-full bench lint format clean
+
+all: configure
+	cmake --build $(BUILD) -j $(JOBS) --target product
+
+configure:
+	@scripts/setup build
+	$(CONFIGURE) -B $(BUILD) $(CMAKE_FLAGS)
+
+demo: configure
+	cmake --build $(BUILD) -j $(JOBS) --target fusegrad_cli
+	$(BUILD)/bin/fusegrad demo
+
+test: configure $(VENV)/installed
+	cmake --build $(BUILD) -j $(JOBS)
+	ctest --test-dir $(BUILD) -j $(JOBS) --progress --output-on-failure --no-tests=error
+	FUSEGRAD_BUILD=$(BUILD) $(VENV)/bin/pytest
+
+# oneTBB is not built for the thread sanitizer, so that one runs the node's tests alone.
+test-sanitizers: $(VENV)/installed
+	$(MAKE) test BUILD=build/asan CMAKE_FLAGS="-DFUSEGRAD_SANITIZE=address,undefined $(CMAKE_FLAGS)"
+	$(CONFIGURE) -B build/tsan -DFUSEGRAD_SANITIZE=thread -DFUSEGRAD_CUDA=OFF
+	cmake --build build/tsan -j $(JOBS) --target node_tests
+	build/tsan/bin/node_tests --gtest_brief=1
+
+# What a newcomer does: the last commit, cloned elsewhere, with no CUDA toolkit and no shared data.
+test-full: test test-sanitizers
+	clone=$$(mktemp -d) && trap 'rm -rf "$$clone"' EXIT && git clone -q . "$$clone/fusegrad" && \
+	  $(MAKE) -C "$$clone/fusegrad" demo test CMAKE_FLAGS=-DFUSEGRAD_CUDA=OFF
+
+bench: configure
+	cmake --build $(BUILD) -j $(JOBS) --target fusegrad_bench
+	$(BUILD)/bin/fusegrad_bench
+
+lint: configure $(VENV)/installed
+	@scripts/setup lint
+	scripts/lint $(BUILD) $(VENV) $(JOBS)
+
+format: $(VENV)/installed
+	@scripts/setup lint
+	git ls-files -co --exclude-standard '*.hpp' '*.cpp' '*.cuh' '*.cu' | xargs clang-format-19 -i
+	$(VENV)/bin/ruff format
+
+$(VENV)/installed: tests/requirements.txt
+	@scripts/setup python
+	python3 -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r $<
+	touch $@
+
+clean:
+	rm -rf $(BUILD)

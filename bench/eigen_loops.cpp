@@ -1,0 +1,101 @@
+#include "eigen_loops.hpp"
+
+#include <cmath>
+#include <stdexcept>
+
+#include <Eigen/Dense>
+
+namespace fusegrad::bench {
+namespace {
+
+template <int D>
+struct Loops {
+  using Vector = Eigen::Matrix<double, D, 1>;
+  using Matrix = Eigen::Matrix<double, D, D>;
+
+  /// Returns the determinant. Up to d = 3 cofactors are quickest. Beyond, inverting the Cholesky factor by
+  /// whole columns, which vectorise, is several times quicker than `llt().solve(Identity)`.
+  [[gnu::always_inline]] static double invert(const double* entries, Matrix& inverse) {
+    const Eigen::Map<const Matrix> a(entries);
+    if constexpr (D <= 3) {
+      inverse = a.inverse();
+      return a.determinant();
+    } else {
+      const Eigen::LLT<Matrix> llt(a);
+      const Matrix& factor = llt.matrixLLT();
+      const Vector scales = factor.diagonal().cwiseInverse();
+      Matrix root;  // L⁻ᵀ, so that the inverse is root rootᵀ
+#pragma GCC unroll 12
+      for (int j = 0; j < D; ++j) {
+        Vector rest = Vector::Unit(j);
+#pragma GCC unroll 12
+        for (int earlier = 0; earlier < j; ++earlier) rest -= factor(j, earlier) * root.col(earlier);
+        root.col(j) = scales[j] * rest;
+      }
+#pragma GCC unroll 12
+      for (int j = 0; j < D; ++j) {
+        Vector sum = root(j, j) * root.col(j);
+#pragma GCC unroll 12
+        for (int later = j + 1; later < D; ++later) sum += root(j, later) * root.col(later);
+        inverse.col(j) = sum;
+      }
+      return std::pow(factor.diagonal().prod(), 2);
+    }
+  }
+
+  static void kl(const Estimates<>& estimates, const Targets<>& targets, Gradients<>& out) {
+    for (std::size_t i = 0; i < out.cost.size(); ++i) {
+      const std::size_t vector = i * D;
+      const std::size_t matrix = i * D * D;
+      Matrix s_inverse;
+      Matrix t_inverse;
+      const double ratio =
+          invert(&targets.cov[matrix], t_inverse) / invert(&estimates.cov[matrix], s_inverse);
+      const Vector e = Vector::Map(&estimates.mean[vector]) - Vector::Map(&targets.mean[vector]);
+      const Vector slope = t_inverse * e;
+      const double trace = t_inverse.cwiseProduct(Matrix::Map(&estimates.cov[matrix])).sum();
+      out.cost[i] = (trace + slope.dot(e) - D + std::log(ratio)) / 2;
+      Vector::Map(&out.grad_mean[vector]) = slope;
+      Matrix::Map(&out.grad_cov[matrix]) = 0.5 * (t_inverse - s_inverse);
+    }
+  }
+
+  static void information(const Estimates<>& estimates, Fused<>& out) {
+    for (std::size_t group = 0; group < out.count.size(); ++group) {
+      Matrix information = Matrix::Zero();
+      Vector pull = Vector::Zero();
+      Matrix inverse;
+      for (std::size_t i = group * kGroupSize; i < (group + 1) * kGroupSize; ++i) {
+        invert(&estimates.cov[i * D * D], inverse);
+        information += inverse;
+        pull.noalias() += inverse * Vector::Map(&estimates.mean[i * D]);
+      }
+      invert(information.data(), inverse);
+      Vector::Map(&out.mean[group * D]).noalias() = inverse * pull;
+      Matrix::Map(&out.cov[group * D * D]) = inverse;
+    }
+  }
+};
+
+template <class Action>
+void with_loops(int dim, const Action& action) {
+  switch (dim) {
+    case 3: return action(Loops<3>{});
+    case 6: return action(Loops<6>{});
+    case 12: return action(Loops<12>{});
+    case 32: return action(Loops<32>{});
+    default: throw std::invalid_argument("there is no Eigen loop for this dimension");
+  }
+}
+
+}  // namespace
+
+void eigen_kl(const Estimates<>& estimates, const Targets<>& targets, Gradients<>& out) {
+  with_loops(estimates.dim, [&](auto loops) { loops.kl(estimates, targets, out); });
+}
+
+void eigen_information(const Estimates<>& estimates, Fused<>& out) {
+  with_loops(estimates.dim, [&](auto loops) { loops.information(estimates, out); });
+}
+
+}  // namespace fusegrad::bench

@@ -1,0 +1,30 @@
+"""Runs clang-tidy once on each source file of a build: tidy.py BUILD_DIR JOBS
+
+The build compiles the CPU kernels for each instruction set, and the CUDA sources with both nvcc and
+g++. Only the first g++ command of each file is taken, without the flags that clang does not know.
+"""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+GCC_ONLY_FLAGS = (" -fno-gnu-unique",)
+
+
+def main(build: Path, jobs: str) -> int:
+    entries: dict[str, dict[str, str]] = {}
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        if "nvcc" in entry["command"]:
+            continue
+        for flag in GCC_ONLY_FLAGS:
+            entry["command"] = entry["command"].replace(flag, "")
+        entries.setdefault(entry["file"], entry)
+    folder = build / "tidy"
+    folder.mkdir(exist_ok=True)
+    (folder / "compile_commands.json").write_text(json.dumps(list(entries.values())))
+    return subprocess.run(["run-clang-tidy-19", "-quiet", "-p", folder, "-j", jobs], check=False).returncode
+
+
+if __name__ == "__main__":
+    sys.exit(main(Path(sys.argv[1]), sys.argv[2]))

@@ -1,0 +1,31 @@
+find_package(Eigen3 3.4 REQUIRED NO_MODULE)
+find_package(GTest REQUIRED)
+find_package(nlohmann_json REQUIRED)
+include(GoogleTest)
+
+set(FUSEGRAD_SHARED_DIR ${PROJECT_SOURCE_DIR}/../shared CACHE PATH "Shared cases and data; optional")
+
+function(add_test_program name)
+  add_executable(${name} ${ARGN})
+  fusegrad_sees(${name} tests)
+  target_link_libraries(${name} PRIVATE fusegrad GTest::gmock GTest::gtest_main)
+  target_compile_options(${name} PRIVATE -O1)  # Quicker to build; the work is in the library.
+  gtest_discover_tests(${name} NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
+endfunction()
+
+add_test_program(engine_tests
+  support/each_backend.cpp support/gaussians.cpp
+  engine/accuracy_test.cpp engine/costs_test.cpp engine/newest_test.cpp engine/rules_test.cpp
+  engine/runtime_test.cpp engine/same_bits_test.cpp engine/screening_test.cpp)
+target_link_libraries(engine_tests PRIVATE Eigen3::Eigen ${CMAKE_DL_LIBS})
+fusegrad_sees(engine_tests engine kernels)
+target_compile_definitions(engine_tests PRIVATE FUSEGRAD_LIB_DIR="${CMAKE_LIBRARY_OUTPUT_DIRECTORY}")
+
+add_test_program(node_tests
+  node/channels_test.cpp node/keeping_test.cpp node/network_test.cpp node/replay_test.cpp node/run_test.cpp)
+target_link_libraries(node_tests PRIVATE nlohmann_json::nlohmann_json)
+target_compile_definitions(node_tests PRIVATE FUSEGRAD_SHARED_DIR="${FUSEGRAD_SHARED_DIR}")
+
+if(FUSEGRAD_HAS_CUDA)
+  add_subdirectory(emulator)
+endif()

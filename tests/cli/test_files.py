@@ -1,0 +1,107 @@
+"""Files as people save them give the clean result, and the rest a message that names the cause."""
+
+import pytest
+
+HEADER = "sender,object,counter,mean_0,cov_0_0\n"
+CLEAN = HEADER + "a,007,7,1.5,0.25\nb,7,1,-2,4\n"
+COMMAND = "gradients m.csv --cost nll"
+
+VARIANTS = {
+    "byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "no last newline": CLEAN.rstrip(),
+    "semicolons and decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "quoted decimal commas": HEADER + 'a,007,7,"1,5","0,25"\nb,7,1,-2,4\n',
+    "tabs": CLEAN.replace(",", "\t"),
+    "spaces": CLEAN.replace(",", " , "),
+    "letter case": CLEAN.replace(HEADER, "Sender,OBJECT,Counter,Mean 0,COV_0_0\n"),
+    "title and blank rows": 'Run 5, "north\n# mean_0 is x\n\n' + CLEAN.replace("\n", "\n,,,,\n\n"),
+    "trailing separators": CLEAN.replace("\n", ",,\n"),
+    "other columns": ',cov_0_0,note,mean_0,counter,object,sender\n0,.25,"two\nlines",+1.5,7.0,007,a\n1,4,,-2E0,1,7,b\n',
+    "files joined": CLEAN.replace("b,7", HEADER + "b,7"),
+}
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_an_ordinary_file_reads_like_a_clean_one(fusegrad, variant):
+    clean = fusegrad(COMMAND, m=CLEAN)
+    assert [(row["object"], row["grad_mean_0"]) for row in clean.rows] == [("007", "6"), ("7", "-0.5")]
+    assert fusegrad(COMMAND, m=VARIANTS[variant]) == clean
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ("c,x,1,,1", "mean_0 is empty"),
+        ("c,x,1,1", "the row has 4 cells, but the header has 5"),
+        ("c,x,1,1,5,1", "the row has 6 cells"),
+        ("c,x,1,1.5m,1", 'mean_0 is "1.5m"'),
+        ('c,x,1,"1,500",1', 'mean_0 is "1,500"'),
+        ("c,x,-1,1,1", 'counter is "-1"'),
+        ("c,x,1.5,1,1", 'counter is "1.5"'),
+        ("c,x,18446744073709551616,1,1", "counter is"),
+        (",x,1,1,1", "sender is empty"),
+    ],
+)
+def test_a_row_that_cannot_be_read_is_set_aside(fusegrad, row, cause):
+    result = fusegrad(COMMAND, m=f"{CLEAN}\n{row}\n")
+    assert (result.code, len(result.rows)) == (3, 2)
+    assert f"m.csv:5: malformed: {cause}" in result.err
+
+
+REFUSED = {
+    "m.csv: the file is empty": "",
+    "m.csv: no header found": "a,x,1,1,1\n",
+    "m.csv: this is not UTF-8 text": CLEAN.encode("utf-16"),
+    "m.csv:1: the header has no column counter": CLEAN.replace("counter", "seq"),
+    "m.csv:1: the header has no column mean_1": "sender,object,counter,mean_0,mean_2\n",
+    "m.csv:1: the header has the column object twice": CLEAN.replace("counter", "counter,object"),
+    "is mean_1 missing?": "sender,object,counter,mean_0,cov_0_0,cov_0_1,cov_1_0,cov_1_1\n",
+    "d is at most": "object," + ",".join(f"mean_{i}" for i in range(2000)),
+    "m.csv:4: a quote opens here and is never closed": CLEAN + 'c,"x,1,1,1\nd,x,1,1,1\n',
+    "m.csv:4: the line is longer than": CLEAN + "x" * 20_000_000,
+    "m.csv:2: the ',' in '1,500' may mark": HEADER + 'a,x,1,"1,500",1\n',
+    "m.csv:2: the '.' in '1.500' may mark": HEADER.replace(",", ";") + "a;x;1;1.500;0,5\n",
+}
+
+
+@pytest.mark.parametrize("message", REFUSED)
+def test_a_file_that_cannot_be_read_is_refused(fusegrad, message):
+    result = fusegrad(COMMAND, m=REFUSED[message])
+    assert (result.code, result.out) == (1, "")
+    assert message in result.err
+
+
+@pytest.mark.parametrize(
+    ("targets", "message"),
+    [
+        ("7,1\n7,2\n", 't.csv:3: object "7" already has a target, on line 2'),
+        ("7,n/a\n", 't.csv:2: mean_0 is "n/a"'),
+    ],
+)
+def test_a_doubtful_target_stops_the_run(fusegrad, targets, message):
+    result = fusegrad(f"{COMMAND} --target t.csv", m=CLEAN, t="object,mean_0\n" + targets)
+    assert result.code == 1
+    assert message in result.err
+
+
+def test_a_file_with_no_rows_gives_a_header(fusegrad):
+    result = fusegrad("fuse m.csv --rule average", m=HEADER)
+    assert (result.code, result.out) == (0, "object,count,mean_0,cov_0_0\n")
+
+
+def test_ids_stay_text_and_read_back_unchanged(fusegrad):
+    ids = {
+        "=1+1": "'=1+1",
+        "@x": "'@x",
+        "-1+1": "'-1+1",
+        "-5": "-5",
+        "'a": "'a",
+        'a,"b"': 'a,"b"',
+        " 門 ": " 門 ",
+    }
+    rows = "".join('s,"{}",1,{},1\n'.format(text.replace('"', '""'), i) for i, text in enumerate(ids))
+    fused = fusegrad("fuse m.csv --rule average", m=HEADER + rows)
+    assert [row["object"] for row in fused.rows] == list(ids.values())
+    answered = fusegrad("gradients m.csv --cost quadratic --target t.csv", t=fused.out)
+    assert [row["cost"] for row in answered.rows] == ["0"] * len(ids)

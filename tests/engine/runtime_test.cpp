@@ -1,0 +1,94 @@
+/// Misuse, and the choice of a back end.
+#include <array>
+#include <stdexcept>
+
+#include <dlfcn.h>
+#include <gmock/gmock.h>
+
+#include "engine/backends/cuda/plugin.hpp"
+#include "engine/router.hpp"
+#include "tests/support/each_backend.hpp"
+#include "tests/support/gaussians.hpp"
+
+namespace fusegrad::test {
+namespace {
+
+using testing::HasSubstr;
+using Indices = std::vector<Index>;
+
+template <class Error = std::invalid_argument, class Call>
+void expect_refusal(const Call& call, const char* words) {
+  EXPECT_THAT(call, testing::ThrowsMessage<Error>(HasSubstr(words)));
+}
+
+TEST(Misuse, OfArraysNamesTheSizes) {
+  const Runtime runtime;
+  const Cost kl("kl");
+  const std::vector<double> four(4);
+  const std::vector<double> six(6);
+  const std::vector<double> eight(8);
+  const Estimates<> two{.dim = 2, .mean = four, .cov = eight};
+  expect_refusal([&] { return runtime.gradients<double>(kl, {0, four, eight}); },
+                 "dim must be from 1 to 32, not 0");
+  expect_refusal([&] { return runtime.gradients<double>(kl, {33, {}, {}}); }, "not 33");
+  expect_refusal([&] { return runtime.gradients<double>(kl, {3, four, eight}); },
+                 "not a multiple of dim = 3");
+  expect_refusal([&] { return runtime.gradients<double>(kl, {2, four, six}); }, "cov has 6 values");
+  expect_refusal([&] { return runtime.gradients(kl, two, {.mean = six}); }, "give 2 for one target, or 4");
+  expect_refusal([&] { return runtime.gradients(kl, two, {.cov = six}); }, "give 4 for one target, or 8");
+  expect_refusal([&] { return runtime.gradients(kl, two, {.mean = six, .index = Indices{0, 3}}); },
+                 "at least 4 targets");
+  expect_refusal([&] { return runtime.gradients(kl, two, {.mean = six, .index = Indices{0}}); },
+                 "index has 1 entries");
+  expect_refusal([&] { return runtime.fuse(Rule::average, two, Indices{0}); }, "group has 1 entries");
+  expect_refusal([&] { return runtime.fuse(Rule::average, two, Indices{0, -1}); }, "group holds -1");
+  expect_refusal([&] { return runtime.newest({.sender = Indices{0}}); }, "object has 0 entries");
+}
+
+TEST(Misuse, OfANameListsTheKnownOnes) {
+  expect_refusal([] { return Cost("NLL"); }, "nll");
+  expect_refusal([] { return rule_named("mean"); }, "average, mixture");
+  expect_refusal([] { return Runtime({.backend = "gpu"}); }, "auto, cpu, cuda, reference");
+  expect_refusal([] { return Runtime({.instruction_set = "mmx"}); }, "baseline");
+  expect_refusal([] { return Runtime({.threads = -1}); }, "threads");
+}
+
+using AnEmptyBatch = EachBackend;
+
+TEST_P(AnEmptyBatch, GivesAnEmptyResult) {
+  EXPECT_TRUE(runtime.gradients(Cost("kl"), Estimates<>{.dim = 3}).status.empty());
+  EXPECT_TRUE(runtime.fuse(Rule::average, Estimates<>{.dim = 3}, {}).status.empty());
+  EXPECT_TRUE(runtime.newest({}).empty());
+}
+
+FUSEGRAD_RUN_ON(AnEmptyBatch, FUSEGRAD_ALL_BACKENDS);
+
+constexpr std::size_t kMany = 10'000'000;
+
+TEST(Auto, StaysOnTheCpuWithoutAGpu) {
+  use_plugin("no-such-plugin.so");
+  expect_refusal<std::runtime_error>([] { return Runtime({.backend = "cuda"}); }, "no-such-plugin.so");
+  engine::Router router({});
+  EXPECT_EQ(router.for_batch(kMaxDim, kMany).device_memory(), nullptr);
+}
+
+TEST(Auto, SendsOnlyHeavyBatchesToTheGpu) {
+  if (!use_plugin("libfusegrad_cuda_emulated.so")) GTEST_SKIP() << "needs the CUDA toolkit";
+  engine::Router router({});
+  EXPECT_NE(router.for_batch(kMaxDim, kMany).device_memory(), nullptr);
+  EXPECT_EQ(router.for_batch(kMaxDim, 100).device_memory(), nullptr);
+  EXPECT_EQ(router.for_batch(3, kMany).device_memory(), nullptr);
+  EXPECT_EQ(engine::Router({.backend = "cpu"}).for_batch(kMaxDim, kMany).device_memory(), nullptr);
+}
+
+TEST(ThePlugin, RefusesALibraryFromAnotherBuild) {
+  void* plugin = dlopen(FUSEGRAD_LIB_DIR "/libfusegrad_cuda_emulated.so", RTLD_NOW);
+  if (plugin == nullptr) GTEST_SKIP() << "needs the CUDA toolkit";
+  const auto open = reinterpret_cast<decltype(&fusegrad_open_cuda)>(dlsym(plugin, "fusegrad_open_cuda"));
+  std::array<char, 100> error{};
+  EXPECT_EQ(open("another", error.data(), error.size()), nullptr);
+  EXPECT_THAT(error.data(), HasSubstr("another build"));
+}
+
+}  // namespace
+}  // namespace fusegrad::test
