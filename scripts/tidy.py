@@ -1,7 +1,7 @@
 """Runs clang-tidy once on each source file of a build: tidy.py BUILD_DIR JOBS
 
 The build compiles the CPU kernels for each instruction set, and the CUDA sources with both nvcc and
-g++. Only the first g++ command of each file is taken, without the flags that clang does not know.
+g++. Only the first g++ command of each file is taken, without the flags that are meant for g++ alone.
 """
 
 import json
@@ -9,7 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-GCC_ONLY_FLAGS = (" -fno-gnu-unique",)
+GCC_ONLY_FLAGS = (" -fno-gnu-unique", " -Werror")
 
 
 def main(build: Path, jobs: str) -> int:

@@ -13,8 +13,8 @@ namespace fusegrad::host {
 class Numbering {
  public:
   Numbering() = default;
-  Numbering(Numbering&&) = default;
-  Numbering& operator=(Numbering&&) = default;
+  Numbering(const Numbering&) = delete;
+  Numbering& operator=(const Numbering&) = delete;
   ~Numbering() = default;
 
   Index number(std::string_view id) {

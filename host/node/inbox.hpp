@@ -15,8 +15,8 @@ namespace fusegrad::host {
 class Inbox {
  public:
   Inbox() = default;
-  Inbox(Inbox&&) = default;
-  Inbox& operator=(Inbox&&) = default;
+  Inbox(const Inbox&) = delete;
+  Inbox& operator=(const Inbox&) = delete;
   ~Inbox() = default;
 
   [[nodiscard]] bool has_pair_of(const InfoMessage& message) const {

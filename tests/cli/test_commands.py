@@ -7,7 +7,10 @@ import pytest
 HEADER = "sender,object,counter,mean_0,cov_0_0\n"
 GOOD = HEADER + "a,x,1,9,1\nb,x,1,3,4\na,x,2,1,2\n"
 ONE_BAD = GOOD + "c,x,7,1,-1\n"
-PLANE = "sender,object,counter,mean_0,mean_1,cov_0_0,cov_0_1,cov_1_0,cov_1_1\nc,x,1,1,2,1,0,0,1\nc,y,1,1,2,1,0,0,1\n"
+PLANE = (
+    "sender,object,counter,mean_0,mean_1,cov_0_0,cov_0_1,cov_1_0,cov_1_1\n"
+    + "c,x,1,1,2,1,0,0,1\nc,y,1,1,2,1,0,0,1\n"
+)
 
 
 def test_gradients_answers_the_newest_of_each_pair(fusegrad, backend):

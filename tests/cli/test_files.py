@@ -17,7 +17,8 @@ VARIANTS = {
     "letter case": CLEAN.replace(HEADER, "Sender,OBJECT,Counter,Mean 0,COV_0_0\n"),
     "title and blank rows": 'Run 5, "north\n# mean_0 is x\n\n' + CLEAN.replace("\n", "\n,,,,\n\n"),
     "trailing separators": CLEAN.replace("\n", ",,\n"),
-    "other columns": ',cov_0_0,note,mean_0,counter,object,sender\n0,.25,"two\nlines",+1.5,7.0,007,a\n1,4,,-2E0,1,7,b\n',
+    "other columns": ",cov_0_0,note,mean_0,counter,object,sender\n"
+    + '0,.25,"two\nlines",+1.5,7.0,007,a\n1,4,,-2E0,1,7,b\n',
     "files joined": CLEAN.replace("b,7", HEADER + "b,7"),
 }
 
