@@ -37,9 +37,10 @@ test-full: test test-sanitizers
 	clone=$$(mktemp -d) && trap 'rm -rf "$$clone"' EXIT && git clone -q . "$$clone/fusegrad" && \
 	  $(MAKE) -C "$$clone/fusegrad" demo test CMAKE_FLAGS=-DFUSEGRAD_CUDA=OFF
 
-bench: configure
-	cmake --build $(BUILD) -j $(JOBS) --target fusegrad_bench
+bench: configure $(VENV)/installed
+	cmake --build $(BUILD) -j $(JOBS) --target fusegrad_bench fusegrad_bench_weights
 	$(BUILD)/bin/fusegrad_bench
+	$(VENV)/bin/python bench/weights.py $(BUILD)/bin/fusegrad_bench_weights
 
 lint: configure $(VENV)/installed
 	@scripts/setup lint

@@ -5,3 +5,6 @@ add_executable(fusegrad_bench EXCLUDE_FROM_ALL main.cpp eigen_loops.cpp)
 target_link_libraries(fusegrad_bench PRIVATE fusegrad Eigen3::Eigen)
 set_source_files_properties(eigen_loops.cpp PROPERTIES
                             COMPILE_OPTIONS "-O3;-march=native;-fno-math-errno;-ffp-contract=fast")
+
+add_executable(fusegrad_bench_weights EXCLUDE_FROM_ALL weights.cpp)
+target_link_libraries(fusegrad_bench_weights PRIVATE fusegrad)

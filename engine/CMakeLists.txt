@@ -1,15 +1,24 @@
+find_package(Boost REQUIRED)
 find_package(Eigen3 3.4 REQUIRED NO_MODULE)
 find_package(TBB REQUIRED)
 
+# By itself, since the emulator answers vendor calls with it too.
+add_library(fusegrad_dense STATIC backends/dense/eigen.cpp)
+fusegrad_sees(fusegrad_dense engine)
+target_link_libraries(fusegrad_dense PRIVATE Eigen3::Eigen)
+
 add_library(fusegrad_engine STATIC
-  catalogue.cpp router.cpp runtime.cpp shapes.cpp
-  backends/fold_plan.cpp
+  catalogue.cpp router.cpp runtime.cpp sensors.cpp shapes.cpp
+  backends/fold_plan.cpp backends/staged.cpp
   backends/cpu/backend.cpp backends/cpu/instruction_sets.cpp backends/cpu/keys.cpp
-  backends/cuda/loader.cpp
-  backends/reference/backend.cpp backends/reference/costs.cpp backends/reference/rules.cpp
-  backends/reference/screen.cpp)
+  backends/cuda/loader.cpp backends/dense/drivers.cpp
+  backends/reference/backend.cpp backends/reference/costs.cpp backends/reference/group.cpp
+  backends/reference/screen.cpp backends/reference/weights.cpp)
 fusegrad_sees(fusegrad_engine engine kernels)
-target_link_libraries(fusegrad_engine PRIVATE fusegrad_kernels Eigen3::Eigen TBB::tbb ${CMAKE_DL_LIBS})
+target_link_libraries(fusegrad_engine PRIVATE fusegrad_kernels fusegrad_dense Boost::headers Eigen3::Eigen TBB::tbb ${CMAKE_DL_LIBS})
+# The reference is not about speed, and optimising Eigen is slow.
+file(GLOB reference_sources backends/reference/*.cpp)
+set_source_files_properties(${reference_sources} PROPERTIES COMPILE_OPTIONS -O1)
 set_source_files_properties(backends/cuda/loader.cpp PROPERTIES
                             COMPILE_DEFINITIONS FUSEGRAD_BUILD_ID="${FUSEGRAD_BUILD_ID}")
 # Where a program looks for the plug-in: beside its own bin/, and then in this build.

@@ -6,6 +6,7 @@
 #include <string>
 #include <variant>
 
+#include "engine/backends/dense/dense.hpp"
 #include "kernels/jobs.hpp"
 
 namespace fusegrad::engine {
@@ -13,6 +14,7 @@ namespace fusegrad::engine {
 using kernels::CostJob;
 using kernels::FuseJob;
 using kernels::Groups;
+using kernels::PullBackJob;
 
 template <template <class> class Job>
 using InEitherPrecision = std::variant<Job<double>, Job<float>>;
@@ -63,6 +65,10 @@ class Backend {
   /// Null if it works in the host's memory.
   [[nodiscard]] virtual const DeviceMemory* device_memory() const { return nullptr; }
 
+  /// Not null if its kernels stop at `kernels::kMaxLaneDim`. Beyond, the cpu back end runs them, and hands
+  /// the cubic work to this.
+  [[nodiscard]] virtual const Dense* dense() const { return nullptr; }
+
   /// Returns how many are kept.
   [[nodiscard]] virtual Index newest(const NewestJob& job) const = 0;
 
@@ -70,6 +76,7 @@ class Backend {
   virtual void group(const Groups& groups) const = 0;
 
   virtual void fuse(const InEitherPrecision<FuseJob>& job) const = 0;
+  virtual void pull_back(const InEitherPrecision<PullBackJob>& job) const = 0;
   virtual void evaluate(const InEitherPrecision<CostJob>& job) const = 0;
 };
 

@@ -1,24 +1,28 @@
 /// The names of costs, rules and reasons.
+#include "engine/catalogue.hpp"
+
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <stdexcept>
 #include <string>
 
 #include "fusegrad/cost.hpp"
 #include "fusegrad/rule.hpp"
 #include "fusegrad/status.hpp"
+#include "kernels/costs/disagreement.hpp"
 #include "kernels/costs/list.hpp"
 #include "kernels/rules/list.hpp"
 
 namespace fusegrad {
 namespace {
 
-template <class... Types>
+template <class... More, class... Types>
 constexpr auto info_of(kernels::TypeList<Types...> /*list*/) {
-  return std::array{Types::kInfo...};
+  return std::array{Types::kInfo..., More::kInfo...};
 }
 
-constexpr auto kCosts = info_of(kernels::Costs{});
+constexpr auto kCosts = info_of<kernels::Disagreement>(kernels::Costs{});
 constexpr auto kRules = info_of(kernels::Rules{});
 
 static_assert(std::ranges::is_sorted(kRules, {}, &RuleInfo::rule), "a Rule is its position in the list");
@@ -36,11 +40,49 @@ std::size_t position_of(std::string_view name, std::span<const Info> known, cons
 
 std::span<const CostInfo> costs() { return kCosts; }
 
-Cost::Cost(std::string_view name) : index_(position_of(name, costs(), "cost")) {}
+Cost::Cost(std::string_view name, const std::map<std::string, double>& parameters)
+    : index_(position_of(name, costs(), "cost")), parameter_(info().default_parameter) {
+  const std::string own(info().parameter);
+  for (const auto& [key, value] : parameters) {
+    if (own.empty() || key != own) {
+      throw std::invalid_argument(std::string(name)
+                                      .append(" has no parameter '")
+                                      .append(key)
+                                      .append("'")
+                                      .append(own.empty() ? "" : "; it has " + own));
+    }
+    const bool must_be_positive = info().default_parameter > 0;
+    if (!std::isfinite(value) || (must_be_positive && value <= 0)) {
+      throw std::invalid_argument(own +
+                                  (must_be_positive ? " must be positive and finite" : " must be finite"));
+    }
+    parameter_ = value;
+  }
+}
+
+double engine::offset_of(const Cost& cost, int dim) {
+  double offset = 0;
+  kernels::Costs::visit(cost.index(), [&]<class Formula>(Formula) {
+    if constexpr (requires { Formula::offset; }) offset = Formula::offset(cost.parameter(), dim);
+  });
+  return offset;
+}
 
 std::span<const RuleInfo> rules() { return kRules; }
 
 Rule rule_named(std::string_view name) { return kRules[position_of(name, rules(), "rule")].rule; }
+
+int Fusion::max_dim() const {
+  return rule == Rule::intersection && weights != Weights::equal ? kernels::kMaxLaneDim : kMaxDim;
+}
+
+void Fusion::check() const {
+  if (static_cast<std::size_t>(rule) >= kRules.size()) throw std::invalid_argument("not a fusegrad::Rule");
+  if (!(smoothing >= 0) || std::isinf(smoothing)) throw std::invalid_argument("smoothing must be 0 or more");
+  if (rule != Rule::intersection && (weights != Weights::det || smoothing > 0)) {
+    throw std::invalid_argument("only intersection has weights and smoothing");
+  }
+}
 
 std::string_view to_string(Status status) {
   switch (status) {
@@ -54,6 +96,8 @@ std::string_view to_string(Status status) {
     case Status::no_target: return "no-target";
     case Status::too_few: return "too-few";
     case Status::unobserved: return "unobserved";
+    case Status::gated: return "gated";
+    case Status::superseded: return "superseded";
   }
   throw std::invalid_argument("not a fusegrad::Status");
 }

@@ -23,9 +23,13 @@ std::unique_ptr<Backend> make_backend(const RuntimeOptions& options) {
 }  // namespace
 
 Router::Router(const RuntimeOptions& options)
-    : usual_(make_backend(options)), automatic_(options.backend == "auto") {}
+    : usual_(make_backend(options)), automatic_(options.backend == "auto") {
+  // One thread, since the caller's is the one that has chosen a GPU.
+  if (const Dense* dense = usual_->dense()) large_ = make_cpu_backend({}, 1, *dense);
+}
 
 const Backend& Router::for_batch(int dim, std::size_t count) {
+  if (large_ && dim > kernels::kMaxLaneDim) return *large_;
   if (!automatic_ || !repays_the_trip(dim, count)) return *usual_;
   std::call_once(gpu_tried_, [this] {
     try {

@@ -4,64 +4,15 @@
 #include <stdexcept>
 
 #include "engine/backends/cpu/instruction_sets.hpp"
+#include "engine/call.hpp"
 #include "engine/router.hpp"
 #include "engine/shapes.hpp"
 #include "engine/workspace.hpp"
 
 namespace fusegrad {
-namespace {
 
+using engine::Call;
 using engine::Workspace;
-
-template <class Real>
-kernels::EstimateRows<Real> place(Workspace& workspace, const Estimates<Real>& estimates) {
-  const std::size_t dim = estimates.dim;
-  return {.mean = workspace.input(estimates.mean),
-          .cov = workspace.input(estimates.cov),
-          .mean_stride = dim,
-          .cov_stride = dim * dim};
-}
-
-/// The caller's targets, checked, with the cost's defaults for what was left out.
-template <class Real>
-class CompleteTargets {
- public:
-  CompleteTargets(const Targets<Real>& given, const Cost& cost, std::size_t dim, Index count)
-      : given_(given) {
-    const bool indexed = !given.index.empty();
-    if (indexed) engine::check_one_each("the targets' index", given.index.size(), count);
-    const Index needed = indexed ? engine::count_numbered("the targets' index", given.index) : count;
-    if (given.mean.empty()) {
-      default_mean_.resize(dim);
-    } else {
-      mean_stride_ = engine::target_stride("the targets' mean", given.mean.size(), dim, needed, indexed);
-    }
-    if (given.cov.empty()) {
-      default_cov_.resize(dim * dim);
-      for (std::size_t i = 0; i < dim; ++i) {
-        default_cov_[i * dim + i] = static_cast<Real>(cost.info().default_target_variance);
-      }
-    } else {
-      cov_stride_ = engine::target_stride("the targets' cov", given.cov.size(), dim * dim, needed, indexed);
-    }
-  }
-
-  kernels::EstimateRows<Real> place(Workspace& workspace) const {
-    return {.mean = workspace.input<double>(given_.mean.empty() ? default_mean_ : given_.mean),
-            .cov = workspace.input<Real>(given_.cov.empty() ? default_cov_ : given_.cov),
-            .mean_stride = mean_stride_,
-            .cov_stride = cov_stride_};
-  }
-
- private:
-  Targets<Real> given_;
-  std::vector<double> default_mean_;
-  std::vector<Real> default_cov_;
-  std::size_t mean_stride_ = 0;
-  std::size_t cov_stride_ = 0;
-};
-
-}  // namespace
 
 Runtime::Runtime(const RuntimeOptions& options) : router_(std::make_shared<engine::Router>(options)) {}
 
@@ -87,72 +38,104 @@ std::vector<Index> Runtime::newest(const Keys& keys) const {
 }
 
 template <FloatingPoint Real>
-void Runtime::fuse(Rule rule, const Estimates<Real>& estimates, std::span<const Index> group,
-                   Fused<Real>& out) const {
-  if (static_cast<std::size_t>(rule) >= rules().size()) throw std::invalid_argument("not a fusegrad::Rule");
-  const Index count = engine::count_estimates(estimates.dim, estimates.mean.size(), estimates.cov.size());
-  engine::check_one_each("group", group.size(), count);
-  const Index group_count = engine::count_numbered("group", group);
-  const std::size_t dim = estimates.dim;
-  out.mean.resize(group_count * dim);
-  out.cov.resize(group_count * dim * dim);
-  out.count.resize(group_count);
-  out.status.resize(group_count);
-  out.member_status.resize(count);
-  if (count == 0) return;
+void Runtime::fuse(const Fusion& fusion, const Estimates<Real>& estimates, std::span<const Index> group,
+                   Fused<Real>& out, const Sensors& sensors) const {
+  Call<Real> call(*router_, estimates, sensors);
+  const std::size_t groups = call.check_groups(fusion, group);
+  out.mean.resize(groups * call.dim());
+  out.cov.resize(groups * call.dim() * call.dim());
+  out.count.resize(groups);
+  out.status.resize(groups);
+  out.member_status.resize(call.count());
+  out.weight.resize(fusion.rule == Rule::intersection ? call.count() : 0);
+  if (call.count() == 0) return;
 
-  const engine::Backend& backend = router_->for_batch(estimates.dim, count);
-  Workspace workspace(backend);
-  const kernels::Groups groups{.count = group_count,
-                               .member_count = count,
-                               .group_of = workspace.input(group),
-                               .order = workspace.scratch<Index>(count),
-                               .offsets = workspace.scratch<Index>(group_count + 1)};
-  backend.group(groups);
-  backend.fuse(kernels::FuseJob<Real>{.rule = rule,
-                                      .dim = estimates.dim,
-                                      .members = place(workspace, estimates),
-                                      .groups = groups,
-                                      .mean = workspace.output(out.mean),
-                                      .cov = workspace.output(out.cov),
-                                      .count = workspace.output(out.count),
-                                      .status = workspace.output(out.status),
-                                      .member_status = workspace.output(out.member_status)});
+  Workspace& workspace = call.workspace();
+  call.fuse(fusion, group,
+            {.mean = workspace.output(out.mean),
+             .cov = workspace.output(out.cov),
+             .count = workspace.output(out.count),
+             .status = workspace.output(out.status),
+             .member_status = workspace.output(out.member_status),
+             .weight = workspace.output(out.weight),
+             .remainder = nullptr});
   workspace.finish();
 }
 
 template <FloatingPoint Real>
 void Runtime::gradients(const Cost& cost, const Estimates<Real>& estimates, const Targets<Real>& targets,
-                        Gradients<Real>& out) const {
-  const Index count = engine::count_estimates(estimates.dim, estimates.mean.size(), estimates.cov.size());
-  const CompleteTargets<Real> complete(targets, cost, estimates.dim, count);
-  out.cost.resize(count);
-  out.grad_mean.resize(estimates.mean.size());
-  out.grad_cov.resize(estimates.cov.size());
-  out.status.resize(count);
-  if (count == 0) return;
+                        Gradients<Real>& out, const Sensors& sensors) const {
+  if (cost.info().of_group) {
+    throw std::invalid_argument(std::string(cost.info().name) +
+                                " is the cost of a group; call gradients_through");
+  }
+  Call<Real> call(*router_, estimates, sensors);
+  const engine::CompleteTargets<Real> complete(targets, cost, call.dim(), call.count());
+  const auto results = call.results(out, true);
+  if (call.count() == 0) return;
 
-  const engine::Backend& backend = router_->for_batch(estimates.dim, count);
-  Workspace workspace(backend);
-  backend.evaluate(kernels::CostJob<Real>{.cost = cost.index(),
-                                          .dim = estimates.dim,
-                                          .count = count,
-                                          .estimates = place(workspace, estimates),
-                                          .targets = complete.place(workspace),
-                                          .target_index = workspace.input(targets.index),
-                                          .value = workspace.output(out.cost),
-                                          .grad_mean = workspace.output(out.grad_mean),
-                                          .grad_cov = workspace.output(out.grad_cov),
-                                          .status = workspace.output(out.status)});
-  workspace.finish();
+  call.evaluate(cost, complete, results);
+  call.workspace().finish();
 }
 
-template void Runtime::fuse(Rule, const Estimates<double>&, std::span<const Index>, Fused<double>&) const;
-template void Runtime::fuse(Rule, const Estimates<float>&, std::span<const Index>, Fused<float>&) const;
+template <FloatingPoint Real>
+void Runtime::gradients_through(const Cost& cost, const Fusion& fusion, const Estimates<Real>& estimates,
+                                std::span<const Index> group, const Targets<Real>& targets,
+                                Gradients<Real>& out, const Sensors& sensors) const {
+  const bool disagreement = cost.info().of_group;
+  if (disagreement && fusion.rule != Rule::information) {
+    throw std::invalid_argument(std::string(cost.info().name) +
+                                " goes through information, and no other rule");
+  }
+  Call<Real> call(*router_, estimates, sensors);
+  const engine::CompleteTargets<Real> complete(targets, cost, call.dim(), call.check_groups(fusion, group));
+  const auto results = call.results(out, true);
+  if (call.count() == 0) return;
+
+  const auto fused = call.fuse(fusion, group);
+  call.pull_back({fused, disagreement,
+                  disagreement ? kernels::Adjoints<Real>{} : call.evaluate(cost, complete, fused), results});
+  call.workspace().finish();
+}
+
+template <FloatingPoint Real>
+void Runtime::pull_back(const Fusion& fusion, const Estimates<Real>& estimates, std::span<const Index> group,
+                        const FusedGradients<Real>& fused_gradients, Gradients<Real>& out,
+                        const Sensors& sensors) const {
+  Call<Real> call(*router_, estimates, sensors);
+  const std::size_t groups = call.check_groups(fusion, group);
+  engine::check_size("grad_mean", fused_gradients.grad_mean.size(), groups * call.dim());
+  engine::check_size("grad_cov", fused_gradients.grad_cov.size(), groups * call.dim() * call.dim());
+  const auto results = call.results(out, false);
+  if (call.count() == 0) return;
+
+  const kernels::Adjoints<Real> adjoints{.value = nullptr,
+                                         .grad_mean = call.workspace().input(fused_gradients.grad_mean),
+                                         .grad_cov = call.workspace().input(fused_gradients.grad_cov),
+                                         .status = nullptr};
+  call.pull_back({call.fuse(fusion, group), false, adjoints, results});
+  call.workspace().finish();
+}
+
+template void Runtime::fuse(const Fusion&, const Estimates<double>&, std::span<const Index>, Fused<double>&,
+                            const Sensors&) const;
 template void Runtime::gradients(const Cost&, const Estimates<double>&, const Targets<double>&,
-                                 Gradients<double>&) const;
+                                 Gradients<double>&, const Sensors&) const;
+template void Runtime::gradients_through(const Cost&, const Fusion&, const Estimates<double>&,
+                                         std::span<const Index>, const Targets<double>&, Gradients<double>&,
+                                         const Sensors&) const;
+template void Runtime::pull_back(const Fusion&, const Estimates<double>&, std::span<const Index>,
+                                 const FusedGradients<double>&, Gradients<double>&, const Sensors&) const;
+
+template void Runtime::fuse(const Fusion&, const Estimates<float>&, std::span<const Index>, Fused<float>&,
+                            const Sensors&) const;
 template void Runtime::gradients(const Cost&, const Estimates<float>&, const Targets<float>&,
-                                 Gradients<float>&) const;
+                                 Gradients<float>&, const Sensors&) const;
+template void Runtime::gradients_through(const Cost&, const Fusion&, const Estimates<float>&,
+                                         std::span<const Index>, const Targets<float>&, Gradients<float>&,
+                                         const Sensors&) const;
+template void Runtime::pull_back(const Fusion&, const Estimates<float>&, std::span<const Index>,
+                                 const FusedGradients<float>&, Gradients<float>&, const Sensors&) const;
 
 std::vector<BackendInfo> Runtime::backends() {
   std::vector<BackendInfo> found;

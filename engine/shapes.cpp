@@ -41,6 +41,10 @@ void check_one_each(std::string_view name, std::size_t size, Index count) {
     refuse(name, " has ", size, " entries, but there are ", count, " items");
 }
 
+void check_size(std::string_view name, std::size_t size, std::size_t needed) {
+  if (size != needed) refuse(name, " has ", size, " values, but needs ", needed);
+}
+
 Index count_numbered(std::string_view name, std::span<const Index> numbers) {
   Index lowest = 0;
   Index highest = -1;

@@ -18,6 +18,8 @@ Index count_estimates(int dim, std::size_t mean_size, std::size_t cov_size);
 /// That `name` has one entry for each of `count` items.
 void check_one_each(std::string_view name, std::size_t size, Index count);
 
+void check_size(std::string_view name, std::size_t size, std::size_t needed);
+
 /// One more than the largest of `numbers`, none of which may be negative.
 Index count_numbered(std::string_view name, std::span<const Index> numbers);
 

@@ -25,9 +25,10 @@ class Workspace {
     return copy;
   }
 
-  /// What is written there is in `values` after `finish`.
+  /// What is written there is in `values` after `finish`. Null for an empty array.
   template <class T>
   T* output(std::vector<T>& values) {
+    if (values.empty()) return nullptr;
     if (device_ == nullptr) return values.data();
     T* copy = scratch<T>(values.size());
     downloads_.push_back({.to = values.data(), .from = copy, .bytes = values.size() * sizeof(T)});
@@ -39,9 +40,17 @@ class Workspace {
   T* scratch(std::size_t count) {
     if (count == 0) return nullptr;
     const std::size_t bytes = count * sizeof(T);
-    buffers_.push_back(device_ != nullptr ? device_->allocate(bytes)
-                                          : Buffer(::operator new(bytes), ::operator delete));
+    buffers_.push_back(device_ != nullptr ? device_->allocate(bytes) : allocate_on_host(bytes));
     return static_cast<T*>(buffers_.back().get());
+  }
+
+  /// The back end's `values` where the host can read them. It waits for the work queued so far.
+  template <class T>
+  std::span<const T> fetch(const T* values, std::size_t count) {
+    if (device_ == nullptr) return {values, count};
+    void* copy = buffers_.emplace_back(allocate_on_host(count * sizeof(T))).get();
+    device_->download(copy, values, count * sizeof(T));
+    return {static_cast<const T*>(copy), count};
   }
 
   void finish() {
@@ -54,6 +63,12 @@ class Workspace {
     const void* from;
     std::size_t bytes;
   };
+
+  static Buffer allocate_on_host(std::size_t bytes) {
+    static constexpr std::align_val_t kWidestRegister{64};
+    return {::operator new(bytes, kWidestRegister),
+            [](void* memory) { ::operator delete(memory, kWidestRegister); }};
+  }
 
   const DeviceMemory* device_;
   std::vector<Buffer> buffers_;

@@ -2,8 +2,9 @@ find_package(Threads REQUIRED)
 
 # The library: the engine and the loss node, with no file or command-line libraries.
 add_library(fusegrad STATIC
-  batch/fusion_batches.cpp batch/gradient_batches.cpp batch/target_table.cpp
-  node/answer.cpp node/in_process_network.cpp node/loss_node.cpp node/neighbors.cpp)
+  batch/columns.cpp batch/gradient_batches.cpp batch/group_batches.cpp batch/target_table.cpp
+  node/answer.cpp node/gradient_checker.cpp node/group_answers.cpp node/group_memory.cpp
+  node/in_process_network.cpp node/loss_node.cpp node/neighbors.cpp node/outcome.cpp)
 add_library(fusegrad::fusegrad ALIAS fusegrad)
 fusegrad_sees(fusegrad host)
 target_include_directories(fusegrad PUBLIC ${PROJECT_SOURCE_DIR}/include)

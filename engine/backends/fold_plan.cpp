@@ -53,8 +53,7 @@ FoldPlan::FoldPlan(std::span<const Index> offsets) {
   }
 }
 
-std::vector<kernels::Pass> FoldPlan::passes(Workspace& workspace, int dim) const {
-  auto* summaries = workspace.scratch<double>(summary_count_ * kernels::summary_size(dim));
+std::vector<kernels::Pass> FoldPlan::passes(Workspace& workspace) const {
   std::vector<kernels::Pass> passes;
   for (const Stage& stage : stages_) {
     if (stage.runs.empty()) continue;
@@ -62,7 +61,7 @@ std::vector<kernels::Pass> FoldPlan::passes(Workspace& workspace, int dim) const
                       .run_count = static_cast<Index>(stage.runs.size()),
                       .reads_members = stage.reads_members,
                       .writes_groups = stage.writes_groups,
-                      .summaries = summaries});
+                      .room = nullptr});
   }
   return passes;
 }

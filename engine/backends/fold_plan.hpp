@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "engine/workspace.hpp"
-#include "kernels/jobs.hpp"
+#include "kernels/work.hpp"
 
 namespace fusegrad::engine {
 
@@ -21,7 +21,10 @@ class FoldPlan {
   explicit FoldPlan(std::span<const Index> offsets);
 
   /// The passes, to be run in order. They point into this plan or into the workspace.
-  [[nodiscard]] std::vector<kernels::Pass> passes(Workspace& workspace, int dim) const;
+  [[nodiscard]] std::vector<kernels::Pass> passes(Workspace& workspace) const;
+
+  /// How many rows of summaries the passes use.
+  [[nodiscard]] Index summary_count() const { return summary_count_; }
 
  private:
   struct Stage {

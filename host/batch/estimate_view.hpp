@@ -20,19 +20,18 @@ struct EstimateView {
   [[nodiscard]] bool well_formed() const {
     return !mean.empty() && mean.size() <= kMaxDim && cov.size() == mean.size() * mean.size();
   }
+
+  [[nodiscard]] Estimate copy() const { return {{mean.begin(), mean.end()}, {cov.begin(), cov.end()}}; }
 };
 
 inline EstimateView view_of(const Estimate& estimate) { return {.mean = estimate.mean, .cov = estimate.cov}; }
 
-/// Estimates of one dimension, side by side as the engine takes them.
-struct EstimateArrays {
-  std::vector<double> mean;
-  std::vector<double> cov;
-
-  void append(EstimateView estimate) {
-    mean.insert(mean.end(), estimate.mean.begin(), estimate.mean.end());
-    cov.insert(cov.end(), estimate.cov.begin(), estimate.cov.end());
-  }
+/// One row of `Gradients`.
+struct GradientView {
+  Status status;
+  double cost = 0;  ///< This and the rest are set only if the status is ok.
+  std::span<const double> grad_mean{};
+  std::span<const double> grad_cov{};
 };
 
 /// Row `row` of an array whose rows have `size` values.
@@ -40,9 +39,11 @@ inline std::span<const double> row_of(const std::vector<double>& values, std::si
   return std::span(values).subspan(row * size, size);
 }
 
-template <class To, class From>
-std::vector<To> cast_all(const std::vector<From>& values) {
-  return {values.begin(), values.end()};
+inline GradientView row_of(const Gradients<double>& all, std::size_t row, std::size_t dim) {
+  return {.status = all.status[row],
+          .cost = all.cost.empty() ? 0 : all.cost[row],
+          .grad_mean = row_of(all.grad_mean, row, dim),
+          .grad_cov = row_of(all.grad_cov, row, dim * dim)};
 }
 
 }  // namespace fusegrad::host

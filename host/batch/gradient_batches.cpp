@@ -1,41 +1,24 @@
 #include "host/batch/gradient_batches.hpp"
 
+#include "host/batch/precision.hpp"
+
 namespace fusegrad::host {
-namespace {
 
-Status fit(EstimateView estimate, const TargetTable* targets, const Estimate* target) {
-  if (!estimate.well_formed()) return Status::malformed;
-  if (targets == nullptr) return Status::ok;
-  if (target == nullptr) return Status::no_target;
-  return target->mean.size() == estimate.mean.size() ? Status::ok : Status::dimension_mismatch;
-}
-
-}  // namespace
-
-/// What a target leaves out is written in, so that targets of every kind share a batch.
-Index GradientBatches::Batch::row_of_target(const Estimate* target) {
-  const auto [entry, is_new] = target_rows.try_emplace(target, static_cast<Index>(target_rows.size()));
-  if (!is_new) return entry->second;
-  const std::size_t size = dim;
-  Estimate complete = target != nullptr ? *target : Estimate{.mean = std::vector<double>(size)};
-  if (complete.cov.empty()) {
-    complete.cov.resize(size * size);
-    for (std::size_t i = 0; i < size; ++i) complete.cov[i * size + i] = cost.info().default_target_variance;
-  }
-  targets.append(view_of(complete));
-  return entry->second;
-}
-
-std::size_t GradientBatches::add(const Cost& cost, EstimateView estimate, const TargetTable* targets,
-                                 const Id& sender, const Id& object) {
-  const Estimate* target = targets != nullptr ? targets->find(sender, object) : nullptr;
-  Place place{.status = fit(estimate, targets, target)};
+std::size_t GradientBatches::add(const Cost& cost, const Sensors& sensors, EstimateView estimate,
+                                 const Target& target) {
+  const int dim = kept_dim(estimate, sensors);
+  Place place{.status = admit(estimate, sensors)};
+  if (place.status == Status::ok) place.status = target.fit(dim);
   if (place.status == Status::ok) {
-    Batch& batch = batches_.try_emplace({cost.index(), estimate.dim()}, cost, estimate.dim()).first->second;
+    const bool no_target_cov = sensors.gate > 0 && !target.has_cov();
+    auto found = batches_.find(std::tie(cost, dim, sensors, no_target_cov));
+    if (found == batches_.end()) found = batches_.try_emplace(Key(cost, dim, sensors, no_target_cov)).first;
+    Batch& batch = found->second;
     place.batch = &batch;
-    place.row = static_cast<Index>(batch.target_index.size());
-    batch.estimates.append(estimate);
-    batch.target_index.push_back(batch.row_of_target(target));
+    place.row = static_cast<Index>(batch.targets.index.size());
+    batch.dim = dim;
+    batch.estimates.append(estimate, sensors.axes);
+    batch.targets.append(target.estimate, cost, dim);
   }
   places_.push_back(place);
   return places_.size() - 1;
@@ -43,30 +26,21 @@ std::size_t GradientBatches::add(const Cost& cost, EstimateView estimate, const 
 
 void GradientBatches::run(const Runtime& runtime, Precision precision) {
   for (auto& [key, batch] : batches_) {
-    if (precision == Precision::f64) {
-      runtime.gradients<double>(batch.cost, {batch.dim, batch.estimates.mean, batch.estimates.cov},
-                                {batch.targets.mean, batch.targets.cov, batch.target_index}, batch.results);
-      continue;
-    }
-    auto single = runtime.gradients<float>(
-        batch.cost, {batch.dim, batch.estimates.mean, cast_all<float>(batch.estimates.cov)},
-        {batch.targets.mean, cast_all<float>(batch.targets.cov), batch.target_index});
-    batch.results = {.cost = cast_all<double>(single.cost),
-                     .grad_mean = cast_all<double>(single.grad_mean),
-                     .grad_cov = cast_all<double>(single.grad_cov),
-                     .status = std::move(single.status)};
+    const auto& [cost, dim, sensors, no_target_cov] = key;
+    if (no_target_cov) batch.targets.rows.cov.clear();
+    batch.results = in_precision(precision, [&]<class Real>(Real) {
+      return runtime.gradients<Real>(
+          cost, {dim, batch.estimates.mean, as<Real>(batch.estimates.cov)},
+          {batch.targets.rows.mean, as<Real>(batch.targets.rows.cov), batch.targets.index},
+          without_axes(sensors));
+    });
   }
 }
 
 GradientView GradientBatches::operator[](std::size_t number) const {
   const Place& place = places_[number];
-  if (place.batch == nullptr) return {.status = place.status};
-  const Gradients<double>& results = place.batch->results;
-  const std::size_t dim = place.batch->dim;
-  return {.status = results.status[place.row],
-          .cost = results.cost[place.row],
-          .grad_mean = row_of(results.grad_mean, place.row, dim),
-          .grad_cov = row_of(results.grad_cov, place.row, dim * dim)};
+  return place.batch != nullptr ? row_of(place.batch->results, place.row, place.batch->dim)
+                                : GradientView{place.status};
 }
 
 }  // namespace fusegrad::host

@@ -1,33 +1,22 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <map>
-#include <span>
-#include <unordered_map>
-#include <utility>
+#include <tuple>
 #include <vector>
 
 #include "fusegrad/runtime.hpp"
-#include "fusegrad/target_table.hpp"
-#include "host/batch/estimate_view.hpp"
+#include "host/batch/columns.hpp"
 
 namespace fusegrad::host {
 
-struct GradientView {
-  Status status;
-  double cost = 0;  ///< This and the rest are set only if the status is ok.
-  std::span<const double> grad_mean{};
-  std::span<const double> grad_cov{};
-};
-
 /// Collects estimates of any dimension under any built-in cost, and evaluates them in one batch for
-/// each (cost, d).
+/// each cost, d and setting of `Sensors`.
 class GradientBatches {
  public:
-  /// Returns the number under which the result will be. Null `targets` means t = 0 and no T; otherwise
-  /// they must stay as they are until `run`.
-  std::size_t add(const Cost& cost, EstimateView estimate, const TargetTable* targets, const Id& sender,
-                  const Id& object);
+  /// Returns the number under which the result will be.
+  std::size_t add(const Cost& cost, const Sensors& sensors, EstimateView estimate, const Target& target);
 
   void run(const Runtime& runtime, Precision precision);
 
@@ -35,16 +24,14 @@ class GradientBatches {
   [[nodiscard]] std::size_t batch_count() const { return batches_.size(); }
 
  private:
-  struct Batch {
-    Cost cost;
-    int dim;
-    EstimateArrays estimates{};
-    EstimateArrays targets{};
-    std::vector<Index> target_index{};
-    std::unordered_map<const Estimate*, Index> target_rows{};
-    Gradients<double> results{};
+  /// The last part is whether T is left out. It must be under a gate, which tells a real T from a default.
+  using Key = std::tuple<Cost, int, Sensors, bool>;
 
-    Index row_of_target(const Estimate* target);
+  struct Batch {
+    int dim = 0;
+    EstimateColumns estimates;
+    TargetColumns targets;
+    Gradients<double> results;
   };
 
   struct Place {
@@ -53,7 +40,7 @@ class GradientBatches {
     const Batch* batch = nullptr;
   };
 
-  std::map<std::pair<std::size_t, int>, Batch> batches_;
+  std::map<Key, Batch, std::less<>> batches_;
   std::vector<Place> places_;
 };
 

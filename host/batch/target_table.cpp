@@ -41,4 +41,10 @@ const Estimate* TargetTable::find(const Id& sender, const Id& object) const {
   return exact != nullptr ? exact : target_of(Id(kAnyObject));
 }
 
+const Estimate* TargetTable::find(const Id& object) const {
+  auto found = common_.find(object);
+  if (found == common_.end()) found = common_.find(Id(kAnyObject));
+  return found != common_.end() ? &found->second : nullptr;
+}
+
 }  // namespace fusegrad

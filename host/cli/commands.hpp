@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,6 +18,7 @@ enum ExitCode : std::uint8_t { kDone = 0, kFailed = 1, kWrongUsage = 2, kRowsSet
 struct BatchOptions {
   std::vector<std::string> files;
   host::Keep keep = host::Keep::newest;
+  Sensors sensors;
   RuntimeOptions runtime;
   Precision precision = Precision::f64;
   std::string output = "-";
@@ -25,8 +27,9 @@ struct BatchOptions {
 
 enum class GroupBy : std::uint8_t { object, sender };
 
-ExitCode gradients(const BatchOptions& options, const Cost& cost, const std::string& target_file);
-ExitCode fuse(const BatchOptions& options, Rule rule, GroupBy by);
+ExitCode gradients(const BatchOptions& options, const Cost& cost, const std::string& target_file,
+                   std::optional<Fusion> through);
+ExitCode fuse(const BatchOptions& options, const Fusion& fusion, GroupBy by);
 ExitCode info();
 ExitCode demo(const RuntimeOptions& runtime);
 

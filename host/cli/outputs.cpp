@@ -1,5 +1,6 @@
 #include "host/cli/outputs.hpp"
 
+#include <algorithm>
 #include <filesystem>
 #include <map>
 #include <ranges>
@@ -60,6 +61,24 @@ std::string count_by_reason(const std::vector<host::Reject>& rejects) {
 
 }  // namespace
 
+int empty_table_dim(const host::MessageTable& messages, const BatchOptions& options) {
+  return options.sensors.axes.empty() ? messages.first_dim() : static_cast<int>(options.sensors.axes.size());
+}
+
+void check_dimension(const host::MessageTable& messages, const BatchOptions& options,
+                     const std::optional<Fusion>& fusion) {
+  int dim = messages.first_dim();
+  for (const auto& row : messages.rows()) dim = std::max(dim, static_cast<int>(row.dim));
+  if (!options.sensors.fits(dim)) {
+    throw std::invalid_argument(fmt::format("--axes and --angles must name axes from 0 to {}", dim - 1));
+  }
+  if (!options.sensors.axes.empty()) dim = static_cast<int>(options.sensors.axes.size());
+  if (fusion && dim > fusion->max_dim()) {
+    throw std::invalid_argument(
+        fmt::format("optimal weights stop at d = {}; use --weights equal", fusion->max_dim()));
+  }
+}
+
 Outputs::Outputs(const BatchOptions& options, const std::string& other_input)
     : results_(checked_output(options, other_input)) {
   if (!options.rejects.empty()) rejects_.emplace(options.rejects);
@@ -78,7 +97,8 @@ ExitCode Outputs::finish(host::MessageTable& messages, std::string_view outcome)
   fmt::print(stderr, "{} rows read: {} {}, {} superseded, {} set aside{}\n", messages.rows_read(),
              messages.rows_read() - messages.superseded() - rejects.size(), outcome, messages.superseded(),
              rejects.size(), count_by_reason(rejects));
-  if (rejects.empty() || rejects_) return kDone;
+  const auto filtered_as_asked = [](const host::Reject& reject) { return reject.reason == Status::gated; };
+  if (rejects_ || std::ranges::all_of(rejects, filtered_as_asked)) return kDone;
   fmt::print(stderr, "Add --rejects FILE to get the list of rows set aside, and exit code 0.\n");
   return kRowsSetAside;
 }

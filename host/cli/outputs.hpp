@@ -9,6 +9,13 @@
 
 namespace fusegrad::cli {
 
+/// The d of the header when there are no results to take it from.
+int empty_table_dim(const host::MessageTable& messages, const BatchOptions& options);
+
+/// Throws if a flag does not fit the files' dimension, which is the flag's fault and not the rows'.
+void check_dimension(const host::MessageTable& messages, const BatchOptions& options,
+                     const std::optional<Fusion>& fusion);
+
 /// Where a batch command's results, rejects and summary go.
 class Outputs {
  public:

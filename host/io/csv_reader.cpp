@@ -93,7 +93,7 @@ bool CsvReader::read_line() {
   int byte = 0;
   while ((byte = getc_unlocked(file_.get())) != EOF && byte != '\n' && byte != '\r') {
     if (text_.size() == kLongestRow)
-      throw InputError(name_, lines_read_ + 1, "the line is longer than 1 MiB");
+      throw InputError(name_, lines_read_ + 1, "the line is longer than 16 MiB");
     text_.push_back(static_cast<char>(byte));
   }
   if (byte == '\r') {

@@ -14,7 +14,7 @@ namespace fusegrad::host {
 /// over.
 class CsvReader {
  public:
-  static constexpr std::size_t kLongestRow = std::size_t{1} << 20;
+  static constexpr std::size_t kLongestRow = std::size_t{16} << 20;  // Twice what the largest d needs
   static constexpr std::size_t kMostLinesAboveHeader = 1000;
 
   /// "-" is standard input.

@@ -21,6 +21,7 @@ std::size_t count_indexed(const std::vector<std::string>& header, std::string_vi
 
 EstimateReader::EstimateReader(const std::string& path, Covariance covariance)
     : file_(path), covariance_(covariance) {
+  for (const std::string& name : file_.header()) columns_.emplace(name, columns_.size());
   find_estimate_columns();
 }
 
@@ -45,13 +46,12 @@ void EstimateReader::find_estimate_columns() {
 }
 
 std::optional<EstimateReader::Column> EstimateReader::find(const std::string& name) const {
-  const std::vector<std::string>& header = file_.header();
-  const auto found = std::ranges::find(header, name);
-  if (found == header.end()) return std::nullopt;
-  if (std::find(found + 1, header.end(), name) != header.end()) {
+  const auto [first, last] = columns_.equal_range(name);
+  if (first == last) return std::nullopt;
+  if (std::next(first) != last) {
     throw InputError(file_.name(), line(), fmt::format("the header has the column {} twice", name));
   }
-  return found - header.begin();
+  return first->second;
 }
 
 EstimateReader::Column EstimateReader::require(const std::string& name) const {

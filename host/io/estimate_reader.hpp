@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -52,6 +53,7 @@ class EstimateReader {
   CsvReader file_;
   NumberReader numbers_{file_};
   Covariance covariance_;
+  std::multimap<std::string_view, Column> columns_;
   std::vector<Column> mean_;
   std::vector<Column> cov_;
   Estimate estimate_;

@@ -2,47 +2,41 @@
 
 #include <algorithm>
 #include <cmath>
-#include <exception>
-#include <optional>
 #include <utility>
 #include <variant>
 
 #include "host/batch/gradient_batches.hpp"
+#include "host/node/group_answers.hpp"
 
 namespace fusegrad::host {
 namespace {
 
-/// A gradient, or the reason why there is none.
-using Outcome = std::variant<Gradient, Status>;
+/// One estimate on one channel.
+struct Task {
+  const InfoMessage& message;
+  const Channel& channel;
+  const ChannelCost& spec;
+  std::optional<Fusion> fusion;
+  bool superseded;
+  std::size_t number = 0;  ///< Of its result, among the batches or the groups
+};
 
-Outcome outcome_of(const GradientView& result) {
-  if (result.status != Status::ok) return result.status;
-  return Gradient(result.cost, {result.grad_mean.begin(), result.grad_mean.end()},
-                  {result.grad_cov.begin(), result.grad_cov.end()});
+/// Also remembers what the groups need.
+std::vector<Task> list_tasks(std::span<const Question> questions, GroupMemory& memory) {
+  std::vector<Task> tasks;
+  for (const auto& [message, channels] : questions) {
+    for (const auto& [channel, spec] : *channels) {
+      if (std::holds_alternative<std::monostate>(spec->cost)) continue;
+      const auto fusion = fusion_of(*spec);
+      tasks.push_back(
+          {*message, channel, *spec, fusion, fusion && !memory.remember(channel, *message, spec->max_age)});
+    }
+  }
+  return tasks;
 }
 
-/// Empty if the function threw.
-std::optional<Outcome> call(const CostFunction& function, const InfoMessage& message, const Channel& channel,
-                            AnswerCounts& counts) {
-  std::string cause = "an exception of an unknown type";
-  try {
-    return function(message.estimate);
-  } catch (const std::exception& error) {
-    cause = error.what();
-  } catch (...) {  // NOLINT(bugprone-empty-catch): counted below.
-  }
-  ++counts.failed_calls;
-  counts.last_failure = "channel '" + channel.name + "', sender '" + message.sender + "', object '" +
-                        message.object + "': " + cause;
-  return std::nullopt;
-}
-
-/// Applies the weight, and checks what a cost function or the weight may have spoilt.
-Status finish(Gradient& gradient, double weight, std::size_t dim) {
-  if (gradient.grad_mean.size() != dim ||
-      (!gradient.grad_cov.empty() && gradient.grad_cov.size() != dim * dim)) {
-    return Status::dimension_mismatch;
-  }
+/// Returns whether all is still finite: a cost function or the weight may have spoilt it.
+bool apply_weight(Gradient& gradient, double weight) {
   bool finite = true;
   const auto weigh = [&](double& value) {
     value *= weight;
@@ -51,58 +45,57 @@ Status finish(Gradient& gradient, double weight, std::size_t dim) {
   if (gradient.cost) weigh(*gradient.cost);
   std::ranges::for_each(gradient.grad_mean, weigh);
   std::ranges::for_each(gradient.grad_cov, weigh);
-  return finite ? Status::ok : Status::not_finite;
+  return finite;
 }
 
-Message reply_to(const InfoMessage& message, const Id& node, const Channel& channel, double weight,
-                 Outcome outcome) {
+Message reply_to(const Task& task, const Id& node, Outcome outcome) {
   Reply reply{.sender = node,
-              .receiver = message.sender,
-              .object = message.object,
-              .channel = channel,
-              .counter = message.counter,
-              .epoch = message.epoch};
+              .receiver = task.message.sender,
+              .object = task.message.object,
+              .channel = task.channel,
+              .counter = task.message.counter,
+              .epoch = task.message.epoch};
   auto* gradient = std::get_if<Gradient>(&outcome);
-  const Status status = gradient != nullptr ? finish(*gradient, weight, message.estimate.mean.size())
-                                            : std::get<Status>(outcome);
-  if (status != Status::ok) return RejectedMessage{std::move(reply), status};
-  return GradientMessage{std::move(reply), std::get<Gradient>(std::move(outcome))};
-}
-
-GradientBatches evaluate_built_in_costs(std::span<const Question> questions, const LossNodeOptions& options) {
-  GradientBatches batches;
-  for (const auto& [message, channels] : questions) {
-    for (const auto& [channel, spec] : *channels) {
-      if (const auto* cost = std::get_if<Cost>(&spec->cost)) {
-        batches.add(*cost, view_of(message->estimate), spec->targets.get(), message->sender, message->object);
-      }
-    }
-  }
-  batches.run(options.runtime, options.precision);
-  return batches;
+  if (gradient == nullptr) return RejectedMessage{std::move(reply), std::get<Status>(outcome)};
+  if (!apply_weight(*gradient, task.spec.weight))
+    return RejectedMessage{std::move(reply), Status::not_finite};
+  return GradientMessage{std::move(reply), std::move(*gradient)};
 }
 
 }  // namespace
 
-AnswerCounts answer(const Id& node, std::span<const Question> questions, const LossNodeOptions& options,
-                    Communicator& communicator) {
-  const GradientBatches built_in = evaluate_built_in_costs(questions, options);
-  std::size_t next_built_in = 0;
-  AnswerCounts counts;
-  counts.batches = built_in.batch_count();
-  for (const auto& [message, channels] : questions) {
-    for (const auto& [channel, spec] : *channels) {
-      std::optional<Outcome> outcome;
-      if (std::holds_alternative<Cost>(spec->cost)) {
-        outcome = outcome_of(built_in[next_built_in++]);
-      } else if (const auto* function = std::get_if<CostFunction>(&spec->cost)) {
-        outcome = call(*function, *message, channel, counts);
-      }
-      if (!outcome) continue;
-      Message reply = reply_to(*message, node, channel, spec->weight, std::move(*outcome));
-      ++(std::holds_alternative<GradientMessage>(reply) ? counts.gradients : counts.rejections);
-      communicator.send_message(std::move(reply));
+AnswerCounts answer(const Id& node, std::span<const Question> questions, GroupMemory& memory,
+                    const LossNodeOptions& options, Communicator& communicator) {
+  std::vector<Task> tasks = list_tasks(questions, memory);
+  GradientBatches singles;
+  GroupAnswers groups(memory, options);
+  for (Task& task : tasks) {
+    const InfoMessage& message = task.message;
+    if (task.fusion) {
+      if (!task.superseded) task.number = groups.add(message, task.channel, task.spec, *task.fusion);
+    } else if (const auto* cost = std::get_if<Cost>(&task.spec.cost)) {
+      task.number = singles.add(*cost, task.spec.sensors, view_of(message.estimate),
+                                target_in(task.spec.targets.get(), message.sender, message.object));
     }
+  }
+  AnswerCounts counts;
+  singles.run(options.runtime, options.precision);
+  counts.batches = singles.batch_count();
+  groups.run(counts);
+
+  const auto outcome_for = [&](const Task& task) -> Outcome {
+    if (task.superseded) return Status::superseded;
+    if (task.fusion) return groups[task.number];
+    const auto* function = std::get_if<CostFunction>(&task.spec.cost);
+    if (function == nullptr) return outcome_of(singles[task.number]);
+    return call(*function, task.message.estimate, task.message, task.channel, counts);
+  };
+  for (const Task& task : tasks) {
+    Outcome outcome = outcome_for(task);
+    if (std::holds_alternative<std::monostate>(outcome)) continue;
+    Message reply = reply_to(task, node, std::move(outcome));
+    ++(std::holds_alternative<GradientMessage>(reply) ? counts.gradients : counts.rejections);
+    communicator.send_message(std::move(reply));
   }
   return counts;
 }

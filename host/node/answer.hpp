@@ -1,12 +1,12 @@
 #pragma once
 
-#include <cstdint>
 #include <memory>
 #include <span>
-#include <string>
 
 #include "fusegrad/loss_node.hpp"
+#include "host/node/group_memory.hpp"
 #include "host/node/neighbors.hpp"
+#include "host/node/outcome.hpp"
 
 namespace fusegrad::host {
 
@@ -16,17 +16,8 @@ struct Question {
   std::shared_ptr<const Channels> channels;
 };
 
-/// The part of `LossNodeStats` that one round of answers adds to.
-struct AnswerCounts {
-  std::uint64_t gradients = 0;
-  std::uint64_t rejections = 0;
-  std::uint64_t batches = 0;
-  std::uint64_t failed_calls = 0;
-  std::string last_failure;
-};
-
 /// Sends a reply for each question and each channel that has a cost, in that order.
-AnswerCounts answer(const Id& node, std::span<const Question> questions, const LossNodeOptions& options,
-                    Communicator& communicator);
+AnswerCounts answer(const Id& node, std::span<const Question> questions, GroupMemory& memory,
+                    const LossNodeOptions& options, Communicator& communicator);
 
 }  // namespace fusegrad::host

@@ -4,7 +4,7 @@
 #include <mutex>
 #include <stdexcept>
 
-#include "host/batch/fusion_batches.hpp"
+#include "host/batch/group_batches.hpp"
 #include "host/batch/numbering.hpp"
 #include "host/node/answer.hpp"
 #include "host/node/inbox.hpp"
@@ -26,6 +26,7 @@ struct LossNode::State {
   std::mutex step_mutex;
   host::Inbox kept;
   std::size_t unknown_pairs = 0;
+  host::GroupMemory memory;
 
   // Held briefly, and never while a cost function or the communicator runs.
   std::mutex mutex;
@@ -96,11 +97,13 @@ void LossNode::State::answer_kept() {
       questions.push_back({.message = &message, .channels = neighbors.channels_of(message.sender)});
     }
   }
-  host::AnswerCounts counts = host::answer(id, questions, options, *communicator);
+  memory.advance_to(options.clock());
+  host::AnswerCounts counts = host::answer(id, questions, memory, options, *communicator);
   kept.take();
 
   const std::scoped_lock lock(mutex);
   stats.answered += std::exchange(stats.kept, 0);
+  stats.remembered = memory.size();
   stats.gradients += counts.gradients;
   stats.rejections += counts.rejections;
   stats.batches += counts.batches;
@@ -129,6 +132,11 @@ LossNode::~LossNode() = default;
 void LossNode::add_neighbor(const Id& neighbor, const Channel& channel, const ChannelCost& cost) {
   const std::scoped_lock lock(state_->mutex);
   state_->neighbors.set_channel(neighbor, channel, cost);
+}
+
+void LossNode::set_target(const Channel& channel, const std::shared_ptr<const TargetTable>& targets) {
+  const std::scoped_lock lock(state_->mutex);
+  state_->neighbors.set_targets(channel, targets);
 }
 
 void LossNode::step(bool switch_modes) {
@@ -161,22 +169,19 @@ std::vector<Message> LossNode::take_other_messages() {
 
 std::vector<SenderAverage> LossNode::average_per_sender() const {
   host::Numbering senders;
-  host::FusionBatches batches;
+  host::GroupBatches batches(Rule::average, {}, state_->options.precision);
   {
     const std::scoped_lock lock(state_->step_mutex);
     for (const InfoMessage& message : state_->kept.messages()) {
       batches.add(senders.number(message.sender), host::view_of(message.estimate));
     }
   }
-  batches.run(state_->options.runtime, Rule::average, state_->options.precision);
+  batches.fuse(state_->options.runtime);
   std::vector<SenderAverage> averages;
   for (Index sender = 0; sender < senders.size(); ++sender) {
     const auto [count, average] = batches.group(sender);
     if (count == 0) continue;
-    averages.push_back({.sender = senders[sender],
-                        .count = count,
-                        .estimate = {.mean = {average.mean.begin(), average.mean.end()},
-                                     .cov = {average.cov.begin(), average.cov.end()}}});
+    averages.push_back({.sender = senders[sender], .count = count, .estimate = average.copy()});
   }
   return averages;
 }

@@ -20,6 +20,8 @@ class Neighbors {
 
   void set_channel(const Id& id, const Channel& channel, const ChannelCost& cost);
 
+  void set_targets(const Channel& channel, const std::shared_ptr<const TargetTable>& targets);
+
   /// Null for a stranger. The list never changes, so a step can use it while the neighbour gets another.
   [[nodiscard]] std::shared_ptr<const Channels> channels_of(const Id& id) const;
 

@@ -18,7 +18,7 @@ namespace fusegrad {
 using Index = std::int32_t;
 
 /// The largest dimension d of an estimate.
-inline constexpr int kMaxDim = 32;
+inline constexpr int kMaxDim = 512;
 
 /// Chooses `Real` where estimates do not come as arrays.
 enum class Precision : std::uint8_t { f64, f32 };
@@ -72,6 +72,15 @@ struct Fused {
   std::vector<Status> status;  ///< [G]
   /// [N]: a member's own fault or, if it has none, its group's.
   std::vector<Status> member_status;
+  /// [N]: each member's weight under `intersection`, and 0 if it was set aside. Empty for other rules.
+  std::vector<double> weight{};
+};
+
+/// A view of the gradient of some loss with respect to each of G fused estimates.
+template <FloatingPoint Real = double>
+struct FusedGradients {
+  std::span<const Real> grad_mean{};  ///< [G, d]
+  std::span<const Real> grad_cov{};   ///< [G, d, d]. Only its symmetric part counts.
 };
 
 }  // namespace fusegrad

@@ -1,5 +1,6 @@
 /// All of fusegrad. Start with `Runtime` for arrays, and with `LossNode` for messages.
 #pragma once
 
+#include "fusegrad/gradient_checker.hpp"
 #include "fusegrad/loss_node.hpp"
 #include "fusegrad/runtime.hpp"

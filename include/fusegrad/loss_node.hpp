@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <stop_token>
 #include <string>
 #include <utility>
@@ -19,8 +20,8 @@
 
 namespace fusegrad {
 
-/// A cost of your own. It gets the estimate unscreened, and returns a `Gradient` or just the mean
-/// gradient. It runs on the thread that steps the node.
+/// A cost of your own. It gets the estimate unscreened, or with `through` the fused one, and returns a
+/// `Gradient` or just the mean gradient. It runs on the thread that steps the node.
 using CostFunction = std::function<Gradient(const Estimate&)>;
 
 /// What a channel computes.
@@ -31,6 +32,13 @@ struct ChannelCost {
   std::shared_ptr<const TargetTable> targets{};
   /// Multiplies the cost and its gradients.
   double weight = 1;
+  /// Evaluates the cost on each object's fused estimate, and gives each sender its total derivative. The
+  /// group is every neighbour with such a channel of this name and mode. `disagreement` implies it.
+  std::optional<Fusion> through{};
+  /// How long such a channel remembers a neighbour's newest estimate, from the step that answered it.
+  std::chrono::nanoseconds max_age = std::chrono::seconds(30);
+  /// For a built-in cost, or for the rule that a function works through.
+  Sensors sensors{};
 };
 
 struct Neighbor {
@@ -45,7 +53,7 @@ struct LossNodeOptions {
   Precision precision = Precision::f64;
   /// How long `run` stays in each mode.
   std::chrono::nanoseconds period = std::chrono::seconds(3);
-  /// The monotonic clock that `run` reads.
+  /// The monotonic clock for `period` and `max_age`.
   std::function<std::chrono::steady_clock::time_point()> clock = std::chrono::steady_clock::now;
   /// A sender may become a neighbour before the next gradient step, so its messages are kept until
   /// then, but only for this many (sender, object) pairs in all.
@@ -54,13 +62,14 @@ struct LossNodeOptions {
   std::size_t max_other_messages = 10'000;
 };
 
-/// Counts since the node was made, but for `kept`.
+/// Counts since the node was made, but for `kept` and `remembered`.
 struct LossNodeStats {
   std::uint64_t info_messages = 0;   ///< Received: answered, superseded, unknown or still kept
   std::uint64_t answered = 0;        ///< Put to their sender's channels
   std::uint64_t superseded = 0;      ///< Gave way to another of their (sender, object)
   std::uint64_t unknown_sender = 0;  ///< Dropped because their sender was no neighbour
   std::uint64_t kept = 0;            ///< Waiting for a gradient step now
+  std::uint64_t remembered = 0;      ///< Held for groups now, once for each channel
   std::uint64_t gradients = 0;       ///< Gradient messages sent
   std::uint64_t rejections = 0;      ///< Rejected messages sent
   std::uint64_t batches = 0;         ///< Calls to the engine for built-in costs
@@ -96,6 +105,10 @@ class LossNode {
   /// Adds a channel, or replaces its cost and keeps its place. Throws `std::invalid_argument`, and changes
   /// nothing, for a `probe` channel without a cost.
   void add_neighbor(const Id& neighbor, const Channel& channel, const ChannelCost& cost);
+
+  /// Gives every neighbour's channel of this name and mode that has a built-in cost these targets, from the
+  /// next step on. Throws `std::invalid_argument` if there is none.
+  void set_target(const Channel& channel, const std::shared_ptr<const TargetTable>& targets);
 
   /// 1. If asked, switches mode and tells every neighbour.
   /// 2. Takes the communicator's messages, and queues those that are not info messages for the host.

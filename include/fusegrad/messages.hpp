@@ -1,6 +1,7 @@
 /// What a loss node and its neighbours say to each other.
 #pragma once
 
+#include <compare>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -34,7 +35,7 @@ struct Channel {
   std::string name;
   Mode mode = Mode::probe;
 
-  bool operator==(const Channel&) const = default;
+  auto operator<=>(const Channel&) const = default;
 };
 
 /// A neighbour's estimate of an object.

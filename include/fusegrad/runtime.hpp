@@ -8,6 +8,7 @@
 #include "fusegrad/arrays.hpp"
 #include "fusegrad/cost.hpp"
 #include "fusegrad/rule.hpp"
+#include "fusegrad/sensors.hpp"
 
 namespace fusegrad {
 
@@ -53,31 +54,68 @@ class Runtime {
   /// Fuses the estimates of each group. `group` numbers them from 0, in any order; there are
   /// max(group) + 1 groups. A bad member is left out of its group.
   template <FloatingPoint Real>
-  [[nodiscard]] Fused<Real> fuse(Rule rule, const Estimates<Real>& estimates,
-                                 std::span<const Index> group) const {
+  [[nodiscard]] Fused<Real> fuse(const Fusion& fusion, const Estimates<Real>& estimates,
+                                 std::span<const Index> group, const Sensors& sensors = {}) const {
     Fused<Real> out;
-    fuse(rule, estimates, group, out);
+    fuse(fusion, estimates, group, out, sensors);
     return out;
   }
-
-  /// The same, reusing the memory of an earlier result, which the input must not point into.
-  template <FloatingPoint Real>
-  void fuse(Rule rule, const Estimates<Real>& estimates, std::span<const Index> group,
-            Fused<Real>& out) const;
 
   /// The cost of each estimate, and its gradients with respect to the mean and the covariance.
   template <FloatingPoint Real>
   [[nodiscard]] Gradients<Real> gradients(const Cost& cost, const Estimates<Real>& estimates,
-                                          const Targets<Real>& targets = {}) const {
+                                          const Targets<Real>& targets = {},
+                                          const Sensors& sensors = {}) const {
     Gradients<Real> out;
-    gradients(cost, estimates, targets, out);
+    gradients(cost, estimates, targets, out, sensors);
     return out;
   }
 
-  /// The same, reusing the memory of an earlier result, which the input must not point into.
+  /// Evaluates the cost on each group's fused estimate, with a target for each group. Every member gets
+  /// its group's cost, and the total derivative of that cost with respect to its own mean and covariance,
+  /// the change of optimal weights included. `disagreement` goes through `information`, with no targets.
+  template <FloatingPoint Real>
+  [[nodiscard]] Gradients<Real> gradients_through(const Cost& cost, const Fusion& fusion,
+                                                  const Estimates<Real>& estimates,
+                                                  std::span<const Index> group,
+                                                  const Targets<Real>& targets = {},
+                                                  const Sensors& sensors = {}) const {
+    Gradients<Real> out;
+    gradients_through(cost, fusion, estimates, group, targets, out, sensors);
+    return out;
+  }
+
+  /// The same for a loss of your own: turns its gradients with respect to what `fuse` gives for these
+  /// arguments into gradients with respect to the members. The result's `cost` is empty.
+  template <FloatingPoint Real>
+  [[nodiscard]] Gradients<Real> pull_back(const Fusion& fusion, const Estimates<Real>& estimates,
+                                          std::span<const Index> group,
+                                          const FusedGradients<Real>& fused_gradients,
+                                          const Sensors& sensors = {}) const {
+    Gradients<Real> out;
+    pull_back(fusion, estimates, group, fused_gradients, out, sensors);
+    return out;
+  }
+
+  // The same four, reusing the memory of an earlier result, which the input must not point into.
+
+  template <FloatingPoint Real>
+  void fuse(const Fusion& fusion, const Estimates<Real>& estimates, std::span<const Index> group,
+            Fused<Real>& out, const Sensors& sensors = {}) const;
+
   template <FloatingPoint Real>
   void gradients(const Cost& cost, const Estimates<Real>& estimates, const Targets<Real>& targets,
-                 Gradients<Real>& out) const;
+                 Gradients<Real>& out, const Sensors& sensors = {}) const;
+
+  template <FloatingPoint Real>
+  void gradients_through(const Cost& cost, const Fusion& fusion, const Estimates<Real>& estimates,
+                         std::span<const Index> group, const Targets<Real>& targets, Gradients<Real>& out,
+                         const Sensors& sensors = {}) const;
+
+  template <FloatingPoint Real>
+  void pull_back(const Fusion& fusion, const Estimates<Real>& estimates, std::span<const Index> group,
+                 const FusedGradients<Real>& fused_gradients, Gradients<Real>& out,
+                 const Sensors& sensors = {}) const;
 
   /// Tries each back end, and says what it found.
   static std::vector<BackendInfo> backends();

@@ -19,6 +19,8 @@ enum class Status : std::uint8_t {
   no_target,              ///< The targets have neither this object nor a default.
   too_few,                ///< The group has no usable member, or `sample` has only one.
   unobserved,             ///< No member of the group measured some axis.
+  gated,                  ///< An outlier by `Sensors::gate`.
+  superseded,             ///< A node remembers a newer estimate of this sender and object.
 };
 
 /// The reason as files and messages spell it, such as "not-finite".

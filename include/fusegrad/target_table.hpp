@@ -22,6 +22,9 @@ class TargetTable {
   /// The first that exists of (sender, object), object, (sender, `*`) and `*`, or else null.
   [[nodiscard]] const Estimate* find(const Id& sender, const Id& object) const;
 
+  /// A group's target, which is no one sender's: that of the object, or of `*`, or else null.
+  [[nodiscard]] const Estimate* find(const Id& object) const;
+
  private:
   using ByObject = std::unordered_map<Id, Estimate>;
   ByObject common_;

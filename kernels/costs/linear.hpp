@@ -6,8 +6,7 @@ namespace fusegrad::kernels {
 
 /// tᵀm: the target is a price for each axis. Nothing centres this product, so it is taken in float64.
 struct Linear {
-  static constexpr CostInfo kInfo{
-      .name = "linear", .summary = "t'm: the target holds a price per axis", .default_target_variance = 0};
+  static constexpr CostInfo kInfo{.name = "linear", .summary = "t'm: the target holds a price per axis"};
 
   template <class Lane, class Dim>
   FUSEGRAD_KERNEL Evaluation<Lane, Dim> operator()(const Pair<Lane, Dim>& x) const {

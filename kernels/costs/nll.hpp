@@ -6,9 +6,7 @@ namespace fusegrad::kernels {
 
 /// Negative log likelihood of the target: ½ (eᵀC⁻¹e + log det C + d log 2π), with C = S + T.
 struct Nll {
-  static constexpr CostInfo kInfo{
-      .name = "nll", .summary = "negative log likelihood of the target", .default_target_variance = 0};
-  static constexpr double kLog2Pi = 1.8378770664093454836;
+  static constexpr CostInfo kInfo{.name = "nll", .summary = "negative log likelihood of the target"};
 
   template <class Lane, class Dim>
   FUSEGRAD_KERNEL Evaluation<Lane, Dim> operator()(const Pair<Lane, Dim>& x) const {

@@ -1,52 +1,40 @@
-/// Walks a range of a job, one register of estimates or runs at a time.
+/// Walks a range of a job, one register of items at a time.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 #include "kernels/costs/list.hpp"
 #include "kernels/cpu/simd.hpp"
 #include "kernels/cpu/table.hpp"
-#include "kernels/rules/list.hpp"
 #include "kernels/steps/evaluate.hpp"
-#include "kernels/steps/fold.hpp"
+#include "kernels/steps/list.hpp"
 
 namespace fusegrad::kernels {
 
-template <class Cost, class Lane, class Dim>
-__attribute__((noinline)) void evaluate_tiles(const CostJob<RealOf<Lane>> job, Index begin, Index end) {
+template <class Cost, class Dim, class Real>
+[[gnu::noinline]] void evaluate_range(const CostJob<Real> job, Index begin, Index end) {
+  using Lane = Register<Real>;
   static_assert(kMostLanes % kWidth<Lane> == 0);
   for (std::int64_t first = begin; first < end; first += kWidth<Lane>) {
     evaluate<Cost, Lane, Dim>(job, static_cast<Index>(first));
   }
 }
 
-template <class Rule, class Lane, class Dim>
-__attribute__((noinline)) void fold_tiles(const FuseJob<RealOf<Lane>> job, const Pass pass, Index begin,
-                                          Index end) {
+template <class Step, class Dim, class Real>
+[[gnu::noinline]] void step_range(const Work<Real> work, Index begin, Index end) {
+  using Lane = std::conditional_t<Step::kLanes == LaneKind::scalar, Real,
+                                  Register<std::conditional_t<Step::kLanes == LaneKind::simd, Real, double>>>;
   for (std::int64_t first = begin; first < end; first += kWidth<Lane>) {
-    fold<Rule, Lane, Dim>(job, pass, static_cast<Index>(first));
+    Step::template run<Lane, Dim>(work, static_cast<Index>(first), end);
   }
 }
 
-template <class Real, class Dim>
-inline constexpr CpuKernels<Real> kCpuKernels{
-    .evaluate =
-        [](const CostJob<Real>& job, Index begin, Index end) {
-          Costs::visit(job.cost,
-                       [&]<class Cost>(Cost) { evaluate_tiles<Cost, Register<Real>, Dim>(job, begin, end); });
-        },
-    .fold =
-        [](const FuseJob<Real>& job, const Pass& pass, Index begin, Index end) {
-          Rules::visit(static_cast<std::size_t>(job.rule), [&]<class Rule>(Rule) {
-            fold_tiles<Rule, Register<Real>, Dim>(job, pass, begin, end);
-          });
-        }};
-
-template <class Dim>
-inline constexpr CpuTable kCpuTable{kCpuKernels<double, Dim>, kCpuKernels<float, Dim>};
-
-/// Null unless `dim` has kernels of its own.
-const CpuTable* fixed_size_table(int dim);
+// Each returns whether there is a kernel for this fixed size, and has then run it.
+template <class Real>
+bool evaluate_fixed_size(const CostJob<Real>& job, Index begin, Index end);
+template <class Real>
+bool step_fixed_size(std::size_t step, const Work<Real>& work, Index begin, Index end);
 
 }  // namespace fusegrad::kernels

@@ -31,6 +31,7 @@ struct TwoRegisters {
   friend FUSEGRAD_SIMD TwoRegisters operator-(TwoRegisters a, TwoRegisters b) {
     return {a.low - b.low, a.high - b.high};
   }
+  friend FUSEGRAD_SIMD TwoRegisters operator-(double a, TwoRegisters b) { return {a - b.low, a - b.high}; }
   friend FUSEGRAD_SIMD TwoRegisters operator*(TwoRegisters a, TwoRegisters b) {
     return {a.low * b.low, a.high * b.high};
   }
@@ -62,9 +63,20 @@ struct Lanes<V> {
 
   static FUSEGRAD_SIMD V abs(V x) { return xsimd::abs(xsimd::batch<Real>(x)).data; }
 
-  // Not inlined: it is long, and a cost's rare path calls it once for each axis.
-  __attribute__((noinline, flatten, const)) static V log(V x) {
+  static FUSEGRAD_SIMD V sqrt(V x) { return xsimd::sqrt(xsimd::batch<Real>(x)).data; }
+
+  // Not inlined: they are long, and a cost's rare path may call one for each axis.
+  [[gnu::noinline, gnu::flatten, gnu::const]] static V log(V x) {
     return xsimd::log(xsimd::batch<Real>(x)).data;
+  }
+  [[gnu::noinline, gnu::flatten, gnu::const]] static V log1p(V x) {
+    return xsimd::log1p(xsimd::batch<Real>(x)).data;
+  }
+  [[gnu::noinline, gnu::flatten, gnu::const]] static V exp(V x) {
+    return xsimd::exp(xsimd::batch<Real>(x)).data;
+  }
+  [[gnu::noinline, gnu::flatten, gnu::const]] static V expm1(V x) {
+    return xsimd::expm1(xsimd::batch<Real>(x)).data;
   }
 
   static FUSEGRAD_SIMD V narrow(Wide x) {
@@ -103,11 +115,15 @@ struct Lanes<TwoRegisters> {
     return lane < kHalf ? x.low[lane] : x.high[lane - kHalf];
   }
 
-  /// Only means and counts are wide, so `count` is at most `kMaxDim`.
+  static FUSEGRAD_SIMD void set(TwoRegisters& x, int lane, double value) {
+    (lane < kHalf ? x.low : x.high)[lane % kHalf] = value;
+  }
+
+  /// Only means and counts are wide, so `count` is at most `kMaxLaneDim`.
   static FUSEGRAD_SIMD void load(const double* base, const Index* rows, std::size_t stride, int count,
                                  TwoRegisters* out) {
-    Register<double> low[kMaxDim];
-    Register<double> high[kMaxDim];
+    Register<double> low[kMaxLaneDim];
+    Register<double> high[kMaxLaneDim];
     load_rows(base, rows, stride, count, low);
     load_rows(base, rows + kHalf, stride, count, high);
     FUSEGRAD_FOR(j, 0, count) out[j] = {low[j], high[j]};
@@ -115,8 +131,8 @@ struct Lanes<TwoRegisters> {
 
   static FUSEGRAD_SIMD void store(double* base, const Index* rows, std::size_t stride, int count,
                                   const TwoRegisters* in) {
-    Register<double> low[kMaxDim];
-    Register<double> high[kMaxDim];
+    Register<double> low[kMaxLaneDim];
+    Register<double> high[kMaxLaneDim];
     FUSEGRAD_FOR(j, 0, count) {
       low[j] = in[j].low;
       high[j] = in[j].high;

@@ -2,14 +2,12 @@
 #pragma once
 
 #include <cstddef>
-#include <optional>
+#include <type_traits>
 
 #include "kernels/costs/list.hpp"
 #include "kernels/cuda/table.hpp"
-#include "kernels/rules/list.hpp"
 #include "kernels/steps/evaluate.hpp"
-#include "kernels/steps/fold.hpp"
-#include "kernels/steps/inherit.hpp"
+#include "kernels/steps/list.hpp"
 
 namespace fusegrad::kernels {
 
@@ -19,34 +17,22 @@ FUSEGRAD_KERNEL Index item_of(Index count) {
   return item < static_cast<unsigned>(count) ? static_cast<Index>(item) : -1;
 }
 
+// The 1 in the launch bounds keeps ptxas from spilling a register or two to fit one more block.
 template <class Cost, class Real, class Dim>
-__global__ void __launch_bounds__(kThreadsPerBlock) evaluate_kernel(const CostJob<Real> job) {
+__global__ void __launch_bounds__(kThreadsPerBlock, 1) run_cost(const CostJob<Real> job) {
   if (const Index row = item_of(job.count); row >= 0) evaluate<Cost, Real, Dim>(job, row);
 }
 
-template <class Rule, class Real, class Dim>
-__global__ void __launch_bounds__(kThreadsPerBlock) fold_kernel(const FuseJob<Real> job, const Pass pass) {
-  if (const Index run = item_of(pass.run_count); run >= 0) fold<Rule, Real, Dim>(job, pass, run);
+template <class Step, class Real, class Dim>
+__global__ void __launch_bounds__(kThreadsPerBlock, 1) run_step(const Work<Real> work, const Index count) {
+  using Lane = std::conditional_t<Step::kLanes == LaneKind::simd_float64, double, Real>;
+  if (const Index item = item_of(count); item >= 0) Step::template run<Lane, Dim>(work, item, count);
 }
 
-template <class Real, class Dim>
-__global__ void __launch_bounds__(kThreadsPerBlock) inherit_kernel(const FuseJob<Real> job) {
-  if (const Index member = item_of(job.groups.member_count); member >= 0) inherit_group_status(job, member);
-}
-
-template <class Real, class Dim, class... Cost, class... Rule>
-CudaKernels<Real> cuda_kernels(TypeList<Cost...> /*costs*/, TypeList<Rule...> /*rules*/) {
-  return {.evaluate = {evaluate_kernel<Cost, Real, Dim>...},
-          .fold = {fold_kernel<Rule, Real, Dim>...},
-          .inherit = inherit_kernel<Real, Dim>};
-}
-
-template <class Dim>
-CudaTable cuda_table_for() {
-  return {cuda_kernels<double, Dim>(Costs{}, Rules{}), cuda_kernels<float, Dim>(Costs{}, Rules{})};
-}
-
-/// Empty unless `dim` has kernels of its own.
-std::optional<CudaTable> fixed_size_cuda_table(int dim);
+// Null unless there is a kernel for this fixed size.
+template <class Real>
+CostKernel<Real> fixed_size_cost_kernel(std::size_t cost, int dim);
+template <class Real>
+StepKernel<Real> fixed_size_step_kernel(std::size_t step, int dim);
 
 }  // namespace fusegrad::kernels

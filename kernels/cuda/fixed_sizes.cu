@@ -1,15 +1,32 @@
 #define FUSEGRAD_UNROLLED
 #include "kernels/cuda/drivers.cuh"
+#include "kernels/sizes.hpp"
 
 namespace fusegrad::kernels {
 
-std::optional<CudaTable> fixed_size_cuda_table(int dim) {
-  switch (dim) {
-    case 2: return cuda_table_for<Fixed<2>>();
-    case 3: return cuda_table_for<Fixed<3>>();
-    case 6: return cuda_table_for<Fixed<6>>();
-    default: return std::nullopt;
-  }
+template <class Real>
+CostKernel<Real> fixed_size_cost_kernel(std::size_t cost, int dim) {
+  CostKernel<Real> kernel = nullptr;
+  with_fixed_size(dim, [&]<class Dim>(Dim) {
+    Costs::visit(cost, [&]<class Cost>(Cost) { kernel = run_cost<Cost, Real, Dim>; });
+  });
+  return kernel;
 }
+
+template <class Real>
+StepKernel<Real> fixed_size_step_kernel(std::size_t step, int dim) {
+  StepKernel<Real> kernel = nullptr;
+  Steps::visit(step, [&]<class Step>(Step) {
+    // The weights keep their numbers in global memory, so here a fixed size would cost only build time.
+    if constexpr (Step::kFixedSizes && Step::kLanes == LaneKind::simd)
+      with_fixed_size(dim, [&]<class Dim>(Dim) { kernel = run_step<Step, Real, Dim>; });
+  });
+  return kernel;
+}
+
+template CostKernel<double> fixed_size_cost_kernel(std::size_t, int);
+template CostKernel<float> fixed_size_cost_kernel(std::size_t, int);
+template StepKernel<double> fixed_size_step_kernel(std::size_t, int);
+template StepKernel<float> fixed_size_step_kernel(std::size_t, int);
 
 }  // namespace fusegrad::kernels

@@ -1,9 +1,9 @@
-/// All that the cuda back end sees of its kernels. Each takes one thread for an estimate, run or member.
+/// All that the cuda back end sees of its kernels. Each takes one thread for an item.
 #pragma once
 
-#include <vector>
+#include <cstddef>
 
-#include "kernels/jobs.hpp"
+#include "kernels/work.hpp"
 
 namespace fusegrad::kernels {
 
@@ -11,15 +11,15 @@ namespace fusegrad::kernels {
 inline constexpr unsigned kThreadsPerBlock = 128;
 
 template <class Real>
-struct CudaKernels {
-  std::vector<void (*)(CostJob<Real>)> evaluate;    ///< In the order of `Costs`
-  std::vector<void (*)(FuseJob<Real>, Pass)> fold;  ///< In the order of `Rules`
-  void (*inherit)(FuseJob<Real>);
-};
+using CostKernel = void (*)(CostJob<Real>);
 
-/// The kernels for one dimension.
-struct CudaTable : CudaKernels<double>, CudaKernels<float> {};
+template <class Real>
+using StepKernel = void (*)(Work<Real>, Index count);
 
-CudaTable cuda_table(int dim);
+template <class Real>
+CostKernel<Real> cost_kernel(std::size_t cost, int dim);
+
+template <class Real>
+StepKernel<Real> step_kernel(std::size_t step, int dim);
 
 }  // namespace fusegrad::kernels

@@ -34,27 +34,42 @@ struct VectorShape {
 /// The lower triangle of a symmetric matrix, row by row.
 struct SymmetricShape {
   static constexpr int size(int dim) { return dim * (dim + 1) / 2; }
-  static constexpr int at(int i, int j) { return size(i) + j; }
+  static constexpr int at(int i, int j, int /*dim*/) { return size(i) + j; }
+};
+
+/// A lower triangular matrix, stored in the same way.
+struct LowerShape : SymmetricShape {};
+
+struct SquareShape {
+  static constexpr int size(int dim) { return dim * dim; }
+  static constexpr int at(int i, int j, int dim) { return i * dim + j; }
 };
 
 /// What lies below the diagonal of a triangular matrix whose diagonal is all 1, row by row.
 struct UnitLowerShape {
   static constexpr int size(int dim) { return dim * (dim - 1) / 2; }
-  static constexpr int at(int i, int j) { return size(i) + j; }
+  static constexpr int at(int i, int j, int /*dim*/) { return size(i) + j; }
 };
 
-/// Has room for the largest dimension, but starts unset and copies only the part in use.
+/// Room for the largest dimension. The variant for large d has another.
+template <class Lane, class Dim, int Capacity>
+struct Storage {
+  FUSEGRAD_KERNEL explicit Storage(int /*size*/) {}
+  Lane values[Capacity];
+};
+
+/// Starts unset, and copies only the part in use.
 template <class Lane, class Dim, class Shape>
 class Array {
  public:
-  FUSEGRAD_KERNEL explicit Array(Dim dim) : dim_(dim) {}
+  FUSEGRAD_KERNEL explicit Array(Dim dim) : dim_(dim), entries_(size()) {}
 
-  FUSEGRAD_KERNEL Array(Dim dim, Lane fill) : dim_(dim) {
-    FUSEGRAD_FOR(k, 0, size()) entries_[k] = fill;
+  FUSEGRAD_KERNEL Array(Dim dim, Lane fill) : dim_(dim), entries_(size()) {
+    FUSEGRAD_FOR(k, 0, size()) entries_.values[k] = fill;
   }
 
-  FUSEGRAD_KERNEL Array(const Array& other) : dim_(other.dim_) {
-    FUSEGRAD_FOR(k, 0, size()) entries_[k] = other[k];
+  FUSEGRAD_KERNEL Array(const Array& other) : dim_(other.dim_), entries_(size()) {
+    FUSEGRAD_FOR(k, 0, size()) entries_.values[k] = other[k];
   }
 
   Array& operator=(const Array&) = delete;
@@ -63,20 +78,22 @@ class Array {
   [[nodiscard]] FUSEGRAD_KERNEL Dim dim() const { return dim_; }
   [[nodiscard]] FUSEGRAD_KERNEL int size() const { return Shape::size(dim_); }
 
-  FUSEGRAD_KERNEL Lane& operator[](int k) { return entries_[k]; }
-  FUSEGRAD_KERNEL const Lane& operator[](int k) const { return entries_[k]; }
+  FUSEGRAD_KERNEL Lane& operator[](int k) { return entries_.values[k]; }
+  FUSEGRAD_KERNEL const Lane& operator[](int k) const { return entries_.values[k]; }
 
   /// Row i and column j, in the triangle that is stored.
-  FUSEGRAD_KERNEL Lane& operator()(int i, int j) { return entries_[Shape::at(i, j)]; }
-  FUSEGRAD_KERNEL const Lane& operator()(int i, int j) const { return entries_[Shape::at(i, j)]; }
+  FUSEGRAD_KERNEL Lane& operator()(int i, int j) { return entries_.values[Shape::at(i, j, dim_)]; }
+  FUSEGRAD_KERNEL const Lane& operator()(int i, int j) const {
+    return entries_.values[Shape::at(i, j, dim_)];
+  }
 
   FUSEGRAD_KERNEL void operator+=(const Array& other) {
-    FUSEGRAD_FOR(k, 0, size()) entries_[k] += other[k];
+    FUSEGRAD_FOR(k, 0, size()) entries_.values[k] += other[k];
   }
 
  private:
   Dim dim_;
-  Lane entries_[Shape::size(Dim::kCapacity)];
+  Storage<Lane, Dim, Shape::size(Dim::kCapacity)> entries_;
 };
 
 template <class Lane, class Dim>
@@ -84,6 +101,12 @@ using Vector = Array<Lane, Dim, VectorShape>;
 
 template <class Lane, class Dim>
 using Symmetric = Array<Lane, Dim, SymmetricShape>;
+
+template <class Lane, class Dim>
+using Lower = Array<Lane, Dim, LowerShape>;
+
+template <class Lane, class Dim>
+using Square = Array<Lane, Dim, SquareShape>;
 
 template <class Lane, class Dim>
 using UnitLower = Array<Lane, Dim, UnitLowerShape>;
@@ -104,7 +127,7 @@ FUSEGRAD_KERNEL auto operator-(const Array<Lane, Dim, Shape>& a, const Array<Lan
 
 /// Scales by a lane or a literal.
 template <class Factor, class Lane, class Dim, class Shape>
-  requires std::is_arithmetic_v<Factor> || std::is_same_v<Factor, Lane>
+  requires std::is_same_v<Factor, float> || std::is_same_v<Factor, Lane>
 FUSEGRAD_KERNEL auto operator*(Factor factor, const Array<Lane, Dim, Shape>& a) {
   Array<Lane, Dim, Shape> scaled(a.dim());
   FUSEGRAD_FOR(k, 0, a.size()) scaled[k] = factor * a[k];
@@ -116,6 +139,14 @@ FUSEGRAD_KERNEL auto operator/(const Array<Lane, Dim, Shape>& a, Lane divisor) {
   Array<Lane, Dim, Shape> quotient(a.dim());
   FUSEGRAD_FOR(k, 0, a.size()) quotient[k] = a[k] / divisor;
   return quotient;
+}
+
+template <class Condition, class Lane, class Dim, class Shape>
+FUSEGRAD_KERNEL auto select(Condition condition, const Array<Lane, Dim, Shape>& yes,
+                            const Array<Lane, Dim, Shape>& no) {
+  Array<Lane, Dim, Shape> chosen(yes.dim());
+  FUSEGRAD_FOR(k, 0, yes.size()) chosen[k] = select(condition, yes[k], no[k]);
+  return chosen;
 }
 
 /// Sets every entry to `value` in the lanes where `condition` holds.

@@ -2,6 +2,7 @@
 
 #include "kernels/linalg/array.hpp"
 #include "kernels/linalg/log_product.hpp"
+#include "kernels/linalg/triangular.hpp"
 
 namespace fusegrad::kernels {
 
@@ -13,19 +14,11 @@ namespace fusegrad::kernels {
 template <class Lane, class Dim>
 class Cholesky {
  public:
-  FUSEGRAD_KERNEL explicit Cholesky(const Symmetric<Lane, Dim>& a)
+  FUSEGRAD_SHARED explicit Cholesky(const Symmetric<Lane, Dim>& a)
       : lower_(a.dim()), pivot_(a.dim()), inverse_pivot_(a.dim()) {
-    Symmetric<Lane, Dim> scaled(a.dim());  // L D
+    decompose(a, lower_, pivot_, inverse_pivot_);
     Mask<Lane> definite = is_ok(Lane{});
     FUSEGRAD_FOR(j, 0, dim()) {
-      FUSEGRAD_FOR(i, j, dim()) {
-        Lane sum = a(i, j);
-        FUSEGRAD_FOR(k, 0, j) sum -= lower_(i, k) * scaled(j, k);
-        scaled(i, j) = sum;
-      }
-      pivot_[j] = scaled(j, j);
-      inverse_pivot_[j] = 1 / pivot_[j];
-      FUSEGRAD_FOR(i, j + 1, dim()) lower_(i, j) = scaled(i, j) * inverse_pivot_[j];
       const Lane floor = 100 * kUnitRoundoff<Lane> * min(a(j, j), constant<Lane>(kLargest<Lane>));
       definite = definite && pivot_[j] > floor;
     }
@@ -66,30 +59,31 @@ class Cholesky {
     return solution;
   }
 
-  /// Overwrites B with L⁻¹B.
-  FUSEGRAD_KERNEL void divide_by_lower(UnitLower<Lane, Dim>& b) const {
-    FUSEGRAD_FOR(i, 1, dim()) {
-      FUSEGRAD_FOR(j, 0, i) {
-        Lane sum = b(i, j) - lower_(i, j);
-        FUSEGRAD_FOR(k, j + 1, i) sum -= lower_(i, k) * b(k, j);
-        b(i, j) = sum;
-      }
-    }
+  /// A⁻¹ = Nᵀ D⁻¹ N, with N = L⁻¹.
+  [[nodiscard]] FUSEGRAD_SHARED Symmetric<Lane, Dim> inverse() const {
+    UnitLower<Lane, Dim> n(dim(), Lane{});
+    divide(lower_, n);
+    return gram(n, inverse_pivot_);
   }
 
-  /// A⁻¹ = Nᵀ D⁻¹ N, with N = L⁻¹.
-  [[nodiscard]] FUSEGRAD_KERNEL Symmetric<Lane, Dim> inverse() const {
+  /// The Cholesky factor proper: A = R Rᵀ.
+  [[nodiscard]] FUSEGRAD_KERNEL Lower<Lane, Dim> root() const {
+    Lower<Lane, Dim> result(dim());
+    FUSEGRAD_FOR(j, 0, dim()) {
+      result(j, j) = sqrt(pivot_[j]);
+      FUSEGRAD_FOR(i, j + 1, dim()) result(i, j) = lower_(i, j) * result(j, j);
+    }
+    return result;
+  }
+
+  /// W = R⁻¹, which whitens: W A Wᵀ = I and A⁻¹ = Wᵀ W.
+  [[nodiscard]] FUSEGRAD_KERNEL Lower<Lane, Dim> inverse_root() const {
     UnitLower<Lane, Dim> n(dim(), Lane{});
-    divide_by_lower(n);
-    Symmetric<Lane, Dim> result(dim());
-    Vector<Lane, Dim> column(dim());  // Column i of D⁻¹N
+    divide(lower_, n);
+    Lower<Lane, Dim> result(dim());
     FUSEGRAD_FOR(i, 0, dim()) {
-      FUSEGRAD_FOR(k, i + 1, dim()) column[k] = inverse_pivot_[k] * n(k, i);
-      FUSEGRAD_FOR(j, 0, i + 1) {
-        Lane sum = j < i ? inverse_pivot_[i] * n(i, j) : inverse_pivot_[i];
-        FUSEGRAD_FOR(k, i + 1, dim()) sum += column[k] * n(k, j);
-        result(i, j) = sum;
-      }
+      result(i, i) = sqrt(inverse_pivot_[i]);
+      FUSEGRAD_FOR(j, 0, i) result(i, j) = n(i, j) * result(i, i);
     }
     return result;
   }

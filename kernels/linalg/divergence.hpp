@@ -5,17 +5,18 @@
 
 namespace fusegrad::kernels {
 
-/// Σ (rᵢ − 1 − log rᵢ), with rᵢ the ratios of the pivots of S and T.
+/// Σ (rᵢ − 1 − log rᵢ), with rᵢ the ratios of the pivots of S and T from `begin` to `end`.
 ///
 /// Near r = 1 the sum is of second order, and the rounding of Π rᵢ would swamp it. So Π rᵢ − 1 is
 /// also built up from the small numbers rᵢ − 1, and corrects the one logarithm.
 template <class Lane, class Dim>
-FUSEGRAD_KERNEL Lane pivot_divergence(const Cholesky<Lane, Dim>& s, const Cholesky<Lane, Dim>& t) {
+FUSEGRAD_KERNEL Lane pivot_divergence(const Cholesky<Lane, Dim>& s, const Cholesky<Lane, Dim>& t, int begin,
+                                      int end) {
   Product<Lane> product;
   Lane product_excess{};
   Lane total_excess{};
   Lane distance{};
-  FUSEGRAD_FOR(i, 0, s.dim()) {
+  FUSEGRAD_FOR(i, begin, end) {
     const Lane excess = (s.pivot()[i] - t.pivot()[i]) * t.inverse_pivot()[i];
     product.multiply(s.pivot()[i] * t.inverse_pivot()[i]);
     product_excess += excess + product_excess * excess;
@@ -26,7 +27,9 @@ FUSEGRAD_KERNEL Lane pivot_divergence(const Cholesky<Lane, Dim>& s, const Choles
   const Lane rounded = select(near, 1 + product_excess, product.value);
   Lane log_ratio = log(rounded) + select(near, (product_excess - (rounded - 1)) / rounded, Lane{});
   if (any(!product.in_range())) {
-    log_ratio = select(product.in_range(), log_ratio, sum_of_logs(s.pivot()) - sum_of_logs(t.pivot()));
+    Lane sum{};
+    FUSEGRAD_FOR(i, begin, end) sum += log(s.pivot()[i]) - log(t.pivot()[i]);
+    log_ratio = select(product.in_range(), log_ratio, sum);
   }
   return max(Lane{}, total_excess - log_ratio);
 }
@@ -36,10 +39,13 @@ FUSEGRAD_KERNEL Lane pivot_divergence(const Cholesky<Lane, Dim>& s, const Choles
 /// Written like that it cancels, and goes negative on a fifth of nearly equal pairs. With M = L_T⁻¹ L_S
 /// it is a sum of terms that are never negative: the squares below M's diagonal, and the pivots' part.
 template <class Lane, class Dim>
-FUSEGRAD_KERNEL Lane log_det_divergence(const Cholesky<Lane, Dim>& s, const Cholesky<Lane, Dim>& t) {
+FUSEGRAD_SHARED Lane log_det_divergence(const Cholesky<Lane, Dim>& s, const Cholesky<Lane, Dim>& t) {
   UnitLower<Lane, Dim> m = s.lower();
-  t.divide_by_lower(m);
-  Lane sum = pivot_divergence(s, t);
+  divide(t.lower(), m);
+  constexpr int kPivotsPerLog = 6;  // With more, first-order rounding outgrows the second-order sum.
+  Lane sum{};
+  for (int i = 0; i < s.dim(); i += kPivotsPerLog)
+    sum += pivot_divergence(s, t, i, min<int>(i + kPivotsPerLog, s.dim()));
   FUSEGRAD_FOR(i, 1, s.dim()) {
     Lane row{};
     FUSEGRAD_FOR(j, 0, i) row += m(i, j) * s.pivot()[j] * m(i, j);

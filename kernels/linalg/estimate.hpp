@@ -12,4 +12,13 @@ struct Estimate {
   Lane status;
 };
 
+/// A fused estimate, whose mean `centre + offset` has not been rounded yet.
+template <class Lane, class Dim>
+struct Centred {
+  Vector<Wide<Lane>, Dim> centre;
+  Vector<Lane, Dim> offset;
+  Symmetric<Lane, Dim> cov;
+  Lane status;
+};
+
 }  // namespace fusegrad::kernels

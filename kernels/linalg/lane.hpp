@@ -30,11 +30,15 @@
 #define FUSEGRAD_UNROLL
 #endif
 
-// On the CPU, a FUSEGRAD_SHARED function is compiled once for all costs and rules, which keeps the build
-// quick and the code in cache. A FUSEGRAD_RARE one is reached only by bad items.
-#ifdef __CUDACC__
+// A FUSEGRAD_SHARED function is compiled once for all costs and rules, which keeps the build quick and the
+// code in cache; but not in CUDA at a fixed size, where a call would push matrices out of the registers. A
+// FUSEGRAD_RARE one is reached only by bad items.
+#if defined(__CUDACC__) && defined(FUSEGRAD_UNROLLED)
 #define FUSEGRAD_SHARED FUSEGRAD_KERNEL
 #define FUSEGRAD_RARE __device__ inline
+#elif defined(__CUDACC__)
+#define FUSEGRAD_SHARED __device__ __noinline__
+#define FUSEGRAD_RARE FUSEGRAD_SHARED
 #else
 #define FUSEGRAD_SHARED __attribute__((noinline))
 #define FUSEGRAD_RARE __attribute__((noinline, cold))
@@ -45,6 +49,12 @@
 #define FUSEGRAD_FOR(i, begin, end) FUSEGRAD_UNROLL for (int i = (begin), i##_end = (end); i < i##_end; ++i)
 
 namespace fusegrad::kernels {
+
+/// The largest d whose matrices fit on a stack or in a CUDA thread.
+inline constexpr int kMaxLaneDim = 32;
+
+inline constexpr double kPi = 3.14159265358979323846;
+inline constexpr double kLog2Pi = 1.83787706640934548356;
 
 /// What differs between lane types. This is the scalar one; cpu/simd.hpp has the vectors.
 template <class Lane>
@@ -58,6 +68,10 @@ struct Lanes {
   static FUSEGRAD_KERNEL bool any(Lane mask) { return mask; }
   static FUSEGRAD_KERNEL Lane abs(Lane x) { return std::abs(x); }
   static FUSEGRAD_KERNEL Lane log(Lane x) { return std::log(x); }
+  static FUSEGRAD_KERNEL Lane log1p(Lane x) { return std::log1p(x); }
+  static FUSEGRAD_KERNEL Lane exp(Lane x) { return std::exp(x); }
+  static FUSEGRAD_KERNEL Lane expm1(Lane x) { return std::expm1(x); }
+  static FUSEGRAD_KERNEL Lane sqrt(Lane x) { return std::sqrt(x); }
   static FUSEGRAD_KERNEL Lane narrow(Wide x) { return static_cast<Lane>(x); }
   static FUSEGRAD_KERNEL Wide widen(Lane x) { return x; }
 
@@ -132,6 +146,35 @@ FUSEGRAD_KERNEL Lane abs(Lane x) {
 template <class Lane>
 FUSEGRAD_KERNEL Lane log(Lane x) {
   return Lanes<Lane>::log(x);
+}
+
+template <class Lane>
+FUSEGRAD_KERNEL Lane log1p(Lane x) {
+  return Lanes<Lane>::log1p(x);
+}
+
+template <class Lane>
+FUSEGRAD_KERNEL Lane exp(Lane x) {
+  return Lanes<Lane>::exp(x);
+}
+
+template <class Lane>
+FUSEGRAD_KERNEL Lane expm1(Lane x) {
+  return Lanes<Lane>::expm1(x);
+}
+
+template <class Lane>
+FUSEGRAD_KERNEL Lane sqrt(Lane x) {
+  return Lanes<Lane>::sqrt(x);
+}
+
+/// Applies a scalar function lane by lane, for what is rare or has no accurate SIMD form.
+template <class Lane, class Function>
+FUSEGRAD_KERNEL Lane map_lanes(Lane x, Function function) {
+  for (int lane = 0; lane < kWidth<Lane>; ++lane) {
+    Lanes<Lane>::set(x, lane, static_cast<RealOf<Lane>>(function(Lanes<Lane>::get(x, lane))));
+  }
+  return x;
 }
 
 template <class Lane>

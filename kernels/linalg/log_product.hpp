@@ -21,20 +21,16 @@ struct Product {
   }
 };
 
-template <class Lane, class Dim>
-FUSEGRAD_KERNEL Lane sum_of_logs(const Vector<Lane, Dim>& x) {
-  Lane sum{};
-  FUSEGRAD_FOR(i, 0, x.dim()) sum += log(x[i]);
-  return sum;
-}
-
 /// log Π xᵢ, for any positive xᵢ.
 template <class Lane, class Dim>
 FUSEGRAD_KERNEL Lane log_product(const Vector<Lane, Dim>& x) {
   Product<Lane> product;
   FUSEGRAD_FOR(i, 0, x.dim()) product.multiply(x[i]);
   const Lane quick = log(product.value);
-  return any(!product.in_range()) ? select(product.in_range(), quick, sum_of_logs(x)) : quick;
+  if (!any(!product.in_range())) return quick;
+  Lane sum{};
+  FUSEGRAD_FOR(i, 0, x.dim()) sum += log(x[i]);
+  return select(product.in_range(), quick, sum);
 }
 
 }  // namespace fusegrad::kernels

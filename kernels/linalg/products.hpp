@@ -43,4 +43,40 @@ FUSEGRAD_KERNEL Vector<Lane, Dim> diagonal(const Symmetric<Lane, Dim>& a) {
   return entries;
 }
 
+template <class Lane, class Dim>
+FUSEGRAD_KERNEL Lane trace(const Symmetric<Lane, Dim>& a) {
+  Lane sum{};
+  FUSEGRAD_FOR(i, 0, a.dim()) sum += a(i, i);
+  return sum;
+}
+
+/// trace(A B).
+template <class Lane, class Dim>
+FUSEGRAD_KERNEL Lane dot(const Symmetric<Lane, Dim>& a, const Symmetric<Lane, Dim>& b) {
+  Lane sum{};
+  FUSEGRAD_FOR(i, 0, a.dim()) {
+    Lane row{};
+    FUSEGRAD_FOR(j, 0, i) row += a(i, j) * b(i, j);
+    sum += 2 * row + a(i, i) * b(i, i);
+  }
+  return sum;
+}
+
+/// (x yᵀ + y xᵀ)/2.
+template <class Lane, class Dim>
+FUSEGRAD_KERNEL Symmetric<Lane, Dim> outer(const Vector<Lane, Dim>& x, const Vector<Lane, Dim>& y) {
+  Symmetric<Lane, Dim> product(x.dim());
+  FUSEGRAD_FOR(i, 0, x.dim()) {
+    FUSEGRAD_FOR(j, 0, i + 1) product(i, j) = 0.5F * (x[i] * y[j] + y[i] * x[j]);
+  }
+  return product;
+}
+
+template <class Lane, class Dim>
+FUSEGRAD_KERNEL Symmetric<Lane, Dim> identity(Dim dim) {
+  Symmetric<Lane, Dim> result(dim, Lane{});
+  FUSEGRAD_FOR(i, 0, dim) result(i, i) = constant<Lane>(1);
+  return result;
+}
+
 }  // namespace fusegrad::kernels

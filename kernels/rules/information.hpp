@@ -16,7 +16,7 @@ struct Information {
   static constexpr RuleInfo kInfo{.rule = Rule::information,
                                   .name = "information",
                                   .summary = "weight by inverse covariance; for independent errors"};
-  static constexpr bool kUnmeasured = true;
+  static constexpr bool kByInformation = true;
 
   template <class Lane, class Dim>
   struct Summary {
@@ -45,6 +45,12 @@ struct Information {
           information(s.inverse()),
           status(first_fault(s.status(), fault_if_nan(nan_unless_finite(diagonal(information))))) {}
 
+    /// Makes a single member count `weight` times.
+    FUSEGRAD_KERNEL void weigh(Lane weight) {
+      FUSEGRAD_FOR(k, 0, information.size()) information[k] *= weight;
+      FUSEGRAD_FOR(i, 0, pull.dim()) centre_variance[i] /= weight;
+    }
+
     FUSEGRAD_KERNEL void clear(Mask<Lane> lanes) {
       count = select(lanes, Wide<Lane>{}, count);
       fill_where(lanes, centre_variance, constant<Lane>(kInfinity<Lane>));
@@ -69,11 +75,12 @@ struct Information {
       count = count + other.count;
     }
 
-    [[nodiscard]] FUSEGRAD_KERNEL Estimate<Lane, Dim> fused() const {
+    [[nodiscard]] FUSEGRAD_KERNEL Centred<Lane, Dim> fused() const {
       Lane loosest{};
       FUSEGRAD_FOR(i, 0, pull.dim()) loosest = max(loosest, centre_variance[i]);
       const Cholesky total(information);
-      return {.mean = centre + widen(total.solve(pull).x),
+      return {.centre = centre,
+              .offset = total.solve(pull).x,
               .cov = total.inverse(),
               .status = first_fault(fault_unless<Lane>(narrow<Lane>(count) >= 1, Status::too_few),
                                     fault_unless<Lane>(loosest < kInfinity<Lane>, Status::unobserved),
@@ -89,6 +96,13 @@ struct Information {
       visit(information);
     }
   };
+};
+
+/// Runs as `Information`, with each member weighed first.
+struct Intersection {
+  static constexpr RuleInfo kInfo{.rule = Rule::intersection,
+                                  .name = "intersection",
+                                  .summary = "covariance intersection; safe under unknown correlation"};
 };
 
 }  // namespace fusegrad::kernels

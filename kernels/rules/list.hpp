@@ -1,6 +1,6 @@
 /// A rule is a fold, so that a group of any size can be cut into runs for lanes and threads. It has
 ///
-/// - `kInfo`, its name and help text, and `kUnmeasured`, whether it takes unmeasured axes;
+/// - `kInfo`, its name and help text, and `kByInformation`, whether it inverts its members;
 /// - `Summary`, what it knows about some members. `Summary(dim)` is about none, `Summary(member)` about
 ///   one, and `merge` adds another's members. Merging an empty summary changes no bit. `clear` empties
 ///   some lanes, `each_field` walks the numbers, and `fused` gives the group's estimate.
@@ -13,6 +13,6 @@
 namespace fusegrad::kernels {
 
 /// Every rule, in the order of `fusegrad::Rule`.
-using Rules = TypeList<Average, Mixture, Sample, Information>;
+using Rules = TypeList<Average, Mixture, Sample, Information, Intersection>;
 
 }  // namespace fusegrad::kernels

@@ -14,7 +14,7 @@ namespace fusegrad::kernels {
 /// a scatter of millimetres at the radius of the Earth.
 template <bool Covariances, bool Scatter>
 struct Moments {
-  static constexpr bool kUnmeasured = false;
+  static constexpr bool kByInformation = false;
 
   template <class Lane, class Dim>
   struct Summary {
@@ -51,9 +51,10 @@ struct Moments {
       count = count + other.count;
     }
 
-    [[nodiscard]] FUSEGRAD_KERNEL Estimate<Lane, Dim> fused() const {
+    [[nodiscard]] FUSEGRAD_KERNEL Centred<Lane, Dim> fused() const {
       const Lane divisor = narrow<Lane>(count) - (Covariances ? 0.0F : 1.0F);
-      return {.mean = centre + widen(offset),
+      return {.centre = centre,
+              .offset = offset,
               .cov = sum / divisor,
               .status = fault_unless<Lane>(divisor >= 1, Status::too_few)};
     }

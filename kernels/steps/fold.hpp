@@ -1,143 +1,92 @@
-/// Folds one run in each lane, in order, into a summary or a fused estimate.
 #pragma once
 
-#include <array>
-#include <cstddef>
-#include <type_traits>
-
-#include "kernels/jobs.hpp"
-#include "kernels/steps/rows.hpp"
+#include "kernels/linalg/estimate.hpp"
+#include "kernels/steps/run_tile.hpp"
 #include "kernels/steps/screen.hpp"
+#include "kernels/steps/summary_cursor.hpp"
+#include "kernels/work.hpp"
 
 namespace fusegrad::kernels {
 
-/// Walks the fields of a summary, and loads or stores each in turn in the lanes' rows of
-/// `Pass::summaries`.
-template <bool Store>
-struct SummaryCursor {
-  double* next;
-  const Index* rows;
-  std::size_t row_size;
-
-  template <class Lane>
-  FUSEGRAD_KERNEL void operator()(Lane& field) {
-    move(&field, Fixed<1>(1));
+template <class Lane, class Dim>
+FUSEGRAD_SHARED void store_fused(const FusedRows<RealOf<Lane>>& out, const Rows<Lane>& groups,
+                                 Wide<Lane> count, const Centred<Lane, Dim>& fused) {
+  const int dim = fused.cov.dim();
+  const auto mean = fused.centre + widen(fused.offset);
+  const Lane overflow = fault_if_nan(narrow<Lane>(nan_unless_finite(mean)) + nan_unless_finite(fused.cov));
+  store(out.mean, groups, mean);
+  if (out.remainder != nullptr) store(out.remainder, groups, (fused.centre - mean) + widen(fused.offset));
+  store(out.cov, groups, fused.cov);
+  store_status(out.status, groups, first_fault(fused.status, overflow));
+  for (int lane = 0; lane < kWidth<Lane>; ++lane) {
+    const Index group = groups[lane];
+    out.count[group] = static_cast<Index>(Lanes<Wide<Lane>>::get(count, lane));
+    if (out.status[group] != Status::ok) [[unlikely]] {
+      out.count[group] = 0;
+      blank(out.mean, group, dim);
+      blank(out.cov, group, dim * dim);
+    }
   }
+}
 
-  template <class Lane, class Dim, class Shape>
-  FUSEGRAD_KERNEL void operator()(Array<Lane, Dim, Shape>& field) {
-    using Count = std::conditional_t<Dim::kFixed, Fixed<Shape::size(Dim::kCapacity)>, int>;
-    move(&field[0], Count(field.size()));
-  }
+/// Folds one run in each lane, in order, into a summary or a fused estimate.
+template <class Rule>
+struct Fold {
+  static constexpr LaneKind kLanes = LaneKind::simd;
+  static constexpr bool kFixedSizes = true;
 
-  template <class Lane>
-  FUSEGRAD_SHARED void move(Lane* values, auto count) {
-    auto* base = reinterpret_cast<RealOf<Lane>*>(next);
-    const std::size_t stride = row_size * sizeof(double) / sizeof(RealOf<Lane>);
-    if constexpr (Store) {
-      Lanes<Lane>::store(base, rows, stride, count, values);
+  template <class Lane, class Dim, class Real>
+  static FUSEGRAD_KERNEL void run(const Work<Real>& work, Index first, Index /*count*/) {
+    const Dim dim(work.dim);
+    const RunTile<Lane> tile(work.pass, first);
+    typename Rule::template Summary<Lane, Dim> total(dim);
+    if (work.pass.reads_members) {
+      add_members(work, tile, dim, total);
     } else {
-      Lanes<Lane>::load(base, rows, stride, count, values);
+      add_summaries(work, tile, dim, total);
     }
-    next += count;
-  }
-};
-
-/// The runs from `first` on, one in each lane. Lane 0 has the longest.
-template <class Lane>
-class RunTile {
- public:
-  FUSEGRAD_KERNEL RunTile(const Pass& pass, Index first) {
-    FUSEGRAD_FOR(lane, 0, kWidth<Lane>) {
-      const Run run = pass.runs[lane < pass.run_count - first ? first + lane : first];
-      first_[lane] = run.first;
-      length_[lane] = run.length;
-      outputs_[lane] = run.output;
-      Lanes<Lane>::set(lengths_, lane, static_cast<RealOf<Lane>>(run.length));
+    if (!work.pass.writes_groups) {
+      total.each_field(SummaryCursor<true>{work.scratch, tile.outputs().data(), summary_size(dim)});
+      return;
     }
-  }
-
-  [[nodiscard]] FUSEGRAD_KERNEL Index steps() const { return length_[0]; }
-  [[nodiscard]] FUSEGRAD_KERNEL const Rows<Lane>& outputs() const { return outputs_; }
-  [[nodiscard]] FUSEGRAD_KERNEL Mask<Lane> ended(Index step) const {
-    return lengths_ <= constant<Lane>(step);
-  }
-
-  /// Where each lane is at this step. One whose run has ended repeats lane 0.
-  [[nodiscard]] FUSEGRAD_KERNEL Rows<Lane> inputs(Index step) const {
-    Rows<Lane> rows;
-    FUSEGRAD_FOR(lane, 0, kWidth<Lane>) rows[lane] = (step < length_[lane] ? first_[lane] : first_[0]) + step;
-    return rows;
+    auto fused = total.fused();
+    if (Rule::kByInformation && work.rule == fusegrad::Rule::intersection && !work.optimal_weights()) {
+      // Equal weights are not known until the good members are counted.
+      FUSEGRAD_FOR(k, 0, fused.cov.size()) fused.cov[k] *= narrow<Lane>(total.count);
+    }
+    store_fused(work.fused, tile.outputs(), total.count, fused);
   }
 
  private:
-  Rows<Lane> first_;
-  Rows<Lane> length_;
-  Rows<Lane> outputs_;
-  Lane lengths_{};
-};
-
-template <class Rule, class Lane, class Dim, class Summary>
-FUSEGRAD_KERNEL void add_members(const FuseJob<RealOf<Lane>>& job, const RunTile<Lane>& tile, Dim dim,
-                                 Summary& total) {
-  for (Index step = 0; step < tile.steps(); ++step) {
-    Rows<Lane> rows = tile.inputs(step);
-    FUSEGRAD_FOR(lane, 0, kWidth<Lane>) rows[lane] = job.groups.order[rows[lane]];
-    const auto member = load_screened<Lane, Rule::kUnmeasured>(job.members, rows, dim);
-    Summary one(member);
-    const Lane status = first_fault(member.status, one.status);
-    store_status(job.member_status, rows, status);
-    if (const auto unused = tile.ended(step) || !is_ok(status); any(unused)) one.clear(unused);
-    total.merge(one);
-  }
-}
-
-template <class Lane, class Dim, class Summary>
-FUSEGRAD_KERNEL void add_summaries(const Pass& pass, const RunTile<Lane>& tile, Dim dim, Summary& total) {
-  for (Index step = 0; step < tile.steps(); ++step) {
-    const Rows<Lane> rows = tile.inputs(step);
-    Summary part(dim);
-    part.each_field(SummaryCursor<false>{pass.summaries, rows.data(), summary_size(dim)});
-    part.clear(tile.ended(step));
-    total.merge(part);
-  }
-}
-
-template <class Lane, class Dim, class Summary>
-FUSEGRAD_KERNEL void store_fused(const FuseJob<RealOf<Lane>>& job, const Rows<Lane>& groups, Dim dim,
-                                 const Summary& total) {
-  const Estimate<Lane, Dim> fused = total.fused();
-  const Lane overflow =
-      fault_if_nan(narrow<Lane>(nan_unless_finite(fused.mean)) + nan_unless_finite(fused.cov));
-  store(job.mean, groups, fused.mean);
-  store(job.cov, groups, fused.cov);
-  store_status(job.status, groups, first_fault(fused.status, overflow));
-  FUSEGRAD_FOR(lane, 0, kWidth<Lane>) {
-    const Index group = groups[lane];
-    job.count[group] = static_cast<Index>(Lanes<Wide<Lane>>::get(total.count, lane));
-    if (job.status[group] != Status::ok) [[unlikely]] {
-      job.count[group] = 0;
-      blank(job.mean, group, dim);
-      blank(job.cov, group, dim * dim);
+  template <class Real, class Lane, class Dim, class Summary>
+  static FUSEGRAD_KERNEL void add_members(const Work<Real>& work, const RunTile<Lane>& tile, Dim dim,
+                                          Summary& total) {
+    for (Index step = 0; step < tile.steps(); ++step) {
+      const Rows<Lane> rows = look_up(work.groups.order, tile.inputs(step));
+      const auto member = load_screened<Lane, Rule::kByInformation>(work.members, rows, dim);
+      Summary one(member);
+      Lane status = first_fault(member.status, one.status);
+      if (work.admitted) status = first_fault(gather<Lane>(work.fused.member_status, rows), status);
+      store_status(work.fused.member_status, rows, status);
+      if constexpr (Rule::kByInformation) {
+        if (work.optimal_weights()) one.weigh(gather<Lane>(work.fused.weight, rows));
+      }
+      if (const auto unused = tile.ended(step) || !is_ok(status); any(unused)) one.clear(unused);
+      total.merge(one);
     }
   }
-}
 
-template <class Rule, class Lane, class Dim>
-FUSEGRAD_KERNEL void fold(const FuseJob<RealOf<Lane>>& job, const Pass& pass, Index first) {
-  const Dim dim(job.dim);
-  const RunTile<Lane> tile(pass, first);
-  typename Rule::template Summary<Lane, Dim> total(dim);
-  if (pass.reads_members) {
-    add_members<Rule>(job, tile, dim, total);
-  } else {
-    add_summaries(pass, tile, dim, total);
+  template <class Real, class Lane, class Dim, class Summary>
+  static FUSEGRAD_KERNEL void add_summaries(const Work<Real>& work, const RunTile<Lane>& tile, Dim dim,
+                                            Summary& total) {
+    for (Index step = 0; step < tile.steps(); ++step) {
+      const Rows<Lane> rows = tile.inputs(step);
+      Summary part(dim);
+      part.each_field(SummaryCursor<false>{work.scratch, rows.data(), summary_size(dim)});
+      part.clear(tile.ended(step));
+      total.merge(part);
+    }
   }
-  if (pass.writes_groups) {
-    store_fused<Lane>(job, tile.outputs(), dim, total);
-  } else {
-    total.each_field(SummaryCursor<true>{pass.summaries, tile.outputs().data(), summary_size(dim)});
-  }
-}
+};
 
 }  // namespace fusegrad::kernels

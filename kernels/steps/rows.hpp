@@ -1,4 +1,4 @@
-/// Moves results from lanes into row-major arrays.
+/// Moves numbers between lanes and row-major arrays.
 #pragma once
 
 #include <array>
@@ -17,6 +17,68 @@ using Rows = std::array<Index, kWidth<Lane>>;
 /// How many rows of a square matrix move at once: all if it fits in registers, and otherwise one.
 template <class Dim>
 inline constexpr int kStrip = Dim::kFixed ? Dim::kCapacity : 1;
+
+/// The rows from `first` on, of `count` in all.
+template <class Lane>
+FUSEGRAD_KERNEL Rows<Lane> rows_from(Index first, Index count) {
+  Rows<Lane> rows;
+  FUSEGRAD_FOR(lane, 0, kWidth<Lane>) rows[lane] = lane < count - first ? first + lane : first;
+  return rows;
+}
+
+/// `table[rows]`.
+template <std::size_t Width>
+FUSEGRAD_KERNEL std::array<Index, Width> look_up(const Index* table, std::array<Index, Width> rows) {
+  FUSEGRAD_FOR(lane, 0, static_cast<int>(Width)) rows[lane] = table[rows[lane]];
+  return rows;
+}
+
+/// One value of each row, converted from any type, statuses included.
+template <class Lane, class Value>
+FUSEGRAD_KERNEL Lane gather(const Value* base, const Rows<Lane>& rows, std::size_t stride = 1) {
+  Lane x{};
+  FUSEGRAD_FOR(lane, 0, kWidth<Lane>)
+    Lanes<Lane>::set(x, lane, static_cast<RealOf<Lane>>(base[rows[lane] * stride]));
+  return x;
+}
+
+/// Loads (S + Sᵀ)/2, and returns Σ |Sᵢⱼ − Sⱼᵢ|, which is not finite if one of those entries is not.
+template <class Lane, class Dim>
+FUSEGRAD_KERNEL Lane load_symmetric(const RealOf<Lane>* base, std::size_t stride, const Rows<Lane>& rows,
+                                    Symmetric<Lane, Dim>& cov) {
+  const int dim = cov.dim();
+  Lane asymmetry{};
+  Lane strip[kStrip<Dim> * Dim::kCapacity];
+  for (int top = 0; top < dim; top += kStrip<Dim>) {
+    Lanes<Lane>::load(base + top * dim, rows.data(), stride, kStrip<Dim> * dim, strip);
+    FUSEGRAD_FOR(row, 0, kStrip<Dim>) {
+      const int i = top + row;
+      Lane row_asymmetry{};
+      FUSEGRAD_FOR(j, 0, i) {
+        const Lane gap = strip[row * dim + j] - cov(i, j);
+        cov(i, j) += 0.5F * gap;
+        row_asymmetry += abs(gap);
+      }
+      asymmetry += row_asymmetry;
+      FUSEGRAD_FOR(j, i, dim) cov(j, i) = strip[row * dim + j];
+    }
+  }
+  return asymmetry;
+}
+
+template <class Lane, class Dim>
+FUSEGRAD_SHARED Symmetric<Lane, Dim> load_matrix(const RealOf<Lane>* base, const Rows<Lane>& rows, Dim dim) {
+  Symmetric<Lane, Dim> matrix(dim);
+  load_symmetric(base, dim * dim, rows, matrix);
+  return matrix;
+}
+
+template <class Lane, class Dim>
+FUSEGRAD_SHARED Vector<Lane, Dim> load_vector(const RealOf<Lane>* base, const Rows<Lane>& rows, Dim dim) {
+  Vector<Lane, Dim> vector(dim);
+  Lanes<Lane>::load(base, rows.data(), dim, dim, &vector[0]);
+  return vector;
+}
 
 template <class Lane>
 FUSEGRAD_KERNEL void store(RealOf<Lane>* base, const Rows<Lane>& rows, Lane x) {

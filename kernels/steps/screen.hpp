@@ -56,30 +56,6 @@ FUSEGRAD_KERNEL void isolate_unmeasured(Symmetric<Lane, Dim>& cov) {
   }
 }
 
-/// Loads (S + Sᵀ)/2, and returns Σ |Sᵢⱼ − Sⱼᵢ|, which is not finite if one of those entries is not.
-template <class Lane, class Dim>
-FUSEGRAD_KERNEL Lane load_symmetric(const EstimateRows<RealOf<Lane>>& from, const Rows<Lane>& rows,
-                                    Symmetric<Lane, Dim>& cov) {
-  const int dim = cov.dim();
-  Lane asymmetry{};
-  Lane strip[kStrip<Dim> * Dim::kCapacity];
-  for (int top = 0; top < dim; top += kStrip<Dim>) {
-    Lanes<Lane>::load(from.cov + top * dim, rows.data(), from.cov_stride, kStrip<Dim> * dim, strip);
-    FUSEGRAD_FOR(row, 0, kStrip<Dim>) {
-      const int i = top + row;
-      Lane row_asymmetry{};
-      FUSEGRAD_FOR(j, 0, i) {
-        const Lane gap = strip[row * dim + j] - cov(i, j);
-        cov(i, j) += 0.5F * gap;
-        row_asymmetry += abs(gap);
-      }
-      asymmetry += row_asymmetry;
-      FUSEGRAD_FOR(j, i, dim) cov(j, i) = strip[row * dim + j];
-    }
-  }
-  return asymmetry;
-}
-
 /// A cheap test, stricter than the real one, clears nearly every estimate. `diagnose` judges the rest.
 template <class Lane, bool Unmeasured = false, class Dim>
 FUSEGRAD_SHARED Estimate<Lane, Dim> load_screened(const EstimateRows<RealOf<Lane>>& from,
@@ -87,7 +63,7 @@ FUSEGRAD_SHARED Estimate<Lane, Dim> load_screened(const EstimateRows<RealOf<Lane
   Estimate<Lane, Dim> estimate{
       .mean = Vector<Wide<Lane>, Dim>(dim), .cov = Symmetric<Lane, Dim>(dim), .status = Lane{}};
   Lanes<Wide<Lane>>::load(from.mean, rows.data(), from.mean_stride, dim, &estimate.mean[0]);
-  const Lane asymmetry = load_symmetric(from, rows, estimate.cov);
+  const Lane asymmetry = load_symmetric(from.cov, from.cov_stride, rows, estimate.cov);
 
   Lane smallest = estimate.cov(0, 0);
   Lane total = narrow<Lane>(nan_unless_finite(estimate.mean));

@@ -55,6 +55,42 @@ def test_rows_set_aside_give_exit_3_unless_a_file_takes_them(fusegrad, tmp_path)
     ).read_text() == "file,line,sender,object,counter,reason\nm.csv,5,c,x,7,negative-variance\n"
 
 
+def test_gated_rows_leave_the_exit_code_alone(fusegrad):
+    result = fusegrad("gradients --gate 0.7 --cost quadratic m.csv", m=GOOD)
+    assert (result.code, [row["receiver"] for row in result.rows]) == (0, ["a"])
+    assert "1 gated" in result.err
+
+
+def test_a_parameter_reaches_its_cost(fusegrad):
+    result = fusegrad("gradients --cost huber --set delta=0.5 m.csv", m=GOOD)
+    assert result.rows[1]["cost"] == "0.625"
+
+
+def test_chosen_axes_let_files_of_different_dimensions_meet(fusegrad):
+    result = fusegrad("fuse --axes 0 m.csv p.csv --rule average", m=GOOD, p=PLANE)
+    assert [row["count"] for row in result.rows] == ["3", "1"]
+
+
+def test_a_group_without_a_target_is_set_aside_whole(fusegrad):
+    result = fusegrad(
+        "gradients m.csv --cost nll --through average --target t.csv", m=GOOD, t="object,mean_0\ny,0\n"
+    )
+    assert "2 no-target" in result.err
+
+
+def test_the_largest_dimension_goes_through_a_file(fusegrad):
+    axes = range(512)
+    header = [
+        "sender,object,counter",
+        *(f"mean_{i}" for i in axes),
+        *(f"cov_{i}_{j}" for i in axes for j in axes),
+    ]
+    row = ["a,x,1", *("1" for _ in axes), *("2" if i == j else "0" for i in axes for j in axes)]
+    result = fusegrad("gradients m.csv --cost expected-quadratic", m=f"{','.join(header)}\n{','.join(row)}\n")
+    assert result.rows[0]["cost"] == "768"
+    assert "use --weights equal" in fusegrad("fuse m.csv --rule intersection").err
+
+
 def test_files_may_differ_in_dimension(fusegrad):
     result = fusegrad("fuse m.csv p.csv --rule average", m=GOOD, p=PLANE)
     assert result.out.splitlines()[1:] == ["x,2,2,,3,,,", "y,1,1,2,1,0,0,1"]
@@ -96,6 +132,12 @@ def test_float32_prints_its_own_shortest_digits(fusegrad):
         ("fuse m.csv --rule average --keep some", "--keep"),
         ("fuse m.csv --rule average --backend gpu", "choose from auto"),
         ("fuse m.csv --rule average --threads -2", "threads"),
+        ("gradients m.csv --cost huber --set nu=3", "it has delta"),
+        ("gradients m.csv --cost huber --set delta", "NAME=NUMBER"),
+        ("gradients m.csv --cost nll --weights trace", "only intersection"),
+        ("gradients m.csv --cost disagreement --through average", "goes through information"),
+        ("fuse m.csv --rule average --axes 0,1", "axes from 0 to 0"),
+        ("fuse m.csv --rule average --gate 99", "probability"),
         ("fuse m.csv --rule average -o ./m.csv", "m.csv is an input"),
         ("fuse m.csv --rule average --rejects m.csv", "m.csv is an input"),
         ("fuse m.csv --rule average -o a.csv --rejects a.csv", "a file each"),

@@ -3,6 +3,8 @@ find_path(FUSEGRAD_THRUST_DIR thrust/version.h
           HINTS ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES} PATH_SUFFIXES cccl REQUIRED)
 
 add_library(fusegrad_emulator OBJECT device.cpp)
+fusegrad_sees(fusegrad_emulator engine)
+target_link_libraries(fusegrad_emulator PUBLIC fusegrad_dense)
 target_include_directories(fusegrad_emulator SYSTEM PUBLIC ${FUSEGRAD_THRUST_DIR})
 target_compile_definitions(fusegrad_emulator PUBLIC THRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP)
 target_compile_options(fusegrad_emulator PUBLIC -include ${CMAKE_CURRENT_SOURCE_DIR}/cuda_builtins.hpp)

@@ -11,6 +11,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "engine/backends/dense/dense.hpp"
+
 namespace fusegrad::engine {
 namespace {
 
@@ -92,6 +94,21 @@ void Device::download(void* to, const void* from, std::size_t bytes) {
   check_on_device(from, bytes);
   const Access access;
   std::memcpy(to, from, bytes);
+}
+
+bool Device::potrf(int dim, double* a) {
+  const Access access;
+  return eigen_dense().factorise(dim, a);
+}
+
+void Device::trsm(int dim, const double* lower, double* b) {
+  const Access access;
+  eigen_dense().divide(dim, lower, b);
+}
+
+void Device::gemm(int dim, const double* a, const double* b, double* c) {
+  const Access access;
+  eigen_dense().multiply(dim, a, b, c);
 }
 
 void Device::queue(unsigned blocks, unsigned threads, std::function<void()> thread) {

@@ -39,6 +39,11 @@ class Device {
     return algorithm(thrust::host);
   }
 
+  // Answered by Eigen.
+  static bool potrf(int dim, double* a);
+  static void trsm(int dim, const double* lower, double* b);
+  static void gemm(int dim, const double* a, const double* b, double* c);
+
  private:
   /// Runs this thread's queue, and keeps its device memory readable until destroyed.
   class Access {

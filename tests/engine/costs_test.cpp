@@ -25,6 +25,19 @@ std::vector<Example> examples() {
       {"quadratic", {2, 0, 0, 8}, 0.5, {0.5, 0.25}, {0, 0, 0, 0}},
       {"nll", {}, 1 + std::log(3) / 2 + kLog2Pi, {0, 1}, {1. / 3, -1. / 6, -1. / 6, -1. / 6}},
       {"nll", {2, -1, -1, 2}, 0.625 + std::log(4) + kLog2Pi, {0.25, 0.5}, {0.09375, -0.0625, -0.0625, 0}},
+      {"expected-quadratic", {}, 4.5, {1, 2}, {0.5, 0, 0, 0.5}},
+      {"huber", {}, 1, {0, 1}, {0, 0, 0, -0.5}},
+      {"student-t",
+       {},
+       kLog2Pi + std::log(3) / 2 + 3 * std::log(1.5),
+       {0, 1},
+       {1. / 3, -1. / 6, -1. / 6, -1. / 6}},
+      {"reverse-kl", {2, 1, 1, 2}, 1, {0, 1}, {0, 0, 0, -0.5}},
+      {"bhattacharyya", {2, 1, 1, 2}, 0.25, {0, 0.25}, {0, 0, 0, -0.0625}},
+      {"wasserstein", {}, 9, {2, 4}, {1, 0, 0, 1}},
+      {"wasserstein", {8, 4, 4, 8}, 9, {2, 4}, {-1, 0, 0, -1}},
+      {"logdet", {}, std::log(3), {0, 0}, {2. / 3, -1. / 3, -1. / 3, 2. / 3}},
+      {"trace", {}, 4, {0, 0}, {1, 0, 0, 1}},
       {"kl", {}, 3.5 - std::log(3) / 2, {1, 2}, {1. / 6, 1. / 6, 1. / 6, 1. / 6}},
       {"kl", {2, 1, 1, 2}, 1, {0, 1}, {0, 0, 0, 0}},
   };
@@ -52,7 +65,8 @@ TEST_P(Costs, HaveTheGradientsOfTheirValues) {
   constexpr double kStep =
       1e-5;  // A central difference is then good to about its square, times the curvature.
   for (const CostInfo& info : costs()) {
-    for (const int dim : {1, 3, 6, 7}) {
+    if (info.of_group) continue;
+    for (const int dim : {1, 3, 6, 7, 33}) {
       Sampler sampler(dim, dim);
       const auto estimate = sampler.draw<double>(1, 2);
       const auto target = sampler.draw<double>(1, 2);
@@ -120,6 +134,24 @@ TEST_P(Costs, PutAnEstimateAtNoDistanceFromItself) {
     EXPECT_EQ(runtime.gradients(Cost("kl"), estimates.estimates(), estimates.targets()).cost,
               std::vector<Real>(9));
   });
+}
+
+TEST_P(Costs, OfAChanceStayFiniteFarIntoBothTails) {
+  const Gaussians<> estimates{1, {1, 1 + 1e6, -1e6, 0, 2}, {1, 1, 1, 0, 0}};
+  const auto got =
+      runtime.gradients(Cost("chance", {{"limit", 1}}), estimates.estimates(), {.mean = std::vector{1.0}});
+  EXPECT_TRUE(matches<double>(row(got.cost, 0, 1), {std::log(2)}));
+  EXPECT_TRUE(matches<double>(row(got.cost, 1, 1), {5e11 + std::log(1e6) + kLog2Pi / 2}));
+  EXPECT_TRUE(matches<double>(row(got.grad_mean, 1, 1), {1e6 + 1e-6}));
+  EXPECT_EQ(row(got.cost, 1, 2), (std::vector<double>{0, 0}));
+  EXPECT_EQ(got.status[4], Status::not_finite);
+}
+
+TEST_P(Costs, OfAStudentTBecomeNllAsItsTailsThin) {
+  const auto estimates = Sampler(1, 3).draw<double>(4, 2);
+  EXPECT_TRUE(
+      matches<double>(runtime.gradients(Cost("student-t", {{"nu", 1e18}}), estimates.estimates()).cost,
+                      runtime.gradients(Cost("nll"), estimates.estimates()).cost));
 }
 
 FUSEGRAD_RUN_ON(Costs, FUSEGRAD_ALL_BACKENDS);

@@ -29,8 +29,8 @@ TEST(Misuse, OfArraysNamesTheSizes) {
   const std::vector<double> eight(8);
   const Estimates<> two{.dim = 2, .mean = four, .cov = eight};
   expect_refusal([&] { return runtime.gradients<double>(kl, {0, four, eight}); },
-                 "dim must be from 1 to 32, not 0");
-  expect_refusal([&] { return runtime.gradients<double>(kl, {33, {}, {}}); }, "not 33");
+                 "dim must be from 1 to 512, not 0");
+  expect_refusal([&] { return runtime.gradients<double>(kl, {513, {}, {}}); }, "not 513");
   expect_refusal([&] { return runtime.gradients<double>(kl, {3, four, eight}); },
                  "not a multiple of dim = 3");
   expect_refusal([&] { return runtime.gradients<double>(kl, {2, four, six}); }, "cov has 6 values");
@@ -43,6 +43,26 @@ TEST(Misuse, OfArraysNamesTheSizes) {
   expect_refusal([&] { return runtime.fuse(Rule::average, two, Indices{0}); }, "group has 1 entries");
   expect_refusal([&] { return runtime.fuse(Rule::average, two, Indices{0, -1}); }, "group holds -1");
   expect_refusal([&] { return runtime.newest({.sender = Indices{0}}); }, "object has 0 entries");
+}
+
+TEST(Misuse, OfASettingNamesItsRange) {
+  const Gaussians<> one{2, {0, 0}, {1, 0, 0, 1}};
+  const auto fuse = [&](const Fusion& fusion, const Sensors& sensors) {
+    return [=] { return Runtime().fuse(fusion, one.estimates(), Indices{0}, sensors); };
+  };
+  expect_refusal(fuse({Rule::average, Weights::trace}, {}), "only intersection");
+  expect_refusal(fuse({Rule::intersection, Weights::det, -1}, {}), "smoothing");
+  expect_refusal(fuse(Rule::average, {.axes = {2}}), "dim = 2 lack");
+  expect_refusal(fuse(Rule::average, {.axes = {1, 1}}), "twice");
+  expect_refusal(fuse(Rule::average, {.axes = {1}, .angles = {1}}), "new numbers");
+  expect_refusal(fuse(Rule::average, {.gate = 95}), "probability");
+  expect_refusal(fuse(Rule::average, {.min_variance = kNan}), "variance");
+  expect_refusal([] { return Cost("huber", {{"nu", 1}}); }, "it has delta");
+  expect_refusal([] { return Cost("student-t", {{"nu", 0}}); }, "positive");
+  expect_refusal([&] { return Runtime().gradients(Cost("disagreement"), one.estimates()); },
+                 "gradients_through");
+  expect_refusal([&] { return Runtime().pull_back(Rule::average, one.estimates(), Indices{0}, {}); },
+                 "needs 2");
 }
 
 TEST(Misuse, OfANameListsTheKnownOnes) {
@@ -69,16 +89,16 @@ TEST(Auto, StaysOnTheCpuWithoutAGpu) {
   use_plugin("no-such-plugin.so");
   expect_refusal<std::runtime_error>([] { return Runtime({.backend = "cuda"}); }, "no-such-plugin.so");
   engine::Router router({});
-  EXPECT_EQ(router.for_batch(kMaxDim, kMany).device_memory(), nullptr);
+  EXPECT_EQ(router.for_batch(32, kMany).device_memory(), nullptr);
 }
 
 TEST(Auto, SendsOnlyHeavyBatchesToTheGpu) {
   if (!use_plugin("libfusegrad_cuda_emulated.so")) GTEST_SKIP() << "needs the CUDA toolkit";
   engine::Router router({});
-  EXPECT_NE(router.for_batch(kMaxDim, kMany).device_memory(), nullptr);
-  EXPECT_EQ(router.for_batch(kMaxDim, 100).device_memory(), nullptr);
+  EXPECT_NE(router.for_batch(32, kMany).device_memory(), nullptr);
+  EXPECT_EQ(router.for_batch(32, 100).device_memory(), nullptr);
   EXPECT_EQ(router.for_batch(3, kMany).device_memory(), nullptr);
-  EXPECT_EQ(engine::Router({.backend = "cpu"}).for_batch(kMaxDim, kMany).device_memory(), nullptr);
+  EXPECT_EQ(engine::Router({.backend = "cpu"}).for_batch(32, kMany).device_memory(), nullptr);
 }
 
 TEST(ThePlugin, RefusesALibraryFromAnotherBuild) {

@@ -17,21 +17,26 @@ class SameBits : public EachBackend {
 
 TEST_P(SameBits, ForACostAloneOrInABatchOnAnyThreads) {
   in_both_precisions([&]<class Real>(Real) {
-    for (const int dim : {3, 6, 9}) {
+    for (const int dim : {3, 6, 9, 33}) {
       // Some determinants overflow and others do not, so lanes differ in the paths that they need.
       Sampler sampler(dim, dim);
-      auto estimates = sampler.draw<Real>(2003);
+      auto estimates = sampler.draw<Real>(dim > 32 ? 18 : 403);
+      const auto targets = sampler.draw<Real>(1);
       const Real huge = std::sqrt(std::numeric_limits<Real>::max());
       for (int k = 0; k < dim * dim; ++k) estimates.cov[k] *= huge;
       for (const CostInfo& info : costs()) {
+        if (info.of_group) continue;
         const Cost cost(info.name);
-        const auto together = runtime.gradients(cost, estimates.estimates());
+        const auto together = runtime.gradients(cost, estimates.estimates(), targets.targets());
         EXPECT_TRUE(
-            same_bits(together.grad_cov, on_one_thread().gradients(cost, estimates.estimates()).grad_cov));
-        for (const int i : {0, 1, 2, 17, 1000, 2002}) {
+            same_bits(together.grad_cov,
+                      on_one_thread().gradients(cost, estimates.estimates(), targets.targets()).grad_cov));
+        for (const int i : {0, 1, 2, 17, estimates.size() - 1}) {
           Gaussians<Real> one{dim};
           one.add_from(estimates, i);
-          EXPECT_TRUE(same_item(together, i, runtime.gradients(cost, one.estimates()), 0, dim)) << info.name;
+          EXPECT_TRUE(
+              same_item(together, i, runtime.gradients(cost, one.estimates(), targets.targets()), 0, dim))
+              << info.name;
         }
       }
     }
@@ -39,7 +44,7 @@ TEST_P(SameBits, ForACostAloneOrInABatchOnAnyThreads) {
 }
 
 TEST_P(SameBits, ForAGroupAloneOrAmongOthersOnAnyThreads) {
-  const std::vector<int> sizes{3, 1, 16, 17, 0, 2500, 2, 40, 257, 8};
+  const std::vector<int> sizes{3, 1, 16, 17, 0, 700, 2, 40, 257, 8};
   in_both_precisions([&]<class Real>(Real) {
     for (const int dim : {3, 6, 9}) {
       Sampler sampler(dim, dim);

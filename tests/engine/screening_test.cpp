@@ -51,7 +51,7 @@ using Screening = EachBackend;
 
 TEST_P(Screening, GivesABadEstimateItsReasonAndLeavesItsNeighboursAlone) {
   in_both_precisions([&]<class Real>(Real) {
-    for (const int dim : {2, 3, 6, 7}) {
+    for (const int dim : {2, 3, 6, 7, 33}) {
       const auto good = Sampler(dim, dim).draw<Real>(18);
       const auto clean = runtime.gradients(Cost("kl"), good.estimates());
       for (int position = 0; const Damage& damage : damages()) {
@@ -76,7 +76,7 @@ TEST_P(Screening, FusesAGroupAsIfItsBadMemberHadNeverCome) {
         const auto clean = runtime.fuse(info.rule, good.estimates(), group);
         for (int next = 0; const Damage& damage : damages()) {
           const int position = next++;
-          if (damage.reason == Status::not_positive_definite && info.rule != Rule::information) continue;
+          if (damage.reason == Status::not_positive_definite && info.rule < Rule::information) continue;
           std::vector<Index> all_groups = group;
           all_groups.insert(all_groups.begin() + position, group[position]);
           const auto got =

@@ -7,7 +7,9 @@
 
 namespace fusegrad::engine {
 
-/// SIMD across the batch, on oneTBB's threads. The arguments are those of `RuntimeOptions`.
-std::unique_ptr<Backend> make_cpu_backend(std::string_view instruction_set, int threads);
+/// SIMD across the batch, on oneTBB's threads. The arguments are those of `RuntimeOptions`, and what does the
+/// cubic work at large d.
+std::unique_ptr<Backend> make_cpu_backend(std::string_view instruction_set, int threads,
+                                          const Dense& dense = eigen_dense());
 
 }  // namespace fusegrad::engine

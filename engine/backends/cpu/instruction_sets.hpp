@@ -9,7 +9,7 @@ namespace fusegrad::engine {
 
 struct InstructionSet {
   std::string_view name;
-  const kernels::CpuTable* (*table)(int dim);
+  const kernels::CpuTable* (*table)();
 };
 
 /// Those that this CPU and its operating system support, best first. There is always one.

@@ -1,14 +1,13 @@
 /// The cuda back end, and the plug-in's entry point.
 #include <cstdio>
-#include <span>
 #include <stdexcept>
 #include <string_view>
-#include <vector>
 
 #include "device.cuh"
+#include "engine/backends/cuda/dense.cuh"
 #include "engine/backends/cuda/keys.hpp"
 #include "engine/backends/cuda/plugin.hpp"
-#include "engine/backends/fold_plan.hpp"
+#include "engine/backends/staged.hpp"
 #include "engine/workspace.hpp"
 #include "kernels/cuda/table.hpp"
 
@@ -17,16 +16,18 @@ namespace {
 
 /// One thread for each of `count` items.
 template <class... Arguments>
-void launch(void (*kernel)(Arguments...), Index count, Arguments... arguments) {
+void launch_threads(void (*kernel)(Arguments...), Index count, Arguments... arguments) {
   const unsigned blocks = (static_cast<unsigned>(count) - 1) / kernels::kThreadsPerBlock + 1;
   Device::launch(kernel, blocks, kernels::kThreadsPerBlock, arguments...);
 }
 
-class CudaBackend final : public Backend, public DeviceMemory {
+class CudaBackend final : public StagedBackend, public DeviceMemory {
  public:
   [[nodiscard]] std::string describe() const override { return description_; }
 
   [[nodiscard]] const DeviceMemory* device_memory() const override { return this; }
+
+  [[nodiscard]] const Dense* dense() const override { return &dense_; }
 
   [[nodiscard]] Buffer allocate(std::size_t bytes) const override {
     return {Device::allocate(bytes), Device::release};
@@ -50,35 +51,29 @@ class CudaBackend final : public Backend, public DeviceMemory {
     sort_by_group(groups, workspace);
   }
 
-  void fuse(const InEitherPrecision<FuseJob>& job) const override {
-    std::visit([this](const auto& typed) { run(typed); }, job);
-  }
-
   void evaluate(const InEitherPrecision<CostJob>& job) const override {
-    std::visit([this](const auto& typed) { run(typed); }, job);
+    std::visit([](const auto& typed) { run(typed); }, job);
   }
 
  private:
+  void launch(const InEitherPrecision<StepCall>& call) const override {
+    std::visit([](const auto& typed) { run(typed); }, call);
+  }
+
+  [[nodiscard]] int float64_lanes() const override { return 1; }
+
   template <class Real>
-  void run(const CostJob<Real>& job) const {
-    const kernels::CudaKernels<Real> kernels = kernels::cuda_table(job.dim);
-    launch(kernels.evaluate[job.cost], job.count, job);
+  static void run(const CostJob<Real>& job) {
+    launch_threads(kernels::cost_kernel<Real>(job.cost, job.dim), job.count, job);
   }
 
   template <class Real>
-  void run(const FuseJob<Real>& job) const {
-    const kernels::CudaKernels<Real> kernels = kernels::cuda_table(job.dim);
-    std::vector<Index> offsets(job.groups.count + 1);
-    download(offsets.data(), job.groups.offsets, std::span(offsets).size_bytes());
-    const FoldPlan plan(offsets);
-    Workspace workspace(*this);
-    for (const kernels::Pass& pass : plan.passes(workspace, job.dim)) {
-      launch(kernels.fold[static_cast<std::size_t>(job.rule)], pass.run_count, job, pass);
-    }
-    launch(kernels.inherit, job.groups.member_count, job);
+  static void run(const StepCall<Real>& call) {
+    launch_threads(kernels::step_kernel<Real>(call.step, call.work.dim), call.count, call.work, call.count);
   }
 
   std::string description_ = Device::describe();
+  GpuDense dense_;
 };
 
 }  // namespace

@@ -7,7 +7,7 @@
 #include <span>
 #include <utility>
 
-#include "engine/backends/reference/maths.hpp"
+#include "engine/backends/reference/group.hpp"
 #include "fusegrad/cost.hpp"
 
 namespace fusegrad::engine {
@@ -60,46 +60,120 @@ Status attempt(const Work& work, const Outputs&... outputs) {
   }
 }
 
+/// Writes one row of gradients, and returns its status. `compute` gives an `Evaluation`.
+template <class Real, class Compute>
+Status write_gradients(const kernels::GradientRows<Real>& out, Index row, int dim, const Compute& compute) {
+  Real unwanted = 0;
+  const Output value = out.value != nullptr ? Output(out.value, row, 1) : Output(&unwanted, 0, 1);
+  const Output grad_mean(out.grad_mean, row, dim);
+  const Output grad_cov(out.grad_cov, row, dim * dim);
+  const auto write = [&] {
+    const reference::Evaluation result = compute();
+    const reference::Matrix symmetric = (result.grad_cov + result.grad_cov.transpose()) / 2;
+    value.write(&result.value);
+    grad_mean.write(result.grad_mean.data());
+    grad_cov.write(symmetric.data());
+  };
+  return attempt(write, value, grad_mean, grad_cov);
+}
+
+template <class Real>
+reference::Evaluation evaluate_row(const CostJob<Real>& job, Index row) {
+  const Index target_row = job.target_index != nullptr ? job.target_index[row] : row;
+  const Gaussian estimate = reference::screen(read(job.estimates, row, job.dim), false);
+  const Gaussian target = reference::screen(read(job.targets, target_row, job.dim), false);
+  reference::Vector error = estimate.mean - target.mean;
+  for (int i = 0; i < job.dim; ++i) {
+    if (job.remainder != nullptr) error[i] += job.remainder[static_cast<std::size_t>(row) * job.dim + i];
+    if (job.screen.is_angle != nullptr && job.screen.is_angle[i] != 0) error[i] = reference::wrap(error[i]);
+  }
+  auto result =
+      reference::evaluate(costs()[job.cost].name, {estimate, target, error, job.parameter, kLimits<Real>});
+  if (job.screen.gate > 0) {
+    const auto c =
+        reference::factorise(estimate.cov + (job.target_cov_given ? 1 : 0) * target.cov, kLimits<Real>);
+    if ((c.inverse_lower * error).squaredNorm() > job.screen.gate) throw Fault{Status::gated};
+  }
+  return result;
+}
+
 template <class Real>
 void run(const CostJob<Real>& job) {
   for (Index row = 0; row < job.count; ++row) {
-    const Output value(job.value, row, 1);
-    const Output grad_mean(job.grad_mean, row, job.dim);
-    const Output grad_cov(job.grad_cov, row, job.dim * job.dim);
-    const auto evaluate = [&] {
-      const Index target_row = job.target_index != nullptr ? job.target_index[row] : row;
-      const Gaussian estimate = reference::screen(read(job.estimates, row, job.dim), false);
-      const Gaussian target = reference::screen(read(job.targets, target_row, job.dim), false);
-      const auto result = reference::evaluate(costs()[job.cost].name, estimate, target, kLimits<Real>);
-      const reference::Matrix symmetric = (result.grad_cov + result.grad_cov.transpose()) / 2;
-      value.write(&result.value);
-      grad_mean.write(result.grad_mean.data());
-      grad_cov.write(symmetric.data());
-    };
-    job.status[row] = attempt(evaluate, value, grad_mean, grad_cov);
+    job.out.status[row] = write_gradients(job.out, row, job.dim, [&] { return evaluate_row(job, row); });
   }
+}
+
+std::span<const Index> members_of(const Groups& groups, Index id) {
+  return {groups.order + groups.offsets[id], groups.order + groups.offsets[id + 1]};
+}
+
+template <class Real>
+reference::Group group_of(const FuseJob<Real>& job, Index id) {
+  std::vector<Gaussian> members;
+  for (const Index member : members_of(job.groups, id)) members.push_back(read(job.members, member, job.dim));
+  return {members, {job.rule, job.weights, job.smoothing}, job.screen, kLimits<Real>};
 }
 
 template <class Real>
 void run(const FuseJob<Real>& job) {
+  const kernels::FusedRows<Real>& out = job.fused;
   for (Index id = 0; id < job.groups.count; ++id) {
-    const std::span members(job.groups.order + job.groups.offsets[id],
-                            job.groups.order + job.groups.offsets[id + 1]);
-    reference::Group group(job.rule, kLimits<Real>);
-    for (const Index member : members) {
-      job.member_status[member] = attempt([&] { group.add(read(job.members, member, job.dim)); });
-    }
-    const Output mean(job.mean, id, job.dim);
-    const Output cov(job.cov, id, job.dim * job.dim);
+    reference::Group group = group_of(job, id);
+    const Output mean(out.mean, id, job.dim);
+    const Output cov(out.cov, id, job.dim * job.dim);
     const auto fuse = [&] {
-      const Gaussian fused = group.fused();
-      mean.write(fused.mean.data());
-      cov.write(fused.cov.data());
+      group.fuse();
+      const reference::Vector fused_mean = group.centre() + group.offset();
+      mean.write(fused_mean.data());
+      cov.write(group.cov().data());
+      if (out.remainder == nullptr) return;
+      const reference::Vector rest =
+          group.centre() - fused_mean.cast<double>().cast<Number>() + group.offset();
+      Output(out.remainder, id, job.dim).write(rest.data());
     };
-    job.status[id] = attempt(fuse, mean, cov);
-    job.count[id] = job.status[id] == Status::ok ? group.size() : 0;
-    for (const Index member : members) {
-      if (job.member_status[member] == Status::ok) job.member_status[member] = job.status[id];
+    out.status[id] = attempt(fuse, mean, cov);
+    out.count[id] = out.status[id] == Status::ok ? group.size() : 0;
+    for (int place = 0; const Index member : members_of(job.groups, id)) {
+      const Status own = group.status(place);
+      out.member_status[member] = own != Status::ok ? own : out.status[id];
+      if (out.weight != nullptr) {
+        out.weight[member] =
+            out.member_status[member] == Status::ok ? static_cast<double>(group.weight(place)) : 0;
+      }
+      ++place;
+    }
+  }
+}
+
+/// By each member's place in the group. Empty if the group failed.
+template <class Real>
+std::map<int, reference::Evaluation> gradients_of_group(const PullBackJob<Real>& job, Index id) {
+  if (job.fused.status[id] != Status::ok) return {};
+  reference::Group group = group_of<Real>(job, id);
+  group.fuse();
+  if (job.disagreement) return group.disagreement();
+  const std::size_t dim = job.dim;
+  reference::Evaluation loss{job.adjoints.value != nullptr ? job.adjoints.value[id] : 0,
+                             reference::Vector(dim), reference::Matrix(dim, dim)};
+  std::copy_n(job.adjoints.grad_mean + id * dim, dim, loss.grad_mean.data());
+  std::copy_n(job.adjoints.grad_cov + id * dim * dim, dim * dim, loss.grad_cov.data());
+  return group.pull_back(loss);
+}
+
+template <class Real>
+void run(const PullBackJob<Real>& job) {
+  for (Index id = 0; id < job.groups.count; ++id) {
+    const auto gradients = gradients_of_group(job, id);
+    const Status cost_status = job.adjoints.status != nullptr ? job.adjoints.status[id] : Status::ok;
+    for (int place = 0; const Index member : members_of(job.groups, id)) {
+      job.out.status[member] = write_gradients(job.out, member, job.dim, [&] {
+        for (const Status status : {job.fused.member_status[member], cost_status}) {
+          if (status != Status::ok) throw Fault{status};
+        }
+        return gradients.at(place);
+      });
+      ++place;
     }
   }
 }
@@ -134,6 +208,10 @@ class ReferenceBackend final : public Backend {
   }
 
   void fuse(const InEitherPrecision<FuseJob>& job) const override {
+    std::visit([](const auto& typed) { run(typed); }, job);
+  }
+
+  void pull_back(const InEitherPrecision<PullBackJob>& job) const override {
     std::visit([](const auto& typed) { run(typed); }, job);
   }
 

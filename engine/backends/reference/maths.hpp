@@ -3,11 +3,9 @@
 #pragma once
 
 #include <string_view>
-#include <vector>
 
 #include <Eigen/Core>
 
-#include "fusegrad/rule.hpp"
 #include "fusegrad/status.hpp"
 
 namespace fusegrad::engine::reference {
@@ -51,26 +49,19 @@ struct Factors {
 
 Factors factorise(const Matrix& a, const Limits& limits);
 
-Evaluation evaluate(std::string_view cost, const Gaussian& estimate, const Gaussian& target,
-                    const Limits& limits);
-
-/// One group, as its members arrive.
-class Group {
- public:
-  Group(Rule rule, const Limits& limits) : rule_(rule), limits_(limits) {}
-
-  void add(const Gaussian& raw);
-  [[nodiscard]] int size() const { return static_cast<int>(members_.size()); }
-  [[nodiscard]] Gaussian fused() const;
-
- private:
-  [[nodiscard]] Gaussian fuse_moments() const;
-  [[nodiscard]] Gaussian fuse_information() const;
-
-  Rule rule_;
-  Limits limits_;
-  std::vector<Gaussian> members_;
-  std::vector<Matrix> information_;
+/// An estimate (m, S) and its target (t, T).
+struct Pair {
+  const Gaussian& estimate;
+  const Gaussian& target;
+  Vector error;
+  Number parameter;
+  const Limits& limits;
+  Eigen::Index dim = error.size();
 };
+
+Evaluation evaluate(std::string_view cost, const Pair& pair);
+
+/// Into (−π, π].
+Number wrap(Number angle);
 
 }  // namespace fusegrad::engine::reference

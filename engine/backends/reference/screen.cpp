@@ -1,5 +1,7 @@
 #include <cmath>
 #include <limits>
+#include <numbers>
+#include <vector>
 
 #include <Eigen/Cholesky>
 
@@ -26,6 +28,12 @@ Gaussian screen(Gaussian raw, bool allow_unmeasured) {
   Gaussian clean{.mean = raw.mean, .cov = (raw.cov + raw.cov.transpose()) / 2};
   for (const Eigen::Index i : unmeasured) clean.cov(i, i) = std::numeric_limits<Number>::infinity();
   return clean;
+}
+
+Number wrap(Number angle) {
+  const Number pi = std::numbers::pi;  // As float64 has it, so that a caller's −π becomes its π.
+  const Number wrapped = std::remainder(angle, 2 * pi);
+  return wrapped <= -pi ? pi : wrapped;
 }
 
 Factors factorise(const Matrix& a, const Limits& limits) {

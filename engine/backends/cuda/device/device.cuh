@@ -1,11 +1,14 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <stdexcept>
 #include <string>
 
 #include <cuda_runtime.h>
 #include <thrust/system/cuda/execution_policy.h>
+
+#include "vendor.cuh"
 
 namespace fusegrad::engine {
 
@@ -74,6 +77,25 @@ class Device {
   template <class Algorithm>
   static auto with_thrust(const Algorithm& algorithm) {
     return algorithm(thrust::cuda::par.on(cudaStreamPerThread));
+  }
+
+  // As the operations of `Dense`, in device memory.
+
+  static bool potrf(int dim, double* a) {
+    const Vendor& vendor = Vendor::of_this_thread();
+    const int size = vendor.potrf_room(dim, a);
+    const std::unique_ptr<void, decltype(&release)> buffer(allocate((size + 1) * sizeof(double)), release);
+    auto* room = static_cast<double*>(buffer.get());
+    int info = 0;
+    vendor.potrf(dim, a, room, size, reinterpret_cast<int*>(room + size));
+    download(&info, room + size, sizeof info);
+    return info == 0;
+  }
+
+  static void trsm(int dim, const double* lower, double* b) { Vendor::of_this_thread().trsm(dim, lower, b); }
+
+  static void gemm(int dim, const double* a, const double* b, double* c) {
+    Vendor::of_this_thread().gemm(dim, a, b, c);
   }
 
  private:

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <memory>
+#include <stdexcept>
+#include <string>
+
+#include <cublas_v2.h>
+#include <cuda_runtime.h>
+#include <cusolverDn.h>
+#include <dlfcn.h>
+
+/// A function of a library that is opened by hand, with the type that its header declares.
+#define FUSEGRAD_VENDOR(library, function) reinterpret_cast<decltype(&function)>(find(library, #function))
+
+namespace fusegrad::engine {
+
+/// The calls into cuBLAS and cuSOLVER, on d × d matrices in device memory. Those libraries cost a fifth of a
+/// second and 200 MB to load, so that waits for the first large d.
+///
+/// They are column-major, and see a row-major matrix as its transpose: our lower triangle is their upper,
+/// and each product is turned round.
+class Vendor {
+ public:
+  static Vendor& of_this_thread() {
+    static thread_local Vendor vendor;
+    return vendor;
+  }
+
+  /// In doubles.
+  int potrf_room(int dim, double* a) const {
+    int room = 0;
+    check(FUSEGRAD_VENDOR(solver_library_, cusolverDnDpotrf_bufferSize)(solver_.get(), CUBLAS_FILL_MODE_UPPER,
+                                                                        dim, a, dim, &room));
+    return room;
+  }
+
+  /// `info` is in device memory, and becomes 0 if A is positive definite.
+  void potrf(int dim, double* a, double* room, int room_size, int* info) const {
+    check(FUSEGRAD_VENDOR(solver_library_, cusolverDnDpotrf)(solver_.get(), CUBLAS_FILL_MODE_UPPER, dim, a,
+                                                             dim, room, room_size, info));
+  }
+
+  void trsm(int dim, const double* lower, double* b) const {
+    check(FUSEGRAD_VENDOR(blas_library_, cublasDtrsm_v2)(
+        blas_.get(), CUBLAS_SIDE_RIGHT, CUBLAS_FILL_MODE_UPPER, CUBLAS_OP_N, CUBLAS_DIAG_UNIT, dim, dim,
+        &one_, lower, dim, b, dim));
+  }
+
+  void gemm(int dim, const double* a, const double* b, double* c) const {
+    check(FUSEGRAD_VENDOR(blas_library_, cublasDgemm_v2)(blas_.get(), CUBLAS_OP_N, CUBLAS_OP_N, dim, dim, dim,
+                                                         &one_, b, dim, a, dim, &zero_, c, dim));
+  }
+
+ private:
+  Vendor() {
+    cublasHandle_t blas = nullptr;
+    check(FUSEGRAD_VENDOR(blas_library_, cublasCreate_v2)(&blas));
+    blas_ = {blas, FUSEGRAD_VENDOR(blas_library_, cublasDestroy_v2)};
+    check(FUSEGRAD_VENDOR(blas_library_, cublasSetStream_v2)(blas, cudaStreamPerThread));
+    cusolverDnHandle_t solver = nullptr;
+    check(FUSEGRAD_VENDOR(solver_library_, cusolverDnCreate)(&solver));
+    solver_ = {solver, FUSEGRAD_VENDOR(solver_library_, cusolverDnDestroy)};
+    check(FUSEGRAD_VENDOR(solver_library_, cusolverDnSetStream)(solver, cudaStreamPerThread));
+  }
+
+  static void* open(const std::string& name, int version) {
+    void* library = dlopen((name + std::to_string(version)).c_str(), RTLD_NOW | RTLD_LOCAL);
+    if (library == nullptr)
+      throw std::runtime_error(std::string("a large d on the GPU needs cuBLAS and cuSOLVER: ") + dlerror());
+    return library;
+  }
+
+  static void* find(void* library, const char* name) {
+    void* function = dlsym(library, name);
+    if (function == nullptr) throw std::runtime_error(dlerror());
+    return function;
+  }
+
+  static void check(cublasStatus_t status) {
+    if (status != CUBLAS_STATUS_SUCCESS)
+      throw std::runtime_error("cuBLAS failed with status " + std::to_string(status));
+  }
+
+  static void check(cusolverStatus_t status) {
+    if (status != CUSOLVER_STATUS_SUCCESS)
+      throw std::runtime_error("cuSOLVER failed with status " + std::to_string(status));
+  }
+
+  void* blas_library_ = open("libcublas.so.", CUBLAS_VER_MAJOR);
+  void* solver_library_ = open("libcusolver.so.", CUSOLVER_VER_MAJOR);
+  std::unique_ptr<cublasContext, decltype(&cublasDestroy_v2)> blas_{nullptr, nullptr};
+  std::unique_ptr<cusolverDnContext, decltype(&cusolverDnDestroy)> solver_{nullptr, nullptr};
+  double one_ = 1;
+  double zero_ = 0;
+};
+
+}  // namespace fusegrad::engine

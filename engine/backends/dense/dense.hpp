@@ -1,0 +1,23 @@
+#pragma once
+
+namespace fusegrad::engine {
+
+/// The cubic work on one large matrix, which a tuned library does better than the kernels' loops. Matrices
+/// are d × d, row-major, and in the host's memory.
+class Dense {
+ public:
+  virtual ~Dense() = default;
+
+  /// Overwrites A's lower triangle with its Cholesky factor. Returns whether there is one.
+  [[nodiscard]] virtual bool factorise(int dim, double* a) const = 0;
+
+  /// Overwrites B with L⁻¹B. Only what is below L's diagonal is read, and the diagonal counts as 1.
+  virtual void divide(int dim, const double* lower, double* b) const = 0;
+
+  /// C = A B.
+  virtual void multiply(int dim, const double* a, const double* b, double* c) const = 0;
+};
+
+const Dense& eigen_dense();
+
+}  // namespace fusegrad::engine

@@ -1,0 +1,35 @@
+#include <Eigen/Cholesky>
+
+#include "engine/backends/dense/dense.hpp"
+
+namespace fusegrad::engine {
+namespace {
+
+/// Eigen sees a row-major matrix as its transpose, so each operation is written transposed.
+class EigenDense final : public Dense {
+ public:
+  [[nodiscard]] bool factorise(int dim, double* a) const override {
+    Eigen::Ref<Eigen::MatrixXd> matrix = Eigen::MatrixXd::Map(a, dim, dim);
+    return Eigen::LLT<Eigen::Ref<Eigen::MatrixXd>, Eigen::Upper>(matrix).info() == Eigen::Success;
+  }
+
+  void divide(int dim, const double* lower, double* b) const override {
+    Eigen::MatrixXd::Map(lower, dim, dim)
+        .triangularView<Eigen::UnitUpper>()
+        .solveInPlace<Eigen::OnTheRight>(Eigen::MatrixXd::Map(b, dim, dim));
+  }
+
+  void multiply(int dim, const double* a, const double* b, double* c) const override {
+    Eigen::MatrixXd::Map(c, dim, dim).noalias() =
+        Eigen::MatrixXd::Map(b, dim, dim) * Eigen::MatrixXd::Map(a, dim, dim);
+  }
+};
+
+}  // namespace
+
+const Dense& eigen_dense() {
+  static const EigenDense dense;
+  return dense;
+}
+
+}  // namespace fusegrad::engine

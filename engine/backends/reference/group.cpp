@@ -1,0 +1,214 @@
+#include "engine/backends/reference/group.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <complex>
+#include <numbers>
+#include <ranges>
+
+namespace fusegrad::engine::reference {
+namespace {
+
+using Axes = std::vector<Eigen::Index>;
+
+/// Those on whose diagonal entry `keep` holds.
+Axes axes_where(const Matrix& a, bool (*keep)(Number)) {
+  Axes axes;
+  for (Eigen::Index i = 0; i < a.rows(); ++i) {
+    if (keep(a(i, i))) axes.push_back(i);
+  }
+  return axes;
+}
+
+Axes measured_axes(const Matrix& cov) {
+  return axes_where(cov, [](Number variance) { return std::isfinite(variance); });
+}
+
+/// The inverse of one block, with zeros around it.
+Matrix invert_block(const Matrix& a, const Axes& axes, const Limits& limits) {
+  Matrix inverse = Matrix::Zero(a.rows(), a.cols());
+  if (!axes.empty()) inverse(axes, axes) = factorise(a(axes, axes), limits).inverse;
+  return inverse;
+}
+
+/// log det 2πS over the measured axes.
+Number log_volume(const Matrix& cov) {
+  const Axes axes = measured_axes(cov);
+  return axes.empty() ? 0 : factorise(2 * std::numbers::pi_v<Number> * cov(axes, axes), {}).log_det;
+}
+
+}  // namespace
+
+Group::Group(const std::vector<Gaussian>& raw, const Fusion& fusion, const kernels::Screen& screen,
+             const Limits& limits)
+    : fusion_(fusion), screen_(screen), limits_(limits), statuses_(raw.size(), Status::ok) {
+  for (int place = 0; place < static_cast<int>(raw.size()); ++place) {
+    try {
+      const Gaussian clean = reference::screen(raw[place], by_information());
+      Member member{.given_mean = clean.mean, .mean = clean.mean, .cov = clean.cov};
+      if (by_information() || screen.gate > 0) {
+        member.information = invert_block(clean.cov, measured_axes(clean.cov), limits);
+        if (member.information.maxCoeff() > limits.largest) throw Fault{Status::not_finite};
+      }
+      members_.emplace(place, member);
+    } catch (const Fault& fault) {
+      statuses_[place] = fault.reason;
+    }
+  }
+  if (screen.gate > 0 && size() > 2) recentre();
+  while (screen.gate > 0 && size() > 2) {
+    std::map<int, Number> distances;
+    for (const int place : members_ | std::views::keys) distances[place] = distance_from_others(place);
+    const auto [worst, distance] =
+        *std::ranges::max_element(distances, {}, [](const auto& pair) { return pair.second; });
+    if (!(distance > screen.gate)) break;
+    statuses_[worst] = Status::gated;
+    members_.erase(worst);
+  }
+}
+
+bool Group::by_information() const {
+  return fusion_.rule == Rule::information || fusion_.rule == Rule::intersection;
+}
+
+bool Group::is_angle(Eigen::Index axis) const {
+  return screen_.is_angle != nullptr && screen_.is_angle[axis] != 0;
+}
+
+std::vector<Matrix> Group::informations() const {
+  std::vector<Matrix> all;
+  for (const Member& member : members_ | std::views::values) all.push_back(member.information);
+  return all;
+}
+
+/// An angle is centred on the circular mean, and any other axis on the member with the smallest variance.
+void Group::recentre() {
+  const auto members = members_ | std::views::values;
+  centre_.resize(members.front().mean.size());
+  for (Eigen::Index i = 0; i < centre_.size(); ++i) {
+    centre_[i] =
+        (*std::ranges::min_element(members, {}, [i](const Member& x) { return x.cov(i, i); })).given_mean[i];
+    if (is_angle(i)) {
+      std::complex<Number> direction;
+      for (const Member& x : members)
+        direction += std::polar<Number>(std::isfinite(x.cov(i, i)) ? 1 : 0, x.given_mean[i]);
+      centre_[i] = std::arg(direction);
+    }
+    for (Member& x : members)
+      x.mean[i] = is_angle(i) ? wrap(x.given_mean[i] - centre_[i]) : x.given_mean[i] - centre_[i];
+  }
+}
+
+Number Group::distance_from_others(int place) const {
+  const Member& member = members_.at(place);
+  Matrix total = Matrix::Zero(centre_.size(), centre_.size());
+  Vector pull = Vector::Zero(centre_.size());
+  for (const auto& [other_place, other] : members_) {
+    if (other_place == place) continue;
+    total += other.information;
+    pull.noalias() += other.information.lazyProduct(other.mean);
+  }
+  Axes axes = axes_where(total, [](Number information) { return information > 0; });
+  try {
+    const Matrix cov = invert_block(total, axes, {});
+    std::erase_if(axes, [&](Eigen::Index i) { return std::isinf(member.cov(i, i)); });
+    const Vector residual = member.mean - cov * pull;
+    return residual.dot(invert_block(member.cov + cov, axes, {}) * residual);
+  } catch (const Fault&) {
+    return 0;
+  }
+}
+
+void Group::fuse() {
+  if (size() < (fusion_.rule == Rule::sample ? 2 : 1)) throw Fault{Status::too_few};
+  recentre();
+  if (by_information()) fused_ = fuse_information();  // Also finds the groups that can have no weights.
+  if (fusion_.rule == Rule::intersection) {
+    const Vector weights = fusion_.weights == Weights::equal ? Vector::Constant(size(), 1.0L / size())
+                                                             : optimal_weights(informations(), fusion_);
+    for (Eigen::Index i = 0; Member & member : members_ | std::views::values) member.weight = weights[i++];
+    fused_ = fuse_information();
+  }
+  if (!by_information()) fused_ = fuse_moments();
+  for (Eigen::Index i = 0; i < centre_.size(); ++i) {
+    if (is_angle(i)) centre_[i] = wrap(centre_[i] + fused_.mean[i]) - fused_.mean[i];
+  }
+}
+
+Gaussian Group::fuse_moments() const {
+  const auto n = static_cast<Number>(size());
+  Vector mean = Vector::Zero(centre_.size());
+  for (const Member& member : members_ | std::views::values) mean += member.mean;
+  mean /= n;
+
+  Matrix sum = Matrix::Zero(mean.size(), mean.size());
+  for (const Member& member : members_ | std::views::values) {
+    const Vector deviation = member.mean - mean;
+    if (fusion_.rule != Rule::sample) sum += member.cov;
+    if (fusion_.rule != Rule::average) sum += deviation * deviation.transpose();
+  }
+  return {.mean = mean, .cov = sum / (fusion_.rule == Rule::sample ? n - 1 : n)};
+}
+
+Gaussian Group::fuse_information() const {
+  Matrix total = Matrix::Zero(centre_.size(), centre_.size());
+  Vector pull = Vector::Zero(centre_.size());
+  for (const Member& member : members_ | std::views::values) {
+    total += member.weight * member.information;
+    pull += member.weight * (member.information * member.mean);
+  }
+  if (total.diagonal().minCoeff() == 0) throw Fault{Status::unobserved};
+  const Factors factors = factorise(total, limits_);
+  return {.mean = factors.inverse_lower.transpose() * (factors.inverse_lower * pull), .cov = factors.inverse};
+}
+
+std::map<int, Evaluation> Group::pull_back(const Evaluation& loss) const {
+  const Matrix grad_cov = (loss.grad_cov + loss.grad_cov.transpose()) / 2;
+  const auto n = static_cast<Number>(size());
+  std::map<int, Evaluation> results;
+  if (!by_information()) {
+    const Number scatter = fusion_.rule == Rule::average ? 0 : 2 / (fusion_.rule == Rule::sample ? n - 1 : n);
+    for (const auto& [place, member] : members_) {
+      results[place] = {loss.value, loss.grad_mean / n + scatter * (grad_cov * (member.mean - fused_.mean)),
+                        (fusion_.rule == Rule::sample ? 0 : 1 / n) * grad_cov};
+    }
+    return results;
+  }
+
+  // By way of each member's gain P Y, since Y (P P̄ P) Y would lose κ² and not κ.
+  Vector weights(size());
+  Vector grad_weights(size());
+  for (Eigen::Index i = 0; const auto& [place, member] : members_) {
+    const Matrix gain = fused_.cov * member.information;
+    const Vector pull = gain.transpose() * loss.grad_mean;
+    const Vector residual = member.mean - fused_.mean;
+    const Matrix spread = gain.transpose() * grad_cov;
+    results[place] = {loss.value, member.weight * pull,
+                      member.weight * (spread * gain - pull * (member.information * residual).transpose())};
+    weights[i] = member.weight;
+    grad_weights[i++] = pull.dot(residual) - spread.cwiseProduct(fused_.cov).sum();
+  }
+  if (fusion_.rule == Rule::intersection && fusion_.weights != Weights::equal) {
+    const std::vector<Matrix> more = through_weights(informations(), fusion_, weights, grad_weights);
+    for (std::size_t i = 0; const auto& [place, member] : members_) {
+      results[place].grad_cov -= member.information * more[i++] * member.information;
+    }
+  }
+  return results;
+}
+
+std::map<int, Evaluation> Group::disagreement() const {
+  std::map<int, Evaluation> results;
+  Number twice = -log_volume(fused_.cov);
+  for (const auto& [place, member] : members_) {
+    const Matrix& y = member.information;
+    const Vector residual = member.mean - fused_.mean;
+    const Vector pull = y * residual;
+    twice += log_volume(member.cov) + residual.dot(pull);
+    results[place] = {0, pull, (y - y * fused_.cov * y - pull * pull.transpose()) / 2};
+  }
+  for (Evaluation& result : results | std::views::values) result.value = twice / 2;
+  return results;
+}
+
+}  // namespace fusegrad::engine::reference

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "engine/backends/reference/maths.hpp"
+#include "fusegrad/rule.hpp"
+#include "kernels/jobs.hpp"
+
+namespace fusegrad::engine::reference {
+
+/// One group. Members are known by their place among those that it was made from.
+class Group {
+ public:
+  /// Screens the members, unwraps their angles and gates them.
+  Group(const std::vector<Gaussian>& raw, const Fusion& fusion, const kernels::Screen& screen,
+        const Limits& limits);
+
+  [[nodiscard]] Status status(int place) const { return statuses_[place]; }
+  [[nodiscard]] int size() const { return static_cast<int>(members_.size()); }
+
+  /// Must succeed before any of the rest.
+  void fuse();
+
+  /// The fused mean is their sum.
+  [[nodiscard]] const Vector& centre() const { return centre_; }
+  [[nodiscard]] const Vector& offset() const { return fused_.mean; }
+  [[nodiscard]] const Matrix& cov() const { return fused_.cov; }
+  [[nodiscard]] Number weight(int place) const { return members_.at(place).weight; }
+
+  [[nodiscard]] std::map<int, Evaluation> pull_back(const Evaluation& loss) const;
+  [[nodiscard]] std::map<int, Evaluation> disagreement() const;
+
+ private:
+  struct Member {
+    Vector given_mean;
+    Vector mean;  ///< Unwrapped, and less the centre
+    Matrix cov;
+    Matrix information{};
+    Number weight = 1;
+  };
+
+  [[nodiscard]] bool by_information() const;
+  [[nodiscard]] bool is_angle(Eigen::Index axis) const;
+  [[nodiscard]] std::vector<Matrix> informations() const;
+  void recentre();
+  [[nodiscard]] Number distance_from_others(int place) const;
+  [[nodiscard]] Gaussian fuse_moments() const;
+  [[nodiscard]] Gaussian fuse_information() const;
+
+  Fusion fusion_;
+  kernels::Screen screen_;
+  Limits limits_;
+  std::vector<Status> statuses_;
+  std::map<int, Member> members_;
+  Vector centre_;
+  Gaussian fused_;
+};
+
+/// The weights that minimise f − smoothing × Σ log wᵢ, for members with these inverse covariances.
+Vector optimal_weights(const std::vector<Matrix>& informations, const Fusion& fusion);
+
+/// Given a loss's gradient with respect to those weights, its gradient with respect to each inverse
+/// covariance by way of them.
+std::vector<Matrix> through_weights(const std::vector<Matrix>& informations, const Fusion& fusion,
+                                    const Vector& weights, const Vector& grad_weights);
+
+}  // namespace fusegrad::engine::reference

@@ -1,0 +1,102 @@
+#include "host/batch/group_batches.hpp"
+
+#include <algorithm>
+
+#include "host/batch/precision.hpp"
+
+namespace fusegrad::host {
+
+std::size_t GroupBatches::add(Index group, EstimateView member) {
+  if (std::cmp_greater_equal(group, groups_.size())) groups_.resize(group + 1);
+  members_.push_back(place_member(group, member));
+  return members_.size() - 1;
+}
+
+GroupBatches::Place GroupBatches::place_member(Index group, EstimateView member) {
+  if (const Status status = admit(member, sensors_); status != Status::ok) return {.status = status};
+  const int dim = kept_dim(member, sensors_);
+  if (dim > fusion_.max_dim()) return {.status = Status::dimension_mismatch};
+  Place& home = groups_[group];
+  if (home.batch == nullptr) {
+    home.batch = &batches_[dim];
+    home.batch->dim = dim;
+    home.row = static_cast<Index>(home.batch->groups.size());
+    home.batch->groups.push_back(group);
+  }
+  Batch& batch = *home.batch;
+  if (dim != batch.dim) return {.status = Status::dimension_mismatch};
+  batch.members.append(member, sensors_.axes);
+  batch.group_of.push_back(home.row);
+  return {.row = static_cast<Index>(batch.group_of.size() - 1), .batch = &batch};
+}
+
+void GroupBatches::fuse(const Runtime& runtime) {
+  for (auto& [dim, batch] : batches_) {
+    batch.fused = in_precision(precision_, [&]<class Real>(Real) {
+      return runtime.fuse<Real>(fusion_, {dim, batch.members.mean, as<Real>(batch.members.cov)},
+                                batch.group_of, without_axes(sensors_));
+    });
+  }
+}
+
+FusedView GroupBatches::group(Index group) const {
+  const Place& place = groups_[group];
+  if (place.batch == nullptr) return {};
+  const Fused<double>& fused = place.batch->fused;
+  const std::size_t dim = place.batch->dim;
+  return {.count = fused.count[place.row],
+          .estimate = {row_of(fused.mean, place.row, dim), row_of(fused.cov, place.row, dim * dim)}};
+}
+
+Status GroupBatches::member_status(std::size_t member) const {
+  const Place& place = members_[member];
+  return place.batch != nullptr ? place.batch->fused.member_status[place.row] : place.status;
+}
+
+void GroupBatches::evaluate(const Runtime& runtime, const Cost& cost,
+                            const std::function<Target(Index)>& target_of) {
+  for (auto& [dim, batch] : batches_) {
+    TargetColumns targets;
+    std::vector<Status> fits;
+    for (const Index group : batch.groups) {
+      const Target target = cost.info().of_group ? Target() : target_of(group);
+      fits.push_back(target.fit(dim));
+      targets.append(fits.back() == Status::ok ? target.estimate : nullptr, cost, dim);
+    }
+    batch.gradients = in_precision(precision_, [&]<class Real>(Real) {
+      return runtime.gradients_through<Real>(
+          cost, fusion_, {dim, batch.members.mean, as<Real>(batch.members.cov)}, batch.group_of,
+          {targets.rows.mean, as<Real>(targets.rows.cov), targets.index}, without_axes(sensors_));
+    });
+    for (std::size_t member = 0; member < batch.group_of.size(); ++member) {
+      if (const Status fit = fits[batch.group_of[member]]; fit != Status::ok)
+        batch.gradients.status[member] = fit;
+    }
+  }
+}
+
+void GroupBatches::pull_back(const Runtime& runtime, const std::function<GradientView(Index)>& gradient_of) {
+  for (auto& [dim, batch] : batches_) {
+    std::vector<double> grad_mean(batch.fused.mean.size());
+    std::vector<double> grad_cov(batch.fused.cov.size());
+    for (std::ptrdiff_t row = 0; const Index group : batch.groups) {
+      const GradientView gradient = gradient_of(group);
+      std::ranges::copy(gradient.grad_mean, grad_mean.begin() + row * dim);
+      std::ranges::copy(gradient.grad_cov, grad_cov.begin() + row * dim * dim);
+      ++row;
+    }
+    batch.gradients = in_precision(precision_, [&]<class Real>(Real) {
+      return runtime.pull_back<Real>(fusion_, {dim, batch.members.mean, as<Real>(batch.members.cov)},
+                                     batch.group_of, {as<Real>(grad_mean), as<Real>(grad_cov)},
+                                     without_axes(sensors_));
+    });
+  }
+}
+
+GradientView GroupBatches::member_gradient(std::size_t member) const {
+  const Place& place = members_[member];
+  return place.batch != nullptr ? row_of(place.batch->gradients, place.row, place.batch->dim)
+                                : GradientView{place.status};
+}
+
+}  // namespace fusegrad::host

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <utility>
+#include <vector>
+
+#include "fusegrad/runtime.hpp"
+#include "host/batch/columns.hpp"
+
+namespace fusegrad::host {
+
+struct FusedView {
+  Index count = 0;  ///< The members used: 0 if the group was set aside, and then there is no estimate.
+  EstimateView estimate{};
+};
+
+/// Collects the members of groups of any dimension, and runs them in one batch for each d.
+class GroupBatches {
+ public:
+  GroupBatches(const Fusion& fusion, Sensors sensors, Precision precision)
+      : fusion_(fusion), sensors_(std::move(sensors)), precision_(precision) {}
+
+  /// Returns the member's number. A group has the dimension of its first well-formed member.
+  std::size_t add(Index group, EstimateView member);
+
+  void fuse(const Runtime& runtime);
+
+  /// After `fuse`.
+  [[nodiscard]] FusedView group(Index group) const;
+  [[nodiscard]] Status member_status(std::size_t member) const;
+
+  /// The cost of each group's fused estimate.
+  void evaluate(const Runtime& runtime, const Cost& cost,
+                const std::function<Target(Index group)>& target_of);
+
+  /// After `fuse`: some other loss, whose gradients at each fused estimate are given. An empty one is 0.
+  void pull_back(const Runtime& runtime, const std::function<GradientView(Index group)>& gradient_of);
+
+  /// After `evaluate` or `pull_back`.
+  [[nodiscard]] GradientView member_gradient(std::size_t member) const;
+
+  [[nodiscard]] std::size_t batch_count() const { return batches_.size(); }
+
+ private:
+  struct Batch {
+    int dim = 0;
+    EstimateColumns members;
+    std::vector<Index> group_of;
+    std::vector<Index> groups;  ///< The caller's number for each of the batch's
+    Fused<double> fused;
+    Gradients<double> gradients;
+  };
+
+  /// Where a group or a member is. One that never reached a batch has a status instead.
+  struct Place {
+    Status status = Status::too_few;
+    Index row = 0;
+    Batch* batch = nullptr;
+  };
+
+  Place place_member(Index group, EstimateView member);
+
+  Fusion fusion_;
+  Sensors sensors_;
+  Precision precision_;
+  std::map<int, Batch> batches_;
+  std::vector<Place> groups_;
+  std::vector<Place> members_;
+};
+
+}  // namespace fusegrad::host

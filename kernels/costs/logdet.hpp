@@ -1,0 +1,19 @@
+#pragma once
+
+#include "kernels/costs/cost.hpp"
+
+namespace fusegrad::kernels {
+
+/// log det S.
+struct Logdet {
+  static constexpr CostInfo kInfo{.name = "logdet", .summary = "log of the volume of the uncertainty"};
+
+  template <class Lane, class Dim>
+  FUSEGRAD_KERNEL Evaluation<Lane, Dim> operator()(const Pair<Lane, Dim>& x) const {
+    const Cholesky s(x.cov);
+    return {
+        .value = s.log_det(), .grad_mean = {x.dim, Lane{}}, .grad_cov = s.inverse(), .status = s.status()};
+  }
+};
+
+}  // namespace fusegrad::kernels

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "kernels/linalg/array.hpp"
+
+namespace fusegrad::kernels {
+
+/// If `dim` has kernels of its own, calls `action(Fixed<dim>)`. Returns whether it did.
+template <class Action>
+bool with_fixed_size(int dim, const Action& action) {
+  switch (dim) {
+    case 2: action(Fixed<2>(dim)); return true;
+    case 3: action(Fixed<3>(dim)); return true;
+    case 6: action(Fixed<6>(dim)); return true;
+    default: return false;
+  }
+}
+
+}  // namespace fusegrad::kernels

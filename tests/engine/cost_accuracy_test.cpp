@@ -1,0 +1,127 @@
+#include <functional>
+#include <numeric>
+#include <set>
+
+#include "tests/support/each_backend.hpp"
+#include "tests/support/hard_inputs.hpp"
+
+namespace fusegrad::test {
+namespace {
+
+bool is_one_of(std::string_view name, const std::set<std::string_view>& names) {
+  return names.contains(name);
+}
+
+/// An estimate and its target, with the exact results that set the scales.
+struct Item {
+  int dim;
+  Values s;
+  Values t;
+  double u_kappa;
+  double value;
+  Values grad_mean;
+  Values grad_cov;
+};
+
+double value_scale(std::string_view cost, const Item& x) {
+  const double size = std::abs(x.value);
+  if (is_one_of(cost, {"kl", "reverse-kl", "bhattacharyya", "hellinger"}))
+    return size + std::sqrt(size) + x.u_kappa;
+  if (is_one_of(cost, {"nll", "student-t", "logdet"})) return size + x.dim;
+  if (cost != "wasserstein") return size;
+  double traces = 0;
+  for (int i = 0; i < x.dim; ++i) traces += x.s[i * x.dim + i] + x.t[i * x.dim + i];
+  return size + std::sqrt(size * traces) + x.dim * x.u_kappa * traces;
+}
+
+/// The σ of the matrix that the error is divided by.
+Values sigma_of(std::string_view cost, const Item& x) {
+  if (is_one_of(cost, {"quadratic", "expected-quadratic", "kl"})) return sigmas(x.t, x.dim);
+  if (is_one_of(cost, {"reverse-kl", "chance"})) return sigmas(x.s, x.dim);
+  Values sum(x.s.size());
+  std::ranges::transform(x.s, x.t, sum.begin(), std::plus{});
+  return sigmas(sum, x.dim);
+}
+
+Values grad_cov_unit(std::string_view cost, const Item& x) {
+  Values y = inverse_sigmas(x.s);
+  std::ranges::transform(y, inverse_sigmas(x.t), y.begin(),
+                         [](double a, double b) { return std::hypot(a, b); });
+  if (cost == "wasserstein") std::ranges::fill(y, 1);
+  return y;
+}
+
+class CostAccuracy : public EachBackend {
+ protected:
+  template <class Real>
+  void check(std::string_view name, const Gaussians<Real>& estimates, const Gaussians<Real>& targets) {
+    SCOPED_TRACE(name);
+    const int dim = estimates.dim;
+    const auto exact = [&](std::string_view cost) {
+      return reference.gradients(Cost(cost), estimates.estimates(), targets.targets());
+    };
+    const auto got = runtime.gradients(Cost(name), estimates.estimates(), targets.targets());
+    const auto want = exact(name);
+    const auto scales = name == "hellinger" ? exact("bhattacharyya") : want;
+    for (int n = 0; n < estimates.size(); ++n) {
+      const Values s = estimates.cov_of(n);
+      const Values t = targets.cov_of(n);
+      const double bound = kPromise<Real> * std::max(condition_of(s), condition_of(t));
+      if (bound > 32 * 0.01) continue;
+      ASSERT_EQ(got.status[n], Status::ok);
+      const Item item{dim,
+                      s,
+                      t,
+                      bound / 32,
+                      scales.cost[n],
+                      values_of(scales.grad_mean, n, dim),
+                      values_of(scales.grad_cov, n, dim * dim)};
+
+      EXPECT_NEAR(got.cost[n], want.cost[n], bound * value_scale(name, item));
+      EXPECT_TRUE(got.cost[n] >= 0 || is_one_of(name, {"linear", "nll", "student-t", "logdet"}));
+      const Values per_sigma = reciprocals(sigma_of(name, item));
+      EXPECT_LE(
+          distance(per_sigma, false, values_of(got.grad_mean, n, dim), values_of(want.grad_mean, n, dim)),
+          bound * distance(per_sigma, false, item.grad_mean));
+      const Values unit = grad_cov_unit(name, item);
+      EXPECT_LE(
+          distance(unit, true, values_of(got.grad_cov, n, dim * dim), values_of(want.grad_cov, n, dim * dim)),
+          bound * std::max(1.0, distance(unit, true, item.grad_cov)));
+    }
+  }
+};
+
+TEST_P(CostAccuracy, KeepsThePromise) {
+  in_both_precisions([&]<class Real>(Real) {
+    for_hard_inputs<Real>([&](Sampler& sampler, double condition) {
+      const auto estimates = sampler.draw<Real>(3, condition);
+      const auto targets = sampler.draw<Real>(3, condition);
+      for (const CostInfo& info : costs()) {
+        if (!info.of_group) check(info.name, estimates, targets);
+      }
+    });
+  });
+}
+
+TEST_P(CostAccuracy, KeepsThePromiseForNearlyEqualPairs) {
+  in_both_precisions([&]<class Real>(Real) {
+    for_hard_inputs<Real>([&](Sampler& sampler, double condition) {
+      const auto targets = sampler.draw<Real>(4, condition);
+      Gaussians<Real> estimates{targets.dim};
+      for (int n = 0; n < targets.size(); ++n) {
+        const double nudge = std::pow(std::numeric_limits<Real>::epsilon(), (n + 1.0) / targets.size());
+        Values cov = sampler.cov(condition);
+        std::ranges::transform(targets.cov_of(n), cov, cov.begin(),
+                               [&](double a, double b) { return a + nudge * b; });
+        estimates.add(targets.mean_of(n), cov);
+      }
+      for (const char* name : {"kl", "reverse-kl", "bhattacharyya", "hellinger", "wasserstein"})
+        check(name, estimates, targets);
+    });
+  });
+}
+
+FUSEGRAD_RUN_ON(CostAccuracy, FUSEGRAD_FAST_BACKENDS);
+
+}  // namespace
+}  // namespace fusegrad::test

@@ -1,0 +1,154 @@
+#include <numeric>
+
+#include "tests/support/each_backend.hpp"
+#include "tests/support/matchers.hpp"
+
+namespace fusegrad::test {
+namespace {
+
+std::vector<Fusion> every_fusion() {
+  return {Rule::average,
+          Rule::mixture,
+          Rule::sample,
+          Rule::information,
+          {Rule::intersection, Weights::equal},
+          {Rule::intersection, Weights::det},
+          {Rule::intersection, Weights::trace},
+          {Rule::intersection, Weights::det, 0.01},
+          {Rule::intersection, Weights::trace, 0.01}};
+}
+
+class Through : public EachBackend {
+ protected:
+  /// Moves every member of one group at once, and compares the cost's slope with the gradients.
+  void expect_exact(const Cost& cost, const Fusion& fusion, const Gaussians<>& members,
+                    const Sensors& sensors = {}) {
+    constexpr double kStep = 1e-5;
+    Sampler sampler(7, members.dim);
+    const auto target = sampler.draw<double>(1, 2);
+    const auto direction = sampler.draw<double>(members.size(), 2);
+    const auto at = [&](double step) {
+      Gaussians<> moved = members;
+      for (std::size_t k = 0; k < moved.mean.size(); ++k) moved.mean[k] += step * direction.mean[k];
+      for (std::size_t k = 0; k < moved.cov.size(); ++k) moved.cov[k] += step * direction.cov[k];
+      return runtime.gradients_through(cost, fusion, moved.estimates(), std::vector<Index>(members.size()),
+                                       target.targets(), sensors);
+    };
+    const auto gradients = at(0);
+    ASSERT_EQ(gradients.cost, std::vector(members.size(), gradients.cost[0]));
+    const double slope =
+        std::inner_product(direction.mean.begin(), direction.mean.end(), gradients.grad_mean.begin(), 0.0) +
+        std::inner_product(direction.cov.begin(), direction.cov.end(), gradients.grad_cov.begin(), 0.0);
+    EXPECT_NEAR((at(kStep).cost[0] - at(-kStep).cost[0]) / (2 * kStep), slope, 1e-6 * (1 + std::abs(slope)))
+        << cost.info().name << " through rule " << static_cast<int>(fusion.rule) << ", weights "
+        << static_cast<int>(fusion.weights) << ", smoothing " << fusion.smoothing << ", d = " << members.dim
+        << ", " << members.size() << " members";
+  }
+};
+
+TEST_P(Through, IsTheDerivativeOfTheGroupsCost) {
+  for (const auto& [dim, size] : {std::pair(1, 3), {2, 4}, {2, 40}, {3, 5}, {7, 9}, {33, 2}}) {
+    const auto members = Sampler(size, dim).draw<double>(size);
+    for (const Fusion& fusion : every_fusion()) {
+      if (dim <= fusion.max_dim()) expect_exact(Cost("nll"), fusion, members);
+    }
+    expect_exact(Cost("disagreement"), Rule::information, members);
+  }
+}
+
+TEST_P(Through, IsExactForEveryCost) {
+  const auto members = Sampler(3, 3).draw<double>(4);
+  for (const CostInfo& info : costs())
+    expect_exact(Cost(info.name), info.of_group ? Rule::information : Rule::intersection, members);
+}
+
+TEST_P(Through, IsExactAcrossTheSeamOfAnAngle) {
+  auto members = Sampler(1, 2).draw<double>(4);
+  for (int n = 0; n < 4; ++n) members.mean[2 * n + 1] = n % 2 == 0 ? 3 - 0.1 * n : -2.5;
+  for (const Fusion& fusion : every_fusion()) expect_exact(Cost("nll"), fusion, members, {.angles = {1}});
+}
+
+TEST_P(Through, GivesAnUnmeasuredAxisNoGradient) {
+  auto members = Sampler(1, 2).draw<double>(3);
+  members.cov[3] = kInf;
+  expect_exact(Cost("disagreement"), Rule::information, members);
+  expect_exact(Cost("kl"), {Rule::intersection, Weights::det, 0.1}, members);
+  members.mean[1] = kNan;
+  const auto got =
+      runtime.gradients_through(Cost("kl"), Rule::intersection, members.estimates(), std::vector<Index>(3));
+  EXPECT_EQ(got.status[0], Status::ok);
+  EXPECT_EQ((std::vector{got.grad_mean[1], got.grad_cov[1], got.grad_cov[3]}), std::vector<double>(3));
+}
+
+TEST_P(Through, HoldsTiedWeightsFixed) {
+  for (const int size : {2, 4, 200}) {
+    auto members = Sampler(size, 2).draw<double>(size);
+    for (std::size_t k = 4; k < members.cov.size(); ++k) members.cov[k] = members.cov[k % 4];
+    const auto through = [&](Weights weights) {
+      return runtime.gradients_through(Cost("nll"), {Rule::intersection, weights}, members.estimates(),
+                                       std::vector<Index>(size));
+    };
+    const auto tied = through(Weights::det);
+    const auto equal = through(Weights::equal);
+    for (std::size_t k = 0; k < tied.grad_cov.size(); ++k)
+      ASSERT_NEAR(tied.grad_cov[k], equal.grad_cov[k], 1e-12) << size;
+  }
+}
+
+TEST_P(Through, GivesEachMemberItsOwnFaultOrItsGroups) {
+  const Gaussians<> members{1, {1, kNan, 3, 4, 5, 5}, {1, 1, 1, 1, 1, 1}};
+  const auto got = runtime.gradients_through(Cost("nll"), Rule::sample, members.estimates(),
+                                             std::vector<Index>{0, 0, 0, 1, 3, 3});
+  EXPECT_EQ(got.status, (std::vector{Status::ok, Status::not_finite, Status::ok, Status::too_few,
+                                     Status::not_positive_definite, Status::not_positive_definite}));
+  EXPECT_TRUE(all_nan<double>({got.cost[1], got.grad_mean[3], got.grad_cov[4]}));
+}
+
+TEST_P(Through, EqualsPullingBackTheCostsOwnGradients) {
+  const Gaussians<> members{2, {1, 2, -1, 0, 3, 3}, {1, 0, 0, 8, 8, 0, 0, 1, 2, 1, 1, 4}};
+  const std::vector<Index> group(3);
+  for (const Fusion& fusion : every_fusion()) {
+    const auto fused = runtime.fuse(fusion, members.estimates(), group);
+    auto loss = runtime.gradients<double>(Cost("kl"), {2, fused.mean, fused.cov});
+    loss.grad_cov[1] += std::exchange(loss.grad_cov[2], 0);  // Only the symmetric part counts.
+    const auto pulled =
+        runtime.pull_back<double>(fusion, members.estimates(), group, {loss.grad_mean, loss.grad_cov});
+    const auto through = runtime.gradients_through(Cost("kl"), fusion, members.estimates(), group);
+    EXPECT_TRUE(pulled.cost.empty());
+    EXPECT_TRUE(matches<double>(pulled.grad_mean, through.grad_mean));
+    EXPECT_TRUE(matches<double>(pulled.grad_cov, through.grad_cov));
+  }
+}
+
+TEST_P(Through, GivesAGroupTheSameBitsAloneOrAmongOthersOnAnyThreads) {
+  RuntimeOptions single = options;
+  single.threads = 1;
+  std::vector<int> sizes{3, 1, 9, 10, 0, 60, 2, 17};
+  sizes.resize(GetParam() == "reference" ? 8 : 150, 4);
+  in_both_precisions([&]<class Real>(Real) {
+    Sampler sampler(1, 3);
+    const std::vector<Index> group = sampler.groups(sizes);
+    const auto members = sampler.draw<Real>(static_cast<int>(group.size()));
+    const Sensors sensors{.angles = {2}, .gate = 0.999999};
+    for (const Fusion& fusion : every_fusion()) {
+      const auto together =
+          runtime.gradients_through(Cost("kl"), fusion, members.estimates(), group, {}, sensors);
+      for (const Index id : {0, 1, 2, 3, 5, 7}) {
+        Gaussians<Real> own{3};
+        std::vector<int> places;
+        for (int i = 0; i < members.size(); ++i) {
+          if (group[i] == id) own.add_from(members, places.emplace_back(i));
+        }
+        const auto alone = Runtime(single).gradients_through(Cost("kl"), fusion, own.estimates(),
+                                                             std::vector<Index>(own.size()), {}, sensors);
+        for (int k = 0; k < own.size(); ++k)
+          ASSERT_TRUE(same_item(together, places[k], alone, k, 3)) << "group " << id;
+      }
+    }
+  });
+}
+
+FUSEGRAD_RUN_ON(Through, FUSEGRAD_ALL_BACKENDS);
+
+}  // namespace
+}  // namespace fusegrad::test
