@@ -16,6 +16,8 @@ function(add_instruction_set name)
   target_link_libraries(${objects} PRIVATE xsimd)
   target_compile_definitions(${objects} PRIVATE FUSEGRAD_TABLE_FUNCTION=${objects})
   target_compile_options(${objects} PRIVATE ${set_FLAGS} -ffp-contract=fast -fno-math-errno -fno-gnu-unique)
+  # GCC would turn loops over a few registers into calls to memset and memmove.
+  target_compile_options(${objects} PRIVATE -fno-tree-loop-distribute-patterns)
   if(NOT FUSEGRAD_SANITIZE)
     target_compile_options(${objects} PRIVATE -O3)  # xsimd's AVX-512 does not compile unoptimised.
   endif()

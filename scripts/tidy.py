@@ -9,7 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-GCC_ONLY_FLAGS = (" -fno-gnu-unique", " -Werror")
+GCC_ONLY_FLAGS = (" -fno-gnu-unique", " -fno-tree-loop-distribute-patterns", " -Werror")
 
 
 def main(build: Path, jobs: str) -> int:

@@ -1,4 +1,6 @@
 /// The flags of each command.
+#include <algorithm>
+#include <charconv>
 #include <cstdio>
 #include <exception>
 #include <map>
@@ -19,7 +21,13 @@ namespace {
 template <class Info>
 std::string help_footer(std::string_view title, std::span<const Info> entries, std::string_view example) {
   std::string text = fmt::format("{}:\n", title);
-  for (const Info& entry : entries) text += fmt::format("  {:<19} {}\n", entry.name, entry.summary);
+  for (const Info& entry : entries) {
+    text += fmt::format("  {:<19} {}", entry.name, entry.summary);
+    if constexpr (requires { entry.parameter; }) {
+      if (!entry.parameter.empty()) text += fmt::format(" ({}={})", entry.parameter, entry.default_parameter);
+    }
+    text += '\n';
+  }
   return text + fmt::format("\nExample:\n  {}", example);
 }
 
@@ -38,11 +46,12 @@ void add_choice(CLI::App& command, const std::string& flag, Enum& value,
 std::map<std::string, double> parse_parameters(const std::vector<std::string>& assignments) {
   std::map<std::string, double> parameters;
   for (const std::string& assignment : assignments) {
-    const std::size_t equals = assignment.find('=');
-    if (equals == std::string::npos ||
-        !CLI::detail::lexical_cast(assignment.substr(equals + 1), parameters[assignment.substr(0, equals)])) {
+    const std::size_t equals = std::min(assignment.find('='), assignment.size());
+    const char* end = assignment.data() + assignment.size();
+    const auto read = std::from_chars(std::min(assignment.data() + equals + 1, end), end,
+                                      parameters[assignment.substr(0, equals)]);
+    if (read.ec != std::errc{} || read.ptr != end)
       throw std::invalid_argument("--set takes NAME=NUMBER, not '" + assignment + "'");
-    }
   }
   return parameters;
 }

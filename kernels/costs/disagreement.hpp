@@ -25,7 +25,7 @@ struct Disagreement {
     return {.value = 0.5F * (q + log_volume(s) - log_volume(fused) / n),
             .grad_mean = pull,
             .grad_cov = 0.5F * (y - sandwich(y, p) - outer(pull)),
-            .status = Lane{}};
+            .status = no_fault<Lane>()};
   }
 
  private:

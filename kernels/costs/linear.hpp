@@ -13,7 +13,7 @@ struct Linear {
     return {.value = narrow<Lane>(dot(x.target_mean, x.mean)),
             .grad_mean = narrow<Lane>(x.target_mean),
             .grad_cov = {x.dim, Lane{}},
-            .status = Lane{}};
+            .status = no_fault<Lane>()};
   }
 };
 

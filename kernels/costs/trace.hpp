@@ -13,7 +13,7 @@ struct Trace {
     return {.value = trace(x.cov),
             .grad_mean = {x.dim, Lane{}},
             .grad_cov = identity<Lane>(x.dim),
-            .status = Lane{}};
+            .status = no_fault<Lane>()};
   }
 };
 

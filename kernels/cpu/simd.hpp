@@ -43,6 +43,19 @@ struct TwoRegisters {
   }
 };
 
+/// Applies one of xsimd's functions. It is not inlined, since they are long and a cost's rare path calls one
+/// for each axis. The widest registers go in halves, so that AVX-512 gets the very code that is tested on
+/// AVX2.
+template <class V, class Function>
+[[gnu::noinline, gnu::flatten, gnu::const]] V elementary(V x, Function function) {
+  if constexpr (sizeof(V) > 32) {
+    return join(elementary(half<0>(x), function), elementary(half<1>(x), function));
+  } else {
+    using Set = std::conditional_t<sizeof(V) == 32, xsimd::fma3<xsimd::avx2>, xsimd::default_arch>;
+    return function(xsimd::batch<ElementOf<V>, Set>(x)).data;
+  }
+}
+
 template <SimdVector V>
 struct Lanes<V> {
   using Real = ElementOf<V>;
@@ -61,22 +74,22 @@ struct Lanes<V> {
     }
   }
 
-  static FUSEGRAD_SIMD V abs(V x) { return xsimd::abs(xsimd::batch<Real>(x)).data; }
+  static FUSEGRAD_SIMD V abs(V x) {
+    return std::bit_cast<V>(std::bit_cast<Mask<V>>(x) & ~std::bit_cast<Mask<V>>(-V{}));
+  }
 
   static FUSEGRAD_SIMD V sqrt(V x) { return xsimd::sqrt(xsimd::batch<Real>(x)).data; }
-
-  // Not inlined: they are long, and a cost's rare path may call one for each axis.
-  [[gnu::noinline, gnu::flatten, gnu::const]] static V log(V x) {
-    return xsimd::log(xsimd::batch<Real>(x)).data;
+  static V log(V x) {
+    return elementary(x, [](auto batch) { return xsimd::log(batch); });
   }
-  [[gnu::noinline, gnu::flatten, gnu::const]] static V log1p(V x) {
-    return xsimd::log1p(xsimd::batch<Real>(x)).data;
+  static V log1p(V x) {
+    return elementary(x, [](auto batch) { return xsimd::log1p(batch); });
   }
-  [[gnu::noinline, gnu::flatten, gnu::const]] static V exp(V x) {
-    return xsimd::exp(xsimd::batch<Real>(x)).data;
+  static V exp(V x) {
+    return elementary(x, [](auto batch) { return xsimd::exp(batch); });
   }
-  [[gnu::noinline, gnu::flatten, gnu::const]] static V expm1(V x) {
-    return xsimd::expm1(xsimd::batch<Real>(x)).data;
+  static V expm1(V x) {
+    return elementary(x, [](auto batch) { return xsimd::expm1(batch); });
   }
 
   static FUSEGRAD_SIMD V narrow(Wide x) {

@@ -62,7 +62,8 @@ template <class Lane, class Dim>
 FUSEGRAD_KERNEL Bures<Lane, Dim> bures(const Symmetric<Lane, Dim>& s, const Symmetric<Lane, Dim>& t,
                                        Mask<Lane> wanted) {
   const Dim dim = s.dim();
-  if (!any(wanted)) return {.value = Lane{}, .gradient = {dim, Lane{}}, .status = Lane{}};
+  if (!any(wanted))
+    return {.value = constant<Lane>(0), .gradient = {dim, Lane{}}, .status = no_fault<Lane>()};
   const AxisOrder order(s, t);
   Lane status{};
   const auto root_of = [&](const Symmetric<Lane, Dim>& cov) {

@@ -39,7 +39,7 @@ class Cholesky {
   };
 
   [[nodiscard]] FUSEGRAD_KERNEL Solution solve(const Vector<Lane, Dim>& b) const {
-    Solution solution{.x = b, .quadratic = Lane{}};
+    Solution solution{.x = b, .quadratic = constant<Lane>(0)};
     Vector<Lane, Dim>& x = solution.x;
     FUSEGRAD_FOR(i, 0, dim()) {
       Lane sum = x[i];

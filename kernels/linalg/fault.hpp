@@ -8,6 +8,13 @@ namespace fusegrad::kernels {
 
 static_assert(static_cast<int>(Status::ok) == 0, "`Lane{}` must mean no fault");
 
+/// For initialising a struct of arrays. Given a constant such as `Lane{}` for one member, GCC first clears
+/// the whole struct, which can take longer than the maths.
+template <class Lane>
+FUSEGRAD_KERNEL Lane no_fault() {
+  return Lane{};
+}
+
 template <class Lane>
 FUSEGRAD_KERNEL Lane fault_unless(Mask<Lane> fine, Status reason) {
   return select(fine, Lane{}, constant<Lane>(static_cast<int>(reason)));

@@ -13,10 +13,10 @@ template <class Lane, class Dim>
 FUSEGRAD_KERNEL Evaluation<Lane, Dim> pull_back_moments(Rule rule, Lane n, const Vector<Lane, Dim>& residual,
                                                         const Vector<Lane, Dim>& grad_mean,
                                                         const Symmetric<Lane, Dim>& grad_cov) {
-  Evaluation<Lane, Dim> result{.value = Lane{},
+  Evaluation<Lane, Dim> result{.value = constant<Lane>(0),
                                .grad_mean = grad_mean / n,
                                .grad_cov = (rule == Rule::sample ? Lane{} : 1 / n) * grad_cov,
-                               .status = Lane{}};
+                               .status = no_fault<Lane>()};
   if (rule != Rule::average)
     result.grad_mean += (2 / (rule == Rule::sample ? n - 1 : n)) * (grad_cov * residual);
   return result;
@@ -33,10 +33,10 @@ FUSEGRAD_KERNEL Evaluation<Lane, Dim> pull_back_information(const Symmetric<Lane
                                                             const Vector<Lane, Dim>& grad_mean,
                                                             const Symmetric<Lane, Dim>& grad_cov) {
   const auto pull = weight * (y * (p * grad_mean));
-  return {.value = Lane{},
+  return {.value = constant<Lane>(0),
           .grad_mean = pull,
           .grad_cov = weight * sandwich(product(y, p), grad_cov) - outer(pull, y * residual),
-          .status = Lane{}};
+          .status = no_fault<Lane>()};
 }
 
 // Optimal weights move too. With v the members' responses (weights/respond.hpp), that adds a term to P̄ for

@@ -33,6 +33,18 @@ FUSEGRAD_KERNEL std::array<Index, Width> look_up(const Index* table, std::array<
   return rows;
 }
 
+/// Starts the first `size` values of each row on their way into the cache. One lane alone has no use for it.
+template <class Lane, class Value>
+FUSEGRAD_KERNEL void prefetch(const Value* base, const Rows<Lane>& rows, std::size_t stride, int size) {
+  if constexpr (kWidth<Lane> > 1) {
+    constexpr int kPerLine = 64 / sizeof(Value);
+    FUSEGRAD_FOR(lane, 0, kWidth<Lane>) {
+      FUSEGRAD_FOR(line, 0, (size + kPerLine - 1) / kPerLine)
+        __builtin_prefetch(base + rows[lane] * stride + line * kPerLine);
+    }
+  }
+}
+
 /// One value of each row, converted from any type, statuses included.
 template <class Lane, class Value>
 FUSEGRAD_KERNEL Lane gather(const Value* base, const Rows<Lane>& rows, std::size_t stride = 1) {

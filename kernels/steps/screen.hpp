@@ -61,7 +61,7 @@ template <class Lane, bool Unmeasured = false, class Dim>
 FUSEGRAD_SHARED Estimate<Lane, Dim> load_screened(const EstimateRows<RealOf<Lane>>& from,
                                                   const Rows<Lane>& rows, Dim dim) {
   Estimate<Lane, Dim> estimate{
-      .mean = Vector<Wide<Lane>, Dim>(dim), .cov = Symmetric<Lane, Dim>(dim), .status = Lane{}};
+      .mean = Vector<Wide<Lane>, Dim>(dim), .cov = Symmetric<Lane, Dim>(dim), .status = no_fault<Lane>()};
   Lanes<Wide<Lane>>::load(from.mean, rows.data(), from.mean_stride, dim, &estimate.mean[0]);
   const Lane asymmetry = load_symmetric(from.cov, from.cov_stride, rows, estimate.cov);
 
