@@ -18,6 +18,6 @@ add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow>")
 set(CMAKE_COMPILE_WARNING_AS_ERROR ${FUSEGRAD_WERROR})
 
 if(FUSEGRAD_SANITIZE)
-  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${FUSEGRAD_SANITIZE};-fno-sanitize-recover=all;-O1;-g1>")
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${FUSEGRAD_SANITIZE};-fno-sanitize-recover=all;-O1>")
   add_link_options(-fsanitize=${FUSEGRAD_SANITIZE})
 endif()

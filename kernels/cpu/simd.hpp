@@ -129,7 +129,11 @@ struct Lanes<TwoRegisters> {
   }
 
   static FUSEGRAD_SIMD void set(TwoRegisters& x, int lane, double value) {
-    (lane < kHalf ? x.low : x.high)[lane % kHalf] = value;
+    if (lane < kHalf) {
+      x.low[lane] = value;
+    } else {
+      x.high[lane - kHalf] = value;
+    }
   }
 
   /// Only means and counts are wide, so `count` is at most `kMaxLaneDim`.

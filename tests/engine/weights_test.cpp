@@ -92,9 +92,9 @@ TEST_P(OptimalWeights, AreIdenticalForIdenticalCovariances) {
 }
 
 TEST_P(OptimalWeights, WithSmoothingBalanceTheBarrier) {
-  for (const double smoothing : {1e-6, 0.01, 5.0}) {
-    for (const int size : {1, 4, 300}) {
-      const auto members = Sampler(size, 3, 10).draw<double>(size);
+  for (const double smoothing : {1e-6, 0.001, 5.0}) {
+    for (const int size : {1, 4, 300, 2000}) {
+      const auto members = Sampler(size, 3, 10).draw<double>(size, 100);
       for (const Weights objective : {Weights::det, Weights::trace}) {
         const Values weights = weights_of(members, objective, smoothing);
         const Values t = shares(members, weights, objective);

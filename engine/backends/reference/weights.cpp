@@ -85,7 +85,7 @@ Vector follow_path(Objective& f, const Matrix& some, Number floor, bool smoothed
     const Number length = fall > 0.9L ? 0.9L / fall : 1;
     w += length * dw;
     z += length * dz;
-    if (gap < 2 * floor) ++settled;
+    if (gap < 2 * floor && dw.cwiseQuotient(w).cwiseAbs().maxCoeff() < 1e-3L) ++settled;
   }
   for (Eigen::Index i = 0; !smoothed && i < w.size(); ++i) {
     if (z[i] > 1e-6L && w[i] * f.p.cwiseProduct(f.square(some.row(i))).sum() < 1e-11L) w[i] = 0;
