@@ -25,7 +25,7 @@ void Sensors::check() const {
     throw std::invalid_argument("angles uses the new numbers of the axes that are kept, from 0 to " +
                                 std::to_string(axes.size() - 1));
   }
-  if (!(gate >= 0 && gate < 1))
+  if (std::isnan(gate) || gate < 0 || gate >= 1)
     throw std::invalid_argument("the gate is a probability below 1, such as 0.99");
   if (!(min_variance >= 0) || std::isinf(min_variance))
     throw std::invalid_argument("the least variance must be 0 or more");

@@ -10,6 +10,7 @@
 #include <cmath>
 #include <cstddef>
 #include <limits>
+#include <numbers>
 #include <type_traits>
 
 #include "fusegrad/arrays.hpp"
@@ -53,7 +54,7 @@ namespace fusegrad::kernels {
 /// The largest d whose matrices fit on a stack or in a CUDA thread.
 inline constexpr int kMaxLaneDim = 32;
 
-inline constexpr double kPi = 3.14159265358979323846;
+inline constexpr double kPi = std::numbers::pi;
 inline constexpr double kLog2Pi = 1.83787706640934548356;
 
 /// What differs between lane types. This is the scalar one; cpu/simd.hpp has the vectors.

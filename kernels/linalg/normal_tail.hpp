@@ -21,7 +21,7 @@ FUSEGRAD_KERNEL NormalTail<double> scalar_normal_tail(double z) {
     for (int term = 60; term > 0; --term) hazard = term / hazard - z;
     return {.minus_log_cdf = minus_log_density + std::log(hazard), .hazard = hazard};
   }
-  const double smaller_side = 0.5 * std::erfc(std::abs(z) / std::sqrt(2.0));
+  const double smaller_side = 0.5 * std::erfc(std::abs(z) / std::numbers::sqrt2);
   return {.minus_log_cdf = z > 0 ? -std::log1p(-smaller_side) : -std::log(smaller_side),
           .hazard = std::exp(-minus_log_density) / (z > 0 ? 1 - smaller_side : smaller_side)};
 }

@@ -66,6 +66,7 @@ class WeightTile {
     }
   }
 
+  // NOLINTNEXTLINE(readability-non-const-parameter): it is written to, which clang-tidy misses in a template.
   FUSEGRAD_KERNEL void store_for_members(double* base, Lane WeightedMember<Lane>::* field) const {
     for (Index i = 0; i < problem.size(); ++i) {
       const Rows<Lane> rows = members(i);

@@ -152,7 +152,7 @@ Evaluation chance(const Pair& x) {
   if (variance == 0 && margin >= 0) return {0, Vector::Zero(x.dim), Matrix::Zero(x.dim, x.dim)};
   const Number z = margin / std::sqrt(variance);
   const Number log_density = -(z * z + std::log(2 * kPi)) / 2;
-  const Number tail = std::erfc(std::abs(z) / std::sqrt(2.0L)) / 2;
+  const Number tail = std::erfc(std::abs(z) / std::numbers::sqrt2_v<Number>) / 2;
   Number log_cdf = z > 0 ? std::log1p(-tail) : std::log(tail);
   Number hazard = std::exp(log_density - log_cdf);
   if (z < -20) {  // Φ(z) = φ(z)/|z| × (1 − 1/z² + 3/z⁴ − …)

@@ -168,6 +168,7 @@ std::vector<Matrix> through_weights(const std::vector<Matrix>& informations, con
   }
   const Matrix fall = f.curvature(f.square(f.rows.transpose() * response));
   std::vector<Matrix> gradients;
+  gradients.reserve(informations.size());
   for (Eigen::Index i = 0; i < weights.size(); ++i) {
     gradients.emplace_back(f.whitener.transpose() * (response[i] * f.q - weights[i] * fall) * f.whitener);
   }

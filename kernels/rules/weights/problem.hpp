@@ -89,7 +89,7 @@ class WeightProblem {
     const auto whitener = Cholesky(total(&Member::weight)).inverse_root();
     const Square<Lane, Dim> unit = unit_of(whitener);
     const auto right = product(transposed(whitener), unit);
-    const Lane stretch = constant<Lane>(by_trace_ ? 1.41421356237309504880 : 1);
+    const Lane stretch = constant<Lane>(by_trace_ ? std::numbers::sqrt2 : 1);
     for (Index i = 0; i < size_; ++i) {
       const auto image = product(product(whitener, information(i)), right);
       Member& member = members_[i];
