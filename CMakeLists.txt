@@ -4,6 +4,7 @@ project(fusegrad VERSION 0.1.0 LANGUAGES CXX)
 option(FUSEGRAD_CUDA "Build the CUDA plug-in if nvcc is found" ON)
 option(FUSEGRAD_CLI "Build the fusegrad command" ${PROJECT_IS_TOP_LEVEL})
 option(FUSEGRAD_TESTS "Build the tests, examples and benchmark" ${PROJECT_IS_TOP_LEVEL})
+option(FUSEGRAD_QUICK "Build only the baseline CPU kernels, which are slower to run" OFF)
 option(FUSEGRAD_WERROR "Treat warnings as errors" OFF)
 set(FUSEGRAD_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 

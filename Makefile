@@ -4,6 +4,8 @@ JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 
 VENV := build/venv
+# So that another checkout, or a wheel, can reuse what this one has compiled.
+export CCACHE_BASEDIR := $(CURDIR)
 CONFIGURE = cmake -S . -G Ninja -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_CUDA_COMPILER_LAUNCHER=ccache \
             --log-level=WARNING
 

@@ -97,6 +97,7 @@ std::string_view to_string(Status status) {
     case Status::too_few: return "too-few";
     case Status::unobserved: return "unobserved";
     case Status::gated: return "gated";
+    case Status::unknown_sender: return "unknown-sender";
     case Status::superseded: return "superseded";
   }
   throw std::invalid_argument("not a fusegrad::Status");

@@ -35,7 +35,7 @@ function(add_instruction_set name)
   target_sources(fusegrad_kernels PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${name}.o)
 endfunction()
 
-if(FUSEGRAD_SANITIZE)
+if(FUSEGRAD_SANITIZE OR FUSEGRAD_QUICK)
   add_instruction_set(baseline)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   # Few x86 CPUs lack AVX2, so the baseline is not worth the build time of the fixed sizes.

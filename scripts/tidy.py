@@ -23,7 +23,7 @@ def main(build: Path, jobs: str) -> int:
     folder = build / "tidy"
     folder.mkdir(exist_ok=True)
     (folder / "compile_commands.json").write_text(json.dumps(list(entries.values())))
-    return subprocess.run(["run-clang-tidy-19", "-quiet", "-p", folder, "-j", jobs], check=False).returncode
+    return subprocess.run(["run-clang-tidy-22", "-quiet", "-p", folder, "-j", jobs], check=False).returncode
 
 
 if __name__ == "__main__":

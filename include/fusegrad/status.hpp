@@ -20,6 +20,7 @@ enum class Status : std::uint8_t {
   too_few,                ///< The group has no usable member, or `sample` has only one.
   unobserved,             ///< No member of the group measured some axis.
   gated,                  ///< An outlier by `Sensors::gate`.
+  unknown_sender,         ///< The sender is not a neighbour.
   superseded,             ///< A node remembers a newer estimate of this sender and object.
 };
 
