@@ -9,7 +9,7 @@ export CCACHE_BASEDIR := $(CURDIR)
 CONFIGURE = cmake -S . -G Ninja -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_CUDA_COMPILER_LAUNCHER=ccache \
             --log-level=WARNING
 
-.PHONY: all configure demo test test-sanitizers test-full bench lint format clean
+.PHONY: all configure demo test test-sanitizers test-full bench gpu-bundle lint format clean
 
 all: configure
 	cmake --build $(BUILD) -j $(JOBS) --target product
@@ -43,6 +43,10 @@ bench: configure $(VENV)/installed
 	cmake --build $(BUILD) -j $(JOBS) --target fusegrad_bench fusegrad_bench_weights
 	$(BUILD)/bin/fusegrad_bench
 	$(VENV)/bin/python bench/weights.py $(BUILD)/bin/fusegrad_bench_weights
+
+gpu-bundle: configure
+	@command -v nvcc >/dev/null || { echo "The GPU bundle needs the CUDA toolkit: nvcc is not on the path." >&2; exit 1; }
+	cmake --build $(BUILD) -j $(JOBS) --target gpu-bundle
 
 lint: configure $(VENV)/installed
 	@scripts/setup lint

@@ -2,9 +2,14 @@ find_package(Eigen3 3.4 REQUIRED NO_MODULE)
 
 # Built only by `make bench`. The Eigen loops are compiled for this very CPU, as their author would.
 add_executable(fusegrad_bench EXCLUDE_FROM_ALL main.cpp eigen_loops.cpp)
+fusegrad_sees(fusegrad_bench bench)
 target_link_libraries(fusegrad_bench PRIVATE fusegrad Eigen3::Eigen)
 set_source_files_properties(eigen_loops.cpp PROPERTIES
                             COMPILE_OPTIONS "-O3;-march=native;-fno-math-errno;-ffp-contract=fast")
 
 add_executable(fusegrad_bench_weights EXCLUDE_FROM_ALL weights.cpp)
 target_link_libraries(fusegrad_bench_weights PRIVATE fusegrad)
+
+if(TARGET fusegrad_cuda)
+  add_subdirectory(gpu)
+endif()

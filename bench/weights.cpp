@@ -25,7 +25,7 @@ int main() {
   double best = std::numeric_limits<double>::infinity();
   for (int repeat = 0; repeat < 15; ++repeat) {
     const auto start = std::chrono::steady_clock::now();
-    runtime.fuse<double>(fusegrad::Rule::intersection, {kDim, mean, cov}, group, fused);
+    fused = runtime.fuse<double>(fusegrad::Rule::intersection, {kDim, mean, cov}, group);
     best = std::min(best, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
   }
   std::fwrite(&best, sizeof best, 1, stdout);

@@ -18,8 +18,8 @@ endif()
 
 # The library loads only a plug-in that agrees with it on everything that crosses between them.
 set(boundary
-    engine/backend.hpp engine/backends/cuda/plugin.hpp engine/backends/dense/dense.hpp
-    kernels/jobs.hpp kernels/costs/list.hpp
+    engine/backend.hpp engine/gpu.hpp engine/workspace.hpp engine/backends/cuda/plugin.hpp engine/backends/dense/dense.hpp
+    kernels/jobs.hpp kernels/row_jobs.hpp kernels/tape/tape.hpp kernels/costs/list.hpp
     include/fusegrad/arrays.hpp include/fusegrad/rule.hpp include/fusegrad/status.hpp)
 list(TRANSFORM boundary PREPEND ${PROJECT_SOURCE_DIR}/)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${boundary})
@@ -30,9 +30,10 @@ foreach(header IN LISTS boundary)
 endforeach()
 
 set(FUSEGRAD_PLUGIN_SOURCES
-    kernels/cuda/fixed_sizes.cu kernels/cuda/any_size.cu
-    engine/backends/cuda/keys.cu engine/backends/cuda/backend.cu
-    engine/backends/fold_plan.cpp engine/backends/staged.cpp)
+    kernels/cuda/any_size.cu
+    engine/backends/cuda/keys.cu engine/backends/cuda/backend.cu engine/backends/cuda/pool.cu
+    engine/backends/fold_plan.cpp engine/backends/staged.cpp engine/backend.cpp engine/workspace.cpp)
+set(FUSEGRAD_FIXED_SIZES_SOURCE ${PROJECT_SOURCE_DIR}/kernels/cuda/fixed_sizes.cu)
 list(TRANSFORM FUSEGRAD_PLUGIN_SOURCES PREPEND ${PROJECT_SOURCE_DIR}/)
 
 # A plug-in from those sources, with the `Device` class that is in <device_dir>/device.cuh.

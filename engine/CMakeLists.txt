@@ -8,12 +8,15 @@ fusegrad_sees(fusegrad_dense engine)
 target_link_libraries(fusegrad_dense PRIVATE Eigen3::Eigen)
 
 add_library(fusegrad_engine STATIC
-  catalogue.cpp router.cpp runtime.cpp sensors.cpp shapes.cpp
+  backend.cpp catalogue.cpp chunks.cpp context.cpp cost.cpp router.cpp run.cpp runtime.cpp sensors.cpp
+  shapes.cpp variables.cpp workspace.cpp
+  compiler/differentiate.cpp compiler/graph.cpp compiler/mistakes.cpp compiler/operators.cpp
+  compiler/parser.cpp compiler/program.cpp
   backends/fold_plan.cpp backends/staged.cpp
   backends/cpu/backend.cpp backends/cpu/instruction_sets.cpp backends/cpu/keys.cpp
   backends/cuda/loader.cpp backends/dense/drivers.cpp
   backends/reference/backend.cpp backends/reference/costs.cpp backends/reference/group.cpp
-  backends/reference/screen.cpp backends/reference/weights.cpp)
+  backends/reference/interpret.cpp backends/reference/screen.cpp backends/reference/weights.cpp)
 fusegrad_sees(fusegrad_engine engine kernels)
 target_link_libraries(fusegrad_engine PRIVATE fusegrad_kernels fusegrad_dense Boost::headers Eigen3::Eigen TBB::tbb ${CMAKE_DL_LIBS})
 # The reference is not about speed, and optimising Eigen is slow.
@@ -26,7 +29,7 @@ target_link_options(fusegrad_engine INTERFACE
                     "LINKER:-rpath,$ORIGIN/../lib" "LINKER:-rpath,${CMAKE_LIBRARY_OUTPUT_DIRECTORY}")
 
 if(FUSEGRAD_HAS_CUDA AND NOT FUSEGRAD_SANITIZE)
-  fusegrad_add_plugin(fusegrad_cuda ${CMAKE_CURRENT_SOURCE_DIR}/backends/cuda/device)
+  fusegrad_add_plugin(fusegrad_cuda ${CMAKE_CURRENT_SOURCE_DIR}/backends/cuda/device ${FUSEGRAD_FIXED_SIZES_SOURCE})
   target_compile_options(fusegrad_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-Xptxas=-v>)
   set_property(TARGET fusegrad_cuda PROPERTY CUDA_COMPILER_LAUNCHER
                ${PROJECT_SOURCE_DIR}/cmake/report-registers ${PROJECT_BINARY_DIR}/registers

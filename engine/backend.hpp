@@ -7,7 +7,9 @@
 #include <variant>
 
 #include "engine/backends/dense/dense.hpp"
-#include "kernels/jobs.hpp"
+#include "engine/workspace.hpp"
+#include "kernels/row_jobs.hpp"
+#include "kernels/tape/tape.hpp"
 
 namespace fusegrad::engine {
 
@@ -15,6 +17,7 @@ using kernels::CostJob;
 using kernels::FuseJob;
 using kernels::Groups;
 using kernels::PullBackJob;
+using kernels::TapeJob;
 
 template <template <class> class Job>
 using InEitherPrecision = std::variant<Job<double>, Job<float>>;
@@ -39,22 +42,11 @@ struct NewestJob {
   }
 };
 
-/// A block of a back end's memory.
-using Buffer = std::unique_ptr<void, void (*)(void*)>;
+using RowJob = std::variant<kernels::ChooseAxes<double>, kernels::ChooseAxes<float>, kernels::Rescale<double>,
+                            kernels::Rescale<float>>;
 
-/// Memory that the host cannot read.
-class DeviceMemory {
- public:
-  virtual ~DeviceMemory() = default;
-  [[nodiscard]] virtual Buffer allocate(std::size_t bytes) const = 0;
-  /// `from` may be reused as soon as this returns.
-  virtual void upload(void* to, const void* from, std::size_t bytes) const = 0;
-  /// Waits for the work that this thread has queued.
-  virtual void download(void* to, const void* from, std::size_t bytes) const = 0;
-};
-
-/// A place to compute. Every job has at least one item, and its pointers are into the back end's
-/// memory. A thread's jobs run in order, and any number of threads may call at once.
+/// A place to compute. Every job has at least one item, and its pointers are into the back end's memory. The
+/// jobs of one workspace run in order, and any number of threads may call at once.
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -63,21 +55,24 @@ class Backend {
   [[nodiscard]] virtual std::string describe() const = 0;
 
   /// Null if it works in the host's memory.
-  [[nodiscard]] virtual const DeviceMemory* device_memory() const { return nullptr; }
+  [[nodiscard]] virtual const Gpu* gpu() const { return nullptr; }
 
   /// Not null if its kernels stop at `kernels::kMaxLaneDim`. Beyond, the cpu back end runs them, and hands
   /// the cubic work to this.
   [[nodiscard]] virtual const Dense* dense() const { return nullptr; }
 
-  /// Returns how many are kept.
-  [[nodiscard]] virtual Index newest(const NewestJob& job) const = 0;
+  /// Returns how many are kept, and so is the one job that waits.
+  [[nodiscard]] virtual Index newest(const NewestJob& job, Workspace& workspace) const = 0;
 
   /// Fills `order` and `offsets`.
-  virtual void group(const Groups& groups) const = 0;
+  virtual void group(const Groups& groups, Workspace& workspace) const = 0;
 
-  virtual void fuse(const InEitherPrecision<FuseJob>& job) const = 0;
-  virtual void pull_back(const InEitherPrecision<PullBackJob>& job) const = 0;
-  virtual void evaluate(const InEitherPrecision<CostJob>& job) const = 0;
+  virtual void fuse(const InEitherPrecision<FuseJob>& job, Workspace& workspace) const = 0;
+  virtual void pull_back(const InEitherPrecision<PullBackJob>& job, Workspace& workspace) const = 0;
+  virtual void evaluate(const InEitherPrecision<CostJob>& job, Workspace& workspace) const = 0;
+  virtual void interpret(const InEitherPrecision<TapeJob>& job, Workspace& workspace) const = 0;
+
+  virtual void each_row(const RowJob& job, Index count, Workspace& workspace) const;
 };
 
 }  // namespace fusegrad::engine

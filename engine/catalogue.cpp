@@ -1,13 +1,11 @@
 /// The names of costs, rules and reasons.
-#include "engine/catalogue.hpp"
-
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <stdexcept>
 #include <string>
 
-#include "fusegrad/cost.hpp"
+#include "engine/recipe.hpp"
 #include "fusegrad/rule.hpp"
 #include "fusegrad/status.hpp"
 #include "kernels/costs/disagreement.hpp"
@@ -40,32 +38,14 @@ std::size_t position_of(std::string_view name, std::span<const Info> known, cons
 
 std::span<const CostInfo> costs() { return kCosts; }
 
-Cost::Cost(std::string_view name, const std::map<std::string, double>& parameters)
-    : index_(position_of(name, costs(), "cost")), parameter_(info().default_parameter) {
-  const std::string own(info().parameter);
-  for (const auto& [key, value] : parameters) {
-    if (own.empty() || key != own) {
-      throw std::invalid_argument(std::string(name)
-                                      .append(" has no parameter '")
-                                      .append(key)
-                                      .append("'")
-                                      .append(own.empty() ? "" : "; it has " + own));
-    }
-    const bool must_be_positive = info().default_parameter > 0;
-    if (!std::isfinite(value) || (must_be_positive && value <= 0)) {
-      throw std::invalid_argument(own +
-                                  (must_be_positive ? " must be positive and finite" : " must be finite"));
-    }
-    parameter_ = value;
-  }
-}
+std::size_t engine::cost_index(std::string_view name) { return position_of(name, costs(), "cost"); }
 
-double engine::offset_of(const Cost& cost, int dim) {
-  double offset = 0;
-  kernels::Costs::visit(cost.index(), [&]<class Formula>(Formula) {
-    if constexpr (requires { Formula::offset; }) offset = Formula::offset(cost.parameter(), dim);
+double engine::Recipe::offset(int dim) const {
+  double value = 0;
+  kernels::Costs::visit(index, [&]<class Formula>(Formula) {
+    if constexpr (requires { Formula::offset; }) value = Formula::offset(parameters.front(), dim);
   });
-  return offset;
+  return value;
 }
 
 std::span<const RuleInfo> rules() { return kRules; }

@@ -1,41 +1,73 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
+#include <string>
 
-#include "engine/backend.hpp"
+#include "engine/chunks.hpp"
 #include "fusegrad/runtime.hpp"
-#include "kernels/linalg/lane.hpp"
 
 namespace fusegrad::engine {
 
-/// Whether matrix work on host arrays is worth sending to a GPU. Its work per byte grows with d, and
-/// below about 12 the CPU is done before PCIe has carried the data. The batch must also be large enough
-/// to pay for starting CUDA. Both bounds are estimates from the link's rate. A large d stays on the CPU,
-/// since its matrices would cross the link for every operation.
-constexpr bool repays_the_trip(int dim, std::size_t count) {
-  constexpr int kSmallestDim = 12;
-  constexpr std::size_t kFewestEntries = std::size_t{1} << 26;
-  return dim >= kSmallestDim && dim <= kernels::kMaxLaneDim && count * dim * dim >= kFewestEntries;
-}
+using Family = std::string Routes::*;
 
-/// Owns a runtime's back ends, and picks one for each batch.
+/// How much a call has to do.
+struct Load {
+  int dim = 0;
+  Index count = 0;
+  double passes = 0;  ///< Over each estimate, in units of the work of `kl`
+};
+
+/// Whether a GPU would be done with host arrays well before the CPU, the trip included.
+bool repays_the_trip(const Load& load, int threads, bool gpu_started);
+
+/// Owns a context's back ends, and picks one for each call.
 class Router {
  public:
-  explicit Router(const RuntimeOptions& options);
+  Router(RuntimeOptions options, LogSink log);
 
-  /// For work on keys alone.
-  [[nodiscard]] const Backend& usual() const { return *usual_; }
+  /// Those that hold on this thread.
+  [[nodiscard]] Routes routes() const;
 
-  [[nodiscard]] const Backend& for_batch(int dim, std::size_t count);
+  void add_alias(const std::string& name, const Routes& routes);
+
+  /// A scope of this thread, known by its address.
+  void enter(const void* scope, const Routes& routes) const;
+  static void leave(const void* scope);
+
+  /// By a proper name. "auto" gives the cpu.
+  const Backend& backend(const std::string& name, int threads = 0);
+
+  /// The cuda back end of one GPU.
+  const Backend& cuda(int device);
+  [[nodiscard]] int device() const { return options_.device; }
+
+  /// Calls `work` with the site for a call: the stream's GPU if there is one, and else by its family's route.
+  void dispatch(Family family, const Load& load, const std::optional<Stream>& stream,
+                const std::function<void(const Site&)>& work);
 
  private:
-  std::unique_ptr<Backend> usual_;
-  std::unique_ptr<Backend> large_;  // Null if the usual one takes any d.
-  bool automatic_;
-  std::once_flag gpu_tried_;
-  std::unique_ptr<Backend> gpu_;
+  /// `routes` with what `changes` sets, by proper names.
+  [[nodiscard]] Routes changed(Routes routes, const Routes& changes) const;
+
+  /// Null if there is no GPU, or the load does not repay the trip.
+  const Backend* gpu_worth_using(const Load& load, int threads);
+
+  const Backend& loaded(const std::string& name, int number,
+                        const std::function<std::unique_ptr<Backend>()>& load);
+
+  const RuntimeOptions options_;
+  const LogSink log_;
+  mutable std::mutex mutex_;
+  std::map<std::string, Routes> aliases_;
+  Routes usual_;
+  std::map<std::pair<std::string, int>, std::unique_ptr<Backend>>
+      backends_;  // By name, and threads or device
+  bool no_gpu_ = false;
 };
 
 }  // namespace fusegrad::engine

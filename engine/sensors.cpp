@@ -2,15 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <set>
 #include <stdexcept>
 #include <string>
 #include <utility>
 
 #include <boost/math/distributions/chi_squared.hpp>
-
-#include "engine/shapes.hpp"
 
 namespace fusegrad {
 
@@ -37,55 +34,23 @@ bool Sensors::fits(int dim) const {
 
 namespace engine {
 
-template <class Real>
-SensedEstimates<Real>::SensedEstimates(const Estimates<Real>& given, const Sensors& sensors)
-    : view_(given), count_(count_estimates(given.dim, given.mean.size(), given.cov.size())) {
+int checked_kept_dim(const Sensors& sensors, int dim) {
   sensors.check();
-  if (!sensors.fits(given.dim)) {
-    throw std::invalid_argument(
-        "axes or angles names an axis that estimates of dim = " + std::to_string(given.dim) + " lack");
-  }
-  if (!sensors.axes.empty() || sensors.min_variance > 0) {
-    std::vector<int> all(given.dim);
-    std::iota(all.begin(), all.end(), 0);
-    copy(sensors.axes.empty() ? all : sensors.axes, static_cast<Real>(sensors.min_variance));
-  }
-  if (!sensors.angles.empty()) is_angle_.resize(dim());
-  for (const int axis : sensors.angles) is_angle_[axis] = 1;
+  if (sensors.fits(dim)) return sensors.kept_dim(dim);
+  throw std::invalid_argument("axes or angles names an axis that estimates of dim = " + std::to_string(dim) +
+                              " lack");
+}
+
+kernels::Screen screen_of(const Sensors& sensors, int kept_dim, Workspace& workspace) {
+  std::vector<std::uint8_t> is_angle(sensors.angles.empty() ? 0 : kept_dim);
+  for (const int axis : sensors.angles) is_angle[axis] = 1;
+  kernels::Screen screen{.is_angle = workspace.constant(is_angle), .gate = 0};
   if (sensors.gate > 0) {
-    gate_ =
-        std::max(quantile(boost::math::chi_squared(dim()), sensors.gate), std::numeric_limits<double>::min());
+    screen.gate = std::max(quantile(boost::math::chi_squared(kept_dim), sensors.gate),
+                           std::numeric_limits<double>::min());
   }
+  return screen;
 }
-
-template <class Real>
-void SensedEstimates<Real>::copy(const std::vector<int>& axes, Real min_variance) {
-  const std::size_t old_dim = view_.dim;
-  mean_.reserve(count_ * axes.size());
-  cov_.reserve(count_ * axes.size() * axes.size());
-  for (Index row = 0; row < count_; ++row) {
-    for (const int i : axes) {
-      mean_.push_back(view_.mean[row * old_dim + i]);
-      for (const int j : axes) {
-        const Real entry = view_.cov[(row * old_dim + i) * old_dim + j];
-        cov_.push_back(i == j && entry >= 0 ? std::max(entry, min_variance) : entry);
-      }
-    }
-  }
-  view_ = {.dim = static_cast<int>(axes.size()), .mean = mean_, .cov = cov_};
-}
-
-template <class Real>
-kernels::EstimateRows<Real> SensedEstimates<Real>::place(Workspace& workspace) const {
-  const std::size_t size = dim();
-  return {.mean = workspace.input(view_.mean),
-          .cov = workspace.input(view_.cov),
-          .mean_stride = size,
-          .cov_stride = size * size};
-}
-
-template class SensedEstimates<double>;
-template class SensedEstimates<float>;
 
 }  // namespace engine
 }  // namespace fusegrad

@@ -6,6 +6,9 @@
 #include <stdexcept>
 #include <utility>
 
+#include "engine/recipe.hpp"
+#include "kernels/linalg/lane.hpp"
+
 namespace fusegrad::engine {
 namespace {
 
@@ -69,6 +72,27 @@ std::size_t target_stride(std::string_view name, std::size_t size, std::size_t r
     refuse(name, " has ", size, " values; give ", row_size, " for one target, or ", wanted, " for one each");
   }
   return size == row_size ? 0 : row_size;
+}
+
+void Sizes::check(const Cost& cost) const {
+  if (cost.fits(dim)) return;
+  if (dim > kernels::kMaxLaneDim)
+    refuse("expressions stop at d = ", kernels::kMaxLaneDim, ", and these estimates have d = ", dim);
+  refuse("the expression uses axis ", Recipe::of(cost).program->least_dim - 1,
+         ", but these estimates have axes 0 to ", dim - 1);
+}
+
+Grouping Sizes::check(const Fusion& fusion, Grouping grouping, bool on_gpu) const {
+  fusion.check();
+  if (dim > fusion.max_dim()) refuse("optimal weights stop at d = ", fusion.max_dim(), "; use equal weights");
+  check_one_each("group", grouping.group.size(), count);
+  if (on_gpu && count > 0 && grouping.count < 1) refuse("a grouping in device memory needs its count");
+  const Index needed = on_gpu ? 0 : count_numbered("group", grouping.group);
+  if (grouping.count == 0) grouping.count = needed;
+  if (grouping.count < needed) refuse("group holds ", needed - 1, ", but its count is ", grouping.count);
+  if (count == 0 && grouping.count > 0) refuse("there are no estimates, so the count of groups must be 0");
+  checked_count(grouping.count);
+  return grouping;
 }
 
 }  // namespace fusegrad::engine

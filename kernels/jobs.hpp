@@ -53,6 +53,7 @@ struct Groups {
   Index count;
   Index member_count;
   const Index* group_of;  ///< [member_count], in input order
+  bool sorted;            ///< Whether `group_of` is known never to fall
   Index* order;           ///< [member_count]
   Index* offsets;         ///< [count + 1]: group g is `order[offsets[g]]` up to `order[offsets[g + 1]]`
 };

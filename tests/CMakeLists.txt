@@ -13,17 +13,22 @@ function(add_test_program name)
   gtest_discover_tests(${name} NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
 endfunction()
 
-add_test_program(engine_tests
+# Objects, since the emulator links them again with each sanitizer.
+add_library(engine_test_objects OBJECT
   support/each_backend.cpp support/gaussians.cpp
+  engine/chunks_test.cpp engine/compiler_test.cpp engine/context_test.cpp engine/device_arrays_test.cpp
+  engine/expressions_test.cpp engine/variables_test.cpp
   engine/cost_accuracy_test.cpp engine/costs_test.cpp engine/large_test.cpp engine/newest_test.cpp
   engine/rule_accuracy_test.cpp engine/rules_test.cpp engine/runtime_test.cpp engine/same_bits_test.cpp
   engine/screening_test.cpp engine/sensors_test.cpp engine/through_test.cpp engine/weights_test.cpp)
-target_link_libraries(engine_tests PRIVATE Eigen3::Eigen ${CMAKE_DL_LIBS})
-fusegrad_sees(engine_tests engine kernels)
-target_compile_definitions(engine_tests PRIVATE FUSEGRAD_LIB_DIR="${CMAKE_LIBRARY_OUTPUT_DIRECTORY}")
+fusegrad_sees(engine_test_objects tests engine kernels)
+target_link_libraries(engine_test_objects PUBLIC fusegrad GTest::gmock GTest::gtest_main Eigen3::Eigen ${CMAKE_DL_LIBS})
+target_compile_options(engine_test_objects PRIVATE -O1)
+add_test_program(engine_tests)
+target_link_libraries(engine_tests PRIVATE engine_test_objects)
 
 add_test_program(node_tests
-  node/channels_test.cpp node/gradient_checker_test.cpp node/groups_test.cpp
+  node/channels_test.cpp node/client_test.cpp node/limits_test.cpp node/gradient_checker_test.cpp node/groups_test.cpp
   node/keeping_test.cpp node/network_test.cpp node/replay_test.cpp node/run_test.cpp)
 target_link_libraries(node_tests PRIVATE nlohmann_json::nlohmann_json)
 target_compile_definitions(node_tests PRIVATE FUSEGRAD_SHARED_DIR="${FUSEGRAD_SHARED_DIR}")

@@ -9,12 +9,13 @@
 namespace fusegrad::engine {
 namespace {
 
+using kernels::kLongestRun;
 using kernels::Run;
 
 /// Neighbouring lanes then end together. The sort is stable, which keeps reads close to input order.
 std::vector<Run> longest_first(std::vector<Run> runs) {
   if (std::ranges::is_sorted(runs, std::greater{}, &Run::length)) return runs;
-  std::array<std::size_t, FoldPlan::kLongestRun + 1> next{};
+  std::array<std::size_t, kLongestRun + 1> next{};
   for (const Run& run : runs) ++next[run.length];
   std::exclusive_scan(next.rbegin(), next.rend(), next.rbegin(), std::size_t{0});
   std::vector<Run> sorted(runs.size());
@@ -45,25 +46,35 @@ FoldPlan::FoldPlan(std::span<const Index> offsets) {
           {.first = first_summary, .length = summary_count_ - first_summary, .output = group.output});
     }
     std::erase_if(groups, is_long);
-    stages_.push_back(
-        {.runs = longest_first(std::move(groups)), .reads_members = reads_members, .writes_groups = true});
-    stages_.push_back(
-        {.runs = longest_first(std::move(parts)), .reads_members = reads_members, .writes_groups = false});
+    add_pass(std::move(groups), reads_members, true);
+    add_pass(std::move(parts), reads_members, false);
     groups = std::move(next_level);
   }
 }
 
-std::vector<kernels::Pass> FoldPlan::passes(Workspace& workspace) const {
-  std::vector<kernels::Pass> passes;
-  for (const Stage& stage : stages_) {
-    if (stage.runs.empty()) continue;
-    passes.push_back({.runs = workspace.input<Run>(stage.runs),
-                      .run_count = static_cast<Index>(stage.runs.size()),
-                      .reads_members = stage.reads_members,
-                      .writes_groups = stage.writes_groups,
-                      .room = nullptr});
+void FoldPlan::add_pass(std::vector<Run> runs, bool reads_members, bool writes_groups) {
+  if (runs.empty()) return;
+  const std::vector<Run>& kept = runs_.emplace_back(longest_first(std::move(runs)));
+  passes_.push_back({.runs = kept.data(),
+                     .run_count = static_cast<Index>(kept.size()),
+                     .reads_members = reads_members,
+                     .writes_groups = writes_groups});
+}
+
+FoldPlan::FoldPlan(Index group_count, Index member_count) {
+  kernels::Pass pass{.run_count = group_count};
+  passes_.push_back(pass);
+  while (kernels::length_at(pass.level, member_count) > kLongestRun) {
+    pass.run_count = kernels::place_at(pass.level + 1, member_count);
+    pass.writes_groups = false;
+    passes_.push_back(pass);
+    pass = {.run_count = pass.run_count,
+            .reads_members = false,
+            .level = pass.level + 1,
+            .first_input = summary_count_};
+    passes_.push_back(pass);
+    summary_count_ += pass.run_count;
   }
-  return passes;
 }
 
 }  // namespace fusegrad::engine

@@ -3,7 +3,6 @@
 #include <span>
 #include <vector>
 
-#include "engine/workspace.hpp"
 #include "kernels/work.hpp"
 
 namespace fusegrad::engine {
@@ -15,25 +14,23 @@ namespace fusegrad::engine {
 /// so its sums have a fixed order, their error grows with log n, and one giant group fills every lane.
 class FoldPlan {
  public:
-  static constexpr Index kLongestRun = 16;
-
-  /// `offsets` is a host copy of `Groups::offsets`.
+  /// Lists the runs of groups in the host's memory.
   explicit FoldPlan(std::span<const Index> offsets);
 
-  /// The passes, to be run in order. They point into this plan or into the workspace.
-  [[nodiscard]] std::vector<kernels::Pass> passes(Workspace& workspace) const;
+  /// The same tree for groups of unknown sizes, whose runs a GPU's threads find for themselves.
+  FoldPlan(Index group_count, Index member_count);
+
+  /// To be run in order. They point into this plan.
+  [[nodiscard]] const std::vector<kernels::Pass>& passes() const { return passes_; }
 
   /// How many rows of summaries the passes use.
   [[nodiscard]] Index summary_count() const { return summary_count_; }
 
  private:
-  struct Stage {
-    std::vector<kernels::Run> runs;
-    bool reads_members;
-    bool writes_groups;
-  };
+  void add_pass(std::vector<kernels::Run> runs, bool reads_members, bool writes_groups);
 
-  std::vector<Stage> stages_;
+  std::vector<kernels::Pass> passes_;
+  std::vector<std::vector<kernels::Run>> runs_;
   Index summary_count_ = 0;
 };
 

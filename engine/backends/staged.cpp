@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <functional>
+#include <limits>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -14,8 +16,8 @@ namespace fusegrad::engine {
 template <class Real>
 class StagedBackend::Stages {
  public:
-  Stages(const StagedBackend& backend, const PullBackJob<Real>& job)
-      : backend_(backend), workspace_(backend), work_{job}, entries_(job.dim * job.dim) {}
+  Stages(const StagedBackend& backend, const PullBackJob<Real>& job, Workspace& workspace)
+      : backend_(backend), workspace_(workspace), work_{job}, entries_(job.dim * job.dim) {}
 
   void fuse() {
     const bool angles = work_.screen.is_angle != nullptr;
@@ -23,8 +25,11 @@ class StagedBackend::Stages {
     if (work_.screen.gate > 0) gate();
     if (angles) unwrap();
     if (work_.optimal_weights()) run_on_whole_groups<kernels::Weigh>();
-    fold();
-    if (angles) run_on_groups<kernels::Wrap>();
+    fold_by_rule();
+    if (angles) {
+      run<kernels::Wrap<true>>(members(), work_.dim);
+      run<kernels::Wrap<false>>(groups(), work_.dim);
+    }
     if (work_.rule == Rule::intersection || some_group_may_have_failed()) run<kernels::Settle>(members(), 1);
   }
 
@@ -38,22 +43,44 @@ class StagedBackend::Stages {
       run_on_whole_groups<kernels::PullBackWeights>();
     }
     run<kernels::PullBackMembers>(members(), entries_);
-    if (work_.disagreement) run_on_groups<kernels::SumCosts>();
+    if (work_.disagreement) sum_over_groups<kernels::CostTerms, kernels::ShareCosts>(1);
   }
 
  private:
   [[nodiscard]] Index members() const { return work_.groups.member_count; }
   [[nodiscard]] Index groups() const { return work_.groups.count; }
-  std::span<const Index> offsets() { return workspace_.fetch(work_.groups.offsets, groups() + 1); }
+  [[nodiscard]] bool on_gpu() const { return workspace_.queue() != nullptr; }
 
-  template <class Step>
-  void run(Index count, std::size_t effort) {
-    backend_.launch(StepCall<Real>{kernels::Steps::index_of<Step>(), work_, count, effort});
+  /// Only the host can read these.
+  [[nodiscard]] std::span<const Index> offsets() const {
+    return {work_.groups.offsets, groups() + std::size_t{1}};
   }
 
   template <class Step>
-  void run_on_groups() {
-    run<Step>(groups(), entries_ * (members() / groups() + 1));
+  void run(Index count, std::size_t effort) {
+    backend_.launch(StepCall<Real>{kernels::Steps::index_of<Step>(), work_, count, effort}, workspace_);
+  }
+
+  /// Runs a step on each pass of the groups' trees, whose summaries have `width` numbers.
+  template <class Step>
+  void fold(std::size_t width) {
+    if (!plan_) on_gpu() ? plan_.emplace(groups(), members()) : plan_.emplace(offsets());
+    work_.scratch = workspace_.scratch<double>(plan_->summary_count() * width);
+    for (const kernels::Pass& pass : plan_->passes()) {
+      work_.pass = pass;
+      run<Step>(pass.run_count, width * std::clamp(members() / groups(), 1, kernels::kLongestRun));
+    }
+  }
+
+  /// Each member writes `count` terms, and later reads its group's totals of them.
+  template <class Write, class Read>
+  void sum_over_groups(std::size_t count) {
+    work_.term_count = static_cast<int>(count);
+    work_.terms = workspace_.scratch<double>(members() * count);
+    work_.totals = workspace_.scratch<double>(groups() * count);
+    run<Write>(members(), count);
+    fold<kernels::SumTerms>(count);
+    run<Read>(members(), count);
   }
 
   void admit() {
@@ -63,7 +90,7 @@ class StagedBackend::Stages {
   }
 
   void unwrap() {
-    run_on_groups<kernels::Unwrap>();
+    sum_over_groups<kernels::Directions, kernels::Unwrap>(2 * work_.dim);
     work_.members.mean = work_.unwrapped;
   }
 
@@ -72,30 +99,30 @@ class StagedBackend::Stages {
     const double* original = work_.members.mean;
     if (work_.screen.is_angle != nullptr) unwrap();
     work_.scratch = workspace_.scratch<double>(members() * kernels::summary_size(work_.dim));
-    run_on_groups<kernels::Gate>();
+    run<kernels::Gate>(groups(), entries_ * (members() / groups() + 1));
     work_.members.mean = original;
   }
 
-  void fold() {
+  void fold_by_rule() {
     using namespace kernels;
-    const FoldPlan plan(offsets());
-    work_.scratch = workspace_.scratch<double>(plan.summary_count() * summary_size(work_.dim));
-    const std::size_t effort = entries_ * std::clamp(members() / groups(), 1, FoldPlan::kLongestRun);
-    for (const Pass& pass : plan.passes(workspace_)) {
-      work_.pass = pass;
-      switch (work_.rule) {
-        case Rule::average: run<Fold<Average>>(pass.run_count, effort); break;
-        case Rule::mixture: run<Fold<Mixture>>(pass.run_count, effort); break;
-        case Rule::sample: run<Fold<Sample>>(pass.run_count, effort); break;
-        case Rule::information:
-        case Rule::intersection: run<Fold<Information>>(pass.run_count, effort); break;
-      }
+    const std::size_t width = summary_size(work_.dim);
+    switch (work_.rule) {
+      case Rule::average: return fold<Fold<Average>>(width);
+      case Rule::mixture: return fold<Fold<Mixture>>(width);
+      case Rule::sample: return fold<Fold<Sample>>(width);
+      case Rule::information:
+      case Rule::intersection: return fold<Fold<Information>>(width);
     }
   }
 
   /// Small groups and large ones are solved differently, so they never share a tile.
   template <class Step>
   void run_on_whole_groups() {
+    if (on_gpu()) {
+      work_.scratch = workspace_.scratch<double>(members() * kernels::weights_room_each(work_.dim));
+      work_.pass = {.run_count = groups(), .longest = std::numeric_limits<Index>::max()};
+      return run<Step>(groups(), 0);
+    }
     const std::span<const Index> starts = offsets();
     std::vector<kernels::Run> runs;
     for (Index group = 0; group < groups(); ++group) {
@@ -113,24 +140,19 @@ class StagedBackend::Stages {
   /// In portions, so that the solver's room, which is several times its input, stays bounded.
   template <class Step>
   void run_on_tiles(std::span<const kernels::Run> runs) {
-    const std::size_t most_room =
-        backend_.device_memory() != nullptr ? std::size_t{1} << 27 : std::size_t{1} << 21;
+    constexpr std::size_t kMostRoom = std::size_t{1} << 21;
     const std::size_t lanes = backend_.float64_lanes();
     while (!runs.empty()) {
       std::vector<std::size_t> rooms;
       std::size_t room = 0;
       std::size_t taken = 0;
-      for (; taken < runs.size() && room * lanes < most_room; taken = std::min(taken + lanes, runs.size())) {
+      for (; taken < runs.size() && room * lanes < kMostRoom; taken = std::min(taken + lanes, runs.size())) {
         rooms.push_back(room);
         room += kernels::weights_room(runs[taken].length, work_.dim);
       }
-      Workspace portion(backend_);
+      Workspace portion;
       work_.scratch = portion.scratch<double>(room * lanes);
-      work_.pass = {.runs = portion.input(runs.first(taken)),
-                    .run_count = static_cast<Index>(taken),
-                    .reads_members = true,
-                    .writes_groups = true,
-                    .room = portion.input<std::size_t>(rooms)};
+      work_.pass = {.runs = runs.data(), .run_count = static_cast<Index>(taken), .room = rooms.data()};
       run<Step>(work_.pass.run_count, 10 * entries_ * runs.front().length);
       runs = runs.subspan(taken);
     }
@@ -139,25 +161,28 @@ class StagedBackend::Stages {
   /// A device is not asked, since that would wait for it.
   [[nodiscard]] bool some_group_may_have_failed() const {
     const Status* status = work_.fused.status;
-    return backend_.device_memory() != nullptr ||
-           std::count(status, status + groups(), Status::ok) < groups();
+    return on_gpu() || std::count(status, status + groups(), Status::ok) < groups();
   }
 
   const StagedBackend& backend_;
-  Workspace workspace_;
+  Workspace& workspace_;
+  std::optional<FoldPlan> plan_;
   kernels::Work<Real> work_;
   std::size_t entries_;
 };
 
-void StagedBackend::fuse(const InEitherPrecision<FuseJob>& job) const {
+void StagedBackend::fuse(const InEitherPrecision<FuseJob>& job, Workspace& workspace) const {
   std::visit(
-      [this]<class Real>(const FuseJob<Real>& typed) { Stages<Real>(*this, {typed, false, {}, {}}).fuse(); },
+      [&]<class Real>(const FuseJob<Real>& typed) {
+        Stages<Real>(*this, {typed, false, {}, {}}, workspace).fuse();
+      },
       job);
 }
 
-void StagedBackend::pull_back(const InEitherPrecision<PullBackJob>& job) const {
-  std::visit([this]<class Real>(const PullBackJob<Real>& typed) { Stages<Real>(*this, typed).pull_back(); },
-             job);
+void StagedBackend::pull_back(const InEitherPrecision<PullBackJob>& job, Workspace& workspace) const {
+  std::visit(
+      [&]<class Real>(const PullBackJob<Real>& typed) { Stages<Real>(*this, typed, workspace).pull_back(); },
+      job);
 }
 
 }  // namespace fusegrad::engine

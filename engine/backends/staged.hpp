@@ -19,14 +19,14 @@ struct StepCall {
 /// they launch one.
 class StagedBackend : public Backend {
  public:
-  void fuse(const InEitherPrecision<FuseJob>& job) const final;
-  void pull_back(const InEitherPrecision<PullBackJob>& job) const final;
+  void fuse(const InEitherPrecision<FuseJob>& job, Workspace& workspace) const final;
+  void pull_back(const InEitherPrecision<PullBackJob>& job, Workspace& workspace) const final;
 
  private:
   template <class Real>
   class Stages;
 
-  virtual void launch(const InEitherPrecision<StepCall>& call) const = 0;
+  virtual void launch(const InEitherPrecision<StepCall>& call, Workspace& workspace) const = 0;
 
   /// How many groups share a tile when their weights are found.
   [[nodiscard]] virtual int float64_lanes() const = 0;

@@ -9,10 +9,6 @@ Status admit(EstimateView estimate, const Sensors& sensors) {
   return sensors.fits(estimate.dim()) ? Status::ok : Status::dimension_mismatch;
 }
 
-int kept_dim(EstimateView estimate, const Sensors& sensors) {
-  return sensors.axes.empty() ? estimate.dim() : static_cast<int>(sensors.axes.size());
-}
-
 Sensors without_axes(Sensors sensors) {
   sensors.axes.clear();
   return sensors;

@@ -14,10 +14,7 @@ namespace fusegrad::host {
 /// `ok`, or why this estimate cannot join any batch.
 Status admit(EstimateView estimate, const Sensors& sensors);
 
-/// Its dimension once the axes are chosen.
-int kept_dim(EstimateView estimate, const Sensors& sensors);
-
-/// The axes are chosen here, so that estimates of different lengths can meet. This is the rest.
+/// A group's axes are chosen here, so that estimates of different lengths can meet. This is the rest.
 Sensors without_axes(Sensors sensors);
 
 struct EstimateColumns {

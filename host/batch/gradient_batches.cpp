@@ -1,46 +1,91 @@
 #include "host/batch/gradient_batches.hpp"
 
+#include <algorithm>
+#include <deque>
+
 #include "host/batch/precision.hpp"
 
 namespace fusegrad::host {
+namespace {
 
-std::size_t GradientBatches::add(const Cost& cost, const Sensors& sensors, EstimateView estimate,
-                                 const Target& target) {
-  const int dim = kept_dim(estimate, sensors);
-  Place place{.status = admit(estimate, sensors)};
-  if (place.status == Status::ok) place.status = target.fit(dim);
-  if (place.status == Status::ok) {
-    const bool no_target_cov = sensors.gate > 0 && !target.has_cov();
-    auto found = batches_.find(std::tie(cost, dim, sensors, no_target_cov));
-    if (found == batches_.end()) found = batches_.try_emplace(Key(cost, dim, sensors, no_target_cov)).first;
-    Batch& batch = found->second;
-    place.batch = &batch;
-    place.row = static_cast<Index>(batch.targets.index.size());
-    batch.dim = dim;
-    batch.estimates.append(estimate, sensors.axes);
-    batch.targets.append(target.estimate, cost, dim);
+/// A gate tells a real T from a default, and the costs that an expression names each have their own default.
+bool leaves_out_cov(const GradientBatches::Ask& ask) {
+  return (ask.sensors.gate > 0 || ask.cost.is_expression()) && !ask.target.has_cov();
+}
+
+}  // namespace
+
+GradientBatches::Batch& GradientBatches::batch_for(int dim, std::span<const Ask* const> asks) {
+  const auto same = [](const Ask* ask, const Setting& setting) {
+    return std::tuple<const Cost&, const Sensors&, bool>(ask->cost, ask->sensors, leaves_out_cov(*ask)) ==
+           setting;
+  };
+  if (latest_ == nullptr || latest_->first.first != dim ||
+      !std::ranges::equal(asks, latest_->first.second, same)) {
+    Key key(dim, {});
+    for (const Ask* ask : asks) key.second.emplace_back(ask->cost, ask->sensors, leaves_out_cov(*ask));
+    latest_ = &*batches_.try_emplace(std::move(key)).first;
+    latest_->second.columns.resize(asks.size());
   }
-  places_.push_back(place);
-  return places_.size() - 1;
+  return latest_->second;
+}
+
+std::size_t GradientBatches::add(EstimateView estimate, std::span<const Ask> asks) {
+  const std::size_t first = places_.size();
+  admitted_.clear();
+  for (const Ask& ask : asks) {
+    const int dim = ask.sensors.kept_dim(estimate.dim());
+    Status status = admit(estimate, ask.sensors);
+    if (status == Status::ok) status = ask.cost.fits(dim) ? ask.target.fit(dim) : Status::dimension_mismatch;
+    if (status == Status::ok) admitted_.push_back(&ask);
+    places_.push_back({.status = status});
+  }
+  if (admitted_.empty()) return first;
+
+  Batch& batch = batch_for(estimate.dim(), admitted_);
+  batch.estimates.append(estimate);
+  for (std::size_t k = 0; k < admitted_.size(); ++k) {
+    const Ask& ask = *admitted_[k];
+    Column& column = batch.columns[k];
+    column.dim = ask.sensors.kept_dim(estimate.dim());
+    places_[first + (&ask - asks.data())] = {Status::ok, static_cast<Index>(column.targets.index.size()),
+                                             &column};
+    column.targets.append(ask.target.estimate, ask.cost, column.dim);
+  }
+  return first;
+}
+
+template <class Real>
+void GradientBatches::run_batch(const Runtime& runtime, const Key& key, Batch& batch) {
+  const auto& [dim, settings] = key;
+  const std::size_t rows = batch.estimates.mean.size() / dim;
+  std::deque<std::vector<Real>> target_covs;
+  std::deque<Gradients<Real>> results;
+  std::vector<CostCall<Real>> calls;
+  for (std::size_t k = 0; k < settings.size(); ++k) {
+    const auto& [cost, sensors, no_target_cov] = settings[k];
+    const auto& [targets, index, row_of] = batch.columns[k].targets;
+    const std::size_t axes = rows * batch.columns[k].dim;
+    target_covs.emplace_back(targets.cov.begin(), no_target_cov ? targets.cov.begin() : targets.cov.end());
+    results.push_back({std::vector<Real>(rows), std::vector<Real>(axes),
+                       std::vector<Real>(axes * batch.columns[k].dim), std::vector<Status>(rows)});
+    calls.push_back({cost, {targets.mean, target_covs.back(), index}, results.back().spans(), sensors});
+  }
+  runtime.gradients_into<Real>({dim, batch.estimates.mean, as<Real>(batch.estimates.cov)}, calls);
+  for (std::size_t k = 0; k < settings.size(); ++k) batch.columns[k].results = widened(std::move(results[k]));
 }
 
 void GradientBatches::run(const Runtime& runtime, Precision precision) {
   for (auto& [key, batch] : batches_) {
-    const auto& [cost, dim, sensors, no_target_cov] = key;
-    if (no_target_cov) batch.targets.rows.cov.clear();
-    batch.results = in_precision(precision, [&]<class Real>(Real) {
-      return runtime.gradients<Real>(
-          cost, {dim, batch.estimates.mean, as<Real>(batch.estimates.cov)},
-          {batch.targets.rows.mean, as<Real>(batch.targets.rows.cov), batch.targets.index},
-          without_axes(sensors));
-    });
+    precision == Precision::f64 ? run_batch<double>(runtime, key, batch)
+                                : run_batch<float>(runtime, key, batch);
   }
 }
 
 GradientView GradientBatches::operator[](std::size_t number) const {
   const Place& place = places_[number];
-  return place.batch != nullptr ? row_of(place.batch->results, place.row, place.batch->dim)
-                                : GradientView{place.status};
+  return place.column != nullptr ? row_of(place.column->results, place.row, place.column->dim)
+                                 : GradientView{place.status};
 }
 
 }  // namespace fusegrad::host

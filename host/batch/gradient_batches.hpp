@@ -1,9 +1,10 @@
 #pragma once
 
 #include <cstddef>
-#include <functional>
 #include <map>
+#include <span>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include "fusegrad/runtime.hpp"
@@ -11,12 +12,23 @@
 
 namespace fusegrad::host {
 
-/// Collects estimates of any dimension under any built-in cost, and evaluates them in one batch for
-/// each cost, d and setting of `Sensors`.
+/// Collects estimates of any dimension under any costs, and evaluates them in one batch for each d and list
+/// of costs. So each estimate goes to the engine, and to a GPU, once.
 class GradientBatches {
  public:
-  /// Returns the number under which the result will be.
-  std::size_t add(const Cost& cost, const Sensors& sensors, EstimateView estimate, const Target& target);
+  struct Ask {
+    const Cost& cost;
+    const Sensors& sensors;
+    Target target;
+  };
+
+  /// Returns the number under which the first result will be. The others follow it.
+  std::size_t add(EstimateView estimate, std::span<const Ask> asks);
+
+  std::size_t add(const Cost& cost, const Sensors& sensors, EstimateView estimate, const Target& target) {
+    const Ask ask{cost, sensors, target};
+    return add(estimate, {&ask, 1});
+  }
 
   void run(const Runtime& runtime, Precision precision);
 
@@ -24,23 +36,36 @@ class GradientBatches {
   [[nodiscard]] std::size_t batch_count() const { return batches_.size(); }
 
  private:
-  /// The last part is whether T is left out. It must be under a gate, which tells a real T from a default.
-  using Key = std::tuple<Cost, int, Sensors, bool>;
+  /// The last part is whether T is left out.
+  using Setting = std::tuple<Cost, Sensors, bool>;
+  using Key = std::pair<int, std::vector<Setting>>;
 
-  struct Batch {
+  /// One cost's share of a batch.
+  struct Column {
     int dim = 0;
-    EstimateColumns estimates;
     TargetColumns targets;
     Gradients<double> results;
+  };
+
+  struct Batch {
+    EstimateColumns estimates;
+    std::vector<Column> columns;
   };
 
   struct Place {
     Status status;  ///< Not ok if it never reached a batch
     Index row = 0;
-    const Batch* batch = nullptr;
+    const Column* column = nullptr;
   };
 
-  std::map<Key, Batch, std::less<>> batches_;
+  Batch& batch_for(int dim, std::span<const Ask* const> asks);
+
+  template <class Real>
+  static void run_batch(const Runtime& runtime, const Key& key, Batch& batch);
+
+  std::map<Key, Batch> batches_;
+  std::pair<const Key, Batch>* latest_ = nullptr;
+  std::vector<const Ask*> admitted_;
   std::vector<Place> places_;
 };
 

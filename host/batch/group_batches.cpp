@@ -14,7 +14,7 @@ std::size_t GroupBatches::add(Index group, EstimateView member) {
 
 GroupBatches::Place GroupBatches::place_member(Index group, EstimateView member) {
   if (const Status status = admit(member, sensors_); status != Status::ok) return {.status = status};
-  const int dim = kept_dim(member, sensors_);
+  const int dim = sensors_.kept_dim(member.dim());
   if (dim > fusion_.max_dim()) return {.status = Status::dimension_mismatch};
   Place& home = groups_[group];
   if (home.batch == nullptr) {
@@ -56,22 +56,27 @@ Status GroupBatches::member_status(std::size_t member) const {
 void GroupBatches::evaluate(const Runtime& runtime, const Cost& cost,
                             const std::function<Target(Index)>& target_of) {
   for (auto& [dim, batch] : batches_) {
-    TargetColumns targets;
-    std::vector<Status> fits;
+    batch.outcomes.assign(batch.groups.size(), {Status::dimension_mismatch, false});
+    if (!cost.fits(dim)) continue;
+    std::vector<Target> targets;
+    TargetColumns columns;
     for (const Index group : batch.groups) {
-      const Target target = cost.info().of_group ? Target() : target_of(group);
-      fits.push_back(target.fit(dim));
-      targets.append(fits.back() == Status::ok ? target.estimate : nullptr, cost, dim);
+      const Target& target = targets.emplace_back(cost.info().of_group ? Target() : target_of(group));
+      columns.append(target.fit(dim) == Status::ok ? target.estimate : nullptr, cost, dim);
     }
-    batch.gradients = in_precision(precision_, [&]<class Real>(Real) {
-      return runtime.gradients_through<Real>(
-          cost, fusion_, {dim, batch.members.mean, as<Real>(batch.members.cov)}, batch.group_of,
-          {targets.rows.mean, as<Real>(targets.rows.cov), targets.index}, without_axes(sensors_));
-    });
-    for (std::size_t member = 0; member < batch.group_of.size(); ++member) {
-      if (const Status fit = fits[batch.group_of[member]]; fit != Status::ok)
-        batch.gradients.status[member] = fit;
-    }
+    const auto run = [&](const std::vector<double>& target_cov) {
+      return in_precision(precision_, [&]<class Real>(Real) {
+        return runtime.gradients_through<Real>(
+            cost, fusion_, {dim, batch.members.mean, as<Real>(batch.members.cov)}, batch.group_of,
+            {columns.rows.mean, as<Real>(target_cov), columns.index}, without_axes(sensors_));
+      });
+    };
+    // The costs that an expression names each have their own default T, so no one default can be written in.
+    const auto wants_none = [&](const Target& target) { return cost.is_expression() && !target.has_cov(); };
+    if (!std::ranges::all_of(targets, wants_none)) batch.gradients = run(columns.rows.cov);
+    if (std::ranges::any_of(targets, wants_none)) batch.gradients_without_cov = run({});
+    batch.outcomes.clear();
+    for (const Target& target : targets) batch.outcomes.push_back({target.fit(dim), wants_none(target)});
   }
 }
 
@@ -95,8 +100,12 @@ void GroupBatches::pull_back(const Runtime& runtime, const std::function<Gradien
 
 GradientView GroupBatches::member_gradient(std::size_t member) const {
   const Place& place = members_[member];
-  return place.batch != nullptr ? row_of(place.batch->gradients, place.row, place.batch->dim)
-                                : GradientView{place.status};
+  if (place.batch == nullptr) return {place.status};
+  const Batch& batch = *place.batch;
+  const auto [fit, without_cov] =
+      batch.outcomes.empty() ? Outcome() : batch.outcomes[batch.group_of[place.row]];
+  if (fit != Status::ok) return {fit};
+  return row_of(without_cov ? batch.gradients_without_cov : batch.gradients, place.row, batch.dim);
 }
 
 }  // namespace fusegrad::host

@@ -44,6 +44,12 @@ class GroupBatches {
   [[nodiscard]] std::size_t batch_count() const { return batches_.size(); }
 
  private:
+  /// How a group's target suited the cost.
+  struct Outcome {
+    Status fit = Status::ok;
+    bool without_cov = false;
+  };
+
   struct Batch {
     int dim = 0;
     EstimateColumns members;
@@ -51,6 +57,8 @@ class GroupBatches {
     std::vector<Index> groups;  ///< The caller's number for each of the batch's
     Fused<double> fused;
     Gradients<double> gradients;
+    Gradients<double> gradients_without_cov;
+    std::vector<Outcome> outcomes;  ///< After `evaluate`
   };
 
   /// Where a group or a member is. One that never reached a batch has a status instead.

@@ -21,16 +21,32 @@ struct Task {
   std::size_t number = 0;  ///< Of its result, among the batches or the groups
 };
 
-/// Also remembers what the groups need.
-std::vector<Task> list_tasks(std::span<const Question> questions, GroupMemory& memory) {
+/// Also remembers what the groups need, and batches what needs no group.
+std::vector<Task> list_tasks(std::span<const Question> questions, GroupMemory& memory,
+                             GradientBatches& singles, AnswerCounts& counts) {
+  using enum GroupMemory::Verdict;
   std::vector<Task> tasks;
+  tasks.reserve(questions.size());
+  std::vector<GradientBatches::Ask> asks;
+  std::size_t next_single = 0;
   for (const auto& [message, channels] : questions) {
+    asks.clear();
     for (const auto& [channel, spec] : *channels) {
       if (std::holds_alternative<std::monostate>(spec->cost)) continue;
       const auto fusion = fusion_of(*spec);
-      tasks.push_back(
-          {*message, channel, *spec, fusion, fusion && !memory.remember(channel, *message, spec->max_age)});
+      const auto verdict = fusion ? memory.remember(channel, *message, spec->max_age) : remembered;
+      if (verdict == no_room) {
+        ++counts.unremembered;
+        continue;
+      }
+      tasks.push_back({*message, channel, *spec, fusion, verdict == superseded});
+      if (const auto* cost = std::get_if<Cost>(&spec->cost); cost != nullptr && !fusion) {
+        asks.push_back(
+            {*cost, spec->sensors, target_in(spec->targets.get(), message->sender, message->object)});
+        tasks.back().number = next_single++;
+      }
     }
+    singles.add(view_of(message->estimate), asks);
   }
   return tasks;
 }
@@ -66,19 +82,14 @@ Message reply_to(const Task& task, const Id& node, Outcome outcome) {
 
 AnswerCounts answer(const Id& node, std::span<const Question> questions, GroupMemory& memory,
                     const LossNodeOptions& options, Communicator& communicator) {
-  std::vector<Task> tasks = list_tasks(questions, memory);
+  AnswerCounts counts;
   GradientBatches singles;
+  std::vector<Task> tasks = list_tasks(questions, memory, singles, counts);
   GroupAnswers groups(memory, options);
   for (Task& task : tasks) {
-    const InfoMessage& message = task.message;
-    if (task.fusion) {
-      if (!task.superseded) task.number = groups.add(message, task.channel, task.spec, *task.fusion);
-    } else if (const auto* cost = std::get_if<Cost>(&task.spec.cost)) {
-      task.number = singles.add(*cost, task.spec.sensors, view_of(message.estimate),
-                                target_in(task.spec.targets.get(), message.sender, message.object));
-    }
+    if (task.fusion && !task.superseded)
+      task.number = groups.add(task.message, task.channel, task.spec, *task.fusion);
   }
-  AnswerCounts counts;
   singles.run(options.runtime, options.precision);
   counts.batches = singles.batch_count();
   groups.run(counts);
@@ -90,13 +101,15 @@ AnswerCounts answer(const Id& node, std::span<const Question> questions, GroupMe
     if (function == nullptr) return outcome_of(singles[task.number]);
     return call(*function, task.message.estimate, task.message, task.channel, counts);
   };
+  std::vector<Message> replies;
+  replies.reserve(tasks.size());
   for (const Task& task : tasks) {
     Outcome outcome = outcome_for(task);
     if (std::holds_alternative<std::monostate>(outcome)) continue;
-    Message reply = reply_to(task, node, std::move(outcome));
-    ++(std::holds_alternative<GradientMessage>(reply) ? counts.gradients : counts.rejections);
-    communicator.send_message(std::move(reply));
+    replies.push_back(reply_to(task, node, std::move(outcome)));
+    ++(std::holds_alternative<GradientMessage>(replies.back()) ? counts.gradients : counts.rejections);
   }
+  if (!replies.empty()) communicator.send_messages(std::move(replies));
   return counts;
 }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <memory>
 #include <span>
 
 #include "fusegrad/loss_node.hpp"
@@ -13,7 +12,7 @@ namespace fusegrad::host {
 /// An estimate, and the channels on which its sender is to be answered.
 struct Question {
   const InfoMessage* message;
-  std::shared_ptr<const Channels> channels;
+  const Channels* channels;
 };
 
 /// Sends a reply for each question and each channel that has a cost, in that order.

@@ -13,10 +13,10 @@ std::optional<Fusion> fusion_of(const ChannelCost& spec) {
 std::size_t GroupAnswers::add(const InfoMessage& message, const Channel& channel, const ChannelCost& spec,
                               const Fusion& fusion) {
   const auto* function = std::get_if<CostFunction>(&spec.cost);
-  const auto cost = function != nullptr ? std::nullopt : std::optional(std::get<Cost>(spec.cost));
+  Settings settings(std::nullopt, fusion, spec.sensors);
+  if (function == nullptr) std::get<0>(settings) = std::get<Cost>(spec.cost);
   Job& job =
-      jobs_.try_emplace({cost, fusion, spec.sensors}, GroupBatches(fusion, spec.sensors, options_.precision))
-          .first->second;
+      jobs_.try_emplace(settings, GroupBatches(fusion, spec.sensors, options_.precision)).first->second;
 
   const Target target = target_in(spec.targets.get(), message.object);
   const void* loss = function != nullptr ? static_cast<const void*>(function) : target.estimate;

@@ -33,6 +33,8 @@ class GroupAnswers {
   [[nodiscard]] Outcome operator[](std::size_t number) const;
 
  private:
+  using Settings = std::tuple<std::optional<Cost>, Fusion, Sensors>;  ///< No cost means functions.
+
   struct Group {
     const InfoMessage* asker;
     const Channel* channel;
@@ -59,7 +61,7 @@ class GroupAnswers {
 
   const GroupMemory& memory_;
   const LossNodeOptions& options_;
-  std::map<std::tuple<std::optional<Cost>, Fusion, Sensors>, Job> jobs_;  // No cost means functions.
+  std::map<Settings, Job> jobs_;
   std::vector<Place> places_;
 };
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "fusegrad/messages.hpp"
+#include "host/node/quota.hpp"
 
 namespace fusegrad::host {
 
@@ -17,12 +18,16 @@ class GroupMemory {
  public:
   using Time = std::chrono::steady_clock::time_point;
 
+  explicit GroupMemory(Quota quota) : quota_(std::move(quota)) {}
+
   /// Must come first in a step. What has expired is invisible at once, and freed about once a second.
   void advance_to(Time now);
 
-  /// Returns false, and changes nothing, if a newer message is remembered. An equally new one renews the
-  /// first for another `max_age`.
-  bool remember(const Channel& channel, const InfoMessage& message, std::chrono::nanoseconds max_age);
+  enum class Verdict : std::uint8_t { remembered, superseded, no_room };
+
+  /// Changes nothing if a newer message is remembered. An equally new one renews the first for another
+  /// `max_age`.
+  Verdict remember(const Channel& channel, const InfoMessage& message, std::chrono::nanoseconds max_age);
 
   /// In the order in which their senders were first heard.
   [[nodiscard]] std::vector<const InfoMessage*> members(const Channel& channel, const Id& object) const;
@@ -40,6 +45,7 @@ class GroupMemory {
   [[nodiscard]] bool expired(const Entry& entry) const { return now_ - entry.heard > entry.max_age; }
 
   std::map<std::tuple<Channel, Id>, std::map<Id, Entry>, std::less<>> groups_;
+  Quota quota_;
   Time now_;
   Time last_sweep_;
   std::uint64_t next_order_ = 0;

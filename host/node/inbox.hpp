@@ -1,65 +1,78 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
-#include <deque>
+#include <cstdint>
 #include <functional>
-#include <string_view>
-#include <unordered_map>
+#include <span>
 #include <utility>
+#include <vector>
 
 #include "fusegrad/messages.hpp"
+#include "host/node/quota.hpp"
 
 namespace fusegrad::host {
 
 /// The newest message of each (sender, object), in the order in which the pairs first appeared.
 class Inbox {
  public:
-  Inbox() = default;
-  Inbox(const Inbox&) = delete;
-  Inbox& operator=(const Inbox&) = delete;
-  ~Inbox() = default;
+  enum class Offer : std::uint8_t { new_pair, known_pair, no_room };
 
-  [[nodiscard]] bool has_pair_of(const InfoMessage& message) const {
-    return by_pair_.contains({message.sender, message.object});
+  explicit Inbox(Quota quota) : quota_(std::move(quota)) {}
+
+  [[nodiscard]] bool has_pair_of(const InfoMessage& message) const { return slots_[find(message)] != kEmpty; }
+
+  /// For a known pair, this message or the one held before is gone; of two that are equally new, the first
+  /// stays.
+  Offer offer(InfoMessage&& message) {
+    const std::size_t slot = find(message);
+    if (slots_[slot] != kEmpty) {
+      InfoMessage& held = messages_[slots_[slot]];
+      if (std::pair(message.epoch, message.counter) <= std::pair(held.epoch, held.counter))
+        return Offer::known_pair;
+      if (!quota_.exchange(held.sender, pairs_in(held), pairs_in(message))) return Offer::no_room;
+      held = std::move(message);
+      return Offer::known_pair;
+    }
+    if (!quota_.exchange(message.sender, 0, pairs_in(message))) return Offer::no_room;
+    slots_[slot] = static_cast<std::uint32_t>(messages_.size());
+    messages_.push_back(std::move(message));
+    if (2 * messages_.size() > slots_.size()) grow();
+    return Offer::new_pair;
   }
 
-  /// Returns whether the pair is new. If not, this message or the one held before is gone; of two that
-  /// are equally new, the first stays.
-  bool offer(InfoMessage message) {
-    const auto found = by_pair_.find({message.sender, message.object});
-    if (found == by_pair_.end()) {
-      InfoMessage& held = messages_.emplace_back(std::move(message));
-      by_pair_.emplace(Pair(held.sender, held.object), &held);
-      return true;
-    }
-    InfoMessage& held = *found->second;
-    if (std::pair(message.epoch, message.counter) > std::pair(held.epoch, held.counter)) {
-      held.estimate = std::move(message.estimate);
-      held.epoch = message.epoch;
-      held.counter = message.counter;
-    }
-    return false;
-  }
+  [[nodiscard]] std::span<const InfoMessage> messages() const { return messages_; }
 
-  [[nodiscard]] const std::deque<InfoMessage>& messages() const { return messages_; }
-
-  std::deque<InfoMessage> take() {
-    by_pair_ = {};
+  std::vector<InfoMessage> take() {
+    slots_.assign(kFewestSlots, kEmpty);
+    quota_.clear();
     return std::exchange(messages_, {});
   }
 
  private:
-  using Pair = std::pair<std::string_view, std::string_view>;
+  static constexpr std::uint32_t kEmpty = -1;
+  static constexpr std::size_t kFewestSlots = 1024;
 
-  struct PairHash {
-    std::size_t operator()(const Pair& pair) const {
-      const std::hash<std::string_view> hash;
-      return 31 * hash(pair.first) + hash(pair.second);
+  /// Open addressing, since a node for each pair makes `std::unordered_map` several times slower.
+  [[nodiscard]] std::size_t find(const InfoMessage& message) const {
+    const std::hash<Id> hash;
+    for (std::size_t next = 31 * hash(message.sender) + hash(message.object);; ++next) {
+      const std::size_t slot = next & (slots_.size() - 1);
+      if (slots_[slot] == kEmpty) return slot;
+      const InfoMessage& held = messages_[slots_[slot]];
+      if (held.object == message.object && held.sender == message.sender) return slot;
     }
-  };
+  }
 
-  std::deque<InfoMessage> messages_;  // Never moves its elements, which the map points into.
-  std::unordered_map<Pair, InfoMessage*, PairHash> by_pair_;
+  void grow() {
+    slots_.assign(4 * slots_.size(), kEmpty);
+    for (std::uint32_t position = 0; position < messages_.size(); ++position)
+      slots_[find(messages_[position])] = position;
+  }
+
+  Quota quota_;
+  std::vector<InfoMessage> messages_;
+  std::vector<std::uint32_t> slots_ = std::vector(kFewestSlots, kEmpty);  // Positions in `messages_`
 };
 
 }  // namespace fusegrad::host

@@ -15,7 +15,7 @@ using Channels = std::vector<std::pair<Channel, std::shared_ptr<const ChannelCos
 
 class Neighbors {
  public:
-  /// With no channels yet, if it is new.
+  /// With the channels of `kAnyNeighbor`, if it is new.
   void add(const Id& id);
 
   void set_channel(const Id& id, const Channel& channel, const ChannelCost& cost);
@@ -27,10 +27,13 @@ class Neighbors {
 
   [[nodiscard]] bool contains(const Id& id) const { return channels_.contains(id); }
 
+  [[nodiscard]] bool admits_anyone() const { return !for_anyone_->empty(); }
+
   /// In the order in which they were first added.
   [[nodiscard]] const std::vector<Id>& ids() const { return ids_; }
 
  private:
+  std::shared_ptr<const Channels> for_anyone_ = std::make_shared<const Channels>();
   std::vector<Id> ids_;
   std::unordered_map<Id, std::shared_ptr<const Channels>> channels_;
 };

@@ -17,6 +17,7 @@ using Outcome = std::variant<std::monostate, Gradient, Status>;
 struct AnswerCounts {
   std::uint64_t gradients = 0;
   std::uint64_t rejections = 0;
+  std::uint64_t unremembered = 0;
   std::uint64_t batches = 0;
   std::uint64_t failed_calls = 0;
   std::string last_failure;

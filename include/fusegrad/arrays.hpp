@@ -54,6 +54,35 @@ struct Keys {
   std::span<const std::uint64_t> epoch{};  ///< Compared before the counter. Empty means all 0.
 };
 
+/// A view of which group each estimate is in.
+struct Grouping {
+  std::span<const Index> group{};  ///< [N]: numbers from 0, in any order
+  /// G. Host arrays may leave it 0 for max(group) + 1.
+  Index count = 0;
+  /// A promise that the numbers never fall, which spares device arrays a sort.
+  bool sorted = false;
+};
+
+/// Your own memory for a `Gradients`.
+template <FloatingPoint Real = double>
+struct GradientSpans {
+  std::span<Real> cost{};
+  std::span<Real> grad_mean{};
+  std::span<Real> grad_cov{};
+  std::span<Status> status{};
+};
+
+/// Your own memory for a `Fused`.
+template <FloatingPoint Real = double>
+struct FusedSpans {
+  std::span<double> mean{};
+  std::span<Real> cov{};
+  std::span<Index> count{};
+  std::span<Status> status{};
+  std::span<Status> member_status{};
+  std::span<double> weight{};
+};
+
 /// A cost and its derivatives for each estimate, in input order.
 template <FloatingPoint Real = double>
 struct Gradients {
@@ -61,6 +90,8 @@ struct Gradients {
   std::vector<Real> grad_mean;  ///< [N, d]
   std::vector<Real> grad_cov;   ///< [N, d, d]: the symmetric G with d cost = trace(G dS)
   std::vector<Status> status;   ///< [N]
+
+  GradientSpans<Real> spans() { return {cost, grad_mean, grad_cov, status}; }
 };
 
 /// One estimate for each of G groups.
@@ -74,6 +105,8 @@ struct Fused {
   std::vector<Status> member_status;
   /// [N]: each member's weight under `intersection`, and 0 if it was set aside. Empty for other rules.
   std::vector<double> weight{};
+
+  FusedSpans<Real> spans() { return {mean, cov, count, status, member_status, weight}; }
 };
 
 /// A view of the gradient of some loss with respect to each of G fused estimates.

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <stop_token>
+#include <utility>
 #include <vector>
 
 #include "fusegrad/messages.hpp"
@@ -20,6 +21,12 @@ class Communicator {
   virtual std::vector<Message> get_messages() = 0;
 
   virtual void send_message(Message message) = 0;
+
+  /// In this order. Override it if your transport gains from batches; one estimate's replies are neighbours
+  /// in it, and should travel together.
+  virtual void send_messages(std::vector<Message> messages) {
+    for (Message& message : messages) send_message(std::move(message));
+  }
 
   /// Returns when a message is there to take, the time is up, or a stop is requested. It may return early.
   virtual void wait(std::chrono::nanoseconds timeout, std::stop_token stop) = 0;

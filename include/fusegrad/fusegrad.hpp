@@ -3,4 +3,5 @@
 
 #include "fusegrad/gradient_checker.hpp"
 #include "fusegrad/loss_node.hpp"
+#include "fusegrad/neighbor_client.hpp"
 #include "fusegrad/runtime.hpp"

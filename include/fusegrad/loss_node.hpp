@@ -28,7 +28,7 @@ using CostFunction = std::function<Gradient(const Estimate&)>;
 struct ChannelCost {
   /// Only `future` and `past` channels may have none; they then send nothing.
   std::variant<std::monostate, Cost, CostFunction> cost{};
-  /// For a built-in cost. Null means t = 0 and no T. Channels can share one table.
+  /// For a `Cost`. Null means t = 0 and no T. Channels can share one table.
   std::shared_ptr<const TargetTable> targets{};
   /// Multiplies the cost and its gradients.
   double weight = 1;
@@ -37,42 +37,56 @@ struct ChannelCost {
   std::optional<Fusion> through{};
   /// How long such a channel remembers a neighbour's newest estimate, from the step that answered it.
   std::chrono::nanoseconds max_age = std::chrono::seconds(30);
-  /// For a built-in cost, or for the rule that a function works through.
+  /// For a `Cost`, or for the rule that a function works through.
   Sensors sensors{};
 };
+
+/// As a neighbour's id, gives the channel to every neighbour that has no such channel of its own, and makes a
+/// neighbour of each new sender.
+inline constexpr std::string_view kAnyNeighbor = "*";
 
 struct Neighbor {
   Id id;
   std::vector<std::pair<Channel, ChannelCost>> channels{};
 };
 
-enum class ProcessingMode : std::uint8_t { info, gradient };
-
 struct LossNodeOptions {
   Runtime runtime{};
   Precision precision = Precision::f64;
   /// How long `run` stays in each mode.
   std::chrono::nanoseconds period = std::chrono::seconds(3);
-  /// The monotonic clock for `period` and `max_age`.
-  std::function<std::chrono::steady_clock::time_point()> clock = std::chrono::steady_clock::now;
+  /// The monotonic clock for `period` and `max_age`. Empty means that of the runtime's context.
+  Clock clock{};
+  /// The most (sender, object) pairs that are kept for a gradient step, and again that are remembered for
+  /// groups. A pair counts once more for each whole kilobyte. Messages that find no room are dropped.
+  std::size_t max_pairs = 4'000'000;
+  std::size_t max_pairs_per_sender = 250'000;
   /// A sender may become a neighbour before the next gradient step, so its messages are kept until
   /// then, but only for this many (sender, object) pairs in all.
   std::size_t max_unknown_pairs = 10'000;
   /// The host's queue loses its oldest message beyond this length.
   std::size_t max_other_messages = 10'000;
+  /// `kAnyNeighbor` admits no more senders once there are so many neighbours.
+  std::size_t max_neighbors = 100'000;
+  /// Messages about objects of other shards (`shard_of`) are dropped.
+  int shard = 0;
+  int shards = 1;
 };
 
 /// Counts since the node was made, but for `kept` and `remembered`.
 struct LossNodeStats {
-  std::uint64_t info_messages = 0;   ///< Received: answered, superseded, unknown or still kept
+  std::uint64_t info_messages = 0;   ///< Received: the sum of the next six
   std::uint64_t answered = 0;        ///< Put to their sender's channels
   std::uint64_t superseded = 0;      ///< Gave way to another of their (sender, object)
   std::uint64_t unknown_sender = 0;  ///< Dropped because their sender was no neighbour
+  std::uint64_t over_limit = 0;      ///< Dropped for want of room
+  std::uint64_t misrouted = 0;       ///< Dropped because their object is another shard's
   std::uint64_t kept = 0;            ///< Waiting for a gradient step now
   std::uint64_t remembered = 0;      ///< Held for groups now, once for each channel
+  std::uint64_t unremembered = 0;    ///< Replies on groups that were lost for want of room
   std::uint64_t gradients = 0;       ///< Gradient messages sent
   std::uint64_t rejections = 0;      ///< Rejected messages sent
-  std::uint64_t batches = 0;         ///< Calls to the engine for built-in costs
+  std::uint64_t batches = 0;         ///< Calls to the engine for `Cost`s
   std::uint64_t dropped_others = 0;  ///< Lost from the host's full queue
   std::uint64_t failed_calls = 0;    ///< Replies lost to a cost function that threw
   std::string last_failure;          ///< The latest of those: its channel, sender, object and cause
@@ -92,7 +106,7 @@ struct SenderAverage {
 ///     node.run(stop_token);
 ///
 /// Every member may be called from any thread, also while `run` is going. A cost function may call any
-/// but `step`, `run` and `average_per_sender`.
+/// but `step`, `run`, `announce_mode` and `average_per_sender`.
 class LossNode {
  public:
   /// Starts in info mode.
@@ -106,7 +120,7 @@ class LossNode {
   /// nothing, for a `probe` channel without a cost.
   void add_neighbor(const Id& neighbor, const Channel& channel, const ChannelCost& cost);
 
-  /// Gives every neighbour's channel of this name and mode that has a built-in cost these targets, from the
+  /// Gives every neighbour's channel of this name and mode that has a `Cost` these targets, from the
   /// next step on. Throws `std::invalid_argument` if there is none.
   void set_target(const Channel& channel, const std::shared_ptr<const TargetTable>& targets);
 
@@ -118,10 +132,14 @@ class LossNode {
   /// If the communicator or the engine throws, the estimates stay kept for the next step.
   void step(bool switch_modes = false);
 
-  /// Steps whenever a message arrives, and switches mode every `period`, until a stop is requested.
+  /// Steps whenever a message arrives, and switches mode every `period`, until a stop is requested or its
+  /// runtime's context is shut down.
   void run(const std::stop_token& stop);
 
   [[nodiscard]] ProcessingMode mode() const;
+
+  /// Sends the control message of the present mode to one party, or to every neighbour.
+  void announce_mode(const std::optional<Id>& receiver = {});
 
   /// Takes the messages that were not info messages, oldest first.
   std::vector<Message> take_other_messages();

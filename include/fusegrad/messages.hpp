@@ -20,6 +20,11 @@ using Id = std::string;
 /// The object of a control message that is about no object.
 inline constexpr std::string_view kNilUuid = "00000000-0000-0000-0000-000000000000";
 
+/// With N shards, node `loss` runs as `loss.0`, `loss.1` and so on, and an object belongs to shard
+/// crc32(object) mod N. With one, it keeps its name.
+int shard_of(std::string_view object, int shards);
+Id shard_id(const Id& node, int shard, int shards);
+
 /// A Gaussian.
 struct Estimate {
   std::vector<double> mean;   ///< [d]
@@ -88,6 +93,8 @@ struct RejectedMessage : Reply {
 
   bool operator==(const RejectedMessage&) const = default;
 };
+
+enum class ProcessingMode : std::uint8_t { info, gradient };
 
 enum class ControlCommand : std::uint8_t {
   fzb,            ///< The node has entered gradient mode.

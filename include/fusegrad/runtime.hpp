@@ -1,35 +1,45 @@
 #pragma once
 
+#include <cstddef>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "fusegrad/arrays.hpp"
+#include "fusegrad/context.hpp"
 #include "fusegrad/cost.hpp"
 #include "fusegrad/rule.hpp"
 #include "fusegrad/sensors.hpp"
+#include "fusegrad/variables.hpp"
 
 namespace fusegrad {
 
 namespace engine {
 class Router;
-}
-
-struct RuntimeOptions {
-  /// "cpu", "cuda", "reference" (slow and plain, to check the others), or "auto", which sends a batch
-  /// to the GPU if there is one and the batch repays the trip.
-  std::string backend = "auto";
-  /// The most threads that the cpu back end may use; 0 means every core.
-  int threads = 0;
-  /// Forces the cpu back end onto one of `Runtime::instruction_sets()`; empty means the best.
-  std::string instruction_set{};
-};
+class Variables;
+}  // namespace engine
 
 struct BackendInfo {
   std::string name;
   bool available = false;
   std::string detail;  ///< What it runs on or, if it is not available, why.
+};
+
+/// A CUDA stream, and the number of its GPU.
+struct Stream {
+  void* handle = nullptr;  ///< A `cudaStream_t`. Null is the legacy default stream.
+  int device = 0;
+};
+
+/// One cost for a batch of estimates, and where its results go.
+template <FloatingPoint Real = double>
+struct CostCall {
+  Cost cost;
+  Targets<Real> targets{};
+  GradientSpans<Real> out{};
+  Sensors sensors{};
 };
 
 /// The engine: arrays in, arrays out.
@@ -41,11 +51,18 @@ struct BackendInfo {
 ///
 /// One back end on one machine gives an item the same bits whatever the number of threads and
 /// whatever else is in the batch. Any number of threads may call one runtime, and copies share its
-/// back ends.
+/// context and variables.
 class Runtime {
  public:
-  /// Throws `std::runtime_error` if the back end that was asked for cannot run here.
-  explicit Runtime(const RuntimeOptions& options = {});
+  /// In the default context if there is one, and else in one of its own.
+  Runtime();
+  explicit Runtime(Context context);
+
+  /// In a context of its own. Throws `std::runtime_error` at once if a back end that was asked for cannot
+  /// run.
+  explicit Runtime(const RuntimeOptions& options);
+
+  [[nodiscard]] const Context& context() const { return context_; }
 
   /// The position of the newest message of each (sender, object): the highest epoch, then the highest
   /// counter, then the first seen. They come in the order in which their keys first appear.
@@ -55,21 +72,13 @@ class Runtime {
   /// max(group) + 1 groups. A bad member is left out of its group.
   template <FloatingPoint Real>
   [[nodiscard]] Fused<Real> fuse(const Fusion& fusion, const Estimates<Real>& estimates,
-                                 std::span<const Index> group, const Sensors& sensors = {}) const {
-    Fused<Real> out;
-    fuse(fusion, estimates, group, out, sensors);
-    return out;
-  }
+                                 std::span<const Index> group, const Sensors& sensors = {}) const;
 
   /// The cost of each estimate, and its gradients with respect to the mean and the covariance.
   template <FloatingPoint Real>
   [[nodiscard]] Gradients<Real> gradients(const Cost& cost, const Estimates<Real>& estimates,
                                           const Targets<Real>& targets = {},
-                                          const Sensors& sensors = {}) const {
-    Gradients<Real> out;
-    gradients(cost, estimates, targets, out, sensors);
-    return out;
-  }
+                                          const Sensors& sensors = {}) const;
 
   /// Evaluates the cost on each group's fused estimate, with a target for each group. Every member gets
   /// its group's cost, and the total derivative of that cost with respect to its own mean and covariance,
@@ -79,11 +88,7 @@ class Runtime {
                                                   const Estimates<Real>& estimates,
                                                   std::span<const Index> group,
                                                   const Targets<Real>& targets = {},
-                                                  const Sensors& sensors = {}) const {
-    Gradients<Real> out;
-    gradients_through(cost, fusion, estimates, group, targets, out, sensors);
-    return out;
-  }
+                                                  const Sensors& sensors = {}) const;
 
   /// The same for a loss of your own: turns its gradients with respect to what `fuse` gives for these
   /// arguments into gradients with respect to the members. The result's `cost` is empty.
@@ -91,31 +96,55 @@ class Runtime {
   [[nodiscard]] Gradients<Real> pull_back(const Fusion& fusion, const Estimates<Real>& estimates,
                                           std::span<const Index> group,
                                           const FusedGradients<Real>& fused_gradients,
-                                          const Sensors& sensors = {}) const {
-    Gradients<Real> out;
-    pull_back(fusion, estimates, group, fused_gradients, out, sensors);
-    return out;
-  }
+                                          const Sensors& sensors = {}) const;
 
-  // The same four, reusing the memory of an earlier result, which the input must not point into.
+  // The same four into your own memory, such as an earlier result's `spans()`. It must have the results'
+  // sizes, and must not overlap the input.
 
   template <FloatingPoint Real>
-  void fuse(const Fusion& fusion, const Estimates<Real>& estimates, std::span<const Index> group,
-            Fused<Real>& out, const Sensors& sensors = {}) const;
+  void fuse_into(const Fusion& fusion, const Estimates<Real>& estimates, const Grouping& grouping,
+                 const FusedSpans<Real>& out, const Sensors& sensors = {}) const;
+
+  /// Any number of costs, for which a GPU gets the estimates once.
+  template <FloatingPoint Real>
+  void gradients_into(const Estimates<Real>& estimates, const std::vector<CostCall<Real>>& calls) const;
 
   template <FloatingPoint Real>
-  void gradients(const Cost& cost, const Estimates<Real>& estimates, const Targets<Real>& targets,
-                 Gradients<Real>& out, const Sensors& sensors = {}) const;
+  void gradients_through_into(const Fusion& fusion, const Estimates<Real>& estimates,
+                              const Grouping& grouping, const CostCall<Real>& call) const;
 
   template <FloatingPoint Real>
-  void gradients_through(const Cost& cost, const Fusion& fusion, const Estimates<Real>& estimates,
-                         std::span<const Index> group, const Targets<Real>& targets, Gradients<Real>& out,
-                         const Sensors& sensors = {}) const;
+  void pull_back_into(const Fusion& fusion, const Estimates<Real>& estimates, const Grouping& grouping,
+                      const FusedGradients<Real>& fused_gradients, const GradientSpans<Real>& out,
+                      const Sensors& sensors = {}) const;
 
-  template <FloatingPoint Real>
-  void pull_back(const Fusion& fusion, const Estimates<Real>& estimates, std::span<const Index> group,
-                 const FusedGradients<Real>& fused_gradients, Gradients<Real>& out,
-                 const Sensors& sensors = {}) const;
+  /// A runtime whose `_into` calls take every array in that GPU's memory, for d up to 32. They queue their
+  /// work on the stream and return, with no copy and no wait. So the numbers in `group` and `index` cannot be
+  /// checked: they must be in range.
+  [[nodiscard]] Runtime on(const Stream& stream) const;
+
+  // Named arrays that stay on the back end between runs. An unknown name throws `std::invalid_argument`.
+
+  /// Copies the values to where costs are routed. Means are [N, d], and covariances [N, d, d].
+  template <VarElement T>
+  void set_var(const std::string& name, std::span<const T> values,
+               const std::vector<std::size_t>& shape) const;
+
+  template <VarElement T>
+  [[nodiscard]] std::vector<T> get_var(const std::string& name) const;
+
+  /// Neither copies nor waits.
+  [[nodiscard]] VarMeta get_var_meta(const std::string& name) const;
+
+  void del_var(const std::string& name) const;
+  void clear() const;
+
+  /// Its inputs move to its back end if they are not there, and its outputs stay there.
+  ///
+  ///     runtime.run({.fusion = Rule::information});
+  ///     runtime.run({.cost = Cost("nll")}, {{"mean", "fused_mean"}, {"cov", "fused_cov"}});
+  void run(const Executable& executable, const Bindings& bindings = {}) const;
+  void run(const Cost& cost, const Bindings& bindings = {}) const { run(Executable{.cost = cost}, bindings); }
 
   /// Tries each back end, and says what it found.
   static std::vector<BackendInfo> backends();
@@ -124,7 +153,11 @@ class Runtime {
   static std::vector<std::string> instruction_sets();
 
  private:
-  std::shared_ptr<engine::Router> router_;
+  [[nodiscard]] engine::Router& router() const;
+
+  Context context_;
+  std::shared_ptr<engine::Variables> variables_;
+  std::optional<Stream> stream_;
 };
 
 }  // namespace fusegrad

@@ -30,6 +30,9 @@ struct Sensors {
   /// Whether an estimate of this dimension has every axis that is named here.
   [[nodiscard]] bool fits(int dim) const;
 
+  /// The dimension of the results, for estimates of this one.
+  [[nodiscard]] int kept_dim(int dim) const { return axes.empty() ? dim : static_cast<int>(axes.size()); }
+
   auto operator<=>(const Sensors&) const = default;
 };
 

@@ -19,8 +19,16 @@ void step_any_size(std::size_t step, const Work<Real>& work, Index begin, Index 
   Steps::visit(step, [&]<class Step>(Step) { step_range<Step, UpTo<kMaxLaneDim>>(work, begin, end); });
 }
 
-constexpr CpuTable kTable{{evaluate_any_size<double>, step_any_size<double>},
-                          {evaluate_any_size<float>, step_any_size<float>},
+template <class Real>
+void interpret_any_size(const TapeJob<Real>& job, void* room, Index begin, Index end) {
+#ifdef FUSEGRAD_FIXED_SIZES
+  if (interpret_fixed_size(job, room, begin, end)) return;
+#endif
+  interpret_range<UpTo<kMaxLaneDim>>(job, room, begin, end);
+}
+
+constexpr CpuTable kTable{{evaluate_any_size<double>, step_any_size<double>, interpret_any_size<double>},
+                          {evaluate_any_size<float>, step_any_size<float>, interpret_any_size<float>},
                           kWidth<Register<double>>};
 
 }  // namespace

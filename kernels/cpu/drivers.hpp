@@ -10,6 +10,7 @@
 #include "kernels/cpu/table.hpp"
 #include "kernels/steps/evaluate.hpp"
 #include "kernels/steps/list.hpp"
+#include "kernels/tape/interpreter.hpp"
 
 namespace fusegrad::kernels {
 
@@ -31,10 +32,20 @@ template <class Step, class Dim, class Real>
   }
 }
 
+template <class Dim, class Real>
+[[gnu::noinline]] void interpret_range(const TapeJob<Real> job, void* room, Index begin, Index end) {
+  using Lane = Register<Real>;
+  for (std::int64_t first = begin; first < end; first += kWidth<Lane>) {
+    interpret<Lane, Dim>(job, static_cast<Index>(first), static_cast<Lane*>(room));
+  }
+}
+
 // Each returns whether there is a kernel for this fixed size, and has then run it.
 template <class Real>
 bool evaluate_fixed_size(const CostJob<Real>& job, Index begin, Index end);
 template <class Real>
 bool step_fixed_size(std::size_t step, const Work<Real>& work, Index begin, Index end);
+template <class Real>
+bool interpret_fixed_size(const TapeJob<Real>& job, void* room, Index begin, Index end);
 
 }  // namespace fusegrad::kernels

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 
+#include "kernels/tape/tape.hpp"
 #include "kernels/work.hpp"
 
 namespace fusegrad::kernels {
@@ -16,6 +17,8 @@ template <class Real>
 struct CpuKernels {
   void (*evaluate)(const CostJob<Real>& job, Index begin, Index end);
   void (*step)(std::size_t step, const Work<Real>& work, Index begin, Index end);
+  /// `room` has `tape_room` registers, for the largest d.
+  void (*interpret)(const TapeJob<Real>& job, void* room, Index begin, Index end);
 };
 
 struct CpuTable : CpuKernels<double>, CpuKernels<float> {

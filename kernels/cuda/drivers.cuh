@@ -6,30 +6,50 @@
 
 #include "kernels/costs/list.hpp"
 #include "kernels/cuda/table.hpp"
+#include "kernels/cuda/tuning.hpp"
+#include "kernels/cuda/warp.cuh"
 #include "kernels/steps/evaluate.hpp"
 #include "kernels/steps/list.hpp"
+#include "kernels/tape/interpreter.hpp"
 
 namespace fusegrad::kernels {
 
-/// This thread's item, or a negative number if it is past the last.
-FUSEGRAD_KERNEL Index item_of(Index count) {
-  const unsigned item = blockIdx.x * blockDim.x + threadIdx.x;
-  return item < static_cast<unsigned>(count) ? static_cast<Index>(item) : -1;
-}
+template <class Dim>
+inline constexpr unsigned kThreads = tuning::threads_for(Dim::kCapacity);
+
+FUSEGRAD_KERNEL std::int64_t thread_number() { return std::int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
 
 // The 1 in the launch bounds keeps ptxas from spilling a register or two to fit one more block.
 template <class Cost, class Real, class Dim>
-__global__ void __launch_bounds__(kThreadsPerBlock, 1) run_cost(const CostJob<Real> job) {
-  if (const Index row = item_of(job.count); row >= 0) evaluate<Cost, Real, Dim>(job, row);
+__global__ void __launch_bounds__(kThreads<Dim>, 1) run_cost(const CostJob<Real> job) {
+  if (thread_number() < job.count)
+    evaluate<Cost, Real, InWarp<Dim>>(job, static_cast<Index>(thread_number()));
 }
 
 template <class Step, class Real, class Dim>
-__global__ void __launch_bounds__(kThreadsPerBlock, 1) run_step(const Work<Real> work, const Index count) {
+__global__ void __launch_bounds__(kThreads<Dim>, 1) run_step(const Work<Real> work, const Index count) {
   using Lane = std::conditional_t<Step::kLanes == LaneKind::simd_float64, double, Real>;
-  if (const Index item = item_of(count); item >= 0) Step::template run<Lane, Dim>(work, item, count);
+  if (thread_number() < count)
+    Step::template run<Lane, InWarp<Dim>>(work, static_cast<Index>(thread_number()), count);
 }
 
-// Null unless there is a kernel for this fixed size.
+template <class Real, class Dim>
+__global__ void __launch_bounds__(kThreads<Dim>, 1)
+    run_tape(const TapeJob<Real> job, Real* const room, const std::size_t room_each) {
+  for (std::int64_t row = thread_number(); row < job.count; row += std::int64_t{gridDim.x} * blockDim.x) {
+    interpret<Real, InWarp<Dim>>(job, static_cast<Index>(row), room + thread_number() * room_each);
+  }
+}
+
+template <class Dim, class... Arguments>
+Kernel<Arguments...> shaped(void (*function)(Arguments...)) {
+  return {.function = function,
+          .threads = kThreads<Dim>,
+          .shared_bytes = sizeof(double) * InWarp<Dim>::kSharedPerThread * kThreads<Dim>,
+          .capacity = Dim::kCapacity};
+}
+
+// Without a function, unless there is a kernel for this fixed size.
 template <class Real>
 CostKernel<Real> fixed_size_cost_kernel(std::size_t cost, int dim);
 template <class Real>

@@ -53,6 +53,15 @@ FUSEGRAD_SHARED auto product(const A& a, const B& b) {
   return result;
 }
 
+template <class Lane, class Dim>
+FUSEGRAD_KERNEL Vector<Lane, Dim> operator*(const Square<Lane, Dim>& a, const Vector<Lane, Dim>& x) {
+  Vector<Lane, Dim> y(x.dim(), Lane{});
+  FUSEGRAD_FOR(i, 0, x.dim()) {
+    FUSEGRAD_FOR(j, 0, x.dim()) y[i] += a(i, j) * x[j];
+  }
+  return y;
+}
+
 /// A X Aᵀ.
 template <class A, class Lane, class Dim>
 FUSEGRAD_KERNEL Symmetric<Lane, Dim> sandwich(const A& a, const Symmetric<Lane, Dim>& x) {

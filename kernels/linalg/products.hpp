@@ -73,6 +73,13 @@ FUSEGRAD_KERNEL Symmetric<Lane, Dim> outer(const Vector<Lane, Dim>& x, const Vec
 }
 
 template <class Lane, class Dim>
+FUSEGRAD_KERNEL Vector<Lane, Dim> unit_vector(Dim dim, int axis) {
+  Vector<Lane, Dim> result(dim, Lane{});
+  result[axis] = constant<Lane>(1);
+  return result;
+}
+
+template <class Lane, class Dim>
 FUSEGRAD_KERNEL Symmetric<Lane, Dim> identity(Dim dim) {
   Symmetric<Lane, Dim> result(dim, Lane{});
   FUSEGRAD_FOR(i, 0, dim) result(i, i) = constant<Lane>(1);

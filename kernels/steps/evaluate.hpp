@@ -32,7 +32,7 @@ FUSEGRAD_SHARED Lane gate_status(const CostJob<RealOf<Lane>>& job, const Pair<La
 
 /// Screens the estimates from `first` on, one in each lane, and stores their cost and gradients.
 template <class Cost, class Lane, class Dim>
-FUSEGRAD_KERNEL void evaluate(const CostJob<RealOf<Lane>>& job, Index first) {
+FUSEGRAD_KERNEL void evaluate(const CostJob<RealOf<Lane>>& job, Index first, const Cost& cost = {}) {
   const Dim dim(job.dim);
   const Rows<Lane> rows = rows_from<Lane>(first, job.count);
   const auto estimate = load_screened<Lane>(job.estimates, rows, dim);
@@ -50,7 +50,7 @@ FUSEGRAD_KERNEL void evaluate(const CostJob<RealOf<Lane>>& job, Index first) {
                              .parameter = job.parameter,
                              .offset = job.offset};
   const Lane gate = job.screen.gate > 0 ? gate_status(job, pair) : Lane{};
-  auto result = Cost{}(pair);
+  auto result = cost(pair);
   result.status = first_fault(result.status, gate);
   store_results(job.out, rows, first_fault(estimate.status, target.status), result);
 }

@@ -38,7 +38,8 @@ struct Fold {
   template <class Lane, class Dim, class Real>
   static FUSEGRAD_KERNEL void run(const Work<Real>& work, Index first, Index /*count*/) {
     const Dim dim(work.dim);
-    const RunTile<Lane> tile(work.pass, first);
+    const RunTile<Lane> tile(work.groups, work.pass, first);
+    if (tile.steps() < 0) return;
     typename Rule::template Summary<Lane, Dim> total(dim);
     if (work.pass.reads_members) {
       add_members(work, tile, dim, total);

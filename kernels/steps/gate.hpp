@@ -11,10 +11,7 @@ namespace fusegrad::kernels {
 ///
 /// Taking one member out of the group's total would cancel where it holds nearly all the information. So
 /// "the others" are merged from the summaries of those before it and those after, and each round is linear.
-struct Gate {
-  static constexpr LaneKind kLanes = LaneKind::scalar;
-  static constexpr bool kFixedSizes = false;
-
+struct Gate : ScalarStep {
   template <class Real, class Dim>
   static FUSEGRAD_KERNEL void run(const Work<Real>& work, Index group, Index /*count*/) {
     while (summarise_tails<Dim>(work, group) > 2) {

@@ -10,12 +10,14 @@
 #include "kernels/steps/gate.hpp"
 #include "kernels/steps/members.hpp"
 #include "kernels/steps/pull_back.hpp"
+#include "kernels/steps/sum_terms.hpp"
 #include "kernels/steps/weights.hpp"
 #include "kernels/type_list.hpp"
 
 namespace fusegrad::kernels {
 
-using Steps = TypeList<Admit, Unwrap, Gate, Weigh, Fold<Average>, Fold<Mixture>, Fold<Sample>,
-                       Fold<Information>, Wrap, Settle, PullBackWeights, PullBackMembers, SumCosts>;
+using Steps = TypeList<Admit, SumTerms, Directions, Unwrap, Gate, Weigh, Fold<Average>, Fold<Mixture>,
+                       Fold<Sample>, Fold<Information>, Wrap<true>, Wrap<false>, Settle, PullBackWeights,
+                       PullBackMembers, CostTerms, ShareCosts>;
 
 }  // namespace fusegrad::kernels

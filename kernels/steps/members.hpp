@@ -30,10 +30,7 @@ struct Admit {
 };
 
 /// Gives a good member of a group that failed the group's reason, and completes the weights.
-struct Settle {
-  static constexpr LaneKind kLanes = LaneKind::scalar;
-  static constexpr bool kFixedSizes = false;
-
+struct Settle : ScalarStep {
   template <class Lane, class Dim, class Real>
   static FUSEGRAD_KERNEL void run(const Work<Real>& work, Index member, Index /*count*/) {
     const Index group = work.groups.group_of[member];
@@ -46,18 +43,6 @@ struct Settle {
       work.fused.weight[member] = 1.0 / work.fused.count[group];
     }
   }
-};
-
-/// The members of one group, in input order.
-struct MembersOf {
-  FUSEGRAD_KERNEL MembersOf(const Groups& groups, Index group)
-      : first(groups.order + groups.offsets[group]), last(groups.order + groups.offsets[group + 1]) {}
-
-  [[nodiscard]] FUSEGRAD_KERNEL const Index* begin() const { return first; }
-  [[nodiscard]] FUSEGRAD_KERNEL const Index* end() const { return last; }
-
-  const Index* first;
-  const Index* last;
 };
 
 }  // namespace fusegrad::kernels

@@ -60,23 +60,23 @@ struct PullBackMembers {
   }
 };
 
-/// For `disagreement`: replaces each member's part of the cost with its group's sum.
-struct SumCosts {
-  static constexpr LaneKind kLanes = LaneKind::scalar;
-  static constexpr bool kFixedSizes = false;
-
+/// For `disagreement`: a member's one term is its part of the cost.
+struct CostTerms : ScalarStep {
   template <class Lane, class Dim, class Real>
-  static FUSEGRAD_KERNEL void run(const Work<Real>& work, Index group, Index /*count*/) {
-    double sum = 0;
-    for (const Index member : MembersOf(work.groups, group)) {
-      if (work.fused.member_status[member] == Status::ok) sum += work.out.value[member];
-    }
-    for (const Index member : MembersOf(work.groups, group)) {
-      if (work.fused.member_status[member] != Status::ok) continue;
-      work.out.value[member] = static_cast<Real>(sum);
-      if (!(std::abs(sum) <= kLargest<Real>)) work.out.status[member] = Status::not_finite;
-      blank_if_faulty(work.out, member, work.dim);
-    }
+  static FUSEGRAD_KERNEL void run(const Work<Real>& work, Index member, Index /*count*/) {
+    work.terms[member] = work.fused.member_status[member] == Status::ok ? work.out.value[member] : 0;
+  }
+};
+
+/// Replaces that part with the group's total.
+struct ShareCosts : ScalarStep {
+  template <class Lane, class Dim, class Real>
+  static FUSEGRAD_KERNEL void run(const Work<Real>& work, Index member, Index /*count*/) {
+    if (work.fused.member_status[member] != Status::ok) return;
+    const double sum = work.totals[work.groups.group_of[member]];
+    work.out.value[member] = static_cast<Real>(sum);
+    if (!(std::abs(sum) <= kLargest<Real>)) work.out.status[member] = Status::not_finite;
+    blank_if_faulty(work.out, member, work.dim);
   }
 };
 

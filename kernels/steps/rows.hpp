@@ -18,6 +18,22 @@ using Rows = std::array<Index, kWidth<Lane>>;
 template <class Dim>
 inline constexpr int kStrip = Dim::kFixed ? Dim::kCapacity : 1;
 
+/// The way of rows between memory and lanes. cuda/warp.cuh has another.
+template <class Dim>
+struct Transfer {
+  template <class Lane>
+  static FUSEGRAD_KERNEL void load(const RealOf<Lane>* base, const Rows<Lane>& rows, std::size_t stride,
+                                   int count, Lane* out) {
+    Lanes<Lane>::load(base, rows.data(), stride, count, out);
+  }
+
+  template <class Lane>
+  static FUSEGRAD_KERNEL void store(RealOf<Lane>* base, const Rows<Lane>& rows, std::size_t stride, int count,
+                                    const Lane* in) {
+    Lanes<Lane>::store(base, rows.data(), stride, count, in);
+  }
+};
+
 /// The rows from `first` on, of `count` in all.
 template <class Lane>
 FUSEGRAD_KERNEL Rows<Lane> rows_from(Index first, Index count) {
@@ -62,7 +78,7 @@ FUSEGRAD_KERNEL Lane load_symmetric(const RealOf<Lane>* base, std::size_t stride
   Lane asymmetry{};
   Lane strip[kStrip<Dim> * Dim::kCapacity];
   for (int top = 0; top < dim; top += kStrip<Dim>) {
-    Lanes<Lane>::load(base + top * dim, rows.data(), stride, kStrip<Dim> * dim, strip);
+    Transfer<Dim>::load(base + top * dim, rows, stride, kStrip<Dim> * dim, strip);
     FUSEGRAD_FOR(row, 0, kStrip<Dim>) {
       const int i = top + row;
       Lane row_asymmetry{};
@@ -88,7 +104,7 @@ FUSEGRAD_SHARED Symmetric<Lane, Dim> load_matrix(const RealOf<Lane>* base, const
 template <class Lane, class Dim>
 FUSEGRAD_SHARED Vector<Lane, Dim> load_vector(const RealOf<Lane>* base, const Rows<Lane>& rows, Dim dim) {
   Vector<Lane, Dim> vector(dim);
-  Lanes<Lane>::load(base, rows.data(), dim, dim, &vector[0]);
+  Transfer<Dim>::load(base, rows, dim, dim, &vector[0]);
   return vector;
 }
 
@@ -99,7 +115,7 @@ FUSEGRAD_KERNEL void store(RealOf<Lane>* base, const Rows<Lane>& rows, Lane x) {
 
 template <class Lane, class Dim>
 FUSEGRAD_SHARED void store(RealOf<Lane>* base, const Rows<Lane>& rows, const Vector<Lane, Dim>& x) {
-  Lanes<Lane>::store(base, rows.data(), x.dim(), x.dim(), &x[0]);
+  Transfer<Dim>::store(base, rows, x.dim(), x.dim(), &x[0]);
 }
 
 template <class Lane, class Dim>
@@ -112,7 +128,7 @@ FUSEGRAD_SHARED void store(RealOf<Lane>* base, const Rows<Lane>& rows, const Sym
       FUSEGRAD_FOR(j, 0, i) strip[row * dim + j] = a(i, j);
       FUSEGRAD_FOR(j, i, dim) strip[row * dim + j] = a(j, i);
     }
-    Lanes<Lane>::store(base + top * dim, rows.data(), dim * dim, kStrip<Dim> * dim, strip);
+    Transfer<Dim>::store(base + top * dim, rows, dim * dim, kStrip<Dim> * dim, strip);
   }
 }
 

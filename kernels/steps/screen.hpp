@@ -62,7 +62,7 @@ FUSEGRAD_SHARED Estimate<Lane, Dim> load_screened(const EstimateRows<RealOf<Lane
                                                   const Rows<Lane>& rows, Dim dim) {
   Estimate<Lane, Dim> estimate{
       .mean = Vector<Wide<Lane>, Dim>(dim), .cov = Symmetric<Lane, Dim>(dim), .status = no_fault<Lane>()};
-  Lanes<Wide<Lane>>::load(from.mean, rows.data(), from.mean_stride, dim, &estimate.mean[0]);
+  Transfer<Dim>::load(from.mean, rows, from.mean_stride, dim, &estimate.mean[0]);
   const Lane asymmetry = load_symmetric(from.cov, from.cov_stride, rows, estimate.cov);
 
   Lane smallest = estimate.cov(0, 0);

@@ -16,9 +16,11 @@ class WeightTile {
  public:
   FUSEGRAD_KERNEL WeightTile(const Work<Real>& work, Index first)
       : work_(work),
-        tile_(work.pass, first),
-        problem(reinterpret_cast<Lane*>(work.scratch) + work.pass.room[first / kWidth<Lane>], tile_.steps(),
-                Dim(work.dim), work.weights) {
+        tile_(work.groups, work.pass, first),
+        problem(reinterpret_cast<Lane*>(work.scratch) + (work.pass.room != nullptr
+                                                             ? work.pass.room[first / kWidth<Lane>]
+                                                             : tile_.first() * weights_room_each(work.dim)),
+                tile_.steps(), Dim(work.dim), work.weights) {
     for (Index i = 0; i < problem.size(); ++i) {
       problem[i] = WeightedMember<Lane>();
       problem[i].free = select(present(i), constant<Lane>(1), Lane{});
@@ -91,6 +93,7 @@ struct Weigh {
 
   template <class Lane, class Dim, class Real>
   static FUSEGRAD_KERNEL void run(const Work<Real>& work, Index first, Index /*count*/) {
+    if (find_run(work.groups, work.pass, first).length == 0) return;
     WeightTile<Lane, Dim, Real> tile(work, first);
     WeightOptimiser(tile.problem, work.smoothing).run();
     tile.store_for_members(work.fused.weight, &WeightedMember<Lane>::weight);
@@ -106,6 +109,7 @@ struct PullBackWeights {
   template <class Lane, class Dim, class Real>
   static FUSEGRAD_KERNEL void run(const Work<Real>& work, Index first, Index /*count*/) {
     const Dim dim(work.dim);
+    if (find_run(work.groups, work.pass, first).length == 0) return;
     WeightTile<Lane, Dim, Real> tile(work, first);
     const auto fused = tile.matrix(work.fused.cov, tile.groups());
     Vector<Lane, Dim> grad_mean(dim);

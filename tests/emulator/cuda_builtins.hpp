@@ -5,13 +5,30 @@
 #define __global__
 #define __device__
 #define __host__
+#define __shared__
+#define __grid_constant__
 #define __launch_bounds__(...)
 
 struct EmulatedIndex {
   unsigned x = 0;
 };
 
-inline thread_local EmulatedIndex blockIdx;
-inline thread_local EmulatedIndex blockDim;
-inline thread_local EmulatedIndex threadIdx;
+extern EmulatedIndex gridDim;
+extern EmulatedIndex blockIdx;
+extern EmulatedIndex blockDim;
+
+EmulatedIndex emulated_thread_index();
+#define threadIdx emulated_thread_index()
+
+/// Waits for the whole warp, and aborts if some of it will never come.
+void __syncwarp();
+
+/// The threads of this warp that come to this very call before they wait elsewhere or end.
+unsigned __activemask();
+
+inline void __pipeline_memcpy_async(void* to, const void* from, unsigned long bytes) {
+  __builtin_memcpy(to, from, bytes);
+}
+inline void __pipeline_commit() {}
+inline void __pipeline_wait_prior(unsigned /*batches*/) {}
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)

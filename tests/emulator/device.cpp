@@ -2,120 +2,259 @@
 
 #include <algorithm>
 #include <cstring>
+#include <deque>
 #include <map>
+#include <mutex>
 #include <span>
 #include <stdexcept>
 #include <utility>
-#include <vector>
 
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "engine/backends/dense/dense.hpp"
+#include "tests/emulator/controls.hpp"
+#include "tests/emulator/sanitizers.hpp"
+#include "tests/emulator/warps.hpp"
 
 namespace fusegrad::engine {
 namespace {
 
+constexpr int kGpus = 2;
 constexpr unsigned kMostThreadsPerBlock = 1024;
+constexpr unsigned kMostBlocks = (1U << 31) - 1;
 constexpr std::size_t kAlignment = 8;
 
-struct Launch {
-  unsigned blocks;
-  unsigned threads;
-  std::function<void()> thread;
+struct Stream {
+  std::deque<std::function<void()>> waiting;
+  std::size_t done = 0;
+
+  [[nodiscard]] std::size_t end() const { return done + waiting.size(); }
+
+  void run_until(std::size_t position) {
+    while (done < position) {
+      const auto work = std::move(waiting.front());
+      waiting.pop_front();
+      ++done;
+      work();
+    }
+  }
+};
+
+struct Event {
+  Stream* stream = nullptr;
+  std::size_t position = 0;
 };
 
 struct Allocation {
-  std::span<std::byte> pages;  ///< One more page follows them, as a guard.
   std::size_t bytes;
+  std::span<std::byte> pages{};  ///< Of device memory. One more page follows them, as a guard.
 };
 
-// Like the real one, the emulator gives each host thread a stream of its own.
-thread_local std::vector<Launch> launches;
-thread_local std::map<const void*, Allocation> allocations;
+using Allocations = std::map<const std::byte*, Allocation>;
+
+/// Never destroyed, since a default context may still hold memory at exit.
+struct Machine {
+  std::mutex mutex;
+  emulator::Controls controls;
+  std::map<const void*, Stream> streams;
+  Allocations device;
+  Allocations pinned;
+
+  void protect_all(int protection) const {
+    for (const auto& [start, allocation] : device)
+      mprotect(allocation.pages.data(), allocation.pages.size(), protection);
+  }
+
+  /// Runs one stream's work, or with null everyone's.
+  void synchronise(const Stream* only) {
+    ++controls.synchronisations;
+    const auto is_due = [only](const auto& entry) {
+      return !entry.second.waiting.empty() && (only == nullptr || only == &entry.second);
+    };
+    if (std::ranges::none_of(streams, is_due)) return;
+    protect_all(PROT_READ | PROT_WRITE);
+    for (auto& entry : streams) {
+      if (is_due(entry)) entry.second.run_until(entry.second.end());
+    }
+    protect_all(PROT_NONE);
+  }
+
+  void count_allocation(std::size_t device_bytes) {
+    if (++controls.allocations == controls.failing_allocation ||
+        device_bytes + controls.bytes_in_use > controls.capacity) {
+      throw OutOfMemory("the emulated GPU is out of memory");
+    }
+    controls.bytes_in_use += device_bytes;
+  }
+};
+
+Machine& machine() {
+  static auto* const kMachine = new Machine;
+  return *kMachine;
+}
 
 std::size_t page_size() { return sysconf(_SC_PAGESIZE); }
 
 std::size_t round_up(std::size_t bytes, std::size_t unit) { return (bytes + unit - 1) / unit * unit; }
 
-void protect_all(int protection) {
-  for (const auto& [start, allocation] : allocations) {
-    mprotect(allocation.pages.data(), allocation.pages.size(), protection);
-  }
+bool holds(const Allocations& allocations, const void* memory, std::size_t bytes) {
+  const auto* start = static_cast<const std::byte*>(memory);
+  auto found = allocations.upper_bound(start);
+  return found-- != allocations.begin() && start + bytes <= found->first + found->second.bytes;
 }
 
-void check_on_device(const void* memory, std::size_t bytes) {
-  const auto found = allocations.find(memory);
-  if (found == allocations.end() || found->second.bytes < bytes) {
-    throw std::logic_error("the emulator was asked to copy what is not in one device allocation");
+void count_copy(std::size_t emulator::Controls::* counter, const void* on_device, const void* on_host,
+                std::size_t bytes) {
+  const std::scoped_lock lock(machine().mutex);
+  if (!holds(machine().device, on_device, bytes) || holds(machine().device, on_host, 1)) {
+    throw std::logic_error("a copy must be between the host and one device allocation");
   }
+  machine().controls.*counter += bytes;
+}
+
+void release(void* memory) {
+  const std::scoped_lock lock(machine().mutex);
+  machine().synchronise(nullptr);
+  const auto [bytes, pages] = machine().device.extract(static_cast<std::byte*>(memory)).mapped();
+  machine().controls.bytes_in_use -= bytes;
+  ASAN_UNPOISON_MEMORY_REGION(pages.data(), pages.size());
+  munmap(pages.data(), pages.size() + page_size());
+}
+
+void release_pinned(void* memory) {
+  const std::scoped_lock lock(machine().mutex);
+  machine().synchronise(nullptr);
+  machine().pinned.erase(static_cast<std::byte*>(memory));
+  delete[] static_cast<std::byte*>(memory);
 }
 
 }  // namespace
 
-Device::Access::Access() {
-  protect_all(PROT_READ | PROT_WRITE);
-  for (const Launch& launch : std::exchange(launches, {})) {
-    blockDim.x = launch.threads;
-    for (blockIdx.x = launch.blocks; blockIdx.x-- > 0;) {
-      for (threadIdx.x = launch.threads; threadIdx.x-- > 0;) launch.thread();
-    }
-  }
+// NOLINTBEGIN(readability-convert-member-functions-to-static): they are members in the real one.
+
+Device::Device(int index) {
+  if (index >= kGpus)
+    throw std::runtime_error("there is no GPU " + std::to_string(index) + "; the last is 1");
 }
 
-Device::Access::~Access() { protect_all(PROT_NONE); }
-
-void* Device::allocate(std::size_t bytes) {
+Buffer Device::allocate(std::size_t bytes) const {
+  const std::scoped_lock lock(machine().mutex);
+  machine().count_allocation(bytes);
   const std::size_t size = round_up(bytes, page_size());
   void* mapping = mmap(nullptr, size + page_size(), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapping == MAP_FAILED) throw std::runtime_error("the emulator is out of memory");
+  if (mapping == MAP_FAILED) throw OutOfMemory("the emulator's host is out of memory");
   const std::span pages(static_cast<std::byte*>(mapping), size);
   mprotect(mapping, size, PROT_WRITE);
   std::ranges::fill(pages, std::byte{0xff});
   mprotect(mapping, size, PROT_NONE);
-  void* start = pages.last(round_up(bytes, kAlignment)).data();
-  allocations.emplace(start, Allocation{.pages = pages, .bytes = bytes});
-  return start;
+  std::byte* start = pages.last(round_up(bytes, kAlignment)).data();
+  machine().device.emplace(start, Allocation{.bytes = bytes, .pages = pages});
+  return {start, release};
 }
 
-void Device::release(void* memory) noexcept {
-  const Access access;
-  const std::span pages = allocations.extract(memory).mapped().pages;
-  munmap(pages.data(), pages.size() + page_size());
+Buffer Device::allocate_pinned(std::size_t bytes) const {
+  const std::scoped_lock lock(machine().mutex);
+  machine().count_allocation(0);
+  auto* start = new std::byte[bytes];
+  std::fill_n(start, bytes, std::byte{0xff});
+  machine().pinned.emplace(start, Allocation{.bytes = bytes});
+  return {start, release_pinned};
 }
 
-void Device::upload(void* to, const void* from, std::size_t bytes) {
-  check_on_device(to, bytes);
-  const Access access;
-  std::memcpy(to, from, bytes);
+void Device::reuse(void* stream, void* block, std::size_t bytes) const {
+  enqueue(stream, [start = static_cast<std::byte*>(block), bytes] {
+    const std::size_t whole = machine().device.at(start).bytes;
+    ASAN_UNPOISON_MEMORY_REGION(start, whole);
+    std::fill_n(start, whole, std::byte{0xff});
+    ASAN_POISON_MEMORY_REGION(start + bytes, whole - bytes);
+  });
 }
 
-void Device::download(void* to, const void* from, std::size_t bytes) {
-  check_on_device(from, bytes);
-  const Access access;
-  std::memcpy(to, from, bytes);
+bool Device::is_pinned(const void* memory) const {
+  const std::scoped_lock lock(machine().mutex);
+  if (holds(machine().device, memory, 1)) {
+    throw std::invalid_argument("an array is in device memory; pass such arrays to Runtime::on(stream)");
+  }
+  return holds(machine().pinned, memory, 1);
 }
 
-bool Device::potrf(int dim, double* a) {
-  const Access access;
-  return eigen_dense().factorise(dim, a);
+Buffer Device::make_stream() const {
+  return {new char, [](void* handle) { delete static_cast<char*>(handle); }};
 }
 
-void Device::trsm(int dim, const double* lower, double* b) {
-  const Access access;
-  eigen_dense().divide(dim, lower, b);
+Buffer Device::make_event() const {
+  return {new Event, [](void* handle) { delete static_cast<Event*>(handle); }};
 }
 
-void Device::gemm(int dim, const double* a, const double* b, double* c) {
-  const Access access;
-  eigen_dense().multiply(dim, a, b, c);
+void Device::record(void* stream, void* event) const {
+  const std::scoped_lock lock(machine().mutex);
+  Stream& own = machine().streams[stream];
+  *static_cast<Event*>(event) = {.stream = &own, .position = own.end()};
 }
 
-void Device::queue(unsigned blocks, unsigned threads, std::function<void()> thread) {
-  if (blocks == 0 || threads == 0 || threads > kMostThreadsPerBlock) {
+void Device::wait_for(void* stream, void* event) const {
+  if (has_happened(event)) return;
+  enqueue(stream, [awaited = *static_cast<Event*>(event)] { awaited.stream->run_until(awaited.position); });
+}
+
+bool Device::has_happened(void* event) const {
+  const std::scoped_lock lock(machine().mutex);
+  const auto [stream, position] = *static_cast<Event*>(event);
+  return stream == nullptr || stream->done >= position;
+}
+
+void Device::synchronise(void* stream) const {
+  const std::scoped_lock lock(machine().mutex);
+  machine().synchronise(&machine().streams[stream]);
+}
+
+void Device::upload(void* stream, void* to, const void* from, std::size_t bytes) const {
+  count_copy(&emulator::Controls::bytes_uploaded, to, from, bytes);
+  enqueue(stream, [=] { std::memcpy(to, from, bytes); });
+}
+
+void Device::download(void* stream, void* to, const void* from, std::size_t bytes) const {
+  count_copy(&emulator::Controls::bytes_downloaded, from, to, bytes);
+  enqueue(stream, [=] { std::memcpy(to, from, bytes); });
+}
+
+void Device::copy(void* stream, void* to, const void* from, std::size_t bytes) const {
+  enqueue(stream, [=] { std::memcpy(to, from, bytes); });
+}
+
+void Device::potrf(Queue& queue, int dim, double* a, int* info) {
+  enqueue(queue.stream(), [=] { *info = eigen_dense().factorise(dim, a) ? 0 : 1; });
+}
+
+void Device::trsm(Queue& queue, int dim, const double* lower, double* b) {
+  enqueue(queue.stream(), [=] { eigen_dense().divide(dim, lower, b); });
+}
+
+void Device::gemm(Queue& queue, int dim, const double* a, const double* b, double* c) {
+  enqueue(queue.stream(), [=] { eigen_dense().multiply(dim, a, b, c); });
+}
+
+// NOLINTEND(readability-convert-member-functions-to-static)
+
+void Device::enqueue(void* stream, std::function<void()> work) {
+  const std::scoped_lock lock(machine().mutex);
+  machine().streams[stream].waiting.push_back(std::move(work));
+  const std::size_t busy = std::ranges::count_if(
+      machine().streams, [](const auto& entry) { return !entry.second.waiting.empty(); });
+  machine().controls.most_busy_streams = std::max(machine().controls.most_busy_streams, busy);
+}
+
+void Device::enqueue_grid(void* stream, unsigned blocks, unsigned threads, std::size_t shared_bytes,
+                          std::function<void()> thread) {
+  if (blocks == 0 || blocks > kMostBlocks || threads == 0 || threads > kMostThreadsPerBlock ||
+      shared_bytes > emulator::kMostSharedBytes) {
     throw std::logic_error("no GPU takes a launch of this shape");
   }
-  launches.push_back({.blocks = blocks, .threads = threads, .thread = std::move(thread)});
+  enqueue(stream,
+          [=, thread = std::move(thread)] { emulator::run_grid(blocks, threads, shared_bytes, thread); });
 }
 
 }  // namespace fusegrad::engine
+
+fusegrad::emulator::Controls* fusegrad_emulator_controls() { return &fusegrad::engine::machine().controls; }

@@ -4,57 +4,65 @@
 #include <functional>
 #include <string>
 
-#include <thrust/execution_policy.h>
+#include "engine/gpu.hpp"
 
 namespace fusegrad::engine {
+
+// NOLINTBEGIN(readability-convert-member-functions-to-static): they are members in the real one.
 
 /// Stands in for the real `Device`, so that the CUDA sources run on the CPU, and is as unforgiving as a
 /// CPU can be:
 ///
-/// - A launch is queued, and runs only when a later call must wait for it.
-/// - Device memory is unreadable outside kernels, copies and Thrust calls, starts full of NaN, and ends
-///   just before a page that is never readable.
-/// - Threads run from last to first, since no kernel may rely on their order.
+/// - A stream's work runs only when the host, or a stream that the host waits for, waits for it.
+/// - Device memory is unreadable outside that work, starts each of its lives full of NaN, and ends just
+/// before
+///   a page that is never readable. Under ASan, so is the part of a pooled block that was not asked for.
+/// - A launch must be of a shape that a GPU takes, and its threads run in an unlikely order (warps.cpp).
 ///
-/// It runs each thread to its end before the next, so it has no barriers or shuffles, and it cannot see
-/// races or a GPU's own rounding.
+/// It cannot see races between warps or streams, or a GPU's own rounding.
 class Device {
  public:
-  static std::string describe() { return "an emulator on the CPU, for tests"; }
+  explicit Device(int index);
 
-  static void* allocate(std::size_t bytes);
-  static void release(void* memory) noexcept;
-  static void upload(void* to, const void* from, std::size_t bytes);
-  static void download(void* to, const void* from, std::size_t bytes);
+  [[nodiscard]] std::string describe() const { return "an emulator on the CPU, for tests"; }
+
+  [[nodiscard]] Buffer allocate(std::size_t bytes) const;
+  [[nodiscard]] Buffer allocate_pinned(std::size_t bytes) const;
+  void reuse(void* stream, void* block, std::size_t bytes) const;
+  [[nodiscard]] bool is_pinned(const void* memory) const;
+
+  [[nodiscard]] Buffer make_stream() const;
+  [[nodiscard]] Buffer make_event() const;
+  void record(void* stream, void* event) const;
+  void wait_for(void* stream, void* event) const;
+  [[nodiscard]] bool has_happened(void* event) const;
+  void synchronise(void* stream) const;
+
+  void upload(void* stream, void* to, const void* from, std::size_t bytes) const;
+  void download(void* stream, void* to, const void* from, std::size_t bytes) const;
+  void copy(void* stream, void* to, const void* from, std::size_t bytes) const;
 
   template <class... Arguments>
-  static void launch(void (*kernel)(Arguments...), unsigned blocks, unsigned threads,
-                     Arguments... arguments) {
-    queue(blocks, threads, [=] { kernel(arguments...); });
+  void launch(void* stream, void (*kernel)(Arguments...), unsigned blocks, unsigned threads,
+              std::size_t shared_bytes, Arguments... arguments) const {
+    static_assert((sizeof(Arguments) + ...) <= 4096, "a kernel's arguments are too large");
+    enqueue_grid(stream, blocks, threads, shared_bytes, [=] { kernel(arguments...); });
   }
 
   template <class Algorithm>
-  static auto with_thrust(const Algorithm& algorithm) {
-    const Access access;
-    return algorithm(thrust::host);
-  }
+  void with_thrust(Queue& queue, const Algorithm& algorithm) const;
 
   // Answered by Eigen.
-  static bool potrf(int dim, double* a);
-  static void trsm(int dim, const double* lower, double* b);
-  static void gemm(int dim, const double* a, const double* b, double* c);
+  void potrf(Queue& queue, int dim, double* a, int* info);
+  void trsm(Queue& queue, int dim, const double* lower, double* b);
+  void gemm(Queue& queue, int dim, const double* a, const double* b, double* c);
 
  private:
-  /// Runs this thread's queue, and keeps its device memory readable until destroyed.
-  class Access {
-   public:
-    Access();
-    Access(const Access&) = delete;
-    Access& operator=(const Access&) = delete;
-    ~Access();
-  };
-
-  static void queue(unsigned blocks, unsigned threads, std::function<void()> thread);
+  static void enqueue(void* stream, std::function<void()> work);
+  static void enqueue_grid(void* stream, unsigned blocks, unsigned threads, std::size_t shared_bytes,
+                           std::function<void()> thread);
 };
+
+// NOLINTEND(readability-convert-member-functions-to-static)
 
 }  // namespace fusegrad::engine

@@ -1,59 +1,130 @@
 /// The emulator is worth something only if it catches what a GPU would punish.
 #include "device.cuh"
 
-#include <array>
 #include <cmath>
+#include <numeric>
 #include <stdexcept>
+#include <vector>
 
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
+
+#include "tests/emulator/controls.hpp"
+
+extern __shared__ double fusegrad_shared_memory[];
 
 namespace fusegrad::engine {
 namespace {
 
-constexpr unsigned kCount = 6;
+using testing::Each;
+using testing::IsNan;
+
+constexpr unsigned kCount = 64;
 
 __global__ void number_threads(double* out) {
   const unsigned thread = blockIdx.x * blockDim.x + threadIdx.x;
   out[thread] = thread;
 }
 
+/// Each thread takes the number of its neighbour.
+__global__ void swap_in_pairs(double* out, bool with_barrier) {
+  fusegrad_shared_memory[threadIdx.x] = threadIdx.x;
+  if (with_barrier) __syncwarp();
+  out[threadIdx.x ^ 1U] = fusegrad_shared_memory[threadIdx.x ^ 1U];
+}
+
+__global__ void wait_in_a_branch(double* /*out*/) {
+  if (threadIdx.x % 2 == 0) __syncwarp();
+}
+
+__global__ void see_who_is_here(double* out) { out[threadIdx.x] = threadIdx.x % 32 < 3 ? __activemask() : 0; }
+
 class Emulator : public testing::Test {
  protected:
-  ~Emulator() override { Device::release(memory); }
+  Emulator() { std::iota(numbers.begin(), numbers.end(), 0); }
 
-  [[nodiscard]] std::array<double, kCount> contents() const {
-    std::array<double, kCount> values{};
-    Device::download(values.data(), memory, sizeof values);
+  [[nodiscard]] std::vector<double> contents(void* by) const {
+    std::vector<double> values(kCount);
+    device.download(by, values.data(), memory, kCount * sizeof(double));
+    device.synchronise(by);
     return values;
   }
 
-  double* memory = static_cast<double*>(Device::allocate(kCount * sizeof(double)));
+  template <class... More>
+  std::vector<double> after(void (*kernel)(double*, More...), unsigned threads, More... more) const {
+    device.launch(stream.get(), kernel, 1, threads, kCount * sizeof(double), memory, more...);
+    return contents(stream.get());
+  }
+
+  Device device{0};
+  Buffer stream = device.make_stream();
+  Buffer buffer = device.allocate(kCount * sizeof(double));
+  double* memory = static_cast<double*>(buffer.get());
+  std::vector<double> numbers = std::vector<double>(kCount);
 };
 
 TEST_F(Emulator, RunsEveryThreadOfEveryBlock) {
-  Device::launch(number_threads, 2, 3, memory);
-  EXPECT_EQ(contents(), (std::array<double, kCount>{0, 1, 2, 3, 4, 5}));
+  device.launch(stream.get(), number_threads, 4, kCount / 4, 0, memory);
+  EXPECT_EQ(contents(stream.get()), numbers);
 }
 
-TEST_F(Emulator, StartsMemoryAsNan) {
-  for (const double value : contents()) EXPECT_TRUE(std::isnan(value));
+TEST_F(Emulator, StartsEachLifeOfMemoryAsNan) {
+  EXPECT_THAT(contents(stream.get()), Each(IsNan()));
+  EXPECT_EQ(after(number_threads, kCount), numbers);
+  device.reuse(stream.get(), memory, kCount * sizeof(double));
+  EXPECT_THAT(contents(stream.get()), Each(IsNan()));
+}
+
+TEST_F(Emulator, CatchesAMissingBarrier) {
+  EXPECT_EQ(after(swap_in_pairs, kCount, true), numbers);
+#ifdef __SANITIZE_THREAD__
+  EXPECT_DEATH(after(swap_in_pairs, kCount, false), "data race");
+#else
+  EXPECT_THAT(after(swap_in_pairs, kCount, false), testing::Contains(IsNan()));
+#endif
+}
+
+TEST_F(Emulator, CatchesABarrierThatSomeThreadsMiss) {
+  EXPECT_DEATH(after(wait_in_a_branch, kCount), "never reach");
+}
+
+TEST_F(Emulator, KnowsWhichThreadsAreTogether) { EXPECT_EQ(after(see_who_is_here, kCount)[33], 0b111); }
+
+TEST_F(Emulator, CatchesAMissingStreamWait) {
+  const Buffer other = device.make_stream();
+  const Buffer written = device.make_event();
+  device.launch(stream.get(), number_threads, 1, kCount, 0, memory);
+  device.record(stream.get(), written.get());
+  EXPECT_THAT(contents(other.get()), Each(IsNan()));
+  EXPECT_FALSE(device.has_happened(written.get()));
+  device.wait_for(other.get(), written.get());
+  EXPECT_EQ(contents(other.get()), numbers);
 }
 
 TEST_F(Emulator, CatchesAHostReadOfDeviceMemory) {
   EXPECT_DEATH(static_cast<void>(*static_cast<volatile double*>(memory)), "");
 }
 
-TEST_F(Emulator, CatchesAWritePastTheEnd) {
-  const auto overrun = [this] {
-    Device::launch(number_threads, 1, kCount + 1, memory);
-    return contents();
-  };
-  EXPECT_DEATH(overrun(), "");
+TEST_F(Emulator, CatchesAWritePastTheEnd) { EXPECT_DEATH(after(number_threads, kCount + 1), ""); }
+
+#ifdef __SANITIZE_ADDRESS__
+TEST_F(Emulator, CatchesAWritePastWhatWasAskedOfAPooledBlock) {
+  device.reuse(stream.get(), memory, sizeof(double));
+  EXPECT_DEATH(after(number_threads, 2), "use-after-poison.*WRITE of size 8");
 }
+#endif
 
 TEST_F(Emulator, RefusesALaunchThatNoGpuTakes) {
-  EXPECT_THROW(Device::launch(number_threads, 0, 32, memory), std::logic_error);
-  EXPECT_THROW(Device::launch(number_threads, 1, 1025, memory), std::logic_error);
+  EXPECT_THROW(device.launch(stream.get(), number_threads, 0, 32, 0, memory), std::logic_error);
+  EXPECT_THROW(device.launch(stream.get(), number_threads, 1, 1025, 0, memory), std::logic_error);
+  EXPECT_THROW(device.launch(stream.get(), number_threads, 1, 32, 49153, memory), std::logic_error);
+}
+
+TEST_F(Emulator, FailsTheAllocationThatItIsToldTo) {
+  emulator::Controls& controls = *fusegrad_emulator_controls();
+  controls.failing_allocation = controls.allocations + 2;
+  EXPECT_NE(device.allocate(8), nullptr);
+  EXPECT_THROW(static_cast<void>(device.allocate(8)), OutOfMemory);
+  EXPECT_NE(device.allocate(8), nullptr);
 }
 
 }  // namespace

@@ -2,7 +2,6 @@
 #include <array>
 #include <stdexcept>
 
-#include <dlfcn.h>
 #include <gmock/gmock.h>
 
 #include "engine/backends/cuda/plugin.hpp"
@@ -15,11 +14,6 @@ namespace {
 
 using testing::HasSubstr;
 using Indices = std::vector<Index>;
-
-template <class Error = std::invalid_argument, class Call>
-void expect_refusal(const Call& call, const char* words) {
-  EXPECT_THAT(call, testing::ThrowsMessage<Error>(HasSubstr(words)));
-}
 
 TEST(Misuse, OfArraysNamesTheSizes) {
   const Runtime runtime;
@@ -42,6 +36,10 @@ TEST(Misuse, OfArraysNamesTheSizes) {
                  "index has 1 entries");
   expect_refusal([&] { return runtime.fuse(Rule::average, two, Indices{0}); }, "group has 1 entries");
   expect_refusal([&] { return runtime.fuse(Rule::average, two, Indices{0, -1}); }, "group holds -1");
+  auto one_result = runtime.gradients<double>(kl, {2, {four.data(), 2}, four});
+  expect_refusal([&] { runtime.gradients_into(two, {{kl, {}, one_result.spans()}}); },
+                 "cost has 1 values, but needs 2");
+  expect_refusal([&] { runtime.fuse_into(Rule::average, two, {Indices{0, 4}, 3}, {}); }, "its count is 3");
   expect_refusal([&] { return runtime.newest({.sender = Indices{0}}); }, "object has 0 entries");
 }
 
@@ -68,7 +66,7 @@ TEST(Misuse, OfASettingNamesItsRange) {
 TEST(Misuse, OfANameListsTheKnownOnes) {
   expect_refusal([] { return Cost("NLL"); }, "nll");
   expect_refusal([] { return rule_named("mean"); }, "average, mixture");
-  expect_refusal([] { return Runtime({.backend = "gpu"}); }, "auto, cpu, cuda, reference");
+  expect_refusal([] { return Runtime({.backend = "tpu"}); }, "auto, cpu, cuda, debug, gpu, reference");
   expect_refusal([] { return Runtime({.instruction_set = "mmx"}); }, "baseline");
   expect_refusal([] { return Runtime({.threads = -1}); }, "threads");
 }
@@ -83,30 +81,54 @@ TEST_P(AnEmptyBatch, GivesAnEmptyResult) {
 
 FUSEGRAD_RUN_ON(AnEmptyBatch, FUSEGRAD_ALL_BACKENDS);
 
-constexpr std::size_t kMany = 10'000'000;
+constexpr Index kMany = 10'000'000;
+
+bool goes_to_gpu(engine::Router& router, const engine::Load& load) {
+  bool on_gpu = false;
+  router.dispatch(&Routes::cost, load, {},
+                  [&](const engine::Site& site) { on_gpu = site.backend.gpu() != nullptr; });
+  return on_gpu;
+}
 
 TEST(Auto, StaysOnTheCpuWithoutAGpu) {
   use_plugin("no-such-plugin.so");
   expect_refusal<std::runtime_error>([] { return Runtime({.backend = "cuda"}); }, "no-such-plugin.so");
-  engine::Router router({});
-  EXPECT_EQ(router.for_batch(32, kMany).device_memory(), nullptr);
+  std::string logged;
+  engine::Router router({.threads = 1}, [&](LogLevel, std::string_view text) { logged = text; });
+  EXPECT_FALSE(goes_to_gpu(router, {32, kMany, 1}));
+  EXPECT_THAT(logged, HasSubstr("no-such-plugin.so"));
 }
 
-TEST(Auto, SendsOnlyHeavyBatchesToTheGpu) {
-  if (!use_plugin("libfusegrad_cuda_emulated.so")) GTEST_SKIP() << "needs the CUDA toolkit";
-  engine::Router router({});
-  EXPECT_NE(router.for_batch(32, kMany).device_memory(), nullptr);
-  EXPECT_EQ(router.for_batch(32, 100).device_memory(), nullptr);
-  EXPECT_EQ(router.for_batch(3, kMany).device_memory(), nullptr);
-  EXPECT_EQ(engine::Router({.backend = "cpu"}).for_batch(32, kMany).device_memory(), nullptr);
+TEST(Auto, SendsOnlyBatchesWithMuchWorkForEachByteToTheGpu) {
+  if (emulator_symbol("fusegrad_open_cuda") == nullptr) GTEST_SKIP() << "needs the CUDA toolkit";
+  engine::Router router({.threads = 1}, {});
+  EXPECT_FALSE(goes_to_gpu(router, {32, 1000, 1})) << "too few to be worth starting CUDA";
+  EXPECT_TRUE(goes_to_gpu(router, {32, kMany, 1}));
+  EXPECT_TRUE(goes_to_gpu(router, {32, 1000, 1})) << "now that it has started";
+  EXPECT_FALSE(goes_to_gpu(router, {32, 5, 1}));
+  EXPECT_FALSE(goes_to_gpu(router, {3, kMany, 1}));
+  EXPECT_TRUE(goes_to_gpu(router, {3, kMany, 15}));
+  EXPECT_FALSE(goes_to_gpu(router, {64, kMany, 1}));
+  engine::Router cpu({.backend = "cpu"}, {});
+  EXPECT_FALSE(goes_to_gpu(cpu, {32, kMany, 1}));
+}
+
+TEST(Auto, FallsBackOnTheCpuWhenTheGpuIsFull) {
+  if (emulator_symbol("fusegrad_open_cuda") == nullptr) GTEST_SKIP() << "needs the CUDA toolkit";
+  engine::Router router({.threads = 1}, [](LogLevel, std::string_view) {});
+  std::vector<bool> tried;
+  router.dispatch(&Routes::cost, {32, kMany, 1}, {}, [&](const engine::Site& site) {
+    tried.push_back(site.backend.gpu() != nullptr);
+    if (tried.back()) throw engine::OutOfMemory("full");
+  });
+  EXPECT_EQ(tried, (std::vector{true, false}));
 }
 
 TEST(ThePlugin, RefusesALibraryFromAnotherBuild) {
-  void* plugin = dlopen(FUSEGRAD_LIB_DIR "/libfusegrad_cuda_emulated.so", RTLD_NOW);
-  if (plugin == nullptr) GTEST_SKIP() << "needs the CUDA toolkit";
-  const auto open = reinterpret_cast<decltype(&fusegrad_open_cuda)>(dlsym(plugin, "fusegrad_open_cuda"));
+  const auto open = reinterpret_cast<decltype(&fusegrad_open_cuda)>(emulator_symbol("fusegrad_open_cuda"));
+  if (open == nullptr) GTEST_SKIP() << "needs the CUDA toolkit";
   std::array<char, 100> error{};
-  EXPECT_EQ(open("another", error.data(), error.size()), nullptr);
+  EXPECT_EQ(open("another", 0, error.data(), error.size()), nullptr);
   EXPECT_THAT(error.data(), HasSubstr("another build"));
 }
 

@@ -28,7 +28,7 @@ TEST_F(Channels, AnswerWithTheWeightedCostAndNameWhatTheyAnswer) {
   EXPECT_THAT(replies[0].gradient.grad_cov, testing::Pointwise(testing::DoubleEq(), Values{-1, 0, 0, -1}));
 }
 
-TEST_F(Channels, ShareOneBatchForEachCostAndDimension) {
+TEST_F(Channels, ShareOneBatchForEachDimension) {
   const auto with_cov = std::make_shared<TargetTable>();
   const auto without_cov = std::make_shared<TargetTable>();
   with_cov->set("line", {.mean = {1}, .cov = {4}});
@@ -46,7 +46,7 @@ TEST_F(Channels, ShareOneBatchForEachCostAndDimension) {
   }
   receive(messages, true);
 
-  EXPECT_EQ(node.stats().batches, 4);
+  EXPECT_EQ(node.stats().batches, 2);
   const auto replies = wire->take<GradientMessage>();
   ASSERT_EQ(replies.size(), 24);
   const Values by_channel{2, 8, 18, 8};

@@ -4,12 +4,27 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include <dlfcn.h>
+
 namespace fusegrad::test {
+namespace {
+
+bool use_emulator() {
+  const char* sanitized = std::getenv("FUSEGRAD_EMULATOR");
+  return use_plugin(sanitized != nullptr ? sanitized : "libfusegrad_cuda_emulated.so");
+}
+
+}  // namespace
 
 bool use_plugin(const std::string& file) {
-  const std::filesystem::path path = std::filesystem::path(FUSEGRAD_LIB_DIR) / file;
+  const auto path = std::filesystem::canonical("/proc/self/exe").parent_path() / "../lib" / file;
   setenv("FUSEGRAD_CUDA_PLUGIN", path.c_str(), 1);
   return std::filesystem::exists(path);
+}
+
+void* emulator_symbol(const char* name) {
+  if (!use_emulator()) return nullptr;
+  return dlsym(dlopen(std::getenv("FUSEGRAD_CUDA_PLUGIN"), RTLD_NOW), name);
 }
 
 void EachBackend::SetUp() {
@@ -17,10 +32,13 @@ void EachBackend::SetUp() {
   if (name == "reference") {
     options = {.backend = name};
   } else if (name.ends_with("gpu")) {
-    if (!use_plugin(name == "gpu" ? "libfusegrad_cuda.so" : "libfusegrad_cuda_emulated.so")) {
+    if (!(name == "gpu" ? use_plugin("libfusegrad_cuda.so") : use_emulator())) {
       GTEST_SKIP() << "needs the CUDA toolkit";
     }
-    if (name == "gpu" && !std::filesystem::exists("/dev/nvidiactl")) GTEST_SKIP() << "needs a GPU";
+    // The bundle has found a GPU already, by whatever way it is attached, and must not pass by skipping.
+    const bool expected =
+        std::getenv("FUSEGRAD_HAS_GPU") != nullptr || std::filesystem::exists("/dev/nvidiactl");
+    if (name == "gpu" && !expected) GTEST_SKIP() << "needs a GPU";
     options = {.backend = "cuda"};
   } else {
     if (std::ranges::count(Runtime::instruction_sets(), name) == 0) GTEST_SKIP() << "needs " << name;

@@ -24,7 +24,7 @@ testing::AssertionResult matches(const std::vector<T>& got, const std::vector<do
 
 template <class T>
 testing::AssertionResult same_bits(const std::vector<T>& a, const std::vector<T>& b) {
-  if (a.size() == b.size() && std::memcmp(a.data(), b.data(), a.size() * sizeof(T)) == 0) {
+  if (a.size() == b.size() && (a.empty() || std::memcmp(a.data(), b.data(), a.size() * sizeof(T)) == 0)) {
     return testing::AssertionSuccess();
   }
   return testing::AssertionFailure() << testing::PrintToString(a) << " differs from "
@@ -48,6 +48,40 @@ testing::AssertionResult same_item(const Fused<Real>& a, int i, const Fused<Real
   }
   if (auto mean = same_bits(row(a.mean, i, dim), row(b.mean, j, dim)); !mean) return mean;
   return same_bits(row(a.cov, i, dim * dim), row(b.cov, j, dim * dim));
+}
+
+/// Whether two back ends agree on well-conditioned input: NaN in the same places, and otherwise within the
+/// promise for this κ, with the largest entry as the scale.
+template <class Real, class T>
+testing::AssertionResult agree(const std::vector<T>& got, const std::vector<T>& want, double condition) {
+  double scale = 0;
+  for (const double value : want) scale = std::fmax(scale, std::abs(value));
+  if (got.size() != want.size()) return testing::AssertionFailure() << "the sizes differ";
+  for (std::size_t k = 0; k < got.size(); ++k) {
+    if (std::isnan(want[k]) ? std::isnan(got[k])
+                            : std::abs(got[k] - want[k]) <= kPromise<Real> * condition * scale)
+      continue;
+    return testing::AssertionFailure()
+           << "entry " << k << " is " << got[k] << ", off by " << got[k] - want[k];
+  }
+  return testing::AssertionSuccess();
+}
+
+template <class Real>
+testing::AssertionResult agree(const Gradients<Real>& got, const Gradients<Real>& want, double condition) {
+  if (got.status != want.status) return testing::AssertionFailure() << "the statuses differ";
+  if (auto cost = agree<Real>(got.cost, want.cost, condition); !cost) return cost << " in the cost";
+  if (auto mean = agree<Real>(got.grad_mean, want.grad_mean, condition); !mean)
+    return mean << " in grad_mean";
+  return agree<Real>(got.grad_cov, want.grad_cov, condition);
+}
+
+template <class Real>
+testing::AssertionResult same_bits(const Gradients<Real>& a, const Gradients<Real>& b) {
+  if (a.status != b.status) return testing::AssertionFailure() << "the statuses differ";
+  if (auto cost = same_bits(a.cost, b.cost); !cost) return cost;
+  if (auto mean = same_bits(a.grad_mean, b.grad_mean); !mean) return mean;
+  return same_bits(a.grad_cov, b.grad_cov);
 }
 
 template <class T>

@@ -29,16 +29,20 @@ class CpuBackend final : public StagedBackend {
            (threads_ == 1 ? " thread" : " threads");
   }
 
-  Index newest(const NewestJob& job) const override { return select_newest(job); }
+  Index newest(const NewestJob& job, Workspace& /*workspace*/) const override { return select_newest(job); }
 
-  void group(const Groups& groups) const override { sort_by_group(groups); }
+  void group(const Groups& groups, Workspace& /*workspace*/) const override { sort_by_group(groups); }
 
-  void evaluate(const InEitherPrecision<CostJob>& job) const override {
+  void evaluate(const InEitherPrecision<CostJob>& job, Workspace& /*workspace*/) const override {
+    std::visit([this](const auto& typed) { run(typed); }, job);
+  }
+
+  void interpret(const InEitherPrecision<TapeJob>& job, Workspace& /*workspace*/) const override {
     std::visit([this](const auto& typed) { run(typed); }, job);
   }
 
  private:
-  void launch(const InEitherPrecision<StepCall>& call) const override {
+  void launch(const InEitherPrecision<StepCall>& call, Workspace& /*workspace*/) const override {
     std::visit([this](const auto& typed) { run(typed); }, call);
   }
 
@@ -50,6 +54,16 @@ class CpuBackend final : public StagedBackend {
     share_out(job.dim, job.count, job.dim * job.dim, [&](Index begin, Index end) {
       job.dim > kernels::kMaxLaneDim ? evaluate_large(dense_, job, begin, end)
                                      : kernels.evaluate(job, begin, end);
+    });
+  }
+
+  template <class Real>
+  void run(const TapeJob<Real>& job) const {
+    const kernels::CpuKernels<Real>& kernels = *set_.table();
+    const std::size_t bytes =
+        kernels::tape_room(job.tape.counts, kernels::kMaxLaneDim) * float64_lanes() * sizeof(double);
+    share_out(job.dim, job.count, job.dim * job.dim, [&](Index begin, Index end) {
+      kernels.interpret(job, allocate_on_host(bytes).get(), begin, end);
     });
   }
 
@@ -85,10 +99,13 @@ class CpuBackend final : public StagedBackend {
 
 }  // namespace
 
+int usable_threads(int asked) {
+  static const int kCores = tbb::info::default_concurrency();  // oneTBB prints a warning if asked for more.
+  return asked == 0 ? kCores : std::min(asked, kCores);
+}
+
 std::unique_ptr<Backend> make_cpu_backend(std::string_view instruction_set, int threads, const Dense& dense) {
-  const int cores = tbb::info::default_concurrency();  // oneTBB prints a warning if asked for more.
-  return std::make_unique<CpuBackend>(instruction_set_named(instruction_set),
-                                      threads == 0 ? cores : std::min(threads, cores), dense);
+  return std::make_unique<CpuBackend>(instruction_set_named(instruction_set), usable_threads(threads), dense);
 }
 
 }  // namespace fusegrad::engine

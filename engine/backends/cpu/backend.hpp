@@ -7,6 +7,9 @@
 
 namespace fusegrad::engine {
 
+/// How many threads the cpu back end takes for `RuntimeOptions::threads`.
+int usable_threads(int asked);
+
 /// SIMD across the batch, on oneTBB's threads. The arguments are those of `RuntimeOptions`, and what does the
 /// cubic work at large d.
 std::unique_ptr<Backend> make_cpu_backend(std::string_view instruction_set, int threads,

@@ -1,50 +1,63 @@
 #pragma once
 
 #include <cstddef>
+#include <mutex>
 
 #include "device.cuh"
-#include "engine/backend.hpp"
 #include "engine/backends/dense/dense.hpp"
+#include "engine/gpu.hpp"
 
 namespace fusegrad::engine::cuda {
 
 /// Takes each operation's matrices to the GPU, and its result back.
 class GpuDense final : public Dense {
  public:
+  GpuDense(Device& device, const Gpu& gpu) : device_(device), gpu_(gpu) {}
+
   [[nodiscard]] bool factorise(int dim, double* a) const override {
-    const Matrix on_gpu(dim, a);
-    const bool definite = Device::potrf(dim, on_gpu.data());
-    on_gpu.copy_to(a);
-    return definite;
+    int info = -1;
+    overwrite(dim, a, a, [&](Queue& queue, double* matrix) {
+      auto* verdict = static_cast<int*>(queue.allocate(sizeof info));
+      device_.potrf(queue, dim, matrix, verdict);
+      queue.download(&info, verdict, sizeof info);
+    });
+    return info == 0;
   }
 
   void divide(int dim, const double* lower, double* b) const override {
-    const Matrix quotient(dim, b);
-    Device::trsm(dim, Matrix(dim, lower).data(), quotient.data());
-    quotient.copy_to(b);
+    overwrite(dim, b, b, [&](Queue& queue, double* quotient) {
+      device_.trsm(queue, dim, place(queue, dim, lower), quotient);
+    });
   }
 
   void multiply(int dim, const double* a, const double* b, double* c) const override {
-    const Matrix product(dim, nullptr);
-    Device::gemm(dim, Matrix(dim, a).data(), Matrix(dim, b).data(), product.data());
-    product.copy_to(c);
+    overwrite(dim, nullptr, c, [&](Queue& queue, double* product) {
+      device_.gemm(queue, dim, place(queue, dim, a), place(queue, dim, b), product);
+    });
   }
 
  private:
-  class Matrix {
-   public:
-    Matrix(std::size_t dim, const double* values)
-        : bytes_(dim * dim * sizeof(double)), buffer_(Device::allocate(bytes_), Device::release) {
-      if (values != nullptr) Device::upload(data(), values, bytes_);
-    }
+  static std::size_t bytes(std::size_t dim) { return dim * dim * sizeof(double); }
 
-    [[nodiscard]] double* data() const { return static_cast<double*>(buffer_.get()); }
-    void copy_to(double* values) const { Device::download(values, data(), bytes_); }
+  static double* place(Queue& queue, int dim, const double* values) {
+    void* matrix = queue.allocate(bytes(dim));
+    if (values != nullptr) queue.upload(matrix, values, bytes(dim));
+    return static_cast<double*>(matrix);
+  }
 
-   private:
-    std::size_t bytes_;
-    Buffer buffer_;
-  };
+  template <class Operation>
+  void overwrite(int dim, const double* before, double* after, const Operation& operation) const {
+    const std::scoped_lock lock(mutex_);
+    const auto queue = gpu_.queue();
+    double* matrix = place(*queue, dim, before);
+    operation(*queue, matrix);
+    queue->download(after, matrix, bytes(dim));
+    queue->wait();
+  }
+
+  Device& device_;
+  const Gpu& gpu_;
+  mutable std::mutex mutex_;
 };
 
 }  // namespace fusegrad::engine::cuda

@@ -10,8 +10,8 @@
 #include <thrust/tabulate.h>
 #include <thrust/unique.h>
 
-#include "device.cuh"
 #include "engine/backends/cuda/keys.hpp"
+#include "thrust.cuh"
 
 namespace fusegrad::engine::cuda {
 namespace {
@@ -28,12 +28,13 @@ struct Newer {
 
 }  // namespace
 
-Index select_newest(const NewestJob& job, Workspace& workspace) {
+Index select_newest(const Device& device, const NewestJob& job, Workspace& workspace) {
   auto* keys = workspace.scratch<std::uint64_t>(job.count);
   auto* distinct_keys = workspace.scratch<std::uint64_t>(job.count);
   auto* messages = workspace.scratch<Index>(job.count);
   auto* first_seen = workspace.scratch<Index>(job.count);
-  return Device::with_thrust([&](const auto& policy) {
+  Index count = 0;
+  device.with_thrust(*workspace.queue(), [&](const auto& policy) {
     std::uint64_t* keys_end = keys + job.count;
     thrust::tabulate(policy, keys, keys_end, KeyOf{job});
     thrust::sequence(policy, messages, messages + job.count);
@@ -43,18 +44,24 @@ Index select_newest(const NewestJob& job, Workspace& workspace) {
     Index* first_seen_end =
         thrust::unique_by_key_copy(policy, keys, keys_end, messages, distinct_keys, first_seen).second;
     thrust::stable_sort_by_key(policy, first_seen, first_seen_end, job.kept);
-    return static_cast<Index>(first_seen_end - first_seen);
+    count = static_cast<Index>(first_seen_end - first_seen);
   });
+  workspace.queue()->wait();
+  return count;
 }
 
-void sort_by_group(const Groups& groups, Workspace& workspace) {
-  auto* sorted = workspace.scratch<Index>(groups.member_count);
-  Device::with_thrust([&](const auto& policy) {
-    Index* sorted_end = thrust::copy_n(policy, groups.group_of, groups.member_count, sorted);
+void sort_by_group(const Device& device, const Groups& groups, Workspace& workspace) {
+  auto* copy = workspace.scratch<Index>(groups.sorted ? 0 : groups.member_count);
+  device.with_thrust(*workspace.queue(), [=](const auto& policy) {
     thrust::sequence(policy, groups.order, groups.order + groups.member_count);
-    thrust::stable_sort_by_key(policy, sorted, sorted_end, groups.order);
+    if (!groups.sorted) {
+      thrust::copy_n(policy, groups.group_of, groups.member_count, copy);
+      thrust::stable_sort_by_key(policy, copy, copy + groups.member_count, groups.order);
+    }
+    const Index* sorted = groups.sorted ? groups.group_of : copy;
     const thrust::counting_iterator<Index> ids(0);
-    thrust::lower_bound(policy, sorted, sorted_end, ids, ids + groups.count + 1, groups.offsets);
+    thrust::lower_bound(policy, sorted, sorted + groups.member_count, ids, ids + groups.count + 1,
+                        groups.offsets);
   });
 }
 

@@ -2,11 +2,15 @@
 #pragma once
 
 #include "engine/backend.hpp"
-#include "engine/workspace.hpp"
 
-namespace fusegrad::engine::cuda {
+namespace fusegrad::engine {
 
-Index select_newest(const NewestJob& job, Workspace& workspace);
-void sort_by_group(const Groups& groups, Workspace& workspace);
+class Device;
 
-}  // namespace fusegrad::engine::cuda
+namespace cuda {
+
+Index select_newest(const Device& device, const NewestJob& job, Workspace& workspace);
+void sort_by_group(const Device& device, const Groups& groups, Workspace& workspace);
+
+}  // namespace cuda
+}  // namespace fusegrad::engine

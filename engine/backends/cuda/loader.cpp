@@ -18,7 +18,7 @@ namespace {
 
 }  // namespace
 
-std::unique_ptr<Backend> load_cuda_backend() {
+std::unique_ptr<Backend> load_cuda_backend(int device) {
   const char* named = std::getenv("FUSEGRAD_CUDA_PLUGIN");
   const std::string path = named != nullptr && *named != '\0' ? named : "libfusegrad_cuda.so";
 
@@ -32,7 +32,7 @@ std::unique_ptr<Backend> load_cuda_backend() {
   if (open == nullptr) unavailable(path + " is not a fusegrad plug-in");
 
   std::array<char, 512> error{};
-  std::unique_ptr<Backend> backend(open(FUSEGRAD_BUILD_ID, error.data(), error.size()));
+  std::unique_ptr<Backend> backend(open(FUSEGRAD_BUILD_ID, device, error.data(), error.size()));
   if (!backend) unavailable(error.data());
   return backend;
 }

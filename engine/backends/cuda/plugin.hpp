@@ -8,4 +8,4 @@
 /// The plug-in's only export. Returns a back end that the caller owns, or null with the cause in
 /// `error`. C++ types cross this boundary, so it refuses a library with another `build_id`.
 extern "C" __attribute__((visibility("default"))) fusegrad::engine::Backend* fusegrad_open_cuda(
-    const char* build_id, char* error, std::size_t error_size);
+    const char* build_id, int device, char* error, std::size_t error_size);

@@ -77,8 +77,32 @@ Status write_gradients(const kernels::GradientRows<Real>& out, Index row, int di
   return attempt(write, value, grad_mean, grad_cov);
 }
 
+/// Throws the fault of one that has it.
 template <class Real>
-reference::Evaluation evaluate_row(const CostJob<Real>& job, Index row) {
+reference::Evaluation read(const kernels::Adjoints<Real>& rows, std::size_t row, std::size_t dim) {
+  if (rows.status != nullptr && rows.status[row] != Status::ok) throw Fault{rows.status[row]};
+  reference::Evaluation result{rows.value != nullptr ? rows.value[row] : 0, reference::Vector(dim),
+                               reference::Matrix(dim, dim)};
+  std::copy_n(rows.grad_mean + row * dim, dim, result.grad_mean.data());
+  std::copy_n(rows.grad_cov + row * dim * dim, dim * dim, result.grad_cov.data());
+  return result;
+}
+
+template <class Real>
+reference::Evaluation cost_of(const CostJob<Real>& job, Index /*row*/, const reference::Pair& pair) {
+  return reference::evaluate(costs()[job.cost].name, pair);
+}
+
+template <class Real>
+reference::Evaluation cost_of(const TapeJob<Real>& job, Index row, const reference::Pair& pair) {
+  const auto& [value, grad_mean, grad_cov, status] = job.parts;
+  const kernels::Adjoints<Real> parts{value, grad_mean, grad_cov, status};
+  return reference::interpret(job.tape, pair,
+                              [&](std::size_t part) { return read(parts, part * job.count + row, job.dim); });
+}
+
+template <template <class> class Job, class Real>
+reference::Evaluation evaluate_row(const Job<Real>& job, Index row) {
   const Index target_row = job.target_index != nullptr ? job.target_index[row] : row;
   const Gaussian estimate = reference::screen(read(job.estimates, row, job.dim), false);
   const Gaussian target = reference::screen(read(job.targets, target_row, job.dim), false);
@@ -87,8 +111,7 @@ reference::Evaluation evaluate_row(const CostJob<Real>& job, Index row) {
     if (job.remainder != nullptr) error[i] += job.remainder[static_cast<std::size_t>(row) * job.dim + i];
     if (job.screen.is_angle != nullptr && job.screen.is_angle[i] != 0) error[i] = reference::wrap(error[i]);
   }
-  auto result =
-      reference::evaluate(costs()[job.cost].name, {estimate, target, error, job.parameter, kLimits<Real>});
+  auto result = cost_of(job, row, {estimate, target, error, job.parameter, kLimits<Real>});
   if (job.screen.gate > 0) {
     const auto c =
         reference::factorise(estimate.cov + (job.target_cov_given ? 1 : 0) * target.cov, kLimits<Real>);
@@ -97,8 +120,8 @@ reference::Evaluation evaluate_row(const CostJob<Real>& job, Index row) {
   return result;
 }
 
-template <class Real>
-void run(const CostJob<Real>& job) {
+template <class Job>
+void evaluate_rows(const Job& job) {
   for (Index row = 0; row < job.count; ++row) {
     job.out.status[row] = write_gradients(job.out, row, job.dim, [&] { return evaluate_row(job, row); });
   }
@@ -153,12 +176,8 @@ std::map<int, reference::Evaluation> gradients_of_group(const PullBackJob<Real>&
   reference::Group group = group_of<Real>(job, id);
   group.fuse();
   if (job.disagreement) return group.disagreement();
-  const std::size_t dim = job.dim;
-  reference::Evaluation loss{job.adjoints.value != nullptr ? job.adjoints.value[id] : 0,
-                             reference::Vector(dim), reference::Matrix(dim, dim)};
-  std::copy_n(job.adjoints.grad_mean + id * dim, dim, loss.grad_mean.data());
-  std::copy_n(job.adjoints.grad_cov + id * dim * dim, dim * dim, loss.grad_cov.data());
-  return group.pull_back(loss);
+  if (job.adjoints.status != nullptr && job.adjoints.status[id] != Status::ok) return {};
+  return group.pull_back(read(job.adjoints, id, job.dim));
 }
 
 template <class Real>
@@ -182,7 +201,7 @@ class ReferenceBackend final : public Backend {
  public:
   [[nodiscard]] std::string describe() const override { return "Eigen in long double, one item at a time"; }
 
-  [[nodiscard]] Index newest(const NewestJob& job) const override {
+  [[nodiscard]] Index newest(const NewestJob& job, Workspace& /*workspace*/) const override {
     const auto age = [&](Index i) {
       return std::pair(job.epoch != nullptr ? job.epoch[i] : 0, job.counter[i]);
     };
@@ -196,7 +215,7 @@ class ReferenceBackend final : public Backend {
     return static_cast<Index>(position.size());
   }
 
-  void group(const Groups& groups) const override {
+  void group(const Groups& groups, Workspace& /*workspace*/) const override {
     const std::span order(groups.order, groups.member_count);
     const auto group_of = [&](Index member) { return groups.group_of[member]; };
     std::iota(order.begin(), order.end(), 0);
@@ -207,16 +226,20 @@ class ReferenceBackend final : public Backend {
     }
   }
 
-  void fuse(const InEitherPrecision<FuseJob>& job) const override {
+  void fuse(const InEitherPrecision<FuseJob>& job, Workspace& /*workspace*/) const override {
     std::visit([](const auto& typed) { run(typed); }, job);
   }
 
-  void pull_back(const InEitherPrecision<PullBackJob>& job) const override {
+  void pull_back(const InEitherPrecision<PullBackJob>& job, Workspace& /*workspace*/) const override {
     std::visit([](const auto& typed) { run(typed); }, job);
   }
 
-  void evaluate(const InEitherPrecision<CostJob>& job) const override {
-    std::visit([](const auto& typed) { run(typed); }, job);
+  void interpret(const InEitherPrecision<TapeJob>& job, Workspace& /*workspace*/) const override {
+    std::visit([](const auto& typed) { evaluate_rows(typed); }, job);
+  }
+
+  void evaluate(const InEitherPrecision<CostJob>& job, Workspace& /*workspace*/) const override {
+    std::visit([](const auto& typed) { evaluate_rows(typed); }, job);
   }
 };
 

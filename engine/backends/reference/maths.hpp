@@ -2,11 +2,12 @@
 /// turns that into the item's status.
 #pragma once
 
+#include <functional>
 #include <string_view>
 
 #include <Eigen/Core>
 
-#include "fusegrad/status.hpp"
+#include "kernels/tape/tape.hpp"
 
 namespace fusegrad::engine::reference {
 
@@ -60,6 +61,9 @@ struct Pair {
 };
 
 Evaluation evaluate(std::string_view cost, const Pair& pair);
+
+/// `part` gives the results of a built-in cost that the tape names.
+Evaluation interpret(const kernels::Tape& tape, const Pair& pair, const std::function<Evaluation(int)>& part);
 
 /// Into (−π, π].
 Number wrap(Number angle);

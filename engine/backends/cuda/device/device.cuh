@@ -6,18 +6,18 @@
 #include <string>
 
 #include <cuda_runtime.h>
-#include <thrust/system/cuda/execution_policy.h>
 
+#include "engine/gpu.hpp"
 #include "vendor.cuh"
 
 namespace fusegrad::engine {
 
-/// Every call into CUDA, and the one class that tests replace with an emulator. Work goes to the calling
-/// thread's current GPU, in order, on that thread's own stream.
+/// Every call into CUDA for one GPU, and the one class that tests replace with an emulator. Streams and
+/// events are CUDA's own handles. No call changes the thread's current GPU for longer than it takes.
 class Device {
  public:
-  /// Names the GPUs. Throws, with a clause that says why, unless the current one can run our kernels.
-  static std::string describe() {
+  /// Throws, with a clause that says why, unless this GPU can run our kernels.
+  explicit Device(int index) : index_(index) {
     int count = 0;
     const cudaError_t found = cudaGetDeviceCount(&count);
     if (found == cudaErrorInsufficientDriver) {
@@ -26,84 +26,186 @@ class Device {
     }
     if (found == cudaErrorNoDevice) throw std::runtime_error("the NVIDIA driver finds no GPU");
     check(found, "start");
-    int current = 0;
-    check(cudaGetDevice(&current), "find the current GPU");
-
-    std::string names;
-    for (int index = 0; index < count; ++index) {
+    if (index >= count) {
+      throw std::runtime_error("there is no GPU " + std::to_string(index) + "; the last is " +
+                               std::to_string(count - 1));
+    }
+    for (int other = 0; other < count; ++other) {
       cudaDeviceProp gpu{};
-      check(cudaGetDeviceProperties(&gpu, index), "describe a GPU");
+      check(cudaGetDeviceProperties(&gpu, other), "describe a GPU");
       const int capability = 10 * gpu.major + gpu.minor;
       const std::string name = std::string(gpu.name) + " (sm_" + std::to_string(capability) + ", " +
                                std::to_string(gpu.totalGlobalMem >> 20) + " MiB)";
-      if (index == current && capability < 75) throw std::runtime_error(name + " is older than sm_75");
-      names += (index == 0 ? "" : "; ") + name + (index == current && count > 1 ? ", in use" : "");
+      if (other == index && capability < 75) throw std::runtime_error(name + " is older than sm_75");
+      names_ += (other == 0 ? "" : "; ") + name + (other == index && count > 1 ? ", in use" : "");
     }
-    return names;
   }
 
-  static void* allocate(std::size_t bytes) {
+  [[nodiscard]] std::string describe() const { return names_; }
+
+  // Freeing waits for the work that may still use the memory. A destructor has nobody to tell of a failure,
+  // and one that matters shows again at the next checked call.
+
+  [[nodiscard]] Buffer allocate(std::size_t bytes) const {
     void* memory = nullptr;
-    check(cudaMalloc(&memory, bytes), "allocate " + std::to_string(bytes) + " bytes");
-    return memory;
+    call([&] { return cudaMalloc(&memory, bytes); },
+         ("allocate " + std::to_string(bytes) + " bytes").c_str());
+    return {memory, [](void* block) { forget(cudaFree(block)); }};
   }
 
-  /// Waits for the work that may still use it. A failure of that work shows at the next checked call.
-  static void release(void* memory) noexcept {
-    cudaStreamSynchronize(cudaStreamPerThread);
-    cudaFree(memory);
+  [[nodiscard]] Buffer allocate_pinned(std::size_t bytes) const {
+    void* memory = nullptr;
+    call([&] { return cudaMallocHost(&memory, bytes); }, ("pin " + std::to_string(bytes) + " bytes").c_str());
+    return {memory, [](void* block) { forget(cudaFreeHost(block)); }};
   }
 
-  /// Waits, since a copy from a caller's page-locked memory would otherwise outlast this call.
-  static void upload(void* to, const void* from, std::size_t bytes) {
-    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, cudaStreamPerThread), "upload");
-    check(cudaStreamSynchronize(cudaStreamPerThread), "finish its work");
+  /// Says that a pooled block starts a new life, in which only `bytes` of it are in use. The emulator checks
+  /// it.
+  void reuse(void* /*stream*/, void* /*block*/, std::size_t /*bytes*/) const {}
+
+  [[nodiscard]] bool is_pinned(const void* memory) const {
+    cudaPointerAttributes attributes{};
+    call([&] { return cudaPointerGetAttributes(&attributes, memory); }, "look up an address");
+    if (attributes.type == cudaMemoryTypeDevice) {
+      throw std::invalid_argument("an array is in device memory; pass such arrays to Runtime::on(stream)");
+    }
+    return attributes.type == cudaMemoryTypeHost;
   }
 
-  static void download(void* to, const void* from, std::size_t bytes) {
-    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, cudaStreamPerThread), "download");
-    check(cudaStreamSynchronize(cudaStreamPerThread), "finish its work");
+  [[nodiscard]] Buffer make_stream() const {
+    cudaStream_t stream = nullptr;
+    call([&] { return cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking); }, "make a stream");
+    return {stream, [](void* handle) { forget(cudaStreamDestroy(as_stream(handle))); }};
+  }
+
+  [[nodiscard]] Buffer make_event() const {
+    cudaEvent_t event = nullptr;
+    call([&] { return cudaEventCreateWithFlags(&event, cudaEventDisableTiming); }, "make an event");
+    return {event, [](void* handle) { forget(cudaEventDestroy(as_event(handle))); }};
+  }
+
+  void record(void* stream, void* event) const {
+    call([&] { return cudaEventRecord(as_event(event), as_stream(stream)); }, "record an event");
+  }
+
+  /// The stream waits, and the host does not.
+  void wait_for(void* stream, void* event) const {
+    call([&] { return cudaStreamWaitEvent(as_stream(stream), as_event(event)); }, "wait for an event");
+  }
+
+  [[nodiscard]] bool has_happened(void* event) const {
+    const cudaError_t state = cudaEventQuery(as_event(event));
+    if (state != cudaErrorNotReady) check(state, "finish its work");
+    return state == cudaSuccess;
+  }
+
+  void synchronise(void* stream) const {
+    call([&] { return cudaStreamSynchronize(as_stream(stream)); }, "finish its work");
+  }
+
+  void upload(void* stream, void* to, const void* from, std::size_t bytes) const {
+    call([&] { return cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, as_stream(stream)); },
+         "upload");
+  }
+
+  void download(void* stream, void* to, const void* from, std::size_t bytes) const {
+    call([&] { return cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, as_stream(stream)); },
+         "download");
+  }
+
+  void copy(void* stream, void* to, const void* from, std::size_t bytes) const {
+    call([&] { return cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, as_stream(stream)); },
+         "copy");
   }
 
   template <class... Arguments>
-  static void launch(void (*kernel)(Arguments...), unsigned blocks, unsigned threads,
-                     Arguments... arguments) {
+  void launch(void* stream, void (*kernel)(Arguments...), unsigned blocks, unsigned threads,
+              std::size_t shared_bytes, Arguments... arguments) const {
     void* pointers[] = {&arguments...};
-    check(cudaLaunchKernel(kernel, dim3(blocks), dim3(threads), pointers, 0, cudaStreamPerThread),
-          "launch a kernel");
+    call(
+        [&] {
+          return cudaLaunchKernel(kernel, dim3(blocks), dim3(threads), pointers, shared_bytes,
+                                  as_stream(stream));
+        },
+        "launch a kernel");
   }
 
-  /// Returns `algorithm(policy)`, where the Thrust policy runs after the work queued so far.
+  /// Calls `algorithm(policy)`, where the Thrust policy queues its work and takes its memory from the queue.
+  /// device/thrust.cuh has it.
   template <class Algorithm>
-  static auto with_thrust(const Algorithm& algorithm) {
-    return algorithm(thrust::cuda::par.on(cudaStreamPerThread));
+  void with_thrust(Queue& queue, const Algorithm& algorithm) const;
+
+  // As the operations of `Dense`, in device memory. One thread at a time may call these.
+
+  /// `info` becomes 0 if A is positive definite.
+  void potrf(Queue& queue, int dim, double* a, int* info) {
+    with_vendor(queue, [&](const Vendor& vendor) {
+      const int size = vendor.potrf_room(dim, a);
+      vendor.potrf(dim, a, static_cast<double*>(queue.allocate((size + 1) * sizeof(double))), size, info);
+    });
   }
 
-  // As the operations of `Dense`, in device memory.
-
-  static bool potrf(int dim, double* a) {
-    const Vendor& vendor = Vendor::of_this_thread();
-    const int size = vendor.potrf_room(dim, a);
-    const std::unique_ptr<void, decltype(&release)> buffer(allocate((size + 1) * sizeof(double)), release);
-    auto* room = static_cast<double*>(buffer.get());
-    int info = 0;
-    vendor.potrf(dim, a, room, size, reinterpret_cast<int*>(room + size));
-    download(&info, room + size, sizeof info);
-    return info == 0;
+  void trsm(Queue& queue, int dim, const double* lower, double* b) {
+    with_vendor(queue, [&](const Vendor& vendor) { vendor.trsm(dim, lower, b); });
   }
 
-  static void trsm(int dim, const double* lower, double* b) { Vendor::of_this_thread().trsm(dim, lower, b); }
-
-  static void gemm(int dim, const double* a, const double* b, double* c) {
-    Vendor::of_this_thread().gemm(dim, a, b, c);
+  void gemm(Queue& queue, int dim, const double* a, const double* b, double* c) {
+    with_vendor(queue, [&](const Vendor& vendor) { vendor.gemm(dim, a, b, c); });
   }
 
  private:
-  static void check(cudaError_t result, const std::string& action) {
-    if (result == cudaSuccess) return;
-    cudaGetLastError();  // Thrust would otherwise report this error again on its next call.
-    throw std::runtime_error("CUDA could not " + action + " (" + cudaGetErrorString(result) + ")");
+  /// Makes a GPU the thread's current one while it lives.
+  class Current {
+   public:
+    explicit Current(int index) : index_(index) {
+      check(cudaGetDevice(&before_), "find the current GPU");
+      if (before_ != index_) check(cudaSetDevice(index_), "select a GPU");
+    }
+    Current(const Current&) = delete;
+    Current& operator=(const Current&) = delete;
+    ~Current() {
+      if (before_ != index_) forget(cudaSetDevice(before_));
+    }
+
+   private:
+    int index_;
+    int before_ = 0;
+  };
+
+  static cudaStream_t as_stream(void* handle) { return static_cast<cudaStream_t>(handle); }
+  static cudaEvent_t as_event(void* handle) { return static_cast<cudaEvent_t>(handle); }
+
+  /// Thrust would otherwise report the error as its own on its next call.
+  static void forget(cudaError_t result) {
+    if (result != cudaSuccess) cudaGetLastError();
   }
+
+  static void check(cudaError_t result, const char* action) {
+    if (result == cudaSuccess) return;
+    forget(result);
+    const std::string message =
+        std::string("CUDA could not ") + action + " (" + cudaGetErrorString(result) + ")";
+    if (result == cudaErrorMemoryAllocation) throw OutOfMemory(message);
+    throw std::runtime_error(message);
+  }
+
+  template <class Call>
+  void call(const Call& cuda, const char* action) const {
+    const Current current(index_);
+    check(cuda(), action);
+  }
+
+  template <class Call>
+  void with_vendor(Queue& queue, const Call& use) {
+    const Current current(index_);
+    if (!vendor_) vendor_ = std::make_unique<Vendor>();
+    vendor_->set_stream(as_stream(queue.stream()));
+    use(*vendor_);
+  }
+
+  int index_;
+  std::string names_;
+  std::unique_ptr<Vendor> vendor_;
 };
 
 }  // namespace fusegrad::engine

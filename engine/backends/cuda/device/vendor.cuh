@@ -21,9 +21,18 @@ namespace fusegrad::engine {
 /// and each product is turned round.
 class Vendor {
  public:
-  static Vendor& of_this_thread() {
-    static thread_local Vendor vendor;
-    return vendor;
+  Vendor() {
+    cublasHandle_t blas = nullptr;
+    check(FUSEGRAD_VENDOR(blas_library_, cublasCreate_v2)(&blas));
+    blas_ = {blas, FUSEGRAD_VENDOR(blas_library_, cublasDestroy_v2)};
+    cusolverDnHandle_t solver = nullptr;
+    check(FUSEGRAD_VENDOR(solver_library_, cusolverDnCreate)(&solver));
+    solver_ = {solver, FUSEGRAD_VENDOR(solver_library_, cusolverDnDestroy)};
+  }
+
+  void set_stream(cudaStream_t stream) const {
+    check(FUSEGRAD_VENDOR(blas_library_, cublasSetStream_v2)(blas_.get(), stream));
+    check(FUSEGRAD_VENDOR(solver_library_, cusolverDnSetStream)(solver_.get(), stream));
   }
 
   /// In doubles.
@@ -52,17 +61,6 @@ class Vendor {
   }
 
  private:
-  Vendor() {
-    cublasHandle_t blas = nullptr;
-    check(FUSEGRAD_VENDOR(blas_library_, cublasCreate_v2)(&blas));
-    blas_ = {blas, FUSEGRAD_VENDOR(blas_library_, cublasDestroy_v2)};
-    check(FUSEGRAD_VENDOR(blas_library_, cublasSetStream_v2)(blas, cudaStreamPerThread));
-    cusolverDnHandle_t solver = nullptr;
-    check(FUSEGRAD_VENDOR(solver_library_, cusolverDnCreate)(&solver));
-    solver_ = {solver, FUSEGRAD_VENDOR(solver_library_, cusolverDnDestroy)};
-    check(FUSEGRAD_VENDOR(solver_library_, cusolverDnSetStream)(solver, cudaStreamPerThread));
-  }
-
   static void* open(const std::string& name, int version) {
     void* library = dlopen((name + std::to_string(version)).c_str(), RTLD_NOW | RTLD_LOCAL);
     if (library == nullptr)

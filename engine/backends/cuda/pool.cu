@@ -1,0 +1,157 @@
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <map>
+#include <vector>
+
+#include "engine/backends/cuda/pool.cuh"
+#include "kernels/cuda/tuning.hpp"
+
+namespace fusegrad::engine::cuda {
+namespace {
+
+/// Bytes that travel as a kernel's argument, which CUDA copies at the launch.
+struct Parcel {
+  static constexpr std::size_t kSize = 2048;
+  unsigned char bytes[kSize];
+};
+
+__global__ void deliver(const __grid_constant__ Parcel parcel, unsigned char* const to,
+                        const std::size_t count) {
+  for (std::size_t k = threadIdx.x; k < count; k += blockDim.x) to[k] = parcel.bytes[k];
+}
+
+/// Blocks in a few sizes for each power of two, so that calls of about one size share them.
+class Shelf {
+ public:
+  template <class Allocate>
+  void* take(std::size_t bytes, const Allocate& allocate) {
+    const std::size_t step = std::max<std::size_t>(std::bit_floor(bytes) / 4, 256);
+    const std::size_t size = (bytes / step + 1) * step;
+    auto block = free_.lower_bound(size);
+    if (block == free_.end()) block = free_.emplace(size, allocate(size));
+    return taken_.insert(free_.extract(block))->second.get();
+  }
+
+  void put_back() { free_.merge(taken_); }
+  void trim() { free_.clear(); }
+
+ private:
+  std::multimap<std::size_t, Buffer> free_;
+  std::multimap<std::size_t, Buffer> taken_;
+};
+
+}  // namespace
+
+/// What one queue borrows.
+struct Pool::Kit {
+  Buffer own_stream;
+  Buffer done;  ///< An event after the last work that used its memory
+  void* last_stream = nullptr;
+  bool lent = false;
+  Shelf memory{};
+  Shelf pinned{};
+};
+
+class Pool::Loan final : public Queue {
+ public:
+  Loan(const Pool& pool, Kit& kit) : pool_(pool), device_(pool.device_), kit_(kit) {}
+  Loan(const Loan&) = delete;
+  Loan& operator=(const Loan&) = delete;
+
+  ~Loan() override {
+    try {
+      device_.record(stream(), kit_.done.get());
+      if (stream() == kit_.own_stream.get()) wait();
+    } catch (
+        const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): a failed GPU fails the next call too.
+    }
+    kit_.memory.put_back();
+    kit_.pinned.put_back();
+    const std::scoped_lock lock(pool_.mutex_);
+    kit_.lent = false;
+  }
+
+  [[nodiscard]] void* stream() const override { return kit_.last_stream; }
+
+  [[nodiscard]] void* allocate(std::size_t bytes) override {
+    void* block = kit_.memory.take(bytes, [this](std::size_t size) {
+      if (stream() == kit_.own_stream.get()) return device_.allocate(size);  // Its chunk can shrink instead.
+      return pool_.allocate(size);
+    });
+    device_.reuse(stream(), block, bytes);
+    return block;
+  }
+
+  [[nodiscard]] void* allocate_pinned(std::size_t bytes) override {
+    return kit_.pinned.take(bytes, [this](std::size_t size) { return device_.allocate_pinned(size); });
+  }
+
+  void upload(void* to, const void* from, std::size_t bytes) override {
+    device_.upload(stream(), to, from, bytes);
+  }
+  void download(void* to, const void* from, std::size_t bytes) override {
+    device_.download(stream(), to, from, bytes);
+  }
+
+  void copy(void* to, const void* from, std::size_t bytes) override {
+    device_.copy(stream(), to, from, bytes);
+  }
+
+  void write(void* to, const void* from, std::size_t bytes) override {
+    for (std::size_t done = 0; done < bytes; done += Parcel::kSize) {
+      const std::size_t count = std::min(bytes - done, Parcel::kSize);
+      Parcel parcel{};
+      std::memcpy(parcel.bytes, static_cast<const unsigned char*>(from) + done, count);
+      device_.launch(stream(), deliver, 1, kernels::tuning::kCopyThreads, 0, parcel,
+                     static_cast<unsigned char*>(to) + done, count);
+    }
+  }
+
+  void wait() override { device_.synchronise(stream()); }
+
+ private:
+  const Pool& pool_;
+  const Device& device_;
+  Kit& kit_;
+};
+
+Pool::Pool(const Device& device) : device_(device) {}
+
+Pool::~Pool() = default;
+
+/// A kit that a caller's stream is still using suits only that stream. The event is awaited even then, since
+/// a handle does not always name the same stream.
+std::unique_ptr<Queue> Pool::queue(std::optional<void*> stream) const {
+  const std::scoped_lock lock(mutex_);
+  auto kit = std::ranges::find_if(kits_, [&](const Kit& one) {
+    return !one.lent && (one.last_stream == stream || device_.has_happened(one.done.get()));
+  });
+  if (kit == kits_.end())
+    kit = kits_.insert(kit, {.own_stream = device_.make_stream(), .done = device_.make_event()});
+  kit->last_stream = stream.value_or(kit->own_stream.get());
+  device_.wait_for(kit->last_stream, kit->done.get());
+  auto loan = std::make_unique<Loan>(*this, *kit);
+  kit->lent = true;
+  return loan;
+}
+
+Buffer Pool::allocate(std::size_t bytes) const {
+  try {
+    return device_.allocate(bytes);
+  } catch (const OutOfMemory&) {
+    trim();
+    return device_.allocate(bytes);
+  }
+}
+
+void Pool::trim() const {
+  const std::scoped_lock lock(mutex_);
+  for (Kit& kit : kits_) {
+    if (kit.lent) continue;
+    kit.memory.trim();
+    kit.pinned.trim();
+  }
+}
+
+}  // namespace fusegrad::engine::cuda

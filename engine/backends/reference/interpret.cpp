@@ -1,0 +1,133 @@
+#include <cmath>
+#include <vector>
+
+#include <Eigen/LU>
+
+#include "engine/backends/reference/maths.hpp"
+
+namespace fusegrad::engine::reference {
+namespace {
+
+using kernels::Instruction;
+using kernels::Kind;
+using kernels::Op;
+
+Number function_of(Op op, Number a, Number b) {
+  switch (op) {
+    case Op::add: return a + b;
+    case Op::multiply: return a * b;
+    case Op::divide: return a / b;
+    case Op::chain: return a == 0 || b == 0 ? 0 : a * b;
+    case Op::power: return std::pow(a, b);
+    case Op::exp: return std::exp(a);
+    case Op::log: return std::log(a);
+    case Op::sqrt: return std::sqrt(a);
+    case Op::sin: return std::sin(a);
+    case Op::cos: return std::cos(a);
+    case Op::atan2: return std::atan2(a, b);
+    case Op::tanh: return std::tanh(a);
+    case Op::softplus: return a > 100 ? a : std::log1p(std::exp(a));
+    case Op::logistic: return 1 / (1 + std::exp(-a));
+    case Op::abs: return std::abs(a);
+    case Op::sign: return a == 0 ? 0 : a / std::abs(a);
+    case Op::max: return std::isnan(a + b) ? a + b : std::max(a, b);
+    default: return a >= b ? 1 : 0;
+  }
+}
+
+/// Vectors are matrices of one column here, and a factor is the matrix itself.
+class Machine {
+ public:
+  Machine(const kernels::Tape& tape, const Pair& x, const std::function<Evaluation(int)>& part)
+      : tape_(tape),
+        x_(x),
+        part_(part),
+        numbers_(tape.counts.number),
+        vectors_(tape.counts.vector),
+        matrices_(tape.counts.matrix) {}
+
+  Evaluation run() {
+    for (const Instruction& now : std::span(tape_.code, tape_.length)) {
+      switch (kind_of(now.op)) {
+        case Kind::number: numbers_[now.out] = number(now); break;
+        case Kind::vector: vectors_[now.out] = vector(now); break;
+        default: matrices_[now.out] = matrix(now);
+      }
+    }
+    return {numbers_[tape_.results.number], vectors_[tape_.results.vector], matrices_[tape_.results.matrix]};
+  }
+
+ private:
+  [[nodiscard]] Matrix inverse_of_square(const Matrix& a) const {
+    const Matrix inverse = a.partialPivLu().inverse();
+    const Number condition = a.cwiseProduct(inverse.transpose()).cwiseAbs().sum();
+    if (!(100 * x_.limits.unit_roundoff * condition < 1)) throw Fault{Status::not_positive_definite};
+    return inverse;
+  }
+
+  [[nodiscard]] Number number(const Instruction& now) const {
+    switch (now.op) {
+      case Op::number: return tape_.numbers[now.i];
+      case Op::part_value: return part_(now.i).value;
+      case Op::dot: return vectors_[now.a].cwiseProduct(vectors_[now.b]).sum();
+      case Op::inner:
+      case Op::inner_square: return matrices_[now.a].cwiseProduct(matrices_[now.b]).sum();
+      case Op::log_det: return factorise(matrices_[now.a], x_.limits).log_det;
+      case Op::log_det_square:
+        return -std::log(inverse_of_square(matrices_[now.a]).partialPivLu().determinant());
+      default: return function_of(now.op, numbers_[now.a], numbers_[now.b]);
+    }
+  }
+
+  [[nodiscard]] Matrix vector(const Instruction& now) const {
+    switch (now.op) {
+      case Op::mean: return x_.estimate.mean;
+      case Op::target_mean: return x_.target.mean;
+      case Op::error: return x_.error;
+      case Op::part_grad_mean: return part_(now.i).grad_mean;
+      case Op::unit: return Vector::Unit(x_.dim, now.i);
+      case Op::add_vectors: return vectors_[now.a] + vectors_[now.b];
+      case Op::scale_vector: return numbers_[now.a] * vectors_[now.b];
+      case Op::solve: return factorise(matrices_[now.a], x_.limits).inverse.lazyProduct(vectors_[now.b]);
+      default: return matrices_[now.a].lazyProduct(vectors_[now.b]);
+    }
+  }
+
+  [[nodiscard]] Matrix matrix(const Instruction& now) const {
+    const auto symmetric_part = [](const Matrix& a) -> Matrix { return (a + a.transpose()) / 2; };
+    switch (now.op) {
+      case Op::cov: return x_.estimate.cov;
+      case Op::target_cov: return x_.target.cov;
+      case Op::part_grad_cov: return part_(now.i).grad_cov;
+      case Op::identity: return Matrix::Identity(x_.dim, x_.dim);
+      case Op::add_symmetric:
+      case Op::add_square: return matrices_[now.a] + matrices_[now.b];
+      case Op::scale_symmetric:
+      case Op::scale_square: return numbers_[now.a] * matrices_[now.b];
+      case Op::outer: return symmetric_part(vectors_[now.a].lazyProduct(vectors_[now.b].transpose()));
+      case Op::outer_square: return vectors_[now.a].lazyProduct(vectors_[now.b].transpose());
+      case Op::inverse: return factorise(matrices_[now.a], x_.limits).inverse;
+      case Op::inverse_square: return inverse_of_square(matrices_[now.a]);
+      case Op::symmetric_part: return symmetric_part(matrices_[now.a]);
+      case Op::transpose: return matrices_[now.a].transpose();
+      case Op::product: return matrices_[now.a].lazyProduct(matrices_[now.b]);
+      default: return matrices_[now.a];
+    }
+  }
+
+  const kernels::Tape& tape_;
+  const Pair& x_;
+  const std::function<Evaluation(int)>& part_;
+  std::vector<Number> numbers_;
+  std::vector<Matrix> vectors_;
+  std::vector<Matrix> matrices_;
+};
+
+}  // namespace
+
+Evaluation interpret(const kernels::Tape& tape, const Pair& pair,
+                     const std::function<Evaluation(int)>& part) {
+  return Machine(tape, pair, part).run();
+}
+
+}  // namespace fusegrad::engine::reference

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "kernels/tape/tape.hpp"
+
+namespace fusegrad::engine {
+
+using kernels::Kind;
+using kernels::Op;
+
+/// The operations of an expression, each one once, and each after its operands.
+class Graph {
+ public:
+  using Id = int;
+  static constexpr Id kNone = -1;
+
+  struct Node {
+    Op op;
+    Id a = kNone;
+    Id b = kNone;
+    int index = 0;
+
+    auto operator<=>(const Node&) const = default;
+  };
+
+  /// Numbers from `parameter_count` on are literals.
+  explicit Graph(int parameter_count) : parameter_count_(parameter_count) {}
+
+  /// The node that exists already, if there is one.
+  Id make(Op op, Id a = kNone, Id b = kNone) { return intern({op, a, b}); }
+  Id leaf(Op op, int index) { return intern({.op = op, .index = index}); }
+  Id literal(double value);
+
+  // These pick the operation by their operands' kinds, and leave out what is needless.
+
+  Id add(Id a, Id b);
+  Id negate(Id x) { return scale(literal(-1), x); }
+  Id subtract(Id a, Id b) { return add(a, negate(b)); }
+  Id scale(Id number, Id x);
+  Id divide(Id x, Id number);
+  Id power(Id base, Id exponent);
+
+  /// Of a matrix and a vector or matrix.
+  Id times(Id matrix, Id x);
+  Id solve(Id matrix, Id x);
+
+  /// The sum of the products of their entries.
+  Id inner(Id a, Id b);
+  Id outer(Op op, Id u, Id v);
+  Id transpose(Id matrix);
+  Id inverse(Id matrix);
+  Id log_det(Id matrix);
+  Id as_square(Id matrix) { return kind(matrix) == Kind::square ? matrix : make(Op::unpack, matrix); }
+  Id as_symmetric(Id matrix) {
+    return kind(matrix) == Kind::square ? make(Op::symmetric_part, matrix) : matrix;
+  }
+
+  [[nodiscard]] Node operator[](Id id) const { return nodes_[id]; }
+  [[nodiscard]] Id size() const { return static_cast<Id>(nodes_.size()); }
+  [[nodiscard]] Kind kind(Id id) const { return kind_of(nodes_[id].op); }
+  [[nodiscard]] std::optional<double> literal_value(Id id) const;
+  [[nodiscard]] const std::vector<double>& literals() const { return literals_; }
+
+  /// Whether it depends on the estimate.
+  [[nodiscard]] bool varies(Id id) const { return id != kNone && varies_[id]; }
+
+ private:
+  Id intern(Node node);
+
+  /// A factorisation of a symmetric matrix, or the matrix itself if it is one.
+  Id factor(Id matrix) { return kind(matrix) == Kind::factor ? matrix : make(Op::cholesky, matrix); }
+
+  int parameter_count_;
+  std::vector<Node> nodes_;
+  std::vector<bool> varies_;
+  std::map<Node, Id> ids_;
+  std::vector<double> literals_;
+  std::map<std::uint64_t, int> literal_numbers_;  // By their bits, which tell 0 from −0
+};
+
+}  // namespace fusegrad::engine

@@ -1,0 +1,216 @@
+#include <algorithm>
+#include <mutex>
+#include <set>
+#include <stdexcept>
+
+#include "fusegrad/neighbor_client.hpp"
+#include "host/neighbor/registry.hpp"
+#include "host/node/message_queue.hpp"
+
+namespace fusegrad {
+namespace {
+
+/// The clients that this thread has silenced.
+thread_local std::multiset<const void*> silenced;
+
+GradientsByChannel by_channel(std::vector<GradientMessage> gradients) {
+  GradientsByChannel sorted;
+  for (GradientMessage& gradient : gradients) sorted[gradient.channel].push_back(std::move(gradient));
+  return sorted;
+}
+
+}  // namespace
+
+struct NeighborClient::State {
+  State(Id id, std::shared_ptr<Communicator> transport, NeighborClientOptions chosen)
+      : communicator(std::move(transport)), options(std::move(chosen)), registry(std::move(id), options) {}
+
+  const std::shared_ptr<Communicator> communicator;
+  const NeighborClientOptions options;
+
+  std::mutex mutex;  // Never held while the communicator or a backward function runs
+  host::Registry registry;
+  host::MessageQueue others;
+  std::optional<ProcessingMode> node_mode;
+  host::Registry::Time last_sweep;
+
+  void change(std::vector<std::pair<Id, Estimate>> estimates, bool keep_empty_fields);
+  std::size_t sort_out(std::vector<Message> arrivals, std::vector<Message>& outgoing);
+  void call_backward_functions();
+
+  template <class Done>
+  bool wait(NeighborClient& client, std::chrono::nanoseconds timeout, const Done& done);
+};
+
+void NeighborClient::State::change(std::vector<std::pair<Id, Estimate>> estimates, bool keep_empty_fields) {
+  const bool publish = !silenced.contains(this);
+  const auto now = options.clock();
+  std::vector<Message> outgoing;
+  outgoing.reserve(estimates.size());
+  {
+    const std::scoped_lock lock(mutex);
+    std::vector<host::Registry::Entry*> entries;
+    entries.reserve(estimates.size());
+    for (auto& [object, estimate] : estimates) {
+      const Estimate& old = entries.emplace_back(&registry.at(object))->estimate;
+      if (keep_empty_fields && estimate.mean.empty()) estimate.mean = old.mean;
+      if (keep_empty_fields && estimate.cov.empty()) estimate.cov = old.cov;
+      if (estimate.mean.empty() || estimate.cov.size() != estimate.mean.size() * estimate.mean.size()) {
+        throw std::invalid_argument("the estimate of '" + object + "' has " +
+                                    std::to_string(estimate.mean.size()) + " mean and " +
+                                    std::to_string(estimate.cov.size()) + " cov values; give d and d * d");
+      }
+    }
+    for (std::size_t k = 0; k < entries.size(); ++k) {
+      entries[k]->estimate = std::move(estimates[k].second);
+      entries[k]->waiting_for_data = false;
+      registry.supersede(*entries[k], publish, now);
+      if (publish) outgoing.emplace_back(registry.message_of(estimates[k].first, *entries[k]));
+    }
+  }
+  if (!outgoing.empty()) communicator->send_messages(std::move(outgoing));
+}
+
+std::size_t NeighborClient::State::sort_out(std::vector<Message> arrivals, std::vector<Message>& outgoing) {
+  const auto now = options.clock();
+  const std::scoped_lock lock(mutex);
+  std::size_t applied = 0;
+  std::set<int> back_in_info_mode;
+  for (Message& message : arrivals) {
+    const Id& sender = std::visit([](const auto& any) -> const Id& { return any.sender; }, message);
+    const auto* control = std::get_if<ControlMessage>(&message);
+    if (control != nullptr && control->command != ControlCommand::get_node_info &&
+        registry.shard_named(sender) >= 0) {
+      node_mode = control->command == ControlCommand::uui ? ProcessingMode::info : ProcessingMode::gradient;
+      if (node_mode == ProcessingMode::info) back_in_info_mode.insert(registry.shard_named(sender));
+    } else if (control == nullptr && !std::holds_alternative<InfoMessage>(message) &&
+               registry.takes_replies_from(sender)) {
+      applied += registry.receive(std::move(message)) ? 1 : 0;
+    } else {
+      others.push(std::move(message), options.max_other_messages);
+    }
+  }
+  for (const int shard : back_in_info_mode) registry.resend(shard, now, now, outgoing);
+  if (now - last_sweep >= options.resend_after / 4) {
+    last_sweep = now;
+    registry.resend(-1, now - options.resend_after, now, outgoing);
+  }
+  return applied;
+}
+
+/// Only after all arrivals are applied: a function that sets its variable would otherwise make the replies on
+/// its other channels stale.
+void NeighborClient::State::call_backward_functions() {
+  for (std::unique_lock lock(mutex); !registry.due.empty(); lock.lock()) {
+    const auto [backward, gradient] = std::move(registry.due.front());
+    registry.due.pop_front();
+    lock.unlock();
+    (*backward)(gradient);
+  }
+}
+
+template <class Done>
+bool NeighborClient::State::wait(NeighborClient& client, std::chrono::nanoseconds timeout, const Done& done) {
+  constexpr std::chrono::nanoseconds kLongestNap =
+      std::chrono::milliseconds(50);  // Another thread may take the reply.
+  for (const auto start = options.clock();;) {
+    client.poll();
+    if (const std::scoped_lock lock(mutex); done()) return true;
+    const auto left = timeout - (options.clock() - start);
+    if (left.count() <= 0) return false;
+    communicator->wait(std::min(left, kLongestNap), {});
+  }
+}
+
+NeighborClient::SuppressNotifications::SuppressNotifications(const NeighborClient& client)
+    : client_(client.state_.get()) {
+  silenced.insert(client_);
+}
+
+NeighborClient::SuppressNotifications::~SuppressNotifications() { silenced.extract(client_); }
+
+NeighborClient::NeighborClient(Id id, std::shared_ptr<Communicator> communicator,
+                               NeighborClientOptions options)
+    : state_(std::make_unique<State>(std::move(id), std::move(communicator), std::move(options))) {
+  if (!state_->communicator || !state_->options.clock)
+    throw std::invalid_argument("a neighbour needs a communicator and a clock");
+  if (state_->options.shards < 1) throw std::invalid_argument("a node has at least one shard");
+}
+
+NeighborClient::NeighborClient(NeighborClient&&) noexcept = default;
+NeighborClient& NeighborClient::operator=(NeighborClient&&) noexcept = default;
+NeighborClient::~NeighborClient() = default;
+
+void NeighborClient::add(const Id& object, Backward backward) {
+  const std::scoped_lock lock(state_->mutex);
+  state_->registry.add(object, std::move(backward));
+}
+
+void NeighborClient::remove(const Id& object) {
+  const std::scoped_lock lock(state_->mutex);
+  state_->registry.remove(object);
+}
+
+void NeighborClient::set_backward(const Id& object, Backward backward) {
+  const std::scoped_lock lock(state_->mutex);
+  state_->registry.set_backward(state_->registry.at(object), std::move(backward));
+}
+
+void NeighborClient::set(const Id& object, Estimate estimate) {
+  state_->change({{object, std::move(estimate)}}, false);
+}
+
+void NeighborClient::set_many(std::vector<std::pair<Id, Estimate>> estimates) {
+  state_->change(std::move(estimates), false);
+}
+
+void NeighborClient::update(const Id& object, Estimate fields) {
+  state_->change({{object, std::move(fields)}}, true);
+}
+
+void NeighborClient::mark_waiting_for_data(const Id& object) {
+  const std::scoped_lock lock(state_->mutex);
+  host::Registry::Entry& entry = state_->registry.at(object);
+  state_->registry.supersede(entry, false, {});
+  entry.waiting_for_data = true;
+}
+
+Variable NeighborClient::get(const Id& object) const {
+  const std::scoped_lock lock(state_->mutex);
+  const host::Registry::Entry& entry = state_->registry.at(object);
+  return {entry.estimate,  entry.counter, entry.pending, entry.waiting_for_data, by_channel(entry.gradients),
+          entry.rejections};
+}
+
+GradientsByChannel NeighborClient::take_gradients(const Id& object) {
+  const std::scoped_lock lock(state_->mutex);
+  return by_channel(std::exchange(state_->registry.at(object).gradients, {}));
+}
+
+std::size_t NeighborClient::poll() {
+  std::vector<Message> outgoing;
+  const std::size_t applied = state_->sort_out(state_->communicator->get_messages(), outgoing);
+  if (!outgoing.empty()) state_->communicator->send_messages(std::move(outgoing));
+  state_->call_backward_functions();
+  return applied;
+}
+
+bool NeighborClient::wait(const Id& object, std::chrono::nanoseconds timeout) {
+  return state_->wait(*this, timeout, [&] { return !state_->registry.at(object).pending; });
+}
+
+bool NeighborClient::wait_all(std::chrono::nanoseconds timeout) {
+  return state_->wait(*this, timeout, [&] { return state_->registry.pending() == 0; });
+}
+
+std::optional<ProcessingMode> NeighborClient::node_mode() const {
+  const std::scoped_lock lock(state_->mutex);
+  return state_->node_mode;
+}
+
+std::vector<Message> NeighborClient::take_other_messages() {
+  const std::scoped_lock lock(state_->mutex);
+  return state_->others.take();
+}
+
+}  // namespace fusegrad

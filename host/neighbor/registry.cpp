@@ -1,0 +1,129 @@
+#include "host/neighbor/registry.hpp"
+
+#include <algorithm>
+#include <stdexcept>
+
+namespace fusegrad::host {
+namespace {
+
+const Reply& reply_in(const Message& message) {
+  if (const auto* gradient = std::get_if<GradientMessage>(&message)) return *gradient;
+  return std::get<RejectedMessage>(message);
+}
+
+std::uint64_t microseconds_since_1970() {
+  return std::chrono::floor<std::chrono::microseconds>(std::chrono::system_clock::now().time_since_epoch())
+      .count();
+}
+
+}  // namespace
+
+Registry::Registry(Id id, const NeighborClientOptions& options)
+    : id_(std::move(id)), options_(options), epoch_(options.epoch.value_or(microseconds_since_1970())) {
+  for (int shard = 0; shard < options.shards; ++shard)
+    shard_ids_.push_back(shard_id(options.node, shard, options.shards));
+}
+
+void Registry::add(const Id& object, Backward backward) {
+  const auto [place, is_new] = entries_.try_emplace(object);
+  if (!is_new) throw std::invalid_argument("'" + id_ + "' has a variable for '" + object + "' already");
+  place->second.shard = shard_of(object, options_.shards);
+  set_backward(place->second, std::move(backward));
+  const auto is_own = [&](const Message& reply) { return reply_in(reply).object == object; };
+  for (const Message& reply : held_) {
+    if (is_own(reply)) receive(Message(reply));
+  }
+  std::erase_if(held_, is_own);
+}
+
+void Registry::remove(const Id& object) {
+  set_pending(at(object), false);
+  entries_.erase(object);
+}
+
+Registry::Entry& Registry::at(const Id& object) {
+  const auto found = entries_.find(object);
+  if (found == entries_.end())
+    throw std::invalid_argument("'" + id_ + "' has no variable for '" + object + "'; add it first");
+  return found->second;
+}
+
+void Registry::set_backward(Entry& entry, Backward backward) {
+  const bool had_none = !entry.backward;
+  entry.backward = backward ? std::make_shared<const Backward>(std::move(backward)) : nullptr;
+  if (!had_none || !entry.backward) return;
+  for (const GradientMessage& gradient : entry.gradients) due.emplace_back(entry.backward, gradient);
+}
+
+void Registry::set_pending(Entry& entry, bool pending) {
+  pending_ += static_cast<int>(pending) - static_cast<int>(entry.pending);
+  entry.pending = pending;
+}
+
+void Registry::supersede(Entry& entry, bool pending, Time now) {
+  set_pending(entry, pending);
+  entry.counter = ++last_counter_;
+  entry.resends = 0;
+  entry.sent = now;
+  entry.answered.clear();
+  entry.rejections.clear();
+}
+
+InfoMessage Registry::message_of(const Id& object, const Entry& entry) const {
+  return {id_, shard_ids_[entry.shard], object, entry.estimate, entry.counter, epoch_};
+}
+
+int Registry::shard_named(const Id& id) const {
+  const auto found = std::ranges::find(shard_ids_, id);
+  return found != shard_ids_.end() ? static_cast<int>(found - shard_ids_.begin()) : -1;
+}
+
+bool Registry::takes_replies_from(const Id& sender) const {
+  return shard_named(sender) >= 0 || std::ranges::count(options_.downstream, sender) > 0;
+}
+
+/// A variable that was never set has no newer state, so it takes any reply but one from an earlier life.
+bool Registry::answers_present_state(const Reply& reply, const Entry& entry) const {
+  if (entry.counter == 0) return reply.epoch == 0 || reply.epoch == epoch_;
+  return reply.epoch == epoch_ && reply.counter == entry.counter;
+}
+
+bool Registry::receive(Message&& reply) {
+  const Reply& head = reply_in(reply);
+  const auto found = entries_.find(head.object);
+  if (found == entries_.end()) {
+    held_.push_back(std::move(reply));
+    if (held_.size() > options_.max_held) held_.pop_front();
+    return false;
+  }
+  Entry& entry = found->second;
+  const auto is_same = [&](const auto& earlier) {
+    return earlier.first == head.sender && earlier.second == head.channel;
+  };
+  if (!answers_present_state(head, entry) || std::ranges::any_of(entry.answered, is_same)) return false;
+  entry.answered.emplace_back(head.sender, head.channel);
+  if (head.sender == shard_ids_[entry.shard]) set_pending(entry, false);
+
+  if (auto* gradient = std::get_if<GradientMessage>(&reply)) {
+    if (entry.backward) due.emplace_back(entry.backward, *gradient);
+    entry.gradients.push_back(std::move(*gradient));
+    if (entry.gradients.size() > options_.max_gradients) entry.gradients.erase(entry.gradients.begin());
+  } else {
+    entry.rejections[head.channel] = std::get<RejectedMessage>(reply).reason;
+  }
+  return true;
+}
+
+void Registry::resend(int shard, Time time, Time now, std::vector<Message>& outgoing) {
+  if (pending_ == 0) return;
+  for (auto& [object, entry] : entries_) {
+    if (!entry.pending || entry.resends >= options_.max_resends ||
+        (shard < 0 ? entry.sent > time : entry.shard != shard))
+      continue;
+    ++entry.resends;
+    entry.sent = now;
+    outgoing.emplace_back(message_of(object, entry));
+  }
+}
+
+}  // namespace fusegrad::host

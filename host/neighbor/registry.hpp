@@ -1,0 +1,73 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "fusegrad/neighbor_client.hpp"
+
+namespace fusegrad::host {
+
+/// A neighbour's variables, and the rules by which replies change them. It sends nothing, and has no lock.
+class Registry {
+ public:
+  using Time = std::chrono::steady_clock::time_point;
+
+  struct Entry {
+    Estimate estimate;
+    std::uint64_t counter = 0;  ///< 0 until it is first set
+    bool pending = false;
+    bool waiting_for_data = true;
+    int shard = 0;
+    int resends = 0;
+    Time sent;
+    std::vector<std::pair<Id, Channel>> answered;  ///< For this counter: who has replied, and on what
+    std::vector<GradientMessage> gradients;
+    std::map<Channel, Status> rejections;
+    std::shared_ptr<const Backward> backward;
+  };
+
+  Registry(Id id, const NeighborClientOptions& options);
+
+  void add(const Id& object, Backward backward);
+  void remove(const Id& object);
+  Entry& at(const Id& object);
+  void set_backward(Entry& entry, Backward backward);
+
+  /// Starts a new state, so that replies to the last one are ignored.
+  void supersede(Entry& entry, bool pending, Time now);
+
+  [[nodiscard]] InfoMessage message_of(const Id& object, const Entry& entry) const;
+
+  /// The shard that has this id, or −1.
+  [[nodiscard]] int shard_named(const Id& id) const;
+  [[nodiscard]] bool takes_replies_from(const Id& sender) const;
+
+  /// Applies, holds or ignores a gradient or a rejection. Returns whether it was applied.
+  bool receive(Message&& reply);
+
+  /// Adds the estimates that are due again: those of one shard, or with −1 those sent before `time`.
+  void resend(int shard, Time time, Time now, std::vector<Message>& outgoing);
+
+  [[nodiscard]] std::size_t pending() const { return pending_; }
+
+  /// Backward functions that have yet to be called.
+  std::deque<std::pair<std::shared_ptr<const Backward>, GradientMessage>> due;
+
+ private:
+  [[nodiscard]] bool answers_present_state(const Reply& reply, const Entry& entry) const;
+  void set_pending(Entry& entry, bool pending);
+
+  Id id_;
+  const NeighborClientOptions& options_;
+  std::vector<Id> shard_ids_;
+  std::uint64_t epoch_;
+  std::uint64_t last_counter_ = 0;  // Of all variables, so that one that is added again never starts over
+  std::size_t pending_ = 0;
+  std::unordered_map<Id, Entry> entries_;
+  std::deque<Message> held_;
+};
+
+}  // namespace fusegrad::host

@@ -1,0 +1,100 @@
+/// Coalesced loads and stores of row-major arrays.
+///
+/// A thread that reads its own row makes each load of its warp touch 32 cache lines. So the warp reads its 32
+/// rows as one sequence, neighbouring threads taking neighbouring numbers, and sorts them out in shared
+/// memory. The rows need not be consecutive.
+#pragma once
+
+#include <cstddef>
+
+#include "kernels/steps/rows.hpp"
+
+// Unrolled, a loop's addresses would all be worked out ahead of a fold, and fill the registers.
+#ifdef __CUDACC__
+#include <cuda_pipeline_primitives.h>
+#define FUSEGRAD_ROLLED _Pragma("unroll 1")
+#else
+#define FUSEGRAD_ROLLED
+#endif
+
+extern __shared__ double fusegrad_shared_memory[];
+
+namespace fusegrad::kernels {
+
+inline constexpr int kWarpSize = 32;
+
+/// A dimension whose rows move a warp at a time.
+template <class Dim>
+struct InWarp : Dim {
+  using Dim::Dim;
+
+  /// The doubles of shared memory for each thread: where its row starts, and the row with padding.
+  static constexpr int kSharedPerThread = 1 + ((kStrip<Dim> * Dim::kCapacity) | 1);
+};
+
+template <class Base>
+struct Transfer<InWarp<Base>> {
+  template <class Real>
+  static FUSEGRAD_KERNEL void load(const Real* base, const Rows<Real>& rows, std::size_t stride, int count,
+                                   Real* out) {
+    if (stride == 0 || !whole_warp()) return Lanes<Real>::load(base, rows.data(), stride, count, out);
+    const Tile<const Real, Real> tile(base + rows[0] * stride, count);
+    __syncwarp();
+    // These copies pass no register, so all are on their way at once, though the loop stays small.
+    FUSEGRAD_ROLLED for (int k = 0; k < count; ++k)
+        __pipeline_memcpy_async(&tile.shared(k), &tile.global(k), sizeof(Real));
+    __pipeline_commit();
+    __pipeline_wait_prior(0);
+    __syncwarp();
+    FUSEGRAD_FOR(j, 0, count) out[j] = tile.own(j);
+    __syncwarp();
+  }
+
+  template <class Real>
+  static FUSEGRAD_KERNEL void store(Real* base, const Rows<Real>& rows, std::size_t stride, int count,
+                                    const Real* in) {
+    if (!whole_warp()) return Lanes<Real>::store(base, rows.data(), stride, count, in);
+    const Tile<Real, Real> tile(base + rows[0] * stride, count);
+    FUSEGRAD_FOR(j, 0, count) tile.own(j) = in[j];
+    __syncwarp();
+    FUSEGRAD_ROLLED for (int k = 0; k < count; ++k) tile.global(k) = tile.shared(k);
+    __syncwarp();
+  }
+
+ private:
+  /// At the end of a batch, or among groups of unequal size, some threads are elsewhere. The rest then move
+  /// their own rows, so no kernel has to keep idle threads in step.
+  static FUSEGRAD_KERNEL bool whole_warp() { return __activemask() == ~0U; }
+
+  /// One warp's rows. This thread's turn k is number `32 k + lane` of their sequence.
+  template <class Global, class Real>
+  class Tile {
+   public:
+    FUSEGRAD_KERNEL Tile(Global* own_row, int count) : lane_(threadIdx.x % kWarpSize), count_(count) {
+      double* room = fusegrad_shared_memory + (threadIdx.x - lane_) * InWarp<Base>::kSharedPerThread;
+      starts_ = reinterpret_cast<Global**>(room);
+      values_ = reinterpret_cast<Real*>(room + kWarpSize);
+      starts_[lane_] = own_row;
+    }
+
+    [[nodiscard]] FUSEGRAD_KERNEL Global& global(int k) const { return starts_[row(k)][column(k)]; }
+    [[nodiscard]] FUSEGRAD_KERNEL Real& shared(int k) const { return at(row(k), column(k)); }
+    [[nodiscard]] FUSEGRAD_KERNEL Real& own(int j) const { return at(lane_, j); }
+
+   private:
+    [[nodiscard]] FUSEGRAD_KERNEL unsigned row(int k) const { return (k * kWarpSize + lane_) / count_; }
+    [[nodiscard]] FUSEGRAD_KERNEL unsigned column(int k) const { return (k * kWarpSize + lane_) % count_; }
+
+    /// An odd pitch puts the threads' rows in different banks.
+    [[nodiscard]] FUSEGRAD_KERNEL Real& at(unsigned i, unsigned j) const {
+      return values_[i * (count_ | 1) + j];
+    }
+
+    unsigned lane_;
+    unsigned count_;
+    Global** starts_;
+    Real* values_;
+  };
+};
+
+}  // namespace fusegrad::kernels

@@ -1,0 +1,53 @@
+"""The GPU bundle's script, rehearsed on the emulator."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = ROOT / os.environ.get("FUSEGRAD_BUILD", "build")
+
+
+@pytest.fixture(scope="module")
+def bundle(tmp_path_factory):
+    if not (BUILD / "lib/libfusegrad_cuda.so").exists():
+        pytest.skip("needs the CUDA toolkit")
+    subprocess.run([ROOT / "bench/gpu/pack", BUILD], check=True)
+    return shutil.copytree(BUILD / "gpu-bundle", tmp_path_factory.mktemp("elsewhere") / "bundle")
+
+
+def run(bundle, report, **environment):
+    code = subprocess.run([bundle / "run", report], env=os.environ | environment, capture_output=True).returncode
+    return code, report.read_text()
+
+
+def rehearse(bundle, report, python):
+    return run(bundle, report, FUSEGRAD_REHEARSAL=str(BUILD / "lib/libfusegrad_cuda_emulated.so"), PYTHON=python)
+
+
+def test_without_a_gpu_it_says_so_and_fails(bundle, tmp_path):
+    code, report = run(bundle, tmp_path / "report", CUDA_VISIBLE_DEVICES="")
+    assert code == 1
+    assert "No GPU can be used here" in report
+
+
+def test_a_rehearsal_passes_every_part(bundle, tmp_path):
+    pytest.importorskip("torch")
+    code, report = rehearse(bundle, tmp_path / "report", sys.executable)
+    assert code == 0, report
+    assert report.count("passed   ") == 5
+    assert report.count("wasserstein  d=32") == 2
+
+
+def test_it_goes_on_after_a_failure_and_reports_it(bundle, tmp_path):
+    broken = shutil.copytree(bundle, tmp_path / "broken")
+    shutil.copy("/bin/false", broken / "bin/engine_tests")
+    code, report = rehearse(broken, tmp_path / "report", "no-such-python")
+    assert code == 1
+    assert "FAILED   The suite" in report
+    assert "passed   Timings\n" in report
+    assert "no-such-python is not installed" in report

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstddef>
+#include <limits>
+
+namespace fusegrad::emulator {
+
+/// What a test can see and set, while no call is running.
+struct Controls {
+  std::size_t allocations = 0;  ///< Of device and pinned memory
+  std::size_t bytes_in_use = 0;
+  std::size_t bytes_uploaded = 0;
+  std::size_t bytes_downloaded = 0;
+  std::size_t synchronisations = 0;
+  std::size_t most_busy_streams = 0;  ///< That had work waiting at one time
+
+  std::size_t capacity = std::numeric_limits<std::size_t>::max();  ///< Of device memory
+  std::size_t failing_allocation = 0;  ///< The one that brings `allocations` to this number fails.
+};
+
+}  // namespace fusegrad::emulator
+
+extern "C" fusegrad::emulator::Controls* fusegrad_emulator_controls();

@@ -1,0 +1,17 @@
+/// What the sanitizers need to be told. Each macro keeps its argument only in that sanitizer's build.
+#pragma once
+
+#include <sanitizer/asan_interface.h>
+
+#ifdef __SANITIZE_ADDRESS__
+#define FUSEGRAD_ASAN(...) __VA_ARGS__
+#else
+#define FUSEGRAD_ASAN(...)
+#endif
+
+#ifdef FUSEGRAD_THREAD_SANITIZER
+#include <sanitizer/tsan_interface.h>
+#define FUSEGRAD_TSAN(...) __VA_ARGS__
+#else
+#define FUSEGRAD_TSAN(...)
+#endif

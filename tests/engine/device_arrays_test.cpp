@@ -1,0 +1,133 @@
+#include <algorithm>
+
+#include "engine/backends/cuda/loader.hpp"
+#include "tests/support/emulated.hpp"
+#include "tests/support/matchers.hpp"
+
+namespace fusegrad::test {
+namespace {
+
+/// Stands in for a caller's own CUDA code.
+class Caller {
+ public:
+  template <class T>
+  std::span<T> upload(const std::vector<T>& values) {
+    auto* copy = static_cast<T*>(queue_->allocate(values.size() * sizeof(T)));
+    queue_->upload(copy, values.data(), values.size() * sizeof(T));
+    queue_->wait();
+    return {copy, values.size()};
+  }
+
+  GradientSpans<> room_for(const Gradients<>& like) {
+    return {upload(std::vector<double>(like.cost.size())), upload(std::vector<double>(like.grad_mean.size())),
+            upload(std::vector<double>(like.grad_cov.size())),
+            upload(std::vector(like.status.size(), Status::malformed))};
+  }
+
+  Gradients<> download(const GradientSpans<>& all) {
+    return {download(all.cost), download(all.grad_mean), download(all.grad_cov), download(all.status)};
+  }
+
+  [[nodiscard]] Stream stream() const { return {queue_->stream()}; }
+
+ private:
+  template <class T>
+  std::vector<T> download(std::span<T> from) {
+    std::vector<T> values(from.size());
+    queue_->download(values.data(), from.data(), from.size_bytes());
+    queue_->wait();
+    return values;
+  }
+
+  std::unique_ptr<engine::Backend> backend_ = engine::load_cuda_backend(0);
+  std::unique_ptr<engine::Queue> queue_ = backend_->gpu()->queue();
+};
+
+struct Example {
+  Sampler sampler{4, 4};
+  std::vector<Index> group = sampler.groups({5, 40, 0, 2, 30});
+  Gaussians<> members = sampler.draw<double>(77);
+  Cost cost = compile("kl + m[1]^2");
+  Sensors sensors{.axes = {3, 0, 1}, .angles = {1}, .gate = 0.999};
+
+  Caller caller;
+  Estimates<> on_gpu{4, caller.upload(members.mean), caller.upload(members.cov)};
+};
+
+using DeviceArrays = EachBackend;
+
+TEST_P(DeviceArrays, GiveTheBitsOfHostArrays) {
+  Example x;
+  const Runtime there = runtime.on(x.caller.stream());
+  const auto single = runtime.gradients(x.cost, x.members.estimates(), {}, x.sensors);
+  const GradientSpans<> out = x.caller.room_for(single);
+  there.gradients_into(x.on_gpu, {{x.cost, {}, out, x.sensors}});
+  EXPECT_TRUE(same_bits(x.caller.download(out), single));
+
+  for (const bool sorted : {false, true}) {
+    if (sorted) std::ranges::sort(x.group);
+    there.gradients_through_into(Rule::intersection, x.on_gpu, {x.caller.upload(x.group), 5, sorted},
+                                 {x.cost, {}, out, x.sensors});
+    EXPECT_TRUE(same_bits(x.caller.download(out),
+                          runtime.gradients_through(x.cost, Rule::intersection, x.members.estimates(),
+                                                    x.group, {}, x.sensors)));
+  }
+}
+
+TEST_P(DeviceArrays, OnTwoStreamsDoNotShareScratchMemory) {
+  Example first;
+  Example second;
+  second.cost = Cost("nll");
+  std::vector<std::pair<GradientSpans<>, Gradients<>>> results;
+  for (Example* x : {&first, &second}) {
+    const auto want = runtime.gradients_through(x->cost, Rule::information, x->members.estimates(), x->group);
+    results.emplace_back(x->caller.room_for(want), want);
+  }
+  for (int k = 0; Example * x : {&first, &second}) {
+    runtime.on(x->caller.stream())
+        .gradients_through_into(Rule::information, x->on_gpu, {x->caller.upload(x->group), 5},
+                                {x->cost, {}, results[k++].first});
+  }
+  EXPECT_TRUE(same_bits(second.caller.download(results[1].first), results[1].second));
+  EXPECT_TRUE(same_bits(first.caller.download(results[0].first), results[0].second));
+}
+
+TEST_P(DeviceArrays, AreRefusedWhereTheyCannotWork) {
+  Example x;
+  const Runtime there = runtime.on(x.caller.stream());
+  expect_refusal([&] { return there.gradients(x.cost, x.on_gpu); }, "_into");
+  expect_refusal([&] { return runtime.gradients(x.cost, x.on_gpu); }, "Runtime::on(stream)");
+  expect_refusal([&] { there.fuse_into(Rule::average, x.on_gpu, {x.caller.upload(x.group)}, {}); },
+                 "needs its count");
+  expect_refusal([&] { there.gradients_into<double>({.dim = 33}, {{Cost("kl")}}); }, "stop at d = 32");
+  expect_refusal<std::runtime_error>([] { return Runtime({.backend = "cuda", .device = 99}); }, "no GPU 99");
+}
+
+FUSEGRAD_RUN_ON(DeviceArrays, FUSEGRAD_GPUS);
+
+using OnAStream = Emulated;
+
+TEST_P(OnAStream, NothingIsCopiedOrAwaited) {
+  Example x;
+  const Grouping grouping{x.caller.upload(x.group), 5};
+  const GradientSpans<> out =
+      x.caller.room_for(reference.gradients(x.cost, x.members.estimates(), {}, x.sensors));
+  const auto call = [&] {
+    runtime.on(x.caller.stream())
+        .gradients_through_into(Rule::intersection, x.on_gpu, grouping, {x.cost, {}, out, x.sensors});
+  };
+  const emulator::Controls before = *gpu;
+  call();
+  const std::size_t allocations = gpu->allocations;
+  call();
+  EXPECT_EQ(gpu->allocations, allocations);
+  EXPECT_EQ(gpu->synchronisations, before.synchronisations);
+  EXPECT_EQ(gpu->bytes_uploaded, before.bytes_uploaded);
+  EXPECT_EQ(gpu->bytes_downloaded, before.bytes_downloaded);
+  EXPECT_THAT(x.caller.download(out).status, testing::Contains(Status::ok));
+}
+
+FUSEGRAD_RUN_ON(OnAStream, "emulated_gpu");
+
+}  // namespace
+}  // namespace fusegrad::test
