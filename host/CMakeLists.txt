@@ -13,6 +13,7 @@ target_compile_features(fusegrad PUBLIC cxx_std_20)
 target_link_libraries(fusegrad PUBLIC fusegrad_engine Threads::Threads)
 
 if(FUSEGRAD_CLI)
+  add_subdirectory(wire)
   add_subdirectory(io)
   add_subdirectory(cli)
 endif()

@@ -1,0 +1,5 @@
+find_package(simdjson 3 REQUIRED)
+
+add_library(fusegrad_wire STATIC json.cpp json_reader.cpp json_writer.cpp)
+fusegrad_sees(fusegrad_wire host)
+target_link_libraries(fusegrad_wire PUBLIC fusegrad PRIVATE simdjson::simdjson)
