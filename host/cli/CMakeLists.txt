@@ -1,7 +1,10 @@
 find_package(CLI11 REQUIRED)
 
-add_executable(fusegrad_cli demo.cpp fuse.cpp gradients.cpp info.cpp main.cpp outputs.cpp)
+add_executable(fusegrad_cli
+  account.cpp batch_flags.cpp batch_job.cpp command.cpp main.cpp output_names.cpp progress.cpp
+  demo.cpp fuse.cpp gradients.cpp gradients_run.cpp info.cpp)
 set_target_properties(fusegrad_cli PROPERTIES OUTPUT_NAME fusegrad)
 fusegrad_sees(fusegrad_cli host)
 target_compile_definitions(fusegrad_cli PRIVATE FUSEGRAD_VERSION="${PROJECT_VERSION}")
 target_link_libraries(fusegrad_cli PRIVATE fusegrad_io CLI11::CLI11)
+set_source_files_properties(command.cpp PROPERTIES COMPILE_OPTIONS -O1)  # Quicker to build; it runs once.

@@ -1,11 +1,13 @@
 /// A simulated fleet learns its sensors' biases from the gradients of a loss node.
 #include <array>
 #include <cmath>
+#include <memory>
 #include <random>
 
 #include <fmt/format.h>
 
 #include "fusegrad/loss_node.hpp"
+#include "host/cli/batch_flags.hpp"
 #include "host/cli/commands.hpp"
 
 namespace fusegrad::cli {
@@ -61,8 +63,6 @@ class Robot {
   std::uint64_t counter_ = 0;
 };
 
-}  // namespace
-
 ExitCode demo(const RuntimeOptions& runtime) {
   std::mt19937 random(1);
   const auto scatter = [&](const Point& centre, double sigma) {
@@ -106,6 +106,21 @@ ExitCode demo(const RuntimeOptions& runtime) {
   fmt::print("\nThe node sent {} gradients. The sensors' noise alone is {:.3f} m.\n", node.stats().gradients,
              std::hypot(kNoise, kNoise));
   return kDone;
+}
+
+Command::Run declare(Flags& flags) {
+  const auto runtime = std::make_shared<RuntimeOptions>();
+  add_flags(flags, *runtime);
+  return [runtime] { return demo(*runtime); };
+}
+
+}  // namespace
+
+Command demo_command() {
+  return {.name = "demo",
+          .summary = "A simulated fleet learns its biases from a loss node",
+          .examples = {"fusegrad demo"},
+          .declare = declare};
 }
 
 }  // namespace fusegrad::cli

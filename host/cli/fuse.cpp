@@ -1,51 +1,78 @@
 #include <algorithm>
+#include <memory>
 
 #include "host/batch/group_batches.hpp"
+#include "host/cli/batch_job.hpp"
 #include "host/cli/commands.hpp"
-#include "host/cli/outputs.hpp"
-#include "host/io/csv_writer.hpp"
 
 namespace fusegrad::cli {
+namespace {
 
-ExitCode fuse(const BatchOptions& options, const Fusion& fusion, GroupBy by) {
-  const Runtime runtime(options.runtime);
-  Outputs outputs(options);
-  host::MessageTable messages(options.files, options.keep, runtime);
-  check_dimension(messages, options, fusion);
+enum class GroupBy : std::uint8_t { object, sender };
+
+struct FuseOptions : MathsOptions {
+  std::string rule;
+  GroupBy by = GroupBy::object;
+  std::string ignored_target;
+};
+
+ExitCode fuse(const FuseOptions& options) {
+  Fusion fusion = options.fusion;
+  fusion.rule = rule_named(options.rule);
+  fusion.check();
+  BatchJob job(options, {options.output.path});
+  host::MessageTable messages = job.read();
+  job.check_dimension(messages, fusion);
   const auto rows = messages.rows();
 
+  const bool by_object = options.by == GroupBy::object;
   host::Numbering groups;
   host::GroupBatches results(fusion, options.sensors, options.precision);
-  for (const auto& row : rows) {
-    results.add(groups.number(by == GroupBy::object ? messages.object(row) : messages.sender(row)),
+  for (const auto& row : rows)
+    results.add(groups.number(by_object ? messages.object(row) : messages.sender(row)),
                 messages.estimate(row));
-  }
-  results.fuse(runtime);
+  results.fuse(job.runtime());
 
   for (std::size_t i = 0; i < rows.size(); ++i) {
     if (const Status status = results.member_status(i); status != Status::ok)
-      messages.set_aside(rows[i], status);
+      job.set_aside(messages, rows[i], status);
   }
   int columns_dim = 0;
   for (Index group = 0; group < groups.size(); ++group) {
     const auto [count, fused] = results.group(group);
     if (count > 0) columns_dim = std::max(columns_dim, fused.dim());
   }
+  if (columns_dim == 0) columns_dim = job.kept_dim(messages.first_dim());
 
-  host::CsvWriter table(outputs.results());
-  table.texts({by == GroupBy::object ? "object" : "sender", "count"});
-  table.estimate_header("", columns_dim > 0 ? columns_dim : empty_table_dim(messages, options));
-  table.end_row();
+  host::FusedWriter table(job.output(), options.style(columns_dim), by_object ? "object" : "sender");
+  std::size_t rows_done = 0;
   for (Index group = 0; group < groups.size(); ++group) {
     const auto [count, fused] = results.group(group);
-    if (count == 0) continue;
-    table.text(groups[group]);
-    table.integer(count);
-    table.vector(fused.mean, columns_dim, Precision::f64);
-    table.matrix(fused.cov, fused.dim(), columns_dim, options.precision);
-    table.end_row();
+    if (count > 0) table.write(groups[group], count, fused);
+    job.show_progress(messages, rows_done += count);
   }
-  return outputs.finish(messages, "fused");
+  return job.finish(messages, "fused");
+}
+
+Command::Run declare(Flags& flags) {
+  const auto options = std::make_shared<FuseOptions>();
+  flags.add("--rule", &options->rule, "One of the rules below").required();
+  flags.add_choice("--by", &options->by, {{"object", GroupBy::object}, {"sender", GroupBy::sender}},
+                   "What a group shares");
+  flags.add("--target", &options->ignored_target,
+            "Ignored, so that one set of flags can serve both commands");
+  add_flags(flags, *options);
+  return [options] { return fuse(*options); };
+}
+
+}  // namespace
+
+Command fuse_command() {
+  return {.name = "fuse",
+          .summary = "One estimate for each object or sender",
+          .examples = {"fusegrad fuse messages.csv --rule information -o map.csv"},
+          .reference = rules_help(),
+          .declare = declare};
 }
 
 }  // namespace fusegrad::cli

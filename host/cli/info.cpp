@@ -1,8 +1,10 @@
 #include <fmt/format.h>
 
+#include "fusegrad/runtime.hpp"
 #include "host/cli/commands.hpp"
 
 namespace fusegrad::cli {
+namespace {
 
 ExitCode info() {
   fmt::print("fusegrad {}\n\nBack ends\n", FUSEGRAD_VERSION);
@@ -12,6 +14,15 @@ ExitCode info() {
   }
   fmt::print("\nInstruction sets, best first: {}\n", fmt::join(Runtime::instruction_sets(), ", "));
   return kDone;
+}
+
+}  // namespace
+
+Command info_command() {
+  return {.name = "info",
+          .summary = "The back ends, instruction sets and GPUs here",
+          .examples = {"fusegrad info"},
+          .declare = [](Flags& /*none*/) { return info; }};
 }
 
 }  // namespace fusegrad::cli

@@ -1,10 +1,9 @@
 #include "host/io/cells.hpp"
 
 #include <algorithm>
-#include <charconv>
-#include <cstdlib>
 
 #include "host/io/input_error.hpp"
+#include "host/wire/digits.hpp"
 
 namespace fusegrad::host {
 namespace {
@@ -19,15 +18,6 @@ std::string_view bare(std::string_view cell) {
   return cell;
 }
 
-std::optional<double> parse(std::string_view number) {
-  double value = 0;
-  const auto [end, error] = std::from_chars(number.begin(), number.end(), value);
-  if (error == std::errc::invalid_argument || end != number.end()) return std::nullopt;
-  if (error == std::errc::result_out_of_range)
-    return std::strtod(std::string(number).c_str(), nullptr);  // 0 or ∞
-  return value;
-}
-
 bool could_be_thousands(std::string_view number, char mark) {
   if (number.starts_with('-')) number.remove_prefix(1);
   const std::size_t at = number.find(mark);
@@ -39,14 +29,14 @@ bool could_be_thousands(std::string_view number, char mark) {
 
 std::optional<double> NumberReader::read(std::string_view cell) {
   const std::string_view number = bare(cell);
-  if (const auto value = parse(number)) {
+  if (const auto value = wire::parse_number(number)) {
     const bool fits =
         (proven_ && mark_ == '.') || number.find('.') == std::string_view::npos || accept_mark('.', number);
     return fits ? value : std::nullopt;
   }
   with_point_ = number;
   std::ranges::replace(with_point_, ',', '.');
-  const auto value = parse(with_point_);
+  const auto value = wire::parse_number(with_point_);
   return value && accept_mark(',', number) ? value : std::nullopt;
 }
 
@@ -77,14 +67,11 @@ void NumberReader::refuse_doubtful() const {
 
 std::optional<std::uint64_t> read_count(std::string_view cell) {
   const std::string_view number = bare(cell);
-  std::uint64_t value = 0;
-  const auto [end, error] = std::from_chars(number.begin(), number.end(), value);
-  if (error != std::errc{}) return std::nullopt;
-  const std::string_view rest(end, number.end());
-  const bool whole =
-      rest.empty() || ((rest[0] == '.' || rest[0] == ',') && !could_be_thousands(number, rest[0]) &&
-                       rest.find_first_not_of('0', 1) == std::string_view::npos);
-  return whole ? std::optional(value) : std::nullopt;
+  if (could_be_thousands(number, '.') || could_be_thousands(number, ',')) return std::nullopt;
+  if (const auto value = wire::parse_count(number)) return value;
+  std::string with_point(number);
+  std::ranges::replace(with_point, ',', '.');
+  return wire::parse_count(with_point);
 }
 
 bool needs_apostrophe(std::string_view id) {

@@ -2,18 +2,16 @@
 
 #include <algorithm>
 #include <cctype>
-#include <cerrno>
-#include <cstring>
 #include <new>
+#include <ranges>
 
 #include <csv.h>
 
 #include "host/io/input_error.hpp"
+#include "host/io/table_layout.hpp"
 
 namespace fusegrad::host {
 namespace {
-
-constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
 std::string column_name(std::string_view cell) {
   const std::size_t first = cell.find_first_not_of("# ");  // NumPy starts a header with "# ".
@@ -27,14 +25,25 @@ std::string column_name(std::string_view cell) {
   return name;
 }
 
+std::string_view trimmed(std::string_view cell) {
+  while (cell.starts_with(' ') || cell.starts_with('\t')) cell.remove_prefix(1);
+  while (cell.ends_with(' ') || cell.ends_with('\t')) cell.remove_suffix(1);
+  return cell;
+}
+
+bool starts_like_a_number(std::string_view cell) {
+  return !cell.empty() && (cell[0] == '-' || std::isdigit(static_cast<unsigned char>(cell[0])) != 0);
+}
+
 }  // namespace
 
-/// libcsv, fed a line at a time.
+/// libcsv, fed a line at a time. It stops one cell past the limit.
 class CsvReader::Splitter {
  public:
-  explicit Splitter(char separator) {
-    csv_init(&parser_, 0);
+  explicit Splitter(char separator) : separator_(separator) {
+    csv_init(&parser_, CSV_REPALL_NL);  // An empty line is a row too.
     csv_set_delim(&parser_, separator);
+    csv_set_blk_size(&parser_, 1 << 16);
     if (separator == '\t')
       csv_set_space_func(&parser_, [](unsigned char c) { return static_cast<int>(c == ' '); });
   }
@@ -44,16 +53,21 @@ class CsvReader::Splitter {
 
   /// Returns whether the line ends a row, and then fills `cells`. It does not if a quote is still open.
   bool feed(std::string_view line, std::vector<std::string_view>& cells) {
+    cells.clear();
+    if (row_ended_ && line.find('"') == std::string_view::npos) {
+      split_in_place(line, cells);
+      return true;
+    }
     if (row_ended_) {
       text_.clear();
       ends_.clear();
     }
     row_ended_ = false;
-    csv_set_opts(&parser_, CSV_REPALL_NL);  // An empty line is a row too.
-    if (csv_parse(&parser_, line.data(), line.size(), on_cell, on_row, this) != line.size())
-      throw std::bad_alloc();
+    for (const std::string_view part : {line, std::string_view("\n")}) {
+      if (csv_parse(&parser_, part.data(), part.size(), on_cell, on_row, this) != part.size())
+        throw std::bad_alloc();
+    }
     if (!row_ended_) return false;
-    cells.clear();
     std::size_t start = 0;
     for (const std::size_t end : ends_) {
       cells.emplace_back(text_.data() + start, end - start);
@@ -63,92 +77,104 @@ class CsvReader::Splitter {
   }
 
  private:
+  /// With no quotes there is nothing to parse or copy, and libcsv would take a third of a whole run.
+  void split_in_place(std::string_view line, std::vector<std::string_view>& cells) const {
+    while (cells.size() <= kMostCells) {
+      const std::size_t end = line.find(separator_);
+      cells.push_back(trimmed(line.substr(0, end)));
+      if (end == std::string_view::npos) return;
+      line.remove_prefix(end + 1);
+    }
+  }
+
   static void on_cell(void* text, std::size_t size, void* self) {
     auto& splitter = *static_cast<Splitter*>(self);
+    if (splitter.ends_.size() > kMostCells) return;
     splitter.text_.append(static_cast<const char*>(text), size);
     splitter.ends_.push_back(splitter.text_.size());
   }
 
   static void on_row(int /*terminator*/, void* self) { static_cast<Splitter*>(self)->row_ended_ = true; }
 
+  char separator_;
   csv_parser parser_{};
   std::string text_;
   std::vector<std::size_t> ends_;
-  bool row_ended_ = false;
+  bool row_ended_ = true;
 };
 
-CsvReader::CsvReader(const std::string& path)
-    : name_(path), file_(path == "-" ? stdin : std::fopen(path.c_str(), "rb"), [](std::FILE* file) {
-        return file == stdin ? 0 : std::fclose(file);
-      }) {
-  if (!file_) throw InputError(name_, std::strerror(errno));
-  find_header();
-}
+CsvReader::CsvReader(LineReader& lines) : lines_(lines) { find_header(); }
 
 CsvReader::~CsvReader() = default;
 
-/// Leaves the line in `text_`, ended by LF whether the file has LF, CRLF, CR or nothing.
-bool CsvReader::read_line() {
-  text_.clear();
-  int byte = 0;
-  while ((byte = getc_unlocked(file_.get())) != EOF && byte != '\n' && byte != '\r') {
-    if (text_.size() == kLongestRow)
-      throw InputError(name_, lines_read_ + 1, "the line is longer than 16 MiB");
-    text_.push_back(static_cast<char>(byte));
-  }
-  if (byte == '\r') {
-    if (const int after = getc_unlocked(file_.get()); after != '\n') std::ungetc(after, file_.get());
-  }
-  if (std::ferror(file_.get()) != 0) throw InputError(name_, std::strerror(errno));
-  if (byte == EOF && text_.empty()) return false;
-  if (text_.starts_with(kByteOrderMark)) text_.erase(0, kByteOrderMark.size());
-  text_.push_back('\n');
-  ++lines_read_;
-  return true;
-}
-
 void CsvReader::find_header() {
-  while (lines_read_ <= kMostLinesAboveHeader && read_line()) {
-    if (text_.find('\0') != std::string::npos)
-      throw InputError(name_, "this is not UTF-8 text; save it as CSV UTF-8");
+  std::size_t line_without_means = 0;
+  do {
+    row_line_ = lines_.number();
+    if (lines_.text().find('\0') != std::string_view::npos)
+      throw InputError(name(), "this is not UTF-8 text; save it as CSV UTF-8");
     for (const char separator : {',', ';', '\t', '|'}) {
       splitter_ = std::make_unique<Splitter>(separator);
-      if (!splitter_->feed(text_, cells_)) continue;
-      header_.resize(cells_.size());
-      std::ranges::transform(cells_, header_.begin(), column_name);
-      const auto has = [&](std::string_view name) { return std::ranges::count(header_, name) > 0; };
-      if (!has("mean_0") || !(has("object") || has("sender"))) continue;
-      while (header_.back().empty()) header_.pop_back();
+      if (!split_line()) continue;
+      header_ = cells_as_names();
       separator_ = separator;
-      row_line_ = lines_read_;
-      return;
+      if (is_header(header_)) return;
+      if (line_without_means == 0 && count_known_columns(header_) >= 2) line_without_means = row_line_;
     }
-  }
-  throw InputError(name_, lines_read_ == 0
-                              ? "the file is empty"
-                              : "no header found: expected a line with the columns object and mean_0, "
-                                "separated by commas, semicolons or tabs");
+  } while (lines_.number() <= kMostLinesAboveHeader && lines_.next());
+  if (line_without_means != 0)
+    throw InputError(name(), line_without_means, "the header has no column mean_0");
+  throw InputError(
+      name(),
+      "no header found: expected a line with the columns object and mean_0, separated by commas, "
+      "semicolons or tabs");
+}
+
+bool CsvReader::split_line() {
+  const bool row_ended = splitter_->feed(lines_.text(), cells_);
+  if (cells_.size() > kMostCells)
+    throw InputError(name(), row_line_, fmt::format("the row has more than {} cells", kMostCells));
+  return row_ended;
 }
 
 bool CsvReader::read_row() {
-  if (!read_line()) return false;
-  row_line_ = lines_read_;
-  for (std::size_t size = text_.size(); !splitter_->feed(text_, cells_); size += text_.size()) {
-    if (size > kLongestRow || !read_line())
-      throw InputError(name_, row_line_, "a quote opens here and is never closed");
+  const std::size_t start = lines_.bytes_read();
+  if (!lines_.next()) return false;
+  row_line_ = lines_.number();
+  while (!split_line()) {
+    if (lines_.bytes_read() - start > LineReader::kLongestLine || !lines_.next())
+      throw InputError(name(), row_line_, "a quote opens here and is never closed");
   }
   return true;
 }
 
+std::vector<std::string> CsvReader::cells_as_names() const {
+  std::vector<std::string> names(cells_.size());
+  std::ranges::transform(cells_, names.begin(), column_name);
+  while (!names.empty() && names.back().empty()) names.pop_back();
+  return names;
+}
+
+/// A comment counts only if it is alone in its row, since an id may start with `#` too.
+bool CsvReader::row_is_blank() const {
+  return std::ranges::all_of(cells_ | std::views::drop(1), &std::string_view::empty) &&
+         (cells_.empty() || cells_[0].empty() || cells_[0].starts_with('#'));
+}
+
+/// As where files were joined. Under other columns, the rows that follow would be misread.
 bool CsvReader::row_repeats_header() const {
-  return cells_.size() >= header_.size() &&
-         std::equal(header_.begin(), header_.end(), cells_.begin(),
-                    [](const std::string& name, std::string_view cell) { return name == column_name(cell); });
+  const bool starts_alike = column_name(cells_[0]) == header_[0];
+  if (!starts_alike && std::ranges::any_of(cells_, starts_like_a_number)) return false;
+  const std::vector<std::string> names = cells_as_names();
+  if (names == header_) return true;
+  if (!is_header(names)) return false;
+  throw InputError(name(), row_line_,
+                   "here is a second header, with other columns; give each table its own file");
 }
 
 bool CsvReader::next() {
   while (read_row()) {
-    if (!std::ranges::all_of(cells_, &std::string_view::empty) && !row_repeats_header()) return true;
+    if (!row_is_blank() && !row_repeats_header()) return true;
   }
   return false;
 }

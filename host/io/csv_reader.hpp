@@ -1,30 +1,30 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdio>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "host/io/line_reader.hpp"
+
 namespace fusegrad::host {
 
-/// The rows of a CSV file under its header. The header is the first line that names `mean_0` and `object` or
-/// `sender`, and it shows the separator. Lines above it, blank rows and repeats of the header are passed
-/// over.
+/// The rows of a CSV file under its header. The header is the first line that `is_header` takes, and it shows
+/// the separator. Lines above it, blank rows and comments are passed over.
 class CsvReader {
  public:
-  static constexpr std::size_t kLongestRow = std::size_t{16} << 20;  // Twice what the largest d needs
+  static constexpr std::size_t kMostCells = std::size_t{1} << 19;  // Twice what the largest d needs
   static constexpr std::size_t kMostLinesAboveHeader = 1000;
 
-  /// "-" is standard input.
-  explicit CsvReader(const std::string& path);
+  /// Looks for the header from the current line on.
+  explicit CsvReader(LineReader& lines);
   ~CsvReader();
 
   /// Moves to the next row, if there is one.
   bool next();
 
-  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] const std::string& name() const { return lines_.name(); }
   [[nodiscard]] char separator() const { return separator_; }
 
   /// Column names in lower case, with `_` for spaces and hyphens.
@@ -39,17 +39,16 @@ class CsvReader {
  private:
   class Splitter;
 
-  bool read_line();
-  bool read_row();
   void find_header();
+  bool split_line();
+  bool read_row();
+  [[nodiscard]] std::vector<std::string> cells_as_names() const;
+  [[nodiscard]] bool row_is_blank() const;
   [[nodiscard]] bool row_repeats_header() const;
 
-  std::string name_;
-  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_;
+  LineReader& lines_;
   std::unique_ptr<Splitter> splitter_;
   char separator_ = ',';
-  std::string text_;
-  std::size_t lines_read_ = 0;
   std::size_t row_line_ = 0;
   std::vector<std::string> header_;
   std::vector<std::string_view> cells_;

@@ -1,24 +1,12 @@
 #include "host/io/csv_writer.hpp"
 
-#include <array>
-#include <charconv>
-
 #include <csv.h>
 #include <fmt/format.h>
 
 #include "host/io/cells.hpp"
+#include "host/wire/digits.hpp"
 
 namespace fusegrad::host {
-namespace {
-
-template <class Number>
-void append_cell(std::string& row, Number value) {
-  std::array<char, 32> digits{};
-  row.append(digits.data(), std::to_chars(digits.begin(), digits.end(), value).ptr);
-  row += ',';
-}
-
-}  // namespace
 
 void CsvWriter::text(std::string_view cell) {
   std::string safe(needs_apostrophe(cell) ? 1 : 0, '\'');
@@ -38,14 +26,14 @@ void CsvWriter::texts(std::initializer_list<std::string_view> cells) {
   for (const std::string_view cell : cells) text(cell);
 }
 
-void CsvWriter::integer(std::uint64_t value) { append_cell(row_, value); }
+void CsvWriter::integer(std::uint64_t value) {
+  wire::append_digits(row_, value);
+  row_ += ',';
+}
 
 void CsvWriter::number(double value, Precision precision) {
-  if (precision == Precision::f32) {
-    append_cell(row_, static_cast<float>(value));
-  } else {
-    append_cell(row_, value);
-  }
+  wire::append_digits(row_, value, precision);
+  row_ += ',';
 }
 
 void CsvWriter::estimate_header(std::string_view prefix, int columns_dim) {

@@ -2,61 +2,81 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <map>
+#include <functional>
+#include <memory>
 #include <optional>
 #include <stdexcept>
-#include <string>
 #include <string_view>
-#include <vector>
 
 #include "fusegrad/messages.hpp"
-#include "host/io/cells.hpp"
-#include "host/io/csv_reader.hpp"
+#include "host/io/line_reader.hpp"
+#include "host/wire/json_reader.hpp"
 
 namespace fusegrad::host {
+
+using wire::Key;
 
 /// A row that cannot be read. The rest of its file may be fine.
 struct MalformedRow : std::runtime_error {
   using runtime_error::runtime_error;
 };
 
-/// A table with an estimate in each row: what message files and target files have in common. A fault in
-/// the header throws `InputError`, and one in a row `MalformedRow`.
+/// A target needs no covariance, and has no counter.
+enum class Content : std::uint8_t { messages, targets };
+
+/// A file with an estimate in each row: what messages and targets, and CSV and JSON Lines, have in common. A
+/// fault of the whole file throws `InputError`, and one of a row `MalformedRow`.
 class EstimateReader {
  public:
-  using Column = std::size_t;
-  enum class Covariance : std::uint8_t { required, optional };
+  /// Reads as far as the header. The first line that is not blank shows the format.
+  static std::unique_ptr<EstimateReader> open(LineReader& lines, Content content);
 
-  EstimateReader(const std::string& path, Covariance covariance);
+  EstimateReader(const EstimateReader&) = delete;
+  EstimateReader& operator=(const EstimateReader&) = delete;
+  virtual ~EstimateReader() = default;
 
-  [[nodiscard]] std::optional<Column> find(const std::string& name) const;
-  [[nodiscard]] Column require(const std::string& name) const;
-  [[nodiscard]] int dim() const { return static_cast<int>(mean_.size()); }
+  /// That of every row, or 0 if the format does not say.
+  [[nodiscard]] virtual int dim() const = 0;
 
-  bool next();
-  [[nodiscard]] std::size_t line() const { return file_.line(); }
+  /// Calls `visit` at each row, which the other members then describe.
+  virtual void for_each_row(const std::function<void()>& visit) = 0;
 
-  /// Empty if the row ends before this column.
-  [[nodiscard]] std::string_view text(Column column) const;
+  [[nodiscard]] virtual std::size_t line() const = 0;
 
-  [[nodiscard]] std::string_view id(Column column) const;
-  [[nodiscard]] std::uint64_t count(Column column) const;
+  /// A sender, object, counter, epoch or time as it is written. There is none if the file does without it,
+  /// and it is empty if only this row does.
+  [[nodiscard]] virtual std::optional<std::string_view> text(Key key) const = 0;
 
-  /// Valid until the next call. An optional covariance whose cells are all empty comes back empty.
-  const Estimate& estimate();
+  /// Valid until the next row. A target's covariance may be empty.
+  virtual const Estimate& estimate() = 0;
+
+  [[nodiscard]] std::string_view id(Key key) const;
+  [[nodiscard]] std::uint64_t count(Key key) const;
+
+  /// In seconds.
+  double time();
+
+ protected:
+  explicit EstimateReader(LineReader& lines) : lines_(lines) {}
+
+  [[nodiscard]] LineReader& lines() const { return lines_; }
+
+  virtual std::optional<double> number(std::string_view text) = 0;
+
+  /// Throws for a value that is not what was expected.
+  [[noreturn]] static void refuse(std::string_view name, std::string_view text, std::string_view expected);
+
+  /// Throws if the row as a whole is broken, which explains a bad value better than the value does.
+  virtual void check_row() const = 0;
 
  private:
-  void find_estimate_columns();
-  void read_numbers(const std::vector<Column>& columns, std::vector<double>& values);
-  [[noreturn]] void refuse(Column column, std::string_view expected) const;
+  [[noreturn]] void refuse(Key key, std::string_view expected) const;
 
-  CsvReader file_;
-  NumberReader numbers_{file_};
-  Covariance covariance_;
-  std::multimap<std::string_view, Column> columns_;
-  std::vector<Column> mean_;
-  std::vector<Column> cov_;
-  Estimate estimate_;
+  LineReader& lines_;
 };
+
+/// Each starts at the current line.
+std::unique_ptr<EstimateReader> open_csv(LineReader& lines, Content content);
+std::unique_ptr<EstimateReader> open_json_lines(LineReader& lines, Content content);
 
 }  // namespace fusegrad::host

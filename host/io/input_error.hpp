@@ -2,11 +2,18 @@
 
 #include <cstddef>
 #include <stdexcept>
+#include <string>
 #include <string_view>
 
 #include <fmt/format.h>
 
 namespace fusegrad::host {
+
+/// The start of some text from a file, fit for a message.
+inline std::string excerpt(std::string_view text) {
+  constexpr std::size_t kLongestQuote = 40;
+  return fmt::format("{:?}", std::string(text.substr(0, kLongestQuote)));
+}
 
 /// A file that cannot be used at all.
 class InputError : public std::runtime_error {

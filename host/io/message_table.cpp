@@ -1,84 +1,149 @@
 #include "host/io/message_table.hpp"
 
 #include <algorithm>
-#include <optional>
+#include <array>
+#include <bit>
+#include <filesystem>
+#include <map>
+#include <set>
 #include <utility>
 
 #include "host/io/estimate_reader.hpp"
+#include "host/io/input_error.hpp"
 
 namespace fusegrad::host {
 namespace {
 
+namespace fs = std::filesystem;
+using Row = MessageTable::Row;
+
 /// Selecting only when the table has doubled keeps the time linear, and this keeps the calls few.
-constexpr std::size_t kRowsBetweenSelections = 1 << 14;
+constexpr std::size_t kBytesBetweenSelections = 1 << 21;
+constexpr std::size_t kBytesBetweenObservations = 1 << 20;
+constexpr std::size_t kNumbersInASlice = 1 << 16;
 
 template <class Field>
-std::vector<Field> column_of(std::span<const MessageTable::Row> rows, Field MessageTable::Row::* field) {
+std::vector<Field> column_of(std::span<const Row> rows, Field Row::* field) {
   std::vector<Field> column(rows.size());
   std::ranges::transform(rows, column.begin(), field);
   return column;
 }
 
+/// The sender of each file that names none: its name without folder or ending, unless two would then be one.
+std::vector<Id> senders_of(const std::vector<std::string>& paths) {
+  std::vector<Id> senders;
+  std::map<Id, std::set<fs::path>> files_named;
+  for (const std::string& path : paths) {
+    senders.push_back(path == "-" ? "stdin" : fs::path(path).stem().string());
+    files_named[senders.back()].insert(fs::absolute(path).lexically_normal());
+  }
+  for (std::size_t file = 0; file < paths.size(); ++file) {
+    if (files_named[senders[file]].size() > 1) senders[file] = paths[file];
+  }
+  return senders;
+}
+
+/// The bits of a number, made to sort as it does.
+std::uint64_t rank_of(double seconds) {
+  constexpr std::uint64_t kSign = std::uint64_t{1} << 63;
+  const auto bits = std::bit_cast<std::uint64_t>(seconds);
+  return seconds < 0 ? ~bits : bits | kSign;
+}
+
 }  // namespace
 
-struct MessageTable::KeyColumns {
-  EstimateReader::Column sender;
-  EstimateReader::Column object;
-  EstimateReader::Column counter;
-  std::optional<EstimateReader::Column> epoch;
-};
-
-MessageTable::MessageTable(std::vector<std::string> paths, Keep keep, const Runtime& runtime)
+MessageTable::MessageTable(std::vector<std::string> paths, Keep keep, const Runtime& runtime,
+                           const Observer& observer)
     : paths_(std::move(paths)) {
-  std::size_t next_selection = kRowsBetweenSelections;
-  for (std::size_t file = 0; file < paths_.size(); ++file) {
-    EstimateReader reader(paths_[file], EstimateReader::Covariance::required);
-    const KeyColumns columns{.sender = reader.require("sender"),
-                             .object = reader.require("object"),
-                             .counter = reader.require("counter"),
-                             .epoch = reader.find("epoch")};
-    if (file == 0) first_dim_ = reader.dim();
-    while (reader.next()) {
-      add_row(reader, columns, file);
-      if (keep == Keep::newest && rows_.size() >= next_selection) {
+  const std::vector<Id> senders = senders_of(paths_);
+  std::size_t next_selection = kBytesBetweenSelections;
+  std::size_t next_observation = kBytesBetweenObservations;
+  for (std::uint32_t file = 0; file < paths_.size(); ++file) {
+    LineReader lines(paths_[file]);
+    const auto reader = EstimateReader::open(lines, Content::messages);
+    if (first_dim_ == 0) first_dim_ = reader->dim();
+    const std::size_t earlier_bytes = bytes_read_;
+    reader->for_each_row([&] {
+      add_row(*reader, file, senders[file]);
+      bytes_read_ = earlier_bytes + lines.bytes_read();
+      if (keep == Keep::newest && bytes_held() >= next_selection) {
         keep_newest(runtime);
-        next_selection = 2 * rows_.size() + kRowsBetweenSelections;
+        next_selection = 2 * bytes_held() + kBytesBetweenSelections;
       }
-    }
+      if (observer && bytes_read_ >= next_observation) {
+        observer(*this);
+        next_observation = bytes_read_ + kBytesBetweenObservations;
+      }
+    });
   }
   if (keep == Keep::newest) keep_newest(runtime);
 }
 
-void MessageTable::add_row(EstimateReader& reader, const KeyColumns& columns, std::size_t file) {
+void MessageTable::add_row(EstimateReader& reader, std::uint32_t file, const Id& files_sender) {
   ++rows_read_;
   try {
-    rows_.push_back({.sender = senders_.number(reader.id(columns.sender)),
-                     .object = objects_.number(reader.id(columns.object)),
-                     .counter = reader.count(columns.counter),
-                     .epoch = columns.epoch ? reader.count(*columns.epoch) : 0,
-                     .file = file,
-                     .line = reader.line(),
-                     .start = numbers_.size(),
-                     .dim = 0});
+    Row row{.sender = 0,
+            .object = 0,
+            .counter = rows_read_,
+            .epoch = 0,
+            .rank = rows_read_,
+            .line = reader.line(),
+            .start = numbers_.size(),
+            .file = file,
+            .dim = 0,
+            .order = Order::position};
+    const std::string_view sender = reader.text(Key::sender) ? reader.id(Key::sender) : files_sender;
+    const std::string_view object = reader.id(Key::object);
+    if (reader.text(Key::counter)) {
+      row.order = Order::counter;
+      row.rank = row.counter = reader.count(Key::counter);
+    } else if (reader.text(Key::time)) {
+      row.order = Order::time;
+      row.rank = rank_of(reader.time());
+    }
+    if (reader.text(Key::epoch)) row.epoch = reader.count(Key::epoch);
+    row.sender = ids_->senders.number(sender);
+    row.object = ids_->objects.number(object);
+    rows_.push_back(row);
+
     const Estimate& estimate = reader.estimate();
     numbers_.insert(numbers_.end(), estimate.mean.begin(), estimate.mean.end());
     numbers_.insert(numbers_.end(), estimate.cov.begin(), estimate.cov.end());
     rows_.back().dim = estimate.mean.size();
+    if (first_dim_ == 0) first_dim_ = rows_.back().dim;
   } catch (const MalformedRow& fault) {
     rejects_.push_back({.file = file,
                         .line = reader.line(),
-                        .sender = Id(read_id(reader.text(columns.sender))),
-                        .object = Id(read_id(reader.text(columns.object))),
-                        .counter = std::string(reader.text(columns.counter)),
+                        .sender = Id(reader.text(Key::sender).value_or(files_sender)),
+                        .object = Id(reader.text(Key::object).value_or("")),
+                        .counter = std::string(reader.text(Key::counter).value_or("")),
                         .reason = Status::malformed,
                         .cause = fault.what()});
   }
 }
 
+/// Nothing says whether counter 7 is newer than half past nine.
+void MessageTable::check_orders() const {
+  if (std::ranges::all_of(rows_, [&](const Row& row) { return row.order == rows_[0].order; })) return;
+  constexpr std::array kWords{"a counter", "only a time", "no counter or time"};
+  std::map<std::pair<Index, Index>, const Row*> first_of;
+  for (const Row& row : rows_) {
+    const Row& first = *first_of.try_emplace({row.sender, row.object}, &row).first->second;
+    if (first.order == row.order) continue;
+    throw InputError(
+        paths_[row.file], row.line,
+        fmt::format("this row has {}, and {}:{} has {} for the same sender and object, so neither "
+                    "is the newer; number them alike, or use --keep all",
+                    kWords[static_cast<std::size_t>(row.order)], paths_[first.file], first.line,
+                    kWords[static_cast<std::size_t>(first.order)]));
+  }
+}
+
 void MessageTable::keep_newest(const Runtime& runtime) {
+  check_orders();
   const std::vector<Index> kept = runtime.newest({.sender = column_of(rows(), &Row::sender),
                                                   .object = column_of(rows(), &Row::object),
-                                                  .counter = column_of(rows(), &Row::counter),
+                                                  .counter = column_of(rows(), &Row::rank),
                                                   .epoch = column_of(rows(), &Row::epoch)});
   if (kept.size() == rows_.size()) return;
   std::vector<Row> kept_rows;
@@ -94,6 +159,13 @@ void MessageTable::keep_newest(const Runtime& runtime) {
   superseded_ += std::ranges::count_if(rows_, readable) - std::ranges::count_if(kept_rows, readable);
   rows_ = std::move(kept_rows);
   numbers_ = std::move(kept_numbers);
+}
+
+std::span<const Row> MessageTable::slice_from(std::size_t first) const {
+  std::size_t end = first;
+  for (std::size_t numbers = 0; end < rows_.size() && numbers < kNumbersInASlice; ++end)
+    numbers += rows_[end].dim * (rows_[end].dim + 1);
+  return rows().subspan(first, end - first);
 }
 
 EstimateView MessageTable::estimate(const Row& row) const {
@@ -113,8 +185,29 @@ void MessageTable::set_aside(const Row& row, Status reason, std::string cause) {
 }
 
 std::vector<Reject> MessageTable::take_rejects() {
-  std::ranges::sort(rejects_, {}, [](const Reject& reject) { return std::pair(reject.file, reject.line); });
+  std::ranges::stable_sort(rejects_, {},
+                           [](const Reject& reject) { return std::pair(reject.file, reject.line); });
   return std::exchange(rejects_, {});
+}
+
+void MessageTable::forget_rows() {
+  rows_.clear();
+  numbers_.clear();
+  ids_ = std::make_unique<Ids>();
+}
+
+std::size_t MessageTable::bytes_held() const {
+  return rows().size_bytes() + std::span(numbers_).size_bytes();
+}
+
+int largest_stated_dim(std::span<const std::string> paths) {
+  int dim = 0;
+  for (const std::string& path : paths) {
+    if (path == "-" || !fs::is_regular_file(path)) continue;
+    LineReader lines(path);
+    dim = std::max(dim, EstimateReader::open(lines, Content::messages)->dim());
+  }
+  return dim;
 }
 
 }  // namespace fusegrad::host

@@ -35,8 +35,15 @@ void OutputFile::write(std::string_view text) {
   if (std::fwrite(text.data(), 1, text.size(), file_) != text.size()) fail();
 }
 
+void OutputFile::close() {
+  std::FILE* file = std::exchange(file_, nullptr);
+  if (file != nullptr && (file == stdout ? std::fflush(file) : std::fclose(file)) != 0) fail();
+}
+
+bool OutputFile::is_terminal() const { return file_ != nullptr && isatty(fileno(file_)) != 0; }
+
 void OutputFile::commit() {
-  if ((file_ == stdout ? std::fflush(file_) : std::fclose(std::exchange(file_, nullptr))) != 0) fail();
+  close();
   if (!draft_.empty() && std::rename(draft_.c_str(), destination_.c_str()) != 0) fail();
   draft_.clear();
 }

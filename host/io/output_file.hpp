@@ -17,7 +17,12 @@ class OutputFile {
   ~OutputFile();
 
   void write(std::string_view text);
+
+  /// Finishes the writing, which may yet fail, but does not give the file its name.
+  void close();
   void commit();
+
+  [[nodiscard]] bool is_terminal() const;
 
  private:
   [[noreturn]] void fail() const;

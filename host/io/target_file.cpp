@@ -10,29 +10,29 @@ namespace fusegrad::host {
 
 TargetTable read_targets(const std::string& path) {
   constexpr std::string_view kAny = TargetTable::kAnyObject;
-  EstimateReader reader(path, EstimateReader::Covariance::optional);
-  const auto sender_column = reader.find("sender");
-  const auto object_column = reader.find("object");  // What `fuse --by sender` writes has none.
+  LineReader lines(path);
+  const auto reader = EstimateReader::open(lines, Content::targets);
   TargetTable targets;
-  std::map<std::pair<Id, Id>, std::size_t> lines;
+  std::map<std::pair<Id, Id>, std::size_t> line_of;
   try {
-    while (reader.next()) {
-      const Estimate& target = reader.estimate();
-      const Id sender(sender_column && !reader.text(*sender_column).empty() ? reader.id(*sender_column)
-                                                                            : kAny);
-      const Id object(object_column ? reader.id(*object_column) : kAny);
-      if (const auto [earlier, is_new] = lines.try_emplace({sender, object}, reader.line()); !is_new) {
+    reader->for_each_row([&] {
+      const Estimate& target = reader->estimate();
+      const bool has_sender = !reader->text(Key::sender).value_or("").empty();
+      const Id sender(has_sender ? reader->id(Key::sender) : kAny);
+      // What `fuse --by sender` writes has no object.
+      const Id object(reader->text(Key::object) || !has_sender ? reader->id(Key::object) : kAny);
+      if (const auto [earlier, is_new] = line_of.try_emplace({sender, object}, reader->line()); !is_new) {
         throw MalformedRow(
-            fmt::format("object {:?} already has a target, on line {}", object, earlier->second));
+            fmt::format("object {} already has a target, on line {}", excerpt(object), earlier->second));
       }
       if (sender == kAny) {
         targets.set(object, target);
       } else {
         targets.set(sender, object, target);
       }
-    }
+    });
   } catch (const MalformedRow& fault) {
-    throw InputError(path, reader.line(), fault.what());
+    throw InputError(path, reader->line(), fault.what());
   }
   return targets;
 }

@@ -189,3 +189,15 @@ def test_the_readme_commands_print_what_it_shows(root, build):
             [build / "bin/fusegrad", *command.split()], cwd=root, capture_output=True, text=True
         )
         assert done.stdout + done.stderr == shown
+
+
+def test_help_has_an_example_for_each_command_and_lists_the_costs_and_rules(fusegrad):
+    overview = fusegrad("--help").out
+    commands = re.findall(r"^  (\w+)", overview.split("Subcommands:")[1].split("Costs:")[0], re.M)
+    assert {"gradients", "fuse", "demo", "info"} <= set(commands)
+    for command in commands:
+        assert f"\n  fusegrad {command}" in overview
+        assert f"\n  fusegrad {command}" in fusegrad(f"{command} --help").out
+    for text in (overview, fusegrad("gradients --help").out):
+        assert re.search(r"\n  student-t .*\(nu=4\)\n", text)
+        assert "\n  intersection " in text

@@ -19,6 +19,11 @@ VARIANTS = {
     "trailing separators": CLEAN.replace("\n", ",,\n"),
     "other columns": ",cov_0_0,note,mean_0,counter,object,sender\n"
     + '0,.25,"two\nlines",+1.5,7.0,007,a\n1,4,,-2E0,1,7,b\n',
+    "comments": CLEAN.replace("b,7", "# second robot\nb,7"),
+    "title in brackets": "[Run 5]\n" + CLEAN,
+    "NumPy's header and numbers": "# " + HEADER + "a,007,7.000000e+00,1.5e+00,2.5e-01\nb,7,1.0e+00,-2,4\n",
+    "variances": CLEAN.replace("cov_0_0", "var_0"),
+    "standard deviations": HEADER.replace("cov_0_0", "STD_0") + "a,007,7,1.5,0.5\nb,7,1,-2,2\n",
     "files joined": CLEAN.replace("b,7", HEADER + "b,7"),
 }
 
@@ -41,6 +46,9 @@ def test_an_ordinary_file_reads_like_a_clean_one(fusegrad, variant):
         ("c,x,-1,1,1", 'counter is "-1"'),
         ("c,x,1.5,1,1", 'counter is "1.5"'),
         ("c,x,18446744073709551616,1,1", "counter is"),
+        ("c,x,1.23457E+11,1,1", 'counter is "1.23457E+11"'),
+        ("c,x,1.000,1,1", 'counter is "1.000"'),
+        ("c,x,,1,1", "counter is empty"),
         (",x,1,1,1", "sender is empty"),
     ],
 )
@@ -54,7 +62,19 @@ REFUSED = {
     "m.csv: the file is empty": "",
     "m.csv: no header found": "a,x,1,1,1\n",
     "m.csv: this is not UTF-8 text": CLEAN.encode("utf-16"),
-    "m.csv:1: the header has no column counter": CLEAN.replace("counter", "seq"),
+    "m.csv:1: the header has no column object": CLEAN.replace("object", "thing"),
+    "m.csv:2: the header has no column mean_0": "Run 5\n" + CLEAN.replace("mean_0", "x"),
+    "m.csv:1: the header has no column cov_0_0, var_0 or std_0": CLEAN.replace("cov_0_0", "sigma"),
+    "m.csv:1: the header has no column var_1": "object,mean_0,mean_1,var_0\n",
+    "m.csv:1: the header has no column cov_0_1": "object,mean_0,mean_1,cov_0_0,cov_1_1\n",
+    "m.csv:1: the header has no column cov_2_1": "object,mean_0,mean_1,mean_2,"
+    + ",".join(f"cov_{i}_{j}" for i in range(3) for j in range(3) if (i, j) != (2, 1)),
+    "m.csv:1: there are more covariance columns": "object,mean_0,std_0,std_1\n",
+    "m.csv:3: this is not UTF-8 text": CLEAN.replace("b,7", "é,7").encode("latin-1"),
+    "m.csv:4: here is a second header": CLEAN + "sender,object,counter,cov_0_0,mean_0\nc,x,1,1,5\n",
+    "m.csv:4: the row has more than 524288 cells": CLEAN + "," * 16_000_000,
+    "m.csv:1: the row has more than 524288 cells": '"",' * 5_000_000,
+    "m.csv:1: JSON Lines needs each object on one line": '[\n  {"object": "x"}\n]\n',
     "m.csv:1: the header has no column mean_1": "sender,object,counter,mean_0,mean_2\n",
     "m.csv:1: the header has the column object twice": CLEAN.replace("counter", "counter,object"),
     "is mean_1 missing?": "sender,object,counter,mean_0,cov_0_0,cov_0_1,cov_1_0,cov_1_1\n",
@@ -68,7 +88,7 @@ REFUSED = {
 
 @pytest.mark.parametrize("message", REFUSED)
 def test_a_file_that_cannot_be_read_is_refused(fusegrad, message):
-    result = fusegrad(COMMAND, m=REFUSED[message])
+    result = fusegrad(COMMAND, memory=2**30, m=REFUSED[message])
     assert (result.code, result.out) == (1, "")
     assert message in result.err
 

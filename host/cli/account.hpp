@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "host/cli/batch_flags.hpp"
+#include "host/io/output_file.hpp"
+
+namespace fusegrad::cli {
+
+/// Accounts for the rows that were set aside: in the rejects file, and on standard error. It keeps counts and
+/// not rows.
+class Account {
+ public:
+  explicit Account(const BatchOptions& options);
+
+  void record(const std::vector<host::Reject>& rejects);
+
+  /// Of a row that is not positive definite, to see whether other axes would do.
+  void note_variances(host::EstimateView estimate);
+
+  void commit();
+
+  /// Prints the first faults, the sum of all rows, and advice. `outcome` says what became of the rows used.
+  [[nodiscard]] ExitCode summarise(const host::MessageTable& messages, std::string_view outcome) const;
+
+ private:
+  [[nodiscard]] std::vector<int> axes_in_use(int dim) const;
+  void advise_on_variances() const;
+
+  const BatchOptions& options_;
+  std::optional<host::OutputFile> file_;
+  std::vector<host::Reject> first_;
+  std::map<Status, std::size_t> counts_;
+  std::set<int> zero_axes_;  ///< Of the rows that have other axes too
+  int zero_axes_dim_ = kMaxDim;
+  bool all_zero_ = false;  ///< Whether some row has no other
+};
+
+}  // namespace fusegrad::cli

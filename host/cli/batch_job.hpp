@@ -1,0 +1,56 @@
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "host/cli/account.hpp"
+#include "host/cli/batch_flags.hpp"
+#include "host/cli/progress.hpp"
+
+namespace fusegrad::cli {
+
+/// One run of a command that reads messages: its runtime, its output files, and the account of its rows.
+class BatchJob {
+ public:
+  using Row = host::MessageTable::Row;
+
+  /// Opens the outputs first, so that a wrong path shows before a long read. Refuses to replace an input.
+  BatchJob(const BatchOptions& options, const std::vector<std::string>& outputs,
+           const std::string& other_input = {});
+
+  [[nodiscard]] const Runtime& runtime() const { return runtime_; }
+
+  /// Asking for one that goes to a terminal ends the progress line, which would run into the results.
+  host::OutputFile& output(std::size_t number = 0);
+
+  /// `stream`, if given, gets the rows a megabyte or so at a time, but for the last ones, which are returned.
+  host::MessageTable read(const host::MessageTable::Observer& stream = {});
+
+  /// The d of the results of a row of this d.
+  [[nodiscard]] int kept_dim(int dim) const;
+
+  /// Throws if a flag does not fit the files' dimension, which is the flag's fault and not the rows'.
+  void check_dimension(const host::MessageTable& messages, const std::optional<Fusion>& fusion,
+                       int unread_dim = 0) const;
+
+  void set_aside(host::MessageTable& messages, const Row& row, Status reason, std::string cause = {});
+
+  /// That so many of the kept rows are done.
+  void show_progress(const host::MessageTable& messages, std::size_t rows_done);
+
+  /// Commits the files, and accounts for every row. `outcome` says what became of the rows that were used.
+  ExitCode finish(host::MessageTable& messages, std::string_view outcome);
+
+ private:
+  const BatchOptions& options_;
+  Runtime runtime_;
+  std::deque<host::OutputFile> outputs_;
+  Account account_;
+  Progress progress_;
+  bool reading_ = true;
+};
+
+}  // namespace fusegrad::cli

@@ -1,0 +1,36 @@
+#include "host/cli/progress.hpp"
+
+#include <algorithm>
+#include <cstdio>
+#include <string>
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+namespace fusegrad::cli {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr std::chrono::milliseconds kFirstWait(1000);
+constexpr std::chrono::milliseconds kLaterWaits(200);
+constexpr const char* kEraseLine = "\r\x1b[K";
+
+}  // namespace
+
+Progress::Progress() : next_(Clock::now() + kFirstWait), on_(isatty(STDERR_FILENO) != 0) {}
+
+void Progress::show(std::string_view verb, std::size_t rows, std::size_t part, std::size_t whole) {
+  if (!on_ || Clock::now() < next_) return;
+  next_ = Clock::now() + kLaterWaits;
+  shown_ = true;
+  const std::string share = whole > 0 ? fmt::format(" ({}%)", 100 * std::min(part, whole) / whole) : "";
+  std::fputs(fmt::format("{}{} {} rows{}", kEraseLine, verb, rows, share).c_str(), stderr);
+}
+
+void Progress::stop() {
+  if (on_ && shown_) std::fputs(kEraseLine, stderr);
+  on_ = false;
+}
+
+}  // namespace fusegrad::cli

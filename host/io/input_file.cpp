@@ -1,0 +1,23 @@
+#include "host/io/input_file.hpp"
+
+#include <cerrno>
+#include <cstring>
+
+#include "host/io/input_error.hpp"
+
+namespace fusegrad::host {
+
+InputFile::InputFile(const std::string& path)
+    : name_(path), file_(path == "-" ? stdin : std::fopen(path.c_str(), "rb"), [](std::FILE* file) {
+        return file == stdin ? 0 : std::fclose(file);
+      }) {
+  if (!file_) throw InputError(name_, std::strerror(errno));
+}
+
+std::size_t InputFile::read(std::span<char> bytes) {
+  const std::size_t size = std::fread(bytes.data(), 1, bytes.size(), file_.get());
+  if (std::ferror(file_.get()) != 0) throw InputError(name_, std::strerror(errno));
+  return size;
+}
+
+}  // namespace fusegrad::host

@@ -1,0 +1,91 @@
+/// Estimates from the info objects of a JSON Lines file.
+#include <bitset>
+
+#include "fusegrad/arrays.hpp"
+#include "host/io/estimate_reader.hpp"
+#include "host/io/input_error.hpp"
+#include "host/wire/digits.hpp"
+
+namespace fusegrad::host {
+namespace {
+
+class JsonEstimates final : public EstimateReader {
+ public:
+  JsonEstimates(LineReader& lines, Content content) : EstimateReader(lines), content_(content) {}
+
+  [[nodiscard]] int dim() const override { return 0; }
+  [[nodiscard]] std::size_t line() const override { return lines().number(); }
+
+  void for_each_row(const std::function<void()>& visit) override {
+    const wire::JsonReader::Visit visit_object = [&](const wire::JsonObject& object) {
+      look_at(object);
+      visit();
+    };
+    do {
+      if (lines().text().find_first_not_of(" \t") == std::string_view::npos) continue;
+      if (std::string fault = reader_.read(lines().text(), visit_object); !fault.empty()) {
+        object_ = &no_object_;
+        fault_ = std::move(fault);
+        visit();
+      }
+    } while (lines().next());
+  }
+
+  [[nodiscard]] std::optional<std::string_view> text(Key key) const override {
+    if (object_->has(key)) return object_->text(key);
+    return expected_[static_cast<std::size_t>(key)] ? std::optional<std::string_view>("") : std::nullopt;
+  }
+
+  const Estimate& estimate() override {
+    check_row();
+    const auto mean = object_->vector(Key::mean);
+    if (mean.empty()) refuse_array(Key::mean, fmt::format("1 to {} numbers", kMaxDim));
+    const auto cov = object_->matrix(Key::cov, mean.size());
+    if (cov.empty() && (content_ == Content::messages || object_->has(Key::cov)))
+      refuse_array(Key::cov, fmt::format("{0} rows of {0} numbers", mean.size()));
+    estimate_.mean.assign(mean.begin(), mean.end());
+    estimate_.cov.assign(cov.begin(), cov.end());
+    return estimate_;
+  }
+
+ protected:
+  std::optional<double> number(std::string_view text) override { return wire::parse_number(text); }
+
+  void check_row() const override {
+    if (!fault_.empty()) throw MalformedRow(fault_);
+  }
+
+ private:
+  /// A reply names an object and a counter too, and must not supersede the estimate that it answers.
+  void look_at(const wire::JsonObject& object) {
+    fault_ = object.fault();
+    if (const auto type = object.text(Key::type); type && type != "info")
+      fault_ = fmt::format(R"(type is {}, not "info")", excerpt(*type));
+    object_ = fault_.empty() ? &object : &no_object_;
+    for (const Key key : {Key::sender, Key::object, Key::counter, Key::time}) {
+      if (object_->has(key)) expected_.set(static_cast<std::size_t>(key));
+    }
+  }
+
+  [[noreturn]] void refuse_array(Key key, std::string_view content) const {
+    throw MalformedRow(object_->has(key) ? fmt::format("{} is not an array of {}", name_of(key), content)
+                                         : fmt::format("the key {} is missing", name_of(key)));
+  }
+
+  Content content_;
+  wire::JsonReader reader_;
+  const wire::JsonObject no_object_{};
+  const wire::JsonObject* object_ = &no_object_;
+  std::string fault_;
+  /// Once a line has had a key, it is like a column: a line without it has lost it.
+  std::bitset<wire::kKeyNames.size()> expected_;
+  Estimate estimate_;
+};
+
+}  // namespace
+
+std::unique_ptr<EstimateReader> open_json_lines(LineReader& lines, Content content) {
+  return std::make_unique<JsonEstimates>(lines, content);
+}
+
+}  // namespace fusegrad::host
