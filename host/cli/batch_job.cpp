@@ -84,7 +84,7 @@ void BatchJob::check_dimension(const host::MessageTable& messages, const std::op
 
 void BatchJob::set_aside(host::MessageTable& messages, const Row& row, Status reason, std::string cause) {
   if (reason == Status::not_positive_definite && cause.empty() && row.dim > 0)
-    account_.note_variances(messages.estimate(row));
+    account_.note_variances(row.estimate());
   messages.set_aside(row, reason, std::move(cause));
 }
 

@@ -29,8 +29,7 @@ ExitCode fuse(const FuseOptions& options) {
   host::Numbering groups;
   host::GroupBatches results(fusion, options.sensors, options.precision);
   for (const auto& row : rows)
-    results.add(groups.number(by_object ? messages.object(row) : messages.sender(row)),
-                messages.estimate(row));
+    results.add(groups.number(by_object ? messages.object(row) : messages.sender(row)), row.estimate());
   results.fuse(job.runtime());
 
   for (std::size_t i = 0; i < rows.size(); ++i) {

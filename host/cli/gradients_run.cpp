@@ -47,7 +47,7 @@ host::Target GradientsRun::target_of(const Messages& messages, const Messages::R
 GradientsRun::Results GradientsRun::evaluate_rows(const Messages& messages, Rows rows) const {
   auto batches = std::make_shared<host::GradientBatches>();
   for (const auto& row : rows)
-    batches->add(question_.cost, options_.sensors, messages.estimate(row), target_of(messages, row));
+    batches->add(question_.cost, options_.sensors, row.estimate(), target_of(messages, row));
   batches->run(job_.runtime(), options_.precision);
   return [batches](std::size_t row) { return (*batches)[row]; };
 }
@@ -56,7 +56,7 @@ GradientsRun::Results GradientsRun::evaluate_groups(const Messages& messages, Ro
                                                     const Fusion& fusion) const {
   host::Numbering objects;
   auto batches = std::make_shared<host::GroupBatches>(fusion, options_.sensors, options_.precision);
-  for (const auto& row : rows) batches->add(objects.number(messages.object(row)), messages.estimate(row));
+  for (const auto& row : rows) batches->add(objects.number(messages.object(row)), row.estimate());
   batches->evaluate(job_.runtime(), question_.cost,
                     [&](Index group) { return host::target_in(question_.targets, objects[group]); });
   return [batches](std::size_t row) { return batches->member_gradient(row); };

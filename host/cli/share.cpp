@@ -33,7 +33,7 @@ class Dealer {
 
   void deal(std::span<const MessageTable::Row> rows) {
     std::vector<host::EstimateView> estimates;
-    for (const auto& row : rows) estimates.push_back(messages_.estimate(row));
+    for (const auto& row : rows) estimates.push_back(row.estimate());
     auto forms = shares::to_information(job_.runtime(), estimates, options_.sensors);
     for (std::size_t i = 0; i < rows.size(); ++i) {
       const Status status = fits_its_group(rows[i]) ? forms[i].status : Status::dimension_mismatch;
@@ -52,7 +52,7 @@ class Dealer {
  private:
   /// As in `fuse`, a group has the dimension of its first member.
   bool fits_its_group(const MessageTable::Row& row) {
-    if (host::admit(messages_.estimate(row), options_.sensors) != Status::ok) return false;
+    if (host::admit(row.estimate(), options_.sensors) != Status::ok) return false;
     const int dim = job_.kept_dim(row.dim);
     return dim_of_.try_emplace(row.object, dim).first->second == dim;
   }

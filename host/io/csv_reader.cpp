@@ -113,7 +113,7 @@ void CsvReader::find_header() {
     row_line_ = lines_.number();
     if (lines_.text().find('\0') != std::string_view::npos)
       throw InputError(name(), "this is not UTF-8 text; save it as CSV UTF-8");
-    for (const char separator : {',', ';', '\t', '|'}) {
+    for (const char separator : kSeparators) {
       splitter_ = std::make_unique<Splitter>(separator);
       if (!split_line()) continue;
       header_ = cells_as_names();
@@ -124,10 +124,10 @@ void CsvReader::find_header() {
   } while (lines_.number() <= kMostLinesAboveHeader && lines_.next());
   if (line_without_means != 0)
     throw InputError(name(), line_without_means, "the header has no column mean_0");
-  throw InputError(
-      name(),
-      "no header found: expected a line with the columns object and mean_0, separated by commas, "
-      "semicolons or tabs");
+  throw InputError(name(),
+                   "no header found: expected JSON Lines, or a line with the columns object and mean_0, "
+                   "separated by commas, "
+                   "semicolons or tabs");
 }
 
 bool CsvReader::split_line() {
@@ -158,13 +158,16 @@ std::vector<std::string> CsvReader::cells_as_names() const {
 /// A comment counts only if it is alone in its row, since an id may start with `#` too.
 bool CsvReader::row_is_blank() const {
   return std::ranges::all_of(cells_ | std::views::drop(1), &std::string_view::empty) &&
-         (cells_.empty() || cells_[0].empty() || cells_[0].starts_with('#'));
+         (cells_.empty() || cells_[0].empty() || is_comment(cells_[0]));
 }
 
 /// As where files were joined. Under other columns, the rows that follow would be misread.
 bool CsvReader::row_repeats_header() const {
-  const bool starts_alike = column_name(cells_[0]) == header_[0];
-  if (!starts_alike && std::ranges::any_of(cells_, starts_like_a_number)) return false;
+  const auto is_number = [&](const std::string_view& cell) {
+    const std::size_t column = &cell - cells_.data();
+    return starts_like_a_number(cell) && (column >= header_.size() || !starts_like_a_number(header_[column]));
+  };
+  if (std::ranges::any_of(cells_, is_number)) return false;
   const std::vector<std::string> names = cells_as_names();
   if (names == header_) return true;
   if (!is_header(names)) return false;

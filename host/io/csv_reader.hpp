@@ -14,6 +14,7 @@ namespace fusegrad::host {
 /// the separator. Lines above it, blank rows and comments are passed over.
 class CsvReader {
  public:
+  static constexpr std::string_view kSeparators = ",;\t|";
   static constexpr std::size_t kMostCells = std::size_t{1} << 19;  // Twice what the largest d needs
   static constexpr std::size_t kMostLinesAboveHeader = 1000;
 

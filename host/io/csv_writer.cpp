@@ -1,5 +1,8 @@
 #include "host/io/csv_writer.hpp"
 
+#include <algorithm>
+#include <bit>
+
 #include <csv.h>
 #include <fmt/format.h>
 
@@ -9,15 +12,17 @@
 namespace fusegrad::host {
 
 void CsvWriter::text(std::string_view cell) {
-  std::string safe(needs_apostrophe(cell) ? 1 : 0, '\'');
-  safe += cell;
+  const std::size_t start = row_.size();
+  if (needs_apostrophe(cell)) row_ += '\'';
+  row_ += cell;
   // Semicolons and tabs too, which a spreadsheet may split on.
-  if (safe.find_first_of(",;\t\"\r\n") != std::string::npos || safe.starts_with(' ') || safe.ends_with(' ')) {
-    std::string quoted(csv_write(nullptr, 0, safe.data(), safe.size()), '\0');
-    csv_write(quoted.data(), quoted.size(), safe.data(), safe.size());
-    row_ += quoted;
-  } else {
-    row_ += safe;
+  const auto splits = [](char c) {
+    return c == ',' || c == ';' || c == '\t' || c == '"' || c == '\r' || c == '\n';
+  };
+  if (std::ranges::any_of(cell, splits) || cell.starts_with(' ') || cell.ends_with(' ')) {
+    const std::string bare = row_.substr(start);
+    row_.resize(start + csv_write(nullptr, 0, bare.data(), bare.size()));
+    csv_write(&row_[start], row_.size() - start, bare.data(), bare.size());
   }
   row_ += ',';
 }
@@ -49,7 +54,21 @@ void CsvWriter::vector(std::span<const double> values, int columns_dim, Precisio
 }
 
 void CsvWriter::matrix(std::span<const double> values, int dim, int columns_dim, Precision precision) {
-  for (; !values.empty(); values = values.subspan(dim)) vector(values.first(dim), columns_dim, precision);
+  // Finding digits is the slowest step of a run, so an entry takes those of its mirror image if it can.
+  const auto bits = [&](std::size_t k) { return std::bit_cast<std::uint64_t>(values[k]); };
+  places_.resize(values.size());
+  for (int i = 0; i < dim; ++i) {
+    for (int j = 0; j < dim; ++j) {
+      const std::size_t start = row_.size();
+      if (const int mirror = j * dim + i; j < i && bits(mirror) == bits(i * dim + j)) {
+        row_.append(row_, places_[mirror].first, places_[mirror].second);
+      } else {
+        number(values[i * dim + j], precision);
+      }
+      places_[i * dim + j] = {start, row_.size() - start};
+    }
+    row_.append(columns_dim - dim, ',');
+  }
   for (int i = dim; i < columns_dim; ++i) vector({}, columns_dim, precision);
 }
 

@@ -5,6 +5,8 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 #include "fusegrad/arrays.hpp"
 #include "host/io/output_file.hpp"
@@ -33,7 +35,8 @@ class CsvWriter {
 
  private:
   OutputFile& file_;
-  std::string row_;  // Each cell is followed by a comma.
+  std::string row_;                                          // Each cell is followed by a comma.
+  std::vector<std::pair<std::size_t, std::size_t>> places_;  // The start and length of a matrix's cells
 };
 
 }  // namespace fusegrad::host

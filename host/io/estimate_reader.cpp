@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "host/io/cells.hpp"
+#include "host/io/csv_reader.hpp"
 #include "host/io/input_error.hpp"
 #include "host/io/iso_time.hpp"
 
@@ -13,7 +14,9 @@ std::unique_ptr<EstimateReader> EstimateReader::open(LineReader& lines, Content 
   while (lines.next()) {
     const std::string_view text = lines.text();
     const std::size_t first = text.find_first_not_of(kSpace);
-    if (first == std::string_view::npos) continue;
+    // NumPy writes a header as a comment.
+    const bool has_cells = text.find_first_of(CsvReader::kSeparators) != std::string_view::npos;
+    if (first == std::string_view::npos || (is_comment(text) && !has_cells)) continue;
     if (text[first] != '{' && text[first] != '[') return open_csv(lines, content);
     const std::size_t second = text.find_first_not_of(kSpace, first + 1);
     if (second == std::string_view::npos) {
@@ -23,7 +26,7 @@ std::unique_ptr<EstimateReader> EstimateReader::open(LineReader& lines, Content 
     const bool title = text[first] == '[' && text[second] != '{' && text[second] != ']';  // As in "[Run 5]"
     return title ? open_csv(lines, content) : open_json_lines(lines, content);
   }
-  throw InputError(lines.name(), "the file is empty");
+  throw InputError(lines.name(), "the file is empty, or has only comments");
 }
 
 std::string_view EstimateReader::id(Key key) const {

@@ -22,8 +22,9 @@ class JsonEstimates final : public EstimateReader {
       visit();
     };
     do {
-      if (lines().text().find_first_not_of(" \t") == std::string_view::npos) continue;
-      if (std::string fault = reader_.read(lines().text(), visit_object); !fault.empty()) {
+      const std::string_view line = lines().text();
+      if (line.find_first_not_of(" \t") == std::string_view::npos || is_comment(line)) continue;
+      if (std::string fault = reader_.read(line, visit_object); !fault.empty()) {
         object_ = &no_object_;
         fault_ = std::move(fault);
         visit();

@@ -8,6 +8,8 @@
 
 namespace fusegrad::host {
 
+inline bool is_comment(std::string_view line) { return line.starts_with('#') || line.starts_with("//"); }
+
 /// The lines of a file, whether they end in LF, CRLF, CR or, the last, in nothing.
 class LineReader {
  public:

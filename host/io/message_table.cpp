@@ -88,7 +88,7 @@ void MessageTable::add_row(EstimateReader& reader, std::uint32_t file, const Id&
             .epoch = 0,
             .rank = rows_read_,
             .line = reader.line(),
-            .start = numbers_.size(),
+            .numbers = nullptr,
             .file = file,
             .dim = 0,
             .order = Order::position};
@@ -107,8 +107,7 @@ void MessageTable::add_row(EstimateReader& reader, std::uint32_t file, const Id&
     rows_.push_back(row);
 
     const Estimate& estimate = reader.estimate();
-    numbers_.insert(numbers_.end(), estimate.mean.begin(), estimate.mean.end());
-    numbers_.insert(numbers_.end(), estimate.cov.begin(), estimate.cov.end());
+    rows_.back().numbers = numbers_.add(view_of(estimate));
     rows_.back().dim = estimate.mean.size();
     if (first_dim_ == 0) first_dim_ = rows_.back().dim;
   } catch (const MalformedRow& fault) {
@@ -147,13 +146,11 @@ void MessageTable::keep_newest(const Runtime& runtime) {
                                                   .epoch = column_of(rows(), &Row::epoch)});
   if (kept.size() == rows_.size()) return;
   std::vector<Row> kept_rows;
-  std::vector<double> kept_numbers;
+  kept_rows.reserve(kept.size());
+  NumberStore kept_numbers;
   for (const Index position : kept) {
-    Row row = rows_[position];
-    const auto values = std::span(numbers_).subspan(row.start, row.dim + row.dim * row.dim);
-    row.start = kept_numbers.size();
-    kept_numbers.insert(kept_numbers.end(), values.begin(), values.end());
-    kept_rows.push_back(row);
+    Row& row = kept_rows.emplace_back(rows_[position]);
+    if (row.dim > 0) row.numbers = kept_numbers.add(row.estimate());
   }
   const auto readable = [](const Row& row) { return row.dim > 0; };
   superseded_ += std::ranges::count_if(rows_, readable) - std::ranges::count_if(kept_rows, readable);
@@ -166,11 +163,6 @@ std::span<const Row> MessageTable::slice_from(std::size_t first) const {
   for (std::size_t numbers = 0; end < rows_.size() && numbers < kNumbersInASlice; ++end)
     numbers += rows_[end].dim * (rows_[end].dim + 1);
   return rows().subspan(first, end - first);
-}
-
-EstimateView MessageTable::estimate(const Row& row) const {
-  const auto values = std::span(numbers_).subspan(row.start);
-  return {.mean = values.first(row.dim), .cov = values.subspan(row.dim, row.dim * row.dim)};
 }
 
 void MessageTable::set_aside(const Row& row, Status reason, std::string cause) {
@@ -192,13 +184,11 @@ std::vector<Reject> MessageTable::take_rejects() {
 
 void MessageTable::forget_rows() {
   rows_.clear();
-  numbers_.clear();
+  numbers_ = {};
   ids_ = std::make_unique<Ids>();
 }
 
-std::size_t MessageTable::bytes_held() const {
-  return rows().size_bytes() + std::span(numbers_).size_bytes();
-}
+std::size_t MessageTable::bytes_held() const { return rows().size_bytes() + numbers_.bytes(); }
 
 int largest_stated_dim(std::span<const std::string> paths) {
   int dim = 0;

@@ -11,6 +11,7 @@
 #include "fusegrad/runtime.hpp"
 #include "host/batch/estimate_view.hpp"
 #include "host/batch/numbering.hpp"
+#include "host/io/number_store.hpp"
 
 namespace fusegrad::host {
 
@@ -42,11 +43,15 @@ class MessageTable {
     std::uint64_t epoch;
     std::uint64_t rank;  ///< The counter, or a number that sorts as the time does
     std::size_t line;
-    std::size_t start;  ///< Of its numbers
+    const double* numbers;
     std::uint32_t file;
     /// 0 if its numbers cannot be read. It is set aside already, and stays so that no older row stands in.
     std::uint16_t dim;
     Order order;
+
+    [[nodiscard]] EstimateView estimate() const {
+      return {.mean = {numbers, dim}, .cov = {numbers + dim, std::size_t{dim} * dim}};
+    }
   };
 
   /// Is called after each megabyte or so of input, and may `take_rejects` and `forget_rows`.
@@ -64,7 +69,6 @@ class MessageTable {
 
   [[nodiscard]] const Id& sender(const Row& row) const { return ids_->senders[row.sender]; }
   [[nodiscard]] const Id& object(const Row& row) const { return ids_->objects[row.object]; }
-  [[nodiscard]] EstimateView estimate(const Row& row) const;
 
   void set_aside(const Row& row, Status reason, std::string cause = {});
 
@@ -97,7 +101,7 @@ class MessageTable {
   std::vector<std::string> paths_;
   std::unique_ptr<Ids> ids_ = std::make_unique<Ids>();
   std::vector<Row> rows_;
-  std::vector<double> numbers_;
+  NumberStore numbers_;
   std::vector<Reject> rejects_;
   int first_dim_ = 0;
   std::size_t rows_read_ = 0;

@@ -32,12 +32,21 @@ OutputFile::~OutputFile() {
 }
 
 void OutputFile::write(std::string_view text) {
-  if (std::fwrite(text.data(), 1, text.size(), file_) != text.size()) fail();
+  constexpr std::size_t kBlock = 1 << 16;  // The C library's own are so small that the calls show.
+  pending_ += text;
+  if (pending_.size() >= kBlock) flush();
+}
+
+void OutputFile::flush() {
+  if (std::fwrite(pending_.data(), 1, pending_.size(), file_) != pending_.size()) fail();
+  pending_.clear();
 }
 
 void OutputFile::close() {
+  if (file_ == nullptr) return;
+  flush();
   std::FILE* file = std::exchange(file_, nullptr);
-  if (file != nullptr && (file == stdout ? std::fflush(file) : std::fclose(file)) != 0) fail();
+  if ((file == stdout ? std::fflush(file) : std::fclose(file)) != 0) fail();
 }
 
 bool OutputFile::is_terminal() const { return file_ != nullptr && isatty(fileno(file_)) != 0; }

@@ -25,12 +25,14 @@ class OutputFile {
   [[nodiscard]] bool is_terminal() const;
 
  private:
+  void flush();
   [[noreturn]] void fail() const;
 
   std::string name_;
   std::filesystem::path destination_;
   std::filesystem::path draft_;
   std::FILE* file_ = stdout;
+  std::string pending_;
 };
 
 }  // namespace fusegrad::host

@@ -27,6 +27,7 @@ def without(item, *keys):
 VARIANTS = {
     "plain": lines(FIRST, SECOND),
     "byte-order mark, CRLF and blank lines": "\ufeff\r\n" + lines(FIRST, SECOND).replace("\n", "\r\n \r\n"),
+    "comments": f"# run 5\n{lines(FIRST)}// next, b\n{lines(SECOND)}",
     "one array": json.dumps([FIRST, SECOND]),
     "no type, and other keys": lines(without(FIRST, "type") | {"pose": {"mean": [None, "]"]}}, SECOND),
     "numbers as text, and ids as numbers": lines(
