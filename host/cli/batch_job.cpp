@@ -61,7 +61,7 @@ host::MessageTable BatchJob::read(const host::MessageTable::Observer& stream) {
     if (so_far.waiting_rejects() > kMostWaitingRejects) account_.record(so_far.take_rejects());
     progress_.show("read", so_far.rows_read(), so_far.bytes_read(), size);
   });
-  reading_ = static_cast<bool>(stream);
+  has_every_row_ = !stream;
   return messages;
 }
 
@@ -89,7 +89,7 @@ void BatchJob::set_aside(host::MessageTable& messages, const Row& row, Status re
 }
 
 void BatchJob::show_progress(const host::MessageTable& messages, std::size_t rows_done) {
-  if (!reading_) progress_.show("finished", rows_done, rows_done, messages.rows().size());
+  if (has_every_row_) progress_.show("finished", rows_done, rows_done, messages.rows().size());
 }
 
 ExitCode BatchJob::finish(host::MessageTable& messages, std::string_view outcome) {

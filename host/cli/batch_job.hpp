@@ -50,7 +50,7 @@ class BatchJob {
   std::deque<host::OutputFile> outputs_;
   Account account_;
   Progress progress_;
-  bool reading_ = true;
+  bool has_every_row_ = false;
 };
 
 }  // namespace fusegrad::cli

@@ -64,7 +64,7 @@ class Robot {
 };
 
 ExitCode demo(const RuntimeOptions& runtime) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the same story each time
   const auto scatter = [&](const Point& centre, double sigma) {
     std::normal_distribution<double> normal(0, sigma);
     return Point{centre[0] + normal(random), centre[1] + normal(random)};

@@ -4,6 +4,7 @@
 #include <cctype>
 #include <new>
 #include <ranges>
+#include <utility>
 
 #include <csv.h>
 
@@ -108,38 +109,51 @@ CsvReader::CsvReader(LineReader& lines) : lines_(lines) { find_header(); }
 CsvReader::~CsvReader() = default;
 
 void CsvReader::find_header() {
-  std::size_t line_without_means = 0;
-  do {
-    row_line_ = lines_.number();
-    if (lines_.text().find('\0') != std::string_view::npos)
-      throw InputError(name(), "this is not UTF-8 text; save it as CSV UTF-8");
-    for (const char separator : kSeparators) {
-      splitter_ = std::make_unique<Splitter>(separator);
-      if (!split_line()) continue;
-      header_ = cells_as_names();
+  NearMiss closest;
+  while (!take_header(closest)) {
+    if (lines_.number() <= kMostLinesAboveHeader && lines_.next()) continue;
+    if (closest.line != 0)
+      throw InputError(name(), closest.line, fmt::format("the header has no column {}", closest.missing));
+    throw InputError(name(),
+                     "no header found: expected JSON Lines, or a line with the columns object and mean_0, "
+                     "separated by commas, semicolons or tabs");
+  }
+  // A comment may only describe the header that follows it.
+  while (!line_waiting_ && is_comment(lines_.text()) && lines_.next()) line_waiting_ = !take_header(closest);
+  splitter_ = std::make_unique<Splitter>(separator_);
+}
+
+/// Returns whether the current line is a header, with any separator.
+bool CsvReader::take_header(NearMiss& closest) {
+  if (lines_.text().find('\0') != std::string_view::npos)
+    throw InputError(name(), "this is not UTF-8 text; save it as CSV UTF-8");
+  for (const char separator : kSeparators) {
+    splitter_ = std::make_unique<Splitter>(separator);
+    if (!split_line()) continue;
+    std::vector<std::string> names = cells_as_names();
+    const std::string_view missing = missing_from_header(names);
+    if (missing.empty()) {
+      header_ = std::move(names);
       separator_ = separator;
-      if (is_header(header_)) return;
-      if (line_without_means == 0 && count_known_columns(header_) >= 2) line_without_means = row_line_;
+      row_line_ = lines_.number();
+      return true;
     }
-  } while (lines_.number() <= kMostLinesAboveHeader && lines_.next());
-  if (line_without_means != 0)
-    throw InputError(name(), line_without_means, "the header has no column mean_0");
-  throw InputError(name(),
-                   "no header found: expected JSON Lines, or a line with the columns object and mean_0, "
-                   "separated by commas, "
-                   "semicolons or tabs");
+    if (const std::size_t known = count_known_columns(names); known > closest.known)
+      closest = {.known = known, .line = lines_.number(), .missing = missing};
+  }
+  return false;
 }
 
 bool CsvReader::split_line() {
   const bool row_ended = splitter_->feed(lines_.text(), cells_);
   if (cells_.size() > kMostCells)
-    throw InputError(name(), row_line_, fmt::format("the row has more than {} cells", kMostCells));
+    throw InputError(name(), lines_.number(), fmt::format("the row has more than {} cells", kMostCells));
   return row_ended;
 }
 
 bool CsvReader::read_row() {
   const std::size_t start = lines_.bytes_read();
-  if (!lines_.next()) return false;
+  if (!std::exchange(line_waiting_, false) && !lines_.next()) return false;
   row_line_ = lines_.number();
   while (!split_line()) {
     if (lines_.bytes_read() - start > LineReader::kLongestLine || !lines_.next())
@@ -170,7 +184,7 @@ bool CsvReader::row_repeats_header() const {
   if (std::ranges::any_of(cells_, is_number)) return false;
   const std::vector<std::string> names = cells_as_names();
   if (names == header_) return true;
-  if (!is_header(names)) return false;
+  if (!missing_from_header(names).empty()) return false;
   throw InputError(name(), row_line_,
                    "here is a second header, with other columns; give each table its own file");
 }

@@ -10,8 +10,8 @@
 
 namespace fusegrad::host {
 
-/// The rows of a CSV file under its header. The header is the first line that `is_header` takes, and it shows
-/// the separator. Lines above it, blank rows and comments are passed over.
+/// The rows of a CSV file under its header. The header is the first line that has the columns which make one,
+/// and it shows the separator. Lines above it, blank rows, comments and repeats of it are passed over.
 class CsvReader {
  public:
   static constexpr std::string_view kSeparators = ",;\t|";
@@ -40,7 +40,15 @@ class CsvReader {
  private:
   class Splitter;
 
+  /// The line that came closest to being a header.
+  struct NearMiss {
+    std::size_t known = 1;  ///< Columns. One alone may be a word of a title.
+    std::size_t line = 0;
+    std::string_view missing{};
+  };
+
   void find_header();
+  bool take_header(NearMiss& closest);
   bool split_line();
   bool read_row();
   [[nodiscard]] std::vector<std::string> cells_as_names() const;
@@ -51,6 +59,7 @@ class CsvReader {
   std::unique_ptr<Splitter> splitter_;
   char separator_ = ',';
   std::size_t row_line_ = 0;
+  bool line_waiting_ = false;  ///< Whether the search for the header has read the first row's line
   std::vector<std::string> header_;
   std::vector<std::string_view> cells_;
 };

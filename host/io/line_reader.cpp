@@ -1,6 +1,7 @@
 #include "host/io/line_reader.hpp"
 
 #include <cstring>
+#include <utility>
 
 #include "host/io/input_error.hpp"
 
@@ -13,8 +14,9 @@ constexpr std::size_t kBlock = 1 << 16;
 }  // namespace
 
 bool LineReader::next() {
-  if (start_ == buffer_.size() && !refill()) return false;
-  if (after_cr_ && buffer_[start_] == '\n' && ++start_ == buffer_.size() && !refill()) return false;
+  const auto has_more = [&] { return start_ < buffer_.size() || refill(); };
+  if (std::exchange(after_cr_, false) && has_more() && buffer_[start_] == '\n') ++start_;
+  if (!has_more()) return false;
 
   std::size_t size = 0;
   while (true) {
@@ -31,7 +33,7 @@ bool LineReader::next() {
   text_ = std::string_view(buffer_).substr(start_, size);
   if (text_.starts_with(kByteOrderMark)) text_.remove_prefix(kByteOrderMark.size());
   start_ += size;
-  after_cr_ = start_ < buffer_.size() && buffer_[start_++] == '\r';
+  if (start_ < buffer_.size()) after_cr_ = buffer_[start_++] == '\r';
   ++number_;
   return true;
 }

@@ -19,7 +19,7 @@ using Row = MessageTable::Row;
 
 /// Selecting only when the table has doubled keeps the time linear, and this keeps the calls few.
 constexpr std::size_t kBytesBetweenSelections = 1 << 21;
-constexpr std::size_t kBytesBetweenObservations = 1 << 20;
+constexpr std::size_t kBytesBetweenObservations = 1 << 21;
 constexpr std::size_t kNumbersInASlice = 1 << 16;
 
 template <class Field>
@@ -58,6 +58,8 @@ MessageTable::MessageTable(std::vector<std::string> paths, Keep keep, const Runt
   const std::vector<Id> senders = senders_of(paths_);
   std::size_t next_selection = kBytesBetweenSelections;
   std::size_t next_observation = kBytesBetweenObservations;
+  // What is held counts too, since a diagonal or an empty object is small only as text.
+  const auto bytes_seen = [&] { return bytes_read_ + bytes_held() + std::span(rejects_).size_bytes(); };
   for (std::uint32_t file = 0; file < paths_.size(); ++file) {
     LineReader lines(paths_[file]);
     const auto reader = EstimateReader::open(lines, Content::messages);
@@ -70,9 +72,9 @@ MessageTable::MessageTable(std::vector<std::string> paths, Keep keep, const Runt
         keep_newest(runtime);
         next_selection = 2 * bytes_held() + kBytesBetweenSelections;
       }
-      if (observer && bytes_read_ >= next_observation) {
+      if (observer && bytes_seen() >= next_observation) {
         observer(*this);
-        next_observation = bytes_read_ + kBytesBetweenObservations;
+        next_observation = bytes_seen() + kBytesBetweenObservations;
       }
     });
   }
@@ -177,8 +179,7 @@ void MessageTable::set_aside(const Row& row, Status reason, std::string cause) {
 }
 
 std::vector<Reject> MessageTable::take_rejects() {
-  std::ranges::stable_sort(rejects_, {},
-                           [](const Reject& reject) { return std::pair(reject.file, reject.line); });
+  std::ranges::sort(rejects_, {}, [](const Reject& reject) { return std::pair(reject.file, reject.line); });
   return std::exchange(rejects_, {});
 }
 

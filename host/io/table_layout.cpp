@@ -15,7 +15,6 @@ using Entry = TableLayout::Entry;
 
 // What `rostopic echo -p` writes for PoseWithCovarianceStamped and Odometry.
 constexpr std::string_view kRosField = "field.";
-constexpr std::string_view kRosPosition = "field.pose.pose.position.";
 constexpr std::size_t kRosDim = 6;
 
 /// As `mean_3` and `cov_0_1` are.
@@ -119,7 +118,7 @@ std::vector<Entry> find_cov(const Header& header, std::size_t dim, Content conte
 
 void find_ros_pose(const Header& header, TableLayout& layout) {
   for (const char axis : {'x', 'y', 'z'})
-    layout.mean.push_back(header.require(fmt::format("{}{}", kRosPosition, axis)));
+    layout.mean.push_back(header.require(fmt::format("field.pose.pose.position.{}", axis)));
   const auto part = [&](char name) {
     return header.require(fmt::format("field.pose.pose.orientation.{}", name));
   };
@@ -135,15 +134,15 @@ std::size_t count_known_columns(std::span<const std::string> names) {
   return std::ranges::count_if(names, [](std::string_view name) {
     const auto indexes = [&](std::string_view prefix) { return is_indexed(name, prefix); };
     return std::ranges::any_of(std::array{"mean_", "cov_", "var_", "std_"}, indexes) || name == "sender" ||
-           name == "object" || name == "counter" || name == "time" || name.starts_with(kRosField);
+           name == "object" || name == "counter" || name == "time";
   });
 }
 
-bool is_header(std::span<const std::string> names) {
-  const auto is_mean = [](std::string_view name) {
-    return is_indexed(name, "mean_") || name.starts_with(kRosPosition);
-  };
-  return std::ranges::any_of(names, is_mean) && count_known_columns(names) >= 2;
+std::string_view missing_from_header(std::span<const std::string> names) {
+  const auto has = [&](std::string_view name) { return std::ranges::find(names, name) != names.end(); };
+  if (has("mean_0")) return has("object") || has("sender") ? "" : "object";
+  const auto is_ros = [](std::string_view name) { return name.starts_with(kRosField); };
+  return std::ranges::count_if(names, is_ros) >= 2 ? "" : "mean_0";
 }
 
 TableLayout::TableLayout(const CsvReader& file, Content content) {

@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "host/io/estimate_reader.hpp"
@@ -18,8 +19,8 @@ class CsvReader;
 /// How many of these names mean something to fusegrad.
 std::size_t count_known_columns(std::span<const std::string> names);
 
-/// Whether they name a mean and one more such column.
-bool is_header(std::span<const std::string> names);
+/// A header has `mean_0` and `object` or `sender`, or else ROS fields. Empty if these names make one.
+std::string_view missing_from_header(std::span<const std::string> names);
 
 struct TableLayout {
   using Column = std::size_t;

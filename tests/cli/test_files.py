@@ -20,6 +20,8 @@ VARIANTS = {
     "other columns": ",cov_0_0,note,mean_0,counter,object,sender\n"
     + '0,.25,"two\nlines",+1.5,7.0,007,a\n1,4,,-2E0,1,7,b\n',
     "comments": CLEAN.replace("b,7", "# second robot\nb,7"),
+    "comments that name columns": "# in metres: mean_0, mean_1, cov_0_0\n# has sender, object, mean_0\n"
+    + CLEAN.replace(",", ";"),
     "title in brackets": "[Run 5]\n" + CLEAN,
     "NumPy's header and numbers": "# " + HEADER + "a,007,7.000000e+00,1.5e+00,2.5e-01\nb,7,1.0e+00,-2,4\n",
     "variances": CLEAN.replace("cov_0_0", "var_0"),
@@ -65,6 +67,8 @@ REFUSED = {
     "m.csv:1: the header has no column object": CLEAN.replace("object", "thing"),
     "m.csv:2: the header has no column mean_0": "Run 5\n" + CLEAN.replace("mean_0", "x"),
     "m.csv:1: the header has no column cov_0_0, var_0 or std_0": CLEAN.replace("cov_0_0", "sigma"),
+    "m.csv:1: the header has no column field.pose.pose.position.x": "%time,field.header.seq,field.x\n",
+    "m.csv:3: the header has no column object": "object, time\n\nname,time,mean_0,var_0\nx,1,1,1\n",
     "m.csv:1: the header has no column var_1": "object,mean_0,mean_1,var_0\n",
     "m.csv:1: the header has no column cov_0_1": "object,mean_0,mean_1,cov_0_0,cov_1_1\n",
     "m.csv:1: the header has no column cov_2_1": "object,mean_0,mean_1,mean_2,"

@@ -1,5 +1,6 @@
 import json
 import math
+import re
 
 import pytest
 
@@ -76,6 +77,12 @@ def test_an_unmeasured_axis_has_several_spellings(fusegrad, infinity):
     text = lines(FIRST, unmeasured).replace("Infinity", infinity)
     (fused,) = fusegrad("fuse m.csv --rule information --format jsonl", m=text).objects
     assert (fused["count"], fused["mean"]) == (2, pytest.approx([2, 2], rel=1e-15))
+
+
+def test_the_documented_lines_are_what_is_written(fusegrad, root):
+    message, gradient, fused = re.findall(r'^\{"type".*\n', (root / "docs/files.md").read_text(), re.M)
+    assert fusegrad("gradients m.csv --cost quadratic --format jsonl", m=message).out == gradient
+    assert fusegrad("fuse m.csv --rule average --format jsonl").out == fused
 
 
 def test_time_and_the_files_name_stand_in(fusegrad):

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import re
 import struct
 
 import pytest
@@ -84,6 +85,14 @@ def test_members_are_screened_as_fuse_screens_them(fusegrad, tmp_path, flags):
     plain = fusegrad(f"fuse m.csv n.csv --rule information --format jsonl --rejects r.csv {flags}")
     assert_within_a_thousandth_of_sigma(result.objects, plain.objects)
     assert (tmp_path / "r0.csv").read_text() == (tmp_path / "r.csv").read_text()
+
+
+def test_the_documented_commands_run(fusegrad, root, tmp_path):
+    commands = re.findall(
+        r"^fusegrad ((?:share|combine) [^#\n]*)", (root / "docs/private-fusion.md").read_text(), re.M
+    )
+    assert [fusegrad(command, ours=OURS, theirs=THEIRS).code for command in commands] == [0] * 5
+    assert (tmp_path / "map.csv").read_text().splitlines()[1].startswith("door,2,2,-1,")
 
 
 def test_an_axis_that_nobody_measured_is_named(fusegrad, tmp_path):

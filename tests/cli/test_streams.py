@@ -32,6 +32,14 @@ def test_streaming_gives_what_reading_first_gives(fusegrad, tmp_path):
     assert sorted((tmp_path / "r.csv").read_text().splitlines()) == rejects
 
 
+@pytest.mark.parametrize("ending", ["\r\n", "\r"])
+def test_line_ends_are_counted_once_across_blocks(fusegrad, ending):
+    # Rows of 11 bytes put each of their bytes at the end of some block of 2^k.
+    row = "a,x,1,1,1".ljust(11 - len(ending)) + ending
+    result = fusegrad("fuse m.csv --rule average", m=HEADER + row * ROWS + "b,x,1,,1")
+    assert f"m.csv:{ROWS + 2}: malformed" in result.err
+
+
 def test_a_stream_that_outgrows_its_header_is_refused(fusegrad):
     command = "gradients m.csv - --cost quadratic --keep all --rejects r.csv"
     result = fusegrad(command, stdin=PLANE.encode(), m=HEADER + rows(ROWS))
@@ -49,6 +57,21 @@ def test_memory_does_not_follow_the_rows(peak_memory, tmp_path, keep, keys):
             peak_memory(f"gradients m.csv --cost nll --keep {keep} -o /dev/null --rejects /dev/null")
         )
     assert peaks[1] - peaks[0] < 800_000 * 8  # Less than one number a row
+
+
+def test_short_rows_of_a_large_dimension_stream_too(peak_memory, tmp_path):
+    names = [f"{kind}_{i}" for kind in ("mean", "var") for i in range(128)]
+    (tmp_path / "m.csv").write_text(f"object,{','.join(names)}\n" + f"x{',1' * 256}\n" * 2000)
+    peak = peak_memory("gradients m.csv --cost trace --keep all --backend cpu -o /dev/null")
+    assert peak < 2000 * 128 * 128 * 8 / 4  # A quarter of the covariances
+
+
+def test_one_line_of_many_bad_items_is_not_held(peak_memory, tmp_path):
+    (tmp_path / "m.csv").write_text("[" + "{}," * 500_000 + "{}]")
+    assert (
+        peak_memory("fuse m.csv --rule average --backend cpu -o /dev/null --rejects /dev/null")
+        < 500_000 * 100
+    )
 
 
 def test_a_closed_pipe_is_quiet_and_leaves_no_file(program, tmp_path):
