@@ -13,3 +13,8 @@ target_link_libraries(fusegrad_bench_weights PRIVATE fusegrad)
 if(TARGET fusegrad_cuda)
   add_subdirectory(gpu)
 endif()
+
+if(TARGET fusegrad::mqtt)
+  add_executable(fusegrad_bench_service EXCLUDE_FROM_ALL service.cpp)
+  target_link_libraries(fusegrad_bench_service PRIVATE fusegrad::mqtt)
+endif()

@@ -5,7 +5,7 @@ find_package(TBB REQUIRED)
 # By itself, since the emulator answers vendor calls with it too.
 add_library(fusegrad_dense STATIC backends/dense/eigen.cpp)
 fusegrad_sees(fusegrad_dense engine)
-target_link_libraries(fusegrad_dense PRIVATE Eigen3::Eigen)
+target_link_libraries(fusegrad_dense PRIVATE $<BUILD_INTERFACE:Eigen3::Eigen>)
 
 add_library(fusegrad_engine STATIC
   backend.cpp catalogue.cpp chunks.cpp context.cpp cost.cpp router.cpp run.cpp runtime.cpp sensors.cpp
@@ -18,15 +18,19 @@ add_library(fusegrad_engine STATIC
   backends/reference/backend.cpp backends/reference/costs.cpp backends/reference/group.cpp
   backends/reference/interpret.cpp backends/reference/screen.cpp backends/reference/weights.cpp)
 fusegrad_sees(fusegrad_engine engine kernels)
-target_link_libraries(fusegrad_engine PRIVATE fusegrad_kernels fusegrad_dense Boost::headers Eigen3::Eigen TBB::tbb ${CMAKE_DL_LIBS})
+target_link_libraries(fusegrad_engine PRIVATE fusegrad_kernels fusegrad_dense TBB::tbb ${CMAKE_DL_LIBS}
+                      $<BUILD_INTERFACE:Boost::headers> $<BUILD_INTERFACE:Eigen3::Eigen>)
 # The reference is not about speed, and optimising Eigen is slow.
 file(GLOB reference_sources backends/reference/*.cpp)
 set_source_files_properties(${reference_sources} PROPERTIES COMPILE_OPTIONS -O1)
 set_source_files_properties(backends/cuda/loader.cpp PROPERTIES
                             COMPILE_DEFINITIONS FUSEGRAD_BUILD_ID="${FUSEGRAD_BUILD_ID}")
-# Where a program looks for the plug-in: beside its own bin/, and then in this build.
+# A program looks for the plug-in in the install or the build that it was linked with. One that is to be
+# installed itself has an INSTALL_RPATH, and is not tied to the build.
+set(stays_in_build $<NOT:$<BOOL:$<TARGET_PROPERTY:INSTALL_RPATH>>>)
 target_link_options(fusegrad_engine INTERFACE
-                    "LINKER:-rpath,$ORIGIN/../lib" "LINKER:-rpath,${CMAKE_LIBRARY_OUTPUT_DIRECTORY}")
+                    "$<INSTALL_INTERFACE:LINKER:-rpath,$<INSTALL_PREFIX>/lib>"
+                    "$<BUILD_INTERFACE:$<${stays_in_build}:LINKER:-rpath,${CMAKE_LIBRARY_OUTPUT_DIRECTORY}>>")
 
 if(FUSEGRAD_HAS_CUDA AND NOT FUSEGRAD_SANITIZE)
   fusegrad_add_plugin(fusegrad_cuda ${CMAKE_CURRENT_SOURCE_DIR}/backends/cuda/device ${FUSEGRAD_FIXED_SIZES_SOURCE})

@@ -95,9 +95,6 @@ RouteScope::RouteScope(Context context, const Routes& routes) : context_(std::mo
   context_.state_->router.enter(this, routes);
 }
 
-RouteScope::RouteScope(Context context, const std::string& alias)
-    : RouteScope(std::move(context), Routes{alias, alias, alias}) {}
-
 RouteScope::~RouteScope() { engine::Router::leave(this); }
 
 Context init(const RuntimeOptions& options) {

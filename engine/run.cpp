@@ -1,4 +1,5 @@
 /// `Runtime::run`: from an executable's ports to the arrays of a call.
+#include <algorithm>
 #include <set>
 #include <stdexcept>
 #include <utility>
@@ -48,16 +49,11 @@ class Ports {
     return variable.numbered;
   }
 
-  /// After the inputs. It reuses the memory of the last run's if it can.
+  /// After the inputs.
   template <class T>
   std::span<T> output(const std::string& port, const std::vector<std::size_t>& shape) {
     const std::string& name = name_at(port);
-    const auto found = variables_.by_name.find(name);
-    auto variable = found != variables_.by_name.end() ? found->second : nullptr;
-    if (!variable || read_.contains(variable.get()) || variable->type() != kVarType<T> ||
-        variable->shape() != shape || variable->gpu() != gpu) {
-      variable = std::make_shared<Variable>(kVarType<T>, shape, gpu);
-    }
+    const std::shared_ptr<Variable> variable = room_for(name, kVarType<T>, shape);
     variable->numbered = 0;
     variable->sorted = false;
     if (!written_.try_emplace(name, variable).second)
@@ -74,10 +70,30 @@ class Ports {
   }
 
   void commit() {
-    for (auto& [name, variable] : written_) variables_.by_name[name] = std::move(variable);
+    constexpr std::size_t kMostSpares = 4;
+    for (const auto& [name, variable] : written_) {
+      auto old = std::exchange(variables_.by_name[name], variable);
+      if (old && old != variable) variables_.spares.push_back(std::move(old));
+      if (variables_.spares.size() > kMostSpares) variables_.spares.pop_front();
+    }
   }
 
  private:
+  /// The variable that has this name, or else a spare one, if it fits and is no input.
+  std::shared_ptr<Variable> room_for(const std::string& name, VarType type,
+                                     const std::vector<std::size_t>& shape) {
+    const auto fits = [&](const std::shared_ptr<Variable>& old) {
+      return !read_.contains(old.get()) && old->type() == type && old->shape() == shape && old->gpu() == gpu;
+    };
+    if (const auto own = variables_.by_name.find(name); own != variables_.by_name.end() && fits(own->second))
+      return own->second;
+    const auto spare = std::ranges::find_if(variables_.spares, fits);
+    if (spare == variables_.spares.end()) return std::make_shared<Variable>(type, shape, gpu);
+    auto taken = std::move(*spare);
+    variables_.spares.erase(spare);
+    return taken;
+  }
+
   const std::string& name_at(const std::string& port) {
     const auto bound = bindings_.find(port);
     const std::string& own = *used_.insert(port).first;

@@ -117,11 +117,13 @@ void Runtime::del_var(const std::string& name) const {
   const std::scoped_lock lock(variables_->mutex);
   static_cast<void>(variables_->named(name));
   variables_->by_name.erase(name);
+  variables_->spares.clear();
 }
 
 void Runtime::clear() const {
   const std::scoped_lock lock(variables_->mutex);
   variables_->by_name.clear();
+  variables_->spares.clear();
 }
 
 template void Runtime::set_var(const std::string&, std::span<const double>,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <deque>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -60,6 +61,9 @@ class Variables {
  public:
   std::mutex mutex;
   std::map<std::string, std::shared_ptr<Variable>> by_name;
+
+  /// The last few that runs have replaced, for later runs to use. Freeing one would wait for the GPU.
+  std::deque<std::shared_ptr<Variable>> spares;
 
   /// Throws `std::invalid_argument`, with the known names, for any other name.
   [[nodiscard]] Variable& named(const std::string& name) const;

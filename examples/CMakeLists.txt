@@ -1,8 +1,18 @@
-foreach(example IN ITEMS fuse_arrays loss_node)
+foreach(example IN ITEMS fuse_arrays loss_node mrclam programmable)
   add_executable(example_${example} ${example}.cpp)
   target_link_libraries(example_${example} PRIVATE fusegrad::fusegrad)
-  add_test(NAME example.${example} COMMAND example_${example})
 endforeach()
 
-set_tests_properties(example.fuse_arrays PROPERTIES PASS_REGULAR_EXPRESSION "fused 1.2 2.2, gradient 0.25 0.25")
-set_tests_properties(example.loss_node PROPERTIES PASS_REGULAR_EXPRESSION "map: 0.5 -1.*height: 0 2" TIMEOUT 60)
+if(TARGET fusegrad::mqtt)
+  add_executable(example_robot service/robot.cpp)
+  target_link_libraries(example_robot PRIVATE fusegrad::mqtt)
+endif()
+
+function(expect_output example pattern)
+  add_test(NAME example.${example} COMMAND example_${example})
+  set_tests_properties(example.${example} PROPERTIES PASS_REGULAR_EXPRESSION ${pattern} TIMEOUT 60)
+endfunction()
+
+expect_output(fuse_arrays "fused 1.2 2.2, gradient 0.25 0.25")
+expect_output(loss_node "map: 0.5 -1.*height: 0 2")
+expect_output(programmable "chained 1 on host, checked 1\n")

@@ -36,3 +36,11 @@ target_compile_definitions(node_tests PRIVATE FUSEGRAD_SHARED_DIR="${FUSEGRAD_SH
 if(FUSEGRAD_HAS_CUDA)
   add_subdirectory(emulator)
 endif()
+
+if(FUSEGRAD_CLI)
+  foreach(part IN ITEMS fuzz shares wire)
+    add_subdirectory(${part})
+  endforeach()
+  add_executable(test_neighbor service/neighbor.cpp)
+  target_link_libraries(test_neighbor PRIVATE fusegrad::mqtt)
+endif()

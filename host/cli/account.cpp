@@ -93,7 +93,8 @@ ExitCode Account::summarise(const host::MessageTable& messages, std::string_view
                "With no counter or time, the last row of a sender and object counts as the newest.\n");
   advise_on_variances();
 
-  const bool filtered_as_asked = counts_.size() == counts_.count(Status::gated);
+  const bool filtered_as_asked =
+      counts_.size() == counts_.count(Status::gated) + counts_.count(Status::unknown_sender);
   if (file_ || filtered_as_asked) return kDone;
   fmt::print(stderr, "Add --rejects FILE to get the list of rows set aside, and exit code 0.\n");
   return kRowsSetAside;

@@ -11,6 +11,7 @@ host::Format OutputOptions::format() const {
 
 void add_flags(Flags& flags, RuntimeOptions& options) {
   flags.add("--backend", &options.backend, "Where to compute: auto, cpu, cuda or reference").show_default();
+  flags.add("--device", &options.device, "Which GPU to use, from 0");
   flags.add("--threads", &options.threads, "The most CPU threads to use (default: every core)");
 }
 

@@ -16,10 +16,10 @@ constexpr std::size_t kMostWaitingRejects = 1 << 14;
 
 std::deque<host::OutputFile> open_outputs(const BatchOptions& options,
                                           const std::vector<std::string>& outputs,
-                                          const std::string& other_input) {
+                                          const std::vector<std::string>& other_inputs) {
   options.sensors.check();
   std::vector<std::string> read = options.files;
-  read.push_back(other_input);
+  read.insert(read.end(), other_inputs.begin(), other_inputs.end());
   std::vector<std::string> written = outputs;
   written.push_back(options.rejects);
   check_names(read, written);
@@ -40,10 +40,10 @@ std::size_t total_size(const std::vector<std::string>& paths) {
 }  // namespace
 
 BatchJob::BatchJob(const BatchOptions& options, const std::vector<std::string>& outputs,
-                   const std::string& other_input)
+                   const std::vector<std::string>& other_inputs)
     : options_(options),
       runtime_(options.runtime),
-      outputs_(open_outputs(options, outputs, other_input)),
+      outputs_(open_outputs(options, outputs, other_inputs)),
       account_(options) {}
 
 host::OutputFile& BatchJob::output(std::size_t number) {
@@ -65,18 +65,20 @@ host::MessageTable BatchJob::read(const host::MessageTable::Observer& stream) {
   return messages;
 }
 
-int BatchJob::kept_dim(int dim) const {
-  return options_.sensors.axes.empty() ? dim : static_cast<int>(options_.sensors.axes.size());
-}
-
-void BatchJob::check_dimension(const host::MessageTable& messages, const std::optional<Fusion>& fusion,
-                               int unread_dim) const {
+void BatchJob::check_dimension(const host::MessageTable& messages, const Sensors& sensors,
+                               const std::optional<Fusion>& fusion, const std::optional<Cost>& cost,
+                               int unread_dim) {
   int dim = std::max(messages.first_dim(), unread_dim);
   for (const Row& row : messages.rows()) dim = std::max<int>(dim, row.dim);
   if (dim == 0) return;
-  if (!options_.sensors.fits(dim))
+  if (!sensors.fits(dim))
     throw std::invalid_argument(fmt::format("--axes and --angles must name axes from 0 to {}", dim - 1));
-  if (fusion && kept_dim(dim) > fusion->max_dim()) {
+  if (cost && !cost->fits(sensors.kept_dim(dim))) {
+    throw std::invalid_argument(fmt::format(
+        "the expression does not fit d = {}: its indices count from 0, and expressions stop at d = 32",
+        sensors.kept_dim(dim)));
+  }
+  if (fusion && sensors.kept_dim(dim) > fusion->max_dim()) {
     throw std::invalid_argument(
         fmt::format("optimal weights stop at d = {}; use --weights equal", fusion->max_dim()));
   }

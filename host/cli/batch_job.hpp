@@ -19,7 +19,7 @@ class BatchJob {
 
   /// Opens the outputs first, so that a wrong path shows before a long read. Refuses to replace an input.
   BatchJob(const BatchOptions& options, const std::vector<std::string>& outputs,
-           const std::string& other_input = {});
+           const std::vector<std::string>& other_inputs = {});
 
   [[nodiscard]] const Runtime& runtime() const { return runtime_; }
 
@@ -29,12 +29,10 @@ class BatchJob {
   /// `stream`, if given, gets the rows a megabyte or so at a time, but for the last ones, which are returned.
   host::MessageTable read(const host::MessageTable::Observer& stream = {});
 
-  /// The d of the results of a row of this d.
-  [[nodiscard]] int kept_dim(int dim) const;
-
   /// Throws if a flag does not fit the files' dimension, which is the flag's fault and not the rows'.
-  void check_dimension(const host::MessageTable& messages, const std::optional<Fusion>& fusion,
-                       int unread_dim = 0) const;
+  static void check_dimension(const host::MessageTable& messages, const Sensors& sensors,
+                              const std::optional<Fusion>& fusion, const std::optional<Cost>& cost = {},
+                              int unread_dim = 0);
 
   void set_aside(host::MessageTable& messages, const Row& row, Status reason, std::string cause = {});
 

@@ -50,6 +50,8 @@ Flag Flags::add(const std::string& names, Variable variable, const std::string& 
   return Flag(*std::visit(add_typed, variable));
 }
 
+Flag Flags::named(const std::string& name) const { return Flag(*command_.get_option(name)); }
+
 Flag Flags::add_one_of(const std::string& names, const std::vector<std::string>& words,
                        const std::function<void(std::size_t)>& choose, const std::string& help) {
   const auto take = [=](const std::string& word) { choose(std::ranges::find(words, word) - words.begin()); };

@@ -47,6 +47,9 @@ class Flags {
   /// `names` is like "-o,--output". A name without dashes takes the arguments that are not flags.
   Flag add(const std::string& names, Variable variable, const std::string& help);
 
+  /// One that has been added.
+  [[nodiscard]] Flag named(const std::string& name) const;
+
   /// Takes one of some names. The help gives the first as the default.
   template <class Enum>
   Flag add_choice(const std::string& names, Enum* variable,

@@ -7,6 +7,7 @@ namespace fusegrad::cli {
 
 Command gradients_command();
 Command fuse_command();
+Command serve_command();
 Command share_command();
 Command combine_command();
 Command demo_command();

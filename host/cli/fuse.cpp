@@ -22,7 +22,7 @@ ExitCode fuse(const FuseOptions& options) {
   fusion.check();
   BatchJob job(options, {options.output.path});
   host::MessageTable messages = job.read();
-  job.check_dimension(messages, fusion);
+  BatchJob::check_dimension(messages, options.sensors, fusion);
   const auto rows = messages.rows();
 
   const bool by_object = options.by == GroupBy::object;
@@ -41,7 +41,7 @@ ExitCode fuse(const FuseOptions& options) {
     const auto [count, fused] = results.group(group);
     if (count > 0) columns_dim = std::max(columns_dim, fused.dim());
   }
-  if (columns_dim == 0) columns_dim = job.kept_dim(messages.first_dim());
+  if (columns_dim == 0) columns_dim = options.sensors.kept_dim(messages.first_dim());
 
   host::FusedWriter table(job.output(), options.style(columns_dim), by_object ? "object" : "sender");
   std::size_t rows_done = 0;

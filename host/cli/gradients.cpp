@@ -14,13 +14,15 @@ namespace {
 
 struct GradientsOptions : MathsOptions {
   std::string cost;
+  std::string expression;
+  std::string config;
   std::vector<std::string> parameters;
   std::string target;
   std::string through;
 };
 
-std::map<std::string, double> parse_parameters(const std::vector<std::string>& assignments) {
-  std::map<std::string, double> parameters;
+Parameters parse_parameters(const std::vector<std::string>& assignments) {
+  Parameters parameters;
   for (const std::string& assignment : assignments) {
     const std::size_t equals = assignment.find('=');
     const auto value =
@@ -31,32 +33,63 @@ std::map<std::string, double> parse_parameters(const std::vector<std::string>& a
   return parameters;
 }
 
-ExitCode gradients(const GradientsOptions& options) {
-  const Cost cost(options.cost, parse_parameters(options.parameters));
+ExitCode by_flags(const GradientsOptions& options, const Cost& cost) {
   Fusion fusion = options.fusion;
   if (!options.through.empty()) fusion.rule = rule_named(options.through);
   fusion.check();
   const bool grouped = !options.through.empty() || cost.info().of_group;
 
-  BatchJob job(options, {options.output.path}, options.target);
-  const auto targets =
-      options.target.empty() ? std::nullopt : std::optional(host::read_targets(options.target));
-  return GradientsRun(job, options,
-                      {.channel = {std::string(cost.info().name)},
-                       .cost = cost,
-                       .targets = targets ? &*targets : nullptr,
-                       .through = grouped ? std::optional(fusion) : std::nullopt})
-      .run();
+  BatchJob job(options, {options.output.path}, {options.target});
+  const Channel channel{std::string(cost.info().name)};
+  const Question question{.channel = channel,
+                          .cost = cost,
+                          .targets = options.target.empty() ? nullptr
+                                                            : std::make_shared<const TargetTable>(
+                                                                  host::read_targets(options.target)),
+                          .through = grouped ? std::optional(fusion) : std::nullopt,
+                          .sensors = options.sensors};
+  return GradientsRun(job, options, {question}).run();
+}
+
+/// Flags that were given outrank the file's `[node]`.
+ExitCode by_config(GradientsOptions options, const std::map<std::string, Flag>& flags) {
+  const service::Config config = service::read_config(options.config);
+  if (!flags.at("--backend").given()) options.runtime.backend = config.runtime.backend;
+  if (!flags.at("--threads").given()) options.runtime.threads = config.runtime.threads;
+  if (!flags.at("--device").given()) options.runtime.device = config.runtime.device;
+  if (!flags.at("--precision").given()) options.precision = config.node.precision;
+
+  std::vector inputs{options.config};
+  for (const service::ChannelConfig& channel : config.channels) inputs.push_back(channel.target_file);
+  BatchJob job(options, {options.output.path}, inputs);
+  return GradientsRun(job, options, questions_in(config)).run();
 }
 
 Command::Run declare(Flags& flags) {
   const auto options = std::make_shared<GradientsOptions>();
-  flags.add("--cost", &options->cost, "One of the costs below").required();
+  const Flag cost = flags.add("--cost", &options->cost, "One of the costs below");
+  const Flag expression =
+      flags.add("--expr", &options->expression, "Or a cost of your own, in m, S, t, T and e").excludes(cost);
+  Flag config = flags.add("--config", &options->config, "Or the channels in a node's TOML file");
   flags.add("--target", &options->target, "Targets as CSV or JSON Lines (default: mean 0, no covariance)");
   flags.add("--set", &options->parameters, "A cost's parameter, as in nu=3");
   flags.add("--through", &options->through, "Take the cost of each object's estimate, fused by a rule below");
   add_flags(flags, *options);
-  return [options] { return gradients(*options); };
+  for (const char* name : {"--cost", "--expr", "--target", "--set", "--through", "--weights", "--smoothing",
+                           "--axes", "--angles", "--gate", "--min-variance"}) {
+    config.excludes(flags.named(name));
+  }
+  std::map<std::string, Flag> of_the_node;
+  for (const char* name : {"--backend", "--threads", "--device", "--precision"})
+    of_the_node.emplace(name, flags.named(name));
+
+  return [=] {
+    if (config.given()) return by_config(*options, of_the_node);
+    const Parameters parameters = parse_parameters(options->parameters);
+    if (expression.given()) return by_flags(*options, compile(options->expression, {parameters}));
+    if (cost.given()) return by_flags(*options, Cost(options->cost, parameters));
+    throw std::invalid_argument("one of --cost, --expr and --config is required");
+  };
 }
 
 }  // namespace
@@ -64,7 +97,9 @@ Command::Run declare(Flags& flags) {
 Command gradients_command() {
   return {.name = "gradients",
           .summary = "A cost and its gradients for each message",
-          .examples = {"fusegrad gradients messages.csv --cost nll --target survey.csv"},
+          .examples =
+              {"fusegrad gradients messages.csv --cost nll --target survey.csv",
+               "fusegrad gradients messages.csv --expr 'softplus(m[0] - ceiling) + 0.1*kl' --set ceiling=2"},
           .reference = costs_help() + '\n' + rules_help(),
           .declare = declare};
 }

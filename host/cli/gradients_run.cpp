@@ -9,9 +9,31 @@
 #include "host/io/input_error.hpp"
 
 namespace fusegrad::cli {
+namespace {
 
-GradientsRun::GradientsRun(BatchJob& job, const MathsOptions& options, Question question)
-    : job_(job), options_(options), question_(std::move(question)) {}
+constexpr std::size_t kNotAsked = -1;
+
+host::Target target_of(const Question& question, const host::MessageTable& messages,
+                       const host::MessageTable::Row& row) {
+  return question.through
+             ? host::target_in(question.targets.get(), messages.object(row))
+             : host::target_in(question.targets.get(), messages.sender(row), messages.object(row));
+}
+
+Estimate standard_normal(std::size_t dim) {
+  Estimate sound{.mean = std::vector<double>(dim), .cov = std::vector<double>(dim * dim)};
+  for (std::size_t axis = 0; axis < dim; ++axis) sound.cov[axis * dim + axis] = 1;
+  return sound;
+}
+
+}  // namespace
+
+GradientsRun::GradientsRun(BatchJob& job, const MathsOptions& options, std::vector<Question> questions)
+    : job_(job),
+      options_(options),
+      questions_(std::move(questions)),
+      has_groups_(std::ranges::any_of(
+          questions_, [](const Question& question) { return question.through.has_value(); })) {}
 
 ExitCode GradientsRun::run() {
   const Messages::Observer stream = [&](Messages& so_far) {
@@ -19,19 +41,26 @@ ExitCode GradientsRun::run() {
     if (!table_) unread_dim_ = host::largest_stated_dim(options_.files);
     answer(so_far);
   };
-  const bool streams = options_.keep == host::Keep::all && !question_.through;
+  const bool streams = options_.keep == host::Keep::all && !has_groups_;
   Messages messages = job_.read(streams ? stream : nullptr);
   answer(messages);
   return job_.finish(messages, "answered");
 }
 
 void GradientsRun::answer(Messages& messages) {
-  if (!table_) job_.check_dimension(messages, question_.through, unread_dim_);
+  for (const Question& question : questions_) {
+    if (!table_)
+      BatchJob::check_dimension(messages, question.sensors, question.through, question.cost, unread_dim_);
+  }
   std::size_t done = 0;
   do {
-    const Rows rows = question_.through ? messages.rows() : messages.slice_from(done);
-    const Results results = question_.through ? evaluate_groups(messages, rows, *question_.through)
-                                              : evaluate_rows(messages, rows);
+    const Rows rows = has_groups_ ? messages.rows() : messages.slice_from(done);
+    std::vector<Results> results;
+    results.reserve(questions_.size());
+    for (const Question& question : questions_) {
+      results.push_back(question.through ? evaluate_groups(question, *question.through, messages, rows)
+                                         : evaluate_rows(question, messages, rows));
+    }
     set_aside_faults(messages, rows, results);
     if (!table_) table_.emplace(job_.output(), options_.style(columns_dim(messages, rows, results)));
     write(*table_, messages, rows, results);
@@ -39,81 +68,112 @@ void GradientsRun::answer(Messages& messages) {
   } while (done < messages.rows().size());
 }
 
-host::Target GradientsRun::target_of(const Messages& messages, const Messages::Row& row) const {
-  return question_.through ? host::target_in(question_.targets, messages.object(row))
-                           : host::target_in(question_.targets, messages.sender(row), messages.object(row));
-}
-
-GradientsRun::Results GradientsRun::evaluate_rows(const Messages& messages, Rows rows) const {
+GradientsRun::Results GradientsRun::evaluate_rows(const Question& question, const Messages& messages,
+                                                  Rows rows) const {
   auto batches = std::make_shared<host::GradientBatches>();
-  for (const auto& row : rows)
-    batches->add(question_.cost, options_.sensors, row.estimate(), target_of(messages, row));
+  std::vector<std::size_t> numbers;
+  numbers.reserve(rows.size());
+  for (const auto& row : rows) {
+    numbers.push_back(question.asks(messages.sender(row))
+                          ? batches->add(question.cost, question.sensors, row.estimate(),
+                                         target_of(question, messages, row))
+                          : kNotAsked);
+  }
   batches->run(job_.runtime(), options_.precision);
-  return [batches](std::size_t row) { return (*batches)[row]; };
+  return [batches, numbers = std::move(numbers)](std::size_t row) {
+    return numbers[row] != kNotAsked ? (*batches)[numbers[row]] : host::GradientView{Status::unknown_sender};
+  };
 }
 
-GradientsRun::Results GradientsRun::evaluate_groups(const Messages& messages, Rows rows,
-                                                    const Fusion& fusion) const {
+GradientsRun::Results GradientsRun::evaluate_groups(const Question& question, const Fusion& fusion,
+                                                    const Messages& messages, Rows rows) const {
   host::Numbering objects;
-  auto batches = std::make_shared<host::GroupBatches>(fusion, options_.sensors, options_.precision);
-  for (const auto& row : rows) batches->add(objects.number(messages.object(row)), row.estimate());
-  batches->evaluate(job_.runtime(), question_.cost,
-                    [&](Index group) { return host::target_in(question_.targets, objects[group]); });
-  return [batches](std::size_t row) { return batches->member_gradient(row); };
+  auto batches = std::make_shared<host::GroupBatches>(fusion, question.sensors, options_.precision);
+  std::vector<std::size_t> numbers(rows.size(), kNotAsked);
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    if (!question.joins(messages.sender(rows[i]))) continue;
+    const std::size_t number = batches->add(objects.number(messages.object(rows[i])), rows[i].estimate());
+    if (question.asks(messages.sender(rows[i]))) numbers[i] = number;
+  }
+  batches->evaluate(job_.runtime(), question.cost,
+                    [&](Index group) { return host::target_in(question.targets.get(), objects[group]); });
+  return [batches, numbers = std::move(numbers)](std::size_t row) {
+    return numbers[row] != kNotAsked ? batches->member_gradient(numbers[row])
+                                     : host::GradientView{Status::unknown_sender};
+  };
 }
 
-/// Sets aside the rows that have no result. A sound message also gets its target's fault, which would send
-/// its reader to the wrong file; so each target is tried again with a sound estimate.
-void GradientsRun::set_aside_faults(Messages& messages, Rows rows, const Results& results) const {
-  std::vector<std::pair<std::size_t, std::size_t>> suspects;
+/// Sets aside, once, each row that lacks a result. A sound message also gets its target's fault, which would
+/// send its reader to the wrong file; so each target is tried again with a sound estimate.
+void GradientsRun::set_aside_faults(Messages& messages, Rows rows, std::span<const Results> results) const {
+  struct Fault {
+    const Messages::Row& row;
+    Status status;
+    std::string cause;
+    std::size_t retry = kNotAsked;
+  };
+  std::vector<Fault> faults;
   host::GradientBatches retries;
   for (std::size_t i = 0; i < rows.size(); ++i) {
-    const Status status = results(i).status;
-    if (status == Status::ok) continue;
-    const host::Target target = target_of(messages, rows[i]);
-    // These two are no fault of the target's numbers, and its d may be far above the message's.
-    const bool blameless = status == Status::malformed || status == Status::dimension_mismatch;
-    if (target.estimate == nullptr || question_.cost.info().of_group || blameless) {
-      job_.set_aside(messages, rows[i], status);
+    const auto is_asked = [i](const Results& of) { return of(i).status != Status::unknown_sender; };
+    const auto failed = std::ranges::find_if(
+        results, [&](const Results& of) { return of(i).status != Status::ok && is_asked(of); });
+    if (failed == results.end()) {
+      if (std::ranges::none_of(results, is_asked)) job_.set_aside(messages, rows[i], Status::unknown_sender);
       continue;
     }
-    const std::size_t dim = target.estimate->mean.size();
-    Estimate sound{.mean = std::vector<double>(dim), .cov = std::vector<double>(dim * dim)};
-    for (std::size_t axis = 0; axis < dim; ++axis) sound.cov[axis * dim + axis] = 1;
-    suspects.emplace_back(i, retries.add(question_.cost, {}, host::view_of(sound), target));
+    const Question& question = questions_[failed - results.begin()];
+    Fault& fault = faults.emplace_back(
+        rows[i], (*failed)(i).status, results.size() > 1 ? "on channel '" + question.channel.name + "'" : "");
+    const host::Target target = target_of(question, messages, rows[i]);
+    // These two are no fault of the target's numbers, and its d may be far above the message's. An expression
+    // may fail on any estimate.
+    const bool blameless = fault.status == Status::malformed || fault.status == Status::dimension_mismatch;
+    if (target.estimate == nullptr || question.cost.info().of_group || blameless) continue;
+    fault.retry = retries.add(question.cost.is_expression() ? Cost("trace") : question.cost, {},
+                              host::view_of(standard_normal(target.estimate->mean.size())), target);
   }
   retries.run(job_.runtime(), options_.precision);
-  for (const auto& [i, retry] : suspects) {
-    const bool targets_fault = retries[retry].status == results(i).status;
-    job_.set_aside(messages, rows[i], results(i).status,
-                   targets_fault ? "see object '" + messages.object(rows[i]) + "' in the target file" : "");
+  for (auto& [row, status, cause, retry] : faults) {
+    if (retry != kNotAsked && retries[retry].status == status) {
+      cause.append(cause.empty() ? "" : "; ")
+          .append("see object '" + messages.object(row) + "' in the target file");
+    }
+    job_.set_aside(messages, row, status, cause);
   }
 }
 
 /// The largest d among the first results and whatever may follow them.
-int GradientsRun::columns_dim(const Messages& messages, Rows first_rows, const Results& results) const {
+int GradientsRun::columns_dim(const Messages& messages, Rows first_rows,
+                              std::span<const Results> results) const {
   int dim = unread_dim_;
   for (const auto& row : messages.rows().subspan(first_rows.size())) dim = std::max<int>(dim, row.dim);
   for (std::size_t i = 0; i < first_rows.size(); ++i) {
-    if (results(i).status == Status::ok) dim = std::max<int>(dim, first_rows[i].dim);
+    if (std::ranges::any_of(results, [i](const Results& of) { return of(i).status == Status::ok; }))
+      dim = std::max<int>(dim, first_rows[i].dim);
   }
-  return job_.kept_dim(dim > 0 ? dim : messages.first_dim());
+  int widest = 0;
+  for (const Question& question : questions_)
+    widest = std::max(widest, question.sensors.kept_dim(dim > 0 ? dim : messages.first_dim()));
+  return widest;
 }
 
 void GradientsRun::write(host::GradientWriter& table, const Messages& messages, Rows rows,
-                         const Results& results) const {
+                         std::span<const Results> results) const {
   for (std::size_t i = 0; i < rows.size(); ++i) {
     const Messages::Row& row = rows[i];
-    const host::GradientView result = results(i);
-    if (result.status != Status::ok) continue;
-    if (!table.has_room_for(static_cast<int>(result.grad_mean.size()))) {
-      throw host::InputError(messages.paths()[row.file], row.line,
-                             fmt::format("d rises to {} here, but the CSV header is written already; use "
-                                         "--format jsonl, or put the largest d first",
-                                         row.dim));
+    for (std::size_t k = 0; k < results.size(); ++k) {
+      const host::GradientView result = results[k](i);
+      if (result.status != Status::ok) continue;
+      if (!table.has_room_for(static_cast<int>(result.grad_mean.size()))) {
+        throw host::InputError(messages.paths()[row.file], row.line,
+                               fmt::format("d rises to {} here, but the CSV header is written already; use "
+                                           "--format jsonl, or put the largest d first",
+                                           row.dim));
+      }
+      table.write({messages.sender(row), messages.object(row), row.counter, row.epoch}, questions_[k].channel,
+                  result);
     }
-    table.write({messages.sender(row), messages.object(row), row.counter, row.epoch}, question_.channel,
-                result);
     job_.show_progress(messages, &row - messages.rows().data());
   }
 }

@@ -8,41 +8,38 @@
 #include "fusegrad/target_table.hpp"
 #include "host/batch/columns.hpp"
 #include "host/cli/batch_job.hpp"
+#include "host/cli/question.hpp"
 
 namespace fusegrad::cli {
-
-/// What each message is asked.
-struct Question {
-  Channel channel;
-  Cost cost;
-  const TargetTable* targets;  ///< May be null
-  std::optional<Fusion> through;
-};
 
 /// Reads the messages, and writes their gradients. Rows that stand alone go a slice at a time, which stays in
 /// the cache; if none can be superseded either, they go while the rest is still unread.
 class GradientsRun {
  public:
-  GradientsRun(BatchJob& job, const MathsOptions& options, Question question);
+  GradientsRun(BatchJob& job, const MathsOptions& options, std::vector<Question> questions);
 
   ExitCode run();
 
  private:
   using Messages = host::MessageTable;
   using Rows = std::span<const Messages::Row>;
+  /// One question's, for each of some rows. A row that is not asked is an `unknown_sender`.
   using Results = std::function<host::GradientView(std::size_t row)>;
 
   void answer(Messages& messages);
-  [[nodiscard]] host::Target target_of(const Messages& messages, const Messages::Row& row) const;
-  [[nodiscard]] Results evaluate_rows(const Messages& messages, Rows rows) const;
-  [[nodiscard]] Results evaluate_groups(const Messages& messages, Rows rows, const Fusion& fusion) const;
-  void set_aside_faults(Messages& messages, Rows rows, const Results& results) const;
-  [[nodiscard]] int columns_dim(const Messages& messages, Rows first_rows, const Results& results) const;
-  void write(host::GradientWriter& table, const Messages& messages, Rows rows, const Results& results) const;
+  [[nodiscard]] Results evaluate_rows(const Question& question, const Messages& messages, Rows rows) const;
+  [[nodiscard]] Results evaluate_groups(const Question& question, const Fusion& fusion,
+                                        const Messages& messages, Rows rows) const;
+  void set_aside_faults(Messages& messages, Rows rows, std::span<const Results> results) const;
+  [[nodiscard]] int columns_dim(const Messages& messages, Rows first_rows,
+                                std::span<const Results> results) const;
+  void write(host::GradientWriter& table, const Messages& messages, Rows rows,
+             std::span<const Results> results) const;
 
   BatchJob& job_;
   const MathsOptions& options_;
-  Question question_;
+  std::vector<Question> questions_;
+  bool has_groups_;
   int unread_dim_ = 0;  ///< The largest d that headers promise, when streaming
   std::optional<host::GradientWriter> table_;
 };

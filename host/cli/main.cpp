@@ -14,7 +14,7 @@ namespace fusegrad::cli {
 namespace {
 
 ExitCode run(int argc, char** argv) {
-  const std::array commands{gradients_command(), fuse_command(), share_command(),
+  const std::array commands{gradients_command(), fuse_command(), serve_command(), share_command(),
                             combine_command(),   demo_command(), info_command()};
   const ExitCode code = dispatch(commands, costs_help() + '\n' + rules_help(), argc, argv);
   if (std::fflush(stdout) != 0)

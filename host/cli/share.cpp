@@ -53,7 +53,7 @@ class Dealer {
   /// As in `fuse`, a group has the dimension of its first member.
   bool fits_its_group(const MessageTable::Row& row) {
     if (host::admit(row.estimate(), options_.sensors) != Status::ok) return false;
-    const int dim = job_.kept_dim(row.dim);
+    const int dim = options_.sensors.kept_dim(row.dim);
     return dim_of_.try_emplace(row.object, dim).first->second == dim;
   }
 
@@ -90,7 +90,7 @@ ExitCode share(const ShareOptions& options) {
   if (options.folder.empty() || options.folder == "-") throw std::invalid_argument("-o must name a folder");
   BatchJob job(options, prepare_folder(options.folder, options.parties));
   MessageTable messages = job.read();
-  job.check_dimension(messages, std::nullopt);
+  BatchJob::check_dimension(messages, options.sensors, std::nullopt);
 
   Dealer dealer(job, options, messages);
   for (std::size_t done = 0; done < messages.rows().size();) {

@@ -5,4 +5,5 @@ find_library(FUSEGRAD_LIBSODIUM sodium REQUIRED)
 add_library(fusegrad_shares STATIC information.cpp io.cpp ring.cpp share_file.cpp sums.cpp)
 add_library(fusegrad::shares ALIAS fusegrad_shares)
 fusegrad_sees(fusegrad_shares host)
-target_link_libraries(fusegrad_shares PUBLIC fusegrad PRIVATE Boost::headers fmt::fmt ${FUSEGRAD_LIBSODIUM})
+target_link_libraries(fusegrad_shares PUBLIC fusegrad PRIVATE ${FUSEGRAD_LIBSODIUM}
+                      $<BUILD_INTERFACE:Boost::headers> $<BUILD_INTERFACE:fmt::fmt> $<INSTALL_INTERFACE:fmt>)

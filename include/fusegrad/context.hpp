@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -8,6 +9,7 @@
 #include <stop_token>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "fusegrad/cost.hpp"
@@ -98,7 +100,12 @@ class Context {
 class RouteScope {
  public:
   RouteScope(Context context, const Routes& routes);
-  RouteScope(Context context, const std::string& alias);
+
+  /// A template only so that `{.fuse = "gpu"}` cannot be taken for a text.
+  template <std::convertible_to<std::string> Text>
+  RouteScope(Context context, const Text& alias)
+      : RouteScope(std::move(context), Routes{alias, alias, alias}) {}
+
   RouteScope(const RouteScope&) = delete;
   RouteScope& operator=(const RouteScope&) = delete;
   ~RouteScope();

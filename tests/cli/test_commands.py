@@ -126,11 +126,11 @@ def test_float32_prints_its_own_shortest_digits(fusegrad):
     ("command", "words"),
     [
         ("", "Usage"),
-        ("gradients m.csv", "--cost is required"),
+        ("gradients m.csv", "one of --cost, --expr and --config"),
         ("gradients m.csv --cost KL", "choose from linear"),
         ("fuse m.csv --rule mean", "choose from average"),
         ("fuse m.csv --rule average --keep some", "--keep"),
-        ("fuse m.csv --rule average --backend gpu", "choose from auto"),
+        ("fuse m.csv --rule average --backend tpu", "choose from auto"),
         ("fuse m.csv --rule average --threads -2", "threads"),
         ("gradients m.csv --cost huber --set nu=3", "it has delta"),
         ("gradients m.csv --cost huber --set delta", "NAME=NUMBER"),

@@ -100,8 +100,9 @@ std::size_t round_up(std::size_t bytes, std::size_t unit) { return (bytes + unit
 
 bool holds(const Allocations& allocations, const void* memory, std::size_t bytes) {
   const auto* start = static_cast<const std::byte*>(memory);
-  auto found = allocations.upper_bound(start);
-  return found-- != allocations.begin() && start + bytes <= found->first + found->second.bytes;
+  const auto next = allocations.upper_bound(start);
+  return next != allocations.begin() &&
+         start + bytes <= std::prev(next)->first + std::prev(next)->second.bytes;
 }
 
 void count_copy(std::size_t emulator::Controls::* counter, const void* on_device, const void* on_host,

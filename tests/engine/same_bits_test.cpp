@@ -82,9 +82,9 @@ TEST_P(SameBits, ForThreadsThatShareARuntime) {
 TEST_P(SameBits, WhenAnEarlierResultIsReused) {
   auto first = Sampler(1, 4).draw<double>(9);
   first.mean[0] = kNan;
-  const auto second = Sampler(2, 3).draw<double>(5);
+  const auto second = Sampler(2, 4).draw<double>(9);
   auto reused = runtime.gradients(Cost("kl"), first.estimates());
-  runtime.gradients(Cost("kl"), second.estimates(), {}, reused);
+  runtime.gradients_into(second.estimates(), {{Cost("kl"), {}, reused.spans()}});
   const auto fresh = runtime.gradients(Cost("kl"), second.estimates());
   EXPECT_EQ(reused.status, fresh.status);
   EXPECT_TRUE(same_bits(reused.grad_cov, fresh.grad_cov));

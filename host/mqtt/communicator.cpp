@@ -1,0 +1,211 @@
+#include <algorithm>
+#include <bit>
+#include <deque>
+#include <map>
+#include <stdexcept>
+#include <unordered_map>
+
+#include <mosquitto.h>
+
+#include "fusegrad/mqtt.hpp"
+#include "host/mqtt/connection.hpp"
+#include "host/mqtt/frame.hpp"
+#include "host/node/quota.hpp"
+
+namespace fusegrad {
+namespace {
+
+constexpr std::size_t kLongestId = 255;
+constexpr std::size_t kBytesPerTake = std::size_t{1} << 20;
+constexpr std::size_t kMostKnownFormats = 100'000;
+
+// A payload ends at the first new estimate after the one, and at the other whatever comes. Both are in a
+// frame's bytes, and JSON can take three times as many.
+constexpr std::size_t kUsualPayload = std::size_t{128} << 10;
+constexpr std::size_t kFullPayload = std::size_t{2} << 20;
+
+bool fits_a_topic(const Id& id) {
+  return !id.empty() && id.size() <= kLongestId && id.find_first_of("/+#") == Id::npos &&
+         mosquitto_validate_utf8(id.data(), static_cast<int>(id.size())) == MOSQ_ERR_SUCCESS;
+}
+
+const Id& object_of(const Message& message) {
+  return std::visit([](const auto& any) -> const Id& { return any.object; }, message);
+}
+
+bool announces_a_mode(const Message& message) {
+  const auto* control = std::get_if<ControlMessage>(&message);
+  return control != nullptr && control->command != ControlCommand::get_node_info;
+}
+
+/// How many of these go into the next payload.
+std::size_t payload_length(std::span<const Message> messages) {
+  std::size_t count = 1;
+  for (std::size_t bytes = wire::frame_bytes(messages[0]); count < messages.size() && bytes < kFullPayload;
+       ++count) {
+    if (announces_a_mode(messages[count - 1]) || announces_a_mode(messages[count])) break;
+    if (bytes >= kUsualPayload && object_of(messages[count]) != object_of(messages[count - 1])) break;
+    bytes += wire::frame_bytes(messages[count]);
+  }
+  return count;
+}
+
+struct Arrival {
+  Id sender;
+  std::string payload;
+
+  [[nodiscard]] std::size_t bytes() const { return sizeof(Arrival) + sender.size() + payload.size(); }
+};
+
+}  // namespace
+
+struct MqttCommunicator::State {
+  State(Id own_id, MqttOptions chosen) : id(std::move(own_id)), options(std::move(chosen)) {}
+
+  const Id id;
+  const MqttOptions options;
+
+  std::mutex mutex;
+  std::condition_variable_any arrived;
+  std::deque<Arrival> arrivals;
+  host::Quota room{options.max_waiting_bytes, options.max_waiting_bytes_per_sender};
+  std::unordered_map<Id, WireFormat> formats;  // Of those who differ from the usual one
+  MqttStats stats;
+
+  // Last, since its thread uses the rest.
+  mqtt::Connection connection{
+      options, "fusegrad/" + id + "/+",
+      [this](std::string_view topic, std::string_view payload) { receive(topic, payload); }};
+
+  void receive(std::string_view topic, std::string_view payload);
+  std::vector<Arrival> take();
+  void send(const Id& receiver, std::span<const Message> messages);
+
+  /// Adds to a count of faults, and logs them ever more rarely.
+  void count(std::uint64_t MqttStats::* counter, std::size_t more, const std::string& text);
+};
+
+void MqttCommunicator::State::count(std::uint64_t MqttStats::* counter, std::size_t more,
+                                    const std::string& text) {
+  std::unique_lock lock(mutex);
+  const std::uint64_t before = std::exchange(stats.*counter, stats.*counter + more);
+  lock.unlock();
+  if (options.log && std::bit_width(before) != std::bit_width(before + more))
+    options.log(LogLevel::warning, text);
+}
+
+void MqttCommunicator::State::receive(std::string_view topic, std::string_view payload) {
+  Arrival arrival{Id(topic.substr(topic.rfind('/') + 1)), std::string(payload)};
+  if (!fits_a_topic(arrival.sender))
+    return count(&MqttStats::unreadable, 1, "a sender's id is empty or too long");
+  std::unique_lock lock(mutex);
+  if (payload.size() > kLongestPayload || !room.exchange(arrival.sender, 0, arrival.bytes())) {
+    lock.unlock();
+    return count(&MqttStats::dropped, 1, "no room for a payload from '" + arrival.sender + "'");
+  }
+  arrivals.push_back(std::move(arrival));
+  arrived.notify_all();
+}
+
+std::vector<Arrival> MqttCommunicator::State::take() {
+  std::vector<Arrival> taken;
+  const std::scoped_lock lock(mutex);
+  for (std::size_t bytes = 0; !arrivals.empty() && bytes < kBytesPerTake; arrivals.pop_front()) {
+    const Arrival& arrival = taken.emplace_back(std::move(arrivals.front()));
+    bytes += arrival.bytes();
+    room.exchange(arrival.sender, arrival.bytes(), 0);
+    const WireFormat format = wire::is_frame(arrival.payload) ? WireFormat::frames : WireFormat::json;
+    if (format == options.format) {
+      formats.erase(arrival.sender);
+    } else if (formats.size() < kMostKnownFormats) {
+      formats[arrival.sender] = format;
+    }
+  }
+  return taken;
+}
+
+void MqttCommunicator::State::send(const Id& receiver, std::span<const Message> messages) {
+  std::unique_lock lock(mutex);
+  const WireFormat format = formats.contains(receiver) ? formats[receiver] : options.format;
+  lock.unlock();
+  const std::string topic = "fusegrad/" + receiver + "/" + id;
+  while (!messages.empty()) {
+    const auto some = messages.first(payload_length(messages));
+    messages = messages.subspan(some.size());
+    std::string cause = "there is no connection, or the broker is behind";
+    try {
+      const std::string payload =
+          format == WireFormat::frames ? wire::encode_frame(some) : wire::encode_json(some);
+      if (payload.size() > kLongestPayload) throw std::invalid_argument("a message is longer than 16 MiB");
+      if (connection.publish(topic, payload, announces_a_mode(some[0]))) continue;
+    } catch (const std::invalid_argument& fault) {
+      cause = fault.what();
+    }
+    count(&MqttStats::unsent, some.size(),
+          std::string("not sent to '").append(receiver).append("': ").append(cause));
+  }
+}
+
+void MqttCommunicator::check_id(const Id& id) {
+  if (fits_a_topic(id)) return;
+  throw std::invalid_argument("a topic cannot carry the id '" + id +
+                              "': it takes 1 to 255 bytes of UTF-8, with no /, +, # or control character");
+}
+
+MqttCommunicator::MqttCommunicator(const Id& id, MqttOptions options) {
+  check_id(id);
+  state_ = std::make_unique<State>(id, std::move(options));
+}
+
+MqttCommunicator::~MqttCommunicator() = default;
+
+std::vector<Message> MqttCommunicator::get_messages() {
+  std::vector<Message> messages;
+  for (const auto& [sender, payload] : state_->take()) {
+    wire::Decoded decoded =
+        (wire::is_frame(payload) ? wire::decode_frame : wire::decode_json)(payload, sender, state_->id);
+    if (decoded.unreadable > 0)
+      state_->count(&MqttStats::unreadable, decoded.unreadable,
+                    "cannot read what '" + sender + "' sent: " + decoded.first_fault);
+    if (messages.empty()) {
+      messages = std::move(decoded.messages);
+    } else {
+      messages.insert(messages.end(), std::move_iterator(decoded.messages.begin()),
+                      std::move_iterator(decoded.messages.end()));
+    }
+  }
+  return messages;
+}
+
+void MqttCommunicator::send_message(Message message) { send_messages({std::move(message)}); }
+
+void MqttCommunicator::send_messages(std::vector<Message> messages) {
+  const auto receiver_of = [](const Message& message) -> const Id& {
+    return std::visit([](const auto& any) -> const Id& { return any.receiver; }, message);
+  };
+  std::map<Id, std::vector<Message>> by_receiver;
+  if (std::ranges::all_of(messages,
+                          [&](const Message& one) { return receiver_of(one) == receiver_of(messages[0]); })) {
+    if (!messages.empty()) by_receiver[receiver_of(messages[0])].swap(messages);
+  }
+  for (Message& message : messages) by_receiver[receiver_of(message)].push_back(std::move(message));
+  for (const auto& [receiver, own] : by_receiver) check_id(receiver);
+  for (const auto& [receiver, own] : by_receiver) state_->send(receiver, own);
+}
+
+void MqttCommunicator::wait(std::chrono::nanoseconds timeout, std::stop_token stop) {
+  constexpr std::chrono::nanoseconds kLongest = std::chrono::hours(24);  // So that now + timeout fits.
+  std::unique_lock lock(state_->mutex);
+  state_->arrived.wait_for(lock, std::move(stop), std::min(timeout, kLongest),
+                           [this] { return !state_->arrivals.empty(); });
+}
+
+MqttStats MqttCommunicator::stats() const {
+  std::unique_lock lock(state_->mutex);
+  MqttStats stats = state_->stats;
+  lock.unlock();
+  state_->connection.report(stats);
+  return stats;
+}
+
+}  // namespace fusegrad

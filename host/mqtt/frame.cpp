@@ -1,0 +1,158 @@
+#include "host/mqtt/frame.hpp"
+
+#include <bit>
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+
+namespace fusegrad::wire {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+constexpr std::string_view kMagic = "FGF";
+constexpr std::uint8_t kVersion = 1;
+
+/// The layout of each kind of message, for counting, writing and reading alike.
+template <class Any, class Visit>
+void each_field(Any& message, Visit& visit) {
+  using Kind = std::remove_const_t<Any>;
+  if constexpr (std::is_same_v<Kind, ControlMessage>) {
+    visit(message.object, message.command);
+  } else if constexpr (std::is_same_v<Kind, InfoMessage>) {
+    visit(message.object, message.counter, message.epoch, message.estimate.mean, message.estimate.cov);
+  } else {
+    visit(message.object, message.counter, message.epoch, message.channel.name, message.channel.mode);
+    if constexpr (std::is_same_v<Kind, RejectedMessage>) {
+      visit(message.reason);
+    } else {
+      visit(message.gradient.cost, message.gradient.grad_mean, message.gradient.grad_cov);
+    }
+  }
+}
+
+/// Hands each field's bytes to `put(start, size)`.
+template <class Put>
+struct Writer {
+  Put put;
+
+  void operator()(const auto&... fields) { (write(fields), ...); }
+
+  template <class Field>
+  void write(const Field& field) {
+    if constexpr (std::is_same_v<Field, std::optional<double>>) {
+      write(field ? std::span(&*field, 1) : std::span<const double>());
+    } else if constexpr (std::is_scalar_v<Field>) {
+      put(&field, sizeof field);
+    } else {
+      write(static_cast<std::uint32_t>(field.size()));
+      put(field.data(), std::span(field).size_bytes());
+    }
+  }
+};
+
+template <class Put>
+void write_message(const Message& message, Put put) {
+  Writer<Put> writer{put};
+  writer(static_cast<std::uint8_t>(message.index()));
+  std::visit([&](const auto& any) { each_field(any, writer); }, message);
+}
+
+struct Fault {
+  const char* cause;
+};
+
+struct Reader {
+  std::string_view rest;
+
+  void operator()(auto&... fields) { (read(fields), ...); }
+
+  const char* take(std::size_t size) {
+    if (size > rest.size()) throw Fault{"the frame ends inside a message"};
+    return std::exchange(rest, rest.substr(size)).data();
+  }
+
+  template <class Field>
+  Field scalar() {
+    Field value{};
+    std::memcpy(&value, take(sizeof value), sizeof value);
+    return value;
+  }
+
+  template <class Enum>
+  Enum up_to(Enum last) {
+    const auto value = scalar<Enum>();
+    if (value > last) throw Fault{"the frame has an unknown code"};
+    return value;
+  }
+
+  void read(std::uint64_t& field) { field = scalar<std::uint64_t>(); }
+  void read(Mode& field) { field = up_to(Mode::probe); }
+  void read(Status& field) { field = up_to(Status::superseded); }
+  void read(ControlCommand& field) { field = up_to(ControlCommand::get_node_info); }
+  void read(std::optional<double>& field) {
+    field = up_to<std::uint32_t>(1) == 1 ? std::optional(scalar<double>()) : std::nullopt;
+  }
+
+  template <class Sequence>
+  void read(Sequence& field) {
+    const std::size_t count = scalar<std::uint32_t>();
+    const char* start = take(count * sizeof field[0]);  // First, so that a false count allocates nothing.
+    field.resize(count);
+    if (count > 0) std::memcpy(field.data(), start, count * sizeof field[0]);
+  }
+
+  template <class Kind>
+  Message message(const Id& sender, const Id& receiver) {
+    Kind any{};
+    any.sender = sender;
+    any.receiver = receiver;
+    each_field(any, *this);
+    return any;
+  }
+};
+
+}  // namespace
+
+bool is_frame(std::string_view payload) { return payload.starts_with(kMagic); }
+
+std::size_t frame_bytes(const Message& message) {
+  std::size_t bytes = 0;
+  write_message(message, [&bytes](const void* /*start*/, std::size_t size) { bytes += size; });
+  return bytes;
+}
+
+std::string encode_frame(std::span<const Message> messages) {
+  std::string frame(kMagic);
+  frame.push_back(kVersion);
+  std::size_t end = frame.size();
+  std::size_t total = end;
+  for (const Message& message : messages) total += frame_bytes(message);
+  frame.resize(total);
+  for (const Message& message : messages) {
+    write_message(message, [&](const void* start, std::size_t size) {
+      if (size > 0) std::memcpy(frame.data() + std::exchange(end, end + size), start, size);
+    });
+  }
+  return frame;
+}
+
+Decoded decode_frame(std::string_view payload, const Id& sender, const Id& receiver) {
+  using Read = Message (Reader::*)(const Id&, const Id&);
+  constexpr Read kKinds[] = {&Reader::message<InfoMessage>, &Reader::message<GradientMessage>,
+                             &Reader::message<RejectedMessage>, &Reader::message<ControlMessage>};
+  Decoded decoded;
+  try {
+    if (!is_frame(payload)) throw Fault{"this is not a frame"};
+    Reader reader{payload.substr(kMagic.size())};
+    if (reader.scalar<std::uint8_t>() != kVersion) throw Fault{"the frame is not of version 1"};
+    while (!reader.rest.empty())
+      decoded.messages.push_back((reader.*kKinds[reader.up_to<std::uint8_t>(3)])(sender, receiver));
+  } catch (const Fault& fault) {
+    decoded.unreadable = 1;
+    decoded.first_fault = fault.cause;
+  }
+  return decoded;
+}
+
+}  // namespace fusegrad::wire

@@ -1,0 +1,105 @@
+#include "host/service/metrics.hpp"
+
+#include <limits>
+
+#include <prometheus/metric_family.h>
+
+#include "host/wire/json.hpp"
+
+namespace fusegrad::service {
+namespace {
+
+using prometheus::ClientMetric;
+using prometheus::MetricFamily;
+using prometheus::MetricType;
+using Labels = std::vector<ClientMetric::Label>;
+
+/// The serialiser takes the field that suits the family's type.
+ClientMetric sample(std::uint64_t value, Labels labels = {}) {
+  ClientMetric metric;
+  metric.label = std::move(labels);
+  metric.counter.value = metric.gauge.value = static_cast<double>(value);
+  return metric;
+}
+
+}  // namespace
+
+std::vector<Message> Metrics::get_messages() {
+  step_start_ = std::chrono::steady_clock::now();
+  return transport_->get_messages();
+}
+
+/// A step sends all its replies in one call, at its end.
+void Metrics::send_messages(std::vector<Message> messages) {
+  std::unique_lock lock(mutex_);
+  for (const Message& message : messages) {
+    if (const auto* rejected = std::get_if<RejectedMessage>(&message))
+      ++channels_[rejected->channel].rejects[rejected->reason];
+    if (const auto* reply = std::get_if<GradientMessage>(&message)) {
+      Sum& cost = channels_[reply->channel].cost;
+      cost = {cost.count + 1, cost.total + reply->gradient.cost.value_or(0)};
+    }
+  }
+  lock.unlock();
+  transport_->send_messages(std::move(messages));
+  const double seconds =
+      std::chrono::duration<double>(std::chrono::steady_clock::now() - step_start_).count();
+  lock.lock();
+  steps_ = {steps_.count + 1, steps_.total + seconds};
+  for (auto& [bound, count] : steps_within_) count += seconds <= bound ? 1 : 0;
+}
+
+std::vector<MetricFamily> Metrics::Collect() const {
+  const LossNodeStats node = node_->stats();
+  const MqttStats link = transport_->stats();
+  const auto because = [](std::uint64_t count, const char* reason) {
+    return sample(count, {{"reason", reason}});
+  };
+  MetricFamily replies{"fusegrad_replies_total", "Gradients sent", MetricType::Counter, {}};
+  MetricFamily rejects{"fusegrad_rejects_total", "Rejections sent", MetricType::Counter, {}};
+  MetricFamily costs{"fusegrad_cost", "The costs in the gradients sent", MetricType::Summary, {}};
+  ClientMetric steps;
+
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [channel, tally] : channels_) {
+    const Labels labels{{"channel", channel.name}, {"mode", std::string(wire::name_of(channel.mode))}};
+    replies.metric.push_back(sample(tally.cost.count, labels));
+    costs.metric.emplace_back(sample(0, labels)).summary = {tally.cost.count, tally.cost.total, {}};
+    for (const auto& [reason, count] : tally.rejects) {
+      rejects.metric.emplace_back(sample(count, labels))
+          .label.push_back({"reason", std::string(to_string(reason))});
+    }
+  }
+  steps.histogram = {steps_.count, steps_.total, {}};
+  for (const auto& [bound, count] : steps_within_) steps.histogram.bucket.push_back({count, bound});
+  steps.histogram.bucket.push_back({steps_.count, std::numeric_limits<double>::infinity()});
+
+  return {{"fusegrad_messages_total",
+           "Info messages received",
+           MetricType::Counter,
+           {sample(node.info_messages)}},
+          replies,
+          rejects,
+          costs,
+          {"fusegrad_dropped_total",
+           "What got no reply",
+           MetricType::Counter,
+           {because(node.superseded, "superseded"), because(node.unknown_sender, "unknown-sender"),
+            because(node.over_limit + node.unremembered, "over-limit"), because(node.misrouted, "misrouted"),
+            because(link.unreadable, "unreadable"), because(link.dropped, "no-room"),
+            because(link.unsent, "unsent"), because(link.refused, "refused")}},
+          {"fusegrad_step_seconds",
+           "Steps that sent replies, from reading to sending",
+           MetricType::Histogram,
+           {steps}},
+          {"fusegrad_kept_pairs",
+           "Estimates that wait for a gradient step",
+           MetricType::Gauge,
+           {sample(node.kept)}},
+          {"fusegrad_connected",
+           "Whether the broker is connected",
+           MetricType::Gauge,
+           {sample(link.connected ? 1 : 0)}}};
+}
+
+}  // namespace fusegrad::service

@@ -1,0 +1,76 @@
+#include "host/service/section.hpp"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "host/io/input_error.hpp"
+
+namespace fusegrad::service {
+namespace {
+
+template <class Value>
+Value value_of(const toml::node& node, const char* expected) {
+  if (const auto value = node.value<Value>(); value && !node.is_boolean()) return *value;
+  throw std::invalid_argument(std::string("expected ") + expected);
+}
+
+}  // namespace
+
+Section::Section(const toml::table& table, std::string path, const std::vector<std::string>& known_keys)
+    : path_(std::move(path)), line_(table.source().begin.line) {
+  for (const auto& [written, node] : table) {
+    std::string key(written.str());
+    std::ranges::replace(key, '-', '_');
+    const std::size_t line = written.source().begin.line;
+    if (std::ranges::count(known_keys, key) == 0) {
+      throw host::InputError(path_, line,
+                             fmt::format("unknown key {}; the keys here are {}", host::excerpt(written.str()),
+                                         fmt::join(known_keys, ", ")));
+    }
+    if (!nodes_.try_emplace(key, &node).second) throw host::InputError(path_, line, key + " is given twice");
+  }
+}
+
+void Section::refuse(const std::string& key, const std::string& cause) const {
+  throw host::InputError(path_, has(key) ? nodes_.at(key)->source().begin.line : line_, cause);
+}
+
+void Section::at_key(const std::string& key, const std::function<void()>& action) const {
+  try {
+    action();
+  } catch (const std::invalid_argument& fault) {
+    refuse(key, key + ": " + fault.what());
+  }
+}
+
+void Section::read_path(const std::string& key, std::string& into) const {
+  with<std::string>(
+      key, [&](const std::string& name) { into = std::filesystem::path(path_).parent_path() / name; });
+}
+
+void Section::convert(const toml::node& node, std::string& value) {
+  value = value_of<std::string>(node, "text in quotes");
+}
+void Section::convert(const toml::node& node, double& value) { value = value_of<double>(node, "a number"); }
+void Section::convert(const toml::node& node, int& value) { value = value_of<int>(node, "a whole number"); }
+void Section::convert(const toml::node& node, std::size_t& value) {
+  value = value_of<std::uint32_t>(node, "a whole number from 0 to 4294967295");
+}
+
+void Section::convert(const toml::node& node, Parameters& values) {
+  if (!node.is_table()) throw std::invalid_argument("expected a table, as in { nu = 3 }");
+  for (const auto& [name, value] : *node.as_table()) convert(value, values[std::string(name.str())]);
+}
+
+void Section::refuse_range(double least, double most) {
+  throw std::invalid_argument(fmt::format("expected a value from {} to {}", least, most));
+}
+
+std::size_t Section::position_of(const std::string& name, const std::vector<std::string>& names) {
+  const auto found = std::ranges::find(names, name);
+  if (found != names.end()) return found - names.begin();
+  throw std::invalid_argument(
+      fmt::format("{} is not one of {}", host::excerpt(name), fmt::join(names, ", ")));
+}
+
+}  // namespace fusegrad::service

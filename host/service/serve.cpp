@@ -1,0 +1,143 @@
+#include "host/service/serve.hpp"
+
+#include <algorithm>
+#include <csignal>
+#include <cstdlib>
+#include <cstring>
+#include <fstream>
+#include <future>
+#include <thread>
+
+#include <prometheus/exposer.h>
+#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/spdlog.h>
+
+#include "host/io/input_error.hpp"
+#include "host/service/metrics.hpp"
+
+namespace fusegrad::service {
+namespace {
+
+LogSink make_log(const Id& name) {
+  const auto logger =
+      std::make_shared<spdlog::logger>(name, std::make_shared<spdlog::sinks::stderr_sink_mt>());
+  return [logger](LogLevel level, std::string_view text) {
+    std::string line(text);  // It may quote a neighbour, who must not be able to start a line.
+    std::ranges::replace_if(line, [](unsigned char c) { return c < ' '; }, ' ');
+    logger->log(
+        std::array{spdlog::level::info, spdlog::level::warn, spdlog::level::err}[static_cast<int>(level)],
+        line);
+  };
+}
+
+std::string password_of(const Config& config) {
+  std::string password;
+  if (!config.password_env.empty()) {
+    const char* value = std::getenv(config.password_env.c_str());
+    if (value == nullptr)
+      throw std::runtime_error("password_env names " + config.password_env + ", which is not set");
+    password = value;
+  } else if (!config.password_file.empty()) {
+    std::ifstream file(config.password_file);
+    if (!std::getline(file, password))
+      throw host::InputError(config.password_file, file.eof() ? "the file is empty" : std::strerror(errno));
+    if (password.ends_with('\r')) password.pop_back();
+  }
+  return password;
+}
+
+using Targets = std::vector<std::shared_ptr<const TargetTable>>;
+
+void set_channels(LossNode& node, const Config& config, const Targets& targets) {
+  for (std::size_t k = 0; k < config.channels.size(); ++k) {
+    ChannelCost cost = config.channels[k].cost;
+    cost.targets = targets[k];
+    for (const Id& neighbor : config.channels[k].neighbors)
+      node.add_neighbor(neighbor, config.channels[k].channel, cost);
+  }
+}
+
+void reload(LossNode& node, const Config& config, const LogSink& log) {
+  try {
+    set_channels(node, config, read_all_targets(config));
+    log(LogLevel::info, "read the targets again");
+  } catch (const std::exception& failure) {
+    log(LogLevel::error, std::string("keeping the old targets: ") + failure.what());
+  }
+}
+
+/// Shards count up from the port, so that they can share a machine.
+std::unique_ptr<prometheus::Exposer> expose(const std::shared_ptr<Metrics>& metrics, const Config& config,
+                                            int shard) {
+  if (config.metrics_port == 0) return nullptr;
+  const std::string address = fmt::format("{}:{}", config.metrics_host, config.metrics_port + shard);
+  try {
+    auto exposer = std::make_unique<prometheus::Exposer>(address);
+    exposer->RegisterCollectable(metrics);
+    return exposer;
+  } catch (const std::exception&) {
+    throw std::runtime_error("cannot serve metrics on " + address + "; is the port in use?");
+  }
+}
+
+/// Threads made after this inherit the block, so the signals wait for `sigtimedwait`.
+sigset_t block_signals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int number : {SIGTERM, SIGINT, SIGHUP}) sigaddset(&signals, number);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  return signals;
+}
+
+void answer_questions(LossNode& node) {
+  for (const Message& message : node.take_other_messages()) {
+    const auto* control = std::get_if<ControlMessage>(&message);
+    if (control != nullptr && control->command == ControlCommand::get_node_info)
+      node.announce_mode(control->sender);
+  }
+}
+
+}  // namespace
+
+void serve(const Config& config, int shard) {
+  const sigset_t signals = block_signals();
+  const Id id = shard_id(config.id, shard, config.node.shards);
+  const LogSink log = make_log(id);
+  const Targets targets = read_all_targets(config);
+  LossNodeOptions options = config.node;
+  options.shard = shard;
+  options.runtime = Runtime(config.runtime);
+  options.runtime.context().set_log_sink(log);
+
+  MqttOptions mqtt = config.mqtt;
+  mqtt.password = password_of(config);
+  mqtt.log = log;
+  const auto transport = std::make_shared<MqttCommunicator>(id, mqtt);
+  const auto metrics = std::make_shared<Metrics>(transport);
+  LossNode node(id, metrics, {}, options);
+  set_channels(node, config, targets);
+  metrics->watch(node);
+  const auto exposer = expose(metrics, config, shard);
+
+  std::packaged_task<void(std::stop_token)> run([&node](const std::stop_token& stop) { node.run(stop); });
+  std::future<void> outcome = run.get_future();
+  std::jthread stepper(std::move(run));
+  std::uint64_t connections = 0;
+  for (int signal = 0; signal != SIGTERM && signal != SIGINT &&
+                       outcome.wait_for(std::chrono::seconds(0)) != std::future_status::ready;) {
+    if (signal == SIGHUP) reload(node, config, log);
+    // A broker that has restarted has lost the retained mode, and one that has not may hold an old one.
+    if (const std::uint64_t now = transport->stats().connections; std::exchange(connections, now) != now)
+      node.announce_mode();
+    answer_questions(node);
+    constexpr timespec kTick{.tv_sec = 0, .tv_nsec = 50'000'000};
+    signal = sigtimedwait(&signals, nullptr, &kTick);
+  }
+  stepper.request_stop();
+  outcome.get();
+  const LossNodeStats stats = node.stats();
+  log(LogLevel::info, fmt::format("stopped after {} messages, {} gradients and {} rejections",
+                                  stats.info_messages, stats.gradients, stats.rejections));
+}
+
+}  // namespace fusegrad::service

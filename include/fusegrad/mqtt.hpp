@@ -1,0 +1,77 @@
+/// A transport over an MQTT 5 broker. Link `fusegrad::mqtt`.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "fusegrad/communicator.hpp"
+#include "fusegrad/context.hpp"
+
+namespace fusegrad {
+
+enum class WireFormat : std::uint8_t { json, frames };
+
+struct MqttOptions {
+  /// `mqtt://HOST[:PORT]`, or `mqtts://…` for TLS.
+  std::string broker = "mqtt://127.0.0.1:1883";
+  std::string user{};
+  std::string password{};
+  /// For TLS: the authority that signed the broker's certificate, if the system does not know it; and a
+  /// certificate and key of one's own, if the broker asks for them.
+  std::string ca_file{};
+  std::string cert_file{};
+  std::string key_file{};
+  /// For a party that has not been heard from. Any other gets what it last sent.
+  WireFormat format = WireFormat::frames;
+  /// The payloads that may wait for `get_messages`; later ones are dropped. The first also bounds those that
+  /// wait for the broker.
+  std::size_t max_waiting_bytes = std::size_t{256} << 20;
+  std::size_t max_waiting_bytes_per_sender = std::size_t{32} << 20;
+  /// Hears of connections and faults, mostly on the network's thread.
+  LogSink log{};
+};
+
+struct MqttStats {
+  bool connected = false;
+  std::uint64_t connections = 0;
+  std::uint64_t unreadable =
+      0;                      ///< Items that were no message, and payloads from a sender whose id is refused
+  std::uint64_t dropped = 0;  ///< Payloads that came and found no room, or were too long
+  std::uint64_t unsent = 0;   ///< Messages lost for want of a connection or room, or of a way to write them
+  std::uint64_t refused = 0;  ///< Payloads that the broker would not take
+};
+
+/// Receives on `fusegrad/<id>/+` and sends to `fusegrad/<receiver>/<id>`, so that the broker's access list
+/// vouches for each sender. It reconnects by itself. What is sent meanwhile is lost, which a `NeighborClient`
+/// makes good by sending again. Announcements of a mode are retained, for late joiners.
+class MqttCommunicator final : public Communicator {
+ public:
+  static constexpr std::size_t kLongestPayload = std::size_t{16} << 20;
+
+  /// Throws `std::invalid_argument` unless a topic can carry it: 1 to 255 bytes of UTF-8, with no `/`, `+`,
+  /// `#` or control character. So does sending to such an id.
+  static void check_id(const Id& id);
+
+  /// Waits a few seconds at most for the first attempt to connect, and goes on trying if that fails.
+  explicit MqttCommunicator(const Id& id, MqttOptions options = {});
+
+  /// Gives the broker a few seconds to take what was sent.
+  ~MqttCommunicator() override;
+
+  /// Takes a few megabytes at most. `wait` returns at once if there is more.
+  std::vector<Message> get_messages() override;
+  void send_message(Message message) override;
+  void send_messages(std::vector<Message> messages) override;
+  void wait(std::chrono::nanoseconds timeout, std::stop_token stop) override;
+
+  [[nodiscard]] MqttStats stats() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace fusegrad

@@ -1,0 +1,16 @@
+// Binary frames: none throws, and what is decoded is written back byte for byte.
+//
+// Instrument: host/mqtt/frame.cpp
+#include "fuzz.hpp"
+#include "host/mqtt/frame.hpp"
+
+int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  namespace wire = fusegrad::wire;
+  using fusegrad::fuzz::require;
+  const std::string_view payload = fusegrad::fuzz::as_text(data, size);
+  const wire::Decoded decoded = wire::decode_frame(payload, "a", "b");
+  const std::string again = wire::encode_frame(decoded.messages);
+  require(decoded.messages.empty() || payload.starts_with(again), "the messages before a fault are kept");
+  require((decoded.unreadable == 0) == (payload == again), "a frame is whole or has a fault");
+  return 0;
+}

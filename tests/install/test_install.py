@@ -1,0 +1,27 @@
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+BUILD = HERE.parents[1] / os.environ.get("FUSEGRAD_BUILD", "build")
+
+
+def output_of(*command):
+    environment = {name: value for name, value in os.environ.items() if name != "FUSEGRAD_CUDA_PLUGIN"}
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True, env=environment).stdout
+
+
+def test_an_outside_project_builds_against_an_install_that_was_moved(tmp_path):
+    output_of("cmake", "--install", BUILD, "--prefix", tmp_path / "first")
+    prefix = (tmp_path / "first").rename(tmp_path / "moved")
+    output_of("cmake", "-S", HERE / "outside", "-B", tmp_path / "build", f"-DCMAKE_PREFIX_PATH={prefix}")
+    output_of("cmake", "--build", tmp_path / "build")
+    assert output_of(tmp_path / "build/outside").startswith("4.5\n")
+
+    plugin = prefix / "lib/libfusegrad_cuda.so"
+    assert plugin.exists() == (BUILD / "lib" / plugin.name).exists()
+    if plugin.exists():  # The emulator takes its place, to show which file is loaded.
+        shutil.copy(BUILD / "lib/libfusegrad_cuda_emulated.so", plugin)
+        assert "an emulator" in output_of(tmp_path / "build/outside")
+        assert "an emulator" in output_of(prefix / "bin/fusegrad", "info")

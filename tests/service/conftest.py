@@ -1,0 +1,42 @@
+import subprocess
+import threading
+
+import pytest
+from harness import Broker, Node, free_port
+
+CHANNEL = '[[channel]]\nname = "map"\nneighbors = ["*"]\ncost = "quadratic"\n'
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Starts a process that ends with the test. `lines` is a queue for what it prints."""
+    started = []
+
+    def start_one(*command, lines=None, **more):
+        output = None if lines is None else subprocess.PIPE
+        process = subprocess.Popen(command, cwd=tmp_path, stdout=output, text=True, **more)
+        started.append(process)
+        if lines is not None:
+            threading.Thread(target=lambda: [lines.put(line) for line in process.stdout], daemon=True).start()
+        return process
+
+    yield start_one
+    for process in started:
+        process.kill()
+        process.wait()
+
+
+@pytest.fixture
+def broker(start, tmp_path):
+    return Broker(start, tmp_path, "allow_anonymous true\nset_tcp_nodelay true\n")
+
+
+@pytest.fixture
+def serve(start, tmp_path):
+    def serve_one(url, channels=CHANNEL, settings="period = 0.05", shard=0):
+        port = free_port()
+        file = tmp_path / f"node-{port}.toml"
+        file.write_text(f'[node]\nbroker = "{url}"\nmetrics_port = {port - shard}\n{settings}\n{channels}')
+        return Node(start, file, port, "--shard", str(shard))
+
+    return serve_one
