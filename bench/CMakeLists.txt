@@ -16,5 +16,6 @@ endif()
 
 if(TARGET fusegrad::mqtt)
   add_executable(fusegrad_bench_service EXCLUDE_FROM_ALL service.cpp)
+  fusegrad_sees(fusegrad_bench_service host)
   target_link_libraries(fusegrad_bench_service PRIVATE fusegrad::mqtt)
 endif()

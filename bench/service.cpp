@@ -1,42 +1,99 @@
-/// The neighbour for service.py: fusegrad_bench_service BROKER SECONDS
+/// The neighbour for service.py: fusegrad_bench_service BROKER SECONDS frames|client
 ///
-/// It keeps a few frames of d = 3 estimates under way, and prints how many were answered in each second.
-#include <chrono>
+/// It keeps a few frames of d = 3 estimates under way, and prints how many were answered in each second. With
+/// `frames` it sends ready-made payloads and reads the replies, which leaves most of the machine to the node
+/// and the broker. With `client` it is a whole `NeighborClient`.
+#include <algorithm>
+#include <atomic>
 #include <cstdio>
 #include <string>
+#include <thread>
 
-#include "fusegrad/mqtt.hpp"
 #include "fusegrad/neighbor_client.hpp"
+#include "host/mqtt/connection.hpp"
+#include "host/mqtt/frame.hpp"
+
+namespace fusegrad::bench {
+namespace {
 
 using namespace std::chrono_literals;
-namespace fg = fusegrad;
 
-int main(int argc, char** argv) {
-  constexpr std::size_t kPerFrame = 900;
-  constexpr std::size_t kFrames = 6;
-  if (argc != 3) return 2;
-  const auto link = std::make_shared<fg::MqttCommunicator>("robot", fg::MqttOptions{.broker = argv[1]});
-  fg::NeighborClient client("robot", link, {.max_gradients = 1});
-  std::vector<std::vector<std::pair<fg::Id, fg::Estimate>>> frames(kFrames);
-  for (std::size_t k = 0; k < kFrames * kPerFrame; ++k) {
-    client.add(std::to_string(k));
-    frames[k / kPerFrame].emplace_back(
-        std::to_string(k), fg::Estimate{{1e-3 * static_cast<double>(k), 2, 3}, {2, 1, 0, 1, 2, 0, 0, 0, 1}});
+constexpr std::size_t kPerFrame = 900;
+constexpr std::size_t kFrames = 10;
+
+std::vector<std::pair<Id, Estimate>> estimates_of(std::size_t frame) {
+  std::vector<std::pair<Id, Estimate>> estimates;
+  for (std::size_t k = frame * kPerFrame; estimates.size() < kPerFrame; ++k) {
+    estimates.emplace_back(std::to_string(k),
+                           Estimate{{1e-3 * static_cast<double>(k), 2, 3}, {2, 1, 0, 1, 2, 0, 0, 0, 1}});
   }
+  return estimates;
+}
 
+/// `receive` waits a little, and returns how many gradients have come so far.
+void keep_busy(int seconds, const std::function<void(std::size_t)>& send,
+               const std::function<std::size_t()>& receive) {
   std::size_t sent = 0;
   std::size_t answered = 0;
   const auto start = std::chrono::steady_clock::now();
-  for (int second = 1; second <= std::atoi(argv[2]); ++second) {
+  for (int second = 1; second <= seconds; ++second) {
     const std::size_t before = answered;
     while (std::chrono::steady_clock::now() - start < second * 1s) {
-      // Replies come in order, so a frame is set again only once it has been answered.
+      // Replies come in order, so a frame goes again only once it has been answered.
       for (; sent - answered <= (kFrames - 1) * kPerFrame; sent += kPerFrame)
-        client.set_many(frames[sent / kPerFrame % kFrames]);
-      link->wait(10ms, {});
-      answered += client.poll();
+        send(sent / kPerFrame % kFrames);
+      answered = receive();
     }
     std::printf("%zu\n", answered - before);
     std::fflush(stdout);
   }
+}
+
+void with_frames(const MqttOptions& options, int seconds) {
+  std::vector<std::string> payloads;
+  for (std::size_t frame = 0; frame < kFrames; ++frame) {
+    std::vector<Message> messages;
+    for (const auto& [object, estimate] : estimates_of(frame))
+      messages.emplace_back(InfoMessage{"", "", object, estimate});
+    payloads.push_back(wire::encode_frame(messages));
+  }
+  std::atomic<std::size_t> answered = 0;
+  mqtt::Connection link(
+      options, "fusegrad/robot/+", [&](std::string_view /*topic*/, std::string_view payload) {
+        answered += std::ranges::count_if(
+            wire::decode_frame(payload, "loss", "robot").messages,
+            [](const Message& reply) { return std::holds_alternative<GradientMessage>(reply); });
+      });
+  keep_busy(
+      seconds, [&](std::size_t frame) { link.publish("fusegrad/loss/robot", payloads[frame], false); },
+      [&] {
+        std::this_thread::sleep_for(1ms);
+        return answered.load();
+      });
+}
+
+void with_client(const MqttOptions& options, int seconds) {
+  const auto link = std::make_shared<MqttCommunicator>("robot", options);
+  NeighborClient client("robot", link, {.max_resends = 0, .max_gradients = 1});
+  std::vector<std::vector<std::pair<Id, Estimate>>> frames;
+  for (std::size_t frame = 0; frame < kFrames; ++frame) {
+    for (const auto& [object, estimate] : frames.emplace_back(estimates_of(frame))) client.add(object);
+  }
+  std::size_t answered = 0;
+  keep_busy(
+      seconds, [&](std::size_t frame) { client.set_many(frames[frame]); },
+      [&] {
+        link->wait(10ms, {});
+        return answered += client.poll();
+      });
+}
+
+}  // namespace
+}  // namespace fusegrad::bench
+
+int main(int argc, char** argv) {
+  namespace bench = fusegrad::bench;
+  if (argc != 4) return 2;
+  (std::string(argv[3]) == "frames" ? bench::with_frames : bench::with_client)({.broker = argv[1]},
+                                                                               std::atoi(argv[2]));
 }

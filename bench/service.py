@@ -1,7 +1,7 @@
 """Measures a node's throughput and memory through a real broker: service.py BIN_DIR
 
-The neighbour, the broker and the node all run on this machine. The node is in info mode for half of the time,
-and that counts.
+The neighbour, the broker and the node all run on this machine. The node's period is short, so that the
+neighbour's frames under way keep it busy in both modes.
 """
 
 import os
@@ -17,7 +17,7 @@ from pathlib import Path
 USUAL_SECONDS = 4
 CONFIG = """[node]
 broker = "{broker}"
-period = 0.5
+period = 0.002
 
 [[channel]]
 name = "map"
@@ -51,14 +51,15 @@ def main(programs: Path) -> None:
         time.sleep(0.5)
         node = start(programs / "fusegrad", "serve", "--config", folder / "node.toml")
         time.sleep(0.5)
-        neighbor = start(programs / "fusegrad_bench_service", broker, str(10 * USUAL_SECONDS + 1))
-        assert neighbor.stdout is not None
-        print("seconds   answered a second   node's peak (MB)   neighbour's peak (MB)")
-        answered = 0
-        for second in range(1, 10 * USUAL_SECONDS + 1):
-            answered += int(neighbor.stdout.readline())
-            if second in (USUAL_SECONDS, 10 * USUAL_SECONDS):
-                print(f"{second:7} {answered / second:19,.0f} {peak_megabytes(node):18.1f} {peak_megabytes(neighbor):23.1f}")
+        print("neighbour   seconds   answered a second   node's peak (MB)")
+        for kind, lengths in [("frames", (USUAL_SECONDS, 10 * USUAL_SECONDS)), ("client", (USUAL_SECONDS,))]:
+            neighbor = start(programs / "fusegrad_bench_service", broker, str(lengths[-1]), kind)
+            answered = 0
+            for second, line in enumerate(neighbor.stdout or [], 1):
+                answered += int(line)
+                if second in lengths:
+                    print(f"{kind:9} {second:9} {answered / second:19,.0f} {peak_megabytes(node):18.1f}")
+            time.sleep(0.5)  # So that its last replies do not reach the next one.
 
 
 if __name__ == "__main__":

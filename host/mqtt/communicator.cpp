@@ -16,7 +16,7 @@ namespace fusegrad {
 namespace {
 
 constexpr std::size_t kLongestId = 255;
-constexpr std::size_t kBytesPerTake = std::size_t{1} << 20;
+constexpr std::size_t kBytesPerTake = std::size_t{64} << 10;  // So that a step stays in the cache
 constexpr std::size_t kMostKnownFormats = 100'000;
 
 // A payload ends at the first new estimate after the one, and at the other whatever comes. Both are in a

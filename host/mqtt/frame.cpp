@@ -103,12 +103,11 @@ struct Reader {
   }
 
   template <class Kind>
-  Message message(const Id& sender, const Id& receiver) {
-    Kind any{};
+  void message(Message& into, const Id& sender, const Id& receiver) {
+    Kind& any = into.emplace<Kind>();
     any.sender = sender;
     any.receiver = receiver;
     each_field(any, *this);
-    return any;
   }
 };
 
@@ -138,17 +137,23 @@ std::string encode_frame(std::span<const Message> messages) {
 }
 
 Decoded decode_frame(std::string_view payload, const Id& sender, const Id& receiver) {
-  using Read = Message (Reader::*)(const Id&, const Id&);
+  using Read = void (Reader::*)(Message&, const Id&, const Id&);
   constexpr Read kKinds[] = {&Reader::message<InfoMessage>, &Reader::message<GradientMessage>,
                              &Reader::message<RejectedMessage>, &Reader::message<ControlMessage>};
   Decoded decoded;
+  std::size_t whole = 0;
   try {
     if (!is_frame(payload)) throw Fault{"this is not a frame"};
     Reader reader{payload.substr(kMagic.size())};
     if (reader.scalar<std::uint8_t>() != kVersion) throw Fault{"the frame is not of version 1"};
-    while (!reader.rest.empty())
-      decoded.messages.push_back((reader.*kKinds[reader.up_to<std::uint8_t>(3)])(sender, receiver));
+    for (; !reader.rest.empty(); ++whole) {
+      (reader.*kKinds[reader.up_to<std::uint8_t>(3)])(decoded.messages.emplace_back(), sender, receiver);
+      if (whole == 0)
+        decoded.messages.reserve(payload.size() / frame_bytes(decoded.messages[0]) +
+                                 1);  // They tend to be alike.
+    }
   } catch (const Fault& fault) {
+    decoded.messages.resize(whole);
     decoded.unreadable = 1;
     decoded.first_fault = fault.cause;
   }

@@ -188,9 +188,16 @@ GradientsByChannel NeighborClient::take_gradients(const Id& object) {
 }
 
 std::size_t NeighborClient::poll() {
+  constexpr int kMostTakes = 1000;  // A transport may hand over a part at a time, and a flood never ends.
+  std::size_t applied = 0;
   std::vector<Message> outgoing;
-  const std::size_t applied = state_->sort_out(state_->communicator->get_messages(), outgoing);
-  if (!outgoing.empty()) state_->communicator->send_messages(std::move(outgoing));
+  for (int take = 0; take < kMostTakes; ++take) {
+    std::vector<Message> arrivals = state_->communicator->get_messages();
+    const bool last = arrivals.empty();
+    applied += state_->sort_out(std::move(arrivals), outgoing);
+    if (!outgoing.empty()) state_->communicator->send_messages(std::exchange(outgoing, {}));
+    if (last) break;
+  }
   state_->call_backward_functions();
   return applied;
 }

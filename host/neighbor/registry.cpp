@@ -115,7 +115,7 @@ bool Registry::receive(Message&& reply) {
 }
 
 void Registry::resend(int shard, Time time, Time now, std::vector<Message>& outgoing) {
-  if (pending_ == 0) return;
+  if (pending_ == 0 || options_.max_resends <= 0) return;
   for (auto& [object, entry] : entries_) {
     if (!entry.pending || entry.resends >= options_.max_resends ||
         (shard < 0 ? entry.sent > time : entry.shard != shard))

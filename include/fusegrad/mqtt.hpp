@@ -61,7 +61,7 @@ class MqttCommunicator final : public Communicator {
   /// Gives the broker a few seconds to take what was sent.
   ~MqttCommunicator() override;
 
-  /// Takes a few megabytes at most. `wait` returns at once if there is more.
+  /// Takes one large payload, or some small ones. `wait` returns at once if there is more.
   std::vector<Message> get_messages() override;
   void send_message(Message message) override;
   void send_messages(std::vector<Message> messages) override;
