@@ -3,18 +3,25 @@ project(fusegrad VERSION 0.1.0 LANGUAGES CXX)
 
 option(FUSEGRAD_CUDA "Build the CUDA plug-in if nvcc is found" ON)
 option(FUSEGRAD_CLI "Build the fusegrad command" ${PROJECT_IS_TOP_LEVEL})
+option(FUSEGRAD_PYTHON "Build the Python package, which needs FUSEGRAD_CLI and nanobind" OFF)
 option(FUSEGRAD_TESTS "Build the tests, examples and benchmark" ${PROJECT_IS_TOP_LEVEL})
 option(FUSEGRAD_QUICK "Build only the baseline CPU kernels, which are slower to run" OFF)
 option(FUSEGRAD_WERROR "Treat warnings as errors" OFF)
 set(FUSEGRAD_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 include(cmake/settings.cmake)
+if(SKBUILD)
+  include(host/python/libraries.cmake)
+endif()
 include(cmake/layers.cmake)
 include(cmake/cuda.cmake)
 
 add_subdirectory(kernels)
 add_subdirectory(engine)
 add_subdirectory(host)
+if(FUSEGRAD_PYTHON)
+  add_subdirectory(host/python)
+endif()
 
 if(FUSEGRAD_CLI)
   # What plain `make` builds.

@@ -2,14 +2,19 @@
 BUILD ?= build
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
+PYTEST_FLAGS ?=
+# The system's, so that the tests can use Debian's PyTorch.
+PYTHON ?= /usr/bin/python3
 
 VENV := build/venv
+# Its packages are byte-compiled as they are first imported, which is far quicker than compiling them all.
+PYTEST = FUSEGRAD_BUILD=$(BUILD) PYTHONDONTWRITEBYTECODE= $(VENV)/bin/pytest
 # So that another checkout, or a wheel, can reuse what this one has compiled.
 export CCACHE_BASEDIR := $(CURDIR)
 CONFIGURE = cmake -S . -G Ninja -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_CUDA_COMPILER_LAUNCHER=ccache \
             --log-level=WARNING
 
-.PHONY: all configure demo test test-sanitizers test-full bench gpu-bundle lint format clean
+.PHONY: all configure configure-python python demo test test-sanitizers test-packages test-full bench gpu-bundle lint format clean
 
 all: configure
 	cmake --build $(BUILD) -j $(JOBS) --target product
@@ -18,24 +23,37 @@ configure:
 	@scripts/setup build
 	$(CONFIGURE) -B $(BUILD) $(CMAKE_FLAGS)
 
+configure-python: $(VENV)/installed
+	@scripts/setup build
+	$(CONFIGURE) -B $(BUILD) -DFUSEGRAD_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/$(VENV)/bin/python $(CMAKE_FLAGS)
+
+# The package, for use from here: PYTHONPATH=build/python build/venv/bin/python
+python: configure-python
+	cmake --build $(BUILD) -j $(JOBS) --target fusegrad_python
+
 demo: configure
 	cmake --build $(BUILD) -j $(JOBS) --target fusegrad_cli
 	$(BUILD)/bin/fusegrad demo
 
-test: configure $(VENV)/installed
+test: configure-python
 	cmake --build $(BUILD) -j $(JOBS)
 	ctest --test-dir $(BUILD) -j $(JOBS) --progress --output-on-failure --no-tests=error
-	FUSEGRAD_BUILD=$(BUILD) $(VENV)/bin/pytest
+	$(PYTEST) $(PYTEST_FLAGS)
 
-# oneTBB is not built for the thread sanitizer, so that one runs the node's tests alone.
+# oneTBB is not built for the thread sanitizer, so that one runs the node's tests alone. Nor is Python for either.
 test-sanitizers: $(VENV)/installed
-	$(MAKE) test BUILD=build/asan CMAKE_FLAGS="-DFUSEGRAD_SANITIZE=address,undefined $(CMAKE_FLAGS)"
+	$(MAKE) test BUILD=build/asan PYTEST_FLAGS=--ignore=tests/python \
+	  CMAKE_FLAGS="-DFUSEGRAD_SANITIZE=address,undefined -DFUSEGRAD_PYTHON=OFF $(CMAKE_FLAGS)"
 	$(CONFIGURE) -B build/tsan -DFUSEGRAD_SANITIZE=thread -DFUSEGRAD_CUDA=OFF
 	cmake --build build/tsan -j $(JOBS) --target node_tests
 	build/tsan/bin/node_tests --gtest_brief=1
 
+# A wheel, and pip install of the last commit, each in a fresh environment.
+test-packages: configure-python
+	CMAKE_ARGS="$(CMAKE_FLAGS)" $(PYTEST) -m slow tests/python
+
 # What a newcomer does: the last commit, cloned elsewhere, with no CUDA toolkit and no shared data.
-test-full: test test-sanitizers
+test-full: test test-sanitizers test-packages
 	clone=$$(mktemp -d) && trap 'rm -rf "$$clone"' EXIT && git clone -q . "$$clone/fusegrad" && \
 	  $(MAKE) -C "$$clone/fusegrad" demo test CMAKE_FLAGS=-DFUSEGRAD_CUDA=OFF
 
@@ -48,7 +66,7 @@ gpu-bundle: configure
 	@command -v nvcc >/dev/null || { echo "The GPU bundle needs the CUDA toolkit: nvcc is not on the path." >&2; exit 1; }
 	cmake --build $(BUILD) -j $(JOBS) --target gpu-bundle
 
-lint: configure $(VENV)/installed
+lint: configure-python
 	@scripts/setup lint
 	scripts/lint $(BUILD) $(VENV) $(JOBS)
 
@@ -59,8 +77,8 @@ format: $(VENV)/installed
 
 $(VENV)/installed: tests/requirements.txt
 	@scripts/setup python
-	python3 -m venv $(VENV)
-	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r $<
+	$(PYTHON) -m venv --clear --system-site-packages $(VENV)
+	$(VENV)/bin/pip install --quiet --no-compile --disable-pip-version-check -r $<
 	touch $@
 
 clean:

@@ -2,6 +2,7 @@
 
 The build compiles the CPU kernels for each instruction set, and the CUDA sources with both nvcc and
 g++. Only the first g++ command of each file is taken, without the flags that are meant for g++ alone.
+nanobind's own sources are left out.
 """
 
 import json
@@ -9,13 +10,18 @@ import subprocess
 import sys
 from pathlib import Path
 
-GCC_ONLY_FLAGS = (" -fno-gnu-unique", " -fno-tree-loop-distribute-patterns", " -Werror")
+GCC_ONLY_FLAGS = (
+    " -fno-gnu-unique",
+    " -fno-tree-loop-distribute-patterns",
+    " -mtls-dialect=gnu2",
+    " -Werror",
+)
 
 
 def main(build: Path, jobs: str) -> int:
     entries: dict[str, dict[str, str]] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        if "nvcc" in entry["command"]:
+        if "nvcc" in entry["command"] or "site-packages" in entry["file"]:
             continue
         for flag in GCC_ONLY_FLAGS:
             entry["command"] = entry["command"].replace(flag, "")

@@ -1,0 +1,33 @@
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_DIR OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(fusegrad_python NOMINSIZE NB_SUPPRESS_WARNINGS
+  client.cpp communicators.cpp context.cpp costs.cpp module.cpp node.cpp records.cpp runtime.cpp shares.cpp tables.cpp)
+fusegrad_sees(fusegrad_python host)
+target_compile_definitions(fusegrad_python PRIVATE FUSEGRAD_VERSION="${PROJECT_VERSION}")
+target_link_libraries(fusegrad_python PRIVATE fusegrad_io fusegrad_mqtt fusegrad_shares)
+target_compile_options(fusegrad_python PRIVATE -O1)  # Quicker to build. Only one file has loops over arrays.
+set_source_files_properties(runtime.cpp PROPERTIES COMPILE_OPTIONS -O3)
+target_compile_options(nanobind-static PRIVATE -w -O1)
+
+# The package as it is tested: PYTHONPATH=build/python.
+set(staged ${PROJECT_BINARY_DIR}/python)
+set_target_properties(fusegrad_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${staged}/fusegrad)
+file(MAKE_DIRECTORY ${staged}/fusegrad)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.py *.pyi *.typed)
+foreach(source IN LISTS sources)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${source} ${staged}/${source} SYMBOLIC)
+endforeach()
+
+# The wheel, which has the command and the plug-in inside the package.
+if(SKBUILD)
+  set_target_properties(fusegrad_python PROPERTIES INSTALL_RPATH $ORIGIN/lib)
+  install(TARGETS fusegrad_python DESTINATION fusegrad)
+  install(TARGETS fusegrad_cli DESTINATION fusegrad/bin)
+  install(FILES _fusegrad_launcher.py DESTINATION .)
+  if(TARGET fusegrad_cuda)
+    install(TARGETS fusegrad_cuda DESTINATION fusegrad/lib)
+  endif()
+endif()

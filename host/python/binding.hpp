@@ -1,0 +1,60 @@
+/// What the files of the module `fusegrad._core` share. The module only carries values across: the package
+/// around it converts arrays, checks shapes and gives things their Python names.
+#pragma once
+
+#include <cstddef>
+#include <initializer_list>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+namespace fusegrad::python {
+
+namespace nb = nanobind;
+
+/// For each call that computes, waits or takes a lock. The lock's holder may be waiting for the GIL.
+using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+template <class Work>
+auto without_gil(const Work& work) {
+  const nb::gil_scoped_release released;
+  return work();
+}
+
+/// An array on the host, converted if it has another type or layout.
+template <class T>
+using HostArray = nb::ndarray<const T, nb::c_contig, nb::device::cpu>;
+
+/// A NumPy array that takes over the values.
+template <class T>
+nb::object to_numpy(std::vector<T> values, const std::vector<std::size_t>& shape) {
+  auto held = std::make_unique<std::vector<T>>(std::move(values));
+  held->reserve(1);  // Even an empty array needs an address.
+  T* data = held->data();
+  const nb::capsule owner(held.release(),
+                          [](void* all) noexcept { delete static_cast<std::vector<T>*>(all); });
+  return nb::ndarray<nb::numpy, T>(data, shape.size(), shape.data(), owner).cast();
+}
+
+template <class T>
+nb::object to_numpy(std::vector<T> values) {
+  const std::size_t size = values.size();
+  return to_numpy(std::move(values), {size});
+}
+
+void bind_costs(nb::module_& module);
+void bind_context(nb::module_& module);
+void bind_runtime(nb::module_& module);
+void bind_tables(nb::module_& module);
+void bind_shares(nb::module_& module);
+void bind_communicators(nb::module_& module);
+void bind_node(nb::module_& module);
+void bind_client(nb::module_& module);
+
+}  // namespace fusegrad::python

@@ -1,0 +1,98 @@
+#include <nanobind/stl/function.h>
+
+#include "fusegrad/neighbor_client.hpp"
+#include "host/python/records.hpp"
+
+namespace fusegrad::python {
+namespace {
+
+using Callback = std::function<void(nb::tuple)>;
+
+Backward backward_of(const Callback& call) {
+  return [call](const GradientMessage& reply) {
+    const nb::gil_scoped_acquire gil;
+    call(record_of(Message(reply)));
+  };
+}
+
+nb::list flattened(const GradientsByChannel& gradients) {
+  nb::list records;
+  for (const auto& [channel, replies] : gradients) {
+    for (const GradientMessage& reply : replies) records.append(record_of(Message(reply)));
+  }
+  return records;
+}
+
+void make_client(NeighborClient* self, Id id, nb::object link, Id node, int shards,
+                 std::optional<std::uint64_t> epoch, std::vector<Id> downstream, double resend_after,
+                 int max_resends) {
+  new (self) NeighborClient(std::move(id), communicator_of(std::move(link)),
+                            {.node = std::move(node),
+                             .shards = shards,
+                             .epoch = epoch,
+                             .downstream = std::move(downstream),
+                             .resend_after = from_seconds(resend_after),
+                             .max_resends = max_resends});
+}
+
+void set_many(NeighborClient& client, const nb::dict& given, bool publish) {
+  std::vector<std::pair<Id, Estimate>> estimates;
+  for (const auto [object, estimate] : given)
+    estimates.emplace_back(nb::cast<Id>(object), estimate_of(estimate));
+  const nb::gil_scoped_release released;
+  std::optional<NeighborClient::SuppressNotifications> silence;
+  if (!publish) silence.emplace(client);
+  client.set_many(std::move(estimates));
+}
+
+nb::tuple get(const NeighborClient& client, const Id& object) {
+  const Variable variable = without_gil([&] { return client.get(object); });
+  nb::dict rejections;
+  for (const auto& [channel, reason] : variable.rejections)
+    rejections[record_of(channel)] = static_cast<int>(reason);
+  return nb::make_tuple(record_of(variable.estimate), variable.counter, variable.pending,
+                        variable.waiting_for_data, flattened(variable.gradients), rejections);
+}
+
+}  // namespace
+
+void bind_client(nb::module_& module) {
+  nb::class_<NeighborClient>(module, "NeighborClient")
+      .def("__init__", &make_client)
+      .def(
+          "add", [](NeighborClient& client, const Id& object) { client.add(object); }, WithoutGil())
+      .def("remove", &NeighborClient::remove, WithoutGil())
+      .def(
+          "set_backward",
+          [](NeighborClient& client, const Id& object, const Callback& backward) {
+            client.set_backward(object, backward_of(backward));
+          },
+          WithoutGil())
+      .def("set_many", &set_many)
+      .def("mark_waiting_for_data", &NeighborClient::mark_waiting_for_data, WithoutGil())
+      .def("get", &get)
+      .def("take_gradients",
+           [](NeighborClient& client, const Id& object) {
+             return flattened(without_gil([&] { return client.take_gradients(object); }));
+           })
+      .def("poll", &NeighborClient::poll, WithoutGil())
+      .def(
+          "wait",
+          [](NeighborClient& client, const std::optional<Id>& object, double seconds) {
+            return object ? client.wait(*object, from_seconds(seconds))
+                          : client.wait_all(from_seconds(seconds));
+          },
+          WithoutGil())
+      .def(
+          "node_mode",
+          [](const NeighborClient& client) {
+            const std::optional<ProcessingMode> mode = client.node_mode();
+            return mode ? std::optional(static_cast<int>(*mode)) : std::nullopt;
+          },
+          WithoutGil())
+      .def("take_other_messages", [](NeighborClient& client) {
+        return records_of(without_gil([&] { return client.take_other_messages(); }));
+      });
+}
+
+}  // namespace fusegrad::python

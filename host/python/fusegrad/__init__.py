@@ -1,0 +1,103 @@
+"""A gradient engine for Gaussian estimates.
+
+    import fusegrad as fg
+    fused = fg.fuse(mean, cov, group, rule="information")
+    gradients = fg.gradients(mean, cov, cost="kl", target=(t, T))
+
+`fusegrad.torch`, `fusegrad.dask` and `fusegrad.plot` load on first use, and need those libraries.
+"""
+
+import importlib
+import typing
+
+from . import _libraries as _libraries  # First, to say why the module below does not load, if it does not.
+from ._batches import Fused, Gradients, fuse, gradients, newest, pull_back
+from ._calibrate import Calibration, UndeterminedWarning, calibrate
+from ._channels import ChannelCost
+from ._client import NeighborClient, Variable
+from ._communicators import Communicator, InProcessNetwork
+from ._consistency import Consistency, consistency
+from ._context import Context, Routes, Runtime, VarMeta, backends, compile, default_context, init, route
+from ._core import CompileError, Cost, CostTimer, InputError, costs, rules
+from ._core import __version__ as __version__
+from ._files import Messages, Reject, read_messages
+from ._messages import (
+    ControlCommand,
+    ControlMessage,
+    ExchangeVector,
+    FuturePastProbe,
+    GradientMessage,
+    InfoMessage,
+    LossChannel,
+    ProcessingMode,
+    RejectedMessage,
+)
+from ._mqtt import MqttCommunicator
+from ._node import LossNode, Neighbor
+from ._shares import Share, make_shares, reconstruct
+from ._status import SetAsideWarning, Status
+
+__all__ = [
+    "Calibration",
+    "ChannelCost",
+    "Communicator",
+    "CompileError",
+    "Consistency",
+    "Context",
+    "ControlCommand",
+    "ControlMessage",
+    "Cost",
+    "CostTimer",
+    "ExchangeVector",
+    "Fused",
+    "FuturePastProbe",
+    "GradientMessage",
+    "Gradients",
+    "InProcessNetwork",
+    "InfoMessage",
+    "InputError",
+    "LossChannel",
+    "LossNode",
+    "Messages",
+    "MqttCommunicator",
+    "Neighbor",
+    "NeighborClient",
+    "ProcessingMode",
+    "Reject",
+    "RejectedMessage",
+    "Routes",
+    "Runtime",
+    "SetAsideWarning",
+    "Share",
+    "Status",
+    "UndeterminedWarning",
+    "VarMeta",
+    "Variable",
+    "backends",
+    "calibrate",
+    "compile",
+    "consistency",
+    "costs",
+    "default_context",
+    "fuse",
+    "gradients",
+    "init",
+    "make_shares",
+    "newest",
+    "pull_back",
+    "read_messages",
+    "reconstruct",
+    "route",
+    "rules",
+]
+
+if typing.TYPE_CHECKING:
+    from . import dask as dask
+    from . import plot as plot
+    from . import torch as torch
+else:
+
+    def __getattr__(name):
+        if name in ("dask", "plot", "torch"):
+            return importlib.import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,215 @@
+"""Where a call's arrays are, and how to convert and make arrays there."""
+
+import importlib
+import importlib.util
+import sys
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _core
+
+#: Going in, a list or any library's array. Coming out, NumPy's on the host, and the caller's kind on a GPU.
+Array: TypeAlias = Any
+Shape: TypeAlias = tuple[int, ...]
+
+_DLPACK_CUDA = (2, 13)  # Device and managed memory
+_MOST_INDEX = 2**31 - 3
+
+
+def _is_tensor(array: Array) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(array, torch.Tensor)
+
+
+def _gpu_of(array: Array) -> int | None:
+    if isinstance(array, np.ndarray) or not hasattr(array, "__dlpack_device__"):
+        return None
+    kind, number = array.__dlpack_device__()
+    return int(number) if kind in _DLPACK_CUDA else None
+
+
+def on_host(name: str, array: Array) -> NDArray[Any]:
+    """A NumPy view of it, or failing that a copy."""
+    if _gpu_of(array) is not None:
+        raise ValueError(f"{name} is on a GPU, but this call's arrays are on the host")
+    if _is_tensor(array):
+        array = array.detach()
+        return np.asarray(array.float() if array.dtype == sys.modules["torch"].bfloat16 else array)
+    if hasattr(array, "__dlpack__") and not hasattr(array, "__array__"):
+        return np.from_dlpack(array)
+    try:
+        return np.asarray(array)
+    except ValueError as error:
+        raise ValueError(f"{name} is not an array: {error}") from None
+
+
+def check_shape(name: str, array: Array, because: str, *allowed: Shape) -> None:
+    if tuple(array.shape) not in allowed:
+        shapes = " or ".join(map(str, allowed))
+        raise ValueError(f"{name} has shape {tuple(array.shape)}, but {because}, so it must be {shapes}")
+
+
+def type_name(array: Array) -> str:
+    return str(array.dtype).removeprefix("torch.") if _is_tensor(array) else array.dtype.type.__name__
+
+
+class Place:
+    """The host."""
+
+    device: int | None = None
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.device is not None
+
+    def holds(self, array: Array) -> bool:
+        return _gpu_of(array) == self.device
+
+    def view(self, name: str, array: Array) -> Array:
+        return on_host(name, array)
+
+    def convert(self, array: Array, dtype: str) -> Array:
+        """Contiguous and of that type. It copies only if it must."""
+        array = np.asarray(array, dtype, order="C")
+        return array if array.flags.aligned else array.copy()
+
+    def empty(self, shape: Shape, dtype: str) -> Array:
+        return np.empty(shape, dtype)
+
+    def to_host(self, array: Array) -> NDArray[Any]:
+        return np.asarray(array)
+
+    def export(self, arrays: dict[str, Array]) -> dict[str, Array]:
+        return arrays
+
+    def runtime(self, runtime: _core.Runtime) -> _core.Runtime:
+        return runtime
+
+    def reals(self, name: str, array: Array, dtype: str) -> Array:
+        array = self.view(name, array)
+        if type_name(array).startswith("complex"):
+            raise ValueError(f"{name} must hold real numbers, not {array.dtype}")
+        try:
+            return self.convert(array, dtype)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{name} must hold real numbers: {error}") from None
+
+    def indices(self, name: str, array: Array) -> tuple[Array, int]:
+        """As int32, and max + 1."""
+        array = self.view(name, array)
+        if 0 in array.shape:
+            return self.convert(array, "int32"), 0
+        if not type_name(array).startswith(("int", "uint", "long", "ulong")):
+            raise ValueError(
+                f"{name} must hold integers from 0, not {array.dtype}; "
+                "np.unique(ids, return_inverse=True) numbers other ids"
+            )
+        if not self.on_gpu and array.ndim == 1 and array.dtype == np.int64:
+            narrowed, count = _core.narrow(self.convert(array, "int64"))
+            if 0 < count <= _MOST_INDEX + 1:
+                return narrowed, count
+        lowest, highest = int(array.min()), int(array.max())
+        if lowest < 0 or highest > _MOST_INDEX:
+            wrong = lowest if lowest < 0 else highest
+            raise ValueError(f"{name} holds {wrong}; its numbers must be from 0 to {_MOST_INDEX}")
+        return self.convert(array, "int32"), highest + 1
+
+
+class _Gpu(Place):
+    """A GPU, on the present stream of an array library, which also allocates the results."""
+
+    def __init__(self, library: str, device: int) -> None:
+        self.library: Any = importlib.import_module(library)
+        self.device = device
+
+    def is_here(self, name: str, array: Array) -> bool:
+        device = _gpu_of(array)
+        if device not in (None, self.device):
+            raise ValueError(f"{name} is on GPU {device}, but this call's arrays are on GPU {self.device}")
+        return device is not None
+
+    def export(self, arrays: dict[str, Array]) -> dict[str, Array]:
+        # No wait is asked for (−1), since the engine's work follows theirs on the same stream.
+        return {name: array.__dlpack__(stream=-1) for name, array in arrays.items() if array is not None}
+
+
+class _TorchGpu(_Gpu):
+    def view(self, name: str, array: Array) -> Array:
+        if not self.is_here(name, array):
+            return self.library.tensor(on_host(name, array).copy(), device=f"cuda:{self.device}")
+        return array.detach() if _is_tensor(array) else self.library.from_dlpack(array)
+
+    def convert(self, array: Array, dtype: str) -> Array:
+        return array.to(getattr(self.library, dtype)).contiguous()
+
+    def empty(self, shape: Shape, dtype: str) -> Array:
+        return self.library.empty(shape, dtype=getattr(self.library, dtype), device=f"cuda:{self.device}")
+
+    def to_host(self, array: Array) -> NDArray[Any]:
+        return np.asarray(array.cpu())
+
+    def export(self, arrays: dict[str, Array]) -> dict[str, Array]:
+        to_dlpack = self.library.utils.dlpack.to_dlpack  # Not every version's `__dlpack__` takes −1.
+        return {name: to_dlpack(array) for name, array in arrays.items() if array is not None}
+
+    def runtime(self, runtime: _core.Runtime) -> _core.Runtime:
+        return runtime.on(self.library.cuda.current_stream(self.device).cuda_stream, self.device)
+
+
+class _CupyGpu(_Gpu):
+    def __init__(self, device: int) -> None:
+        super().__init__("cupy", device)
+        if self.library.cuda.Device().id != device:
+            raise ValueError(f"the arrays are on GPU {device}; call this inside cupy.cuda.Device({device})")
+
+    def view(self, name: str, array: Array) -> Array:
+        if not self.is_here(name, array):
+            return self.library.asarray(on_host(name, array))
+        return array if isinstance(array, self.library.ndarray) else self.library.from_dlpack(array)
+
+    def convert(self, array: Array, dtype: str) -> Array:
+        return self.library.asarray(array, dtype, order="C")
+
+    def empty(self, shape: Shape, dtype: str) -> Array:
+        return self.library.empty(shape, dtype)
+
+    def to_host(self, array: Array) -> NDArray[Any]:
+        return np.asarray(array.get())
+
+    def runtime(self, runtime: _core.Runtime) -> _core.Runtime:
+        return runtime.on(self.library.cuda.get_current_stream().ptr, self.device)
+
+
+HOST = Place()
+
+
+def place_of(array: Array) -> Place:
+    device = _gpu_of(array)
+    if device is None:
+        return HOST
+    if not _is_tensor(array) and ("cupy" in sys.modules or importlib.util.find_spec("cupy")):
+        return _CupyGpu(device)
+    if importlib.util.find_spec("torch"):
+        return _TorchGpu("torch", device)
+    raise ModuleNotFoundError("arrays on a GPU need CuPy or PyTorch, to hold the results")
+
+
+def estimates(place: Place, mean: Array, cov: Array, real: str = "float64") -> tuple[Array, Array]:
+    """[N, d] in float64, and [N, d, d]."""
+    mean, cov = place.reals("mean", mean, "float64"), place.reals("cov", cov, real)
+    shape = tuple(mean.shape)
+    if len(shape) != 2 or not 1 <= shape[1] <= _core.MAX_DIM:
+        raise ValueError(
+            f"mean has shape {shape} and cov {tuple(cov.shape)}, "
+            f"but they must be (N, d) and (N, d, d), with d from 1 to {_core.MAX_DIM}"
+        )
+    check_shape("cov", cov, f"mean has shape {shape}", (*shape, shape[1]))
+    return mean, cov
+
+
+def one_index_each(place: Place, name: str, array: Array, mean: Array) -> tuple[Array, int]:
+    array, count = place.indices(name, array)
+    check_shape(name, array, f"mean has shape {tuple(mean.shape)}", (len(mean),))
+    return array, count

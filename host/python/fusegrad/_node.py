@@ -1,0 +1,196 @@
+"""The loss node. The engine's does the work; this gives it the host's messages, ids and costs."""
+
+import atexit
+import threading
+import uuid
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from . import _channels, _core, _records, _settings
+from ._channels import ChannelCost, CostFunction, Targets
+from ._communicators import Communicator, Link
+from ._context import Context, default_context
+from ._messages import ControlMessage, Id, LossChannel, ProcessingMode
+from ._records import Record, text_of
+
+AnyCost: TypeAlias = ChannelCost | _core.Cost | str | CostFunction | None
+
+
+@dataclass
+class Neighbor:
+    node_id: Id
+    cost_fn_gradient: Mapping[LossChannel, AnyCost] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class _Run:
+    """One call of `LossNode.run`."""
+
+    asked: threading.Event
+    source: _core.StopSource = field(default_factory=_core.StopSource)
+    ended: threading.Event = field(default_factory=threading.Event)
+
+
+_runs: set[_Run] = set()
+
+
+@atexit.register
+def _end_runs() -> None:
+    """The interpreter would end a daemon thread inside the engine's code, which aborts the process."""
+    for run in list(_runs):
+        run.source.request_stop()
+        run.ended.wait(timeout=10)
+
+
+class _NodeLink(Link):
+    def __init__(self, communicator: Communicator, node_id: Id) -> None:
+        super().__init__(communicator)
+        self.node_id = node_id
+        self.neighbors: dict[str, Id] = {}
+        self.channels: dict[Record, Any] = {}
+        self.functions: dict[tuple[str, Record], CostFunction] = {}
+        self.adding = (
+            threading.Lock()
+        )  # A step on another thread may use a channel before those three know it.
+        # The ids that were not strings, until their messages are answered.
+        self.senders: dict[str, Id] = {}
+        self.objects: dict[tuple[str, str], Id] = {}
+        self.run: _Run | None = None
+        self.interruption: BaseException | None = None
+        self.core: Any = None
+
+    def accept(self, message: Any) -> Record | None:
+        if _records.kind_of(message) != _records.INFO:
+            return None
+        record = _records.from_message(message)
+        if type(message.sender) is not str:
+            self.senders[record[1]] = message.sender
+        if type(message.object_id) is not str:
+            self.objects[record[1], record[3]] = message.object_id
+        return record
+
+    def receive(self) -> list[Record]:
+        self.raise_interruption()
+        if self.run is not None and self.run.asked.is_set():
+            self.run.source.request_stop()
+        if not self.core.stats()["kept"]:
+            self.senders.clear()
+            self.objects.clear()
+        return super().receive()
+
+    def restore(self, record: Record) -> Any:
+        message: Any = _records.to_message(record)
+        receiver, message.sender = message.receiver, self.node_id
+        with self.adding:
+            if isinstance(message, ControlMessage):
+                # Someone who has just become a neighbour is told the mode at once.
+                message.receiver = self.neighbors.setdefault(receiver, self.senders.get(receiver, receiver))
+                if not isinstance(message.receiver, str):
+                    message.object_id = uuid.UUID(int=0)
+            else:
+                message.receiver = self.senders.get(receiver, receiver)
+                message.object_id = self.objects.get((receiver, record[3]), record[3])
+                message.loss_channel = self.channels.get(record[6], message.loss_channel)
+        return message
+
+    def evaluate(self, key: tuple[str, Record], estimate: Record) -> Record:
+        with self.adding:
+            function = self.functions[key]
+        try:
+            return _channels.call(function, estimate)
+        except (KeyboardInterrupt, SystemExit) as interruption:
+            self.interruption = (
+                interruption  # The engine takes whatever a cost raises for that cost's failure.
+            )
+            raise
+
+    def raise_interruption(self) -> None:
+        interruption, self.interruption = self.interruption, None
+        if interruption is not None:
+            raise interruption
+
+
+class LossNode:
+    """Keeps its neighbours' newest estimates, and answers each with the gradients of its channels.
+
+    It starts in info mode, and `run` stays in each mode for `period` seconds. With `shards`, it drops
+    messages about the objects of other shards. Any thread may call any method, and a cost any but `step` and
+    `run`.
+    """
+
+    def __init__(
+        self,
+        node_id: Id,
+        communicator: Communicator,
+        neighbors: Iterable[Neighbor] | Mapping[Any, Neighbor] = (),
+        *,
+        period: float = 3,
+        precision: str = "f64",
+        shard: int = 0,
+        shards: int = 1,
+        context: Context | None = None,
+    ) -> None:
+        listed: list[Neighbor] = list(neighbors.values() if isinstance(neighbors, Mapping) else neighbors)
+        self.node_id = node_id
+        self._link = link = _NodeLink(communicator, node_id)
+        link.neighbors.update((text_of(neighbor.node_id), neighbor.node_id) for neighbor in listed)
+        runtime = (context or default_context())._runtime
+        float32 = _settings.real_type(precision) == "float32"
+        self._core = link.core = _core.LossNode(
+            text_of(node_id), link.weak, list(link.neighbors), runtime, float32, period, shard, shards
+        )
+        for neighbor in listed:
+            for channel, cost in neighbor.cost_fn_gradient.items():
+                self.add_neighbor(neighbor.node_id, channel, cost)
+
+    @property
+    def mode(self) -> ProcessingMode:
+        return ProcessingMode(self._core.mode())
+
+    def add_neighbor(self, node_id: Id, loss_channel: LossChannel, cost_fn_grad: AnyCost = None) -> None:
+        """Adds a channel, or replaces its cost. A probe channel without one raises ValueError.
+
+        The id "*" gives the channel to every neighbour that lacks it, and makes a neighbour of each new
+        sender. A cost function that raises loses that one reply, and is logged.
+        """
+        spec = cost_fn_grad if isinstance(cost_fn_grad, ChannelCost) else ChannelCost(cost_fn_grad)
+        link, weak = self._link, self._link.weak
+        key = neighbor, channel = text_of(node_id), _records.from_channel(loss_channel)
+        cost = spec._for_engine(lambda estimate: weak.evaluate(key, estimate))
+        with link.adding:
+            self._core.add_neighbor(neighbor, channel, cost)
+            link.neighbors[neighbor], link.channels[channel] = node_id, loss_channel
+            if callable(spec.cost):
+                link.functions[key] = spec.cost
+
+    def set_target(self, loss_channel: LossChannel, target: Targets) -> None:
+        """Gives that channel of every neighbour these targets, from the next step on."""
+        self._core.set_target(_records.from_channel(loss_channel), _channels.target_table(target))
+
+    def step(self, switch_modes: bool = False) -> None:
+        """Switches mode if asked, and takes the messages. In gradient mode it answers and forgets the newest.
+
+        If the communicator raises, so does this, and the estimates stay kept for the next step.
+        """
+        self._core.step(bool(switch_modes))
+        self._link.raise_interruption()
+
+    def run(self, stop: threading.Event | None = None) -> None:
+        """Steps, and switches mode every period, until `stop` is set, Ctrl-C, or its context's `shutdown`."""
+        run = self._link.run = _Run(stop or threading.Event())
+        try:
+            _runs.add(run)
+            self._core.run(run.source)
+        finally:
+            _runs.discard(run)
+            run.ended.set()
+        self._link.raise_interruption()
+
+    def take_other_messages(self) -> list[Any]:
+        """Takes the messages that were not info messages, as they came. The newest 10,000 are held."""
+        return self._link.take_others()
+
+    def stats(self) -> dict[str, int]:
+        """Counts of what became of the messages so far."""
+        return self._core.stats()

@@ -1,0 +1,115 @@
+"""Pictures, with Matplotlib. Each function draws on `ax`, or on a new figure, and returns the axes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from . import _arrays
+from ._arrays import HOST, Array, check_shape
+from ._batches import Fused, Gradients
+from ._consistency import Consistency
+from ._disagreement import Reals
+from ._libraries import from_extra
+
+with from_extra("plot"):
+    from matplotlib import pyplot
+    from matplotlib.axes import Axes
+    from matplotlib.collections import PolyCollection
+
+__all__ = ["consistency", "estimates"]
+
+_VERDICT_COLOURS = {"consistent": "tab:green", "overconfident": "tab:red", "underconfident": "tab:blue"}
+
+
+def _names(given: Sequence[str] | None, count: int) -> list[str]:
+    if given is not None and len(given) < count:
+        raise ValueError(f"there are {len(given)} names for {count} senders")
+    return [f"sender {k}" if given is None else str(given[k]) for k in range(count)]
+
+
+def _ellipses(
+    ax: Axes, mean: Reals, cov: Reals, radius: float, colour: str, label: str | None, bold: bool
+) -> None:
+    drawn = np.isfinite(mean).all(axis=1) & np.isfinite(cov).all(axis=(1, 2))
+    variances, directions = np.linalg.eigh(cov[drawn])
+    angle = np.linspace(0, 2 * np.pi, 72, endpoint=False)
+    circle = radius * np.stack([np.cos(angle), np.sin(angle)])
+    outlines = mean[drawn, :, None] + (directions * np.sqrt(variances.clip(0))[:, None, :]) @ circle
+    shapes = list(outlines[variances[:, 0] >= -1e-12 * variances[:, 1]].transpose(0, 2, 1))
+    ax.add_collection(
+        PolyCollection(shapes, facecolors="none", edgecolors=colour, linewidths=2 if bold else 1)
+    )
+    ax.plot(*mean.T, "+" if bold else ".", color=colour, label=label)
+
+
+def estimates(
+    mean: Array,
+    cov: Array,
+    sender: Array | None = None,
+    *,
+    fused: Fused | None = None,
+    gradients: Gradients | None = None,
+    names: Sequence[str] | None = None,
+    axes: tuple[int, int] = (0, 1),
+    probability: float = 0.95,
+    step: float | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draws two `axes` of the estimates in their senders' colours, and the fused ones in black.
+
+    Each ellipse holds `probability` of its Gaussian; a bad matrix has none. An arrow is −`step` times a
+    mean's gradient, which is the way that its sender should move. By default the longest is a tenth of the
+    picture.
+    """
+    mean, cov = _arrays.estimates(HOST, mean, cov)
+    if len(axes) != 2 or not all(0 <= axis < mean.shape[1] for axis in axes):
+        raise ValueError(f"axes must be two of the {mean.shape[1]} that the estimates have, not {axes}")
+    if not 0 < probability < 1:
+        raise ValueError(f"probability must be between 0 and 1, not {probability}")
+    numbers, senders = _arrays.one_index_each(
+        HOST, "sender", [0] * len(mean) if sender is None else sender, mean
+    )
+    ax = ax or pyplot.subplots()[1]
+    pair, radius = np.array(axes), np.sqrt(-2 * np.log1p(-probability))
+
+    for k, name in enumerate(_names(names, senders)):
+        own, label = numbers == k, "estimates" if sender is None else name
+        _ellipses(
+            ax, mean[own][:, pair], cov[own][:, pair[:, None], pair], radius, f"C{k}", label, bold=False
+        )
+    if fused is not None:
+        centre, spread = _arrays.estimates(HOST, fused.mean, fused.cov)
+        check_shape("the fused mean", centre, f"mean has shape {mean.shape}", (len(centre), mean.shape[1]))
+        _ellipses(ax, centre[:, pair], spread[:, pair[:, None], pair], radius, "black", "fused", bold=True)
+    if gradients is not None:
+        slope = HOST.reals("grad_mean", gradients.grad_mean, "float64")
+        check_shape("grad_mean", slope, f"mean has shape {mean.shape}", mean.shape)
+        drawn = np.isfinite(slope).all(axis=1)
+        start, slope = mean[drawn][:, pair], slope[drawn][:, pair]
+        if step is None:
+            step = 0.1 * max(ax.dataLim.size) / (np.linalg.norm(slope, axis=1).max(initial=0) or 1)
+        colours = [f"C{k}" for k in numbers[drawn]]
+        ax.quiver(
+            *start.T, *(-step * slope).T, color=colours, angles="xy", scale_units="xy", scale=1, width=0.004
+        )
+        ax.update_datalim(start - step * slope)
+
+    ax.set(xlabel=f"axis {axes[0]}", ylabel=f"axis {axes[1]}")
+    ax.set_aspect("equal", "datalim")
+    ax.autoscale_view()
+    ax.legend()
+    return ax
+
+
+def consistency(result: Consistency, *, names: Sequence[str] | None = None, ax: Axes | None = None) -> Axes:
+    """Draws each sender's average NIS or NEES against its χ² bounds, with its verdict."""
+    ax = ax or pyplot.subplots()[1]
+    position = np.arange(len(result.verdict))
+    ax.barh(position, result.upper - result.lower, 0.6, result.lower, color="0.85", label="χ² bounds")
+    colours = [_VERDICT_COLOURS.get(verdict, "0.5") for verdict in result.verdict]
+    ax.scatter(result.average, position, color=colours, zorder=2)
+    labels = zip(_names(names, len(position)), result.verdict, strict=True)
+    ax.set_yticks(position, [f"{name}\n{verdict}" for name, verdict in labels])
+    ax.set(xscale="log", xlabel=f"average {result.statistic}", ylim=(len(position) - 0.5, -0.5))
+    ax.legend()
+    return ax

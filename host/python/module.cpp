@@ -1,0 +1,15 @@
+#include "host/python/binding.hpp"
+
+NB_MODULE(_core, module) {
+  using namespace fusegrad::python;
+  nb::set_leak_warnings(false);  // A daemon thread may well hold a node at exit.
+  module.attr("__version__") = FUSEGRAD_VERSION;
+  bind_costs(module);
+  bind_context(module);
+  bind_runtime(module);
+  bind_tables(module);
+  bind_shares(module);
+  bind_communicators(module);
+  bind_node(module);
+  bind_client(module);
+}

@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+from support import gaussians
+
+import fusegrad as fg
+
+torch = pytest.importorskip("torch")
+GROUP = [1, 0, 1, 0, 0, 1, 0, 1]
+
+
+def leaves(rng, n, d=2, dtype=torch.float64):
+    return tuple(torch.tensor(array, dtype=dtype, requires_grad=True) for array in gaussians(rng, n, d))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"rule": rule} for rule in fg.rules()]
+    + [
+        {"rule": "intersection", **more}
+        for more in ({"weights": "trace"}, {"weights": "equal"}, {"smoothing": 0.1})
+    ]
+    + [{"rule": "information", "axes": [1], "angles": [0]}],
+    ids=str,
+)
+def test_every_rule_passes_gradcheck(rng, settings):
+    def fuse(mean, cov):
+        fused = fg.torch.fuse(mean, cov, torch.tensor(GROUP), **settings)
+        return fused.mean, fused.cov
+
+    assert torch.autograd.gradcheck(fuse, leaves(rng, 8))
+
+
+@pytest.mark.parametrize("cost", [*fg.costs(), fg.compile("softplus(m[0] * S[0,1]) + kl")], ids=str)
+@pytest.mark.parametrize("through", [None, "intersection"])
+def test_every_cost_passes_gradcheck(rng, cost, through):
+    if cost == "disagreement":
+        keywords = {"group": GROUP, "axes": [1] if through else None}
+    else:
+        keywords = {"group": GROUP, "through": through} if through else {}
+    count = 2 if keywords else 8
+    target, inputs = tuple(map(torch.tensor, gaussians(rng, count, 2))), leaves(rng, 8)
+    if cost == "disagreement":
+        target = None
+    assert fg.torch.cost(*inputs, cost, target, **keywords).shape == (count,)
+    assert torch.autograd.gradcheck(lambda *x: fg.torch.cost(*x, cost, target, **keywords), inputs)
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda m, s, group: fg.torch.cost(m, s, "nll"),
+        lambda m, s, group: fg.torch.cost(m, s, "nll", group=group, through="information"),
+        lambda m, s, group: fg.torch.cost(m, s, "disagreement", group=group),
+        lambda m, s, group: fg.torch.cost(
+            *list(vars(fg.torch.fuse(m, s, group, "mixture")).values())[:2], "kl"
+        ),
+    ],
+)
+def test_bad_matrices_count_nothing_and_get_no_gradient(rng, loss):
+    mean, cov = leaves(rng, 6)
+    with torch.no_grad():
+        cov[4], cov[5] = np.nan, -1
+    with pytest.warns(fg.SetAsideWarning):
+        spoilt = loss(mean, cov, [0, 1, 0, 1, 1, 2]).sum()
+    clean = loss(mean[:4], cov[:4], [0, 1, 0, 1]).sum()
+    assert spoilt == clean
+    for got, want in zip(
+        *(torch.autograd.grad(total, (mean, cov)) for total in (spoilt, clean)), strict=True
+    ):
+        assert torch.equal(got, want)
+
+
+def test_float32_stays_float32_and_tensors_also_suit_the_plain_calls(rng):
+    mean, cov = leaves(rng, 8, dtype=torch.float32)
+    fused = fg.torch.fuse(mean, cov, GROUP, "average")
+    fused.mean.sum().backward()
+    assert fused.mean.dtype == fused.cov.dtype == mean.grad.dtype == torch.float32
+    assert (mean.grad == 0.25).all()
+    np.testing.assert_array_equal(fg.fuse(mean, cov, torch.tensor(GROUP), "average").cov, fused.cov.detach())
+
+
+def test_what_would_give_a_wrong_gradient_is_refused(rng):
+    mean, cov = leaves(rng, 8)
+    with pytest.raises(ValueError, match="detach the target"):
+        fg.torch.cost(mean, cov, "kl", (mean, None))
+    doubled = 2 * cov
+    fused = fg.torch.fuse(mean, doubled, GROUP, "information")
+    doubled += 1
+    with pytest.raises(RuntimeError, match="inplace"):
+        fused.cov.sum().backward()

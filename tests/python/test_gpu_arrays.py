@@ -1,0 +1,91 @@
+"""CUDA arrays on the emulated plug-in, through a stand-in for CuPy whose "device" memory is NumPy's."""
+
+import ctypes
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from support import EMULATOR, assert_same, gaussians
+
+import fusegrad as fg
+
+pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+@pytest.fixture
+def gpu(monkeypatch):
+    if not EMULATOR.exists():
+        pytest.skip("needs the CUDA toolkit")
+    monkeypatch.setenv("FUSEGRAD_CUDA_PLUGIN", str(EMULATOR))
+    context, held = fg.Context("cuda"), []
+    probe = fg.Runtime(context)
+    probe.set_var("probe", [0.0])
+
+    class Array:
+        def __init__(self, values, device=0):
+            self.values, self.device = values, device
+            self.shape, self.dtype, self.min, self.max = values.shape, values.dtype, values.min, values.max
+            held.append(values)  # As a pool would, until the stream is done with it
+
+        def __len__(self):
+            return len(self.values)
+
+        def __dlpack_device__(self):
+            return 2, self.device
+
+        def __dlpack__(self, stream):
+            capsule = self.values.__dlpack__()
+            ctypes.c_int32.from_address(pointer_of(capsule, b"dltensor") + 8).value = 2  # device.device_type
+            return capsule
+
+        def get(self):
+            probe.get_var("probe")  # Waits for the default stream, which is when the emulator runs its work.
+            return self.values
+
+    cupy = SimpleNamespace(
+        ndarray=Array,
+        asarray=lambda array, *how, **more: Array(np.asarray(getattr(array, "values", array), *how, **more)),
+        empty=lambda shape, dtype: Array(np.full(shape, 99, dtype)),
+        cuda=SimpleNamespace(
+            Device=lambda: SimpleNamespace(id=0), get_current_stream=lambda: SimpleNamespace(ptr=0)
+        ),
+    )
+    monkeypatch.setitem(sys.modules, "cupy", cupy)
+    yield SimpleNamespace(Array=Array, context=context)
+    probe.get_var("probe")
+
+
+def fetched(result):
+    return type(result)(*(None if array is None else array.get() for array in vars(result).values()))
+
+
+@pytest.mark.parametrize("real", [np.float64, np.float32])
+def test_results_stay_on_the_device_and_have_the_bits_of_host_arrays(gpu, rng, real):
+    (mean, cov), target, group = gaussians(rng, 40, 3), gaussians(rng, 5, 3), rng.permutation(40) % 5
+    cov = cov.astype(real)
+    for call in (
+        lambda m, s, g: fg.fuse(m, s, g, "intersection", context=gpu.context),
+        lambda m, s, g: fg.gradients(m, s, "kl", (m, target[1][0]), context=gpu.context),
+        lambda m, s, g: fg.gradients(
+            m, s, "nll", target, group=g, through="information", context=gpu.context
+        ),
+        lambda m, s, g: fg.pull_back(m, s, g, "mixture", *target, context=gpu.context),
+    ):
+        assert_same(fetched(call(*map(gpu.Array, (mean, cov, group)))), call(mean, cov, group))
+
+
+def test_it_warns_and_checks_groups_and_devices(gpu):
+    mean, cov = gpu.Array(np.ones((2, 1))), gpu.Array(np.array([[[1.0]], [[-1.0]]]))
+    with pytest.warns(fg.SetAsideWarning, match="negative-variance"):
+        fg.gradients(mean, cov, "nll", context=gpu.context)
+    with pytest.raises(ValueError, match="group holds -1"):
+        fg.fuse(mean, cov, gpu.Array(np.array([0, -1])), "average")
+    with pytest.raises(ValueError, match="mean is on GPU 1, but this call's arrays are on GPU 0"):
+        fg.gradients(gpu.Array(mean.values, 1), cov, "nll")
+    with pytest.raises(ValueError, match="mean is on a GPU"):
+        fg.gradients(mean, cov.values, "nll")
+    with pytest.raises(ValueError, match=r"out\.cost .* device"):
+        fg.gradients(mean, cov, "nll", out=fg.gradients(np.ones((2, 1)), np.ones((2, 1, 1)), "nll"))
