@@ -75,10 +75,12 @@ format: $(VENV)/installed
 	git ls-files -co --exclude-standard '*.hpp' '*.cpp' '*.cuh' '*.cu' | xargs clang-format-19 -i
 	$(VENV)/bin/ruff format
 
+# pip and apt each keep one core busy, so they run side by side.
 $(VENV)/installed: tests/requirements.txt
 	@scripts/setup python
 	$(PYTHON) -m venv --clear --system-site-packages $(VENV)
-	$(VENV)/bin/pip install --quiet --no-compile --disable-pip-version-check -r $<
+	$(VENV)/bin/pip install --quiet --no-compile --ignore-installed --disable-pip-version-check -r $< & \
+	  scripts/setup torch && wait $$!
 	touch $@
 
 clean:

@@ -70,6 +70,13 @@ def test_a_gate_finds_misread_rows_in_pairs_too(rng):
     assert (found.status[np.abs(arrays[0]).max(axis=1) > 200] == fg.Status.GATED).all()
 
 
+def test_a_gate_on_clean_data_leaves_the_factors_as_they_are(rng):
+    arrays = sightings(rng, [1, 2, 1], 4000, d=2)[:4]
+    plain, gated = fg.calibrate(*arrays), fg.calibrate(*arrays, gate=0.98)
+    assert (gated.status == fg.Status.GATED).mean() > 0.01
+    assert (abs(gated.scale - plain.scale) < 2 * plain.scale_error).all()
+
+
 def test_bad_matrices_unmeasured_axes_and_angles_are_taken_in_stride(rng):
     mean, cov, sender, group, _ = sightings(rng, [1, 4, 2], 1500)
     mean, cov = mean / 10, cov / 100
@@ -89,7 +96,7 @@ def test_nine_misread_rows_of_real_data_sway_a_factor_unless_gated(shared):
     swayed, clean = fg.calibrate(*arrays), fg.calibrate(*(array[~misread] for array in arrays))
     worst = np.argmax(swayed.scale / clean.scale)
     assert (misread.sum(), round(clean.scale[worst], 1), round(swayed.scale[worst], 1)) == (9, 1.5, 6.8)
-    gated = fg.calibrate(*arrays, gate=1 - 1e-9)
+    gated = fg.calibrate(*arrays, gate=0.999)
     assert (gated.status[misread] == fg.Status.GATED).all()
     assert gated.scale[worst] == pytest.approx(1.5, rel=0.15)
 

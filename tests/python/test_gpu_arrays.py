@@ -1,4 +1,4 @@
-"""CUDA arrays on the emulated plug-in, through a stand-in for CuPy whose "device" memory is NumPy's."""
+"""CUDA arrays on the emulated plug-in, with stand-ins for CuPy and PyTorch whose "device" is the host."""
 
 import ctypes
 import sys
@@ -13,6 +13,11 @@ import fusegrad as fg
 pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
+
+
+def as_cuda(capsule):
+    ctypes.c_int32.from_address(pointer_of(capsule, b"dltensor") + 8).value = 2  # device.device_type
+    return capsule
 
 
 @pytest.fixture
@@ -37,9 +42,7 @@ def gpu(monkeypatch):
             return 2, self.device
 
         def __dlpack__(self, stream):
-            capsule = self.values.__dlpack__()
-            ctypes.c_int32.from_address(pointer_of(capsule, b"dltensor") + 8).value = 2  # device.device_type
-            return capsule
+            return as_cuda(self.values.__dlpack__())
 
         def get(self):
             probe.get_var("probe")  # Waits for the default stream, which is when the emulator runs its work.
@@ -54,7 +57,7 @@ def gpu(monkeypatch):
         ),
     )
     monkeypatch.setitem(sys.modules, "cupy", cupy)
-    yield SimpleNamespace(Array=Array, context=context)
+    yield SimpleNamespace(Array=Array, context=context, held=held, wait=lambda: probe.get_var("probe"))
     probe.get_var("probe")
 
 
@@ -89,3 +92,29 @@ def test_it_warns_and_checks_groups_and_devices(gpu):
         fg.gradients(mean, cov.values, "nll")
     with pytest.raises(ValueError, match=r"out\.cost .* device"):
         fg.gradients(mean, cov, "nll", out=fg.gradients(np.ones((2, 1)), np.ones((2, 1, 1)), "nll"))
+
+
+def test_tensors_get_the_same_gradients_there(gpu, rng, monkeypatch):
+    torch = pytest.importorskip("torch")
+    (mean, cov), target = (torch.tensor(array, requires_grad=True) for array in gaussians(rng, 9, 2)), [1, 2]
+
+    def train():
+        fused = fg.torch.fuse(mean, cov, [0, 1, 2] * 3, "intersection", context=gpu.context)
+        costs = fg.torch.cost(fused.mean, fused.cov, "nll", target, context=gpu.context)
+        return costs, *torch.autograd.grad(costs.sum(), (mean, cov))
+
+    def on_the_host_after_the_stream(function):
+        return lambda *arguments, device=None, **more: (gpu.wait(), function(*arguments, **more))[1]
+
+    def exported(tensor, export=torch.utils.dlpack.to_dlpack):
+        gpu.held.append(tensor)
+        return as_cuda(export(tensor))
+
+    want = train()
+    for owner, name in (torch, "empty"), (torch, "tensor"), (torch, "as_tensor"), (torch.Tensor, "cpu"):
+        monkeypatch.setattr(owner, name, on_the_host_after_the_stream(getattr(owner, name)))
+    monkeypatch.setattr(torch.Tensor, "__dlpack_device__", lambda _: (2, 0))
+    monkeypatch.setattr(torch.utils.dlpack, "to_dlpack", exported)
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda _: SimpleNamespace(cuda_stream=0))
+    assert all(map(torch.equal, train(), want))
+    assert gpu.held

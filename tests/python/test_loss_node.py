@@ -149,10 +149,10 @@ def test_estimates_outlive_a_communicator_that_raises_and_meet_the_new_target():
     door = uuid.UUID(int=1)
     wire = Wire(info(object_id=door))
     node = fg.LossNode("loss", wire, [fg.Neighbor("robot", {MAP: "quadratic"})])
-    wire.send_messages = lambda messages: 1 / isinstance(messages[0], fg.ControlMessage)
+    wire.send_message = lambda message: 1 / isinstance(message, fg.ControlMessage)
     with pytest.raises(ZeroDivisionError):
         node.step(True)
-    del wire.send_messages
+    del wire.send_message
     node.set_target(MAP, {("robot", door): ([1, 0], None)})
     node.step()
     assert [(reply.object_id, reply.gradient.tolist()) for reply in wire.sent] == [(door, [0, 2])]

@@ -120,6 +120,8 @@ class Place:
 class _Gpu(Place):
     """A GPU, on the present stream of an array library, which also allocates the results."""
 
+    device: int
+
     def __init__(self, library: str, device: int) -> None:
         self.library: Any = importlib.import_module(library)
         self.device = device

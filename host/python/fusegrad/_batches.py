@@ -223,7 +223,7 @@ def fuse(
     mean: Array,
     cov: Array,
     group: Array,
-    rule: str,
+    rule: str = "information",
     *,
     weights: str = "det",
     smoothing: float = 0,

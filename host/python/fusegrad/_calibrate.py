@@ -147,6 +147,17 @@ class _Fit:
         # Without an outlier, its group may lack an axis.
         return rows[sound_rows(self.sightings.disagreement(mean[kept], cov[kept], rows).status)]
 
+    def spread_within(self, gate: float) -> float:
+        """About how much of a Gaussian's covariance shows in what the gate leaves of these rows."""
+        from scipy.special import chdtr, chdtri
+
+        dim = self.sightings.dim
+        after_one_test = chdtr(dim + 2, chdtri(dim, 1 - gate)) / gate
+        # A group of n has n − 1 independent differences, and they face n tests; a pair faces one.
+        differences = np.sum(1 - 1 / self.members)
+        tests = np.sum(self.members > 2) + np.sum(self.members == 2) / 2
+        return float(after_one_test ** (tests / differences))
+
 
 def calibrate(
     mean: Array,
@@ -167,9 +178,8 @@ def calibrate(
     senders share does not make them disagree, so it cannot be seen, and the factors then come out too small.
 
     With `anchor`, a sender whose means are taken to be unbiased, it finds the others' biases too. With
-    `gate`, a probability such as 0.999, it fits and gates by turns until the outliers stay the same; a gate
-    also cuts the honest tail, so a lower one gives smaller factors. `routing` is `backend`, `threads` and
-    `context`.
+    `gate`, a probability such as 0.999, it fits and gates by turns until the factors settle, and makes up for
+    the tail that the gate cuts from a Gaussian. `routing` is `backend`, `threads` and `context`.
     """
     with from_extra("scipy"):
         import scipy.optimize  # noqa: F401
@@ -184,15 +194,20 @@ def calibrate(
 
     fit = everything = _Fit(sightings, sound_rows(status), anchor)
     table = fit.solved(np.zeros(fit.free.shape))
+    lost_tail = np.zeros_like(table)
     for _ in range(_MOST_GATE_ROUNDS):
-        rows = everything.within_gate(table, gate) if gate else fit.rows
-        if np.array_equal(rows, fit.rows):
+        rows = everything.within_gate(table + lost_tail, gate) if gate else fit.rows
+        if not gate or np.array_equal(rows, fit.rows):
             break
         fit = _Fit(sightings, rows, anchor)
-        table = fit.solved(table)
+        earlier, table = table, fit.solved(table)
+        lost_tail[:, 0] = -np.log(everything.spread_within(gate)) * fit.free[:, 0]
+        if (abs(table - earlier) < 0.1 * fit.units(table)).all():
+            break
     status[np.setdiff1d(everything.rows, fit.rows)] = Status.GATED
 
     errors = fit.errors(table)
+    table += lost_tail
     errors[slice(None) if anchor is None else anchor, 1:] = 0
     determined = np.isfinite(errors).all(axis=1)
     if not determined.all():

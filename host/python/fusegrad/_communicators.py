@@ -19,7 +19,7 @@ log = logging.getLogger("fusegrad")
 
 
 class Communicator(Protocol):
-    """One party's end of a transport. It may also have `send_messages(list)` and `wait(seconds)`."""
+    """One party's end of a transport. Its class may add `send_messages(list)` and `wait(seconds)`."""
 
     def get_messages(self) -> Iterable[Any]:
         """Takes what has arrived, oldest first, without waiting."""
@@ -101,14 +101,14 @@ class Link:
 
     def send(self, records: list[Record]) -> None:
         messages = [self.restore(record) for record in records]
-        if hasattr(self.communicator, "send_messages"):
+        if hasattr(type(self.communicator), "send_messages"):
             self.communicator.send_messages(messages)
         else:
             for message in messages:
                 self.communicator.send_message(message)
 
     def wait(self, seconds: float) -> None:
-        if hasattr(self.communicator, "wait"):
+        if hasattr(type(self.communicator), "wait"):
             self.communicator.wait(min(seconds, _LONGEST_WAIT_SECONDS))
         else:
             time.sleep(min(seconds, _NAP_SECONDS))

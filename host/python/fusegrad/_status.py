@@ -36,7 +36,7 @@ class SetAsideWarning(UserWarning):
 def warn(warning: Warning) -> None:
     """Warns at the line that called into this package."""
     level, frame = 1, sys._getframe()
-    while frame.f_back and frame.f_globals.get("__package__") in (__package__, "torch.autograd"):
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("fusegrad.", "torch.autograd.")):
         level, frame = level + 1, frame.f_back
     warnings.warn(warning, stacklevel=level)
 

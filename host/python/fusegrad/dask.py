@@ -75,7 +75,7 @@ class _Kept:
     """One partition's kept messages, each indexed by where its key first appeared."""
 
     def __init__(self, frame: pd.DataFrame, keep_all: bool) -> None:
-        frame = frame.sort_values("position").set_index("position")
+        frame = frame.sort_values("position").set_index("position").rename_axis(None)
         sender, objects = (pd.factorize(frame[column])[0] for column in ("sender", "object"))
         readable = (sender >= 0) & (objects >= 0)
         ranks = []

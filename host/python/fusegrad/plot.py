@@ -110,6 +110,10 @@ def consistency(result: Consistency, *, names: Sequence[str] | None = None, ax: 
     ax.scatter(result.average, position, color=colours, zorder=2)
     labels = zip(_names(names, len(position)), result.verdict, strict=True)
     ax.set_yticks(position, [f"{name}\n{verdict}" for name, verdict in labels])
-    ax.set(xscale="log", xlabel=f"average {result.statistic}", ylim=(len(position) - 0.5, -0.5))
+    ax.set_xscale("log", base=2)
+    ax.xaxis.set_major_formatter("{x:.3g}")
+    ax.minorticks_off()
+    ax.margins(x=0.15)
+    ax.set(xlabel=f"average {result.statistic}", ylim=(len(position) - 0.5, -0.5))
     ax.legend()
     return ax

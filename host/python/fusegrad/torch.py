@@ -87,7 +87,7 @@ def fuse(
     mean: Tensor,
     cov: Tensor,
     group: Array,
-    rule: str,
+    rule: str = "information",
     *,
     weights: str = "det",
     smoothing: float = 0,

@@ -1,0 +1,32 @@
+import doctest
+import re
+import runpy
+
+import pytest
+from support import ROOT
+
+import fusegrad as fg
+
+
+def test_the_manuals_snippets_print_what_it_says(monkeypatch):
+    pytest.importorskip("torch")
+    monkeypatch.chdir(ROOT)
+    with pytest.warns(fg.SetAsideWarning):
+        failed, attempted = doctest.testfile("docs/python.md", module_relative=False, encoding="utf-8")
+    assert attempted
+    assert not failed
+
+
+def test_training_makes_the_fusion_better_and_honest(capsys):
+    pytest.importorskip("torch")
+    runpy.run_path(str(ROOT / "examples/train_covariances.py"), run_name="__main__")
+    error_before, nees_before, error, nees = map(float, re.findall(r"\d+\.\d+", capsys.readouterr().out))
+    assert error < error_before / 2
+    assert nees == pytest.approx(2, rel=0.25) != nees_before
+
+
+def test_the_pictures_robots_are_calibrated(tmp_path, capsys):
+    runpy.run_path(str(ROOT / "examples/calibrate_and_plot.py"))["main"](tmp_path / "fusion.png")
+    found = [[*map(float, re.findall(r"\d+\.\d+", line))] for line in capsys.readouterr().out.splitlines()]
+    assert [abs(scale - simulated) < 3 * error for scale, error, simulated in found] == [True] * 3
+    assert (tmp_path / "fusion.png").read_bytes().startswith(b"\x89PNG")
