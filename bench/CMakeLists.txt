@@ -7,8 +7,11 @@ target_link_libraries(fusegrad_bench PRIVATE fusegrad Eigen3::Eigen)
 set_source_files_properties(eigen_loops.cpp PROPERTIES
                             COMPILE_OPTIONS "-O3;-march=native;-fno-math-errno;-ffp-contract=fast")
 
-add_executable(fusegrad_bench_weights EXCLUDE_FROM_ALL weights.cpp)
-target_link_libraries(fusegrad_bench_weights PRIVATE fusegrad)
+foreach(name IN ITEMS node shapes weights)
+  add_executable(fusegrad_bench_${name} EXCLUDE_FROM_ALL ${name}.cpp)
+  fusegrad_sees(fusegrad_bench_${name} bench)
+  target_link_libraries(fusegrad_bench_${name} PRIVATE fusegrad)
+endforeach()
 
 if(TARGET fusegrad_cuda)
   add_subdirectory(gpu)

@@ -60,6 +60,25 @@ struct Loops {
     }
   }
 
+  /// With T = R Rᵀ and Rᵀ S R = V Λ Vᵀ, the map from S to T is R V Λ^-½ Vᵀ Rᵀ.
+  static void wasserstein(const Estimates<>& estimates, const Targets<>& targets, Gradients<>& out) {
+    Eigen::SelfAdjointEigenSolver<Matrix> spectrum;
+    for (std::size_t i = 0; i < out.cost.size(); ++i) {
+      const auto s = Matrix::Map(&estimates.cov[i * D * D]);
+      const auto t = Matrix::Map(&targets.cov[i * D * D]);
+      const Matrix root = t.llt().matrixL();
+      const Matrix seen_from_target = root.transpose() * Matrix(s * root);
+      D == 3 ? spectrum.computeDirect(seen_from_target) : spectrum.compute(seen_from_target);
+      const Vector sigmas = spectrum.eigenvalues().cwiseSqrt();
+      const Matrix axes = root * spectrum.eigenvectors();
+      const Vector e = Vector::Map(&estimates.mean[i * D]) - Vector::Map(&targets.mean[i * D]);
+      out.cost[i] = e.dot(e) + s.trace() + t.trace() - 2 * sigmas.sum();
+      Vector::Map(&out.grad_mean[i * D]) = 2 * e;
+      Matrix::Map(&out.grad_cov[i * D * D]).noalias() =
+          Matrix::Identity() - Matrix(axes * sigmas.cwiseInverse().asDiagonal()) * axes.transpose();
+    }
+  }
+
   static void information(const Estimates<>& estimates, Fused<>& out) {
     for (std::size_t group = 0; group < out.count.size(); ++group) {
       Matrix information = Matrix::Zero();
@@ -92,6 +111,10 @@ void with_loops(int dim, const Action& action) {
 
 void eigen_kl(const Estimates<>& estimates, const Targets<>& targets, Gradients<>& out) {
   with_loops(estimates.dim, [&](auto loops) { loops.kl(estimates, targets, out); });
+}
+
+void eigen_wasserstein(const Estimates<>& estimates, const Targets<>& targets, Gradients<>& out) {
+  with_loops(estimates.dim, [&](auto loops) { loops.wasserstein(estimates, targets, out); });
 }
 
 void eigen_information(const Estimates<>& estimates, Fused<>& out) {

@@ -11,6 +11,8 @@ inline constexpr int kGroupSize = 8;
 /// For d = 3, 6, 12 or 32. `out` must have its sizes already.
 void eigen_kl(const Estimates<>& estimates, const Targets<>& targets, Gradients<>& out);
 
+void eigen_wasserstein(const Estimates<>& estimates, const Targets<>& targets, Gradients<>& out);
+
 /// Likewise. Each `kGroupSize` consecutive estimates are a group.
 void eigen_information(const Estimates<>& estimates, Fused<>& out);
 

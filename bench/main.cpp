@@ -54,18 +54,16 @@ void compare(const Runtime& runtime, int dim) {
   const Estimates<> estimates{.dim = dim, .mean = sources.mean, .cov = sources.cov};
   const Targets<> targets{.mean = goals.mean, .cov = goals.cov};
 
-  const Cost kl("kl");
-  Gradients<> gradients = runtime.gradients(kl, estimates, targets);
-  Gradients<> eigen_gradients{.cost = std::vector<double>(count),
-                              .grad_mean = std::vector<double>(sources.mean.size()),
-                              .grad_cov = std::vector<double>(sources.cov.size()),
-                              .status = {}};
-  race(
-      "kl", dim, count, [&] { eigen_kl(estimates, targets, eigen_gradients); },
-      [&] { runtime.gradients_into(estimates, {{kl, targets, gradients.spans()}}); });
-  check_agreement(gradients.cost, eigen_gradients.cost);
-  check_agreement(gradients.grad_mean, eigen_gradients.grad_mean);
-  check_agreement(gradients.grad_cov, eigen_gradients.grad_cov);
+  for (const auto& [name, loop] : {std::pair("kl", eigen_kl), std::pair("wasserstein", eigen_wasserstein)}) {
+    Gradients<> ours = runtime.gradients(Cost("trace"), estimates);
+    Gradients<> theirs = ours;
+    race(
+        name, dim, count, [&] { loop(estimates, targets, theirs); },
+        [&] { runtime.gradients_into(estimates, {{Cost(name), targets, ours.spans()}}); });
+    check_agreement(ours.cost, theirs.cost);
+    check_agreement(ours.grad_mean, theirs.grad_mean);
+    check_agreement(ours.grad_cov, theirs.grad_cov);
+  }
 
   const std::vector<Index> group = consecutive_groups(count, kGroupSize);
   Fused<> fused = runtime.fuse(Rule::information, estimates, group);

@@ -5,8 +5,7 @@ endif()
 
 if(FUSEGRAD_CUDA AND CMAKE_CUDA_COMPILER)
   set(FUSEGRAD_HAS_CUDA ON)
-  # Machine code for Hopper, and PTX that the driver compiles for any card from Turing on.
-  set(CMAKE_CUDA_ARCHITECTURES 90-real 75-virtual CACHE STRING "")
+  set(CMAKE_CUDA_ARCHITECTURES OFF CACHE STRING "OFF means those that engine/CMakeLists.txt sets")
   set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
   enable_language(CUDA)
   # Spelled out, since CMake 3.25.1 does not know that nvcc has C++20.

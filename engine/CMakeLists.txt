@@ -35,6 +35,15 @@ target_link_options(fusegrad_engine INTERFACE
 if(FUSEGRAD_HAS_CUDA AND NOT FUSEGRAD_SANITIZE)
   fusegrad_add_plugin(fusegrad_cuda ${CMAKE_CURRENT_SOURCE_DIR}/backends/cuda/device ${FUSEGRAD_FIXED_SIZES_SOURCE})
   target_compile_options(fusegrad_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-Xptxas=-v>)
+  if(NOT CMAKE_CUDA_ARCHITECTURES)
+    # Machine code for Hopper, and PTX that the driver compiles for any card from Turing on. Only the fixed sizes
+    # gain from Hopper's own instructions, so only they take a second pass of the compiler.
+    set(turing -gencode=arch=compute_75,code=compute_75)
+    set(cuda_sources ${FUSEGRAD_PLUGIN_SOURCES})
+    list(FILTER cuda_sources INCLUDE REGEX "\\.cu$")
+    set_property(SOURCE ${cuda_sources} PROPERTY COMPILE_OPTIONS ${turing} -gencode=arch=compute_75,code=sm_90)
+    set_property(SOURCE ${FUSEGRAD_FIXED_SIZES_SOURCE} PROPERTY COMPILE_OPTIONS ${turing} -gencode=arch=compute_90,code=sm_90)
+  endif()
   set_property(TARGET fusegrad_cuda PROPERTY CUDA_COMPILER_LAUNCHER
                ${PROJECT_SOURCE_DIR}/cmake/report-registers ${PROJECT_BINARY_DIR}/registers
                ${CMAKE_CUDA_COMPILER_LAUNCHER})

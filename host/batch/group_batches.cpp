@@ -6,9 +6,11 @@
 
 namespace fusegrad::host {
 
-std::size_t GroupBatches::add(Index group, EstimateView member) {
+std::size_t GroupBatches::add(Index group, EstimateView member, const Estimate* target) {
   if (std::cmp_greater_equal(group, groups_.size())) groups_.resize(group + 1);
-  members_.push_back(place_member(group, member));
+  const bool fits =
+      !member.well_formed() || Target{target}.fit(sensors_.kept_dim(member.dim())) == Status::ok;
+  members_.push_back(fits ? place_member(group, member) : Place{.status = Status::dimension_mismatch});
   return members_.size() - 1;
 }
 

@@ -22,8 +22,9 @@ class GroupBatches {
   GroupBatches(const Fusion& fusion, Sensors sensors, Precision precision)
       : fusion_(fusion), sensors_(std::move(sensors)), precision_(precision) {}
 
-  /// Returns the member's number. A group has the dimension of its first well-formed member.
-  std::size_t add(Index group, EstimateView member);
+  /// Returns the member's number. A group has the dimension of its target, if it has one, and else of its
+  /// first well-formed member.
+  std::size_t add(Index group, EstimateView member, const Estimate* target = nullptr);
 
   void fuse(const Runtime& runtime);
 

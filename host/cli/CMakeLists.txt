@@ -2,7 +2,7 @@ find_package(CLI11 REQUIRED)
 
 add_executable(fusegrad_cli
   account.cpp batch_flags.cpp batch_job.cpp command.cpp main.cpp output_names.cpp progress.cpp
-  combine.cpp demo.cpp fuse.cpp gradients.cpp gradients_run.cpp info.cpp question.cpp serve.cpp share.cpp)
+  bench.cpp combine.cpp demo.cpp fuse.cpp gradients.cpp gradients_run.cpp info.cpp question.cpp serve.cpp share.cpp)
 set_target_properties(fusegrad_cli PROPERTIES OUTPUT_NAME fusegrad
                       BUILD_RPATH ${CMAKE_LIBRARY_OUTPUT_DIRECTORY} INSTALL_RPATH $ORIGIN/../lib)
 fusegrad_sees(fusegrad_cli host)

@@ -12,5 +12,6 @@ Command share_command();
 Command combine_command();
 Command demo_command();
 Command info_command();
+Command bench_command();
 
 }  // namespace fusegrad::cli

@@ -92,7 +92,10 @@ GradientsRun::Results GradientsRun::evaluate_groups(const Question& question, co
   std::vector<std::size_t> numbers(rows.size(), kNotAsked);
   for (std::size_t i = 0; i < rows.size(); ++i) {
     if (!question.joins(messages.sender(rows[i]))) continue;
-    const std::size_t number = batches->add(objects.number(messages.object(rows[i])), rows[i].estimate());
+    const Estimate* target =
+        question.cost.info().of_group ? nullptr : target_of(question, messages, rows[i]).estimate;
+    const std::size_t number =
+        batches->add(objects.number(messages.object(rows[i])), rows[i].estimate(), target);
     if (question.asks(messages.sender(rows[i]))) numbers[i] = number;
   }
   batches->evaluate(job_.runtime(), question.cost,

@@ -15,7 +15,7 @@ namespace {
 
 ExitCode run(int argc, char** argv) {
   const std::array commands{gradients_command(), fuse_command(), serve_command(), share_command(),
-                            combine_command(),   demo_command(), info_command()};
+                            combine_command(),   demo_command(), info_command(),  bench_command()};
   const ExitCode code = dispatch(commands, costs_help() + '\n' + rules_help(), argc, argv);
   if (std::fflush(stdout) != 0)
     throw std::system_error(errno, std::generic_category(), "cannot write standard output");

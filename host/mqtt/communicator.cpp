@@ -8,9 +8,9 @@
 #include <mosquitto.h>
 
 #include "fusegrad/mqtt.hpp"
+#include "host/bounded/quota.hpp"
 #include "host/mqtt/connection.hpp"
 #include "host/mqtt/frame.hpp"
-#include "host/node/quota.hpp"
 
 namespace fusegrad {
 namespace {
@@ -95,11 +95,13 @@ void MqttCommunicator::State::count(std::uint64_t MqttStats::* counter, std::siz
 }
 
 void MqttCommunicator::State::receive(std::string_view topic, std::string_view payload) {
+  if (payload.size() > kLongestPayload)
+    return count(&MqttStats::dropped, 1, "a payload is longer than 16 MiB");
   Arrival arrival{Id(topic.substr(topic.rfind('/') + 1)), std::string(payload)};
   if (!fits_a_topic(arrival.sender))
     return count(&MqttStats::unreadable, 1, "a sender's id is empty or too long");
   std::unique_lock lock(mutex);
-  if (payload.size() > kLongestPayload || !room.exchange(arrival.sender, 0, arrival.bytes())) {
+  if (!room.exchange(arrival.sender, 0, arrival.bytes())) {
     lock.unlock();
     return count(&MqttStats::dropped, 1, "no room for a payload from '" + arrival.sender + "'");
   }

@@ -16,7 +16,7 @@ using namespace std::chrono_literals;
 
 constexpr int kQos = 1;  // Only so that the broker says when it refuses. The reply is what acknowledges.
 constexpr int kKeepAliveSeconds = 15;
-constexpr std::size_t kMostUnacknowledged = 60'000;  // Packet ids have 16 bits.
+constexpr std::size_t kMostUnacknowledged = 1000;
 constexpr auto kPatience = 5s;
 constexpr std::chrono::milliseconds kFirstPause = 100ms;
 constexpr std::chrono::milliseconds kLongestPause = 2s;
@@ -160,7 +160,7 @@ void Connection::on_publish(int id, int reason) {
   {
     const std::scoped_lock lock(publish_mutex_, mutex_);
     if (const auto packet = unacknowledged_.extract(id)) unacknowledged_bytes_ -= packet.mapped();
-    if (unacknowledged_.empty()) changed_.notify_all();
+    changed_.notify_all();
     if (reason >= MQTT_RC_UNSPECIFIED) refusals = ++stats_.refused;
   }
   if (std::has_single_bit(refusals)) {  // Ever more rarely
@@ -170,12 +170,15 @@ void Connection::on_publish(int id, int reason) {
 }
 
 bool Connection::publish(const std::string& topic, std::string_view payload, bool retain) {
-  const std::scoped_lock in_order(publish_mutex_);
   std::unique_lock lock(mutex_);
-  if (!stats_.connected || unacknowledged_.size() >= kMostUnacknowledged ||
-      unacknowledged_bytes_ + payload.size() > options_.max_waiting_bytes)
+  const auto has_room = [this] {
+    return unacknowledged_.size() < kMostUnacknowledged && unacknowledged_bytes_ < options_.max_waiting_bytes;
+  };
+  if (!changed_.wait_for(lock, kPatience, [&] { return has_room() || !stats_.connected; }) ||
+      !stats_.connected)
     return false;
   lock.unlock();
+  const std::scoped_lock in_order(publish_mutex_);
   int id = 0;
   if (mosquitto_publish(client_.get(), &id, topic.c_str(), static_cast<int>(payload.size()), payload.data(),
                         kQos, retain) != MOSQ_ERR_SUCCESS)

@@ -36,7 +36,8 @@ class Connection {
   Connection& operator=(const Connection&) = delete;
   ~Connection();
 
-  /// Returns false if there is no connection, or too much waits for the broker already.
+  /// Waits while too much waits for the broker, which takes payloads however slow their receiver is. Returns
+  /// false if there is no connection, or the broker has stalled.
   bool publish(const std::string& topic, std::string_view payload, bool retain);
 
   /// Fills in what the connection knows.

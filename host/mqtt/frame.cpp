@@ -1,5 +1,6 @@
 #include "host/mqtt/frame.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <cstring>
@@ -12,6 +13,7 @@ static_assert(std::endian::native == std::endian::little);
 
 constexpr std::string_view kMagic = "FGF";
 constexpr std::uint8_t kVersion = 1;
+constexpr std::size_t kMostMessages = 200'000;  // The shortest takes 40 times its bytes once it is read.
 
 /// The layout of each kind of message, for counting, writing and reading alike.
 template <class Any, class Visit>
@@ -147,10 +149,11 @@ Decoded decode_frame(std::string_view payload, const Id& sender, const Id& recei
     Reader reader{payload.substr(kMagic.size())};
     if (reader.scalar<std::uint8_t>() != kVersion) throw Fault{"the frame is not of version 1"};
     for (; !reader.rest.empty(); ++whole) {
+      if (whole == kMostMessages) throw Fault{"a frame has at most 200,000 messages"};
       (reader.*kKinds[reader.up_to<std::uint8_t>(3)])(decoded.messages.emplace_back(), sender, receiver);
       if (whole == 0)
-        decoded.messages.reserve(payload.size() / frame_bytes(decoded.messages[0]) +
-                                 1);  // They tend to be alike.
+        decoded.messages.reserve(std::min(payload.size() / frame_bytes(decoded.messages[0]) + 1,
+                                          kMostMessages));  // They tend to be alike.
     }
   } catch (const Fault& fault) {
     decoded.messages.resize(whole);

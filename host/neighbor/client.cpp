@@ -4,8 +4,8 @@
 #include <stdexcept>
 
 #include "fusegrad/neighbor_client.hpp"
+#include "host/bounded/message_queue.hpp"
 #include "host/neighbor/registry.hpp"
-#include "host/node/message_queue.hpp"
 
 namespace fusegrad {
 namespace {

@@ -97,11 +97,12 @@ bool Registry::receive(Message&& reply) {
     return false;
   }
   Entry& entry = found->second;
-  const auto is_same = [&](const auto& earlier) {
-    return earlier.first == head.sender && earlier.second == head.channel;
-  };
-  if (!answers_present_state(head, entry) || std::ranges::any_of(entry.answered, is_same)) return false;
-  entry.answered.emplace_back(head.sender, head.channel);
+  const auto key = std::tie(head.counter, head.sender, head.channel);
+  if (!answers_present_state(head, entry) ||
+      std::ranges::any_of(entry.answered, [&](const auto& earlier) { return earlier == key; }))
+    return false;
+  if (entry.answered.size() > options_.max_held) entry.answered.erase(entry.answered.begin());
+  entry.answered.emplace_back(key);
   if (head.sender == shard_ids_[entry.shard]) set_pending(entry, false);
 
   if (auto* gradient = std::get_if<GradientMessage>(&reply)) {

@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <memory>
+#include <tuple>
 #include <unordered_map>
 #include <utility>
 #include <vector>
@@ -23,7 +24,8 @@ class Registry {
     int shard = 0;
     int resends = 0;
     Time sent;
-    std::vector<std::pair<Id, Channel>> answered;  ///< For this counter: who has replied, and on what
+    std::vector<std::tuple<std::uint64_t, Id, Channel>>
+        answered;  ///< The counter, sender and channel of its replies
     std::vector<GradientMessage> gradients;
     std::map<Channel, Status> rejections;
     std::shared_ptr<const Backward> backward;

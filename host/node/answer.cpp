@@ -17,12 +17,12 @@ struct Task {
   const Channel& channel;
   const ChannelCost& spec;
   std::optional<Fusion> fusion;
-  bool superseded;
+  Status refusal;          ///< Not ok if it is rejected unseen
   std::size_t number = 0;  ///< Of its result, among the batches or the groups
 };
 
 /// Also remembers what the groups need, and batches what needs no group.
-std::vector<Task> list_tasks(std::span<const Question> questions, GroupMemory& memory,
+std::vector<Task> list_tasks(std::span<const Question> questions, int max_dim, GroupMemory& memory,
                              GradientBatches& singles, AnswerCounts& counts) {
   using enum GroupMemory::Verdict;
   std::vector<Task> tasks;
@@ -33,13 +33,19 @@ std::vector<Task> list_tasks(std::span<const Question> questions, GroupMemory& m
     asks.clear();
     for (const auto& [channel, spec] : *channels) {
       if (std::holds_alternative<std::monostate>(spec->cost)) continue;
+      if (std::cmp_greater(message->estimate.mean.size(), max_dim) &&
+          view_of(message->estimate).well_formed()) {
+        tasks.push_back({*message, channel, *spec, std::nullopt, Status::dimension_mismatch});
+        continue;
+      }
       const auto fusion = fusion_of(*spec);
       const auto verdict = fusion ? memory.remember(channel, *message, spec->max_age) : remembered;
       if (verdict == no_room) {
         ++counts.unremembered;
         continue;
       }
-      tasks.push_back({*message, channel, *spec, fusion, verdict == superseded});
+      tasks.push_back(
+          {*message, channel, *spec, fusion, verdict == superseded ? Status::superseded : Status::ok});
       if (const auto* cost = std::get_if<Cost>(&spec->cost); cost != nullptr && !fusion) {
         asks.push_back(
             {*cost, spec->sensors, target_in(spec->targets.get(), message->sender, message->object)});
@@ -84,10 +90,10 @@ AnswerCounts answer(const Id& node, std::span<const Question> questions, GroupMe
                     const LossNodeOptions& options, Communicator& communicator) {
   AnswerCounts counts;
   GradientBatches singles;
-  std::vector<Task> tasks = list_tasks(questions, memory, singles, counts);
+  std::vector<Task> tasks = list_tasks(questions, options.max_dim, memory, singles, counts);
   GroupAnswers groups(memory, options);
   for (Task& task : tasks) {
-    if (task.fusion && !task.superseded)
+    if (task.fusion && task.refusal == Status::ok)
       task.number = groups.add(task.message, task.channel, task.spec, *task.fusion);
   }
   singles.run(options.runtime, options.precision);
@@ -95,7 +101,7 @@ AnswerCounts answer(const Id& node, std::span<const Question> questions, GroupMe
   groups.run(counts);
 
   const auto outcome_for = [&](const Task& task) -> Outcome {
-    if (task.superseded) return Status::superseded;
+    if (task.refusal != Status::ok) return task.refusal;
     if (task.fusion) return groups[task.number];
     const auto* function = std::get_if<CostFunction>(&task.spec.cost);
     if (function == nullptr) return outcome_of(singles[task.number]);

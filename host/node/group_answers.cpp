@@ -18,7 +18,8 @@ std::size_t GroupAnswers::add(const InfoMessage& message, const Channel& channel
   Job& job =
       jobs_.try_emplace(settings, GroupBatches(fusion, spec.sensors, options_.precision)).first->second;
 
-  const Target target = target_in(spec.targets.get(), message.object);
+  const bool has_none = function == nullptr && std::get<Cost>(spec.cost).info().of_group;
+  const Target target = has_none ? Target() : target_in(spec.targets.get(), message.object);
   const void* loss = function != nullptr ? static_cast<const void*>(function) : target.estimate;
   const auto [entry, is_new] = job.group_numbers.try_emplace({channel, message.object, loss, target.missing},
                                                              static_cast<Index>(job.groups.size()));
@@ -26,7 +27,8 @@ std::size_t GroupAnswers::add(const InfoMessage& message, const Channel& channel
   if (is_new) {
     Group& group = job.groups.emplace_back(&message, &channel, target, function);
     for (const InfoMessage* member : memory_.members(channel, message.object)) {
-      group.member_of_sender[member->sender] = job.batches.add(number, view_of(member->estimate));
+      group.member_of_sender[member->sender] =
+          job.batches.add(number, view_of(member->estimate), target.estimate);
     }
   }
   places_.push_back(

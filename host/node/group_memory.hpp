@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "fusegrad/messages.hpp"
-#include "host/node/quota.hpp"
+#include "host/bounded/quota.hpp"
 
 namespace fusegrad::host {
 

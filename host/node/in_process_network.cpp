@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "fusegrad/communicator.hpp"
-#include "host/node/message_queue.hpp"
+#include "host/bounded/message_queue.hpp"
 
 namespace fusegrad {
 

@@ -1,15 +1,17 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <random>
 #include <span>
 #include <utility>
 #include <vector>
 
 #include "fusegrad/messages.hpp"
-#include "host/node/quota.hpp"
+#include "host/bounded/quota.hpp"
 
 namespace fusegrad::host {
 
@@ -56,7 +58,8 @@ class Inbox {
   /// Open addressing, since a node for each pair makes `std::unordered_map` several times slower.
   [[nodiscard]] std::size_t find(const InfoMessage& message) const {
     const std::hash<Id> hash;
-    for (std::size_t next = 31 * hash(message.sender) + hash(message.object);; ++next) {
+    for (std::size_t next = std::rotr((31 * hash(message.sender) + hash(message.object)) * secret_, 32);;
+         ++next) {
       const std::size_t slot = next & (slots_.size() - 1);
       if (slots_[slot] == kEmpty) return slot;
       const InfoMessage& held = messages_[slots_[slot]];
@@ -70,6 +73,8 @@ class Inbox {
       slots_[find(messages_[position])] = position;
   }
 
+  /// So that no sender can pick ids that fall into one slot.
+  std::size_t secret_ = (std::size_t{std::random_device()()} << 32) | std::random_device()() | 1;
   Quota quota_;
   std::vector<InfoMessage> messages_;
   std::vector<std::uint32_t> slots_ = std::vector(kFewestSlots, kEmpty);  // Positions in `messages_`

@@ -6,9 +6,9 @@
 
 #include "host/batch/group_batches.hpp"
 #include "host/batch/numbering.hpp"
+#include "host/bounded/message_queue.hpp"
 #include "host/node/answer.hpp"
 #include "host/node/inbox.hpp"
-#include "host/node/message_queue.hpp"
 #include "host/node/neighbors.hpp"
 
 namespace fusegrad {

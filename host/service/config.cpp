@@ -27,9 +27,26 @@ void read_seconds(const Section& section, const std::string& key, std::chrono::n
 
 void read_node(const toml::table& table, const std::string& path, Config& config) {
   const Section node(table, path,
-                     {"id", "broker", "period", "shards", "user", "password_file", "password_env", "ca_file",
-                      "cert_file", "key_file", "backend", "precision", "threads", "device", "max_pairs",
-                      "max_pairs_per_sender", "max_neighbors", "metrics_port", "metrics_host"});
+                     {"id",
+                      "broker",
+                      "period",
+                      "shards",
+                      "user",
+                      "password_file",
+                      "password_env",
+                      "ca_file",
+                      "cert_file",
+                      "key_file",
+                      "backend",
+                      "precision",
+                      "threads",
+                      "device",
+                      "max_pairs",
+                      "max_pairs_per_sender",
+                      "max_neighbors",
+                      "max_dim",
+                      "metrics_port",
+                      "metrics_host"});
   node.read_between("shards", config.node.shards, 1, 1024);
   node.read("id", config.id, [&] {
     MqttCommunicator::check_id(config.id);
@@ -60,6 +77,7 @@ void read_node(const toml::table& table, const std::string& path, Config& config
   node.read_between<std::size_t>("max_pairs", config.node.max_pairs, 1, kAnyCount);
   node.read_between<std::size_t>("max_pairs_per_sender", config.node.max_pairs_per_sender, 1, kAnyCount);
   node.read_between<std::size_t>("max_neighbors", config.node.max_neighbors, 1, kAnyCount);
+  node.read_between("max_dim", config.node.max_dim, 1, kMaxDim);
   node.read_between("metrics_port", config.metrics_port, 0, 65536 - config.node.shards);
   node.read("metrics_host", config.metrics_host);
 }

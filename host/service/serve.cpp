@@ -6,6 +6,7 @@
 #include <cstring>
 #include <fstream>
 #include <future>
+#include <set>
 #include <thread>
 
 #include <prometheus/exposer.h>
@@ -57,12 +58,12 @@ void set_channels(LossNode& node, const Config& config, const Targets& targets) 
   }
 }
 
-void reload(LossNode& node, const Config& config, const LogSink& log) {
+std::optional<Targets> try_to_read_targets(const Config& config, const LogSink& log) {
   try {
-    set_channels(node, config, read_all_targets(config));
-    log(LogLevel::info, "read the targets again");
+    return read_all_targets(config);
   } catch (const std::exception& failure) {
     log(LogLevel::error, std::string("keeping the old targets: ") + failure.what());
+    return std::nullopt;
   }
 }
 
@@ -89,12 +90,40 @@ sigset_t block_signals() {
   return signals;
 }
 
+/// Once for each party, however often it has asked.
 void answer_questions(LossNode& node) {
+  std::set<Id> askers;
   for (const Message& message : node.take_other_messages()) {
     const auto* control = std::get_if<ControlMessage>(&message);
     if (control != nullptr && control->command == ControlCommand::get_node_info)
-      node.announce_mode(control->sender);
+      askers.insert(control->sender);
   }
+  for (const Id& asker : askers) node.announce_mode(asker);
+}
+
+/// Runs the node until a signal says to stop, or gives new targets, which are returned. What the node throws
+/// comes out here.
+std::optional<Targets> run_until_signal(LossNode& node, const MqttCommunicator& transport,
+                                        const sigset_t& signals,
+                                        const std::function<std::optional<Targets>()>& read_targets) {
+  std::packaged_task<void(std::stop_token)> run([&node](const std::stop_token& stop) { node.run(stop); });
+  std::future<void> outcome = run.get_future();
+  std::jthread stepper(std::move(run));
+  std::optional<Targets> targets;
+  std::uint64_t connections = 0;
+  while (!targets && outcome.wait_for(std::chrono::seconds(0)) != std::future_status::ready) {
+    // A broker that has restarted has lost the retained mode, and one that has not may hold an old one.
+    if (const std::uint64_t now = transport.stats().connections; std::exchange(connections, now) != now)
+      node.announce_mode();
+    answer_questions(node);
+    constexpr timespec kTick{.tv_sec = 0, .tv_nsec = 50'000'000};
+    const int signal = sigtimedwait(&signals, nullptr, &kTick);
+    if (signal == SIGTERM || signal == SIGINT) break;
+    if (signal == SIGHUP) targets = read_targets();
+  }
+  stepper.request_stop();
+  outcome.get();
+  return targets;
 }
 
 }  // namespace
@@ -111,6 +140,7 @@ void serve(const Config& config, int shard) {
 
   MqttOptions mqtt = config.mqtt;
   mqtt.password = password_of(config);
+  if (mqtt.user == config.id) mqtt.user = id;  // An access list knows each shard by its own name.
   mqtt.log = log;
   const auto transport = std::make_shared<MqttCommunicator>(id, mqtt);
   const auto metrics = std::make_shared<Metrics>(transport);
@@ -119,25 +149,16 @@ void serve(const Config& config, int shard) {
   metrics->watch(node);
   const auto exposer = expose(metrics, config, shard);
 
-  std::packaged_task<void(std::stop_token)> run([&node](const std::stop_token& stop) { node.run(stop); });
-  std::future<void> outcome = run.get_future();
-  std::jthread stepper(std::move(run));
-  std::uint64_t connections = 0;
-  for (int signal = 0; signal != SIGTERM && signal != SIGINT &&
-                       outcome.wait_for(std::chrono::seconds(0)) != std::future_status::ready;) {
-    if (signal == SIGHUP) reload(node, config, log);
-    // A broker that has restarted has lost the retained mode, and one that has not may hold an old one.
-    if (const std::uint64_t now = transport->stats().connections; std::exchange(connections, now) != now)
-      node.announce_mode();
-    answer_questions(node);
-    constexpr timespec kTick{.tv_sec = 0, .tv_nsec = 50'000'000};
-    signal = sigtimedwait(&signals, nullptr, &kTick);
+  while (const auto changed =
+             run_until_signal(node, *transport, signals, [&] { return try_to_read_targets(config, log); })) {
+    set_channels(node, config, *changed);
+    log(LogLevel::info, "read the targets again");
   }
-  stepper.request_stop();
-  outcome.get();
   const LossNodeStats stats = node.stats();
   log(LogLevel::info, fmt::format("stopped after {} messages, {} gradients and {} rejections",
                                   stats.info_messages, stats.gradients, stats.rejections));
+  // There is nothing left to send, and an attempt to connect can take minutes to fail.
+  if (!transport->stats().connected) std::quick_exit(0);
 }
 
 }  // namespace fusegrad::service

@@ -67,7 +67,9 @@ struct LossNodeOptions {
   /// The host's queue loses its oldest message beyond this length.
   std::size_t max_other_messages = 10'000;
   /// `kAnyNeighbor` admits no more senders once there are so many neighbours.
-  std::size_t max_neighbors = 100'000;
+  std::size_t max_neighbors = 10'000;
+  /// A larger estimate is rejected as `dimension_mismatch`. The work of a step grows with the cube of this.
+  int max_dim = kMaxDim;
   /// Messages about objects of other shards (`shard_of`) are dropped.
   int shard = 0;
   int shards = 1;

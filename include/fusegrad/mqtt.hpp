@@ -26,8 +26,8 @@ struct MqttOptions {
   std::string key_file{};
   /// For a party that has not been heard from. Any other gets what it last sent.
   WireFormat format = WireFormat::frames;
-  /// The payloads that may wait for `get_messages`; later ones are dropped. The first also bounds those that
-  /// wait for the broker.
+  /// The payloads that may wait for `get_messages`; later ones are dropped. Sending waits while the
+  /// broker has yet to take as much as the first.
   std::size_t max_waiting_bytes = std::size_t{256} << 20;
   std::size_t max_waiting_bytes_per_sender = std::size_t{32} << 20;
   /// Hears of connections and faults, mostly on the network's thread.

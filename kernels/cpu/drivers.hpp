@@ -40,6 +40,16 @@ template <class Dim, class Real>
   }
 }
 
+/// The costs and the rule that are worth compiling without calls, which gains a quarter at d = 3.
+template <class Formula>
+inline constexpr bool kFlat =
+    std::is_same_v<Formula, Kl> || std::is_same_v<Formula, Nll> || std::is_same_v<Formula, Fold<Information>>;
+
+template <class Real>
+bool evaluate_flat(const CostJob<Real>& job, Index begin, Index end);
+template <class Real>
+bool step_flat(std::size_t step, const Work<Real>& work, Index begin, Index end);
+
 // Each returns whether there is a kernel for this fixed size, and has then run it.
 template <class Real>
 bool evaluate_fixed_size(const CostJob<Real>& job, Index begin, Index end);

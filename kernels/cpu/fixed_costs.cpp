@@ -6,9 +6,11 @@ namespace fusegrad::kernels {
 
 template <class Real>
 bool evaluate_fixed_size(const CostJob<Real>& job, Index begin, Index end) {
-  return with_fixed_size(job.dim, [&]<class Dim>(Dim) {
-    Costs::visit(job.cost, [&]<class Cost>(Cost) { evaluate_range<Cost, Dim>(job, begin, end); });
-  });
+  return evaluate_flat(job, begin, end) || with_fixed_size(job.dim, [&]<class Dim>(Dim) {
+           Costs::visit(job.cost, [&]<class Cost>(Cost) {
+             if constexpr (!kFlat<Cost>) evaluate_range<Cost, Dim>(job, begin, end);
+           });
+         });
 }
 
 template bool evaluate_fixed_size(const CostJob<double>&, Index, Index);

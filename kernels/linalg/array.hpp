@@ -27,6 +27,11 @@ struct UpTo {
   int value;
 };
 
+/// At a run-time d a cubic loop takes a few sums at once: they share a load, and none waits for the last
+/// addition to its own. A fixed d is unrolled, and needs no such help.
+template <class Dim>
+inline constexpr int kSumsAtOnce = Dim::kFixed ? 1 : 4;
+
 struct VectorShape {
   static constexpr int size(int dim) { return dim; }
 };
@@ -85,6 +90,11 @@ class Array {
   FUSEGRAD_KERNEL Lane& operator()(int i, int j) { return entries_.values[Shape::at(i, j, dim_)]; }
   FUSEGRAD_KERNEL const Lane& operator()(int i, int j) const {
     return entries_.values[Shape::at(i, j, dim_)];
+  }
+
+  FUSEGRAD_KERNEL Lane* row(int i) { return &entries_.values[0] + Shape::at(i, 0, dim_); }
+  [[nodiscard]] FUSEGRAD_KERNEL const Lane* row(int i) const {
+    return &entries_.values[0] + Shape::at(i, 0, dim_);
   }
 
   FUSEGRAD_KERNEL void operator+=(const Array& other) {

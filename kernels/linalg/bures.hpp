@@ -5,44 +5,51 @@
 
 namespace fusegrad::kernels {
 
-/// Each lane's axes, sorted by descending Sᵢᵢ Tᵢᵢ.
+/// Each lane's axes, sorted by descending Sᵢᵢ Tᵢᵢ, as the swaps of neighbours that an insertion sort makes.
 template <class Lane, class Dim>
 class AxisOrder {
  public:
   FUSEGRAD_KERNEL AxisOrder(const Symmetric<Lane, Dim>& s, const Symmetric<Lane, Dim>& t)
-      : place_(s.dim(), Lane{}) {
+      : overtakes_(s.dim()) {
     Vector<Lane, Dim> size(s.dim());
-    FUSEGRAD_FOR(i, 0, s.dim()) size[i] = sqrt(s(i, i)) * sqrt(t(i, i));
     FUSEGRAD_FOR(i, 0, s.dim()) {
-      size[i] = max(size[i], Lane{});  // A bad lane's NaN becomes 0, so its order is still a permutation.
-      FUSEGRAD_FOR(j, 0, i) {
-        const Lane overtakes = select(size[i] > size[j], constant<Lane>(1), Lane{});
-        place_[j] += overtakes;
-        place_[i] += 1 - overtakes;
+      size[i] = sqrt(s(i, i)) * sqrt(t(i, i));
+      FUSEGRAD_FOR(step, 0, i) {
+        overtakes_(i, step) = size[i - step] - size[i - step - 1];
+        swap_where(overtakes_(i, step) > 0, size[i - step], size[i - step - 1]);
       }
     }
   }
 
-  /// Into this order or, with `back`, out of it.
-  [[nodiscard]] FUSEGRAD_SHARED Symmetric<Lane, Dim> permute(const Symmetric<Lane, Dim>& a, bool back) const {
-    Symmetric<Lane, Dim> result(a.dim(), Lane{});
-    for (int lane = 0; lane < kWidth<Lane>; ++lane) {
-      for (int i = 0; i < a.dim(); ++i) {
-        const int p = static_cast<int>(Lanes<Lane>::get(place_[i], lane));
-        for (int j = 0; j <= i; ++j) {
-          const int q = static_cast<int>(Lanes<Lane>::get(place_[j], lane));
-          const int original = SymmetricShape::at(i, j, a.dim());
-          const int sorted = SymmetricShape::at(max(p, q), min(p, q), a.dim());
-          Lanes<Lane>::set(result[back ? original : sorted], lane,
-                           Lanes<Lane>::get(a[back ? sorted : original], lane));
-        }
-      }
+  [[nodiscard]] FUSEGRAD_SHARED Symmetric<Lane, Dim> sorted(const Symmetric<Lane, Dim>& a) const {
+    Symmetric<Lane, Dim> result = a;
+    FUSEGRAD_FOR(i, 1, a.dim()) {
+      FUSEGRAD_FOR(step, 0, i) swap_axes(result, i, step);
+    }
+    return result;
+  }
+
+  [[nodiscard]] FUSEGRAD_SHARED Symmetric<Lane, Dim> unsorted(const Symmetric<Lane, Dim>& a) const {
+    Symmetric<Lane, Dim> result = a;
+    FUSEGRAD_FOR(done, 1, a.dim()) {
+      const int i = a.dim() - done;
+      FUSEGRAD_FOR(step, 0, i) swap_axes(result, i, i - 1 - step);
     }
     return result;
   }
 
  private:
-  Vector<Lane, Dim> place_;
+  /// That step of axis i on its way to the front.
+  FUSEGRAD_KERNEL void swap_axes(Symmetric<Lane, Dim>& a, int i, int step) const {
+    const Mask<Lane> swaps = overtakes_(i, step) > 0;
+    if (!Dim::kFixed && !any(swaps)) return;
+    const int q = i - step;
+    FUSEGRAD_FOR(k, 0, q - 1) swap_where(swaps, a(q - 1, k), a(q, k));
+    swap_where(swaps, a(q - 1, q - 1), a(q, q));
+    FUSEGRAD_FOR(k, q + 1, a.dim()) swap_where(swaps, a(k, q - 1), a(k, q));
+  }
+
+  UnitLower<Lane, Dim> overtakes_;  // Positive where it swaps
 };
 
 template <class Lane, class Dim>
@@ -67,7 +74,7 @@ FUSEGRAD_KERNEL Bures<Lane, Dim> bures(const Symmetric<Lane, Dim>& s, const Symm
   const AxisOrder order(s, t);
   Lane status{};
   const auto root_of = [&](const Symmetric<Lane, Dim>& cov) {
-    const Cholesky factors(order.permute(cov, false));
+    const Cholesky factors(order.sorted(cov));
     status = first_fault(status, factors.status());
     return factors.root();
   };
@@ -78,17 +85,24 @@ FUSEGRAD_KERNEL Bures<Lane, Dim> bures(const Symmetric<Lane, Dim>& s, const Symm
 
   Lane value{};
   Symmetric<Lane, Dim> gradient(dim);
-  Vector<Lane, Dim> row(dim);
-  for (int i = 0; i < dim; ++i) {
-    for (int j = dim - 1; j >= 0; --j) {
-      Lane rest = entry(ls, i, j) - turned(i, j);
-      value += rest * rest;
-      for (int k = j + 1; k < dim; ++k) rest -= row[k] * ls(k, j);
-      row[j] = rest / ls(j, j);
-      if (j <= i) gradient(i, j) = row[j];
+  Square<Lane, Dim>& rest = work;  // R, and then R L_S⁻¹, a column at a time
+  FUSEGRAD_FOR(i, 0, dim) {
+    Lane row{};
+    FUSEGRAD_FOR(j, 0, dim) {
+      rest(i, j) = entry(ls, i, j) - turned(i, j);
+      row += rest(i, j) * rest(i, j);
+    }
+    value += row;
+  }
+  for (int j = dim - 1; j >= 0; --j) {
+    const Lane scale = 1 / ls(j, j);
+    FUSEGRAD_FOR(i, 0, dim) {
+      const Lane solved = rest(i, j) * scale;
+      for (int k = 0; k < j; ++k) rest(i, k) -= solved * ls(j, k);
+      if (j <= i) gradient(i, j) = solved;
     }
   }
-  return {.value = value, .gradient = order.permute(gradient, true), .status = status};
+  return {.value = value, .gradient = order.unsorted(gradient), .status = status};
 }
 
 }  // namespace fusegrad::kernels

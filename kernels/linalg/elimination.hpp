@@ -11,15 +11,6 @@ struct Inverted {
   Lane status;
 };
 
-template <class Lane, class Dim>
-FUSEGRAD_KERNEL void swap_rows_where(Mask<Lane> condition, Square<Lane, Dim>& a, int p, int q) {
-  for (int j = 0; j < a.dim(); ++j) {
-    const Lane first = a(p, j);
-    a(p, j) = select(condition, a(q, j), first);
-    a(q, j) = select(condition, first, a(q, j));
-  }
-}
-
 /// Gauss-Jordan elimination with partial pivoting, for a matrix that need not be symmetric. It counts as
 /// singular when Σ |Aᵢⱼ (A⁻¹)ⱼᵢ|, a condition number that units do not change, reaches 1/(100 u).
 template <class Lane, class Dim>
@@ -35,8 +26,10 @@ FUSEGRAD_SHARED Inverted<Lane, Dim> invert(const Square<Lane, Dim>& original) {
   for (int k = 0; k < dim; ++k) {
     for (int i = k + 1; i < dim; ++i) {
       const Mask<Lane> larger = abs(a(i, k)) > abs(a(k, k));
-      swap_rows_where(larger, a, i, k);
-      swap_rows_where(larger, b, i, k);
+      for (int j = 0; j < dim; ++j) {
+        swap_where(larger, a(i, j), a(k, j));
+        swap_where(larger, b(i, j), b(k, j));
+      }
       sign = select(larger, -sign, sign);
     }
     const Lane pivot = a(k, k);

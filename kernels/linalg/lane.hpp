@@ -32,7 +32,8 @@
 #endif
 
 // A FUSEGRAD_SHARED function is compiled once for all costs and rules, which keeps the build quick and the
-// code in cache; but not in CUDA at a fixed size, where a call would push matrices out of the registers. A
+// code in cache; but not in CUDA at a fixed size, where a call would push matrices out of the registers, nor
+// in a file that defines FUSEGRAD_FLAT. A
 // FUSEGRAD_RARE one is reached only by bad items.
 #if defined(__CUDACC__) && defined(FUSEGRAD_UNROLLED)
 #define FUSEGRAD_SHARED FUSEGRAD_KERNEL
@@ -40,6 +41,9 @@
 #elif defined(__CUDACC__)
 #define FUSEGRAD_SHARED __device__ __noinline__
 #define FUSEGRAD_RARE FUSEGRAD_SHARED
+#elif defined(FUSEGRAD_FLAT)
+#define FUSEGRAD_SHARED FUSEGRAD_KERNEL
+#define FUSEGRAD_RARE __attribute__((noinline, cold))
 #else
 #define FUSEGRAD_SHARED __attribute__((noinline))
 #define FUSEGRAD_RARE __attribute__((noinline, cold))
@@ -48,6 +52,14 @@
 /// A loop over axes, entries or lanes.
 // NOLINTNEXTLINE(bugprone-macro-parentheses): `i` is being declared.
 #define FUSEGRAD_FOR(i, begin, end) FUSEGRAD_UNROLL for (int i = (begin), i##_end = (end); i < i##_end; ++i)
+
+/// A loop of a few turns, known when compiling, whose values are to be in registers at any d.
+#ifdef __CUDACC__
+#define FUSEGRAD_EACH(i, count) _Pragma("unroll") for (int i = 0; i < (count); ++i)
+#else
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
+#define FUSEGRAD_EACH(i, count) _Pragma("GCC unroll 8") for (int i = 0; i < (count); ++i)
+#endif
 
 namespace fusegrad::kernels {
 
@@ -121,6 +133,13 @@ FUSEGRAD_KERNEL Lane constant(double value) {
 template <class Condition, class Lane>
 FUSEGRAD_KERNEL Lane select(Condition condition, Lane yes, Lane no) {
   return condition ? yes : no;
+}
+
+template <class Condition, class Lane>
+FUSEGRAD_KERNEL void swap_where(Condition condition, Lane& a, Lane& b) {
+  const Lane first = a;
+  a = select(condition, b, first);
+  b = select(condition, first, b);
 }
 
 template <class Condition>

@@ -38,16 +38,43 @@ FUSEGRAD_KERNEL auto entry(const Transposed<Matrix>& a, int i, int j) {
   return entry(a.matrix, j, i);
 }
 
+// Where row i can have entries other than 0.
+
+template <class Matrix>
+FUSEGRAD_KERNEL int first_column(const Matrix& /*a*/, int /*i*/) {
+  return 0;
+}
+
+template <class Lane, class Dim>
+FUSEGRAD_KERNEL int first_column(const Transposed<Lower<Lane, Dim>>& /*a*/, int i) {
+  return i;
+}
+
+template <class Matrix>
+FUSEGRAD_KERNEL int end_column(const Matrix& a, int /*i*/) {
+  return a.dim();
+}
+
+template <class Lane, class Dim>
+FUSEGRAD_KERNEL int end_column(const Lower<Lane, Dim>& /*a*/, int i) {
+  return i + 1;
+}
+
 /// A B. If it is known to be symmetric, asking for that shape computes only one triangle.
 template <class Shape = SquareShape, class A, class B>
 FUSEGRAD_SHARED auto product(const A& a, const B& b) {
   using Lane = decltype(entry(a, 0, 0));
   Array<Lane, decltype(a.dim()), Shape> result(a.dim());
+  constexpr int kColumns = kSumsAtOnce<decltype(a.dim())>;
   FUSEGRAD_FOR(i, 0, a.dim()) {
-    FUSEGRAD_FOR(j, 0, (std::is_same_v<Shape, SquareShape> ? int{a.dim()} : i + 1)) {
-      Lane sum{};
-      FUSEGRAD_FOR(k, 0, a.dim()) sum += entry(a, i, k) * entry(b, k, j);
-      result(i, j) = sum;
+    const int last = std::is_same_v<Shape, SquareShape> ? a.dim() - 1 : i;
+    FUSEGRAD_UNROLL for (int left = 0; left <= last; left += kColumns) {
+      Lane sums[kColumns];  // Past the end, they repeat the last.
+      FUSEGRAD_EACH(c, kColumns) sums[c] = Lane{};
+      FUSEGRAD_FOR(k, first_column(a, i), end_column(a, i)) {
+        FUSEGRAD_EACH(c, kColumns) sums[c] += entry(a, i, k) * entry(b, k, min(left + c, last));
+      }
+      FUSEGRAD_EACH(c, kColumns) result(i, min(left + c, last)) = sums[c];
     }
   }
   return result;

@@ -5,48 +5,98 @@
 
 namespace fusegrad::kernels {
 
-/// A = L D Lᵀ, with D in `pivot`.
+/// A = L D Lᵀ, with D in `pivot`. Below row j, `lower` holds L D until that row's turn.
 template <class Lane, class Dim>
 FUSEGRAD_KERNEL void decompose(const Symmetric<Lane, Dim>& a, UnitLower<Lane, Dim>& lower,
                                Vector<Lane, Dim>& pivot, Vector<Lane, Dim>& inverse_pivot) {
-  const Dim dim = a.dim();
-  Symmetric<Lane, Dim> scaled(dim);  // L D
+  constexpr int kRows = kSumsAtOnce<Dim>;
+  const int dim = a.dim();
   FUSEGRAD_FOR(j, 0, dim) {
-    FUSEGRAD_FOR(i, j, dim) {
-      Lane sum = a(i, j);
-      FUSEGRAD_FOR(k, 0, j) sum -= lower(i, k) * scaled(j, k);
-      scaled(i, j) = sum;
+    Lane* own = lower.row(j);
+    Lane rest = a(j, j);
+    FUSEGRAD_FOR(k, 0, j) {
+      const Lane multiplier = own[k] * inverse_pivot[k];
+      rest -= multiplier * own[k];
+      own[k] = multiplier;
     }
-    pivot[j] = scaled(j, j);
-    inverse_pivot[j] = 1 / pivot[j];
-    FUSEGRAD_FOR(i, j + 1, dim) lower(i, j) = scaled(i, j) * inverse_pivot[j];
+    pivot[j] = rest;
+    inverse_pivot[j] = 1 / rest;
+    FUSEGRAD_UNROLL for (int top = j + 1; top < dim; top += kRows) {
+      Lane* rows[kRows];  // Past the end, they repeat the last.
+      Lane sums[kRows];
+      FUSEGRAD_EACH(r, kRows) {
+        rows[r] = lower.row(min(top + r, dim - 1));
+        sums[r] = a(min(top + r, dim - 1), j);
+      }
+      FUSEGRAD_FOR(k, 0, j) {
+        FUSEGRAD_EACH(r, kRows) sums[r] -= rows[r][k] * own[k];
+      }
+      FUSEGRAD_EACH(r, kRows) rows[r][j] = sums[r];
+    }
   }
+}
+
+/// Row i of L⁻¹B in `Count` columns from `left` on, once the rows above are done.
+template <int Count, class Lane, class Dim>
+FUSEGRAD_KERNEL void divide_row(const UnitLower<Lane, Dim>& lower, UnitLower<Lane, Dim>& b, int i, int left) {
+  const Lane* own = lower.row(i);
+  Lane sums[Count];
+  FUSEGRAD_EACH(c, Count) sums[c] = b(i, left + c) - own[left + c];
+  FUSEGRAD_EACH(k, Count) { FUSEGRAD_EACH(c, k) sums[c] -= own[left + k] * b(left + k, left + c); }
+  const Lane* above = b.row(left + Count) + left;
+  FUSEGRAD_FOR(k, left + Count, i) {
+    FUSEGRAD_EACH(c, Count) sums[c] -= own[k] * above[c];
+    above += k;
+  }
+  FUSEGRAD_EACH(c, Count) b(i, left + c) = sums[c];
 }
 
 /// Overwrites B with L⁻¹B.
 template <class Lane, class Dim>
 FUSEGRAD_KERNEL void divide(const UnitLower<Lane, Dim>& lower, UnitLower<Lane, Dim>& b) {
-  FUSEGRAD_FOR(i, 1, b.dim()) {
-    FUSEGRAD_FOR(j, 0, i) {
-      Lane sum = b(i, j) - lower(i, j);
-      FUSEGRAD_FOR(k, j + 1, i) sum -= lower(i, k) * b(k, j);
-      b(i, j) = sum;
+  constexpr int kColumns = kSumsAtOnce<Dim>;
+  const int dim = b.dim();
+  FUSEGRAD_UNROLL for (int left = 0; left < dim - 1; left += kColumns) {
+    if constexpr (kColumns == 4) {
+      divide_row<1>(lower, b, left + 1, left);
+      if (left + 2 < dim) divide_row<2>(lower, b, left + 2, left);
+      if (left + 3 < dim) divide_row<3>(lower, b, left + 3, left);
     }
+    FUSEGRAD_FOR(i, left + kColumns, dim) divide_row<kColumns>(lower, b, i, left);
   }
+}
+
+/// Row i of Nᵀ diag(scale) N, in `Count` columns from `left` on.
+template <int Count, class Lane, class Dim>
+FUSEGRAD_KERNEL void gram_row(const UnitLower<Lane, Dim>& n, const Vector<Lane, Dim>& column, int i, int left,
+                              Symmetric<Lane, Dim>& result) {
+  Lane sums[Count];
+  FUSEGRAD_EACH(c, Count) sums[c] = c < Count - 1 || left + c < i ? column[i] * n(i, left + c) : column[i];
+  const Lane* below = n.row(i + 1) + left;
+  FUSEGRAD_FOR(k, i + 1, n.dim()) {
+    FUSEGRAD_EACH(c, Count) sums[c] += column[k] * below[c];
+    below += k;
+  }
+  FUSEGRAD_EACH(c, Count) result(i, left + c) = sums[c];
 }
 
 /// Nᵀ diag(scale) N.
 template <class Lane, class Dim>
 FUSEGRAD_KERNEL Symmetric<Lane, Dim> gram(const UnitLower<Lane, Dim>& n, const Vector<Lane, Dim>& scale) {
+  constexpr int kColumns = kSumsAtOnce<Dim>;
   const Dim dim = n.dim();
   Symmetric<Lane, Dim> result(dim);
   Vector<Lane, Dim> column(dim);  // Column i of diag(scale) N
   FUSEGRAD_FOR(i, 0, dim) {
+    column[i] = scale[i];
     FUSEGRAD_FOR(k, i + 1, dim) column[k] = scale[k] * n(k, i);
-    FUSEGRAD_FOR(j, 0, i + 1) {
-      Lane sum = j < i ? scale[i] * n(i, j) : scale[i];
-      FUSEGRAD_FOR(k, i + 1, dim) sum += column[k] * n(k, j);
-      result(i, j) = sum;
+    int left = 0;
+    FUSEGRAD_UNROLL for (; left + kColumns <= i + 1; left += kColumns)
+        gram_row<kColumns>(n, column, i, left, result);
+    if constexpr (kColumns == 4) {
+      if (left + 2 == i) gram_row<3>(n, column, i, left, result);
+      if (left + 1 == i) gram_row<2>(n, column, i, left, result);
+      if (left == i) gram_row<1>(n, column, i, left, result);
     }
   }
   return result;

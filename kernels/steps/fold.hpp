@@ -64,16 +64,15 @@ struct Fold {
                                           Summary& total) {
     for (Index step = 0; step < tile.steps(); ++step) {
       const Rows<Lane> rows = look_up(work.groups.order, tile.inputs(step));
-      const auto member = load_screened<Lane, Rule::kByInformation>(work.members, rows, dim);
-      if constexpr (Dim::kFixed &&
-                    kWidth<Lane> > 1) {  // The lanes' short runs defeat the hardware's prefetcher.
-        Rows<Lane> coming = tile.inputs(step);
-        for (Index& place : coming)
-          place += min(2 * kWidth<Lane> * tile.steps(), work.groups.member_count - 1 - place);
+      // The lanes' short runs defeat the hardware's prefetcher. This is the same step of a later tile.
+      Rows<Lane> coming = tile.inputs(step);
+      if constexpr (kWidth<Lane> > 1) {
+        const Index distance = (dim <= 4 ? 2 : 1) * kWidth<Lane> * tile.steps();
+        for (Index& place : coming) place += min(distance, work.groups.member_count - 1 - place);
         coming = look_up(work.groups.order, coming);
-        prefetch<Lane>(work.members.mean, coming, dim, dim);
-        prefetch<Lane>(work.members.cov, coming, dim * dim, dim * dim);
       }
+      const auto member = load_screened<Lane, Rule::kByInformation>(work.members, rows, dim,
+                                                                    kWidth<Lane> > 1 ? &coming : nullptr);
       Summary one(member);
       Lane status = first_fault(member.status, one.status);
       if (work.admitted) status = first_fault(gather<Lane>(work.fused.member_status, rows), status);

@@ -49,14 +49,20 @@ FUSEGRAD_KERNEL std::array<Index, Width> look_up(const Index* table, std::array<
   return rows;
 }
 
-/// Starts the first `size` values of each row on their way into the cache. One lane alone has no use for it.
+/// The rows of the next tile, which may lie past the end.
+template <std::size_t Width>
+FUSEGRAD_KERNEL std::array<Index, Width> next_tile(std::array<Index, Width> rows) {
+  for (Index& row : rows) row = static_cast<Index>(row + Width);
+  return rows;
+}
+
+/// Starts `size` values of each row on their way into the cache. One lane alone has no use for it.
 template <class Lane, class Value>
 FUSEGRAD_KERNEL void prefetch(const Value* base, const Rows<Lane>& rows, std::size_t stride, int size) {
   if constexpr (kWidth<Lane> > 1) {
     constexpr int kPerLine = 64 / sizeof(Value);
-    FUSEGRAD_FOR(lane, 0, kWidth<Lane>) {
-      FUSEGRAD_FOR(line, 0, (size + kPerLine - 1) / kPerLine)
-        __builtin_prefetch(base + rows[lane] * stride + line * kPerLine);
+    FUSEGRAD_FOR(line, 0, (size + kPerLine - 1) / kPerLine) {
+      FUSEGRAD_FOR(lane, 0, kWidth<Lane>) __builtin_prefetch(base + rows[lane] * stride + line * kPerLine);
     }
   }
 }
@@ -70,14 +76,20 @@ FUSEGRAD_KERNEL Lane gather(const Value* base, const Rows<Lane>& rows, std::size
   return x;
 }
 
-/// Loads (S + Sᵀ)/2, and returns Σ |Sᵢⱼ − Sⱼᵢ|, which is not finite if one of those entries is not.
+/// Loads (S + Sᵀ)/2, and returns Σ |Sᵢⱼ − Sⱼᵢ|, which is not finite if one of those entries is not. It
+/// prefetches the `coming` rows, or else at a run-time d the next tile's; at the fixed sizes that gains
+/// nothing.
 template <class Lane, class Dim>
 FUSEGRAD_KERNEL Lane load_symmetric(const RealOf<Lane>* base, std::size_t stride, const Rows<Lane>& rows,
-                                    Symmetric<Lane, Dim>& cov) {
+                                    Symmetric<Lane, Dim>& cov, const Rows<Lane>* coming = nullptr) {
   const int dim = cov.dim();
   Lane asymmetry{};
   Lane strip[kStrip<Dim> * Dim::kCapacity];
   for (int top = 0; top < dim; top += kStrip<Dim>) {
+    if (coming != nullptr || !Dim::kFixed) {
+      prefetch<Lane>(base + top * dim, coming != nullptr ? *coming : next_tile(rows), stride,
+                     kStrip<Dim> * dim);
+    }
     Transfer<Dim>::load(base + top * dim, rows, stride, kStrip<Dim> * dim, strip);
     FUSEGRAD_FOR(row, 0, kStrip<Dim>) {
       const int i = top + row;
@@ -128,6 +140,7 @@ FUSEGRAD_SHARED void store(RealOf<Lane>* base, const Rows<Lane>& rows, const Sym
       FUSEGRAD_FOR(j, 0, i) strip[row * dim + j] = a(i, j);
       FUSEGRAD_FOR(j, i, dim) strip[row * dim + j] = a(j, i);
     }
+    if (!Dim::kFixed) prefetch<Lane>(base + top * dim, next_tile(rows), dim * dim, dim);
     Transfer<Dim>::store(base + top * dim, rows, dim * dim, kStrip<Dim> * dim, strip);
   }
 }

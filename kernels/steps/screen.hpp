@@ -59,11 +59,13 @@ FUSEGRAD_KERNEL void isolate_unmeasured(Symmetric<Lane, Dim>& cov) {
 /// A cheap test, stricter than the real one, clears nearly every estimate. `diagnose` judges the rest.
 template <class Lane, bool Unmeasured = false, class Dim>
 FUSEGRAD_SHARED Estimate<Lane, Dim> load_screened(const EstimateRows<RealOf<Lane>>& from,
-                                                  const Rows<Lane>& rows, Dim dim) {
+                                                  const Rows<Lane>& rows, Dim dim,
+                                                  const Rows<Lane>* coming = nullptr) {
   Estimate<Lane, Dim> estimate{
       .mean = Vector<Wide<Lane>, Dim>(dim), .cov = Symmetric<Lane, Dim>(dim), .status = no_fault<Lane>()};
+  if (coming != nullptr) prefetch<Lane>(from.mean, *coming, from.mean_stride, dim);
   Transfer<Dim>::load(from.mean, rows, from.mean_stride, dim, &estimate.mean[0]);
-  const Lane asymmetry = load_symmetric(from.cov, from.cov_stride, rows, estimate.cov);
+  const Lane asymmetry = load_symmetric(from.cov, from.cov_stride, rows, estimate.cov, coming);
 
   Lane smallest = estimate.cov(0, 0);
   Lane total = narrow<Lane>(nan_unless_finite(estimate.mean));

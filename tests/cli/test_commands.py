@@ -1,4 +1,5 @@
 import re
+import shlex
 import subprocess
 from pathlib import Path
 
@@ -179,16 +180,19 @@ def test_the_demo_learns_down_to_the_noise(fusegrad, backend):
     assert errors[-1] < 0.035
 
 
-def test_the_readme_commands_print_what_it_shows(root, build):
-    examples = re.findall(
-        r"^\$ build/bin/fusegrad (.*)\n((?:[^$`\n].*\n)+)", (root / "README.md").read_text(), re.M
-    )
-    assert examples
+def test_the_commands_in_the_docs_print_what_they_show(root, build):
+    pages = "".join(page.read_text() for page in [root / "README.md", *root.glob("docs/*.md")])
+    examples = re.findall(r"^\$ build/bin/fusegrad (.*)\n((?:[^$`\n].*\n)+)", pages, re.M)
+    assert len(examples) >= 5
     for command, shown in examples:
-        done = subprocess.run(
-            [build / "bin/fusegrad", *command.split()], cwd=root, capture_output=True, text=True
-        )
+        done = subprocess.run([build / "bin/fusegrad", *shlex.split(command)], cwd=root, capture_output=True, text=True)
         assert done.stdout + done.stderr == shown
+
+
+def test_bench_gives_a_rate_for_each_size_and_job(fusegrad):
+    rows = [line.split() for line in fusegrad("bench --entries 100").out.splitlines()[3:8]]
+    assert [row[0] for row in rows] == ["2", "3", "6", "12", "32"]
+    assert all(len(row) == 5 and min(map(float, row)) > 0 for row in rows)
 
 
 def test_help_has_an_example_for_each_command_and_lists_the_costs_and_rules(fusegrad):

@@ -26,9 +26,8 @@ void __syncwarp();
 /// The threads of this warp that come to this very call before they wait elsewhere or end.
 unsigned __activemask();
 
-inline void __pipeline_memcpy_async(void* to, const void* from, unsigned long bytes) {
-  __builtin_memcpy(to, from, bytes);
-}
+/// These copies happen only when their thread waits for them.
+void __pipeline_memcpy_async(void* to, const void* from, unsigned long bytes);
 inline void __pipeline_commit() {}
-inline void __pipeline_wait_prior(unsigned /*batches*/) {}
+void __pipeline_wait_prior(unsigned batches);
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)

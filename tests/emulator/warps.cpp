@@ -9,7 +9,9 @@
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <ranges>
+#include <utility>
 
 #include <boost/context/fiber.hpp>
 #include <boost/context/protected_fixedsize_stack.hpp>
@@ -31,12 +33,20 @@ constexpr std::size_t kStackBytes = std::size_t{1} << 20;
 
 enum class State : std::uint8_t { ready, at_barrier, at_mask, ended };
 
+struct Copy {
+  void* to;
+  const void* from;
+  std::size_t bytes;
+};
+
 /// Its fibre lives for ever, and takes one thread after another.
 struct Lane {
   State state = State::ended;
   unsigned thread = 0;
   const void* call_site = nullptr;
   unsigned mask = 0;
+  std::array<Copy, 64> copies{};
+  std::size_t copy_count = 0;
   context::stack_context stack = context::protected_fixedsize_stack(kStackBytes).allocate();
   context::fiber own;
   context::fiber scheduler;
@@ -162,6 +172,18 @@ void __syncwarp() {
   FUSEGRAD_TSAN(char* barrier = &barriers[barrier_count % 2]; __tsan_release(barrier);)
   suspend(State::at_barrier);
   FUSEGRAD_TSAN(__tsan_acquire(barrier);)
+}
+
+void __pipeline_memcpy_async(void* to, const void* from, std::size_t bytes) {
+  using fusegrad::emulator::current;
+  current->copies.at(current->copy_count++) = {to, from, bytes};
+}
+
+void __pipeline_wait_prior(unsigned /*batches*/) {
+  using fusegrad::emulator::current;
+  for (const auto& [to, from, bytes] :
+       current->copies | std::views::take(std::exchange(current->copy_count, 0)))
+    std::memcpy(to, from, bytes);
 }
 
 unsigned __activemask() {

@@ -96,7 +96,8 @@ TEST_F(AClient, HoldsEarlyRepliesWithinABound) {
   receive({reply("a", 1, 1), reply("b", 1, 2), reply("c", 1, 3)});
   for (const char* object : {"a", "b"}) client.add(object);
   EXPECT_THAT(slopes("a"), IsEmpty());
-  EXPECT_THAT(slopes("b"), ElementsAre(2));
+  receive({reply("b", 1, 2), reply("b", 2, 4)});
+  EXPECT_THAT(slopes("b"), ElementsAre(2, 4));
 }
 
 TEST_F(AClient, CallsABackwardFunctionThatIsAttachedLater) {

@@ -73,6 +73,21 @@ TEST_F(Limits, HoldForWhatGroupsRememberUntilItExpires) {
   EXPECT_THAT(answered(), testing::ElementsAre("a2"));
 }
 
+TEST_F(Limits, AnEstimateAboveTheLargestDimensionIsRejected) {
+  start({.max_dim = 1});
+  receive({info("a", "1", {1, 2})}, true);
+  EXPECT_EQ(std::get<RejectedMessage>(wire->sent.back()).reason, Status::dimension_mismatch);
+}
+
+TEST_F(Limits, AFirstMemberOfTheWrongSizeDoesNotSpoilAGroupThatHasATarget) {
+  const auto targets = std::make_shared<TargetTable>();
+  targets->set("1", {.mean = {0, 0}});
+  start({}, {.cost = Cost("nll"), .targets = targets, .through = Rule::information});
+  receive({info("a", "1", {1}), info("b", "1", {1, 2})}, true);
+  EXPECT_THAT(answered(), testing::ElementsAre("b1"));
+  EXPECT_EQ(node.stats().rejections, 1);
+}
+
 TEST_F(Limits, AShardDropsTheObjectsOfOthers) {
   start({.shard = 2, .shards = 4});
   receive({info("a", "123456789", {1}), info("a", "", {1})}, true);

@@ -1,7 +1,10 @@
 """`fusegrad serve`, as a neighbour without the library sees it."""
 
+import re
 import signal
+import socket
 import struct
+from pathlib import Path
 
 import pytest
 from harness import PlainNeighbor, info, until
@@ -126,3 +129,21 @@ def test_sigterm_finishes_the_step_and_exits_0(serve, broker, robot):
     node.logs("100000 gradients")
     while answered < 100_000:
         answered += len(robot.replies())
+
+
+def test_sigterm_does_not_wait_for_a_broker_that_never_answers(serve):
+    with socket.create_server(("127.0.0.1", 0), backlog=0) as deaf, socket.create_connection(deaf.getsockname()):
+        node = serve(f"mqtt://127.0.0.1:{deaf.getsockname()[1]}")
+        until(lambda: int(re.findall(r"SigBlk:\s*(\w+)", Path(f"/proc/{node.process.pid}/status").read_text())[0], 16))
+        node.process.terminate()
+        assert node.process.wait(20) == 0
+
+
+def test_a_flood_of_questions_gets_few_answers_and_a_frame_has_a_limit(serve, broker, robot):
+    node = serve(broker.url).logs("connected to")
+    robot.publish(b"FGF\1" + (b"\3" + text("") + b"\2") * 200_001)
+    node.logs("at most 200,000 messages")
+    robot.publish(info("a", [1]))
+    before_the_reply = []
+    robot.next_payload(lambda payload: before_the_reply.append(payload) or b'"channel"' in payload)
+    assert len(before_the_reply) < 100

@@ -13,7 +13,7 @@ LOGIN = 'period = 0.05\nuser = "loss"\n'
 def guarded(start, tmp_path):
     example = ROOT / "examples/service"
     shutil.copy(example / "acl", tmp_path)
-    (tmp_path / "passwords").write_text("loss:secret\nrobot:r\nother:o\n")
+    (tmp_path / "passwords").write_text("loss:secret\nloss.1:secret\nrobot:r\nother:o\n")
     subprocess.run(["mosquitto_passwd", "-U", tmp_path / "passwords"], check=True)
     return Broker(start, tmp_path, (example / "mosquitto.conf").read_text())
 
@@ -29,6 +29,14 @@ def test_a_client_that_publishes_as_another_is_not_heard(serve, start, guarded, 
     robot.publish(info("own", [1]))
     assert [reply["object"] for reply in robot.replies()] == ["own"]
     assert node.metrics()["fusegrad_messages_total"] == 2
+
+
+def test_a_shard_logs_in_under_its_own_name(serve, start, guarded, monkeypatch):
+    monkeypatch.setenv("NODE_PASSWORD", "secret")
+    serve(guarded.url, settings=LOGIN + 'password_env = "NODE_PASSWORD"\nshards = 2', shard=1).logs("connected to")
+    robot = PlainNeighbor(start, guarded, "robot", "-u", "robot", "-P", "r")
+    robot.publish(info("a", [1]), "fusegrad/loss.1/robot")
+    assert robot.replies()[0]["gradient"] == [1]
 
 
 def test_a_wrong_password_is_logged_by_its_cause_alone(serve, guarded, monkeypatch):

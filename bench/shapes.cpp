@@ -1,0 +1,106 @@
+/// Times the cpu back end against itself: across sizes, kinds of group, threads and precisions.
+#include <cstdio>
+
+#include "bench/common.hpp"
+#include "fusegrad/runtime.hpp"
+
+namespace fusegrad::bench {
+namespace {
+
+constexpr int kRounds = 9;
+constexpr std::size_t kEntries = 1'000'000;
+
+/// Each returns a function that runs one job again, into the same memory.
+template <class Real = double>
+std::function<void()> cost_job(const Runtime& runtime, const char* name, int dim, std::size_t count) {
+  const Batch a = random_batch(dim, count, 1);
+  const Batch b = random_batch(dim, count, 2);
+  const std::vector<Real> cov(a.cov.begin(), a.cov.end());
+  return [=, cost = Cost(name), target_cov = std::vector<Real>(b.cov.begin(), b.cov.end()),
+          out = runtime.gradients<Real>(Cost("trace"), {dim, a.mean, cov})]() mutable {
+    runtime.gradients_into<Real>({dim, a.mean, cov}, {{cost, {b.mean, target_cov}, out.spans()}});
+  };
+}
+
+template <class Real = double>
+std::function<void()> fusion_job(const Runtime& runtime, int dim, const std::vector<Index>& group) {
+  const Batch a = random_batch(dim, group.size(), 1);
+  const std::vector<Real> cov(a.cov.begin(), a.cov.end());
+  return [=, out = runtime.fuse<Real>(Rule::average, {dim, a.mean, cov}, group)]() mutable {
+    runtime.fuse_into<Real>(Rule::information, {dim, a.mean, cov}, {group}, out.spans());
+  };
+}
+
+std::size_t count_for(int dim) { return kEntries / dim / dim / 8 * 8; }
+
+void sizes(const Runtime& runtime) {
+  std::puts(
+      "ns per estimate, and over the geometric mean of the two neighbours\n  d         kl          "
+      "information");
+  std::vector<std::array<double, 2>> times;
+  constexpr int kFirst = 5;
+  for (int dim = kFirst; dim <= 34; ++dim) {
+    const std::size_t count = count_for(dim) / 32 * 8;
+    const auto [kl, fusion] = best_seconds(kRounds, cost_job(runtime, "kl", dim, count),
+                                           fusion_job(runtime, dim, consecutive_groups(count, 8)));
+    times.push_back({kl * 1e9 / static_cast<double>(count), fusion * 1e9 / static_cast<double>(count)});
+  }
+  for (std::size_t k = 1; k + 1 < times.size(); ++k) {
+    const auto step = [&](int job) {
+      return times[k][job] / std::sqrt(times[k - 1][job] * times[k + 1][job]);
+    };
+    std::printf("%3zu %10.0f %5.2f %10.0f %5.2f\n", k + kFirst, times[k][0], step(0), times[k][1], step(1));
+  }
+}
+
+void ratio(const char* what, int dim, const std::function<void()>& above,
+           const std::function<void()>& below) {
+  const auto [first, second] = best_seconds(kRounds, above, below);
+  std::printf("%-52s d=%-2d %5.2f\n", what, dim, first / second);
+}
+
+void variants(const Runtime& one, const Runtime& two, int dim) {
+  const std::size_t count = 2 * count_for(dim);
+  const std::vector<Index> equal = consecutive_groups(count, 8);
+  std::vector<Index> ragged(count);
+  std::mt19937 random(dim);
+  std::ranges::generate(ragged, [&] { return static_cast<Index>(random() % (count / 8)); });
+  const std::vector<Index> giant(count);
+  ratio("information: shuffled ragged groups / equal ones", dim, fusion_job(one, dim, ragged),
+        fusion_job(one, dim, equal));
+  ratio("information: one giant group / equal ones", dim, fusion_job(one, dim, giant),
+        fusion_job(one, dim, equal));
+  ratio("information, one giant group: one thread / two", dim, fusion_job(one, dim, giant),
+        fusion_job(two, dim, giant));
+  ratio("wasserstein: one thread / two", dim, cost_job(one, "wasserstein", dim, count),
+        cost_job(two, "wasserstein", dim, count));
+  ratio("kl: float64 / float32", dim, cost_job(one, "kl", dim, count),
+        cost_job<float>(one, "kl", dim, count));
+  ratio("information: float64 / float32", dim, fusion_job(one, dim, equal),
+        fusion_job<float>(one, dim, equal));
+}
+
+void one_estimate(int dim) {
+  constexpr int kCalls = 10'000;
+  const Runtime runtime;
+  const Cost cost("kl");
+  const Batch a = random_batch(dim, 1, 1);
+  const auto [seconds] = best_seconds(kRounds, [&] {
+    for (int call = 0; call < kCalls; ++call)
+      static_cast<void>(runtime.gradients<double>(cost, {dim, a.mean, a.cov}, {a.mean, a.cov}));
+  });
+  std::printf("%-52s d=%-2d %5.2f\n", "kl of one estimate, in microseconds", dim, seconds * 1e6 / kCalls);
+}
+
+}  // namespace
+}  // namespace fusegrad::bench
+
+int main() {
+  namespace bench = fusegrad::bench;
+  const fusegrad::Runtime one({.backend = "cpu", .threads = 1});
+  const fusegrad::Runtime two({.backend = "cpu", .threads = 2});
+  bench::sizes(one);
+  std::puts("");
+  for (const int dim : {6, 12}) bench::variants(one, two, dim);
+  for (const int dim : {3, 6}) bench::one_estimate(dim);
+}
