@@ -51,8 +51,8 @@ def test_libraries_that_a_build_lacks_are_named_with_their_line(tmp_path):
 def test_an_install_gives_the_package_and_the_command(way, tmp_path):
     run(sys.executable, "-m", "venv", "fresh", cwd=tmp_path)
     programs = tmp_path / "fresh/bin"
-    # ccache finds the ordinary build's objects if this one too is just below the sources.
-    flags = ["-C", "build-dir=build-wheel"]
+    # ccache finds the ordinary build's objects if this one has its compiler, and is just below the sources.
+    flags = ["-Cbuild-dir=build-wheel", f"-Ccmake.define.CMAKE_CXX_COMPILER={os.environ.get('CXX', 'c++')}"]
     flags += [f"-Ccmake.define.CMAKE_{language}_COMPILER_LAUNCHER=ccache" for language in ("CXX", "CUDA")]
     run(programs / "pip", "install", "pip>=23.1", cwd=tmp_path)  # For -C
     if way == "wheel":
