@@ -114,9 +114,10 @@ bool fuse(const Job& job, Arrays& arrays) {
 
 template <class Real>
 bool gradients(const Job& job, Arrays& arrays) {
+  if (!job.cost) throw std::invalid_argument("this job has no cost");
   const auto estimates = arrays.estimates<Real>(job.dim);
   const Grouping grouping{arrays.input<Index>("group"), job.groups};
-  const CostCall<Real> call{job.cost.value(),
+  const CostCall<Real> call{*job.cost,
                             {arrays.input<double>("target_mean"), arrays.input<Real>("target_cov")},
                             arrays.gradients<Real>(),
                             job.sensors};
