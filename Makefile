@@ -49,7 +49,7 @@ test-sanitizers: $(VENV)/installed
 	build/tsan/bin/node_tests --gtest_brief=1
 
 # A wheel, and pip install of the last commit, each in a fresh environment.
-test-packages: configure-python
+test-packages: python
 	CMAKE_ARGS="$(CMAKE_FLAGS)" $(PYTEST) -m slow tests/python
 
 # What a newcomer does: the last commit, cloned elsewhere, with no CUDA toolkit and no shared data.
