@@ -21,16 +21,16 @@ struct Task {
   std::size_t number = 0;  ///< Of its result, among the batches or the groups
 };
 
-/// Also remembers what the groups need, and batches what needs no group.
+/// Estimates are batched so many at a time, which stay in the cache from their message to their reply.
+constexpr std::size_t kEstimatesAtOnce = 4096;
+
+/// Also remembers what the groups need.
 std::vector<Task> list_tasks(std::span<const Question> questions, int max_dim, GroupMemory& memory,
-                             GradientBatches& singles, AnswerCounts& counts) {
+                             AnswerCounts& counts) {
   using enum GroupMemory::Verdict;
   std::vector<Task> tasks;
   tasks.reserve(questions.size());
-  std::vector<GradientBatches::Ask> asks;
-  std::size_t next_single = 0;
   for (const auto& [message, channels] : questions) {
-    asks.clear();
     for (const auto& [channel, spec] : *channels) {
       if (std::holds_alternative<std::monostate>(spec->cost)) continue;
       if (std::cmp_greater(message->estimate.mean.size(), max_dim) &&
@@ -46,15 +46,29 @@ std::vector<Task> list_tasks(std::span<const Question> questions, int max_dim, G
       }
       tasks.push_back(
           {*message, channel, *spec, fusion, verdict == superseded ? Status::superseded : Status::ok});
-      if (const auto* cost = std::get_if<Cost>(&spec->cost); cost != nullptr && !fusion) {
-        asks.push_back(
-            {*cost, spec->sensors, target_in(spec->targets.get(), message->sender, message->object)});
-        tasks.back().number = next_single++;
-      }
     }
-    singles.add(view_of(message->estimate), asks);
   }
   return tasks;
+}
+
+/// Batches those of the first tasks that have a `Cost` and no group. Returns how many tasks it has looked at.
+std::size_t batch_singles(std::span<Task> tasks, GradientBatches& singles) {
+  std::vector<GradientBatches::Ask> asks;
+  std::size_t done = 0;
+  for (std::size_t estimates = 0, number = 0; estimates < kEstimatesAtOnce && done < tasks.size();
+       ++estimates) {
+    const InfoMessage& message = tasks[done].message;
+    for (asks.clear(); done < tasks.size() && &tasks[done].message == &message; ++done) {
+      Task& task = tasks[done];
+      const auto* cost = std::get_if<Cost>(&task.spec.cost);
+      if (cost == nullptr || task.fusion || task.refusal != Status::ok) continue;
+      asks.push_back(
+          {*cost, task.spec.sensors, target_in(task.spec.targets.get(), message.sender, message.object)});
+      task.number = number++;
+    }
+    singles.add(view_of(message.estimate), asks);
+  }
+  return done;
 }
 
 /// Returns whether all is still finite: a cost function or the weight may have spoilt it.
@@ -89,18 +103,15 @@ Message reply_to(const Task& task, const Id& node, Outcome outcome) {
 AnswerCounts answer(const Id& node, std::span<const Question> questions, GroupMemory& memory,
                     const LossNodeOptions& options, Communicator& communicator) {
   AnswerCounts counts;
-  GradientBatches singles;
-  std::vector<Task> tasks = list_tasks(questions, options.max_dim, memory, singles, counts);
+  std::vector<Task> tasks = list_tasks(questions, options.max_dim, memory, counts);
   GroupAnswers groups(memory, options);
   for (Task& task : tasks) {
     if (task.fusion && task.refusal == Status::ok)
       task.number = groups.add(task.message, task.channel, task.spec, *task.fusion);
   }
-  singles.run(options.runtime, options.precision);
-  counts.batches = singles.batch_count();
   groups.run(counts);
 
-  const auto outcome_for = [&](const Task& task) -> Outcome {
+  const auto outcome_for = [&](const Task& task, const GradientBatches& singles) -> Outcome {
     if (task.refusal != Status::ok) return task.refusal;
     if (task.fusion) return groups[task.number];
     const auto* function = std::get_if<CostFunction>(&task.spec.cost);
@@ -109,11 +120,18 @@ AnswerCounts answer(const Id& node, std::span<const Question> questions, GroupMe
   };
   std::vector<Message> replies;
   replies.reserve(tasks.size());
-  for (const Task& task : tasks) {
-    Outcome outcome = outcome_for(task);
-    if (std::holds_alternative<std::monostate>(outcome)) continue;
-    replies.push_back(reply_to(task, node, std::move(outcome)));
-    ++(std::holds_alternative<GradientMessage>(replies.back()) ? counts.gradients : counts.rejections);
+  for (std::span<Task> rest = tasks; !rest.empty();) {
+    GradientBatches singles;
+    const std::span<const Task> some = rest.first(batch_singles(rest, singles));
+    rest = rest.subspan(some.size());
+    singles.run(options.runtime, options.precision);
+    counts.batches += singles.batch_count();
+    for (const Task& task : some) {
+      Outcome outcome = outcome_for(task, singles);
+      if (std::holds_alternative<std::monostate>(outcome)) continue;
+      replies.push_back(reply_to(task, node, std::move(outcome)));
+      ++(std::holds_alternative<GradientMessage>(replies.back()) ? counts.gradients : counts.rejections);
+    }
   }
   if (!replies.empty()) communicator.send_messages(std::move(replies));
   return counts;

@@ -39,8 +39,17 @@ class Inbox {
     if (!quota_.exchange(message.sender, 0, pairs_in(message))) return Offer::no_room;
     slots_[slot] = static_cast<std::uint32_t>(messages_.size());
     messages_.push_back(std::move(message));
-    if (2 * messages_.size() > slots_.size()) grow();
+    if (2 * messages_.size() > slots_.size()) expect(messages_.size());
     return Offer::new_pair;
+  }
+
+  /// Makes room at once for so many more pairs.
+  void expect(std::size_t more) {
+    if (2 * (messages_.size() + more) <= slots_.size()) return;
+    slots_.assign(std::bit_ceil(2 * (messages_.size() + more)), kEmpty);
+    messages_.reserve(slots_.size() / 2);
+    for (std::uint32_t position = 0; position < messages_.size(); ++position)
+      slots_[find(messages_[position])] = position;
   }
 
   [[nodiscard]] std::span<const InfoMessage> messages() const { return messages_; }
@@ -65,12 +74,6 @@ class Inbox {
       const InfoMessage& held = messages_[slots_[slot]];
       if (held.object == message.object && held.sender == message.sender) return slot;
     }
-  }
-
-  void grow() {
-    slots_.assign(4 * slots_.size(), kEmpty);
-    for (std::uint32_t position = 0; position < messages_.size(); ++position)
-      slots_[find(messages_[position])] = position;
   }
 
   /// So that no sender can pick ids that fall into one slot.

@@ -66,6 +66,7 @@ std::vector<Id> LossNode::State::receive() {
     earlier = kept.take();
     unknown_pairs = 0;
   }
+  kept.expect(std::min(arrivals.size() + earlier.size(), options.max_pairs));
   std::vector<Id> newcomers;
   for (Message& message : arrivals) {
     if (auto* info = std::get_if<InfoMessage>(&message)) {
