@@ -22,7 +22,8 @@ function(add_instruction_set name)
     target_compile_options(${objects} PRIVATE -O3)  # xsimd's AVX-512 does not compile unoptimised.
   endif()
   if(set_FIXED_SIZES)
-    target_sources(${objects} PRIVATE cpu/fixed_costs.cpp cpu/fixed_steps.cpp cpu/fixed_tapes.cpp cpu/flat.cpp)
+    target_sources(${objects} PRIVATE cpu/fixed_costs.cpp cpu/fixed_steps.cpp cpu/fixed_tapes.cpp cpu/flat.cpp
+                   cpu/unrolled.cpp)
     target_compile_definitions(${objects} PRIVATE FUSEGRAD_FIXED_SIZES)
   endif()
 

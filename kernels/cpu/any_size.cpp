@@ -1,4 +1,5 @@
 #include "kernels/cpu/drivers.hpp"
+#include "kernels/cpu/unrolled.hpp"
 
 namespace fusegrad::kernels {
 namespace {
@@ -8,7 +9,7 @@ void evaluate_any_size(const CostJob<Real>& job, Index begin, Index end) {
 #ifdef FUSEGRAD_FIXED_SIZES
   if (evaluate_fixed_size(job, begin, end)) return;
 #endif
-  Costs::visit(job.cost, [&]<class Cost>(Cost) { evaluate_range<Cost, UpTo<kMaxLaneDim>>(job, begin, end); });
+  Costs::visit(job.cost, [&]<class Cost>(Cost) { evaluate_range<Cost, AnyDim>(job, begin, end); });
 }
 
 template <class Real>
@@ -16,7 +17,7 @@ void step_any_size(std::size_t step, const Work<Real>& work, Index begin, Index 
 #ifdef FUSEGRAD_FIXED_SIZES
   if (step_fixed_size(step, work, begin, end)) return;
 #endif
-  Steps::visit(step, [&]<class Step>(Step) { step_range<Step, UpTo<kMaxLaneDim>>(work, begin, end); });
+  Steps::visit(step, [&]<class Step>(Step) { step_range<Step, AnyDim>(work, begin, end); });
 }
 
 template <class Real>
@@ -24,7 +25,7 @@ void interpret_any_size(const TapeJob<Real>& job, void* room, Index begin, Index
 #ifdef FUSEGRAD_FIXED_SIZES
   if (interpret_fixed_size(job, room, begin, end)) return;
 #endif
-  interpret_range<UpTo<kMaxLaneDim>>(job, room, begin, end);
+  interpret_range<AnyDim>(job, room, begin, end);
 }
 
 constexpr CpuTable kTable{{evaluate_any_size<double>, step_any_size<double>, interpret_any_size<double>},

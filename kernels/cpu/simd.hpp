@@ -66,12 +66,8 @@ struct Lanes<V> {
   static FUSEGRAD_SIMD void set(V& x, int lane, Real value) { x[lane] = value; }
 
   static FUSEGRAD_SIMD bool any(V mask) {
-    if constexpr (sizeof(V) > 16) {
-      return Lanes<HalfOf<V>>::any(half<0>(mask) | half<1>(mask));
-    } else {
-      const auto words = std::bit_cast<Simd<std::uint64_t, 2>>(mask);
-      return (words[0] | words[1]) != 0;
-    }
+    using Words = xsimd::batch<std::int32_t>;
+    return xsimd::any(std::bit_cast<Words>(mask) < Words(0));
   }
 
   static FUSEGRAD_SIMD V abs(V x) {

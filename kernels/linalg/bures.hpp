@@ -6,16 +6,25 @@
 namespace fusegrad::kernels {
 
 /// Each lane's axes, sorted by descending Sᵢᵢ Tᵢᵢ, as the swaps of neighbours that an insertion sort makes.
+/// Axes that are all of about one size stay as they are.
 template <class Lane, class Dim>
 class AxisOrder {
  public:
   FUSEGRAD_KERNEL AxisOrder(const Symmetric<Lane, Dim>& s, const Symmetric<Lane, Dim>& t)
       : overtakes_(s.dim()) {
     Vector<Lane, Dim> size(s.dim());
+    Lane smallest = constant<Lane>(kInfinity<Lane>);
+    Lane largest{};
     FUSEGRAD_FOR(i, 0, s.dim()) {
       size[i] = sqrt(s(i, i)) * sqrt(t(i, i));
+      smallest = min(smallest, size[i]);
+      largest = max(largest, size[i]);
+    }
+    const Mask<Lane> graded = largest > 4 * smallest;
+    any_graded_ = any(graded);
+    FUSEGRAD_FOR(i, 1, s.dim()) {
       FUSEGRAD_FOR(step, 0, i) {
-        overtakes_(i, step) = size[i - step] - size[i - step - 1];
+        overtakes_(i, step) = select(graded, size[i - step] - size[i - step - 1], Lane{});
         swap_where(overtakes_(i, step) > 0, size[i - step], size[i - step - 1]);
       }
     }
@@ -23,6 +32,7 @@ class AxisOrder {
 
   [[nodiscard]] FUSEGRAD_SHARED Symmetric<Lane, Dim> sorted(const Symmetric<Lane, Dim>& a) const {
     Symmetric<Lane, Dim> result = a;
+    if (!any_graded_) return result;
     FUSEGRAD_FOR(i, 1, a.dim()) {
       FUSEGRAD_FOR(step, 0, i) swap_axes(result, i, step);
     }
@@ -31,6 +41,7 @@ class AxisOrder {
 
   [[nodiscard]] FUSEGRAD_SHARED Symmetric<Lane, Dim> unsorted(const Symmetric<Lane, Dim>& a) const {
     Symmetric<Lane, Dim> result = a;
+    if (!any_graded_) return result;
     FUSEGRAD_FOR(done, 1, a.dim()) {
       const int i = a.dim() - done;
       FUSEGRAD_FOR(step, 0, i) swap_axes(result, i, i - 1 - step);
@@ -50,6 +61,7 @@ class AxisOrder {
   }
 
   UnitLower<Lane, Dim> overtakes_;  // Positive where it swaps
+  bool any_graded_;
 };
 
 template <class Lane, class Dim>

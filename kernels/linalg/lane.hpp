@@ -33,8 +33,7 @@
 
 // A FUSEGRAD_SHARED function is compiled once for all costs and rules, which keeps the build quick and the
 // code in cache; but not in CUDA at a fixed size, where a call would push matrices out of the registers, nor
-// in a file that defines FUSEGRAD_FLAT. A
-// FUSEGRAD_RARE one is reached only by bad items.
+// in a file that defines FUSEGRAD_FLAT. A FUSEGRAD_RARE one is reached only by bad items.
 #if defined(__CUDACC__) && defined(FUSEGRAD_UNROLLED)
 #define FUSEGRAD_SHARED FUSEGRAD_KERNEL
 #define FUSEGRAD_RARE __device__ inline

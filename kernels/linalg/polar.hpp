@@ -25,88 +25,122 @@ class Jacobi {
       : a_(a),
         turns_(turns),
         tolerance_(2 * kUnitRoundoff<Lane> * sqrt(constant<Lane>(a.dim()))),
-        squares_(a.dim()) {
-    FUSEGRAD_FOR(i, 0, a.dim()) squares_[i] = dot_rows(a, i, i);
+        squares_(a.dim()),
+        inverse_lengths_(a.dim()) {
+    measure();
   }
 
-  [[nodiscard]] FUSEGRAD_KERNEL Lane length(int row) const { return sqrt(squares_[row]); }
+  [[nodiscard]] FUSEGRAD_KERNEL Lane inverse_length(int row) const { return inverse_lengths_[row]; }
 
   /// One pass over all pairs. Returns the lanes that need another; the others have been left as they were, or
-  /// have turned so little that no pair can have been pushed over the tolerance.
-  ///
-  /// Pairs whose numbers add up to the same, modulo d, share no row. So their square roots and divisions
-  /// overlap.
+  /// have changed so little that no pair can have been pushed over the tolerance. A row changes, for its
+  /// length, by the sine of the turn or, if it is much the shorter, by the pair's skew.
   FUSEGRAD_KERNEL Mask<Lane> sweep(Mask<Lane> wanted) {
     const int dim = a_.dim();
-    Lane most_skew{};
-    Lane most_sine{};
-    FUSEGRAD_FOR(total, 1, dim + 1) {
-      Turn turns[Dim::kCapacity / 2];
-      int count = 0;
-      FUSEGRAD_FOR(p, 0, dim) {
-        const int q = total - p + (p > total ? dim : 0);
-        if (p >= q || q >= dim) continue;
-        const Lane overlap = dot_rows(a_, p, q);
-        const Lane skew = abs(overlap) / (length(p) * length(q));
-        turns[count++] = turn_for(p, q, overlap, wanted && skew > tolerance_);
-        most_skew = max(skew, most_skew);
-      }
-      FUSEGRAD_FOR(k, 0, count) {
-        most_sine = max(abs(turns[k].sine), most_sine);
-        if (Dim::kFixed || any(turns[k].sine != 0)) apply(turns[k]);
-      }
+    const int block = dim <= kMostRowsInCache ? dim : kBlock;
+    most_skew_ = most_sine_ = Lane{};
+    for (int upper = 0; upper < dim; upper += block) {
+      for (int lower = upper; lower < dim; lower += block) turn_blocks(upper, lower, block, wanted);
     }
-    return constant<Lane>(dim) * most_skew * most_sine > tolerance_;
+    measure();
+    return wanted && constant<Lane>(dim) * most_skew_ * max(most_sine_, most_skew_) > tolerance_;
   }
 
  private:
+  static constexpr int kMostRowsInCache = 16;
+  static constexpr int kBlock = 4;
+
   struct Turn {
     int p;
     int q;
+    Lane overlap;   ///< The rows' dot product
+    Lane half_gap;  ///< Between their squared lengths
+    Lane rise;      ///< Over `run`: tan(θ/2)
+    Lane run;
     Lane cosine;
     Lane sine;
   };
 
-  [[nodiscard]] FUSEGRAD_KERNEL Turn turn_for(int p, int q, Lane overlap, Mask<Lane> needed) const {
-    const Lane half_gap = 0.5F * (squares_[q] - squares_[p]);
-    const Lane scale = 1 / max(abs(half_gap), abs(overlap));  // So that the squares below stay in range.
-    const Lane x = abs(half_gap) * scale;
-    const Lane y = select(half_gap < 0, -overlap, overlap) * scale;
-    const Lane adjacent = x + sqrt(x * x + y * y);
-    const Lane shrink = 1 / sqrt(adjacent * adjacent + y * y);
-    return {p, q, select(needed, adjacent * shrink, constant<Lane>(1)), select(needed, y * shrink, Lane{})};
+  FUSEGRAD_KERNEL void measure() {
+    FUSEGRAD_FOR(i, 0, a_.dim()) {
+      squares_[i] = dot_rows(a_, i, i);
+      inverse_lengths_[i] = 1 / sqrt(squares_[i]);
+    }
   }
 
-  FUSEGRAD_KERNEL void apply(const Turn turn) {
-    const auto rotate = [&](Lane& first, Lane& second) {
-      const Lane old = first;
-      first = turn.cosine * old - turn.sine * second;
-      second = turn.sine * old + turn.cosine * second;
-    };
-    Lane first_square{};
-    Lane second_square{};
-    FUSEGRAD_FOR(k, 0, a_.dim()) {
-      Lane first = a_(turn.p, k);
-      Lane second = a_(turn.q, k);
-      rotate(first, second);
-      first_square += first * first;
-      second_square += second * second;
-      a_(turn.p, k) = first;
-      a_(turn.q, k) = second;
-      first = turns_(turn.p, k);
-      second = turns_(turn.q, k);
-      rotate(first, second);
-      turns_(turn.p, k) = first;
-      turns_(turn.q, k) = second;
+  /// Every pair with a row in each block. Pairs whose numbers add up to the same, modulo the size of a block,
+  /// share no row. They go through each stage together, so that their divisions overlap.
+  FUSEGRAD_KERNEL void turn_blocks(int upper, int lower, int block, Mask<Lane> wanted) {
+    FUSEGRAD_FOR(total, 1, block + 1) {
+      Turn turns[kMostRowsInCache / 2];
+      int count = 0;
+      FUSEGRAD_FOR(k, 0, block) {
+        const int p = upper + k;
+        const int q = lower + (total + block - k) % block;
+        if (p >= q || q >= a_.dim()) continue;
+        Turn& turn = turns[count++];
+        turn.p = p;
+        turn.q = q;
+        turn.overlap = dot_rows(a_, p, q);
+      }
+      FUSEGRAD_FOR(k, 0, count) aim(turns[k]);
+      FUSEGRAD_FOR(k, 0, count) settle(turns[k], wanted);
+      FUSEGRAD_FOR(k, 0, count) account_for(turns[k]);
+      FUSEGRAD_FOR(k, 0, count) {
+        if (Dim::kFixed || any(turns[k].sine != 0)) apply(turns[k]);
+      }
     }
-    squares_[turn.p] = select(turn.sine != 0, first_square, squares_[turn.p]);
-    squares_[turn.q] = select(turn.sine != 0, second_square, squares_[turn.q]);
+  }
+
+  /// The ideal angle has tan 2θ = y/x. A turn must be orthogonal to the last bit, but its angle need not be
+  /// ideal: with x + |y| = 1, tan(θ/2) = y/run is within 1%, is off by O(θ⁵), and needs no square root.
+  FUSEGRAD_KERNEL void aim(Turn& turn) const {
+    turn.half_gap = 0.5F * (squares_[turn.q] - squares_[turn.p]);
+    const Lane scale = 1 / (abs(turn.half_gap) + abs(turn.overlap));
+    const Lane y = select(turn.half_gap < 0, -turn.overlap, turn.overlap) * scale;
+    const Lane y2 = y * y;
+    turn.rise = y;
+    turn.run =
+        4 * abs(turn.half_gap) * scale + y2 * (1.25F + 1.25F * abs(y)) + y2 * y2 * (1.5F - 1.5858F * abs(y));
+  }
+
+  /// A pair that is orthogonal already stays exactly as it is.
+  FUSEGRAD_KERNEL void settle(Turn& turn, Mask<Lane> wanted) {
+    const Lane skew = abs(turn.overlap) * inverse_lengths_[turn.p] * inverse_lengths_[turn.q];
+    const Mask<Lane> needed = wanted && skew > tolerance_;
+    const Lane scale = 2 / (turn.run * turn.run + turn.rise * turn.rise);
+    turn.sine = select(needed, turn.run * turn.rise * scale, Lane{});
+    turn.cosine = select(needed, 1 - turn.rise * turn.rise * scale, constant<Lane>(1));
+    most_skew_ = max(skew, most_skew_);
+  }
+
+  FUSEGRAD_KERNEL void account_for(const Turn& turn) {
+    const Lane moved = 2 * turn.sine * (turn.cosine * turn.overlap - turn.sine * turn.half_gap);
+    squares_[turn.p] -= moved;
+    squares_[turn.q] += moved;
+    most_sine_ = max(abs(turn.sine), most_sine_);
+  }
+
+  FUSEGRAD_KERNEL void apply(const Turn& turn) {
+    const auto rotate = [cosine = turn.cosine, sine = turn.sine](Lane& first, Lane& second) {
+      const Lane x = first;
+      const Lane y = second;
+      first = cosine * x - sine * y;
+      second = sine * x + cosine * y;
+    };
+    FUSEGRAD_FOR(k, 0, a_.dim()) {
+      rotate(a_(turn.p, k), a_(turn.q, k));
+      rotate(turns_(turn.p, k), turns_(turn.q, k));
+    }
   }
 
   Square<Lane, Dim>& a_;
   Square<Lane, Dim>& turns_;
   Lane tolerance_;
-  Vector<Lane, Dim> squares_;  // Of the lengths of the rows
+  Vector<Lane, Dim> squares_;          // Of the rows' lengths, brought up to date by each turn
+  Vector<Lane, Dim> inverse_lengths_;  // As the sweep began
+  Lane most_skew_{};                   // A skew is the cosine of the angle between two rows.
+  Lane most_sine_{};
 };
 
 /// Overwrites A = V s Uᵀ with Uᵀ, and returns U Vᵀ: the orthogonal matrix nearest to Aᵀ. One-sided Jacobi
@@ -126,7 +160,7 @@ FUSEGRAD_KERNEL Square<Lane, Dim> polar_of_transposed(Square<Lane, Dim>& a, Mask
   for (int sweep = 0; sweep < kMostSweeps && any(wanted); ++sweep) wanted = jacobi.sweep(wanted);
 
   FUSEGRAD_FOR(i, 0, a.dim()) {
-    const Lane scale = 1 / jacobi.length(i);
+    const Lane scale = jacobi.inverse_length(i);
     FUSEGRAD_FOR(k, 0, a.dim()) a(i, k) *= scale;
   }
   return product(transposed(a), turns);

@@ -21,10 +21,11 @@ FUSEGRAD_KERNEL Symmetric<Lane, Dim> outer(const Vector<Lane, Dim>& x) {
   return product;
 }
 
-template <class Lane, class Dim>
+template <class Lane, class Dim, class Size = Dim>
 FUSEGRAD_KERNEL Vector<Lane, Dim> operator*(const Symmetric<Lane, Dim>& a, const Vector<Lane, Dim>& x) {
+  const int dim = Size(x.dim());
   Vector<Lane, Dim> y(x.dim());
-  FUSEGRAD_FOR(i, 0, x.dim()) {
+  FUSEGRAD_FOR(i, 0, dim) {
     const Lane xi = x[i];
     Lane sum = a(i, i) * xi;
     FUSEGRAD_FOR(j, 0, i) {

@@ -1,4 +1,6 @@
-/// The cubic loops behind `Cholesky`. The variant for large d overloads each of them.
+/// The cubic loops behind `Cholesky`. The variants for small and for large d overload each of them.
+///
+/// `Size` is what the compiler knows of d, which may be more than the arrays' type says.
 #pragma once
 
 #include "kernels/linalg/array.hpp"
@@ -6,11 +8,11 @@
 namespace fusegrad::kernels {
 
 /// A = L D Lᵀ, with D in `pivot`. Below row j, `lower` holds L D until that row's turn.
-template <class Lane, class Dim>
+template <class Lane, class Dim, class Size = Dim>
 FUSEGRAD_KERNEL void decompose(const Symmetric<Lane, Dim>& a, UnitLower<Lane, Dim>& lower,
                                Vector<Lane, Dim>& pivot, Vector<Lane, Dim>& inverse_pivot) {
-  constexpr int kRows = kSumsAtOnce<Dim>;
-  const int dim = a.dim();
+  constexpr int kRows = kSumsAtOnce<Size>;
+  const int dim = Size(a.dim());
   FUSEGRAD_FOR(j, 0, dim) {
     Lane* own = lower.row(j);
     Lane rest = a(j, j);
@@ -52,10 +54,10 @@ FUSEGRAD_KERNEL void divide_row(const UnitLower<Lane, Dim>& lower, UnitLower<Lan
 }
 
 /// Overwrites B with L⁻¹B.
-template <class Lane, class Dim>
+template <class Lane, class Dim, class Size = Dim>
 FUSEGRAD_KERNEL void divide(const UnitLower<Lane, Dim>& lower, UnitLower<Lane, Dim>& b) {
-  constexpr int kColumns = kSumsAtOnce<Dim>;
-  const int dim = b.dim();
+  constexpr int kColumns = kSumsAtOnce<Size>;
+  const int dim = Size(b.dim());
   FUSEGRAD_UNROLL for (int left = 0; left < dim - 1; left += kColumns) {
     if constexpr (kColumns == 4) {
       divide_row<1>(lower, b, left + 1, left);
@@ -68,12 +70,12 @@ FUSEGRAD_KERNEL void divide(const UnitLower<Lane, Dim>& lower, UnitLower<Lane, D
 
 /// Row i of Nᵀ diag(scale) N, in `Count` columns from `left` on.
 template <int Count, class Lane, class Dim>
-FUSEGRAD_KERNEL void gram_row(const UnitLower<Lane, Dim>& n, const Vector<Lane, Dim>& column, int i, int left,
-                              Symmetric<Lane, Dim>& result) {
+FUSEGRAD_KERNEL void gram_row(const UnitLower<Lane, Dim>& n, const Vector<Lane, Dim>& column, int dim, int i,
+                              int left, Symmetric<Lane, Dim>& result) {
   Lane sums[Count];
   FUSEGRAD_EACH(c, Count) sums[c] = c < Count - 1 || left + c < i ? column[i] * n(i, left + c) : column[i];
   const Lane* below = n.row(i + 1) + left;
-  FUSEGRAD_FOR(k, i + 1, n.dim()) {
+  FUSEGRAD_FOR(k, i + 1, dim) {
     FUSEGRAD_EACH(c, Count) sums[c] += column[k] * below[c];
     below += k;
   }
@@ -81,22 +83,22 @@ FUSEGRAD_KERNEL void gram_row(const UnitLower<Lane, Dim>& n, const Vector<Lane, 
 }
 
 /// Nᵀ diag(scale) N.
-template <class Lane, class Dim>
+template <class Lane, class Dim, class Size = Dim>
 FUSEGRAD_KERNEL Symmetric<Lane, Dim> gram(const UnitLower<Lane, Dim>& n, const Vector<Lane, Dim>& scale) {
-  constexpr int kColumns = kSumsAtOnce<Dim>;
-  const Dim dim = n.dim();
-  Symmetric<Lane, Dim> result(dim);
-  Vector<Lane, Dim> column(dim);  // Column i of diag(scale) N
+  constexpr int kColumns = kSumsAtOnce<Size>;
+  const int dim = Size(n.dim());
+  Symmetric<Lane, Dim> result(n.dim());
+  Vector<Lane, Dim> column(n.dim());  // Column i of diag(scale) N
   FUSEGRAD_FOR(i, 0, dim) {
     column[i] = scale[i];
     FUSEGRAD_FOR(k, i + 1, dim) column[k] = scale[k] * n(k, i);
     int left = 0;
     FUSEGRAD_UNROLL for (; left + kColumns <= i + 1; left += kColumns)
-        gram_row<kColumns>(n, column, i, left, result);
+        gram_row<kColumns>(n, column, dim, i, left, result);
     if constexpr (kColumns == 4) {
-      if (left + 2 == i) gram_row<3>(n, column, i, left, result);
-      if (left + 1 == i) gram_row<2>(n, column, i, left, result);
-      if (left == i) gram_row<1>(n, column, i, left, result);
+      if (left + 2 == i) gram_row<3>(n, column, dim, i, left, result);
+      if (left + 1 == i) gram_row<2>(n, column, dim, i, left, result);
+      if (left == i) gram_row<1>(n, column, dim, i, left, result);
     }
   }
   return result;

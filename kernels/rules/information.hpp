@@ -11,7 +11,8 @@ namespace fusegrad::kernels {
 ///
 /// Any centre c gives the same m, but the rounding error grows with its distance from the members in
 /// their own σ: c = 0 is metres wrong on Earth-centred positions in float32. So each axis of c follows
-/// the member that has measured that axis best so far, which also takes a single pass.
+/// the member that has measured that axis best so far, which also takes a single pass. It moves only for
+/// half the σ or less, so among members that are alike it stays, and that saves a product.
 struct Information {
   static constexpr RuleInfo kInfo{.rule = Rule::information,
                                   .name = "information",
@@ -59,20 +60,33 @@ struct Information {
     }
 
     FUSEGRAD_KERNEL void merge(const Summary& other) {
-      Vector<Lane, Dim> offset(pull.dim());  // Of each old centre from the new one
-      Vector<Lane, Dim> other_offset(pull.dim());
+      Mask<Lane> moves = gives_way(other, 0);
+      FUSEGRAD_FOR(i, 1, pull.dim()) moves = moves || gives_way(other, i);
+      if (any(moves)) move_centre(other);
+      Vector<Lane, Dim> offset(pull.dim());
       FUSEGRAD_FOR(i, 0, pull.dim()) {
-        const auto both_measured = max(centre_variance[i], other.centre_variance[i]) < kInfinity<Lane>;
-        const Lane gap = select(both_measured, narrow<Lane>(other.centre[i] - centre[i]), Lane{});
-        const auto moves = other.centre_variance[i] < centre_variance[i];
-        other_offset[i] = select(moves, Lane{}, gap);
-        offset[i] = other_offset[i] - gap;
-        centre[i] = select(moves, other.centre[i], centre[i]);
-        centre_variance[i] = min(other.centre_variance[i], centre_variance[i]);
+        offset[i] = select(other.centre_variance[i] < kInfinity<Lane>,
+                           narrow<Lane>(other.centre[i] - centre[i]), Lane{});
       }
-      pull += other.pull + information * offset + other.information * other_offset;
+      pull += other.pull + other.information * offset;
       information += other.information;
       count = count + other.count;
+    }
+
+    [[nodiscard]] FUSEGRAD_KERNEL Mask<Lane> gives_way(const Summary& other, int axis) const {
+      return other.centre_variance[axis] < 0.25F * centre_variance[axis];
+    }
+
+    FUSEGRAD_KERNEL void move_centre(const Summary& other) {
+      Vector<Lane, Dim> offset(pull.dim());  // Of the old centre from the new one
+      FUSEGRAD_FOR(i, 0, pull.dim()) {
+        const Mask<Lane> moves = gives_way(other, i);
+        offset[i] = select(moves && centre_variance[i] < kInfinity<Lane>,
+                           narrow<Lane>(centre[i] - other.centre[i]), Lane{});
+        centre[i] = select(moves, other.centre[i], centre[i]);
+        centre_variance[i] = select(moves, other.centre_variance[i], centre_variance[i]);
+      }
+      pull += information * offset;
     }
 
     [[nodiscard]] FUSEGRAD_KERNEL Centred<Lane, Dim> fused() const {

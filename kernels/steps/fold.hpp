@@ -42,7 +42,7 @@ struct Fold {
     if (tile.steps() < 0) return;
     typename Rule::template Summary<Lane, Dim> total(dim);
     if (work.pass.reads_members) {
-      add_members(work, tile, dim, total);
+      add_members(work, tile, later_tile(work, tile, first), dim, total);
     } else {
       add_summaries(work, tile, dim, total);
     }
@@ -59,18 +59,22 @@ struct Fold {
   }
 
  private:
+  /// The lanes' short runs defeat the hardware's prefetcher, so each step prefetches for this tile.
+  template <class Real, class Lane>
+  static FUSEGRAD_KERNEL RunTile<Lane> later_tile(const Work<Real>& work, const RunTile<Lane>& tile,
+                                                  Index first) {
+    const Index distance = (work.dim <= 4 ? 2 : 1) * kWidth<Lane>;
+    if (kWidth<Lane> == 1 || distance >= work.pass.run_count - first) return tile;
+    const RunTile<Lane> later(work.groups, work.pass, first + distance);
+    return later.steps() > 0 ? later : tile;
+  }
+
   template <class Real, class Lane, class Dim, class Summary>
-  static FUSEGRAD_KERNEL void add_members(const Work<Real>& work, const RunTile<Lane>& tile, Dim dim,
-                                          Summary& total) {
+  static FUSEGRAD_KERNEL void add_members(const Work<Real>& work, const RunTile<Lane>& tile,
+                                          const RunTile<Lane>& later, Dim dim, Summary& total) {
     for (Index step = 0; step < tile.steps(); ++step) {
       const Rows<Lane> rows = look_up(work.groups.order, tile.inputs(step));
-      // The lanes' short runs defeat the hardware's prefetcher. This is the same step of a later tile.
-      Rows<Lane> coming = tile.inputs(step);
-      if constexpr (kWidth<Lane> > 1) {
-        const Index distance = (dim <= 4 ? 2 : 1) * kWidth<Lane> * tile.steps();
-        for (Index& place : coming) place += min(distance, work.groups.member_count - 1 - place);
-        coming = look_up(work.groups.order, coming);
-      }
+      const Rows<Lane> coming = look_up(work.groups.order, later.inputs(min(step, later.steps() - 1)));
       const auto member = load_screened<Lane, Rule::kByInformation>(work.members, rows, dim,
                                                                     kWidth<Lane> > 1 ? &coming : nullptr);
       Summary one(member);

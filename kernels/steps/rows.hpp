@@ -49,13 +49,6 @@ FUSEGRAD_KERNEL std::array<Index, Width> look_up(const Index* table, std::array<
   return rows;
 }
 
-/// The rows of the next tile, which may lie past the end.
-template <std::size_t Width>
-FUSEGRAD_KERNEL std::array<Index, Width> next_tile(std::array<Index, Width> rows) {
-  for (Index& row : rows) row = static_cast<Index>(row + Width);
-  return rows;
-}
-
 /// Starts `size` values of each row on their way into the cache. One lane alone has no use for it.
 template <class Lane, class Value>
 FUSEGRAD_KERNEL void prefetch(const Value* base, const Rows<Lane>& rows, std::size_t stride, int size) {
@@ -64,6 +57,19 @@ FUSEGRAD_KERNEL void prefetch(const Value* base, const Rows<Lane>& rows, std::si
     FUSEGRAD_FOR(line, 0, (size + kPerLine - 1) / kPerLine) {
       FUSEGRAD_FOR(lane, 0, kWidth<Lane>) __builtin_prefetch(base + rows[lane] * stride + line * kPerLine);
     }
+  }
+}
+
+/// The same for part `part` of the next tile, in parts of `size` values for each lane, if its rows follow
+/// these. It goes in the order of the addresses, so that the hardware's own prefetcher joins in.
+template <class Lane, class Value>
+FUSEGRAD_KERNEL void prefetch_next_tile(const Value* base, const Rows<Lane>& rows, std::size_t stride,
+                                        int part, int size) {
+  if constexpr (kWidth<Lane> > 1) {
+    constexpr int kPerLine = 64 / sizeof(Value);
+    const Value* start = base + (rows[0] + std::size_t{kWidth<Lane>}) * stride + part * size * kWidth<Lane>;
+    FUSEGRAD_FOR(line, 0, (size * kWidth<Lane> + kPerLine - 1) / kPerLine)
+      __builtin_prefetch(start + line * kPerLine);
   }
 }
 
@@ -77,18 +83,18 @@ FUSEGRAD_KERNEL Lane gather(const Value* base, const Rows<Lane>& rows, std::size
 }
 
 /// Loads (S + Sᵀ)/2, and returns Σ |Sᵢⱼ − Sⱼᵢ|, which is not finite if one of those entries is not. It
-/// prefetches the `coming` rows, or else at a run-time d the next tile's; at the fixed sizes that gains
-/// nothing.
-template <class Lane, class Dim>
+/// prefetches the `coming` rows, or else the next tile's.
+template <class Lane, class Dim, class Size = Dim>
 FUSEGRAD_KERNEL Lane load_symmetric(const RealOf<Lane>* base, std::size_t stride, const Rows<Lane>& rows,
                                     Symmetric<Lane, Dim>& cov, const Rows<Lane>* coming = nullptr) {
-  const int dim = cov.dim();
+  const int dim = Size(cov.dim());
   Lane asymmetry{};
-  Lane strip[kStrip<Dim> * Dim::kCapacity];
-  for (int top = 0; top < dim; top += kStrip<Dim>) {
-    if (coming != nullptr || !Dim::kFixed) {
-      prefetch<Lane>(base + top * dim, coming != nullptr ? *coming : next_tile(rows), stride,
-                     kStrip<Dim> * dim);
+  Lane strip[kStrip<Dim> * Size::kCapacity];
+  FUSEGRAD_UNROLL for (int top = 0; top < dim; top += kStrip<Dim>) {
+    if (coming != nullptr) {
+      prefetch<Lane>(base + top * dim, *coming, stride, kStrip<Dim> * dim);
+    } else {
+      prefetch_next_tile<Lane>(base, rows, stride, top, kStrip<Dim> * dim);
     }
     Transfer<Dim>::load(base + top * dim, rows, stride, kStrip<Dim> * dim, strip);
     FUSEGRAD_FOR(row, 0, kStrip<Dim>) {
@@ -130,17 +136,17 @@ FUSEGRAD_SHARED void store(RealOf<Lane>* base, const Rows<Lane>& rows, const Vec
   Transfer<Dim>::store(base, rows, x.dim(), x.dim(), &x[0]);
 }
 
-template <class Lane, class Dim>
+template <class Lane, class Dim, class Size = Dim>
 FUSEGRAD_SHARED void store(RealOf<Lane>* base, const Rows<Lane>& rows, const Symmetric<Lane, Dim>& a) {
-  const int dim = a.dim();
-  Lane strip[kStrip<Dim> * Dim::kCapacity];
-  for (int top = 0; top < dim; top += kStrip<Dim>) {
+  const int dim = Size(a.dim());
+  Lane strip[kStrip<Dim> * Size::kCapacity];
+  FUSEGRAD_UNROLL for (int top = 0; top < dim; top += kStrip<Dim>) {
     FUSEGRAD_FOR(row, 0, kStrip<Dim>) {
       const int i = top + row;
       FUSEGRAD_FOR(j, 0, i) strip[row * dim + j] = a(i, j);
       FUSEGRAD_FOR(j, i, dim) strip[row * dim + j] = a(j, i);
     }
-    if (!Dim::kFixed) prefetch<Lane>(base + top * dim, next_tile(rows), dim * dim, dim);
+    prefetch_next_tile<Lane>(base, rows, dim * dim, top, kStrip<Dim> * dim);
     Transfer<Dim>::store(base + top * dim, rows, dim * dim, kStrip<Dim> * dim, strip);
   }
 }

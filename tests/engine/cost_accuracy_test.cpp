@@ -121,6 +121,23 @@ TEST_P(CostAccuracy, KeepsThePromiseForNearlyEqualPairs) {
   });
 }
 
+TEST_P(CostAccuracy, WassersteinKeepsThePromiseWhenEachAxisDwarfsTheNext) {
+  in_both_precisions([&]<class Real>(Real) {
+    const double step = std::sqrt(std::numeric_limits<Real>::epsilon()) / 4;
+    for (const int dim : {3, 4}) {
+      Sampler sampler(dim, dim, 1, 0);
+      const auto graded = [&] {
+        auto drawn = sampler.draw<Real>(8, 10);
+        for (std::size_t k = 0; k < drawn.cov.size(); ++k)
+          drawn.cov[k] *= static_cast<Real>(std::pow(step, static_cast<int>(k / dim % dim + k % dim) - 3));
+        return drawn;
+      };
+      const auto estimates = graded();
+      check("wasserstein", estimates, graded());
+    }
+  });
+}
+
 FUSEGRAD_RUN_ON(CostAccuracy, FUSEGRAD_FAST_BACKENDS);
 
 }  // namespace
