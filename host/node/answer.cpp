@@ -24,6 +24,15 @@ struct Task {
 /// Estimates are batched so many at a time, which stay in the cache from their message to their reply.
 constexpr std::size_t kEstimatesAtOnce = 4096;
 
+constexpr std::size_t kTasksAhead = 8;
+
+/// Each estimate lies by itself on the heap, where the hardware cannot foresee it.
+void prefetch(const Estimate& estimate) {
+  __builtin_prefetch(estimate.mean.data());
+  for (std::size_t k = 0; k < std::min<std::size_t>(estimate.cov.size(), 64); k += 8)
+    __builtin_prefetch(&estimate.cov[k]);
+}
+
 /// Also remembers what the groups need.
 std::vector<Task> list_tasks(std::span<const Question> questions, int max_dim, GroupMemory& memory,
                              AnswerCounts& counts) {
@@ -58,6 +67,7 @@ std::size_t batch_singles(std::span<Task> tasks, GradientBatches& singles) {
   for (std::size_t estimates = 0, number = 0; estimates < kEstimatesAtOnce && done < tasks.size();
        ++estimates) {
     const InfoMessage& message = tasks[done].message;
+    prefetch(tasks[std::min(done + kTasksAhead, tasks.size() - 1)].message.estimate);
     for (asks.clear(); done < tasks.size() && &tasks[done].message == &message; ++done) {
       Task& task = tasks[done];
       const auto* cost = std::get_if<Cost>(&task.spec.cost);
@@ -72,10 +82,11 @@ std::size_t batch_singles(std::span<Task> tasks, GradientBatches& singles) {
 }
 
 /// Returns whether all is still finite: a cost function or the weight may have spoilt it.
-bool apply_weight(Gradient& gradient, double weight) {
+bool apply_weight(Gradient& gradient, const ChannelCost& spec) {
+  if (spec.weight == 1 && std::holds_alternative<Cost>(spec.cost)) return true;
   bool finite = true;
   const auto weigh = [&](double& value) {
-    value *= weight;
+    value *= spec.weight;
     finite = finite && std::isfinite(value);
   };
   if (gradient.cost) weigh(*gradient.cost);
@@ -84,18 +95,11 @@ bool apply_weight(Gradient& gradient, double weight) {
   return finite;
 }
 
-Message reply_to(const Task& task, const Id& node, Outcome outcome) {
-  Reply reply{.sender = node,
-              .receiver = task.message.sender,
-              .object = task.message.object,
-              .channel = task.channel,
-              .counter = task.message.counter,
-              .epoch = task.message.epoch};
-  auto* gradient = std::get_if<Gradient>(&outcome);
-  if (gradient == nullptr) return RejectedMessage{std::move(reply), std::get<Status>(outcome)};
-  if (!apply_weight(*gradient, task.spec.weight))
-    return RejectedMessage{std::move(reply), Status::not_finite};
-  return GradientMessage{std::move(reply), std::move(*gradient)};
+template <class Kind, class Content>
+Kind reply_to(const Task& task, const Id& node, Content&& content) {
+  const InfoMessage& asked = task.message;
+  return {{node, asked.sender, asked.object, task.channel, asked.counter, asked.epoch},
+          std::forward<Content>(content)};
 }
 
 }  // namespace
@@ -128,9 +132,16 @@ AnswerCounts answer(const Id& node, std::span<const Question> questions, GroupMe
     counts.batches += singles.batch_count();
     for (const Task& task : some) {
       Outcome outcome = outcome_for(task, singles);
-      if (std::holds_alternative<std::monostate>(outcome)) continue;
-      replies.push_back(reply_to(task, node, std::move(outcome)));
-      ++(std::holds_alternative<GradientMessage>(replies.back()) ? counts.gradients : counts.rejections);
+      if (auto* gradient = std::get_if<Gradient>(&outcome);
+          gradient != nullptr && !apply_weight(*gradient, task.spec))
+        outcome = Status::not_finite;
+      if (auto* gradient = std::get_if<Gradient>(&outcome)) {
+        replies.emplace_back(reply_to<GradientMessage>(task, node, std::move(*gradient)));
+        ++counts.gradients;
+      } else if (const auto* reason = std::get_if<Status>(&outcome)) {
+        replies.emplace_back(reply_to<RejectedMessage>(task, node, *reason));
+        ++counts.rejections;
+      }
     }
   }
   if (!replies.empty()) communicator.send_messages(std::move(replies));
