@@ -7,6 +7,8 @@ PYTEST_FLAGS ?=
 PYTHON ?= /usr/bin/python3
 
 VENV := build/venv
+BENCH_VENV := build/bench-venv
+BENCH_PYTHON := $(BENCH_VENV)/bin/python
 # Its packages are byte-compiled as they are first imported, which is far quicker than compiling them all.
 PYTEST = FUSEGRAD_BUILD=$(BUILD) PYTHONDONTWRITEBYTECODE= $(VENV)/bin/pytest
 # So that another checkout, or a wheel, can reuse what this one has compiled.
@@ -57,10 +59,15 @@ test-full: test test-sanitizers test-packages
 	clone=$$(mktemp -d) && trap 'rm -rf "$$clone"' EXIT && git clone -q . "$$clone/fusegrad" && \
 	  $(MAKE) -C "$$clone/fusegrad" demo test CMAKE_FLAGS=-DFUSEGRAD_CUDA=OFF
 
-bench: configure $(VENV)/installed
-	cmake --build $(BUILD) -j $(JOBS) --target fusegrad_bench fusegrad_bench_weights
+bench: python $(BENCH_VENV)/installed
+	cmake --build $(BUILD) -j $(JOBS) --target benchmarks
 	$(BUILD)/bin/fusegrad_bench
-	$(VENV)/bin/python bench/weights.py $(BUILD)/bin/fusegrad_bench_weights
+	$(BUILD)/bin/fusegrad_bench_shapes
+	PYTHONPATH=$(BUILD)/python $(BENCH_PYTHON) bench/peers.py $(BUILD)/peers.png
+	$(BENCH_PYTHON) bench/weights.py $(BUILD)/bin/fusegrad_bench_weights
+	$(BENCH_PYTHON) bench/node.py $(BUILD)/bin/fusegrad_bench_node
+	$(BENCH_PYTHON) bench/command_line.py $(BUILD)/bin/fusegrad
+	$(BENCH_PYTHON) bench/service.py $(BUILD)/bin
 
 gpu-bundle: configure
 	@command -v nvcc >/dev/null || { echo "The GPU bundle needs the CUDA toolkit: nvcc is not on the path." >&2; exit 1; }
@@ -77,9 +84,11 @@ format: $(VENV)/installed
 
 # pip and apt each keep one core busy, so they run side by side.
 $(VENV)/installed: tests/requirements.txt
+$(BENCH_VENV)/installed: bench/requirements.txt
+$(VENV)/installed $(BENCH_VENV)/installed:
 	@scripts/setup python
-	$(PYTHON) -m venv --clear --system-site-packages $(VENV)
-	$(VENV)/bin/pip install --quiet --no-compile --ignore-installed --disable-pip-version-check -r $< & \
+	$(PYTHON) -m venv --clear --system-site-packages $(@D)
+	$(@D)/bin/pip install --quiet --no-compile --ignore-installed --disable-pip-version-check -r $< & \
 	  scripts/setup torch && wait $$!
 	touch $@
 

@@ -7,10 +7,12 @@ target_link_libraries(fusegrad_bench PRIVATE fusegrad Eigen3::Eigen)
 set_source_files_properties(eigen_loops.cpp PROPERTIES
                             COMPILE_OPTIONS "-O3;-march=native;-fno-math-errno;-ffp-contract=fast")
 
+add_custom_target(benchmarks DEPENDS fusegrad_bench)
 foreach(name IN ITEMS node shapes weights)
   add_executable(fusegrad_bench_${name} EXCLUDE_FROM_ALL ${name}.cpp)
   fusegrad_sees(fusegrad_bench_${name} bench)
   target_link_libraries(fusegrad_bench_${name} PRIVATE fusegrad)
+  add_dependencies(benchmarks fusegrad_bench_${name})
 endforeach()
 
 if(TARGET fusegrad_cuda)
@@ -21,4 +23,5 @@ if(TARGET fusegrad::mqtt)
   add_executable(fusegrad_bench_service EXCLUDE_FROM_ALL service.cpp)
   fusegrad_sees(fusegrad_bench_service host)
   target_link_libraries(fusegrad_bench_service PRIVATE fusegrad::mqtt)
+  add_dependencies(benchmarks fusegrad_bench_service fusegrad_cli)
 endif()
