@@ -54,7 +54,8 @@ void compare(const Runtime& runtime, int dim) {
   const Estimates<> estimates{.dim = dim, .mean = sources.mean, .cov = sources.cov};
   const Targets<> targets{.mean = goals.mean, .cov = goals.cov};
 
-  for (const auto& [name, loop] : {std::pair("kl", eigen_kl), std::pair("wasserstein", eigen_wasserstein)}) {
+  for (const auto& [name, loop] :
+       {std::pair("kl", &eigen_kl), std::pair("wasserstein", &eigen_wasserstein)}) {
     Gradients<> ours = runtime.gradients(Cost("trace"), estimates);
     Gradients<> theirs = ours;
     race(

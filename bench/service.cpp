@@ -95,5 +95,5 @@ int main(int argc, char** argv) {
   namespace bench = fusegrad::bench;
   if (argc != 4) return 2;
   (std::string(argv[3]) == "frames" ? bench::with_frames : bench::with_client)({.broker = argv[1]},
-                                                                               std::atoi(argv[2]));
+                                                                               std::stoi(argv[2]));
 }

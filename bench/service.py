@@ -39,7 +39,9 @@ def main(programs: Path) -> None:
 
         def start(*command: str | Path) -> "subprocess.Popen[str]":
             environment = os.environ | {"PATH": os.environ["PATH"] + ":/usr/sbin"}
-            process = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment))
+            process = stack.enter_context(
+                subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment)
+            )
             stack.callback(process.terminate)
             return process
 

@@ -29,6 +29,7 @@ class Arrays {
     bytes_in += copy.size_bytes();
     if (place_ == Place::device) {
       queue_->upload(copy.data(), values.data(), copy.size_bytes());
+      queue_->wait();  // `values` may be a temporary.
     } else {
       std::ranges::copy(values, copy.begin());
     }

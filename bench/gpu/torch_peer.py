@@ -70,7 +70,11 @@ def nanoseconds_each(job: Callable[..., object], count: int, dim: int, device: s
 
 
 def main(times: Path, device: str) -> int:
-    jobs: dict[str, Callable[..., object]] = {"kl": kl, "information": information, "wasserstein": wasserstein}
+    jobs: dict[str, Callable[..., object]] = {
+        "kl": kl,
+        "information": information,
+        "wasserstein": wasserstein,
+    }
     print(f"PyTorch {torch.__version__} on {device}\nns per estimate      PyTorch  fusegrad")
     failed = False
     for name, dim, count, ours in csv.reader(times.read_text().splitlines()):
@@ -81,7 +85,9 @@ def main(times: Path, device: str) -> int:
             print(f"{name:12} d={dim:3} PyTorch failed: {error}", flush=True)
             failed = True
             continue
-        print(f"{name:12} d={dim:3} {theirs:9.2f} {float(ours):9.3f} {theirs / float(ours):7.1f}x", flush=True)
+        print(
+            f"{name:12} d={dim:3} {theirs:9.2f} {float(ours):9.3f} {theirs / float(ours):7.1f}x", flush=True
+        )
     return int(failed)
 
 

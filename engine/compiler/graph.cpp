@@ -52,9 +52,8 @@ Id Graph::scale(Id number, Id x) {
     if (const auto a = literal_value(number), b = literal_value(x); a && b) return literal(*a * *b);
     return literal_value(x) == 1 ? number : make(Op::multiply, number, x);
   }
-  const Op op = kind(x) == Kind::vector   ? Op::scale_vector
-                : kind(x) == Kind::square ? Op::scale_square
-                                          : Op::scale_symmetric;
+  const Op of_matrix = kind(x) == Kind::square ? Op::scale_square : Op::scale_symmetric;
+  const Op op = kind(x) == Kind::vector ? Op::scale_vector : of_matrix;
   const Node inner = nodes_[x];
   return inner.op == op ? scale(scale(number, inner.a), inner.b) : make(op, number, x);
 }

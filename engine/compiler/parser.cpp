@@ -68,7 +68,7 @@ class Parser {
   }
 
   template <class Build>
-  Value located(std::size_t position, const Build& build) const {
+  [[nodiscard]] Value located(std::size_t position, const Build& build) const {
     try {
       return build();
     } catch (const ShapeError& error) {

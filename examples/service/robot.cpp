@@ -17,7 +17,7 @@ int main(int argc, char** argv) {
     return 2;
   }
   const fg::Id id = argv[2];
-  const double reading = 1 + std::atof(argv[3]);  // The door is at x = 1.
+  const double reading = 1 + std::stod(argv[3]);  // The door is at x = 1.
   double correction = 0;
 
   const fg::MqttOptions broker{.broker = argv[1], .user = id, .password = password};

@@ -9,8 +9,10 @@
 
 #include "fusegrad/mqtt.hpp"
 #include "host/bounded/quota.hpp"
+#include "host/bounded/timeout.hpp"
 #include "host/mqtt/connection.hpp"
-#include "host/mqtt/frame.hpp"
+#include "host/mqtt/payloads.hpp"
+#include "host/node/envelope.hpp"
 
 namespace fusegrad {
 namespace {
@@ -19,35 +21,9 @@ constexpr std::size_t kLongestId = 255;
 constexpr std::size_t kBytesPerTake = std::size_t{64} << 10;  // So that a step stays in the cache
 constexpr std::size_t kMostKnownFormats = 100'000;
 
-// A payload ends at the first new estimate after the one, and at the other whatever comes. Both are in a
-// frame's bytes, and JSON can take three times as many.
-constexpr std::size_t kUsualPayload = std::size_t{128} << 10;
-constexpr std::size_t kFullPayload = std::size_t{2} << 20;
-
 bool fits_a_topic(const Id& id) {
   return !id.empty() && id.size() <= kLongestId && id.find_first_of("/+#") == Id::npos &&
          mosquitto_validate_utf8(id.data(), static_cast<int>(id.size())) == MOSQ_ERR_SUCCESS;
-}
-
-const Id& object_of(const Message& message) {
-  return std::visit([](const auto& any) -> const Id& { return any.object; }, message);
-}
-
-bool announces_a_mode(const Message& message) {
-  const auto* control = std::get_if<ControlMessage>(&message);
-  return control != nullptr && control->command != ControlCommand::get_node_info;
-}
-
-/// How many of these go into the next payload.
-std::size_t payload_length(std::span<const Message> messages) {
-  std::size_t count = 1;
-  for (std::size_t bytes = wire::frame_bytes(messages[0]); count < messages.size() && bytes < kFullPayload;
-       ++count) {
-    if (announces_a_mode(messages[count - 1]) || announces_a_mode(messages[count])) break;
-    if (bytes >= kUsualPayload && object_of(messages[count]) != object_of(messages[count - 1])) break;
-    bytes += wire::frame_bytes(messages[count]);
-  }
-  return count;
 }
 
 struct Arrival {
@@ -116,7 +92,7 @@ std::vector<Arrival> MqttCommunicator::State::take() {
     const Arrival& arrival = taken.emplace_back(std::move(arrivals.front()));
     bytes += arrival.bytes();
     room.exchange(arrival.sender, arrival.bytes(), 0);
-    const WireFormat format = wire::is_frame(arrival.payload) ? WireFormat::frames : WireFormat::json;
+    const WireFormat format = mqtt::format_of(arrival.payload);
     if (format == options.format) {
       formats.erase(arrival.sender);
     } else if (formats.size() < kMostKnownFormats) {
@@ -132,14 +108,11 @@ void MqttCommunicator::State::send(const Id& receiver, std::span<const Message> 
   lock.unlock();
   const std::string topic = "fusegrad/" + receiver + "/" + id;
   while (!messages.empty()) {
-    const auto some = messages.first(payload_length(messages));
+    const auto some = messages.first(mqtt::payload_length(messages));
     messages = messages.subspan(some.size());
     std::string cause = "there is no connection, or the broker is behind";
     try {
-      const std::string payload =
-          format == WireFormat::frames ? wire::encode_frame(some) : wire::encode_json(some);
-      if (payload.size() > kLongestPayload) throw std::invalid_argument("a message is longer than 16 MiB");
-      if (connection.publish(topic, payload, announces_a_mode(some[0]))) continue;
+      if (connection.publish(topic, mqtt::encode(some, format), mqtt::announces_a_mode(some[0]))) continue;
     } catch (const std::invalid_argument& fault) {
       cause = fault.what();
     }
@@ -164,8 +137,7 @@ MqttCommunicator::~MqttCommunicator() = default;
 std::vector<Message> MqttCommunicator::get_messages() {
   std::vector<Message> messages;
   for (const auto& [sender, payload] : state_->take()) {
-    wire::Decoded decoded =
-        (wire::is_frame(payload) ? wire::decode_frame : wire::decode_json)(payload, sender, state_->id);
+    wire::Decoded decoded = mqtt::decode(payload, sender, state_->id);
     if (decoded.unreadable > 0)
       state_->count(&MqttStats::unreadable, decoded.unreadable,
                     "cannot read what '" + sender + "' sent: " + decoded.first_fault);
@@ -182,9 +154,7 @@ std::vector<Message> MqttCommunicator::get_messages() {
 void MqttCommunicator::send_message(Message message) { send_messages({std::move(message)}); }
 
 void MqttCommunicator::send_messages(std::vector<Message> messages) {
-  const auto receiver_of = [](const Message& message) -> const Id& {
-    return std::visit([](const auto& any) -> const Id& { return any.receiver; }, message);
-  };
+  using host::receiver_of;
   std::map<Id, std::vector<Message>> by_receiver;
   if (std::ranges::all_of(messages,
                           [&](const Message& one) { return receiver_of(one) == receiver_of(messages[0]); })) {
@@ -196,9 +166,8 @@ void MqttCommunicator::send_messages(std::vector<Message> messages) {
 }
 
 void MqttCommunicator::wait(std::chrono::nanoseconds timeout, std::stop_token stop) {
-  constexpr std::chrono::nanoseconds kLongest = std::chrono::hours(24);  // So that now + timeout fits.
   std::unique_lock lock(state_->mutex);
-  state_->arrived.wait_for(lock, std::move(stop), std::min(timeout, kLongest),
+  state_->arrived.wait_for(lock, std::move(stop), host::bounded(timeout),
                            [this] { return !state_->arrivals.empty(); });
 }
 

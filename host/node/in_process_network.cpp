@@ -7,6 +7,8 @@
 
 #include "fusegrad/communicator.hpp"
 #include "host/bounded/message_queue.hpp"
+#include "host/bounded/timeout.hpp"
+#include "host/node/envelope.hpp"
 
 namespace fusegrad {
 
@@ -26,7 +28,7 @@ class InProcessNetwork::Mailboxes {
   }
 
   void deliver(Message message) {
-    Mailbox& mailbox = of(std::visit([](const auto& any) -> const Id& { return any.receiver; }, message));
+    Mailbox& mailbox = of(host::receiver_of(message));
     {
       const std::scoped_lock lock(mailbox.mutex);
       dropped_ += mailbox.queue.push(std::move(message), capacity_);
@@ -55,9 +57,8 @@ class InProcessNetwork::Endpoint final : public Communicator {
   void send_message(Message message) override { all_->deliver(std::move(message)); }
 
   void wait(std::chrono::nanoseconds timeout, std::stop_token stop) override {
-    constexpr std::chrono::nanoseconds kLongest = std::chrono::hours(24);  // So that now + timeout fits.
     std::unique_lock lock(own_.mutex);
-    own_.arrival.wait_for(lock, std::move(stop), std::min(timeout, kLongest),
+    own_.arrival.wait_for(lock, std::move(stop), host::bounded(timeout),
                           [this] { return !own_.queue.empty(); });
   }
 

@@ -10,6 +10,7 @@
 #include "host/io/target_file.hpp"
 #include "host/mqtt/connection.hpp"
 #include "host/service/section.hpp"
+#include "host/wire/json.hpp"
 
 namespace fusegrad::service {
 namespace {
@@ -122,7 +123,8 @@ void read_channel(const toml::table& table, const std::string& path, Config& con
   }
   ChannelConfig own;
   section.read("name", own.channel.name);
-  section.read_choice("mode", own.channel.mode, {"future", "past", "probe"});
+  section.read_choice("mode", own.channel.mode,
+                      std::vector<std::string>(wire::kModes.begin(), wire::kModes.end()));
   section.read("neighbors", own.neighbors, [&] {
     if (own.neighbors.empty()) throw std::invalid_argument("name at least one, or \"*\" for anyone");
     std::ranges::for_each(own.neighbors, MqttCommunicator::check_id);

@@ -11,8 +11,7 @@
 namespace fusegrad::wire {
 namespace {
 
-// In the order of their enums.
-constexpr std::array<std::string_view, 3> kModes{"future", "past", "probe"};
+// In the order of its enum.
 constexpr std::array<std::string_view, 3> kCommands{"FZB", "UUI", "GetNodeInfo"};
 
 constexpr Precision kExact = Precision::f64;

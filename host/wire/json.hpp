@@ -3,6 +3,7 @@
 ///     {"type":"info","object":"lm6","counter":7,"mean":[1,2],"cov":[[1,0],[0,1e999]]}
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <span>
 #include <string>
@@ -30,7 +31,9 @@ struct Decoded {
 /// Never throws for a bad payload, and ignores any `sender` in it.
 Decoded decode_json(std::string_view payload, const Id& sender, const Id& receiver);
 
-/// "future", "past" or "probe".
+/// In the order of their enum.
+inline constexpr std::array<std::string_view, 3> kModes{"future", "past", "probe"};
+
 std::string_view name_of(Mode mode);
 
 }  // namespace fusegrad::wire

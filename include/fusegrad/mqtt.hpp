@@ -37,9 +37,8 @@ struct MqttOptions {
 struct MqttStats {
   bool connected = false;
   std::uint64_t connections = 0;
-  std::uint64_t unreadable =
-      0;                      ///< Items that were no message, and payloads from a sender whose id is refused
-  std::uint64_t dropped = 0;  ///< Payloads that came and found no room, or were too long
+  std::uint64_t unreadable = 0;  ///< Items that were no message, and payloads under a refused id
+  std::uint64_t dropped = 0;     ///< Payloads that came and found no room, or were too long
   std::uint64_t unsent = 0;   ///< Messages lost for want of a connection or room, or of a way to write them
   std::uint64_t refused = 0;  ///< Payloads that the broker would not take
 };

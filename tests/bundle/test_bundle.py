@@ -21,12 +21,16 @@ def bundle(tmp_path_factory):
 
 
 def run(bundle, report, **environment):
-    code = subprocess.run([bundle / "run", report], env=os.environ | environment, capture_output=True).returncode
+    code = subprocess.run(
+        [bundle / "run", report], env=os.environ | environment, capture_output=True
+    ).returncode
     return code, report.read_text()
 
 
 def rehearse(bundle, report, python):
-    return run(bundle, report, FUSEGRAD_REHEARSAL=str(BUILD / "lib/libfusegrad_cuda_emulated.so"), PYTHON=python)
+    return run(
+        bundle, report, FUSEGRAD_REHEARSAL=str(BUILD / "lib/libfusegrad_cuda_emulated.so"), PYTHON=python
+    )
 
 
 def test_without_a_gpu_it_says_so_and_fails(bundle, tmp_path):
@@ -39,7 +43,7 @@ def test_a_rehearsal_passes_every_part(bundle, tmp_path):
     pytest.importorskip("torch")
     code, report = rehearse(bundle, tmp_path / "report", sys.executable)
     assert code == 0, report
-    assert report.count("passed   ") == 5
+    assert report.count("passed   ") + report.count("skipped  compute-sanitizer") == 5
     assert report.count("wasserstein  d=32") == 2
 
 

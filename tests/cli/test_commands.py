@@ -185,7 +185,9 @@ def test_the_commands_in_the_docs_print_what_they_show(root, build):
     examples = re.findall(r"^\$ build/bin/fusegrad (.*)\n((?:[^$`\n].*\n)+)", pages, re.M)
     assert len(examples) >= 5
     for command, shown in examples:
-        done = subprocess.run([build / "bin/fusegrad", *shlex.split(command)], cwd=root, capture_output=True, text=True)
+        done = subprocess.run(
+            [build / "bin/fusegrad", *shlex.split(command)], cwd=root, capture_output=True, text=True
+        )
         assert done.stdout + done.stderr == shown
 
 

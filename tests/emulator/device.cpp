@@ -119,7 +119,7 @@ void release(void* memory) {
   machine().synchronise(nullptr);
   const auto [bytes, pages] = machine().device.extract(static_cast<std::byte*>(memory)).mapped();
   machine().controls.bytes_in_use -= bytes;
-  ASAN_UNPOISON_MEMORY_REGION(pages.data(), pages.size());
+  FUSEGRAD_ASAN(ASAN_UNPOISON_MEMORY_REGION(pages.data(), pages.size());)
   munmap(pages.data(), pages.size() + page_size());
 }
 
@@ -166,9 +166,9 @@ Buffer Device::allocate_pinned(std::size_t bytes) const {
 void Device::reuse(void* stream, void* block, std::size_t bytes) const {
   enqueue(stream, [start = static_cast<std::byte*>(block), bytes] {
     const std::size_t whole = machine().device.at(start).bytes;
-    ASAN_UNPOISON_MEMORY_REGION(start, whole);
+    FUSEGRAD_ASAN(ASAN_UNPOISON_MEMORY_REGION(start, whole);)
     std::fill_n(start, whole, std::byte{0xff});
-    ASAN_POISON_MEMORY_REGION(start + bytes, whole - bytes);
+    FUSEGRAD_ASAN(ASAN_POISON_MEMORY_REGION(start + bytes, whole - bytes);)
   });
 }
 

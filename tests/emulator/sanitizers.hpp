@@ -1,9 +1,8 @@
 /// What the sanitizers need to be told. Each macro keeps its argument only in that sanitizer's build.
 #pragma once
 
-#include <sanitizer/asan_interface.h>
-
 #ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
 #define FUSEGRAD_ASAN(...) __VA_ARGS__
 #else
 #define FUSEGRAD_ASAN(...)

@@ -147,8 +147,8 @@ void run_warp(unsigned first_thread) {
 void run_grid(unsigned blocks, unsigned threads, std::size_t shared_bytes,
               const std::function<void()>& thread) {
   auto* shared = reinterpret_cast<std::byte*>(fusegrad_shared_memory);
-  ASAN_UNPOISON_MEMORY_REGION(shared, shared_bytes);
-  ASAN_POISON_MEMORY_REGION(shared + shared_bytes, kMostSharedBytes - shared_bytes);
+  FUSEGRAD_ASAN(ASAN_UNPOISON_MEMORY_REGION(shared, shared_bytes);)
+  FUSEGRAD_ASAN(ASAN_POISON_MEMORY_REGION(shared + shared_bytes, kMostSharedBytes - shared_bytes);)
   body = &thread;
   gridDim.x = blocks;
   blockDim.x = threads;

@@ -14,7 +14,7 @@ constexpr double kCondition = 10;
 class Chunks : public EachBackend {
  protected:
   /// With room for a warp and a part of one, in float64.
-  [[nodiscard]] Runtime chunked() const {
+  [[nodiscard]] static Runtime chunked() {
     return Runtime({.backend = "cuda", .chunk_bytes = 40 * kBytesEach});
   }
 

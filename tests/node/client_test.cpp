@@ -197,10 +197,11 @@ TEST(AClientThatRestarts, OutranksItsEarlierSelf) {
   const InProcessNetwork network;
   LossNode node("loss", network.connect("loss"));
   node.add_neighbor("robot", {"map"}, {.cost = Cost("quadratic")});
-  std::optional<NeighborClient> robot;
+  std::unique_ptr<NeighborClient> robot;
   for (const int settings : {9, 1}) {
     std::this_thread::sleep_for(1ms);
-    robot.emplace("robot", network.connect("robot")).add("door");
+    robot = std::make_unique<NeighborClient>("robot", network.connect("robot"));
+    robot->add("door");
     for (int k = 0; k < settings; ++k) robot->set("door", at(settings));
   }
   node.step(true);

@@ -80,7 +80,9 @@ class PlainNeighbor:
         self.id = id
         self.flags = ["-h", "127.0.0.1", "-p", str(broker.port), "-V", "5", "-q", "1", *flags]
         self.payloads = queue.Queue()
-        self.listener = start("mosquitto_sub", *self.flags, "-t", f"fusegrad/{id}/+", "-F", "%x", lines=self.payloads)
+        self.listener = start(
+            "mosquitto_sub", *self.flags, "-t", f"fusegrad/{id}/+", "-F", "%x", lines=self.payloads
+        )
 
         def hears_itself():
             self.publish(b"here", f"fusegrad/{id}/{id}")

@@ -16,7 +16,7 @@ int main(int argc, char** argv) {
       .broker = argv[1],
       .format = std::string(argv[4]) == "json" ? fg::WireFormat::json : fg::WireFormat::frames};
   fg::NeighborClient client(argv[2], std::make_shared<fg::MqttCommunicator>(argv[2], options),
-                            {.shards = std::atoi(argv[3]), .resend_after = 1s, .max_resends = 1000});
+                            {.shards = std::stoi(argv[3]), .resend_after = 1s, .max_resends = 1000});
   const auto print = [](const fg::GradientMessage& reply) {
     std::cout << reply.object << ' ' << reply.counter << ' ' << reply.channel.name << ' '
               << reply.gradient.grad_mean[0] << '\n';

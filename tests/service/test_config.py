@@ -67,7 +67,10 @@ def test_a_senders_own_channel_outranks_anyones(run):
 
 def test_a_row_that_one_channel_rejects_is_set_aside_once_and_still_gets_the_others(run):
     strict = '[[channel]]\nname = "NAME"\nneighbors = ["a"]\ncost = "logdet"\n'
-    result = run(GOOD + strict.replace("NAME", "x") + strict.replace("NAME", "y"), messages=MESSAGES.replace("3,1", "3,0"))
+    result = run(
+        GOOD + strict.replace("NAME", "x") + strict.replace("NAME", "y"),
+        messages=MESSAGES.replace("3,1", "3,0"),
+    )
     assert slopes(result) == [("a", "map", 3), ("b", "map", 5)]
     assert "messages.csv:2: not-positive-definite: on channel 'x'" in result.stderr
     assert "1 answered, 0 superseded, 2 set aside" in result.stderr

@@ -57,11 +57,19 @@ def test_a_frame_is_answered_by_a_frame_in_the_documented_layout(serve, broker, 
 
 def test_bad_messages_are_rejected_or_counted(serve, broker, robot):
     node = serve(broker.url).logs("connected to")
-    for payload in [b"{", b"[" * 100_000, b"FGF\2", b"FGF\1" + info_record("a", 1)[:-1], b"FGF\1\0\xff\xff\xff\xff"]:
+    for payload in [
+        b"{",
+        b"[" * 100_000,
+        b"FGF\2",
+        b"FGF\1" + info_record("a", 1)[:-1],
+        b"FGF\1\0\xff\xff\xff\xff",
+    ]:
         robot.publish(payload)
     robot.publish(info("a", [1]), "fusegrad/loss/")
     robot.publish(b" " * (17 << 20))
-    robot.publish([info("a", [1], cov=[[-1]]), info("b", [1], cov="none"), {"type": "gossip"}, info("c", [3])])
+    robot.publish(
+        [info("a", [1], cov=[[-1]]), info("b", [1], cov="none"), {"type": "gossip"}, info("c", [3])]
+    )
     assert [reply.get("reason") for reply in robot.replies()] == ["negative-variance", "malformed", None]
 
     metrics = until(lambda: (found := node.metrics())["fusegrad_step_seconds_count"] and found)
@@ -74,7 +82,9 @@ def test_bad_messages_are_rejected_or_counted(serve, broker, robot):
 
 
 def test_one_estimates_replies_travel_together(serve, broker, robot):
-    serve(broker.url, NAMED + NAMED.replace("map", "second") + NAMED.replace("map", "third")).logs("connected to")
+    serve(broker.url, NAMED + NAMED.replace("map", "second") + NAMED.replace("map", "third")).logs(
+        "connected to"
+    )
     robot.publish([info(str(k), [k]) for k in range(5000)])
     sizes = []
     while sum(sizes) < 15000:
@@ -96,7 +106,9 @@ def test_a_late_joiner_learns_the_mode(serve, start, broker):
 
 
 def test_one_neighbour_cannot_starve_another(serve, start, broker, robot):
-    node = serve(broker.url, settings="period = 0.05\nmax_pairs = 20\nmax_pairs_per_sender = 10").logs("connected to")
+    node = serve(broker.url, settings="period = 0.05\nmax_pairs = 20\nmax_pairs_per_sender = 10").logs(
+        "connected to"
+    )
     PlainNeighbor(start, broker, "greedy").publish([info(str(k), [k]) for k in range(1000)])
     robot.publish(info("a", [1]))
     assert robot.replies()[0]["gradient"] == [1]
@@ -132,9 +144,16 @@ def test_sigterm_finishes_the_step_and_exits_0(serve, broker, robot):
 
 
 def test_sigterm_does_not_wait_for_a_broker_that_never_answers(serve):
-    with socket.create_server(("127.0.0.1", 0), backlog=0) as deaf, socket.create_connection(deaf.getsockname()):
+    with (
+        socket.create_server(("127.0.0.1", 0), backlog=0) as deaf,
+        socket.create_connection(deaf.getsockname()),
+    ):
         node = serve(f"mqtt://127.0.0.1:{deaf.getsockname()[1]}")
-        until(lambda: int(re.findall(r"SigBlk:\s*(\w+)", Path(f"/proc/{node.process.pid}/status").read_text())[0], 16))
+        until(
+            lambda: int(
+                re.findall(r"SigBlk:\s*(\w+)", Path(f"/proc/{node.process.pid}/status").read_text())[0], 16
+            )
+        )
         node.process.terminate()
         assert node.process.wait(20) == 0
 

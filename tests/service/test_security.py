@@ -33,7 +33,9 @@ def test_a_client_that_publishes_as_another_is_not_heard(serve, start, guarded, 
 
 def test_a_shard_logs_in_under_its_own_name(serve, start, guarded, monkeypatch):
     monkeypatch.setenv("NODE_PASSWORD", "secret")
-    serve(guarded.url, settings=LOGIN + 'password_env = "NODE_PASSWORD"\nshards = 2', shard=1).logs("connected to")
+    serve(guarded.url, settings=LOGIN + 'password_env = "NODE_PASSWORD"\nshards = 2', shard=1).logs(
+        "connected to"
+    )
     robot = PlainNeighbor(start, guarded, "robot", "-u", "robot", "-P", "r")
     robot.publish(info("a", [1]), "fusegrad/loss.1/robot")
     assert robot.replies()[0]["gradient"] == [1]
@@ -48,12 +50,16 @@ def test_a_wrong_password_is_logged_by_its_cause_alone(serve, guarded, monkeypat
 def test_a_node_that_the_access_list_silences_says_so(serve, guarded, monkeypatch):
     monkeypatch.setenv("NODE_PASSWORD", "secret")
     channel = '[[channel]]\nname = "map"\nneighbors = ["robot"]\ncost = "nll"'
-    serve(guarded.url, channel, LOGIN + 'id = "misnamed"\npassword_env = "NODE_PASSWORD"').logs("see its access list")
+    serve(guarded.url, channel, LOGIN + 'id = "misnamed"\npassword_env = "NODE_PASSWORD"').logs(
+        "see its access list"
+    )
 
 
 def test_tls_needs_a_certificate_that_the_node_trusts(serve, start, tmp_path):
     for name in ("broker", "unrelated"):
-        command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN=" + name
+        command = (
+            "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN=" + name
+        )
         files = f" -addext subjectAltName=IP:127.0.0.1 -keyout {name}.key -out {name}.crt"
         subprocess.run((command + files).split(), cwd=tmp_path, check=True, capture_output=True)
     broker = Broker(start, tmp_path, "allow_anonymous true\ncertfile broker.crt\nkeyfile broker.key\n")

@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <stdexcept>
 #include <string_view>
+#include <utility>
 
 #include "device.cuh"
 #include "engine/backends/cuda/dense.cuh"
@@ -19,7 +20,7 @@ namespace {
 template <class Job>
 __global__ void run_rows(const Job job, const Index count) {
   const unsigned row = blockIdx.x * blockDim.x + threadIdx.x;
-  if (row < static_cast<unsigned>(count)) job(row);
+  if (std::cmp_less(row, count)) job(row);
 }
 
 class CudaBackend final : public StagedBackend {

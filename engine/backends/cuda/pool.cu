@@ -63,8 +63,8 @@ class Pool::Loan final : public Queue {
     try {
       device_.record(stream(), kit_.done.get());
       if (stream() == kit_.own_stream.get()) wait();
-    } catch (
-        const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): a failed GPU fails the next call too.
+    } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch)
+      // A GPU that has failed fails the next call too.
     }
     kit_.memory.put_back();
     kit_.pinned.put_back();

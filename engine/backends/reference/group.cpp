@@ -42,7 +42,7 @@ Number log_volume(const Matrix& cov) {
 Group::Group(const std::vector<Gaussian>& raw, const Fusion& fusion, const kernels::Screen& screen,
              const Limits& limits)
     : fusion_(fusion), screen_(screen), limits_(limits), statuses_(raw.size(), Status::ok) {
-  for (int place = 0; place < static_cast<int>(raw.size()); ++place) {
+  for (int place = 0; std::cmp_less(place, raw.size()); ++place) {
     try {
       const Gaussian clean = reference::screen(raw[place], by_information());
       Member member{.given_mean = clean.mean, .mean = clean.mean, .cov = clean.cov};
