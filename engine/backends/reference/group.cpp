@@ -5,6 +5,7 @@
 #include <complex>
 #include <numbers>
 #include <ranges>
+#include <utility>
 
 namespace fusegrad::engine::reference {
 namespace {
