@@ -16,7 +16,7 @@ constexpr std::size_t kRejectsShown = 5;
 
 Account::Account(const BatchOptions& options) : options_(options) {
   if (options.rejects.empty()) return;
-  host::CsvWriter table(file_.emplace(options.rejects));
+  host::CsvWriter table(file_.emplace(options.rejects).sink());
   table.texts({"file", "line", "sender", "object", "counter", "reason"});
   table.end_row();
 }
@@ -27,7 +27,7 @@ void Account::record(const std::vector<host::Reject>& rejects) {
     if (first_.size() < kRejectsShown) first_.push_back(reject);
   }
   if (!file_) return;
-  host::CsvWriter table(*file_);
+  host::CsvWriter table(file_->sink());
   for (const host::Reject& reject : rejects) {
     table.text(options_.files[reject.file]);
     table.integer(reject.line);

@@ -61,7 +61,8 @@ ExitCode reveal(const CombineOptions& options, host::OutputFile& output) {
   }
   const std::vector<shares::Revealed> fused = shares::from_information(runtime, forms);
 
-  host::FusedWriter table(output, {.format = options.output.format(), .columns_dim = columns_dim}, "object");
+  host::FusedWriter table(output.sink(), {.format = options.output.format(), .columns_dim = columns_dim},
+                          "object");
   std::size_t set_aside = 0;
   for (std::size_t i = 0; i < totals.size(); ++i) {
     if (fused[i].status == Status::ok) {

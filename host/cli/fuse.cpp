@@ -43,7 +43,7 @@ ExitCode fuse(const FuseOptions& options) {
   }
   if (columns_dim == 0) columns_dim = options.sensors.kept_dim(messages.first_dim());
 
-  host::FusedWriter table(job.output(), options.style(columns_dim), by_object ? "object" : "sender");
+  host::FusedWriter table(job.output().sink(), options.style(columns_dim), by_object ? "object" : "sender");
   std::size_t rows_done = 0;
   for (Index group = 0; group < groups.size(); ++group) {
     const auto [count, fused] = results.group(group);

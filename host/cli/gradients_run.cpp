@@ -38,7 +38,7 @@ GradientsRun::GradientsRun(BatchJob& job, const MathsOptions& options, std::vect
 ExitCode GradientsRun::run() {
   const Messages::Observer stream = [&](Messages& so_far) {
     if (so_far.rows().empty()) return;
-    if (!table_) unread_dim_ = host::largest_stated_dim(options_.files);
+    if (!style_) unread_dim_ = host::largest_stated_dim(options_.files);
     answer(so_far);
   };
   const bool streams = options_.keep == host::Keep::all && !has_groups_;
@@ -49,7 +49,7 @@ ExitCode GradientsRun::run() {
 
 void GradientsRun::answer(Messages& messages) {
   for (const Question& question : questions_) {
-    if (!table_)
+    if (!style_)
       BatchJob::check_dimension(messages, question.sensors, question.through, question.cost, unread_dim_);
   }
   std::size_t done = 0;
@@ -62,8 +62,12 @@ void GradientsRun::answer(Messages& messages) {
                                          : evaluate_rows(question, messages, rows));
     }
     set_aside_faults(messages, rows, results);
-    if (!table_) table_.emplace(job_.output(), options_.style(columns_dim(messages, rows, results)));
-    write(*table_, messages, rows, results);
+    if (!style_) {
+      style_ = options_.style(columns_dim(messages, rows, results));
+      host::GradientWriter(job_.output().sink(), *style_).write_header();
+    }
+    check_room(*style_, messages, rows, results);
+    write(*style_, messages, rows, results);
     done += rows.size();
   } while (done < messages.rows().size());
 }
@@ -161,24 +165,41 @@ int GradientsRun::columns_dim(const Messages& messages, Rows first_rows,
   return widest;
 }
 
-void GradientsRun::write(host::GradientWriter& table, const Messages& messages, Rows rows,
-                         std::span<const Results> results) const {
+void GradientsRun::check_room(const host::TableStyle& style, const Messages& messages, Rows rows,
+                              std::span<const Results> results) {
   for (std::size_t i = 0; i < rows.size(); ++i) {
-    const Messages::Row& row = rows[i];
-    for (std::size_t k = 0; k < results.size(); ++k) {
-      const host::GradientView result = results[k](i);
-      if (result.status != Status::ok) continue;
-      if (!table.has_room_for(static_cast<int>(result.grad_mean.size()))) {
-        throw host::InputError(messages.paths()[row.file], row.line,
-                               fmt::format("d rises to {} here, but the CSV header is written already; use "
-                                           "--format jsonl, or put the largest d first",
-                                           row.dim));
-      }
-      table.write({messages.sender(row), messages.object(row), row.counter, row.epoch}, questions_[k].channel,
-                  result);
-    }
-    job_.show_progress(messages, &row - messages.rows().data());
+    const auto fits = [&](const Results& of) {
+      return of(i).status != Status::ok || style.has_room_for(static_cast<int>(of(i).grad_mean.size()));
+    };
+    if (style.has_room_for(rows[i].dim) || std::ranges::all_of(results, fits)) continue;
+    throw host::InputError(messages.paths()[rows[i].file], rows[i].line,
+                           fmt::format("d rises to {} here, but the CSV header is written already; use "
+                                       "--format jsonl, or put the largest d first",
+                                       rows[i].dim));
   }
+}
+
+void GradientsRun::write(const host::TableStyle& style, const Messages& messages, Rows rows,
+                         std::span<const Results> results) const {
+  const auto print = [&](std::size_t begin, std::size_t end, const host::TextSink& sink) {
+    host::GradientWriter table(sink, style);
+    for (std::size_t i = begin; i < end; ++i) {
+      const Messages::Row& row = rows[i];
+      for (std::size_t k = 0; k < results.size(); ++k) {
+        const host::GradientView result = results[k](i);
+        if (result.status != Status::ok) continue;
+        table.write({messages.sender(row), messages.object(row), row.counter, row.epoch},
+                    questions_[k].channel, result);
+      }
+    }
+  };
+  constexpr std::size_t kNumbersInAPiece = 4096;
+  const std::size_t width = style.columns_dim + 1;
+  printers_.print(rows.size(), kNumbersInAPiece / (width * width) + 1, print,
+                  [&](std::size_t end, std::string_view text) {
+                    job_.output().write(text);
+                    job_.show_progress(messages, &rows[end - 1] - messages.rows().data());
+                  });
 }
 
 }  // namespace fusegrad::cli

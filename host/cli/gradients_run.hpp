@@ -8,6 +8,7 @@
 #include "fusegrad/target_table.hpp"
 #include "host/batch/columns.hpp"
 #include "host/cli/batch_job.hpp"
+#include "host/cli/printers.hpp"
 #include "host/cli/question.hpp"
 
 namespace fusegrad::cli {
@@ -33,15 +34,18 @@ class GradientsRun {
   void set_aside_faults(Messages& messages, Rows rows, std::span<const Results> results) const;
   [[nodiscard]] int columns_dim(const Messages& messages, Rows first_rows,
                                 std::span<const Results> results) const;
-  void write(host::GradientWriter& table, const Messages& messages, Rows rows,
+  static void check_room(const host::TableStyle& style, const Messages& messages, Rows rows,
+                         std::span<const Results> results);
+  void write(const host::TableStyle& style, const Messages& messages, Rows rows,
              std::span<const Results> results) const;
 
   BatchJob& job_;
   const MathsOptions& options_;
   std::vector<Question> questions_;
   bool has_groups_;
-  int unread_dim_ = 0;  ///< The largest d that headers promise, when streaming
-  std::optional<host::GradientWriter> table_;
+  int unread_dim_ = 0;                     ///< The largest d that headers promise, when streaming
+  std::optional<host::TableStyle> style_;  ///< Once the header is written
+  Printers printers_{options_.runtime.threads};
 };
 
 }  // namespace fusegrad::cli

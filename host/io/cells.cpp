@@ -32,7 +32,8 @@ std::optional<double> NumberReader::read(std::string_view cell) {
   if (const auto value = wire::parse_number(number)) {
     const bool fits =
         (proven_ && mark_ == '.') || number.find('.') == std::string_view::npos || accept_mark('.', number);
-    return fits ? value : std::nullopt;
+    if (!fits) return std::nullopt;
+    return double{*value};  // GCC copies a whole optional through memory, and stalls on it.
   }
   with_point_ = number;
   std::ranges::replace(with_point_, ',', '.');

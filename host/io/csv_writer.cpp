@@ -74,7 +74,7 @@ void CsvWriter::matrix(std::span<const double> values, int dim, int columns_dim,
 
 void CsvWriter::end_row() {
   row_.back() = '\n';
-  file_.write(row_);
+  sink_(row_);
   row_.clear();
 }
 

@@ -16,7 +16,7 @@ namespace fusegrad::host {
 /// Writes a table cell by cell. Numbers get the fewest digits that read back exactly in their precision.
 class CsvWriter {
  public:
-  explicit CsvWriter(OutputFile& file) : file_(file) {}
+  explicit CsvWriter(TextSink sink) : sink_(std::move(sink)) {}
 
   /// Users' text, quoted where CSV needs it and kept from running as a spreadsheet formula.
   void text(std::string_view cell);
@@ -34,7 +34,7 @@ class CsvWriter {
   void end_row();
 
  private:
-  OutputFile& file_;
+  TextSink sink_;
   std::string row_;                                          // Each cell is followed by a comma.
   std::vector<std::pair<std::size_t, std::size_t>> places_;  // The start and length of a matrix's cells
 };

@@ -2,10 +2,13 @@
 
 #include <cstdio>
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <string_view>
 
 namespace fusegrad::host {
+
+using TextSink = std::function<void(std::string_view)>;
 
 /// A file that gets its name only once it is whole, so a failed run leaves the earlier one as it was.
 /// Standard output ("-"), pipes and devices are written directly.
@@ -17,6 +20,9 @@ class OutputFile {
   ~OutputFile();
 
   void write(std::string_view text);
+  [[nodiscard]] TextSink sink() {
+    return [this](std::string_view text) { write(text); };
+  }
 
   /// Finishes the writing, which may yet fail, but does not give the file its name.
   void close();

@@ -6,15 +6,15 @@
 namespace fusegrad::host {
 namespace {
 
-void end_line(wire::JsonWriter& object, std::string& line, OutputFile& file) {
+void end_line(wire::JsonWriter& object, std::string& line, const TextSink& sink) {
   object.close();
-  file.write(line += '\n');
+  sink(line += '\n');
   line.clear();
 }
 
 }  // namespace
 
-GradientWriter::GradientWriter(OutputFile& file, const TableStyle& style) : file_(file), style_(style) {
+void GradientWriter::write_header() {
   if (style_.format != Format::csv) return;
   table_.texts({"receiver", "object", "channel", "counter", "cost"});
   table_.estimate_header("grad_", style_.columns_dim);
@@ -43,11 +43,11 @@ void GradientWriter::write(const Answered& message, const Channel& channel, cons
   object.number("cost", result.cost, style_.precision);
   object.vector("gradient", result.grad_mean, style_.precision);
   object.matrix("grad_cov", result.grad_cov, dim, style_.precision);
-  end_line(object, line_, file_);
+  end_line(object, line_, sink_);
 }
 
-FusedWriter::FusedWriter(OutputFile& file, const TableStyle& style, std::string_view key)
-    : file_(file), style_(style), key_(key) {
+FusedWriter::FusedWriter(TextSink sink, const TableStyle& style, std::string_view key)
+    : sink_(std::move(sink)), style_(style), key_(key) {
   if (style_.format != Format::csv) return;
   table_.texts({key_, "count"});
   table_.estimate_header("", style_.columns_dim);
@@ -68,7 +68,7 @@ void FusedWriter::write(std::string_view id, std::uint64_t count, EstimateView f
   object.integer("count", count);
   object.vector("mean", fused.mean, Precision::f64);
   object.matrix("cov", fused.cov, fused.dim(), style_.precision);
-  end_line(object, line_, file_);
+  end_line(object, line_, sink_);
 }
 
 }  // namespace fusegrad::host

@@ -16,6 +16,8 @@ struct TableStyle {
   Format format = Format::csv;
   Precision precision = Precision::f64;
   int columns_dim = 0;  ///< The d of a CSV header. A row of a smaller d leaves cells empty.
+
+  [[nodiscard]] bool has_room_for(int dim) const { return format != Format::csv || dim <= columns_dim; }
 };
 
 /// The message that a row of gradients answers.
@@ -28,33 +30,30 @@ struct Answered {
 
 class GradientWriter {
  public:
-  GradientWriter(OutputFile& file, const TableStyle& style);
+  GradientWriter(TextSink sink, const TableStyle& style) : sink_(std::move(sink)), style_(style) {}
 
-  [[nodiscard]] bool has_room_for(int dim) const {
-    return style_.format != Format::csv || dim <= style_.columns_dim;
-  }
-
+  void write_header();
   void write(const Answered& message, const Channel& channel, const GradientView& result);
 
  private:
-  OutputFile& file_;
+  TextSink sink_;
   TableStyle style_;
-  CsvWriter table_{file_};
+  CsvWriter table_{sink_};
   std::string line_;
 };
 
 class FusedWriter {
  public:
   /// `key` is "object" or "sender".
-  FusedWriter(OutputFile& file, const TableStyle& style, std::string_view key);
+  FusedWriter(TextSink sink, const TableStyle& style, std::string_view key);
 
   void write(std::string_view id, std::uint64_t count, EstimateView fused);
 
  private:
-  OutputFile& file_;
+  TextSink sink_;
   TableStyle style_;
   std::string key_;
-  CsvWriter table_{file_};
+  CsvWriter table_{sink_};
   std::string line_;
 };
 

@@ -32,6 +32,14 @@ def test_streaming_gives_what_reading_first_gives(fusegrad, tmp_path):
     assert sorted((tmp_path / "r.csv").read_text().splitlines()) == rejects
 
 
+def test_rows_come_in_input_order_on_any_threads(fusegrad):
+    for threads in (1, 4):
+        result = fusegrad(f"gradients m.csv --cost quadratic --threads {threads}", m=HEADER + rows(20_000))
+        assert [int(row["counter"]) for row in result.rows] == [
+            i for i in range(20_000) if i % 10 not in (1, 4)
+        ]
+
+
 @pytest.mark.parametrize("ending", ["\r\n", "\r"])
 def test_line_ends_are_counted_once_across_blocks(fusegrad, ending):
     # Rows of 11 bytes put each of their bytes at the end of some block of 2^k.

@@ -1,0 +1,50 @@
+#include "host/cli/printers.hpp"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include <oneapi/tbb/info.h>
+#include <oneapi/tbb/parallel_pipeline.h>
+#include <oneapi/tbb/task_arena.h>
+
+namespace fusegrad::cli {
+
+struct Printers::Threads {
+  tbb::task_arena arena;
+};
+
+Printers::Printers(int threads) : threads_(std::make_unique<Threads>()) {
+  const int cores = tbb::info::default_concurrency();
+  threads_->arena.initialize(threads == 0 ? cores : std::min(threads, cores));
+}
+
+Printers::~Printers() = default;
+
+void Printers::print(std::size_t count, std::size_t piece, const Print& print,
+                     const std::function<void(std::size_t end, std::string_view text)>& done) const {
+  struct Printed {
+    std::size_t end;
+    std::string text{};
+  };
+  std::size_t next = 0;
+  const auto cut = [&](tbb::flow_control& control) {
+    if (next >= count) control.stop();
+    return std::exchange(next, next + piece);
+  };
+  const auto fill = [&](std::size_t begin) {
+    Printed printed{std::min(begin + piece, count)};
+    print(begin, printed.end, [&](std::string_view text) { printed.text += text; });
+    return printed;
+  };
+  const auto hand_over = [&](const Printed& printed) { done(printed.end, printed.text); };
+  threads_->arena.execute([&] {
+    using enum tbb::filter_mode;
+    tbb::parallel_pipeline(2 * threads_->arena.max_concurrency(),
+                           tbb::make_filter<void, std::size_t>(serial_in_order, cut) &
+                               tbb::make_filter<std::size_t, Printed>(parallel, fill) &
+                               tbb::make_filter<Printed, void>(serial_in_order, hand_over));
+  });
+}
+
+}  // namespace fusegrad::cli
