@@ -70,8 +70,9 @@ void variants(const Runtime& one, const Runtime& two, int dim) {
         fusion_job(one, dim, equal));
   ratio("information: one giant group / equal ones", dim, fusion_job(one, dim, giant),
         fusion_job(one, dim, equal));
-  ratio("information, one giant group: one thread / two", dim, fusion_job(one, dim, giant),
-        fusion_job(two, dim, giant));
+  const std::vector<Index> larger(8 * count);  // Long enough that waking a thread does not show
+  ratio("information, one giant group: one thread / two", dim, fusion_job(one, dim, larger),
+        fusion_job(two, dim, larger));
   ratio("wasserstein: one thread / two", dim, cost_job(one, "wasserstein", dim, count),
         cost_job(two, "wasserstein", dim, count));
   ratio("kl: float64 / float32", dim, cost_job(one, "kl", dim, count),

@@ -25,6 +25,7 @@ function(add_instruction_set name)
     target_sources(${objects} PRIVATE cpu/fixed_costs.cpp cpu/fixed_steps.cpp cpu/fixed_tapes.cpp cpu/flat.cpp
                    cpu/unrolled.cpp)
     target_compile_definitions(${objects} PRIVATE FUSEGRAD_FIXED_SIZES)
+    target_compile_options(${objects} PRIVATE -funroll-loops --param=max-unroll-times=4)  # 4% at a run-time d
   endif()
 
   add_custom_command(

@@ -13,6 +13,7 @@ from pathlib import Path
 GCC_ONLY_FLAGS = (
     " -fno-gnu-unique",
     " -fno-tree-loop-distribute-patterns",
+    " --param=max-unroll-times=4",
     " -mtls-dialect=gnu2",
     " -Werror",
 )
