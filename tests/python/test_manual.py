@@ -17,6 +17,13 @@ def test_the_manuals_snippets_print_what_it_says(monkeypatch):
     assert not failed
 
 
+def test_the_readmes_snippet_prints_what_it_says(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    failed, attempted = doctest.testfile("README.md", module_relative=False, encoding="utf-8")
+    assert attempted
+    assert not failed
+
+
 def test_training_makes_the_fusion_better_and_honest(capsys):
     pytest.importorskip("torch")
     runpy.run_path(str(ROOT / "examples/train_covariances.py"), run_name="__main__")
