@@ -116,7 +116,7 @@ std::vector<Index> Runtime::newest(const Keys& keys) const {
   return kept;
 }
 
-template <FloatingPoint Real>
+template <class Real>
 void Runtime::fuse_into(const Fusion& fusion, const Estimates<Real>& estimates, const Grouping& grouping,
                         const FusedSpans<Real>& out, const Sensors& sensors) const {
   const Sizes sizes(estimates, sensors);
@@ -129,7 +129,7 @@ void Runtime::fuse_into(const Fusion& fusion, const Estimates<Real>& estimates, 
              });
 }
 
-template <FloatingPoint Real>
+template <class Real>
 void Runtime::gradients_into(const Estimates<Real>& estimates,
                              const std::vector<CostCall<Real>>& calls) const {
   engine::Load load;
@@ -157,7 +157,7 @@ void Runtime::gradients_into(const Estimates<Real>& estimates,
   });
 }
 
-template <FloatingPoint Real>
+template <class Real>
 void Runtime::gradients_through_into(const Fusion& fusion, const Estimates<Real>& estimates,
                                      const Grouping& grouping, const CostCall<Real>& call) const {
   const bool disagreement = call.cost.info().of_group;
@@ -185,7 +185,7 @@ void Runtime::gradients_through_into(const Fusion& fusion, const Estimates<Real>
   });
 }
 
-template <FloatingPoint Real>
+template <class Real>
 void Runtime::pull_back_into(const Fusion& fusion, const Estimates<Real>& estimates, const Grouping& grouping,
                              const FusedGradients<Real>& fused_gradients, const GradientSpans<Real>& out,
                              const Sensors& sensors) const {
@@ -203,7 +203,7 @@ void Runtime::pull_back_into(const Fusion& fusion, const Estimates<Real>& estima
       });
 }
 
-template <FloatingPoint Real>
+template <class Real>
 Fused<Real> Runtime::fuse(const Fusion& fusion, const Estimates<Real>& estimates,
                           std::span<const Index> group, const Sensors& sensors) const {
   refuse_if_on(stream_);
@@ -219,7 +219,7 @@ Fused<Real> Runtime::fuse(const Fusion& fusion, const Estimates<Real>& estimates
   return out;
 }
 
-template <FloatingPoint Real>
+template <class Real>
 Gradients<Real> Runtime::gradients(const Cost& cost, const Estimates<Real>& estimates,
                                    const Targets<Real>& targets, const Sensors& sensors) const {
   refuse_if_on(stream_);
@@ -228,7 +228,7 @@ Gradients<Real> Runtime::gradients(const Cost& cost, const Estimates<Real>& esti
   return out;
 }
 
-template <FloatingPoint Real>
+template <class Real>
 Gradients<Real> Runtime::gradients_through(const Cost& cost, const Fusion& fusion,
                                            const Estimates<Real>& estimates, std::span<const Index> group,
                                            const Targets<Real>& targets, const Sensors& sensors) const {
@@ -238,7 +238,7 @@ Gradients<Real> Runtime::gradients_through(const Cost& cost, const Fusion& fusio
   return out;
 }
 
-template <FloatingPoint Real>
+template <class Real>
 Gradients<Real> Runtime::pull_back(const Fusion& fusion, const Estimates<Real>& estimates,
                                    std::span<const Index> group, const FusedGradients<Real>& fused_gradients,
                                    const Sensors& sensors) const {

@@ -75,7 +75,7 @@ Variable& Variables::named(const std::string& name, VarType type) const {
 
 }  // namespace engine
 
-template <VarElement T>
+template <class T>
 void Runtime::set_var(const std::string& name, std::span<const T> values,
                       const std::vector<std::size_t>& shape) const {
   const double size =
@@ -95,7 +95,7 @@ void Runtime::set_var(const std::string& name, std::span<const T> values,
   variables_->by_name[name] = variable;
 }
 
-template <VarElement T>
+template <class T>
 std::vector<T> Runtime::get_var(const std::string& name) const {
   const std::scoped_lock lock(variables_->mutex);
   const engine::Variable& variable = variables_->named(name, engine::kVarType<T>);

@@ -70,12 +70,12 @@ class Runtime {
 
   /// Fuses the estimates of each group. `group` numbers them from 0, in any order; there are
   /// max(group) + 1 groups. A bad member is left out of its group.
-  template <FloatingPoint Real>
+  template <class Real>
   [[nodiscard]] Fused<Real> fuse(const Fusion& fusion, const Estimates<Real>& estimates,
                                  std::span<const Index> group, const Sensors& sensors = {}) const;
 
   /// The cost of each estimate, and its gradients with respect to the mean and the covariance.
-  template <FloatingPoint Real>
+  template <class Real>
   [[nodiscard]] Gradients<Real> gradients(const Cost& cost, const Estimates<Real>& estimates,
                                           const Targets<Real>& targets = {},
                                           const Sensors& sensors = {}) const;
@@ -83,7 +83,7 @@ class Runtime {
   /// Evaluates the cost on each group's fused estimate, with a target for each group. Every member gets
   /// its group's cost, and the total derivative of that cost with respect to its own mean and covariance,
   /// the change of optimal weights included. `disagreement` goes through `information`, with no targets.
-  template <FloatingPoint Real>
+  template <class Real>
   [[nodiscard]] Gradients<Real> gradients_through(const Cost& cost, const Fusion& fusion,
                                                   const Estimates<Real>& estimates,
                                                   std::span<const Index> group,
@@ -92,7 +92,7 @@ class Runtime {
 
   /// The same for a loss of your own: turns its gradients with respect to what `fuse` gives for these
   /// arguments into gradients with respect to the members. The result's `cost` is empty.
-  template <FloatingPoint Real>
+  template <class Real>
   [[nodiscard]] Gradients<Real> pull_back(const Fusion& fusion, const Estimates<Real>& estimates,
                                           std::span<const Index> group,
                                           const FusedGradients<Real>& fused_gradients,
@@ -101,19 +101,19 @@ class Runtime {
   // The same four into your own memory, such as an earlier result's `spans()`. It must have the results'
   // sizes, and must not overlap the input.
 
-  template <FloatingPoint Real>
+  template <class Real>
   void fuse_into(const Fusion& fusion, const Estimates<Real>& estimates, const Grouping& grouping,
                  const FusedSpans<Real>& out, const Sensors& sensors = {}) const;
 
   /// Any number of costs, for which a GPU gets the estimates once.
-  template <FloatingPoint Real>
+  template <class Real>
   void gradients_into(const Estimates<Real>& estimates, const std::vector<CostCall<Real>>& calls) const;
 
-  template <FloatingPoint Real>
+  template <class Real>
   void gradients_through_into(const Fusion& fusion, const Estimates<Real>& estimates,
                               const Grouping& grouping, const CostCall<Real>& call) const;
 
-  template <FloatingPoint Real>
+  template <class Real>
   void pull_back_into(const Fusion& fusion, const Estimates<Real>& estimates, const Grouping& grouping,
                       const FusedGradients<Real>& fused_gradients, const GradientSpans<Real>& out,
                       const Sensors& sensors = {}) const;
@@ -126,11 +126,11 @@ class Runtime {
   // Named arrays that stay on the back end between runs. An unknown name throws `std::invalid_argument`.
 
   /// Copies the values to where costs are routed. Means are [N, d], and covariances [N, d, d].
-  template <VarElement T>
+  template <class T>
   void set_var(const std::string& name, std::span<const T> values,
                const std::vector<std::size_t>& shape) const;
 
-  template <VarElement T>
+  template <class T>
   [[nodiscard]] std::vector<T> get_var(const std::string& name) const;
 
   /// Neither copies nor waits.

@@ -3,6 +3,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import pytest
+
 HERE = Path(__file__).resolve().parent
 BUILD = HERE.parents[1] / os.environ.get("FUSEGRAD_BUILD", "build")
 
@@ -25,3 +27,14 @@ def test_an_outside_project_builds_against_an_install_that_was_moved(tmp_path):
         shutil.copy(BUILD / "lib/libfusegrad_cuda_emulated.so", plugin)
         assert "an emulator" in output_of(tmp_path / "build/outside")
         assert "an emulator" in output_of(prefix / "bin/fusegrad", "info")
+
+
+def test_a_program_that_clang_compiles_links_with_the_library(tmp_path):
+    clang = shutil.which("clang++-19")
+    if not clang:
+        pytest.skip("needs clang++-19")
+    output_of("cmake", "--install", BUILD, "--prefix", tmp_path)
+    settings = f"-DCMAKE_PREFIX_PATH={tmp_path}", f"-DCMAKE_CXX_COMPILER={clang}"
+    output_of("cmake", "-S", HERE / "outside", "-B", tmp_path / "build", *settings)
+    output_of("cmake", "--build", tmp_path / "build")
+    assert output_of(tmp_path / "build/outside").startswith("4.5\n")
