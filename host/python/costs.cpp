@@ -49,6 +49,8 @@ void bind_cost(nb::module_& module) {
       .def("scaled", &scaled, "factor"_a, "Multiplies the cost and its gradients.")
       .def("clipped", &clipped, "limit"_a, "Shortens each estimate's gradient to at most this length.")
       .def("timed", &timed, "timer"_a, "Adds each call that evaluates it to the timer.")
+      .def("is_wrapped", &Cost::is_wrapped)
+      .def("__deepcopy__", [](const Cost& cost, nb::handle /*memo*/) { return cost; })
       .def("unwrap", &Cost::unwrap, "Without its outermost wrapper.")
       .def("unwrap_all", &Cost::unwrap_all)
       .def("__eq__", &Cost::operator==, nb::is_operator())

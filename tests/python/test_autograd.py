@@ -88,3 +88,11 @@ def test_what_would_give_a_wrong_gradient_is_refused(rng):
     doubled += 1
     with pytest.raises(RuntimeError, match="inplace"):
         fused.cov.sum().backward()
+
+
+def test_groups_may_be_overwritten_before_the_backward_pass():
+    mean, group = torch.tensor([[1.0], [2.0]], requires_grad=True), np.array([0, 1], np.int32)
+    fused = fg.torch.fuse(mean, torch.ones(2, 1, 1), group)
+    group[:] = 1, 0
+    fused.mean[0].sum().backward()
+    assert mean.grad.tolist() == [[1], [0]]

@@ -234,3 +234,22 @@ def test_out_must_fit_and_must_not_be_an_input(rng):
     out.grad_mean.flags.writeable = False
     with pytest.raises(ValueError, match=r"out\.grad_mean .* read-only"):
         fg.gradients(mean, cov, "kl", out=out)
+
+
+def test_a_masked_entry_sets_its_item_aside():
+    with pytest.warns(fg.SetAsideWarning):
+        fused = fg.fuse(np.ma.masked_equal([[1], [-9999]], -9999), np.ones((2, 1, 1)), [0, 0])
+    assert (fused.mean.tolist(), fused.count.tolist()) == ([[1]], [1])
+
+
+@pytest.mark.parametrize(
+    ("keywords", "words"),
+    [
+        ({"angles": [False, True]}, "angles is a list of axis numbers"),
+        ({"axes": 1}, "axes is a list of axis numbers"),
+        ({"rule": "intersection", "weights": [0.3, 0.7]}, "weights is 'det'"),
+    ],
+)
+def test_a_keyword_of_another_kind_is_named(keywords, words):
+    with pytest.raises(ValueError, match=words):
+        fg.fuse([[0, 0]], [EYE], [0], **keywords)

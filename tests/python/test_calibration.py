@@ -127,3 +127,8 @@ def test_verdicts_tell_who_is_wrong_until_they_are_calibrated(rng):
     assert "NEES" in str(before)
     scale = fg.calibrate(mean, cov, sender, group).scale
     assert fg.consistency(mean, cov * scale[sender, None, None], sender, group).verdict == ["consistent"] * 4
+
+
+def test_a_gate_too_low_to_make_up_for_is_refused():
+    with pytest.raises(ValueError, match="cuts too much"):
+        fg.calibrate([[0], [1]], np.ones((2, 1, 1)), [0, 1], [0, 0], gate=0.8)

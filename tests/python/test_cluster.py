@@ -99,3 +99,28 @@ def test_unreadable_cells_get_a_status_and_misuse_is_raised_at_once(cluster):
         fg.dask.fuse(messages.drop(columns="cov_0_0"), "average")
     with pytest.raises(ValueError, match="median"):
         fg.dask.fuse(messages, "median")
+
+
+def costs_against(targets):
+    messages = pd.DataFrame(
+        {"Sender": ["1", "2"], "object": "7", "counter": 1, "mean_0": 3.0, "cov_0_0": 1.0}
+    )
+    result = fg.dask.gradients(dd.from_pandas(messages, 1), "quadratic", pd.read_csv(io.StringIO(targets)))
+    return result.compute().sort_index().cost.tolist()
+
+
+def test_a_targets_sender_may_be_a_number_beside_an_empty_cell(cluster):
+    assert costs_against("Sender,object,mean_0\n1,7,3\n,*,0\n") == [0, 4.5]
+
+
+@pytest.mark.parametrize(
+    ("targets", "words"),
+    [
+        ("object,mean_0,var_0\n*,1,4\n", "lack the columns cov_0_0"),
+        ("object,mean_0\n*,1\n*,2\n", "two targets"),
+        ("object,mean_0,cov_0_0\n*,1,4\n7,1,\n", "cov_0_0 is empty in row 1"),
+    ],
+)
+def test_targets_that_would_be_misread_are_refused(targets, words):
+    with pytest.raises(ValueError, match=words):
+        costs_against(targets)

@@ -130,3 +130,20 @@ def test_read_messages_keeps_the_newest_and_accounts_for_the_rest(tmp_path):
     assert len(fg.read_messages(ROOT / "examples/messages.csv", keep="all").mean) == 4
     with pytest.raises(fg.InputError, match=r"absent\.csv"):
         fg.read_messages(tmp_path / "absent.csv")
+
+
+def test_a_matrix_of_integers_is_a_variable_of_reals():
+    runtime = fg.Runtime()
+    runtime.set_var("mean", [[-1, 2]])
+    runtime.set_var("cov", [[[1, 0], [0, 1]]])
+    runtime.run("quadratic")
+    assert runtime.get_var("cost").tolist() == [2.5]
+
+
+def test_a_cost_says_whether_it_is_wrapped():
+    assert [cost.is_wrapped() for cost in (fg.Cost("kl"), fg.Cost("kl").scaled(2))] == [False, True]
+
+
+def test_shares_add_up_with_sum():
+    parties = zip(fg.make_shares([1.5], 2), fg.make_shares([2], 2), strict=True)
+    assert fg.reconstruct(map(sum, parties)).tolist() == [3.5]

@@ -17,7 +17,18 @@ from ._channels import ChannelCost
 from ._client import NeighborClient, Variable
 from ._communicators import Communicator, InProcessNetwork
 from ._consistency import Consistency, consistency
-from ._context import Context, Routes, Runtime, VarMeta, backends, compile, default_context, init, route
+from ._context import (
+    Context,
+    Routes,
+    Runtime,
+    VarMeta,
+    backends,
+    compile,
+    default_context,
+    init,
+    is_initialized,
+    route,
+)
 from ._core import CompileError, Cost, CostTimer, InputError, costs, rules
 from ._core import __version__ as __version__
 from ._files import Messages, Reject, read_messages
@@ -82,6 +93,7 @@ __all__ = [
     "fuse",
     "gradients",
     "init",
+    "is_initialized",
     "make_shares",
     "newest",
     "pull_back",

@@ -37,6 +37,9 @@ def on_host(name: str, array: Array) -> NDArray[Any]:
     if _is_tensor(array):
         array = array.detach()
         return np.asarray(array.float() if array.dtype == sys.modules["torch"].bfloat16 else array)
+    if isinstance(array, np.ma.MaskedArray) and np.any(array.mask):
+        # As NaN, a masked number sets its item aside, and a masked index is refused.
+        return np.where(array.mask, np.nan, array.data)
     if hasattr(array, "__dlpack__") and not hasattr(array, "__array__"):
         return np.from_dlpack(array)
     try:

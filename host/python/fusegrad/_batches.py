@@ -76,7 +76,7 @@ class Batch:
         self._may_have_faults = False
 
     def fuse(self, rule: str, weights: str = "det", smoothing: float = 0, out: Fused | None = None) -> Fused:
-        fusion = _core.Fusion(rule, weights, smoothing)
+        fusion = _settings.rule(rule, weights, smoothing)
         groups, dim = self.groups, self.dim
         out = self._results(
             Fused,
@@ -295,4 +295,4 @@ def pull_back(
 ) -> Gradients:
     """Turns a loss's gradients at what `fuse` gives for these arguments into gradients at the members."""
     batch = Batch(mean, cov, group, **keywords)
-    return batch.warn(batch.pull_back(_core.Fusion(rule, weights, smoothing), grad_mean, grad_cov, out))
+    return batch.warn(batch.pull_back(_settings.rule(rule, weights, smoothing), grad_mean, grad_cov, out))

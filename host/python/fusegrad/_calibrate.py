@@ -18,6 +18,7 @@ _LARGEST_LOG_SCALE = 40.0
 _LOOSEST_LOG_SCALE = 0.5  # The standard error beyond which a factor is not determined
 _LOOSEST_BIAS = 1e3  # The same for a bias, in units of its error if all else were known
 _MOST_GATE_ROUNDS = 20
+_LOWEST_GATE = 0.95  # Making up for the lost tail overshoots by 5% here, and by 17% at 0.9.
 
 
 class UndeterminedWarning(UserWarning):
@@ -184,10 +185,12 @@ def calibrate(
     with from_extra("scipy"):
         import scipy.optimize  # noqa: F401
     _settings.sensors(None, None, gate, 0)
+    if gate and gate < _LOWEST_GATE:
+        raise ValueError(f"a gate of {gate} cuts too much to calibrate on; give {_LOWEST_GATE} or more")
     sightings = Sightings(mean, cov, sender, group, axes, angles, min_variance, routing)
-    if anchor is not None and not 0 <= anchor < sightings.senders:
+    if anchor is not None and anchor not in range(sightings.senders):
         raise ValueError(
-            f"anchor is {anchor}, but the senders are numbered from 0 to {sightings.senders - 1}"
+            f"anchor is {anchor!r}, but the senders are numbered from 0 to {sightings.senders - 1}"
         )
     status = sightings.screen()
     warn_of(estimates=status)

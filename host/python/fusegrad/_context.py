@@ -48,7 +48,7 @@ class Context:
 
     def compile(self, source: str, params: Mapping[str, float] | None = None) -> _core.Cost:
         """Turns an expression into a cost, with its gradients. A mistake raises `CompileError`."""
-        return self._core.compile(source, dict(params or {}))
+        return self._core.compile(source, _settings.parameters(params))
 
     @property
     def routes(self) -> Routes:
@@ -96,6 +96,11 @@ def init(backend: str = "auto", **options: Any) -> Context:
     return context
 
 
+def is_initialized() -> bool:
+    """Whether `init` has been called."""
+    return _never_released.locked()
+
+
 def compile(source: str, params: Mapping[str, float] | None = None) -> _core.Cost:
     """`Context.compile` in the default context."""
     return _default.compile(source, params)
@@ -127,9 +132,9 @@ class Runtime:
         self._core = _core.Runtime(self.context._core)
 
     def set_var(self, name: str, values: Array) -> None:
-        """Copies them to where costs are routed. Integers are indices; a mean must be float64."""
+        """Copies them to where costs are routed. Flat integers are indices; a mean must be float64."""
         values = HOST.view(name, values)
-        if values.dtype.kind in "iu":
+        if values.dtype.kind in "iu" and values.ndim == 1:
             self._core.set_var(name, HOST.indices(name, values)[0])
         else:
             real = "float32" if values.dtype == np.float32 else "float64"

@@ -36,6 +36,8 @@ class Sightings:
         min_variance: float,
         routing: dict[str, Any],
     ) -> None:
+        if unknown := sorted(routing.keys() - {"backend", "threads", "context", "precision"}):
+            raise TypeError(f"there is no keyword {unknown[0]!r} here")
         mean, cov = _arrays.estimates(HOST, mean, cov)
         self.sender, self.senders = _arrays.one_index_each(HOST, "sender", sender, mean)
         self.group, self.groups = _arrays.one_index_each(HOST, "group", group, mean)

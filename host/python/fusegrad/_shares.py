@@ -30,6 +30,10 @@ class Share:
             return NotImplemented
         return Share(*_core.add_shares(self, other), _common_shape([self, other]))
 
+    def __radd__(self, other: int) -> "Share":
+        """`sum` starts from 0."""
+        return self if other == 0 else NotImplemented
+
 
 def _common_shape(shares: list[Share]) -> tuple[int, ...]:
     shapes = {tuple(share.shape) for share in shares}

@@ -23,46 +23,12 @@ with from_extra("dask"):
     import dask.dataframe as dd
     import pandas as pd
 
+    from . import _frames
+
 __all__ = ["fuse", "gradients"]
 
 _REASONS = np.array([str(status) for status in Status])
 _ROW_BITS = 40
-
-
-def _columns(prefix: str, dim: int) -> tuple[list[str], list[str]]:
-    cov = [f"{prefix}cov_{i}_{j}" for i in range(dim) for j in range(dim)]
-    return [f"{prefix}mean_{i}" for i in range(dim)], cov
-
-
-def _dim_of(frame: Any) -> int:
-    return max(1, next(i for i in range(len(frame.columns) + 1) if f"mean_{i}" not in frame.columns))
-
-
-def _require(table: str, frame: Any, columns: list[str]) -> None:
-    if missing := [column for column in columns if column not in frame.columns]:
-        raise ValueError(f"the {table} lack the columns {', '.join(missing)}")
-
-
-def _reals(frame: pd.DataFrame, columns: list[str]) -> NDArray[np.float64]:
-    """NaN where a cell is no number. `to_numeric` can be a digit out, so it only screens."""
-
-    def converted(column: pd.Series) -> Any:
-        if column.dtype.kind not in "fiu":
-            column = column.astype(object).where(pd.to_numeric(column, errors="coerce").notna())
-        return column.to_numpy(np.float64, na_value=np.nan)
-
-    return np.column_stack([converted(frame[column]) for column in columns])
-
-
-def _counters(column: pd.Series) -> tuple[NDArray[np.uint64], NDArray[np.bool_]]:
-    """The values, and which could be read."""
-    if column.dtype.kind in "iu":
-        readable = (column >= 0).to_numpy(bool, na_value=False)
-        return column.where(readable, 0).to_numpy(np.uint64), readable
-    texts = [str(cell).strip().removesuffix(".0") for cell in column]
-    numbers = [int(text) if text.isdecimal() and len(text) <= 20 else 2**64 for text in texts]
-    readable = np.array([number < 2**64 for number in numbers], bool)
-    return np.array([number % 2**64 for number in numbers], np.uint64), readable
 
 
 def _numbered(frame: pd.DataFrame, partition_info: dict[str, int] | None = None) -> pd.DataFrame:
@@ -80,7 +46,7 @@ class _Kept:
         readable = (sender >= 0) & (objects >= 0)
         ranks = []
         for column in frame.columns.intersection(["counter", "epoch"]).sort_values():
-            values, is_number = _counters(frame[column])
+            values, is_number = _frames.counters(frame[column])
             ranks.append(values)
             readable &= is_number
         rows = firsts = np.flatnonzero(readable)
@@ -92,8 +58,8 @@ class _Kept:
         self.status = np.repeat(
             np.array([Status.OK, Status.MALFORMED], np.uint8), [len(rows), len(unreadable)]
         )
-        dim = _dim_of(frame)
-        mean, cov = (_reals(self.frame, columns) for columns in _columns("", dim))
+        dim = _frames.dim_of(frame)
+        mean, cov = (_frames.reals(self.frame, columns) for columns in _frames.columns_of("", dim))
         self.mean, self.cov = mean, cov.reshape(-1, dim, dim)
 
     def set_aside(self, rows: NDArray[np.bool_], reason: Status) -> None:
@@ -112,7 +78,7 @@ class _Kept:
 
 def _table(head: pd.DataFrame, prefix: str, mean: Any, cov: Any, status: NDArray[Any]) -> pd.DataFrame:
     dim = mean.shape[1]
-    means, covs = _columns(prefix, dim)
+    means, covs = _frames.columns_of(prefix, dim)
     numbers = pd.DataFrame(np.hstack([mean, cov.reshape(-1, dim * dim)]), head.index, means + covs)
     return pd.concat([head, numbers], axis=1).assign(status=pd.array(_REASONS[status], "string"))
 
@@ -126,29 +92,14 @@ def _fuse(kept: _Kept, by: str, settings: tuple[str, str, float], keywords: dict
     )
 
 
-def _target_rows(targets: pd.DataFrame, messages: pd.DataFrame, by_sender: bool) -> NDArray[np.intp]:
-    """For each message, the first that exists of (sender, object), object, (sender, *) and *; or else −1."""
-    senders = targets["sender"].fillna("") if "sender" in targets else [""] * len(targets)
-    rows = {(str(s), str(o)): row for row, (s, o) in enumerate(zip(senders, targets["object"], strict=True))}
-
-    def find(sender: str, name: str) -> int:
-        keys = (sender, name), ("", name), (sender, "*"), ("", "*")
-        return next((rows[key] for key in keys if key in rows), -1)
-
-    pairs = zip(messages["sender"], messages["object"], strict=True)
-    return np.array([find(str(sender) if by_sender else "", str(name)) for sender, name in pairs], np.intp)
-
-
 def _gradients(kept: _Kept, costs: Any, target: Any, rule: Any, keywords: dict[str, Any]) -> pd.DataFrame:
     cost = _settings.cost(default_context()._core, *costs)
     fusion = _settings.fusion(*rule)
     group, firsts = kept.groups("object") if fusion or cost.of_group else (None, np.arange(len(kept.frame)))
-    if isinstance(target, pd.DataFrame):
-        rows, dim = _target_rows(target, kept.frame, by_sender=group is None), _dim_of(target)
+    if isinstance(target, _frames.Targets):
+        rows = target.rows_for(kept.frame, by_sender=group is None)
         kept.set_aside(rows < 0, Status.NO_TARGET)
-        means, covs = _columns("", dim)
-        cov = _reals(target, covs).reshape(-1, dim, dim)[rows[firsts]] if covs[0] in target else None
-        target = _reals(target, means)[rows[firsts]], cov
+        target = target.mean[rows[firsts]], None if target.cov is None else target.cov[rows[firsts]]
     result = kept.batch(group, keywords).gradients(cost, target, fusion)
     head = kept.frame[["sender", "object", "counter"]].rename(columns={"sender": "receiver"})
     head.insert(2, "channel", pd.array([cost.name] * len(head), "string"))
@@ -163,9 +114,10 @@ def _on_partition(frame: pd.DataFrame, keep_all: bool, job: Callable[[_Kept], pd
 def _run(messages: dd.DataFrame, by: str, keep: str, job: Callable[[_Kept], pd.DataFrame]) -> dd.DataFrame:
     if not isinstance(messages, dd.DataFrame):
         raise TypeError(f"messages must be a Dask data frame, not {type(messages).__name__}")
-    means, covs = _columns("", _dim_of(messages))
+    messages = _frames.in_lower_case(messages)
+    means, covs = _frames.columns_of("", _frames.dim_of(messages))
     columns = ["sender", "object", "counter", *means, *covs, *messages.columns.intersection(["epoch"])]
-    _require("messages", messages, columns)
+    _frames.require("messages", messages, columns)
     work = functools.partial(_on_partition, keep_all=keeps_all(keep), job=job)
     empty = _numbered(messages[columns]._meta)
     meta = work(empty)  # Which also raises now for any wrong keyword
@@ -207,15 +159,15 @@ def gradients(
 ) -> dd.DataFrame:
     """A row for each kept message, with the keywords of `fusegrad.gradients`. Groups are objects.
 
-    `target` is one (t, T) for all, or a pandas data frame with the columns of a target file.
+    `target` is one (t, T) for all, or a pandas data frame with `object`, the means, and optionally `sender`
+    and the full covariances.
     """
     if cost is not None and not isinstance(cost, str):
         raise TypeError("workers need a cost by its name, or as expr")
     if isinstance(target, pd.DataFrame):
-        means, covs = _columns("", _dim_of(target))
-        _require("targets", target, ["object", *means, *(covs if covs[0] in target else [])])
-        if target.empty:
-            raise ValueError("the targets have no rows")
+        target = _frames.Targets(target)
+    elif target is not None and np.ndim(target[0] if isinstance(target, tuple) else target) > 1:
+        raise ValueError("give one target for all messages, or a pandas data frame of targets")
     rule = through, weights, smoothing
     job = functools.partial(
         _gradients, costs=(cost, expr, params), target=target, rule=rule, keywords=keywords

@@ -48,6 +48,8 @@ class _Fuse(torch.autograd.Function):  # type: ignore[misc]
         results = [None if array is None else torch.as_tensor(array) for array in vars(fused).values()]
         ctx.mark_non_differentiable(*(result for result in results[2:] if result is not None))
         ctx.save_for_backward(mean, cov, results[4])  # The batch may be views of the first two.
+        if batch.group is not None:
+            batch.group = batch.group + 0  # A copy, in case the caller reuses that array before backward
         ctx.batch, ctx.axes, ctx.fusion = batch, axes, _core.Fusion(*settings)
         return tuple(results)
 
