@@ -13,6 +13,9 @@
 
 namespace fusegrad::engine {
 
+template <class T>
+concept VarElement = FloatingPoint<T> || std::same_as<T, Index> || std::same_as<T, Status>;
+
 template <VarElement T>
 inline constexpr VarType kVarType = VarType::f64;
 template <>

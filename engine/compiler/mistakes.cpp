@@ -41,8 +41,10 @@ CompileError::CompileError(std::string_view source, std::size_t column, std::str
     : invalid_argument(with_caret(source, column, cause)), column_(column) {}
 
 const std::string& engine::nearest_name(std::string_view name, const std::vector<std::string>& known) {
-  return *std::ranges::min_element(known, {},
-                                   [name](const std::string& other) { return distance(name, other); });
+  return *std::ranges::min_element(known, {}, [name](const std::string& other) {
+    const bool is_part = name.size() >= 3 && other.find(name) != std::string::npos;  // As det is of logdet
+    return std::pair(!is_part, distance(name, other));
+  });
 }
 
 }  // namespace fusegrad

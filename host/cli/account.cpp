@@ -91,6 +91,8 @@ ExitCode Account::summarise(const host::MessageTable& messages, std::string_view
   if (messages.superseded() > 0 && std::ranges::any_of(messages.rows(), by_position))
     fmt::print(stderr,
                "With no counter or time, the last row of a sender and object counts as the newest.\n");
+  if (messages.superseded() > 0 && messages.lacked_a_sender())
+    fmt::print(stderr, "With no sender, all the rows of a file count as one sender's.\n");
   advise_on_variances();
 
   const bool filtered_as_asked =

@@ -9,6 +9,7 @@
 
 #include "host/cli/batch_flags.hpp"
 #include "host/cli/commands.hpp"
+#include "host/io/output_file.hpp"
 
 namespace fusegrad::cli {
 namespace {
@@ -27,11 +28,11 @@ ExitCode report(const char* cause, ExitCode code) {
   return code;
 }
 
-/// As `head` expects. The signal is held off until here, so that unfinished files are removed first.
-ExitCode end_as_on_a_closed_pipe() {
-  std::signal(SIGPIPE, SIG_DFL);
-  std::raise(SIGPIPE);
-  return kFailed;
+/// As the signal itself would, but leaves no unfinished file.
+void end_by(int signal) {
+  host::OutputFile::remove_drafts();
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
 }
 
 }  // namespace
@@ -41,6 +42,9 @@ int main(int argc, char** argv) {
   namespace cli = fusegrad::cli;
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);  // A quota is then an error, like a full disk.
+  for (const int signal : {SIGHUP, SIGINT, SIGTERM}) {
+    if (std::signal(signal, cli::end_by) == SIG_IGN) std::signal(signal, SIG_IGN);  // As under nohup
+  }
   try {
     return cli::run(argc, argv);
   } catch (const std::invalid_argument& error) {
@@ -48,7 +52,7 @@ int main(int argc, char** argv) {
   } catch (const std::bad_alloc&) {
     return cli::report("out of memory", cli::kFailed);
   } catch (const std::system_error& error) {
-    if (error.code() == std::errc::broken_pipe) return cli::end_as_on_a_closed_pipe();
+    if (error.code() == std::errc::broken_pipe) cli::end_by(SIGPIPE);  // As `head` expects
     return cli::report(error.what(), cli::kFailed);
   } catch (const std::exception& error) {
     return cli::report(error.what(), cli::kFailed);

@@ -155,6 +155,7 @@ bool CsvReader::read_row() {
   const std::size_t start = lines_.bytes_read();
   if (!std::exchange(line_waiting_, false) && !lines_.next()) return false;
   row_line_ = lines_.number();
+  commented_out_ = comments_out_a_row(lines_.text());
   while (!split_line()) {
     if (lines_.bytes_read() - start > LineReader::kLongestLine || !lines_.next())
       throw InputError(name(), row_line_, "a quote opens here and is never closed");
@@ -169,7 +170,7 @@ std::vector<std::string> CsvReader::cells_as_names() const {
   return names;
 }
 
-/// A comment counts only if it is alone in its row, since an id may start with `#` too.
+/// Or holds a comment and nothing else.
 bool CsvReader::row_is_blank() const {
   return std::ranges::all_of(cells_ | std::views::drop(1), &std::string_view::empty) &&
          (cells_.empty() || cells_[0].empty() || is_comment(cells_[0]));
@@ -191,7 +192,7 @@ bool CsvReader::row_repeats_header() const {
 
 bool CsvReader::next() {
   while (read_row()) {
-    if (!row_is_blank() && !row_repeats_header()) return true;
+    if (!row_is_blank() && !row_repeats_header() && !commented_out_) return true;
   }
   return false;
 }

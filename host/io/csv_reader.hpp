@@ -60,6 +60,7 @@ class CsvReader {
   char separator_ = ',';
   std::size_t row_line_ = 0;
   bool line_waiting_ = false;  ///< Whether the search for the header has read the first row's line
+  bool commented_out_ = false;
   std::vector<std::string> header_;
   std::vector<std::string_view> cells_;
 };

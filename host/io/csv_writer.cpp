@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include "host/io/cells.hpp"
+#include "host/io/line_reader.hpp"
 #include "host/wire/digits.hpp"
 
 namespace fusegrad::host {
@@ -19,7 +20,8 @@ void CsvWriter::text(std::string_view cell) {
   const auto splits = [](char c) {
     return c == ',' || c == ';' || c == '\t' || c == '"' || c == '\r' || c == '\n';
   };
-  if (std::ranges::any_of(cell, splits) || cell.starts_with(' ') || cell.ends_with(' ')) {
+  if (std::ranges::any_of(cell, splits) || cell.starts_with(' ') || cell.ends_with(' ') ||
+      comments_out_a_row(cell)) {
     const std::string bare = row_.substr(start);
     row_.resize(start + csv_write(nullptr, 0, bare.data(), bare.size()));
     csv_write(&row_[start], row_.size() - start, bare.data(), bare.size());

@@ -53,6 +53,7 @@ double EstimateReader::time() {
 
 void EstimateReader::refuse(Key key, std::string_view expected) const {
   check_row();
+  if (!text(key)) throw MalformedRow(fmt::format("{} is missing", name_of(key)));
   refuse(name_of(key), text(key).value_or(""), expected);
 }
 

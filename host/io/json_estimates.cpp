@@ -42,7 +42,8 @@ class JsonEstimates final : public EstimateReader {
     const auto mean = object_->vector(Key::mean);
     if (mean.empty()) refuse_array(Key::mean, fmt::format("1 to {} numbers", kMaxDim));
     const auto cov = object_->matrix(Key::cov, mean.size());
-    if (cov.empty() && (content_ == Content::messages || object_->has(Key::cov)))
+    if (cov.empty() &&
+        (content_ == Content::messages || object_->has(Key::cov) || object_->has(Key::covariance)))
       refuse_array(Key::cov, fmt::format("{0} rows of {0} numbers", mean.size()));
     estimate_.mean.assign(mean.begin(), mean.end());
     estimate_.cov.assign(cov.begin(), cov.end());

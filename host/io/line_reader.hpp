@@ -10,6 +10,11 @@ namespace fusegrad::host {
 
 inline bool is_comment(std::string_view line) { return line.starts_with('#') || line.starts_with("//"); }
 
+/// In a table an id may start with `#` too, but a space after it makes the row a comment.
+inline bool comments_out_a_row(std::string_view line) {
+  return line.starts_with("# ") || line.starts_with("// ");
+}
+
 /// The lines of a file, whether they end in LF, CRLF, CR or, the last, in nothing.
 class LineReader {
  public:

@@ -94,7 +94,9 @@ void MessageTable::add_row(EstimateReader& reader, std::uint32_t file, const Id&
             .file = file,
             .dim = 0,
             .order = Order::position};
-    const std::string_view sender = reader.text(Key::sender) ? reader.id(Key::sender) : files_sender;
+    const bool has_sender = reader.text(Key::sender).has_value();
+    lacked_a_sender_ = lacked_a_sender_ || !has_sender;
+    const std::string_view sender = has_sender ? reader.id(Key::sender) : files_sender;
     const std::string_view object = reader.id(Key::object);
     if (reader.text(Key::counter)) {
       row.order = Order::counter;

@@ -86,6 +86,7 @@ class MessageTable {
   [[nodiscard]] std::size_t rows_read() const { return rows_read_; }
   [[nodiscard]] std::size_t bytes_read() const { return bytes_read_; }
   [[nodiscard]] std::size_t superseded() const { return superseded_; }
+  [[nodiscard]] bool lacked_a_sender() const { return lacked_a_sender_; }
 
  private:
   struct Ids {
@@ -107,6 +108,7 @@ class MessageTable {
   std::size_t rows_read_ = 0;
   std::size_t bytes_read_ = 0;
   std::size_t superseded_ = 0;
+  bool lacked_a_sender_ = false;
 };
 
 /// The largest d in the headers of those files that can be read twice, or 0.

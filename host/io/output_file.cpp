@@ -1,5 +1,6 @@
 #include "host/io/output_file.hpp"
 
+#include <atomic>
 #include <cerrno>
 #include <system_error>
 #include <utility>
@@ -10,6 +11,22 @@ namespace fusegrad::host {
 
 namespace fs = std::filesystem;
 
+namespace {
+
+/// Every draft there has been. The list only grows, so that a signal handler can walk it at any moment.
+struct Draft {
+  std::string path;
+  const Draft* earlier;
+};
+std::atomic<const Draft*> latest_draft;
+
+}  // namespace
+
+void OutputFile::remove_drafts() {
+  for (const Draft* draft = latest_draft; draft != nullptr; draft = draft->earlier)
+    unlink(draft->path.c_str());
+}
+
 OutputFile::OutputFile(const std::string& path) : name_(path == "-" ? "standard output" : path) {
   if (path == "-") return;
   const fs::file_status existing = fs::status(path);
@@ -18,6 +35,7 @@ OutputFile::OutputFile(const std::string& path) : name_(path == "-" ? "standard 
   } else {
     destination_ = fs::weakly_canonical(path);  // Through a link, not over it.
     draft_ = destination_.string() + ".partial-" + std::to_string(getpid());
+    latest_draft = new Draft{draft_, latest_draft};
     file_ = std::fopen(draft_.c_str(), "wbx");
   }
   if (file_ == nullptr) fail();

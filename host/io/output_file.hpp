@@ -30,6 +30,9 @@ class OutputFile {
 
   [[nodiscard]] bool is_terminal() const;
 
+  /// Of all unfinished files. A signal handler may call it.
+  static void remove_drafts();
+
  private:
   void flush();
   [[noreturn]] void fail() const;

@@ -46,6 +46,14 @@ class Header {
     return std::ranges::count_if(file_.header(), [&](const auto& name) { return is_indexed(name, prefix); });
   }
 
+  /// As `sigma_0` does, which would otherwise be passed over like any unknown column.
+  [[nodiscard]] bool hints_at_a_covariance() const {
+    return std::ranges::any_of(file_.header(), [](std::string_view name) {
+      constexpr std::array kStems{"cov", "covariance", "var", "variance", "std", "sigma"};
+      return std::ranges::count(kStems, name.substr(0, name.find_last_not_of("0123456789_") + 1)) > 0;
+    });
+  }
+
   [[noreturn]] void refuse(std::string_view cause) const {
     throw InputError(file_.name(), file_.line(), cause);
   }
@@ -98,7 +106,7 @@ std::vector<Entry> find_off_diagonal(const Header& header, std::size_t dim, bool
 std::vector<Entry> find_cov(const Header& header, std::size_t dim, Content content) {
   const std::string_view prefix = diagonal_prefix(header);
   if (header.count(prefix) == 0) {
-    if (content == Content::targets) return {};
+    if (content == Content::targets && !header.hints_at_a_covariance()) return {};
     header.refuse("the header has no column cov_0_0, var_0 or std_0");
   }
   const bool all_cov = prefix == "cov_";

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <charconv>
+#include <cmath>
 #include <cstdint>
 #include <cstdlib>
 #include <optional>
@@ -23,14 +24,18 @@ inline std::optional<double> parse_number(std::string_view text) {
   return value;
 }
 
-/// A whole number from 0 to 2⁶⁴ − 1, which may be written `7.0` or `7.0e+00`. An exponent must not stand for
-/// digits: `1.23457E+11` is what a spreadsheet leaves of a number that it has rounded.
+/// A whole number from 0 to 2⁶⁴ − 1, which may be written `7.0`, `7.0e+00` or `1e+05`. From twelve digits up
+/// an exponent must not stand for any: `1.23457E+11` is what a spreadsheet leaves of a number that it has
+/// rounded.
 inline std::optional<std::uint64_t> parse_count(std::string_view text) {
   std::uint64_t value = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
   if (error != std::errc{}) return std::nullopt;
   std::string_view rest(end, text.end());
   if (rest.empty()) return value;
+  if (const auto number = parse_number(text);
+      number && *number < 1e11 && rest.find_first_of("eE") != std::string_view::npos)
+    return std::trunc(*number) == *number ? std::optional(static_cast<std::uint64_t>(*number)) : std::nullopt;
   if (rest[0] != '.') return std::nullopt;
   rest.remove_prefix(1);
 

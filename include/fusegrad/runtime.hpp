@@ -68,6 +68,8 @@ class Runtime {
   /// counter, then the first seen. They come in the order in which their keys first appear.
   [[nodiscard]] std::vector<Index> newest(const Keys& keys) const;
 
+  // `Real` is `double` or `float`. No concept says so, since compilers differ in how they mangle one.
+
   /// Fuses the estimates of each group. `group` numbers them from 0, in any order; there are
   /// max(group) + 1 groups. A bad member is left out of its group.
   template <class Real>
@@ -124,6 +126,7 @@ class Runtime {
   [[nodiscard]] Runtime on(const Stream& stream) const;
 
   // Named arrays that stay on the back end between runs. An unknown name throws `std::invalid_argument`.
+  // `T` is `double`, `float`, `Index` or `Status`.
 
   /// Copies the values to where costs are routed. Means are [N, d], and covariances [N, d, d].
   template <class T>

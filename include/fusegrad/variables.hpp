@@ -1,7 +1,6 @@
 /// What a runtime's named variables hold, and what can be run on them.
 #pragma once
 
-#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -18,9 +17,6 @@ namespace fusegrad {
 
 /// `double`, `float`, `Index` and `Status`.
 enum class VarType : std::uint8_t { f64, f32, index, status };
-
-template <class T>
-concept VarElement = FloatingPoint<T> || std::same_as<T, Index> || std::same_as<T, Status>;
 
 struct VarMeta {
   std::vector<std::size_t> shape;

@@ -20,6 +20,8 @@ VARIANTS = {
     "other columns": ",cov_0_0,note,mean_0,counter,object,sender\n"
     + '0,.25,"two\nlines",+1.5,7.0,007,a\n1,4,,-2E0,1,7,b\n',
     "comments": CLEAN.replace("b,7", "# second robot\nb,7"),
+    "rows commented out": CLEAN.replace("b,7", "# b,7,2,100,1\n// checked, see notes\nb,7"),
+    "a counter as R writes it": CLEAN.replace("007,7,", "007,7e+00,"),
     "comments that name columns": "# in metres: mean_0, mean_1, cov_0_0\n# has sender, object, mean_0\n"
     + CLEAN.replace(",", ";"),
     "title in brackets": "[Run 5]\n" + CLEAN,
@@ -130,3 +132,34 @@ def test_ids_stay_text_and_read_back_unchanged(fusegrad):
     assert [row["object"] for row in fused.rows] == list(ids.values())
     answered = fusegrad("gradients m.csv --cost quadratic --target t.csv", t=fused.out)
     assert [row["cost"] for row in answered.rows] == ["0"] * len(ids)
+
+
+def test_an_id_that_starts_like_a_comment_is_read_back(fusegrad):
+    first = fusegrad("fuse m.csv --rule average", m=HEADER + 'a,"# 1",1,3,1\n')
+    assert [row["object"] for row in fusegrad("fuse f.csv --rule average", f=first.out).rows] == ["# 1"]
+
+
+def test_a_counter_with_an_exponent_supersedes(fusegrad):
+    result = fusegrad("fuse m.csv --rule average", m=HEADER + "a,x,99999,1,1\na,x,1e+05,2,1\n")
+    assert (result.code, result.rows[0]["mean_0"]) == (0, "2")
+
+
+def test_a_misnamed_sender_column_gets_a_hint_when_it_matters(fusegrad):
+    result = fusegrad(
+        "fuse m.csv --rule average", m=HEADER.replace("sender", "robot") + "a,x,1,1,1\nb,x,1,2,1\n"
+    )
+    assert "With no sender, all the rows of a file count as one sender's." in result.err
+
+
+@pytest.mark.parametrize(
+    ("target", "cause"),
+    [
+        ("object,mean_0,sigma_0\n*,1,2\n", "t.csv:1: the header has no column cov_0_0, var_0 or std_0"),
+        ('{"object":"*","mean":[1],"covariance":[[4]]}\n', "t.csv:1: the key cov is missing"),
+        ('{"mean":[1]}\n', "t.csv:1: object is missing"),
+    ],
+)
+def test_a_target_with_a_misnamed_part_is_refused(fusegrad, target, cause):
+    result = fusegrad("gradients m.csv --cost quadratic --target t.csv", m=CLEAN, t=target)
+    assert result.code == 1
+    assert cause in result.err

@@ -120,4 +120,4 @@ def test_a_bad_line_is_set_aside_alone(fusegrad, cause):
 
 def test_a_target_line_needs_an_object_or_a_sender(fusegrad):
     result = fusegrad(f"{COMMAND} --target t.csv", m=CSV, t=lines({"name": "7", "mean": [0, 0]}))
-    assert (result.code, result.err) == (1, "fusegrad: t.csv:1: object is empty\n")
+    assert (result.code, result.err) == (1, "fusegrad: t.csv:1: object is missing\n")

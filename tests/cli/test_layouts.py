@@ -64,7 +64,10 @@ def test_with_no_counter_the_time_decides(fusegrad, newer, older):
     text = f"object,time,mean_0,var_0\nx,{older},1,1\nx,{newer},2,1\nx,{older},3,1\n"
     result = fusegrad("gradients m.csv --cost quadratic", m=text)
     assert [(row["counter"], row["grad_mean_0"]) for row in result.rows] == [("2", "2")]
-    assert result.err == "3 rows read: 1 answered, 2 superseded, 0 set aside\n"
+    assert result.err.splitlines() == [
+        "3 rows read: 1 answered, 2 superseded, 0 set aside",
+        "With no sender, all the rows of a file count as one sender's.",
+    ]
 
 
 @pytest.mark.parametrize("time", ["01/02/2024", "01-02-24", "2023-02-29", "2024-03-01T09:00 CET", "nan", ""])

@@ -82,6 +82,20 @@ def test_one_line_of_many_bad_items_is_not_held(peak_memory, tmp_path):
     )
 
 
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_leaves_no_draft(program, tmp_path, ending):
+    command = [program, "gradients", "-", "--cost", "nll", "-o", "g.csv", "--rejects", "r.csv"]
+    with subprocess.Popen(
+        command, cwd=tmp_path, stdin=subprocess.PIPE, preexec_fn=lambda: signal.signal(ending, signal.SIG_DFL)
+    ) as process:
+        process.stdin.write((HEADER + rows(ROWS)).encode())  # More than a pipe holds, so it has started.
+        process.stdin.flush()
+        assert len(os.listdir(tmp_path)) == 2
+        process.send_signal(ending)
+        assert process.wait() == -ending
+    assert os.listdir(tmp_path) == []
+
+
 def test_a_closed_pipe_is_quiet_and_leaves_no_file(program, tmp_path):
     (tmp_path / "m.csv").write_text(HEADER + rows(ROWS))
     command = [program, "gradients", "m.csv", "--cost", "nll", "--rejects", "r.csv"]

@@ -22,6 +22,7 @@ TEST(TheCompiler, NamesTheColumnAndCauseOfEachKindOfMistake) {
            {"", "column 1: expected a number, a name or ("},
            {"1 + wasserstien", "column 5: unknown name 'wasserstien'; the nearest is wasserstein"},
            {"trace(s)", "column 7: unknown name 's'; the nearest is S"},
+           {"det(S)", "column 1: there is no function named 'det'; the nearest is logdet"},
            {"sqr(2)", "column 1: there is no function named 'sqr'; the nearest is sqrt"},
            {"kl(m)", "column 1: kl is not a function"},
            {"sqrt", "column 1: sqrt is a function"},
