@@ -121,7 +121,7 @@ bool release_waiting() {
   }
   const auto waiting = std::ranges::count(all, State::at_barrier, &Lane::state);
   if (waiting == 0) return false;
-  if (waiting < kWarpSize) {
+  if (std::cmp_less(waiting, kWarpSize)) {
     std::fputs("emulator: some threads of a warp wait at a barrier that the others never reach\n", stderr);
     std::abort();
   }
