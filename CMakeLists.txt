@@ -6,6 +6,7 @@ option(FUSEGRAD_CLI "Build the fusegrad command" ${PROJECT_IS_TOP_LEVEL})
 option(FUSEGRAD_PYTHON "Build the Python package, which needs FUSEGRAD_CLI and nanobind" OFF)
 option(FUSEGRAD_TESTS "Build the tests, examples and benchmark" ${PROJECT_IS_TOP_LEVEL})
 option(FUSEGRAD_QUICK "Build only the baseline CPU kernels, which are slower to run" OFF)
+option(FUSEGRAD_ALL_CPUS "Build fast kernels for every CPU, and not only for this one" ${CMAKE_CROSSCOMPILING})
 option(FUSEGRAD_WERROR "Treat warnings as errors" OFF)
 set(FUSEGRAD_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 

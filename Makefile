@@ -70,6 +70,8 @@ bench: python $(BENCH_VENV)/installed
 	$(BENCH_PYTHON) bench/command_line.py $(BUILD)/bin/fusegrad
 	$(BENCH_PYTHON) bench/service.py $(BUILD)/bin
 
+# It runs on another machine, whose CPU may differ.
+gpu-bundle: override CMAKE_FLAGS += -DFUSEGRAD_ALL_CPUS=ON
 gpu-bundle: configure
 	@command -v nvcc >/dev/null || { echo "The GPU bundle needs the CUDA toolkit: nvcc is not on the path." >&2; exit 1; }
 	cmake --build $(BUILD) -j $(JOBS) --target gpu-bundle

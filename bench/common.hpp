@@ -13,18 +13,18 @@
 
 namespace fusegrad::bench {
 
-struct Batch {
+struct Sample {
   int dim;
   std::vector<double> mean{};
   std::vector<double> cov{};
 };
 
-inline Batch random_batch(int dim, std::size_t count, unsigned seed) {
+inline Sample random_batch(int dim, std::size_t count, unsigned seed) {
   const std::size_t d = dim;
   std::mt19937_64 random(seed);
   std::uniform_real_distribution<double> uniform(-1, 1);
   std::vector<double> root(d * d);
-  Batch batch{dim};
+  Sample batch{dim};
   for (std::size_t n = 0; n < count; ++n) {
     std::ranges::generate(root, [&] { return uniform(random); });
     for (std::size_t i = 0; i < d; ++i) {

@@ -1,6 +1,7 @@
 #include "eigen_loops.hpp"
 
 #include <cmath>
+#include <numbers>
 #include <stdexcept>
 
 #include <Eigen/Dense>
@@ -94,6 +95,30 @@ struct Loops {
       Matrix::Map(&out.cov[group * D * D]) = inverse;
     }
   }
+
+  /// With the target at 0, the cost's gradients are P⁻¹x and ½ (P⁻¹ − P⁻¹x xᵀP⁻¹), so P cancels where it can.
+  static void through(const Estimates<>& estimates, Gradients<>& out) {
+    for (std::size_t first = 0; first < out.cost.size(); first += kGroupSize) {
+      Matrix inverses[kGroupSize];
+      Matrix information = Matrix::Zero();
+      Vector pull = Vector::Zero();
+      for (std::size_t i = first; Matrix & y : inverses) {
+        invert(&estimates.cov[i * D * D], y);
+        information += y;
+        pull.noalias() += y * Vector::Map(&estimates.mean[i++ * D]);
+      }
+      Matrix p;
+      const double log_det = -std::log(invert(information.data(), p));
+      const Vector x = p * pull;
+      for (std::size_t i = first; const Matrix& y : inverses) {
+        const Vector slope = y * x;
+        const Matrix lean = slope * (y * (Vector::Map(&estimates.mean[i * D]) - x / 2)).transpose();
+        Vector::Map(&out.grad_mean[i * D]) = slope;
+        Matrix::Map(&out.grad_cov[i * D * D]) = 0.5 * (Matrix(Matrix(y * p) * y) - lean - lean.transpose());
+        out.cost[i++] = (x.dot(pull) + log_det + D * std::log(2 * std::numbers::pi)) / 2;
+      }
+    }
+  }
 };
 
 template <class Action>
@@ -119,6 +144,10 @@ void eigen_wasserstein(const Estimates<>& estimates, const Targets<>& targets, G
 
 void eigen_information(const Estimates<>& estimates, Fused<>& out) {
   with_loops(estimates.dim, [&](auto loops) { loops.information(estimates, out); });
+}
+
+void eigen_through(const Estimates<>& estimates, Gradients<>& out) {
+  with_loops(estimates.dim, [&](auto loops) { loops.through(estimates, out); });
 }
 
 }  // namespace fusegrad::bench

@@ -16,4 +16,7 @@ void eigen_wasserstein(const Estimates<>& estimates, const Targets<>& targets, G
 /// Likewise. Each `kGroupSize` consecutive estimates are a group.
 void eigen_information(const Estimates<>& estimates, Fused<>& out);
 
+/// `nll` at a target of 0, through the information fusion of such groups.
+void eigen_through(const Estimates<>& estimates, Gradients<>& out);
+
 }  // namespace fusegrad::bench

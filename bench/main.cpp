@@ -32,8 +32,8 @@ void race(const char* name, int dim, std::size_t count, const std::function<void
 
 void compare_expression(const Runtime& runtime, int dim) {
   const std::size_t count = kCovarianceEntries / dim / dim;
-  const Batch sources = random_batch(dim, count, 1);
-  const Batch goals = random_batch(dim, count, 2);
+  const Sample sources = random_batch(dim, count, 1);
+  const Sample goals = random_batch(dim, count, 2);
   const Estimates<> estimates{.dim = dim, .mean = sources.mean, .cov = sources.cov};
   const Targets<> targets{.mean = goals.mean, .cov = goals.cov};
   const Cost written = compile("0.5*(dot(e, solve(S + T, e)) + logdet(S + T) + d*log(2*pi))", {{{"d", dim}}});
@@ -49,8 +49,8 @@ void compare_expression(const Runtime& runtime, int dim) {
 
 void compare(const Runtime& runtime, int dim) {
   const std::size_t count = kCovarianceEntries / dim / dim / kGroupSize * kGroupSize;
-  const Batch sources = random_batch(dim, count, 1);
-  const Batch goals = random_batch(dim, count, 2);
+  const Sample sources = random_batch(dim, count, 1);
+  const Sample goals = random_batch(dim, count, 2);
   const Estimates<> estimates{.dim = dim, .mean = sources.mean, .cov = sources.cov};
   const Targets<> targets{.mean = goals.mean, .cov = goals.cov};
 
@@ -76,6 +76,18 @@ void compare(const Runtime& runtime, int dim) {
       [&] { runtime.fuse_into(Rule::information, estimates, {group}, fused.spans()); });
   check_agreement(fused.mean, eigen_fused.mean);
   check_agreement(fused.cov, eigen_fused.cov);
+
+  Gradients<> ours = runtime.gradients(Cost("trace"), estimates);
+  Gradients<> theirs = ours;
+  race(
+      "through", dim, count, [&] { eigen_through(estimates, theirs); },
+      [&] {
+        runtime.gradients_through_into<double>(Rule::information, estimates, {group},
+                                               {Cost("nll"), {}, ours.spans()});
+      });
+  check_agreement(ours.cost, theirs.cost);
+  check_agreement(ours.grad_mean, theirs.grad_mean);
+  check_agreement(ours.grad_cov, theirs.grad_cov);
 }
 
 }  // namespace

@@ -23,13 +23,13 @@ struct Tray final : Communicator {
   std::vector<Message> out;
 };
 
-Estimate estimate_at(const Batch& batch, std::ptrdiff_t row) {
+Estimate estimate_at(const Sample& batch, std::ptrdiff_t row) {
   return {{batch.mean.begin() + row * kDim, batch.mean.begin() + (row + 1) * kDim},
           {batch.cov.begin() + row * kDim * kDim, batch.cov.begin() + (row + 1) * kDim * kDim}};
 }
 
 double best_step() {
-  const Batch batch = random_batch(kDim, std::size_t{kNeighbors} * kObjects, 1);
+  const Sample batch = random_batch(kDim, std::size_t{kNeighbors} * kObjects, 1);
   const auto targets = std::make_shared<TargetTable>();
   for (int object = 0; object < kObjects; ++object)
     targets->set(std::to_string(object), {estimate_at(batch, object).mean});

@@ -13,8 +13,8 @@ constexpr std::size_t kEntries = 1'000'000;
 /// Each returns a function that runs one job again, into the same memory.
 template <class Real = double>
 std::function<void()> cost_job(const Runtime& runtime, const char* name, int dim, std::size_t count) {
-  const Batch a = random_batch(dim, count, 1);
-  const Batch b = random_batch(dim, count, 2);
+  const Sample a = random_batch(dim, count, 1);
+  const Sample b = random_batch(dim, count, 2);
   const std::vector<Real> cov(a.cov.begin(), a.cov.end());
   return [=, cost = Cost(name), target_cov = std::vector<Real>(b.cov.begin(), b.cov.end()),
           out = runtime.gradients<Real>(Cost("trace"), {dim, a.mean, cov})]() mutable {
@@ -24,7 +24,7 @@ std::function<void()> cost_job(const Runtime& runtime, const char* name, int dim
 
 template <class Real = double>
 std::function<void()> fusion_job(const Runtime& runtime, int dim, const std::vector<Index>& group) {
-  const Batch a = random_batch(dim, group.size(), 1);
+  const Sample a = random_batch(dim, group.size(), 1);
   const std::vector<Real> cov(a.cov.begin(), a.cov.end());
   return [=, out = runtime.fuse<Real>(Rule::average, {dim, a.mean, cov}, group)]() mutable {
     runtime.fuse_into<Real>(Rule::information, {dim, a.mean, cov}, {group}, out.spans());
@@ -85,7 +85,7 @@ void one_estimate(int dim) {
   constexpr int kCalls = 10'000;
   const Runtime runtime;
   const Cost cost("kl");
-  const Batch a = random_batch(dim, 1, 1);
+  const Sample a = random_batch(dim, 1, 1);
   const auto [seconds] = best_seconds(kRounds, [&] {
     for (int call = 0; call < kCalls; ++call)
       static_cast<void>(runtime.gradients<double>(cost, {dim, a.mean, a.cov}, {a.mean, a.cov}));

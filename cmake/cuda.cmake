@@ -15,11 +15,12 @@ else()
   message(STATUS "No CUDA toolkit: building without the cuda back end")
 endif()
 
-# The library loads only a plug-in that agrees with it on everything that crosses between them.
-set(boundary
-    engine/backend.hpp engine/gpu.hpp engine/workspace.hpp engine/backends/cuda/plugin.hpp engine/backends/dense/dense.hpp
-    kernels/jobs.hpp kernels/row_jobs.hpp kernels/tape/tape.hpp kernels/costs/list.hpp
-    include/fusegrad/arrays.hpp include/fusegrad/rule.hpp include/fusegrad/status.hpp)
+# The library loads only a plug-in that agrees with it on everything that crosses between them, which
+# includes each kernel's arguments.
+file(GLOB_RECURSE boundary RELATIVE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/kernels/*.hpp)
+list(APPEND boundary
+     engine/backends/backend.hpp engine/backends/cuda/plugin.hpp engine/backends/dense/dense.hpp engine/memory/gpu.hpp
+     engine/memory/workspace.hpp include/fusegrad/arrays.hpp include/fusegrad/rule.hpp include/fusegrad/status.hpp)
 list(TRANSFORM boundary PREPEND ${PROJECT_SOURCE_DIR}/)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${boundary})
 set(FUSEGRAD_BUILD_ID ${PROJECT_VERSION})
@@ -31,7 +32,7 @@ endforeach()
 set(FUSEGRAD_PLUGIN_SOURCES
     kernels/cuda/any_size.cu
     engine/backends/cuda/keys.cu engine/backends/cuda/backend.cu engine/backends/cuda/pool.cu
-    engine/backends/fold_plan.cpp engine/backends/staged.cpp engine/backend.cpp engine/workspace.cpp)
+    engine/memory/workspace.cpp)
 set(FUSEGRAD_FIXED_SIZES_SOURCE ${PROJECT_SOURCE_DIR}/kernels/cuda/fixed_sizes.cu)
 list(TRANSFORM FUSEGRAD_PLUGIN_SOURCES PREPEND ${PROJECT_SOURCE_DIR}/)
 

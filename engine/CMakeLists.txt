@@ -7,22 +7,27 @@ add_library(fusegrad_dense STATIC backends/dense/eigen.cpp)
 fusegrad_sees(fusegrad_dense engine)
 target_link_libraries(fusegrad_dense PRIVATE $<BUILD_INTERFACE:Eigen3::Eigen>)
 
-add_library(fusegrad_engine STATIC
-  backend.cpp catalogue.cpp chunks.cpp context.cpp cost.cpp router.cpp run.cpp runtime.cpp sensors.cpp
-  shapes.cpp variables.cpp workspace.cpp
+add_library(fusegrad_engine STATIC backends/cuda/loader.cpp)
+# What runs once for a call, and what goes over its items.
+fusegrad_add_together(fusegrad_engine calls -O1
+  api/catalogue.cpp api/context.cpp api/cost.cpp api/operation.cpp api/run_on_variables.cpp api/runtime.cpp
+  api/sensors.cpp api/typed_calls.cpp api/variables.cpp
   compiler/differentiate.cpp compiler/graph.cpp compiler/mistakes.cpp compiler/operators.cpp
   compiler/parser.cpp compiler/program.cpp
-  backends/fold_plan.cpp backends/staged.cpp
-  backends/cpu/backend.cpp backends/cpu/instruction_sets.cpp backends/cpu/keys.cpp
-  backends/cuda/loader.cpp backends/dense/drivers.cpp
-  backends/reference/backend.cpp backends/reference/costs.cpp backends/reference/group.cpp
-  backends/reference/interpret.cpp backends/reference/screen.cpp backends/reference/weights.cpp)
+  dispatch/check.cpp dispatch/operands.cpp dispatch/router.cpp dispatch/settings.cpp dispatch/slabs.cpp
+  dispatch/stages.cpp memory/variables.cpp)
+fusegrad_add_together(fusegrad_engine items "-O2;-fvect-cost-model=dynamic"
+  dispatch/chunks.cpp memory/workspace.cpp patterns/fold.cpp patterns/fold_plan.cpp patterns/map.cpp patterns/sum.cpp
+  backends/cpu/backend.cpp backends/cpu/instruction_sets.cpp backends/cpu/keys.cpp)
+fusegrad_add_together(fusegrad_engine large "-O2;-fvect-cost-model=dynamic" backends/dense/drivers.cpp)
+# The reference is not about speed, and optimising Eigen is slow.
+fusegrad_add_together(fusegrad_engine reference -O1
+  backends/reference/backend.cpp backends/reference/costs.cpp backends/reference/fold.cpp
+  backends/reference/group.cpp backends/reference/interpret.cpp backends/reference/item.cpp
+  backends/reference/maths.cpp backends/reference/operations.cpp backends/reference/weights.cpp)
 fusegrad_sees(fusegrad_engine engine kernels)
 target_link_libraries(fusegrad_engine PRIVATE fusegrad_kernels fusegrad_dense TBB::tbb ${CMAKE_DL_LIBS}
                       $<BUILD_INTERFACE:Boost::headers> $<BUILD_INTERFACE:Eigen3::Eigen>)
-# The reference is not about speed, and optimising Eigen is slow.
-file(GLOB reference_sources backends/reference/*.cpp)
-set_source_files_properties(${reference_sources} PROPERTIES COMPILE_OPTIONS -O1)
 set_source_files_properties(backends/cuda/loader.cpp PROPERTIES
                             COMPILE_DEFINITIONS FUSEGRAD_BUILD_ID="${FUSEGRAD_BUILD_ID}")
 # A program looks for the plug-in in the install or the build that it was linked with. One that is to be

@@ -1,11 +1,13 @@
 find_package(Threads REQUIRED)
 
 # The library: the engine and the loss node, with no file or command-line libraries.
-add_library(fusegrad STATIC
-  batch/columns.cpp batch/gradient_batches.cpp batch/group_batches.cpp batch/target_table.cpp
-  node/answer.cpp node/gradient_checker.cpp node/group_answers.cpp node/group_memory.cpp
-  node/in_process_network.cpp node/loss_node.cpp node/neighbors.cpp node/outcome.cpp
-  node/shards.cpp neighbor/client.cpp neighbor/registry.cpp)
+add_library(fusegrad STATIC)
+fusegrad_add_together(fusegrad neighbor -O2
+  neighbor/client.cpp neighbor/registry.cpp)
+fusegrad_add_together(fusegrad node -O2
+  batch/columns.cpp batch/gradient_batches.cpp batch/group_batches.cpp batch/target_table.cpp node/answer.cpp
+  node/gradient_checker.cpp node/group_answers.cpp node/group_memory.cpp node/in_process_network.cpp
+  node/loss_node.cpp node/neighbors.cpp node/outcome.cpp node/shards.cpp)
 add_library(fusegrad::fusegrad ALIAS fusegrad)
 fusegrad_sees(fusegrad host)
 target_include_directories(fusegrad PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)

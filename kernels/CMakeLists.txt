@@ -18,14 +18,10 @@ function(add_instruction_set name)
   target_compile_options(${objects} PRIVATE ${set_FLAGS} -ffp-contract=fast -fno-math-errno -fno-gnu-unique)
   # GCC would turn loops over a few registers into calls to memset and memmove.
   target_compile_options(${objects} PRIVATE -fno-tree-loop-distribute-patterns)
-  if(NOT FUSEGRAD_SANITIZE)
-    target_compile_options(${objects} PRIVATE -O3)  # xsimd's AVX-512 does not compile unoptimised.
-  endif()
   if(set_FIXED_SIZES)
-    target_sources(${objects} PRIVATE cpu/fixed_costs.cpp cpu/fixed_steps.cpp cpu/fixed_tapes.cpp cpu/flat.cpp
-                   cpu/unrolled.cpp)
+    target_sources(${objects} PRIVATE cpu/fixed_sizes.cpp cpu/flat.cpp cpu/unrolled.cpp)
     target_compile_definitions(${objects} PRIVATE FUSEGRAD_FIXED_SIZES)
-    target_compile_options(${objects} PRIVATE -funroll-loops --param=max-unroll-times=4)  # 4% at a run-time d
+    target_compile_options(${objects} PRIVATE -funroll-loops --param=max-unroll-times=4)  # For a run-time d
   endif()
 
   add_custom_command(
@@ -37,15 +33,44 @@ function(add_instruction_set name)
   target_sources(fusegrad_kernels PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${name}.o)
 endfunction()
 
-if(FUSEGRAD_SANITIZE OR FUSEGRAD_QUICK)
+# These are straight lines of vector code, which some of GCC's passes take long over and do not improve.
+set_source_files_properties(cpu/fixed_sizes.cpp cpu/flat.cpp cpu/unrolled.cpp PROPERTIES COMPILE_OPTIONS
+  "--param=max-combine-insns=2;--param=sccvn-max-alias-queries-per-access=200;-fno-tree-pre;-fno-gcse;-fno-schedule-insns2;-fno-unroll-loops")
+
+# Whether to build for a level of x86-64: if it is the best that this machine runs, or all are asked for.
+function(wants_level level result)
+  set(${result} ${FUSEGRAD_ALL_CPUS} PARENT_SCOPE)
+  if(NOT FUSEGRAD_ALL_CPUS AND NOT CMAKE_CROSSCOMPILING)
+    include(CheckCXXSourceRuns)
+    check_cxx_source_runs("int main() { return !__builtin_cpu_supports(\"x86-64-${level}\"); }" FUSEGRAD_RUNS_${level})
+    set(${result} ${FUSEGRAD_RUNS_${level}} PARENT_SCOPE)
+  endif()
+endfunction()
+
+# Each set names its optimisation, since xsimd's AVX-512 does not compile without any.
+if(FUSEGRAD_SANITIZE)
   add_instruction_set(baseline)
+elseif(FUSEGRAD_QUICK)
+  add_instruction_set(baseline FLAGS -O2)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  # Few x86 CPUs lack AVX2, so the baseline is not worth the build time of the fixed sizes.
-  add_instruction_set(baseline FLAGS -march=x86-64)
-  add_instruction_set(avx2 FIXED_SIZES FLAGS -march=x86-64-v3)
-  # GCC 12 warns about its own AVX-512 intrinsics.
-  add_instruction_set(avx512 FIXED_SIZES FLAGS -march=x86-64-v4 -Wno-uninitialized)
-  target_compile_definitions(fusegrad_kernels INTERFACE FUSEGRAD_X86_KERNELS)
+  wants_level(v3 avx2)
+  wants_level(v4 avx512)
+  if(avx512)
+    # GCC 12 warns about its own AVX-512 intrinsics.
+    add_instruction_set(avx512 FIXED_SIZES FLAGS -O2 -march=x86-64-v4 -Wno-uninitialized)
+    target_compile_definitions(fusegrad_kernels INTERFACE FUSEGRAD_AVX512_KERNELS)
+  endif()
+  if(FUSEGRAD_ALL_CPUS OR (avx2 AND NOT avx512))
+    add_instruction_set(avx2 FIXED_SIZES FLAGS -O2 -march=x86-64-v3)
+    target_compile_definitions(fusegrad_kernels INTERFACE FUSEGRAD_AVX2_KERNELS)
+  endif()
+  # Few x86 CPUs lack AVX2, so the baseline is not worth the build time of the fixed sizes. Where it is only a
+  # fallback, in case the build is moved to an older machine, it is not worth much optimising either.
+  if(avx2 AND NOT FUSEGRAD_ALL_CPUS)
+    add_instruction_set(baseline FLAGS -O1 -march=x86-64)
+  else()
+    add_instruction_set(baseline FLAGS -O2 -march=x86-64)
+  endif()
 else()
-  add_instruction_set(baseline FIXED_SIZES)
+  add_instruction_set(baseline FIXED_SIZES FLAGS -O2)
 endif()

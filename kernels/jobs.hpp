@@ -4,48 +4,55 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "fusegrad/arrays.hpp"
 #include "fusegrad/rule.hpp"
+#include "kernels/linalg/screen.hpp"
+#include "kernels/ops/ports.hpp"
+#include "kernels/tape/tape.hpp"
 
 namespace fusegrad::kernels {
 
-/// Row-major estimates. A stride of 0 gives every row the same values.
-template <class Real>
-struct EstimateRows {
-  const double* mean;
-  const Real* cov;
-  std::size_t mean_stride;
-  std::size_t cov_stride;
+/// One array of a job.
+struct Operand {
+  void* data = nullptr;          ///< Null if nobody wants it
+  std::size_t stride = 0;        ///< From one row to the next, in numbers. With 0, all items share one row.
+  const Index* index = nullptr;  ///< Each item's row; null if that is the item's own number
+
+  template <class T>
+  [[nodiscard]] constexpr T* as() const {
+    return static_cast<T*>(data);
+  }
 };
 
 template <class Real>
-struct GradientRows {
-  Real* value;  ///< Null where there is no cost to report
-  Real* grad_mean;
-  Real* grad_cov;
-  Status* status;
-};
+constexpr EstimateRows<Real> estimate_rows(const Operand& mean, const Operand& cov) {
+  return {mean.as<double>(), cov.as<Real>(), mean.stride, cov.stride};
+}
 
 /// What is left of `Sensors` once the axes are chosen and the variances raised.
 struct Screen {
-  const std::uint8_t* is_angle;  ///< [d], or null if no axis is one
-  double gate;                   ///< The largest q that passes, or 0 for no gate
+  const std::uint8_t* is_angle = nullptr;  ///< [d], or null if no axis is one
+  double gate = 0;                         ///< The largest q that passes, or 0 for no gate
 };
 
-template <class Real>
-struct CostJob {
-  std::size_t cost;  ///< A position in `costs()`
-  double parameter;
-  double offset;  ///< From the cost's `offset`
-  int dim;
-  Index count;
-  EstimateRows<Real> estimates;
-  const double* remainder;  ///< What rounding took from each mean, as in `FusedRows`; may be null
-  EstimateRows<Real> targets;
-  const Index* target_index;  ///< Each estimate's row of `targets`; null if it is its own number
-  bool target_cov_given;      ///< The gate takes no notice of a cost's default T.
+/// A cost, as the kernels take it.
+struct Formula {
+  bool is_expression = false;
+  BuiltIn built_in{};
+  Tape tape{};
+  bool target_cov_given = false;  ///< If not, each built-in cost has its own T, and the gate has none.
+  double scale = 1;               ///< Of the gradients at the target and the parameters
+};
+
+/// An operation on each item by itself. The arrays are in the order of its ports.
+struct MapJob {
+  int d = 0;
+  int k = 0;
+  Operand values[kMostPorts];
+  Operand gradients[kMostPorts];
+  bool pulls_back = false;  ///< Whether any input's gradient is wanted
   Screen screen;
-  GradientRows<Real> out;
+  Formula formula;
+  const double* remainder = nullptr;  ///< [count, d], if the means are those of `FusedEstimate`s
 };
 
 /// Members sorted by group, and within a group in input order.
@@ -53,60 +60,66 @@ struct Groups {
   Index count;
   Index member_count;
   const Index* group_of;  ///< [member_count], in input order
-  bool sorted;            ///< Whether `group_of` is known never to fall
-  Index* order;           ///< [member_count]
-  Index* offsets;         ///< [count + 1]: group g is `order[offsets[g]]` up to `order[offsets[g + 1]]`
+  const Index* order;     ///< [member_count], or null if they are sorted as they are
+  const Index* offsets;   ///< [count + 1]: group g has the positions from `offsets[g]` to `offsets[g + 1]`
+
+  [[nodiscard]] constexpr Index member_at(Index position) const {
+    return order != nullptr ? order[position] : position;
+  }
 };
 
+/// The arrays of `FusedEstimate`s.
 template <class Real>
 struct FusedRows {
   double* mean;
   Real* cov;
   Index* count;
   Status* status;
-  Status* member_status;
-  double* weight;  ///< For `intersection` only
-  /// [G, d], or null: what rounding took from `mean`. At the radius of the Earth that is 1e-5 of a σ of
-  /// 0.1 mm, too much to lose from the residuals that gradients are made of.
-  double* remainder;
+  double* remainder;  ///< May be null.
 };
 
+/// The arrays of `Evaluation`s. Any may be null.
 template <class Real>
-struct FuseJob {
-  Rule rule;
-  Weights weights;
-  double smoothing;
+struct GradientRows {
+  Real* value;
+  Real* grad_mean;
+  Real* grad_cov;
+  Status* status;
+};
+
+/// The loss whose gradients go back through a fusion.
+enum class Loss : std::uint8_t {
+  none,
+  given,         ///< The caller's own, known by its gradients at the fused estimates
+  cost,          ///< A cost of each fused estimate
+  disagreement,  ///< A cost of the members themselves
+};
+
+/// Fuses each group, and perhaps pulls a loss back to its members.
+template <class Real>
+struct FoldJob {
+  Fusion fusion;
   int dim;
   EstimateRows<Real> members;
   Groups groups;
   Screen screen;
-  FusedRows<Real> fused;
-  double* slack;      ///< [N] with optimal weights: the multiplier of each wᵢ ≥ 0, kept for the pull-back
-  double* unwrapped;  ///< [N, d] with angles: the members' means, on the same turn as the fused mean
 
-  [[nodiscard]] constexpr bool by_information() const {
-    return rule == Rule::information || rule == Rule::intersection;
-  }
+  // Each result may be null. The mean of `fused` is null only if all of them are.
+  FusedRows<Real> fused{};
+  Status* member_status{};
+  double* weight{};
+  Real* member_nis{};
+  Index* member_freedom{};
+
+  Loss loss{};
+  Operand grad_fused_mean{};  ///< For a given loss
+  Operand grad_fused_cov{};
+  MapJob cost{};  ///< For a cost: a job of `Evaluate` that has its formula and each group's target
+  GradientRows<Real> out{};
+
   [[nodiscard]] constexpr bool optimal_weights() const {
-    return rule == Rule::intersection && weights != Weights::equal;
+    return fusion.rule == Rule::intersection && fusion.weights != Weights::equal;
   }
-};
-
-/// A cost and its gradients for each group.
-template <class Real>
-struct Adjoints {
-  const Real* value;  ///< May be null.
-  const Real* grad_mean;
-  const Real* grad_cov;
-  const Status* status;  ///< May be null.
-};
-
-/// Follows the `FuseJob` that it extends.
-template <class Real>
-struct PullBackJob : FuseJob<Real> {
-  bool disagreement;  ///< Then that is the cost, and there are no adjoints.
-  Adjoints<Real> adjoints;
-  GradientRows<Real> out;
 };
 
 }  // namespace fusegrad::kernels

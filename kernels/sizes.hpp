@@ -10,6 +10,7 @@ bool with_fixed_size(int dim, const Action& action) {
   switch (dim) {
     case 2: action(Fixed<2>(dim)); return true;
     case 3: action(Fixed<3>(dim)); return true;
+    case 4: action(Fixed<4>(dim)); return true;
     case 6: action(Fixed<6>(dim)); return true;
     default: return false;
   }

@@ -8,8 +8,11 @@ namespace fusegrad::kernels {
 template <class... Types>
 struct TypeList {
   template <class Type>
+  static constexpr bool kHas = (std::is_same_v<Type, Types> || ...);
+
+  template <class Type>
   static constexpr std::size_t index_of() {
-    static_assert((std::is_same_v<Type, Types> || ...));
+    static_assert(kHas<Type>);
     std::size_t index = 0;
     static_cast<void>(((std::is_same_v<Type, Types> || (++index, false)) || ...));
     return index;
@@ -21,6 +24,24 @@ struct TypeList {
     std::size_t position = 0;
     ((position++ == index ? action(Types{}) : void()), ...);
   }
+
+  /// The same with `std::type_identity<Type>`, for types that are not made from nothing.
+  template <class Action>
+  static void visit_type(std::size_t index, const Action& action) {
+    TypeList<std::type_identity<Types>...>::visit(index, action);
+  }
+
+  template <class... More>
+  constexpr TypeList<Types..., More...> operator+(TypeList<More...> /*other*/) const {
+    return {};
+  }
+
+  /// The list of `Template<Type, Argument>`.
+  template <template <class, class> class Template, class Argument>
+  using Each = TypeList<Template<Types, Argument>...>;
 };
+
+template <class... Lists>
+using Joined = decltype((Lists{} + ...));
 
 }  // namespace fusegrad::kernels

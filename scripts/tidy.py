@@ -2,7 +2,7 @@
 
 The build compiles the CPU kernels for each instruction set, and the CUDA sources with both nvcc and
 g++. Only the first g++ command of each file is taken, without the flags that are meant for g++ alone.
-nanobind's own sources are left out.
+Files that the build compiles together are taken one by one. nanobind's own sources are left out.
 """
 
 import json
@@ -13,10 +13,23 @@ from pathlib import Path
 GCC_ONLY_FLAGS = (
     " -fno-gnu-unique",
     " -fno-tree-loop-distribute-patterns",
+    " --param=max-combine-insns=2",
+    " --param=sccvn-max-alias-queries-per-access=200",
     " --param=max-unroll-times=4",
+    " -fno-tree-pre",
+    " -fno-gcse",
+    " -fno-schedule-insns2",
+    " -fvect-cost-model=dynamic",
     " -mtls-dialect=gnu2",
+    " -Wno-subobject-linkage",
     " -Werror",
 )
+
+
+def sources_in(file: str) -> list[str]:
+    if not file.endswith(".together.cpp"):
+        return [file]
+    return [line.split('"')[1] for line in Path(file).read_text().splitlines()]
 
 
 def main(build: Path, jobs: str) -> int:
@@ -26,7 +39,9 @@ def main(build: Path, jobs: str) -> int:
             continue
         for flag in GCC_ONLY_FLAGS:
             entry["command"] = entry["command"].replace(flag, "")
-        entries.setdefault(entry["file"], entry)
+        for source in sources_in(entry["file"]):
+            command = entry["command"].replace(entry["file"], source)
+            entries.setdefault(source, {**entry, "file": source, "command": command})
     folder = build / "tidy"
     folder.mkdir(exist_ok=True)
     (folder / "compile_commands.json").write_text(json.dumps(list(entries.values())))

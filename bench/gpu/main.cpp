@@ -16,18 +16,18 @@ namespace {
 constexpr int kRounds = 7;
 constexpr Index kGroupSize = 8;
 
-enum class Place : std::uint8_t { pageable, pinned, device };
+enum class Memory : std::uint8_t { pageable, pinned, device };
 
 /// The arrays of one measurement, all in one place.
 class Arrays {
  public:
-  Arrays(const engine::Gpu& gpu, Place place) : queue_(gpu.queue()), place_(place) {}
+  Arrays(const engine::Gpu& gpu, Memory place) : queue_(gpu.queue()), place_(place) {}
 
   template <class T>
   std::span<T> input(const std::vector<T>& values) {
     const std::span<T> copy = room<T>(values.size());
     bytes_in += copy.size_bytes();
-    if (place_ == Place::device) {
+    if (place_ == Memory::device) {
       queue_->upload(copy.data(), values.data(), copy.size_bytes());
       queue_->wait();  // `values` may be a temporary.
     } else {
@@ -45,7 +45,7 @@ class Arrays {
   /// The best time of `call(runtime)`, its wait included.
   template <class Call>
   double time(const Runtime& runtime, const Call& call) {
-    const Runtime there = place_ == Place::device ? runtime.on({queue_->stream()}) : runtime;
+    const Runtime there = place_ == Memory::device ? runtime.on({queue_->stream()}) : runtime;
     return best_seconds(kRounds, [&] {
       call(there);
       queue_->wait();
@@ -54,9 +54,9 @@ class Arrays {
 
   double sum(std::span<const double> values) {
     std::vector<double> copy(values.size());
-    if (place_ == Place::device) queue_->download(copy.data(), values.data(), values.size_bytes());
+    if (place_ == Memory::device) queue_->download(copy.data(), values.data(), values.size_bytes());
     queue_->wait();
-    if (place_ == Place::device) values = copy;
+    if (place_ == Memory::device) values = copy;
     return std::reduce(values.begin(), values.end());
   }
 
@@ -67,15 +67,15 @@ class Arrays {
   template <class T>
   std::span<T> room(std::size_t count) {
     const std::size_t bytes = count * sizeof(T);
-    if (place_ == Place::pageable)
+    if (place_ == Memory::pageable)
       return {static_cast<T*>(owned_.emplace_back(engine::allocate_on_host(bytes)).get()), count};
     return {
-        static_cast<T*>(place_ == Place::device ? queue_->allocate(bytes) : queue_->allocate_pinned(bytes)),
+        static_cast<T*>(place_ == Memory::device ? queue_->allocate(bytes) : queue_->allocate_pinned(bytes)),
         count};
   }
 
   std::unique_ptr<engine::Queue> queue_;
-  Place place_;
+  Memory place_;
   std::vector<engine::Buffer> owned_;
 };
 
@@ -86,7 +86,7 @@ struct Measurement {
   double checksum;
 };
 
-Measurement measure(const std::string& name, const Batch& batch, const Runtime& runtime, Arrays arrays) {
+Measurement measure(const std::string& name, const Sample& batch, const Runtime& runtime, Arrays arrays) {
   const std::size_t dim = batch.dim;
   const std::size_t count = batch.mean.size() / dim;
   const Estimates<> estimates{batch.dim, arrays.input(batch.mean), arrays.input(batch.cov)};
@@ -101,7 +101,7 @@ Measurement measure(const std::string& name, const Batch& batch, const Runtime& 
         runtime, [&](const Runtime& on) { on.fuse_into(Rule::information, estimates, grouping, out); });
     return {seconds, arrays.bytes_in, arrays.bytes_out, arrays.sum(out.cov)};
   }
-  const Batch targets = random_batch(batch.dim, count, 2);
+  const Sample targets = random_batch(batch.dim, count, 2);
   const CostCall<> call{Cost(name),
                         {arrays.input(targets.mean), arrays.input(targets.cov)},
                         {arrays.output<double>(count), arrays.output<double>(count * dim),
@@ -147,20 +147,20 @@ void run(std::size_t bytes, std::ofstream times) {
     for (const int dim : {3, 6, 12, 32}) {
       const std::size_t count =
           (bytes / (dim > 6 ? 8 : 1) / (sizeof(double) * dim * (dim + 1)) / kGroupSize + 1) * kGroupSize;
-      const Batch batch = random_batch(dim, count, 1);
-      const Measurement on_cpu = measure(name, batch, cpu, {gpu, Place::pageable});
-      const auto on_gpu = [&](Place place) {
+      const Sample batch = random_batch(dim, count, 1);
+      const Measurement on_cpu = measure(name, batch, cpu, {gpu, Memory::pageable});
+      const auto on_gpu = [&](Memory place) {
         const Measurement result = measure(name, batch, cuda, {gpu, place});
         if (!(std::abs(result.checksum / on_cpu.checksum - 1) < 1e-9))
           throw std::runtime_error(name + " differs from the cpu's");
         return result.seconds;
       };
-      const double resident = on_gpu(Place::device);
-      const double pinned = on_gpu(Place::pinned);
+      const double resident = on_gpu(Memory::device);
+      const double pinned = on_gpu(Memory::pinned);
       const double each = 1e9 / static_cast<double>(count);
       std::printf("%-12s d=%-3d %9.3f %7.0f%% %9.2f %7.0f%% %9.2f %9.2f\n", name.c_str(), dim,
                   resident * each, 100 * (on_cpu.bytes_in + on_cpu.bytes_out) / resident / rates.device,
-                  pinned * each, 100 * on_cpu.bytes_in / pinned / rates.link, on_gpu(Place::pageable) * each,
+                  pinned * each, 100 * on_cpu.bytes_in / pinned / rates.link, on_gpu(Memory::pageable) * each,
                   on_cpu.seconds * each);
       std::fflush(stdout);
       times << name << ',' << dim << ',' << count << ',' << resident * each

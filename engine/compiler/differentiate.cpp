@@ -1,5 +1,6 @@
 #include "engine/compiler/differentiate.hpp"
 
+#include <algorithm>
 #include <vector>
 
 namespace fusegrad::engine {
@@ -12,26 +13,32 @@ constexpr Id kNone = Graph::kNone;
 /// factor, is symmetric.
 class Adjoints {
  public:
-  Adjoints(Graph& graph, Id value) : g_(graph), adjoints_(value + 1, kNone) {
+  Adjoints(Graph& graph, Id value, Side side, std::span<const int> part_parameters)
+      : g_(graph), side_(side), part_parameters_(part_parameters), adjoints_(value + 1, kNone) {
+    if (side == Side::target) found_.parameter_slopes.assign(g_.parameter_count(), kNone);
     adjoints_[value] = g_.literal(1);
     for (Id y = value; y >= 0; --y) {
-      if (adjoints_[y] == kNone || !g_.varies(y)) continue;
+      if (adjoints_[y] == kNone || !varies(y)) continue;
       g_.kind(y) == Kind::number ? from_number(y) : from_array(y);
     }
   }
 
   Derivatives result() {
-    const Id zero = g_.literal(0);
-    return {grad_mean_ != kNone ? grad_mean_ : g_.scale(zero, g_.leaf(Op::unit, 0)),
-            grad_cov_ != kNone ? grad_cov_ : g_.scale(zero, g_.make(Op::identity))};
+    const Derivatives zero = zero_derivatives(g_);
+    if (found_.grad_mean == kNone) found_.grad_mean = zero.grad_mean;
+    if (found_.grad_cov == kNone) found_.grad_cov = zero.grad_cov;
+    std::ranges::replace(found_.parameter_slopes, kNone, g_.literal(0));
+    return found_;
   }
 
  private:
+  [[nodiscard]] bool varies(Id x) const { return g_.depends_on(x, side_); }
+
   void accumulate(Id& sum, Id term) { sum = sum == kNone ? term : g_.add(sum, term); }
 
   /// Adds a term to the adjoint of `x`. Scheduling drops those that nothing needs.
   void give(Id x, Id term) {
-    if (!g_.varies(x)) return;
+    if (!varies(x)) return;
     const Kind kind = g_.kind(x);
     if (kind == Kind::square) term = g_.as_square(term);
     if (kind == Kind::symmetric || kind == Kind::factor) term = g_.as_symmetric(term);
@@ -82,17 +89,21 @@ class Adjoints {
     const auto [op, a, b, index] = g_[y];
     const Id bar = adjoints_[y];
     switch (op) {
+      case Op::number: return accumulate(found_.parameter_slopes[index], bar);
       case Op::part_value:
-        accumulate(grad_mean_, g_.scale(bar, g_.leaf(Op::part_grad_mean, index)));
-        return accumulate(grad_cov_, g_.scale(bar, g_.leaf(Op::part_grad_cov, index)));
+        if (const int parameter = part_parameters_[index]; side_ == Side::target && parameter >= 0)
+          accumulate(found_.parameter_slopes[parameter],
+                     g_.scale(bar, g_.leaf(Op::part_parameter_slope, index)));
+        accumulate(found_.grad_mean, g_.scale(bar, g_.leaf(Op::part_grad_mean, index)));
+        return accumulate(found_.grad_cov, g_.scale(bar, g_.leaf(Op::part_grad_cov, index)));
       case Op::dot:
       case Op::inner:
       case Op::inner_square: give(a, g_.scale(bar, b)); return give(b, g_.scale(bar, a));
       case Op::log_det:
       case Op::log_det_square: return give(a, g_.scale(bar, g_.transpose(g_.inverse(a))));
       default:
-        if (g_.varies(a)) give(a, chain(bar, slope(y, false)));
-        if (g_.varies(b)) give(b, chain(bar, slope(y, true)));
+        if (varies(a)) give(a, chain(bar, slope(y, false)));
+        if (varies(b)) give(b, chain(bar, slope(y, true)));
     }
   }
 
@@ -101,8 +112,10 @@ class Adjoints {
     const Id bar = adjoints_[y];
     switch (op) {
       case Op::mean:
-      case Op::error: return accumulate(grad_mean_, bar);
-      case Op::cov: return accumulate(grad_cov_, bar);
+      case Op::target_mean: return accumulate(found_.grad_mean, bar);
+      case Op::error: return accumulate(found_.grad_mean, side_ == Side::estimate ? bar : g_.negate(bar));
+      case Op::cov:
+      case Op::target_cov: return accumulate(found_.grad_cov, bar);
       case Op::scale_vector:
       case Op::scale_symmetric:
       case Op::scale_square: give(a, g_.inner(b, bar)); return give(b, g_.scale(a, bar));
@@ -133,13 +146,21 @@ class Adjoints {
   }
 
   Graph& g_;
+  Side side_;
+  std::span<const int> part_parameters_;
   std::vector<Id> adjoints_;
-  Id grad_mean_ = kNone;
-  Id grad_cov_ = kNone;
+  Derivatives found_;
 };
 
 }  // namespace
 
-Derivatives differentiate(Graph& graph, Id value) { return Adjoints(graph, value).result(); }
+Derivatives zero_derivatives(Graph& graph) {
+  const Id zero = graph.literal(0);
+  return {graph.scale(zero, graph.leaf(Op::unit, 0)), graph.scale(zero, graph.make(Op::identity))};
+}
+
+Derivatives differentiate(Graph& graph, Id value, Side side, std::span<const int> part_parameters) {
+  return Adjoints(graph, value, side, part_parameters).result();
+}
 
 }  // namespace fusegrad::engine

@@ -17,8 +17,13 @@ Id Graph::intern(Node node) {
   const auto [entry, is_new] = ids_.try_emplace(node, size());
   if (is_new) {
     nodes_.push_back(node);
-    varies_.push_back(op == Op::mean || op == Op::error || op == Op::cov || op == Op::part_value ||
-                      varies(node.a) || varies(node.b));
+    const bool of_both = op == Op::error || op == Op::part_value;
+    const bool of_estimate = of_both || op == Op::mean || op == Op::cov;
+    const bool of_target = of_both || op == Op::target_mean || op == Op::target_cov ||
+                           (op == Op::number && node.index < parameter_count_);
+    sides_.push_back((of_estimate ? static_cast<unsigned>(Side::estimate) : 0) |
+                     (of_target ? static_cast<unsigned>(Side::target) : 0) | sides_of(node.a) |
+                     sides_of(node.b));
   }
   return entry->second;
 }

@@ -13,6 +13,9 @@ namespace fusegrad::engine {
 using kernels::Kind;
 using kernels::Op;
 
+/// What a cost is differentiated with respect to. The parameters go with the target.
+enum class Side : std::uint8_t { estimate = 1, target = 2 };
+
 /// The operations of an expression, each one once, and each after its operands.
 class Graph {
  public:
@@ -66,18 +69,23 @@ class Graph {
   [[nodiscard]] std::optional<double> literal_value(Id id) const;
   [[nodiscard]] const std::vector<double>& literals() const { return literals_; }
 
-  /// Whether it depends on the estimate.
-  [[nodiscard]] bool varies(Id id) const { return id != kNone && varies_[id]; }
+  [[nodiscard]] int parameter_count() const { return parameter_count_; }
+  [[nodiscard]] bool depends_on(Id id, Side side) const {
+    return (sides_of(id) & static_cast<unsigned>(side)) != 0;
+  }
 
  private:
   Id intern(Node node);
+
+  /// Those that a node depends on, as bits.
+  [[nodiscard]] unsigned sides_of(Id id) const { return id != kNone ? sides_[id] : 0; }
 
   /// A factorisation of a symmetric matrix, or the matrix itself if it is one.
   Id factor(Id matrix) { return kind(matrix) == Kind::factor ? matrix : make(Op::cholesky, matrix); }
 
   int parameter_count_;
   std::vector<Node> nodes_;
-  std::vector<bool> varies_;
+  std::vector<unsigned> sides_;
   std::map<Node, Id> ids_;
   std::vector<double> literals_;
   std::map<std::uint64_t, int> literal_numbers_;  // By their bits, which tell 0 from −0

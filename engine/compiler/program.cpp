@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "engine/compiler/differentiate.hpp"
 #include "engine/compiler/parser.hpp"
+#include "fusegrad/cost.hpp"
 
 namespace fusegrad::engine {
 namespace {
@@ -14,7 +14,7 @@ using Id = Graph::Id;
 /// Numbers, vectors or matrices. A slot is used again once nothing will read it, which keeps a tape in cache.
 struct Bank {
   int count = 0;
-  std::vector<int> free;
+  std::vector<int> free{};
 
   int take() {
     if (free.empty()) return count++;
@@ -25,7 +25,7 @@ struct Bank {
 };
 
 /// The last node that reads each one. It is `kNone` for those that no result needs.
-std::vector<Id> last_uses(const Graph& graph, const std::array<Id, 3>& results) {
+std::vector<Id> last_uses(const Graph& graph, const std::vector<Id>& results) {
   std::vector<Id> last(graph.size(), Graph::kNone);
   for (const Id result : results) last[result] = graph.size();
   for (Id id = graph.size() - 1; id >= 0; --id) {
@@ -36,36 +36,61 @@ std::vector<Id> last_uses(const Graph& graph, const std::array<Id, 3>& results) 
   return last;
 }
 
-void schedule(const Graph& graph, const std::array<Id, 3>& results, Program& program) {
+/// Where a part has left this result of its own. Negative for any other node.
+int slot_from_part(const Graph::Node& node) {
+  const kernels::Slots slots = kernels::slots_of_part(node.index);
+  switch (node.op) {
+    case Op::part_value: return slots.number;
+    case Op::part_parameter_slope: return slots.number + 1;
+    case Op::part_grad_mean: return slots.vector;
+    case Op::part_grad_cov: return slots.matrix;
+    default: return -1;
+  }
+}
+
+}  // namespace
+
+Schedule Program::schedule(const Wanted& wanted) const {
+  const Derivatives& side = wanted.side == Side::estimate ? at_estimate : at_target;
+  std::vector results{value, (wanted.mean ? side : zero).grad_mean, (wanted.cov ? side : zero).grad_cov};
+  if (wanted.parameters)
+    results.insert(results.end(), side.parameter_slopes.begin(), side.parameter_slopes.end());
   const std::vector<Id> last = last_uses(graph, results);
-  std::array<Bank, 3> banks;
+
+  const kernels::Slots reserved = kernels::slots_of_part(static_cast<int>(parts.size()));
+  std::array banks{Bank{reserved.number}, Bank{reserved.vector}, Bank{reserved.matrix}};
   const auto bank_of = [&](Id id) -> Bank& { return banks[std::min(static_cast<int>(graph.kind(id)), 2)]; };
   std::vector<int> slots(graph.size());
+  Schedule tape;
   for (Id id = 0; id < graph.size(); ++id) {
-    if (last[id] == Graph::kNone) continue;
+    slots[id] = slot_from_part(graph[id]);
+    if (last[id] == Graph::kNone || slots[id] >= 0) continue;
     const auto [op, a, b, index] = graph[id];
     slots[id] = bank_of(id).take();
     const int first = a != Graph::kNone ? slots[a] : 0;
-    program.code.push_back(
+    tape.code.push_back(
         {.op = op, .out = slots[id], .a = first, .b = b != Graph::kNone ? slots[b] : first, .i = index});
     for (const Id operand : {a, b != a ? b : Graph::kNone}) {
       if (operand != Graph::kNone && last[operand] == id) bank_of(operand).free.push_back(slots[operand]);
     }
   }
-  program.counts = {banks[0].count, banks[1].count, banks[2].count};
-  program.results = {slots[results[0]], slots[results[1]], slots[results[2]]};
+  tape.counts = {banks[0].count, banks[1].count, banks[2].count};
+  tape.results = {slots[results[0]], slots[results[1]], slots[results[2]]};
+  for (const Id slope : std::span(results).subspan(3)) tape.parameter_slopes.push_back(slots[slope]);
+  return tape;
 }
 
-}  // namespace
-
 Program compile_program(std::string_view source, const std::vector<std::string>& parameters) {
-  Program program;
-  program.parameters = parameters;
-  Graph graph(static_cast<int>(parameters.size()));
-  const Id value = parse(source, graph, program);
-  const auto [grad_mean, grad_cov] = differentiate(graph, value);
-  schedule(graph, {value, grad_mean, grad_cov}, program);
-  program.literals = graph.literals();
+  Program program{.parameters = parameters};
+  program.value = parse(source, program.graph, program);
+  for (const std::size_t part : program.parts) {
+    const auto found = std::ranges::find(parameters, costs()[part].parameter);
+    program.part_parameters.push_back(found != parameters.end() ? static_cast<int>(found - parameters.begin())
+                                                                : -1);
+  }
+  program.at_estimate = differentiate(program.graph, program.value, Side::estimate, program.part_parameters);
+  program.at_target = differentiate(program.graph, program.value, Side::target, program.part_parameters);
+  program.zero = zero_derivatives(program.graph);
   return program;
 }
 

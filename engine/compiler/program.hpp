@@ -5,22 +5,44 @@
 #include <string_view>
 #include <vector>
 
-#include "kernels/tape/tape.hpp"
+#include "engine/compiler/differentiate.hpp"
 
 namespace fusegrad::engine {
 
-/// A compiled expression, for any d and any values of its parameters.
-struct Program {
+/// The gradients that a call wants, on one side.
+struct Wanted {
+  Side side = Side::estimate;
+  bool mean = true;
+  bool cov = true;
+  bool parameters = false;
+};
+
+/// The instructions of a `kernels::Tape`.
+struct Schedule {
   std::vector<kernels::Instruction> code;
   kernels::Slots counts{};
   kernels::Slots results{};
-  std::vector<std::string> parameters;  ///< The tape's numbers are their values, and then the literals.
-  std::vector<double> literals;
-  std::vector<std::size_t> parts;  ///< The built-in costs that it names, as positions in `costs()`
-  int least_dim = 1;
+  std::vector<int> parameter_slopes;
 };
 
-/// Parses, differentiates and schedules. Throws `CompileError`.
+/// A compiled expression, for any d and any values of its parameters.
+struct Program {
+  std::vector<std::string>
+      parameters;  ///< The tape's numbers are their values, and then the graph's literals.
+  Graph graph{static_cast<int>(parameters.size())};
+  Graph::Id value = Graph::kNone;
+  Derivatives at_estimate{};
+  Derivatives at_target{};
+  Derivatives zero{};
+  std::vector<std::size_t> parts{};    ///< The built-in costs that it names, as positions in `costs()`
+  std::vector<int> part_parameters{};  ///< The number of each one's parameter, or −1
+  int least_dim = 1;
+
+  /// Only what the value and those gradients need.
+  [[nodiscard]] Schedule schedule(const Wanted& wanted) const;
+};
+
+/// Parses and differentiates. Throws `CompileError`.
 Program compile_program(std::string_view source, const std::vector<std::string>& parameters);
 
 }  // namespace fusegrad::engine

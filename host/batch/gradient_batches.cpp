@@ -15,7 +15,7 @@ bool leaves_out_cov(const GradientBatches::Ask& ask) {
 
 }  // namespace
 
-GradientBatches::Batch& GradientBatches::batch_for(int dim, std::span<const Ask* const> asks) {
+GradientBatches::CostColumns& GradientBatches::batch_for(int dim, std::span<const Ask* const> asks) {
   const auto same = [](const Ask* ask, const Setting& setting) {
     return std::tuple<const Cost&, const Sensors&, bool>(ask->cost, ask->sensors, leaves_out_cov(*ask)) ==
            setting;
@@ -31,32 +31,32 @@ GradientBatches::Batch& GradientBatches::batch_for(int dim, std::span<const Ask*
 }
 
 std::size_t GradientBatches::add(EstimateView estimate, std::span<const Ask> asks) {
-  const std::size_t first = places_.size();
+  const std::size_t first = result_rows_.size();
   admitted_.clear();
   for (const Ask& ask : asks) {
     const int dim = ask.sensors.kept_dim(estimate.dim());
     Status status = admit(estimate, ask.sensors);
     if (status == Status::ok) status = ask.cost.fits(dim) ? ask.target.fit(dim) : Status::dimension_mismatch;
     if (status == Status::ok) admitted_.push_back(&ask);
-    places_.push_back({.status = status});
+    result_rows_.push_back({.status = status});
   }
   if (admitted_.empty()) return first;
 
-  Batch& batch = batch_for(estimate.dim(), admitted_);
+  CostColumns& batch = batch_for(estimate.dim(), admitted_);
   batch.estimates.append(estimate);
   for (std::size_t k = 0; k < admitted_.size(); ++k) {
     const Ask& ask = *admitted_[k];
     Column& column = batch.columns[k];
     column.dim = ask.sensors.kept_dim(estimate.dim());
-    places_[first + (&ask - asks.data())] = {Status::ok, static_cast<Index>(column.targets.index.size()),
-                                             &column};
+    result_rows_[first + (&ask - asks.data())] = {Status::ok, static_cast<Index>(column.targets.index.size()),
+                                                  &column};
     column.targets.append(ask.target.estimate, ask.cost, column.dim);
   }
   return first;
 }
 
 template <class Real>
-void GradientBatches::run_batch(const Runtime& runtime, const Key& key, Batch& batch) {
+void GradientBatches::run_batch(const Runtime& runtime, const Key& key, CostColumns& batch) {
   const auto& [dim, settings] = key;
   const std::size_t rows = batch.estimates.mean.size() / dim;
   std::deque<std::vector<Real>> target_covs;
@@ -83,7 +83,7 @@ void GradientBatches::run(const Runtime& runtime, Precision precision) {
 }
 
 GradientView GradientBatches::operator[](std::size_t number) const {
-  const Place& place = places_[number];
+  const ResultRow& place = result_rows_[number];
   return place.column != nullptr ? row_of(place.column->results, place.row, place.column->dim)
                                  : GradientView{place.status};
 }

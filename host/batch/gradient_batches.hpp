@@ -47,26 +47,26 @@ class GradientBatches {
     Gradients<double> results;
   };
 
-  struct Batch {
+  struct CostColumns {
     EstimateColumns estimates;
     std::vector<Column> columns;
   };
 
-  struct Place {
+  struct ResultRow {
     Status status;  ///< Not ok if it never reached a batch
     Index row = 0;
     const Column* column = nullptr;
   };
 
-  Batch& batch_for(int dim, std::span<const Ask* const> asks);
+  CostColumns& batch_for(int dim, std::span<const Ask* const> asks);
 
   template <class Real>
-  static void run_batch(const Runtime& runtime, const Key& key, Batch& batch);
+  static void run_batch(const Runtime& runtime, const Key& key, CostColumns& batch);
 
-  std::map<Key, Batch> batches_;
-  std::pair<const Key, Batch>* latest_ = nullptr;
+  std::map<Key, CostColumns> batches_;
+  std::pair<const Key, CostColumns>* latest_ = nullptr;
   std::vector<const Ask*> admitted_;
-  std::vector<Place> places_;
+  std::vector<ResultRow> result_rows_;
 };
 
 }  // namespace fusegrad::host

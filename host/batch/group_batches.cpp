@@ -10,22 +10,22 @@ std::size_t GroupBatches::add(Index group, EstimateView member, const Estimate* 
   if (std::cmp_greater_equal(group, groups_.size())) groups_.resize(group + 1);
   const bool fits =
       !member.well_formed() || Target{target}.fit(sensors_.kept_dim(member.dim())) == Status::ok;
-  members_.push_back(fits ? place_member(group, member) : Place{.status = Status::dimension_mismatch});
+  members_.push_back(fits ? place_member(group, member) : GroupRow{.status = Status::dimension_mismatch});
   return members_.size() - 1;
 }
 
-GroupBatches::Place GroupBatches::place_member(Index group, EstimateView member) {
+GroupBatches::GroupRow GroupBatches::place_member(Index group, EstimateView member) {
   if (const Status status = admit(member, sensors_); status != Status::ok) return {.status = status};
   const int dim = sensors_.kept_dim(member.dim());
   if (dim > fusion_.max_dim()) return {.status = Status::dimension_mismatch};
-  Place& home = groups_[group];
+  GroupRow& home = groups_[group];
   if (home.batch == nullptr) {
     home.batch = &batches_[dim];
     home.batch->dim = dim;
     home.row = static_cast<Index>(home.batch->groups.size());
     home.batch->groups.push_back(group);
   }
-  Batch& batch = *home.batch;
+  GroupColumns& batch = *home.batch;
   if (dim != batch.dim) return {.status = Status::dimension_mismatch};
   batch.members.append(member, sensors_.axes);
   batch.group_of.push_back(home.row);
@@ -42,7 +42,7 @@ void GroupBatches::fuse(const Runtime& runtime) {
 }
 
 FusedView GroupBatches::group(Index group) const {
-  const Place& place = groups_[group];
+  const GroupRow& place = groups_[group];
   if (place.batch == nullptr) return {};
   const Fused<double>& fused = place.batch->fused;
   const std::size_t dim = place.batch->dim;
@@ -51,7 +51,7 @@ FusedView GroupBatches::group(Index group) const {
 }
 
 Status GroupBatches::member_status(std::size_t member) const {
-  const Place& place = members_[member];
+  const GroupRow& place = members_[member];
   return place.batch != nullptr ? place.batch->fused.member_status[place.row] : place.status;
 }
 
@@ -101,9 +101,9 @@ void GroupBatches::pull_back(const Runtime& runtime, const std::function<Gradien
 }
 
 GradientView GroupBatches::member_gradient(std::size_t member) const {
-  const Place& place = members_[member];
+  const GroupRow& place = members_[member];
   if (place.batch == nullptr) return {place.status};
-  const Batch& batch = *place.batch;
+  const GroupColumns& batch = *place.batch;
   const auto [fit, without_cov] =
       batch.outcomes.empty() ? Outcome() : batch.outcomes[batch.group_of[place.row]];
   if (fit != Status::ok) return {fit};

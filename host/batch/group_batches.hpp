@@ -51,7 +51,7 @@ class GroupBatches {
     bool without_cov = false;
   };
 
-  struct Batch {
+  struct GroupColumns {
     int dim = 0;
     EstimateColumns members;
     std::vector<Index> group_of;
@@ -63,20 +63,20 @@ class GroupBatches {
   };
 
   /// Where a group or a member is. One that never reached a batch has a status instead.
-  struct Place {
+  struct GroupRow {
     Status status = Status::too_few;
     Index row = 0;
-    Batch* batch = nullptr;
+    GroupColumns* batch = nullptr;
   };
 
-  Place place_member(Index group, EstimateView member);
+  GroupRow place_member(Index group, EstimateView member);
 
   Fusion fusion_;
   Sensors sensors_;
   Precision precision_;
-  std::map<int, Batch> batches_;
-  std::vector<Place> groups_;
-  std::vector<Place> members_;
+  std::map<int, GroupColumns> batches_;
+  std::vector<GroupRow> groups_;
+  std::vector<GroupRow> members_;
 };
 
 }  // namespace fusegrad::host

@@ -79,7 +79,7 @@ ExitCode bench(const BenchOptions& options) {
   return kDone;
 }
 
-Command::Run declare(Flags& flags) {
+Command::Run declare_bench(Flags& flags) {
   const auto options = std::make_shared<BenchOptions>();
   flags.add("--entries", &options->entries, "The covariance entries in a batch").show_default();
   add_flags(flags, options->runtime);
@@ -92,7 +92,7 @@ Command bench_command() {
   return {.name = "bench",
           .summary = "How many estimates a second this machine does",
           .examples = {"fusegrad bench --threads 1"},
-          .declare = declare};
+          .declare = declare_bench};
 }
 
 }  // namespace fusegrad::cli

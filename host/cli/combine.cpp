@@ -78,7 +78,7 @@ ExitCode reveal(const CombineOptions& options, host::OutputFile& output) {
   return set_aside == 0 ? kDone : kRowsSetAside;
 }
 
-Command::Run declare(Flags& flags) {
+Command::Run declare_combine(Flags& flags) {
   const auto options = std::make_shared<CombineOptions>();
   flags.add("FILE", &options->files, "One party's shares or, with --reveal, every party's sums").required();
   flags.add("--reveal", &options->reveal, "Write the information fusion of each object");
@@ -98,7 +98,7 @@ Command combine_command() {
           .summary = "Sums one party's shares, or reveals the fusion from every party's sums",
           .examples = {"fusegrad combine ours/share-0 theirs/share-0 -o sum-0",
                        "fusegrad combine --reveal sum-0 sum-1 sum-2"},
-          .declare = declare};
+          .declare = declare_combine};
 }
 
 }  // namespace fusegrad::cli

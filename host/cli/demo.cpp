@@ -108,7 +108,7 @@ ExitCode demo(const RuntimeOptions& runtime) {
   return kDone;
 }
 
-Command::Run declare(Flags& flags) {
+Command::Run declare_demo(Flags& flags) {
   const auto runtime = std::make_shared<RuntimeOptions>();
   add_flags(flags, *runtime);
   return [runtime] { return demo(*runtime); };
@@ -120,7 +120,7 @@ Command demo_command() {
   return {.name = "demo",
           .summary = "A simulated fleet learns its biases from a loss node",
           .examples = {"fusegrad demo"},
-          .declare = declare};
+          .declare = declare_demo};
 }
 
 }  // namespace fusegrad::cli

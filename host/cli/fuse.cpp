@@ -53,7 +53,7 @@ ExitCode fuse(const FuseOptions& options) {
   return job.finish(messages, "fused");
 }
 
-Command::Run declare(Flags& flags) {
+Command::Run declare_fuse(Flags& flags) {
   const auto options = std::make_shared<FuseOptions>();
   flags.add("--rule", &options->rule, "One of the rules below").required();
   flags.add_choice("--by", &options->by, {{"object", GroupBy::object}, {"sender", GroupBy::sender}},
@@ -71,7 +71,7 @@ Command fuse_command() {
           .summary = "One estimate for each object or sender",
           .examples = {"fusegrad fuse messages.csv --rule information -o map.csv"},
           .reference = rules_help(),
-          .declare = declare};
+          .declare = declare_fuse};
 }
 
 }  // namespace fusegrad::cli

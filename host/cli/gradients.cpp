@@ -65,7 +65,7 @@ ExitCode by_config(GradientsOptions options, const std::map<std::string, Flag>& 
   return GradientsRun(job, options, questions_in(config)).run();
 }
 
-Command::Run declare(Flags& flags) {
+Command::Run declare_gradients(Flags& flags) {
   const auto options = std::make_shared<GradientsOptions>();
   const Flag cost = flags.add("--cost", &options->cost, "One of the costs below");
   const Flag expression =
@@ -101,7 +101,7 @@ Command gradients_command() {
               {"fusegrad gradients messages.csv --cost nll --target survey.csv",
                "fusegrad gradients messages.csv --expr 'softplus(m[0] - ceiling) + 0.1*kl' --set ceiling=2"},
           .reference = costs_help() + '\n' + rules_help(),
-          .declare = declare};
+          .declare = declare_gradients};
 }
 
 }  // namespace fusegrad::cli

@@ -13,7 +13,7 @@ struct ServeOptions {
   int shard = 0;
 };
 
-Command::Run declare(Flags& flags) {
+Command::Run declare_serve(Flags& flags) {
   const auto options = std::make_shared<ServeOptions>();
   flags.add("--config", &options->config, "The node's TOML file").required();
   const Flag shard =
@@ -36,7 +36,7 @@ Command serve_command() {
           .summary = "Run a loss node on an MQTT broker",
           .examples = {"fusegrad serve --config node.toml"},
           .reference = "SIGHUP reads the targets again. SIGTERM finishes the step and exits.\n",
-          .declare = declare};
+          .declare = declare_serve};
 }
 
 }  // namespace fusegrad::cli

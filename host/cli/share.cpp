@@ -102,7 +102,7 @@ ExitCode share(const ShareOptions& options) {
   return job.finish(messages, "shared");
 }
 
-Command::Run declare(Flags& flags) {
+Command::Run declare_share(Flags& flags) {
   const auto options = std::make_shared<ShareOptions>();
   flags.add("--parties", &options->parties, "How many; all of them together can see the estimates")
       .required();
@@ -117,7 +117,7 @@ Command share_command() {
   return {.name = "share",
           .summary = "Splits messages into secret shares, one file for each party",
           .examples = {"fusegrad share messages.csv --parties 3 -o ours"},
-          .declare = declare};
+          .declare = declare_share};
 }
 
 }  // namespace fusegrad::cli

@@ -1,7 +1,8 @@
 find_package(fmt 9 REQUIRED GLOBAL)
 find_library(FUSEGRAD_LIBCSV csv REQUIRED)
 
-add_library(fusegrad_io STATIC
+add_library(fusegrad_io STATIC)
+fusegrad_add_together(fusegrad_io io -O2
   cells.cpp csv_estimates.cpp csv_reader.cpp csv_writer.cpp estimate_reader.cpp input_file.cpp iso_time.cpp
   json_estimates.cpp line_reader.cpp message_table.cpp output_file.cpp result_writers.cpp table_layout.cpp
   target_file.cpp)

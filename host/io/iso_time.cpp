@@ -11,7 +11,7 @@
 namespace fusegrad::host {
 namespace {
 
-constexpr const char* kDigits = "0123456789";
+constexpr const char* kDecimalDigits = "0123456789";
 
 /// Moves past the first of these `strptime` formats that fits, and returns whether one did.
 bool take(const char*& text, std::initializer_list<const char*> formats, std::tm& parts) {
@@ -33,13 +33,13 @@ std::optional<double> read_iso_time(std::string_view text) {
   const char* rest = terminated.c_str();
   std::tm parts{};
   // Fewer digits for the year could be a day or a month.
-  if (std::strspn(rest, kDigits) < 4 || !take(rest, {"%Y-%m-%d", "%Y/%m/%d", "%Y%m%d"}, parts))
+  if (std::strspn(rest, kDecimalDigits) < 4 || !take(rest, {"%Y-%m-%d", "%Y/%m/%d", "%Y%m%d"}, parts))
     return std::nullopt;
 
   double fraction = 0;
   if (take(rest, {"T%H:%M:%S", " %H:%M:%S", "T%H%M%S"}, parts)) {
     if (*rest == '.' || *rest == ',') {
-      const std::size_t digits = std::strspn(++rest, kDigits);
+      const std::size_t digits = std::strspn(++rest, kDecimalDigits);
       fraction = wire::parse_number("0." + std::string(rest, digits)).value_or(0);
       rest += digits;
     }

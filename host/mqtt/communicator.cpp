@@ -44,7 +44,7 @@ struct MqttCommunicator::State {
   std::mutex mutex;
   std::condition_variable_any arrived;
   std::deque<Arrival> arrivals;
-  host::Quota room{options.max_waiting_bytes, options.max_waiting_bytes_per_sender};
+  host::Quota quota{options.max_waiting_bytes, options.max_waiting_bytes_per_sender};
   std::unordered_map<Id, WireFormat> formats;  // Of those who differ from the usual one
   MqttStats stats;
 
@@ -77,7 +77,7 @@ void MqttCommunicator::State::receive(std::string_view topic, std::string_view p
   if (!fits_a_topic(arrival.sender))
     return count(&MqttStats::unreadable, 1, "a sender's id is empty or too long");
   std::unique_lock lock(mutex);
-  if (!room.exchange(arrival.sender, 0, arrival.bytes())) {
+  if (!quota.exchange(arrival.sender, 0, arrival.bytes())) {
     lock.unlock();
     return count(&MqttStats::dropped, 1, "no room for a payload from '" + arrival.sender + "'");
   }
@@ -91,7 +91,7 @@ std::vector<Arrival> MqttCommunicator::State::take() {
   for (std::size_t bytes = 0; !arrivals.empty() && bytes < kBytesPerTake; arrivals.pop_front()) {
     const Arrival& arrival = taken.emplace_back(std::move(arrivals.front()));
     bytes += arrival.bytes();
-    room.exchange(arrival.sender, arrival.bytes(), 0);
+    quota.exchange(arrival.sender, arrival.bytes(), 0);
     const WireFormat format = mqtt::format_of(arrival.payload);
     if (format == options.format) {
       formats.erase(arrival.sender);

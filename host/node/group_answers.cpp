@@ -60,7 +60,7 @@ void GroupAnswers::run_functions(Job& job, AnswerCounts& counts) const {
 }
 
 Outcome GroupAnswers::operator[](std::size_t number) const {
-  const Place& place = places_[number];
+  const AnswerRow& place = places_[number];
   const Group& group = place.job->groups[place.group];
   Outcome outcome = outcome_of(place.job->batches.member_gradient(place.member));
   auto* gradient = std::get_if<Gradient>(&outcome);

@@ -51,7 +51,7 @@ class GroupAnswers {
     std::map<std::tuple<Channel, Id, const void*, bool>, Index> group_numbers{};
   };
 
-  struct Place {
+  struct AnswerRow {
     const Job* job;
     Index group;
     std::size_t member;
@@ -62,7 +62,7 @@ class GroupAnswers {
   const GroupMemory& memory_;
   const LossNodeOptions& options_;
   std::map<Settings, Job> jobs_;
-  std::vector<Place> places_;
+  std::vector<AnswerRow> places_;
 };
 
 }  // namespace fusegrad::host

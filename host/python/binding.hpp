@@ -50,6 +50,7 @@ nb::object to_numpy(std::vector<T> values) {
 
 void bind_costs(nb::module_& module);
 void bind_context(nb::module_& module);
+void bind_operations(nb::module_& module);
 void bind_runtime(nb::module_& module);
 void bind_tables(nb::module_& module);
 void bind_shares(nb::module_& module);

@@ -2,8 +2,9 @@ find_package(prometheus-cpp REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(tomlplusplus REQUIRED)
 
-add_library(fusegrad_service STATIC config.cpp metrics.cpp section.cpp serve.cpp)
+add_library(fusegrad_service STATIC)
+fusegrad_add_together(fusegrad_service service -O0
+  config.cpp metrics.cpp section.cpp serve.cpp)
 fusegrad_sees(fusegrad_service host)
 target_link_libraries(fusegrad_service PUBLIC fusegrad_io fusegrad_mqtt
                       PRIVATE fusegrad_wire prometheus-cpp::pull spdlog::spdlog tomlplusplus::tomlplusplus)
-set_source_files_properties(config.cpp section.cpp serve.cpp PROPERTIES COMPILE_OPTIONS -O1)  # Quicker to build

@@ -2,7 +2,9 @@ find_package(Boost REQUIRED)
 find_package(fmt 9 REQUIRED GLOBAL)
 find_library(FUSEGRAD_LIBSODIUM sodium REQUIRED)
 
-add_library(fusegrad_shares STATIC information.cpp io.cpp ring.cpp share_file.cpp sums.cpp)
+add_library(fusegrad_shares STATIC)
+fusegrad_add_together(fusegrad_shares shares -O2
+  information.cpp io.cpp ring.cpp share_file.cpp sums.cpp)
 add_library(fusegrad::shares ALIAS fusegrad_shares)
 fusegrad_sees(fusegrad_shares host)
 target_link_libraries(fusegrad_shares PUBLIC fusegrad PRIVATE ${FUSEGRAD_LIBSODIUM}

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
+#include <map>
 #include <optional>
 #include <utility>
 
-#include "host/batch/gradient_batches.hpp"
+#include "host/batch/columns.hpp"
 
 namespace fusegrad::shares {
 namespace {
@@ -19,9 +21,28 @@ std::size_t packed(std::size_t i, std::size_t j) {
   return std::max(i, j) * (std::max(i, j) + 1) / 2 + std::min(i, j);
 }
 
-/// The gradient of log det S is S⁻¹.
-std::size_t ask_inverse(host::GradientBatches& batches, const Estimate& estimate, double min_variance = 0) {
-  return batches.add(Cost("logdet"), {.min_variance = min_variance}, host::view_of(estimate), {});
+/// S⁻¹m and S⁻¹ of estimates of any dimensions, by one call to the engine for each dimension.
+std::vector<Revealed> inverted(const Runtime& runtime, std::span<const Estimate> estimates,
+                               double min_variance = 0) {
+  std::map<std::size_t, std::vector<std::size_t>> by_dim;
+  for (std::size_t k = 0; k < estimates.size(); ++k) by_dim[estimates[k].mean.size()].push_back(k);
+  std::vector<Revealed> results(estimates.size());
+  for (const auto& [dim, numbers] : by_dim) {
+    host::EstimateColumns columns;
+    for (const std::size_t k : numbers) columns.append(host::view_of(estimates[k]));
+    const Results all =
+        runtime.apply({.name = "invert", .sensors = {.min_variance = min_variance}},
+                      {{"mean", {columns.mean, {numbers.size(), dim}}}, {"cov", columns.cov}});
+    const std::span means = all.get<double>("new_mean");
+    const std::span covs = all.get<double>("new_cov");
+    for (std::size_t row = 0; const std::size_t k : numbers) {
+      results[k] = {
+          all.get<Status>("status")[row],
+          host::EstimateView{means.subspan(row * dim, dim), covs.subspan(row * dim * dim, dim * dim)}.copy()};
+      ++row;
+    }
+  }
+  return results;
 }
 
 /// Y m, or nothing if m is out of range.
@@ -35,46 +56,28 @@ std::optional<Elements> times(const InformationForm& form, std::span<const doubl
   return result;
 }
 
-/// The chosen axes of an estimate. An unmeasured one has a harmless stand-in, so that the rest can be
-/// inverted.
-struct Member {
-  Member(host::EstimateView view, const std::vector<int>& axes) {
-    host::EstimateColumns chosen;
-    chosen.append(view, axes);
-    estimate = {std::move(chosen.mean), std::move(chosen.cov)};
-    const std::size_t dim = estimate.mean.size();
-    for (std::size_t i = 0; i < dim; ++i) {
-      unmeasured.push_back(estimate.cov[i * dim + i] >= kUnmeasuredVariance);
-      if (!unmeasured[i]) continue;
-      estimate.mean[i] = 0;
-      for (std::size_t j = 0; j < dim; ++j)
-        estimate.cov[i * dim + j] = estimate.cov[j * dim + i] = i == j ? 1 : 0;
+/// The form of a sound estimate, whose inverse covariance is given. Nothing if it is out of range.
+std::optional<InformationForm> form_of(const Estimate& estimate, std::span<const double> inverse) {
+  InformationForm result{.dim = static_cast<std::uint32_t>(estimate.mean.size())};
+  const auto measured = [&](std::size_t i) { return estimate.cov[i * result.dim + i] < kUnmeasuredVariance; };
+  std::vector<double> mean(result.dim);
+  for (std::size_t i = 0; i < result.dim; ++i) mean[i] = measured(i) ? estimate.mean[i] : 0;
+  for (std::size_t i = 0; i < result.dim; ++i) {
+    const auto row = inverse.subspan(i * result.dim, result.dim);
+    double bound = 0;  // On yᵢ, which the ring would wrap without a word
+    for (std::size_t j = 0; j < result.dim; ++j) bound += std::abs(row[j] * mean[j]);
+    if (bound >= kValueLimit || (measured(i) && row[i] < kLeastInformation)) return std::nullopt;
+    for (const double entry : row.first(i + 1)) {
+      const auto element = to_ring(entry);
+      if (!element) return std::nullopt;
+      result.values.push_back(*element);
     }
   }
-
-  /// Nothing if it is out of range.
-  [[nodiscard]] std::optional<InformationForm> form(std::span<const double> inverse) const {
-    InformationForm result{.dim = static_cast<std::uint32_t>(estimate.mean.size())};
-    for (std::size_t i = 0; i < result.dim; ++i) {
-      const auto row = inverse.subspan(i * result.dim, result.dim);
-      double bound = 0;  // On yᵢ, which the ring would wrap without a word
-      for (std::size_t j = 0; j < result.dim; ++j) bound += std::abs(row[j] * estimate.mean[j]);
-      if (bound >= kValueLimit || (!unmeasured[i] && row[i] < kLeastInformation)) return std::nullopt;
-      for (const double entry : row.first(i + 1)) {
-        const auto element = to_ring(unmeasured[i] ? 0 : entry);
-        if (!element) return std::nullopt;
-        result.values.push_back(*element);
-      }
-    }
-    const auto weighted = times(result, estimate.mean);
-    if (!weighted) return std::nullopt;
-    result.values.insert(result.values.end(), weighted->begin(), weighted->end());
-    return result;
-  }
-
-  Estimate estimate;
-  std::vector<bool> unmeasured;
-};
+  const auto weighted = times(result, mean);
+  if (!weighted) return std::nullopt;
+  result.values.insert(result.values.end(), weighted->begin(), weighted->end());
+  return result;
+}
 
 /// Y in the place of a covariance, with a mean of 0.
 Estimate matrix_of(const InformationForm& form) {
@@ -92,12 +95,11 @@ bool has_unobserved_axis(const InformationForm& form) {
   return false;
 }
 
-/// y − Y m, or nothing if m is out of range.
+/// y − Y m, or NaN if m is out of range.
 std::vector<double> residual(const InformationForm& form, std::span<const double> mean) {
   const auto reached = times(form, mean);
-  if (!reached) return {};
-  std::vector<double> result(form.dim);
-  for (std::size_t i = 0; i < form.dim; ++i) {
+  std::vector<double> result(form.dim, std::numeric_limits<double>::quiet_NaN());
+  for (std::size_t i = 0; reached && i < form.dim; ++i) {
     RingElement rest = form.values[form.values.size() - form.dim + i];
     subtract(rest, (*reached)[i]);
     result[i] = from_ring(rest);
@@ -105,27 +107,25 @@ std::vector<double> residual(const InformationForm& form, std::span<const double
   return result;
 }
 
-/// Adds Y⁻¹ (y − Y m), which is the gradient of `quadratic` with T = Y, to the means of these forms. Returns
-/// those that moved.
+/// Adds Y⁻¹ (y − Y m) to the means of these forms. Returns those that moved.
 std::vector<std::size_t> refine(const Runtime& runtime, std::span<const InformationForm> forms,
                                 std::span<const Estimate> matrices, const std::vector<std::size_t>& moving,
                                 std::span<Revealed> results) {
-  host::GradientBatches steps;
-  for (const std::size_t k : moving) {
-    const std::vector<double> rest = residual(forms[k], results[k].estimate.mean);
-    steps.add(Cost("quadratic"), {}, {rest, matrices[k].cov}, {.estimate = &matrices[k]});
-  }
-  steps.run(runtime, Precision::f64);
+  std::vector<Estimate> residuals;
+  residuals.reserve(moving.size());
+  for (const std::size_t k : moving)
+    residuals.push_back({residual(forms[k], results[k].estimate.mean), matrices[k].cov});
+  const std::vector<Revealed> steps = inverted(runtime, residuals);
 
   std::vector<std::size_t> moved;
   for (std::size_t number = 0; const std::size_t k : moving) {
-    const host::GradientView step = steps[number++];
+    const Revealed& step = steps[number++];
     if (step.status != Status::ok) {
       results[k].status = Status::not_finite;
       continue;
     }
     std::vector<double> mean = results[k].estimate.mean;
-    std::ranges::transform(mean, step.grad_mean, mean.begin(), std::plus());
+    std::ranges::transform(mean, step.estimate.mean, mean.begin(), std::plus());
     if (mean != results[k].estimate.mean) moved.push_back(k);
     results[k].estimate.mean = std::move(mean);
   }
@@ -138,41 +138,36 @@ std::vector<ScreenedForm> to_information(const Runtime& runtime,
                                          std::span<const host::EstimateView> estimates,
                                          const Sensors& sensors) {
   std::vector<ScreenedForm> results(estimates.size());
-  std::vector<std::pair<Member, ScreenedForm*>> members;
-  host::GradientBatches inverses;
+  std::vector<Estimate> admitted;
   for (std::size_t k = 0; k < estimates.size(); ++k) {
     results[k].status = host::admit(estimates[k], sensors);
     if (results[k].status != Status::ok) continue;
-    members.emplace_back(Member(estimates[k], sensors.axes), &results[k]);
-    ask_inverse(inverses, members.back().first.estimate, sensors.min_variance);
+    host::EstimateColumns chosen;
+    chosen.append(estimates[k], sensors.axes);
+    admitted.push_back({std::move(chosen.mean), std::move(chosen.cov)});
   }
-  inverses.run(runtime, Precision::f64);
+  const std::vector<Revealed> inverses = inverted(runtime, admitted, sensors.min_variance);
 
-  for (std::size_t number = 0; const auto& [member, result] : members) {
-    const host::GradientView inverse = inverses[number++];
-    result->status = inverse.status;
-    if (inverse.status != Status::ok) continue;
-    auto form = member.form(inverse.grad_cov);
-    result->in_range = form.has_value();
-    if (form) result->form = std::move(*form);
+  for (std::size_t next = 0; ScreenedForm & result : results) {
+    if (result.status != Status::ok) continue;
+    const std::size_t number = next++;
+    result.status = inverses[number].status;
+    if (result.status != Status::ok) continue;
+    auto form = form_of(admitted[number], inverses[number].estimate.cov);
+    result.in_range = form.has_value();
+    if (form) result.form = std::move(*form);
   }
   return results;
 }
 
 std::vector<Revealed> from_information(const Runtime& runtime, std::span<const InformationForm> forms) {
-  std::vector<Estimate> matrices;
-  host::GradientBatches inverses;
-  for (const InformationForm& form : forms) ask_inverse(inverses, matrices.emplace_back(matrix_of(form)));
-  inverses.run(runtime, Precision::f64);
-
-  std::vector<Revealed> results(forms.size());
+  std::vector<Estimate> matrices(forms.size());
+  std::ranges::transform(forms, matrices.begin(), matrix_of);
+  std::vector<Revealed> results = inverted(runtime, matrices);
   std::vector<std::size_t> moving;
   for (std::size_t k = 0; k < forms.size(); ++k) {
-    const host::GradientView inverse = inverses[k];
-    results[k].status = has_unobserved_axis(forms[k]) ? Status::unobserved : inverse.status;
-    if (results[k].status != Status::ok) continue;
-    results[k].estimate = host::EstimateView{matrices[k].mean, inverse.grad_cov}.copy();
-    moving.push_back(k);
+    if (has_unobserved_axis(forms[k])) results[k].status = Status::unobserved;
+    if (results[k].status == Status::ok) moving.push_back(k);
   }
   for (int round = 0; round < kMostRefinements && !moving.empty(); ++round)
     moving = refine(runtime, forms, matrices, moving, results);

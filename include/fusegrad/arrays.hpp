@@ -116,4 +116,32 @@ struct FusedGradients {
   std::span<const Real> grad_cov{};   ///< [G, d, d]. Only its symmetric part counts.
 };
 
+/// A view of the map from x to A x + w, with w ~ N(b, Q). Each part is one for all estimates, or one for
+/// each.
+template <FloatingPoint Real = double>
+struct LinearMap {
+  int dim = 0;                       ///< k, the dimension of the result. 0 means d.
+  std::span<const Real> matrix{};    ///< A: [k, d] or [N, k, d]. Empty means the identity.
+  std::span<const double> offset{};  ///< b: [k] or [N, k]. Empty means 0.
+  std::span<const Real> noise{};     ///< Q: [k, k] or [N, k, k]. Empty means 0.
+};
+
+/// What each of N estimates has become.
+template <FloatingPoint Real = double>
+struct NewEstimates {
+  int dim = 0;
+  std::vector<double> mean;
+  std::vector<Real> cov;
+  std::vector<Real> cost;  ///< [N] from `update`, and otherwise empty
+  std::vector<Status> status;
+
+  [[nodiscard]] Estimates<Real> estimates() const { return {dim, mean, cov}; }
+};
+
+template <FloatingPoint Real = double>
+struct PairCosts {
+  std::vector<Real> cost;      ///< [N, M]
+  std::vector<Status> status;  ///< [N, M]
+};
+
 }  // namespace fusegrad

@@ -24,7 +24,7 @@ namespace fusegrad {
 struct Routes {
   std::string select{};  ///< `newest`
   std::string fuse{};    ///< Whatever has groups: `fuse`, `gradients_through` and `pull_back`
-  std::string cost{};    ///< `gradients`
+  std::string cost{};    ///< `gradients`, and the other operations on single estimates
   int threads = 0;       ///< The most that the cpu back end may use; 0 stays as it is.
 
   bool operator==(const Routes&) const = default;

@@ -14,7 +14,7 @@
 namespace fusegrad {
 
 namespace engine {
-struct Recipe;
+struct CostDefinition;
 }
 
 struct CostInfo {
@@ -45,6 +45,9 @@ class Cost {
   /// The same cost with other values for some of its parameters. Nothing is compiled again.
   [[nodiscard]] Cost with(const Parameters& parameters) const;
 
+  /// With their values. The gradient `grad_params` has them in this order.
+  [[nodiscard]] Parameters parameters() const;
+
   /// Whether it takes estimates of this dimension. An expression needs every axis that it indexes, and stops
   /// at d = 32.
   [[nodiscard]] bool fits(int dim) const;
@@ -60,10 +63,10 @@ class Cost {
   bool operator==(const Cost& other) const { return std::is_eq(*this <=> other); }
 
  private:
-  friend struct engine::Recipe;
-  explicit Cost(engine::Recipe recipe);
+  friend struct engine::CostDefinition;
+  explicit Cost(engine::CostDefinition definition);
 
-  std::shared_ptr<const engine::Recipe> recipe_;
+  std::shared_ptr<const engine::CostDefinition> definition_;
 };
 
 struct CompileOptions {

@@ -5,11 +5,13 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <type_traits>
 #include <vector>
 
 #include "fusegrad/arrays.hpp"
 #include "fusegrad/context.hpp"
 #include "fusegrad/cost.hpp"
+#include "fusegrad/operation.hpp"
 #include "fusegrad/rule.hpp"
 #include "fusegrad/sensors.hpp"
 #include "fusegrad/variables.hpp"
@@ -17,6 +19,7 @@
 namespace fusegrad {
 
 namespace engine {
+struct Call;
 class Router;
 class Variables;
 }  // namespace engine
@@ -100,7 +103,31 @@ class Runtime {
                                           const FusedGradients<Real>& fused_gradients,
                                           const Sensors& sensors = {}) const;
 
-  // The same four into your own memory, such as an earlier result's `spans()`. It must have the results'
+  /// A m + b and A S Aᵀ + Q for each estimate.
+  template <class Real>
+  [[nodiscard]] NewEstimates<Real> transform(const Estimates<Real>& estimates,
+                                             const LinearMap<Real>& map) const;
+
+  /// The Kalman update of each estimate by a measurement (z, R) of H x, with the measurement's negative log
+  /// likelihood as its cost. H is [k, d] or [N, k, d], and the identity if it is empty. z and R, too, are
+  /// each one for all or one for each.
+  template <class Real>
+  [[nodiscard]] NewEstimates<Real> update(const Estimates<Real>& estimates, const Estimates<Real>& measured,
+                                          std::span<const std::type_identity_t<Real>> matrix = {}) const;
+
+  /// The cost of each of N estimates against each of M targets, whose covariances may be left out.
+  template <class Real>
+  [[nodiscard]] PairCosts<Real> pairwise(const Cost& cost, const Estimates<Real>& estimates,
+                                         const Estimates<Real>& targets, const Sensors& sensors = {}) const;
+
+  /// Any operation (fusegrad/operation.hpp). It gives what `results_of` lists.
+  [[nodiscard]] Results apply(const Operation& operation, const ArrayViews& inputs,
+                              const std::vector<std::string>& wrt = {}) const;
+
+  /// The same into your own memory. It computes the outputs and gradients that are among the arrays.
+  void apply_into(const Operation& operation, const ArrayViews& arrays) const;
+
+  // The first four into your own memory, such as an earlier result's `spans()`. It must have the results'
   // sizes, and must not overlap the input.
 
   template <class Real>
@@ -149,6 +176,10 @@ class Runtime {
   void run(const Executable& executable, const Bindings& bindings = {}) const;
   void run(const Cost& cost, const Bindings& bindings = {}) const { run(Executable{.cost = cost}, bindings); }
 
+  /// `apply`, with a variable for each array. An optional input, or an output's gradient, must be bound.
+  void apply_to_vars(const Operation& operation, const Bindings& bindings = {},
+                     const std::vector<std::string>& wrt = {}) const;
+
   /// Tries each back end, and says what it found.
   static std::vector<BackendInfo> backends();
 
@@ -156,7 +187,11 @@ class Runtime {
   static std::vector<std::string> instruction_sets();
 
  private:
+  class VariableRun;
+
   [[nodiscard]] engine::Router& router() const;
+  void refuse_if_on_stream() const;
+  void execute(std::span<const engine::Call> calls) const;
 
   Context context_;
   std::shared_ptr<engine::Variables> variables_;

@@ -1,61 +1,46 @@
-/// Walks a range of a job, one register of items at a time.
+/// Walks a range of a launch, one register of items at a time.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 #include <type_traits>
 
-#include "kernels/costs/list.hpp"
 #include "kernels/cpu/simd.hpp"
 #include "kernels/cpu/table.hpp"
-#include "kernels/steps/evaluate.hpp"
-#include "kernels/steps/list.hpp"
-#include "kernels/tape/interpreter.hpp"
+#include "kernels/list.hpp"
 
 namespace fusegrad::kernels {
 
-template <class Cost, class Dim, class Real>
-[[gnu::noinline]] void evaluate_range(const CostJob<Real> job, Index begin, Index end) {
-  using Lane = Register<Real>;
-  static_assert(kMostLanes % kWidth<Lane> == 0);
-  for (std::int64_t first = begin; first < end; first += kWidth<Lane>) {
-    evaluate<Cost, Lane, Dim>(job, static_cast<Index>(first));
+/// It takes its own copy of the kernel, which no store to an array can then be thought to change.
+template <class Dim, class Real, class Kernel>
+[[gnu::noinline]] void run_range(const Kernel kernel, const Range& range) {
+  constexpr LaneKind kLanes = Kernel::kTraits.lanes;
+  const Items items = range.launch.items;
+  if constexpr (kLanes == LaneKind::rows) {
+    for (Index k = range.begin; k < range.end; ++k) kernel(items.list != nullptr ? items.list[k] : k);
+  } else {
+    using Lane = std::conditional_t<kLanes == LaneKind::scalar, Real,
+                                    Register<std::conditional_t<kLanes == LaneKind::simd, Real, double>>>;
+    static_assert(kMostLanes % kWidth<Lane> == 0);
+    const Dim dim(range.launch.dim);
+    auto* const scratch = static_cast<Lane*>(range.scratch);
+    for (std::int64_t first = range.begin, end = range.end; first < end; first += kWidth<Lane>)
+      kernel(Tile<Lane, Dim>{dim, static_cast<Index>(first), items, scratch});
   }
 }
 
-template <class Step, class Dim, class Real>
-[[gnu::noinline]] void step_range(const Work<Real> work, Index begin, Index end) {
-  using Lane = std::conditional_t<Step::kLanes == LaneKind::scalar, Real,
-                                  Register<std::conditional_t<Step::kLanes == LaneKind::simd, Real, double>>>;
-  for (std::int64_t first = begin; first < end; first += kWidth<Lane>) {
-    Step::template run<Lane, Dim>(work, static_cast<Index>(first), end);
-  }
-}
+/// The kernels that are worth compiling without calls at the smallest sizes, which gains a quarter at d = 3.
+using FlatCosts = TypeList<Kl, Nll>;
 
-template <class Dim, class Real>
-[[gnu::noinline]] void interpret_range(const TapeJob<Real> job, void* room, Index begin, Index end) {
-  using Lane = Register<Real>;
-  for (std::int64_t first = begin; first < end; first += kWidth<Lane>) {
-    interpret<Lane, Dim>(job, static_cast<Index>(first), static_cast<Lane*>(room));
-  }
-}
+template <class Dim>
+inline constexpr bool kFlatSize = Dim::kCapacity <= 3;
 
-/// The costs and the rule that are worth compiling without calls, which gains a quarter at d = 3.
-template <class Formula>
-inline constexpr bool kFlat =
-    std::is_same_v<Formula, Kl> || std::is_same_v<Formula, Nll> || std::is_same_v<Formula, Fold<Information>>;
+template <class Kernel, class Real, class Dim>
+inline constexpr bool kFlatKernel =
+    (std::is_same_v<Kernel, Fold<InformationSum, Real>> && Dim::kCapacity != 4) ||
+    (std::is_same_v<Kernel, RoundTrip<InformationSum, Real>> && kFlatSize<Dim>);
 
-template <class Real>
-bool evaluate_flat(const CostJob<Real>& job, Index begin, Index end);
-template <class Real>
-bool step_flat(std::size_t step, const Work<Real>& work, Index begin, Index end);
-
-// Each returns whether there is a kernel for this fixed size, and has then run it.
-template <class Real>
-bool evaluate_fixed_size(const CostJob<Real>& job, Index begin, Index end);
-template <class Real>
-bool step_fixed_size(std::size_t step, const Work<Real>& work, Index begin, Index end);
-template <class Real>
-bool interpret_fixed_size(const TapeJob<Real>& job, void* room, Index begin, Index end);
+// Each returns whether it has a kernel for this launch and size, and has then run it.
+bool run_flat(const Range& range);
+bool run_fixed_size(const Range& range);
 
 }  // namespace fusegrad::kernels

@@ -5,26 +5,29 @@
 
 namespace fusegrad::kernels {
 
-template <class Real>
-bool evaluate_flat(const CostJob<Real>& job, Index begin, Index end) {
+// fixed_sizes.cpp compiles these, with every cost behind them.
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the arguments are types.
+#define FUSEGRAD_ELSEWHERE(Lane, Dim)                                                   \
+  extern template Evaluation<Lane, Dim> cost_of_fused(const MapJob&, const Rows<Lane>&, \
+                                                      const FusedEstimate<Lane, Dim>&, Lane*)
+FUSEGRAD_ELSEWHERE(Register<double>, Fixed<2>);
+FUSEGRAD_ELSEWHERE(Register<double>, Fixed<3>);
+FUSEGRAD_ELSEWHERE(Register<float>, Fixed<2>);
+FUSEGRAD_ELSEWHERE(Register<float>, Fixed<3>);
+
+bool run_flat(const Range& range) {
   bool done = false;
-  Costs::visit(job.cost, [&]<class Cost>(Cost) {
-    if constexpr (kFlat<Cost>)
-      done = with_fixed_size(job.dim, [&]<class Dim>(Dim) { evaluate_range<Cost, Dim>(job, begin, end); });
+  with_kernel(range.launch, [&]<class Kernel, class Real>(const Kernel& kernel, Real) {
+    with_fixed_size(range.launch.dim, [&]<class Dim>(Dim) {
+      if constexpr (kFlatKernel<Kernel, Real, Dim>) {
+        run_range<Dim, Real>(kernel, range);
+        done = true;
+      } else if constexpr (kFlatSize<Dim>) {
+        done = with_own_cost<FlatCosts>(kernel, [&](const auto& own) { run_range<Dim, Real>(own, range); });
+      }
+    });
   });
   return done;
 }
-
-template <class Real>
-bool step_flat(std::size_t step, const Work<Real>& work, Index begin, Index end) {
-  using Step = Fold<Information>;
-  return step == Steps::index_of<Step>() &&
-         with_fixed_size(work.dim, [&]<class Dim>(Dim) { step_range<Step, Dim>(work, begin, end); });
-}
-
-template bool evaluate_flat(const CostJob<double>&, Index, Index);
-template bool evaluate_flat(const CostJob<float>&, Index, Index);
-template bool step_flat(std::size_t, const Work<double>&, Index, Index);
-template bool step_flat(std::size_t, const Work<float>&, Index, Index);
 
 }  // namespace fusegrad::kernels

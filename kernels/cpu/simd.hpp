@@ -44,16 +44,10 @@ struct TwoRegisters {
 };
 
 /// Applies one of xsimd's functions. It is not inlined, since they are long and a cost's rare path calls one
-/// for each axis. The widest registers go in halves, so that AVX-512 gets the very code that is tested on
-/// AVX2.
+/// for each axis.
 template <class V, class Function>
 [[gnu::noinline, gnu::flatten, gnu::const]] V elementary(V x, Function function) {
-  if constexpr (sizeof(V) > 32) {
-    return join(elementary(half<0>(x), function), elementary(half<1>(x), function));
-  } else {
-    using Set = std::conditional_t<sizeof(V) == 32, xsimd::fma3<xsimd::avx2>, xsimd::default_arch>;
-    return function(xsimd::batch<ElementOf<V>, Set>(x)).data;
-  }
+  return function(xsimd::batch<ElementOf<V>>(x)).data;
 }
 
 template <SimdVector V>
@@ -66,8 +60,12 @@ struct Lanes<V> {
   static FUSEGRAD_SIMD void set(V& x, int lane, Real value) { x[lane] = value; }
 
   static FUSEGRAD_SIMD bool any(V mask) {
+#if defined(__AVX512DQ__)
+    return _mm512_movepi32_mask(std::bit_cast<__m512i>(mask)) != 0;
+#else
     using Words = xsimd::batch<std::int32_t>;
     return xsimd::any(std::bit_cast<Words>(mask) < Words(0));
+#endif
   }
 
   static FUSEGRAD_SIMD V abs(V x) {

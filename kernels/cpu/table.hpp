@@ -2,26 +2,23 @@
 /// instruction set.
 #pragma once
 
-#include <cstddef>
-
-#include "kernels/tape/tape.hpp"
-#include "kernels/work.hpp"
+#include "kernels/launch.hpp"
 
 namespace fusegrad::kernels {
 
-/// The most lanes that any instruction set has. A range that is not a job's last is a multiple of it.
+/// The most lanes that any instruction set has. A range that is not a launch's last is a multiple of it.
 inline constexpr Index kMostLanes = 16;
 
-/// Each does the items from `begin` to `end`.
-template <class Real>
-struct CpuKernels {
-  void (*evaluate)(const CostJob<Real>& job, Index begin, Index end);
-  void (*step)(std::size_t step, const Work<Real>& work, Index begin, Index end);
-  /// `room` has `tape_room` registers, for the largest d.
-  void (*interpret)(const TapeJob<Real>& job, void* room, Index begin, Index end);
+/// Some of a launch's items, for one thread.
+struct Range {
+  const Launch& launch;
+  Index begin;
+  Index end;
+  void* scratch;  ///< The launch's slots, in registers, for a capacity of `kMaxLaneDim`
 };
 
-struct CpuTable : CpuKernels<double>, CpuKernels<float> {
+struct CpuTable {
+  void (*run)(const Range& range);
   int float64_lanes;
 };
 

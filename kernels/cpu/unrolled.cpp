@@ -6,7 +6,7 @@ namespace {
 
 template <class Lane, int D>
 constexpr UnrolledLoops<Lane> kLoops{
-    decompose<Lane, AnyDim, Fixed<D>>,      divide<Lane, AnyDim, Fixed<D>>,
+    decompose<Lane, AnyDim, Fixed<D>>,      solve_lower<Lane, AnyDim, Fixed<D>>,
     gram<Lane, AnyDim, Fixed<D>>,           operator* <Lane, AnyDim, Fixed<D>>,
     load_symmetric<Lane, AnyDim, Fixed<D>>, store<Lane, AnyDim, Fixed<D>>};
 
@@ -15,7 +15,6 @@ constexpr UnrolledLoops<Lane> kLoops{
 template <class Lane>
 const UnrolledLoops<Lane>* unrolled_loops(int dim) {
   switch (dim) {
-    case 4: return &kLoops<Lane, 4>;
     case 5: return &kLoops<Lane, 5>;
     case 7: return &kLoops<Lane, 7>;
     case 8: return &kLoops<Lane, 8>;

@@ -4,9 +4,10 @@
 #pragma once
 
 #include "kernels/cpu/simd.hpp"
+#include "kernels/linalg/matrix_products.hpp"
 #include "kernels/linalg/products.hpp"
+#include "kernels/linalg/rows.hpp"
 #include "kernels/linalg/triangular.hpp"
-#include "kernels/steps/rows.hpp"
 
 namespace fusegrad::kernels {
 
@@ -19,11 +20,11 @@ struct AnyDim : UpTo<kMaxLaneDim> {
 template <class Lane>
 struct UnrolledLoops {
   decltype(&kernels::decompose<Lane, AnyDim>) decompose;
-  decltype(&kernels::divide<Lane, AnyDim>) divide;
+  decltype(&kernels::solve_lower<Lane, AnyDim>) solve_lower;
   decltype(&kernels::gram<Lane, AnyDim>) gram;
   Vector<Lane, AnyDim> (*multiply)(const Symmetric<Lane, AnyDim>&, const Vector<Lane, AnyDim>&);
   decltype(&load_symmetric<Lane, AnyDim>) load;
-  void (*store)(RealOf<Lane>*, const Rows<Lane>&, const Symmetric<Lane, AnyDim>&);
+  void (*store)(RealOf<Lane>*, const Rows<Lane>&, const Symmetric<Lane, AnyDim>&, const Coming<Lane>*);
 };
 
 /// Null if there are none for this d.
@@ -45,9 +46,9 @@ void decompose(const Symmetric<Lane, AnyDim>& a, UnitLower<Lane, AnyDim>& lower,
 }
 
 template <SimdVector Lane>
-void divide(const UnitLower<Lane, AnyDim>& lower, UnitLower<Lane, AnyDim>& b) {
+void solve_lower(const UnitLower<Lane, AnyDim>& lower, UnitLower<Lane, AnyDim>& b) {
   const auto* loops = unrolled_loops<Lane>(b.dim());
-  (loops ? loops->divide : divide<Lane, AnyDim>)(lower, b);
+  (loops ? loops->solve_lower : solve_lower<Lane, AnyDim>)(lower, b);
 }
 
 template <SimdVector Lane>
@@ -64,15 +65,86 @@ Vector<Lane, AnyDim> operator*(const Symmetric<Lane, AnyDim>& a, const Vector<La
 
 template <SimdVector Lane>
 Lane load_symmetric(const RealOf<Lane>* base, std::size_t stride, const Rows<Lane>& rows,
-                    Symmetric<Lane, AnyDim>& cov, const Rows<Lane>* coming = nullptr) {
+                    Symmetric<Lane, AnyDim>& cov, const Coming<Lane>* coming = nullptr) {
   const auto* loops = unrolled_loops<Lane>(cov.dim());
   return (loops ? loops->load : load_symmetric<Lane, AnyDim>)(base, stride, rows, cov, coming);
 }
 
 template <SimdVector Lane>
-void store(RealOf<Lane>* base, const Rows<Lane>& rows, const Symmetric<Lane, AnyDim>& a) {
+void store(RealOf<Lane>* base, const Rows<Lane>& rows, const Symmetric<Lane, AnyDim>& a,
+           const Coming<Lane>* coming = nullptr) {
   const auto* loops = unrolled_loops<Lane>(a.dim());
-  loops ? loops->store(base, rows, a) : store<Lane, AnyDim>(base, rows, a);
+  loops ? loops->store(base, rows, a, coming) : store<Lane, AnyDim>(base, rows, a, coming);
+}
+
+/// A full matrix, or its transpose.
+template <class Lane>
+struct Strided {
+  const Lane* entries;
+  int row_step;
+  int column_step;
+};
+
+/// Calls `use(a)` with a `Strided` view, which for a packed matrix is of a full copy.
+template <class Lane, class Use>
+void as_strided(const Square<Lane, AnyDim>& a, const Use& use) {
+  use(Strided<Lane>{&a[0], width(a), 1});
+}
+
+template <class Lane, class Shape, class Use>
+void as_strided(const Array<Lane, AnyDim, Shape>& a, const Use& use) {
+  as_strided(full(a), use);
+}
+
+template <class Stored, class Use>
+void as_strided(const Transposed<Stored>& a, const Use& use) {
+  as_strided(a.matrix,
+             [&](auto view) { use(decltype(view){view.entries, view.column_step, view.row_step}); });
+}
+
+/// A B into `out`: all of it row by row, or else its packed lower triangle. It goes in blocks of 3 × 3, whose
+/// sums and operands just fit in 16 registers. Past the edge, a block repeats the last row or column.
+template <class Lane>
+[[gnu::noinline]] void multiply(int height, int inner, int width, Strided<Lane> a, Strided<Lane> b,
+                                bool lower, Lane* out) {
+  constexpr int kSide = 3;
+  for (int top = 0; top < height; top += kSide) {
+    for (int left = 0; left < (lower ? top + 1 : width); left += kSide) {
+      const Lane* rows[kSide];
+      const Lane* columns[kSide];
+      Lane sums[kSide][kSide];
+      FUSEGRAD_EACH(i, kSide) {
+        rows[i] = a.entries + min(top + i, height - 1) * a.row_step;
+        columns[i] = b.entries + min(left + i, width - 1) * b.column_step;
+        FUSEGRAD_EACH(j, kSide) sums[i][j] = Lane{};
+      }
+      for (std::ptrdiff_t k = 0; k < inner; ++k) {
+        FUSEGRAD_EACH(i, kSide) {
+          FUSEGRAD_EACH(j, kSide) sums[i][j] += rows[i][k * a.column_step] * columns[j][k * b.row_step];
+        }
+      }
+      FUSEGRAD_EACH(i, kSide) {
+        const int row = top + i;
+        Lane* start = out + (lower ? SymmetricShape::size(row) : row * width) + left;
+        const int count = row < height ? (lower ? row + 1 : width) - left : 0;
+        FUSEGRAD_EACH(j, kSide) {
+          if (j < count) start[j] = sums[i][j];
+        }
+      }
+    }
+  }
+}
+
+template <class Shape = FullShape, class A, class B>
+  requires std::is_same_v<decltype(height(std::declval<A>())), AnyDim>
+[[gnu::noinline]] auto product(const A& a, const B& b) {
+  auto result = array_for_product<Shape>(a, b);
+  as_strided(a, [&](auto left) {
+    as_strided(b, [&](auto right) {
+      multiply(height(a), width(a), width(b), left, right, !std::is_same_v<Shape, FullShape>, &result[0]);
+    });
+  });
+  return result;
 }
 
 }  // namespace fusegrad::kernels

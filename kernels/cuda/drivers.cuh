@@ -1,16 +1,13 @@
-/// Gives each CUDA thread one lane of the steps that the CPU runs on SIMD registers.
+/// Gives each CUDA thread one lane of the kernels that the CPU runs on SIMD registers.
 #pragma once
 
-#include <cstddef>
+#include <cstdint>
 #include <type_traits>
 
-#include "kernels/costs/list.hpp"
 #include "kernels/cuda/table.hpp"
 #include "kernels/cuda/tuning.hpp"
 #include "kernels/cuda/warp.cuh"
-#include "kernels/steps/evaluate.hpp"
-#include "kernels/steps/list.hpp"
-#include "kernels/tape/interpreter.hpp"
+#include "kernels/list.hpp"
 
 namespace fusegrad::kernels {
 
@@ -19,40 +16,43 @@ inline constexpr unsigned kThreads = tuning::threads_for(Dim::kCapacity);
 
 FUSEGRAD_KERNEL std::int64_t thread_number() { return std::int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
 
+template <class Kernel>
+FUSEGRAD_KERNEL const Kernel& kernel_in(const GridArguments& arguments) {
+  static_assert(sizeof(Kernel) <= GridArguments::kMostBytes && std::is_trivially_copyable_v<Kernel>);
+  return *reinterpret_cast<const Kernel*>(arguments.kernel);
+}
+
+template <class Kernel>
+__global__ void run_rows(const __grid_constant__ GridArguments arguments) {
+  const Items& items = arguments.items;
+  if (thread_number() >= items.count) return;
+  const auto position = static_cast<Index>(thread_number());
+  kernel_in<Kernel>(arguments)(items.list != nullptr ? items.list[position] : position);
+}
+
 // The 1 in the launch bounds keeps ptxas from spilling a register or two to fit one more block.
-template <class Cost, class Real, class Dim>
-__global__ void __launch_bounds__(kThreads<Dim>, 1) run_cost(const CostJob<Real> job) {
-  if (thread_number() < job.count)
-    evaluate<Cost, Real, InWarp<Dim>>(job, static_cast<Index>(thread_number()));
-}
-
-template <class Step, class Real, class Dim>
-__global__ void __launch_bounds__(kThreads<Dim>, 1) run_step(const Work<Real> work, const Index count) {
-  using Lane = std::conditional_t<Step::kLanes == LaneKind::simd_float64, double, Real>;
-  if (thread_number() < count)
-    Step::template run<Lane, InWarp<Dim>>(work, static_cast<Index>(thread_number()), count);
-}
-
-template <class Real, class Dim>
+template <class Kernel, class Real, class Dim>
 __global__ void __launch_bounds__(kThreads<Dim>, 1)
-    run_tape(const TapeJob<Real> job, Real* const room, const std::size_t room_each) {
-  for (std::int64_t row = thread_number(); row < job.count; row += std::int64_t{gridDim.x} * blockDim.x) {
-    interpret<Real, InWarp<Dim>>(job, static_cast<Index>(row), room + thread_number() * room_each);
+    run_tiles(const __grid_constant__ GridArguments arguments) {
+  using Lane = std::conditional_t<Kernel::kTraits.lanes == LaneKind::simd_float64, double, Real>;
+  Lane* scratch = static_cast<Lane*>(arguments.scratch) + thread_number() * arguments.scratch_each;
+  for (std::int64_t item = thread_number(); item < arguments.items.count;
+       item += std::int64_t{gridDim.x} * blockDim.x) {
+    kernel_in<Kernel>(arguments)(Tile<Lane, InWarp<Dim>>{InWarp<Dim>(arguments.dim), static_cast<Index>(item),
+                                                         arguments.items, scratch});
+    if constexpr (Dim::kFixed) return;  // None of these has scratch, and a loop would cost registers.
   }
 }
 
-template <class Dim, class... Arguments>
-Kernel<Arguments...> shaped(void (*function)(Arguments...)) {
-  return {.function = function,
+template <class Kernel, class Real, class Dim>
+GridFunction tile_function() {
+  return {.function = run_tiles<Kernel, Real, Dim>,
           .threads = kThreads<Dim>,
           .shared_bytes = sizeof(double) * InWarp<Dim>::kSharedPerThread * kThreads<Dim>,
           .capacity = Dim::kCapacity};
 }
 
-// Without a function, unless there is a kernel for this fixed size.
-template <class Real>
-CostKernel<Real> fixed_size_cost_kernel(std::size_t cost, int dim);
-template <class Real>
-StepKernel<Real> fixed_size_step_kernel(std::size_t step, int dim);
+/// Without a function, unless there is one for this launch at a fixed size.
+GridFunction fixed_size_function_for(const Launch& launch);
 
 }  // namespace fusegrad::kernels

@@ -4,29 +4,21 @@
 
 namespace fusegrad::kernels {
 
-template <class Real>
-CostKernel<Real> fixed_size_cost_kernel(std::size_t cost, int dim) {
-  CostKernel<Real> kernel;
-  with_fixed_size(dim, [&]<class Dim>(Dim) {
-    Costs::visit(cost, [&]<class Cost>(Cost) { kernel = shaped<Dim>(run_cost<Cost, Real, Dim>); });
+/// The weights and expressions keep their numbers in global memory, so a fixed size would gain them little.
+GridFunction fixed_size_function_for(const Launch& launch) {
+  GridFunction found;
+  with_kernel(launch, [&]<class Kernel, class Real>(const Kernel& kernel, Real) {
+    const auto choose = [&]<class Chosen>(const Chosen&) {
+      with_fixed_size(launch.dim, [&]<class Dim>(Dim) { found = tile_function<Chosen, Real, Dim>(); });
+    };
+    if constexpr (std::is_same_v<Kernel, Map<Evaluate<>, Real>>) {
+      with_own_cost<Costs>(kernel, choose);
+    } else if constexpr (Kernel::kTraits.cuda && Kernel::kTraits.fixed_sizes &&
+                         Kernel::kTraits.lanes == LaneKind::simd) {
+      choose(kernel);
+    }
   });
-  return kernel;
+  return found;
 }
-
-template <class Real>
-StepKernel<Real> fixed_size_step_kernel(std::size_t step, int dim) {
-  StepKernel<Real> kernel;
-  Steps::visit(step, [&]<class Step>(Step) {
-    // The weights keep their numbers in global memory, so here a fixed size would cost only build time.
-    if constexpr (Step::kFixedSizes && Step::kLanes == LaneKind::simd)
-      with_fixed_size(dim, [&]<class Dim>(Dim) { kernel = shaped<Dim>(run_step<Step, Real, Dim>); });
-  });
-  return kernel;
-}
-
-template CostKernel<double> fixed_size_cost_kernel(std::size_t, int);
-template CostKernel<float> fixed_size_cost_kernel(std::size_t, int);
-template StepKernel<double> fixed_size_step_kernel(std::size_t, int);
-template StepKernel<float> fixed_size_step_kernel(std::size_t, int);
 
 }  // namespace fusegrad::kernels

@@ -3,37 +3,30 @@
 
 #include <cstddef>
 
-#include "kernels/tape/tape.hpp"
-#include "kernels/work.hpp"
+#include "kernels/launch.hpp"
 
 namespace fusegrad::kernels {
 
-/// A kernel that takes one thread for an item, and the shape of its blocks.
-template <class... Arguments>
-struct Kernel {
-  void (*function)(Arguments...) = nullptr;
-  unsigned threads = 0;
-  std::size_t shared_bytes = 0;
-  int capacity = 0;  ///< The d that its arrays have room for
+/// What every CUDA function is given.
+struct GridArguments {
+  static constexpr std::size_t kMostBytes = 1024;
+
+  alignas(double) unsigned char kernel[kMostBytes];  ///< A copy of the kernel
+  Items items;
+  int dim;
+  void* scratch;
+  std::size_t scratch_each;  ///< In lanes, for each thread
 };
 
-template <class Real>
-using CostKernel = Kernel<CostJob<Real>>;
+/// A function that takes one thread for an item, and the shape of its blocks. If it has scratch, its threads
+/// go round until the items are done.
+struct GridFunction {
+  void (*function)(GridArguments) = nullptr;
+  unsigned threads = 0;
+  std::size_t shared_bytes = 0;
+  int capacity = 0;  ///< The largest d that its arrays hold
+};
 
-template <class Real>
-using StepKernel = Kernel<Work<Real>, Index>;
-
-/// Its threads go round until the items are done. Each has so many values of the room.
-template <class Real>
-using TapeKernel = Kernel<TapeJob<Real>, Real*, std::size_t>;
-
-template <class Real>
-CostKernel<Real> cost_kernel(std::size_t cost, int dim);
-
-template <class Real>
-StepKernel<Real> step_kernel(std::size_t step, int dim);
-
-template <class Real>
-TapeKernel<Real> tape_kernel(int dim);
+GridFunction function_for(const Launch& launch);
 
 }  // namespace fusegrad::kernels

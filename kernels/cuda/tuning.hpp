@@ -34,8 +34,8 @@ inline constexpr std::size_t kMostChunkBytes = std::size_t{128} << 20;
 /// One uploads, one computes and one downloads.
 inline constexpr std::size_t kChunksInFlight = 3;
 
-/// The room of all threads that interpret an expression at once.
-inline constexpr std::size_t kTapeRoomBytes = std::size_t{256} << 20;
+/// The scratch of all threads that interpret an expression at once.
+inline constexpr std::size_t kMostScratchBytes = std::size_t{256} << 20;
 
 // `auto` sends a host batch to the GPU if the CPU would take `kLeastGain` times as long as the trip.
 inline constexpr double kEntryWork = 6;  // `kl` takes d + this much work for each entry of an estimate

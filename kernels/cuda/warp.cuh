@@ -7,7 +7,7 @@
 
 #include <cstddef>
 
-#include "kernels/steps/rows.hpp"
+#include "kernels/linalg/rows.hpp"
 
 // Unrolled, a loop's addresses would all be worked out ahead of a fold, and fill the registers.
 #ifdef __CUDACC__
@@ -71,9 +71,9 @@ struct Transfer<InWarp<Base>> {
   class Tile {
    public:
     FUSEGRAD_KERNEL Tile(Global* own_row, int count) : lane_(threadIdx.x % kWarpSize), count_(count) {
-      double* room = fusegrad_shared_memory + (threadIdx.x - lane_) * InWarp<Base>::kSharedPerThread;
-      starts_ = reinterpret_cast<Global**>(room);
-      values_ = reinterpret_cast<Real*>(room + kWarpSize);
+      double* shared = fusegrad_shared_memory + (threadIdx.x - lane_) * InWarp<Base>::kSharedPerThread;
+      starts_ = reinterpret_cast<Global**>(shared);
+      values_ = reinterpret_cast<Real*>(shared + kWarpSize);
       starts_[lane_] = own_row;
     }
 

@@ -1,4 +1,7 @@
 /// Vectors and matrices of lanes, as values, with their entrywise operations.
+///
+/// Only this folder, and its variants for a kind of lane, loop over entries. Operations and patterns take
+/// each array whole, so they do not care who holds its parts.
 #pragma once
 
 #include <type_traits>
@@ -12,6 +15,7 @@ namespace fusegrad::kernels {
 template <int D>
 struct Fixed {
   static constexpr bool kFixed = true;
+  static constexpr bool kOnHeap = false;
   static constexpr int kCapacity = D;
   constexpr explicit Fixed(int /*dim*/) {}
   constexpr operator int() const { return D; }
@@ -21,10 +25,24 @@ struct Fixed {
 template <int Capacity>
 struct UpTo {
   static constexpr bool kFixed = false;
+  static constexpr bool kOnHeap = false;
   static constexpr int kCapacity = Capacity;
   constexpr explicit UpTo(int dim) : value(dim) {}
   constexpr operator int() const { return value; }
   int value;
+};
+
+/// The two dimensions of a rectangular matrix. As a number, it counts the entries.
+template <class Height, class Width>
+struct Extents {
+  static constexpr bool kFixed = Height::kFixed && Width::kFixed;
+  static constexpr bool kOnHeap = Height::kOnHeap || Width::kOnHeap;
+  static constexpr int kCapacity = Height::kCapacity * Width::kCapacity;
+  constexpr Extents(Height rows, Width columns) : height(rows), width(columns) {}
+  constexpr Extents(Height both) : height(both), width(both) {}
+  constexpr operator int() const { return height * width; }
+  Height height;
+  Width width;
 };
 
 /// At a run-time d a cubic loop takes a few sums at once: they share a load, and none waits for the last
@@ -45,9 +63,13 @@ struct SymmetricShape {
 /// A lower triangular matrix, stored in the same way.
 struct LowerShape : SymmetricShape {};
 
-struct SquareShape {
-  static constexpr int size(int dim) { return dim * dim; }
-  static constexpr int at(int i, int j, int dim) { return i * dim + j; }
+/// Every entry of a matrix, row by row.
+struct FullShape {
+  static constexpr int size(int entries) { return entries; }
+  template <class Height, class Width>
+  static constexpr int at(int i, int j, Extents<Height, Width> extents) {
+    return i * extents.width + j;
+  }
 };
 
 /// What lies below the diagonal of a triangular matrix whose diagonal is all 1, row by row.
@@ -56,8 +78,8 @@ struct UnitLowerShape {
   static constexpr int at(int i, int j, int /*dim*/) { return size(i) + j; }
 };
 
-/// Room for the largest dimension. The variant for large d has another.
-template <class Lane, class Dim, int Capacity>
+/// Space for the largest dimension. The vocabulary for large d has another, on the heap.
+template <class Lane, bool OnHeap, int Capacity>
 struct Storage {
   FUSEGRAD_KERNEL explicit Storage(int /*size*/) {}
   Lane values[Capacity];
@@ -77,7 +99,13 @@ class Array {
     FUSEGRAD_FOR(k, 0, size()) entries_.values[k] = other[k];
   }
 
-  Array& operator=(const Array&) = delete;
+  /// From one of the same size.
+  // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): copying each entry onto itself is harmless.
+  FUSEGRAD_KERNEL Array& operator=(const Array& other) {
+    FUSEGRAD_FOR(k, 0, size()) entries_.values[k] = other[k];
+    return *this;
+  }
+
   ~Array() = default;
 
   [[nodiscard]] FUSEGRAD_KERNEL Dim dim() const { return dim_; }
@@ -101,9 +129,13 @@ class Array {
     FUSEGRAD_FOR(k, 0, size()) entries_.values[k] += other[k];
   }
 
+  FUSEGRAD_KERNEL void operator*=(Lane factor) {
+    FUSEGRAD_FOR(k, 0, size()) entries_.values[k] *= factor;
+  }
+
  private:
-  Dim dim_;
-  Storage<Lane, Dim, Shape::size(Dim::kCapacity)> entries_;
+  [[no_unique_address]] Dim dim_;
+  Storage<Lane, Dim::kOnHeap, Shape::size(Dim::kCapacity)> entries_;
 };
 
 template <class Lane, class Dim>
@@ -115,8 +147,11 @@ using Symmetric = Array<Lane, Dim, SymmetricShape>;
 template <class Lane, class Dim>
 using Lower = Array<Lane, Dim, LowerShape>;
 
+template <class Lane, class Height, class Width>
+using Matrix = Array<Lane, Extents<Height, Width>, FullShape>;
+
 template <class Lane, class Dim>
-using Square = Array<Lane, Dim, SquareShape>;
+using Square = Matrix<Lane, Dim, Dim>;
 
 template <class Lane, class Dim>
 using UnitLower = Array<Lane, Dim, UnitLowerShape>;
@@ -157,6 +192,19 @@ FUSEGRAD_KERNEL auto select(Condition condition, const Array<Lane, Dim, Shape>& 
   Array<Lane, Dim, Shape> chosen(yes.dim());
   FUSEGRAD_FOR(k, 0, yes.size()) chosen[k] = select(condition, yes[k], no[k]);
   return chosen;
+}
+
+/// Copies the entries to consecutive lanes in memory, in the order in which they are stored.
+template <class Lane, class Dim, class Shape>
+FUSEGRAD_KERNEL void pack(const Array<Lane, Dim, Shape>& a, Lane* to) {
+  FUSEGRAD_FOR(k, 0, a.size()) to[k] = a[k];
+}
+
+template <class Shape, class Lane, class Dim>
+FUSEGRAD_KERNEL Array<Lane, Dim, Shape> unpack(const Lane* from, Dim dim) {
+  Array<Lane, Dim, Shape> a(dim);
+  FUSEGRAD_FOR(k, 0, a.size()) a[k] = from[k];
+  return a;
 }
 
 /// Sets every entry to `value` in the lanes where `condition` holds.

@@ -30,7 +30,7 @@ class AxisOrder {
     }
   }
 
-  [[nodiscard]] FUSEGRAD_SHARED Symmetric<Lane, Dim> sorted(const Symmetric<Lane, Dim>& a) const {
+  [[nodiscard]] FUSEGRAD_NOINLINE Symmetric<Lane, Dim> sorted(const Symmetric<Lane, Dim>& a) const {
     Symmetric<Lane, Dim> result = a;
     if (!any_graded_) return result;
     FUSEGRAD_FOR(i, 1, a.dim()) {
@@ -39,7 +39,7 @@ class AxisOrder {
     return result;
   }
 
-  [[nodiscard]] FUSEGRAD_SHARED Symmetric<Lane, Dim> unsorted(const Symmetric<Lane, Dim>& a) const {
+  [[nodiscard]] FUSEGRAD_NOINLINE Symmetric<Lane, Dim> unsorted(const Symmetric<Lane, Dim>& a) const {
     Symmetric<Lane, Dim> result = a;
     if (!any_graded_) return result;
     FUSEGRAD_FOR(done, 1, a.dim()) {

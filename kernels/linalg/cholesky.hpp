@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/linalg/array.hpp"
+#include "kernels/linalg/axes.hpp"
 #include "kernels/linalg/log_product.hpp"
 #include "kernels/linalg/triangular.hpp"
 
@@ -14,7 +14,7 @@ namespace fusegrad::kernels {
 template <class Lane, class Dim>
 class Cholesky {
  public:
-  FUSEGRAD_SHARED explicit Cholesky(const Symmetric<Lane, Dim>& a)
+  FUSEGRAD_NOINLINE explicit Cholesky(const Symmetric<Lane, Dim>& a)
       : lower_(a.dim()), pivot_(a.dim()), inverse_pivot_(a.dim()) {
     decompose(a, lower_, pivot_, inverse_pivot_);
     Mask<Lane> definite = is_ok(Lane{});
@@ -32,6 +32,13 @@ class Cholesky {
   [[nodiscard]] FUSEGRAD_KERNEL const Vector<Lane, Dim>& inverse_pivot() const { return inverse_pivot_; }
 
   [[nodiscard]] FUSEGRAD_KERNEL Lane log_det() const { return log_product(pivot_); }
+
+  /// log det 2πA over the measured axes.
+  [[nodiscard]] FUSEGRAD_NOINLINE Lane log_volume() const {
+    const auto measured = measured_axes(pivot_);
+    return log_product(only_on(measured, pivot_, constant<Lane>(1))) +
+           count_axes<Lane>(measured) * constant<Lane>(kLog2Pi);
+  }
 
   struct Solution {
     Vector<Lane, Dim> x;  ///< A⁻¹b
@@ -59,10 +66,28 @@ class Cholesky {
     return solution;
   }
 
+  /// Overwrites X with A⁻¹X, by substitution. A product with the inverse would leave a residual that is κ
+  /// times as large.
+  template <class Width>
+  FUSEGRAD_NOINLINE void solve_in_place(Matrix<Lane, Dim, Width>& x) const {
+    const int width = x.dim().width;
+    const auto subtract = [&](int to, Lane factor, int from) {
+      FUSEGRAD_FOR(j, 0, width) x(to, j) -= factor * x(from, j);
+    };
+    FUSEGRAD_FOR(i, 1, dim()) {
+      FUSEGRAD_FOR(k, 0, i) subtract(i, lower_(i, k), k);
+    }
+    FUSEGRAD_FOR(done, 0, dim()) {
+      const int i = dim() - 1 - done;
+      FUSEGRAD_FOR(j, 0, width) x(i, j) *= inverse_pivot_[i];
+      FUSEGRAD_FOR(k, i + 1, dim()) subtract(i, lower_(k, i), k);
+    }
+  }
+
   /// A⁻¹ = Nᵀ D⁻¹ N, with N = L⁻¹.
-  [[nodiscard]] FUSEGRAD_SHARED Symmetric<Lane, Dim> inverse() const {
+  [[nodiscard]] FUSEGRAD_NOINLINE Symmetric<Lane, Dim> inverse() const {
     UnitLower<Lane, Dim> n(dim(), Lane{});
-    divide(lower_, n);
+    solve_lower(lower_, n);
     return gram(n, inverse_pivot_);
   }
 
@@ -79,7 +104,7 @@ class Cholesky {
   /// W = R⁻¹, which whitens: W A Wᵀ = I and A⁻¹ = Wᵀ W.
   [[nodiscard]] FUSEGRAD_KERNEL Lower<Lane, Dim> inverse_root() const {
     UnitLower<Lane, Dim> n(dim(), Lane{});
-    divide(lower_, n);
+    solve_lower(lower_, n);
     Lower<Lane, Dim> result(dim());
     FUSEGRAD_FOR(i, 0, dim()) {
       result(i, i) = sqrt(inverse_pivot_[i]);

@@ -39,9 +39,9 @@ FUSEGRAD_KERNEL Lane pivot_divergence(const Cholesky<Lane, Dim>& s, const Choles
 /// Written like that it cancels, and goes negative on a fifth of nearly equal pairs. With M = L_T⁻¹ L_S
 /// it is a sum of terms that are never negative: the squares below M's diagonal, and the pivots' part.
 template <class Lane, class Dim>
-FUSEGRAD_SHARED Lane log_det_divergence(const Cholesky<Lane, Dim>& s, const Cholesky<Lane, Dim>& t) {
+FUSEGRAD_NOINLINE Lane log_det_divergence(const Cholesky<Lane, Dim>& s, const Cholesky<Lane, Dim>& t) {
   UnitLower<Lane, Dim> m = s.lower();
-  divide(t.lower(), m);
+  solve_lower(t.lower(), m);
   constexpr int kPivotsPerLog = 6;  // With more, first-order rounding outgrows the second-order sum.
   Lane sum{};
   for (int i = 0; i < s.dim(); i += kPivotsPerLog)

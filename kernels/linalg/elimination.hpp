@@ -14,8 +14,8 @@ struct Inverted {
 /// Gauss-Jordan elimination with partial pivoting, for a matrix that need not be symmetric. It counts as
 /// singular when Σ |Aᵢⱼ (A⁻¹)ⱼᵢ|, a condition number that units do not change, reaches 1/(100 u).
 template <class Lane, class Dim>
-FUSEGRAD_SHARED Inverted<Lane, Dim> invert(const Square<Lane, Dim>& original) {
-  const Dim dim = original.dim();
+FUSEGRAD_NOINLINE Inverted<Lane, Dim> invert(const Square<Lane, Dim>& original) {
+  const Dim dim = height(original);
   Square<Lane, Dim> a = original;
   Inverted<Lane, Dim> result{
       .inverse = {dim, Lane{}}, .log_det = constant<Lane>(0), .status = no_fault<Lane>()};

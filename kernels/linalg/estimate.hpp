@@ -21,4 +21,22 @@ struct Centred {
   Lane status;
 };
 
+/// A group's estimate.
+template <class Lane, class Dim>
+struct FusedEstimate : Estimate<Lane, Dim> {
+  /// What rounding, and the wrapping of angles, took from the mean. At the radius of the Earth rounding takes
+  /// 1e-5 of a σ of 0.1 mm, too much to lose from the residuals that gradients are made of.
+  Vector<Wide<Lane>, Dim> remainder;
+  Lane count;  ///< The members used
+};
+
+/// A loss, and its gradients with respect to a Gaussian's mean and covariance.
+template <class Lane, class Dim>
+struct Evaluation {
+  Lane value;
+  Vector<Lane, Dim> grad_mean;
+  Symmetric<Lane, Dim> grad_cov;
+  Lane status;
+};
+
 }  // namespace fusegrad::kernels

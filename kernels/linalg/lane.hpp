@@ -31,21 +31,31 @@
 #define FUSEGRAD_UNROLL
 #endif
 
-// A FUSEGRAD_SHARED function is compiled once for all costs and rules, which keeps the build quick and the
+// A FUSEGRAD_NOINLINE function is compiled once for all costs and rules, which keeps the build quick and the
 // code in cache; but not in CUDA at a fixed size, where a call would push matrices out of the registers, nor
 // in a file that defines FUSEGRAD_FLAT. A FUSEGRAD_RARE one is reached only by bad items.
 #if defined(__CUDACC__) && defined(FUSEGRAD_UNROLLED)
-#define FUSEGRAD_SHARED FUSEGRAD_KERNEL
+#define FUSEGRAD_NOINLINE FUSEGRAD_KERNEL
 #define FUSEGRAD_RARE __device__ inline
 #elif defined(__CUDACC__)
-#define FUSEGRAD_SHARED __device__ __noinline__
-#define FUSEGRAD_RARE FUSEGRAD_SHARED
+#define FUSEGRAD_NOINLINE __device__ __noinline__
+#define FUSEGRAD_RARE FUSEGRAD_NOINLINE
 #elif defined(FUSEGRAD_FLAT)
-#define FUSEGRAD_SHARED FUSEGRAD_KERNEL
+#define FUSEGRAD_NOINLINE FUSEGRAD_KERNEL
 #define FUSEGRAD_RARE __attribute__((noinline, cold))
 #else
-#define FUSEGRAD_SHARED __attribute__((noinline))
+#define FUSEGRAD_NOINLINE __attribute__((noinline))
 #define FUSEGRAD_RARE __attribute__((noinline, cold))
+#endif
+
+// A FUSEGRAD_CALLED function is never inlined, so that another file can compile it. A FUSEGRAD_FLATTEN one
+// has its helpers inlined at any d.
+#ifdef __CUDACC__
+#define FUSEGRAD_CALLED __device__ __noinline__
+#define FUSEGRAD_FLATTEN
+#else
+#define FUSEGRAD_CALLED __attribute__((noinline))
+#define FUSEGRAD_FLATTEN __attribute__((flatten))
 #endif
 
 /// A loop over axes, entries or lanes.
@@ -57,7 +67,7 @@
 #define FUSEGRAD_EACH(i, count) _Pragma("unroll") for (int i = 0; i < (count); ++i)
 #else
 // NOLINTNEXTLINE(bugprone-macro-parentheses)
-#define FUSEGRAD_EACH(i, count) _Pragma("GCC unroll 8") for (int i = 0; i < (count); ++i)
+#define FUSEGRAD_EACH(i, count) _Pragma("GCC unroll 16") for (int i = 0; i < (count); ++i)
 #endif
 
 namespace fusegrad::kernels {

@@ -1,25 +1,61 @@
 /// Products of matrices of any shape.
 #pragma once
 
+#include <type_traits>
+
 #include "kernels/linalg/array.hpp"
 
 namespace fusegrad::kernels {
 
-template <class Matrix>
+template <class Stored>
 struct Transposed {
-  const Matrix& matrix;
-  [[nodiscard]] FUSEGRAD_KERNEL auto dim() const { return matrix.dim(); }
+  const Stored& matrix;
 };
 
-template <class Matrix>
-FUSEGRAD_KERNEL Transposed<Matrix> transposed(const Matrix& matrix) {
+template <class Stored>
+FUSEGRAD_KERNEL Transposed<Stored> transposed(const Stored& matrix) {
   return {matrix};
+}
+
+template <class Stored>
+FUSEGRAD_KERNEL const Stored& transposed(const Transposed<Stored>& a) {
+  return a.matrix;
+}
+
+// How many rows a matrix has, and how many columns.
+
+template <class Lane, class Dim, class Shape>
+FUSEGRAD_KERNEL auto height(const Array<Lane, Dim, Shape>& a) {
+  if constexpr (std::is_same_v<Shape, FullShape>) {
+    return a.dim().height;
+  } else {
+    return a.dim();
+  }
+}
+
+template <class Lane, class Dim, class Shape>
+FUSEGRAD_KERNEL auto width(const Array<Lane, Dim, Shape>& a) {
+  if constexpr (std::is_same_v<Shape, FullShape>) {
+    return a.dim().width;
+  } else {
+    return a.dim();
+  }
+}
+
+template <class Stored>
+FUSEGRAD_KERNEL auto height(const Transposed<Stored>& a) {
+  return width(a.matrix);
+}
+
+template <class Stored>
+FUSEGRAD_KERNEL auto width(const Transposed<Stored>& a) {
+  return height(a.matrix);
 }
 
 // Row i and column j, whether it is stored or not.
 
-template <class Lane, class Dim>
-FUSEGRAD_KERNEL Lane entry(const Square<Lane, Dim>& a, int i, int j) {
+template <class Lane, class Height, class Width>
+FUSEGRAD_KERNEL Lane entry(const Matrix<Lane, Height, Width>& a, int i, int j) {
   return a(i, j);
 }
 
@@ -33,15 +69,15 @@ FUSEGRAD_KERNEL Lane entry(const Lower<Lane, Dim>& a, int i, int j) {
   return j <= i ? a(i, j) : Lane{};
 }
 
-template <class Matrix>
-FUSEGRAD_KERNEL auto entry(const Transposed<Matrix>& a, int i, int j) {
+template <class Stored>
+FUSEGRAD_KERNEL auto entry(const Transposed<Stored>& a, int i, int j) {
   return entry(a.matrix, j, i);
 }
 
 // Where row i can have entries other than 0.
 
-template <class Matrix>
-FUSEGRAD_KERNEL int first_column(const Matrix& /*a*/, int /*i*/) {
+template <class A>
+FUSEGRAD_KERNEL int first_column(const A& /*a*/, int /*i*/) {
   return 0;
 }
 
@@ -50,9 +86,9 @@ FUSEGRAD_KERNEL int first_column(const Transposed<Lower<Lane, Dim>>& /*a*/, int 
   return i;
 }
 
-template <class Matrix>
-FUSEGRAD_KERNEL int end_column(const Matrix& a, int /*i*/) {
-  return a.dim();
+template <class A>
+FUSEGRAD_KERNEL int end_column(const A& a, int /*i*/) {
+  return width(a);
 }
 
 template <class Lane, class Dim>
@@ -60,18 +96,42 @@ FUSEGRAD_KERNEL int end_column(const Lower<Lane, Dim>& /*a*/, int i) {
   return i + 1;
 }
 
-/// A B. If it is known to be symmetric, asking for that shape computes only one triangle.
-template <class Shape = SquareShape, class A, class B>
-FUSEGRAD_SHARED auto product(const A& a, const B& b) {
+/// An unset array of that shape, with the rows of A and the columns of B.
+template <class Shape, class A, class B>
+FUSEGRAD_KERNEL auto array_for_product(const A& a, const B& b) {
   using Lane = decltype(entry(a, 0, 0));
-  Array<Lane, decltype(a.dim()), Shape> result(a.dim());
-  constexpr int kColumns = kSumsAtOnce<decltype(a.dim())>;
-  FUSEGRAD_FOR(i, 0, a.dim()) {
-    const int last = std::is_same_v<Shape, SquareShape> ? a.dim() - 1 : i;
+  using Height = decltype(height(a));
+  if constexpr (std::is_same_v<Shape, FullShape>) {
+    using Both = Extents<Height, decltype(width(b))>;
+    return Array<Lane, Both, Shape>(Both(height(a), width(b)));
+  } else {
+    return Array<Lane, Height, Shape>(height(a));
+  }
+}
+
+/// With every entry stored.
+template <class A>
+FUSEGRAD_NOINLINE auto full(const A& a) {
+  auto result = array_for_product<FullShape>(a, a);
+  FUSEGRAD_FOR(i, 0, height(a)) {
+    FUSEGRAD_FOR(j, 0, width(a)) result(i, j) = entry(a, i, j);
+  }
+  return result;
+}
+
+/// A B. If it is known to be symmetric, asking for that shape computes only one triangle.
+template <class Shape = FullShape, class A, class B>
+FUSEGRAD_NOINLINE auto product(const A& a, const B& b) {
+  using Lane = decltype(entry(a, 0, 0));
+  auto result = array_for_product<Shape>(a, b);
+  constexpr int kColumns = kSumsAtOnce<decltype(width(b))>;
+  FUSEGRAD_FOR(i, 0, height(a)) {
+    const int last = std::is_same_v<Shape, FullShape> ? width(b) - 1 : i;
     FUSEGRAD_UNROLL for (int left = 0; left <= last; left += kColumns) {
       Lane sums[kColumns];  // Past the end, they repeat the last.
-      FUSEGRAD_EACH(c, kColumns) sums[c] = Lane{};
-      FUSEGRAD_FOR(k, first_column(a, i), end_column(a, i)) {
+      const int first = first_column(a, i);
+      FUSEGRAD_EACH(c, kColumns) sums[c] = entry(a, i, first) * entry(b, first, min(left + c, last));
+      FUSEGRAD_FOR(k, first + 1, end_column(a, i)) {
         FUSEGRAD_EACH(c, kColumns) sums[c] += entry(a, i, k) * entry(b, k, min(left + c, last));
       }
       FUSEGRAD_EACH(c, kColumns) result(i, min(left + c, last)) = sums[c];
@@ -80,34 +140,82 @@ FUSEGRAD_SHARED auto product(const A& a, const B& b) {
   return result;
 }
 
-template <class Lane, class Dim>
-FUSEGRAD_KERNEL Vector<Lane, Dim> operator*(const Square<Lane, Dim>& a, const Vector<Lane, Dim>& x) {
-  Vector<Lane, Dim> y(x.dim(), Lane{});
-  FUSEGRAD_FOR(i, 0, x.dim()) {
-    FUSEGRAD_FOR(j, 0, x.dim()) y[i] += a(i, j) * x[j];
+/// A x, in the precision of x, which may be wider than that of A.
+template <class A, class Element, class Dim>
+FUSEGRAD_KERNEL auto times(const A& a, const Vector<Element, Dim>& x) {
+  const auto at = [&](int i, int j) {
+    if constexpr (std::is_same_v<decltype(entry(a, 0, 0)), Element>) {
+      return entry(a, i, j);
+    } else {
+      return widen(entry(a, i, j));
+    }
+  };
+  Vector<Element, decltype(height(a))> y(height(a));
+  FUSEGRAD_FOR(i, 0, height(a)) {
+    Element sum = at(i, 0) * x[0];
+    FUSEGRAD_FOR(j, 1, x.dim()) sum = sum + at(i, j) * x[j];
+    y[i] = sum;
   }
   return y;
 }
 
+template <class Lane, class Height, class Width, class Element>
+FUSEGRAD_NOINLINE Vector<Element, Height> operator*(const Matrix<Lane, Height, Width>& a,
+                                                    const Vector<Element, Width>& x) {
+  return times(a, x);
+}
+
+template <class Stored, class Element, class Dim>
+FUSEGRAD_NOINLINE auto operator*(const Transposed<Stored>& a, const Vector<Element, Dim>& x) {
+  return times(a, x);
+}
+
+/// x yᵀ.
+template <class Lane, class Height, class Width>
+FUSEGRAD_KERNEL Matrix<Lane, Height, Width> full_outer(const Vector<Lane, Height>& x,
+                                                       const Vector<Lane, Width>& y) {
+  Matrix<Lane, Height, Width> result(Extents<Height, Width>(x.dim(), y.dim()));
+  FUSEGRAD_FOR(i, 0, x.dim()) {
+    FUSEGRAD_FOR(j, 0, y.dim()) result(i, j) = x[i] * y[j];
+  }
+  return result;
+}
+
+/// Adds x yᵀ to A.
+template <class Lane, class Height, class Width>
+FUSEGRAD_NOINLINE void add_outer(Matrix<Lane, Height, Width>& a, const Vector<Lane, Height>& x,
+                                 const Vector<Lane, Width>& y) {
+  FUSEGRAD_FOR(i, 0, x.dim()) {
+    FUSEGRAD_FOR(j, 0, y.dim()) a(i, j) += x[i] * y[j];
+  }
+}
+
+/// Overwrites A with I − A.
+template <class Lane, class Dim>
+FUSEGRAD_KERNEL void subtract_from_identity(Square<Lane, Dim>& a) {
+  a *= constant<Lane>(-1);
+  FUSEGRAD_FOR(i, 0, height(a)) a(i, i) += 1;
+}
+
 /// A X Aᵀ.
 template <class A, class Lane, class Dim>
-FUSEGRAD_KERNEL Symmetric<Lane, Dim> sandwich(const A& a, const Symmetric<Lane, Dim>& x) {
+FUSEGRAD_NOINLINE auto sandwich(const A& a, const Symmetric<Lane, Dim>& x) {
   return product<SymmetricShape>(product(a, x), transposed(a));
 }
 
 /// A + Aᵀ.
 template <class Lane, class Dim>
 FUSEGRAD_KERNEL Symmetric<Lane, Dim> plus_transposed(const Square<Lane, Dim>& a) {
-  Symmetric<Lane, Dim> sum(a.dim());
-  FUSEGRAD_FOR(i, 0, a.dim()) {
+  Symmetric<Lane, Dim> sum(height(a));
+  FUSEGRAD_FOR(i, 0, height(a)) {
     FUSEGRAD_FOR(j, 0, i + 1) sum(i, j) = a(i, j) + a(j, i);
   }
   return sum;
 }
 
 /// trace(AᵀB).
-template <class Lane, class Dim>
-FUSEGRAD_KERNEL Lane dot(const Square<Lane, Dim>& a, const Square<Lane, Dim>& b) {
+template <class Lane, class Height, class Width>
+FUSEGRAD_KERNEL Lane dot(const Matrix<Lane, Height, Width>& a, const Matrix<Lane, Height, Width>& b) {
   Lane sum{};
   FUSEGRAD_FOR(k, 0, a.size()) sum += a[k] * b[k];
   return sum;

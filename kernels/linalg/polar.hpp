@@ -8,9 +8,9 @@ template <class Lane, class Dim>
 FUSEGRAD_KERNEL Lane dot_rows(const Square<Lane, Dim>& a, int p, int q) {
   const Lane* first = a.row(p);
   const Lane* second = a.row(q);
-  Lane even = a.dim() % 2 == 1 ? first[a.dim() - 1] * second[a.dim() - 1] : Lane{};
+  Lane even = height(a) % 2 == 1 ? first[height(a) - 1] * second[height(a) - 1] : Lane{};
   Lane odd{};
-  FUSEGRAD_FOR(k, 0, a.dim() / 2) {
+  FUSEGRAD_FOR(k, 0, height(a) / 2) {
     even += first[2 * k] * second[2 * k];
     odd += first[2 * k + 1] * second[2 * k + 1];
   }
@@ -24,9 +24,9 @@ class Jacobi {
   FUSEGRAD_KERNEL Jacobi(Square<Lane, Dim>& a, Square<Lane, Dim>& turns)
       : a_(a),
         turns_(turns),
-        tolerance_(2 * kUnitRoundoff<Lane> * sqrt(constant<Lane>(a.dim()))),
-        squares_(a.dim()),
-        inverse_lengths_(a.dim()) {
+        tolerance_(2 * kUnitRoundoff<Lane> * sqrt(constant<Lane>(height(a)))),
+        squares_(height(a)),
+        inverse_lengths_(height(a)) {
     measure();
   }
 
@@ -35,12 +35,12 @@ class Jacobi {
   /// One pass over all pairs. Returns the lanes that need another; the others have been left as they were, or
   /// have changed so little that no pair can have been pushed over the tolerance. A row changes, for its
   /// length, by the sine of the turn or, if it is much the shorter, by the pair's skew.
-  FUSEGRAD_KERNEL Mask<Lane> sweep(Mask<Lane> wanted) {
-    const int dim = a_.dim();
+  FUSEGRAD_FLATTEN FUSEGRAD_KERNEL Mask<Lane> sweep(Mask<Lane> wanted) {
+    const int dim = height(a_);
     const int block = dim <= kMostRowsInCache ? dim : kBlock;
     most_skew_ = most_sine_ = Lane{};
     for (int upper = 0; upper < dim; upper += block) {
-      for (int lower = upper; lower < dim; lower += block) turn_blocks(upper, lower, block, wanted);
+      for (int lower = upper; lower < dim; lower += block) rotate_blocks(upper, lower, block, wanted);
     }
     measure();
     return wanted && constant<Lane>(dim) * most_skew_ * max(most_sine_, most_skew_) > tolerance_;
@@ -50,7 +50,7 @@ class Jacobi {
   static constexpr int kMostRowsInCache = 16;
   static constexpr int kBlock = 4;
 
-  struct Turn {
+  struct Rotation {
     int p;
     int q;
     Lane overlap;   ///< The rows' dot product
@@ -62,7 +62,7 @@ class Jacobi {
   };
 
   FUSEGRAD_KERNEL void measure() {
-    FUSEGRAD_FOR(i, 0, a_.dim()) {
+    FUSEGRAD_FOR(i, 0, height(a_)) {
       squares_[i] = dot_rows(a_, i, i);
       inverse_lengths_[i] = 1 / sqrt(squares_[i]);
     }
@@ -70,22 +70,22 @@ class Jacobi {
 
   /// Every pair with a row in each block. Pairs whose numbers add up to the same, modulo the size of a block,
   /// share no row. They go through each stage together, so that their divisions overlap.
-  FUSEGRAD_KERNEL void turn_blocks(int upper, int lower, int block, Mask<Lane> wanted) {
+  FUSEGRAD_KERNEL void rotate_blocks(int upper, int lower, int block, Mask<Lane> wanted) {
     FUSEGRAD_FOR(total, 1, block + 1) {
-      Turn turns[kMostRowsInCache / 2];
+      Rotation turns[kMostRowsInCache / 2];
       int count = 0;
       FUSEGRAD_FOR(k, 0, block) {
         const int p = upper + k;
         const int q = lower + (total + block - k) % block;
-        if (p >= q || q >= a_.dim()) continue;
-        Turn& turn = turns[count++];
+        if (p >= q || q >= height(a_)) continue;
+        Rotation& turn = turns[count++];
         turn.p = p;
         turn.q = q;
         turn.overlap = dot_rows(a_, p, q);
       }
-      FUSEGRAD_FOR(k, 0, count) aim(turns[k]);
-      FUSEGRAD_FOR(k, 0, count) settle(turns[k], wanted);
-      FUSEGRAD_FOR(k, 0, count) account_for(turns[k]);
+      FUSEGRAD_FOR(k, 0, count) estimate_angle(turns[k]);
+      FUSEGRAD_FOR(k, 0, count) choose_rotation(turns[k], wanted);
+      FUSEGRAD_FOR(k, 0, count) update_lengths(turns[k]);
       FUSEGRAD_FOR(k, 0, count) {
         if (Dim::kFixed || any(turns[k].sine != 0)) apply(turns[k]);
       }
@@ -94,7 +94,7 @@ class Jacobi {
 
   /// The ideal angle has tan 2θ = y/x. A turn must be orthogonal to the last bit, but its angle need not be
   /// ideal: with x + |y| = 1, tan(θ/2) = y/run is within 1%, is off by O(θ⁵), and needs no square root.
-  FUSEGRAD_KERNEL void aim(Turn& turn) const {
+  FUSEGRAD_KERNEL void estimate_angle(Rotation& turn) const {
     turn.half_gap = 0.5F * (squares_[turn.q] - squares_[turn.p]);
     const Lane scale = 1 / (abs(turn.half_gap) + abs(turn.overlap));
     const Lane y = select(turn.half_gap < 0, -turn.overlap, turn.overlap) * scale;
@@ -105,7 +105,7 @@ class Jacobi {
   }
 
   /// A pair that is orthogonal already stays exactly as it is.
-  FUSEGRAD_KERNEL void settle(Turn& turn, Mask<Lane> wanted) {
+  FUSEGRAD_KERNEL void choose_rotation(Rotation& turn, Mask<Lane> wanted) {
     const Lane skew = abs(turn.overlap) * inverse_lengths_[turn.p] * inverse_lengths_[turn.q];
     const Mask<Lane> needed = wanted && skew > tolerance_;
     const Lane scale = 2 / (turn.run * turn.run + turn.rise * turn.rise);
@@ -114,23 +114,24 @@ class Jacobi {
     most_skew_ = max(skew, most_skew_);
   }
 
-  FUSEGRAD_KERNEL void account_for(const Turn& turn) {
+  FUSEGRAD_KERNEL void update_lengths(const Rotation& turn) {
     const Lane moved = 2 * turn.sine * (turn.cosine * turn.overlap - turn.sine * turn.half_gap);
     squares_[turn.p] -= moved;
     squares_[turn.q] += moved;
     most_sine_ = max(abs(turn.sine), most_sine_);
   }
 
-  FUSEGRAD_KERNEL void apply(const Turn& turn) {
+  FUSEGRAD_KERNEL void apply(const Rotation& turn) {
     const auto rotate = [cosine = turn.cosine, sine = turn.sine](Lane& first, Lane& second) {
       const Lane x = first;
       const Lane y = second;
       first = cosine * x - sine * y;
       second = sine * x + cosine * y;
     };
-    FUSEGRAD_FOR(k, 0, a_.dim()) {
-      rotate(a_(turn.p, k), a_(turn.q, k));
-      rotate(turns_(turn.p, k), turns_(turn.q, k));
+    Lane* rows[] = {a_.row(turn.p), a_.row(turn.q), turns_.row(turn.p), turns_.row(turn.q)};
+    FUSEGRAD_FOR(k, 0, height(a_)) {
+      rotate(rows[0][k], rows[1][k]);
+      rotate(rows[2][k], rows[3][k]);
     }
   }
 
@@ -154,14 +155,14 @@ FUSEGRAD_KERNEL Square<Lane, Dim> polar_of_transposed(Square<Lane, Dim>& a, Mask
   const Lane shrink = 1 / largest;
   FUSEGRAD_FOR(k, 0, a.size()) a[k] = a[k] * shrink * kLargestEntry;
 
-  Square<Lane, Dim> turns(a.dim(), Lane{});
-  FUSEGRAD_FOR(i, 0, a.dim()) turns(i, i) = constant<Lane>(1);
+  Square<Lane, Dim> turns(height(a), Lane{});
+  FUSEGRAD_FOR(i, 0, height(a)) turns(i, i) = constant<Lane>(1);
   Jacobi jacobi(a, turns);
   for (int sweep = 0; sweep < kMostSweeps && any(wanted); ++sweep) wanted = jacobi.sweep(wanted);
 
-  FUSEGRAD_FOR(i, 0, a.dim()) {
+  FUSEGRAD_FOR(i, 0, height(a)) {
     const Lane scale = jacobi.inverse_length(i);
-    FUSEGRAD_FOR(k, 0, a.dim()) a(i, k) *= scale;
+    FUSEGRAD_FOR(k, 0, height(a)) a(i, k) *= scale;
   }
   return product(transposed(a), turns);
 }

@@ -45,6 +45,11 @@ FUSEGRAD_KERNEL Vector<Lane, Dim> diagonal(const Symmetric<Lane, Dim>& a) {
 }
 
 template <class Lane, class Dim>
+FUSEGRAD_KERNEL void set_diagonal(Symmetric<Lane, Dim>& a, const Vector<Lane, Dim>& entries) {
+  FUSEGRAD_FOR(i, 0, a.dim()) a(i, i) = entries[i];
+}
+
+template <class Lane, class Dim>
 FUSEGRAD_KERNEL Lane trace(const Symmetric<Lane, Dim>& a) {
   Lane sum{};
   FUSEGRAD_FOR(i, 0, a.dim()) sum += a(i, i);

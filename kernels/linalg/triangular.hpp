@@ -40,7 +40,8 @@ FUSEGRAD_KERNEL void decompose(const Symmetric<Lane, Dim>& a, UnitLower<Lane, Di
 
 /// Row i of L⁻¹B in `Count` columns from `left` on, once the rows above are done.
 template <int Count, class Lane, class Dim>
-FUSEGRAD_KERNEL void divide_row(const UnitLower<Lane, Dim>& lower, UnitLower<Lane, Dim>& b, int i, int left) {
+FUSEGRAD_KERNEL void solve_lower_row(const UnitLower<Lane, Dim>& lower, UnitLower<Lane, Dim>& b, int i,
+                                     int left) {
   const Lane* own = lower.row(i);
   Lane sums[Count];
   FUSEGRAD_EACH(c, Count) sums[c] = b(i, left + c) - own[left + c];
@@ -55,16 +56,16 @@ FUSEGRAD_KERNEL void divide_row(const UnitLower<Lane, Dim>& lower, UnitLower<Lan
 
 /// Overwrites B with L⁻¹B.
 template <class Lane, class Dim, class Size = Dim>
-FUSEGRAD_KERNEL void divide(const UnitLower<Lane, Dim>& lower, UnitLower<Lane, Dim>& b) {
+FUSEGRAD_KERNEL void solve_lower(const UnitLower<Lane, Dim>& lower, UnitLower<Lane, Dim>& b) {
   constexpr int kColumns = kSumsAtOnce<Size>;
   const int dim = Size(b.dim());
   FUSEGRAD_UNROLL for (int left = 0; left < dim - 1; left += kColumns) {
     if constexpr (kColumns == 4) {
-      divide_row<1>(lower, b, left + 1, left);
-      if (left + 2 < dim) divide_row<2>(lower, b, left + 2, left);
-      if (left + 3 < dim) divide_row<3>(lower, b, left + 3, left);
+      solve_lower_row<1>(lower, b, left + 1, left);
+      if (left + 2 < dim) solve_lower_row<2>(lower, b, left + 2, left);
+      if (left + 3 < dim) solve_lower_row<3>(lower, b, left + 3, left);
     }
-    FUSEGRAD_FOR(i, left + kColumns, dim) divide_row<kColumns>(lower, b, i, left);
+    FUSEGRAD_FOR(i, left + kColumns, dim) solve_lower_row<kColumns>(lower, b, i, left);
   }
 }
 

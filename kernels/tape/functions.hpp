@@ -20,7 +20,7 @@ FUSEGRAD_KERNEL double scalar_function_of(Op op, double a, double b) {
 
 /// A NaN comes out of `max` too, so that it ends as `not_finite` and not as a plausible number.
 template <class Lane>
-FUSEGRAD_SHARED Lane function_of(Op op, Lane a, Lane b) {
+FUSEGRAD_NOINLINE Lane function_of(Op op, Lane a, Lane b) {
   const Lane one = constant<Lane>(1);
   switch (op) {
     case Op::divide: return a / b;

@@ -4,7 +4,7 @@
 #include <new>
 
 #include "kernels/linalg/elimination.hpp"
-#include "kernels/steps/evaluate.hpp"
+#include "kernels/ops/costs/cost.hpp"
 #include "kernels/tape/functions.hpp"
 
 namespace fusegrad::kernels {
@@ -12,24 +12,34 @@ namespace fusegrad::kernels {
 template <class Lane, class Dim>
 class Interpreter {
  public:
-  /// `room` has `tape_room` lanes.
-  FUSEGRAD_KERNEL Interpreter(const TapeJob<RealOf<Lane>>& job, Index first, Lane* room)
-      : job_(job),
-        rows_(rows_from<Lane>(first, job.count)),
-        numbers_(room),
-        vectors_(numbers_ + job.tape.counts.number),
-        matrices_(vectors_ + job.tape.counts.vector * kVectorRoom) {}
+  /// `scratch` has the tape's slots.
+  FUSEGRAD_KERNEL Interpreter(const Tape& tape, Lane* scratch)
+      : tape_(tape),
+        numbers_(scratch),
+        vectors_(numbers_ + tape.counts.number),
+        matrices_(vectors_ + tape.counts.vector * kVectorSize) {}
 
-  FUSEGRAD_KERNEL Evaluation<Lane, Dim> operator()(const Pair<Lane, Dim>& x) const {
-    const Tape& tape = job_.tape;
-    Lane status{};
+  /// Puts a part's results in their slots, and returns its status.
+  FUSEGRAD_KERNEL Lane set_part(int part, const Evaluation<Lane, Dim>& result) const {
+    const Slots slots = slots_of_part(part);
+    numbers_[slots.number] = result.value;
+    new (&vector(slots.vector)) Vec(result.grad_mean);
+    new (&symmetric(slots.matrix)) Sym(result.grad_cov);
+    return result.status;
+  }
+
+  [[nodiscard]] FUSEGRAD_KERNEL Lane& number(int slot) const { return numbers_[slot]; }
+
+  /// `status` is that of the parts.
+  FUSEGRAD_NOINLINE Evaluation<Lane, Dim> run(const Pair<Lane, Dim>& x, Lane status) const {
+    const Tape& tape = tape_;
     for (int k = 0; k < tape.length; ++k) {
       const Instruction now = tape.code[k];
       switch (kind_of(now.op)) {
         case Kind::number: numbers_[now.out] = make_number(now, status); break;
         case Kind::vector: new (&vector(now.out)) Vec(make_vector(now, x)); break;
         case Kind::symmetric: new (&symmetric(now.out)) Sym(make_symmetric(now, x)); break;
-        case Kind::square: new (&square(now.out)) Full(make_square(now, x.dim, status)); break;
+        case Kind::square: new (&square(now.out)) Full(make_square(now, status)); break;
         case Kind::factor:
           status = first_fault(status, (new (&factor(now.out)) Factor(symmetric(now.a)))->status());
           break;
@@ -47,32 +57,25 @@ class Interpreter {
   using Full = Square<Lane, Dim>;
   using Factor = Cholesky<Lane, Dim>;
 
-  static constexpr std::size_t kVectorRoom = vector_room(Dim::kCapacity);
-  static constexpr std::size_t kMatrixRoom = matrix_room(Dim::kCapacity);
-  static_assert(sizeof(Vec) <= kVectorRoom * sizeof(Lane));
-  static_assert(sizeof(Full) <= kMatrixRoom * sizeof(Lane) && sizeof(Factor) <= kMatrixRoom * sizeof(Lane));
+  static constexpr std::size_t kVectorSize = vector_slot_size(Dim::kCapacity);
+  static constexpr std::size_t kMatrixSize = matrix_slot_size(Dim::kCapacity);
+  static_assert(sizeof(Vec) <= kVectorSize * sizeof(Lane));
+  static_assert(sizeof(Full) <= kMatrixSize * sizeof(Lane) && sizeof(Factor) <= kMatrixSize * sizeof(Lane));
 
   template <class Matrix>
   [[nodiscard]] FUSEGRAD_KERNEL Matrix& matrix(int slot) const {
-    return *reinterpret_cast<Matrix*>(matrices_ + slot * kMatrixRoom);
+    return *reinterpret_cast<Matrix*>(matrices_ + slot * kMatrixSize);
   }
   [[nodiscard]] FUSEGRAD_KERNEL Vec& vector(int slot) const {
-    return *reinterpret_cast<Vec*>(vectors_ + slot * kVectorRoom);
+    return *reinterpret_cast<Vec*>(vectors_ + slot * kVectorSize);
   }
   [[nodiscard]] FUSEGRAD_KERNEL Sym& symmetric(int slot) const { return matrix<Sym>(slot); }
   [[nodiscard]] FUSEGRAD_KERNEL Full& square(int slot) const { return matrix<Full>(slot); }
   [[nodiscard]] FUSEGRAD_KERNEL Factor& factor(int slot) const { return matrix<Factor>(slot); }
 
-  [[nodiscard]] FUSEGRAD_KERNEL std::size_t first_row_of(int part) const {
-    return static_cast<std::size_t>(part) * job_.count;
-  }
-
   FUSEGRAD_KERNEL Lane make_number(const Instruction& now, Lane& status) const {
     switch (now.op) {
-      case Op::number: return constant<Lane>(job_.tape.numbers[now.i]);
-      case Op::part_value:
-        status = first_fault(status, gather<Lane>(job_.parts.status + first_row_of(now.i), rows_));
-        return gather<Lane>(job_.parts.value + first_row_of(now.i), rows_);
+      case Op::number: return constant<Lane>(tape_.numbers[now.i]);
       case Op::add: return numbers_[now.a] + numbers_[now.b];
       case Op::multiply: return numbers_[now.a] * numbers_[now.b];
       case Op::dot: return dot(vector(now.a), vector(now.b));
@@ -93,8 +96,6 @@ class Interpreter {
       case Op::mean: return narrow<Lane>(x.mean);
       case Op::target_mean: return narrow<Lane>(x.target_mean);
       case Op::error: return x.error;
-      case Op::part_grad_mean:
-        return load_vector<Lane>(job_.parts.grad_mean + first_row_of(now.i) * x.dim, rows_, x.dim);
       case Op::add_vectors: return vector(now.a) + vector(now.b);
       case Op::scale_vector: return numbers_[now.a] * vector(now.b);
       case Op::apply: return symmetric(now.a) * vector(now.b);
@@ -108,8 +109,6 @@ class Interpreter {
     switch (now.op) {
       case Op::cov: return x.cov;
       case Op::target_cov: return x.target_cov;
-      case Op::part_grad_cov:
-        return load_matrix<Lane>(job_.parts.grad_cov + first_row_of(now.i) * x.dim * x.dim, rows_, x.dim);
       case Op::add_symmetric: return symmetric(now.a) + symmetric(now.b);
       case Op::scale_symmetric: return numbers_[now.a] * symmetric(now.b);
       case Op::outer: return outer(vector(now.a), vector(now.b));
@@ -119,15 +118,14 @@ class Interpreter {
     }
   }
 
-  FUSEGRAD_KERNEL Full make_square(const Instruction& now, Dim dim, Lane& status) const {
+  FUSEGRAD_KERNEL Full make_square(const Instruction& now, Lane& status) const {
     switch (now.op) {
-      case Op::unpack: return tabulate(dim, [&](int i, int j) { return entry(symmetric(now.a), i, j); });
+      case Op::unpack: return full(symmetric(now.a));
       case Op::add_square: return square(now.a) + square(now.b);
       case Op::scale_square: return numbers_[now.a] * square(now.b);
-      case Op::transpose: return tabulate(dim, [&](int i, int j) { return square(now.a)(j, i); });
+      case Op::transpose: return full(transposed(square(now.a)));
       case Op::product: return product(square(now.a), square(now.b));
-      case Op::outer_square:
-        return tabulate(dim, [&](int i, int j) { return vector(now.a)[i] * vector(now.b)[j]; });
+      case Op::outer_square: return full_outer(vector(now.a), vector(now.b));
       default: {
         const auto inverted = invert(square(now.a));
         status = first_fault(status, inverted.status);
@@ -136,26 +134,10 @@ class Interpreter {
     }
   }
 
-  template <class At>
-  static FUSEGRAD_KERNEL Full tabulate(Dim dim, const At& at) {
-    Full result(dim);
-    for (int i = 0; i < dim; ++i) {
-      for (int j = 0; j < dim; ++j) result(i, j) = at(i, j);
-    }
-    return result;
-  }
-
-  const TapeJob<RealOf<Lane>>& job_;
-  Rows<Lane> rows_;
+  const Tape& tape_;
   Lane* numbers_;
   Lane* vectors_;
   Lane* matrices_;
 };
-
-/// As `evaluate`, with the job's tape as the cost.
-template <class Lane, class Dim>
-FUSEGRAD_KERNEL void interpret(const TapeJob<RealOf<Lane>>& job, Index first, Lane* room) {
-  evaluate<Interpreter<Lane, Dim>, Lane, Dim>(job, first, {job, first, room});
-}
 
 }  // namespace fusegrad::kernels

@@ -1,19 +1,20 @@
 /// A compiled expression: a list of operations that computes a cost and its gradients.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 
-#include "kernels/jobs.hpp"
+#include "kernels/launch.hpp"
 
 namespace fusegrad::kernels {
 
 /// In the order of what they give. `a` and `b` are the operands, and `i` is the instruction's index. A part
-/// is a built-in cost that the expression names.
+/// is a built-in cost that the expression names. Its results are in their slots before the tape starts, so no
+/// instruction has a `part_` operation.
 enum class Op : std::uint8_t {
   // A number
   number,
   part_value,
+  part_parameter_slope,
   add,
   multiply,
   divide,
@@ -92,33 +93,29 @@ struct Instruction {
   int i;
 };
 
-/// A slot of each sort: how many a tape uses, or where it leaves the cost and its two gradients.
-struct Slots {
-  int number;
-  int vector;
-  int matrix;
+/// A built-in cost, with what it needs for one batch.
+struct BuiltIn {
+  int cost;  ///< A position in `costs()`
+  double parameter;
+  double offset;
+  double offset_slope;
+  double default_target_variance;
 };
 
+/// Where part i leaves its value and its two gradients. Its parameter's slope follows its value.
+constexpr Slots slots_of_part(int part) { return {.number = 2 * part, .vector = part, .matrix = part}; }
+
+/// It gives the gradients at the estimate, or else those at the target and the parameters. So do its parts.
 struct Tape {
   const Instruction* code;
   int length;
   const double* numbers;
+  const BuiltIn* parts;
+  int part_count;
   Slots counts;
-  Slots results;
-};
-
-// The lanes in a slot for arrays of this capacity, with some for what they keep beside their entries.
-constexpr std::size_t vector_room(std::size_t capacity) { return capacity + 1; }
-constexpr std::size_t matrix_room(std::size_t capacity) { return capacity * (capacity + 1) + 5; }
-
-constexpr std::size_t tape_room(const Slots& counts, std::size_t capacity) {
-  return counts.number + counts.vector * vector_room(capacity) + counts.matrix * matrix_room(capacity);
-}
-
-template <class Real>
-struct TapeJob : CostJob<Real> {
-  Tape tape;
-  GradientRows<Real> parts;  ///< Part i's results start at row `i * count`.
+  Slots results;                ///< The cost and its two gradients
+  const int* parameter_slopes;  ///< The slot of each
+  bool parts_want_cov;
 };
 
 }  // namespace fusegrad::kernels

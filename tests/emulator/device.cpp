@@ -229,11 +229,11 @@ void Device::potrf(Queue& queue, int dim, double* a, int* info) {
 }
 
 void Device::trsm(Queue& queue, int dim, const double* lower, double* b) {
-  enqueue(queue.stream(), [=] { eigen_dense().divide(dim, lower, b); });
+  enqueue(queue.stream(), [=] { eigen_dense().solve_lower(dim, lower, b); });
 }
 
-void Device::gemm(Queue& queue, int dim, const double* a, const double* b, double* c) {
-  enqueue(queue.stream(), [=] { eigen_dense().multiply(dim, a, b, c); });
+void Device::gemm(Queue& queue, ProductSizes sizes, const double* a, const double* b, double* c) {
+  enqueue(queue.stream(), [=] { eigen_dense().multiply(sizes, a, b, c); });
 }
 
 // NOLINTEND(readability-convert-member-functions-to-static)

@@ -166,9 +166,8 @@ TEST_P(Streaming, UploadsANodesEstimatesOnceAndThenAllocatesNothing) {
   step(false);
   EXPECT_EQ(node.stats().gradients, 2 * 3 * estimates.size());
   EXPECT_EQ(gpu->allocations, before.allocations);
-  const std::size_t each_channel =
-      estimates.size() * sizeof(Index) + kBytesEach;  // Its target, and their index
-  EXPECT_EQ(gpu->bytes_uploaded - before.bytes_uploaded, estimates.size() * kBytesEach + 3 * each_channel);
+  // Each channel has one target for all, which needs no index.
+  EXPECT_EQ(gpu->bytes_uploaded - before.bytes_uploaded, (estimates.size() + 3) * kBytesEach);
 }
 
 FUSEGRAD_RUN_ON(Streaming, "emulated_gpu");

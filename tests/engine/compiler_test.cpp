@@ -1,14 +1,14 @@
 /// What the compiler says and keeps, and what a `Cost` knows about itself.
 #include <thread>
 
-#include "engine/recipe.hpp"
+#include "engine/api/cost_definition.hpp"
 #include "tests/support/each_backend.hpp"
 
 namespace fusegrad::test {
 namespace {
 
 std::shared_ptr<const engine::Program> program_of(const Cost& cost) {
-  return engine::Recipe::of(cost).program;
+  return engine::CostDefinition::of(cost).program;
 }
 
 TEST(TheCompiler, PointsAtAMistake) {
@@ -59,7 +59,7 @@ TEST(TheCompiler, RefusesParametersThatCannotBeMeant) {
 TEST(TheCompiler, ComputesACommonSubexpressionOnce) {
   const auto program = program_of(compile("dot(e, solve(S + T, e)) + logdet(T + S) + trace(inv(S + T))"));
   for (const kernels::Op op : {kernels::Op::cholesky, kernels::Op::solve, kernels::Op::inverse}) {
-    EXPECT_EQ(std::ranges::count(program->code, op, &kernels::Instruction::op), 1);
+    EXPECT_EQ(std::ranges::count(program->schedule({}).code, op, &kernels::Instruction::op), 1);
   }
 }
 

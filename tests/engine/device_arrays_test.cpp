@@ -2,6 +2,7 @@
 
 #include "engine/backends/cuda/loader.hpp"
 #include "tests/support/emulated.hpp"
+#include "tests/support/examples.hpp"
 #include "tests/support/matchers.hpp"
 
 namespace fusegrad::test {
@@ -18,7 +19,7 @@ class Caller {
     return {copy, values.size()};
   }
 
-  GradientSpans<> room_for(const Gradients<>& like) {
+  GradientSpans<> space_for(const Gradients<>& like) {
     return {upload(std::vector<double>(like.cost.size())), upload(std::vector<double>(like.grad_mean.size())),
             upload(std::vector<double>(like.grad_cov.size())),
             upload(std::vector(like.status.size(), Status::malformed))};
@@ -30,7 +31,6 @@ class Caller {
 
   [[nodiscard]] Stream stream() const { return {queue_->stream()}; }
 
- private:
   template <class T>
   std::vector<T> download(std::span<T> from) {
     std::vector<T> values(from.size());
@@ -39,11 +39,12 @@ class Caller {
     return values;
   }
 
+ private:
   std::unique_ptr<engine::Backend> backend_ = engine::load_cuda_backend(0);
   std::unique_ptr<engine::Queue> queue_ = backend_->gpu()->queue();
 };
 
-struct Example {
+struct CostExample {
   Sampler sampler{4, 4};
   std::vector<Index> group = sampler.groups({5, 40, 0, 2, 30});
   Gaussians<> members = sampler.draw<double>(77);
@@ -56,11 +57,42 @@ struct Example {
 
 using DeviceArrays = EachBackend;
 
+TEST_P(DeviceArrays, SuitEveryOperation) {
+  for (const auto& [name, operation] : every_operation()) {
+    if (operation.cost && !name.ends_with("parts")) continue;
+    const Example example(operation, {.items = 40, .shared = 20}, 1);
+    const Results inputs = example.typed(Precision::f64);
+    ArrayViews arrays = example.views_of(inputs);
+    const Results want = runtime.apply(operation, arrays, example.wrt());
+    Caller caller;
+    for (const auto& [input, values] : inputs.by_name)
+      arrays[input].data =
+          std::visit([&](const auto& own) -> void* { return caller.upload(own).data(); }, values);
+    for (const auto& [result, values] : want.by_name)
+      arrays[result] = std::visit(
+          [&]<class T>(const std::vector<T>& own) {
+            return ArrayView(caller.upload(std::vector<T>(own.size())));
+          },
+          values);
+    Operation counted = operation;
+    counted.groups = operation.fusion ? 3 : 0;
+    runtime.on(caller.stream()).apply_into(counted, arrays);
+    for (const auto& [result, values] : want.by_name) {
+      const ArrayView& array = arrays[result];
+      const auto same = [&]<class T>(const std::vector<T>& own) {
+        return same_bits(
+            caller.download(std::span(static_cast<T*>(const_cast<void*>(array.data)), array.size)), own);
+      };
+      EXPECT_TRUE(std::visit(same, values)) << name << ": " << result;
+    }
+  }
+}
+
 TEST_P(DeviceArrays, GiveTheBitsOfHostArrays) {
-  Example x;
+  CostExample x;
   const Runtime there = runtime.on(x.caller.stream());
   const auto single = runtime.gradients(x.cost, x.members.estimates(), {}, x.sensors);
-  const GradientSpans<> out = x.caller.room_for(single);
+  const GradientSpans<> out = x.caller.space_for(single);
   there.gradients_into(x.on_gpu, {{x.cost, {}, out, x.sensors}});
   EXPECT_TRUE(same_bits(x.caller.download(out), single));
 
@@ -75,15 +107,15 @@ TEST_P(DeviceArrays, GiveTheBitsOfHostArrays) {
 }
 
 TEST_P(DeviceArrays, OnTwoStreamsDoNotShareScratchMemory) {
-  Example first;
-  Example second;
+  CostExample first;
+  CostExample second;
   second.cost = Cost("nll");
   std::vector<std::pair<GradientSpans<>, Gradients<>>> results;
-  for (Example* x : {&first, &second}) {
+  for (CostExample* x : {&first, &second}) {
     const auto want = runtime.gradients_through(x->cost, Rule::information, x->members.estimates(), x->group);
-    results.emplace_back(x->caller.room_for(want), want);
+    results.emplace_back(x->caller.space_for(want), want);
   }
-  for (int k = 0; Example * x : {&first, &second}) {
+  for (int k = 0; CostExample * x : {&first, &second}) {
     runtime.on(x->caller.stream())
         .gradients_through_into(Rule::information, x->on_gpu, {x->caller.upload(x->group), 5},
                                 {x->cost, {}, results[k++].first});
@@ -93,7 +125,7 @@ TEST_P(DeviceArrays, OnTwoStreamsDoNotShareScratchMemory) {
 }
 
 TEST_P(DeviceArrays, AreRefusedWhereTheyCannotWork) {
-  Example x;
+  CostExample x;
   const Runtime there = runtime.on(x.caller.stream());
   expect_refusal([&] { return there.gradients(x.cost, x.on_gpu); }, "_into");
   expect_refusal([&] { return runtime.gradients(x.cost, x.on_gpu); }, "Runtime::on(stream)");
@@ -108,10 +140,10 @@ FUSEGRAD_RUN_ON(DeviceArrays, FUSEGRAD_GPUS);
 using OnAStream = Emulated;
 
 TEST_P(OnAStream, NothingIsCopiedOrAwaited) {
-  Example x;
+  CostExample x;
   const Grouping grouping{x.caller.upload(x.group), 5};
   const GradientSpans<> out =
-      x.caller.room_for(reference.gradients(x.cost, x.members.estimates(), {}, x.sensors));
+      x.caller.space_for(reference.gradients(x.cost, x.members.estimates(), {}, x.sensors));
   const auto call = [&] {
     runtime.on(x.caller.stream())
         .gradients_through_into(Rule::intersection, x.on_gpu, grouping, {x.cost, {}, out, x.sensors});

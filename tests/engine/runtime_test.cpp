@@ -5,7 +5,7 @@
 #include <gmock/gmock.h>
 
 #include "engine/backends/cuda/plugin.hpp"
-#include "engine/router.hpp"
+#include "engine/dispatch/router.hpp"
 #include "tests/support/each_backend.hpp"
 #include "tests/support/gaussians.hpp"
 
@@ -28,13 +28,13 @@ TEST(Misuse, OfArraysNamesTheSizes) {
   expect_refusal([&] { return runtime.gradients<double>(kl, {3, four, eight}); },
                  "not a multiple of dim = 3");
   expect_refusal([&] { return runtime.gradients<double>(kl, {2, four, six}); }, "cov has 6 values");
-  expect_refusal([&] { return runtime.gradients(kl, two, {.mean = six}); }, "give 2 for one target, or 4");
-  expect_refusal([&] { return runtime.gradients(kl, two, {.cov = six}); }, "give 4 for one target, or 8");
+  expect_refusal([&] { return runtime.gradients(kl, two, {.mean = six}); }, "give 2 for all, or 4");
+  expect_refusal([&] { return runtime.gradients(kl, two, {.cov = six}); }, "give 4 for all, or 8");
   expect_refusal([&] { return runtime.gradients(kl, two, {.mean = six, .index = Indices{0, 3}}); },
                  "at least 4 targets");
   expect_refusal([&] { return runtime.gradients(kl, two, {.mean = six, .index = Indices{0}}); },
-                 "index has 1 entries");
-  expect_refusal([&] { return runtime.fuse(Rule::average, two, Indices{0}); }, "group has 1 entries");
+                 "index has 1 values");
+  expect_refusal([&] { return runtime.fuse(Rule::average, two, Indices{0}); }, "group has 1 values");
   expect_refusal([&] { return runtime.fuse(Rule::average, two, Indices{0, -1}); }, "group holds -1");
   auto one_result = runtime.gradients<double>(kl, {2, {four.data(), 2}, four});
   expect_refusal([&] { runtime.gradients_into(two, {{kl, {}, one_result.spans()}}); },
@@ -85,8 +85,9 @@ constexpr Index kMany = 10'000'000;
 
 bool goes_to_gpu(engine::Router& router, const engine::Load& load) {
   bool on_gpu = false;
-  router.dispatch(&Routes::cost, load, {},
-                  [&](const engine::Site& site) { on_gpu = site.backend.gpu() != nullptr; });
+  router.dispatch(&Routes::cost, load, {}, [&](const engine::Destination& destination) {
+    on_gpu = destination.backend.gpu() != nullptr;
+  });
   return on_gpu;
 }
 
@@ -117,8 +118,8 @@ TEST(Auto, FallsBackOnTheCpuWhenTheGpuIsFull) {
   if (emulator_symbol("fusegrad_open_cuda") == nullptr) GTEST_SKIP() << "needs the CUDA toolkit";
   engine::Router router({.threads = 1}, [](LogLevel, std::string_view) {});
   std::vector<bool> tried;
-  router.dispatch(&Routes::cost, {32, kMany, 1}, {}, [&](const engine::Site& site) {
-    tried.push_back(site.backend.gpu() != nullptr);
+  router.dispatch(&Routes::cost, {32, kMany, 1}, {}, [&](const engine::Destination& destination) {
+    tried.push_back(destination.backend.gpu() != nullptr);
     if (tried.back()) throw engine::OutOfMemory("full");
   });
   EXPECT_EQ(tried, (std::vector{true, false}));

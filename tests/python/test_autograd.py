@@ -81,8 +81,6 @@ def test_float32_stays_float32_and_tensors_also_suit_the_plain_calls(rng):
 
 def test_what_would_give_a_wrong_gradient_is_refused(rng):
     mean, cov = leaves(rng, 8)
-    with pytest.raises(ValueError, match="detach the target"):
-        fg.torch.cost(mean, cov, "kl", (mean, None))
     doubled = 2 * cov
     fused = fg.torch.fuse(mean, doubled, GROUP, "information")
     doubled += 1

@@ -17,9 +17,10 @@ def test_the_manuals_snippets_print_what_it_says(monkeypatch):
     assert not failed
 
 
-def test_the_readmes_snippet_prints_what_it_says(monkeypatch):
+@pytest.mark.parametrize("page", ["README.md", "docs/operations.md"])
+def test_other_pages_snippets_print_what_they_say(monkeypatch, page):
     monkeypatch.chdir(ROOT)
-    failed, attempted = doctest.testfile("README.md", module_relative=False, encoding="utf-8")
+    failed, attempted = doctest.testfile(page, module_relative=False, encoding="utf-8")
     assert attempted
     assert not failed
 

@@ -10,7 +10,6 @@
 #include "engine/backends/cpu/instruction_sets.hpp"
 #include "engine/backends/cpu/keys.hpp"
 #include "engine/backends/dense/drivers.hpp"
-#include "engine/backends/staged.hpp"
 #include "kernels/linalg/lane.hpp"
 
 namespace fusegrad::engine {
@@ -19,7 +18,7 @@ namespace {
 /// A task reads about this many covariance entries: some tens of microseconds, well above its overhead.
 constexpr std::size_t kEntriesPerTask = 1 << 14;
 
-class CpuBackend final : public StagedBackend {
+class CpuBackend final : public Backend {
  public:
   CpuBackend(InstructionSet set, int threads, const Dense& dense)
       : set_(set), dense_(dense), threads_(threads), arena_(threads) {}
@@ -31,51 +30,23 @@ class CpuBackend final : public StagedBackend {
 
   Index newest(const NewestJob& job, Workspace& /*workspace*/) const override { return select_newest(job); }
 
-  void group(const Groups& groups, Workspace& /*workspace*/) const override { sort_by_group(groups); }
-
-  void evaluate(const InEitherPrecision<CostJob>& job, Workspace& /*workspace*/) const override {
-    std::visit([this](const auto& typed) { run(typed); }, job);
-  }
-
-  void interpret(const InEitherPrecision<TapeJob>& job, Workspace& /*workspace*/) const override {
-    std::visit([this](const auto& typed) { run(typed); }, job);
-  }
-
- private:
-  void launch(const InEitherPrecision<StepCall>& call, Workspace& /*workspace*/) const override {
-    std::visit([this](const auto& typed) { run(typed); }, call);
+  Groups group(const Grouping& grouping, Workspace& workspace) const override {
+    return sort_by_group(grouping, workspace);
   }
 
   int float64_lanes() const override { return set_.table()->float64_lanes; }
 
-  template <class Real>
-  void run(const CostJob<Real>& job) const {
-    const kernels::CpuKernels<Real>& kernels = *set_.table();
-    share_out(job.dim, job.count, job.dim * job.dim, [&](Index begin, Index end) {
-      job.dim > kernels::kMaxLaneDim ? evaluate_large(dense_, job, begin, end)
-                                     : kernels.evaluate(job, begin, end);
+  void launch(const kernels::Launch& launch, Workspace& /*workspace*/) const override {
+    const std::size_t scratch_bytes =
+        kernels::scratch_size(launch.scratch, kernels::kMaxLaneDim) * float64_lanes() * sizeof(double);
+    share_out(launch.dim, launch.items.count, launch.effort, [&](Index begin, Index end) {
+      if (launch.dim > kernels::kMaxLaneDim) return run_large(dense_, launch, begin, end);
+      const Buffer scratch = scratch_bytes > 0 ? allocate_on_host(scratch_bytes) : Buffer(nullptr, nullptr);
+      set_.table()->run({launch, begin, end, scratch.get()});
     });
   }
 
-  template <class Real>
-  void run(const TapeJob<Real>& job) const {
-    const kernels::CpuKernels<Real>& kernels = *set_.table();
-    const std::size_t bytes =
-        kernels::tape_room(job.tape.counts, kernels::kMaxLaneDim) * float64_lanes() * sizeof(double);
-    share_out(job.dim, job.count, job.dim * job.dim, [&](Index begin, Index end) {
-      kernels.interpret(job, allocate_on_host(bytes).get(), begin, end);
-    });
-  }
-
-  template <class Real>
-  void run(const StepCall<Real>& call) const {
-    const kernels::CpuKernels<Real>& kernels = *set_.table();
-    share_out(call.work.dim, call.count, call.effort, [&](Index begin, Index end) {
-      call.work.dim > kernels::kMaxLaneDim ? step_large(dense_, call.step, call.work, begin, end)
-                                           : kernels.step(call.step, call.work, begin, end);
-    });
-  }
-
+ private:
   /// Calls `work(begin, end)` on ranges that cover `count` items of so many entries each.
   template <class Work>
   void share_out(int dim, Index count, std::size_t entries_each, const Work& work) const {

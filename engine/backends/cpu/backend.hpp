@@ -3,7 +3,7 @@
 #include <memory>
 #include <string_view>
 
-#include "engine/backend.hpp"
+#include "engine/backends/backend.hpp"
 
 namespace fusegrad::engine {
 

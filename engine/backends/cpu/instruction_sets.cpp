@@ -7,10 +7,13 @@ namespace fusegrad::engine {
 
 std::vector<InstructionSet> usable_instruction_sets() {
   std::vector<InstructionSet> sets;
-#ifdef FUSEGRAD_X86_KERNELS
-  // Unlike xsimd's detection, this also asks whether the operating system saves the wide registers.
+  // Unlike xsimd's detection, the compiler's also asks whether the operating system saves the wide registers.
+#ifdef FUSEGRAD_AVX512_KERNELS
   __builtin_cpu_init();
   if (__builtin_cpu_supports("x86-64-v4")) sets.push_back({"avx512", kernels::fusegrad_kernels_avx512});
+#endif
+#ifdef FUSEGRAD_AVX2_KERNELS
+  __builtin_cpu_init();
   if (__builtin_cpu_supports("x86-64-v3")) sets.push_back({"avx2", kernels::fusegrad_kernels_avx2});
 #endif
   sets.push_back({"baseline", kernels::fusegrad_kernels_baseline});
@@ -23,8 +26,9 @@ InstructionSet instruction_set_named(std::string_view name) {
     if (name.empty() || name == set.name) return set;
     usable.append(usable.empty() ? "" : ", ").append(set.name);
   }
-  throw std::invalid_argument("this CPU has no instruction set named '" + std::string(name) +
-                              "'; choose from " + usable);
+  throw std::invalid_argument(
+      "this CPU, or this build without FUSEGRAD_ALL_CPUS, has no instruction set named '" +
+      std::string(name) + "'; choose from " + usable);
 }
 
 }  // namespace fusegrad::engine

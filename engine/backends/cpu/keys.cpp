@@ -8,6 +8,16 @@
 
 namespace fusegrad::engine {
 
+std::pair<Index, Index> extremes_of(std::span<const Index> numbers) {
+  Index lowest = 0;
+  Index highest = -1;
+  for (const Index number : numbers) {
+    lowest = std::min(lowest, number);
+    highest = std::max(highest, number);
+  }
+  return {lowest, highest};
+}
+
 /// Open addressing, since a node for each key makes `std::unordered_map` several times slower. A slot
 /// holds a position in `kept`, and the message kept there holds the key.
 Index select_newest(const NewestJob& job) {
@@ -32,9 +42,11 @@ Index select_newest(const NewestJob& job) {
   return kept_count;
 }
 
-void sort_by_group(const Groups& groups) {
-  const std::span group_of(groups.group_of, groups.member_count);
-  const std::span offsets(groups.offsets, groups.count + 1);
+Groups sort_by_group(const Grouping& grouping, Workspace& workspace) {
+  const std::span group_of = grouping.group;
+  const auto members = static_cast<Index>(group_of.size());
+  const std::span offsets(workspace.scratch<Index>(grouping.count + 1), grouping.count + 1);
+  Groups groups{grouping.count, members, group_of.data(), nullptr, offsets.data()};
   std::ranges::fill(offsets, 0);
 
   // Counting is slow on sorted input, where each increment waits for the one before.
@@ -43,17 +55,17 @@ void sort_by_group(const Groups& groups) {
     descents += static_cast<Index>(group_of[member] < group_of[member - 1]);
   }
   if (descents == 0) {
-    std::iota(groups.order, groups.order + groups.member_count, 0);
-    for (Index member = 0; member < groups.member_count; ++member) offsets[group_of[member] + 1] = member + 1;
+    for (Index member = 0; member < members; ++member) offsets[group_of[member] + 1] = member + 1;
     std::inclusive_scan(offsets.begin(), offsets.end(), offsets.begin(), std::ranges::max);
-    return;
+    return groups;
   }
 
+  auto* order = workspace.scratch<Index>(members);
   for (const Index group : group_of) ++offsets[group];
   std::inclusive_scan(offsets.begin(), offsets.end(), offsets.begin());
-  for (Index member = groups.member_count - 1; member >= 0; --member) {
-    groups.order[--offsets[group_of[member]]] = member;
-  }
+  for (Index member = members - 1; member >= 0; --member) order[--offsets[group_of[member]]] = member;
+  groups.order = order;
+  return groups;
 }
 
 }  // namespace fusegrad::engine

@@ -1,29 +1,22 @@
 /// The cuda back end, and the plug-in's entry point.
 #include <algorithm>
 #include <cstdio>
+#include <cstring>
 #include <stdexcept>
 #include <string_view>
-#include <utility>
 
 #include "device.cuh"
 #include "engine/backends/cuda/dense.cuh"
 #include "engine/backends/cuda/keys.hpp"
 #include "engine/backends/cuda/plugin.hpp"
 #include "engine/backends/cuda/pool.cuh"
-#include "engine/backends/staged.hpp"
 #include "kernels/cuda/table.hpp"
 #include "kernels/cuda/tuning.hpp"
 
 namespace fusegrad::engine::cuda {
 namespace {
 
-template <class Job>
-__global__ void run_rows(const Job job, const Index count) {
-  const unsigned row = blockIdx.x * blockDim.x + threadIdx.x;
-  if (std::cmp_less(row, count)) job(row);
-}
-
-class CudaBackend final : public StagedBackend {
+class CudaBackend final : public Backend {
  public:
   explicit CudaBackend(int device) : device_(device) {}
 
@@ -35,62 +28,31 @@ class CudaBackend final : public StagedBackend {
     return select_newest(device_, job, workspace);
   }
 
-  void group(const Groups& groups, Workspace& workspace) const override {
-    sort_by_group(device_, groups, workspace);
+  [[nodiscard]] Groups group(const Grouping& grouping, Workspace& workspace) const override {
+    return sort_by_group(device_, grouping, workspace);
   }
 
-  void evaluate(const InEitherPrecision<CostJob>& job, Workspace& workspace) const override {
-    std::visit(
-        [&]<class Real>(const CostJob<Real>& typed) {
-          start(workspace, kernels::cost_kernel<Real>(typed.cost, typed.dim), typed.count, typed);
-        },
-        job);
-  }
-
-  void interpret(const InEitherPrecision<TapeJob>& job, Workspace& workspace) const override {
-    std::visit(
-        [&]<class Real>(const TapeJob<Real>& typed) {
-          const auto kernel = kernels::tape_kernel<Real>(typed.dim);
-          const std::size_t room = kernels::tape_room(typed.tape.counts, kernel.capacity);
-          const std::size_t most_blocks =
-              kernels::tuning::kTapeRoomBytes / (room * sizeof(Real) * kernel.threads) + 1;
-          const auto threads =
-              static_cast<Index>(std::min<std::size_t>(typed.count, most_blocks * kernel.threads));
-          start(workspace, kernel, threads, typed, workspace.scratch<Real>(threads * room), room);
-        },
-        job);
-  }
-
-  void each_row(const RowJob& job, Index count, Workspace& workspace) const override {
-    std::visit(
-        [&]<class Job>(const Job& typed) {
-          start(workspace, kernels::Kernel<Job, Index>{run_rows<Job>, kernels::tuning::kCopyThreads}, count,
-                typed, count);
-        },
-        job);
+  void launch(const kernels::Launch& launch, Workspace& workspace) const override {
+    const kernels::GridFunction grid = kernels::function_for(launch);
+    kernels::GridArguments arguments{.kernel = {},
+                                     .items = launch.items,
+                                     .dim = launch.dim,
+                                     .scratch = nullptr,
+                                     .scratch_each = kernels::scratch_size(launch.scratch, grid.capacity)};
+    std::memcpy(arguments.kernel, launch.arguments, launch.arguments_size);
+    std::size_t blocks = (launch.items.count - 1) / grid.threads + 1;
+    if (arguments.scratch_each > 0) {
+      const std::size_t bytes_each =
+          arguments.scratch_each * (launch.precision == Precision::f64 ? sizeof(double) : sizeof(float));
+      blocks = std::min(blocks, kernels::tuning::kMostScratchBytes / (bytes_each * grid.threads) + 1);
+      arguments.scratch = workspace.scratch<std::byte>(
+          std::min<std::size_t>(launch.items.count, blocks * grid.threads) * bytes_each);
+    }
+    device_.launch(workspace.queue()->stream(), grid.function, static_cast<unsigned>(blocks), grid.threads,
+                   grid.shared_bytes, arguments);
   }
 
  private:
-  void launch(const InEitherPrecision<StepCall>& call, Workspace& workspace) const override {
-    std::visit(
-        [&]<class Real>(const StepCall<Real>& typed) {
-          start(workspace, kernels::step_kernel<Real>(typed.step, typed.work.dim), typed.count, typed.work,
-                typed.count);
-        },
-        call);
-  }
-
-  [[nodiscard]] int float64_lanes() const override { return 1; }
-
-  /// With at least so many threads.
-  template <class... Arguments>
-  void start(Workspace& workspace, const kernels::Kernel<Arguments...>& kernel, Index threads,
-             Arguments... arguments) const {
-    const unsigned blocks = (static_cast<unsigned>(threads) - 1) / kernel.threads + 1;
-    device_.launch(workspace.queue()->stream(), kernel.function, blocks, kernel.threads, kernel.shared_bytes,
-                   arguments...);
-  }
-
   Device device_;
   Pool pool_{device_};
   GpuDense dense_{device_, pool_};

@@ -5,7 +5,7 @@
 
 #include "device.cuh"
 #include "engine/backends/dense/dense.hpp"
-#include "engine/gpu.hpp"
+#include "engine/memory/gpu.hpp"
 
 namespace fusegrad::engine::cuda {
 
@@ -16,7 +16,7 @@ class GpuDense final : public Dense {
 
   [[nodiscard]] bool factorise(int dim, double* a) const override {
     int info = -1;
-    overwrite(dim, a, a, [&](Queue& queue, double* matrix) {
+    overwrite(dim * dim, a, a, [&](Queue& queue, double* matrix) {
       auto* verdict = static_cast<int*>(queue.allocate(sizeof info));
       device_.potrf(queue, dim, matrix, verdict);
       queue.download(&info, verdict, sizeof info);
@@ -24,34 +24,35 @@ class GpuDense final : public Dense {
     return info == 0;
   }
 
-  void divide(int dim, const double* lower, double* b) const override {
-    overwrite(dim, b, b, [&](Queue& queue, double* quotient) {
-      device_.trsm(queue, dim, place(queue, dim, lower), quotient);
+  void solve_lower(int dim, const double* lower, double* b) const override {
+    overwrite(dim * dim, b, b, [&](Queue& queue, double* quotient) {
+      device_.trsm(queue, dim, place(queue, dim * dim, lower), quotient);
     });
   }
 
-  void multiply(int dim, const double* a, const double* b, double* c) const override {
-    overwrite(dim, nullptr, c, [&](Queue& queue, double* product) {
-      device_.gemm(queue, dim, place(queue, dim, a), place(queue, dim, b), product);
+  void multiply(ProductSizes sizes, const double* a, const double* b, double* c) const override {
+    overwrite(sizes.height * sizes.width, nullptr, c, [&](Queue& queue, double* product) {
+      device_.gemm(queue, sizes, place(queue, sizes.height * sizes.inner, a),
+                   place(queue, sizes.inner * sizes.width, b), product);
     });
   }
 
  private:
-  static std::size_t bytes(std::size_t dim) { return dim * dim * sizeof(double); }
+  static std::size_t bytes(std::size_t entries) { return entries * sizeof(double); }
 
-  static double* place(Queue& queue, int dim, const double* values) {
-    void* matrix = queue.allocate(bytes(dim));
-    if (values != nullptr) queue.upload(matrix, values, bytes(dim));
+  static double* place(Queue& queue, int entries, const double* values) {
+    void* matrix = queue.allocate(bytes(entries));
+    if (values != nullptr) queue.upload(matrix, values, bytes(entries));
     return static_cast<double*>(matrix);
   }
 
   template <class Operation>
-  void overwrite(int dim, const double* before, double* after, const Operation& operation) const {
+  void overwrite(int entries, const double* before, double* after, const Operation& operation) const {
     const std::scoped_lock lock(mutex_);
     const auto queue = gpu_.queue();
-    double* matrix = place(*queue, dim, before);
+    double* matrix = place(*queue, entries, before);
     operation(*queue, matrix);
-    queue->download(after, matrix, bytes(dim));
+    queue->download(after, matrix, bytes(entries));
     queue->wait();
   }
 

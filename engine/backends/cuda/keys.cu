@@ -50,19 +50,24 @@ Index select_newest(const Device& device, const NewestJob& job, Workspace& works
   return count;
 }
 
-void sort_by_group(const Device& device, const Groups& groups, Workspace& workspace) {
-  auto* copy = workspace.scratch<Index>(groups.sorted ? 0 : groups.member_count);
+Groups sort_by_group(const Device& device, const Grouping& grouping, Workspace& workspace) {
+  const Index* group_of = grouping.group.data();
+  const auto members = static_cast<Index>(grouping.group.size());
+  const Index count = grouping.count;
+  auto* copy = workspace.scratch<Index>(grouping.sorted ? 0 : members);
+  auto* order = workspace.scratch<Index>(grouping.sorted ? 0 : members);
+  auto* offsets = workspace.scratch<Index>(count + 1);
   device.with_thrust(*workspace.queue(), [=](const auto& policy) {
-    thrust::sequence(policy, groups.order, groups.order + groups.member_count);
-    if (!groups.sorted) {
-      thrust::copy_n(policy, groups.group_of, groups.member_count, copy);
-      thrust::stable_sort_by_key(policy, copy, copy + groups.member_count, groups.order);
+    if (order != nullptr) {
+      thrust::sequence(policy, order, order + members);
+      thrust::copy_n(policy, group_of, members, copy);
+      thrust::stable_sort_by_key(policy, copy, copy + members, order);
     }
-    const Index* sorted = groups.sorted ? groups.group_of : copy;
+    const Index* sorted = order != nullptr ? copy : group_of;
     const thrust::counting_iterator<Index> ids(0);
-    thrust::lower_bound(policy, sorted, sorted + groups.member_count, ids, ids + groups.count + 1,
-                        groups.offsets);
+    thrust::lower_bound(policy, sorted, sorted + members, ids, ids + count + 1, offsets);
   });
+  return {count, members, group_of, order, offsets};
 }
 
 }  // namespace fusegrad::engine::cuda

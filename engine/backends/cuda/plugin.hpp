@@ -3,7 +3,7 @@
 
 #include <cstddef>
 
-#include "engine/backend.hpp"
+#include "engine/backends/backend.hpp"
 
 /// The plug-in's only export. Returns a back end that the caller owns, or null with the cause in
 /// `error`. C++ types cross this boundary, so it refuses a library with another `build_id`.

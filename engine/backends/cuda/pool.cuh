@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "device.cuh"
-#include "engine/gpu.hpp"
+#include "engine/memory/gpu.hpp"
 
 namespace fusegrad::engine::cuda {
 

@@ -2,8 +2,15 @@
 
 namespace fusegrad::engine {
 
+/// The sizes of C = A B: C has `height` rows and `width` columns, and A has `inner` columns.
+struct ProductSizes {
+  int height;
+  int inner;
+  int width;
+};
+
 /// The cubic work on one large matrix, which a tuned library does better than the kernels' loops. Matrices
-/// are d × d, row-major, and in the host's memory.
+/// are row-major, in the host's memory, and d × d unless they have other sizes.
 class Dense {
  public:
   virtual ~Dense() = default;
@@ -12,10 +19,10 @@ class Dense {
   [[nodiscard]] virtual bool factorise(int dim, double* a) const = 0;
 
   /// Overwrites B with L⁻¹B. Only what is below L's diagonal is read, and the diagonal counts as 1.
-  virtual void divide(int dim, const double* lower, double* b) const = 0;
+  virtual void solve_lower(int dim, const double* lower, double* b) const = 0;
 
   /// C = A B.
-  virtual void multiply(int dim, const double* a, const double* b, double* c) const = 0;
+  virtual void multiply(ProductSizes sizes, const double* a, const double* b, double* c) const = 0;
 };
 
 const Dense& eigen_dense();

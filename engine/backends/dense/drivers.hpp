@@ -1,18 +1,11 @@
-/// Runs the kernels for d above `kernels::kMaxLaneDim`, on the items from `begin` to `end`.
 #pragma once
 
-#include <cstddef>
-
 #include "engine/backends/dense/dense.hpp"
-#include "kernels/work.hpp"
+#include "kernels/launch.hpp"
 
 namespace fusegrad::engine {
 
-template <class Real>
-void evaluate_large(const Dense& dense, const kernels::CostJob<Real>& job, Index begin, Index end);
-
-template <class Real>
-void step_large(const Dense& dense, std::size_t step, const kernels::Work<Real>& work, Index begin,
-                Index end);
+/// Runs a kernel whose d is above `kernels::kMaxLaneDim`, on the items from `begin` to `end`.
+void run_large(const Dense& dense, const kernels::Launch& launch, Index begin, Index end);
 
 }  // namespace fusegrad::engine

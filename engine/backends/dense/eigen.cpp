@@ -13,15 +13,16 @@ class EigenDense final : public Dense {
     return Eigen::LLT<Eigen::Ref<Eigen::MatrixXd>, Eigen::Upper>(matrix).info() == Eigen::Success;
   }
 
-  void divide(int dim, const double* lower, double* b) const override {
+  void solve_lower(int dim, const double* lower, double* b) const override {
     Eigen::MatrixXd::Map(lower, dim, dim)
         .triangularView<Eigen::UnitUpper>()
         .solveInPlace<Eigen::OnTheRight>(Eigen::MatrixXd::Map(b, dim, dim));
   }
 
-  void multiply(int dim, const double* a, const double* b, double* c) const override {
-    Eigen::MatrixXd::Map(c, dim, dim).noalias() =
-        Eigen::MatrixXd::Map(b, dim, dim) * Eigen::MatrixXd::Map(a, dim, dim);
+  void multiply(ProductSizes sizes, const double* a, const double* b, double* c) const override {
+    Eigen::MatrixXd::Map(c, sizes.width, sizes.height).noalias() =
+        Eigen::MatrixXd::Map(b, sizes.width, sizes.inner) *
+        Eigen::MatrixXd::Map(a, sizes.inner, sizes.height);
   }
 };
 

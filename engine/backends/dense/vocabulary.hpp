@@ -1,5 +1,5 @@
 /// The variant of the kernels' vocabulary for large d. Matrices live on the heap, a lane is one scalar, and
-/// the cubic operations go to a `Dense`, in float64. Every cost, rule and step then compiles unchanged.
+/// the cubic operations go to a `Dense`, in float64. Every operation and pattern then compiles unchanged.
 #pragma once
 
 #include <algorithm>
@@ -15,6 +15,7 @@
 namespace fusegrad::kernels {
 
 struct Large : UpTo<kMaxDim> {
+  static constexpr bool kOnHeap = true;
   using UpTo::UpTo;
 
   /// Kernels make their dimension from a number alone, so the driver leaves this here for them.
@@ -22,19 +23,24 @@ struct Large : UpTo<kMaxDim> {
 };
 
 template <class Real, int Capacity>
-struct Storage<Real, Large, Capacity> {
+struct Storage<Real, true, Capacity> {
   explicit Storage(int size) : values(std::make_unique_for_overwrite<Real[]>(size)) {}
   std::unique_ptr<Real[]> values;
 };
 
 /// The row-major matrix whose entries are `at(i, j)`.
 template <class At>
-std::vector<double> unpack(int dim, const At& at) {
-  std::vector<double> matrix(static_cast<std::size_t>(dim) * dim);
-  for (int i = 0; i < dim; ++i) {
-    for (int j = 0; j < dim; ++j) matrix[i * dim + j] = at(i, j);
+std::vector<double> tabulate(int height, int width, const At& at) {
+  std::vector<double> matrix(static_cast<std::size_t>(height) * width);
+  for (int i = 0; i < height; ++i) {
+    for (int j = 0; j < width; ++j) matrix[i * width + j] = at(i, j);
   }
   return matrix;
+}
+
+template <class A>
+[[gnu::noinline]] std::vector<double> tabulate(const A& a) {
+  return tabulate(height(a), width(a), [&](int i, int j) { return entry(a, i, j); });
 }
 
 template <class Real>
@@ -42,8 +48,8 @@ void decompose(const Symmetric<Real, Large>& a, UnitLower<Real, Large>& lower, V
                Vector<Real, Large>& inverse_pivot) {
   const int dim = a.dim();
   const auto unmeasured = [&](int i) { return a(i, i) == kInfinity<Real>; };
-  auto root = unpack(
-      dim, [&](int i, int j) { return unmeasured(i) || unmeasured(j) ? Real(i == j) : entry(a, i, j); });
+  auto root = tabulate(
+      dim, dim, [&](int i, int j) { return unmeasured(i) || unmeasured(j) ? Real(i == j) : entry(a, i, j); });
   const bool definite = Large::dense->factorise(dim, root.data());
   for (int i = 0; i < dim; ++i) {
     const double diagonal = definite ? root[i * dim + i] : 0;
@@ -55,39 +61,46 @@ void decompose(const Symmetric<Real, Large>& a, UnitLower<Real, Large>& lower, V
 
 /// As I + L⁻¹(B − L), which is exact at B = L.
 template <class Real>
-void divide(const UnitLower<Real, Large>& lower, UnitLower<Real, Large>& b) {
+void solve_lower(const UnitLower<Real, Large>& lower, UnitLower<Real, Large>& b) {
   const int dim = b.dim();
-  auto quotient = unpack(dim, [&](int i, int j) { return j < i ? double{b(i, j)} - lower(i, j) : 0; });
-  Large::dense->divide(dim, unpack(dim, [&](int i, int j) { return j < i ? lower(i, j) : 0; }).data(),
-                       quotient.data());
+  auto quotient = tabulate(dim, dim, [&](int i, int j) { return j < i ? double{b(i, j)} - lower(i, j) : 0; });
+  Large::dense->solve_lower(
+      dim, tabulate(dim, dim, [&](int i, int j) { return j < i ? lower(i, j) : 0; }).data(), quotient.data());
   for (int i = 0; i < dim; ++i) {
     for (int j = 0; j < i; ++j) b(i, j) = static_cast<Real>(quotient[i * dim + j]);
   }
 }
 
-template <class Shape, class Real, class A, class B>
-Array<Real, Large, Shape> dense_product(Large dim, const A& a, const B& b) {
-  std::vector<double> full(static_cast<std::size_t>(dim) * dim);
-  Large::dense->multiply(dim, unpack(dim, a).data(), unpack(dim, b).data(), full.data());
-  Array<Real, Large, Shape> result(dim);
-  for (int i = 0; i < dim; ++i) {
-    for (int j = 0; j < (std::is_same_v<Shape, SquareShape> ? dim : i + 1); ++j)
-      result(i, j) = static_cast<Real>(full[i * dim + j]);
+/// Sets `result` to A B, where A has `inner` columns.
+template <class Real, class Dim, class Shape>
+[[gnu::noinline]] void multiply_into(Array<Real, Dim, Shape>& result, int inner, const std::vector<double>& a,
+                                     const std::vector<double>& b) {
+  const int rows = height(result);
+  const int columns = width(result);
+  std::vector<double> whole(static_cast<std::size_t>(rows) * columns);
+  Large::dense->multiply({rows, inner, columns}, a.data(), b.data(), whole.data());
+  for (int i = 0; i < rows; ++i) {
+    for (int j = 0; j < (std::is_same_v<Shape, FullShape> ? columns : i + 1); ++j)
+      result(i, j) = static_cast<Real>(whole[i * columns + j]);
   }
-  return result;
 }
 
 template <class Real>
 Symmetric<Real, Large> gram(const UnitLower<Real, Large>& n, const Vector<Real, Large>& scale) {
+  const int dim = n.dim();
   const auto at = [&](int i, int j) -> double { return j < i ? n(i, j) : Real(i == j); };
-  return dense_product<SymmetricShape, Real>(n.dim(), [&](int i, int k) { return at(k, i) * scale[k]; }, at);
+  Symmetric<Real, Large> result(n.dim());
+  multiply_into(result, dim, tabulate(dim, dim, [&](int i, int k) { return at(k, i) * scale[k]; }),
+                tabulate(dim, dim, at));
+  return result;
 }
 
-template <class Shape = SquareShape, class A, class B>
-  requires std::is_same_v<decltype(std::declval<A>().dim()), Large>
-auto product(const A& a, const B& b) {
-  return dense_product<Shape, decltype(entry(a, 0, 0))>(
-      a.dim(), [&](int i, int j) { return entry(a, i, j); }, [&](int i, int j) { return entry(b, i, j); });
+template <class Shape = FullShape, class A, class B>
+  requires std::is_same_v<decltype(height(std::declval<A>())), Large>
+[[gnu::noinline]] auto product(const A& a, const B& b) {
+  auto result = array_for_product<Shape>(a, b);
+  multiply_into(result, width(a), tabulate(a), tabulate(b));
+  return result;
 }
 
 }  // namespace fusegrad::kernels

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "engine/backend.hpp"
+#include "engine/backends/backend.hpp"
 
 namespace fusegrad::engine {
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include <Eigen/Jacobi>
+#include <boost/math/special_functions/digamma.hpp>
 #include <boost/math/special_functions/gamma.hpp>
 
 #include "engine/backends/reference/maths.hpp"
@@ -173,7 +174,49 @@ Evaluation trace(const Pair& x) {
   return {x.estimate.cov.trace(), Vector::Zero(x.dim), Matrix::Identity(x.dim, x.dim)};
 }
 
+Number parameter_slope(std::string_view cost, const Pair& x) {
+  if (cost == "chance") {  // The limit and tᵀm count only by their difference.
+    const Number length = x.target.mean.squaredNorm();
+    return length > 0 ? -chance(x).grad_mean.dot(x.target.mean) / length : 0;
+  }
+  if (cost != "huber" && cost != "student-t") return 0;
+  const Number q = (factorise(x.estimate.cov + x.target.cov, x.limits).inverse_lower * x.error).squaredNorm();
+  if (cost == "huber") return std::max<Number>(std::sqrt(q) - x.parameter, 0);
+  const Number nu = x.parameter;
+  const auto d = static_cast<Number>(x.dim);
+  return (boost::math::digamma(nu / 2) - boost::math::digamma((nu + d) / 2) + d / nu + std::log1p(q / nu) -
+          (nu + d) * q / nu / (nu + q)) /
+         2;
+}
+
+/// Without the parameter's slope.
+Evaluation at_target(std::string_view cost, const Pair& x, bool wants_cov) {
+  const Matrix zero = Matrix::Zero(x.dim, x.dim);
+  const Evaluation own = evaluate(cost, x);
+  const Matrix pulls = times(own.grad_mean, own.grad_mean.transpose());
+  if (cost == "linear") return {own.value, x.estimate.mean, zero};
+  if (cost == "logdet" || cost == "trace") return {own.value, own.grad_mean, zero};
+  if (cost == "chance") {
+    const Number length = x.target.mean.squaredNorm();
+    const Number grad_variance = length > 0 ? own.grad_cov.trace() / length : 0;  // Of tᵀS t
+    return {own.value,
+            2 * grad_variance * (x.estimate.cov * x.target.mean) - parameter_slope(cost, x) * x.estimate.mean,
+            zero};
+  }
+  if (!wants_cov) return {own.value, -own.grad_mean, zero};
+  if (cost.ends_with("quadratic"))
+    return {own.value, -own.grad_mean, -pulls / 2 - 2 * sandwich(own.grad_cov, x.estimate.cov)};
+  if (cost.ends_with("kl")) cost = cost == "kl" ? "reverse-kl" : "kl";
+  return evaluate(cost, {x.target, x.estimate, -x.error, x.parameter, x.limits});
+}
+
 }  // namespace
+
+Evaluation evaluate_at_target(std::string_view cost, const Pair& pair, bool wants_cov) {
+  Evaluation result = at_target(cost, pair, wants_cov);
+  result.parameter_slopes = Vector::Constant(1, parameter_slope(cost, pair));
+  return result;
+}
 
 Evaluation evaluate(std::string_view cost, const Pair& pair) {
   static const std::map<std::string_view, Evaluation (*)(const Pair&)> kFormulas{

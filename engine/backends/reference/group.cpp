@@ -10,28 +10,6 @@
 namespace fusegrad::engine::reference {
 namespace {
 
-using Axes = std::vector<Eigen::Index>;
-
-/// Those on whose diagonal entry `keep` holds.
-Axes axes_where(const Matrix& a, bool (*keep)(Number)) {
-  Axes axes;
-  for (Eigen::Index i = 0; i < a.rows(); ++i) {
-    if (keep(a(i, i))) axes.push_back(i);
-  }
-  return axes;
-}
-
-Axes measured_axes(const Matrix& cov) {
-  return axes_where(cov, [](Number variance) { return std::isfinite(variance); });
-}
-
-/// The inverse of one block, with zeros around it.
-Matrix invert_block(const Matrix& a, const Axes& axes, const Limits& limits) {
-  Matrix inverse = Matrix::Zero(a.rows(), a.cols());
-  if (!axes.empty()) inverse(axes, axes) = factorise(a(axes, axes), limits).inverse;
-  return inverse;
-}
-
 /// log det 2πS over the measured axes.
 Number log_volume(const Matrix& cov) {
   const Axes axes = measured_axes(cov);
@@ -56,16 +34,18 @@ Group::Group(const std::vector<Gaussian>& raw, const Fusion& fusion, const kerne
       statuses_[place] = fault.reason;
     }
   }
-  if (screen.gate > 0 && size() > 2) recentre();
+  if (size() > 0) recentre();
   while (screen.gate > 0 && size() > 2) {
     std::map<int, Number> distances;
-    for (const int place : members_ | std::views::keys) distances[place] = distance_from_others(place);
+    for (const int place : members_ | std::views::keys)
+      distances[place] = distance_from_others(place).squared;
     const auto [worst, distance] =
         *std::ranges::max_element(distances, {}, [](const auto& pair) { return pair.second; });
     if (!(distance > screen.gate)) break;
     statuses_[worst] = Status::gated;
     members_.erase(worst);
   }
+  if (size() > 0) recentre();
 }
 
 bool Group::by_information() const {
@@ -100,7 +80,7 @@ void Group::recentre() {
   }
 }
 
-Number Group::distance_from_others(int place) const {
+Group::Distance Group::distance_from_others(int place) const {
   const Member& member = members_.at(place);
   Matrix total = Matrix::Zero(centre_.size(), centre_.size());
   Vector pull = Vector::Zero(centre_.size());
@@ -109,20 +89,23 @@ Number Group::distance_from_others(int place) const {
     total += other.information;
     pull.noalias() += other.information.lazyProduct(other.mean);
   }
-  Axes axes = axes_where(total, [](Number information) { return information > 0; });
+  Axes axes;
+  for (Eigen::Index i = 0; i < total.rows(); ++i) {
+    if (total(i, i) > 0) axes.push_back(i);
+  }
   try {
     const Matrix cov = invert_block(total, axes, {});
     std::erase_if(axes, [&](Eigen::Index i) { return std::isinf(member.cov(i, i)); });
     const Vector residual = member.mean - cov * pull;
-    return residual.dot(invert_block(member.cov + cov, axes, {}) * residual);
+    return {residual.dot(invert_block(member.cov + cov, axes, {}) * residual),
+            static_cast<Index>(axes.size())};
   } catch (const Fault&) {
-    return 0;
+    return {0, 0};
   }
 }
 
 void Group::fuse() {
   if (size() < (fusion_.rule == Rule::sample ? 2 : 1)) throw Fault{Status::too_few};
-  recentre();
   if (by_information()) fused_ = fuse_information();  // Also finds the groups that can have no weights.
   if (fusion_.rule == Rule::intersection) {
     const Vector weights = fusion_.weights == Weights::equal ? Vector::Constant(size(), 1.0L / size())

@@ -19,6 +19,14 @@ class Group {
   [[nodiscard]] Status status(int place) const { return statuses_[place]; }
   [[nodiscard]] int size() const { return static_cast<int>(members_.size()); }
 
+  /// From the `information` fusion of the others, over so many axes that both sides have measured.
+  struct Distance {
+    Number squared;
+    Index freedom;
+  };
+
+  [[nodiscard]] Distance distance_from_others(int place) const;
+
   /// Must succeed before any of the rest.
   void fuse();
 
@@ -44,7 +52,6 @@ class Group {
   [[nodiscard]] bool is_angle(Eigen::Index axis) const;
   [[nodiscard]] std::vector<Matrix> informations() const;
   void recentre();
-  [[nodiscard]] Number distance_from_others(int place) const;
   [[nodiscard]] Gaussian fuse_moments() const;
   [[nodiscard]] Gaussian fuse_information() const;
 

@@ -38,15 +38,22 @@ Number function_of(Op op, Number a, Number b) {
 /// Vectors are matrices of one column here, and a factor is the matrix itself.
 class Machine {
  public:
-  Machine(const kernels::Tape& tape, const Pair& x, const std::function<Evaluation(int)>& part)
+  Machine(const kernels::Tape& tape, const Pair& x, std::span<const Evaluation> parts)
       : tape_(tape),
         x_(x),
-        part_(part),
         numbers_(tape.counts.number),
         vectors_(tape.counts.vector),
-        matrices_(tape.counts.matrix) {}
+        matrices_(tape.counts.matrix) {
+    for (int k = 0; const Evaluation& part : parts) {
+      const kernels::Slots slots = kernels::slots_of_part(k++);
+      numbers_[slots.number] = part.value;
+      numbers_[slots.number + 1] = part.parameter_slopes.sum();
+      vectors_[slots.vector] = part.grad_mean;
+      matrices_[slots.matrix] = part.grad_cov;
+    }
+  }
 
-  Evaluation run() {
+  Evaluation run(std::size_t slopes) {
     for (const Instruction& now : std::span(tape_.code, tape_.length)) {
       switch (kind_of(now.op)) {
         case Kind::number: numbers_[now.out] = number(now); break;
@@ -54,7 +61,11 @@ class Machine {
         default: matrices_[now.out] = matrix(now);
       }
     }
-    return {numbers_[tape_.results.number], vectors_[tape_.results.vector], matrices_[tape_.results.matrix]};
+    Evaluation result{numbers_[tape_.results.number], vectors_[tape_.results.vector],
+                      matrices_[tape_.results.matrix], Vector(slopes)};
+    for (Eigen::Index k = 0; k < result.parameter_slopes.size(); ++k)
+      result.parameter_slopes[k] = numbers_[tape_.parameter_slopes[k]];
+    return result;
   }
 
  private:
@@ -68,7 +79,6 @@ class Machine {
   [[nodiscard]] Number number(const Instruction& now) const {
     switch (now.op) {
       case Op::number: return tape_.numbers[now.i];
-      case Op::part_value: return part_(now.i).value;
       case Op::dot: return vectors_[now.a].cwiseProduct(vectors_[now.b]).sum();
       case Op::inner:
       case Op::inner_square: return matrices_[now.a].cwiseProduct(matrices_[now.b]).sum();
@@ -84,7 +94,6 @@ class Machine {
       case Op::mean: return x_.estimate.mean;
       case Op::target_mean: return x_.target.mean;
       case Op::error: return x_.error;
-      case Op::part_grad_mean: return part_(now.i).grad_mean;
       case Op::unit: return Vector::Unit(x_.dim, now.i);
       case Op::add_vectors: return vectors_[now.a] + vectors_[now.b];
       case Op::scale_vector: return numbers_[now.a] * vectors_[now.b];
@@ -94,11 +103,9 @@ class Machine {
   }
 
   [[nodiscard]] Matrix matrix(const Instruction& now) const {
-    const auto symmetric_part = [](const Matrix& a) -> Matrix { return (a + a.transpose()) / 2; };
     switch (now.op) {
       case Op::cov: return x_.estimate.cov;
       case Op::target_cov: return x_.target.cov;
-      case Op::part_grad_cov: return part_(now.i).grad_cov;
       case Op::identity: return Matrix::Identity(x_.dim, x_.dim);
       case Op::add_symmetric:
       case Op::add_square: return matrices_[now.a] + matrices_[now.b];
@@ -117,7 +124,6 @@ class Machine {
 
   const kernels::Tape& tape_;
   const Pair& x_;
-  const std::function<Evaluation(int)>& part_;
   std::vector<Number> numbers_;
   std::vector<Matrix> vectors_;
   std::vector<Matrix> matrices_;
@@ -125,9 +131,9 @@ class Machine {
 
 }  // namespace
 
-Evaluation interpret(const kernels::Tape& tape, const Pair& pair,
-                     const std::function<Evaluation(int)>& part) {
-  return Machine(tape, pair, part).run();
+Evaluation interpret(const kernels::Tape& tape, const Pair& pair, std::span<const Evaluation> parts,
+                     std::size_t slopes) {
+  return Machine(tape, pair, parts).run(slopes);
 }
 
 }  // namespace fusegrad::engine::reference

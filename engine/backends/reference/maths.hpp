@@ -3,11 +3,13 @@
 #pragma once
 
 #include <functional>
+#include <span>
 #include <string_view>
+#include <vector>
 
 #include <Eigen/Core>
 
-#include "kernels/tape/tape.hpp"
+#include "kernels/jobs.hpp"
 
 namespace fusegrad::engine::reference {
 
@@ -34,7 +36,13 @@ struct Evaluation {
   Number value;
   Vector grad_mean;
   Matrix grad_cov;
+  Vector parameter_slopes{};  ///< Only with the gradients at a target
 };
+
+// Each of these is compiled once, which an Eigen expression in its place would not be.
+Matrix times(const Matrix& a, const Matrix& b);
+Matrix sandwich(const Matrix& a, const Matrix& x);  ///< A X Aᵀ
+Matrix symmetric_part(const Matrix& a);
 
 /// Checks an estimate and makes it symmetric. An unmeasured axis, if allowed, comes back with mean 0,
 /// variance ∞ and zeros beside it.
@@ -50,6 +58,13 @@ struct Factors {
 
 Factors factorise(const Matrix& a, const Limits& limits);
 
+using Axes = std::vector<Eigen::Index>;
+
+Axes measured_axes(const Matrix& cov);
+
+/// The inverse of one block, with zeros around it.
+Matrix invert_block(const Matrix& a, const Axes& axes, const Limits& limits);
+
 /// An estimate (m, S) and its target (t, T).
 struct Pair {
   const Gaussian& estimate;
@@ -62,8 +77,12 @@ struct Pair {
 
 Evaluation evaluate(std::string_view cost, const Pair& pair);
 
-/// `part` gives the results of a built-in cost that the tape names.
-Evaluation interpret(const kernels::Tape& tape, const Pair& pair, const std::function<Evaluation(int)>& part);
+/// The same with the gradients at the target, and with respect to the cost's parameter.
+Evaluation evaluate_at_target(std::string_view cost, const Pair& pair, bool wants_cov);
+
+/// `parts` has the results of the built-in costs that the tape names. It gives so many parameters' slopes.
+Evaluation interpret(const kernels::Tape& tape, const Pair& pair, std::span<const Evaluation> parts,
+                     std::size_t slopes);
 
 /// Into (−π, π].
 Number wrap(Number angle);

@@ -29,7 +29,7 @@ from ._context import (
     is_initialized,
     route,
 )
-from ._core import CompileError, Cost, CostTimer, InputError, costs, rules
+from ._core import CompileError, Cost, CostTimer, InputError, costs, operations, rules
 from ._core import __version__ as __version__
 from ._files import Messages, Reject, read_messages
 from ._messages import (
@@ -45,6 +45,7 @@ from ._messages import (
 )
 from ._mqtt import MqttCommunicator
 from ._node import LossNode, Neighbor
+from ._operations import PairCosts, Results, apply, pairwise, transform, update
 from ._shares import Share, make_shares, reconstruct
 from ._status import SetAsideWarning, Status
 
@@ -73,9 +74,11 @@ __all__ = [
     "MqttCommunicator",
     "Neighbor",
     "NeighborClient",
+    "PairCosts",
     "ProcessingMode",
     "Reject",
     "RejectedMessage",
+    "Results",
     "Routes",
     "Runtime",
     "SetAsideWarning",
@@ -84,6 +87,7 @@ __all__ = [
     "UndeterminedWarning",
     "VarMeta",
     "Variable",
+    "apply",
     "backends",
     "calibrate",
     "compile",
@@ -96,11 +100,15 @@ __all__ = [
     "is_initialized",
     "make_shares",
     "newest",
+    "operations",
+    "pairwise",
     "pull_back",
     "read_messages",
     "reconstruct",
     "route",
     "rules",
+    "transform",
+    "update",
 ]
 
 if typing.TYPE_CHECKING:

@@ -58,7 +58,7 @@ def type_name(array: Array) -> str:
     return str(array.dtype).removeprefix("torch.") if _is_tensor(array) else array.dtype.type.__name__
 
 
-class Place:
+class Device:
     """The host."""
 
     device: int | None = None
@@ -120,7 +120,7 @@ class Place:
         return self.convert(array, "int32"), highest + 1
 
 
-class _Gpu(Place):
+class _Gpu(Device):
     """A GPU, on the present stream of an array library, which also allocates the results."""
 
     device: int
@@ -187,10 +187,10 @@ class _CupyGpu(_Gpu):
         return runtime.on(self.library.cuda.get_current_stream().ptr, self.device)
 
 
-HOST = Place()
+HOST = Device()
 
 
-def place_of(array: Array) -> Place:
+def device_of(array: Array) -> Device:
     device = _gpu_of(array)
     if device is None:
         return HOST
@@ -201,7 +201,7 @@ def place_of(array: Array) -> Place:
     raise ModuleNotFoundError("arrays on a GPU need CuPy or PyTorch, to hold the results")
 
 
-def estimates(place: Place, mean: Array, cov: Array, real: str = "float64") -> tuple[Array, Array]:
+def estimates(place: Device, mean: Array, cov: Array, real: str = "float64") -> tuple[Array, Array]:
     """[N, d] in float64, and [N, d, d]."""
     mean, cov = place.reals("mean", mean, "float64"), place.reals("cov", cov, real)
     shape = tuple(mean.shape)
@@ -214,7 +214,7 @@ def estimates(place: Place, mean: Array, cov: Array, real: str = "float64") -> t
     return mean, cov
 
 
-def one_index_each(place: Place, name: str, array: Array, mean: Array) -> tuple[Array, int]:
+def one_index_each(place: Device, name: str, array: Array, mean: Array) -> tuple[Array, int]:
     array, count = place.indices(name, array)
     check_shape(name, array, f"mean has shape {tuple(mean.shape)}", (len(mean),))
     return array, count

@@ -1,17 +1,18 @@
 """Arrays in, arrays out: `newest`, `fuse`, `gradients` and `pull_back`."""
 
+import dataclasses
 import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, ClassVar, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import _arrays, _core, _settings
-from ._arrays import HOST, Array, Shape, check_shape, type_name
+from ._arrays import HOST, Array, check_shape
+from ._calls import Caller
 from ._context import Context, core_routes, default_context
-from ._status import warn_of
 
 #: (t, T), where either may be None, or t alone.
 Target: TypeAlias = tuple[Array | None, Array | None] | Array | None
@@ -38,58 +39,50 @@ class Gradients:
     grad_cov: Array  #: [N, d, d]: the symmetric G with d cost = trace(G dS)
     status: Array  #: [N]
 
+    # Each is None unless `wrt` names it. It has the shape of its input, so a shared one's is a sum.
+    grad_target_mean: ClassVar[Array] = None
+    grad_target_cov: ClassVar[Array] = None
+    grad_params: ClassVar[Any] = None  #: By name
+
 
 _Result = TypeVar("_Result", Fused, Gradients)
+_FUSED_PORTS = {"mean": "fused_mean", "cov": "fused_cov", "status": "fused_status"}
+DEFAULT_WRT = ("mean", "cov")
 
 
-class Batch:
-    """Estimates and settings, converted and checked. Its calls do not warn; `warn` does."""
+def pair(name: str, given: Target) -> tuple[Array | None, Array | None]:
+    parts = given if isinstance(given, tuple) else (given, None)
+    if len(parts) != 2:
+        raise ValueError(f"{name} must be the pair (mean, cov), not a tuple of {len(parts)}")
+    return parts
+
+
+def name_parameters(results: dict[str, Array], cost: _core.Cost | None) -> dict[str, Array]:
+    """Turns `grad_params` into a dict, as `params` is."""
+    if cost is not None and "grad_params" in results:
+        results["grad_params"] = {name: results["grad_params"][k] for k, name in enumerate(cost.params)}
+    return results
+
+
+class Batch(Caller):
+    """N estimates, converted and checked, and perhaps their groups."""
 
     def __init__(
-        self,
-        mean: Array,
-        cov: Array,
-        group: Array | None = None,
-        axes: Sequence[int] | None = None,
-        angles: Sequence[int] | None = None,
-        gate: float | None = None,
-        min_variance: float = 0,
-        precision: str | None = None,
-        backend: str | None = None,
-        threads: int | None = None,
-        context: Context | None = None,
+        self, mean: Array, cov: Array, group: Array | None = None, *settings: Any, **keywords: Any
     ) -> None:
-        self.place = place = _arrays.place_of(cov)
-        if place.on_gpu and backend not in (None, "auto", "cuda", "gpu"):
-            raise ValueError(f"the arrays are on a GPU, so the back end cannot be {backend!r}")
-        cov = place.view("cov", cov)
-        self.real = _settings.real_type(precision or ("f32" if type_name(cov) == "float32" else "f64"))
-        self.mean, self.cov = _arrays.estimates(place, mean, cov, self.real)
+        super().__init__(cov, *settings, **keywords)
+        self.mean, self.cov = _arrays.estimates(self.place, mean, self.cov, self.real)
         self.count = len(self.mean)
-        self.group, self.groups = None, 0
+        self.group = None
         if group is not None:
-            self.group, self.groups = _arrays.one_index_each(place, "group", group, self.mean)
-        self.sensors = _settings.sensors(axes, angles, gate, min_variance)
+            self.group, self.groups = _arrays.one_index_each(self.place, "group", group, self.mean)
         self.dim = self.sensors.kept_dim(self.mean.shape[1])
-        self.context = context or default_context()
-        self._routes = core_routes(backend, threads)
-        self._may_have_faults = False
 
     def fuse(self, rule: str, weights: str = "det", smoothing: float = 0, out: Fused | None = None) -> Fused:
         fusion = _settings.rule(rule, weights, smoothing)
-        groups, dim = self.groups, self.dim
-        out = self._results(
-            Fused,
-            out,
-            mean=((groups, dim), "float64"),
-            cov=((groups, dim, dim), self.real),
-            count=((groups,), "int32"),
-            status=((groups,), "uint8"),
-            member_status=((self.count,), "uint8"),
-            weight=((self.count,), "float64") if rule == "intersection" else None,
-        )
-        self._may_have_faults = self._job(None, fusion).fuse(self._arrays(out))
-        return out
+        wrt = ["weight"] if rule == "intersection" else []
+        results = self.run("fuse", self.members(), wrt, None, fusion, out=_by_port(Fused, out, _FUSED_PORTS))
+        return _as_result(Fused, out, results, _FUSED_PORTS)
 
     def gradients(
         self,
@@ -97,91 +90,93 @@ class Batch:
         target: Target = None,
         fusion: _core.Fusion | None = None,
         out: Gradients | None = None,
+        wrt: Sequence[str] = DEFAULT_WRT,
+        grad_cost: Array | None = None,
     ) -> Gradients:
         if cost.of_group and fusion is None:
             fusion = _core.Fusion("information", "det", 0)
         if fusion is None and self.group is not None:
             raise ValueError("group was given, but no rule to go through, such as through='information'")
-        targets = self._targets(target, "estimates" if fusion is None else "groups")
-        out = self._gradients(out, with_cost=True)
-        self._may_have_faults = self._job(cost, fusion).gradients(self._arrays(out, **targets))
-        return out
+        operation, inputs = (
+            ("cost", {"mean": self.mean, "cov": self.cov}) if fusion is None else ("through", self.members())
+        )
+        inputs |= self._targets(target, "estimates" if fusion is None else "groups")
+        inputs |= self.convert(operation, {"grad_cost": grad_cost})
+        results = self.run(operation, inputs, wrt, cost, fusion, out=_by_port(Gradients, out, {}))
+        return _as_result(Gradients, out, name_parameters(results, cost), {})
 
     def pull_back(
-        self, fusion: _core.Fusion, grad_mean: Array, grad_cov: Array, out: Gradients | None = None
+        self,
+        fusion: _core.Fusion,
+        grad_mean: Array,
+        grad_cov: Array,
+        out: Gradients | None = None,
+        wrt: Sequence[str] = DEFAULT_WRT,
     ) -> Gradients:
         grad_mean = self.place.reals("grad_mean", grad_mean, self.real)
         grad_cov = self.place.reals("grad_cov", grad_cov, self.real)
         shape = (self.groups, self.dim)
         check_shape("grad_mean", grad_mean, f"the fused mean has shape {shape}", shape)
         check_shape("grad_cov", grad_cov, f"the fused mean has shape {shape}", (*shape, self.dim))
-        out = self._gradients(out, with_cost=False)
-        arrays = self._arrays(out, grad_mean=grad_mean, grad_cov=grad_cov)
-        self._may_have_faults = self._job(None, fusion).pull_back(arrays)
-        return out
+        inputs = self.members() | {"grad_fused_mean": grad_mean, "grad_fused_cov": grad_cov}
+        ports = {"status": "member_status"}
+        unwanted = ("count", *_FUSED_PORTS.values())
+        results = self.run(
+            "fuse", inputs, wrt, None, fusion, out=_by_port(Gradients, out, ports), without=unwanted
+        )
+        return _as_result(Gradients, out, results, ports)
+
+    def members(self) -> dict[str, Array]:
+        if self.group is None:
+            raise ValueError("a rule or a group's cost needs group, the number of each estimate's group")
+        return {"mean": self.mean, "cov": self.cov, "group": self.group}
 
     def warn(self, result: _Result) -> _Result:
         """Of what the last call set aside."""
-        if self._may_have_faults:
-            status = self.place.to_host(result.status)
-            if isinstance(result, Fused):
-                warn_of(estimates=self.place.to_host(result.member_status), groups=status)
-            else:
-                warn_of(estimates=status)
+        if isinstance(result, Fused):
+            self.warn_of(estimates=result.member_status, groups=result.status)
+        else:
+            self.warn_of(estimates=result.status)
         return result
 
     def _targets(self, target: Target, items: str) -> dict[str, Array]:
-        pair = target if isinstance(target, tuple) else (target, None)
-        if len(pair) != 2:
-            raise ValueError(f"target must be the pair (t, T), not a tuple of {len(pair)}")
         rows = self.count if items == "estimates" else self.groups
         because = f"the {items}' means have shape {(rows, self.dim)}"
+        mean, cov = pair("target", target)
         arrays = {}
         for field, array, dtype, shape in (
-            ("mean", pair[0], "float64", (self.dim,)),
-            ("cov", pair[1], self.real, (self.dim, self.dim)),
+            ("mean", mean, "float64", (self.dim,)),
+            ("cov", cov, self.real, (self.dim, self.dim)),
         ):
             if array is not None:
                 array = arrays[f"target_{field}"] = self.place.reals(f"the target's {field}", array, dtype)
                 check_shape(f"the target's {field}", array, because, shape, (rows, *shape))
         return arrays
 
-    def _gradients(self, out: Gradients | None, with_cost: bool) -> Gradients:
-        return self._results(
-            Gradients,
-            out,
-            cost=((self.count,), self.real) if with_cost else None,
-            grad_mean=((self.count, self.dim), self.real),
-            grad_cov=((self.count, self.dim, self.dim), self.real),
-            status=((self.count,), "uint8"),
-        )
 
-    def _results(
-        self, kind: type[_Result], out: _Result | None, **fields: tuple[Shape, str] | None
-    ) -> _Result:
-        if out is None:
-            return kind(**{name: field and self.place.empty(*field) for name, field in fields.items()})
-        if not isinstance(out, kind):
-            raise TypeError(f"out must be an earlier {kind.__name__}, not {type(out).__name__}")
-        for name, field in fields.items():
-            array = getattr(out, name)
-            found = None if array is None else (tuple(array.shape), type_name(array))
-            if found != field:
-                raise ValueError(f"out.{name} is {found}, but this call gives {field}")
-            if array is not None and not self.place.holds(array):
-                raise ValueError(f"out.{name} is not on the device of cov")
-        return out
+def _by_port(
+    kind: type[_Result], out: _Result | None, ports: Mapping[str, str]
+) -> dict[str, tuple[str, Array]] | None:
+    """The arrays of an earlier result. `ports` has the names that are not those of its fields."""
+    if out is None:
+        return None
+    if not isinstance(out, kind):
+        raise TypeError(f"out must be an earlier {kind.__name__}, not {type(out).__name__}")
+    return {
+        ports.get(name, name): (name, array) for name, array in vars(out).items() if name != "grad_params"
+    }
 
-    def _job(self, cost: _core.Cost | None, fusion: _core.Fusion | None) -> _core.Job:
-        if fusion is not None and self.group is None:
-            raise ValueError("a rule or a group's cost needs group, the number of each estimate's group")
-        runtime = self.place.runtime(self.context._runtime)
-        layout = self.mean.shape[1], self.groups, self.real == "float32", self.place.on_gpu
-        return _core.Job(runtime, self._routes, cost, fusion, self.sensors, *layout)
 
-    def _arrays(self, out: Fused | Gradients, **more: Array) -> dict[str, Array]:
-        results = {"out." + name: array for name, array in vars(out).items()}
-        return self.place.export({"mean": self.mean, "cov": self.cov, "group": self.group, **more, **results})
+def _as_result(
+    kind: type[_Result], out: _Result | None, results: dict[str, Array], ports: Mapping[str, str]
+) -> _Result:
+    fields = {
+        field.name: results.pop(ports.get(field.name, field.name), None) for field in dataclasses.fields(kind)
+    }
+    result = kind(**fields) if out is None else out
+    vars(result).pop("grad_params", None)
+    vars(result).update(results)
+    return result
 
 
 def _counters(name: str, given: Array) -> NDArray[np.uint64]:
@@ -216,7 +211,8 @@ def newest(
     keys["sender"], keys["object"] = HOST.indices("sender", sender)[0], HOST.indices("object", object)[0]
     for name, array in keys.items():
         check_shape(name, array, f"sender has shape {keys['sender'].shape}", (keys["sender"].size,))
-    return (context or default_context())._runtime.newest(core_routes(backend, threads), keys)
+    arrays = map(keys.get, ("sender", "object", "counter", "epoch"))
+    return (context or default_context())._runtime.newest(core_routes(backend, threads), *arrays)
 
 
 def fuse(
@@ -268,16 +264,21 @@ def gradients(
     threads: int | None = None,
     context: Context | None = None,
     out: Gradients | None = None,
+    wrt: str | Sequence[str] = DEFAULT_WRT,
 ) -> Gradients:
     """The cost of each estimate, and its gradients with respect to the mean and the covariance.
 
     `target` is (t, T), where t is [d] or [N, d], and T is [d, d], [N, d, d] or None. With `group` and the
     rule `through`, the cost is that of each group's fused estimate, with G targets in place of N. Every
-    member then gets its group's cost and its own total derivative. The other keywords are those of `fuse`.
+    member then gets its group's cost and its own total derivative.
+
+    `wrt` names the gradients to compute, among "mean", "cov", "target_mean", "target_cov" and "params". Each
+    comes back as `grad_NAME`. The other keywords are those of `fuse`.
     """
     batch = Batch(mean, cov, group, axes, angles, gate, min_variance, precision, backend, threads, context)
     chosen = _settings.cost(batch.context._core, cost, expr, params)
-    return batch.warn(batch.gradients(chosen, target, _settings.fusion(through, weights, smoothing), out))
+    fusion = _settings.fusion(through, weights, smoothing)
+    return batch.warn(batch.gradients(chosen, target, fusion, out, _settings.names(wrt)))
 
 
 def pull_back(
@@ -291,8 +292,10 @@ def pull_back(
     weights: str = "det",
     smoothing: float = 0,
     out: Gradients | None = None,
+    wrt: str | Sequence[str] = DEFAULT_WRT,
     **keywords: Any,
 ) -> Gradients:
     """Turns a loss's gradients at what `fuse` gives for these arguments into gradients at the members."""
     batch = Batch(mean, cov, group, **keywords)
-    return batch.warn(batch.pull_back(_settings.rule(rule, weights, smoothing), grad_mean, grad_cov, out))
+    fusion = _settings.rule(rule, weights, smoothing)
+    return batch.warn(batch.pull_back(fusion, grad_mean, grad_cov, out, _settings.names(wrt)))

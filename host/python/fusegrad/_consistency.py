@@ -40,10 +40,9 @@ def _errors(sightings: Sightings, truth: Array) -> tuple[NDArray[np.uint8], Real
     truth = HOST.reals("truth", truth, "float64")
     shape = (max(sightings.groups, len(truth) if truth.ndim == 2 else 0), sightings.dim)
     check_shape("truth", truth, f"the groups' means have shape {(sightings.groups, sightings.dim)}", shape)
-    half_q = _core.Cost("huber", {"delta": 1e150})  # It never turns linear.
-    result = Batch(sightings.mean, sightings.cov, **sightings.keywords).gradients(
-        half_q, truth[sightings.group]
-    )
+    # `quadratic` is in units of its target's covariance, so the estimates are the targets here.
+    batch = Batch(truth[sightings.group], np.zeros_like(sightings.cov), **sightings.keywords)
+    result = batch.gradients(_core.Cost("quadratic"), (sightings.mean, sightings.cov), wrt=())
     return result.status, 2 * result.cost
 
 

@@ -188,3 +188,28 @@ class Runtime:
             _settings.sensors(axes, angles, gate, min_variance),
             dict(bindings or {}),
         )
+
+    def apply(
+        self,
+        operation: str,
+        *,
+        bindings: Mapping[str, str] | None = None,
+        wrt: Sequence[str] = (),
+        cost: str | _core.Cost | None = None,
+        rule: str | None = None,
+        weights: str = "det",
+        smoothing: float = 0,
+        axes: Sequence[int] | None = None,
+        angles: Sequence[int] | None = None,
+        gate: float | None = None,
+        min_variance: float = 0,
+    ) -> None:
+        """`fusegrad.apply` on variables. An optional input, or an output's gradient, must be bound."""
+        settings = _core.Operation(
+            operation,
+            _core.Cost(cost) if isinstance(cost, str) else cost,
+            _settings.fusion(rule, weights, smoothing),
+            _settings.sensors(axes, angles, gate, min_variance),
+            0,
+        )
+        self._core.apply(settings, dict(bindings or {}), _settings.names(wrt))

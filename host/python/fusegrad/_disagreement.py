@@ -59,20 +59,11 @@ class Sightings:
         return batch.gradients(_core.Cost("disagreement"))
 
     def innovations(self, mean: Reals, cov: Reals, rows: NDArray[Any]) -> tuple[Reals, NDArray[Any]]:
-        """Each of those sound rows' NIS against the fusion of the others, and its degrees of freedom.
-
-        Let e be its difference from that fusion, and W the inverse of e's covariance. The gradients of
-        `disagreement` are g = W e and (W − g gᵀ)/2, so means of 0 give W, and eᵀW e = gᵀW⁻¹g.
-        """
-        pull = self.disagreement(mean, cov, rows).grad_mean
-        weight = 2 * self.disagreement(np.zeros_like(mean), cov, rows).grad_cov
-        group, measured = self.group[rows], self.measured[rows]
-        diagonal = np.einsum("nii->ni", weight)
-        compared = measured & (total_by(group, measured, self.groups)[group] > 1) & (diagonal > 0)
-        unit = np.where(compared, 1 / np.sqrt(np.where(compared, diagonal, 1)), 0)
-        pull = np.nan_to_num(pull) * unit
-        inverse = np.linalg.pinv(np.nan_to_num(weight) * unit[:, :, None] * unit[:, None, :], hermitian=True)
-        return np.einsum("ni,nij,nj->n", pull, inverse, pull), compared.sum(axis=1)
+        """Each of those sound rows' NIS against the fusion of the others, and its degrees of freedom."""
+        batch = Batch(mean, cov, self.group[rows], **self.keywords)
+        fusion = _core.Fusion("information", "det", 0)
+        results = batch.run("fuse", batch.members(), ["member_nis", "member_freedom"], fusion=fusion)
+        return results["member_nis"], results["member_freedom"]
 
     def screen(self) -> NDArray[np.uint8]:
         status: NDArray[np.uint8] = self.disagreement(self.mean, self.cov, np.arange(len(self.mean))).status

@@ -62,3 +62,7 @@ def fusion(through: str | None, weights: str, smoothing: float) -> _core.Fusion 
     if through is None and (weights != "det" or smoothing):
         raise ValueError("weights and smoothing are settings of a rule, and no rule was given")
     return None if through is None else rule(through, weights, smoothing)
+
+
+def names(wrt: str | Iterable[str]) -> list[str]:
+    return [wrt] if isinstance(wrt, str) else list(wrt)

@@ -1,23 +1,27 @@
-"""`fuse` and `cost` for PyTorch, differentiable in `mean` and `cov` by the engine's own gradients.
+"""The engine's operations for PyTorch, differentiable in every real input by the engine's own gradients.
 
-They take the arguments of `fusegrad.fuse` and `fusegrad.gradients`, but for `out`. An estimate that is set
-aside gets a gradient of 0, so one bad matrix does not ruin a training step. There are no second derivatives.
+They take the arguments of the plain calls, but for `out`, `wrt` and the gradients. An item that is set aside
+gets a gradient of 0, so one bad matrix does not ruin a training step. There are no second derivatives.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from . import _core, _settings
 from ._arrays import Array
-from ._batches import Batch, Fused, Target
+from ._batches import Batch, Fused, Target, pair
+from ._calls import Caller, ports
 from ._libraries import from_extra
+from ._operations import PreparedCall, Results, as_estimates, pairwise_arrays, update_arrays
 
 with from_extra("torch"):
     import torch
     from torch import Tensor
     from torch.autograd.function import once_differentiable
 
-__all__ = ["cost", "fuse"]
+__all__ = ["apply", "cost", "fuse", "pairwise", "transform", "update"]
+
+_COST_INPUTS = "mean", "cov", "target_mean", "target_cov", "params"
 
 
 def _tensor(array: Array) -> Tensor:
@@ -26,63 +30,139 @@ def _tensor(array: Array) -> Tensor:
 
 def _where_sound(status: Tensor, values: Array) -> Tensor:
     values = torch.as_tensor(values)
-    return values.masked_fill((status != 0).reshape(-1, *[1] * (values.ndim - 1)), 0)
+    return values.masked_fill((status != 0).reshape(*status.shape, *[1] * (values.ndim - status.ndim)), 0)
 
 
-def _on_every_axis(batch: Batch, axes: Sequence[int] | None, *gradients: Tensor) -> tuple[Tensor, ...]:
-    """The engine gives gradients on the kept axes. The others' are 0."""
-    if axes is None or not len(axes):
-        return gradients
-    grad_mean, grad_cov = gradients[0].new_zeros(batch.mean.shape), gradients[1].new_zeros(batch.cov.shape)
-    kept = torch.tensor(list(axes), device=grad_mean.device)
-    grad_mean[:, kept], grad_cov[:, kept[:, None], kept] = gradients
-    return grad_mean, grad_cov
+def _on_every_axis(caller: Caller, name: str, gradient: Tensor) -> Tensor:
+    """The engine gives an estimate's gradients on the kept axes. The others' are 0."""
+    if name not in ("mean", "cov") or caller.axes is None or not len(caller.axes):
+        return gradient
+    kept, rank = torch.tensor(list(caller.axes), device=gradient.device), 1 if name == "mean" else 2
+    whole = gradient.new_zeros((*gradient.shape[:-rank], *[caller.cov.shape[-1]] * rank))
+    whole[(..., kept) if rank == 1 else (..., kept[:, None], kept)] = gradient
+    return whole
 
 
-class _Fuse(torch.autograd.Function):  # type: ignore[misc]
+def _parameters(cost: _core.Cost | None, params: Mapping[str, Any] | None) -> Tensor | None:
+    """All of the cost's, in its order, if any needs a gradient."""
+    learnt = {name: value for name, value in (params or {}).items() if getattr(value, "requires_grad", False)}
+    if cost is None or not learnt:
+        return None
+    like = next(iter(learnt.values()))
+    return torch.stack(
+        [
+            learnt[name].to(like) if name in learnt else like.new_tensor(value)
+            for name, value in cost.params.items()
+        ]
+    )
+
+
+def _finished(gradient: Array, like: Tensor, status: Tensor, has_rows: bool, spoilt: Tensor) -> Tensor:
+    """An item that was set aside gets 0. One that failed only on the way back makes a sum NaN, as it is itself."""
+    gradient = torch.as_tensor(gradient)
+    gradient = _where_sound(status, gradient) if has_rows else gradient.masked_fill(spoilt, torch.nan)
+    return gradient.to(like.device)
+
+
+class _Apply(torch.autograd.Function):  # type: ignore[misc]
+    """Any operation. `names` are the ports of the tensors, and `found` is filled with those of the results."""
+
     @staticmethod
     def forward(
-        ctx: Any, mean: Tensor, cov: Tensor, batch: Batch, axes: Any, *settings: Any
-    ) -> tuple[Any, ...]:
-        fused = batch.warn(batch.fuse(*settings))
-        results = [None if array is None else torch.as_tensor(array) for array in vars(fused).values()]
-        ctx.mark_non_differentiable(*(result for result in results[2:] if result is not None))
-        ctx.save_for_backward(mean, cov, results[4])  # The batch may be views of the first two.
-        if batch.group is not None:
-            batch.group = batch.group + 0  # A copy, in case the caller reuses that array before backward
-        ctx.batch, ctx.axes, ctx.fusion = batch, axes, _core.Fusion(*settings)
-        return tuple(results)
+        ctx: Any, call: PreparedCall, names: list[str], found: list[str], *tensors: Tensor
+    ) -> tuple[Tensor, ...]:
+        results = {name: torch.as_tensor(array) for name, array in call.warn(call.results(found)).items()}
+        declared = ports(call.operation, call.real)
+        found[:] = results
+        ctx.status_name = "member_status" if "member_status" in results else "status"
+        ctx.mark_non_differentiable(
+            *(array for name, array in results.items() if not declared[name].differentiable)
+        )
+        ctx.set_materialize_grads(False)
+        ctx.save_for_backward(results[ctx.status_name], *tensors)  # The call's inputs may be views of these.
+        for name in (
+            call.inputs.keys() - names
+        ):  # Copies, in case the caller reuses those arrays before backward
+            call.inputs[name] = call.inputs[name] + 0
+        ctx.call, ctx.names, ctx.found = call, names, found
+        return tuple(results.values())
 
     @staticmethod
     @once_differentiable  # type: ignore[untyped-decorator]
-    def backward(ctx: Any, grad_mean: Tensor, grad_cov: Tensor, *_: Any) -> tuple[Any, ...]:
-        status = ctx.saved_tensors[2]  # Raises if they have been changed in place.
-        members = ctx.batch.pull_back(ctx.fusion, grad_mean, grad_cov)
-        gradients = _where_sound(status, members.grad_mean), _where_sound(status, members.grad_cov)
-        return *_on_every_axis(ctx.batch, ctx.axes, *gradients), *[None] * 5
+    def backward(ctx: Any, *slopes: Tensor | None) -> tuple[Tensor | None, ...]:
+        status, *tensors = ctx.saved_tensors  # Raises if they have been changed in place.
+        call: PreparedCall = ctx.call
+        wrt = [name for name, needed in zip(ctx.names, ctx.needs_input_grad[3:], strict=True) if needed]
+        given = {
+            f"grad_{name}": slope for name, slope in zip(ctx.found, slopes, strict=True) if slope is not None
+        }
+        if not given:
+            return (None,) * (3 + len(tensors))
+        results = call.results(wrt, given, without=set(ctx.found) - {ctx.status_name})
+        spoilt = (torch.as_tensor(results[ctx.status_name]) != status).any()
+        gradients: list[Tensor | None] = [None, None, None]
+        for name, tensor in zip(ctx.names, tensors, strict=True):
+            has_rows = status.ndim < 2 and call.has_a_row_for_each(name)
+            gradient = (
+                _finished(results[f"grad_{name}"], tensor, status, has_rows, spoilt) if name in wrt else None
+            )
+            gradients.append(None if gradient is None else _on_every_axis(call, name, gradient))
+        return tuple(gradients)
 
 
-class _Cost(torch.autograd.Function):  # type: ignore[misc]
-    @staticmethod
-    def forward(ctx: Any, mean: Tensor, cov: Tensor, batch: Batch, axes: Any, *settings: Any) -> Tensor:
-        result = batch.warn(batch.gradients(*settings))
-        status = torch.as_tensor(result.status)
-        values = _where_sound(status, result.cost)
-        gradients = _where_sound(status, result.grad_mean), _where_sound(status, result.grad_cov)
-        group = None if batch.group is None else torch.as_tensor(batch.group + 0).long()
-        ctx.save_for_backward(*_on_every_axis(batch, axes, *gradients), group, status)
-        if group is None:
-            return values
-        of_groups = values.new_zeros(batch.groups)
-        of_groups[group[status == 0]] = values[status == 0]  # Each member carries its group's.
-        return of_groups
+def _apply(
+    call: PreparedCall,
+    arrays: Mapping[str, Array | None],
+    params: Mapping[str, Any] | None,
+    optional: list[str],
+) -> dict[str, Tensor]:
+    declared = ports(call.operation, call.real)
+    arrays = {**arrays, "params": _parameters(call.cost, params)}
+    tensors = {
+        name: array
+        for name, array in arrays.items()
+        if isinstance(array, Tensor) and declared[name].differentiable
+    }
+    values = _Apply.apply(call, list(tensors), optional, *tensors.values())
+    results = dict(zip(optional, values, strict=True))
+    if getattr(arrays["mean"], "dtype", None) == torch.float32:
+        results |= {name: value.float() for name, value in results.items() if name.endswith("_mean")}
+    return results
 
-    @staticmethod
-    @once_differentiable  # type: ignore[untyped-decorator]
-    def backward(ctx: Any, slope: Tensor) -> tuple[Any, ...]:
-        grad_mean, grad_cov, group, status = ctx.saved_tensors
-        slope = _where_sound(status, slope if group is None else slope[group])
-        return slope[:, None] * grad_mean, slope[:, None, None] * grad_cov, *[None] * 5
+
+def apply(operation: str, arrays: Mapping[str, Array | None], **keywords: Any) -> dict[str, Tensor]:
+    """As `fusegrad.apply`, with tensors. A mean that it gives has the type of `mean`, if that is float32."""
+    if operation == "through":
+        raise ValueError("for a cost through a rule, call fusegrad.torch.cost")
+    return _apply(PreparedCall(operation, arrays, **keywords), arrays, keywords.get("params"), [])
+
+
+def transform(
+    mean: Tensor,
+    cov: Tensor,
+    matrix: Array | None = None,
+    offset: Array | None = None,
+    noise: Array | None = None,
+    **keywords: Any,
+) -> Results:
+    """As `fusegrad.transform`, with tensors."""
+    arrays = {"mean": mean, "cov": cov, "matrix": matrix, "offset": offset, "noise": noise}
+    return as_estimates(apply("transform", arrays, **keywords))
+
+
+def update(
+    mean: Tensor, cov: Tensor, measured: tuple[Array, Array], matrix: Array | None = None, **keywords: Any
+) -> Results:
+    """As `fusegrad.update`, with tensors. The cost of an item that is set aside counts 0."""
+    results = apply("update", update_arrays(mean, cov, measured, matrix), **keywords)
+    return as_estimates(results | {"cost": _where_sound(results["status"], results["cost"])})
+
+
+def pairwise(
+    estimates: tuple[Array, Array], targets: Target, cost: str | _core.Cost | None = None, **keywords: Any
+) -> Tensor:
+    """The [N, M] costs of `fusegrad.pairwise`. A pair that is set aside is NaN, since 0 would be a perfect match."""
+    return apply("pairwise", pairwise_arrays(estimates, targets), cost=cost, **keywords)["cost"]
 
 
 def fuse(
@@ -96,10 +176,72 @@ def fuse(
     **keywords: Any,
 ) -> Fused:
     """As `fusegrad.fuse`, with tensors. The fused mean has the type of `mean`, if that is float32."""
-    mean, cov = _tensor(mean), _tensor(cov)
-    batch = Batch(mean, cov, group, **keywords)
-    fused_mean, *rest = _Fuse.apply(mean, cov, batch, keywords.get("axes"), rule, weights, smoothing)
-    return Fused(fused_mean.float() if mean.dtype == torch.float32 else fused_mean, *rest)
+    arrays = {"mean": mean, "cov": cov, "group": group}
+    call = PreparedCall("fuse", arrays, rule=rule, weights=weights, smoothing=smoothing, **keywords)
+    results = _apply(call, arrays, None, ["weight"] if rule == "intersection" else [])
+    return Fused(
+        *map(results.get, ("fused_mean", "fused_cov", "count", "fused_status", "member_status", "weight"))
+    )
+
+
+class _Cost(torch.autograd.Function):  # type: ignore[misc]
+    """The gradients at the estimates come with the cost, so only those at the target need a second call."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, batch: Batch, cost: _core.Cost, fusion: _core.Fusion | None, *tensors: Tensor | None
+    ) -> Tensor:
+        ctx.needed = [
+            name for name, needed in zip(_COST_INPUTS, ctx.needs_input_grad[3:], strict=True) if needed
+        ]
+        wrt = [name for name in ctx.needed if name in ("mean", "cov")]
+        result = batch.warn(batch.gradients(cost, (tensors[2], tensors[3]), fusion, wrt=wrt))
+        status = torch.as_tensor(result.status)
+        values = _where_sound(status, result.cost)
+        at_estimates = [
+            _on_every_axis(batch, name, _where_sound(status, getattr(result, f"grad_{name}"))) for name in wrt
+        ]
+        if batch.group is not None:
+            batch.group = batch.group + 0  # A copy, in case the caller reuses that array before backward
+        group = None if batch.group is None else torch.as_tensor(batch.group).long()
+        needs_second_call = len(wrt) < len(ctx.needed)
+        ctx.save_for_backward(group, status, *(tensors if needs_second_call else [None] * 5), *at_estimates)
+        ctx.call = (batch, cost, fusion) if needs_second_call else None
+        if group is None:
+            return values
+        of_groups = values.new_zeros(batch.groups)
+        of_groups[group[status == 0]] = values[status == 0]  # Each member carries its group's.
+        return of_groups
+
+    @staticmethod
+    @once_differentiable  # type: ignore[untyped-decorator]
+    def backward(ctx: Any, slope: Tensor) -> tuple[Any, ...]:
+        group, status, *saved = ctx.saved_tensors
+        tensors, at_estimates = dict(zip(_COST_INPUTS, saved, strict=False)), saved[5:]
+        of_members = _where_sound(status, slope if group is None else slope[group])
+        gradients = {
+            name: of_members.reshape(-1, *[1] * (gradient.ndim - 1)) * gradient
+            for name, gradient in zip(ctx.needed, at_estimates, strict=False)
+        }
+        if ctx.call is not None:
+            batch, cost, fusion = ctx.call
+            wrt = ctx.needed[len(at_estimates) :]
+            result = batch.gradients(
+                cost, (tensors["target_mean"], tensors["target_cov"]), fusion, wrt=wrt, grad_cost=slope
+            )
+            spoilt = ((torch.as_tensor(result.status) != 0) & (status == 0)).any()
+            failed = (
+                status
+                if group is None
+                else torch.ones_like(slope, dtype=torch.uint8).index_fill(0, group[status == 0], 0)
+            )
+            for name in wrt:
+                gradient = getattr(result, f"grad_{name}")
+                if name == "params":
+                    gradient = torch.stack([torch.as_tensor(each) for each in gradient.values()])
+                has_rows = gradient.ndim > (2 if name == "target_cov" else 1)
+                gradients[name] = _finished(gradient, tensors[name], failed, has_rows, spoilt)
+        return None, None, None, *map(gradients.get, _COST_INPUTS)
 
 
 def cost(
@@ -109,7 +251,7 @@ def cost(
     target: Target = None,
     *,
     expr: str | None = None,
-    params: Mapping[str, float] | None = None,
+    params: Mapping[str, Any] | None = None,
     group: Array | None = None,
     through: str | None = None,
     weights: str = "det",
@@ -117,11 +259,14 @@ def cost(
     **keywords: Any,
 ) -> Tensor:
     """The cost of each estimate or, with `group`, of each group. One that is set aside counts 0."""
-    parts = target if isinstance(target, tuple) else (target,)
-    if torch.is_grad_enabled() and any(getattr(part, "requires_grad", False) for part in parts):
-        raise ValueError("a cost has no gradient with respect to its target; detach the target")
     mean, cov = _tensor(mean), _tensor(cov)
     batch = Batch(mean, cov, group, **keywords)
     chosen = _settings.cost(batch.context._core, cost, expr, params)
     fusion = _settings.fusion(through, weights, smoothing)
-    return _Cost.apply(mean, cov, batch, keywords.get("axes"), chosen, target, fusion)
+    targets = (
+        part
+        if part is None or isinstance(part, Tensor)
+        else torch.as_tensor(batch.place.reals("target", part, "float64") + 0)
+        for part in pair("target", target)
+    )
+    return _Cost.apply(batch, chosen, fusion, mean, cov, *targets, _parameters(chosen, params))

@@ -7,7 +7,7 @@
 
 #include <cuda_runtime.h>
 
-#include "engine/gpu.hpp"
+#include "engine/memory/gpu.hpp"
 #include "vendor.cuh"
 
 namespace fusegrad::engine {
@@ -140,7 +140,7 @@ class Device {
   /// `info` becomes 0 if A is positive definite.
   void potrf(Queue& queue, int dim, double* a, int* info) {
     with_vendor(queue, [&](const Vendor& vendor) {
-      const int size = vendor.potrf_room(dim, a);
+      const int size = vendor.potrf_workspace_size(dim, a);
       vendor.potrf(dim, a, static_cast<double*>(queue.allocate((size + 1) * sizeof(double))), size, info);
     });
   }
@@ -149,8 +149,8 @@ class Device {
     with_vendor(queue, [&](const Vendor& vendor) { vendor.trsm(dim, lower, b); });
   }
 
-  void gemm(Queue& queue, int dim, const double* a, const double* b, double* c) {
-    with_vendor(queue, [&](const Vendor& vendor) { vendor.gemm(dim, a, b, c); });
+  void gemm(Queue& queue, ProductSizes sizes, const double* a, const double* b, double* c) {
+    with_vendor(queue, [&](const Vendor& vendor) { vendor.gemm(sizes, a, b, c); });
   }
 
  private:

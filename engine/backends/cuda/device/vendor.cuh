@@ -9,12 +9,14 @@
 #include <cusolverDn.h>
 #include <dlfcn.h>
 
+#include "engine/backends/dense/dense.hpp"
+
 /// A function of a library that is opened by hand, with the type that its header declares.
 #define FUSEGRAD_VENDOR(library, function) reinterpret_cast<decltype(&function)>(find(library, #function))
 
 namespace fusegrad::engine {
 
-/// The calls into cuBLAS and cuSOLVER, on d × d matrices in device memory. Those libraries cost a fifth of a
+/// The calls into cuBLAS and cuSOLVER, on matrices in device memory. Those libraries cost a fifth of a
 /// second and 200 MB to load, so that waits for the first large d.
 ///
 /// They are column-major, and see a row-major matrix as its transpose: our lower triangle is their upper,
@@ -36,17 +38,17 @@ class Vendor {
   }
 
   /// In doubles.
-  int potrf_room(int dim, double* a) const {
-    int room = 0;
+  int potrf_workspace_size(int dim, double* a) const {
+    int size = 0;
     check(FUSEGRAD_VENDOR(solver_library_, cusolverDnDpotrf_bufferSize)(solver_.get(), CUBLAS_FILL_MODE_UPPER,
-                                                                        dim, a, dim, &room));
-    return room;
+                                                                        dim, a, dim, &size));
+    return size;
   }
 
   /// `info` is in device memory, and becomes 0 if A is positive definite.
-  void potrf(int dim, double* a, double* room, int room_size, int* info) const {
+  void potrf(int dim, double* a, double* workspace, int workspace_size, int* info) const {
     check(FUSEGRAD_VENDOR(solver_library_, cusolverDnDpotrf)(solver_.get(), CUBLAS_FILL_MODE_UPPER, dim, a,
-                                                             dim, room, room_size, info));
+                                                             dim, workspace, workspace_size, info));
   }
 
   void trsm(int dim, const double* lower, double* b) const {
@@ -55,9 +57,10 @@ class Vendor {
         &one_, lower, dim, b, dim));
   }
 
-  void gemm(int dim, const double* a, const double* b, double* c) const {
-    check(FUSEGRAD_VENDOR(blas_library_, cublasDgemm_v2)(blas_.get(), CUBLAS_OP_N, CUBLAS_OP_N, dim, dim, dim,
-                                                         &one_, b, dim, a, dim, &zero_, c, dim));
+  void gemm(ProductSizes sizes, const double* a, const double* b, double* c) const {
+    check(FUSEGRAD_VENDOR(blas_library_, cublasDgemm_v2)(blas_.get(), CUBLAS_OP_N, CUBLAS_OP_N, sizes.width,
+                                                         sizes.height, sizes.inner, &one_, b, sizes.width, a,
+                                                         sizes.inner, &zero_, c, sizes.width));
   }
 
  private:

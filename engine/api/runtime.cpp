@@ -1,0 +1,147 @@
+/// The way of every call: check its arrays, pick a back end, and run its stages on each chunk.
+#include "fusegrad/runtime.hpp"
+
+#include <algorithm>
+#include <stdexcept>
+#include <utility>
+
+#include "engine/api/context_state.hpp"
+#include "engine/api/cost_definition.hpp"
+#include "engine/backends/cpu/instruction_sets.hpp"
+#include "engine/dispatch/check.hpp"
+#include "engine/dispatch/slabs.hpp"
+#include "engine/dispatch/stages.hpp"
+#include "engine/memory/variables.hpp"
+
+namespace fusegrad {
+namespace {
+
+void check_one_each(std::string_view name, std::size_t size, Index count) {
+  if (std::cmp_not_equal(size, count))
+    engine::refuse(name, " has ", size, " entries, but there are ", count, " items");
+}
+
+Results::Values values_of(const VarMeta& meta) {
+  const std::size_t size = engine::product_of(meta.shape);
+  switch (meta.precision) {
+    case VarType::f64: return std::vector<double>(size);
+    case VarType::f32: return std::vector<float>(size);
+    case VarType::index: return std::vector<Index>(size);
+    default: return std::vector<Status>(size);
+  }
+}
+
+}  // namespace
+
+Runtime::Runtime() : Runtime(is_initialized() ? default_context() : Context()) {}
+
+Runtime::Runtime(Context context)
+    : context_(std::move(context)), variables_(std::make_shared<engine::Variables>()) {}
+
+Runtime::Runtime(const RuntimeOptions& options) : Runtime(Context(options)) {
+  const Routes routes = context_.routes();
+  for (const std::string& name : {routes.select, routes.fuse, routes.cost})
+    router().backend(name, routes.threads);
+}
+
+engine::Router& Runtime::router() const { return context_.state_->router; }
+
+Runtime Runtime::on(const Stream& stream) const {
+  Runtime copy = *this;
+  copy.stream_ = stream;
+  return copy;
+}
+
+std::vector<Index> Runtime::newest(const Keys& keys) const {
+  refuse_if_on_stream();
+  const Index count = engine::checked_count(keys.sender.size());
+  check_one_each("object", keys.object.size(), count);
+  check_one_each("counter", keys.counter.size(), count);
+  if (!keys.epoch.empty()) check_one_each("epoch", keys.epoch.size(), count);
+  std::vector<Index> kept(count);
+  if (count == 0) return kept;
+
+  router().dispatch(&Routes::select, {}, {}, [&](const engine::Destination& destination) {
+    engine::Workspace workspace(destination.backend.gpu());
+    const Index kept_count = destination.backend.newest(
+        {.count = count,
+         .sender = workspace.input(keys.sender),
+         .object = workspace.input(keys.object),
+         .counter = workspace.input(keys.counter),
+         .epoch = workspace.input(keys.epoch),
+         .kept = static_cast<Index*>(workspace.output(kept.data(), sizeof(Index), {.count = count}))},
+        workspace);
+    workspace.send_back();
+    workspace.finish();
+    kept.resize(kept_count);
+  });
+  return kept;
+}
+
+void Runtime::refuse_if_on_stream() const {
+  if (stream_) engine::refuse("a runtime on a stream takes device arrays; call its _into functions");
+}
+
+/// Several calls must be on one batch, and need no slabs.
+void Runtime::execute(std::span<const engine::Call> calls) const {
+  const auto is_timed = [](const engine::Call& call) {
+    return call.operation->cost && call.operation->cost->is_wrapped();
+  };
+  const bool timed = std::ranges::any_of(calls, is_timed);
+  const auto start = timed ? context_.now() : std::chrono::steady_clock::time_point();
+  if (calls.size() == 1 && engine::needs_slabs(calls.front())) {
+    engine::run_in_slabs(router(), stream_, calls.front());
+  } else {
+    engine::run_stages(router(), stream_, calls);
+  }
+  if (!timed) return;
+  const std::chrono::nanoseconds taken = context_.now() - start;
+  for (const engine::Call& call : calls) {
+    if (!call.operation->cost) continue;
+    for (const auto& wrapper : engine::CostDefinition::of(*call.operation->cost).wrappers) {
+      if (!wrapper.timer) continue;
+      ++wrapper.timer->calls;
+      wrapper.timer->estimates += call.count;
+      wrapper.timer->nanoseconds += taken.count();
+    }
+  }
+}
+
+void Runtime::apply_into(const Operation& operation, const ArrayViews& arrays) const {
+  const engine::Call call = engine::check_call(operation, arrays, stream_.has_value());
+  execute({&call, 1});
+}
+
+Results Runtime::apply(const Operation& operation, const ArrayViews& inputs,
+                       const std::vector<std::string>& wrt) const {
+  refuse_if_on_stream();
+  Results results;
+  ArrayViews arrays = inputs;
+  for (const auto& [name, meta] : results_of(operation, inputs, wrt)) {
+    Results::Values& values = results.by_name[name] = values_of(meta);
+    arrays[name] = std::visit([](auto& own) { return ArrayView(own); }, values);
+  }
+  apply_into(operation, arrays);
+  return results;
+}
+
+std::vector<BackendInfo> Runtime::backends() {
+  std::vector<BackendInfo> found;
+  for (const char* name : {"cpu", "cuda", "reference"}) {
+    try {
+      found.push_back(
+          {.name = name, .available = true, .detail = Runtime(Context()).router().backend(name).describe()});
+    } catch (const std::runtime_error& error) {
+      found.push_back({.name = name, .available = false, .detail = error.what()});
+    }
+  }
+  return found;
+}
+
+std::vector<std::string> Runtime::instruction_sets() {
+  std::vector<std::string> names;
+  for (const engine::InstructionSet& set : engine::usable_instruction_sets()) names.emplace_back(set.name);
+  return names;
+}
+
+}  // namespace fusegrad

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <variant>
+
+#include "engine/backends/dense/dense.hpp"
+#include "engine/memory/workspace.hpp"
+#include "kernels/jobs.hpp"
+#include "kernels/launch.hpp"
+
+namespace fusegrad::engine {
+
+using kernels::FoldJob;
+using kernels::Groups;
+using kernels::Items;
+using kernels::MapJob;
+
+struct NewestJob {
+  Index count;
+  const Index* sender;
+  const Index* object;
+  const std::uint64_t* counter;
+  const std::uint64_t* epoch;  ///< May be null.
+  Index* kept;                 ///< [count]
+
+  [[nodiscard]] constexpr std::uint64_t key(Index message) const {
+    return (std::uint64_t{static_cast<std::uint32_t>(sender[message])} << 32) |
+           static_cast<std::uint32_t>(object[message]);
+  }
+
+  /// Whether message `a` wins over `b`. No two messages tie, so any order of comparing finds the same one.
+  [[nodiscard]] constexpr bool supersedes(Index a, Index b) const {
+    if (epoch != nullptr && epoch[a] != epoch[b]) return epoch[a] > epoch[b];
+    return counter[a] != counter[b] ? counter[a] > counter[b] : a < b;
+  }
+};
+
+/// An operation, by its position in `kernels::MappedOperations`, and its precision.
+struct MappedOperation {
+  std::size_t position;
+  Precision precision;
+};
+
+using AnyFoldJob = std::variant<FoldJob<double>, FoldJob<float>>;
+
+/// A place to compute. Every job has at least one item, and its pointers are into the back end's memory. The
+/// jobs of one workspace run in order, and any number of threads may call at once.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  /// What it runs on, for people.
+  [[nodiscard]] virtual std::string describe() const = 0;
+
+  /// Null if it works in the host's memory.
+  [[nodiscard]] virtual const Gpu* gpu() const { return nullptr; }
+
+  /// Not null if its kernels stop at `kernels::kMaxLaneDim`. Beyond, the cpu back end runs them, and hands
+  /// the cubic work to this.
+  [[nodiscard]] virtual const Dense* dense() const { return nullptr; }
+
+  /// How many items share a tile of float64 lanes.
+  [[nodiscard]] virtual int float64_lanes() const { return 1; }
+
+  /// Returns how many are kept, and so is the one job that waits.
+  [[nodiscard]] virtual Index newest(const NewestJob& job, Workspace& workspace) const = 0;
+
+  /// Sorts members into their groups. The grouping has its count.
+  [[nodiscard]] virtual Groups group(const Grouping& grouping, Workspace& workspace) const = 0;
+
+  virtual void launch(const kernels::Launch& launch, Workspace& workspace) const = 0;
+
+  /// A back end with maths of its own runs the two patterns by itself. For the others, patterns/ turns them
+  /// into launches.
+  class OwnMaths {
+   public:
+    virtual ~OwnMaths() = default;
+    virtual void map(MappedOperation operation, const MapJob& job, Items items) const = 0;
+    virtual void fold(const AnyFoldJob& job) const = 0;
+  };
+
+  [[nodiscard]] virtual const OwnMaths* own_maths() const { return nullptr; }
+};
+
+}  // namespace fusegrad::engine

@@ -1,0 +1,74 @@
+#include "engine/backends/reference/maths.hpp"
+
+#include <cmath>
+#include <limits>
+#include <numbers>
+#include <vector>
+
+#include <Eigen/Cholesky>
+
+namespace fusegrad::engine::reference {
+
+Gaussian screen(Gaussian raw, bool allow_unmeasured) {
+  std::vector<Eigen::Index> unmeasured;
+  for (Eigen::Index i = 0; i < raw.mean.size(); ++i) {
+    if (raw.cov(i, i) >= 1e300) unmeasured.push_back(i);
+  }
+  if (!allow_unmeasured && !unmeasured.empty()) throw Fault{Status::not_finite};
+  raw.mean(unmeasured).setZero();
+  raw.cov(unmeasured, Eigen::all).setZero();
+  raw.cov(Eigen::all, unmeasured).setZero();
+
+  if (!raw.mean.allFinite() || !raw.cov.allFinite()) throw Fault{Status::not_finite};
+  if (raw.cov.diagonal().minCoeff() < 0) throw Fault{Status::negative_variance};
+  const Vector sigma = raw.cov.diagonal().cwiseSqrt();
+  const Matrix limit = 1e-4L * sigma * sigma.transpose();
+  if (((raw.cov - raw.cov.transpose()).array().abs() > limit.array()).any()) throw Fault{Status::asymmetric};
+
+  Gaussian clean{.mean = raw.mean, .cov = (raw.cov + raw.cov.transpose()) / 2};
+  for (const Eigen::Index i : unmeasured) clean.cov(i, i) = std::numeric_limits<Number>::infinity();
+  return clean;
+}
+
+Number wrap(Number angle) {
+  const Number pi = std::numbers::pi;  // As float64 has it, so that a caller's −π becomes its π.
+  const Number wrapped = std::remainder(angle, 2 * pi);
+  return wrapped <= -pi ? pi : wrapped;
+}
+
+Factors factorise(const Matrix& a, const Limits& limits) {
+  const Eigen::LLT<Matrix> cholesky(a);
+  const Matrix lower = cholesky.matrixL();
+  const Vector pivots = lower.diagonal().cwiseAbs2();
+  if (cholesky.info() != Eigen::Success ||
+      (pivots.array() <= 100 * limits.unit_roundoff * a.diagonal().array()).any()) {
+    throw Fault{Status::not_positive_definite};
+  }
+  const Matrix inverse_lower = cholesky.matrixL().solve(Matrix::Identity(a.rows(), a.cols()));
+  return {.lower = lower,
+          .inverse_lower = inverse_lower,
+          .inverse = inverse_lower.transpose().lazyProduct(inverse_lower),
+          .log_det = pivots.array().log().sum()};
+}
+
+Axes measured_axes(const Matrix& cov) {
+  Axes axes;
+  for (Eigen::Index i = 0; i < cov.rows(); ++i) {
+    if (std::isfinite(cov(i, i))) axes.push_back(i);
+  }
+  return axes;
+}
+
+Matrix invert_block(const Matrix& a, const Axes& axes, const Limits& limits) {
+  Matrix inverse = Matrix::Zero(a.rows(), a.cols());
+  if (!axes.empty()) inverse(axes, axes) = factorise(a(axes, axes), limits).inverse;
+  return inverse;
+}
+
+Matrix times(const Matrix& a, const Matrix& b) { return a.lazyProduct(b); }
+
+Matrix sandwich(const Matrix& a, const Matrix& x) { return times(times(a, x), a.transpose()); }
+
+Matrix symmetric_part(const Matrix& a) { return (a + a.transpose()) / 2; }
+
+}  // namespace fusegrad::engine::reference

@@ -1,0 +1,72 @@
+/// An operation with its arrays, once they have been checked.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <span>
+#include <string_view>
+
+#include "fusegrad/operation.hpp"
+#include "kernels/ops/ports.hpp"
+
+namespace fusegrad::engine {
+
+struct Declaration : kernels::OperationInfo {
+  std::span<const kernels::Port> ports;
+};
+
+/// In the order of `kernels::Operations`.
+std::span<const Declaration> declarations();
+
+/// Throws `std::invalid_argument`, with the known names, for any other name.
+const Declaration& declaration_of(std::string_view name);
+
+/// One of the caller's arrays.
+struct Argument {
+  bool given = false;
+  std::byte* data = nullptr;
+  std::size_t row_size = 0;  ///< In numbers
+  std::size_t row_bytes = 0;
+  std::size_t rows = 0;
+  bool shared = false;           ///< Whether its one row is for all
+  const Index* index = nullptr;  ///< The row of each item or group; null if that is its own number
+};
+
+struct Call {
+  const Declaration* declaration;
+  const Operation* operation;
+  Precision precision = Precision::f64;
+  int given_dim = 0;  ///< Of the estimates, before the sensors choose their axes
+  int d = 0;
+  int k = 0;         ///< 0 if the operation has no such extent
+  Index count = 0;   ///< Of the items
+  Index others = 0;  ///< Of the second set
+  Grouping grouping{};
+  std::array<Argument, kernels::kMostPorts> values{};  ///< In the order of the ports
+  std::array<Argument, kernels::kMostPorts> gradients{};
+
+  [[nodiscard]] std::span<const kernels::Port> ports() const { return declaration->ports; }
+  [[nodiscard]] bool is_input(std::size_t port) const { return ports()[port].role < PortRole::output; }
+
+  /// Whether a gradient is asked for at this port, as opposed to given.
+  [[nodiscard]] bool wants(std::size_t port) const { return is_input(port) && gradients[port].given; }
+
+  [[nodiscard]] bool pulls_back() const {
+    for (std::size_t port = 0; port < ports().size(); ++port) {
+      if (wants(port)) return true;
+    }
+    return false;
+  }
+
+  /// How many rows there are to have one for each.
+  [[nodiscard]] std::size_t rows_per(kernels::Per per) const {
+    switch (per) {
+      case kernels::Per::group: return grouping.count;
+      case kernels::Per::other: return others;
+      case kernels::Per::pair: return static_cast<std::size_t>(count) * others;
+      default: return count;
+    }
+  }
+};
+
+}  // namespace fusegrad::engine

@@ -1,0 +1,41 @@
+/// Cuts a call into chunks, so that a GPU can upload one, compute another and download a third, and so that a
+/// batch may be larger than its memory.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <optional>
+#include <span>
+
+#include "engine/backends/backend.hpp"
+
+namespace fusegrad::engine {
+
+/// Where a call runs.
+struct Destination {
+  const Backend& backend;
+  std::optional<void*> stream{};  ///< The caller's, if its arrays are on the GPU
+  std::size_t chunk_bytes = 0;    ///< As in `RuntimeOptions`
+};
+
+/// What is to be cut up.
+struct Workload {
+  Index count;
+  std::size_t bytes_each;
+  Grouping grouping{};  ///< With its count filled in. Empty if the estimates are not in groups.
+};
+
+/// Some estimates. If they are in groups, those are whole, and `groups` numbers them from 0.
+struct Chunk {
+  Part members;
+  Part group_rows{};
+  Groups groups{};  ///< In the workspace
+};
+
+/// Calls `work` for chunks that cover the batch, and returns when their results are where the caller wants
+/// them, or queued on its stream. If the GPU runs out of memory, it goes on with smaller chunks, and throws
+/// `OutOfMemory` only when one estimate or group is too much.
+void in_chunks(const Destination& destination, const Workload& batch,
+               const std::function<void(Workspace&, const Chunk&)>& work);
+
+}  // namespace fusegrad::engine

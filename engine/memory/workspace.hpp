@@ -1,0 +1,106 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "engine/memory/gpu.hpp"
+#include "fusegrad/arrays.hpp"
+
+namespace fusegrad::engine {
+
+/// Some rows of an array: `count` from `first` on, or else those in `list`.
+struct Part {
+  Index first = 0;
+  Index count = 0;
+  const Index* list = nullptr;
+
+  bool operator==(const Part&) const = default;
+};
+
+/// Aligned for the widest register.
+Buffer allocate_on_host(std::size_t bytes);
+
+/// The arrays of one chunk of a call, where its back end can reach them. Those that are there already are
+/// used in place, and then the chunk is the whole call. Host arrays for a GPU are staged through pinned
+/// memory, unless they are pinned themselves.
+class Workspace {
+ public:
+  /// Null means the host. With a stream, the caller's arrays are on the GPU.
+  explicit Workspace(const Gpu* gpu = nullptr, std::optional<void*> stream = {})
+      : gpu_(gpu),
+        queue_(gpu != nullptr ? gpu->queue(stream) : nullptr),
+        stages_(gpu != nullptr && !stream) {}
+
+  /// Null on the host.
+  [[nodiscard]] Queue* queue() const { return queue_.get(); }
+  [[nodiscard]] bool stages() const { return stages_; }
+
+  /// Some rows of an array, which go to a GPU once however often they are asked for.
+  const void* input(const void* values, std::size_t row_bytes, const Part& part);
+
+  /// What is written there is in `values` after `send_back` and `finish`.
+  void* output(void* values, std::size_t row_bytes, const Part& part);
+
+  // These give null for an empty array.
+
+  template <class T>
+  const T* input(std::span<const T> values) {
+    return values.empty() ? nullptr
+                          : static_cast<const T*>(input(values.data(), values.size_bytes(), {.count = 1}));
+  }
+
+  /// A copy of a few of the engine's own numbers.
+  template <class T>
+  const T* constant(const std::vector<T>& values) {
+    T* copy = scratch<T>(values.size());
+    write(copy, values.data(), values.size() * sizeof(T));
+    return copy;
+  }
+
+  /// Uninitialised.
+  template <class T>
+  T* scratch(std::size_t count) {
+    if (count == 0) return nullptr;
+    const std::size_t bytes = count * sizeof(T);
+    return static_cast<T*>(queue_ ? queue_->allocate(bytes)
+                                  : buffers_.emplace_back(allocate_on_host(bytes)).get());
+  }
+
+  /// Queues the outputs' downloads, after the work so far.
+  void send_back();
+
+  /// Waits for them.
+  void finish();
+
+ private:
+  struct Upload {
+    const void* from;
+    std::size_t row_bytes;
+    Part part;
+    const void* copy;
+  };
+
+  struct Download {
+    void* to;
+    const void* from;
+    std::size_t row_bytes;
+    Part part;
+    std::byte* staged = nullptr;
+  };
+
+  const void* upload(const void* values, std::size_t row_bytes, const Part& part);
+  void write(void* to, const void* from, std::size_t bytes);
+  [[nodiscard]] bool needs_staging(const void* values, const Part& part) const;
+
+  const Gpu* gpu_;
+  std::unique_ptr<Queue> queue_;
+  bool stages_;
+  std::vector<Buffer> buffers_;
+  std::vector<Upload> uploads_;
+  std::vector<Download> downloads_;
+};
+
+}  // namespace fusegrad::engine

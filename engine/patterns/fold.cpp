@@ -1,0 +1,256 @@
+/// Orders the steps of fusing and pulling back.
+#include <algorithm>
+#include <numeric>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "engine/patterns/fold_plan.hpp"
+#include "engine/patterns/patterns.hpp"
+#include "engine/patterns/whole_groups.hpp"
+
+namespace fusegrad::engine {
+namespace {
+
+using kernels::Loss;
+using kernels::Run;
+
+template <class Real>
+class FoldSteps {
+ public:
+  FoldSteps(const Launcher& launcher, const FoldJob<Real>& job)
+      : launcher_(launcher),
+        job_(job),
+        dim_(job.dim),
+        members_{.rows = job.members, .groups = job.groups, .status = job.member_status, .admitted = false},
+        fused_(job.fused),
+        weight_(job.weight),
+        some_members_{member_count()},
+        some_groups_{job.groups.count} {}
+
+  template <class Method>
+  void run(Method method) {
+    prepare_members(Method::kInvertsMembers);
+    if constexpr (Method::kInvertsMembers) {
+      if (job_.optimal_weights()) return run_with_optimal_weights();
+      if (job_.loss == Loss::disagreement) return run_passes(method, kernels::Disagreement{method});
+    }
+    run_passes(method, method);
+  }
+
+ private:
+  [[nodiscard]] Index member_count() const { return job_.groups.member_count; }
+  [[nodiscard]] std::size_t group_count() const { return job_.groups.count; }
+  [[nodiscard]] std::size_t entries() const { return dim_ * dim_; }
+
+  /// About how many covariance entries a run reads.
+  [[nodiscard]] std::size_t run_effort() const {
+    return entries() * std::clamp(member_count() / job_.groups.count, 1, kernels::kLongestRun);
+  }
+
+  template <class T>
+  T* scratch(std::size_t count) {
+    return launcher_.workspace.scratch<T>(count);
+  }
+
+  template <class Kernel>
+  void launch(const Kernel& kernel, Items items, std::size_t effort, kernels::Slots slots = {}) {
+    launcher_.run<Real>(kernel, items, effort, job_.dim, slots);
+  }
+
+  void need_member_status() {
+    if (members_.status == nullptr) members_.status = scratch<Status>(member_count());
+  }
+
+  /// What comes before any rule: screening, the gate, and putting the angles on one turn.
+  void prepare_members(bool inverts) {
+    const bool angles = job_.screen.is_angle != nullptr;
+    const bool gates = job_.screen.gate > 0;
+    const bool measures = job_.member_nis != nullptr || job_.member_freedom != nullptr;
+    if (!angles && !gates && !measures && !job_.optimal_weights()) return;
+    need_member_status();
+    if (job_.optimal_weights()) information_ = scratch<Real>(member_count() * entries());
+    launch(kernels::Admit<Real>{members_, inverts, inverts || gates, information_}, {member_count()},
+           entries());
+    members_.admitted = true;
+
+    auto* tails = scratch<double>(gates || measures ? member_count() * kernels::summary_size(job_.dim) : 0);
+    const std::size_t effort = entries() * (member_count() / group_count() + 1);
+    if (angles) unwrap();
+    if (gates) launch(kernels::Gate<Real>{{members_, tails}, job_.screen.gate}, {job_.groups.count}, effort);
+    if (gates && angles) unwrap();  // Again from the start, so that an outlier has no say in them
+    if (measures)
+      launch(kernels::MeasureMembers<Real>{{members_, tails}, job_.member_nis, job_.member_freedom},
+             {job_.groups.count}, effort);
+  }
+
+  void unwrap() {
+    const std::uint8_t* is_angle = job_.screen.is_angle;
+    auto* directions = scratch<double>(member_count() * 2 * dim_);
+    auto* sums = scratch<double>(group_count() * 2 * dim_);
+    auto* unwrapped = scratch<double>(member_count() * dim_);
+    members_.rows.mean = job_.members.mean;
+    launch(kernels::Directions<Real>{members_, dim_, is_angle, directions}, {member_count()}, 2 * dim_);
+    launcher_.sum(job_.groups, directions, 2 * dim_, sums);
+    launch(kernels::Unwrap{job_.members.mean, job_.groups.group_of, dim_, is_angle, sums, unwrapped},
+           {member_count()}, 2 * dim_);
+    members_.rows.mean = unwrapped;
+  }
+
+  /// `fusing` folds the members, and `pulling` takes the loss back to them.
+  template <class Fusing, class Pulling>
+  void run_passes(const Fusing& fusing, const Pulling& pulling) {
+    const bool pulls_back = job_.loss != Loss::none;
+    const bool round_trips = pulls_back && !launcher_.on_gpu() && job_.dim <= kernels::kMaxLaneDim;
+    std::vector<Run> long_groups = round_trips ? run_round_trips(pulling) : std::vector<Run>();
+    if (job_.fused.mean != nullptr || !round_trips) {
+      fuse(fusing, plan_for_all());
+    } else if (!long_groups.empty()) {
+      fuse(fusing, FoldPlan(std::move(long_groups)));
+    }
+    if (pulls_back && some_members_.count > 0) pull_back(pulling, find_losses());
+  }
+
+  /// Takes each small group the whole way at once. Leaves the long ones for the separate steps, and returns
+  /// them.
+  template <class Method>
+  std::vector<Run> run_round_trips(const Method& method) {
+    std::vector<Run> runs = whole_groups(job_.groups);
+    std::vector<Run> long_groups;
+    std::erase_if(runs, [&](const Run& group) {
+      if (group.length > kernels::kLongestRun) long_groups.push_back(group);
+      return group.length > kernels::kLongestRun || group.length == 0;
+    });
+    runs = longest_first(std::move(runs));
+
+    using Kernel = kernels::RoundTrip<Method, Real>;
+    const kernels::Slots tape = job_.cost.formula.tape.counts;
+    const kernels::Pass pass{.runs = runs.data(), .run_count = static_cast<Index>(runs.size())};
+    launch(
+        Kernel{method, members_, pass, job_.screen.is_angle, job_.loss, given_losses(), job_.cost, job_.out},
+        {pass.run_count}, 2 * run_effort(),
+        {tape.number, tape.vector + Kernel::kMemberSlots.vector, tape.matrix + Kernel::kMemberSlots.matrix});
+
+    for (const Run& group : long_groups) {
+      group_list_.push_back(group.output);
+      for (Index at = group.first; at < group.first + group.length; ++at)
+        member_list_.push_back(job_.groups.member_at(at));
+    }
+    some_groups_ = {static_cast<Index>(group_list_.size()), group_list_.data()};
+    some_members_ = {static_cast<Index>(member_list_.size()), member_list_.data()};
+    return long_groups;
+  }
+
+  void run_with_optimal_weights() {
+    if (weight_ == nullptr) weight_ = scratch<double>(member_count());
+    auto* slack = scratch<double>(member_count());
+    const kernels::WeighedGroups<Real> weighed{members_, information_, job_.fusion.weights};
+    run_on_whole_groups<Real>(launcher_, kernels::Weigh<Real>{weighed, job_.fusion.smoothing, weight_, slack},
+                              job_.dim);
+    const kernels::InformationSum method{.weight = weight_};
+    fuse(method, plan_for_all());
+    if (job_.loss == Loss::none) return;
+
+    const kernels::GroupLosses<Real> losses = find_losses();
+    auto* response = scratch<double>(member_count());
+    auto* group_term = scratch<Real>(group_count() * entries());
+    run_on_whole_groups<Real>(
+        launcher_,
+        kernels::PullBackWeights<Real>{weighed, weight_, slack, fused_, losses, response, group_term},
+        job_.dim);
+    pull_back(kernels::OptimalWeights{method, job_.fusion.weights, response, group_term}, losses);
+  }
+
+  [[nodiscard]] FoldPlan plan_for_all() const {
+    return launcher_.on_gpu() ? FoldPlan(job_.groups.count, member_count())
+                              : FoldPlan(whole_groups(job_.groups));
+  }
+
+  template <class Method>
+  void fuse(const Method& method, const FoldPlan& plan) {
+    need_member_status();
+    if (fused_.mean == nullptr) fused_.mean = scratch<double>(group_count() * dim_);
+    if (fused_.cov == nullptr) fused_.cov = scratch<Real>(group_count() * entries());
+    if (fused_.count == nullptr) fused_.count = scratch<Index>(group_count());
+    if (fused_.status == nullptr) fused_.status = scratch<Status>(group_count());
+    if (fused_.remainder == nullptr && job_.loss != Loss::none)
+      fused_.remainder = scratch<double>(group_count() * dim_);
+    auto* summaries = scratch<double>(plan.summary_count() * kernels::summary_size(job_.dim));
+    for (const kernels::Pass& pass : plan.passes()) {
+      const kernels::Fold<Method, Real> fold{method, members_, pass, summaries, job_.screen.is_angle, fused_};
+      pass.reads_members ? launch(fold, {pass.run_count}, run_effort())
+                         : launch(kernels::FoldSummaries<Method, Real>{fold}, {pass.run_count}, run_effort());
+    }
+    if (job_.weight != nullptr || (job_.member_status != nullptr && some_group_may_have_failed())) {
+      launch(kernels::FinishMembers{job_.groups.group_of, fused_.status, fused_.count, members_.status,
+                                    job_.weight, !job_.optimal_weights()},
+             {member_count()}, 1);
+    }
+  }
+
+  /// A device is not asked, since that would wait for it.
+  [[nodiscard]] bool some_group_may_have_failed() const {
+    return launcher_.on_gpu() ||
+           std::count(fused_.status, fused_.status + group_count(), Status::ok) < job_.groups.count;
+  }
+
+  [[nodiscard]] kernels::GroupLosses<Real> given_losses() const {
+    return {nullptr, job_.grad_fused_mean, job_.grad_fused_cov, nullptr};
+  }
+
+  kernels::GroupLosses<Real> find_losses() {
+    using Op = kernels::Evaluate<>;
+    using kernels::kPort;
+    if (job_.loss != Loss::cost) return given_losses();
+    MapJob cost = job_.cost;
+    cost.remainder = fused_.remainder;
+    cost.values[kPort<Op, "mean">] = {fused_.mean, dim_};
+    cost.values[kPort<Op, "cov">] = {fused_.cov, entries()};
+    const auto& value = cost.values[kPort<Op, "cost">] = {scratch<Real>(group_count()), 1};
+    const auto& status = cost.values[kPort<Op, "status">] = {scratch<Status>(group_count()), 1};
+    const auto& grad_mean = cost.gradients[kPort<Op, "mean">] = {scratch<Real>(group_count() * dim_), dim_};
+    const auto& grad_cov =
+        cost.gradients[kPort<Op, "cov">] = {scratch<Real>(group_count() * entries()), entries()};
+    launcher_.map(mapped<Op, Real>(), cost, some_groups_);
+    return {value.template as<Real>(), grad_mean, grad_cov, status.template as<Status>()};
+  }
+
+  template <class Method>
+  void pull_back(const Method& method, const kernels::GroupLosses<Real>& losses) {
+    launch(kernels::PullBack<Method, Real>{method, members_, fused_, losses, job_.out}, some_members_,
+           entries());
+    if (!std::is_same_v<Method, kernels::Disagreement> || job_.out.value == nullptr) return;
+    auto* totals = scratch<double>(group_count());
+    launcher_.sum(job_.groups, job_.out.value, 1, totals);
+    launch(kernels::ShareTotals<Real>{job_.groups.group_of, totals, job_.out, job_.dim}, some_members_, 1);
+  }
+
+  const Launcher& launcher_;
+  const FoldJob<Real>& job_;
+  std::size_t dim_;
+  kernels::Members<Real> members_;
+  kernels::FusedRows<Real> fused_;
+  double* weight_;
+  Real* information_ = nullptr;
+
+  // What is left for the separate steps of the pull-back.
+  Items some_members_;
+  Items some_groups_;
+  std::vector<Index> member_list_;
+  std::vector<Index> group_list_;
+};
+
+}  // namespace
+
+template <class Real>
+void Launcher::fold(const FoldJob<Real>& job) const {
+  if (const auto* own = backend.own_maths()) return own->fold(job);
+  kernels::Rules::visit(static_cast<std::size_t>(job.fusion.rule), [&]<class Chosen>(Chosen) {
+    FoldSteps<Real>(*this, job).run(Chosen::method(job.fusion));
+  });
+}
+
+template void Launcher::fold(const FoldJob<double>&) const;
+template void Launcher::fold(const FoldJob<float>&) const;
+
+}  // namespace fusegrad::engine

@@ -1,0 +1,81 @@
+#include "engine/patterns/fold_plan.hpp"
+
+#include <algorithm>
+#include <array>
+#include <functional>
+#include <numeric>
+#include <utility>
+
+namespace fusegrad::engine {
+
+using kernels::kLongestRun;
+using kernels::Run;
+
+std::vector<Run> longest_first(std::vector<Run> runs) {
+  if (std::ranges::is_sorted(runs, std::greater{}, &Run::length)) return runs;
+  std::array<std::size_t, kLongestRun + 1> next{};
+  for (const Run& run : runs) ++next[run.length];
+  std::exclusive_scan(next.rbegin(), next.rend(), next.rbegin(), std::size_t{0});
+  std::vector<Run> sorted(runs.size());
+  for (const Run& run : runs) sorted[next[run.length]++] = run;
+  return sorted;
+}
+
+std::vector<Run> whole_groups(const kernels::Groups& groups) {
+  std::vector<Run> runs(groups.count);
+  for (Index group = 0; group < groups.count; ++group) {
+    const Index first = groups.offsets[group];
+    runs[group] = {.first = first, .length = groups.offsets[group + 1] - first, .output = group};
+  }
+  return runs;
+}
+
+FoldPlan::FoldPlan(std::vector<Run> groups) {
+  const auto is_long = [](const Run& group) { return group.length > kLongestRun; };
+  for (bool reads_members = true; !groups.empty(); reads_members = false) {
+    std::vector<Run> parts;
+    std::vector<Run> next_level;
+    for (const Run& group : groups) {
+      if (!is_long(group)) continue;
+      const Index first_summary = summary_count_;
+      for (Index left = group.length; left > 0; left -= kLongestRun) {
+        parts.push_back({.first = group.first + (group.length - left),
+                         .length = std::min(left, kLongestRun),
+                         .output = summary_count_++});
+      }
+      next_level.push_back(
+          {.first = first_summary, .length = summary_count_ - first_summary, .output = group.output});
+    }
+    std::erase_if(groups, is_long);
+    add_pass(std::move(groups), reads_members, true);
+    add_pass(std::move(parts), reads_members, false);
+    groups = std::move(next_level);
+  }
+}
+
+void FoldPlan::add_pass(std::vector<Run> runs, bool reads_members, bool writes_groups) {
+  if (runs.empty()) return;
+  const std::vector<Run>& kept = runs_.emplace_back(longest_first(std::move(runs)));
+  passes_.push_back({.runs = kept.data(),
+                     .run_count = static_cast<Index>(kept.size()),
+                     .reads_members = reads_members,
+                     .writes_groups = writes_groups});
+}
+
+FoldPlan::FoldPlan(Index group_count, Index member_count) {
+  kernels::Pass pass{.run_count = group_count};
+  passes_.push_back(pass);
+  while (kernels::length_at(pass.level, member_count) > kLongestRun) {
+    pass.run_count = kernels::place_at(pass.level + 1, member_count);
+    pass.writes_groups = false;
+    passes_.push_back(pass);
+    pass = {.run_count = pass.run_count,
+            .reads_members = false,
+            .level = pass.level + 1,
+            .first_input = summary_count_};
+    passes_.push_back(pass);
+    summary_count_ += pass.run_count;
+  }
+}
+
+}  // namespace fusegrad::engine

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <vector>
+
+#include "kernels/patterns/fold/pass.hpp"
+
+namespace fusegrad::engine {
+
+/// Each group as one run, in the order of their numbers. They must be in the host's memory.
+std::vector<kernels::Run> whole_groups(const kernels::Groups& groups);
+
+/// Sorts runs of up to `kLongestRun`, so that neighbouring lanes end together. The sort is stable, which
+/// keeps reads close to input order.
+std::vector<kernels::Run> longest_first(std::vector<kernels::Run> runs);
+
+/// Cuts groups into runs that a lane or a CUDA thread can fold.
+///
+/// A group of up to `kLongestRun` members is one run. A larger one is several, whose summaries are
+/// folded in the same way, level by level. The shape of that tree follows from the group's size alone,
+/// so its sums have a fixed order, their error grows with log n, and one giant group fills every lane.
+class FoldPlan {
+ public:
+  /// Lists the runs of these whole groups.
+  explicit FoldPlan(std::vector<kernels::Run> groups);
+
+  /// The same tree for groups of unknown sizes, whose runs a GPU's threads find for themselves.
+  FoldPlan(Index group_count, Index member_count);
+
+  /// To be run in order. They point into this plan.
+  [[nodiscard]] const std::vector<kernels::Pass>& passes() const { return passes_; }
+
+  /// How many rows of summaries the passes use.
+  [[nodiscard]] Index summary_count() const { return summary_count_; }
+
+ private:
+  void add_pass(std::vector<kernels::Run> runs, bool reads_members, bool writes_groups);
+
+  std::vector<kernels::Pass> passes_;
+  std::vector<std::vector<kernels::Run>> runs_;
+  Index summary_count_ = 0;
+};
+
+}  // namespace fusegrad::engine

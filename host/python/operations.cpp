@@ -1,0 +1,156 @@
+/// Any operation, on arrays of any library, on the host or on a GPU. Nothing here knows one by name.
+#include <algorithm>
+#include <array>
+#include <limits>
+#include <span>
+#include <stdexcept>
+#include <tuple>
+
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
+
+#include "fusegrad/runtime.hpp"
+#include "host/python/binding.hpp"
+
+namespace fusegrad::python {
+namespace {
+
+// In the order of `VarType`.
+constexpr std::array kDtypes{nb::dtype<double>(), nb::dtype<float>(), nb::dtype<Index>(),
+                             nb::dtype<std::uint8_t>()};
+constexpr std::array<std::string_view, 4> kDtypeNames{"float64", "float32", "int32", "uint8"};
+
+std::string_view dtype_name(VarType type) { return kDtypeNames[static_cast<int>(type)]; }
+
+/// An array's shape and dtype.
+using Layout = std::tuple<std::vector<std::size_t>, std::string_view>;
+
+/// One call's arrays, kept alive. Each can be taken once, as DLPack has it.
+class HeldArrays {
+ public:
+  explicit HeldArrays(bool on_gpu) : on_gpu_(on_gpu) {}
+
+  /// Results come after the inputs.
+  template <bool IsResult>
+  void add(const nb::dict& by_name) {
+    for (const auto& [key, object] : by_name) {
+      auto name = nb::cast<std::string>(key);
+      const auto refuse = [&](const char* cause) {
+        throw std::invalid_argument((IsResult ? "out." : "") + name + cause);
+      };
+      std::conditional_t<IsResult, nb::ndarray<nb::c_contig>, Array> array;
+      const auto* dtype =
+          nb::try_cast(object, array, false) ? std::ranges::find(kDtypes, array.dtype()) : kDtypes.end();
+      if (dtype == kDtypes.end() || (array.device_type() != nb::device::cpu::value) != on_gpu_)
+        refuse(" is not contiguous, is read-only, or has the wrong type or device");
+      if (IsResult && overlaps(array.data(), array.nbytes()))
+        refuse(" shares its memory with another array of this call");
+      held_.emplace_back(array);
+      ArrayView& view = views[name];
+      view.data = array.data();
+      view.size = array.size();
+      view.type = static_cast<VarType>(dtype - kDtypes.begin());
+      view.writable = IsResult;
+      view.shape.emplace(array.shape_ptr(), array.shape_ptr() + array.ndim());
+    }
+  }
+
+  /// Statuses on a GPU are not there yet.
+  [[nodiscard]] bool may_have_faults() const {
+    std::uint8_t any = on_gpu_ ? 1 : 0;
+    for (const auto& [name, view] : views) {
+      if (on_gpu_ || view.type != VarType::status) continue;
+      for (const std::uint8_t status : std::span(static_cast<const std::uint8_t*>(view.data), view.size))
+        any |= status;
+    }
+    return any != 0;
+  }
+
+  ArrayViews views;
+
+ private:
+  using Array = nb::ndarray<nb::ro, nb::c_contig>;
+
+  [[nodiscard]] bool overlaps(const void* data, std::size_t bytes) const {
+    const auto* first = static_cast<const std::byte*>(data);
+    return bytes > 0 && std::ranges::any_of(held_, [&](const Array& array) {
+             const auto* other = static_cast<const std::byte*>(array.data());
+             return std::less()(first, other + array.nbytes()) && std::less()(other, first + bytes);
+           });
+  }
+
+  bool on_gpu_;
+  std::vector<Array> held_;
+};
+
+/// Returns whether some item may have been set aside.
+bool apply(const Runtime& runtime, const Routes& routes, const Operation& operation, const nb::dict& inputs,
+           const nb::dict& results, bool on_gpu) {
+  HeldArrays arrays(on_gpu);
+  arrays.add<false>(inputs);
+  arrays.add<true>(results);
+  return without_gil([&] {
+    const RouteScope scope(runtime.context(), routes);
+    runtime.apply_into(operation, arrays.views);
+    return arrays.may_have_faults();
+  });
+}
+
+std::map<std::string, Layout> layouts_of_results(const Operation& operation,
+                                                 const std::map<std::string, Layout>& inputs,
+                                                 const std::vector<std::string>& wrt) {
+  ArrayViews views;
+  for (const auto& [name, layout] : inputs) {
+    const auto& [shape, dtype] = layout;
+    ArrayView& view = views[name];
+    view.type = static_cast<VarType>(std::ranges::find(kDtypeNames, dtype) - kDtypeNames.begin());
+    view.shape = shape;
+    view.size = 1;
+    for (const std::size_t extent : shape) view.size *= extent;
+  }
+  if (const auto group = views.find("group");
+      operation.groups == 0 && group != views.end() && group->second.size > 0)
+    throw std::invalid_argument("an operation on groups needs their count");
+  std::map<std::string, Layout> layouts;
+  for (auto& [name, meta] : results_of(operation, views, wrt))
+    layouts[name] = {std::move(meta.shape), dtype_name(meta.precision)};
+  return layouts;
+}
+
+/// Each port's name, dtype, rank, and whether it has a gradient.
+nb::list ports(std::string_view operation, bool float32) {
+  nb::list all;
+  for (const PortInfo& port : ports_of(operation, float32 ? Precision::f32 : Precision::f64))
+    all.append(nb::make_tuple(port.name, dtype_name(port.type), port.rank, port.differentiable));
+  return all;
+}
+
+/// The numbers as `Index`, and max + 1, in one pass. The count is −1 if one of them is out of range.
+nb::tuple narrow(const HostArray<std::int64_t>& numbers) {
+  std::vector<Index> narrowed(numbers.size());
+  std::int64_t bits = 0;
+  Index highest = -1;
+  for (std::size_t k = 0; k < narrowed.size(); ++k) {
+    bits |= numbers.data()[k];
+    narrowed[k] = static_cast<Index>(numbers.data()[k]);
+    highest = std::max(highest, narrowed[k]);
+  }
+  const bool fits = bits >> std::numeric_limits<Index>::digits == 0;
+  return nb::make_tuple(to_numpy(std::move(narrowed)), fits ? std::int64_t{highest} + 1 : -1);
+}
+
+}  // namespace
+
+void bind_operations(nb::module_& module) {
+  module.attr("MAX_DIM") = kMaxDim;
+  module.def("narrow", &narrow);
+  module.def("operations", &operations, "The name of each operation that `apply` takes.");
+  module.def("ports", &ports);
+  module.def("apply", &apply);
+  nb::class_<Operation>(module, "Operation")
+      .def(nb::init<std::string, std::optional<Cost>, std::optional<Fusion>, Sensors, Index>())
+      .def("results", &layouts_of_results);
+}
+
+}  // namespace fusegrad::python

@@ -1,0 +1,70 @@
+/// Conditions that hold on some axes of a vector and not on others.
+#pragma once
+
+#include "kernels/linalg/array.hpp"
+
+namespace fusegrad::kernels {
+
+/// The vector of `function(x[i], more[i]...)`.
+template <class Function, class Lane, class Dim, class... More>
+FUSEGRAD_FLATTEN FUSEGRAD_KERNEL auto on_each_axis(Function function, const Vector<Lane, Dim>& x,
+                                                   const More&... more) {
+  Vector<decltype(function(x[0], more[0]...)), Dim> result(x.dim());
+  FUSEGRAD_FOR(i, 0, x.dim()) result[i] = function(x[i], more[i]...);
+  return result;
+}
+
+template <class Lane, class Dim>
+FUSEGRAD_KERNEL Vector<Mask<Lane>, Dim> operator<(const Vector<Lane, Dim>& a, const Vector<Lane, Dim>& b) {
+  return on_each_axis([](Lane x, Lane y) { return x < y; }, a, b);
+}
+
+template <class Condition, class Dim>
+FUSEGRAD_KERNEL Vector<Condition, Dim> both(const Vector<Condition, Dim>& a,
+                                            const Vector<Condition, Dim>& b) {
+  return on_each_axis([](Condition x, Condition y) { return x && y; }, a, b);
+}
+
+/// Those whose variance is finite.
+template <class Lane, class Dim>
+FUSEGRAD_KERNEL Vector<Mask<Lane>, Dim> measured_axes(const Vector<Lane, Dim>& variances) {
+  return on_each_axis([](Lane variance) { return variance < kInfinity<Lane>; }, variances);
+}
+
+template <class Condition, class Lane, class Dim>
+FUSEGRAD_KERNEL Vector<Lane, Dim> select(const Vector<Condition, Dim>& axes, const Vector<Lane, Dim>& yes,
+                                         const Vector<Lane, Dim>& no) {
+  return on_each_axis([](Condition holds, Lane x, Lane y) { return select(holds, x, y); }, axes, yes, no);
+}
+
+/// x on those axes, and `otherwise` on the rest.
+template <class Condition, class Lane, class Dim>
+FUSEGRAD_KERNEL Vector<Lane, Dim> only_on(const Vector<Condition, Dim>& axes, const Vector<Lane, Dim>& x,
+                                          Lane otherwise = Lane{}) {
+  Vector<Lane, Dim> result(x.dim());
+  FUSEGRAD_FOR(i, 0, x.dim()) result[i] = select(axes[i], x[i], otherwise);
+  return result;
+}
+
+template <class Condition, class Dim>
+FUSEGRAD_KERNEL Condition on_some_axis(const Vector<Condition, Dim>& axes) {
+  Condition some = axes[0];
+  FUSEGRAD_FOR(i, 1, axes.dim()) some = some || axes[i];
+  return some;
+}
+
+template <class Condition, class Dim>
+FUSEGRAD_KERNEL Condition on_every_axis(const Vector<Condition, Dim>& axes) {
+  Condition every = axes[0];
+  FUSEGRAD_FOR(i, 1, axes.dim()) every = every && axes[i];
+  return every;
+}
+
+template <class Lane, class Dim>
+FUSEGRAD_KERNEL Lane count_axes(const Vector<Mask<Lane>, Dim>& axes) {
+  Lane count{};
+  FUSEGRAD_FOR(i, 0, axes.dim()) count += select(axes[i], constant<Lane>(1), Lane{});
+  return count;
+}
+
+}  // namespace fusegrad::kernels

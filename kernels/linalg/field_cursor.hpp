@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstddef>
+#include <type_traits>
+
+#include "kernels/linalg/array.hpp"
+
+namespace fusegrad::kernels {
+
+/// Walks the fields of a summary, and loads or stores each in turn in the lanes' rows of an array.
+template <bool Store>
+struct FieldCursor {
+  double* next;
+  const Index* rows;
+  std::size_t row_size;
+
+  template <class Lane>
+  FUSEGRAD_KERNEL void operator()(Lane& field) {
+    move(&field, Fixed<1>(1));
+  }
+
+  template <class Lane, class Dim, class Shape>
+  FUSEGRAD_KERNEL void operator()(Array<Lane, Dim, Shape>& field) {
+    using Count = std::conditional_t<Dim::kFixed, Fixed<Shape::size(Dim::kCapacity)>, int>;
+    move(&field[0], Count(field.size()));
+  }
+
+  template <class Lane>
+  FUSEGRAD_NOINLINE void move(Lane* values, auto count) {
+    auto* base = reinterpret_cast<RealOf<Lane>*>(next);
+    const std::size_t stride = row_size * sizeof(double) / sizeof(RealOf<Lane>);
+    if constexpr (Store) {
+      Lanes<Lane>::store(base, rows, stride, count, values);
+    } else {
+      Lanes<Lane>::load(base, rows, stride, count, values);
+    }
+    next += count;
+  }
+};
+
+}  // namespace fusegrad::kernels

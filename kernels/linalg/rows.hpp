@@ -1,0 +1,253 @@
+/// Moves numbers between lanes and row-major arrays.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <limits>
+
+#include "kernels/linalg/array.hpp"
+
+namespace fusegrad::kernels {
+
+/// The row that each lane works on. A lane with no work repeats another's row, so that it reads valid
+/// memory and writes the same values again.
+template <class Lane>
+using Rows = std::array<Index, kWidth<Lane>>;
+
+/// How many rows of a square matrix move at once: all if it fits in registers, and otherwise one.
+template <class Dim>
+inline constexpr int kStrip = Dim::kFixed ? Dim::kCapacity : 1;
+
+/// The way of rows between memory and lanes. cuda/warp.cuh has another.
+template <class Dim>
+struct Transfer {
+  template <class Lane>
+  static FUSEGRAD_KERNEL void load(const RealOf<Lane>* base, const Rows<Lane>& rows, std::size_t stride,
+                                   int count, Lane* out) {
+    Lanes<Lane>::load(base, rows.data(), stride, count, out);
+  }
+
+  template <class Lane>
+  static FUSEGRAD_KERNEL void store(RealOf<Lane>* base, const Rows<Lane>& rows, std::size_t stride, int count,
+                                    const Lane* in) {
+    Lanes<Lane>::store(base, rows.data(), stride, count, in);
+  }
+};
+
+/// The rows from `first` on, of `count` in all.
+template <class Lane>
+FUSEGRAD_KERNEL Rows<Lane> rows_from(Index first, Index count) {
+  Rows<Lane> rows;
+  FUSEGRAD_EACH(lane, kWidth<Lane>) rows[lane] = lane < count - first ? first + lane : first;
+  return rows;
+}
+
+/// `table[rows]`, or the rows themselves if there is no table.
+template <std::size_t Width>
+FUSEGRAD_KERNEL std::array<Index, Width> look_up(const Index* table, std::array<Index, Width> rows) {
+  if (table == nullptr) return rows;
+  FUSEGRAD_EACH(lane, static_cast<int>(Width)) rows[lane] = table[rows[lane]];
+  return rows;
+}
+
+/// Rows that will be needed soon.
+template <class Lane>
+struct Coming {
+  bool consecutive = true;
+  Index first = 0;    ///< If they are consecutive
+  Rows<Lane> rows{};  ///< If not
+};
+
+/// Starts `size` values of each row on their way into the cache. One lane alone has no use for it.
+template <class Lane, class Value>
+FUSEGRAD_KERNEL void prefetch(const Value* base, const Rows<Lane>& rows, std::size_t stride, int size) {
+  if constexpr (kWidth<Lane> > 1) {
+    constexpr int kPerLine = 64 / sizeof(Value);
+    FUSEGRAD_EACH(lane, kWidth<Lane>) {
+      const Value* start = base + rows[lane] * stride;
+      FUSEGRAD_FOR(line, 0, (size + kPerLine - 1) / kPerLine) __builtin_prefetch(start + line * kPerLine);
+    }
+  }
+}
+
+/// The same for part `part` of a tile whose rows are those from `first` on, in parts of `size` values for
+/// each lane. It goes in the order of the addresses, so that the hardware's own prefetcher joins in.
+template <class Lane, class Value>
+FUSEGRAD_KERNEL void prefetch_consecutive(const Value* base, std::size_t first, std::size_t stride, int part,
+                                          int size) {
+  if constexpr (kWidth<Lane> > 1) {
+    constexpr int kPerLine = 64 / sizeof(Value);
+    const Value* start = base + first * stride + part * size * kWidth<Lane>;
+    FUSEGRAD_FOR(line, 0, (size * kWidth<Lane> + kPerLine - 1) / kPerLine)
+      __builtin_prefetch(start + line * kPerLine);
+  }
+}
+
+/// Prefetches `size` values of a matrix from its row `top` on: for the `coming` rows, or else the next
+/// tile's.
+template <class Lane, class Value>
+FUSEGRAD_KERNEL void prefetch_strip(const Value* base, const Rows<Lane>& rows, std::size_t stride, int top,
+                                    int size, int dim, const Coming<Lane>* coming) {
+  if (coming != nullptr && !coming->consecutive)
+    return prefetch<Lane>(base + top * dim, coming->rows, stride, size);
+  prefetch_consecutive<Lane>(base, coming != nullptr ? coming->first : std::size_t{kWidth<Lane>} + rows[0],
+                             stride, top, size);
+}
+
+template <class Lane, class Value>
+FUSEGRAD_KERNEL void prefetch(const Value* base, const Coming<Lane>& coming, std::size_t stride, int size) {
+  prefetch_strip<Lane>(base, coming.rows, stride, 0, size, 0, &coming);
+}
+
+/// One value of each row, converted from any type, statuses included.
+template <class Lane, class Value>
+FUSEGRAD_KERNEL Lane gather(const Value* base, const Rows<Lane>& rows, std::size_t stride = 1) {
+  Lane x{};
+  FUSEGRAD_FOR(lane, 0, kWidth<Lane>)
+    Lanes<Lane>::set(x, lane, static_cast<RealOf<Lane>>(base[rows[lane] * stride]));
+  return x;
+}
+
+/// A whole array of each row, converted from any type. It is slow, and meant for a change of precision.
+template <class Lane, class Value, class Dim>
+FUSEGRAD_NOINLINE Vector<Lane, Dim> gather_vector(const Value* base, std::size_t stride,
+                                                  const Rows<Lane>& rows, Dim dim) {
+  Vector<Lane, Dim> x(dim);
+  for (int i = 0; i < dim; ++i) x[i] = gather<Lane>(base + i, rows, stride);
+  return x;
+}
+
+/// The symmetric part.
+template <class Lane, class Value, class Dim>
+FUSEGRAD_NOINLINE Symmetric<Lane, Dim> gather_symmetric(const Value* base, std::size_t stride,
+                                                        const Rows<Lane>& rows, Dim dim) {
+  Symmetric<Lane, Dim> a(dim);
+  for (int i = 0; i < dim; ++i) {
+    for (int j = 0; j <= i; ++j) {
+      a(i, j) = 0.5F * (gather<Lane>(base + i * dim + j, rows, stride) +
+                        gather<Lane>(base + j * dim + i, rows, stride));
+    }
+  }
+  return a;
+}
+
+/// The opposite of `gather`.
+template <class Lane, class Value>
+FUSEGRAD_KERNEL void scatter(Value* base, const Rows<Lane>& rows, Lane x, std::size_t stride = 1) {
+  FUSEGRAD_FOR(lane, 0, kWidth<Lane>)
+    base[rows[lane] * stride] = static_cast<Value>(Lanes<Lane>::get(x, lane));
+}
+
+template <class Lane, class Value, class Dim>
+FUSEGRAD_NOINLINE void scatter(Value* base, const Rows<Lane>& rows, const Symmetric<Lane, Dim>& a) {
+  const int dim = a.dim();
+  for (int k = 0; k < dim * dim; ++k)
+    scatter(base + k, rows, a(max(k / dim, k % dim), min(k / dim, k % dim)), dim * dim);
+}
+
+/// Loads (S + Sᵀ)/2, and returns Σ |Sᵢⱼ − Sⱼᵢ|, which is not finite if one of those entries is not. It
+/// prefetches the `coming` rows, or else the next tile's.
+template <class Lane, class Dim, class Size = Dim>
+FUSEGRAD_KERNEL Lane load_symmetric(const RealOf<Lane>* base, std::size_t stride, const Rows<Lane>& rows,
+                                    Symmetric<Lane, Dim>& cov, const Coming<Lane>* coming = nullptr) {
+  const int dim = Size(cov.dim());
+  Lane asymmetry{};
+  Lane strip[kStrip<Dim> * Size::kCapacity];
+  FUSEGRAD_UNROLL for (int top = 0; top < dim; top += kStrip<Dim>) {
+    prefetch_strip<Lane>(base, rows, stride, top, kStrip<Dim> * dim, dim, coming);
+    Transfer<Dim>::load(base + top * dim, rows, stride, kStrip<Dim> * dim, strip);
+    FUSEGRAD_FOR(row, 0, kStrip<Dim>) {
+      const int i = top + row;
+      Lane row_asymmetry{};
+      FUSEGRAD_FOR(j, 0, i) {
+        const Lane gap = strip[row * dim + j] - cov(i, j);
+        cov(i, j) += 0.5F * gap;
+        row_asymmetry += abs(gap);
+      }
+      asymmetry += row_asymmetry;
+      FUSEGRAD_FOR(j, i, dim) cov(j, i) = strip[row * dim + j];
+    }
+  }
+  return asymmetry;
+}
+
+// In these, a stride of 0 gives every lane the same values.
+
+template <class Lane, class Dim>
+FUSEGRAD_NOINLINE Symmetric<Lane, Dim> load_symmetric_part(const RealOf<Lane>* base, std::size_t stride,
+                                                           const Rows<Lane>& rows, Dim dim) {
+  Symmetric<Lane, Dim> matrix(dim);
+  load_symmetric(base, stride, rows, matrix);
+  return matrix;
+}
+
+template <class Lane, class Dim>
+FUSEGRAD_NOINLINE Vector<Lane, Dim> load_vector(const RealOf<Lane>* base, std::size_t stride,
+                                                const Rows<Lane>& rows, Dim dim) {
+  Vector<Lane, Dim> vector(dim);
+  Transfer<Dim>::load(base, rows, stride, dim, &vector[0]);
+  return vector;
+}
+
+template <class Lane, class Height, class Width>
+FUSEGRAD_NOINLINE Matrix<Lane, Height, Width> load_matrix(const RealOf<Lane>* base, std::size_t stride,
+                                                          const Rows<Lane>& rows, Height height,
+                                                          Width width) {
+  Matrix<Lane, Height, Width> matrix(Extents<Height, Width>(height, width));
+  FUSEGRAD_FOR(i, 0, height) Transfer<Width>::load(base + i * width, rows, stride, width, matrix.row(i));
+  return matrix;
+}
+
+template <class Lane, class Height, class Width>
+FUSEGRAD_NOINLINE void store(RealOf<Lane>* base, const Rows<Lane>& rows,
+                             const Matrix<Lane, Height, Width>& a) {
+  const int width = a.dim().width;
+  FUSEGRAD_FOR(i, 0, a.dim().height)
+    Transfer<Width>::store(base + i * width, rows, a.size(), width, a.row(i));
+}
+
+template <class Lane>
+FUSEGRAD_KERNEL void store(RealOf<Lane>* base, const Rows<Lane>& rows, Lane x) {
+  Lanes<Lane>::store(base, rows.data(), 1, 1, &x);
+}
+
+template <class Lane, class Dim>
+FUSEGRAD_NOINLINE void store(RealOf<Lane>* base, const Rows<Lane>& rows, const Vector<Lane, Dim>& x) {
+  Transfer<Dim>::store(base, rows, x.dim(), x.dim(), &x[0]);
+}
+
+/// It prefetches as `load_symmetric` does.
+template <class Lane, class Dim, class Size = Dim>
+FUSEGRAD_NOINLINE void store(RealOf<Lane>* base, const Rows<Lane>& rows, const Symmetric<Lane, Dim>& a,
+                             const Coming<Lane>* coming = nullptr) {
+  const int dim = Size(a.dim());
+  Lane strip[kStrip<Dim> * Size::kCapacity];
+  FUSEGRAD_UNROLL for (int top = 0; top < dim; top += kStrip<Dim>) {
+    FUSEGRAD_FOR(row, 0, kStrip<Dim>) {
+      const int i = top + row;
+      FUSEGRAD_FOR(j, 0, i) strip[row * dim + j] = a(i, j);
+      FUSEGRAD_FOR(j, i, dim) strip[row * dim + j] = a(j, i);
+    }
+    prefetch_strip<Lane>(base, rows, dim * dim, top, kStrip<Dim> * dim, dim, coming);
+    Transfer<Dim>::store(base + top * dim, rows, dim * dim, kStrip<Dim> * dim, strip);
+  }
+}
+
+template <class Lane>
+FUSEGRAD_NOINLINE void store_status(Status* base, const Rows<Lane>& rows, Lane status) {
+  if (any(!is_ok(status))) {
+    for (int lane = 0; lane < kWidth<Lane>; ++lane) base[rows[lane]] = status_of(status, lane);
+  } else {
+    FUSEGRAD_EACH(lane, kWidth<Lane>) base[rows[lane]] = Status::ok;
+  }
+}
+
+/// Fills one row with NaN, so that what was computed from bad input cannot pass for a result. A null array is
+/// one that nobody wants.
+template <class Real>
+FUSEGRAD_RARE void blank(Real* base, std::size_t row, std::size_t size) {
+  if (base == nullptr) return;
+  for (std::size_t k = 0; k < size; ++k) base[row * size + k] = std::numeric_limits<Real>::quiet_NaN();
+}
+
+}  // namespace fusegrad::kernels

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstddef>
+#include <type_traits>
+
+#include "kernels/launch.hpp"
+#include "kernels/ops/list.hpp"
+#include "kernels/ops/rules/list.hpp"
+#include "kernels/patterns/fold/angles.hpp"
+#include "kernels/patterns/fold/fold.hpp"
+#include "kernels/patterns/fold/gate.hpp"
+#include "kernels/patterns/fold/pull_back.hpp"
+#include "kernels/patterns/fold/round_trip.hpp"
+#include "kernels/patterns/fold/sum_terms.hpp"
+#include "kernels/patterns/fold/weights.hpp"
+#include "kernels/patterns/rows.hpp"
+#include "kernels/type_list.hpp"
+
+namespace fusegrad::kernels {
+
+/// Every kernel, in one precision.
+template <class Real>
+using Kernels =
+    Joined<MappedOperations::Each<Map, Real>, Methods::Each<Fold, Real>, Methods::Each<FoldSummaries, Real>,
+           Methods::Each<PullBack, Real>, Methods::Each<RoundTrip, Real>,
+           TypeList<PullBack<Disagreement, Real>, RoundTrip<Disagreement, Real>, ShareTotals<Real>>,
+           TypeList<Weigh<Real>, PullBackWeights<Real>, PullBack<OptimalWeights, Real>>,
+           TypeList<Admit<Real>, Directions<Real>, Unwrap, Gate<Real>, MeasureMembers<Real>, FinishMembers>,
+           TypeList<SumTerms<Real>, ChooseAxes<Real>, Rescale<Real>, InheritFaults<Real>, Enumerate,
+                    RoundSums<Real>>>;
+
+/// The kernel must outlive it.
+template <class Real, class Kernel>
+Launch launch_of(const Kernel& kernel, Items items, int dim, std::size_t effort, Slots scratch = {}) {
+  return {.kernel = Kernels<Real>::template index_of<Kernel>(),
+          .precision = kPrecision<Real>,
+          .arguments = &kernel,
+          .arguments_size = sizeof kernel,
+          .items = items,
+          .dim = Kernel::kTraits.lanes == LaneKind::rows ? 0 : dim,
+          .effort = effort,
+          .scratch = scratch};
+}
+
+/// Calls `action(kernel, Real{})` with the launch's own types.
+template <class Action>
+void with_kernel(const Launch& launch, const Action& action) {
+  in_precision(launch.precision, [&]<class Real>(Real real) {
+    Kernels<Real>::visit_type(launch.kernel, [&]<class Kernel>(std::type_identity<Kernel>) {
+      action(*static_cast<const Kernel*>(launch.arguments), real);
+    });
+  });
+}
+
+/// If the kernel evaluates one of the built-in costs in `List`, calls `action` with the same kernel compiled
+/// for that cost alone. Returns whether it did.
+template <class List, class Kernel, class Action>
+bool with_own_cost(const Kernel& /*kernel*/, const Action& /*action*/) {
+  return false;
+}
+
+template <class List, class Real, class Action>
+bool with_own_cost(const Map<Evaluate<>, Real>& kernel, const Action& action) {
+  bool found = false;
+  if (kernel.job.formula.is_expression) return false;
+  Costs::visit(kernel.job.formula.built_in.cost, [&]<class Cost>(Cost) {
+    found = List::template kHas<Cost>;
+    if constexpr (List::template kHas<Cost>) action(Map<Evaluate<Cost>, Real>{kernel.job});
+  });
+  return found;
+}
+
+}  // namespace fusegrad::kernels

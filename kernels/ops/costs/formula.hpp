@@ -1,0 +1,104 @@
+/// Evaluates a cost that is known only when running: any built-in one, or an expression.
+#pragma once
+
+#include <type_traits>
+
+#include "kernels/jobs.hpp"
+#include "kernels/ops/costs/list.hpp"
+#include "kernels/tape/interpreter.hpp"
+
+namespace fusegrad::kernels {
+
+/// Each formula is compiled once for a size, however many kernels call it.
+template <class Cost, class Lane, class Dim>
+FUSEGRAD_NOINLINE Evaluation<Lane, Dim> at_estimate(Cost cost, const Pair<Lane, Dim>& x) {
+  return cost(x);
+}
+
+template <class Cost, class Lane, class Dim>
+FUSEGRAD_NOINLINE Evaluation<Lane, Dim> at_target(Cost cost, const Pair<Lane, Dim>& x) {
+  if constexpr (requires { typename Cost::Mirror; }) {
+    return at_estimate(typename Cost::Mirror{}, x.mirrored());
+  } else if constexpr (std::is_base_of_v<WithoutTarget, Cost>) {
+    const auto own = at_estimate(cost, x);
+    return {
+        .value = own.value, .grad_mean = {x.dim, Lane{}}, .grad_cov = x.zero_matrix(), .status = own.status};
+  } else {
+    return cost.to_target(x);
+  }
+}
+
+/// `action(Cost{})`, for the cost at `position`.
+template <class First, class... Rest, class Action>
+FUSEGRAD_KERNEL auto with_cost(TypeList<First, Rest...> /*costs*/, int position, const Action& action) {
+  if constexpr (sizeof...(Rest) > 0) {
+    if (position > 0) return with_cost(TypeList<Rest...>{}, position - 1, action);
+  }
+  return action(First{});
+}
+
+/// Where a cost's gradients are taken.
+struct AtEstimate {
+  static constexpr bool kParameters = false;
+
+  template <class Lane, class Dim>
+  static FUSEGRAD_NOINLINE Evaluation<Lane, Dim> evaluate(const BuiltIn& built_in, const Pair<Lane, Dim>& x) {
+    return with_cost(Costs{}, built_in.cost, [&](auto cost) { return at_estimate(cost, x); });
+  }
+};
+
+struct AtTarget {
+  static constexpr bool kParameters = true;
+
+  template <class Lane, class Dim>
+  static FUSEGRAD_NOINLINE Evaluation<Lane, Dim> evaluate(const BuiltIn& built_in, const Pair<Lane, Dim>& x) {
+    return with_cost(Costs{}, built_in.cost, [&](auto cost) { return at_target(cost, x); });
+  }
+
+  /// 0 for a cost with no parameter.
+  template <class Lane, class Dim>
+  static FUSEGRAD_NOINLINE Lane parameter_slope(const BuiltIn& built_in, const Pair<Lane, Dim>& x) {
+    return with_cost(Costs{}, built_in.cost, [&](auto cost) {
+      if constexpr (requires { cost.parameter_slope(x); }) {
+        return cost.parameter_slope(x) + constant<Lane>(built_in.offset_slope);
+      } else {
+        return Lane{};
+      }
+    });
+  }
+};
+
+/// Runs an expression's parts, each with its own parameter and default T, and then its tape.
+template <class Side, class Lane, class Dim>
+FUSEGRAD_NOINLINE Evaluation<Lane, Dim> interpret(const Formula& formula, const Pair<Lane, Dim>& x,
+                                                  Lane* scratch) {
+  const Tape& tape = formula.tape;
+  const Interpreter<Lane, Dim> interpreter(tape, scratch);
+  Lane status{};
+  for (int k = 0; k < tape.part_count; ++k) {
+    const BuiltIn& part = tape.parts[k];
+    const auto target_cov = formula.target_cov_given
+                                ? x.target_cov
+                                : constant<Lane>(part.default_target_variance) * identity<Lane>(x.dim);
+    const Pair<Lane, Dim> own{x.dim,   x.mean,         x.cov,       x.target_mean,      target_cov,
+                              x.error, part.parameter, part.offset, tape.parts_want_cov};
+    status = first_fault(status, interpreter.set_part(k, Side::evaluate(part, own)));
+    if constexpr (Side::kParameters) {
+      if (tape.parameter_slopes != nullptr)
+        interpreter.number(slots_of_part(k).number + 1) = Side::parameter_slope(part, own);
+    }
+  }
+  return interpreter.run(x, status);
+}
+
+/// `scratch` has the tape's slots. Expressions stop at `kMaxLaneDim`.
+template <class Side, class Lane, class Dim>
+FUSEGRAD_CALLED Evaluation<Lane, Dim> evaluate(const Formula& formula, const Pair<Lane, Dim>& x,
+                                               Lane* scratch) {
+  if constexpr (!Dim::kOnHeap) {
+    if (formula.is_expression) return interpret<Side>(formula, x, scratch);
+  }
+  return Side::evaluate(formula.built_in, x);
+}
+
+}  // namespace fusegrad::kernels

@@ -1,0 +1,143 @@
+/// How an operation declares its arrays. An operation is a struct with
+///
+/// - `kInfo`, its name, its help text and the settings that it takes;
+/// - `kPorts`, its inputs and outputs;
+/// - `apply`, its value and its pull-back for one item (patterns/map.hpp), unless it works on groups or
+/// pairs.
+///
+/// The engine's checks, chunks, variables and sums of shared gradients, the Python binding and the test by
+/// finite differences all follow from the first two. The gradient of a loss with respect to the port NAME is
+/// the array grad_NAME: the caller gives it for an output, and gets it for an input.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "fusegrad/operation.hpp"
+
+namespace fusegrad::kernels {
+
+/// The length of one axis of an item's array.
+enum class Extent : std::uint8_t {
+  none,
+  d,  ///< The axes of an estimate
+  k,  ///< The axes of what it is mapped to
+  p,  ///< The cost's parameters
+};
+
+/// What a port holds for each item. `Real` is the call's precision, which all gradients have too.
+enum class Form : std::uint8_t {
+  mean,       ///< A vector in float64
+  symmetric,  ///< A matrix in `Real`
+  matrix,     ///< In `Real`
+  number,     ///< In `Real`
+  float64,
+  index,
+  status,
+};
+
+/// What a port has one row for.
+enum class Per : std::uint8_t {
+  item,
+  member,  ///< An item, which may not share its row with others
+  group,
+  other,  ///< An item of the second set
+  pair,   ///< An item and one of the second set
+};
+
+/// What stands in for an input that the caller leaves out.
+enum class Absent : std::uint8_t { refused, zero, identity, nothing };
+
+struct Port {
+  std::string_view name;
+  PortRole role;
+  Form form;
+  Extent height = Extent::none;
+  Extent width = Extent::none;
+  Absent absent = Absent::refused;
+  Per rows = Per::item;
+  Per gradient_rows = Per::item;
+  bool differentiable = true;
+  std::string_view index{};  ///< The port whose numbers, if they are given, pick this one's rows
+
+  [[nodiscard]] constexpr Port per(Per value) const { return per(value, value); }
+
+  [[nodiscard]] constexpr Port per(Per value, Per gradient) const {
+    Port port = *this;
+    port.rows = value;
+    port.gradient_rows = gradient;
+    return port;
+  }
+
+  [[nodiscard]] constexpr Port or_else(Absent stand_in) const {
+    Port port = *this;
+    port.absent = stand_in;
+    return port;
+  }
+
+  [[nodiscard]] constexpr Port picked_by(std::string_view index_port) const {
+    Port port = *this;
+    port.index = index_port;
+    return port;
+  }
+
+  [[nodiscard]] constexpr Port without_gradient() const {
+    Port port = *this;
+    port.differentiable = false;
+    return port;
+  }
+};
+
+constexpr Port make_port(PortRole role, std::string_view name, Form form, Extent height = Extent::none,
+                         Extent width = Extent::none) {
+  return {.name = name,
+          .role = role,
+          .form = form,
+          .height = height,
+          .width = form == Form::symmetric ? height : width,
+          .differentiable = form != Form::index && form != Form::status};
+}
+
+constexpr Port takes(std::string_view name, Form form, auto... extents) {
+  return make_port(PortRole::input, name, form, extents...);
+}
+
+constexpr Port gives(std::string_view name, Form form, auto... extents) {
+  return make_port(PortRole::output, name, form, extents...);
+}
+
+/// An output that is computed only for a caller who names it.
+constexpr Port offers(std::string_view name, Form form, auto... extents) {
+  return make_port(PortRole::optional_output, name, form, extents...).without_gradient();
+}
+
+inline constexpr Extent kD = Extent::d;
+inline constexpr Extent kK = Extent::k;
+
+/// How an operation goes over its batch.
+enum class Pattern : std::uint8_t {
+  map,    ///< Each item by itself
+  fold,   ///< The members of each group together. It takes a `Fusion`.
+  pairs,  ///< Each item with each of a second set
+};
+
+struct OperationInfo {
+  std::string_view name;
+  Pattern pattern = Pattern::map;
+  bool takes_cost = false;
+  bool takes_sensors = false;  ///< They act on its first two ports, a mean and a covariance.
+};
+
+inline constexpr int kMostPorts = 14;
+
+/// Negative if there is no such port.
+constexpr int position_of(std::span<const Port> ports, std::string_view name) {
+  for (std::size_t k = 0; k < ports.size(); ++k) {
+    if (ports[k].name == name) return static_cast<int>(k);
+  }
+  return -1;
+}
+
+}  // namespace fusegrad::kernels

@@ -1,0 +1,54 @@
+#pragma once
+
+#include "fusegrad/cost.hpp"
+#include "kernels/ops/rules/information.hpp"
+
+namespace fusegrad::kernels {
+
+/// A group's cost: ½ [Σ log det 2πSᵢ − log det 2πP + Σ rᵢᵀSᵢ⁻¹rᵢ], with P and the residuals rᵢ from
+/// `information`. It is the negative log likelihood of the members when the truth is unknown. An unmeasured
+/// axis is left out of its member's terms.
+struct Disagreement : InformationSum {
+  static constexpr CostInfo kInfo{.name = "disagreement",
+                                  .summary = "how unlikely a group is, given its own covariances",
+                                  .of_group = true};
+
+  template <class Lane, class Dim>
+  struct Member : InformationSum::Member<Lane, Dim> {
+    Lane log_volume;
+
+    FUSEGRAD_KERNEL Member(const Estimate<Lane, Dim>& estimate, const Cholesky<Lane, Dim>& s)
+        : InformationSum::Member<Lane, Dim>(estimate, s), log_volume(s.log_volume()) {}
+
+    FUSEGRAD_KERNEL Member(const Disagreement& /*method*/, const Estimate<Lane, Dim>& estimate)
+        : Member(estimate, Cholesky(estimate.cov)) {}
+  };
+
+  /// The term that belongs to no member.
+  template <class Lane, class Dim>
+  static FUSEGRAD_KERNEL Lane term_of_group(const FusedEstimate<Lane, Dim>& fused) {
+    return -0.5F * Cholesky(fused.cov).log_volume();
+  }
+
+  template <class Lane, class Dim>
+  static FUSEGRAD_NOINLINE Lane term_of_member(const Member<Lane, Dim>& member,
+                                               const Membership<Lane, Dim>& in) {
+    const auto residual = residual_of(member, in);
+    return 0.5F * (dot(residual, member.information * residual) + member.log_volume);
+  }
+
+  /// The fused mean minimises the cost, so its change adds nothing to the gradients.
+  template <class Lane, class Dim>
+  static FUSEGRAD_NOINLINE Evaluation<Lane, Dim> pull_back(const Member<Lane, Dim>& member,
+                                                           const Membership<Lane, Dim>& in,
+                                                           const Evaluation<Lane, Dim>& loss) {
+    const auto& y = member.information;
+    const auto pull = y * residual_of(member, in);
+    return {.value = loss.value,
+            .grad_mean = pull,
+            .grad_cov = 0.5F * (y - product<SymmetricShape>(product(y, in.fused.cov), y) - outer(pull)),
+            .status = loss.status};
+  }
+};
+
+}  // namespace fusegrad::kernels

@@ -1,0 +1,151 @@
+#pragma once
+
+#include "kernels/linalg/angles.hpp"
+#include "kernels/linalg/field_cursor.hpp"
+#include "kernels/patterns/fold/members.hpp"
+#include "kernels/patterns/fold/run_tile.hpp"
+
+namespace fusegrad::kernels {
+
+/// Rounds the mean, wraps its angles, and looks for an overflow.
+template <class Lane, class Dim>
+FUSEGRAD_NOINLINE FusedEstimate<Lane, Dim> finish_group(const Centred<Lane, Dim>& fused, Wide<Lane> count,
+                                                        const std::uint8_t* is_angle) {
+  auto mean = fused.centre + widen(fused.offset);
+  if (is_angle != nullptr) mean = mean - whole_turns(mean, is_angle);
+  const Lane overflow = fault_if_nan(narrow<Lane>(nan_unless_finite(mean)) + nan_unless_finite(fused.cov));
+  return {{.mean = mean, .cov = fused.cov, .status = first_fault(fused.status, overflow)},
+          (fused.centre - mean) + widen(fused.offset),
+          narrow<Lane>(count)};
+}
+
+template <class Lane, class Dim>
+FUSEGRAD_NOINLINE void store_fused(const FusedRows<RealOf<Lane>>& out, const Rows<Lane>& groups,
+                                   Wide<Lane> count, const FusedEstimate<Lane, Dim>& fused) {
+  const int dim = fused.cov.dim();
+  store(out.mean, groups, fused.mean);
+  if (out.remainder != nullptr) store(out.remainder, groups, fused.remainder);
+  store(out.cov, groups, fused.cov);
+  store_status(out.status, groups, fused.status);
+  for (int lane = 0; lane < kWidth<Lane>; ++lane) {
+    const Index group = groups[lane];
+    out.count[group] = static_cast<Index>(Lanes<Wide<Lane>>::get(count, lane));
+    if (out.status[group] != Status::ok) [[unlikely]] {
+      out.count[group] = 0;
+      blank(out.mean, group, dim);
+      blank(out.cov, group, dim * dim);
+    }
+  }
+}
+
+/// The runs of a tile, and those that the same lanes will take soon. Short runs defeat the hardware's
+/// prefetcher, so each step prefetches for that later tile.
+template <class Lane>
+class MemberRuns : public RunTile<Lane> {
+ public:
+  FUSEGRAD_KERNEL MemberRuns(const Groups& groups, const Pass& pass, Index first, int dim)
+      : RunTile<Lane>(groups, pass, first), order_(groups.order) {
+    if constexpr (kWidth<Lane> > 1) {
+      const Index ahead = (dim <= 4 ? 2 : 1) * kWidth<Lane>;
+      if (pass.run_count - first < ahead + kWidth<Lane> ||
+          pass.runs[first + ahead + kWidth<Lane> - 1].length == 0)
+        return;
+      later_ = pass.runs + first + ahead;
+      const Run& last = later_[kWidth<Lane> - 1];
+      in_one_block_ = order_ == nullptr && last.length == later_->length &&
+                      last.first - later_->first == (kWidth<Lane> - 1) * last.length;
+    }
+  }
+
+  [[nodiscard]] FUSEGRAD_KERNEL Rows<Lane> members(Index step) const {
+    return look_up(order_, this->inputs(step));
+  }
+
+  /// Members that lie together are fetched in the order of their addresses, whatever their lanes.
+  [[nodiscard]] FUSEGRAD_KERNEL Coming<Lane> coming(Index step) const {
+    Coming<Lane> next;
+    next.consecutive = in_one_block_ || later_ == nullptr;
+    if (next.consecutive) {
+      next.first = later_ != nullptr ? later_->first + step * kWidth<Lane> : 0;
+    } else {
+      FUSEGRAD_EACH(lane, kWidth<Lane>)
+      next.rows[lane] = later_[lane].first + min(step, later_[lane].length - 1);
+      next.rows = look_up(order_, next.rows);
+    }
+    return next;
+  }
+
+ private:
+  const Index* order_;
+  const Run* later_ = nullptr;
+  bool in_one_block_ = false;
+};
+
+/// Adds a member to its summary, in the lanes where it is good and its run has not ended. Others are cleared.
+template <class Method, class Summary, class Member, class Condition>
+FUSEGRAD_KERNEL void add_member(const Method& method, Summary& total, Member& member, Condition ended) {
+  if (const auto unused = ended || !is_ok(member.status); any(unused)) member.clear(unused);
+  method.merge(total, member);
+}
+
+/// Folds one run of members in each lane, in order, into a summary or a fused estimate.
+template <class Method, class Real>
+struct Fold {
+  static constexpr KernelTraits kTraits{.fixed_sizes = true};
+
+  Method method;
+  Members<Real> members;
+  Pass pass;
+  double* summaries;
+  const std::uint8_t* is_angle;
+  FusedRows<Real> out;
+
+  template <class Lane, class Dim>
+  FUSEGRAD_KERNEL void operator()(const Tile<Lane, Dim>& tile) const {
+    const MemberRuns<Lane> runs(members.groups, pass, tile.first, tile.dim);
+    if (runs.steps() < 0) return;
+    typename Method::template Summary<Lane, Dim> total(tile.dim);
+    for (Index step = 0; step < runs.steps(); ++step) {
+      const Rows<Lane> rows = runs.members(step);
+      const Coming<Lane> coming = runs.coming(step);
+      auto member = members.template load<Lane>(method, rows, tile.dim, &coming);
+      store_status(members.status, rows, member.status);
+      if constexpr (Method::kInvertsMembers) method.weigh(member, rows);
+      add_member(method, total, member, runs.ended(step));
+    }
+    write<Lane>(total, runs.outputs());
+  }
+
+  template <class Lane, class Summary>
+  FUSEGRAD_KERNEL void write(Summary& total, const Rows<Lane>& outputs) const {
+    if (pass.writes_groups)
+      return store_fused(out, outputs, total.count, finish_group(method.fused(total), total.count, is_angle));
+    total.each_field(FieldCursor<true>{summaries, outputs.data(), summary_size(total.centre.dim())});
+  }
+};
+
+/// The same for runs of summaries, which only long groups have.
+template <class Method, class Real>
+struct FoldSummaries {
+  static constexpr KernelTraits kTraits{};
+
+  Fold<Method, Real> fold;
+
+  template <class Lane, class Dim>
+  FUSEGRAD_KERNEL void operator()(const Tile<Lane, Dim>& tile) const {
+    using Summary = typename Method::template Summary<Lane, Dim>;
+    const RunTile<Lane> runs(fold.members.groups, fold.pass, tile.first);
+    if (runs.steps() < 0) return;
+    Summary total(tile.dim);
+    for (Index step = 0; step < runs.steps(); ++step) {
+      const Rows<Lane> rows = runs.inputs(step);
+      Summary part(tile.dim);
+      part.each_field(FieldCursor<false>{fold.summaries, rows.data(), summary_size(tile.dim)});
+      part.clear(runs.ended(step));
+      fold.method.merge(total, part);
+    }
+    fold.template write<Lane>(total, runs.outputs());
+  }
+};
+
+}  // namespace fusegrad::kernels

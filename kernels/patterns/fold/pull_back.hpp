@@ -1,0 +1,121 @@
+/// The steps that give each member its gradients, once the fused estimates and the loss are in memory.
+#pragma once
+
+#include <type_traits>
+
+#include "kernels/ops/rules/disagreement.hpp"
+#include "kernels/patterns/fold/members.hpp"
+#include "kernels/patterns/rows.hpp"
+
+namespace fusegrad::kernels {
+
+/// Stores a member's result, or NaN and the reason: `fault`, else one of the result, else an overflow. It
+/// prefetches for the `coming` members.
+template <class Lane, class Dim>
+FUSEGRAD_NOINLINE void store_gradients(const GradientRows<RealOf<Lane>>& out, const Rows<Lane>& rows,
+                                       Lane fault, const Evaluation<Lane, Dim>& result,
+                                       const Coming<Lane>* coming = nullptr) {
+  const int dim = result.grad_mean.dim();
+  Lane overflow = nan_unless_finite(result.value);
+  if (out.value != nullptr) store<Lane>(out.value, rows, result.value);
+  if (out.grad_mean != nullptr) {
+    overflow += nan_unless_finite(result.grad_mean);
+    if (coming != nullptr) prefetch<Lane>(out.grad_mean, *coming, dim, dim);
+    store(out.grad_mean, rows, result.grad_mean);
+  }
+  if (out.grad_cov != nullptr) {
+    overflow += nan_unless_finite(result.grad_cov);
+    store(out.grad_cov, rows, result.grad_cov, coming);
+  }
+  const Lane status = first_fault(fault, result.status, fault_if_nan(overflow));
+  store_status(out.status, rows, status);
+  if (any(!is_ok(status))) [[unlikely]] {
+    for (const Index row : rows) blank_if_faulty(out, row, dim);
+  }
+}
+
+/// A loss at each group's fused estimate.
+template <class Real>
+struct GroupLosses {
+  const Real* value;  ///< May be null.
+  Operand grad_mean;
+  Operand grad_cov;
+  const Status* status;  ///< May be null.
+
+  template <class Lane, class Dim>
+  [[nodiscard]] FUSEGRAD_NOINLINE Evaluation<Lane, Dim> load(const Rows<Lane>& groups, Dim dim) const {
+    return {.value = value != nullptr ? gather<Lane>(value, groups) : Lane{},
+            .grad_mean = load_vector<Lane>(grad_mean.as<Real>(), grad_mean.stride, groups, dim),
+            .grad_cov = load_symmetric_part<Lane>(grad_cov.as<Real>(), grad_cov.stride, groups, dim),
+            .status = status != nullptr ? gather<Lane>(status, groups) : Lane{}};
+  }
+};
+
+/// For a cost that has no gradients at the fused estimate.
+template <class Lane, class Dim>
+FUSEGRAD_KERNEL Evaluation<Lane, Dim> value_alone(Lane value, Dim dim) {
+  return {.value = value, .grad_mean = {dim, Lane{}}, .grad_cov = {dim, Lane{}}, .status = no_fault<Lane>()};
+}
+
+/// Takes one member in each lane. Under `Disagreement`, a member's value is its share of the group's cost.
+template <class Method, class Real>
+struct PullBack {
+  static constexpr KernelTraits kTraits{.fixed_sizes = std::is_same_v<Method, InformationSum>};
+
+  Method method;
+  Members<Real> members;
+  FusedRows<Real> fused_rows;
+  GroupLosses<Real> losses;
+  GradientRows<Real> out;
+
+  template <class Lane, class Dim>
+  FUSEGRAD_KERNEL void operator()(const Tile<Lane, Dim>& tile) const {
+    const Dim dim = tile.dim;
+    const Rows<Lane> rows = tile.rows();
+    const Rows<Lane> groups = look_up(members.groups.group_of, rows);
+    const auto member = members.template load<Lane>(method, rows, dim);
+    const FusedEstimate<Lane, Dim> fused{
+        {.mean = load_vector<Wide<Lane>>(fused_rows.mean, dim, groups, dim),
+         .cov = load_symmetric_part<Lane>(fused_rows.cov, dim * dim, groups, dim),
+         .status = gather<Lane>(fused_rows.status, groups)},
+        load_vector<Wide<Lane>>(fused_rows.remainder, dim, groups, dim),
+        gather<Lane>(fused_rows.count, groups)};
+    const auto in = membership(rows, groups, member.centre, fused);
+    store_gradients(out, rows, first_fault(member.status, fused.status),
+                    method.pull_back(member, in, loss_of(member, in)));
+  }
+
+ private:
+  template <class Member, class Lane, class Dim>
+  [[nodiscard]] FUSEGRAD_KERNEL Evaluation<Lane, Dim> loss_of(const Member& member,
+                                                              const Membership<Lane, Dim>& in) const {
+    const Dim dim = in.residual.dim();
+    if constexpr (std::is_same_v<Method, Disagreement>) {
+      return value_alone(method.term_of_member(member, in) + method.term_of_group(in.fused) / in.fused.count,
+                         dim);
+    } else {
+      return losses.template load<Lane>(in.group, dim);
+    }
+  }
+};
+
+/// Replaces each member's share of a cost with its group's total.
+template <class Real>
+struct ShareTotals {
+  static constexpr KernelTraits kTraits{.lanes = LaneKind::rows};
+
+  const Index* group_of;
+  const double* totals;
+  GradientRows<Real> out;
+  int dim;
+
+  FUSEGRAD_KERNEL void operator()(Index member) const {
+    if (out.status[member] != Status::ok) return;
+    const double total = totals[group_of[member]];
+    out.value[member] = static_cast<Real>(total);
+    if (!(std::abs(total) <= kLargest<Real>)) out.status[member] = Status::not_finite;
+    blank_if_faulty(out, member, dim);
+  }
+};
+
+}  // namespace fusegrad::kernels

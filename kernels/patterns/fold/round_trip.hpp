@@ -1,0 +1,97 @@
+#pragma once
+
+#include <new>
+#include <type_traits>
+
+#include "kernels/ops/evaluate.hpp"
+#include "kernels/patterns/fold/fold.hpp"
+#include "kernels/patterns/fold/pull_back.hpp"
+
+namespace fusegrad::kernels {
+
+/// The cost of a fused estimate against its group's target, with the gradients at that estimate.
+template <class Lane, class Dim>
+FUSEGRAD_CALLED Evaluation<Lane, Dim> cost_of_fused(const MapJob& job, const Rows<Lane>& groups,
+                                                    const FusedEstimate<Lane, Dim>& fused, Lane* scratch) {
+  Item<Evaluate<>, Lane, Dim> x{.job = job, .rows = groups, .scratch = scratch};
+  const auto target = gaussian<"target_mean", "target_cov">(x);
+  auto result = evaluate<AtEstimate>(
+      job.formula,
+      pair_of<Lane, Dim>(job, groups, fused, target, (fused.mean - target.mean) + fused.remainder, true),
+      scratch);
+  result.status = first_fault(target.status, result.status);
+  return result;
+}
+
+/// Takes a whole small group in each lane from its members to their gradients: it fuses them, finds the loss
+/// and pulls that back. Each member is read and factorised once, and waits in the first caches.
+///
+/// A CUDA thread has nowhere to keep the members, so a GPU runs the separate steps instead.
+template <class Method, class Real>
+struct RoundTrip {
+  static constexpr KernelTraits kTraits{.fixed_sizes = true, .large = false, .cuda = false};
+
+  /// The scratch for the members. That of an expression follows it.
+  static constexpr Slots kMemberSlots{.vector = 2 * kLongestRun, .matrix = kLongestRun};
+
+  Method method;
+  Members<Real> members;
+  Pass pass;  ///< Of whole groups, none of them empty
+  const std::uint8_t* is_angle;
+  Loss loss;
+  GroupLosses<Real> given;
+  MapJob cost;
+  GradientRows<Real> out;
+
+  template <class Lane, class Dim>
+  FUSEGRAD_KERNEL void operator()(const Tile<Lane, Dim>& tile) const {
+    using Member = typename Method::template Member<Lane, Dim>;
+    constexpr std::size_t kMemberLanes = scratch_size(kMemberSlots, Dim::kCapacity);
+    static_assert(kLongestRun * sizeof(Member) <= kMemberLanes * sizeof(Lane));
+    auto* kept = reinterpret_cast<Member*>(tile.scratch);
+
+    const MemberRuns<Lane> runs(members.groups, pass, tile.first, tile.dim);
+    typename Method::template Summary<Lane, Dim> total(tile.dim);
+    for (Index step = 0; step < runs.steps(); ++step) {
+      const Rows<Lane> rows = runs.members(step);
+      const Coming<Lane> coming = runs.coming(step);
+      Member& member =
+          *new (kept + step) Member(members.template load<Lane>(method, rows, tile.dim, &coming));
+      add_member(method, total, member, runs.ended(step));
+    }
+
+    const auto fused = finish_group(method.fused(total), total.count, is_angle);
+    const auto of_group = loss_of(runs, kept, fused, tile.scratch + kMemberLanes);
+
+    // A lane whose run has ended writes to its last member's row. Going backwards, that member writes later.
+    for (Index step = runs.steps() - 1; step >= 0; --step) {
+      const Rows<Lane> rows = runs.members(step);
+      const Coming<Lane> coming = runs.coming(runs.steps() - 1 - step);
+      const auto in = membership(rows, runs.outputs(), kept[step].centre, fused);
+      store_gradients(out, rows, first_fault(kept[step].status, fused.status),
+                      method.pull_back(kept[step], in, of_group), &coming);
+    }
+  }
+
+ private:
+  template <class Lane, class Member, class Dim>
+  FUSEGRAD_KERNEL Evaluation<Lane, Dim> loss_of(const MemberRuns<Lane>& runs, const Member* kept,
+                                                const FusedEstimate<Lane, Dim>& fused, Lane* scratch) const {
+    const Rows<Lane>& groups = runs.outputs();
+    if constexpr (std::is_same_v<Method, Disagreement>) {
+      Lane value = method.term_of_group(fused);
+      for (Index step = 0; step < runs.steps(); ++step) {
+        const Rows<Lane> rows = runs.members(step);
+        const Lane term =
+            method.term_of_member(kept[step], membership(rows, groups, kept[step].centre, fused));
+        value += select(narrow<Lane>(kept[step].count) > 0, term, Lane{});
+      }
+      return value_alone(value, fused.cov.dim());
+    } else {
+      return loss == Loss::cost ? cost_of_fused(cost, groups, fused, scratch)
+                                : given.template load<Lane>(groups, fused.cov.dim());
+    }
+  }
+};
+
+}  // namespace fusegrad::kernels

@@ -1,0 +1,208 @@
+#include "tests/support/examples.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <random>
+
+#include "engine/dispatch/check.hpp"
+#include "tests/support/gaussians.hpp"
+
+namespace fusegrad::test {
+namespace {
+
+using kernels::Extent;
+using kernels::Form;
+using kernels::Per;
+using kernels::Port;
+
+std::vector<double> uniform(std::size_t count, unsigned seed) {
+  std::mt19937 random(seed);
+  std::vector<double> values(count);
+  for (double& value : values) value = std::uniform_real_distribution(-1.0, 1.0)(random);
+  return values;
+}
+
+const Port& port_of(const Operation& operation, std::string_view name) {
+  const auto ports = engine::declaration_of(operation.name).ports;
+  return ports[kernels::position_of(ports, name.starts_with("grad_") ? name.substr(5) : name)];
+}
+
+/// The axes in front of one row's.
+std::vector<std::size_t> leading_axes(Per per, const ExampleSizes& sizes) {
+  const std::size_t items = sizes.items;
+  const std::size_t others = sizes.others;
+  if (per == Per::pair) return {items, others};
+  return {per == Per::item || per == Per::member ? items : others};
+}
+
+template <class T>
+std::vector<T> converted(const std::vector<double>& values) {
+  std::vector<T> result(values.size());
+  std::ranges::transform(values, result.begin(), [](double value) { return static_cast<T>(value); });
+  return result;
+}
+
+}  // namespace
+
+Example::Example(Operation its_operation, const ExampleSizes& sizes, unsigned seed)
+    : operation(std::move(its_operation)) {
+  const auto ports = engine::declaration_of(operation.name).ports;
+  const bool of_group = operation.cost && operation.cost->info().of_group;
+  for (std::size_t at = 0; at < ports.size(); ++at) {
+    const Port& port = ports[at];
+    const bool is_input = port.role == PortRole::input;
+    if (port.role == PortRole::setting || (!port.differentiable && port.name != "group")) continue;
+    if (is_input && of_group && port.rows == Per::group) continue;
+    const std::string name = (is_input ? "" : "grad_") + std::string(port.name);
+    const bool shared = is_input && port.rows != Per::member && (sizes.shared >> at & 1) != 0;
+    std::vector<std::size_t>& shape = shapes[name];
+    if (!shared) shape = leading_axes(port.gradient_rows, sizes);
+    const std::size_t rows = std::reduce(shape.begin(), shape.end(), std::size_t{1}, std::multiplies());
+    for (const Extent extent : {port.height, port.width}) {
+      if (extent != Extent::none) shape.push_back(extent == Extent::d ? sizes.d : sizes.k);
+    }
+    std::vector<double>& values = inputs[name];
+    values =
+        uniform(std::reduce(shape.begin(), shape.end(), std::size_t{1}, std::multiplies()), seed + 100 * at);
+    if (is_input && port.form == Form::symmetric)
+      values = Sampler(seed + 100 * at, static_cast<int>(shape.back()))
+                   .draw<double>(static_cast<int>(rows), 5)
+                   .cov;
+    for (std::size_t row = 0; port.name == "group" && row < rows; ++row)
+      values[row] = static_cast<double>(row % sizes.others);
+  }
+  // With every input shared there is one item, and no axis for it.
+  for (const auto& [name, meta] : results_of(operation, views_of([&] {
+                                               Results given = typed(Precision::f64);
+                                               std::erase_if(given.by_name, [](const auto& array) {
+                                                 return array.first.starts_with("grad_");
+                                               });
+                                               return given;
+                                             }()))) {
+    if (!inputs.contains("grad_" + name) ||
+        port_of(operation, name).gradient_rows != port_of(operation, name).rows)
+      continue;
+    shapes["grad_" + name] = meta.shape;
+    inputs["grad_" + name].resize(
+        std::reduce(meta.shape.begin(), meta.shape.end(), std::size_t{1}, std::multiplies()));
+  }
+}
+
+std::vector<std::string> Example::wrt() const {
+  std::vector<std::string> names;
+  for (const Port& port : engine::declaration_of(operation.name).ports) {
+    const bool given = port.role == PortRole::setting || inputs.contains(std::string(port.name));
+    if (port.role < PortRole::output && port.differentiable && given) names.emplace_back(port.name);
+  }
+  return names;
+}
+
+Results Example::typed(Precision precision) const {
+  Results arrays;
+  for (const auto& [name, values] : inputs) {
+    switch (engine::type_of(name.starts_with("grad_") ? Form::number : port_of(operation, name).form,
+                            precision)) {
+      case VarType::f64: arrays.by_name[name] = values; break;
+      case VarType::f32: arrays.by_name[name] = converted<float>(values); break;
+      default: arrays.by_name[name] = converted<Index>(values);
+    }
+  }
+  return arrays;
+}
+
+ArrayViews Example::views_of(const Results& arrays) const {
+  ArrayViews views;
+  for (const auto& [name, values] : arrays.by_name) {
+    views[name] = std::visit([](const auto& own) { return ArrayView(own); }, values);
+    views[name].shape = shapes.at(name);
+  }
+  return views;
+}
+
+Numbers Example::run(const Runtime& runtime, const std::vector<std::string>& wanted,
+                     Precision precision) const {
+  return as_numbers(runtime.apply(operation, views_of(typed(precision)), wanted));
+}
+
+double Example::loss(const Numbers& results) const {
+  double total = 0;
+  for (const auto& [name, values] : results) {
+    const auto weights = inputs.find("grad_" + name);
+    // Where each member has its group's cost, the first members are one of each group.
+    if (weights != inputs.end())
+      total += std::inner_product(weights->second.begin(), weights->second.end(), values.begin(), 0.0);
+  }
+  return total;
+}
+
+std::vector<double> Example::direction(const std::string& input, unsigned seed) const {
+  if (input == "params") return uniform(operation.cost ? operation.cost->parameters().size() : 0, seed);
+  std::vector<double> way = uniform(inputs.at(input).size(), seed);
+  const std::size_t dim = shapes.at(input).back();
+  for (std::size_t at = 0; port_of(operation, input).form == Form::symmetric && at < way.size(); ++at) {
+    const std::size_t i = at / dim % dim;
+    const std::size_t j = at % dim;
+    if (j < i) way[at] = way[at - i * dim - j + j * dim + i];
+  }
+  return way;
+}
+
+Example Example::moved(const std::string& input, const std::vector<double>& direction, double step) const {
+  Example other = *this;
+  if (input == "params" && operation.cost) {
+    Parameters parameters = operation.cost->parameters();
+    for (std::size_t k = 0; auto& [name, value] : parameters) value += step * direction[k++];
+    other.operation.cost = operation.cost->with(parameters);
+    return other;
+  }
+  for (std::size_t k = 0; double& value : other.inputs.at(input)) value += step * direction[k++];
+  return other;
+}
+
+Numbers as_numbers(const Results& results) {
+  Numbers numbers;
+  for (const auto& [name, values] : results.by_name) {
+    std::vector<double>& own = numbers[name];
+    std::visit(
+        [&](const auto& typed) {
+          for (const auto value : typed) own.push_back(static_cast<double>(value));
+        },
+        values);
+  }
+  return numbers;
+}
+
+std::map<std::string, Operation> every_operation() {
+  std::map<std::string, Cost> all_costs{
+      {"parts", compile("a*kl + student_t*huber + sqrt(wasserstein)/b + chance",
+                        {{{"a", 2}, {"b", 3}, {"nu", 5}, {"limit", 1}}})},
+      {"matrices",
+       compile("dot(e, solve(S + a*T, t)) + logdet(T) + trace(S*T*S) + a^2*m[0]*t[0]", {{{"a", 0.7}}})},
+      // At a limit of 0 the length of t does not count, and far inside a limit the cost is less accurate.
+      {"chance", Cost("chance", {{"limit", -0.5}})},
+      {"scaled", scaled(Cost("huber", {{"delta", 0.5}}), -3)}};
+  for (const CostInfo& info : costs()) all_costs.emplace(info.name, Cost(info.name));
+  std::map<std::string, Fusion> fusions{{"equal weights", {Rule::intersection, Weights::equal}}};
+  for (const RuleInfo& info : rules())
+    fusions.emplace(info.name, Fusion(info.rule, Weights::det, info.rule == Rule::intersection ? 0.1 : 0));
+
+  std::map<std::string, Operation> all;
+  for (const engine::Declaration& declared : engine::declarations()) {
+    const std::string name(declared.name);
+    const bool folds = declared.pattern == kernels::Pattern::fold;
+    for (const auto& [cost_name, cost] : all_costs) {
+      if (!declared.takes_cost || (cost.info().of_group && !folds)) continue;
+      all[name + " of " += cost_name] = {name, cost,
+                                         folds ? std::optional<Fusion>(Rule::information) : std::nullopt};
+    }
+    for (const auto& [rule_name, fusion] : fusions) {
+      if (folds)
+        all[name + " by " += rule_name] = {
+            name, declared.takes_cost ? std::optional(Cost("student-t")) : std::nullopt, fusion};
+    }
+    if (!folds && !declared.takes_cost) all[name] = {name};
+  }
+  return all;
+}
+
+}  // namespace fusegrad::test
