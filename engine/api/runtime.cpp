@@ -97,8 +97,9 @@ void Runtime::execute(std::span<const engine::Call> calls) const {
   if (!timed) return;
   const std::chrono::nanoseconds taken = context_.now() - start;
   for (const engine::Call& call : calls) {
-    if (!call.operation->cost) continue;
-    for (const auto& wrapper : engine::CostDefinition::of(*call.operation->cost).wrappers) {
+    const std::optional<Cost>& cost = call.operation->cost;
+    if (!cost) continue;
+    for (const auto& wrapper : engine::CostDefinition::of(*cost).wrappers) {
       if (!wrapper.timer) continue;
       ++wrapper.timer->calls;
       wrapper.timer->estimates += call.count;

@@ -145,12 +145,12 @@ class Checker {
   /// The shape of one row. With `given`, an estimate still has the axes that the sensors drop.
   [[nodiscard]] ArrayShape row_shape(const Port& port, bool given = false) const {
     const bool whole = given && call_.declaration->takes_sensors && &port - ports_.data() < 2;
+    const std::optional<Cost>& cost = call_.operation->cost;
     ArrayShape shape;
     for (const Extent extent : {port.height, port.width}) {
       if (extent == Extent::d) shape.push_back(whole ? call_.given_dim : call_.d);
       if (extent == Extent::k) shape.push_back(call_.k);
-      if (extent == Extent::p && call_.operation->cost)
-        shape.push_back(call_.operation->cost->parameters().size());
+      if (extent == Extent::p && cost) shape.push_back(cost->parameters().size());
     }
     return shape;
   }

@@ -27,6 +27,16 @@ Operand place_result(const Argument& result, const Part& rows, Workspace& worksp
   return {workspace.output(result.data, result.row_bytes, rows), result.row_size};
 }
 
+Operand input_or_stand_in(const Call& call, std::size_t at, const Part& rows, Workspace& workspace) {
+  const kernels::Port& port = call.ports()[at];
+  if (port.form == kernels::Form::index)
+    return {};  // Chunks and other ports have taken what they need of it.
+  if (call.values[at].given) return place_input(call.values[at], rows, workspace);
+  if (port.absent != Absent::zero && port.absent != Absent::identity) return {};
+  return stand_in(call, port, type_of(port.form, call.precision), port.absent == Absent::zero ? 0 : 1,
+                  workspace);
+}
+
 }  // namespace
 
 Operand stand_in(const Call& call, const kernels::Port& port, VarType type, double diagonal,
@@ -61,14 +71,7 @@ MapJob place_operands(const Call& call, const Chunk& chunk, Workspace& workspace
     const Argument& gradient = call.gradients[at];
     const Part& rows = rows_per(port.rows);
     if (call.is_input(at)) {
-      if (port.form == kernels::Form::index)
-        continue;  // Chunks and other ports have taken what they need of it.
-      if (value.given) {
-        job.values[at] = place_input(value, rows, workspace);
-      } else if (port.absent == Absent::zero || port.absent == Absent::identity) {
-        job.values[at] = stand_in(call, port, type_of(port.form, call.precision),
-                                  port.absent == Absent::zero ? 0 : 1, workspace);
-      }
+      job.values[at] = input_or_stand_in(call, at, rows, workspace);
       if (gradient.given) job.gradients[at] = place_result(gradient, rows, workspace);
       continue;
     }

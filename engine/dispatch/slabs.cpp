@@ -155,8 +155,8 @@ class SlabRun {
     const Groups groups = backend_.group(
         {{index, static_cast<std::size_t>(slab.size())}, static_cast<Index>(to.rows), to.shared || by_rows},
         launcher.workspace);
-    double* totals = sum.totals + (to.data - call_.gradients[sum.port].data) / sizeof(Real);
-    launcher.sum(groups, sum.terms, to.row_size, totals, adds);
+    const std::size_t first_row = (to.data - call_.gradients[sum.port].data) / to.row_bytes;
+    launcher.sum(groups, sum.terms, to.row_size, sum.totals + first_row * to.row_size, adds);
   }
 
   Router& router_;

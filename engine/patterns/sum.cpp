@@ -4,6 +4,7 @@
 namespace fusegrad::engine {
 
 template <class Real>
+// NOLINTNEXTLINE(readability-non-const-parameter): it is written to, which clang-tidy misses in a template.
 void Launcher::sum(const Groups& groups, const Real* terms, std::size_t width, double* totals,
                    bool adds) const {
   const FoldPlan plan =

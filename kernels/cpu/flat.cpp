@@ -6,10 +6,11 @@
 namespace fusegrad::kernels {
 
 // fixed_sizes.cpp compiles these, with every cost behind them.
-// NOLINTNEXTLINE(bugprone-macro-parentheses): the arguments are types.
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types.
 #define FUSEGRAD_ELSEWHERE(Lane, Dim)                                                   \
   extern template Evaluation<Lane, Dim> cost_of_fused(const MapJob&, const Rows<Lane>&, \
                                                       const FusedEstimate<Lane, Dim>&, Lane*)
+// NOLINTEND(bugprone-macro-parentheses)
 FUSEGRAD_ELSEWHERE(Register<double>, Fixed<2>);
 FUSEGRAD_ELSEWHERE(Register<double>, Fixed<3>);
 FUSEGRAD_ELSEWHERE(Register<float>, Fixed<2>);

@@ -60,7 +60,7 @@ struct Lanes<V> {
   static FUSEGRAD_SIMD void set(V& x, int lane, Real value) { x[lane] = value; }
 
   static FUSEGRAD_SIMD bool any(V mask) {
-#if defined(__AVX512DQ__)
+#ifdef __AVX512DQ__
     return _mm512_movepi32_mask(std::bit_cast<__m512i>(mask)) != 0;
 #else
     using Words = xsimd::batch<std::int32_t>;

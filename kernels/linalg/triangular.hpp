@@ -45,7 +45,9 @@ FUSEGRAD_KERNEL void solve_lower_row(const UnitLower<Lane, Dim>& lower, UnitLowe
   const Lane* own = lower.row(i);
   Lane sums[Count];
   FUSEGRAD_EACH(c, Count) sums[c] = b(i, left + c) - own[left + c];
-  FUSEGRAD_EACH(k, Count) { FUSEGRAD_EACH(c, k) sums[c] -= own[left + k] * b(left + k, left + c); }
+  FUSEGRAD_EACH(k, Count) {
+    FUSEGRAD_EACH(c, k) sums[c] -= own[left + k] * b(left + k, left + c);
+  }
   const Lane* above = b.row(left + Count) + left;
   FUSEGRAD_FOR(k, left + Count, i) {
     FUSEGRAD_EACH(c, Count) sums[c] -= own[k] * above[c];

@@ -20,7 +20,7 @@ class Interpreter {
         matrices_(vectors_ + tape.counts.vector * kVectorSize) {}
 
   /// Puts a part's results in their slots, and returns its status.
-  FUSEGRAD_KERNEL Lane set_part(int part, const Evaluation<Lane, Dim>& result) const {
+  [[nodiscard]] FUSEGRAD_KERNEL Lane set_part(int part, const Evaluation<Lane, Dim>& result) const {
     const Slots slots = slots_of_part(part);
     numbers_[slots.number] = result.value;
     new (&vector(slots.vector)) Vec(result.grad_mean);
@@ -31,7 +31,7 @@ class Interpreter {
   [[nodiscard]] FUSEGRAD_KERNEL Lane& number(int slot) const { return numbers_[slot]; }
 
   /// `status` is that of the parts.
-  FUSEGRAD_NOINLINE Evaluation<Lane, Dim> run(const Pair<Lane, Dim>& x, Lane status) const {
+  [[nodiscard]] FUSEGRAD_NOINLINE Evaluation<Lane, Dim> run(const Pair<Lane, Dim>& x, Lane status) const {
     const Tape& tape = tape_;
     for (int k = 0; k < tape.length; ++k) {
       const Instruction now = tape.code[k];

@@ -42,6 +42,52 @@ std::vector<T> converted(const std::vector<double>& values) {
   return result;
 }
 
+std::size_t size_of(const std::vector<std::size_t>& shape) {
+  return std::reduce(shape.begin(), shape.end(), std::size_t{1}, std::multiplies());
+}
+
+std::vector<std::size_t> shape_of(const Port& port, bool shared, const ExampleSizes& sizes) {
+  std::vector<std::size_t> shape;
+  if (!shared) shape = leading_axes(port.gradient_rows, sizes);
+  for (const Extent extent : {port.height, port.width}) {
+    if (extent != Extent::none) shape.push_back(extent == Extent::d ? sizes.d : sizes.k);
+  }
+  return shape;
+}
+
+/// Of an input, or of an output's gradient.
+std::vector<double> values_of(const Port& port, const std::vector<std::size_t>& shape, std::size_t groups,
+                              unsigned seed) {
+  std::vector<double> values = uniform(size_of(shape), seed);
+  if (port.role == PortRole::input && port.form == Form::symmetric) {
+    const auto dim = static_cast<int>(shape.back());
+    return Sampler(seed, dim).draw<double>(static_cast<int>(values.size()) / (dim * dim), 5).cov;
+  }
+  for (std::size_t row = 0; port.name == "group" && row < values.size(); ++row)
+    values[row] = static_cast<double>(row % groups);
+  return values;
+}
+
+std::map<std::string, Cost> every_cost() {
+  std::map<std::string, Cost> all_costs{
+      {"parts", compile("a*kl + student_t*huber + sqrt(wasserstein)/b + chance",
+                        {{{"a", 2}, {"b", 3}, {"nu", 5}, {"limit", 1}}})},
+      {"matrices",
+       compile("dot(e, solve(S + a*T, t)) + logdet(T) + trace(S*T*S) + a^2*m[0]*t[0]", {{{"a", 0.7}}})},
+      // At a limit of 0 the length of t does not count, and far inside a limit the cost is less accurate.
+      {"chance", Cost("chance", {{"limit", -0.5}})},
+      {"scaled", scaled(Cost("huber", {{"delta", 0.5}}), -3)}};
+  for (const CostInfo& info : costs()) all_costs.emplace(info.name, Cost(info.name));
+  return all_costs;
+}
+
+std::map<std::string, Fusion> every_fusion() {
+  std::map<std::string, Fusion> fusions{{"equal weights", {Rule::intersection, Weights::equal}}};
+  for (const RuleInfo& info : rules())
+    fusions.emplace(info.name, Fusion(info.rule, Weights::det, info.rule == Rule::intersection ? 0.1 : 0));
+  return fusions;
+}
+
 }  // namespace
 
 Example::Example(Operation its_operation, const ExampleSizes& sizes, unsigned seed)
@@ -55,36 +101,17 @@ Example::Example(Operation its_operation, const ExampleSizes& sizes, unsigned se
     if (is_input && of_group && port.rows == Per::group) continue;
     const std::string name = (is_input ? "" : "grad_") + std::string(port.name);
     const bool shared = is_input && port.rows != Per::member && (sizes.shared >> at & 1) != 0;
-    std::vector<std::size_t>& shape = shapes[name];
-    if (!shared) shape = leading_axes(port.gradient_rows, sizes);
-    const std::size_t rows = std::reduce(shape.begin(), shape.end(), std::size_t{1}, std::multiplies());
-    for (const Extent extent : {port.height, port.width}) {
-      if (extent != Extent::none) shape.push_back(extent == Extent::d ? sizes.d : sizes.k);
-    }
-    std::vector<double>& values = inputs[name];
-    values =
-        uniform(std::reduce(shape.begin(), shape.end(), std::size_t{1}, std::multiplies()), seed + 100 * at);
-    if (is_input && port.form == Form::symmetric)
-      values = Sampler(seed + 100 * at, static_cast<int>(shape.back()))
-                   .draw<double>(static_cast<int>(rows), 5)
-                   .cov;
-    for (std::size_t row = 0; port.name == "group" && row < rows; ++row)
-      values[row] = static_cast<double>(row % sizes.others);
+    shapes[name] = shape_of(port, shared, sizes);
+    inputs[name] = values_of(port, shapes[name], sizes.others, seed + 100 * at);
   }
   // With every input shared there is one item, and no axis for it.
-  for (const auto& [name, meta] : results_of(operation, views_of([&] {
-                                               Results given = typed(Precision::f64);
-                                               std::erase_if(given.by_name, [](const auto& array) {
-                                                 return array.first.starts_with("grad_");
-                                               });
-                                               return given;
-                                             }()))) {
-    if (!inputs.contains("grad_" + name) ||
-        port_of(operation, name).gradient_rows != port_of(operation, name).rows)
-      continue;
+  Results given = typed(Precision::f64);
+  std::erase_if(given.by_name, [](const auto& array) { return array.first.starts_with("grad_"); });
+  for (const auto& [name, meta] : results_of(operation, views_of(given))) {
+    const Port& port = port_of(operation, name);
+    if (!inputs.contains("grad_" + name) || port.gradient_rows != port.rows) continue;
     shapes["grad_" + name] = meta.shape;
-    inputs["grad_" + name].resize(
-        std::reduce(meta.shape.begin(), meta.shape.end(), std::size_t{1}, std::multiplies()));
+    inputs["grad_" + name].resize(size_of(meta.shape));
   }
 }
 
@@ -173,34 +200,21 @@ Numbers as_numbers(const Results& results) {
 }
 
 std::map<std::string, Operation> every_operation() {
-  std::map<std::string, Cost> all_costs{
-      {"parts", compile("a*kl + student_t*huber + sqrt(wasserstein)/b + chance",
-                        {{{"a", 2}, {"b", 3}, {"nu", 5}, {"limit", 1}}})},
-      {"matrices",
-       compile("dot(e, solve(S + a*T, t)) + logdet(T) + trace(S*T*S) + a^2*m[0]*t[0]", {{{"a", 0.7}}})},
-      // At a limit of 0 the length of t does not count, and far inside a limit the cost is less accurate.
-      {"chance", Cost("chance", {{"limit", -0.5}})},
-      {"scaled", scaled(Cost("huber", {{"delta", 0.5}}), -3)}};
-  for (const CostInfo& info : costs()) all_costs.emplace(info.name, Cost(info.name));
-  std::map<std::string, Fusion> fusions{{"equal weights", {Rule::intersection, Weights::equal}}};
-  for (const RuleInfo& info : rules())
-    fusions.emplace(info.name, Fusion(info.rule, Weights::det, info.rule == Rule::intersection ? 0.1 : 0));
-
   std::map<std::string, Operation> all;
   for (const engine::Declaration& declared : engine::declarations()) {
     const std::string name(declared.name);
     const bool folds = declared.pattern == kernels::Pattern::fold;
-    for (const auto& [cost_name, cost] : all_costs) {
+    for (const auto& [cost_name, cost] : every_cost()) {
       if (!declared.takes_cost || (cost.info().of_group && !folds)) continue;
       all[name + " of " += cost_name] = {name, cost,
                                          folds ? std::optional<Fusion>(Rule::information) : std::nullopt};
     }
-    for (const auto& [rule_name, fusion] : fusions) {
-      if (folds)
-        all[name + " by " += rule_name] = {
-            name, declared.takes_cost ? std::optional(Cost("student-t")) : std::nullopt, fusion};
-    }
     if (!folds && !declared.takes_cost) all[name] = {name};
+    if (!folds) continue;
+    for (const auto& [rule_name, fusion] : every_fusion()) {
+      all[name + " by " += rule_name] = {
+          name, declared.takes_cost ? std::optional(Cost("student-t")) : std::nullopt, fusion};
+    }
   }
   return all;
 }

@@ -22,7 +22,7 @@ struct Chance {
   }
 
   template <class Lane, class Dim>
-  FUSEGRAD_KERNEL Evaluation<Lane, Dim> to_target(const Pair<Lane, Dim>& x) const {
+  [[nodiscard]] FUSEGRAD_KERNEL Evaluation<Lane, Dim> to_target(const Pair<Lane, Dim>& x) const {
     const auto [sigma, z, tail, status] = margin_of(x);
     const auto direction = narrow<Lane>(x.target_mean) / sigma;
     return {.value = tail.minus_log_cdf,
@@ -32,7 +32,7 @@ struct Chance {
   }
 
   template <class Lane, class Dim>
-  FUSEGRAD_KERNEL Lane parameter_slope(const Pair<Lane, Dim>& x) const {
+  [[nodiscard]] FUSEGRAD_KERNEL Lane parameter_slope(const Pair<Lane, Dim>& x) const {
     const auto margin = margin_of(x);
     return -margin.tail.hazard / margin.sigma;
   }

@@ -27,7 +27,7 @@ struct Huber {
   }
 
   template <class Lane, class Dim>
-  FUSEGRAD_KERNEL Lane parameter_slope(const Pair<Lane, Dim>& x) const {
+  [[nodiscard]] FUSEGRAD_KERNEL Lane parameter_slope(const Pair<Lane, Dim>& x) const {
     const Lane distance = sqrt(Cholesky(x.cov + x.target_cov).solve(x.error).quadratic);
     return max(Lane{}, distance - constant<Lane>(x.parameter));
   }

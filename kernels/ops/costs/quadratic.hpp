@@ -18,7 +18,7 @@ struct Quadratic {
   }
 
   template <class Lane, class Dim>
-  FUSEGRAD_KERNEL Evaluation<Lane, Dim> to_target(const Pair<Lane, Dim>& x) const {
+  [[nodiscard]] FUSEGRAD_KERNEL Evaluation<Lane, Dim> to_target(const Pair<Lane, Dim>& x) const {
     const auto own = (*this)(x);
     return {.value = own.value,
             .grad_mean = -1.0F * own.grad_mean,

@@ -57,7 +57,7 @@ struct StudentT {
 
   /// Without that of the offset.
   template <class Lane, class Dim>
-  FUSEGRAD_KERNEL Lane parameter_slope(const Pair<Lane, Dim>& x) const {
+  [[nodiscard]] FUSEGRAD_KERNEL Lane parameter_slope(const Pair<Lane, Dim>& x) const {
     const Lane q = Cholesky(x.cov + x.target_cov).solve(x.error).quadratic;
     const Lane nu = constant<Lane>(x.parameter);
     return 0.5F * (log1p(q / nu) - constant<Lane>(1 + x.dim / x.parameter) * (q / (nu + q)));

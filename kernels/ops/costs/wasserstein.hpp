@@ -23,7 +23,7 @@ struct Wasserstein {
 
   /// The cost is symmetric. But at a singular T, such as that of a point, only the mean has a gradient.
   template <class Lane, class Dim>
-  FUSEGRAD_KERNEL Evaluation<Lane, Dim> to_target(const Pair<Lane, Dim>& x) const {
+  [[nodiscard]] FUSEGRAD_KERNEL Evaluation<Lane, Dim> to_target(const Pair<Lane, Dim>& x) const {
     auto result = (*this)(x);
     result.grad_mean *= constant<Lane>(-1);
     if (!x.wants_cov) return result;

@@ -69,7 +69,7 @@ class MemberRuns : public RunTile<Lane> {
       next.first = later_ != nullptr ? later_->first + step * kWidth<Lane> : 0;
     } else {
       FUSEGRAD_EACH(lane, kWidth<Lane>)
-      next.rows[lane] = later_[lane].first + min(step, later_[lane].length - 1);
+        next.rows[lane] = later_[lane].first + min(step, later_[lane].length - 1);
       next.rows = look_up(order_, next.rows);
     }
     return next;
