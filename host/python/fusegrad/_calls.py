@@ -52,7 +52,7 @@ class Caller:
         self._may_have_faults = False
 
     def convert(self, operation: str, arrays: Mapping[str, Array | None]) -> dict[str, Array]:
-        """Gives each array the type of its port, and drops those that are None. Any other name is a gradient."""
+        """Gives each array its port's type, and drops those that are None. Other names are gradients."""
         declared, converted = ports(operation, self.real), {}
         for name, array in arrays.items():
             dtype = declared[name].dtype if name in declared else self.real
@@ -79,7 +79,7 @@ class Caller:
         out: Mapping[str, tuple[str, Array]] | None = None,
         without: Collection[str] = (),
     ) -> dict[str, Array]:
-        """Every result but those in `without`. `out` has the arrays to reuse, each with its name for messages."""
+        """Every result but those in `without`. `out` has arrays to reuse, each with its name for errors."""
         settings = _core.Operation(operation, cost, fusion, self.sensors, self.groups)
         layouts = settings.results(
             {name: (array.shape, type_name(array)) for name, array in inputs.items()}, list(wrt)

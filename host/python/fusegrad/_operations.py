@@ -97,8 +97,8 @@ def apply(
 
     Each input is one for all items, or has one more axis in front. `grad_NAME` among the arrays is a loss's
     gradient at the output NAME; with none, the loss is the sum of `cost`. `wrt` names the inputs whose
-    gradients are wanted: by default none, or "mean" and "cov" if a loss's gradient is given. `out` is an earlier
-    result to write into. The keywords are `cost`, `expr`, `params`, `rule`, and those of `fuse`.
+    gradients are wanted: by default none, or "mean" and "cov" if a loss's gradient is given. `out` is an
+    earlier result to write into. The keywords are `cost`, `expr`, `params`, `rule`, and those of `fuse`.
     """
     call = PreparedCall(operation, arrays, **keywords)
     if wrt is None:
@@ -133,8 +133,9 @@ def transform(
 ) -> Results:
     """Gives `mean` = A m + b, `cov` = A S Aᵀ + Q and `status`, for a k × d matrix A, by default the identity.
 
-    Each argument is one for all, or one for each item. `grad_mean` and `grad_cov` are a loss's gradients at the
-    results. With either, it also gives `grad_NAME` for each argument in `wrt`. The keywords are those of `apply`.
+    Each argument is one for all, or one for each item. `grad_mean` and `grad_cov` are a loss's gradients at
+    the results. With either, it also gives `grad_NAME` for each argument in `wrt`. The keywords are those of
+    `apply`.
     """
     arrays = {"mean": mean, "cov": cov, "matrix": matrix, "offset": offset, "noise": noise}
     arrays |= {"grad_new_mean": grad_mean, "grad_new_cov": grad_cov}
@@ -153,11 +154,11 @@ def update(
     out: Results | None = None,
     **keywords: Any,
 ) -> Results:
-    """The Kalman update by `measured` = (z, R), a measurement of H x for a k × d matrix H, by default the identity.
+    """The Kalman update by `measured` = (z, R), a measurement of H x. The k × d matrix H defaults to I.
 
     It gives `mean`, `cov`, `status`, and as `cost` the measurement's negative log likelihood. `wrt` names
-    gradients among "mean", "cov", "measured_mean", "measured_cov" and "matrix". They are those of the summed cost,
-    unless a loss's gradients at the results are given. The rest is as in `transform`.
+    gradients among "mean", "cov", "measured_mean", "measured_cov" and "matrix". They are those of the summed
+    cost, unless a loss's gradients at the results are given. The rest is as in `transform`.
     """
     arrays = update_arrays(mean, cov, measured, matrix)
     arrays |= {"grad_new_mean": grad_mean, "grad_new_cov": grad_cov, "grad_cost": grad_cost}
@@ -183,8 +184,8 @@ def pairwise(
     """The [N, M] values of a cost between N estimates (m, S) and M targets (t, T), where T may be None.
 
     `wrt` names gradients among "mean", "cov", "target_mean", "target_cov" and "params". They are those of the
-    sum over the pairs that were not set aside, each times its entry of `grad_cost` if that is given. The keywords
-    are those of `apply`.
+    sum over the pairs that were not set aside, each times its entry of `grad_cost` if that is given. The
+    keywords are those of `apply`.
     """
     arrays = pairwise_arrays(estimates, targets) | {"grad_cost": grad_cost}
     return PairCosts(**apply("pairwise", arrays, cost=cost, out=_by_port(out), **keywords))

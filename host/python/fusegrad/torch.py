@@ -58,14 +58,14 @@ def _parameters(cost: _core.Cost | None, params: Mapping[str, Any] | None) -> Te
 
 
 def _finished(gradient: Array, like: Tensor, status: Tensor, has_rows: bool, spoilt: Tensor) -> Tensor:
-    """An item that was set aside gets 0. One that failed only on the way back makes a sum NaN, as it is itself."""
+    """An item that was set aside gets 0. One that failed only on the way back is NaN, and so are sums."""
     gradient = torch.as_tensor(gradient)
     gradient = _where_sound(status, gradient) if has_rows else gradient.masked_fill(spoilt, torch.nan)
     return gradient.to(like.device)
 
 
 class _Apply(torch.autograd.Function):  # type: ignore[misc]
-    """Any operation. `names` are the ports of the tensors, and `found` is filled with those of the results."""
+    """Any operation. `names` are the tensors' ports, and `found` is filled with the results' ports."""
 
     @staticmethod
     def forward(
@@ -80,9 +80,8 @@ class _Apply(torch.autograd.Function):  # type: ignore[misc]
         )
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(results[ctx.status_name], *tensors)  # The call's inputs may be views of these.
-        for name in (
-            call.inputs.keys() - names
-        ):  # Copies, in case the caller reuses those arrays before backward
+        # Copies, in case the caller reuses those arrays before backward
+        for name in call.inputs.keys() - names:
             call.inputs[name] = call.inputs[name] + 0
         ctx.call, ctx.names, ctx.found = call, names, found
         return tuple(results.values())
@@ -161,7 +160,7 @@ def update(
 def pairwise(
     estimates: tuple[Array, Array], targets: Target, cost: str | _core.Cost | None = None, **keywords: Any
 ) -> Tensor:
-    """The [N, M] costs of `fusegrad.pairwise`. A pair that is set aside is NaN, since 0 would be a perfect match."""
+    """The [N, M] costs of `fusegrad.pairwise`. A pair that is set aside is NaN, since 0 is a match."""
     return apply("pairwise", pairwise_arrays(estimates, targets), cost=cost, **keywords)["cost"]
 
 
