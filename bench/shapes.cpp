@@ -81,6 +81,33 @@ void variants(const Runtime& one, const Runtime& two, int dim) {
         fusion_job<float>(one, dim, equal));
 }
 
+/// One group of honest estimates, of which a share is moved so many standard deviations to one side.
+std::function<void()> gate_job(const Runtime& runtime, std::size_t count, double share, double distance) {
+  constexpr int kDim = 3;
+  std::mt19937 random(count);
+  std::vector<double> mean(count * kDim);
+  std::vector<double> cov(count * kDim * kDim);
+  for (std::size_t k = 0; k < mean.size(); ++k) {
+    const double sigma = std::uniform_real_distribution(1.0, 3.0)(random);
+    const std::size_t percentile = k / kDim % 100;
+    const bool is_outlier = static_cast<double>(percentile) < 100 * share;
+    mean[k] = sigma * std::normal_distribution()(random) + (is_outlier ? 2 * distance : 0);
+    cov[k * kDim + k % kDim] = sigma * sigma;
+  }
+  return [=, group = std::vector<Index>(count)] {
+    static_cast<void>(runtime.fuse<double>(Rule::information, {kDim, mean, cov}, group, {.gate = 0.99}));
+  };
+}
+
+void gate_growth(const Runtime& runtime) {
+  const auto growth = [&](const char* what, double share, double distance) {
+    ratio(what, 3, gate_job(runtime, 40'000, share, distance), gate_job(runtime, 4'000, share, distance));
+  };
+  growth("gate, 40,000 members / 4,000: no outliers", 0, 0);
+  growth("gate, the same: a fifth at 6 sigma", 0.2, 6);
+  growth("gate, the same: a fifth at 1,000 sigma", 0.2, 1000);
+}
+
 void one_estimate(int dim) {
   constexpr int kCalls = 10'000;
   const Runtime runtime;
@@ -103,5 +130,6 @@ int main() {
   bench::sizes(one);
   std::puts("");
   for (const int dim : {6, 12}) bench::variants(one, two, dim);
+  bench::gate_growth(one);
   for (const int dim : {3, 6}) bench::one_estimate(dim);
 }

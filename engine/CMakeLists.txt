@@ -15,10 +15,10 @@ fusegrad_add_together(fusegrad_engine calls -O1
   compiler/differentiate.cpp compiler/graph.cpp compiler/mistakes.cpp compiler/operators.cpp
   compiler/parser.cpp compiler/program.cpp
   dispatch/check.cpp dispatch/operands.cpp dispatch/router.cpp dispatch/settings.cpp dispatch/slabs.cpp
-  dispatch/stages.cpp memory/variables.cpp)
+  dispatch/sparse_groups.cpp dispatch/stages.cpp memory/variables.cpp)
 fusegrad_add_together(fusegrad_engine items "-O2;-fvect-cost-model=dynamic"
-  dispatch/chunks.cpp memory/workspace.cpp patterns/fold.cpp patterns/fold_plan.cpp patterns/map.cpp patterns/sum.cpp
-  backends/cpu/backend.cpp backends/cpu/instruction_sets.cpp backends/cpu/keys.cpp)
+  dispatch/chunks.cpp memory/workspace.cpp patterns/fold.cpp patterns/fold_plan.cpp patterns/map.cpp
+  patterns/pools.cpp patterns/sum.cpp backends/cpu/backend.cpp backends/cpu/instruction_sets.cpp backends/cpu/keys.cpp)
 fusegrad_add_together(fusegrad_engine large "-O2;-fvect-cost-model=dynamic" backends/dense/drivers.cpp)
 # The reference is not about speed, and optimising Eigen is slow.
 fusegrad_add_together(fusegrad_engine reference -O1

@@ -75,7 +75,17 @@ struct FusedRows {
   Real* cov;
   Index* count;
   Status* status;
-  double* remainder;  ///< May be null.
+  double* remainder;            ///< May be null.
+  double* agreement = nullptr;  ///< May be null.
+};
+
+/// What a fold says about each member. Any may be null.
+template <class Real>
+struct MemberRows {
+  Status* status;
+  double* weight;
+  Real* nis;
+  Index* freedom;  ///< Of that NIS
 };
 
 /// The arrays of `Evaluation`s. Any may be null.
@@ -85,6 +95,7 @@ struct GradientRows {
   Real* grad_mean;
   Real* grad_cov;
   Status* status;
+  Real* grad_weight = nullptr;  ///< At a weight that the caller gave
 };
 
 /// The loss whose gradients go back through a fusion.
@@ -103,13 +114,13 @@ struct FoldJob {
   EstimateRows<Real> members;
   Groups groups;
   Screen screen;
+  const double* member_weight{};  ///< The caller's weights for `intersection`, or null
+  bool partial = false;  ///< Whether an axis that no member has measured gets the variance 0, and is no fault
 
   // Each result may be null. The mean of `fused` is null only if all of them are.
   FusedRows<Real> fused{};
-  Status* member_status{};
-  double* weight{};
-  Real* member_nis{};
-  Index* member_freedom{};
+  MemberRows<Real> of_members{};
+  Index* freedom{};  ///< Of each group's agreement. It needs the members' statuses.
 
   Loss loss{};
   Operand grad_fused_mean{};  ///< For a given loss
@@ -118,7 +129,7 @@ struct FoldJob {
   GradientRows<Real> out{};
 
   [[nodiscard]] constexpr bool optimal_weights() const {
-    return fusion.rule == Rule::intersection && fusion.weights != Weights::equal;
+    return fusion.rule == Rule::intersection && fusion.weights != Weights::equal && member_weight == nullptr;
   }
 };
 

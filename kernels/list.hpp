@@ -6,9 +6,13 @@
 #include "kernels/launch.hpp"
 #include "kernels/ops/list.hpp"
 #include "kernels/ops/rules/list.hpp"
+#include "kernels/patterns/fold/agreement.hpp"
+#include "kernels/patterns/fold/alike.hpp"
 #include "kernels/patterns/fold/angles.hpp"
 #include "kernels/patterns/fold/fold.hpp"
 #include "kernels/patterns/fold/gate.hpp"
+#include "kernels/patterns/fold/given_weights.hpp"
+#include "kernels/patterns/fold/pools.hpp"
 #include "kernels/patterns/fold/pull_back.hpp"
 #include "kernels/patterns/fold/round_trip.hpp"
 #include "kernels/patterns/fold/sum_terms.hpp"
@@ -25,6 +29,9 @@ using Kernels =
            Methods::Each<PullBack, Real>, Methods::Each<RoundTrip, Real>,
            TypeList<PullBack<Disagreement, Real>, RoundTrip<Disagreement, Real>, ShareTotals<Real>>,
            TypeList<Weigh<Real>, PullBackWeights<Real>, PullBack<OptimalWeights, Real>>,
+           TypeList<ScreenWeights, NormaliseWeights, PullBackGivenWeights<Real>, AgreementTerms<Real>,
+                    CountFreedom<Real>>,
+           TypeList<FindAlike, EnlistPools<Real>, CountPooled, SpreadPools<Real>>,
            TypeList<Admit<Real>, Directions<Real>, Unwrap, Gate<Real>, MeasureMembers<Real>, FinishMembers>,
            TypeList<SumTerms<Real>, ChooseAxes<Real>, Rescale<Real>, InheritFaults<Real>, Enumerate,
                     RoundSums<Real>>>;

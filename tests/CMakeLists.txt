@@ -17,6 +17,7 @@ endfunction()
 add_library(engine_test_objects OBJECT
   support/each_backend.cpp support/examples.cpp support/gaussians.cpp
   engine/declarations_test.cpp engine/operations_test.cpp
+  engine/extremes_test.cpp engine/gate_test.cpp engine/group_options_test.cpp engine/ties_test.cpp
   engine/chunks_test.cpp engine/compiler_test.cpp engine/context_test.cpp engine/device_arrays_test.cpp
   engine/expressions_test.cpp engine/variables_test.cpp
   engine/cost_accuracy_test.cpp engine/costs_test.cpp engine/large_test.cpp engine/newest_test.cpp

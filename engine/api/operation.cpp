@@ -2,8 +2,25 @@
 #include "fusegrad/operation.hpp"
 
 #include "engine/dispatch/check.hpp"
+#include "engine/dispatch/sparse_groups.hpp"
+#include "engine/memory/variables.hpp"
 
 namespace fusegrad {
+namespace {
+
+/// Of the outputs' rows for one group.
+std::size_t bytes_for_a_group(std::span<const kernels::Port> ports,
+                              const std::map<std::string, VarMeta>& results) {
+  std::size_t bytes = 0;
+  for (const auto& [name, meta] : results) {
+    const int at = kernels::position_of(ports, name);
+    if (at >= 0 && ports[at].rows == kernels::Per::group)
+      bytes += engine::product_of(std::span(meta.shape).subspan(1)) * engine::size_of(meta.precision);
+  }
+  return bytes;
+}
+
+}  // namespace
 
 std::vector<std::string_view> operations() {
   std::vector<std::string_view> names;
@@ -51,6 +68,8 @@ std::map<std::string, VarMeta> results_of(const Operation& operation, const Arra
     }
     engine::refuse(operation.name, " has no gradient with respect to '", name, "'; choose from ", known);
   }
+  if (const auto group = inputs.find("group"); group != inputs.end())
+    engine::check_empty_groups(counted.groups, group->second.size, bytes_for_a_group(ports, results));
   return results;
 }
 

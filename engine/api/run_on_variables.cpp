@@ -87,10 +87,8 @@ class Runtime::VariableRun {
       variable.move_to(nullptr);
       variable.numbered = engine::count_numbered(port, variable.values<Index>());
     }
-    if (port != "group") {
-      picked_rows_ = variable.numbered;
-      return;
-    }
+    if (port == "target_index") picked_rows_ = variable.numbered;
+    if (port != "group") return;
     operation_.groups = std::max(operation_.groups, variable.numbered);
     operation_.sorted = variable.sorted;
   }

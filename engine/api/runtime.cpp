@@ -10,6 +10,7 @@
 #include "engine/backends/cpu/instruction_sets.hpp"
 #include "engine/dispatch/check.hpp"
 #include "engine/dispatch/slabs.hpp"
+#include "engine/dispatch/sparse_groups.hpp"
 #include "engine/dispatch/stages.hpp"
 #include "engine/memory/variables.hpp"
 
@@ -109,7 +110,15 @@ void Runtime::execute(std::span<const engine::Call> calls) const {
 }
 
 void Runtime::apply_into(const Operation& operation, const ArrayViews& arrays) const {
-  const engine::Call call = engine::check_call(operation, arrays, stream_.has_value());
+  engine::Call call = engine::check_call(operation, arrays, stream_.has_value());
+  std::vector<Index> renumbered;
+  if (engine::has_needless_groups(call) && stream_) {
+    engine::check_empty_groups(call.grouping.count, call.count, sizeof(double) * (call.d + 2) * (call.d + 2));
+  } else if (engine::has_needless_groups(call)) {
+    renumbered = engine::without_gaps(call.grouping.group);
+    call.grouping.group = renumbered;
+    call.grouping.count = std::ranges::max(renumbered) + 1;
+  }
   execute({&call, 1});
 }
 

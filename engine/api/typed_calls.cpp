@@ -102,6 +102,7 @@ void Runtime::fuse_into(const Fusion& fusion, const Estimates<Real>& estimates, 
       .add("count", out.count);
   arrays.add("fused_status", out.status).add("member_status", out.member_status);
   if (fusion.rule == Rule::intersection || !out.weight.empty()) arrays.add("weight", out.weight);
+  arrays.add_unless_empty("agreement", out.agreement);
   apply_into(on_groups("fuse", fusion, grouping, sensors), arrays.views);
 }
 
@@ -145,12 +146,15 @@ void Runtime::pull_back_into(const Fusion& fusion, const Estimates<Real>& estima
 template <class Real>
 Fused<Real> Runtime::fuse(const Fusion& fusion, const Estimates<Real>& estimates,
                           std::span<const Index> group, const Sensors& sensors) const {
-  Results results =
-      apply(on_groups("fuse", fusion, {}, sensors), NamedArrays(estimates).add("group", group).views,
-            std::vector<std::string>(fusion.rule == Rule::intersection ? 1 : 0, "weight"));
+  std::vector<std::string> optional;
+  if (fusion.rule == Rule::information) optional = {"agreement"};
+  if (fusion.rule == Rule::intersection) optional = {"agreement", "weight"};
+  Results results = apply(on_groups("fuse", fusion, {}, sensors),
+                          NamedArrays(estimates).add("group", group).views, optional);
   return {take<double>(results, "fused_mean"),    take<Real>(results, "fused_cov"),
           take<Index>(results, "count"),          take<Status>(results, "fused_status"),
-          take<Status>(results, "member_status"), take<double>(results, "weight")};
+          take<Status>(results, "member_status"), take<double>(results, "weight"),
+          take<double>(results, "agreement")};
 }
 
 template <class Real>

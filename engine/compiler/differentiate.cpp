@@ -63,7 +63,8 @@ class Adjoints {
                       : g_.make(Op::chain, b, g_.power(a, g_.subtract(b, one)));
       case Op::exp: return y;
       case Op::log: return g_.divide(one, a);
-      case Op::sqrt: return g_.divide(g_.literal(0.5), y);
+      case Op::sqrt:
+        return g_.make(Op::chain, g_.make(Op::sign, y), g_.divide(g_.literal(0.5), y));  // 0 at 0
       case Op::sin: return g_.make(Op::cos, a);
       case Op::cos: return g_.negate(g_.make(Op::sin, a));
       case Op::atan2: {

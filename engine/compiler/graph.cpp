@@ -67,9 +67,10 @@ Id Graph::divide(Id x, Id number) {
   return kind(x) == Kind::number ? make(Op::divide, x, number) : scale(divide(literal(1), number), x);
 }
 
-/// A small whole exponent becomes products, which are quicker than `pow`.
+/// A small whole exponent becomes products, which are quicker than `pow`. A half becomes `sqrt`.
 Id Graph::power(Id base, Id exponent) {
   const double n = literal_value(exponent).value_or(0);
+  if (n == 0.5) return make(Op::sqrt, base);
   if (n < 1 || n > 4 || n != std::floor(n)) return make(Op::power, base, exponent);
   if (n == 1) return base;
   const Id lower = power(base, literal(std::floor(n / 2)));

@@ -58,6 +58,18 @@ struct Call {
     return false;
   }
 
+  /// Whether some array has a row for each group. With `outputs_only`, gradients and inputs do not count.
+  [[nodiscard]] bool has_rows_for_groups(bool outputs_only = false) const {
+    const auto has_rows = [](const Argument& array) { return array.given && !array.shared; };
+    for (std::size_t at = 0; at < ports().size(); ++at) {
+      const kernels::Port& port = ports()[at];
+      if (port.rows == kernels::Per::group && has_rows(values[at]) && !(outputs_only && is_input(at)))
+        return true;
+      if (port.gradient_rows == kernels::Per::group && has_rows(gradients[at]) && !outputs_only) return true;
+    }
+    return false;
+  }
+
   /// How many rows there are to have one for each.
   [[nodiscard]] std::size_t rows_per(kernels::Per per) const {
     switch (per) {

@@ -50,6 +50,8 @@ void check_settings(const Declaration& declared, const Operation& operation) {
     refuse(declared.name, declared.takes_cost ? " needs a cost" : " takes no cost");
   if ((declared.pattern == Pattern::fold) != operation.fusion.has_value())
     refuse(declared.name, operation.fusion ? " takes no rule" : " needs a rule");
+  if (operation.within && !operation.fusion) refuse(declared.name, " takes no rule, within senders either");
+  if (operation.within) Fusion(*operation.within).check();
   if (!declared.takes_sensors && operation.sensors != Sensors())
     refuse(declared.name, " takes no axes, angles, gate or least variance");
   operation.sensors.check();
@@ -61,8 +63,20 @@ void check_settings(const Declaration& declared, const Operation& operation) {
     refuse(cost, " goes through information, and no other rule");
 }
 
-void check_dim(const Operation& operation, int dim) {
-  if (operation.fusion && dim > operation.fusion->max_dim())
+void check_fusion(const Operation& operation, const Fusion& fusion, const ArrayViews& arrays) {
+  if (operation.within && !arrays.contains("sender"))
+    refuse("within needs sender, the number of each estimate's sender");
+  if (!operation.within && arrays.contains("sender")) refuse("sender was given, but no rule for within");
+  if (!arrays.contains("member_weight")) return;
+  if (fusion.rule != Rule::intersection) refuse("only intersection takes member_weight");
+  if (fusion.weights == Weights::trace || fusion.smoothing > 0)
+    refuse("member_weight takes the place of optimal weights, so leave out weights and smoothing");
+  if (operation.within)
+    refuse("member_weight and within cannot be combined; pool the senders in a call of their own");
+}
+
+void check_dim(const Operation& operation, int dim, bool has_weights) {
+  if (operation.fusion && !has_weights && dim > operation.fusion->max_dim())
     refuse("optimal weights stop at d = ", operation.fusion->max_dim(), "; use equal weights");
   if (!operation.cost || operation.cost->fits(dim)) return;
   if (dim > kernels::kMaxLaneDim)
@@ -80,6 +94,7 @@ class Checker {
         on_gpu_(on_gpu) {
     check_settings(*call_.declaration, operation);
     for (const Named& array : arrays) slot_for(array.first) = &array;
+    if (operation.fusion) check_fusion(operation, *operation.fusion, arrays);
     for (std::size_t port = 0; port < ports_.size(); ++port) {
       if (ports_[port].role == PortRole::input && values_[port] == nullptr &&
           ports_[port].absent == kernels::Absent::refused)
@@ -87,6 +102,7 @@ class Checker {
     }
     if (values_[1]->second.type == VarType::f32) call_.precision = Precision::f32;
     find_extents();
+    check_dim(operation, call_.d, arrays.contains("member_weight"));
     find_counts();
     for (std::size_t port = 0; port < ports_.size(); ++port) {
       if (values_[port] != nullptr && call_.is_input(port)) check_input(port);
@@ -190,7 +206,6 @@ class Checker {
       refuse("axes or angles names an axis that estimates of dim = ", call_.given_dim, " lack");
     call_.d = sensors.kept_dim(call_.given_dim);
     if (has_k && k_from_ == nullptr) call_.k = call_.d;
-    check_dim(*call_.operation, call_.d);
     for (std::size_t at = 0; at < ports_.size(); ++at) {
       if (values_[at] == nullptr && ports_[at].absent == kernels::Absent::identity && call_.k != call_.d)
         refuse(shape_of(k_from_), " and ", shape_of(d_from_), ", so ", ports_[at].name,

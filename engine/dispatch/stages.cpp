@@ -125,7 +125,8 @@ class Stages {
 
   kernels::GradientRows<Real> cost_results() {
     return {value<"cost">().template as<Real>(), gradient<"mean">().template as<Real>(),
-            gradient<"cov">().template as<Real>(), value<"status">().template as<Status>()};
+            gradient<"cov">().template as<Real>(), value<"status">().template as<Status>(),
+            gradient<"member_weight", kernels::Through>().template as<Real>()};
   }
 
   /// Wrappers act on what each estimate's sender gets.
@@ -144,18 +145,28 @@ class Stages {
     if (pulls_to_target()) pull_to_target(cost, job_, members_);
   }
 
+  template <class Op>
   FoldJob<Real> fold_job(const Fusion& fusion) {
     return {.fusion = fusion,
             .dim = call_.d,
             .members = kernels::estimate_rows<Real>(job_.values[0], job_.values[1]),
             .groups = chunk_.groups,
-            .screen = job_.screen};
+            .screen = job_.screen,
+            .member_weight = value<"member_weight", Op>().template as<double>()};
+  }
+
+  template <class Op>
+  void run_fold(const FoldJob<Real>& fold) {
+    if (!settings_.within) return launcher_.fold(fold);
+    const void* sender =
+        workspace_.input(call_.values[kPort<Op, "sender">].data, sizeof(Index), chunk_.members);
+    launcher_.fold_within(fold, *settings_.within, static_cast<const Index*>(sender));
   }
 
   /// The gate has done its work in the groups by the time that the cost is taken.
   void cost_through(const Cost& cost, const Fusion& fusion) {
     const Index groups = chunk_.groups.count;
-    FoldJob<Real> fold = fold_job(fusion);
+    FoldJob<Real> fold = fold_job<kernels::Through>(fusion);
     fold.loss = cost.info().of_group ? kernels::Loss::disagreement : kernels::Loss::cost;
     fold.out = cost_results();
     fold.cost = job_;
@@ -166,7 +177,7 @@ class Stages {
       fold.fused = {workspace_.scratch<double>(groups * dim_), workspace_.scratch<Real>(groups * dim_ * dim_),
                     nullptr, workspace_.scratch<Status>(groups), workspace_.scratch<double>(groups * dim_)};
     }
-    launcher_.fold(fold);
+    run_fold<kernels::Through>(fold);
     Operand grad_cost = gradient<"cost">();
     grad_cost.index = chunk_.groups.group_of;
     rescale(grad_cost);
@@ -184,16 +195,19 @@ class Stages {
 
   void fuse(const Fusion& fusion) {
     using Op = kernels::Fuse;
-    FoldJob<Real> fold = fold_job(fusion);
+    FoldJob<Real> fold = fold_job<Op>(fusion);
     fold.fused = {value<"fused_mean", Op>().template as<double>(),
-                  value<"fused_cov", Op>().template as<Real>(), value<"count", Op>().template as<Index>(),
-                  value<"fused_status", Op>().template as<Status>(), nullptr};
-    fold.weight = value<"weight", Op>().template as<double>();
-    fold.member_nis = value<"member_nis", Op>().template as<Real>();
-    fold.member_freedom = value<"member_freedom", Op>().template as<Index>();
-    const bool shows_groups = fold.fused.cov != nullptr || fold.fused.count != nullptr ||
-                              fold.weight != nullptr || call_.values[kPort<Op, "fused_status">].given ||
-                              !job_.pulls_back;
+                  value<"fused_cov", Op>().template as<Real>(),
+                  value<"count", Op>().template as<Index>(),
+                  value<"fused_status", Op>().template as<Status>(),
+                  nullptr,
+                  value<"agreement", Op>().template as<double>()};
+    fold.of_members = {nullptr, value<"weight", Op>().template as<double>(),
+                       value<"member_nis", Op>().template as<Real>(),
+                       value<"member_freedom", Op>().template as<Index>()};
+    fold.freedom = value<"freedom", Op>().template as<Index>();
+    const bool shows_groups =
+        !job_.pulls_back || fold.of_members.weight != nullptr || call_.has_rows_for_groups(true);
     if (shows_groups && fold.fused.mean == nullptr)
       fold.fused.mean = workspace_.scratch<double>(chunk_.groups.count * dim_);
 
@@ -203,11 +217,13 @@ class Stages {
       fold.grad_fused_mean = gradient<"fused_mean", Op>();
       fold.grad_fused_cov = gradient<"fused_cov", Op>();
       fold.out = {nullptr, gradient<"mean", Op>().template as<Real>(),
-                  gradient<"cov", Op>().template as<Real>(), member_status};
+                  gradient<"cov", Op>().template as<Real>(), member_status,
+                  gradient<"member_weight", Op>().template as<Real>()};
+      if (fold.freedom != nullptr) fold.of_members.status = workspace_.scratch<Status>(members_.count);
     } else {
-      fold.member_status = member_status;
+      fold.of_members.status = member_status;
     }
-    launcher_.fold(fold);
+    run_fold<Op>(fold);
   }
 
   const Launcher& launcher_;

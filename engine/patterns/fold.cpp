@@ -12,6 +12,7 @@
 namespace fusegrad::engine {
 namespace {
 
+using kernels::AngleWeights;
 using kernels::Loss;
 using kernels::Run;
 
@@ -22,9 +23,10 @@ class FoldSteps {
       : launcher_(launcher),
         job_(job),
         dim_(job.dim),
-        members_{.rows = job.members, .groups = job.groups, .status = job.member_status, .admitted = false},
+        members_{
+            .rows = job.members, .groups = job.groups, .status = job.of_members.status, .admitted = false},
         fused_(job.fused),
-        weight_(job.weight),
+        weight_(job.of_members.weight),
         some_members_{member_count()},
         some_groups_{job.groups.count} {}
 
@@ -32,7 +34,9 @@ class FoldSteps {
   void run(Method method) {
     prepare_members(Method::kInvertsMembers);
     if constexpr (Method::kInvertsMembers) {
+      method.partial = job_.partial;
       if (job_.optimal_weights()) return run_with_optimal_weights();
+      if (job_.member_weight != nullptr) return run_with_given_weights();
       if (job_.loss == Loss::disagreement) return run_passes(method, kernels::Disagreement{method});
     }
     run_passes(method, method);
@@ -43,10 +47,15 @@ class FoldSteps {
   [[nodiscard]] std::size_t group_count() const { return job_.groups.count; }
   [[nodiscard]] std::size_t entries() const { return dim_ * dim_; }
 
+  /// Whether each member has a weight of its own.
+  [[nodiscard]] bool weighs() const { return job_.optimal_weights() || job_.member_weight != nullptr; }
+
   /// About how many covariance entries a run reads.
   [[nodiscard]] std::size_t run_effort() const {
     return entries() * std::clamp(member_count() / job_.groups.count, 1, kernels::kLongestRun);
   }
+
+  [[nodiscard]] std::size_t group_effort() const { return entries() * (member_count() / group_count() + 1); }
 
   template <class T>
   T* scratch(std::size_t count) {
@@ -66,31 +75,53 @@ class FoldSteps {
   void prepare_members(bool inverts) {
     const bool angles = job_.screen.is_angle != nullptr;
     const bool gates = job_.screen.gate > 0;
-    const bool measures = job_.member_nis != nullptr || job_.member_freedom != nullptr;
-    if (!angles && !gates && !measures && !job_.optimal_weights()) return;
+    const bool measures = job_.of_members.nis != nullptr || job_.of_members.freedom != nullptr;
+    if (!angles && !gates && !measures && !weighs()) return;
     need_member_status();
+    if (weighs() && weight_ == nullptr) weight_ = scratch<double>(member_count());
     if (job_.optimal_weights()) information_ = scratch<Real>(member_count() * entries());
     launch(kernels::Admit<Real>{members_, inverts, inverts || gates, information_}, {member_count()},
            entries());
     members_.admitted = true;
+    screen_given_weights();
 
-    auto* tails = scratch<double>(gates || measures ? member_count() * kernels::summary_size(job_.dim) : 0);
-    const std::size_t effort = entries() * (member_count() / group_count() + 1);
-    if (angles) unwrap();
-    if (gates) launch(kernels::Gate<Real>{{members_, tails}, job_.screen.gate}, {job_.groups.count}, effort);
-    if (gates && angles) unwrap();  // Again from the start, so that an outlier has no say in them
+    auto* nodes =
+        scratch<double>(gates || measures ? 2 * kernels::summary_size(job_.dim) * member_count() : 0);
+    if (gates && angles) unwrap(AngleWeights::tempered, nullptr);
+    if (gates) gate(nodes);
+    if (angles) unwrap(inverts ? AngleWeights::information : AngleWeights::equal, job_.member_weight);
     if (measures)
-      launch(kernels::MeasureMembers<Real>{{members_, tails}, job_.member_nis, job_.member_freedom},
-             {job_.groups.count}, effort);
+      launch(kernels::MeasureMembers<Real>{members_, nodes, job_.of_members.nis, job_.of_members.freedom},
+             {job_.groups.count}, group_effort());
   }
 
-  void unwrap() {
+  void screen_given_weights() {
+    if (job_.member_weight != nullptr)
+      launch(kernels::ScreenWeights{job_.member_weight, members_.status, weight_}, {member_count()}, 1);
+  }
+
+  void gate(double* nodes) {
+    const std::size_t count = member_count();
+    const kernels::GateMemory memory{
+        .nodes = nodes,
+        .suspects = scratch<kernels::Suspect>(2 * count),
+        .first_alike = launcher_.find_alike(job_.groups, {members_.rows.mean, dim_ * sizeof(double)},
+                                            {members_.rows.cov, entries() * sizeof(Real)}),
+        .first_copy = scratch<Index>(count),
+        .next_copy = scratch<Index>(count)};
+    launch(kernels::Gate<Real>{members_, memory, job_.screen.gate}, {job_.groups.count}, group_effort());
+    screen_given_weights();
+  }
+
+  /// Always from the given means, so that an outlier has no say once it is gated.
+  void unwrap(AngleWeights weights, const double* member_weight) {
     const std::uint8_t* is_angle = job_.screen.is_angle;
     auto* directions = scratch<double>(member_count() * 2 * dim_);
     auto* sums = scratch<double>(group_count() * 2 * dim_);
     auto* unwrapped = scratch<double>(member_count() * dim_);
     members_.rows.mean = job_.members.mean;
-    launch(kernels::Directions<Real>{members_, dim_, is_angle, directions}, {member_count()}, 2 * dim_);
+    launch(kernels::Directions<Real>{members_, dim_, is_angle, weights, member_weight, directions},
+           {member_count()}, 2 * dim_);
     launcher_.sum(job_.groups, directions, 2 * dim_, sums);
     launch(kernels::Unwrap{job_.members.mean, job_.groups.group_of, dim_, is_angle, sums, unwrapped},
            {member_count()}, 2 * dim_);
@@ -141,23 +172,45 @@ class FoldSteps {
     return long_groups;
   }
 
+  kernels::InformationSum fuse_by_weights() {
+    const kernels::InformationSum method{.weight = weight_};
+    fuse(method, plan_for_all());
+    if (fused_.agreement == nullptr) return method;
+    auto* terms = scratch<Real>(member_count());
+    launch(kernels::AgreementTerms<Real>{members_, fused_, terms}, {member_count()}, entries());
+    launcher_.sum(job_.groups, terms, 1, fused_.agreement, true);
+    return method;
+  }
+
+  void run_with_given_weights() {
+    auto* totals = scratch<double>(group_count());
+    launcher_.sum(job_.groups, weight_, 1, totals);
+    launch(kernels::NormaliseWeights{job_.groups.group_of, totals, weight_}, {member_count()}, 1);
+    const kernels::InformationSum method = fuse_by_weights();
+    if (job_.loss == Loss::none) return;
+
+    const kernels::GroupLosses<Real> losses = find_losses();
+    pull_back(method, losses);
+    if (job_.out.grad_weight != nullptr)
+      launch(kernels::PullBackGivenWeights<Real>{members_, fused_, losses, totals, job_.out},
+             {member_count()}, entries());
+  }
+
   void run_with_optimal_weights() {
-    if (weight_ == nullptr) weight_ = scratch<double>(member_count());
     auto* slack = scratch<double>(member_count());
     const kernels::WeighedGroups<Real> weighed{members_, information_, job_.fusion.weights};
     run_on_whole_groups<Real>(launcher_, kernels::Weigh<Real>{weighed, job_.fusion.smoothing, weight_, slack},
                               job_.dim);
-    const kernels::InformationSum method{.weight = weight_};
-    fuse(method, plan_for_all());
+    const kernels::InformationSum method = fuse_by_weights();
     if (job_.loss == Loss::none) return;
 
     const kernels::GroupLosses<Real> losses = find_losses();
     auto* response = scratch<double>(member_count());
     auto* group_term = scratch<Real>(group_count() * entries());
-    run_on_whole_groups<Real>(
-        launcher_,
-        kernels::PullBackWeights<Real>{weighed, weight_, slack, fused_, losses, response, group_term},
-        job_.dim);
+    run_on_whole_groups<Real>(launcher_,
+                              kernels::PullBackWeights<Real>{weighed, job_.fusion.smoothing > 0, weight_,
+                                                             slack, fused_, losses, response, group_term},
+                              job_.dim);
     pull_back(kernels::OptimalWeights{method, job_.fusion.weights, response, group_term}, losses);
   }
 
@@ -173,7 +226,7 @@ class FoldSteps {
     if (fused_.cov == nullptr) fused_.cov = scratch<Real>(group_count() * entries());
     if (fused_.count == nullptr) fused_.count = scratch<Index>(group_count());
     if (fused_.status == nullptr) fused_.status = scratch<Status>(group_count());
-    if (fused_.remainder == nullptr && job_.loss != Loss::none)
+    if (fused_.remainder == nullptr && (job_.loss != Loss::none || (weighs() && fused_.agreement != nullptr)))
       fused_.remainder = scratch<double>(group_count() * dim_);
     auto* summaries = scratch<double>(plan.summary_count() * kernels::summary_size(job_.dim));
     for (const kernels::Pass& pass : plan.passes()) {
@@ -181,9 +234,10 @@ class FoldSteps {
       pass.reads_members ? launch(fold, {pass.run_count}, run_effort())
                          : launch(kernels::FoldSummaries<Method, Real>{fold}, {pass.run_count}, run_effort());
     }
-    if (job_.weight != nullptr || (job_.member_status != nullptr && some_group_may_have_failed())) {
+    if (job_.of_members.weight != nullptr ||
+        (job_.of_members.status != nullptr && some_group_may_have_failed())) {
       launch(kernels::FinishMembers{job_.groups.group_of, fused_.status, fused_.count, members_.status,
-                                    job_.weight, !job_.optimal_weights()},
+                                    job_.of_members.weight, !weighs()},
              {member_count()}, 1);
     }
   }
@@ -244,10 +298,17 @@ class FoldSteps {
 
 template <class Real>
 void Launcher::fold(const FoldJob<Real>& job) const {
-  if (const auto* own = backend.own_maths()) return own->fold(job);
-  kernels::Rules::visit(static_cast<std::size_t>(job.fusion.rule), [&]<class Chosen>(Chosen) {
-    FoldSteps<Real>(*this, job).run(Chosen::method(job.fusion));
-  });
+  if (const auto* own = backend.own_maths()) {
+    own->fold(job);
+  } else {
+    kernels::Rules::visit(static_cast<std::size_t>(job.fusion.rule), [&]<class Chosen>(Chosen) {
+      FoldSteps<Real>(*this, job).run(Chosen::method(job.fusion));
+    });
+  }
+  if (job.freedom == nullptr) return;
+  const std::size_t dim = job.dim;
+  run<Real>(kernels::CountFreedom<Real>{job.groups, job.members.cov, job.of_members.status, dim, job.freedom},
+            {job.groups.count}, dim * (job.groups.member_count / job.groups.count + 1));
 }
 
 template void Launcher::fold(const FoldJob<double>&) const;

@@ -30,6 +30,14 @@ struct Launcher {
   template <class Real>
   void fold(const FoldJob<Real>& job) const;
 
+  /// The same, after fusing each sender's members of a group into one by the rule `within`.
+  template <class Real>
+  void fold_within(const FoldJob<Real>& job, Rule within, const Index* sender) const;
+
+  /// For each member, the first of its group whose rows have the same bits.
+  [[nodiscard]] const Index* find_alike(const Groups& groups, kernels::WordRows key,
+                                        kernels::WordRows more = {}) const;
+
   /// Sums each group's rows of `terms`, by a tree whose shape depends on the group's size alone. A NaN counts
   /// 0. With `adds`, the sums are added to what `totals` holds.
   template <class Real>

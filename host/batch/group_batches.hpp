@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <functional>
 #include <map>
+#include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -16,21 +18,31 @@ struct FusedView {
   EstimateView estimate{};
 };
 
+/// A χ² statistic of how far apart a group's members are.
+struct Agreement {
+  double statistic;
+  Index freedom;
+};
+
 /// Collects the members of groups of any dimension, and runs them in one batch for each d.
 class GroupBatches {
  public:
-  GroupBatches(const Fusion& fusion, Sensors sensors, Precision precision)
-      : fusion_(fusion), sensors_(std::move(sensors)), precision_(precision) {}
+  GroupBatches(const Fusion& fusion, Sensors sensors, Precision precision, std::optional<Rule> within = {})
+      : fusion_(fusion), within_(within), sensors_(std::move(sensors)), precision_(precision) {}
 
   /// Returns the member's number. A group has the dimension of its target, if it has one, and else of its
-  /// first well-formed member.
-  std::size_t add(Index group, EstimateView member, const Estimate* target = nullptr);
+  /// first sound member. The sender counts only for `within`.
+  std::size_t add(Index group, EstimateView member, const Estimate* target = nullptr, Index sender = 0);
 
   void fuse(const Runtime& runtime);
 
   /// After `fuse`.
   [[nodiscard]] FusedView group(Index group) const;
   [[nodiscard]] Status member_status(std::size_t member) const;
+
+  /// After `fuse` or `evaluate`, in no set order. It is always that of `information`, since only the
+  /// residuals from that mean have a χ² distribution. Rules that ignore the covariances have none.
+  [[nodiscard]] std::vector<Agreement> agreements(const Runtime& runtime) const;
 
   /// The cost of each group's fused estimate.
   void evaluate(const Runtime& runtime, const Cost& cost,
@@ -55,8 +67,10 @@ class GroupBatches {
     int dim = 0;
     EstimateColumns members;
     std::vector<Index> group_of;
-    std::vector<Index> groups;  ///< The caller's number for each of the batch's
+    std::vector<Index> sender_of;  ///< Empty without `within`
+    std::vector<Index> groups;     ///< The caller's number for each of the batch's
     Fused<double> fused;
+    std::vector<Index> freedom;  ///< Of `fused.agreement`
     Gradients<double> gradients;
     Gradients<double> gradients_without_cov;
     std::vector<Outcome> outcomes;  ///< After `evaluate`
@@ -69,14 +83,24 @@ class GroupBatches {
     GroupColumns* batch = nullptr;
   };
 
-  GroupRow place_member(Index group, EstimateView member);
+  GroupRow place_member(Index group, EstimateView member, Index sender);
+  void settle_dimensions(const Runtime& runtime);
+
+  /// Runs an operation on the members, and on further inputs. Those of `in_precision` go to the engine in its
+  /// precision.
+  [[nodiscard]] Results run(const Runtime& runtime, Operation operation, const GroupColumns& batch,
+                            const std::vector<std::string>& wrt, ArrayViews arrays = {},
+                            std::map<std::string, const std::vector<double>*> in_precision = {}) const;
 
   Fusion fusion_;
+  std::optional<Rule> within_;
   Sensors sensors_;
   Precision precision_;
   std::map<int, GroupColumns> batches_;
   std::vector<GroupRow> groups_;
   std::vector<GroupRow> members_;
+  /// By group and dimension: the members that are not of the group's first, until one is known to be sound.
+  std::map<std::pair<Index, int>, GroupRow> rivals_;
 };
 
 }  // namespace fusegrad::host

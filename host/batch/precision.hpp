@@ -30,12 +30,6 @@ Gradients<double> widened(Gradients<Real> all) {
           std::move(all.status)};
 }
 
-template <class Real>
-Fused<double> widened(Fused<Real> all) {
-  return {std::move(all.mean),   widened(std::move(all.cov)),  std::move(all.count),
-          std::move(all.status), std::move(all.member_status), std::move(all.weight)};
-}
-
 /// `call(Real{})`, widened.
 template <class Call>
 auto in_precision(Precision precision, const Call& call) {

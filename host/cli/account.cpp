@@ -94,6 +94,7 @@ ExitCode Account::summarise(const host::MessageTable& messages, std::string_view
   if (messages.superseded() > 0 && messages.lacked_a_sender())
     fmt::print(stderr, "With no sender, all the rows of a file count as one sender's.\n");
   advise_on_variances();
+  fmt::print(stderr, "{}", disagreement_.warning(options_));
 
   const bool filtered_as_asked =
       counts_.size() == counts_.count(Status::gated) + counts_.count(Status::unknown_sender);

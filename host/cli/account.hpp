@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "host/cli/batch_flags.hpp"
+#include "host/cli/disagreement.hpp"
 #include "host/io/output_file.hpp"
 
 namespace fusegrad::cli {
@@ -24,6 +25,8 @@ class Account {
   /// Of a row that is not positive definite, to see whether other axes would do.
   void note_variances(host::EstimateView estimate);
 
+  void note_agreement(std::span<const host::Agreement> groups) { disagreement_.test(groups); }
+
   void commit();
 
   /// Prints the first faults, the sum of all rows, and advice. `outcome` says what became of the rows used.
@@ -37,6 +40,7 @@ class Account {
   std::optional<host::OutputFile> file_;
   std::vector<host::Reject> first_;
   std::map<Status, std::size_t> counts_;
+  Disagreement disagreement_;
   std::set<int> zero_axes_;  ///< Of the rows that have other axes too
   int zero_axes_dim_ = kMaxDim;
   bool all_zero_ = false;  ///< Whether some row has no other

@@ -3,6 +3,15 @@
 #include <fmt/format.h>
 
 namespace fusegrad::cli {
+namespace {
+
+std::vector<std::pair<std::string, std::optional<Rule>>> rules_by_name() {
+  std::vector<std::pair<std::string, std::optional<Rule>>> by_name;
+  for (const RuleInfo& rule : rules()) by_name.emplace_back(rule.name, rule.rule);
+  return by_name;
+}
+
+}  // namespace
 
 host::Format OutputOptions::format() const {
   const bool named_json = path.ends_with(".jsonl") || path.ends_with(".ndjson");
@@ -39,6 +48,8 @@ void add_flags(Flags& flags, MathsOptions& options) {
                    "What intersection's weights minimise");
   flags.add("--smoothing", &options.fusion.smoothing,
             "Keep intersection's weights positive and smooth, as in 0.01");
+  flags.add_choice("--within", &options.within, rules_by_name(),
+                   "First fuse each sender's messages by this rule; for use with --keep all");
   flags.add("--angles", &options.sensors.angles, "These axes are in radians, and wrap");
   flags.add("--gate", &options.sensors.gate, "Set aside outliers beyond this probability, as in 0.99");
   flags.add_choice("--precision", &options.precision, {{"f64", Precision::f64}, {"f32", Precision::f32}},

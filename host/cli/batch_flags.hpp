@@ -24,6 +24,7 @@ struct OutputOptions {
 struct BatchOptions {
   std::vector<std::string> files;
   host::Keep keep = host::Keep::newest;
+  std::optional<Rule> within;
   Sensors sensors;
   RuntimeOptions runtime;
   std::string rejects;

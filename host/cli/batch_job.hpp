@@ -36,6 +36,11 @@ class BatchJob {
 
   void set_aside(host::MessageTable& messages, const Row& row, Status reason, std::string cause = {});
 
+  /// For the summary. The groups must have been fused or evaluated.
+  void test_agreement(const host::GroupBatches& groups) {
+    account_.note_agreement(groups.agreements(runtime_));
+  }
+
   /// That so many of the kept rows are done.
   void show_progress(const host::MessageTable& messages, std::size_t rows_done);
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <memory>
+#include <stdexcept>
 
 #include "host/batch/group_batches.hpp"
 #include "host/cli/batch_job.hpp"
@@ -20,6 +21,9 @@ ExitCode fuse(const FuseOptions& options) {
   Fusion fusion = options.fusion;
   fusion.rule = rule_named(options.rule);
   fusion.check();
+  if (options.within && options.by == GroupBy::sender)
+    throw std::invalid_argument(
+        "--within pools each sender's messages about an object, so it needs --by object");
   BatchJob job(options, {options.output.path});
   host::MessageTable messages = job.read();
   BatchJob::check_dimension(messages, options.sensors, fusion);
@@ -27,10 +31,12 @@ ExitCode fuse(const FuseOptions& options) {
 
   const bool by_object = options.by == GroupBy::object;
   host::Numbering groups;
-  host::GroupBatches results(fusion, options.sensors, options.precision);
+  host::GroupBatches results(fusion, options.sensors, options.precision, options.within);
   for (const auto& row : rows)
-    results.add(groups.number(by_object ? messages.object(row) : messages.sender(row)), row.estimate());
+    results.add(groups.number(by_object ? messages.object(row) : messages.sender(row)), row.estimate(),
+                nullptr, row.sender);
   results.fuse(job.runtime());
+  job.test_agreement(results);
 
   for (std::size_t i = 0; i < rows.size(); ++i) {
     if (const Status status = results.member_status(i); status != Status::ok)

@@ -38,6 +38,8 @@ ExitCode by_flags(const GradientsOptions& options, const Cost& cost) {
   if (!options.through.empty()) fusion.rule = rule_named(options.through);
   fusion.check();
   const bool grouped = !options.through.empty() || cost.info().of_group;
+  if (options.within && !grouped)
+    throw std::invalid_argument("--within needs --through, the rule that fuses the senders");
 
   BatchJob job(options, {options.output.path}, {options.target});
   const Channel channel{std::string(cost.info().name)};
@@ -76,7 +78,7 @@ Command::Run declare_gradients(Flags& flags) {
   flags.add("--through", &options->through, "Take the cost of each object's estimate, fused by a rule below");
   add_flags(flags, *options);
   for (const char* name : {"--cost", "--expr", "--target", "--set", "--through", "--weights", "--smoothing",
-                           "--axes", "--angles", "--gate", "--min-variance"}) {
+                           "--within", "--axes", "--angles", "--gate", "--min-variance"}) {
     config.excludes(flags.named(name));
   }
   std::map<std::string, Flag> of_the_node;

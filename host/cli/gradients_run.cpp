@@ -20,6 +20,10 @@ host::Target target_of(const Question& question, const host::MessageTable& messa
              : host::target_in(question.targets.get(), messages.sender(row), messages.object(row));
 }
 
+void add_cause(std::string& causes, const std::string& cause) {
+  causes.append(causes.empty() ? "" : "; ").append(cause);
+}
+
 Estimate standard_normal(std::size_t dim) {
   Estimate sound{.mean = std::vector<double>(dim), .cov = std::vector<double>(dim * dim)};
   for (std::size_t axis = 0; axis < dim; ++axis) sound.cov[axis * dim + axis] = 1;
@@ -92,18 +96,20 @@ GradientsRun::Results GradientsRun::evaluate_rows(const Question& question, cons
 GradientsRun::Results GradientsRun::evaluate_groups(const Question& question, const Fusion& fusion,
                                                     const Messages& messages, Rows rows) const {
   host::Numbering objects;
-  auto batches = std::make_shared<host::GroupBatches>(fusion, question.sensors, options_.precision);
+  auto batches =
+      std::make_shared<host::GroupBatches>(fusion, question.sensors, options_.precision, options_.within);
   std::vector<std::size_t> numbers(rows.size(), kNotAsked);
   for (std::size_t i = 0; i < rows.size(); ++i) {
     if (!question.joins(messages.sender(rows[i]))) continue;
     const Estimate* target =
         question.cost.info().of_group ? nullptr : target_of(question, messages, rows[i]).estimate;
     const std::size_t number =
-        batches->add(objects.number(messages.object(rows[i])), rows[i].estimate(), target);
+        batches->add(objects.number(messages.object(rows[i])), rows[i].estimate(), target, rows[i].sender);
     if (question.asks(messages.sender(rows[i]))) numbers[i] = number;
   }
   batches->evaluate(job_.runtime(), question.cost,
                     [&](Index group) { return host::target_in(question.targets.get(), objects[group]); });
+  job_.test_agreement(*batches);
   return [batches, numbers = std::move(numbers)](std::size_t row) {
     return numbers[row] != kNotAsked ? batches->member_gradient(numbers[row])
                                      : host::GradientView{Status::unknown_sender};
@@ -133,6 +139,8 @@ void GradientsRun::set_aside_faults(Messages& messages, Rows rows, std::span<con
     Fault& fault = faults.emplace_back(
         rows[i], (*failed)(i).status, results.size() > 1 ? "on channel '" + question.channel.name + "'" : "");
     const host::Target target = target_of(question, messages, rows[i]);
+    if (fault.status == Status::no_target)
+      add_cause(fault.cause, "the target file has none for object '" + messages.object(rows[i]) + "'");
     // These two are no fault of the target's numbers, and its d may be far above the message's. An expression
     // may fail on any estimate.
     const bool blameless = fault.status == Status::malformed || fault.status == Status::dimension_mismatch;
@@ -142,10 +150,8 @@ void GradientsRun::set_aside_faults(Messages& messages, Rows rows, std::span<con
   }
   retries.run(job_.runtime(), options_.precision);
   for (auto& [row, status, cause, retry] : faults) {
-    if (retry != kNotAsked && retries[retry].status == status) {
-      cause.append(cause.empty() ? "" : "; ")
-          .append("see object '" + messages.object(row) + "' in the target file");
-    }
+    if (retry != kNotAsked && retries[retry].status == status)
+      add_cause(cause, "see object '" + messages.object(row) + "' in the target file");
     job_.set_aside(messages, row, status, cause);
   }
 }

@@ -7,6 +7,9 @@
 #include <stdexcept>
 #include <system_error>
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include "host/cli/batch_flags.hpp"
 #include "host/cli/commands.hpp"
 #include "host/io/output_file.hpp"
@@ -28,6 +31,14 @@ ExitCode report(const char* cause, ExitCode code) {
   return code;
 }
 
+/// A closed standard stream leaves its number to the next file that is opened, which would then get that
+/// stream's text. Its stand-in is open the wrong way round, so that reading input or writing results fails.
+void reserve_standard_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) == -1) open("/dev/null", stream == STDOUT_FILENO ? O_RDONLY : O_WRONLY);
+  }
+}
+
 /// As the signal itself would, but leaves no unfinished file.
 void end_by(int signal) {
   host::OutputFile::remove_drafts();
@@ -40,6 +51,7 @@ void end_by(int signal) {
 
 int main(int argc, char** argv) {
   namespace cli = fusegrad::cli;
+  cli::reserve_standard_streams();
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);  // A quota is then an error, like a full disk.
   for (const int signal : {SIGHUP, SIGINT, SIGTERM}) {

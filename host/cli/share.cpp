@@ -36,7 +36,7 @@ class Dealer {
     for (const auto& row : rows) estimates.push_back(row.estimate());
     auto forms = shares::to_information(job_.runtime(), estimates, options_.sensors);
     for (std::size_t i = 0; i < rows.size(); ++i) {
-      const Status status = fits_its_group(rows[i]) ? forms[i].status : Status::dimension_mismatch;
+      const Status status = status_in_group(rows[i], forms[i].status);
       if (status == Status::ok) {
         deal(rows[i], std::move(forms[i]));
       } else {
@@ -50,11 +50,13 @@ class Dealer {
   }
 
  private:
-  /// As in `fuse`, a group has the dimension of its first member.
-  bool fits_its_group(const MessageTable::Row& row) {
-    if (host::admit(row.estimate(), options_.sensors) != Status::ok) return false;
+  /// As in `fuse`, a group has the dimension of its first sound member.
+  Status status_in_group(const MessageTable::Row& row, Status own) {
+    if (host::admit(row.estimate(), options_.sensors) != Status::ok) return Status::dimension_mismatch;
     const int dim = options_.sensors.kept_dim(row.dim);
-    return dim_of_.try_emplace(row.object, dim).first->second == dim;
+    if (own == Status::ok) dim_of_.try_emplace(row.object, dim);
+    const auto known = dim_of_.find(row.object);
+    return known != dim_of_.end() && known->second != dim ? Status::dimension_mismatch : own;
   }
 
   void deal(const MessageTable::Row& row, shares::ScreenedForm screened) {

@@ -144,12 +144,22 @@ nb::tuple narrow(const HostArray<std::int64_t>& numbers) {
 
 void bind_operations(nb::module_& module) {
   module.attr("MAX_DIM") = kMaxDim;
+  module.attr("MOST_EMPTY_BYTES") = kMostEmptyBytes;
   module.def("narrow", &narrow);
   module.def("operations", &operations, "The name of each operation that `apply` takes.");
   module.def("ports", &ports);
   module.def("apply", &apply);
   nb::class_<Operation>(module, "Operation")
-      .def(nb::init<std::string, std::optional<Cost>, std::optional<Fusion>, Sensors, Index>())
+      .def("__init__",
+           [](Operation* self, std::string name, std::optional<Cost> cost, std::optional<Fusion> fusion,
+              Sensors sensors, Index groups, const std::optional<std::string>& within) {
+             new (self) Operation{.name = std::move(name),
+                                  .cost = std::move(cost),
+                                  .fusion = fusion,
+                                  .sensors = std::move(sensors),
+                                  .groups = groups,
+                                  .within = within ? std::optional(rule_named(*within)) : std::nullopt};
+           })
       .def("results", &layouts_of_results);
 }
 

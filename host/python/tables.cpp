@@ -1,4 +1,7 @@
 /// Files of messages, through the command line's readers.
+#include <algorithm>
+
+#include "host/batch/soundness.hpp"
 #include "host/io/input_error.hpp"
 #include "host/io/message_table.hpp"
 #include "host/python/binding.hpp"
@@ -39,6 +42,20 @@ struct Columns {
   }
 };
 
+/// That of the first row that some rule could use, or else the first file's.
+std::size_t first_sound_dim(const host::MessageTable& table, const Runtime& runtime) {
+  const auto has_first_dim = [&](const auto& row) { return row.dim == 0 || row.dim == table.first_dim(); };
+  if (std::ranges::all_of(table.rows(), has_first_dim)) return table.first_dim();
+  for (const host::MessageTable::Row& row : table.rows()) {
+    if (row.dim == 0) continue;
+    host::EstimateColumns one;
+    one.append(row.estimate());
+    const Status fault = host::own_faults(runtime, Rule::information, one, row.dim).front();
+    if (fault == Status::ok || fault == Status::not_positive_definite) return row.dim;
+  }
+  return table.first_dim();
+}
+
 nb::tuple read_messages(const std::vector<std::string>& paths, bool keep_all, std::size_t dim,
                         const Runtime& runtime) {
   Columns columns;
@@ -46,7 +63,7 @@ nb::tuple read_messages(const std::vector<std::string>& paths, bool keep_all, st
   {
     const nb::gil_scoped_release released;
     host::MessageTable table(paths, keep_all ? host::Keep::all : host::Keep::newest, runtime);
-    if (dim == 0) dim = table.first_dim();
+    if (dim == 0) dim = first_sound_dim(table, runtime);
     for (const host::MessageTable::Row& row : table.rows()) {
       if (row.dim == 0) continue;
       row.dim == dim ? columns.add(table, row) : table.set_aside(row, Status::dimension_mismatch);

@@ -6,8 +6,11 @@
 #pragma once
 
 #include <concepts>
+#include <cstddef>
 #include <cstdint>
 #include <span>
+#include <tuple>
+#include <type_traits>
 #include <vector>
 
 #include "fusegrad/status.hpp"
@@ -81,6 +84,7 @@ struct FusedSpans {
   std::span<Status> status{};
   std::span<Status> member_status{};
   std::span<double> weight{};
+  std::span<double> agreement{};  ///< May be empty.
 };
 
 /// A cost and its derivatives for each estimate, in input order.
@@ -105,9 +109,23 @@ struct Fused {
   std::vector<Status> member_status;
   /// [N]: each member's weight under `intersection`, and 0 if it was set aside. Empty for other rules.
   std::vector<double> weight{};
+  /// [G]: Σ rᵢᵀSᵢ⁻¹rᵢ over the members' residuals rᵢ from the fused mean. Honest members give about (n − 1)
+  /// d, and far more means that the result is not to be believed. Only for `information` and `intersection`.
+  std::vector<double> agreement{};
 
-  FusedSpans<Real> spans() { return {mean, cov, count, status, member_status, weight}; }
+  FusedSpans<Real> spans() {
+    if (!agreement.empty()) agreement.resize(status.size());
+    return {mean, cov, count, status, member_status, weight, agreement};
+  }
 };
+
+/// A structured binding of a `Fused` or a `FusedSpans` names the six fields from `mean` to `weight`.
+template <std::size_t Field, class Result>
+  requires requires(Result fused) { fused.agreement; }
+auto& get(Result&& fused) {
+  return std::get<Field>(
+      std::tie(fused.mean, fused.cov, fused.count, fused.status, fused.member_status, fused.weight));
+}
 
 /// A view of the gradient of some loss with respect to each of G fused estimates.
 template <FloatingPoint Real = double>
@@ -145,3 +163,17 @@ struct PairCosts {
 };
 
 }  // namespace fusegrad
+
+template <class Real>
+struct std::tuple_size<fusegrad::Fused<Real>> : std::integral_constant<std::size_t, 6> {};
+
+template <class Real>
+struct std::tuple_size<fusegrad::FusedSpans<Real>> : std::integral_constant<std::size_t, 6> {};
+
+template <std::size_t Field, class Real>
+struct std::tuple_element<Field, fusegrad::Fused<Real>>
+    : std::remove_reference<decltype(fusegrad::get<Field>(fusegrad::Fused<Real>()))> {};
+
+template <std::size_t Field, class Real>
+struct std::tuple_element<Field, fusegrad::FusedSpans<Real>>
+    : std::remove_reference<decltype(fusegrad::get<Field>(fusegrad::FusedSpans<Real>()))> {};

@@ -38,7 +38,14 @@ struct Operation {
   Sensors sensors{};
   Index groups = 0;     ///< As `Grouping::count`
   bool sorted = false;  ///< As `Grouping::sorted`
+  /// If set, each sender's members of a group are first fused into one by this rule, with equal weights for
+  /// `intersection`. The input `sender` says who sent each.
+  std::optional<Rule> within{};
 };
+
+/// Results have a row for every group number up to the largest. `results_of` refuses numbers so sparse that
+/// the rows of empty groups would take more than this.
+inline constexpr std::size_t kMostEmptyBytes = std::size_t{256} << 20;
 
 template <class T>
 concept ArrayElement = FloatingPoint<T> || std::same_as<T, Index> || std::same_as<T, Status>;

@@ -194,6 +194,14 @@ FUSEGRAD_KERNEL auto select(Condition condition, const Array<Lane, Dim, Shape>& 
   return chosen;
 }
 
+/// The lanes in which every entry is the same.
+template <class Lane, class Dim, class Shape>
+FUSEGRAD_KERNEL Mask<Lane> equal(const Array<Lane, Dim, Shape>& a, const Array<Lane, Dim, Shape>& b) {
+  Mask<Lane> same = a[0] == b[0];
+  FUSEGRAD_FOR(k, 1, a.size()) same = same && a[k] == b[k];
+  return same;
+}
+
 /// Copies the entries to consecutive lanes in memory, in the order in which they are stored.
 template <class Lane, class Dim, class Shape>
 FUSEGRAD_KERNEL void pack(const Array<Lane, Dim, Shape>& a, Lane* to) {

@@ -2,6 +2,7 @@
 
 #include "kernels/linalg/cholesky.hpp"
 #include "kernels/linalg/polar.hpp"
+#include "kernels/linalg/semidefinite.hpp"
 
 namespace fusegrad::kernels {
 
@@ -71,7 +72,28 @@ struct Bures {
   Lane status;
 };
 
-/// trace(S + T − 2 (T^½ S T^½)^½), in the lanes that want it.
+/// Of the `doubtful` lanes, returns those where T = R Rᵀ is singular or has a fault, and updates `status`.
+/// There the columns of L_Sᵀ R have exact zeros. Jacobi rotations keep only rows of zeros exact, so those
+/// lanes get the transpose to work on.
+template <class Lane, class Dim>
+FUSEGRAD_RARE Mask<Lane> start_singular(Mask<Lane> doubtful, const Lower<Lane, Dim>& ls,
+                                        const Symmetric<Lane, Dim>& t, Lane& status,
+                                        Square<Lane, Dim>& work) {
+  const auto root = semidefinite_root(t);
+  const Mask<Lane> singular = doubtful && (root.rank < constant<Lane>(t.dim()) || !is_ok(status));
+  work = select(singular, product(root.transposed, ls), work);
+  status = select(singular, root.status, status);
+  return singular;
+}
+
+/// And this sets their R Q, from the polar factor Qᵀ.
+template <class Lane, class Dim>
+FUSEGRAD_RARE void finish_singular(Mask<Lane> singular, const Symmetric<Lane, Dim>& t,
+                                   const Square<Lane, Dim>& polar, Square<Lane, Dim>& turned) {
+  turned = select(singular, full(transposed(product(polar, semidefinite_root(t).transposed))), turned);
+}
+
+/// trace(S + T − 2 (T^½ S T^½)^½), in the lanes that want it. T may be singular.
 ///
 /// Written like that it cancels, and its eigenvalue forms are 1% wrong or not finite on covariances in
 /// mixed units. But it is also the least |R|² for R = L_S − L_T Q over orthogonal Q, the best Q is the polar
@@ -84,16 +106,29 @@ FUSEGRAD_KERNEL Bures<Lane, Dim> bures(const Symmetric<Lane, Dim>& s, const Symm
   if (!any(wanted))
     return {.value = constant<Lane>(0), .gradient = {dim, Lane{}}, .status = no_fault<Lane>()};
   const AxisOrder order(s, t);
-  Lane status{};
-  const auto root_of = [&](const Symmetric<Lane, Dim>& cov) {
-    const Cholesky factors(order.sorted(cov));
-    status = first_fault(status, factors.status());
+  const auto root_of = [&](const Symmetric<Lane, Dim>& cov, Lane& its_status) {
+    const Cholesky factors(cov);
+    its_status = factors.status();
     return factors.root();
   };
-  const Lower<Lane, Dim> ls = root_of(s);
-  const Lower<Lane, Dim> lt = root_of(t);
+  const auto sorted_t = order.sorted(t);
+  Lane status{};
+  Lane of_target{};
+  const Lower<Lane, Dim> ls = root_of(order.sorted(s), status);
+  const Lower<Lane, Dim> lt = root_of(sorted_t, of_target);
+  // Without pivoting, rounding can leave a singular matrix a pivot far above u.
+  Mask<Lane> singular = !is_ok(of_target);
+  FUSEGRAD_FOR(i, 1, dim)
+    singular = singular || lt(i, i) * lt(i, i) < sqrt(constant<Lane>(kUnitRoundoff<Lane>)) * sorted_t(i, i);
+  singular = singular && wanted && is_ok(status);
   auto work = product(transposed(ls), lt);
-  const auto turned = product(lt, polar_of_transposed(work, wanted && is_ok(status)));
+  if (any(singular)) singular = start_singular(singular, ls, sorted_t, of_target, work);
+  status = first_fault(status, of_target);
+  const auto polar = polar_of_transposed(work, wanted && is_ok(status));
+  auto turned = product(lt, polar);
+  if (any(singular)) finish_singular(singular, sorted_t, polar, turned);
+  // At S = T the rest is exactly 0. Rounding would give the root of the value a slope in any direction.
+  if (const Mask<Lane> same = equal(s, t); any(same)) turned = select(same, full(ls), turned);
 
   Lane value{};
   Symmetric<Lane, Dim> gradient(dim);

@@ -145,7 +145,8 @@ class Jacobi {
 };
 
 /// Overwrites A = V s Uᵀ with Uᵀ, and returns U Vᵀ: the orthogonal matrix nearest to Aᵀ. One-sided Jacobi
-/// keeps the small singular vectors of a matrix in mixed units accurate, which eigensolvers do not.
+/// keeps the small singular vectors of a matrix in mixed units accurate, which eigensolvers do not. A row of
+/// zeros adds nothing to the result.
 template <class Lane, class Dim>
 FUSEGRAD_KERNEL Square<Lane, Dim> polar_of_transposed(Square<Lane, Dim>& a, Mask<Lane> wanted) {
   constexpr int kMostSweeps = 40;
@@ -161,7 +162,7 @@ FUSEGRAD_KERNEL Square<Lane, Dim> polar_of_transposed(Square<Lane, Dim>& a, Mask
   for (int sweep = 0; sweep < kMostSweeps && any(wanted); ++sweep) wanted = jacobi.sweep(wanted);
 
   FUSEGRAD_FOR(i, 0, height(a)) {
-    const Lane scale = jacobi.inverse_length(i);
+    const Lane scale = select(jacobi.inverse_length(i) < kInfinity<Lane>, jacobi.inverse_length(i), Lane{});
     FUSEGRAD_FOR(k, 0, height(a)) a(i, k) *= scale;
   }
   return product(transposed(a), turns);

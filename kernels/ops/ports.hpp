@@ -108,6 +108,11 @@ constexpr Port gives(std::string_view name, Form form, auto... extents) {
   return make_port(PortRole::output, name, form, extents...);
 }
 
+/// The inputs that any operation on groups may have, beyond its members and their groups.
+inline constexpr Port kSenderPort = takes("sender", Form::index).per(Per::member).or_else(Absent::nothing);
+inline constexpr Port kWeightPort =
+    takes("member_weight", Form::float64).per(Per::member).or_else(Absent::nothing);
+
 /// An output that is computed only for a caller who names it.
 constexpr Port offers(std::string_view name, Form form, auto... extents) {
   return make_port(PortRole::optional_output, name, form, extents...).without_gradient();
@@ -130,7 +135,7 @@ struct OperationInfo {
   bool takes_sensors = false;  ///< They act on its first two ports, a mean and a covariance.
 };
 
-inline constexpr int kMostPorts = 14;
+inline constexpr int kMostPorts = 15;
 
 /// Negative if there is no such port.
 constexpr int position_of(std::span<const Port> ports, std::string_view name) {

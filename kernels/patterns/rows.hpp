@@ -15,6 +15,7 @@ FUSEGRAD_RARE void blank_if_faulty(const GradientRows<Real>& out, Index row, std
   blank(out.value, row, 1);
   blank(out.grad_mean, row, dim);
   blank(out.grad_cov, row, dim * dim);
+  blank(out.grad_weight, row, 1);
 }
 
 /// Where an item's row of an operand starts.
@@ -70,8 +71,10 @@ struct Rescale {
     double squares = 0;
     each_entry(row, [&](Real entry) { squares += largest > 0 ? (entry / largest) * (entry / largest) : 0; });
     const double most = largest > 0 ? limit / std::sqrt(squares) / largest : 0;
-    const double factor = std::copysign(min(std::abs(scale), most), scale) *
-                          (grad_cost.data != nullptr ? *row_of<Real>(grad_cost, row) : 1);
+    const double slope = grad_cost.data != nullptr ? *row_of<Real>(grad_cost, row) : 1;
+    const double factor = std::copysign(min(std::abs(scale), most), scale) * slope;
+    if (out.grad_weight != nullptr)
+      out.grad_weight[row] = static_cast<Real>(out.grad_weight[row] * scale * slope);
     each_entry(row, [&](Real& entry) { entry = static_cast<Real>(entry * factor); });
     const double value = out.value != nullptr ? out.value[row] * scale : 0;
     if (out.value != nullptr) out.value[row] = static_cast<Real>(value);

@@ -40,6 +40,15 @@ TEST_F(Groups, FormFromSendersOutOfStepUntilTheirEstimatesExpire) {
   EXPECT_EQ(node.stats().remembered, 1);
 }
 
+TEST_F(Groups, TakeTheirDimensionFromTheFirstSoundMember) {
+  add_both({.cost = Cost("quadratic"), .through = Rule::information});
+  InfoMessage bad = info("a", "x", {0, 0});
+  bad.estimate.cov = {-1, 0, 0, -1};
+  receive({bad});
+  EXPECT_EQ(wire->take<RejectedMessage>().at(0).reason, Status::negative_variance);
+  EXPECT_EQ(answers({info("b", "x", {6})}), Values{6});
+}
+
 TEST_F(Groups, RejectAnOlderMessageAndAnswerARepeatedOneAgain) {
   add_both({.cost = Cost("quadratic"), .through = Rule::average});
   EXPECT_EQ(answers({info("a", "x", {2}, 5)}), Values{2});

@@ -65,7 +65,20 @@ std::vector<double> values_of(const Port& port, const std::vector<std::size_t>& 
   }
   for (std::size_t row = 0; port.name == "group" && row < values.size(); ++row)
     values[row] = static_cast<double>(row % groups);
+  for (std::size_t row = 0; port.name == "sender" && row < values.size(); ++row)
+    values[row] = static_cast<double>(row / groups % 2);
+  for (std::size_t row = 0; port.name == "member_weight" && row < values.size(); ++row) values[row] += 1.5;
   return values;
+}
+
+/// Whether an example has this input, or a gradient at this output. Equal weights are the place for given
+/// ones.
+bool has_array(const Operation& operation, const Port& port) {
+  if (port.name == "sender") return operation.within.has_value();
+  if (port.name == "member_weight") return operation.fusion == Fusion(Rule::intersection, Weights::equal);
+  const bool is_target = port.role == PortRole::input && port.rows == Per::group;
+  if (is_target && operation.cost && operation.cost->info().of_group) return false;
+  return port.role != PortRole::setting && (port.differentiable || port.name == "group");
 }
 
 std::map<std::string, Cost> every_cost() {
@@ -82,7 +95,7 @@ std::map<std::string, Cost> every_cost() {
 }
 
 std::map<std::string, Fusion> every_fusion() {
-  std::map<std::string, Fusion> fusions{{"equal weights", {Rule::intersection, Weights::equal}}};
+  std::map<std::string, Fusion> fusions{{"given weights", {Rule::intersection, Weights::equal}}};
   for (const RuleInfo& info : rules())
     fusions.emplace(info.name, Fusion(info.rule, Weights::det, info.rule == Rule::intersection ? 0.1 : 0));
   return fusions;
@@ -93,12 +106,10 @@ std::map<std::string, Fusion> every_fusion() {
 Example::Example(Operation its_operation, const ExampleSizes& sizes, unsigned seed)
     : operation(std::move(its_operation)) {
   const auto ports = engine::declaration_of(operation.name).ports;
-  const bool of_group = operation.cost && operation.cost->info().of_group;
   for (std::size_t at = 0; at < ports.size(); ++at) {
     const Port& port = ports[at];
     const bool is_input = port.role == PortRole::input;
-    if (port.role == PortRole::setting || (!port.differentiable && port.name != "group")) continue;
-    if (is_input && of_group && port.rows == Per::group) continue;
+    if (!has_array(operation, port)) continue;
     const std::string name = (is_input ? "" : "grad_") + std::string(port.name);
     const bool shared = is_input && port.rows != Per::member && (sizes.shared >> at & 1) != 0;
     shapes[name] = shape_of(port, shared, sizes);
@@ -211,10 +222,15 @@ std::map<std::string, Operation> every_operation() {
     }
     if (!folds && !declared.takes_cost) all[name] = {name};
     if (!folds) continue;
-    for (const auto& [rule_name, fusion] : every_fusion()) {
-      all[name + " by " += rule_name] = {
-          name, declared.takes_cost ? std::optional(Cost("student-t")) : std::nullopt, fusion};
-    }
+    const auto cost = declared.takes_cost ? std::optional(Cost("student-t")) : std::nullopt;
+    for (const auto& [rule_name, fusion] : every_fusion())
+      all[name + " by " += rule_name] = {name, cost, fusion};
+    all[name + " within mixture"] = {.name = name,
+                                     .cost = cost,
+                                     .fusion = Fusion(Rule::intersection, Weights::det, 0.1),
+                                     .within = Rule::mixture};
+    all[name + " within intersection"] = {
+        .name = name, .cost = cost, .fusion = Rule::information, .within = Rule::intersection};
   }
   return all;
 }

@@ -110,7 +110,7 @@ Evaluation hellinger(const Pair& x) {
 /// in mixed units leaves the small ones' vectors wrong. So this turns pairs of columns until all are
 /// orthogonal.
 Matrix polar_factor(Matrix a) {
-  Matrix v = Matrix::Identity(a.rows(), a.cols());
+  Matrix v = Matrix::Identity(a.cols(), a.cols());
   const Number tolerance = static_cast<Number>(a.rows()) * std::numeric_limits<Number>::epsilon();
   for (bool turned = true; std::exchange(turned, false);) {
     for (Eigen::Index p = 0; p < a.cols(); ++p) {
@@ -137,8 +137,14 @@ Evaluation wasserstein(const Pair& x) {
   std::ranges::sort(order, std::greater{},
                     [&](Eigen::Index i) { return x.estimate.cov(i, i) * x.target.cov(i, i); });
   const Factors s = factorise(x.estimate.cov(order, order), x.limits);
-  const Factors t = factorise(x.target.cov(order, order), x.limits);
-  const Matrix rest = s.lower - t.lower.lazyProduct(polar_factor(t.lower.transpose().lazyProduct(s.lower)));
+  if (x.estimate.cov == x.target.cov) return {result.value, result.grad_mean, Matrix::Zero(x.dim, x.dim)};
+  Matrix rest = s.lower;
+  if (const Matrix root = semidefinite_root(x.target.cov(order, order), x.limits); root.cols() < x.dim) {
+    rest -= times(root, polar_factor(times(s.lower.transpose(), root)).transpose());
+  } else {
+    const Matrix t = factorise(x.target.cov(order, order), {}).lower;
+    rest -= times(t, polar_factor(times(t.transpose(), s.lower)));
+  }
   result.value += rest.squaredNorm();
   result.grad_cov(order, order) =
       Matrix(Matrix(rest.lazyProduct(s.inverse_lower)).selfadjointView<Eigen::Lower>());

@@ -15,29 +15,31 @@ template <class Real>
 class GroupRun {
  public:
   GroupRun(const kernels::FoldJob<Real>& job, Index id)
-      : job_(job), id_(id), group_(read_members(), job.fusion, job.screen, kLimits<Real>) {}
+      : job_(job), id_(id), group_(read_members(), {job.fusion, job.screen, kLimits<Real>, job.partial}) {}
 
   void run() {
-    if (job_.member_nis != nullptr || job_.member_freedom != nullptr) write_distances();
+    if (job_.of_members.nis != nullptr || job_.of_members.freedom != nullptr) write_distances();
     const Status status = write_fused();
     for (int place = 0; const Index member : members_) {
       const Status own = group_.status(place) != Status::ok ? group_.status(place) : status;
-      if (job_.member_status != nullptr) job_.member_status[member] = own;
-      if (job_.weight != nullptr)
-        job_.weight[member] = own == Status::ok ? static_cast<double>(group_.weight(place)) : 0;
+      if (job_.of_members.status != nullptr) job_.of_members.status[member] = own;
+      if (job_.of_members.weight != nullptr)
+        job_.of_members.weight[member] = own == Status::ok ? static_cast<double>(group_.weight(place)) : 0;
       ++place;
     }
     if (job_.loss != kernels::Loss::none) write_gradients(status);
   }
 
  private:
-  std::vector<Gaussian> read_members() {
+  std::vector<Group::Given> read_members() {
     const kernels::Operand means{const_cast<double*>(job_.members.mean), job_.members.mean_stride};
     const kernels::Operand covs{const_cast<Real*>(job_.members.cov), job_.members.cov_stride};
-    std::vector<Gaussian> all;
+    std::vector<Group::Given> all;
     for (Index at = job_.groups.offsets[id_]; at < job_.groups.offsets[id_ + 1]; ++at) {
       const Index member = members_.emplace_back(job_.groups.member_at(at));
-      all.push_back({read<double>(means, member, job_.dim, 1), read<Real>(covs, member, job_.dim, job_.dim)});
+      all.push_back(
+          {{read<double>(means, member, job_.dim, 1), read<Real>(covs, member, job_.dim, job_.dim)}});
+      if (job_.member_weight != nullptr) all.back().weight = job_.member_weight[member];
     }
     return all;
   }
@@ -47,8 +49,8 @@ class GroupRun {
       const Group::Distance distance = group_.status(place) == Status::ok
                                            ? group_.distance_from_others(place)
                                            : Group::Distance{std::numeric_limits<Number>::quiet_NaN(), 0};
-      if (job_.member_nis != nullptr) job_.member_nis[member] = static_cast<Real>(distance.squared);
-      if (job_.member_freedom != nullptr) job_.member_freedom[member] = distance.freedom;
+      if (job_.of_members.nis != nullptr) job_.of_members.nis[member] = static_cast<Real>(distance.squared);
+      if (job_.of_members.freedom != nullptr) job_.of_members.freedom[member] = distance.freedom;
       ++place;
     }
   }
@@ -69,6 +71,9 @@ class GroupRun {
         },
         outputs);
     if (out.status != nullptr) out.status[id_] = status;
+    if (out.agreement != nullptr)
+      out.agreement[id_] = status == Status::ok ? static_cast<Real>(group_.agreement())
+                                                : std::numeric_limits<Real>::quiet_NaN();
     if (out.count != nullptr) out.count[id_] = status == Status::ok ? group_.size() : 0;
     return status;
   }
@@ -88,9 +93,9 @@ class GroupRun {
     std::map<int, Evaluation> all;
     if (status == Status::ok) status = attempt([&] { all = gradients(); }, {});
     for (int place = 0; const Index member : members_) {
-      const std::array outputs{Output(job_.out.value, member, 1),
-                               Output(job_.out.grad_mean, member, job_.dim),
-                               Output(job_.out.grad_cov, member, job_.dim * job_.dim)};
+      const std::array outputs{
+          Output(job_.out.value, member, 1), Output(job_.out.grad_mean, member, job_.dim),
+          Output(job_.out.grad_cov, member, job_.dim * job_.dim), Output(job_.out.grad_weight, member, 1)};
       job_.out.status[member] = attempt(
           [&] {
             for (const Status fault : {group_.status(place), status}) {
@@ -100,6 +105,7 @@ class GroupRun {
             outputs[0].write(&result.value);
             outputs[1].write(result.grad_mean.data());
             outputs[2].write(symmetric_part(result.grad_cov).data());
+            outputs[3].write(&result.grad_weight);
           },
           outputs);
       ++place;

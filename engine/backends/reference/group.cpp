@@ -18,34 +18,51 @@ Number log_volume(const Matrix& cov) {
 
 }  // namespace
 
-Group::Group(const std::vector<Gaussian>& raw, const Fusion& fusion, const kernels::Screen& screen,
-             const Limits& limits)
-    : fusion_(fusion), screen_(screen), limits_(limits), statuses_(raw.size(), Status::ok) {
+Group::Group(const std::vector<Given>& raw, const Settings& settings)
+    : fusion_(settings.fusion),
+      screen_(settings.screen),
+      limits_(settings.limits),
+      partial_(settings.partial),
+      statuses_(raw.size(), Status::ok) {
+  using kernels::AngleWeights;
   for (int place = 0; std::cmp_less(place, raw.size()); ++place) {
     try {
-      const Gaussian clean = reference::screen(raw[place], by_information());
-      Member member{.given_mean = clean.mean, .mean = clean.mean, .cov = clean.cov};
-      if (by_information() || screen.gate > 0) {
-        member.information = invert_block(clean.cov, measured_axes(clean.cov), limits);
-        if (member.information.maxCoeff() > limits.largest) throw Fault{Status::not_finite};
-      }
-      members_.emplace(place, member);
+      members_.emplace(place, admit(raw[place]));
     } catch (const Fault& fault) {
       statuses_[place] = fault.reason;
     }
   }
-  if (size() > 0) recentre();
-  while (screen.gate > 0 && size() > 2) {
+  if (size() == 0) return;
+  recentre(AngleWeights::tempered);
+  while (screen_.gate > 0 && size() > 2) {
     std::map<int, Number> distances;
     for (const int place : members_ | std::views::keys)
       distances[place] = distance_from_others(place).squared;
     const auto [worst, distance] =
         *std::ranges::max_element(distances, {}, [](const auto& pair) { return pair.second; });
-    if (!(distance > screen.gate)) break;
+    if (!(distance > screen_.gate)) break;
     statuses_[worst] = Status::gated;
     members_.erase(worst);
+    recentre_lengths();
   }
-  if (size() > 0) recentre();
+  recentre(by_information() ? AngleWeights::information : AngleWeights::equal);
+  if (!raw.front().weight) return;
+  Number total = 0;
+  for (const Member& member : members_ | std::views::values) total += member.weight;
+  given_total_ = total;
+}
+
+Group::Member Group::admit(const Given& given) const {
+  const Gaussian clean = reference::screen(given.estimate, by_information());
+  Member member{
+      .given_mean = clean.mean, .mean = clean.mean, .cov = clean.cov, .weight = given.weight.value_or(1)};
+  if (by_information() || screen_.gate > 0) {
+    member.information = invert_block(clean.cov, measured_axes(clean.cov), limits_);
+    if (member.information.maxCoeff() > limits_.largest) throw Fault{Status::not_finite};
+  }
+  if (!std::isfinite(member.weight)) throw Fault{Status::not_finite};
+  if (member.weight < 0) throw Fault{Status::malformed};
+  return member;
 }
 
 bool Group::by_information() const {
@@ -62,21 +79,32 @@ std::vector<Matrix> Group::informations() const {
   return all;
 }
 
-/// An angle is centred on the circular mean, and any other axis on the member with the smallest variance.
-void Group::recentre() {
+/// An angle is centred on the circular mean.
+void Group::recentre(kernels::AngleWeights weights) {
   const auto members = members_ | std::views::values;
   centre_.resize(members.front().mean.size());
   for (Eigen::Index i = 0; i < centre_.size(); ++i) {
-    centre_[i] =
-        (*std::ranges::min_element(members, {}, [i](const Member& x) { return x.cov(i, i); })).given_mean[i];
-    if (is_angle(i)) {
-      std::complex<Number> direction;
-      for (const Member& x : members)
-        direction += std::polar<Number>(std::isfinite(x.cov(i, i)) ? 1 : 0, x.given_mean[i]);
-      centre_[i] = std::arg(direction);
+    if (!is_angle(i)) continue;
+    std::complex<Number> direction;
+    for (const Member& x : members) {
+      const Number own = weights == kernels::AngleWeights::tempered ? 1 : x.weight;
+      direction += std::polar(own * angle_weight(weights, static_cast<double>(x.cov(i, i))), x.given_mean[i]);
     }
-    for (Member& x : members)
-      x.mean[i] = is_angle(i) ? wrap(x.given_mean[i] - centre_[i]) : x.given_mean[i] - centre_[i];
+    centre_[i] = std::arg(direction);
+    for (Member& x : members) x.mean[i] = wrap(x.given_mean[i] - centre_[i]);
+  }
+  recentre_lengths();
+}
+
+/// Any other axis is centred on the member with the smallest variance.
+void Group::recentre_lengths() {
+  const auto members = members_ | std::views::values;
+  for (Eigen::Index i = 0; i < centre_.size(); ++i) {
+    if (is_angle(i)) continue;
+    centre_[i] = (*std::ranges::min_element(members, {}, [i](const Member& x) {
+                   return x.cov(i, i) / x.weight;
+                 })).given_mean[i];
+    for (Member& x : members) x.mean[i] = x.given_mean[i] - centre_[i];
   }
 }
 
@@ -108,15 +136,33 @@ void Group::fuse() {
   if (size() < (fusion_.rule == Rule::sample ? 2 : 1)) throw Fault{Status::too_few};
   if (by_information()) fused_ = fuse_information();  // Also finds the groups that can have no weights.
   if (fusion_.rule == Rule::intersection) {
-    const Vector weights = fusion_.weights == Weights::equal ? Vector::Constant(size(), 1.0L / size())
-                                                             : optimal_weights(informations(), fusion_);
-    for (Eigen::Index i = 0; Member & member : members_ | std::views::values) member.weight = weights[i++];
+    choose_weights();
     fused_ = fuse_information();
   }
   if (!by_information()) fused_ = fuse_moments();
   for (Eigen::Index i = 0; i < centre_.size(); ++i) {
     if (is_angle(i)) centre_[i] = wrap(centre_[i] + fused_.mean[i]) - fused_.mean[i];
   }
+}
+
+void Group::choose_weights() {
+  const auto members = members_ | std::views::values;
+  if (given_total_ || fusion_.weights == Weights::equal) {
+    for (Member& member : members) member.weight /= given_total_.value_or(size());
+    return;
+  }
+  const Vector weights = optimal_weights(informations(), fusion_);
+  for (Eigen::Index i = 0; Member & member : members) member.weight = weights[i++];
+}
+
+Number Group::agreement() const {
+  if (!by_information()) return std::numeric_limits<Number>::quiet_NaN();
+  Number sum = 0;
+  for (const Member& member : members_ | std::views::values) {
+    const Vector residual = member.mean - fused_.mean;
+    sum += residual.dot(member.information * residual);
+  }
+  return sum;
 }
 
 Gaussian Group::fuse_moments() const {
@@ -141,8 +187,11 @@ Gaussian Group::fuse_information() const {
     total += member.weight * member.information;
     pull += member.weight * (member.information * member.mean);
   }
-  if (total.diagonal().minCoeff() == 0) throw Fault{Status::unobserved};
-  const Factors factors = factorise(total, limits_);
+  const Vector unknown = (total.diagonal().array() == 0).cast<Number>();
+  if (!partial_ && unknown.sum() > 0) throw Fault{Status::unobserved};
+  total.diagonal() += unknown;
+  Factors factors = factorise(total, limits_);
+  factors.inverse.diagonal() -= unknown;
   return {.mean = factors.inverse_lower.transpose() * (factors.inverse_lower * pull), .cov = factors.inverse};
 }
 
@@ -172,7 +221,11 @@ std::map<int, Evaluation> Group::pull_back(const Evaluation& loss) const {
     weights[i] = member.weight;
     grad_weights[i++] = pull.dot(residual) - spread.cwiseProduct(fused_.cov).sum();
   }
-  if (fusion_.rule == Rule::intersection && fusion_.weights != Weights::equal) {
+  if (given_total_) {
+    const Number common = weights.dot(grad_weights);
+    for (Eigen::Index i = 0; Evaluation & result : results | std::views::values)
+      result.grad_weight = (grad_weights[i++] - common) / *given_total_;
+  } else if (fusion_.rule == Rule::intersection && fusion_.weights != Weights::equal) {
     const std::vector<Matrix> more = through_weights(informations(), fusion_, weights, grad_weights);
     for (std::size_t i = 0; const auto& [place, member] : members_) {
       results[place].grad_cov -= member.information * more[i++] * member.information;

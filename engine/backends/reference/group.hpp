@@ -1,20 +1,33 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <vector>
 
 #include "engine/backends/reference/maths.hpp"
 #include "fusegrad/rule.hpp"
 #include "kernels/jobs.hpp"
+#include "kernels/patterns/fold/angles.hpp"
 
 namespace fusegrad::engine::reference {
 
 /// One group. Members are known by their place among those that it was made from.
 class Group {
  public:
+  struct Given {
+    Gaussian estimate;
+    std::optional<Number> weight{};  ///< For all members or none
+  };
+
+  struct Settings {
+    Fusion fusion;
+    kernels::Screen screen;
+    Limits limits;
+    bool partial;  ///< As in `FoldJob`
+  };
+
   /// Screens the members, unwraps their angles and gates them.
-  Group(const std::vector<Gaussian>& raw, const Fusion& fusion, const kernels::Screen& screen,
-        const Limits& limits);
+  Group(const std::vector<Given>& raw, const Settings& settings);
 
   [[nodiscard]] Status status(int place) const { return statuses_[place]; }
   [[nodiscard]] int size() const { return static_cast<int>(members_.size()); }
@@ -35,6 +48,7 @@ class Group {
   [[nodiscard]] const Vector& offset() const { return fused_.mean; }
   [[nodiscard]] const Matrix& cov() const { return fused_.cov; }
   [[nodiscard]] Number weight(int place) const { return members_.at(place).weight; }
+  [[nodiscard]] Number agreement() const;
 
   [[nodiscard]] std::map<int, Evaluation> pull_back(const Evaluation& loss) const;
   [[nodiscard]] std::map<int, Evaluation> disagreement() const;
@@ -51,13 +65,18 @@ class Group {
   [[nodiscard]] bool by_information() const;
   [[nodiscard]] bool is_angle(Eigen::Index axis) const;
   [[nodiscard]] std::vector<Matrix> informations() const;
-  void recentre();
+  [[nodiscard]] Member admit(const Given& given) const;
+  void recentre(kernels::AngleWeights weights);
+  void recentre_lengths();
+  void choose_weights();
   [[nodiscard]] Gaussian fuse_moments() const;
   [[nodiscard]] Gaussian fuse_information() const;
 
   Fusion fusion_;
   kernels::Screen screen_;
   Limits limits_;
+  bool partial_;
+  std::optional<Number> given_total_;  ///< Of the weights, if they were given
   std::vector<Status> statuses_;
   std::map<int, Member> members_;
   Vector centre_;

@@ -51,6 +51,22 @@ Factors factorise(const Matrix& a, const Limits& limits) {
           .log_det = pivots.array().log().sum()};
 }
 
+Matrix semidefinite_root(const Matrix& a, const Limits& limits) {
+  Matrix root = Matrix::Zero(a.rows(), a.cols());
+  Matrix rest = a;
+  const Vector variances = a.diagonal().cwiseMax(std::numeric_limits<Number>::min());
+  Eigen::Index rank = 0;
+  for (Eigen::Index axis = 0;
+       rest.diagonal().cwiseQuotient(variances).maxCoeff(&axis) > 100 * limits.unit_roundoff; ++rank) {
+    root.col(rank) = rest.col(axis) / std::sqrt(rest(axis, axis));
+    rest -= times(root.col(rank), root.col(rank).transpose());
+  }
+  const Vector sigma = a.diagonal().cwiseSqrt();
+  if ((rest.array().abs() > 1000 * limits.unit_roundoff * times(sigma, sigma.transpose()).array()).any())
+    throw Fault{Status::not_positive_definite};
+  return root.leftCols(rank);
+}
+
 Axes measured_axes(const Matrix& cov) {
   Axes axes;
   for (Eigen::Index i = 0; i < cov.rows(); ++i) {

@@ -37,6 +37,7 @@ struct Evaluation {
   Vector grad_mean;
   Matrix grad_cov;
   Vector parameter_slopes{};  ///< Only with the gradients at a target
+  Number grad_weight = 0;     ///< Only for a member whose weight was given
 };
 
 // Each of these is compiled once, which an Eigen expression in its place would not be.
@@ -57,6 +58,9 @@ struct Factors {
 };
 
 Factors factorise(const Matrix& a, const Limits& limits);
+
+/// R with A = R Rᵀ, and as many columns as A has rank.
+Matrix semidefinite_root(const Matrix& a, const Limits& limits);
 
 using Axes = std::vector<Eigen::Index>;
 

@@ -8,6 +8,7 @@
 #include <Eigen/LU>
 
 #include "engine/backends/reference/group.hpp"
+#include "kernels/ops/rules/weights/problem.hpp"
 
 namespace fusegrad::engine::reference {
 namespace {
@@ -109,6 +110,20 @@ Vector count_twins(const Members& first) {
   return counts(first);
 }
 
+/// (H + diag(μ/w²))⁻¹ b, without the directions in which that matrix is singular. With a little more on the
+/// diagonal, E = extra × inverse is 1 in those directions and near 0 in all others.
+Vector solve_beside_ties(const Objective& f, const Matrix& some, const Vector& w, Number smoothing,
+                         Vector b) {
+  const Vector extra = Number{kernels::kTieCurvature} * w.cwiseInverse();
+  const Vector diagonal = extra + smoothing * w.cwiseAbs2().cwiseInverse();
+  const auto inverse_times = [&](const Vector& x) -> Vector { return f.solve(some, diagonal, x, true); };
+  const auto e_times = [&](const Vector& x) -> Vector { return extra.cwiseProduct(inverse_times(x)); };
+  for (int pass = 0; pass < 4; ++pass) b -= e_times(e_times(e_times(b)));
+  Vector series = b;  // (I − E)⁻¹ b
+  for (int power = 1; power < 4; ++power) series = b + e_times(series);
+  return inverse_times(series);
+}
+
 }  // namespace
 
 Vector optimal_weights(const std::vector<Matrix>& informations, const Fusion& fusion) {
@@ -143,29 +158,16 @@ std::vector<Matrix> through_weights(const std::vector<Matrix>& informations, con
   Objective f(informations, fusion.weights);
   f.move_to(f.rows, weights);
   const bool smoothed = fusion.smoothing > 0;
-  const Vector twins = count_twins(first_twins(f.rows));
   const Vector shares = f.rows * f.flat(f.q);
   Members moving;
   for (Eigen::Index i = 0; i < weights.size(); ++i) {
-    if (smoothed || (weights[i] > 0 && shares[i] > 1 - 1e-9L && twins[i] == 1)) moving.push_back(i);
+    if (smoothed || (weights[i] > 0 && shares[i] > 1 - 1e-9L)) moving.push_back(i);
   }
-  const Matrix some = f.rows(moving, Eigen::all);
-  if (!smoothed && !moving.empty()) {  // Members whose informations depend on each other are tied too.
-    Eigen::FullPivLU<Matrix> lu(some.transpose());
-    const Matrix kernel = lu.setThreshold(1e-9L).kernel();
-    for (Eigen::Index k = kernel.rows() - 1; k >= 0; --k) {
-      if (kernel.row(k).norm() > 1e-6L) moving.erase(moving.begin() + k);
-    }
-  }
-
+  const Vector w = weights(moving);
+  const Vector slopes = grad_weights(moving);
   Vector response = Vector::Zero(weights.size());
-  if (!moving.empty()) {
-    Matrix b = Matrix::Ones(static_cast<Eigen::Index>(moving.size()), 2);
-    b.col(0) = grad_weights(moving);
-    const Vector damping = Number{fusion.smoothing} * Vector(weights(moving)).cwiseAbs2().cwiseInverse();
-    const Matrix x = f.solve(f.rows(moving, Eigen::all), damping, b, smoothed);
-    response(moving) = x.col(0) - x.col(0).sum() / x.col(1).sum() * x.col(1);
-  }
+  response(moving) = solve_beside_ties(f, f.rows(moving, Eigen::all), w, fusion.smoothing,
+                                       slopes.array() - w.dot(slopes) / w.sum());
   const Matrix fall = f.curvature(f.square(f.rows.transpose() * response));
   std::vector<Matrix> gradients;
   gradients.reserve(informations.size());

@@ -214,6 +214,15 @@ def estimates(place: Device, mean: Array, cov: Array, real: str = "float64") -> 
     return mean, cov
 
 
+def check_not_sparse(name: str, count: int, estimates: int, bytes_each: int) -> None:
+    """For a result that has a row for each of `count` numbers, used or not."""
+    if (count - estimates) * bytes_each > _core.MOST_EMPTY_BYTES:
+        raise ValueError(
+            f"{name} holds {count - 1} for only {estimates} estimates, and the rows of the unused numbers would "
+            f"take over {_core.MOST_EMPTY_BYTES >> 20} MiB; number the {name}s from 0 without gaps"
+        )
+
+
 def one_index_each(place: Device, name: str, array: Array, mean: Array) -> tuple[Array, int]:
     array, count = place.indices(name, array)
     check_shape(name, array, f"mean has shape {tuple(mean.shape)}", (len(mean),))

@@ -29,6 +29,26 @@ class Fused:
     member_status: Array  #: [N]: a member's own fault or, if it has none, its group's
     weight: Array | None  #: [N] under `intersection`
 
+    # `agreement` stands outside the fields, so that they still unpack as six.
+    __slots__ = ("__dict__", "__weakref__", "_agreement")
+
+    @property
+    def agreement(self) -> Array | None:
+        """[G]: Σ rᵀS⁻¹r over the members' residuals r, under `information` and `intersection`.
+
+        Honest members give about (n - 1) d. Far more means that the result is not to be believed.
+        """
+        return getattr(self, "_agreement", None)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return with_agreement, (self.agreement, *vars(self).values())
+
+
+def with_agreement(agreement: Array | None, *fields: Array) -> Fused:
+    fused = Fused(*fields)
+    object.__setattr__(fused, "_agreement", agreement)
+    return fused
+
 
 @dataclass(frozen=True, eq=False)
 class Gradients:
@@ -40,6 +60,7 @@ class Gradients:
     status: Array  #: [N]
 
     # Each is None unless `wrt` names it. It has the shape of its input, so a shared one's is a sum.
+    grad_member_weight: ClassVar[Array] = None
     grad_target_mean: ClassVar[Array] = None
     grad_target_cov: ClassVar[Array] = None
     grad_params: ClassVar[Any] = None  #: By name
@@ -48,6 +69,8 @@ class Gradients:
 _Result = TypeVar("_Result", Fused, Gradients)
 _FUSED_PORTS = {"mean": "fused_mean", "cov": "fused_cov", "status": "fused_status"}
 DEFAULT_WRT = ("mean", "cov")
+#: The outputs of a fusion that only some rules have
+RULE_OUTPUTS = {"information": ["agreement"], "intersection": ["agreement", "weight"]}
 
 
 def pair(name: str, given: Target) -> tuple[Array | None, Array | None]:
@@ -68,7 +91,14 @@ class Batch(Caller):
     """N estimates, converted and checked, and perhaps their groups."""
 
     def __init__(
-        self, mean: Array, cov: Array, group: Array | None = None, *settings: Any, **keywords: Any
+        self,
+        mean: Array,
+        cov: Array,
+        group: Array | None = None,
+        *settings: Any,
+        sender: Array | None = None,
+        member_weight: Array | None = None,
+        **keywords: Any,
     ) -> None:
         super().__init__(cov, *settings, **keywords)
         self.mean, self.cov = _arrays.estimates(self.place, mean, self.cov, self.real)
@@ -77,12 +107,21 @@ class Batch(Caller):
         if group is not None:
             self.group, self.groups = _arrays.one_index_each(self.place, "group", group, self.mean)
         self.dim = self.sensors.kept_dim(self.mean.shape[1])
+        self.of_members = {}
+        if sender is not None or member_weight is not None:
+            self.of_members = self.convert("fuse", {"sender": sender, "member_weight": member_weight})
 
     def fuse(self, rule: str, weights: str = "det", smoothing: float = 0, out: Fused | None = None) -> Fused:
         fusion = _settings.rule(rule, weights, smoothing)
-        wrt = ["weight"] if rule == "intersection" else []
-        results = self.run("fuse", self.members(), wrt, None, fusion, out=_by_port(Fused, out, _FUSED_PORTS))
-        return _as_result(Fused, out, results, _FUSED_PORTS)
+        wrt = RULE_OUTPUTS.get(rule, [])
+        reused = _by_port(Fused, out, _FUSED_PORTS)
+        if reused and out and wrt and getattr(out.agreement, "shape", None) == (self.groups,):
+            reused["agreement"] = "agreement", out.agreement
+        results = self.run("fuse", self.members(), wrt, None, fusion, out=reused)
+        agreement = results.pop("agreement", None)
+        fused = _as_result(Fused, out, results, _FUSED_PORTS)
+        object.__setattr__(fused, "_agreement", agreement)
+        return fused
 
     def gradients(
         self,
@@ -97,6 +136,8 @@ class Batch(Caller):
             fusion = _core.Fusion("information", "det", 0)
         if fusion is None and self.group is not None:
             raise ValueError("group was given, but no rule to go through, such as through='information'")
+        if fusion is None and (self.of_members or self.within):
+            raise ValueError("within, sender and member_weight need group, and a rule to go through")
         operation, inputs = (
             ("cost", {"mean": self.mean, "cov": self.cov}) if fusion is None else ("through", self.members())
         )
@@ -129,7 +170,7 @@ class Batch(Caller):
     def members(self) -> dict[str, Array]:
         if self.group is None:
             raise ValueError("a rule or a group's cost needs group, the number of each estimate's group")
-        return {"mean": self.mean, "cov": self.cov, "group": self.group}
+        return {"mean": self.mean, "cov": self.cov, "group": self.group, **self.of_members}
 
     def warn(self, result: _Result) -> _Result:
         """Of what the last call set aside."""
@@ -223,6 +264,9 @@ def fuse(
     *,
     weights: str = "det",
     smoothing: float = 0,
+    member_weight: Array | None = None,
+    within: str | None = None,
+    sender: Array | None = None,
     axes: Sequence[int] | None = None,
     angles: Sequence[int] | None = None,
     gate: float | None = None,
@@ -238,8 +282,26 @@ def fuse(
     `mean` is [N, d] and `cov` [N, d, d]. `group` numbers them from 0, in any order; there are max(group) + 1
     groups. The precision is float32 if `cov` is, unless one is given. `out` is an earlier result to write
     into.
+
+    `member_weight` is [N], and gives `intersection` its weights. With the rule `within`, each sender's members
+    of a group are first fused into one; `sender` is [N].
     """
-    batch = Batch(mean, cov, group, axes, angles, gate, min_variance, precision, backend, threads, context)
+    batch = Batch(
+        mean,
+        cov,
+        group,
+        axes,
+        angles,
+        gate,
+        min_variance,
+        precision,
+        backend,
+        threads,
+        context,
+        within,
+        sender=sender,
+        member_weight=member_weight,
+    )
     return batch.warn(batch.fuse(rule, weights, smoothing, out))
 
 
@@ -255,6 +317,9 @@ def gradients(
     through: str | None = None,
     weights: str = "det",
     smoothing: float = 0,
+    member_weight: Array | None = None,
+    within: str | None = None,
+    sender: Array | None = None,
     axes: Sequence[int] | None = None,
     angles: Sequence[int] | None = None,
     gate: float | None = None,
@@ -272,10 +337,25 @@ def gradients(
     rule `through`, the cost is that of each group's fused estimate, with G targets in place of N. Every
     member then gets its group's cost and its own total derivative.
 
-    `wrt` names the gradients to compute, among "mean", "cov", "target_mean", "target_cov" and "params". Each
-    comes back as `grad_NAME`. The other keywords are those of `fuse`.
+    `wrt` names the gradients to compute, among "mean", "cov", "target_mean", "target_cov", "params" and
+    "member_weight". Each comes back as `grad_NAME`. The other keywords are those of `fuse`.
     """
-    batch = Batch(mean, cov, group, axes, angles, gate, min_variance, precision, backend, threads, context)
+    batch = Batch(
+        mean,
+        cov,
+        group,
+        axes,
+        angles,
+        gate,
+        min_variance,
+        precision,
+        backend,
+        threads,
+        context,
+        within,
+        sender=sender,
+        member_weight=member_weight,
+    )
     chosen = _settings.cost(batch.context._core, cost, expr, params)
     fusion = _settings.fusion(through, weights, smoothing)
     return batch.warn(batch.gradients(chosen, target, fusion, out, _settings.names(wrt)))

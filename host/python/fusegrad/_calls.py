@@ -38,6 +38,7 @@ class Caller:
         backend: str | None = None,
         threads: int | None = None,
         context: Context | None = None,
+        within: str | None = None,
     ) -> None:
         self.place = place = _arrays.device_of(cov)
         if place.on_gpu and backend not in (None, "auto", "cuda", "gpu"):
@@ -48,6 +49,7 @@ class Caller:
         self.sensors = _settings.sensors(axes, angles, gate, min_variance)
         self.context = context or default_context()
         self.groups = 0
+        self.within = within
         self._routes = core_routes(backend, threads)
         self._may_have_faults = False
 
@@ -80,7 +82,7 @@ class Caller:
         without: Collection[str] = (),
     ) -> dict[str, Array]:
         """Every result but those in `without`. `out` has arrays to reuse, each with its name for errors."""
-        settings = _core.Operation(operation, cost, fusion, self.sensors, self.groups)
+        settings = _core.Operation(operation, cost, fusion, self.sensors, self.groups, self.within)
         layouts = settings.results(
             {name: (array.shape, type_name(array)) for name, array in inputs.items()}, list(wrt)
         )

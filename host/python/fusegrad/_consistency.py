@@ -41,7 +41,7 @@ def _errors(sightings: Sightings, truth: Array) -> tuple[NDArray[np.uint8], Real
     shape = (max(sightings.groups, len(truth) if truth.ndim == 2 else 0), sightings.dim)
     check_shape("truth", truth, f"the groups' means have shape {(sightings.groups, sightings.dim)}", shape)
     # `quadratic` is in units of its target's covariance, so the estimates are the targets here.
-    batch = Batch(truth[sightings.group], np.zeros_like(sightings.cov), **sightings.keywords)
+    batch = Batch(truth[sightings.given_group], np.zeros_like(sightings.cov), **sightings.keywords)
     result = batch.gradients(_core.Cost("quadratic"), (sightings.mean, sightings.cov), wrt=())
     return result.status, 2 * result.cost
 

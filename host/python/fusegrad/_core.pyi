@@ -11,6 +11,7 @@ _ShareFields: TypeAlias = tuple[int, int, bool, bytes, int, bytes]
 
 __version__: str
 MAX_DIM: int
+MOST_EMPTY_BYTES: int
 
 class CompileError(ValueError): ...
 class InputError(ValueError): ...
@@ -100,7 +101,14 @@ class Runtime:
 
 class Operation:
     def __init__(
-        self, name: str, cost: Cost | None, fusion: Fusion | None, sensors: Sensors, groups: int, /
+        self,
+        name: str,
+        cost: Cost | None,
+        fusion: Fusion | None,
+        sensors: Sensors,
+        groups: int,
+        within: str | None,
+        /,
     ) -> None: ...
     def results(self, inputs: dict[str, _Layout], wrt: list[str], /) -> dict[str, _Layout]: ...
 

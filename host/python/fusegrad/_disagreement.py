@@ -40,8 +40,10 @@ class Sightings:
             raise TypeError(f"there is no keyword {unknown[0]!r} here")
         mean, cov = _arrays.estimates(HOST, mean, cov)
         self.sender, self.senders = _arrays.one_index_each(HOST, "sender", sender, mean)
-        self.group, self.groups = _arrays.one_index_each(HOST, "group", group, mean)
+        self.given_group, self.groups = _arrays.one_index_each(HOST, "group", group, mean)
+        self.group = np.unique(self.given_group, return_inverse=True)[1]  # Without gaps, which cost memory
         self.dim = _settings.sensors(axes, angles, None, min_variance).kept_dim(mean.shape[1])
+        _arrays.check_not_sparse("sender", self.senders, len(mean), 8 * (8 + self.dim))
         kept = np.array(axes) if axes is not None and len(axes) else np.arange(self.dim)
         self.mean: Reals = np.ascontiguousarray(mean[:, kept])
         self.cov: Reals = np.ascontiguousarray(cov[:, kept[:, None], kept])

@@ -55,7 +55,8 @@ def read_messages(
     """Reads CSV and JSON Lines files as the command does. A file that cannot be used raises `InputError`.
 
     Rows that cannot be read go to `rejects`, with one warning. So do those whose d is not `dim`, which by
-    default is the first file's. Matrices are not screened until they are used.
+    default is that of the first sound row.
+    Matrices are not screened until they are used.
     """
     if dim is not None and not 1 <= dim <= _core.MAX_DIM:
         raise ValueError(f"dim must be from 1 to {_core.MAX_DIM}, not {dim}")

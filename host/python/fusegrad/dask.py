@@ -68,7 +68,8 @@ class _Kept:
     def batch(self, group: NDArray[Any] | None, keywords: dict[str, Any]) -> Batch:
         """Those that are set aside already go in as NaN, which keeps the rows in line."""
         mean = np.where((self.status == Status.OK)[:, None], self.mean, np.nan)
-        return Batch(mean, self.cov, group, **keywords)
+        sender = self.groups("sender")[0] if keywords.get("within") else None
+        return Batch(mean, self.cov, group, sender=sender, **keywords)
 
     def groups(self, by: str) -> tuple[NDArray[Any], NDArray[Any]]:
         """Each row's group, and each group's first row."""

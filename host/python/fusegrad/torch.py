@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from . import _core, _settings
-from ._arrays import Array
-from ._batches import Batch, Fused, Target, pair
+from ._arrays import Array, check_not_sparse
+from ._batches import RULE_OUTPUTS, Batch, Fused, Target, pair, with_agreement
 from ._calls import Caller, ports
 from ._libraries import from_extra
 from ._operations import PreparedCall, Results, as_estimates, pairwise_arrays, update_arrays
@@ -21,7 +21,7 @@ with from_extra("torch"):
 
 __all__ = ["apply", "cost", "fuse", "pairwise", "transform", "update"]
 
-_COST_INPUTS = "mean", "cov", "target_mean", "target_cov", "params"
+_COST_INPUTS = "mean", "cov", "member_weight", "target_mean", "target_cov", "params"
 
 
 def _tensor(array: Array) -> Tensor:
@@ -172,14 +172,19 @@ def fuse(
     *,
     weights: str = "det",
     smoothing: float = 0,
+    member_weight: Array | None = None,
+    sender: Array | None = None,
     **keywords: Any,
 ) -> Fused:
     """As `fusegrad.fuse`, with tensors. The fused mean has the type of `mean`, if that is float32."""
-    arrays = {"mean": mean, "cov": cov, "group": group}
+    arrays = {"mean": mean, "cov": cov, "group": group, "member_weight": member_weight, "sender": sender}
     call = PreparedCall("fuse", arrays, rule=rule, weights=weights, smoothing=smoothing, **keywords)
-    results = _apply(call, arrays, None, ["weight"] if rule == "intersection" else [])
-    return Fused(
-        *map(results.get, ("fused_mean", "fused_cov", "count", "fused_status", "member_status", "weight"))
+    results = _apply(call, arrays, None, list(RULE_OUTPUTS.get(rule, [])))
+    return with_agreement(
+        *map(
+            results.get,
+            ("agreement", "fused_mean", "fused_cov", "count", "fused_status", "member_status", "weight"),
+        )
     )
 
 
@@ -193,18 +198,22 @@ class _Cost(torch.autograd.Function):  # type: ignore[misc]
         ctx.needed = [
             name for name, needed in zip(_COST_INPUTS, ctx.needs_input_grad[3:], strict=True) if needed
         ]
-        wrt = [name for name in ctx.needed if name in ("mean", "cov")]
-        result = batch.warn(batch.gradients(cost, (tensors[2], tensors[3]), fusion, wrt=wrt))
+        wrt = [name for name in ctx.needed if name in _COST_INPUTS[:3]]
+        result = batch.warn(batch.gradients(cost, (tensors[3], tensors[4]), fusion, wrt=wrt))
         status = torch.as_tensor(result.status)
         values = _where_sound(status, result.cost)
         at_estimates = [
             _on_every_axis(batch, name, _where_sound(status, getattr(result, f"grad_{name}"))) for name in wrt
         ]
         if batch.group is not None:
-            batch.group = batch.group + 0  # A copy, in case the caller reuses that array before backward
+            check_not_sparse("group", batch.groups, batch.count, values.element_size())
+            batch.group = batch.group + 0  # Copies, in case the caller reuses those arrays before backward
+            batch.of_members = {name: array + 0 for name, array in batch.of_members.items()}
         group = None if batch.group is None else torch.as_tensor(batch.group).long()
         needs_second_call = len(wrt) < len(ctx.needed)
-        ctx.save_for_backward(group, status, *(tensors if needs_second_call else [None] * 5), *at_estimates)
+        ctx.save_for_backward(
+            group, status, *(tensors if needs_second_call else [None] * len(tensors)), *at_estimates
+        )
         ctx.call = (batch, cost, fusion) if needs_second_call else None
         if group is None:
             return values
@@ -216,7 +225,7 @@ class _Cost(torch.autograd.Function):  # type: ignore[misc]
     @once_differentiable  # type: ignore[untyped-decorator]
     def backward(ctx: Any, slope: Tensor) -> tuple[Any, ...]:
         group, status, *saved = ctx.saved_tensors
-        tensors, at_estimates = dict(zip(_COST_INPUTS, saved, strict=False)), saved[5:]
+        tensors, at_estimates = dict(zip(_COST_INPUTS, saved, strict=False)), saved[len(_COST_INPUTS) :]
         of_members = _where_sound(status, slope if group is None else slope[group])
         gradients = {
             name: of_members.reshape(-1, *[1] * (gradient.ndim - 1)) * gradient
@@ -255,11 +264,12 @@ def cost(
     through: str | None = None,
     weights: str = "det",
     smoothing: float = 0,
+    member_weight: Array | None = None,
     **keywords: Any,
 ) -> Tensor:
     """The cost of each estimate or, with `group`, of each group. One that is set aside counts 0."""
     mean, cov = _tensor(mean), _tensor(cov)
-    batch = Batch(mean, cov, group, **keywords)
+    batch = Batch(mean, cov, group, member_weight=member_weight, **keywords)
     chosen = _settings.cost(batch.context._core, cost, expr, params)
     fusion = _settings.fusion(through, weights, smoothing)
     targets = (
@@ -268,4 +278,5 @@ def cost(
         else torch.as_tensor(batch.place.reals("target", part, "float64") + 0)
         for part in pair("target", target)
     )
-    return _Cost.apply(batch, chosen, fusion, mean, cov, *targets, _parameters(chosen, params))
+    learnt_weight = member_weight if isinstance(member_weight, Tensor) else None
+    return _Cost.apply(batch, chosen, fusion, mean, cov, learnt_weight, *targets, _parameters(chosen, params))

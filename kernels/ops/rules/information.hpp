@@ -7,6 +7,12 @@
 
 namespace fusegrad::kernels {
 
+/// Rounding can take a sum of squares below 0, and an overflow can make it NaN.
+template <class Lane>
+FUSEGRAD_KERNEL Lane as_chi_squared(Lane sum) {
+  return select(abs(sum) < kInfinity<Lane>, max(Lane{}, sum), constant<Lane>(kInfinity<Lane>));
+}
+
 /// P = (Σ wᵢYᵢ)⁻¹ and m = c + P Σ wᵢYᵢ (mᵢ − c).
 ///
 /// Any centre c gives the same m, but the rounding error grows with its distance from the members in
@@ -18,6 +24,7 @@ struct InformationSum {
 
   bool equal_weights = false;      ///< Whether w is 1/n, and not 1
   const double* weight = nullptr;  ///< Each member's w, in place of either
+  bool partial = false;            ///< As in `FoldJob`
 
   /// What a member and a summary both have.
   template <class Lane, class Dim>
@@ -37,6 +44,7 @@ struct InformationSum {
   template <class Lane, class Dim>
   struct Summary : Part<Lane, Dim> {
     Vector<Lane, Dim> pull;  ///< Σ wᵢYᵢ (mᵢ − c)
+    Lane squares{};          ///< Σ wᵢ (mᵢ − c)ᵀYᵢ (mᵢ − c)
 
     FUSEGRAD_KERNEL explicit Summary(Dim dim)
         : Part<Lane, Dim>{Wide<Lane>{},
@@ -48,6 +56,7 @@ struct InformationSum {
     FUSEGRAD_KERNEL void clear(Mask<Lane> lanes) {
       Part<Lane, Dim>::clear(lanes);
       fill_where(lanes, pull, Lane{});
+      squares = select(lanes, Lane{}, squares);
     }
 
     template <class Visitor>
@@ -56,6 +65,7 @@ struct InformationSum {
       visit(this->centre);
       visit(this->centre_variance);
       visit(pull);
+      visit(squares);
       visit(this->information);
     }
   };
@@ -96,41 +106,61 @@ struct InformationSum {
     return on_each_axis(offset, variances, x, centre);
   }
 
+  /// Returns the other's centre less the total's.
   template <class Lane, class Dim>
-  static FUSEGRAD_NOINLINE void merge(Summary<Lane, Dim>& total, const Part<Lane, Dim>& other) {
+  static FUSEGRAD_NOINLINE Vector<Lane, Dim> merge(Summary<Lane, Dim>& total, const Part<Lane, Dim>& other) {
     const auto gives_way = [](Lane ours, Lane theirs) { return theirs < 0.25F * ours; };
     const auto moves = on_each_axis(gives_way, total.centre_variance, other.centre_variance);
     if (any(on_some_axis(moves))) {
       const auto old_centre = total.centre;
       total.centre = select(moves, other.centre, total.centre);
-      total.pull += total.information * offset_of(old_centre, total.centre_variance, total.centre);
+      const auto shift = offset_of(old_centre, total.centre_variance, total.centre);
+      total.squares += dot(shift, total.pull);
+      total.pull += total.information * shift;
+      total.squares += dot(shift, total.pull);
       total.centre_variance = select(moves, other.centre_variance, total.centre_variance);
     }
-    total.pull += other.information * offset_of(other.centre, other.centre_variance, total.centre);
+    const auto offset = offset_of(other.centre, other.centre_variance, total.centre);
+    const auto pull = other.information * offset;
+    total.pull += pull;
+    total.squares += dot(offset, pull);
     total.information += other.information;
     total.count = total.count + other.count;
+    return offset;
   }
 
   template <class Lane, class Dim>
   static FUSEGRAD_KERNEL void merge(Summary<Lane, Dim>& total, const Summary<Lane, Dim>& other) {
-    merge(total, static_cast<const Part<Lane, Dim>&>(other));
+    const auto offset = merge(total, static_cast<const Part<Lane, Dim>&>(other));
     total.pull += other.pull;
+    total.squares += other.squares + 2 * dot(offset, other.pull);
   }
 
+  /// With `partial`, the total's information becomes ∞ on the axes that nobody has measured.
   template <class Lane, class Dim>
-  [[nodiscard]] FUSEGRAD_NOINLINE Centred<Lane, Dim> fused(const Summary<Lane, Dim>& total) const {
+  [[nodiscard]] FUSEGRAD_NOINLINE Centred<Lane, Dim> fused(Summary<Lane, Dim>& total) const {
+    const auto known = measured_axes(total.centre_variance);
+    const Lane unobserved = partial ? Lane{} : fault_unless<Lane>(on_every_axis(known), Status::unobserved);
+    const Lane overflow = fault_if_nan(nan_unless_finite(diagonal(total.information)));
+    if (partial)
+      set_diagonal(total.information,
+                   only_on(known, diagonal(total.information), constant<Lane>(kInfinity<Lane>)));
     const Cholesky sum(total.information);
     const Lane n = narrow<Lane>(total.count);
-    Centred<Lane, Dim> result{
-        .centre = total.centre,
-        .offset = sum.solve(total.pull).x,
-        .cov = sum.inverse(),
-        .status = first_fault(
-            fault_unless<Lane>(n >= 1, Status::too_few),
-            fault_unless<Lane>(on_every_axis(measured_axes(total.centre_variance)), Status::unobserved),
-            fault_if_nan(nan_unless_finite(diagonal(total.information))), sum.status())};
+    Centred<Lane, Dim> result{.centre = total.centre,
+                              .offset = sum.solve(total.pull).x,
+                              .cov = sum.inverse(),
+                              .status = first_fault(fault_unless<Lane>(n >= 1, Status::too_few), unobserved,
+                                                    overflow, sum.status())};
     if (equal_weights) result.cov *= n;  // They are not known until the good members are counted.
     return result;
+  }
+
+  /// Σ rᵢᵀYᵢrᵢ. With a weight for each member it is 0, and `AgreementTerms` are added to it.
+  template <class Lane, class Dim>
+  [[nodiscard]] FUSEGRAD_KERNEL Lane agreement(const Summary<Lane, Dim>& total,
+                                               const Centred<Lane, Dim>& fused) const {
+    return weight != nullptr ? Lane{} : as_chi_squared(total.squares - dot(total.pull, fused.offset));
   }
 
   /// With x̄ and P̄ the loss's gradients, and the gain G = Y P: w G x̄, and w G P̄ Gᵀ − w G x̄ (Y r)ᵀ.
@@ -149,6 +179,16 @@ struct InformationSum {
             .grad_cov =
                 w * sandwich(gain, loss.grad_cov) - outer(pull, member.information * residual_of(member, in)),
             .status = loss.status};
+  }
+
+  /// The loss's gradient at one member's w, with the others held: (G x̄)ᵀr − trace(G P̄ P).
+  template <class Lane, class Dim>
+  static FUSEGRAD_NOINLINE Lane weight_slope(const Symmetric<Lane, Dim>& y, const Vector<Lane, Dim>& residual,
+                                             const Symmetric<Lane, Dim>& p,
+                                             const Vector<Lane, Dim>& grad_mean,
+                                             const Symmetric<Lane, Dim>& grad_cov) {
+    const auto gain = product(y, p);
+    return dot(gain * grad_mean, residual) - dot(gain, product(p, grad_cov));
   }
 
   /// 0 on the axes that the member has not measured.

@@ -75,6 +75,12 @@ struct Moments {
   }
 
   template <class Lane, class Dim>
+  static FUSEGRAD_KERNEL Lane agreement(const Summary<Lane, Dim>& /*total*/,
+                                        const Centred<Lane, Dim>& /*fused*/) {
+    return constant<Lane>(std::numeric_limits<double>::quiet_NaN());
+  }
+
+  template <class Lane, class Dim>
   [[nodiscard]] FUSEGRAD_NOINLINE Evaluation<Lane, Dim> pull_back(const Member<Lane, Dim>& /*member*/,
                                                                   const Membership<Lane, Dim>& in,
                                                                   const Evaluation<Lane, Dim>& loss) const {

@@ -4,10 +4,10 @@
 ///
 /// - `kInvertsMembers`: if so, a member may leave axes unmeasured;
 /// - `Member`, what it keeps of one estimate: its `centre`, its `status`, and `clear` to empty some lanes;
-/// - `Summary`, what it knows about some members. A new one is about none, and `each_field` walks its
-/// numbers;
+/// - `Summary`, what it knows about some members. A new one is about none, and `each_field` visits its
+/// fields;
 /// - `merge`, which adds a member or a summary to a summary. An empty one changes no bit;
-/// - `fused`, the group's estimate;
+/// - `fused`, the group's estimate, and `agreement`, its members' χ² or NaN;
 /// - `pull_back`, from a loss's gradients at that estimate to its gradients at one member.
 #pragma once
 

@@ -34,6 +34,7 @@ FUSEGRAD_NOINLINE void store_fused(const FusedRows<RealOf<Lane>>& out, const Row
       out.count[group] = 0;
       blank(out.mean, group, dim);
       blank(out.cov, group, dim * dim);
+      blank(out.agreement, group, 1);
     }
   }
 }
@@ -118,9 +119,11 @@ struct Fold {
 
   template <class Lane, class Summary>
   FUSEGRAD_KERNEL void write(Summary& total, const Rows<Lane>& outputs) const {
-    if (pass.writes_groups)
-      return store_fused(out, outputs, total.count, finish_group(method.fused(total), total.count, is_angle));
-    total.each_field(FieldCursor<true>{summaries, outputs.data(), summary_size(total.centre.dim())});
+    if (!pass.writes_groups)
+      return total.each_field(FieldCursor<true>{summaries, outputs.data(), summary_size(total.centre.dim())});
+    const auto fused = method.fused(total);
+    if (out.agreement != nullptr) scatter(out.agreement, outputs, method.agreement(total, fused));
+    store_fused(out, outputs, total.count, finish_group(fused, total.count, is_angle));
   }
 };
 

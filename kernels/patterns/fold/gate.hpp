@@ -1,111 +1,186 @@
-/// The steps that compare each member with the `information` fusion of the others in its group.
+/// Sets aside a group's outliers, worst first.
+///
+/// Measuring every member again after each removal would take quadratic time. But one removal can add only a
+/// little to the distance of a member with a small leverage. So each member keeps a bound on its distance,
+/// and is measured again only when that bound is the largest of all.
 #pragma once
 
-#include "kernels/linalg/field_cursor.hpp"
-#include "kernels/patterns/fold/members.hpp"
-#include "kernels/patterns/fold/pass.hpp"
+#include <cmath>
+
+#include "kernels/patterns/fold/leave_one_out.hpp"
 
 namespace fusegrad::kernels {
 
-/// A member's squared Mahalanobis distance from the others, over the axes that both sides have measured.
-struct Distance {
-  double squared;
-  Index freedom;  ///< How many axes those are
+/// A node of a tournament, which has the shape of `LeaveOneOut`'s tree. A leaf stands for a member and its
+/// later copies, since the first of those that is left wins every tie among them.
+struct Suspect {
+  double bound;  ///< Its distance when it was last measured, less the drift until then
+  Index place;   ///< Of that first copy
+  Index leaf;
+  Index round;       ///< In which it was measured
+  Index next_heavy;  ///< A leaf
+};
+
+/// The gate's scratch.
+struct GateMemory {
+  double* nodes;             ///< For `LeaveOneOut`
+  Suspect* suspects;         ///< [2 N]
+  const Index* first_alike;  ///< [N], from `FindAlike`
+  Index* first_copy;         ///< [N]: by that first member, a place
+  Index* next_copy;          ///< [N]: by position, a place
 };
 
 template <class Real, class Dim>
-FUSEGRAD_NOINLINE Distance distance_from(const Estimate<Real, Dim>& member,
-                                         InformationSum::Summary<Real, Dim>& others) {
-  const auto known = measured_axes(others.centre_variance);
-  const auto compared = both(known, measured_axes(diagonal(member.cov)));
-  set_diagonal(others.information, only_on(known, diagonal(others.information), Real{1}));
-  auto fused = InformationSum{}.fused(others);
-  fused.cov += member.cov;
-  set_diagonal(fused.cov, only_on(compared, diagonal(fused.cov), kInfinity<Real>));
-  const auto residual = only_on(compared, narrow<Real>(member.mean - fused.centre) - fused.offset);
-  return {Cholesky(fused.cov).solve(residual).quadratic, static_cast<Index>(count_axes<Real>(compared))};
-}
+class OutlierSearch {
+ public:
+  FUSEGRAD_KERNEL OutlierSearch(LeaveOneOut<Real, Dim>& group, const GateMemory& memory, std::size_t first)
+      : group_(group),
+        memory_(memory),
+        suspects_(memory.suspects + 2 * first),
+        next_copy_(memory.next_copy + first) {}
 
-/// Taking one member out of the group's total would cancel where it holds nearly all the information. So
-/// "the others" are merged from the summaries of those before it and those after, in linear time.
-template <class Real>
-struct LeaveOneOut {
-  Members<Real> members;
-  double* tails;  ///< A summary for each member
-
-  /// Stores for each good member the summary of those after it, and returns how many there are.
-  template <class Dim>
-  [[nodiscard]] FUSEGRAD_NOINLINE Index summarise_tails(Index group, Dim dim) const {
-    InformationSum::Summary<Real, Dim> tail(dim);
-    for (Index at = members.groups.offsets[group + 1] - 1; at >= members.groups.offsets[group]; --at) {
-      const Index member = members.groups.member_at(at);
-      if (members.status[member] != Status::ok) continue;
-      tail.each_field(FieldCursor<true>{tails, &at, summary_size(dim)});
-      InformationSum::merge(
-          tail, InformationSum::Member<Real, Dim>(load_screened<Real, true>(members.rows, {member}, dim)));
-    }
-    return static_cast<Index>(tail.count);
-  }
-
-  /// After that, calls `visit(member, distance)` for each good member.
-  template <class Dim, class Visit>
-  FUSEGRAD_KERNEL void each_distance(Index group, Dim dim, const Visit& visit) const {
-    InformationSum::Summary<Real, Dim> head(dim);
-    for (Index at = members.groups.offsets[group]; at < members.groups.offsets[group + 1]; ++at) {
-      const Index member = members.groups.member_at(at);
-      if (members.status[member] != Status::ok) continue;
-      const auto estimate = load_screened<Real, true>(members.rows, {member}, dim);
-      InformationSum::Summary<Real, Dim> others(dim);
-      others.each_field(FieldCursor<false>{tails, &at, summary_size(dim)});
-      InformationSum::merge(others, head);
-      visit(member, distance_from(estimate, others));
-      InformationSum::merge(head, InformationSum::Member<Real, Dim>(estimate));
+  /// `limit` is the largest squared distance that passes.
+  FUSEGRAD_KERNEL void run(double limit) {
+    restart();
+    while (group_.good_count() > 2) {
+      const Suspect worst = find_worst();
+      const Distance distance = group_.distance(worst.place);
+      // After huge outliers, the bounds are too coarse for those that are left.
+      if (round_ > 0 && (distance.squared < 0x1p-40 * largest_ || distance.squared == kInfinity<double>)) {
+        restart();
+        continue;
+      }
+      if (!(distance.squared > limit * scale_ * scale_)) return;
+      group_.set_aside(worst.place, Status::gated);
+      if (!allow_for(distance)) {
+        restart();
+        continue;
+      }
+      Suspect& own = leaf(worst.leaf);
+      own.place = next_copy_[own.place];
+      measure(worst.leaf);
+      for (Index heavy = first_heavy_; heavy != kNone; heavy = leaf(heavy).next_heavy) measure(heavy);
     }
   }
+
+ private:
+  static constexpr Index kNone = -1;
+
+  [[nodiscard]] FUSEGRAD_KERNEL Suspect& leaf(Index number) const {
+    return suspects_[std::size_t{1} * group_.size() + number];
+  }
+
+  /// Measures every member. If a distance overflows, all means are scaled down until they can be compared.
+  FUSEGRAD_NOINLINE void restart() {
+    for (scale_ = 1; !measure_all() && scale_ > 0x1p-1020;) scale_ *= 0x1p-48;
+    for (std::size_t node = group_.size() - 1; node > 0; --node) play(node);
+  }
+
+  FUSEGRAD_KERNEL bool measure_all() {
+    group_.build(scale_);
+    link_copies();
+    const double heavy_from = min(kMostLightLeverage, 4 / std::sqrt(1.0 * group_.size()));
+    round_ = 0;
+    first_heavy_ = kNone;
+    drift_ = largest_ = most_leverage_ = 0;
+    for (Index place = 0; place < group_.size(); ++place) {
+      Suspect& own = leaf(place) = {-kInfinity<double>, kNone, place, 0, kNone};
+      if (first_copy_of(place) != place) continue;
+      const Distance distance = group_.distance(place);
+      own.bound = std::sqrt(distance.squared);
+      own.place = place;
+      largest_ = max(largest_, distance.squared);
+      if (distance.leverage < heavy_from) {
+        most_leverage_ = max(most_leverage_, distance.leverage);
+      } else {
+        own.next_heavy = first_heavy_;
+        first_heavy_ = place;
+      }
+    }
+    leverage_limit_ = 2 * most_leverage_;
+    return largest_ < kInfinity<double>;
+  }
+
+  [[nodiscard]] FUSEGRAD_KERNEL Index& first_copy_of(Index place) const {
+    return memory_.first_copy[memory_.first_alike[group_.member(place)]];
+  }
+
+  FUSEGRAD_KERNEL void link_copies() const {
+    for (Index place = 0; place < group_.size(); ++place) first_copy_of(place) = kNone;
+    for (Index place = group_.size() - 1; place >= 0; --place) {
+      if (!group_.is_good(place)) continue;
+      next_copy_[place] = first_copy_of(place);
+      first_copy_of(place) = place;
+    }
+  }
+
+  FUSEGRAD_KERNEL void play(std::size_t node) const {
+    const Suspect& left = suspects_[2 * node];
+    const Suspect& right = suspects_[2 * node + 1];
+    const bool left_wins = left.bound != right.bound ? left.bound > right.bound : left.place < right.place;
+    suspects_[node] = left_wins ? left : right;
+  }
+
+  FUSEGRAD_NOINLINE void measure(Index number) const {
+    Suspect& own = leaf(number);
+    own.bound =
+        own.place != kNone ? std::sqrt(group_.distance(own.place).squared) - drift_ : -kInfinity<double>;
+    own.round = round_;
+    for (std::size_t node = (&own - suspects_) / 2; node > 0; node /= 2) play(node);
+  }
+
+  [[nodiscard]] FUSEGRAD_KERNEL Suspect find_worst() const {
+    while (suspects_[1].round != round_) measure(suspects_[1].leaf);
+    return suspects_[1];
+  }
+
+  /// Adds to the drift the most that this removal adds to a light member's distance. Returns whether the
+  /// bounds are still worth keeping.
+  ///
+  /// Take a removed member at the distance δ, and g = h/(1 − h). P grows by at most the factor 1 + g, and the
+  /// fused mean moves by at most δ √g in P's metric. No light member is further away than δ, and none has a
+  /// leverage above H.
+  FUSEGRAD_KERNEL bool allow_for(const Distance& removed) {
+    constexpr double kRoundingMargin = 1.01;
+    if (!(removed.leverage < 0.5) || removed.squared == kInfinity<double>) return false;
+    const double g = removed.leverage / (1 - removed.leverage);
+    const double rest = 1 - most_leverage_;
+    const double shift = std::sqrt(most_leverage_ * g / rest);
+    most_leverage_ *= 1 + g;
+    const double growth = (1 + shift) * std::sqrt(rest / (1 - most_leverage_));
+    drift_ += kRoundingMargin * std::sqrt(removed.squared) * (growth - 1);
+    ++round_;
+    return most_leverage_ <= leverage_limit_;
+  }
+
+  LeaveOneOut<Real, Dim>& group_;
+  const GateMemory& memory_;
+  Suspect* suspects_;
+  Index* next_copy_;
+
+  // Since the last restart
+  double scale_ = 1;
+  double largest_ = 0;  // Squared distance
+  double drift_ = 0;
+  double most_leverage_ = 0;  // H
+  double leverage_limit_ = 0;
+  Index round_ = 0;
+  Index first_heavy_ = kNone;  // Heavy members have no bound, and are measured in every round.
 };
 
-/// Sets aside a group's outliers, worst first.
 template <class Real>
 struct Gate {
   static constexpr KernelTraits kTraits{.lanes = LaneKind::scalar};
 
-  LeaveOneOut<Real> group;
+  Members<Real> members;
+  GateMemory memory;
   double limit;
 
   template <class Dim>
   FUSEGRAD_KERNEL void operator()(const Tile<Real, Dim>& tile) const {
-    while (group.summarise_tails(tile.first, tile.dim) > 2) {
-      Index worst = -1;
-      double largest = limit;
-      group.each_distance(tile.first, tile.dim, [&](Index member, Distance distance) {
-        if (distance.squared > largest) worst = member;
-        largest = max(distance.squared, largest);
-      });
-      if (worst < 0) return;
-      group.members.status[worst] = Status::gated;
-    }
-  }
-};
-
-/// Reports those distances: each member's normalised innovation squared. A bad member has NaN, over no axes.
-template <class Real>
-struct MeasureMembers {
-  static constexpr KernelTraits kTraits{.lanes = LaneKind::scalar};
-
-  LeaveOneOut<Real> group;
-  Real* nis;       ///< May be null.
-  Index* freedom;  ///< May be null.
-
-  template <class Dim>
-  FUSEGRAD_KERNEL void operator()(const Tile<Real, Dim>& tile) const {
-    const auto report = [&](Index member, Distance distance) {
-      if (nis != nullptr) nis[member] = static_cast<Real>(distance.squared);
-      if (freedom != nullptr) freedom[member] = distance.freedom;
-    };
-    const Groups& groups = group.members.groups;
-    for (Index at = groups.offsets[tile.first]; at < groups.offsets[tile.first + 1]; ++at)
-      report(groups.member_at(at), {std::numeric_limits<double>::quiet_NaN(), 0});
-    if (group.summarise_tails(tile.first, tile.dim) > 0) group.each_distance(tile.first, tile.dim, report);
+    LeaveOneOut<Real, Dim> group(members, memory.nodes, tile.first, tile.dim);
+    if (group.size() > 2)
+      OutlierSearch<Real, Dim>(group, memory, members.groups.offsets[tile.first]).run(limit);
   }
 };
 

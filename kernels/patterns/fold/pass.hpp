@@ -42,6 +42,6 @@ constexpr Index length_at(int level, std::int64_t size) {
 }
 
 /// The doubles that any rule's summary fits in.
-constexpr std::size_t summary_size(int dim) { return 1 + 3 * dim + dim * (dim + 1) / 2; }
+constexpr std::size_t summary_size(int dim) { return 2 + 3 * dim + dim * (dim + 1) / 2; }
 
 }  // namespace fusegrad::kernels

@@ -34,6 +34,16 @@ FUSEGRAD_NOINLINE void store_gradients(const GradientRows<RealOf<Lane>>& out, co
   }
 }
 
+template <class Lane, class Dim>
+FUSEGRAD_KERNEL FusedEstimate<Lane, Dim> load_fused(const FusedRows<RealOf<Lane>>& from,
+                                                    const Rows<Lane>& groups, Dim dim) {
+  return {{.mean = load_vector<Wide<Lane>>(from.mean, dim, groups, dim),
+           .cov = load_symmetric_part<Lane>(from.cov, dim * dim, groups, dim),
+           .status = gather<Lane>(from.status, groups)},
+          load_vector<Wide<Lane>>(from.remainder, dim, groups, dim),
+          gather<Lane>(from.count, groups)};
+}
+
 /// A loss at each group's fused estimate.
 template <class Real>
 struct GroupLosses {
@@ -74,12 +84,7 @@ struct PullBack {
     const Rows<Lane> rows = tile.rows();
     const Rows<Lane> groups = look_up(members.groups.group_of, rows);
     const auto member = members.template load<Lane>(method, rows, dim);
-    const FusedEstimate<Lane, Dim> fused{
-        {.mean = load_vector<Wide<Lane>>(fused_rows.mean, dim, groups, dim),
-         .cov = load_symmetric_part<Lane>(fused_rows.cov, dim * dim, groups, dim),
-         .status = gather<Lane>(fused_rows.status, groups)},
-        load_vector<Wide<Lane>>(fused_rows.remainder, dim, groups, dim),
-        gather<Lane>(fused_rows.count, groups)};
+    const auto fused = load_fused<Lane>(fused_rows, groups, dim);
     const auto in = membership(rows, groups, member.centre, fused);
     store_gradients(out, rows, first_fault(member.status, fused.status),
                     method.pull_back(member, in, loss_of(member, in)));

@@ -101,6 +101,7 @@ struct PullBackWeights {
   static constexpr KernelTraits kTraits{.lanes = LaneKind::simd_float64, .large = false};
 
   WeighedGroups<Real> groups;
+  bool smoothed;
   const double* weight;
   const double* slack;
   FusedRows<Real> fused;
@@ -116,9 +117,8 @@ struct PullBackWeights {
     const Operand& grad_mean = losses.grad_mean;
     const Operand& grad_cov = losses.grad_cov;
     const auto p = gather_symmetric<Lane>(fused.cov, dim * dim, own.groups(), dim);
-    const auto pull = p * gather_vector<Lane>(grad_mean.as<Real>(), grad_mean.stride, own.groups(), dim);
-    const auto spread =
-        sandwich(p, gather_symmetric<Lane>(grad_cov.as<Real>(), grad_cov.stride, own.groups(), dim));
+    const auto at_mean = gather_vector<Lane>(grad_mean.as<Real>(), grad_mean.stride, own.groups(), dim);
+    const auto at_cov = gather_symmetric<Lane>(grad_cov.as<Real>(), grad_cov.stride, own.groups(), dim);
     const auto mean = gather_vector<Lane>(fused.mean, dim, own.groups(), dim);
     const auto remainder = gather_vector<Lane>(fused.remainder, dim, own.groups(), dim);
 
@@ -130,9 +130,9 @@ struct PullBackWeights {
       auto& member = own.problem[i];
       member.weight = select(own.present(i), gather<Lane>(weight, own.members(i)), Lane{});
       member.slack = select(own.present(i), gather<Lane>(slack, own.members(i)), Lane{});
-      member.saved = dot(pull, y * residual) - dot(spread, y);
+      member.saved = InformationSum::weight_slope(y, residual, p, at_mean, at_cov);
     }
-    find_responses(own.problem);
+    find_responses(own.problem, smoothed);
     own.store_for_members(response, &WeightedMember<Lane>::solution);
 
     Symmetric<Lane, Dim> rise(dim, Lane{});

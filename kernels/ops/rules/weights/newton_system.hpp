@@ -14,20 +14,19 @@ namespace fusegrad::kernels {
 template <class Lane, class Dim>
 class NewtonSystem {
  public:
-  /// For the problem as last linearised. `count` is the members that are not padding.
-  FUSEGRAD_NOINLINE NewtonSystem(const WeightProblem<Lane, Dim>& problem, Lane count)
+  /// For the problem as last linearised. `extra(member)` is what its diagonal entry gets.
+  template <class Extra>
+  FUSEGRAD_KERNEL NewtonSystem(const WeightProblem<Lane, Dim>& problem, const Extra& extra)
       : problem_(problem),
         width_(problem.dim() * problem.dim()),
         direct_(problem.size() <= most_for_direct_weights(problem.dim())),
         rows_(direct_ ? problem.size() : width_),
         vector_(problem.spare_scratch()),
         matrix_(vector_ + rows_) {
-    const Lane extra = 1e-12 + 1e-13 * count;
     for (auto& member : problem) {
       member.damping =
-          select(member.free > 0, member.slack / member.weight + extra * member.stiffness, constant<Lane>(1));
+          select(member.free > 0, member.slack / member.weight + extra(member), constant<Lane>(1));
     }
-    direct_ ? fill_direct() : fill_woodbury();
     factorise();
   }
 
@@ -109,7 +108,8 @@ class NewtonSystem {
   }
 
   /// L D Lᵀ in place, with D⁻¹ on the diagonal. No pivot can truly be below what was added to a Gram matrix.
-  FUSEGRAD_KERNEL void factorise() const {
+  FUSEGRAD_NOINLINE void factorise() const {
+    direct_ ? fill_direct() : fill_woodbury();
     for (int i = 0; i < rows_; ++i) {
       Lane* own = row(i);
       for (int j = 0; j < i; ++j) {

@@ -80,7 +80,8 @@ class WeightOptimiser {
   }
 
   FUSEGRAD_KERNEL void advance(const Progress& progress, Mask<Lane> going) const {
-    const NewtonSystem system(problem_, count_);
+    const Lane extra = 1e-12 + 1e-13 * count_;
+    const NewtonSystem system(problem_, [extra](const Member& member) { return extra * member.stiffness; });
     if (smoothing_ > 0) {
       for (Member& member : problem_)
         member.goal = max(constant<Lane>(smoothing_), 0.1 * progress.gap / count_);

@@ -13,6 +13,9 @@ namespace fusegrad::kernels {
 /// Up to this many members, the Newton system has a row for each. Beyond, its rank is the smaller number.
 constexpr Index most_for_direct_weights(int dim) { return dim * dim; }
 
+/// A shift of weight along which f curves less than this, for each unit of weight, counts as a tie.
+inline constexpr double kTieCurvature = 1e-8;
+
 /// The numbers that the solver keeps about a member, matrices aside.
 inline constexpr std::size_t kWeightFields = 12;
 

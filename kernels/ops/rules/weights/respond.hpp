@@ -2,58 +2,73 @@
 /// at the optimum.
 #pragma once
 
-#include <cmath>
-
 #include "kernels/ops/rules/weights/newton_system.hpp"
 
 namespace fusegrad::kernels {
 
-/// At a tie, weight can shift among some members at no cost, and it has no derivative. Such members are
-/// found by their huge response to an arbitrary push, and held fixed.
+/// Solves K v = b for K = H + diag(z/w), which is singular at a tie. There, weight can shift among some
+/// members at no cost, and that shift has no derivative. It is left out of b and v, and every other shift
+/// responds.
+///
+/// The system that is factorised is K + D, with D = `kTieCurvature`/w. So E = D (K + D)⁻¹ is near 1 along a
+/// tie, and near 0 in every direction with a real curvature.
 template <class Lane, class Dim>
-FUSEGRAD_KERNEL void hold_ties_fixed(const WeightProblem<Lane, Dim>& problem, Lane count) {
-  constexpr int kMostRounds = 4;
-  constexpr double kHugeResponse = 1e7;
-  Mask<Lane> searching = count > 1;
-  for (int round = 1; round <= kMostRounds && any(searching); ++round) {
-    for (Index i = 0; i < problem.size(); ++i) {
-      const double spread = (i + 1.0) * round * 0.6180339887498949;  // No two have near fractional parts.
-      problem[i].goal = constant<Lane>(spread - std::floor(spread));
-    }
-    NewtonSystem(problem, count).solve_exactly();
-    Mask<Lane> found = count < 0;
-    for (auto& member : problem) {
-      const Mask<Lane> tied = searching && abs(member.solution) > kHugeResponse;
-      member.free = select(tied, Lane{}, member.free);
-      found = found || tied;
-    }
-    searching = found;
-  }
-}
+class TiedSystem {
+ public:
+  FUSEGRAD_KERNEL explicit TiedSystem(const WeightProblem<Lane, Dim>& problem)
+      : problem_(problem), system_(problem, [](const Member& member) { return extra(member); }) {}
 
-/// From the loss's gradient w̄ with respect to each weight, in `saved`, to v in `solution`, where
-/// (H + diag(z/w)) v = w̄ − λ and λ makes Σ v = 0.
-template <class Lane, class Dim>
-FUSEGRAD_NOINLINE void find_responses(WeightProblem<Lane, Dim>& problem) {
-  Lane count{};
-  for (auto& member : problem) {
-    count += member.free;
-    member.free = select(member.weight > 0, member.free, Lane{});
+  /// From each member's `goal` to its `solution`.
+  FUSEGRAD_KERNEL void solve() const {
+    constexpr int kFilters = 3;
+    for (int pass = 0; pass < kFilters; ++pass) remove_ties();
+    system_.solve_exactly();
+    // Rounding has put some of the ties back, much enlarged. For v, the filter is D⁻¹ (I − E³) D.
+    for (Member& member : problem_) member.goal = extra(member) * member.solution;
+    remove_ties();
+    for (Member& member : problem_)
+      member.solution = select(member.free > 0, member.goal / extra(member), Lane{});
   }
+
+ private:
+  using Member = WeightedMember<Lane>;
+
+  static FUSEGRAD_KERNEL Lane extra(const Member& member) {
+    return select(member.free > 0, kTieCurvature / member.weight, Lane{});
+  }
+
+  /// Multiplies the goals by I − E³.
+  FUSEGRAD_NOINLINE void remove_ties() const {
+    for (Member& member : problem_) member.rhs = member.goal;
+    for (int power = 0; power < 3; ++power) {
+      system_.solve();
+      for (Member& member : problem_) member.rhs = extra(member) * member.step;
+    }
+    for (Member& member : problem_) member.goal -= member.rhs;
+  }
+
+  const WeightProblem<Lane, Dim>& problem_;
+  NewtonSystem<Lane, Dim> system_;
+};
+
+/// From the loss's gradient w̄ with respect to each weight, in `saved`, to v in `solution`, where K v = w̄ − λ
+/// and λ makes Σ v = 0. At the optimum K w is the same for every member, so λ is the weighted mean of w̄.
+template <class Lane, class Dim>
+FUSEGRAD_NOINLINE void find_responses(WeightProblem<Lane, Dim>& problem, bool smoothed) {
   problem.linearise();
-  hold_ties_fixed(problem, count);
-  const NewtonSystem system(problem, count);
-
-  for (auto& member : problem) member.goal = constant<Lane>(1);
-  system.solve_exactly();
   Lane weighted{};
   Lane total{};
-  for (const auto& member : problem) {
-    weighted += select(member.free > 0, member.solution * member.saved, Lane{});
-    total += member.solution;
+  for (auto& member : problem) {
+    // Without smoothing, one of w and z is truly 0. What the solver has left of it must not pass for
+    // curvature.
+    const Mask<Lane> moves = smoothed ? member.weight > 0 : member.slack < member.weight * member.stiffness;
+    member.free = select(moves, member.free, Lane{});
+    if (!smoothed) member.slack = Lane{};
+    weighted += select(moves, member.weight * member.saved, Lane{});
+    total += select(moves, member.weight, Lane{});
   }
-  for (auto& member : problem) member.goal = member.saved - weighted / total;
-  system.solve_exactly();
+  for (auto& member : problem) member.goal = select(member.free > 0, member.saved - weighted / total, Lane{});
+  TiedSystem(problem).solve();
 }
 
 }  // namespace fusegrad::kernels

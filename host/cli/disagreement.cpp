@@ -1,0 +1,44 @@
+#include "host/cli/disagreement.hpp"
+
+#include <boost/math/distributions/chi_squared.hpp>
+#include <fmt/format.h>
+
+namespace fusegrad::cli {
+namespace {
+
+constexpr double kConfidence = 0.999;
+
+}  // namespace
+
+void Disagreement::test(std::span<const host::Agreement> groups) {
+  for (const auto [statistic, freedom] : groups) {
+    if (freedom == 0) continue;
+    const auto [entry, is_new] = quantiles_.try_emplace(freedom);
+    if (is_new) entry->second = quantile(boost::math::chi_squared(freedom), kConfidence);
+    ++tested_;
+    failed_ += statistic > entry->second ? 1 : 0;
+  }
+}
+
+std::string Disagreement::warning(const BatchOptions& options) const {
+  if (failed_ == 0) return {};
+  std::string text = fmt::format(
+      "{} of {} {} failed the agreement test at {}: the members are further apart than their covariances allow.\n"
+      "One group in 1,000 fails by chance. Otherwise the fused estimate is not to be believed. Likely "
+      "causes:\n",
+      failed_, tested_, tested_ == 1 ? "group" : "groups", kConfidence);
+  const bool keeps_all = options.keep == host::Keep::all;
+  const auto suggest = [&](bool is_open, std::string_view cause, std::string_view remedy) {
+    if (is_open) text += fmt::format("  {:<45} {}\n", cause, remedy);
+  };
+  suggest(options.sensors.gate == 0, "outliers, or one name for two objects", "--gate 0.99");
+  suggest(keeps_all && !options.within, "repeated sightings with the same error", "--within intersection");
+  suggest(true, "objects that moved between messages",
+          keeps_all ? "--keep newest" : "fuse messages of one moment");
+  suggest(options.sensors.angles.empty(), "angles that wrap", "--angles AXES");
+  suggest(true, "covariances that are too small", "--min-variance V, or the rule mixture");
+  suggest(true, "senders in different frames or units", "convert them to one");
+  return text;
+}
+
+}  // namespace fusegrad::cli
