@@ -9,6 +9,7 @@ PYTHON ?= /usr/bin/python3
 VENV := build/venv
 BENCH_VENV := build/bench-venv
 BENCH_PYTHON := $(BENCH_VENV)/bin/python
+PIP = $(@D)/bin/pip install --quiet --no-compile --disable-pip-version-check
 # Its packages are byte-compiled as they are first imported, which is far quicker than compiling them all.
 PYTEST = FUSEGRAD_BUILD=$(BUILD) PYTHONDONTWRITEBYTECODE= $(VENV)/bin/pytest
 # So that another checkout, or a wheel, can reuse what this one has compiled.
@@ -65,6 +66,7 @@ bench: python $(BENCH_VENV)/installed
 	$(BUILD)/bin/fusegrad_bench
 	$(BUILD)/bin/fusegrad_bench_shapes
 	PYTHONPATH=$(BUILD)/python $(BENCH_PYTHON) bench/peers.py $(BUILD)/peers.png
+	PYTHONPATH=$(BUILD)/python $(BENCH_PYTHON) bench/tracks.py
 	$(BENCH_PYTHON) bench/weights.py $(BUILD)/bin/fusegrad_bench_weights
 	$(BENCH_PYTHON) bench/node.py $(BUILD)/bin/fusegrad_bench_node
 	$(BENCH_PYTHON) bench/command_line.py $(BUILD)/bin/fusegrad
@@ -87,12 +89,15 @@ format: $(VENV)/installed
 
 # pip and apt each keep one core busy, so they run side by side.
 $(VENV)/installed: tests/requirements.txt
-$(BENCH_VENV)/installed: bench/requirements.txt
-$(VENV)/installed $(BENCH_VENV)/installed:
 	@scripts/setup python
 	$(PYTHON) -m venv --clear --system-site-packages $(@D)
-	$(@D)/bin/pip install --quiet --no-compile --ignore-installed --disable-pip-version-check -r $< & \
-	  scripts/setup torch && wait $$!
+	$(PIP) --ignore-installed -r $< & scripts/setup torch && wait $$!
+	touch $@
+
+$(BENCH_VENV)/installed: bench/requirements.txt
+	@scripts/setup python
+	$(PYTHON) -m venv --clear $(@D)
+	$(PIP) -r $<
 	touch $@
 
 clean:

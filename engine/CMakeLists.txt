@@ -10,18 +10,21 @@ target_link_libraries(fusegrad_dense PRIVATE $<BUILD_INTERFACE:Eigen3::Eigen>)
 add_library(fusegrad_engine STATIC backends/cuda/loader.cpp)
 # What runs once for a call, and what goes over its items.
 fusegrad_add_together(fusegrad_engine calls -O1
-  api/catalogue.cpp api/context.cpp api/cost.cpp api/operation.cpp api/run_on_variables.cpp api/runtime.cpp
+  api/catalogue.cpp api/context.cpp api/cost.cpp api/operation.cpp api/replay.cpp api/run_on_variables.cpp api/runtime.cpp
   api/sensors.cpp api/typed_calls.cpp api/variables.cpp
   compiler/differentiate.cpp compiler/graph.cpp compiler/mistakes.cpp compiler/operators.cpp
   compiler/parser.cpp compiler/program.cpp
-  dispatch/check.cpp dispatch/operands.cpp dispatch/router.cpp dispatch/settings.cpp dispatch/slabs.cpp
-  dispatch/sparse_groups.cpp dispatch/stages.cpp memory/variables.cpp)
+  dispatch/axis_names.cpp dispatch/check.cpp dispatch/check_motion.cpp dispatch/operands.cpp dispatch/pose_lookup.cpp
+  dispatch/router.cpp dispatch/settings.cpp dispatch/slabs.cpp
+  dispatch/sparse_groups.cpp dispatch/stages.cpp dispatch/steps.cpp dispatch/track_job.cpp memory/variables.cpp)
 fusegrad_add_together(fusegrad_engine items "-O2;-fvect-cost-model=dynamic"
   dispatch/chunks.cpp memory/workspace.cpp patterns/fold.cpp patterns/fold_plan.cpp patterns/map.cpp
-  patterns/pools.cpp patterns/sum.cpp backends/cpu/backend.cpp backends/cpu/instruction_sets.cpp backends/cpu/keys.cpp)
+  patterns/pools.cpp patterns/scan.cpp patterns/sum.cpp
+  backends/cpu/backend.cpp backends/cpu/instruction_sets.cpp backends/cpu/keys.cpp)
 fusegrad_add_together(fusegrad_engine large "-O2;-fvect-cost-model=dynamic" backends/dense/drivers.cpp)
 # The reference is not about speed, and optimising Eigen is slow.
 fusegrad_add_together(fusegrad_engine reference -O1
+  api/poses.cpp backends/reference/autodiff.cpp backends/reference/frames.cpp backends/reference/motion.cpp
   backends/reference/backend.cpp backends/reference/costs.cpp backends/reference/fold.cpp
   backends/reference/group.cpp backends/reference/interpret.cpp backends/reference/item.cpp
   backends/reference/maths.cpp backends/reference/operations.cpp backends/reference/weights.cpp)

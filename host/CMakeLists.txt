@@ -5,7 +5,8 @@ add_library(fusegrad STATIC)
 fusegrad_add_together(fusegrad neighbor -O2
   neighbor/client.cpp neighbor/registry.cpp)
 fusegrad_add_together(fusegrad node -O2
-  batch/columns.cpp batch/gradient_batches.cpp batch/group_batches.cpp batch/soundness.cpp batch/target_table.cpp
+  batch/columns.cpp batch/gradient_batches.cpp batch/group_batches.cpp batch/soundness.cpp batch/steps.cpp
+  batch/target_table.cpp
   node/answer.cpp node/gradient_checker.cpp node/group_answers.cpp node/group_memory.cpp node/in_process_network.cpp
   node/loss_node.cpp node/neighbors.cpp node/outcome.cpp node/shards.cpp)
 add_library(fusegrad::fusegrad ALIAS fusegrad)

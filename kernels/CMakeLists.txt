@@ -19,7 +19,7 @@ function(add_instruction_set name)
   # GCC would turn loops over a few registers into calls to memset and memmove.
   target_compile_options(${objects} PRIVATE -fno-tree-loop-distribute-patterns)
   if(set_FIXED_SIZES)
-    target_sources(${objects} PRIVATE cpu/fixed_sizes.cpp cpu/flat.cpp cpu/unrolled.cpp)
+    target_sources(${objects} PRIVATE cpu/fixed_sizes.cpp cpu/flat.cpp cpu/tracks.cpp cpu/unrolled.cpp)
     target_compile_definitions(${objects} PRIVATE FUSEGRAD_FIXED_SIZES)
     target_compile_options(${objects} PRIVATE -funroll-loops --param=max-unroll-times=4)  # For a run-time d
   endif()
@@ -34,7 +34,7 @@ function(add_instruction_set name)
 endfunction()
 
 # These are straight lines of vector code, which some of GCC's passes take long over and do not improve.
-set_source_files_properties(cpu/fixed_sizes.cpp cpu/flat.cpp cpu/unrolled.cpp PROPERTIES COMPILE_OPTIONS
+set_source_files_properties(cpu/fixed_sizes.cpp cpu/flat.cpp cpu/tracks.cpp cpu/unrolled.cpp PROPERTIES COMPILE_OPTIONS
   "--param=max-combine-insns=2;--param=sccvn-max-alias-queries-per-access=200;-fno-tree-pre;-fno-gcse;-fno-schedule-insns2;-fno-unroll-loops")
 
 # Whether to build for a level of x86-64: if it is the best that this machine runs, or all are asked for.

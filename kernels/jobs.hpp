@@ -5,7 +5,9 @@
 #include <cstdint>
 
 #include "fusegrad/rule.hpp"
+#include "kernels/linalg/kinematics.hpp"
 #include "kernels/linalg/screen.hpp"
+#include "kernels/linalg/space.hpp"
 #include "kernels/ops/ports.hpp"
 #include "kernels/tape/tape.hpp"
 
@@ -43,16 +45,25 @@ struct Formula {
   double scale = 1;               ///< Of the gradients at the target and the parameters
 };
 
+/// What the names of the axes say about their frame.
+struct FrameAxes {
+  const int* place;   ///< [d]: which of the k common axes each of the sender's becomes
+  Triple sighting;    ///< Range, bearing and elevation, among the sender's axes
+  Triple vectors[3];  ///< The position, its rate and its acceleration, among the common axes
+  Triple angles;      ///< Roll, pitch and yaw
+};
+
 /// An operation on each item by itself. The arrays are in the order of its ports.
 struct MapJob {
-  int d = 0;
-  int k = 0;
+  Sizes sizes;
   Operand values[kMostPorts];
   Operand gradients[kMostPorts];
   bool pulls_back = false;  ///< Whether any input's gradient is wanted
   Screen screen;
   Formula formula;
   const double* remainder = nullptr;  ///< [count, d], if the means are those of `FusedEstimate`s
+  const FrameAxes* frame = nullptr;
+  Motion motion;
 };
 
 /// Members sorted by group, and within a group in input order.
@@ -131,6 +142,44 @@ struct FoldJob {
   [[nodiscard]] constexpr bool optimal_weights() const {
     return fusion.rule == Rule::intersection && fusion.weights != Weights::equal && member_weight == nullptr;
   }
+};
+
+/// The real arrays of a track, or a loss's gradients with respect to them. Any may be null.
+struct TrackArrays {
+  Operand mean;
+  Operand cov;
+  Operand time;
+  Operand process_noise;  ///< For each group
+  Operand prior_mean;     ///< For each group
+  Operand prior_cov;
+  Operand transition;
+  Operand noise;
+  Operand matrix;
+  Operand state_mean;
+  Operand state_cov;
+  Operand cost;
+};
+
+/// Filters each group's messages, and perhaps smooths them and pulls a loss back. Every array is in float64.
+struct ScanJob {
+  Sizes sizes;  ///< A message has d axes, and the state k.
+  Groups groups;
+  TrackArrays values;
+  TrackArrays gradients;
+  Status* status;
+  Index* segment;  ///< May be null.
+
+  Motion motion;
+  /// [d]: whether a message must measure this axis to start a track. Null if tracks start from their prior.
+  const std::uint8_t* starts_with = nullptr;
+  const std::uint8_t* is_angle;  ///< [d], or null
+  const double* gates;           ///< [d + 1]: the largest eᵀC⁻¹e for so many measured axes. Null for no gate.
+  const double* zeros;           ///< [k]
+  double initial_variance;
+  double restart_after;
+  bool measures_positions = false;  ///< Whether it has a constant velocity, no prior, and the positions as its messages
+  bool smooths;
+  bool pulls_back;
 };
 
 }  // namespace fusegrad::kernels

@@ -18,9 +18,19 @@
 #include "kernels/patterns/fold/sum_terms.hpp"
 #include "kernels/patterns/fold/weights.hpp"
 #include "kernels/patterns/rows.hpp"
+#include "kernels/patterns/scan/filter.hpp"
+#include "kernels/patterns/scan/messages.hpp"
+#include "kernels/patterns/scan/smooth.hpp"
+#include "kernels/patterns/steps.hpp"
 #include "kernels/type_list.hpp"
 
 namespace fusegrad::kernels {
+
+/// A track's arithmetic is always in float64.
+template <class Real>
+using ScanKernels = std::conditional_t<std::is_same_v<Real, double>,
+                                       TypeList<SortByTime, Filter<AnyLinearModel>, Smooth, PullBackSmoothing>,
+                                       TypeList<ConvertRows<float, double>, ConvertRows<double, float>>>;
 
 /// Every kernel, in one precision.
 template <class Real>
@@ -34,7 +44,8 @@ using Kernels =
            TypeList<FindAlike, EnlistPools<Real>, CountPooled, SpreadPools<Real>>,
            TypeList<Admit<Real>, Directions<Real>, Unwrap, Gate<Real>, MeasureMembers<Real>, FinishMembers>,
            TypeList<SumTerms<Real>, ChooseAxes<Real>, Rescale<Real>, InheritFaults<Real>, Enumerate,
-                    RoundSums<Real>>>;
+                    RoundSums<Real>>,
+           TypeList<FinishMessages<Real>, FindLatest<Real>, MergeFaults<Real>>, ScanKernels<Real>>;
 
 /// The kernel must outlive it.
 template <class Real, class Kernel>

@@ -101,6 +101,8 @@ std::string_view to_string(Status status) {
     case Status::gated: return "gated";
     case Status::unknown_sender: return "unknown-sender";
     case Status::superseded: return "superseded";
+    case Status::no_pose: return "no-pose";
+    case Status::expired: return "expired";
   }
   throw std::invalid_argument("not a fusegrad::Status");
 }

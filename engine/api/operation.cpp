@@ -1,8 +1,11 @@
 /// What callers can ask about an operation without running it.
 #include "fusegrad/operation.hpp"
 
+#include "engine/dispatch/axis_names.hpp"
 #include "engine/dispatch/check.hpp"
+#include "engine/dispatch/pose_lookup.hpp"
 #include "engine/dispatch/sparse_groups.hpp"
+#include "engine/dispatch/steps.hpp"
 #include "engine/memory/variables.hpp"
 
 namespace fusegrad {
@@ -20,7 +23,31 @@ std::size_t bytes_for_a_group(std::span<const kernels::Port> ports,
   return bytes;
 }
 
+/// The operation's own, and then those of the steps that may come before it.
+std::vector<kernels::Port> all_ports(std::string_view operation) {
+  const engine::Declaration& declared = engine::declaration_of(operation);
+  std::vector<kernels::Port> ports = engine::ports_of_steps(declared);
+  ports.insert(ports.begin(), declared.ports.begin(), declared.ports.end());
+  return ports;
+}
+
+std::map<std::string, VarMeta> all_results(const Operation& operation, const ArrayViews& inputs) {
+  if (operation.poses) {
+    const engine::PoseLookup lookup(operation, inputs, false);
+    return all_results(lookup.call().operation, lookup.call().arrays);
+  }
+  return engine::has_steps(operation, inputs) ? engine::results_with_steps(operation, inputs)
+                                              : engine::possible_results(operation, inputs);
+}
+
 }  // namespace
+
+std::vector<std::string> result_names(const Operation& operation) {
+  if (operation.names.empty()) return {};
+  const engine::AxisNames names(operation, static_cast<int>(operation.names.size()));
+  const bool tracks = engine::declaration_of(operation.name).pattern == kernels::Pattern::scan;
+  return tracks && !operation.motion.model.empty() ? names.state(names.roles()) : names.common();
+}
 
 std::vector<std::string_view> operations() {
   std::vector<std::string_view> names;
@@ -30,7 +57,7 @@ std::vector<std::string_view> operations() {
 
 std::vector<PortInfo> ports_of(std::string_view operation, Precision precision) {
   std::vector<PortInfo> ports;
-  for (const kernels::Port& port : engine::declaration_of(operation).ports) {
+  for (const kernels::Port& port : all_ports(operation)) {
     const int rank =
         (port.height != kernels::Extent::none ? 1 : 0) + (port.width != kernels::Extent::none ? 1 : 0);
     ports.push_back({port.name, port.role, engine::type_of(port.form, precision), rank, port.differentiable});
@@ -46,9 +73,12 @@ std::map<std::string, VarMeta> results_of(const Operation& operation, const Arra
     counted.groups =
         engine::count_numbered("group", {static_cast<const Index*>(group->second.data), group->second.size});
   }
-  std::map<std::string, VarMeta> possible = engine::possible_results(counted, inputs);
+  std::map<std::string, VarMeta> possible = all_results(counted, inputs);
   std::map<std::string, VarMeta> results;
-  const auto ports = engine::declaration_of(operation.name).ports;
+  const std::span own = engine::declaration_of(operation.name).ports;
+  const bool has_only_its_own = std::ranges::all_of(wrt, [&](const auto& name) { return kernels::position_of(own, name) >= 0; });
+  const std::vector<kernels::Port> with_steps = has_only_its_own ? std::vector<kernels::Port>() : all_ports(operation.name);
+  const std::span<const kernels::Port> ports = has_only_its_own ? own : with_steps;
   for (const kernels::Port& port : ports) {
     if (port.role == PortRole::output) results.insert(possible.extract(std::string(port.name)));
   }
@@ -61,6 +91,7 @@ std::map<std::string, VarMeta> results_of(const Operation& operation, const Arra
     }
     if (at >= 0 && ports[at].role == PortRole::input && ports[at].differentiable)
       engine::refuse(name, " was not given, so it has no gradient");
+    if (at >= 0 && ports[at].role == PortRole::optional_output) engine::refuse(name, " needs a `motion`, and no `at`");
     std::string known;
     for (const kernels::Port& port : ports) {
       if (port.role < PortRole::output && port.differentiable)

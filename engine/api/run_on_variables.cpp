@@ -6,6 +6,7 @@
 
 #include "engine/dispatch/check.hpp"
 #include "engine/dispatch/router.hpp"
+#include "engine/dispatch/steps.hpp"
 #include "engine/memory/variables.hpp"
 #include "kernels/linalg/lane.hpp"
 
@@ -32,6 +33,8 @@ class Runtime::VariableRun {
   /// With `by_size`, only the shape of `mean` counts, and any other array needs only the right size.
   void run(const std::vector<std::string>& wrt, bool by_size = false) {
     read_inputs(by_size);
+    if (operation_.poses || engine::has_steps(operation_, arrays_))
+      engine::refuse("on variables, run to_common and predict as operations of their own");
     const engine::Gpu* gpu = place();
     for (const auto& [port, variable] : inputs_) {
       variable->move_to(gpu);
@@ -87,7 +90,7 @@ class Runtime::VariableRun {
       variable.move_to(nullptr);
       variable.numbered = engine::count_numbered(port, variable.values<Index>());
     }
-    if (port == "target_index") picked_rows_ = variable.numbered;
+    if (port == "target_index" || operation_.name == "to_common" || operation_.name == "predict") picked_rows_ = variable.numbered;
     if (port != "group") return;
     operation_.groups = std::max(operation_.groups, variable.numbered);
     operation_.sorted = variable.sorted;
@@ -96,9 +99,9 @@ class Runtime::VariableRun {
   /// Null for the host.
   const engine::Gpu* place() {
     const engine::Call call = engine::check_call(operation_, arrays_, true);
-    if (std::max(call.d, call.k) > kernels::kMaxLaneDim) return nullptr;
+    if (std::max(call.sizes.d(), call.sizes.k()) > kernels::kMaxLaneDim) return nullptr;
     const Routes routes = runtime_.context_.routes();
-    const std::string& route = operation_.fusion ? routes.fuse : routes.cost;
+    const std::string& route = call.declaration->on_groups() ? routes.fuse : routes.cost;
     return route == "auto" ? peek("mean").gpu() : runtime_.router().backend(route).gpu();
   }
 

@@ -16,6 +16,8 @@ using kernels::FoldJob;
 using kernels::Groups;
 using kernels::Items;
 using kernels::MapJob;
+using kernels::Operand;
+using kernels::ScanJob;
 
 struct NewestJob {
   Index count;
@@ -72,13 +74,14 @@ class Backend {
 
   virtual void launch(const kernels::Launch& launch, Workspace& workspace) const = 0;
 
-  /// A back end with maths of its own runs the two patterns by itself. For the others, patterns/ turns them
+  /// A back end with maths of its own runs the patterns by itself. For the others, patterns/ turns them
   /// into launches.
   class OwnMaths {
    public:
     virtual ~OwnMaths() = default;
     virtual void map(MappedOperation operation, const MapJob& job, Items items) const = 0;
     virtual void fold(const AnyFoldJob& job) const = 0;
+    virtual void scan(const ScanJob& job) const = 0;
   };
 
   [[nodiscard]] virtual const OwnMaths* own_maths() const { return nullptr; }

@@ -37,8 +37,7 @@ struct Call {
   const Operation* operation;
   Precision precision = Precision::f64;
   int given_dim = 0;  ///< Of the estimates, before the sensors choose their axes
-  int d = 0;
-  int k = 0;         ///< 0 if the operation has no such extent
+  kernels::Sizes sizes{};
   Index count = 0;   ///< Of the items
   Index others = 0;  ///< Of the second set
   Grouping grouping{};

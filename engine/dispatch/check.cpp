@@ -10,6 +10,7 @@
 
 #include "engine/api/cost_definition.hpp"
 #include "engine/backends/cpu/keys.hpp"
+#include "engine/dispatch/check_motion.hpp"
 #include "engine/memory/variables.hpp"
 #include "kernels/linalg/lane.hpp"
 
@@ -102,7 +103,9 @@ class Checker {
     }
     if (values_[1]->second.type == VarType::f32) call_.precision = Precision::f32;
     find_extents();
-    check_dim(operation, call_.d, arrays.contains("member_weight"));
+    check_frames_and_motion(call_, arrays);
+    settle_k();
+    check_dim(operation, call_.sizes.d(), arrays.contains("member_weight"));
     find_counts();
     for (std::size_t port = 0; port < ports_.size(); ++port) {
       if (values_[port] != nullptr && call_.is_input(port)) check_input(port);
@@ -150,6 +153,8 @@ class Checker {
     const int at = kernels::position_of(ports_, name.substr(is_gradient ? kGradientPrefix.size() : 0));
     if (at >= 0 && (is_gradient ? ports_[at].differentiable : ports_[at].role != PortRole::setting))
       return (is_gradient ? gradients_ : values_)[at];
+    if (at < 0 && (name == "time" || name == "at" || name == "process_noise") && call_.operation->motion.model.empty())
+      refuse("`", name, "` was given, but no `motion`");
     std::string known;
     for (const Port& port : ports_) {
       if (is_gradient ? port.differentiable : port.role != PortRole::setting)
@@ -164,9 +169,12 @@ class Checker {
     const std::optional<Cost>& cost = call_.operation->cost;
     ArrayShape shape;
     for (const Extent extent : {port.height, port.width}) {
-      if (extent == Extent::d) shape.push_back(whole ? call_.given_dim : call_.d);
-      if (extent == Extent::k) shape.push_back(call_.k);
-      if (extent == Extent::p && cost) shape.push_back(cost->parameters().size());
+      if (extent == Extent::none || (extent == Extent::p && !cost)) continue;
+      if (extent == Extent::p) {
+        shape.push_back(cost->parameters().size());
+      } else {
+        shape.push_back(whole ? call_.given_dim : call_.sizes[extent]);
+      }
     }
     return shape;
   }
@@ -187,11 +195,14 @@ class Checker {
 
   /// Each extent comes from the first input whose shape shows it.
   void find_extents() {
-    bool has_k = false;
     for (std::size_t at = 0; at < ports_.size(); ++at) {
       const Port& port = ports_[at];
-      has_k = has_k || port.height == Extent::k;
-      if (values_[at] == nullptr || !values_[at]->second.shape || !call_.is_input(at)) continue;
+      if (values_[at] == nullptr || !call_.is_input(at)) continue;
+      if (!values_[at]->second.shape) {
+        if (port.height == Extent::densities) note_extent(port.height, values_[at]->second.size, values_[at]);
+        if (port.height >= Extent::pose && source_of(port.height) == nullptr) refuse(port.name, " needs its shape");
+        continue;
+      }
       const std::size_t rank = row_shape(port).size();
       const auto& shape = *values_[at]->second.shape;
       if (shape.size() != rank && shape.size() != rank + 1)
@@ -200,25 +211,34 @@ class Checker {
       if (rank > 0) note_extent(port.height, shape[shape.size() - rank], values_[at]);
       if (rank > 1) note_extent(port.width, shape.back(), values_[at]);
     }
-    if (d_from_ == nullptr) refuse("no array's shape shows d; give that of mean");
+    if (source_of(Extent::d) == nullptr) refuse("no array's shape shows d; give that of mean");
     const Sensors& sensors = call_.operation->sensors;
+    call_.given_dim = call_.sizes.d();
     if (!sensors.fits(call_.given_dim))
       refuse("axes or angles names an axis that estimates of dim = ", call_.given_dim, " lack");
-    call_.d = sensors.kept_dim(call_.given_dim);
-    if (has_k && k_from_ == nullptr) call_.k = call_.d;
+    call_.sizes[Extent::d] = sensors.kept_dim(call_.given_dim);
+  }
+
+  /// It is d, if the operation has such an extent and nothing has said otherwise.
+  void settle_k() {
+    if (call_.sizes.k() == 0 && std::ranges::count(ports_, Extent::k, &Port::height) > 0)
+      call_.sizes[Extent::k] = call_.sizes.d();
     for (std::size_t at = 0; at < ports_.size(); ++at) {
-      if (values_[at] == nullptr && ports_[at].absent == kernels::Absent::identity && call_.k != call_.d)
-        refuse(shape_of(k_from_), " and ", shape_of(d_from_), ", so ", ports_[at].name,
+      if (values_[at] == nullptr && ports_[at].absent == kernels::Absent::identity &&
+          ports_[at].form == Form::matrix && call_.sizes.k() != call_.sizes.d())
+        refuse(shape_of(source_of(Extent::k)), " and ", shape_of(source_of(Extent::d)), ", so ", ports_[at].name,
                " cannot be left out");
     }
   }
 
+  [[nodiscard]] const Named* source_of(Extent extent) const { return extent_from_[static_cast<int>(extent)]; }
+
   void note_extent(Extent extent, std::size_t size, const Named* array) {
-    const Named*& source = extent == Extent::d ? d_from_ : k_from_;
+    const Named*& source = extent_from_[static_cast<int>(extent)];
     if (source != nullptr) return;
     if (size < 1 || size > kMaxDim) refuse(shape_of(array), ", but a dimension must be from 1 to ", kMaxDim);
     source = array;
-    (extent == Extent::d ? call_.given_dim : call_.k) = static_cast<int>(size);
+    call_.sizes[extent] = static_cast<int>(size);
   }
 
   static std::string shape_of(const Named* array) {
@@ -256,7 +276,7 @@ class Checker {
       source = values_[at];
       (port.rows == Per::other ? call_.others : call_.count) = checked_count(*rows);
     }
-    if (call_.declaration->pattern == Pattern::fold) find_groups();
+    if (call_.declaration->on_groups()) find_groups();
   }
 
   void find_groups() {
@@ -280,7 +300,7 @@ class Checker {
   /// What the arrays of this port must agree with.
   [[nodiscard]] std::string reasons(const Port& port, Per per, const Named* array) const {
     std::vector<const Named*> sources;
-    for (const Named* source : {d_from_, port.height == Extent::k ? k_from_ : nullptr,
+    for (const Named* source : {source_of(Extent::d), source_of(port.height),
                                 per == Per::other ? others_from_ : count_from_}) {
       if (source != nullptr && source != array && std::ranges::count(sources, source) == 0)
         sources.push_back(source);
@@ -386,8 +406,7 @@ class Checker {
   std::array<const Named*, kernels::kMostPorts> gradients_{};
 
   // The inputs that decided the sizes.
-  const Named* d_from_ = nullptr;
-  const Named* k_from_ = nullptr;
+  std::array<const Named*, kernels::kExtents> extent_from_{};
   const Named* count_from_ = nullptr;
   const Named* others_from_ = nullptr;
 };
@@ -412,8 +431,10 @@ void check_picked_rows(const Call& call, Index needed) {
   for (std::size_t at = 0; at < call.ports().size(); ++at) {
     const Port& port = call.ports()[at];
     const Argument& value = call.values[at];
-    if (!port.index.empty() && value.given && std::cmp_less(value.rows, needed))
-      refuse(port.name, " holds ", value.rows, ", but ", port.index, " needs at least ", needed, " targets");
+    const bool of_targets = port.index == "target_index";  // An index says that there is a table of those.
+    if (port.index.empty() || !value.given || (value.shared && !of_targets) || std::cmp_greater_equal(value.rows, needed))
+      continue;
+    refuse(port.name, " holds ", value.rows, ", but ", port.index, " needs at least ", needed, of_targets ? " targets" : " rows");
   }
 }
 

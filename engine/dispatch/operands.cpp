@@ -9,7 +9,6 @@ namespace fusegrad::engine {
 namespace {
 
 using kernels::Absent;
-using kernels::Operand;
 
 Operand place_input(const Argument& input, const Part& rows, Workspace& workspace) {
   const auto upload = [&](const Part& part) {
@@ -41,12 +40,8 @@ Operand input_or_stand_in(const Call& call, std::size_t at, const Part& rows, Wo
 
 Operand stand_in(const Call& call, const kernels::Port& port, VarType type, double diagonal,
                  Workspace& workspace) {
-  const auto size_along = [&](kernels::Extent extent) -> std::size_t {
-    if (extent == kernels::Extent::none) return 1;
-    return extent == kernels::Extent::d ? call.d : call.k;
-  };
-  const std::size_t width = size_along(port.width);
-  std::vector<double> values(size_along(port.height) * width);
+  const std::size_t width = call.sizes[port.width];
+  std::vector<double> values(call.sizes[port.height] * width);
   for (std::size_t at = 0; at < values.size(); at += width > 1 ? width + 1 : 1) values[at] = diagonal;
   if (type == VarType::f64) return {const_cast<double*>(workspace.constant(values)), 0};
   return {const_cast<float*>(workspace.constant(std::vector<float>(values.begin(), values.end()))), 0};
@@ -62,8 +57,7 @@ MapJob place_operands(const Call& call, const Chunk& chunk, Workspace& workspace
     loss_given = loss_given || (!call.is_input(at) && call.gradients[at].given);
 
   MapJob job;
-  job.d = call.d;
-  job.k = call.k;
+  job.sizes = call.sizes;
   job.pulls_back = call.pulls_back();
   for (std::size_t at = 0; at < call.ports().size(); ++at) {
     const kernels::Port& port = call.ports()[at];

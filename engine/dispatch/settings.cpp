@@ -6,17 +6,34 @@
 
 #include <boost/math/distributions/chi_squared.hpp>
 
+#include "engine/dispatch/axis_names.hpp"
+
 namespace fusegrad::engine {
 
-kernels::Screen screen_of(const Sensors& sensors, int dim, Workspace& workspace) {
-  std::vector<std::uint8_t> is_angle(sensors.angles.empty() ? 0 : dim);
-  for (const int axis : sensors.angles) is_angle[axis] = 1;
-  kernels::Screen screen{.is_angle = workspace.constant(is_angle), .gate = 0};
-  if (sensors.gate > 0) {
-    screen.gate =
-        std::max(quantile(boost::math::chi_squared(dim), sensors.gate), std::numeric_limits<double>::min());
-  }
-  return screen;
+double gate_limit(double probability, int axes) {
+  return std::max(quantile(boost::math::chi_squared(axes), probability), std::numeric_limits<double>::min());
+}
+
+kernels::Screen screen_of(const Call& call, Workspace& workspace) {
+  const Sensors& sensors = call.operation->sensors;
+  const std::vector<int> angles =
+      call.operation->names.empty() ? sensors.angles : AxisNames(*call.operation, call.given_dim).angles();
+  std::vector<std::uint8_t> is_angle(angles.empty() ? 0 : call.sizes.d());
+  for (const int axis : angles) is_angle[axis] = 1;
+  return {.is_angle = workspace.constant(is_angle), .gate = sensors.gate > 0 ? gate_limit(sensors.gate, call.sizes.d()) : 0};
+}
+
+const kernels::FrameAxes* frame_of(const Call& call, Workspace& workspace) {
+  const AxisNames names(*call.operation, call.given_dim);
+  kernels::FrameAxes frame = names.frame();
+  frame.place = workspace.constant(names.place());
+  return workspace.constant(std::vector{frame});
+}
+
+kernels::Motion motion_of(const Call& call, Workspace& workspace) {
+  const AxisNames::Roles roles = AxisNames(*call.operation, call.given_dim).roles();
+  return {workspace.constant(roles.axes), roles.order,
+          std::min(call.operation->motion.max_age, std::numeric_limits<double>::max())};
 }
 
 kernels::Formula formula_of(const Cost& cost, int dim, const Wanted& wanted, Workspace& workspace) {

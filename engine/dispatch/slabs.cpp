@@ -38,7 +38,7 @@ class SlabRun {
         stream_(stream),
         call_(call),
         pairs_(call.declaration->pattern == Pattern::pairs),
-        folds_(call.declaration->pattern == Pattern::fold),
+        folds_(call.declaration->on_groups()),
         backend_(stream ? router.cuda(stream->device) : router.backend("cpu", router.routes().threads)),
         whole_(new_workspace()) {}
 
@@ -52,8 +52,8 @@ class SlabRun {
       const Argument& gradient = call_.gradients[port];
       if (!is_summed(call_, port)) continue;
       const std::size_t any = rows > 0 && columns > 0 ? gradient.row_size : 0;
-      sums_.push_back(
-          {port, whole_.scratch<Real>(any * height * width), whole_.scratch<double>(any * gradient.rows)});
+      const std::size_t terms = folds_ ? call_.rows_per(call_.ports()[port].rows) : std::size_t{1} * height * width;
+      sums_.push_back({port, whole_.scratch<Real>(any * terms), whole_.scratch<double>(any * gradient.rows)});
     }
 
     for (std::int64_t top = 0; top < rows; top += height) {
@@ -151,9 +151,10 @@ class SlabRun {
     const bool by_rows = pairs_ && !to.shared && per == Per::item;
     const bool by_columns = pairs_ && !to.shared && per == Per::other;
     const bool adds = (!by_rows && slab.rows.first > 0) || (!by_columns && slab.columns.first > 0);
-    const Index* index = to.shared ? numbering(launcher, slab.size(), 1, 1) : to.index;
+    const auto terms = folds_ ? static_cast<Index>(call_.rows_per(per)) : slab.size();
+    const Index* index = to.shared ? numbering(launcher, terms, 1, 1) : to.index;
     const Groups groups = backend_.group(
-        {{index, static_cast<std::size_t>(slab.size())}, static_cast<Index>(to.rows), to.shared || by_rows},
+        {{index, static_cast<std::size_t>(terms)}, static_cast<Index>(to.rows), to.shared || by_rows},
         launcher.workspace);
     const std::size_t first_row = (to.data - call_.gradients[sum.port].data) / to.row_bytes;
     launcher.sum(groups, sum.terms, to.row_size, sum.totals + first_row * to.row_size, adds);
@@ -163,7 +164,7 @@ class SlabRun {
   const std::optional<Stream>& stream_;
   const Call& call_;
   bool pairs_;
-  bool folds_;  // Then the one slab is the whole call, and its items are the groups.
+  bool folds_;  // Then the one slab is the whole call.
   const Backend& backend_;
   Workspace whole_;
   std::vector<Sum> sums_;

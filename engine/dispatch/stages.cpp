@@ -6,6 +6,7 @@
 #include "engine/dispatch/check.hpp"
 #include "engine/dispatch/operands.hpp"
 #include "engine/dispatch/settings.hpp"
+#include "engine/dispatch/track_job.hpp"
 #include "engine/patterns/patterns.hpp"
 #include "kernels/cuda/tuning.hpp"
 
@@ -13,7 +14,6 @@ namespace fusegrad::engine {
 namespace {
 
 using kernels::kPort;
-using kernels::Operand;
 using CostOperation = kernels::Evaluate<>;
 
 /// One call on one chunk. Its arrays go to the back end once, and what each stage makes stays there for the
@@ -28,7 +28,7 @@ class Stages {
         settings_(*call.operation),
         chunk_(chunk),
         members_{chunk.members.count},
-        dim_(call.d),
+        dim_(call.sizes.d()),
         job_(place_operands(call, chunk, launcher.workspace)) {}
 
   void run() {
@@ -38,7 +38,11 @@ class Stages {
       settings_.fusion ? cost_through(*settings_.cost, *settings_.fusion) : cost_of_each(*settings_.cost);
     } else if (settings_.fusion) {
       fuse(*settings_.fusion);
+    } else if (call_.declaration->pattern == kernels::Pattern::scan) {
+      run_tracks<Real>(launcher_, call_, job_, chunk_.groups);
     } else {
+      if (call_.declaration->name == kernels::ToCommon::kInfo.name) job_.frame = frame_of(call_, workspace_);
+      if (call_.declaration->takes_motion) job_.motion = motion_of(call_, workspace_);
       launcher_.map({static_cast<std::size_t>(call_.declaration - declarations().data()), call_.precision},
                     job_, members_);
     }
@@ -62,7 +66,7 @@ class Stages {
 
   void apply_sensor_settings() {
     const Sensors& sensors = settings_.sensors;
-    job_.screen = screen_of(sensors, call_.d, workspace_);
+    job_.screen = screen_of(call_, workspace_);
     if (sensors.axes.empty() && sensors.min_variance == 0) return;
     const Operand mean = scratch<double>(members_.count, dim_);
     const Operand cov = scratch<Real>(members_.count, dim_ * dim_);
@@ -97,7 +101,7 @@ class Stages {
   }
 
   kernels::Formula formula(const Cost& cost, const Wanted& wanted) {
-    kernels::Formula result = formula_of(cost, call_.d, wanted, workspace_);
+    kernels::Formula result = formula_of(cost, call_.sizes.d(), wanted, workspace_);
     result.target_cov_given = target_cov_given_;
     result.scale = wrappers_.scale;
     return result;
@@ -148,7 +152,7 @@ class Stages {
   template <class Op>
   FoldJob<Real> fold_job(const Fusion& fusion) {
     return {.fusion = fusion,
-            .dim = call_.d,
+            .dim = call_.sizes.d(),
             .members = kernels::estimate_rows<Real>(job_.values[0], job_.values[1]),
             .groups = chunk_.groups,
             .screen = job_.screen,
@@ -242,6 +246,8 @@ class Stages {
 double passes_of(const Call& call) {
   using kernels::tuning::kIterativeWork;
   const Operation& settings = *call.operation;
+  // A GPU gives each track one thread, so `auto` leaves them to the CPU.
+  if (call.declaration->pattern == kernels::Pattern::scan) return 0;
   if (settings.fusion)
     return (settings.fusion->max_dim() < kMaxDim ? kIterativeWork : 0.5) + (call.pulls_back() ? 2 : 0);
   return settings.cost && CostDefinition::of(*settings.cost).iterates() ? kIterativeWork : 1;
@@ -254,13 +260,13 @@ void run_stages(Router& router, const std::optional<Stream>& stream, std::span<c
   const Call& first = calls.front();
   Load load{.count = first.count};
   for (const Call& call : calls) {
-    load.dim = std::max({load.dim, call.d, call.k});
+    load.dim = std::max({load.dim, call.sizes.d(), call.sizes.k()});
     load.passes += passes_of(call);
   }
-  const std::size_t dim = std::max(first.given_dim, first.k);
+  const std::size_t dim = std::max(first.given_dim, first.sizes.k());
   const std::size_t real_bytes = first.precision == Precision::f64 ? sizeof(double) : sizeof(float);
   const Workload batch{first.count, dim * (sizeof(double) + dim * real_bytes), first.grouping};
-  const Family family = first.operation->fusion ? &Routes::fuse : &Routes::cost;
+  const Family family = first.declaration->on_groups() ? &Routes::fuse : &Routes::cost;
   router.dispatch(family, load, stream, [&](const Destination& destination) {
     in_chunks(destination, batch, [&](Workspace& workspace, const Chunk& chunk) {
       const Launcher launcher{destination.backend, workspace};

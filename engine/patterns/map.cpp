@@ -6,7 +6,7 @@ namespace fusegrad::engine {
 
 void Launcher::map(MappedOperation operation, const MapJob& job, Items items) const {
   if (const auto* own = backend.own_maths()) return own->map(operation, job, items);
-  const int dim = std::max(job.d, job.k);
+  const int dim = std::max(job.sizes.d(), job.sizes.k());
   kernels::in_precision(operation.precision, [&]<class Real>(Real) {
     kernels::MappedOperations::visit(operation.position, [&]<class Op>(Op) {
       run<Real>(kernels::Map<Op, Real>{job}, items, dim * dim, dim, job.formula.tape.counts);

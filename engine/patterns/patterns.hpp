@@ -34,6 +34,9 @@ struct Launcher {
   template <class Real>
   void fold_within(const FoldJob<Real>& job, Rule within, const Index* sender) const;
 
+  /// Filters each group's messages in the order of their times, and pulls back the job's loss.
+  void scan(const ScanJob& job) const;
+
   /// For each member, the first of its group whose rows have the same bits.
   [[nodiscard]] const Index* find_alike(const Groups& groups, kernels::WordRows key,
                                         kernels::WordRows more = {}) const;

@@ -32,6 +32,7 @@ struct GradientView {
   double cost = 0;  ///< This and the rest are set only if the status is ok.
   std::span<const double> grad_mean{};
   std::span<const double> grad_cov{};
+  double grad_time = 0;
 };
 
 /// Row `row` of an array whose rows have `size` values.

@@ -30,12 +30,13 @@ GradientBatches::CostColumns& GradientBatches::batch_for(int dim, std::span<cons
   return latest_->second;
 }
 
-std::size_t GradientBatches::add(EstimateView estimate, std::span<const Ask> asks) {
+std::size_t GradientBatches::add(EstimateView estimate, std::span<const Ask> asks, const Circumstances& message) {
+  if (steps_ != nullptr && result_rows_.empty()) common_dim_ = steps_->common_dim(asks.front().sensors, 0);
   const std::size_t first = result_rows_.size();
   admitted_.clear();
   for (const Ask& ask : asks) {
-    const int dim = ask.sensors.kept_dim(estimate.dim());
-    Status status = admit(estimate, ask.sensors);
+    const int dim = common_dim_ > 0 ? common_dim_ : ask.sensors.kept_dim(estimate.dim());
+    Status status = admit(estimate, ask.sensors, steps_, message);
     if (status == Status::ok) status = ask.cost.fits(dim) ? ask.target.fit(dim) : Status::dimension_mismatch;
     if (status == Status::ok) admitted_.push_back(&ask);
     result_rows_.push_back({.status = status});
@@ -43,14 +44,15 @@ std::size_t GradientBatches::add(EstimateView estimate, std::span<const Ask> ask
   if (admitted_.empty()) return first;
 
   CostColumns& batch = batch_for(estimate.dim(), admitted_);
-  batch.estimates.append(estimate);
+  static const std::vector<int> kEveryAxis;
+  batch.messages.append(estimate, steps_ != nullptr ? asks.front().sensors.axes : kEveryAxis, message, steps_ != nullptr);
   for (std::size_t k = 0; k < admitted_.size(); ++k) {
     const Ask& ask = *admitted_[k];
     Column& column = batch.columns[k];
     column.dim = ask.sensors.kept_dim(estimate.dim());
     result_rows_[first + (&ask - asks.data())] = {Status::ok, static_cast<Index>(column.targets.index.size()),
                                                   &column};
-    column.targets.append(ask.target.estimate, ask.cost, column.dim);
+    column.targets.append(ask.target.estimate, ask.cost, common_dim_ > 0 ? common_dim_ : column.dim);
   }
   return first;
 }
@@ -58,7 +60,8 @@ std::size_t GradientBatches::add(EstimateView estimate, std::span<const Ask> ask
 template <class Real>
 void GradientBatches::run_batch(const Runtime& runtime, const Key& key, CostColumns& batch) {
   const auto& [dim, settings] = key;
-  const std::size_t rows = batch.estimates.mean.size() / dim;
+  const EstimateColumns& estimates = batch.messages.estimates();
+  const std::size_t rows = batch.messages.size();
   std::deque<std::vector<Real>> target_covs;
   std::deque<Gradients<Real>> results;
   std::vector<CostCall<Real>> calls;
@@ -71,12 +74,28 @@ void GradientBatches::run_batch(const Runtime& runtime, const Key& key, CostColu
                        std::vector<Real>(axes * batch.columns[k].dim), std::vector<Status>(rows)});
     calls.push_back({cost, {targets.mean, target_covs.back(), index}, results.back().spans(), sensors});
   }
-  runtime.gradients_into<Real>({dim, batch.estimates.mean, as<Real>(batch.estimates.cov)}, calls);
-  for (std::size_t k = 0; k < settings.size(); ++k) batch.columns[k].results = widened(std::move(results[k]));
+  runtime.gradients_into<Real>({dim, estimates.mean, as<Real>(estimates.cov)}, calls);
+  for (std::size_t k = 0; k < settings.size(); ++k) batch.columns[k].results = TimedGradients(widened(std::move(results[k])));
 }
 
-void GradientBatches::run(const Runtime& runtime, Precision precision) {
+void GradientBatches::run_with_steps(const Runtime& runtime, Precision precision, std::optional<double> at,
+                                     const Setting& setting, CostColumns& batch) const {
+  const auto& [cost, sensors, no_target_cov] = setting;
+  Column& column = batch.columns.front();
+  ArrayViews arrays{{"target_mean", column.targets.rows.mean}, {"target_index", column.targets.index}};
+  if (at) arrays["at"] = {std::span(&*at, 1), {}};
+  RealArrays reals;
+  if (!no_target_cov) reals["target_cov"] = &column.targets.rows.cov;
+  const auto call = batch.messages.call({.name = "cost", .cost = cost, .sensors = sensors}, steps_, precision, arrays, reals);
+  column.results = TimedGradients(runtime.apply(call.operation, call.arrays, wanted_gradients(steps_)));
+}
+
+void GradientBatches::run(const Runtime& runtime, Precision precision, std::optional<double> at) {
   for (auto& [key, batch] : batches_) {
+    if (steps_ != nullptr) {
+      run_with_steps(runtime, precision, at, key.second.front(), batch);
+      continue;
+    }
     precision == Precision::f64 ? run_batch<double>(runtime, key, batch)
                                 : run_batch<float>(runtime, key, batch);
   }
@@ -84,7 +103,7 @@ void GradientBatches::run(const Runtime& runtime, Precision precision) {
 
 GradientView GradientBatches::operator[](std::size_t number) const {
   const ResultRow& place = result_rows_[number];
-  return place.column != nullptr ? row_of(place.column->results, place.row, place.column->dim)
+  return place.column != nullptr ? place.column->results.row(place.row, place.column->dim)
                                  : GradientView{place.status};
 }
 

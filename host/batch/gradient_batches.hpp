@@ -2,13 +2,14 @@
 
 #include <cstddef>
 #include <map>
+#include <optional>
 #include <span>
 #include <tuple>
 #include <utility>
 #include <vector>
 
 #include "fusegrad/runtime.hpp"
-#include "host/batch/columns.hpp"
+#include "host/batch/steps.hpp"
 
 namespace fusegrad::host {
 
@@ -22,15 +23,20 @@ class GradientBatches {
     Target target;
   };
 
-  /// Returns the number under which the first result will be. The others follow it.
-  std::size_t add(EstimateView estimate, std::span<const Ask> asks);
+  /// `steps` may be null. With them, each message has one ask, and all have the same sensors.
+  explicit GradientBatches(const Steps* steps = nullptr) : steps_(steps) {}
 
-  std::size_t add(const Cost& cost, const Sensors& sensors, EstimateView estimate, const Target& target) {
+  /// Returns the number under which the first result will be. The others follow it.
+  std::size_t add(EstimateView estimate, std::span<const Ask> asks, const Circumstances& message = {});
+
+  std::size_t add(const Cost& cost, const Sensors& sensors, EstimateView estimate, const Target& target,
+ const Circumstances& message = {}) {
     const Ask ask{cost, sensors, target};
-    return add(estimate, {&ask, 1});
+    return add(estimate, {&ask, 1}, message);
   }
 
-  void run(const Runtime& runtime, Precision precision);
+  /// Under a motion, each message is predicted to the time `at`.
+  void run(const Runtime& runtime, Precision precision, std::optional<double> at = {});
 
   [[nodiscard]] GradientView operator[](std::size_t number) const;
   [[nodiscard]] std::size_t batch_count() const { return batches_.size(); }
@@ -44,11 +50,11 @@ class GradientBatches {
   struct Column {
     int dim = 0;
     TargetColumns targets;
-    Gradients<double> results;
+    TimedGradients results;
   };
 
   struct CostColumns {
-    EstimateColumns estimates;
+    MessageColumns messages;
     std::vector<Column> columns;
   };
 
@@ -63,6 +69,11 @@ class GradientBatches {
   template <class Real>
   static void run_batch(const Runtime& runtime, const Key& key, CostColumns& batch);
 
+  void run_with_steps(const Runtime& runtime, Precision precision, std::optional<double> at, const Setting& setting,
+                      CostColumns& batch) const;
+
+  const Steps* steps_;
+  int common_dim_ = 0;  ///< With steps that have names
   std::map<Key, CostColumns> batches_;
   std::pair<const Key, CostColumns>* latest_ = nullptr;
   std::vector<const Ask*> admitted_;

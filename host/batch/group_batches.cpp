@@ -1,43 +1,33 @@
 #include "host/batch/group_batches.hpp"
 
 #include <algorithm>
-#include <deque>
 #include <ranges>
 #include <set>
 
-#include "host/batch/precision.hpp"
 #include "host/batch/soundness.hpp"
 
 namespace fusegrad::host {
-namespace {
 
-/// Empty if there is no such result. Floats become doubles.
-template <class T>
-std::vector<T> take(Results& results, const std::string& name) {
-  Results::Values& values = results.by_name[name];
-  if (auto* own = std::get_if<std::vector<T>>(&values)) return std::move(*own);
-  if constexpr (std::is_same_v<T, double>) return widened(std::get<std::vector<float>>(values));
-  return {};
-}
+GroupBatches::GroupBatches(const Fusion& fusion, Sensors sensors, Precision precision, std::optional<Rule> within,
+                           const Steps* steps)
+    : fusion_(fusion),
+      within_(within),
+      sensors_(std::move(sensors)),
+      precision_(precision),
+      steps_(steps),
+      common_dim_(steps != nullptr ? steps->common_dim(sensors_, 0) : 0) {}
 
-Gradients<double> take_gradients(Results results, const std::string& status) {
-  return {take<double>(results, "cost"), take<double>(results, "grad_mean"),
-          take<double>(results, "grad_cov"), take<Status>(results, status)};
-}
-
-}  // namespace
-
-std::size_t GroupBatches::add(Index group, EstimateView member, const Estimate* target, Index sender) {
+std::size_t GroupBatches::add(Index group, EstimateView member, const Estimate* target, const Circumstances& message) {
   if (std::cmp_greater_equal(group, groups_.size())) groups_.resize(group + 1);
   const bool fits =
-      !member.well_formed() || Target{target}.fit(sensors_.kept_dim(member.dim())) == Status::ok;
-  members_.push_back(fits ? place_member(group, member, sender)
+      !member.well_formed() || Target{target}.fit(common_dim(sensors_.kept_dim(member.dim()))) == Status::ok;
+  members_.push_back(fits ? place_member(group, member, message)
                           : GroupRow{.status = Status::dimension_mismatch});
   return members_.size() - 1;
 }
 
-GroupBatches::GroupRow GroupBatches::place_member(Index group, EstimateView member, Index sender) {
-  if (const Status status = admit(member, sensors_); status != Status::ok) return {.status = status};
+GroupBatches::GroupRow GroupBatches::place_member(Index group, EstimateView member, const Circumstances& message) {
+  if (const Status status = admit(member, sensors_, steps_, message); status != Status::ok) return {.status = status};
   const int dim = sensors_.kept_dim(member.dim());
   if (dim > fusion_.max_dim()) return {.status = Status::dimension_mismatch};
   const bool is_rival = groups_[group].batch != nullptr && groups_[group].batch->dim != dim;
@@ -49,8 +39,7 @@ GroupBatches::GroupRow GroupBatches::place_member(Index group, EstimateView memb
     home.batch->groups.push_back(group);
   }
   GroupColumns& batch = *home.batch;
-  if (within_) batch.sender_of.push_back(sender);
-  batch.members.append(member, sensors_.axes);
+  batch.members.append(member, sensors_.axes, message, steps_ != nullptr);
   batch.group_of.push_back(home.row);
   return {.row = static_cast<Index>(batch.group_of.size() - 1), .batch = &batch};
 }
@@ -63,7 +52,7 @@ void GroupBatches::settle_dimensions(const Runtime& runtime) {
   for (const auto& [group, dim] : std::exchange(rivals_, {}) | std::views::keys) mixed.insert(group);
   std::map<int, std::vector<Status>> faults;
   for (const auto& [dim, batch] : batches_)
-    faults[dim] = own_faults(runtime, within_.value_or(fusion_.rule), batch.members, dim,
+    faults[dim] = own_faults(runtime, within_.value_or(fusion_.rule), batch.members.estimates(), dim,
                              without_axes(sensors_), precision_);
 
   std::set<Index> unsettled = mixed;
@@ -86,26 +75,22 @@ void GroupBatches::settle_dimensions(const Runtime& runtime) {
 
 Results GroupBatches::run(const Runtime& runtime, Operation operation, const GroupColumns& batch,
                           const std::vector<std::string>& wrt, ArrayViews arrays,
-                          std::map<std::string, const std::vector<double>*> in_precision) const {
-  operation.sensors = without_axes(sensors_);
+                          RealArrays reals) const {
+  operation.sensors = sensors_;
   operation.within = within_;
-  arrays["mean"] = {batch.members.mean, {batch.group_of.size(), static_cast<std::size_t>(batch.dim)}};
   arrays["group"] = batch.group_of;
-  if (within_) arrays["sender"] = batch.sender_of;
-  in_precision["cov"] = &batch.members.cov;
-  std::deque<std::vector<float>> narrowed;
-  for (const auto& [name, values] : in_precision) {
-    if (values->empty()) continue;
-    arrays[name] =
-        precision_ == Precision::f64 ? ArrayView(*values) : narrowed.emplace_back(as<float>(*values));
-  }
-  return runtime.apply(operation, arrays, wrt);
+  std::vector<double> at;
+  for (const Index group : std::span(batch.groups).first(times_.empty() ? 0 : batch.groups.size())) at.push_back(times_[group]);
+  if (!at.empty()) arrays["at"] = {at, {at.size()}};
+  const auto call = batch.members.call(std::move(operation), steps_, precision_, std::move(arrays), std::move(reals));
+  return runtime.apply(call.operation, call.arrays, wrt);
 }
 
 void GroupBatches::fuse(const Runtime& runtime) {
   settle_dimensions(runtime);
   std::vector<std::string> optional;
   if (fusion_.rule == Rule::information) optional = {"agreement", "freedom"};
+  if (steps_ != nullptr && !steps_->motion.model.empty() && times_.empty()) optional.emplace_back("fused_time");
   for (auto& [dim, batch] : batches_) {
     Results results = run(runtime, {.name = "fuse", .fusion = fusion_}, batch, optional);
     batch.fused = {.mean = take<double>(results, "fused_mean"),
@@ -115,6 +100,7 @@ void GroupBatches::fuse(const Runtime& runtime) {
                    .member_status = take<Status>(results, "member_status"),
                    .agreement = take<double>(results, "agreement")};
     batch.freedom = take<Index>(results, "freedom");
+    batch.time = take<double>(results, "fused_time");
   }
 }
 
@@ -138,9 +124,11 @@ FusedView GroupBatches::group(Index group) const {
   const GroupRow& place = groups_[group];
   if (place.batch == nullptr) return {};
   const Fused<double>& fused = place.batch->fused;
-  const std::size_t dim = place.batch->dim;
+  const std::size_t dim = common_dim(place.batch->dim);
+  const double given_time = times_.empty() ? 0 : times_[group];
   return {.count = fused.count[place.row],
-          .estimate = {row_of(fused.mean, place.row, dim), row_of(fused.cov, place.row, dim * dim)}};
+          .estimate = {row_of(fused.mean, place.row, dim), row_of(fused.cov, place.row, dim * dim)},
+          .time = place.batch->time.empty() ? given_time : place.batch->time[place.row]};
 }
 
 Status GroupBatches::member_status(std::size_t member) const {
@@ -151,7 +139,8 @@ Status GroupBatches::member_status(std::size_t member) const {
 void GroupBatches::evaluate(const Runtime& runtime, const Cost& cost,
                             const std::function<Target(Index)>& target_of) {
   settle_dimensions(runtime);
-  for (auto& [dim, batch] : batches_) {
+  for (auto& [kept_dim, batch] : batches_) {
+    const int dim = common_dim(kept_dim);
     batch.outcomes.assign(batch.groups.size(), {Status::dimension_mismatch, false});
     if (!cost.fits(dim)) continue;
     std::vector<Target> targets;
@@ -161,7 +150,7 @@ void GroupBatches::evaluate(const Runtime& runtime, const Cost& cost,
       columns.append(target.fit(dim) == Status::ok ? target.estimate : nullptr, cost, dim);
     }
     const auto against = [&](const std::vector<double>& target_cov) {
-      return take_gradients(run(runtime, {"through", cost, fusion_}, batch, {"mean", "cov"},
+      return TimedGradients(run(runtime, {"through", cost, fusion_}, batch, wanted_gradients(steps_),
                                 {{"target_mean", columns.rows.mean}, {"target_index", columns.index}},
                                 {{"target_cov", &target_cov}}),
                             "status");
@@ -186,7 +175,7 @@ void GroupBatches::pull_back(const Runtime& runtime, const std::function<Gradien
       ++row;
     }
     batch.gradients =
-        take_gradients(run(runtime, {.name = "fuse", .fusion = fusion_}, batch, {"mean", "cov"}, {},
+        TimedGradients(run(runtime, {.name = "fuse", .fusion = fusion_}, batch, {"mean", "cov"}, {},
                            {{"grad_fused_mean", &grad_mean}, {"grad_fused_cov", &grad_cov}}),
                        "member_status");
   }
@@ -199,7 +188,7 @@ GradientView GroupBatches::member_gradient(std::size_t member) const {
   const auto [fit, without_cov] =
       batch.outcomes.empty() ? Outcome() : batch.outcomes[batch.group_of[place.row]];
   if (fit != Status::ok) return {fit};
-  return row_of(without_cov ? batch.gradients_without_cov : batch.gradients, place.row, batch.dim);
+  return (without_cov ? batch.gradients_without_cov : batch.gradients).row(place.row, batch.dim);
 }
 
 }  // namespace fusegrad::host

@@ -9,13 +9,14 @@
 #include <vector>
 
 #include "fusegrad/runtime.hpp"
-#include "host/batch/columns.hpp"
+#include "host/batch/steps.hpp"
 
 namespace fusegrad::host {
 
 struct FusedView {
   Index count = 0;  ///< The members used: 0 if the group was set aside, and then there is no estimate.
   EstimateView estimate{};
+  double time = 0;  ///< Under a motion
 };
 
 /// A χ² statistic of how far apart a group's members are.
@@ -27,12 +28,16 @@ struct Agreement {
 /// Collects the members of groups of any dimension, and runs them in one batch for each d.
 class GroupBatches {
  public:
-  GroupBatches(const Fusion& fusion, Sensors sensors, Precision precision, std::optional<Rule> within = {})
-      : fusion_(fusion), within_(within), sensors_(std::move(sensors)), precision_(precision) {}
+  /// `steps` may be null.
+  GroupBatches(const Fusion& fusion, Sensors sensors, Precision precision, std::optional<Rule> within = {},
+               const Steps* steps = nullptr);
 
   /// Returns the member's number. A group has the dimension of its target, if it has one, and else of its
-  /// first sound member. The sender counts only for `within`.
-  std::size_t add(Index group, EstimateView member, const Estimate* target = nullptr, Index sender = 0);
+  /// first sound member.
+  std::size_t add(Index group, EstimateView member, const Estimate* target = nullptr, const Circumstances& message = {});
+
+  /// Under a motion, each group's common time. Without these, it is the group's latest.
+  void set_times(std::vector<double> times) { times_ = std::move(times); }
 
   void fuse(const Runtime& runtime);
 
@@ -65,14 +70,14 @@ class GroupBatches {
 
   struct GroupColumns {
     int dim = 0;
-    EstimateColumns members;
+    MessageColumns members;
     std::vector<Index> group_of;
-    std::vector<Index> sender_of;  ///< Empty without `within`
     std::vector<Index> groups;     ///< The caller's number for each of the batch's
     Fused<double> fused;
+    std::vector<double> time;
     std::vector<Index> freedom;  ///< Of `fused.agreement`
-    Gradients<double> gradients;
-    Gradients<double> gradients_without_cov;
+    TimedGradients gradients;
+    TimedGradients gradients_without_cov;
     std::vector<Outcome> outcomes;  ///< After `evaluate`
   };
 
@@ -83,19 +88,22 @@ class GroupBatches {
     GroupColumns* batch = nullptr;
   };
 
-  GroupRow place_member(Index group, EstimateView member, Index sender);
+  GroupRow place_member(Index group, EstimateView member, const Circumstances& message);
+  [[nodiscard]] int common_dim(int kept_dim) const { return common_dim_ > 0 ? common_dim_ : kept_dim; }
   void settle_dimensions(const Runtime& runtime);
 
-  /// Runs an operation on the members, and on further inputs. Those of `in_precision` go to the engine in its
-  /// precision.
+  /// Runs an operation on the members, and on further inputs.
   [[nodiscard]] Results run(const Runtime& runtime, Operation operation, const GroupColumns& batch,
                             const std::vector<std::string>& wrt, ArrayViews arrays = {},
-                            std::map<std::string, const std::vector<double>*> in_precision = {}) const;
+                            RealArrays reals = {}) const;
 
   Fusion fusion_;
   std::optional<Rule> within_;
   Sensors sensors_;
   Precision precision_;
+  const Steps* steps_;
+  int common_dim_;  ///< 0 if it is each batch's own
+  std::vector<double> times_;
   std::map<int, GroupColumns> batches_;
   std::vector<GroupRow> groups_;
   std::vector<GroupRow> members_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <optional>
 #include <string_view>
 #include <unordered_map>
 
@@ -22,6 +23,11 @@ class Numbering {
     const Index next = size();
     numbers_.emplace(ids_.emplace_back(id), next);
     return next;
+  }
+
+  [[nodiscard]] std::optional<Index> find(std::string_view id) const {
+    const auto found = numbers_.find(id);
+    return found != numbers_.end() ? std::optional(found->second) : std::nullopt;
   }
 
   [[nodiscard]] const Id& operator[](Index number) const { return ids_[number]; }

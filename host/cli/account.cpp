@@ -14,7 +14,7 @@ constexpr std::size_t kRejectsShown = 5;
 
 }  // namespace
 
-Account::Account(const BatchOptions& options) : options_(options) {
+Account::Account(const BatchOptions& options, const Sensors& sensors) : options_(options), sensors_(sensors) {
   if (options.rejects.empty()) return;
   host::CsvWriter table(file_.emplace(options.rejects).sink());
   table.texts({"file", "line", "sender", "object", "counter", "reason"});
@@ -37,14 +37,14 @@ void Account::record(const std::vector<host::Reject>& rejects) {
 }
 
 std::vector<int> Account::axes_in_use(int dim) const {
-  if (!options_.sensors.axes.empty()) return options_.sensors.axes;
+  if (!sensors_.axes.empty()) return sensors_.axes;
   std::vector<int> axes(dim);
   std::iota(axes.begin(), axes.end(), 0);
   return axes;
 }
 
 void Account::note_variances(host::EstimateView estimate) {
-  if (options_.sensors.min_variance > 0 || !options_.sensors.fits(estimate.dim())) return;
+  if (sensors_.min_variance > 0 || !sensors_.fits(estimate.dim())) return;
   std::vector<int> zeros = axes_in_use(estimate.dim());
   const bool has_others =
       std::erase_if(zeros, [&](int axis) { return estimate.cov[axis * estimate.dim() + axis] != 0; }) > 0;
@@ -79,13 +79,15 @@ ExitCode Account::summarise(const host::MessageTable& messages, std::string_view
     set_aside += count;
     reasons.push_back(fmt::format("{} {}", count, to_string(reason)));
   }
+  for (const std::string& warning : messages.warnings()) fmt::print(stderr, "{}\n", warning);
   for (const host::Reject& reject : first_) {
     fmt::print(stderr, "{}:{}: {}{}{}\n", options_.files[reject.file], reject.line, to_string(reject.reason),
                reject.cause.empty() ? "" : ": ", reject.cause);
   }
   if (set_aside > first_.size()) fmt::print(stderr, "... and {} more\n", set_aside - first_.size());
-  fmt::print(stderr, "{} rows read: {} {}, {} superseded, {} set aside{}\n", messages.rows_read(),
-             messages.rows_read() - messages.superseded() - set_aside, outcome, messages.superseded(),
+  fmt::print(stderr, "{} rows read: {} {}, {} superseded, {}{} set aside{}\n", messages.rows_read(),
+             messages.rows_read() - messages.superseded() - messages.too_late() - set_aside, outcome, messages.superseded(),
+             messages.too_late() > 0 ? fmt::format("{} later than --at, ", messages.too_late()) : "",
              set_aside, reasons.empty() ? "" : fmt::format(" ({})", fmt::join(reasons, ", ")));
   const auto by_position = [](const auto& row) { return row.order == host::MessageTable::Order::position; };
   if (messages.superseded() > 0 && std::ranges::any_of(messages.rows(), by_position))
@@ -97,7 +99,7 @@ ExitCode Account::summarise(const host::MessageTable& messages, std::string_view
   fmt::print(stderr, "{}", disagreement_.warning(options_));
 
   const bool filtered_as_asked =
-      counts_.size() == counts_.count(Status::gated) + counts_.count(Status::unknown_sender);
+      counts_.size() == counts_.count(Status::gated) + counts_.count(Status::expired) + counts_.count(Status::unknown_sender);
   if (file_ || filtered_as_asked) return kDone;
   fmt::print(stderr, "Add --rejects FILE to get the list of rows set aside, and exit code 0.\n");
   return kRowsSetAside;

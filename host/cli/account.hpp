@@ -18,7 +18,8 @@ namespace fusegrad::cli {
 /// not rows.
 class Account {
  public:
-  explicit Account(const BatchOptions& options);
+  /// `sensors` need to be settled only by the time that rows are noted.
+  Account(const BatchOptions& options, const Sensors& sensors);
 
   void record(const std::vector<host::Reject>& rejects);
 
@@ -37,6 +38,7 @@ class Account {
   void advise_on_variances() const;
 
   const BatchOptions& options_;
+  const Sensors& sensors_;
   std::optional<host::OutputFile> file_;
   std::vector<host::Reject> first_;
   std::map<Status, std::size_t> counts_;

@@ -34,15 +34,27 @@ void add_flags(Flags& flags, OutputOptions& options) {
 void add_flags(Flags& flags, BatchOptions& options) {
   flags.add("FILE", &options.files, "Messages as CSV, JSON Lines or a ROS export; - is standard input")
       .required();
-  flags.add_choice("--keep", &options.keep, {{"newest", host::Keep::newest}, {"all", host::Keep::all}},
-                   "The newest message of each (sender, object), or all");
-  flags.add("--axes", &options.sensors.axes, "Keep these axes, as in 0,1,5, and number them from 0");
+  std::vector<std::pair<std::string, host::Keep>> keeps{{"newest", host::Keep::newest}, {"all", host::Keep::all}};
+  if (options.keep == host::Keep::all) std::swap(keeps[0], keeps[1]);
+  flags.add_choice("--keep", &options.keep, keeps, "The newest message of each (sender, object), or all");
+  flags.add("--names", &options.names, "Name a file's numbered axes, as in x,y,vx,vy").split_at_commas();
+  flags.add("--axes", &options.axes, "Keep these axes, as in 0,1,5 or x,y,yaw, and number them from 0").split_at_commas();
   flags.add("--min-variance", &options.sensors.min_variance, "Raise smaller variances to this");
   add_flags(flags, options.runtime);
   flags.add("--rejects", &options.rejects, "List the rows that were set aside here, with reasons");
 }
 
 void add_flags(Flags& flags, MathsOptions& options) {
+  flags.add("--senders", &options.steps.senders, "A table of each sender's bias, scale, delay and mount");
+  flags.add("--poses", &options.steps.poses, "A table of where each sender was, and when");
+  flags.add("--angles", &options.angles, "These axes are in radians, and wrap").split_at_commas();
+  flags.add_choice("--precision", &options.precision, {{"f64", Precision::f64}, {"f32", Precision::f32}},
+                   "Of the arithmetic; means are always float64");
+  add_flags(flags, static_cast<BatchOptions&>(options));
+  add_flags(flags, options.output);
+}
+
+void add_fusion_flags(Flags& flags, MathsOptions& options) {
   flags.add_choice("--weights", &options.fusion.weights,
                    {{"det", Weights::det}, {"trace", Weights::trace}, {"equal", Weights::equal}},
                    "What intersection's weights minimise");
@@ -50,12 +62,29 @@ void add_flags(Flags& flags, MathsOptions& options) {
             "Keep intersection's weights positive and smooth, as in 0.01");
   flags.add_choice("--within", &options.within, rules_by_name(),
                    "First fuse each sender's messages by this rule; for use with --keep all");
-  flags.add("--angles", &options.sensors.angles, "These axes are in radians, and wrap");
+}
+
+void add_motion_flags(Flags& flags, MathsOptions& options) {
+  StepOptions& steps = options.steps;
   flags.add("--gate", &options.sensors.gate, "Set aside outliers beyond this probability, as in 0.99");
-  flags.add_choice("--precision", &options.precision, {{"f64", Precision::f64}, {"f32", Precision::f32}},
-                   "Of the arithmetic; means are always float64");
-  add_flags(flags, static_cast<BatchOptions&>(options));
-  add_flags(flags, options.output);
+  const Flag motion = flags.add("--motion", &steps.motion.model,
+                                "How objects move: random-walk, constant-velocity or constant-acceleration");
+  flags.add("--process-noise", &steps.process_noise, "The density of the motion's noise: one, or one for each base axis")
+      .split_at_commas()
+      .needs(motion);
+  flags.add("--max-age", &steps.motion.max_age, "Seconds after which a message expires, or a track starts again").needs(motion);
+  flags.add("--every", &steps.every, "Give results at each multiple of so many seconds").needs(motion);
+}
+
+void add_time_flag(Flags& flags, StepOptions& options) {
+  flags.add("--at", &options.at, "Predict to this time (default: each group's latest)")
+      .needs(flags.named("--motion"))
+      .excludes(flags.named("--every"));
+}
+
+void add_track_flags(Flags& flags, Motion& motion) {
+  flags.add("--initial-variance", &motion.initial_variance, "Of each axis that a track's first message lacks").show_default();
+  flags.add("--restart-after", &motion.restart_after, "Start a track again after so many gated messages in a row").show_default();
 }
 
 std::string costs_help() {
@@ -65,7 +94,7 @@ std::string costs_help() {
     if (!cost.parameter.empty()) text += fmt::format(" ({}={})", cost.parameter, cost.default_parameter);
     text += '\n';
   }
-  return text;
+  return text + fmt::format("  {:<19} {}\n", "innovation", "How surprising a message is in its object's track; needs --motion");
 }
 
 std::string rules_help() {

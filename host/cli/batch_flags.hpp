@@ -20,31 +20,48 @@ struct OutputOptions {
   [[nodiscard]] host::Format format() const;
 };
 
+/// How messages leave their senders' terms, and how their objects move.
+struct StepOptions {
+  std::string senders;
+  std::string poses;
+  Motion motion;
+  std::vector<double> process_noise;
+  std::string at;
+  std::optional<double> every;
+  bool writes_times = false;  ///< Whether the command needs times even with no motion or poses
+};
+
 /// What the commands that read messages share.
 struct BatchOptions {
   std::vector<std::string> files;
   host::Keep keep = host::Keep::newest;
   std::optional<Rule> within;
+  std::vector<std::string> names;
+  std::vector<std::string> axes;  ///< These two are numbers or names, and `sensors` has neither.
+  std::vector<std::string> angles;
   Sensors sensors;
+  StepOptions steps;
   RuntimeOptions runtime;
   std::string rejects;
 };
 
-/// What `gradients` and `fuse` have beyond that.
+/// What the commands that write a table have beyond that.
 struct MathsOptions : BatchOptions {
   Fusion fusion{Rule::information};
   Precision precision = Precision::f64;
   OutputOptions output;
-
-  [[nodiscard]] host::TableStyle style(int columns_dim) const {
-    return {output.format(), precision, columns_dim};
-  }
 };
 
 void add_flags(Flags& flags, RuntimeOptions& options);
 void add_flags(Flags& flags, OutputOptions& options);
 void add_flags(Flags& flags, BatchOptions& options);
 void add_flags(Flags& flags, MathsOptions& options);
+
+// A command adds those of these that it has, in this order, before the rest.
+void add_fusion_flags(Flags& flags, MathsOptions& options);
+void add_motion_flags(Flags& flags, MathsOptions& options);
+void add_time_flag(Flags& flags, StepOptions& options);
+void add_track_flags(Flags& flags, Motion& motion);
 
 std::string costs_help();
 std::string rules_help();

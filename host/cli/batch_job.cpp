@@ -17,9 +17,9 @@ constexpr std::size_t kMostWaitingRejects = 1 << 14;
 std::deque<host::OutputFile> open_outputs(const BatchOptions& options,
                                           const std::vector<std::string>& outputs,
                                           const std::vector<std::string>& other_inputs) {
-  options.sensors.check();
   std::vector<std::string> read = options.files;
   read.insert(read.end(), other_inputs.begin(), other_inputs.end());
+  read.insert(read.end(), {options.steps.senders, options.steps.poses});
   std::vector<std::string> written = outputs;
   written.push_back(options.rejects);
   check_names(read, written);
@@ -44,7 +44,8 @@ BatchJob::BatchJob(const BatchOptions& options, const std::vector<std::string>& 
     : options_(options),
       runtime_(options.runtime),
       outputs_(open_outputs(options, outputs, other_inputs)),
-      account_(options) {}
+      terms_(options),
+      account_(options, terms_.sensors()) {}
 
 host::OutputFile& BatchJob::output(std::size_t number) {
   if (outputs_[number].is_terminal()) progress_.stop();
@@ -53,38 +54,57 @@ host::OutputFile& BatchJob::output(std::size_t number) {
 
 host::MessageTable BatchJob::read(const host::MessageTable::Observer& stream) {
   const std::size_t size = total_size(options_.files);
-  host::MessageTable messages(options_.files, options_.keep, runtime_, [&](host::MessageTable& so_far) {
-    if (stream) {
-      stream(so_far);
+  host::MessageTable messages(options_.files, terms_.read_options(), runtime_, [&](host::MessageTable& so_far) {
+    if (stream && !so_far.names_may_change()) {
+      if (so_far.first_dim() > 0 && !so_far.rows().empty()) {
+        terms_.settle(so_far);
+        stream(so_far);
+      }
       so_far.forget_rows();
     }
     if (so_far.waiting_rejects() > kMostWaitingRejects) account_.record(so_far.take_rejects());
     progress_.show("read", so_far.rows_read(), so_far.bytes_read(), size);
   });
+  terms_.settle(messages);
   has_every_row_ = !stream;
   return messages;
 }
 
 void BatchJob::check_dimension(const host::MessageTable& messages, const Sensors& sensors,
                                const std::optional<Fusion>& fusion, const std::optional<Cost>& cost,
-                               int unread_dim) {
+                               int unread_dim) const {
   int dim = std::max(messages.first_dim(), unread_dim);
   for (const Row& row : messages.rows()) dim = std::max<int>(dim, row.dim);
   if (dim == 0) return;
-  if (!sensors.fits(dim))
-    throw std::invalid_argument(fmt::format("--axes and --angles must name axes from 0 to {}", dim - 1));
-  if (cost && !cost->fits(sensors.kept_dim(dim))) {
+  check_fit(sensors, dim);
+  dim = terms_.all_steps().common_dim(sensors, sensors.kept_dim(dim));
+  if (cost && !cost->fits(dim)) {
     throw std::invalid_argument(fmt::format(
         "the expression does not fit d = {}: its indices count from 0, and expressions stop at d = 32",
-        sensors.kept_dim(dim)));
+        dim));
   }
-  if (fusion && sensors.kept_dim(dim) > fusion->max_dim()) {
+  if (fusion && dim > fusion->max_dim()) {
     throw std::invalid_argument(
         fmt::format("optimal weights stop at d = {}; use --weights equal", fusion->max_dim()));
   }
 }
 
+BatchJob::Admitted BatchJob::admit(host::MessageTable& messages, std::span<const Row> rows) {
+  Admitted admitted;
+  for (const Row& row : rows) {
+    const host::Circumstances message = terms_.circumstances(messages, row);
+    if (const Status status = host::admit(row.estimate(), terms_.sensors(), &terms_.all_steps(), message); status != Status::ok) {
+      set_aside(messages, row, status);
+      continue;
+    }
+    admitted.rows.push_back(&row);
+    admitted.columns.append(row.estimate(), terms_.sensors().axes, message, true);
+  }
+  return admitted;
+}
+
 void BatchJob::set_aside(host::MessageTable& messages, const Row& row, Status reason, std::string cause) {
+  if (options_.steps.every && !listed_.emplace(row.file, row.line).second) return;
   if (reason == Status::not_positive_definite && cause.empty() && row.dim > 0)
     account_.note_variances(row.estimate());
   messages.set_aside(row, reason, std::move(cause));
@@ -92,6 +112,12 @@ void BatchJob::set_aside(host::MessageTable& messages, const Row& row, Status re
 
 void BatchJob::show_progress(const host::MessageTable& messages, std::size_t rows_done) {
   if (has_every_row_) progress_.show("finished", rows_done, rows_done, messages.rows().size());
+}
+
+host::TableStyle BatchJob::style(const MathsOptions& options, const host::MessageTable& messages, int dim,
+                                 std::vector<std::string> names) {
+  if (!messages.has_named_columns()) names.clear();
+  return {options.output.format(), options.precision, dim, std::move(names)};
 }
 
 ExitCode BatchJob::finish(host::MessageTable& messages, std::string_view outcome) {

@@ -2,13 +2,17 @@
 
 #include <deque>
 #include <optional>
+#include <set>
+#include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "host/cli/account.hpp"
 #include "host/cli/batch_flags.hpp"
 #include "host/cli/progress.hpp"
+#include "host/cli/terms.hpp"
 
 namespace fusegrad::cli {
 
@@ -23,6 +27,11 @@ class BatchJob {
 
   [[nodiscard]] const Runtime& runtime() const { return runtime_; }
 
+  [[nodiscard]] const BatchOptions& options() const { return options_; }
+
+  /// They are settled once `read` has given any rows.
+  [[nodiscard]] Terms& terms() { return terms_; }
+
   /// Asking for one that goes to a terminal ends the progress line, which would run into the results.
   host::OutputFile& output(std::size_t number = 0);
 
@@ -30,10 +39,20 @@ class BatchJob {
   host::MessageTable read(const host::MessageTable::Observer& stream = {});
 
   /// Throws if a flag does not fit the files' dimension, which is the flag's fault and not the rows'.
-  static void check_dimension(const host::MessageTable& messages, const Sensors& sensors,
+  void check_dimension(const host::MessageTable& messages, const Sensors& sensors,
                               const std::optional<Fusion>& fusion, const std::optional<Cost>& cost = {},
-                              int unread_dim = 0);
+                              int unread_dim = 0) const;
 
+  /// Rows that can go to the engine together.
+  struct Admitted {
+    std::vector<const Row*> rows;
+    host::MessageColumns columns;
+  };
+
+  /// Sets the others aside.
+  Admitted admit(host::MessageTable& messages, std::span<const Row> rows);
+
+  /// A row is listed once, however often a replay uses it.
   void set_aside(host::MessageTable& messages, const Row& row, Status reason, std::string cause = {});
 
   /// For the summary. The groups must have been fused or evaluated.
@@ -44,6 +63,10 @@ class BatchJob {
   /// That so many of the kept rows are done.
   void show_progress(const host::MessageTable& messages, std::size_t rows_done);
 
+  /// Of a table of results. It uses the names only if the input's columns had some.
+  static host::TableStyle style(const MathsOptions& options, const host::MessageTable& messages, int dim,
+                                std::vector<std::string> names);
+
   /// Commits the files, and accounts for every row. `outcome` says what became of the rows that were used.
   ExitCode finish(host::MessageTable& messages, std::string_view outcome);
 
@@ -51,8 +74,10 @@ class BatchJob {
   const BatchOptions& options_;
   Runtime runtime_;
   std::deque<host::OutputFile> outputs_;
+  Terms terms_;
   Account account_;
   Progress progress_;
+  std::set<std::pair<std::size_t, std::size_t>> listed_;  ///< Files and lines, in a replay
   bool has_every_row_ = false;
 };
 

@@ -61,12 +61,13 @@ ExitCode reveal(const CombineOptions& options, host::OutputFile& output) {
   }
   const std::vector<shares::Revealed> fused = shares::from_information(runtime, forms);
 
-  host::FusedWriter table(output.sink(), {.format = options.output.format(), .columns_dim = columns_dim},
-                          "object");
+  host::EstimateWriter table(output.sink(), {.format = options.output.format(), .columns_dim = columns_dim},
+                             {"object", "count"});
+  table.write_header();
   std::size_t set_aside = 0;
   for (std::size_t i = 0; i < totals.size(); ++i) {
     if (fused[i].status == Status::ok) {
-      table.write(totals[i].object, totals[i].count, host::view_of(fused[i].estimate));
+      table.write({totals[i].object, std::uint64_t{totals[i].count}}, host::view_of(fused[i].estimate));
     } else {
       fmt::print(stderr, "object {:?}: {}\n", totals[i].object, to_string(fused[i].status));
       ++set_aside;

@@ -28,6 +28,16 @@ Flag& Flag::excludes(const Flag& other) {
   return *this;
 }
 
+Flag& Flag::needs(const Flag& other) {
+  option_->needs(other.option_);
+  return *this;
+}
+
+Flag& Flag::split_at_commas() {
+  option_->delimiter(',');
+  return *this;
+}
+
 Flag& Flag::show_default() {
   option_->capture_default_str();
   return *this;
@@ -41,7 +51,6 @@ Flag Flags::add(const std::string& names, Variable variable, const std::string& 
       return command_.add_flag(names, *value, help);
     } else {
       CLI::Option* option = command_.add_option(names, *value, help);
-      if constexpr (std::is_same_v<Value, std::vector<int>>) option->delimiter(',');
       if (names.starts_with('-'))
         option->allow_extra_args(false);  // Or a list would take the files after it.
       return option;

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -24,6 +25,10 @@ class Flag {
 
   Flag& required();
   Flag& excludes(const Flag& other);
+  Flag& needs(const Flag& other);
+
+  /// Lets a list take several values at once, as in `0,1,5`.
+  Flag& split_at_commas();
 
   /// Puts its present value in the help.
   Flag& show_default();
@@ -38,9 +43,9 @@ class Flag {
 /// The flags of one command. Each writes to a variable that must outlive the command's run.
 class Flags {
  public:
-  /// A `bool` takes no value, a list of texts takes one each time, and a list of integers takes `0,1,5`.
-  using Variable =
-      std::variant<bool*, int*, double*, std::string*, std::vector<int>*, std::vector<std::string>*>;
+  /// A `bool` takes no value, and a list takes one each time.
+  using Variable = std::variant<bool*, int*, double*, std::optional<double>*, std::string*, std::vector<double>*,
+                                std::vector<std::string>*>;
 
   explicit Flags(CLI::App& command) : command_(command) {}
 

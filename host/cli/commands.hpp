@@ -7,6 +7,8 @@ namespace fusegrad::cli {
 
 Command gradients_command();
 Command fuse_command();
+Command transform_command();
+Command track_command();
 Command serve_command();
 Command share_command();
 Command combine_command();

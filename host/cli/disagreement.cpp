@@ -33,11 +33,12 @@ std::string Disagreement::warning(const BatchOptions& options) const {
   };
   suggest(options.sensors.gate == 0, "outliers, or one name for two objects", "--gate 0.99");
   suggest(keeps_all && !options.within, "repeated sightings with the same error", "--within intersection");
-  suggest(true, "objects that moved between messages",
-          keeps_all ? "--keep newest" : "fuse messages of one moment");
-  suggest(options.sensors.angles.empty(), "angles that wrap", "--angles AXES");
+  const bool moves = !options.steps.motion.model.empty();
+  suggest(!moves, "objects that moved between messages", "--motion M, or the command track");
+  suggest(moves, "objects that move more than the motion says", "a larger --process-noise, or --max-age S");
+  suggest(options.angles.empty(), "angles that wrap", "--angles AXES");
   suggest(true, "covariances that are too small", "--min-variance V, or the rule mixture");
-  suggest(true, "senders in different frames or units", "convert them to one");
+  suggest(true, "senders in different frames or units", "--poses FILE, --senders FILE");
   return text;
 }
 

@@ -1,10 +1,12 @@
 #include <algorithm>
 #include <memory>
+#include <optional>
 #include <stdexcept>
 
 #include "host/batch/group_batches.hpp"
 #include "host/cli/batch_job.hpp"
 #include "host/cli/commands.hpp"
+#include "host/cli/meetings.hpp"
 
 namespace fusegrad::cli {
 namespace {
@@ -17,6 +19,66 @@ struct FuseOptions : MathsOptions {
   std::string ignored_target;
 };
 
+class FuseRun {
+ public:
+  FuseRun(const FuseOptions& options, const Fusion& fusion) : options_(options), fusion_(fusion) {}
+
+  ExitCode run() {
+    job_.check_dimension(messages_, terms_.sensors(), fusion_);
+    for_each_meeting(job_, messages_, by_object_ ? &BatchJob::Row::object : &BatchJob::Row::sender,
+                     [&](const Meeting& meeting) { write(meeting, fuse(meeting)); });
+    return job_.finish(messages_, "fused");
+  }
+
+ private:
+  host::GroupBatches fuse(const Meeting& meeting) {
+    host::GroupBatches results(fusion_, terms_.sensors(), options_.precision, options_.within, terms_.steps());
+    for (std::size_t i = 0; const auto& row : meeting.rows)
+      results.add(meeting.group[i++], row.estimate(), nullptr, terms_.circumstances(messages_, row));
+    results.set_times(meeting.times);
+    results.fuse(job_.runtime());
+    job_.test_agreement(results);
+    for (std::size_t i = 0; const auto& row : meeting.rows) {
+      if (const Status status = results.member_status(i++); status != Status::ok) job_.set_aside(messages_, row, status);
+    }
+    return results;
+  }
+
+  void start_table(const host::GroupBatches& results, Index groups) {
+    const Sensors& sensors = terms_.sensors();
+    int dim = 0;
+    for (Index group = 0; group < groups; ++group) {
+      if (const host::FusedView fused = results.group(group); fused.count > 0) dim = std::max(dim, fused.estimate.dim());
+    }
+    if (dim == 0) dim = terms_.all_steps().common_dim(sensors, sensors.kept_dim(messages_.first_dim()));
+    std::vector<std::string_view> labels{by_object_ ? "object" : "sender", "count"};
+    if (!options_.steps.motion.model.empty()) labels.emplace_back("time");
+    table_.emplace(job_.output().sink(), BatchJob::style(options_, messages_, dim, terms_.common_names(sensors)), labels);
+    table_->write_header();
+  }
+
+  void write(const Meeting& meeting, const host::GroupBatches& results) {
+    const auto groups = static_cast<Index>(meeting.first.size());
+    if (!table_) start_table(results, groups);
+    std::size_t rows_done = 0;
+    for (Index group = 0; group < groups; ++group) {
+      const auto [count, fused, time] = results.group(group);
+      const BatchJob::Row& row = *meeting.first[group];
+      const Id& id = by_object_ ? messages_.object(row) : messages_.sender(row);
+      if (count > 0) table_->write({id, static_cast<std::uint64_t>(count), time}, fused);
+      if (!options_.steps.every) job_.show_progress(messages_, rows_done += count);
+    }
+  }
+
+  const FuseOptions& options_;
+  Fusion fusion_;
+  bool by_object_ = options_.by == GroupBy::object;
+  BatchJob job_{options_, {options_.output.path}};
+  Terms& terms_ = job_.terms();
+  host::MessageTable messages_ = job_.read();
+  std::optional<host::EstimateWriter> table_;
+};
+
 ExitCode fuse(const FuseOptions& options) {
   Fusion fusion = options.fusion;
   fusion.rule = rule_named(options.rule);
@@ -24,39 +86,7 @@ ExitCode fuse(const FuseOptions& options) {
   if (options.within && options.by == GroupBy::sender)
     throw std::invalid_argument(
         "--within pools each sender's messages about an object, so it needs --by object");
-  BatchJob job(options, {options.output.path});
-  host::MessageTable messages = job.read();
-  BatchJob::check_dimension(messages, options.sensors, fusion);
-  const auto rows = messages.rows();
-
-  const bool by_object = options.by == GroupBy::object;
-  host::Numbering groups;
-  host::GroupBatches results(fusion, options.sensors, options.precision, options.within);
-  for (const auto& row : rows)
-    results.add(groups.number(by_object ? messages.object(row) : messages.sender(row)), row.estimate(),
-                nullptr, row.sender);
-  results.fuse(job.runtime());
-  job.test_agreement(results);
-
-  for (std::size_t i = 0; i < rows.size(); ++i) {
-    if (const Status status = results.member_status(i); status != Status::ok)
-      job.set_aside(messages, rows[i], status);
-  }
-  int columns_dim = 0;
-  for (Index group = 0; group < groups.size(); ++group) {
-    const auto [count, fused] = results.group(group);
-    if (count > 0) columns_dim = std::max(columns_dim, fused.dim());
-  }
-  if (columns_dim == 0) columns_dim = options.sensors.kept_dim(messages.first_dim());
-
-  host::FusedWriter table(job.output().sink(), options.style(columns_dim), by_object ? "object" : "sender");
-  std::size_t rows_done = 0;
-  for (Index group = 0; group < groups.size(); ++group) {
-    const auto [count, fused] = results.group(group);
-    if (count > 0) table.write(groups[group], count, fused);
-    job.show_progress(messages, rows_done += count);
-  }
-  return job.finish(messages, "fused");
+  return FuseRun(options, fusion).run();
 }
 
 Command::Run declare_fuse(Flags& flags) {
@@ -66,6 +96,9 @@ Command::Run declare_fuse(Flags& flags) {
                    "What a group shares");
   flags.add("--target", &options->ignored_target,
             "Ignored, so that one set of flags can serve both commands");
+  add_fusion_flags(flags, *options);
+  add_motion_flags(flags, *options);
+  add_time_flag(flags, options->steps);
   add_flags(flags, *options);
   return [options] { return fuse(*options); };
 }

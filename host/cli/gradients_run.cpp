@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <set>
 #include <utility>
 
 #include "host/batch/gradient_batches.hpp"
@@ -32,17 +33,17 @@ Estimate standard_normal(std::size_t dim) {
 
 }  // namespace
 
-GradientsRun::GradientsRun(BatchJob& job, const MathsOptions& options, std::vector<Question> questions)
+GradientsRun::GradientsRun(BatchJob& job, const MathsOptions& options, std::vector<Question> questions, std::function<void(Question&)> complete)
     : job_(job),
       options_(options),
       questions_(std::move(questions)),
+      complete_(std::move(complete)),
       has_groups_(std::ranges::any_of(
           questions_, [](const Question& question) { return question.through.has_value(); })) {}
 
 ExitCode GradientsRun::run() {
   const Messages::Observer stream = [&](Messages& so_far) {
-    if (so_far.rows().empty()) return;
-    if (!style_) unread_dim_ = host::largest_stated_dim(options_.files);
+    if (!style_ && so_far.names().empty()) unread_dim_ = host::largest_stated_dim(options_.files);
     answer(so_far);
   };
   const bool streams = options_.keep == host::Keep::all && !has_groups_;
@@ -52,63 +53,74 @@ ExitCode GradientsRun::run() {
 }
 
 void GradientsRun::answer(Messages& messages) {
-  for (const Question& question : questions_) {
-    if (!style_)
-      BatchJob::check_dimension(messages, question.sensors, question.through, question.cost, unread_dim_);
+  for (Question& question : questions_) {
+    if (style_) break;
+    if (complete_) complete_(question);
+    job_.check_dimension(messages, question.sensors, question.through, question.cost, unread_dim_);
+  }
+  if (has_groups_) {
+    for_each_meeting(job_, messages, &Messages::Row::object, [&](const Meeting& meeting) { answer(messages, meeting); });
+    return;
   }
   std::size_t done = 0;
   do {
-    const Rows rows = has_groups_ ? messages.rows() : messages.slice_from(done);
-    std::vector<Results> results;
-    results.reserve(questions_.size());
-    for (const Question& question : questions_) {
-      results.push_back(question.through ? evaluate_groups(question, *question.through, messages, rows)
-                                         : evaluate_rows(question, messages, rows));
-    }
-    set_aside_faults(messages, rows, results);
-    if (!style_) {
-      style_ = options_.style(columns_dim(messages, rows, results));
-      host::GradientWriter(job_.output().sink(), *style_).write_header();
-    }
-    check_room(*style_, messages, rows, results);
-    write(*style_, messages, rows, results);
+    const Rows rows = messages.slice_from(done);
+    answer(messages, {rows});
     done += rows.size();
   } while (done < messages.rows().size());
 }
 
+void GradientsRun::answer(Messages& messages, const Meeting& meeting) {
+  const Rows rows = meeting.rows;
+  std::vector<Results> results;
+  results.reserve(questions_.size());
+  for (const Question& question : questions_) {
+    results.push_back(question.through ? evaluate_groups(question, *question.through, messages, meeting)
+                                       : evaluate_rows(question, messages, rows));
+  }
+  set_aside_faults(messages, rows, results);
+  if (!style_) {
+    style_ = choose_style(messages, rows, results);
+    host::GradientWriter(job_.output().sink(), *style_).write_header();
+  }
+  check_room(*style_, messages, rows, results);
+  write(*style_, messages, meeting, results);
+}
+
 GradientsRun::Results GradientsRun::evaluate_rows(const Question& question, const Messages& messages,
                                                   Rows rows) const {
-  auto batches = std::make_shared<host::GradientBatches>();
+  auto batches = std::make_shared<host::GradientBatches>(job_.terms().steps());
   std::vector<std::size_t> numbers;
   numbers.reserve(rows.size());
   for (const auto& row : rows) {
     numbers.push_back(question.asks(messages.sender(row))
                           ? batches->add(question.cost, question.sensors, row.estimate(),
-                                         target_of(question, messages, row))
+target_of(question, messages, row), job_.terms().circumstances(messages, row))
                           : kNotAsked);
   }
-  batches->run(job_.runtime(), options_.precision);
+  batches->run(job_.runtime(), options_.precision, job_.terms().at());
   return [batches, numbers = std::move(numbers)](std::size_t row) {
     return numbers[row] != kNotAsked ? (*batches)[numbers[row]] : host::GradientView{Status::unknown_sender};
   };
 }
 
 GradientsRun::Results GradientsRun::evaluate_groups(const Question& question, const Fusion& fusion,
-                                                    const Messages& messages, Rows rows) const {
-  host::Numbering objects;
+                                                    const Messages& messages, const Meeting& meeting) const {
+  const Rows rows = meeting.rows;
   auto batches =
-      std::make_shared<host::GroupBatches>(fusion, question.sensors, options_.precision, options_.within);
+      std::make_shared<host::GroupBatches>(fusion, question.sensors, options_.precision, options_.within, job_.terms().steps());
   std::vector<std::size_t> numbers(rows.size(), kNotAsked);
   for (std::size_t i = 0; i < rows.size(); ++i) {
     if (!question.joins(messages.sender(rows[i]))) continue;
     const Estimate* target =
         question.cost.info().of_group ? nullptr : target_of(question, messages, rows[i]).estimate;
     const std::size_t number =
-        batches->add(objects.number(messages.object(rows[i])), rows[i].estimate(), target, rows[i].sender);
+        batches->add(meeting.group[i], rows[i].estimate(), target, job_.terms().circumstances(messages, rows[i]));
     if (question.asks(messages.sender(rows[i]))) numbers[i] = number;
   }
+  batches->set_times(meeting.times);
   batches->evaluate(job_.runtime(), question.cost,
-                    [&](Index group) { return host::target_in(question.targets.get(), objects[group]); });
+                    [&](Index group) { return host::target_in(question.targets.get(), messages.object(*meeting.first[group])); });
   job_.test_agreement(*batches);
   return [batches, numbers = std::move(numbers)](std::size_t row) {
     return numbers[row] != kNotAsked ? batches->member_gradient(numbers[row])
@@ -160,7 +172,7 @@ void GradientsRun::set_aside_faults(Messages& messages, Rows rows, std::span<con
 int GradientsRun::columns_dim(const Messages& messages, Rows first_rows,
                               std::span<const Results> results) const {
   int dim = unread_dim_;
-  for (const auto& row : messages.rows().subspan(first_rows.size())) dim = std::max<int>(dim, row.dim);
+  for (const auto& row : messages.rows().subspan(has_groups_ ? messages.rows().size() : first_rows.size())) dim = std::max<int>(dim, row.dim);
   for (std::size_t i = 0; i < first_rows.size(); ++i) {
     if (std::ranges::any_of(results, [i](const Results& of) { return of(i).status == Status::ok; }))
       dim = std::max<int>(dim, first_rows[i].dim);
@@ -169,6 +181,17 @@ int GradientsRun::columns_dim(const Messages& messages, Rows first_rows,
   for (const Question& question : questions_)
     widest = std::max(widest, question.sensors.kept_dim(dim > 0 ? dim : messages.first_dim()));
   return widest;
+}
+
+host::TableStyle GradientsRun::choose_style(const Messages& messages, Rows first_rows, std::span<const Results> results) const {
+  const host::Steps& steps = job_.terms().all_steps();
+  std::set<std::vector<std::string>> names;
+  for (const Question& question : questions_) names.insert(steps.kept_names(question.sensors));
+  host::TableStyle style = BatchJob::style(options_, messages, columns_dim(messages, first_rows, results),
+                                           names.size() == 1 ? *names.begin() : std::vector<std::string>());
+  style.has_time = options_.steps.every.has_value();
+  style.has_grad_time = steps.uses_time();
+  return style;
 }
 
 void GradientsRun::check_room(const host::TableStyle& style, const Messages& messages, Rows rows,
@@ -185,8 +208,9 @@ void GradientsRun::check_room(const host::TableStyle& style, const Messages& mes
   }
 }
 
-void GradientsRun::write(const host::TableStyle& style, const Messages& messages, Rows rows,
+void GradientsRun::write(const host::TableStyle& style, const Messages& messages, const Meeting& meeting,
                          std::span<const Results> results) const {
+  const Rows rows = meeting.rows;
   const auto print = [&](std::size_t begin, std::size_t end, const host::TextSink& sink) {
     host::GradientWriter table(sink, style);
     for (std::size_t i = begin; i < end; ++i) {
@@ -194,17 +218,15 @@ void GradientsRun::write(const host::TableStyle& style, const Messages& messages
       for (std::size_t k = 0; k < results.size(); ++k) {
         const host::GradientView result = results[k](i);
         if (result.status != Status::ok) continue;
-        table.write({messages.sender(row), messages.object(row), row.counter, row.epoch},
+        table.write({messages.sender(row), messages.object(row), row.counter, row.epoch, style.has_time ? meeting.times[meeting.group[i]] : 0},
                     questions_[k].channel, result);
       }
     }
   };
-  constexpr std::size_t kNumbersInAPiece = 4096;
-  const std::size_t width = style.columns_dim + 1;
-  printers_.print(rows.size(), kNumbersInAPiece / (width * width) + 1, print,
+  printers_.print(rows.size(), style.columns_dim, print,
                   [&](std::size_t end, std::string_view text) {
                     job_.output().write(text);
-                    job_.show_progress(messages, &rows[end - 1] - messages.rows().data());
+                    if (!style.has_time) job_.show_progress(messages, &rows[end - 1] - messages.rows().data());
                   });
 }
 

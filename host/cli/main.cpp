@@ -5,8 +5,10 @@
 #include <exception>
 #include <new>
 #include <stdexcept>
+#include <string>
 #include <system_error>
 
+#include <boost/algorithm/string/replace.hpp>
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -18,7 +20,7 @@ namespace fusegrad::cli {
 namespace {
 
 ExitCode run(int argc, char** argv) {
-  const std::array commands{gradients_command(), fuse_command(), serve_command(), share_command(),
+  const std::array commands{gradients_command(), fuse_command(), track_command(), transform_command(), serve_command(), share_command(),
                             combine_command(),   demo_command(), info_command(),  bench_command()};
   const ExitCode code = dispatch(commands, costs_help() + '\n' + rules_help(), argc, argv);
   if (std::fflush(stdout) != 0)
@@ -29,6 +31,15 @@ ExitCode run(int argc, char** argv) {
 ExitCode report(const char* cause, ExitCode code) {
   std::fprintf(stderr, "fusegrad: %s\n", cause);
   return code;
+}
+
+/// The library marks a setting in its errors as `max_age`, which here is --max-age.
+std::string with_flags(std::string cause) {
+  for (const std::string setting : {"at", "axes", "every", "gate", "initial_variance", "max_age", "motion", "names",
+                                    "poses", "process_noise", "restart_after"}) {
+    boost::replace_all(cause, '`' + setting + '`', "--" + boost::replace_all_copy(setting, "_", "-"));
+  }
+  return cause;
 }
 
 /// A closed standard stream leaves its number to the next file that is opened, which would then get that
@@ -60,7 +71,7 @@ int main(int argc, char** argv) {
   try {
     return cli::run(argc, argv);
   } catch (const std::invalid_argument& error) {
-    return cli::report(error.what(), cli::kWrongUsage);
+    return cli::report(cli::with_flags(error.what()).c_str(), cli::kWrongUsage);
   } catch (const std::bad_alloc&) {
     return cli::report("out of memory", cli::kFailed);
   } catch (const std::system_error& error) {

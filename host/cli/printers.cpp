@@ -21,12 +21,14 @@ Printers::Printers(int threads) : threads_(std::make_unique<Threads>()) {
 
 Printers::~Printers() = default;
 
-void Printers::print(std::size_t count, std::size_t piece, const Print& print,
+void Printers::print(std::size_t count, std::size_t dim, const Print& print,
                      const std::function<void(std::size_t end, std::string_view text)>& done) const {
   struct Printed {
     std::size_t end;
     std::string text{};
   };
+  constexpr std::size_t kNumbersInAPiece = 4096;
+  const std::size_t piece = kNumbersInAPiece / ((dim + 1) * (dim + 1)) + 1;
   std::size_t next = 0;
   const auto cut = [&](tbb::flow_control& control) {
     if (next >= count) control.stop();

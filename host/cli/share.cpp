@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <deque>
 #include <filesystem>
 #include <memory>
@@ -34,7 +35,7 @@ class Dealer {
   void deal(std::span<const MessageTable::Row> rows) {
     std::vector<host::EstimateView> estimates;
     for (const auto& row : rows) estimates.push_back(row.estimate());
-    auto forms = shares::to_information(job_.runtime(), estimates, options_.sensors);
+    auto forms = shares::to_information(job_.runtime(), estimates, sensors_);
     for (std::size_t i = 0; i < rows.size(); ++i) {
       const Status status = status_in_group(rows[i], forms[i].status);
       if (status == Status::ok) {
@@ -52,8 +53,8 @@ class Dealer {
  private:
   /// As in `fuse`, a group has the dimension of its first sound member.
   Status status_in_group(const MessageTable::Row& row, Status own) {
-    if (host::admit(row.estimate(), options_.sensors) != Status::ok) return Status::dimension_mismatch;
-    const int dim = options_.sensors.kept_dim(row.dim);
+    if (host::admit(row.estimate(), sensors_) != Status::ok) return Status::dimension_mismatch;
+    const int dim = sensors_.kept_dim(row.dim);
     if (own == Status::ok) dim_of_.try_emplace(row.object, dim);
     const auto known = dim_of_.find(row.object);
     return known != dim_of_.end() && known->second != dim ? Status::dimension_mismatch : own;
@@ -74,6 +75,7 @@ class Dealer {
   BatchJob& job_;
   const ShareOptions& options_;
   MessageTable& messages_;
+  const Sensors& sensors_ = job_.terms().sensors();
   std::deque<shares::ShareWriter> writers_;
   std::unordered_map<Index, int> dim_of_;
 };
@@ -92,7 +94,11 @@ ExitCode share(const ShareOptions& options) {
   if (options.folder.empty() || options.folder == "-") throw std::invalid_argument("-o must name a folder");
   BatchJob job(options, prepare_folder(options.folder, options.parties));
   MessageTable messages = job.read();
-  BatchJob::check_dimension(messages, options.sensors, std::nullopt);
+  const Terms& terms = job.terms();
+  job.check_dimension(messages, terms.sensors(), std::nullopt);
+  const bool has_poses = std::ranges::any_of(messages.rows(), [](const auto& row) { return row.pose_size > 0; });
+  if (has_poses || terms.common_names(terms.sensors()) != terms.all_steps().kept_names(terms.sensors()))
+    throw std::invalid_argument("sightings and poses are in each sender's own terms; run transform on them first");
 
   Dealer dealer(job, options, messages);
   for (std::size_t done = 0; done < messages.rows().size();) {

@@ -13,7 +13,6 @@ namespace fusegrad::host {
 namespace {
 
 using Column = TableLayout::Column;
-using Entry = TableLayout::Entry;
 
 /// A ROS pose names no object, and poses from several sources are of one.
 constexpr std::string_view kRosObject = "robot";
@@ -21,7 +20,13 @@ constexpr std::string_view kRosObject = "robot";
 class CsvEstimates final : public EstimateReader {
  public:
   CsvEstimates(LineReader& lines, Content content)
-      : EstimateReader(lines), file_(lines), layout_(file_, content), content_(content) {}
+      : EstimateReader(lines),
+        content_(std::move(content)),
+        file_(lines, {[this](auto names) { return missing_from_header(names, content_); },
+                      "JSON Lines, or a line with the columns object and mean_0, or object, x and std_x"}),
+        layout_(Header(file_.header(), file_.name(), file_.line()), content_) {}
+
+  [[nodiscard]] FileAxes axes() const override { return layout_.axes; }
 
   [[nodiscard]] int dim() const override { return static_cast<int>(layout_.dim()); }
   [[nodiscard]] std::size_t line() const override { return file_.line(); }
@@ -40,27 +45,32 @@ class CsvEstimates final : public EstimateReader {
   const Estimate& estimate() override {
     check_row();
     estimate_.mean.clear();
+    if (layout_.axes.source == FileAxes::Source::columns && !content_.targets) return with_gaps();
     for (const Column column : layout_.mean) estimate_.mean.push_back(read(column));
     if (layout_.quaternion) append_angles(*layout_.quaternion);
-    const auto is_empty = [&](const Entry& entry) { return cell(entry.column).empty(); };
-    if (content_ == Content::targets && std::ranges::all_of(layout_.cov, is_empty)) {
-      estimate_.cov.clear();
-    } else {
-      read_cov();
-    }
+    read_cov(layout_.cov, content_.targets, estimate_);
     return estimate_;
   }
 
- protected:
-  std::optional<double> number(std::string_view text) override { return numbers_.read(text); }
+  const Estimate& pose() override {
+    const std::vector<Column>& columns = layout_.pose.mean;
+    const bool lost = std::ranges::all_of(columns, [&](Column column) { return cell(column).empty(); });
+    pose_.mean.clear();
+    for (const Column column : columns) pose_.mean.push_back(lost ? NAN : read(column));
+    read_cov(layout_.pose.cov, true, pose_);
+    return pose_;
+  }
 
-  /// With a cell too many or too few, the numbers may all be readable and in the wrong columns.
+ protected:
+  std::optional<double> seconds(std::string_view text) override {
+    const auto value = numbers_.read(text);
+    const auto column = layout_.labels[static_cast<std::size_t>(Key::time)];
+    const bool is_ros_stamp = column && file_.header()[*column] != "time";  // In nanoseconds
+    return value && is_ros_stamp ? *value / 1e9 : value;
+  }
+
   void check_row() const override {
-    const std::vector<std::string_view>& cells = file_.cells();
-    const std::size_t width = file_.header().size();
-    if (cells.size() < width ||
-        !std::ranges::all_of(cells | std::views::drop(width), &std::string_view::empty))
-      throw MalformedRow(fmt::format("the row has {} cells, but the header has {}", cells.size(), width));
+    if (const std::string fault = file_.fault_of_width(); !fault.empty()) throw MalformedRow(fault);
   }
 
  private:
@@ -73,15 +83,25 @@ class CsvEstimates final : public EstimateReader {
     refuse(file_.header()[column], cell(column), "a number written like the file's others");
   }
 
-  void read_cov() {
-    const std::size_t dim = layout_.dim();
-    estimate_.cov.assign(dim * dim, 0);
-    for (const auto& [column, i, j, form] : layout_.cov) {
-      const double value = read(column);
-      // A negative deviation stays negative, so that the −1 of "no estimate" is still set aside.
-      estimate_.cov[i * dim + j] = form == Entry::Form::deviation ? value * std::abs(value) : value;
-      if (form == Entry::Form::mirrored) estimate_.cov[j * dim + i] = value;
+  /// One that is `optional` may have all its cells empty.
+  void read_cov(std::span<const CovarianceEntry> entries, bool optional, Estimate& to) {
+    to.cov.clear();
+    if (optional && std::ranges::all_of(entries, [&](const auto& entry) { return cell(entry.column).empty(); })) return;
+    fill_covariance(entries, to.mean.size(), to.cov, [&](const CovarianceEntry& entry) { return read(entry.column); });
+  }
+
+  /// A named axis is unmeasured in a row that leaves both its value and its spread empty.
+  const Estimate& with_gaps() {
+    lacks_.assign(layout_.mean.size(), false);
+    for (const CovarianceEntry& entry : layout_.cov) {
+      if (entry.i == entry.j) lacks_[entry.i] = cell(entry.column).empty() && cell(layout_.mean[entry.i]).empty();
     }
+    for (const Column column : layout_.mean) estimate_.mean.push_back(lacks_[estimate_.mean.size()] ? 0 : read(column));
+    fill_covariance(layout_.cov, lacks_.size(), estimate_.cov, [&](const CovarianceEntry& entry) -> double {
+      if (lacks_[entry.i] || lacks_[entry.j]) return entry.i == entry.j ? INFINITY : 0;
+      return read(entry.column);
+    });
+    return estimate_;
   }
 
   /// Rotations about the fixed x, y and z axes, which a ROS covariance refers to. Any length will do.
@@ -95,16 +115,18 @@ class CsvEstimates final : public EstimateReader {
     estimate_.mean.push_back(std::atan2(2 * (w * z + x * y), w * w + x * x - y * y - z * z));
   }
 
+  Content content_;
   CsvReader file_;
   NumberReader numbers_{file_};
   TableLayout layout_;
-  Content content_;
   Estimate estimate_;
+  Estimate pose_;
+  std::vector<bool> lacks_;
 };
 
 }  // namespace
 
-std::unique_ptr<EstimateReader> open_csv(LineReader& lines, Content content) {
+std::unique_ptr<EstimateReader> open_csv(LineReader& lines, const Content& content) {
   return std::make_unique<CsvEstimates>(lines, content);
 }
 

@@ -14,18 +14,6 @@
 namespace fusegrad::host {
 namespace {
 
-std::string column_name(std::string_view cell) {
-  const std::size_t first = cell.find_first_not_of("# ");  // NumPy starts a header with "# ".
-  if (first == std::string_view::npos) return {};
-  std::string name(cell.substr(first, cell.find_last_not_of(' ') + 1 - first));
-  for (char& letter : name) {
-    letter = letter == ' ' || letter == '-'
-                 ? '_'
-                 : static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  }
-  return name;
-}
-
 std::string_view trimmed(std::string_view cell) {
   while (cell.starts_with(' ') || cell.starts_with('\t')) cell.remove_prefix(1);
   while (cell.ends_with(' ') || cell.ends_with('\t')) cell.remove_suffix(1);
@@ -104,7 +92,7 @@ class CsvReader::Splitter {
   bool row_ended_ = true;
 };
 
-CsvReader::CsvReader(LineReader& lines) : lines_(lines) { find_header(); }
+CsvReader::CsvReader(LineReader& lines, HeaderRule rule) : lines_(lines), rule_(std::move(rule)) { find_header(); }
 
 CsvReader::~CsvReader() = default;
 
@@ -115,8 +103,7 @@ void CsvReader::find_header() {
     if (closest.line != 0)
       throw InputError(name(), closest.line, fmt::format("the header has no column {}", closest.missing));
     throw InputError(name(),
-                     "no header found: expected JSON Lines, or a line with the columns object and mean_0, "
-                     "separated by commas, semicolons or tabs");
+                     fmt::format("no header found: expected {}, separated by commas, semicolons or tabs", rule_.expected));
   }
   // A comment may only describe the header that follows it.
   while (!line_waiting_ && is_comment(lines_.text()) && lines_.next()) line_waiting_ = !take_header(closest);
@@ -131,7 +118,7 @@ bool CsvReader::take_header(NearMiss& closest) {
     splitter_ = std::make_unique<Splitter>(separator);
     if (!split_line()) continue;
     std::vector<std::string> names = cells_as_names();
-    const std::string_view missing = missing_from_header(names);
+    const std::string_view missing = rule_.missing(names);
     if (missing.empty()) {
       header_ = std::move(names);
       separator_ = separator;
@@ -185,9 +172,15 @@ bool CsvReader::row_repeats_header() const {
   if (std::ranges::any_of(cells_, is_number)) return false;
   const std::vector<std::string> names = cells_as_names();
   if (names == header_) return true;
-  if (!missing_from_header(names).empty()) return false;
+  if (!rule_.missing(names).empty()) return false;
   throw InputError(name(), row_line_,
                    "here is a second header, with other columns; give each table its own file");
+}
+
+std::string CsvReader::fault_of_width() const {
+  const std::size_t width = header_.size();
+  if (cells_.size() >= width && std::ranges::all_of(cells_ | std::views::drop(width), &std::string_view::empty)) return {};
+  return fmt::format("the row has {} cells, but the header has {}", cells_.size(), width);
 }
 
 bool CsvReader::next() {

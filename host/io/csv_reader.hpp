@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -9,6 +11,13 @@
 #include "host/io/line_reader.hpp"
 
 namespace fusegrad::host {
+
+/// What makes a line the header of some kind of table.
+struct HeaderRule {
+  /// The column that these names lack to make one, or else nothing.
+  std::function<std::string_view(std::span<const std::string> names)> missing;
+  std::string_view expected;  ///< In words
+};
 
 /// The rows of a CSV file under its header. The header is the first line that has the columns which make one,
 /// and it shows the separator. Lines above it, blank rows, comments and repeats of it are passed over.
@@ -19,7 +28,7 @@ class CsvReader {
   static constexpr std::size_t kMostLinesAboveHeader = 1000;
 
   /// Looks for the header from the current line on.
-  explicit CsvReader(LineReader& lines);
+  CsvReader(LineReader& lines, HeaderRule rule);
   ~CsvReader();
 
   /// Moves to the next row, if there is one.
@@ -33,6 +42,9 @@ class CsvReader {
 
   /// The current row, valid until `next`.
   [[nodiscard]] const std::vector<std::string_view>& cells() const { return cells_; }
+
+  /// Empty unless it has a cell too many or too few. Its numbers may then be readable and in the wrong columns.
+  [[nodiscard]] std::string fault_of_width() const;
 
   /// Where the current row starts, counted from 1. Before the first `next`, the header's line.
   [[nodiscard]] std::size_t line() const { return row_line_; }
@@ -56,6 +68,7 @@ class CsvReader {
   [[nodiscard]] bool row_repeats_header() const;
 
   LineReader& lines_;
+  HeaderRule rule_;
   std::unique_ptr<Splitter> splitter_;
   char separator_ = ',';
   std::size_t row_line_ = 0;

@@ -24,8 +24,11 @@ class CsvWriter {
   void integer(std::uint64_t value);
   void number(double value, Precision precision);
 
-  /// The names `<prefix>mean_i` and `<prefix>cov_i_j`.
-  void estimate_header(std::string_view prefix, int columns_dim);
+  /// In seconds, with no exponent. The cell is empty for NaN.
+  void time(double seconds);
+
+  /// `<prefix>mean_i` and `<prefix>cov_i_j` or, with names, `<prefix>x` and `<prefix>cov_x_y`.
+  void estimate_header(std::string_view prefix, int columns_dim, std::span<const std::string> names);
 
   /// The cells under those names. Any beyond the estimate's own dimension stay empty.
   void vector(std::span<const double> values, int columns_dim, Precision precision);

@@ -9,7 +9,7 @@
 
 namespace fusegrad::host {
 
-std::unique_ptr<EstimateReader> EstimateReader::open(LineReader& lines, Content content) {
+std::unique_ptr<EstimateReader> EstimateReader::open(LineReader& lines, const Content& content) {
   constexpr std::string_view kSpace = " \t";
   while (lines.next()) {
     const std::string_view text = lines.text();
@@ -43,11 +43,15 @@ std::uint64_t EstimateReader::count(Key key) const {
   refuse(key, "a whole number from 0 to 2^64 - 1");
 }
 
-double EstimateReader::time() {
+double EstimateReader::time_if_any() {
   const std::string_view written = text(Key::time).value_or("");
-  auto seconds = number(written);
-  if (!seconds) seconds = read_iso_time(written);
-  if (seconds && std::isfinite(*seconds)) return *seconds;
+  auto value = seconds(written);
+  if (!value) value = read_iso_time(written);
+  return value && std::isfinite(*value) ? *value : NAN;
+}
+
+double EstimateReader::time() {
+  if (const double value = time_if_any(); !std::isnan(value)) return value;
   refuse(Key::time, "seconds or an ISO 8601 time, such as 2024-03-01T09:30:00Z");
 }
 

@@ -6,7 +6,9 @@
 #include <memory>
 #include <optional>
 #include <stdexcept>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "fusegrad/messages.hpp"
 #include "host/io/line_reader.hpp"
@@ -21,15 +23,28 @@ struct MalformedRow : std::runtime_error {
   using runtime_error::runtime_error;
 };
 
-/// A target needs no covariance, and has no counter.
-enum class Content : std::uint8_t { messages, targets };
+/// What a file is read for.
+struct Content {
+  bool targets = false;  ///< A target needs no covariance, and has no counter.
+  /// For messages, the names of numbered axes. For targets, the axes to look for by name.
+  std::vector<std::string> names{};
+};
+
+/// What a file's header says of its axes.
+struct FileAxes {
+  enum class Source : std::uint8_t { none, ros, columns };
+
+  std::vector<std::string> names{};
+  Source source = Source::none;  ///< Of the names
+  std::string warning{};         ///< About columns that were passed over
+};
 
 /// A file with an estimate in each row: what messages and targets, and CSV and JSON Lines, have in common. A
 /// fault of the whole file throws `InputError`, and one of a row `MalformedRow`.
 class EstimateReader {
  public:
   /// Reads as far as the header. The first line that is not blank shows the format.
-  static std::unique_ptr<EstimateReader> open(LineReader& lines, Content content);
+  static std::unique_ptr<EstimateReader> open(LineReader& lines, const Content& content = {});
 
   EstimateReader(const EstimateReader&) = delete;
   EstimateReader& operator=(const EstimateReader&) = delete;
@@ -37,6 +52,8 @@ class EstimateReader {
 
   /// That of every row, or 0 if the format does not say.
   [[nodiscard]] virtual int dim() const = 0;
+
+  [[nodiscard]] virtual FileAxes axes() const { return {}; }
 
   /// Calls `visit` at each row, which the other members then describe.
   virtual void for_each_row(const std::function<void()>& visit) = 0;
@@ -50,18 +67,26 @@ class EstimateReader {
   /// Valid until the next row. A target's covariance may be empty.
   virtual const Estimate& estimate() = 0;
 
+  /// Of the sender's platform, likewise. It is empty if the file has no poses, or its axes have no names. It is
+  /// NaN if only this row has none.
+  virtual const Estimate& pose() = 0;
+
   [[nodiscard]] std::string_view id(Key key) const;
   [[nodiscard]] std::uint64_t count(Key key) const;
 
   /// In seconds.
   double time();
 
+  /// The same, or NaN if there is none that can be read.
+  double time_if_any();
+
  protected:
   explicit EstimateReader(LineReader& lines) : lines_(lines) {}
 
   [[nodiscard]] LineReader& lines() const { return lines_; }
 
-  virtual std::optional<double> number(std::string_view text) = 0;
+  /// A time that is written as a number.
+  virtual std::optional<double> seconds(std::string_view text) = 0;
 
   /// Throws for a value that is not what was expected.
   [[noreturn]] static void refuse(std::string_view name, std::string_view text, std::string_view expected);
@@ -76,7 +101,7 @@ class EstimateReader {
 };
 
 /// Each starts at the current line.
-std::unique_ptr<EstimateReader> open_csv(LineReader& lines, Content content);
-std::unique_ptr<EstimateReader> open_json_lines(LineReader& lines, Content content);
+std::unique_ptr<EstimateReader> open_csv(LineReader& lines, const Content& content);
+std::unique_ptr<EstimateReader> open_json_lines(LineReader& lines, const Content& content);
 
 }  // namespace fusegrad::host

@@ -1,7 +1,10 @@
 /// Estimates from the info objects of a JSON Lines file.
 #include <bitset>
+#include <cmath>
+#include <utility>
 
 #include "fusegrad/arrays.hpp"
+#include "host/batch/estimate_view.hpp"
 #include "host/io/estimate_reader.hpp"
 #include "host/io/input_error.hpp"
 #include "host/wire/digits.hpp"
@@ -11,7 +14,7 @@ namespace {
 
 class JsonEstimates final : public EstimateReader {
  public:
-  JsonEstimates(LineReader& lines, Content content) : EstimateReader(lines), content_(content) {}
+  JsonEstimates(LineReader& lines, Content content) : EstimateReader(lines), content_(std::move(content)) {}
 
   [[nodiscard]] int dim() const override { return 0; }
   [[nodiscard]] std::size_t line() const override { return lines().number(); }
@@ -43,15 +46,29 @@ class JsonEstimates final : public EstimateReader {
     if (mean.empty()) refuse_array(Key::mean, fmt::format("1 to {} numbers", kMaxDim));
     const auto cov = object_->matrix(Key::cov, mean.size());
     if (cov.empty() &&
-        (content_ == Content::messages || object_->has(Key::cov) || object_->has(Key::covariance)))
+        (!content_.targets || object_->has(Key::cov) || object_->has(Key::covariance)))
       refuse_array(Key::cov, fmt::format("{0} rows of {0} numbers", mean.size()));
     estimate_.mean.assign(mean.begin(), mean.end());
     estimate_.cov.assign(cov.begin(), cov.end());
     return estimate_;
   }
 
+  const Estimate& pose() override {
+    if (content_.names.empty()) return pose_;
+    if (!object_->has(Key::pose)) {
+      pose_ = {.mean = std::vector<double>(pose_.mean.size(), NAN)};
+      return pose_;
+    }
+    const auto mean = object_->vector(Key::pose);
+    if (mean.size() != 3 && mean.size() != 6) refuse_array(Key::pose, "3 or 6 numbers");
+    const auto cov = object_->matrix(Key::pose_cov, mean.size());
+    if (cov.empty() && object_->has(Key::pose_cov)) refuse_array(Key::pose_cov, fmt::format("{0} rows of {0} numbers", mean.size()));
+    pose_ = EstimateView{mean, cov}.copy();
+    return pose_;
+  }
+
  protected:
-  std::optional<double> number(std::string_view text) override { return wire::parse_number(text); }
+  std::optional<double> seconds(std::string_view text) override { return wire::parse_number(text); }
 
   void check_row() const override {
     if (!fault_.empty()) throw MalformedRow(fault_);
@@ -82,11 +99,12 @@ class JsonEstimates final : public EstimateReader {
   /// Once a line has had a key, it is like a column: a line without it has lost it.
   std::bitset<wire::kKeyNames.size()> expected_;
   Estimate estimate_;
+  Estimate pose_;
 };
 
 }  // namespace
 
-std::unique_ptr<EstimateReader> open_json_lines(LineReader& lines, Content content) {
+std::unique_ptr<EstimateReader> open_json_lines(LineReader& lines, const Content& content) {
   return std::make_unique<JsonEstimates>(lines, content);
 }
 

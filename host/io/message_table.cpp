@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <filesystem>
 #include <map>
 #include <set>
@@ -50,11 +51,26 @@ std::uint64_t rank_of(double seconds) {
   return seconds < 0 ? ~bits : bits | kSign;
 }
 
+Estimate on_all_axes(EstimateView estimate, const std::vector<std::string>& own, const std::vector<std::string>& all) {
+  const std::size_t dim = all.size();
+  Estimate wide{.mean = std::vector<double>(dim), .cov = std::vector<double>(dim * dim)};
+  for (std::size_t i = 0; i < dim; ++i) wide.cov[i * dim + i] = INFINITY;
+  std::vector<std::size_t> place;
+  place.reserve(own.size());
+  for (const std::string& name : own) place.push_back(std::ranges::find(all, name) - all.begin());
+  for (std::size_t i = 0; i < own.size(); ++i) {
+    wide.mean[place[i]] = estimate.mean[i];
+    for (std::size_t j = 0; j < own.size(); ++j) wide.cov[place[i] * dim + place[j]] = estimate.cov[i * own.size() + j];
+  }
+  return wide;
+}
+
 }  // namespace
 
-MessageTable::MessageTable(std::vector<std::string> paths, Keep keep, const Runtime& runtime,
+MessageTable::MessageTable(std::vector<std::string> paths, ReadOptions options, const Runtime& runtime,
                            const Observer& observer)
-    : paths_(std::move(paths)) {
+    : paths_(std::move(paths)), options_(std::move(options)) {
+  const Keep keep = options_.keep;
   const std::vector<Id> senders = senders_of(paths_);
   std::size_t next_selection = kBytesBetweenSelections;
   std::size_t next_observation = kBytesBetweenObservations;
@@ -62,7 +78,8 @@ MessageTable::MessageTable(std::vector<std::string> paths, Keep keep, const Runt
   const auto bytes_seen = [&] { return bytes_read_ + bytes_held() + std::span(rejects_).size_bytes(); };
   for (std::uint32_t file = 0; file < paths_.size(); ++file) {
     LineReader lines(paths_[file]);
-    const auto reader = EstimateReader::open(lines, Content::messages);
+    const auto reader = EstimateReader::open(lines, {.names = options_.names});
+    note_axes(*reader, paths_[file]);
     if (first_dim_ == 0) first_dim_ = reader->dim();
     const std::size_t earlier_bytes = bytes_read_;
     reader->for_each_row([&] {
@@ -81,6 +98,61 @@ MessageTable::MessageTable(std::vector<std::string> paths, Keep keep, const Runt
   if (keep == Keep::newest) keep_newest(runtime);
 }
 
+void MessageTable::note_axes(const EstimateReader& reader, const std::string& path) {
+  using Source = FileAxes::Source;
+  FileAxes axes = reader.axes();
+  if (!axes.warning.empty()) warnings_.push_back(axes.warning);
+  if (!options_.time_needed_by.empty() && reader.dim() > 0 && !reader.text(Key::time)) {
+    throw InputError(path, reader.line(),
+                     fmt::format("the header has no column time, which {} needs", options_.time_needed_by));
+  }
+  if (axes.source != Source::columns && !options_.names.empty()) axes.names = options_.names;
+  if (!axes.names.empty() && reader.dim() > 0 && std::cmp_not_equal(axes.names.size(), reader.dim())) {
+    throw std::invalid_argument(
+        fmt::format("`names` has {} names, but {} has {} axes", axes.names.size(), path, reader.dim()));
+  }
+  has_named_columns_ = has_named_columns_ || axes.source == Source::columns;
+  for (const std::string& name : file_names_.emplace_back(std::move(axes.names))) {
+    if (std::ranges::count(names_, name) == 0) names_.push_back(name);
+  }
+  if (names_.size() > kMaxDim) throw InputError(path, fmt::format("the files have more than {} axes between them", kMaxDim));
+  const auto unnamed = std::ranges::find_if(file_names_, &std::vector<std::string>::empty);
+  if (unnamed != file_names_.end() && has_named_columns_) {
+    throw std::invalid_argument(fmt::format("{} numbers its axes, and another file names them; name these with `names`",
+                                            paths_[unnamed - file_names_.begin()]));
+  }
+  if (unnamed != file_names_.end()) names_.clear();  // A ROS export then goes by position too.
+  if (!names_.empty()) first_dim_ = static_cast<int>(names_.size());
+  if (!names_.empty() && file_names_.size() == paths_.size()) align_axes();
+}
+
+/// For the rows so far. Once the last file is open, rows are stored with all the axes.
+void MessageTable::align_axes() {
+  NumberStore aligned;
+  for (Row& row : rows_) {
+    if (row.dim == 0) continue;
+    row.numbers = aligned.add(view_of(on_all_axes(row.estimate(), file_names_[row.file], names_)), row.pose());
+    row.dim = names_.size();
+  }
+  numbers_ = std::move(aligned);
+}
+
+void MessageTable::add_numbers(EstimateReader& reader) {
+  const std::vector<std::string>& own = file_names_.back();
+  EstimateView estimate = view_of(reader.estimate());
+  const EstimateView pose = view_of(reader.pose());
+  if (!own.empty() && own.size() != estimate.mean.size())
+    throw MalformedRow(fmt::format("mean has {} numbers, but there are {} names", estimate.dim(), own.size()));
+  Estimate aligned;
+  if (!names_.empty() && !names_may_change() && own != names_) estimate = view_of(aligned = on_all_axes(estimate, own, names_));
+  Row& row = rows_.back();
+  row.numbers = numbers_.add(estimate, pose);
+  row.dim = estimate.dim();
+  row.pose_size = pose.mean.size();
+  row.has_pose_cov = !pose.cov.empty();
+  if (first_dim_ == 0) first_dim_ = row.dim;
+}
+
 void MessageTable::add_row(EstimateReader& reader, std::uint32_t file, const Id& files_sender) {
   ++rows_read_;
   try {
@@ -90,10 +162,13 @@ void MessageTable::add_row(EstimateReader& reader, std::uint32_t file, const Id&
             .epoch = 0,
             .rank = rows_read_,
             .line = reader.line(),
+            .time = NAN,
             .numbers = nullptr,
             .file = file,
             .dim = 0,
-            .order = Order::position};
+            .order = Order::position,
+            .pose_size = 0,
+            .has_pose_cov = false};
     const bool has_sender = reader.text(Key::sender).has_value();
     lacked_a_sender_ = lacked_a_sender_ || !has_sender;
     const std::string_view sender = has_sender ? reader.id(Key::sender) : files_sender;
@@ -103,17 +178,26 @@ void MessageTable::add_row(EstimateReader& reader, std::uint32_t file, const Id&
       row.rank = row.counter = reader.count(Key::counter);
     } else if (reader.text(Key::time)) {
       row.order = Order::time;
-      row.rank = rank_of(reader.time());
+      row.rank = rank_of(row.time = reader.time());
     }
-    if (reader.text(Key::epoch)) row.epoch = reader.count(Key::epoch);
+    if (!options_.time_needed_by.empty() && !reader.text(Key::time)) {
+      static_cast<void>(reader.estimate());
+      throw InputError(paths_[file], reader.line(), fmt::format("there is no time, which {} needs", options_.time_needed_by));
+    }
+    if (row.order != Order::time && options_.wants_time)
+      row.time = options_.time_needed_by.empty() ? reader.time_if_any() : reader.time();
+    if (options_.is_too_late && options_.is_too_late(sender, row.time)) {
+      ++too_late_;
+      return;
+    }
+    if (reader.text(Key::epoch)) {
+      row.epoch = reader.count(Key::epoch);
+      has_epochs_ = true;
+    }
     row.sender = ids_->senders.number(sender);
     row.object = ids_->objects.number(object);
     rows_.push_back(row);
-
-    const Estimate& estimate = reader.estimate();
-    rows_.back().numbers = numbers_.add(view_of(estimate));
-    rows_.back().dim = estimate.mean.size();
-    if (first_dim_ == 0) first_dim_ = rows_.back().dim;
+    add_numbers(reader);
   } catch (const MalformedRow& fault) {
     rejects_.push_back({.file = file,
                         .line = reader.line(),
@@ -154,7 +238,7 @@ void MessageTable::keep_newest(const Runtime& runtime) {
   NumberStore kept_numbers;
   for (const Index position : kept) {
     Row& row = kept_rows.emplace_back(rows_[position]);
-    if (row.dim > 0) row.numbers = kept_numbers.add(row.estimate());
+    if (row.dim > 0) row.numbers = kept_numbers.add(row.estimate(), row.pose());
   }
   const auto readable = [](const Row& row) { return row.dim > 0; };
   superseded_ += std::ranges::count_if(rows_, readable) - std::ranges::count_if(kept_rows, readable);
@@ -198,7 +282,7 @@ int largest_stated_dim(std::span<const std::string> paths) {
   for (const std::string& path : paths) {
     if (path == "-" || !fs::is_regular_file(path)) continue;
     LineReader lines(path);
-    dim = std::max(dim, EstimateReader::open(lines, Content::messages)->dim());
+    dim = std::max(dim, EstimateReader::open(lines)->dim());
   }
   return dim;
 }

@@ -11,13 +11,21 @@
 #include "fusegrad/runtime.hpp"
 #include "host/batch/estimate_view.hpp"
 #include "host/batch/numbering.hpp"
+#include "host/io/estimate_reader.hpp"
 #include "host/io/number_store.hpp"
 
 namespace fusegrad::host {
 
-class EstimateReader;
-
 enum class Keep : std::uint8_t { newest, all };
+
+struct ReadOptions {
+  Keep keep = Keep::newest;
+  std::vector<std::string> names{};  ///< For the axes of files that number them
+  bool wants_time = false;           ///< Whether to read times that the order of the rows does not need
+  std::string_view time_needed_by{};  ///< If not empty, the flag for which every row must have one
+  /// Rows for which this holds are only counted.
+  std::function<bool(std::string_view sender, double time)> is_too_late{};
+};
 
 /// A row that was set aside. Its ids and counter are text, as a malformed row may have anything there.
 struct Reject {
@@ -43,14 +51,23 @@ class MessageTable {
     std::uint64_t epoch;
     std::uint64_t rank;  ///< The counter, or a number that sorts as the time does
     std::size_t line;
+    double time;  ///< NaN if it has none, or none was wanted
     const double* numbers;
     std::uint32_t file;
     /// 0 if its numbers cannot be read. It is set aside already, and stays so that no older row stands in.
     std::uint16_t dim;
     Order order;
+    std::uint8_t pose_size : 3;
+    bool has_pose_cov : 1;
 
     [[nodiscard]] EstimateView estimate() const {
       return {.mean = {numbers, dim}, .cov = {numbers + dim, std::size_t{dim} * dim}};
+    }
+
+    [[nodiscard]] EstimateView pose() const {
+      const std::size_t size = pose_size;
+      const double* start = numbers + dim * (dim + 1);
+      return {.mean = {start, size}, .cov = {start + size, has_pose_cov ? size * size : 0}};
     }
   };
 
@@ -59,8 +76,19 @@ class MessageTable {
 
   /// With `Keep::newest`, superseded rows are dropped along the way, so memory follows the keys. A path of
   /// "-" is standard input. Throws `InputError` for a file that cannot be used.
-  MessageTable(std::vector<std::string> paths, Keep keep, const Runtime& runtime,
+  MessageTable(std::vector<std::string> paths, ReadOptions options, const Runtime& runtime,
                const Observer& observer = {});
+
+  /// Those of all the files, in the order in which they appear. Once every file is read, each row has all these
+  /// axes, and those that its file lacks are unmeasured.
+  [[nodiscard]] const std::vector<std::string>& names() const { return names_; }
+
+  /// Whether a file still unread could add to them.
+  [[nodiscard]] bool names_may_change() const { return !names_.empty() && file_names_.size() < paths_.size(); }
+
+  /// Whether some file's own columns have names, as the results then do.
+  [[nodiscard]] bool has_named_columns() const { return has_named_columns_; }
+  [[nodiscard]] const std::vector<std::string>& warnings() const { return warnings_; }
 
   [[nodiscard]] std::span<const Row> rows() const { return rows_; }
 
@@ -68,7 +96,8 @@ class MessageTable {
   [[nodiscard]] std::span<const Row> slice_from(std::size_t first) const;
 
   [[nodiscard]] const Id& sender(const Row& row) const { return ids_->senders[row.sender]; }
-  [[nodiscard]] const Id& object(const Row& row) const { return ids_->objects[row.object]; }
+  [[nodiscard]] const Id& object(const Row& row) const { return object(row.object); }
+  [[nodiscard]] const Id& object(Index number) const { return ids_->objects[number]; }
 
   void set_aside(const Row& row, Status reason, std::string cause = {});
 
@@ -86,6 +115,9 @@ class MessageTable {
   [[nodiscard]] std::size_t rows_read() const { return rows_read_; }
   [[nodiscard]] std::size_t bytes_read() const { return bytes_read_; }
   [[nodiscard]] std::size_t superseded() const { return superseded_; }
+  [[nodiscard]] std::size_t too_late() const { return too_late_; }
+  void count_as_superseded(std::size_t rows) { superseded_ += rows; }
+  [[nodiscard]] bool has_epochs() const { return has_epochs_; }
   [[nodiscard]] bool lacked_a_sender() const { return lacked_a_sender_; }
 
  private:
@@ -94,12 +126,20 @@ class MessageTable {
     Numbering objects;
   };
 
+  void note_axes(const EstimateReader& reader, const std::string& path);
+  void align_axes();
+  void add_numbers(EstimateReader& reader);
   void add_row(EstimateReader& reader, std::uint32_t file, const Id& files_sender);
   void keep_newest(const Runtime& runtime);
   void check_orders() const;
   [[nodiscard]] std::size_t bytes_held() const;
 
   std::vector<std::string> paths_;
+  ReadOptions options_;
+  std::vector<std::vector<std::string>> file_names_;
+  std::vector<std::string> names_;
+  bool has_named_columns_ = false;
+  std::vector<std::string> warnings_;
   std::unique_ptr<Ids> ids_ = std::make_unique<Ids>();
   std::vector<Row> rows_;
   NumberStore numbers_;
@@ -108,6 +148,8 @@ class MessageTable {
   std::size_t rows_read_ = 0;
   std::size_t bytes_read_ = 0;
   std::size_t superseded_ = 0;
+  std::size_t too_late_ = 0;
+  bool has_epochs_ = false;
   bool lacked_a_sender_ = false;
 };
 

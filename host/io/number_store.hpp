@@ -12,14 +12,14 @@ namespace fusegrad::host {
 /// again, and touch twice the memory.
 class NumberStore {
  public:
-  /// Returns where the mean now is. The covariance follows it.
-  const double* add(EstimateView estimate) {
-    const std::size_t size = estimate.mean.size() + estimate.cov.size();
+  /// Returns where the mean now is. The covariance follows it, and then the pose's.
+  const double* add(EstimateView estimate, EstimateView pose) {
+    const std::size_t size = estimate.mean.size() + estimate.cov.size() + pose.mean.size() + pose.cov.size();
     if (blocks_.empty() || blocks_.back().capacity() - blocks_.back().size() < size)
       blocks_.emplace_back().reserve(std::max(size, kBlockSize));
     std::vector<double>& block = blocks_.back();
-    block.insert(block.end(), estimate.mean.begin(), estimate.mean.end());
-    block.insert(block.end(), estimate.cov.begin(), estimate.cov.end());
+    for (const auto& part : {estimate.mean, estimate.cov, pose.mean, pose.cov})
+      block.insert(block.end(), part.begin(), part.end());
     bytes_ += size * sizeof(double);
     return &block[block.size() - size];
   }

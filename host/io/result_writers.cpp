@@ -1,12 +1,15 @@
 #include "host/io/result_writers.hpp"
 
+#include <fmt/format.h>
+
 #include "host/wire/json.hpp"
 #include "host/wire/json_writer.hpp"
 
 namespace fusegrad::host {
 namespace {
 
-void end_line(wire::JsonWriter& object, std::string& line, const TextSink& sink) {
+void end_line(wire::JsonWriter& object, const TableStyle& style, std::string& line, const TextSink& sink) {
+  if (!style.names.empty()) object.text("names", fmt::format("{}", fmt::join(style.names, ",")));
   object.close();
   sink(line += '\n');
   line.clear();
@@ -16,8 +19,11 @@ void end_line(wire::JsonWriter& object, std::string& line, const TextSink& sink)
 
 void GradientWriter::write_header() {
   if (style_.format != Format::csv) return;
-  table_.texts({"receiver", "object", "channel", "counter", "cost"});
-  table_.estimate_header("grad_", style_.columns_dim);
+  table_.texts({"receiver", "object", "channel", "counter"});
+  if (style_.has_time) table_.text("time");
+  table_.text("cost");
+  table_.estimate_header("grad_", style_.columns_dim, style_.names);
+  if (style_.has_grad_time) table_.text("grad_time");
   table_.end_row();
 }
 
@@ -26,9 +32,11 @@ void GradientWriter::write(const Answered& message, const Channel& channel, cons
   if (style_.format == Format::csv) {
     table_.texts({message.sender, message.object, channel.name});
     table_.integer(message.counter);
+    if (style_.has_time) table_.time(message.time);
     table_.number(result.cost, style_.precision);
     table_.vector(result.grad_mean, style_.columns_dim, style_.precision);
     table_.matrix(result.grad_cov, dim, style_.columns_dim, style_.precision);
+    if (style_.has_grad_time) table_.number(result.grad_time, style_.precision);
     table_.end_row();
     return;
   }
@@ -40,35 +48,43 @@ void GradientWriter::write(const Answered& message, const Channel& channel, cons
   if (message.epoch != 0) object.integer("epoch", message.epoch);
   object.text("channel", channel.name);
   object.text("mode", wire::name_of(channel.mode));
+  if (style_.has_time) object.number("time", message.time, Precision::f64);
   object.number("cost", result.cost, style_.precision);
   object.vector("gradient", result.grad_mean, style_.precision);
   object.matrix("grad_cov", result.grad_cov, dim, style_.precision);
-  end_line(object, line_, sink_);
+  if (style_.has_grad_time) object.number("grad_time", result.grad_time, style_.precision);
+  end_line(object, style_, line_, sink_);
 }
 
-FusedWriter::FusedWriter(TextSink sink, const TableStyle& style, std::string_view key)
-    : sink_(std::move(sink)), style_(style), key_(key) {
+void EstimateWriter::write_header() {
   if (style_.format != Format::csv) return;
-  table_.texts({key_, "count"});
-  table_.estimate_header("", style_.columns_dim);
+  for (const std::string_view label : labels_) table_.text(label);
+  table_.estimate_header("", style_.columns_dim, style_.names);
   table_.end_row();
 }
 
-void FusedWriter::write(std::string_view id, std::uint64_t count, EstimateView fused) {
+void EstimateWriter::write(std::initializer_list<Label> values, EstimateView estimate) {
+  const std::span labels(values.begin(), labels_.size());
   if (style_.format == Format::csv) {
-    table_.text(id);
-    table_.integer(count);
-    table_.vector(fused.mean, style_.columns_dim, Precision::f64);
-    table_.matrix(fused.cov, fused.dim(), style_.columns_dim, style_.precision);
+    for (const Label& label : labels) {
+      if (const auto* id = std::get_if<std::string_view>(&label)) table_.text(*id);
+      if (const auto* count = std::get_if<std::uint64_t>(&label)) table_.integer(*count);
+      if (const auto* time = std::get_if<double>(&label)) table_.time(*time);
+    }
+    table_.vector(estimate.mean, style_.columns_dim, Precision::f64);
+    table_.matrix(estimate.cov, estimate.dim(), style_.columns_dim, style_.precision);
     table_.end_row();
     return;
   }
   wire::JsonWriter object(line_, "info");
-  object.text(key_, id);
-  object.integer("count", count);
-  object.vector("mean", fused.mean, Precision::f64);
-  object.matrix("cov", fused.cov, fused.dim(), style_.precision);
-  end_line(object, line_, sink_);
+  for (std::size_t at = 0; at < labels.size(); ++at) {
+    if (const auto* id = std::get_if<std::string_view>(&labels[at])) object.text(labels_[at], *id);
+    if (const auto* count = std::get_if<std::uint64_t>(&labels[at])) object.integer(labels_[at], *count);
+    if (const auto* time = std::get_if<double>(&labels[at])) object.number(labels_[at], *time, Precision::f64);
+  }
+  object.vector("mean", estimate.mean, Precision::f64);
+  object.matrix("cov", estimate.cov, estimate.dim(), style_.precision);
+  end_line(object, style_, line_, sink_);
 }
 
 }  // namespace fusegrad::host

@@ -2,8 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
+#include <variant>
+#include <vector>
 
 #include "host/batch/estimate_view.hpp"
 #include "host/io/csv_writer.hpp"
@@ -16,6 +19,9 @@ struct TableStyle {
   Format format = Format::csv;
   Precision precision = Precision::f64;
   int columns_dim = 0;  ///< The d of a CSV header. A row of a smaller d leaves cells empty.
+  std::vector<std::string> names{};  ///< Of the axes. If it is empty, they are numbered.
+  bool has_time = false;             ///< Whether gradients have the time of their group
+  bool has_grad_time = false;
 
   [[nodiscard]] bool has_room_for(int dim) const { return format != Format::csv || dim <= columns_dim; }
 };
@@ -26,11 +32,12 @@ struct Answered {
   std::string_view object;
   std::uint64_t counter = 0;
   std::uint64_t epoch = 0;
+  double time = 0;
 };
 
 class GradientWriter {
  public:
-  GradientWriter(TextSink sink, const TableStyle& style) : sink_(std::move(sink)), style_(style) {}
+  GradientWriter(TextSink sink, TableStyle style) : sink_(std::move(sink)), style_(std::move(style)) {}
 
   void write_header();
   void write(const Answered& message, const Channel& channel, const GradientView& result);
@@ -42,17 +49,24 @@ class GradientWriter {
   std::string line_;
 };
 
-class FusedWriter {
+/// Rows of some labels and then an estimate.
+class EstimateWriter {
  public:
-  /// `key` is "object" or "sender".
-  FusedWriter(TextSink sink, const TableStyle& style, std::string_view key);
+  /// An id, a count, or a time, which is left empty if it is NaN.
+  using Label = std::variant<std::string_view, std::uint64_t, double>;
 
-  void write(std::string_view id, std::uint64_t count, EstimateView fused);
+  EstimateWriter(TextSink sink, TableStyle style, std::vector<std::string_view> labels)
+      : sink_(std::move(sink)), style_(std::move(style)), labels_(std::move(labels)) {}
+
+  void write_header();
+
+  /// Any values beyond the table's labels are passed over.
+  void write(std::initializer_list<Label> values, EstimateView estimate);
 
  private:
   TextSink sink_;
   TableStyle style_;
-  std::string key_;
+  std::vector<std::string_view> labels_;
   CsvWriter table_{sink_};
   std::string line_;
 };

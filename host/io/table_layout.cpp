@@ -1,77 +1,37 @@
 #include "host/io/table_layout.hpp"
 
 #include <algorithm>
-#include <map>
+#include <set>
 
 #include "fusegrad/arrays.hpp"
-#include "host/io/csv_reader.hpp"
 #include "host/io/input_error.hpp"
 
 namespace fusegrad::host {
 namespace {
 
-using Column = TableLayout::Column;
-using Entry = TableLayout::Entry;
-
 // What `rostopic echo -p` writes for PoseWithCovarianceStamped and Odometry.
 constexpr std::string_view kRosField = "field.";
 constexpr std::size_t kRosDim = 6;
 
-/// As `mean_3` and `cov_0_1` are.
-bool is_indexed(std::string_view name, std::string_view prefix) {
-  return name.starts_with(prefix) && name.size() > prefix.size() &&
-         name.find_first_not_of("0123456789_", prefix.size()) == std::string_view::npos;
+bool is_label(std::string_view name) {
+  return name == "sender" || name == "object" || name == "counter" || name == "time" || name == "epoch";
 }
 
-class Header {
- public:
-  explicit Header(const CsvReader& file) : file_(file) {
-    for (const std::string& name : file.header()) columns_.emplace(name, columns_.size());
+/// As `sigma_0` does, which would otherwise be passed over like any unknown column.
+bool hints_at_a_covariance(const Header& header) {
+  return std::ranges::any_of(header.names(), [](std::string_view name) {
+    constexpr std::array kStems{"cov", "covariance", "var", "variance", "std", "sigma"};
+    return std::ranges::count(kStems, name.substr(0, name.find_last_not_of("0123456789_") + 1)) > 0;
+  });
+}
+
+/// The columns that have a spread.
+std::vector<std::string> named_axes(const Header& header) {
+  std::vector<std::string> axes;
+  for (const std::string& name : header.names()) {
+    if (!name.empty() && !is_label(name) && has_spread(header, name)) axes.push_back(name);
   }
-
-  [[nodiscard]] std::optional<Column> find(std::string_view name) const {
-    const auto [first, last] = columns_.equal_range(name);
-    if (first == last) return std::nullopt;
-    if (std::next(first) != last) refuse(fmt::format("the header has the column {} twice", name));
-    return first->second;
-  }
-
-  [[nodiscard]] Column require(std::string_view name) const {
-    if (const auto column = find(name)) return *column;
-    refuse(fmt::format("the header has no column {}", name));
-  }
-
-  /// The columns named by `prefix` and indices.
-  [[nodiscard]] std::size_t count(std::string_view prefix) const {
-    return std::ranges::count_if(file_.header(), [&](const auto& name) { return is_indexed(name, prefix); });
-  }
-
-  /// As `sigma_0` does, which would otherwise be passed over like any unknown column.
-  [[nodiscard]] bool hints_at_a_covariance() const {
-    return std::ranges::any_of(file_.header(), [](std::string_view name) {
-      constexpr std::array kStems{"cov", "covariance", "var", "variance", "std", "sigma"};
-      return std::ranges::count(kStems, name.substr(0, name.find_last_not_of("0123456789_") + 1)) > 0;
-    });
-  }
-
-  [[noreturn]] void refuse(std::string_view cause) const {
-    throw InputError(file_.name(), file_.line(), cause);
-  }
-
- private:
-  const CsvReader& file_;
-  std::multimap<std::string_view, Column> columns_;
-};
-
-std::string cov_name(std::size_t i, std::size_t j) { return fmt::format("cov_{}_{}", i, j); }
-
-std::vector<Column> find_mean(const Header& header) {
-  const std::size_t dim = header.count("mean_");
-  if (dim > kMaxDim)
-    header.refuse(fmt::format("there are {} mean columns, and d is at most {}", dim, kMaxDim));
-  std::vector<Column> mean(dim);
-  for (std::size_t i = 0; i < dim; ++i) mean[i] = header.require(fmt::format("mean_{}", i));
-  return mean;
+  return axes;
 }
 
 /// `cov_i_i`, or else `var_i`, or else `std_i`.
@@ -81,47 +41,82 @@ std::string_view diagonal_prefix(const Header& header) {
   return header.count("std_") > 0 ? "std_" : "cov_";
 }
 
-/// Both triangles, or one. Beside `var_i` or `std_i` there may be neither.
-std::vector<Entry> find_off_diagonal(const Header& header, std::size_t dim, bool optional) {
+/// Numbered `cov_i_j` come as both triangles, or one. Beside `var_i`, `std_i` or `corr_i_j` there may be
+/// neither. Returns how many there are.
+std::size_t require_triangles(const Header& header, std::size_t dim, bool optional) {
+  const auto name = [](std::size_t i, std::size_t j) { return fmt::format("cov_{}_{}", i, j); };
   bool upper = false;
   bool lower = false;
   for (std::size_t i = 0; i < dim; ++i) {
     for (std::size_t j = 0; j < i; ++j) {
-      lower = lower || header.find(cov_name(i, j));
-      upper = upper || header.find(cov_name(j, i));
+      lower = lower || header.has(name(i, j));
+      upper = upper || header.has(name(j, i));
     }
   }
   if (!lower && !optional) upper = true;
-  const auto form = upper && lower ? Entry::Form::plain : Entry::Form::mirrored;
-  std::vector<Entry> entries;
-  for (std::size_t i = 0; i < dim; ++i) {
-    for (std::size_t j = 0; j < dim; ++j) {
-      if ((upper && i < j) || (lower && i > j))
-        entries.push_back({header.require(cov_name(i, j)), i, j, form});
-    }
+  std::size_t count = 0;
+  for (std::size_t at = 0; at < dim * dim; ++at) {
+    if (at / dim == at % dim || !(at / dim < at % dim ? upper : lower)) continue;
+    static_cast<void>(header.require(name(at / dim, at % dim)));
+    ++count;
   }
-  return entries;
+  return count;
 }
 
-std::vector<Entry> find_cov(const Header& header, std::size_t dim, Content content) {
+void find_numbered(const Header& header, const Content& content, TableLayout& layout) {
+  const std::size_t dim = header.count("mean_");
+  if (dim > kMaxDim) header.refuse(fmt::format("there are {} mean columns, and d is at most {}", dim, kMaxDim));
+  std::vector<std::string> numbers;
+  for (std::size_t i = 0; i < dim; ++i) layout.mean.push_back(header.require("mean_" + numbers.emplace_back(std::to_string(i))));
+
   const std::string_view prefix = diagonal_prefix(header);
   if (header.count(prefix) == 0) {
-    if (content == Content::targets && !header.hints_at_a_covariance()) return {};
+    if (content.targets && !hints_at_a_covariance(header)) return;
     header.refuse("the header has no column cov_0_0, var_0 or std_0");
   }
   const bool all_cov = prefix == "cov_";
-  std::vector<Entry> entries = find_off_diagonal(header, dim, !all_cov);
-  const std::size_t cov_count = entries.size() + (all_cov ? dim : 0);
-  for (std::size_t i = 0; i < dim; ++i) {
-    entries.push_back({header.require(all_cov ? cov_name(i, i) : fmt::format("{}{}", prefix, i)), i, i,
-                       prefix == "std_" ? Entry::Form::deviation : Entry::Form::plain});
-  }
+  const std::size_t cov_count = require_triangles(header, dim, !all_cov || header.count("corr_") > 0) + (all_cov ? dim : 0);
+  for (const std::string& i : numbers)
+    static_cast<void>(header.require(all_cov ? fmt::format("cov_{0}_{0}", i) : fmt::format("{}{}", prefix, i)));
   if (header.count("cov_") > cov_count || (!all_cov && header.count(prefix) > dim)) {
     header.refuse(fmt::format(
         "there are more covariance columns than the {0} mean columns need; is mean_{0} missing?", dim));
   }
-  std::ranges::sort(entries, {}, &Entry::column);  // So that a row's first fault is the one that is named
-  return entries;
+  layout.cov = find_covariance(header, numbers);
+}
+
+/// Targets have the axes that their messages have, whatever else the file holds.
+void find_named(const Header& header, const Content& content, TableLayout& layout) {
+  if (content.targets && content.names.empty())
+    header.refuse("this file names its axes, but the messages do not; name theirs with --names");
+  const std::vector<std::string> axes = content.targets ? content.names : named_axes(header);
+  if (axes.size() > kMaxDim) header.refuse(fmt::format("there are {} axes, and d is at most {}", axes.size(), kMaxDim));
+  for (const std::string& axis : axes) layout.mean.push_back(header.require(axis));
+  if (std::ranges::any_of(axes, [&](const std::string& axis) { return has_spread(header, axis); }))
+    layout.cov = find_covariance(header, axes);
+  layout.axes = {.names = axes, .source = FileAxes::Source::columns};
+}
+
+/// A column that looks like part of the covariance and is none may hold what the covariance lacks.
+void check_unplaced(const Header& header, TableLayout& layout) {
+  std::set<Header::Column> placed(layout.mean.begin(), layout.mean.end());
+  std::size_t given = 0;
+  for (const CovarianceEntry& entry : layout.cov) {
+    placed.insert(entry.column);
+    given += entry.mirrored ? 2 : 1;
+  }
+  if (layout.axes.source == FileAxes::Source::columns) {
+    for (const CovarianceEntry& entry : find_covariance(header, named_axes(header))) placed.insert(entry.column);
+  }
+  std::vector<std::string_view> unplaced;
+  for (Header::Column column = 0; const std::string_view name : header.names()) {
+    if (!placed.contains(column++) && (name.starts_with("cov_") || name.starts_with("corr_"))) unplaced.push_back(name);
+  }
+  if (unplaced.empty()) return;
+  const std::string cause = fmt::format("the column {}{} cannot be placed in the covariance", unplaced.front(),
+                                        unplaced.size() > 1 ? fmt::format(" and {} more", unplaced.size() - 1) : "");
+  if (given < layout.dim() * layout.dim()) header.refuse(cause + "; name its two axes, as in cov_0_1 or corr_x_y");
+  layout.axes.warning = header.located(cause + ", which is whole without it");
 }
 
 void find_ros_pose(const Header& header, TableLayout& layout) {
@@ -134,43 +129,54 @@ void find_ros_pose(const Header& header, TableLayout& layout) {
   for (std::size_t k = 0; k < kRosDim * kRosDim; ++k)
     layout.cov.push_back(
         {header.require(fmt::format("field.pose.covariance{}", k)), k / kRosDim, k % kRosDim});
+  layout.axes = {.names = {"x", "y", "z", "roll", "pitch", "yaw"}, .source = FileAxes::Source::ros};
+}
+
+bool is_ros(std::span<const std::string> names) {
+  return std::ranges::count_if(names, [](std::string_view name) { return name.starts_with(kRosField); }) >= 2;
 }
 
 }  // namespace
 
 std::size_t count_known_columns(std::span<const std::string> names) {
   return std::ranges::count_if(names, [](std::string_view name) {
-    const auto indexes = [&](std::string_view prefix) { return is_indexed(name, prefix); };
-    return std::ranges::any_of(std::array{"mean_", "cov_", "var_", "std_"}, indexes) || name == "sender" ||
-           name == "object" || name == "counter" || name == "time";
+    const auto starts = [&](std::string_view prefix) { return name.starts_with(prefix); };
+    return is_indexed(name, "mean_") || std::ranges::any_of(std::array{"cov_", "var_", "std_"}, starts) || is_label(name);
   });
 }
 
-std::string_view missing_from_header(std::span<const std::string> names) {
-  const auto has = [&](std::string_view name) { return std::ranges::find(names, name) != names.end(); };
-  if (has("mean_0")) return has("object") || has("sender") ? "" : "object";
-  const auto is_ros = [](std::string_view name) { return name.starts_with(kRosField); };
-  return std::ranges::count_if(names, is_ros) >= 2 ? "" : "mean_0";
+std::string_view missing_from_header(std::span<const std::string> names, const Content& content) {
+  const Header header(names);
+  const auto is_there = [&](const std::string& name) { return header.has(name); };
+  const bool has_axes = header.has("mean_0") || !named_axes(header).empty() ||
+                        (content.targets && std::ranges::any_of(content.names, is_there));
+  if (has_axes) return header.has("object") || header.has("sender") ? "" : "object";
+  if (is_ros(names)) return "";
+  if (header.count("mean_") > 0 || !(header.has("x") || header.has("range"))) return "mean_0";
+  if (content.targets) return "mean_0, and the messages have no such names as its axes; see --names";
+  return header.has("x") ? "std_x, var_x or cov_x_x" : "std_range, var_range or cov_range_range";
 }
 
-TableLayout::TableLayout(const CsvReader& file, Content content) {
-  const Header header(file);
+TableLayout::TableLayout(const Header& header, const Content& content) {
   const auto label = [&](Key key) -> std::optional<Column>& { return labels[static_cast<std::size_t>(key)]; };
   for (const Key key : {Key::sender, Key::object}) label(key) = header.find(name_of(key));
 
-  mean = find_mean(header);
-  if (mean.empty()) {
+  if (!header.has("mean_0") && is_ros(header.names())) {
     find_ros_pose(header, *this);
   } else {
     // What `fuse --by sender` writes is a table of targets with no object.
-    if (content == Content::messages || !label(Key::sender)) label(Key::object) = header.require("object");
-    cov = find_cov(header, mean.size(), content);
+    if (!content.targets || !label(Key::sender)) label(Key::object) = header.require("object");
+    (header.has("mean_0") ? find_numbered : find_named)(header, content, *this);
+    check_unplaced(header, *this);
   }
 
-  if (content == Content::targets) return;
+  if (content.targets) return;
   label(Key::epoch) = header.find("epoch");
   label(Key::counter) = header.find(quaternion ? "field.header.seq" : "counter");
-  if (!label(Key::counter)) label(Key::time) = header.find("time");
+  // Beside a counter, two columns of times are no fault until one is needed.
+  const std::string_view time = quaternion && !header.has("time") ? "field.header.stamp" : "time";
+  if (!label(Key::counter) || std::ranges::count(header.names(), time) == 1) label(Key::time) = header.find(time);
+  if (!axes.names.empty() || !content.names.empty()) pose = PoseColumns(header);
 }
 
 }  // namespace fusegrad::host

@@ -3,47 +3,39 @@
 
 #include <array>
 #include <cstddef>
-#include <cstdint>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "host/io/covariance_columns.hpp"
 #include "host/io/estimate_reader.hpp"
 
 namespace fusegrad::host {
 
-class CsvReader;
-
 /// How many of these names mean something to fusegrad.
 std::size_t count_known_columns(std::span<const std::string> names);
 
-/// A header has `mean_0` and `object` or `sender`, or else ROS fields. Empty if these names make one.
-std::string_view missing_from_header(std::span<const std::string> names);
+/// A header has `object` or `sender`, and `mean_0` or a named axis; or else ROS fields. Empty if these names make
+/// one.
+std::string_view missing_from_header(std::span<const std::string> names, const Content& content);
 
 struct TableLayout {
-  using Column = std::size_t;
-
-  /// A column of the covariance. Entries that no column gives are 0.
-  struct Entry {
-    enum class Form : std::uint8_t { plain, mirrored, deviation };
-    Column column;
-    std::size_t i;
-    std::size_t j;
-    Form form = Form::plain;
-  };
+  using Column = Header::Column;
 
   /// Throws `InputError` for a column that is missing or repeated.
-  TableLayout(const CsvReader& file, Content content);
+  TableLayout(const Header& header, const Content& content);
 
   [[nodiscard]] std::size_t dim() const { return mean.size() + (quaternion ? 3 : 0); }
 
   std::array<std::optional<Column>, wire::kKeyNames.size()> labels;  ///< By `Key`
+  FileAxes axes;
   std::vector<Column> mean;
   /// x, y, z and w of a ROS pose. Its roll, pitch and yaw follow `mean`.
   std::optional<std::array<Column, 4>> quaternion;
-  std::vector<Entry> cov;
+  std::vector<CovarianceEntry> cov;
+  PoseColumns pose;
 };
 
 }  // namespace fusegrad::host

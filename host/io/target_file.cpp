@@ -8,10 +8,10 @@
 
 namespace fusegrad::host {
 
-TargetTable read_targets(const std::string& path) {
+TargetTable read_targets(const std::string& path, const std::vector<std::string>& names) {
   constexpr std::string_view kAny = TargetTable::kAnyObject;
   LineReader lines(path);
-  const auto reader = EstimateReader::open(lines, Content::targets);
+  const auto reader = EstimateReader::open(lines, {.targets = true, .names = names});
   TargetTable targets;
   std::map<std::pair<Id, Id>, std::size_t> line_of;
   try {

@@ -51,7 +51,7 @@ void GroupAnswers::run_functions(Job& job, AnswerCounts& counts) const {
   job.batches.fuse(options_.runtime);
   job.batches.pull_back(options_.runtime, [&](Index number) -> GradientView {
     Group& group = job.groups[number];
-    const auto [count, fused] = job.batches.group(number);
+    const auto [count, fused, time] = job.batches.group(number);
     if (count > 0) group.at_fused = call(*group.function, fused.copy(), *group.asker, *group.channel, counts);
     const auto* gradient = std::get_if<Gradient>(&group.at_fused);
     if (gradient == nullptr) return {Status::ok};

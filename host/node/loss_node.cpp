@@ -214,7 +214,7 @@ std::vector<SenderAverage> LossNode::average_per_sender() const {
   batches.fuse(state_->options.runtime);
   std::vector<SenderAverage> averages;
   for (Index sender = 0; sender < senders.size(); ++sender) {
-    const auto [count, average] = batches.group(sender);
+    const auto [count, average, time] = batches.group(sender);
     if (count == 0) continue;
     averages.push_back({.sender = senders[sender], .count = count, .estimate = average.copy()});
   }

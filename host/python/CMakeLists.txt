@@ -4,7 +4,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(fusegrad_python NOMINSIZE NB_SUPPRESS_WARNINGS
-  client.cpp communicators.cpp context.cpp costs.cpp module.cpp node.cpp operations.cpp records.cpp
+  client.cpp communicators.cpp context.cpp costs.cpp module.cpp motion.cpp node.cpp operations.cpp records.cpp
   runtime.cpp shares.cpp tables.cpp)
 fusegrad_sees(fusegrad_python host)
 target_compile_definitions(fusegrad_python PRIVATE FUSEGRAD_VERSION="${PROJECT_VERSION}")

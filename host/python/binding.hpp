@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <initializer_list>
 #include <memory>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -31,6 +32,11 @@ auto without_gil(const Work& work) {
 template <class T>
 using HostArray = nb::ndarray<const T, nb::c_contig, nb::device::cpu>;
 
+template <class T>
+std::span<const T> span_of(const HostArray<T>& values) {
+  return {values.data(), values.size()};
+}
+
 /// A NumPy array that takes over the values.
 template <class T>
 nb::object to_numpy(std::vector<T> values, const std::vector<std::size_t>& shape) {
@@ -51,6 +57,7 @@ nb::object to_numpy(std::vector<T> values) {
 void bind_costs(nb::module_& module);
 void bind_context(nb::module_& module);
 void bind_operations(nb::module_& module);
+void bind_motion(nb::module_& module);
 void bind_runtime(nb::module_& module);
 void bind_tables(nb::module_& module);
 void bind_shares(nb::module_& module);

@@ -6,6 +6,7 @@ NB_MODULE(_core, module) {
   module.attr("__version__") = FUSEGRAD_VERSION;
   bind_costs(module);
   bind_context(module);
+  bind_motion(module);
   bind_operations(module);
   bind_runtime(module);
   bind_tables(module);

@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/tuple.h>
 
@@ -97,6 +98,31 @@ bool apply(const Runtime& runtime, const Routes& routes, const Operation& operat
   });
 }
 
+/// Each result is flat.
+nb::dict resample(const Runtime& runtime, const Routes& routes, const Operation& track, const nb::dict& inputs, double every) {
+  HeldArrays arrays(false);
+  arrays.add<false>(inputs);
+  Results results = without_gil([&] {
+    const RouteScope scope(runtime.context(), routes);
+    return runtime.resample(track, arrays.views, every);
+  });
+  nb::dict by_name;
+  for (auto& [name, values] : results.by_name) {
+    by_name[name.c_str()] = std::visit(
+        []<class T>(std::vector<T>& all) {
+          if constexpr (std::is_same_v<T, Status>) {
+            std::vector<std::uint8_t> numbers(all.size());
+            std::ranges::transform(all, numbers.begin(), [](Status status) { return static_cast<std::uint8_t>(status); });
+            return to_numpy(std::move(numbers));
+          } else {
+            return to_numpy(std::move(all));
+          }
+        },
+        values);
+  }
+  return by_name;
+}
+
 std::map<std::string, Layout> layouts_of_results(const Operation& operation,
                                                  const std::map<std::string, Layout>& inputs,
                                                  const std::vector<std::string>& wrt) {
@@ -149,6 +175,7 @@ void bind_operations(nb::module_& module) {
   module.def("operations", &operations, "The name of each operation that `apply` takes.");
   module.def("ports", &ports);
   module.def("apply", &apply);
+  module.def("resample", &resample);
   nb::class_<Operation>(module, "Operation")
       .def("__init__",
            [](Operation* self, std::string name, std::optional<Cost> cost, std::optional<Fusion> fusion,
@@ -160,6 +187,10 @@ void bind_operations(nb::module_& module) {
                                   .groups = groups,
                                   .within = within ? std::optional(rule_named(*within)) : std::nullopt};
            })
+      .def_rw("names", &Operation::names)
+      .def_rw("motion", &Operation::motion)
+      .def("set_poses", [](Operation& self, std::shared_ptr<PoseTable> poses) { self.poses = std::move(poses); })
+      .def("result_names", &result_names)
       .def("results", &layouts_of_results);
 }
 

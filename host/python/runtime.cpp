@@ -11,11 +11,6 @@
 namespace fusegrad::python {
 namespace {
 
-template <class T>
-std::span<const T> span_of(const HostArray<T>& values) {
-  return {values.data(), values.size()};
-}
-
 nb::object newest(const Runtime& runtime, const Routes& routes, const HostArray<Index>& sender,
                   const HostArray<Index>& object, const HostArray<std::uint64_t>& counter,
                   const std::optional<HostArray<std::uint64_t>>& epoch) {

@@ -1,9 +1,10 @@
-/// Files of messages, through the command line's readers.
+/// Files of messages, senders and poses, through the command line's readers.
 #include <algorithm>
 
 #include "host/batch/soundness.hpp"
 #include "host/io/input_error.hpp"
 #include "host/io/message_table.hpp"
+#include "host/io/sender_files.hpp"
 #include "host/python/binding.hpp"
 
 namespace fusegrad::python {
@@ -28,17 +29,16 @@ struct Columns {
   std::vector<Index> object;
   std::vector<std::uint64_t> counter;
   std::vector<std::uint64_t> epoch;
-  std::vector<double> mean;
-  std::vector<double> cov;
+  std::vector<double> time;
+  host::MessageColumns messages;
 
   void add(const host::MessageTable& table, const host::MessageTable::Row& row) {
-    const host::EstimateView estimate = row.estimate();
     sender.push_back(senders.number(table.sender(row)));
     object.push_back(objects.number(table.object(row)));
     counter.push_back(row.counter);
     epoch.push_back(row.epoch);
-    mean.insert(mean.end(), estimate.mean.begin(), estimate.mean.end());
-    cov.insert(cov.end(), estimate.cov.begin(), estimate.cov.end());
+    time.push_back(row.time);
+    messages.append(row.estimate(), {}, {.pose = row.pose()}, true);
   }
 };
 
@@ -56,19 +56,21 @@ std::size_t first_sound_dim(const host::MessageTable& table, const Runtime& runt
   return table.first_dim();
 }
 
-nb::tuple read_messages(const std::vector<std::string>& paths, bool keep_all, std::size_t dim,
-                        const Runtime& runtime) {
+nb::tuple read_messages(const std::vector<std::string>& paths, bool keep_all, std::size_t dim, std::vector<std::string> names, const Runtime& runtime) {
   Columns columns;
   std::vector<host::Reject> rejects;
+  std::vector<std::string> warnings;
   {
     const nb::gil_scoped_release released;
-    host::MessageTable table(paths, keep_all ? host::Keep::all : host::Keep::newest, runtime);
+    host::MessageTable table(paths, {.keep = keep_all ? host::Keep::all : host::Keep::newest, .names = names, .wants_time = true}, runtime);
     if (dim == 0) dim = first_sound_dim(table, runtime);
     for (const host::MessageTable::Row& row : table.rows()) {
       if (row.dim == 0) continue;
       row.dim == dim ? columns.add(table, row) : table.set_aside(row, Status::dimension_mismatch);
     }
     rejects = table.take_rejects();
+    names = table.names();
+    warnings = table.warnings();
   }
   nb::list listed;
   for (const host::Reject& reject : rejects) {
@@ -77,11 +79,53 @@ nb::tuple read_messages(const std::vector<std::string>& paths, bool keep_all, st
                                  static_cast<int>(reject.reason), decoded(reject.cause)));
   }
   const std::size_t rows = columns.sender.size();
-  return nb::make_tuple(to_numpy(std::move(columns.mean), {rows, dim}),
-                        to_numpy(std::move(columns.cov), {rows, dim, dim}),
-                        to_numpy(std::move(columns.sender)), to_numpy(std::move(columns.object)),
-                        to_numpy(std::move(columns.counter)), to_numpy(std::move(columns.epoch)),
-                        ids_of(columns.senders), ids_of(columns.objects), listed);
+  nb::dict fields;
+  const host::Steps none;
+  Results poses = columns.messages.call({}, &none, Precision::f64).own;
+  if (auto pose = host::take<double>(poses, "pose"); !pose.empty()) {
+    const std::size_t size = pose.size() / rows;
+    fields["pose"] = to_numpy(std::move(pose), {rows, size});
+    if (auto cov = host::take<double>(poses, "pose_cov"); !cov.empty()) fields["pose_cov"] = to_numpy(std::move(cov), {rows, size, size});
+  }
+  host::EstimateColumns estimates = std::move(columns.messages).estimates();
+  fields["mean"] = to_numpy(std::move(estimates.mean), {rows, dim});
+  fields["cov"] = to_numpy(std::move(estimates.cov), {rows, dim, dim});
+  fields["sender"] = to_numpy(std::move(columns.sender));
+  fields["object"] = to_numpy(std::move(columns.object));
+  fields["counter"] = to_numpy(std::move(columns.counter));
+  fields["epoch"] = to_numpy(std::move(columns.epoch));
+  fields["time"] = to_numpy(std::move(columns.time));
+  fields["sender_ids"] = ids_of(columns.senders);
+  fields["object_ids"] = ids_of(columns.objects);
+  if (!names.empty()) fields["names"] = names;
+  return nb::make_tuple(fields, listed, warnings);
+}
+
+/// The inputs that the file gives, with a row for each of `ids`.
+nb::dict read_senders(const std::string& path, const std::vector<std::string>& ids, int dim,
+                      const std::vector<std::string>& kept, const std::vector<std::string>& dropped) {
+  host::Steps steps;
+  steps.dim = dim;
+  for (const std::string& id : ids) steps.number(id);
+  host::SenderFile(path).apply_to(steps, kept, dropped);
+  if (!ids.empty()) steps.number(ids.back());  // Which gives each a row, even if the file has none
+  const host::SenderColumns& columns = steps.calibration;
+  nb::dict inputs;
+  const auto rows_of = [&](const std::vector<double>& values, std::size_t width) {
+    return std::vector(values.begin(), values.begin() + static_cast<std::ptrdiff_t>(ids.size() * width));
+  };
+  inputs["bias"] = to_numpy(rows_of(columns.bias, dim), {ids.size(), columns.dim});
+  inputs["scale"] = to_numpy(rows_of(columns.scale, dim), {ids.size(), columns.dim});
+  inputs["delay"] = to_numpy(rows_of(columns.delay, 1));
+  if (const std::size_t size = columns.mount_size; size > 0) inputs["mount"] = to_numpy(rows_of(columns.mount, size), {ids.size(), size});
+  if (!steps.process_noise.empty()) inputs["process_noise"] = to_numpy(steps.process_noise);
+  return inputs;
+}
+
+PoseTable read_poses(const std::string& path, const std::vector<std::string>& ids) {
+  host::Numbering senders;
+  for (const std::string& id : ids) senders.number(id);
+  return *host::read_poses(path, senders);
 }
 
 }  // namespace
@@ -89,6 +133,8 @@ nb::tuple read_messages(const std::vector<std::string>& paths, bool keep_all, st
 void bind_tables(nb::module_& module) {
   const nb::exception<host::InputError> registered(module, "InputError", PyExc_ValueError);
   module.def("read_messages", &read_messages);
+  module.def("read_senders", &read_senders);
+  module.def("read_poses", &read_poses, WithoutGil());
 }
 
 }  // namespace fusegrad::python

@@ -34,12 +34,14 @@ enum class Key : std::uint8_t {
   cov,
   gradient,
   grad_cov,
+  pose,
+  pose_cov,
   covariance,  ///< Only a mistake for `cov`
 };
 
-inline constexpr std::array<std::string_view, 16> kKeyNames{
+inline constexpr std::array<std::string_view, 18> kKeyNames{
     "sender", "object",  "counter", "epoch", "time", "type",     "channel",  "mode",
-    "reason", "command", "cost",    "mean",  "cov",  "gradient", "grad_cov", "covariance"};
+    "reason", "command", "cost",    "mean",  "cov",  "gradient", "grad_cov", "pose", "pose_cov", "covariance"};
 
 inline std::string_view name_of(Key key) { return kKeyNames[static_cast<std::size_t>(key)]; }
 

@@ -17,6 +17,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <ranges>
 #include <string>
@@ -26,6 +27,8 @@
 #include <variant>
 #include <vector>
 
+#include "fusegrad/motion.hpp"
+#include "fusegrad/poses.hpp"
 #include "fusegrad/variables.hpp"
 
 namespace fusegrad {
@@ -41,6 +44,13 @@ struct Operation {
   /// If set, each sender's members of a group are first fused into one by this rule, with equal weights for
   /// `intersection`. The input `sender` says who sent each.
   std::optional<Rule> within{};
+
+  /// One for each axis of the estimates, before `Sensors::axes` picks among them. docs/frames.md says what they
+  /// mean.
+  std::vector<std::string> names{};
+  Motion motion{};
+  /// If set, each message gets its sender's pose at its corrected time. The arrays must be on the host.
+  std::shared_ptr<const PoseTable> poses{};
 };
 
 /// Results have a row for every group number up to the largest. `results_of` refuses numbers so sparse that
@@ -119,6 +129,10 @@ std::vector<std::string_view> operations();
 
 /// Throws `std::invalid_argument`, with the known names, for any other operation.
 std::vector<PortInfo> ports_of(std::string_view operation, Precision precision = Precision::f64);
+
+/// The names of the results' axes: the common ones or, for a track with a motion, those of its state. Empty if the
+/// operation has no names.
+std::vector<std::string> result_names(const Operation& operation);
 
 /// The type and shape of each result: the outputs but the optional ones, and grad_NAME for each input in
 /// `wrt`, which may name optional outputs too. Of the inputs' values, only `group` is read, if

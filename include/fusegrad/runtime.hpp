@@ -127,6 +127,10 @@ class Runtime {
   /// The same into your own memory. It computes the outputs and gradients that are among the arrays.
   void apply_into(const Operation& operation, const ArrayViews& arrays) const;
 
+  /// The operation `track`, with a state at each multiple of `every` inside each segment. It gives `group`,
+  /// `segment`, `time`, `new_mean` and `new_cov` for each of those, and `status` for each message.
+  [[nodiscard]] Results resample(const Operation& track, const ArrayViews& inputs, double every) const;
+
   // The first four into your own memory, such as an earlier result's `spans()`. It must have the results'
   // sizes, and must not overlap the input.
 

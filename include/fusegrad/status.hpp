@@ -22,6 +22,8 @@ enum class Status : std::uint8_t {
   gated,                  ///< An outlier by `Sensors::gate`.
   unknown_sender,         ///< The sender is not a neighbour.
   superseded,             ///< A node remembers a newer estimate of this sender and object.
+  no_pose,                ///< The sender's pose at the message's time is not known.
+  expired,                ///< Older than `max_age` at its group's common time, or later than that time.
 };
 
 /// The reason as files and messages spell it, such as "not-finite".

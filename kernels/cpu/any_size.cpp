@@ -6,7 +6,7 @@ namespace {
 
 void run(const Range& range) {
 #ifdef FUSEGRAD_FIXED_SIZES
-  if (run_flat(range) || run_fixed_size(range)) return;
+  if (run_fixed_track(range) || run_flat(range) || run_fixed_size(range)) return;
 #endif
   with_kernel(range.launch,
               [&]<class Real>(const auto& kernel, Real) { run_range<AnyDim, Real>(kernel, range); });

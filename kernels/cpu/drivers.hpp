@@ -40,6 +40,7 @@ inline constexpr bool kFlatKernel =
     (std::is_same_v<Kernel, RoundTrip<InformationSum, Real>> && kFlatSize<Dim>);
 
 // Each returns whether it has a kernel for this launch and size, and has then run it.
+bool run_fixed_track(const Range& range);
 bool run_flat(const Range& range);
 bool run_fixed_size(const Range& range);
 

@@ -35,6 +35,9 @@ struct TwoRegisters {
   friend FUSEGRAD_SIMD TwoRegisters operator*(TwoRegisters a, TwoRegisters b) {
     return {a.low * b.low, a.high * b.high};
   }
+  friend FUSEGRAD_SIMD TwoRegisters operator/(TwoRegisters a, TwoRegisters b) {
+    return {a.low / b.low, a.high / b.high};
+  }
   friend FUSEGRAD_SIMD TwoRegisters select(Mask<Register<float>> condition, TwoRegisters yes,
                                            TwoRegisters no) {
     using WideMask = Mask<Register<double>>;

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 #include "kernels/linalg/rows.hpp"
 
@@ -37,7 +38,7 @@ struct Transfer<InWarp<Base>> {
   template <class Real>
   static FUSEGRAD_KERNEL void load(const Real* base, const Rows<Real>& rows, std::size_t stride, int count,
                                    Real* out) {
-    if (stride == 0 || !whole_warp()) return Lanes<Real>::load(base, rows.data(), stride, count, out);
+    if (stride == 0 || !whole_warp(base, count)) return Lanes<Real>::load(base, rows.data(), stride, count, out);
     const Tile<const Real, Real> tile(base + rows[0] * stride, count);
     __syncwarp();
     // These copies pass no register, so all are on their way at once, though the loop stays small.
@@ -53,7 +54,7 @@ struct Transfer<InWarp<Base>> {
   template <class Real>
   static FUSEGRAD_KERNEL void store(Real* base, const Rows<Real>& rows, std::size_t stride, int count,
                                     const Real* in) {
-    if (!whole_warp()) return Lanes<Real>::store(base, rows.data(), stride, count, in);
+    if (!whole_warp(base, -count)) return Lanes<Real>::store(base, rows.data(), stride, count, in);
     const Tile<Real, Real> tile(base + rows[0] * stride, count);
     FUSEGRAD_FOR(j, 0, count) tile.own(j) = in[j];
     __syncwarp();
@@ -63,8 +64,13 @@ struct Transfer<InWarp<Base>> {
 
  private:
   /// At the end of a batch, or among groups of unequal size, some threads are elsewhere. The rest then move
-  /// their own rows, so no kernel has to keep idle threads in step.
-  static FUSEGRAD_KERNEL bool whole_warp() { return __activemask() == ~0U; }
+  /// their own rows, so no kernel has to keep idle threads in step. Threads that came different ways can meet
+  /// in a function that is not inlined, so they also compare which transfer they are making.
+  static FUSEGRAD_KERNEL bool whole_warp(const void* base, int transfer) {
+    const auto key = reinterpret_cast<std::uintptr_t>(base) ^ (static_cast<std::uint64_t>(transfer) << 52);
+    int same = 0;
+    return __activemask() == ~0U && __match_all_sync(~0U, key, &same) != 0;
+  }
 
   /// One warp's rows. This thread's turn k is number `32 k + lane` of their sequence.
   template <class Global, class Real>

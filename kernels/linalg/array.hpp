@@ -208,10 +208,15 @@ FUSEGRAD_KERNEL void pack(const Array<Lane, Dim, Shape>& a, Lane* to) {
   FUSEGRAD_FOR(k, 0, a.size()) to[k] = a[k];
 }
 
+template <class Lane, class Dim, class Shape>
+FUSEGRAD_KERNEL void unpack(const Lane* from, Array<Lane, Dim, Shape>& a) {
+  FUSEGRAD_FOR(k, 0, a.size()) a[k] = from[k];
+}
+
 template <class Shape, class Lane, class Dim>
 FUSEGRAD_KERNEL Array<Lane, Dim, Shape> unpack(const Lane* from, Dim dim) {
   Array<Lane, Dim, Shape> a(dim);
-  FUSEGRAD_FOR(k, 0, a.size()) a[k] = from[k];
+  unpack(from, a);
   return a;
 }
 

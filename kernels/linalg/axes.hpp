@@ -1,6 +1,8 @@
 /// Conditions that hold on some axes of a vector and not on others.
 #pragma once
 
+#include <cstdint>
+
 #include "kernels/linalg/array.hpp"
 
 namespace fusegrad::kernels {
@@ -57,6 +59,37 @@ template <class Condition, class Dim>
 FUSEGRAD_KERNEL Condition on_every_axis(const Vector<Condition, Dim>& axes) {
   Condition every = axes[0];
   FUSEGRAD_FOR(i, 1, axes.dim()) every = every && axes[i];
+  return every;
+}
+
+/// A with zeros in the rows and columns of the other axes.
+template <class Condition, class Lane, class Dim>
+FUSEGRAD_NOINLINE Symmetric<Lane, Dim> only_on(const Vector<Condition, Dim>& axes, const Symmetric<Lane, Dim>& a) {
+  Symmetric<Lane, Dim> result(a.dim());
+  FUSEGRAD_FOR(i, 0, a.dim()) {
+    FUSEGRAD_FOR(j, 0, i + 1) result(i, j) = select(axes[i] && axes[j], a(i, j), Lane{});
+  }
+  return result;
+}
+
+/// The columns of `yes` for those axes, and of `no` for the rest.
+template <class Condition, class Lane, class Dim>
+FUSEGRAD_KERNEL Square<Lane, Dim> select_columns(const Vector<Condition, Dim>& axes, const Square<Lane, Dim>& yes,
+                                                 const Square<Lane, Dim>& no) {
+  Square<Lane, Dim> result(yes.dim());
+  FUSEGRAD_FOR(i, 0, axes.dim()) {
+    FUSEGRAD_FOR(j, 0, axes.dim()) result(i, j) = select(axes[j], yes(i, j), no(i, j));
+  }
+  return result;
+}
+
+/// The lanes in which the condition holds on every axis that is flagged.
+template <class Lane, class Dim>
+FUSEGRAD_KERNEL Mask<Lane> on_flagged_axes(const Vector<Mask<Lane>, Dim>& axes, const std::uint8_t* flags) {
+  Mask<Lane> every = is_ok(Lane{});
+  FUSEGRAD_FOR(i, 0, axes.dim()) {
+    if (flags[i] != 0) every = every && axes[i];
+  }
   return every;
 }
 

@@ -12,6 +12,20 @@ struct Estimate {
   Lane status;
 };
 
+/// A mean and a covariance with no status, or a loss's gradients at them.
+template <class Lane, class Dim>
+struct Gaussian {
+  Vector<Wide<Lane>, Dim> mean;
+  Symmetric<Lane, Dim> cov;
+
+  FUSEGRAD_KERNEL void each_field(auto& cursor) { cursor(mean, cov); }
+
+  FUSEGRAD_NOINLINE void set_where(Mask<Lane> lanes, const Gaussian& other) {
+    mean = select(lanes, other.mean, mean);
+    cov = select(lanes, other.cov, cov);
+  }
+};
+
 /// A fused estimate, whose mean `centre + offset` has not been rounded yet.
 template <class Lane, class Dim>
 struct Centred {

@@ -50,6 +50,34 @@ FUSEGRAD_KERNEL void set_diagonal(Symmetric<Lane, Dim>& a, const Vector<Lane, Di
 }
 
 template <class Lane, class Dim>
+FUSEGRAD_KERNEL Vector<Lane, Dim> diagonal(const Square<Lane, Dim>& a) {
+  Vector<Lane, Dim> entries(a.dim().height);
+  FUSEGRAD_FOR(i, 0, entries.dim()) entries[i] = a(i, i);
+  return entries;
+}
+
+template <class Lane, class Extents, class Shape, class Dim>
+FUSEGRAD_KERNEL void add_to_diagonal(Array<Lane, Extents, Shape>& a, const Vector<Lane, Dim>& entries) {
+  FUSEGRAD_FOR(i, 0, entries.dim()) a(i, i) += entries[i];
+}
+
+/// Σⱼ xⱼ.
+template <class Lane, class Dim>
+FUSEGRAD_KERNEL Lane sum_of(const Vector<Lane, Dim>& x) {
+  Lane sum = x[0];
+  FUSEGRAD_FOR(i, 1, x.dim()) sum += x[i];
+  return sum;
+}
+
+/// The entrywise product.
+template <class Lane, class Dim, class Shape>
+FUSEGRAD_KERNEL auto hadamard(const Array<Lane, Dim, Shape>& a, const Array<Lane, Dim, Shape>& b) {
+  Array<Lane, Dim, Shape> result(a.dim());
+  FUSEGRAD_FOR(k, 0, a.size()) result[k] = a[k] * b[k];
+  return result;
+}
+
+template <class Lane, class Dim>
 FUSEGRAD_KERNEL Lane trace(const Symmetric<Lane, Dim>& a) {
   Lane sum{};
   FUSEGRAD_FOR(i, 0, a.dim()) sum += a(i, i);

@@ -10,7 +10,7 @@
 namespace fusegrad::kernels {
 
 /// The row that each lane works on. A lane with no work repeats another's row, so that it reads valid
-/// memory and writes the same values again.
+/// memory and writes the same values again. Where a row repeats, the last lane's values stay.
 template <class Lane>
 using Rows = std::array<Index, kWidth<Lane>>;
 

@@ -25,6 +25,22 @@ enum class Extent : std::uint8_t {
   d,  ///< The axes of an estimate
   k,  ///< The axes of what it is mapped to
   p,  ///< The cost's parameters
+  pose,       ///< 3 in the plane, or 6 in space
+  mount,      ///< The same
+  densities,  ///< Of the process noise: 1, or one for each base axis
+};
+
+inline constexpr std::size_t kExtents = 7;
+
+/// The length of each extent in one call. It is 0 for one that the call lacks.
+struct Sizes {
+  int of[kExtents]{1};
+
+  constexpr int& operator[](Extent extent) { return of[static_cast<int>(extent)]; }
+  constexpr int operator[](Extent extent) const { return of[static_cast<int>(extent)]; }
+
+  [[nodiscard]] constexpr int d() const { return (*this)[Extent::d]; }
+  [[nodiscard]] constexpr int k() const { return (*this)[Extent::k]; }
 };
 
 /// What a port holds for each item. `Real` is the call's precision, which all gradients have too.
@@ -113,6 +129,9 @@ inline constexpr Port kSenderPort = takes("sender", Form::index).per(Per::member
 inline constexpr Port kWeightPort =
     takes("member_weight", Form::float64).per(Per::member).or_else(Absent::nothing);
 
+/// Under a motion, the density of the white noise that drives each base axis.
+inline constexpr Port kProcessNoisePort = takes("process_noise", Form::mean, Extent::densities);
+
 /// An output that is computed only for a caller who names it.
 constexpr Port offers(std::string_view name, Form form, auto... extents) {
   return make_port(PortRole::optional_output, name, form, extents...).without_gradient();
@@ -126,6 +145,7 @@ enum class Pattern : std::uint8_t {
   map,    ///< Each item by itself
   fold,   ///< The members of each group together. It takes a `Fusion`.
   pairs,  ///< Each item with each of a second set
+  scan,   ///< The members of each group one after another, in the order of their times
 };
 
 struct OperationInfo {
@@ -133,6 +153,9 @@ struct OperationInfo {
   Pattern pattern = Pattern::map;
   bool takes_cost = false;
   bool takes_sensors = false;  ///< They act on its first two ports, a mean and a covariance.
+  bool takes_motion = false;
+
+  [[nodiscard]] constexpr bool on_groups() const { return pattern == Pattern::fold || pattern == Pattern::scan; }
 };
 
 inline constexpr int kMostPorts = 15;

@@ -27,8 +27,8 @@ struct KalmanStep {
   Vector<Wide<Lane>, Dim> mean;
   Symmetric<Lane, Dim> cov;
 
-  FUSEGRAD_NOINLINE KalmanStep(const Estimate<Lane, Dim>& prior, const Estimate<Lane, Dim>& seen,
-                               const Matrix<Lane, Dim, Dim>& matrix)
+  /// Each of the two has a `mean` and a `cov`.
+  FUSEGRAD_NOINLINE KalmanStep(const auto& prior, const auto& seen, const Matrix<Lane, Dim, Dim>& matrix)
       : h(matrix),
         gain_t(product(h, prior.cov)),
         c(product<SymmetricShape>(gain_t, transposed(h)) + seen.cov),
@@ -99,7 +99,7 @@ struct Update {
     const auto seen = gaussian<"measured_mean", "measured_cov", true>(x);
     const auto h = input<"matrix">(x);
 
-    KalmanStep step(prior, seen, h);
+    KalmanStep<Lane, Dim> step(prior, seen, h);
     x.require(first_fault(step.c.status(), clamp_variances(step.cov, diagonal(prior.cov))));
     set_output<"new_mean">(x, step.mean);
     set_output<"new_cov">(x, step.cov);

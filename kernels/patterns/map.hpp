@@ -9,6 +9,8 @@
 
 #include "kernels/jobs.hpp"
 #include "kernels/launch.hpp"
+#include "kernels/linalg/axes.hpp"
+#include "kernels/linalg/products.hpp"
 #include "kernels/linalg/screen.hpp"
 
 namespace fusegrad::kernels {
@@ -69,7 +71,7 @@ struct Item {
 
   template <Extent Which>
   [[nodiscard]] FUSEGRAD_KERNEL Dim extent() const {
-    return Dim(Which == Extent::d ? job.d : job.k);
+    return Dim(job.sizes[Which]);
   }
 
   /// An array of the shape of that port, as a vector of `Element`s if it is one.
@@ -83,6 +85,8 @@ struct Item {
       return load_symmetric_part<Lane>(from.as<Real>(), from.stride, at, height);
     } else if constexpr (kForm<Position> == Form::matrix) {
       return load_matrix<Lane>(from.as<Real>(), from.stride, at, height, extent<kWidthOf<Position>>());
+    } else if constexpr (kForm<Position> == Form::float64) {
+      return gather<Element>(from.as<RealOf<Element>>(), at, from.stride);
     } else {
       return gather<Lane>(from.as<Real>(), at, from.stride);
     }
@@ -95,10 +99,11 @@ struct Item {
     store(to.as<RealOf<Element>>(), rows, value);
   }
 
-  FUSEGRAD_KERNEL void write(const Operand& to, Lane value) {
+  template <class Element>
+  FUSEGRAD_KERNEL void write(const Operand& to, Element value) {
     if (to.data == nullptr) return;
-    overflow += nan_unless_finite(value);
-    store<Lane>(to.as<Real>(), rows, value);
+    overflow += in_lanes(nan_unless_finite(value));
+    store<Element>(to.as<RealOf<Element>>(), rows, value);
   }
 
   /// Stores the status: a fault of the input, else one of the result, else an overflow.
@@ -132,8 +137,14 @@ struct Item {
   static constexpr unsigned kOutputs = ports_where<Op>(
       [](const Port& port) { return port.role >= PortRole::output && port.form != Form::status; });
   static constexpr unsigned kFloat64 =
-      ports_where<Op>([](const Port& port) { return port.form == Form::mean; });
+      ports_where<Op>([](const Port& port) { return port.form == Form::mean || port.form == Form::float64; });
 };
+
+/// Whether the caller gave an input that has no stand-in.
+template <PortName Name, class Op, class Lane, class Dim>
+FUSEGRAD_KERNEL bool has(const Item<Op, Lane, Dim>& x) {
+  return x.job.values[kPort<Op, Name>].data != nullptr;
+}
 
 /// An input, which must be finite.
 template <PortName Name, class Op, class Lane, class Dim>
@@ -159,6 +170,17 @@ FUSEGRAD_KERNEL Estimate<Lane, Dim> gaussian(Item<Op, Lane, Dim>& x) {
 template <PortName Name, class Op, class Lane, class Dim>
 FUSEGRAD_KERNEL void set_output(Item<Op, Lane, Dim>& x, const auto& value) {
   x.write(x.job.values[kPort<Op, Name>], value);
+}
+
+/// A covariance that has zeros on the other axes. Their variances become infinite.
+template <PortName Name, class Op, class Lane, class Dim>
+FUSEGRAD_KERNEL void set_output(Item<Op, Lane, Dim>& x, Symmetric<Lane, Dim> cov,
+                                const Vector<Mask<Lane>, Dim>& measured) {
+  const Operand& to = x.job.values[kPort<Op, Name>];
+  if (to.data == nullptr) return;
+  x.overflow += nan_unless_finite(cov);
+  set_diagonal(cov, only_on(measured, diagonal(cov), constant<Lane>(kInfinity<Lane>)));
+  store(to.as<RealOf<Lane>>(), x.rows, cov);
 }
 
 /// The loss's gradient with respect to an output.

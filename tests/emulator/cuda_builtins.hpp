@@ -26,6 +26,9 @@ void __syncwarp();
 /// The threads of this warp that come to this very call before they wait elsewhere or end.
 unsigned __activemask();
 
+/// `mask` if the whole warp has this value, and otherwise 0.
+unsigned __match_all_sync(unsigned mask, unsigned long value, int* same);
+
 /// These copies happen only when their thread waits for them.
 void __pipeline_memcpy_async(void* to, const void* from, unsigned long bytes);
 inline void __pipeline_commit() {}

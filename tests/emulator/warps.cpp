@@ -45,6 +45,7 @@ struct Lane {
   unsigned thread = 0;
   const void* call_site = nullptr;
   unsigned mask = 0;
+  unsigned long offered = 0;
   std::array<Copy, 64> copies{};
   std::size_t copy_count = 0;
   context::stack_context stack = context::protected_fixedsize_stack(kStackBytes).allocate();
@@ -184,6 +185,15 @@ void __pipeline_wait_prior(unsigned /*batches*/) {
   for (const auto& [to, from, bytes] :
        current->copies | std::views::take(std::exchange(current->copy_count, 0)))
     std::memcpy(to, from, bytes);
+}
+
+unsigned __match_all_sync(unsigned mask, unsigned long value, int* same) {
+  using namespace fusegrad::emulator;
+  current->offered = value;
+  suspend(State::at_barrier);
+  *same = std::ranges::count(lanes(), value, &Lane::offered) == kWarpSize ? 1 : 0;
+  suspend(State::at_barrier);
+  return *same != 0 ? mask : 0;
 }
 
 unsigned __activemask() {

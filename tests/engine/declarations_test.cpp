@@ -67,7 +67,7 @@ TEST_P(EveryOperation, SetsAsideABadItemAndLeavesItOutOfSums) {
     example.shapes["mean"][0] = example.shapes["cov"][0] = 9;
     for (auto& [input, values] : example.inputs) {
       std::vector<std::size_t>& shape = example.shapes[input];
-      if (shape.front() == 10) shape.front() = 9;
+      if (!shape.empty() && shape.front() == 10) shape.front() = 9;
       values.resize(std::reduce(shape.begin(), shape.end(), std::size_t{1}, std::multiplies()));
     }
     for (const auto& [result, values] : example.run(runtime, example.wrt())) {
@@ -75,7 +75,7 @@ TEST_P(EveryOperation, SetsAsideABadItemAndLeavesItOutOfSums) {
       const std::vector<double> rest(kept.begin() + std::ssize(values), kept.end());
       kept.resize(values.size());
       EXPECT_TRUE(agree<double>(kept, values, kCondition)) << result;
-      if (result.ends_with("status")) continue;
+      if (result.ends_with("status") || result == "segment") continue;
       const bool is_sum = operation.name == "pairwise" && result.starts_with("grad_");
       EXPECT_TRUE(is_sum ? std::ranges::count(rest, 0) == std::ssize(rest) : all_nan(rest)) << result;
     }
@@ -115,9 +115,7 @@ using EveryKernel = EachBackend;
 TEST_P(EveryKernel, AgreesWithTheReferenceAtEachSize) {
   for (const auto& [name, operation] : every_operation()) {
     for (const auto& [d, k] : {std::pair{1, 1}, {2, 3}, {6, 2}, {9, 13}, {33, 5}}) {
-      if ((operation.cost && !operation.cost->fits(d)) ||
-          (operation.fusion && operation.fusion->max_dim() < d))
-        continue;
+      if (!Example::suits(operation, d)) continue;
       if (operation.fusion && operation.fusion->rule == Rule::sample && operation.cost && d > 2)
         continue;  // Too few members
       const Example example(

@@ -11,6 +11,7 @@
 #include "fuzz.hpp"
 #include "host/io/estimate_reader.hpp"
 #include "host/io/input_error.hpp"
+#include "host/io/sender_files.hpp"
 #include "host/io/target_file.hpp"
 
 namespace fusegrad::host {
@@ -36,12 +37,14 @@ void read_row(EstimateReader& reader) {
   const auto& [mean, cov] = reader.estimate();
   require(!mean.empty() && mean.size() <= kMaxDim && cov.size() == mean.size() * mean.size(),
           "an estimate is whole");
+  const Estimate& pose = reader.pose();
+  require(pose.cov.empty() || pose.cov.size() == pose.mean.size() * pose.mean.size(), "a pose is whole");
   require(reader.dim() == 0 || reader.dim() == std::ssize(mean), "a row has its header's d");
 }
 
 void read_messages(const std::string& path) {
   LineReader lines(path);
-  const auto reader = EstimateReader::open(lines, Content::messages);
+  const auto reader = EstimateReader::open(lines);
   reader->for_each_row([&] {
     try {
       read_row(*reader);
@@ -49,6 +52,13 @@ void read_messages(const std::string& path) {
       require(*fault.what() != '\0', "a malformed row has a cause");
     }
   });
+}
+
+void read_senders(const std::string& path) {
+  Steps steps;
+  steps.dim = 2;
+  SenderFile(path).apply_to(steps, std::vector<std::string>{"x", "y"}, {});
+  require(steps.calibration.bias.size() == 2 * steps.calibration.delay.size(), "each sender has its rows");
 }
 
 template <class Read>
@@ -67,6 +77,8 @@ int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   namespace host = fusegrad::host;
   const std::string path = host::path_of(fusegrad::fuzz::as_text(data, size));
   host::try_reading(host::read_messages, path);
-  host::try_reading(host::read_targets, path);
+  host::try_reading([](const std::string& file) { host::read_targets(file, {"x", "y"}); }, path);
+  host::try_reading(host::read_senders, path);
+  host::try_reading([](const std::string& file) { host::Numbering senders; host::read_poses(file, senders); }, path);
   return 0;
 }

@@ -51,12 +51,14 @@ def folder(tmp_path, rng):
     return tmp_path
 
 
-def assert_as_the_command(result, folder, command):
+def assert_as_the_command(result, folder, command, by=()):
     done = subprocess.run(
         [BUILD / "bin/fusegrad", *command.split(), "messages.csv"], cwd=folder, capture_output=True
     )
     want = pd.read_csv(io.BytesIO(done.stdout), **EXACT)
     got = result.compute().sort_index()
+    if by:
+        got, want = got.sort_values(by, kind="stable"), want.sort_values(by, kind="stable")
     assert len(want) > 3
     assert got[got.status == "ok"][want.columns].to_dict("list") == want.to_dict("list")
     return got
@@ -83,6 +85,22 @@ def test_keywords_and_target_tables_mean_what_the_flags_do(cluster, folder):
     result = fg.dask.gradients(messages, expr="k*kl", params={"k": 2}, target=targets)
     got = assert_as_the_command(result, folder, "gradients --expr k*kl --set k=2 --target targets.csv")
     assert "no-target" in set(got.status)
+
+
+def test_motion_is_as_on_the_command_line(cluster, folder, rng):
+    frame = pd.read_csv(folder / "messages.csv", **EXACT)
+    frame["time"] = pd.to_datetime(rng.integers(0, 200, len(frame)), unit="s").strftime("%Y-%m-%dT%H:%M:%S")
+    frame.to_csv(folder / "messages.csv", index=False)
+    messages = dd.read_csv(folder / "messages.csv", blocksize=20_000, **EXACT)
+    moving = {"motion": "constant-velocity", "process_noise": 2}
+    flags = "--motion constant-velocity --process-noise 2"
+    result = fg.dask.gradients(messages, "innovation", **moving)
+    assert_as_the_command(result, folder, f"gradients --cost innovation {flags}")
+    result = fg.dask.fuse(messages, "information", names=["x", "vx"], at=150, **moving)
+    assert_as_the_command(result, folder, f"fuse --rule information --names x,vx --at 150 {flags}")
+    for keywords, flag in ({"smooth": True}, "--smooth"), ({"every": 7}, "--every 7"):
+        result = fg.dask.track(messages, **moving, **keywords)
+        assert_as_the_command(result, folder, f"track {flags} {flag}", by=["object", "time"])
 
 
 def test_unreadable_cells_get_a_status_and_misuse_is_raised_at_once(cluster):

@@ -1,6 +1,7 @@
 #include "tests/support/examples.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <random>
 
@@ -46,11 +47,14 @@ std::size_t size_of(const std::vector<std::size_t>& shape) {
   return std::reduce(shape.begin(), shape.end(), std::size_t{1}, std::multiplies());
 }
 
-std::vector<std::size_t> shape_of(const Port& port, bool shared, const ExampleSizes& sizes) {
+std::vector<std::size_t> shape_of(const Operation& operation, const Port& port, bool shared, const ExampleSizes& sizes) {
   std::vector<std::size_t> shape;
   if (!shared) shape = leading_axes(port.gradient_rows, sizes);
+  const bool is_spatial = std::ranges::count(operation.names, "elevation") > 0;
   for (const Extent extent : {port.height, port.width}) {
-    if (extent != Extent::none) shape.push_back(extent == Extent::d ? sizes.d : sizes.k);
+    if (extent == Extent::d || extent == Extent::k) shape.push_back(extent == Extent::d ? sizes.d : sizes.k);
+    if (extent == Extent::pose || extent == Extent::mount) shape.push_back(is_spatial ? 6 : 3);
+    if (extent == Extent::densities) shape.push_back(operation.names.empty() && sizes.k % 2 == 0 ? sizes.d : 1);
   }
   return shape;
 }
@@ -67,7 +71,12 @@ std::vector<double> values_of(const Port& port, const std::vector<std::size_t>& 
     values[row] = static_cast<double>(row % groups);
   for (std::size_t row = 0; port.name == "sender" && row < values.size(); ++row)
     values[row] = static_cast<double>(row / groups % 2);
-  for (std::size_t row = 0; port.name == "member_weight" && row < values.size(); ++row) values[row] += 1.5;
+  const bool is_positive = port.name == "member_weight" || port.name == "scale" || port.name == "process_noise";
+  for (double& value : values) {
+    if (is_positive) value += 1.5;
+    if (port.name == "at") value += 2;
+    if (port.name == "transition") value *= 1 / std::sqrt(shape.back());  // So that a long track does not blow up
+  }
   return values;
 }
 
@@ -75,10 +84,16 @@ std::vector<double> values_of(const Port& port, const std::vector<std::size_t>& 
 /// ones.
 bool has_array(const Operation& operation, const Port& port) {
   if (port.name == "sender") return operation.within.has_value();
+  if (port.name == "group") return port.rows == Per::member;
+  if (operation.name == "track") {
+    const bool is_of_a_motion = port.name == "time" || port.name == "process_noise";
+    const bool is_own = port.role == PortRole::input && port.rows != Per::member;
+    if (is_of_a_motion || is_own) return is_of_a_motion != operation.motion.model.empty();
+  }
   if (port.name == "member_weight") return operation.fusion == Fusion(Rule::intersection, Weights::equal);
   const bool is_target = port.role == PortRole::input && port.rows == Per::group;
   if (is_target && operation.cost && operation.cost->info().of_group) return false;
-  return port.role != PortRole::setting && (port.differentiable || port.name == "group");
+  return port.role != PortRole::setting && port.differentiable;
 }
 
 std::map<std::string, Cost> every_cost() {
@@ -101,10 +116,45 @@ std::map<std::string, Fusion> every_fusion() {
   return fusions;
 }
 
+/// As many of an operation's names as there are axes, and then plain ones, or a whole state's.
+std::vector<std::string> fitted_names(const Operation& operation, int dim) {
+  std::vector<std::string> names = operation.names;
+  const int levels = operation.name == "predict" ? static_cast<int>(names.size()) : 1;
+  for (int axis = static_cast<int>(names.size()); !names.empty() && axis < dim; ++axis)
+    names.push_back(std::array{"p", "vp", "ap"}[axis % levels] + std::to_string(axis / levels));
+  names.resize(names.empty() ? 0 : dim);
+  return names;
+}
+
+/// The operations on senders' terms and on motion, each with the settings that take another path.
+std::map<std::string, Operation> with_names_or_motion() {
+  const auto moving = [](const char* name, const char* model, std::vector<std::string> names, bool smooth = false) {
+    return Operation{.name = name, .names = std::move(names), .motion = {.model = model, .initial_variance = 2, .smooth = smooth}};
+  };
+  return {{"to_common", {.name = "to_common", .names = {"range", "bearing", "yaw", "vx", "vy"}}},
+          {"to_common in space",
+           {.name = "to_common", .names = {"range", "bearing", "elevation", "roll", "pitch", "yaw", "vx", "vy", "vz"}}},
+          {"predict", moving("predict", "random-walk", {})},
+          {"predict with rates", moving("predict", "constant-acceleration", {"x", "vx", "ax"})},
+          {"track", moving("track", "constant-velocity", {})},
+          {"track, smoothed", moving("track", "constant-velocity", {}, true)},
+          {"track with rates", moving("track", "constant-acceleration", {"x", "vx", "yaw"}, true)},
+          {"track of one's own", moving("track", "", {})},
+          {"track of one's own, smoothed", moving("track", "", {}, true)}};
+}
+
 }  // namespace
+
+bool Example::suits(const Operation& operation, int dim) {
+  if (operation.name == "to_common") return dim >= (operation.names.size() > 5 ? 3 : 2);
+  if (operation.name == "predict") return operation.names.empty() || dim % 3 == 0;
+  if (operation.name == "track") return 3 * dim <= kMaxStateDim;
+  return (!operation.cost || operation.cost->fits(dim)) && (!operation.fusion || operation.fusion->max_dim() >= dim);
+}
 
 Example::Example(Operation its_operation, const ExampleSizes& sizes, unsigned seed)
     : operation(std::move(its_operation)) {
+  operation.names = fitted_names(operation, sizes.d);
   const auto ports = engine::declaration_of(operation.name).ports;
   for (std::size_t at = 0; at < ports.size(); ++at) {
     const Port& port = ports[at];
@@ -112,9 +162,11 @@ Example::Example(Operation its_operation, const ExampleSizes& sizes, unsigned se
     if (!has_array(operation, port)) continue;
     const std::string name = (is_input ? "" : "grad_") + std::string(port.name);
     const bool shared = is_input && port.rows != Per::member && (sizes.shared >> at & 1) != 0;
-    shapes[name] = shape_of(port, shared, sizes);
+    shapes[name] = shape_of(operation, port, shared, sizes);
     inputs[name] = values_of(port, shapes[name], sizes.others, seed + 100 * at);
   }
+  const bool is_sighting = !operation.names.empty() && operation.names[0] == "range";
+  for (std::size_t at = 0; is_sighting && at < inputs["mean"].size(); at += sizes.d) inputs["mean"][at] += 3;
   // With every input shared there is one item, and no axis for it.
   Results given = typed(Precision::f64);
   std::erase_if(given.by_name, [](const auto& array) { return array.first.starts_with("grad_"); });
@@ -122,7 +174,7 @@ Example::Example(Operation its_operation, const ExampleSizes& sizes, unsigned se
     const Port& port = port_of(operation, name);
     if (!inputs.contains("grad_" + name) || port.gradient_rows != port.rows) continue;
     shapes["grad_" + name] = meta.shape;
-    inputs["grad_" + name].resize(size_of(meta.shape));
+    inputs["grad_" + name] = uniform(size_of(meta.shape), seed + static_cast<unsigned>(name.size() + meta.shape.size()));
   }
 }
 
@@ -176,7 +228,7 @@ double Example::loss(const Numbers& results) const {
 std::vector<double> Example::direction(const std::string& input, unsigned seed) const {
   if (input == "params") return uniform(operation.cost ? operation.cost->parameters().size() : 0, seed);
   std::vector<double> way = uniform(inputs.at(input).size(), seed);
-  const std::size_t dim = shapes.at(input).back();
+  const std::size_t dim = shapes.at(input).empty() ? 1 : shapes.at(input).back();
   for (std::size_t at = 0; port_of(operation, input).form == Form::symmetric && at < way.size(); ++at) {
     const std::size_t i = at / dim % dim;
     const std::size_t j = at % dim;
@@ -211,7 +263,7 @@ Numbers as_numbers(const Results& results) {
 }
 
 std::map<std::string, Operation> every_operation() {
-  std::map<std::string, Operation> all;
+  std::map<std::string, Operation> all = with_names_or_motion();
   for (const engine::Declaration& declared : engine::declarations()) {
     const std::string name(declared.name);
     const bool folds = declared.pattern == kernels::Pattern::fold;
@@ -220,7 +272,7 @@ std::map<std::string, Operation> every_operation() {
       all[name + " of " += cost_name] = {name, cost,
                                          folds ? std::optional<Fusion>(Rule::information) : std::nullopt};
     }
-    if (!folds && !declared.takes_cost) all[name] = {name};
+    if (!folds && !declared.takes_cost) all.try_emplace(name, name);
     if (!folds) continue;
     const auto cost = declared.takes_cost ? std::optional(Cost("student-t")) : std::nullopt;
     for (const auto& [rule_name, fusion] : every_fusion())

@@ -28,6 +28,9 @@ class Example {
   /// It has every real input, and a loss's gradient at every output.
   Example(Operation its_operation, const ExampleSizes& sizes, unsigned seed);
 
+  /// Whether the operation can be called at this d.
+  static bool suits(const Operation& operation, int dim);
+
   /// The inputs that have gradients.
   [[nodiscard]] std::vector<std::string> wrt() const;
 

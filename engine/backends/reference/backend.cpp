@@ -9,6 +9,7 @@
 #include "engine/backends/cpu/backend.hpp"
 #include "engine/backends/reference/fold.hpp"
 #include "engine/backends/reference/item.hpp"
+#include "engine/backends/reference/motion.hpp"
 #include "kernels/ops/list.hpp"
 
 namespace fusegrad::engine {
@@ -59,6 +60,8 @@ class ReferenceBackend final : public Backend, Backend::OwnMaths {
   void fold(const AnyFoldJob& job) const override {
     std::visit([](const auto& typed) { reference::fold(typed); }, job);
   }
+
+  void scan(const ScanJob& job) const override { reference::track(job); }
 
  private:
   static void map(std::string_view name, std::span<const kernels::Port> ports, Precision precision,

@@ -2,21 +2,16 @@
 
 namespace fusegrad::engine::reference {
 
-using kernels::Extent;
 using kernels::Form;
 
 bool Item::is_float64(int port, bool gradient) const {
-  return precision_ == Precision::f64 || (!gradient && ports_[port].form == Form::mean);
+  return precision_ == Precision::f64 || (!gradient && (ports_[port].form == Form::mean || ports_[port].form == Form::float64));
 }
 
 Matrix Item::read_port(int port, bool gradient) const {
-  const auto size_along = [this](Extent extent) {
-    if (extent == Extent::none) return 1;
-    return extent == Extent::d ? job.d : job.k;
-  };
   const kernels::Operand& from = (gradient ? job.gradients : job.values)[port];
-  return (is_float64(port, gradient) ? read<double> : read<float>)(from, row, size_along(ports_[port].height),
-                                                                   size_along(ports_[port].width));
+  return (is_float64(port, gradient) ? read<double> : read<float>)(from, row, job.sizes[ports_[port].height],
+                                                                   job.sizes[ports_[port].width]);
 }
 
 Matrix Item::input(std::string_view name) const {
@@ -42,6 +37,11 @@ Output Item::output(int port, bool gradient) const {
 
 void Item::write(int port, bool gradient, const Matrix& value) const {
   output(port, gradient).write((ports_[port].form == Form::symmetric ? symmetric_part(value) : value).data());
+}
+
+void Item::set_unmeasured(std::string_view name, Eigen::Index axis) const {
+  const int port = position(name);
+  output(port, false).write_infinity(axis * (job.sizes[ports_[port].width] + 1));
 }
 
 std::vector<Output> Item::results() const {

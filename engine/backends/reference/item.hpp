@@ -19,6 +19,8 @@ class Item {
         ports_(ports),
         precision_(precision) {}
 
+  [[nodiscard]] bool has(std::string_view name) const { return job.values[position(name)].data != nullptr; }
+
   /// It must be finite.
   [[nodiscard]] Matrix input(std::string_view name) const;
   [[nodiscard]] Gaussian gaussian(std::string_view mean, std::string_view cov,
@@ -37,6 +39,9 @@ class Item {
   /// These take the symmetric part for a symmetric port.
   void set_output(std::string_view name, const Matrix& value) const { write(position(name), false, value); }
   void set_gradient(std::string_view name, const Matrix& value) const { write(position(name), true, value); }
+
+  /// Makes the variance of an axis infinite, in an output that has been set.
+  void set_unmeasured(std::string_view name, Eigen::Index axis) const;
 
   [[nodiscard]] Status& status() const { return job.values[position("status")].as<Status>()[row]; }
   [[nodiscard]] std::vector<Output> results() const;

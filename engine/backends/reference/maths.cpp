@@ -30,6 +30,14 @@ Gaussian screen(Gaussian raw, bool allow_unmeasured) {
   return clean;
 }
 
+Matrix clamped(Matrix cov, const Vector& scale) {
+  for (Eigen::Index i = 0; i < cov.rows(); ++i) {
+    if (cov(i, i) < -1e-4L * scale[i]) throw Fault{Status::not_positive_definite};
+    cov(i, i) = std::max<Number>(cov(i, i), 0);
+  }
+  return cov;
+}
+
 Number wrap(Number angle) {
   const Number pi = std::numbers::pi;  // As float64 has it, so that a caller's −π becomes its π.
   const Number wrapped = std::remainder(angle, 2 * pi);

@@ -45,6 +45,11 @@ Matrix times(const Matrix& a, const Matrix& b);
 Matrix sandwich(const Matrix& a, const Matrix& x);  ///< A X Aᵀ
 Matrix symmetric_part(const Matrix& a);
 
+inline Matrix number(Number value) { return Matrix::Constant(1, 1, value); }
+
+/// A variance below 0 by more than rounding, beside its `scale`, shows that an input was no covariance.
+Matrix clamped(Matrix cov, const Vector& scale);
+
 /// Checks an estimate and makes it symmetric. An unmeasured axis, if allowed, comes back with mean 0,
 /// variance ∞ and zeros beside it.
 Gaussian screen(Gaussian raw, bool allow_unmeasured);

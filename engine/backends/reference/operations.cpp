@@ -2,22 +2,13 @@
 #include <map>
 #include <numbers>
 
+#include "engine/backends/reference/frames.hpp"
 #include "engine/backends/reference/item.hpp"
+#include "engine/backends/reference/motion.hpp"
 #include "fusegrad/cost.hpp"
 
 namespace fusegrad::engine::reference {
 namespace {
-
-Matrix number(Number value) { return Matrix::Constant(1, 1, value); }
-
-/// A variance below 0 by more than rounding, beside its `scale`, shows that an input was no covariance.
-Matrix clamped(Matrix cov, const Vector& scale) {
-  for (Eigen::Index i = 0; i < cov.rows(); ++i) {
-    if (cov(i, i) < -1e-4L * scale[i]) throw Fault{Status::not_positive_definite};
-    cov(i, i) = std::max<Number>(cov(i, i), 0);
-  }
-  return cov;
-}
 
 void transform(const Item& x) {
   const Gaussian estimate = x.gaussian("mean", "cov");
@@ -96,9 +87,9 @@ void invert(const Item& x) {
 }
 
 Evaluation cost_of_estimate(const Item& x, bool at_target) {
-  const kernels::Operand remainders{const_cast<double*>(x.job.remainder), static_cast<std::size_t>(x.job.d)};
+  const kernels::Operand remainders{const_cast<double*>(x.job.remainder), static_cast<std::size_t>(x.job.sizes.d())};
   const Vector remainder =
-      x.job.remainder != nullptr ? read<double>(remainders, x.row, x.job.d, 1) : Matrix::Zero(x.job.d, 1);
+      x.job.remainder != nullptr ? read<double>(remainders, x.row, x.job.sizes.d(), 1) : Matrix::Zero(x.job.sizes.d(), 1);
   return cost_against_target(x, x.gaussian("mean", "cov"), remainder, at_target);
 }
 
@@ -125,13 +116,13 @@ Evaluation cost_against_target(const Item& item, const Gaussian& estimate, const
   const kernels::MapJob& job = item.job;
   const Gaussian target = item.gaussian("target_mean", "target_cov");
   Vector error = estimate.mean - target.mean + remainder;
-  for (int i = 0; job.screen.is_angle != nullptr && i < job.d; ++i) {
+  for (int i = 0; job.screen.is_angle != nullptr && i < job.sizes.d(); ++i) {
     if (job.screen.is_angle[i] != 0) error[i] = wrap(error[i]);
   }
   const auto built_in = [&](const kernels::BuiltIn& cost) {
     const Gaussian own{target.mean, job.formula.target_cov_given ? target.cov
                                                                  : Matrix(cost.default_target_variance *
-                                                                          Matrix::Identity(job.d, job.d))};
+                                                                          Matrix::Identity(job.sizes.d(), job.sizes.d()))};
     const Pair pair{estimate, own, error, cost.parameter, item.limits};
     const std::string_view name = costs()[cost.cost].name;
     return at_target ? evaluate_at_target(name, pair, item.wants("target_cov")) : evaluate(name, pair);
@@ -157,7 +148,9 @@ void apply(std::string_view operation, const Item& item) {
       {"cost at its target", cost_at_target},
       {"transform", transform},
       {"update", update},
-      {"invert", invert}};
+      {"invert", invert},
+      {"to_common", to_common},
+      {"predict", predict}};
   kOperations.at(operation)(item);
 }
 

@@ -37,6 +37,10 @@ class Output {
     for (std::size_t k = 0; k < size_; ++k) put(k, std::numeric_limits<Number>::quiet_NaN());
   }
 
+  void write_infinity(std::size_t at) const {
+    if (at < size_) put(at, std::numeric_limits<Number>::infinity());
+  }
+
   /// Throws `Fault` for a number that it cannot hold.
   void write(const Number* from) const {
     for (std::size_t k = 0; k < size_; ++k) {

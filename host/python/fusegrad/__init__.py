@@ -31,7 +31,7 @@ from ._context import (
 )
 from ._core import CompileError, Cost, CostTimer, InputError, costs, operations, rules
 from ._core import __version__ as __version__
-from ._files import Messages, Reject, read_messages
+from ._files import Messages, Reject, read_messages, read_poses, read_senders
 from ._messages import (
     ControlCommand,
     ControlMessage,
@@ -48,6 +48,8 @@ from ._node import LossNode, Neighbor
 from ._operations import PairCosts, Results, apply, pairwise, transform, update
 from ._shares import Share, make_shares, reconstruct
 from ._status import SetAsideWarning, Status
+from ._steps import Poses, Replay
+from ._tracks import to_common, track
 
 __all__ = [
     "Calibration",
@@ -75,9 +77,11 @@ __all__ = [
     "Neighbor",
     "NeighborClient",
     "PairCosts",
+    "Poses",
     "ProcessingMode",
     "Reject",
     "RejectedMessage",
+    "Replay",
     "Results",
     "Routes",
     "Runtime",
@@ -104,9 +108,13 @@ __all__ = [
     "pairwise",
     "pull_back",
     "read_messages",
+    "read_poses",
+    "read_senders",
     "reconstruct",
     "route",
     "rules",
+    "to_common",
+    "track",
     "transform",
     "update",
 ]

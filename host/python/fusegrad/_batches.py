@@ -13,6 +13,8 @@ from . import _arrays, _core, _settings
 from ._arrays import HOST, Array, check_shape
 from ._calls import Caller
 from ._context import Context, core_routes, default_context
+from ._settings import Axes
+from ._steps import OF_SENDERS, Replay, pair, replayed, take_inputs
 
 #: (t, T), where either may be None, or t alone.
 Target: TypeAlias = tuple[Array | None, Array | None] | Array | None
@@ -29,8 +31,8 @@ class Fused:
     member_status: Array  #: [N]: a member's own fault or, if it has none, its group's
     weight: Array | None  #: [N] under `intersection`
 
-    # `agreement` stands outside the fields, so that they still unpack as six.
-    __slots__ = ("__dict__", "__weakref__", "_agreement")
+    # These stand outside the fields, so that those still unpack as six.
+    __slots__ = ("__dict__", "__weakref__", "_more")
 
     @property
     def agreement(self) -> Array | None:
@@ -38,15 +40,25 @@ class Fused:
 
         Honest members give about (n - 1) d. Far more means that the result is not to be believed.
         """
-        return getattr(self, "_agreement", None)
+        return getattr(self, "_more", {}).get("agreement")
+
+    @property
+    def time(self) -> Array | None:
+        """Under a motion, each group's common time: [G], or `at` as it was given."""
+        return getattr(self, "_more", {}).get("time")
+
+    @property
+    def replay(self) -> Replay | None:
+        """With `every`, what the groups and members stand for."""
+        return getattr(self, "_more", {}).get("replay")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return with_agreement, (self.agreement, *vars(self).values())
+        return with_more, (getattr(self, "_more", {}), *vars(self).values())
 
 
-def with_agreement(agreement: Array | None, *fields: Array) -> Fused:
+def with_more(more: dict[str, Any], *fields: Array) -> Fused:
     fused = Fused(*fields)
-    object.__setattr__(fused, "_agreement", agreement)
+    object.__setattr__(fused, "_more", more)
     return fused
 
 
@@ -64,20 +76,23 @@ class Gradients:
     grad_target_mean: ClassVar[Array] = None
     grad_target_cov: ClassVar[Array] = None
     grad_params: ClassVar[Any] = None  #: By name
+    grad_time: ClassVar[Array] = None
+    grad_process_noise: ClassVar[Array] = None
+
+    replay: ClassVar[Replay | None] = None  #: With `every`, what the rows stand for
 
 
 _Result = TypeVar("_Result", Fused, Gradients)
 _FUSED_PORTS = {"mean": "fused_mean", "cov": "fused_cov", "status": "fused_status"}
 DEFAULT_WRT = ("mean", "cov")
-#: The outputs of a fusion that only some rules have
-RULE_OUTPUTS = {"information": ["agreement"], "intersection": ["agreement", "weight"]}
+INNOVATION = "innovation"
+_RULE_OUTPUTS = {"information": ["agreement"], "intersection": ["agreement", "weight"]}
 
 
-def pair(name: str, given: Target) -> tuple[Array | None, Array | None]:
-    parts = given if isinstance(given, tuple) else (given, None)
-    if len(parts) != 2:
-        raise ValueError(f"{name} must be the pair (mean, cov), not a tuple of {len(parts)}")
-    return parts
+def optional_outputs(rule: str, inputs: Mapping[str, Array]) -> list[str]:
+    """Those of a fusion that only some calls have."""
+    finds_time = "process_noise" in inputs and "at" not in inputs
+    return [*_RULE_OUTPUTS.get(rule, []), *["fused_time"] * finds_time]
 
 
 def name_parameters(results: dict[str, Array], cost: _core.Cost | None) -> dict[str, Array]:
@@ -100,6 +115,7 @@ class Batch(Caller):
         member_weight: Array | None = None,
         **keywords: Any,
     ) -> None:
+        steps = take_inputs(keywords)
         super().__init__(cov, *settings, **keywords)
         self.mean, self.cov = _arrays.estimates(self.place, mean, self.cov, self.real)
         self.count = len(self.mean)
@@ -107,20 +123,22 @@ class Batch(Caller):
         if group is not None:
             self.group, self.groups = _arrays.one_index_each(self.place, "group", group, self.mean)
         self.dim = self.sensors.kept_dim(self.mean.shape[1])
-        self.of_members = {}
-        if sender is not None or member_weight is not None:
-            self.of_members = self.convert("fuse", {"sender": sender, "member_weight": member_weight})
+        if self.names:
+            self.dim = len(self.settings("to_common").result_names())
+        self.more = {}  #: The other inputs
+        if steps or sender is not None or member_weight is not None:
+            self.more = self.convert("fuse", {"sender": sender, "member_weight": member_weight, **steps})
 
     def fuse(self, rule: str, weights: str = "det", smoothing: float = 0, out: Fused | None = None) -> Fused:
         fusion = _settings.rule(rule, weights, smoothing)
-        wrt = RULE_OUTPUTS.get(rule, [])
+        wrt = optional_outputs(rule, self.more)
         reused = _by_port(Fused, out, _FUSED_PORTS)
-        if reused and out and wrt and getattr(out.agreement, "shape", None) == (self.groups,):
+        if reused and out and "agreement" in wrt and getattr(out.agreement, "shape", None) == (self.groups,):
             reused["agreement"] = "agreement", out.agreement
         results = self.run("fuse", self.members(), wrt, None, fusion, out=reused)
-        agreement = results.pop("agreement", None)
+        more = {"agreement": results.pop("agreement", None), "time": results.pop("fused_time", self.more.get("at"))}
         fused = _as_result(Fused, out, results, _FUSED_PORTS)
-        object.__setattr__(fused, "_agreement", agreement)
+        object.__setattr__(fused, "_more", more)
         return fused
 
     def gradients(
@@ -136,15 +154,23 @@ class Batch(Caller):
             fusion = _core.Fusion("information", "det", 0)
         if fusion is None and self.group is not None:
             raise ValueError("group was given, but no rule to go through, such as through='information'")
-        if fusion is None and (self.of_members or self.within):
+        idle_sender = "sender" in self.more and not self.poses and self.more.keys().isdisjoint(OF_SENDERS)
+        if fusion is None and (idle_sender or "member_weight" in self.more or self.within):
             raise ValueError("within, sender and member_weight need group, and a rule to go through")
         operation, inputs = (
-            ("cost", {"mean": self.mean, "cov": self.cov}) if fusion is None else ("through", self.members())
+            ("cost", {"mean": self.mean, "cov": self.cov, **self.more}) if fusion is None else ("through", self.members())
         )
         inputs |= self._targets(target, "estimates" if fusion is None else "groups")
         inputs |= self.convert(operation, {"grad_cost": grad_cost})
         results = self.run(operation, inputs, wrt, cost, fusion, out=_by_port(Gradients, out, {}))
         return _as_result(Gradients, out, name_parameters(results, cost), {})
+
+    def innovations(self, out: Gradients | None, wrt: Sequence[str]) -> Gradients:
+        group = self.convert("track", {"group": np.zeros(self.count, np.int32)}) if self.group is None else {"group": self.group}
+        more = self.convert("track", self.more)
+        inputs = {"mean": self.mean, "cov": self.cov, **group, **more}
+        results = self.run("track", inputs, wrt, out=_by_port(Gradients, out, {}), without=("new_mean", "new_cov", "segment"))
+        return _as_result(Gradients, out, results, {})
 
     def pull_back(
         self,
@@ -170,7 +196,7 @@ class Batch(Caller):
     def members(self) -> dict[str, Array]:
         if self.group is None:
             raise ValueError("a rule or a group's cost needs group, the number of each estimate's group")
-        return {"mean": self.mean, "cov": self.cov, "group": self.group, **self.of_members}
+        return {"mean": self.mean, "cov": self.cov, "group": self.group, **self.more}
 
     def warn(self, result: _Result) -> _Result:
         """Of what the last call set aside."""
@@ -204,7 +230,7 @@ def _by_port(
     if not isinstance(out, kind):
         raise TypeError(f"out must be an earlier {kind.__name__}, not {type(out).__name__}")
     return {
-        ports.get(name, name): (name, array) for name, array in vars(out).items() if name != "grad_params"
+        ports.get(name, name): (name, array) for name, array in vars(out).items() if name not in ("grad_params", "replay")
     }
 
 
@@ -215,7 +241,8 @@ def _as_result(
         field.name: results.pop(ports.get(field.name, field.name), None) for field in dataclasses.fields(kind)
     }
     result = kind(**fields) if out is None else out
-    vars(result).pop("grad_params", None)
+    for name in "grad_params", "replay":
+        vars(result).pop(name, None)
     vars(result).update(results)
     return result
 
@@ -256,6 +283,13 @@ def newest(
     return (context or default_context())._runtime.newest(core_routes(backend, threads), *arrays)
 
 
+def _batch(arrays: dict[str, Array], every: float | None, *settings: Any, **steps: Any) -> tuple[Replay | None, Batch]:
+    replay = None
+    if every is not None:
+        replay, arrays = replayed(arrays | take_inputs(steps), every, steps.get("max_age"))
+    return replay, Batch(arrays.pop("mean"), arrays.pop("cov"), arrays.pop("group"), *settings, **arrays, **steps)
+
+
 def fuse(
     mean: Array,
     cov: Array,
@@ -267,8 +301,8 @@ def fuse(
     member_weight: Array | None = None,
     within: str | None = None,
     sender: Array | None = None,
-    axes: Sequence[int] | None = None,
-    angles: Sequence[int] | None = None,
+    axes: Axes | None = None,
+    angles: Axes | None = None,
     gate: float | None = None,
     min_variance: float = 0,
     precision: str | None = None,
@@ -276,6 +310,8 @@ def fuse(
     threads: int | None = None,
     context: Context | None = None,
     out: Fused | None = None,
+    every: float | None = None,
+    **steps: Any,
 ) -> Fused:
     """Fuses the estimates of each group. A bad member is left out of its group.
 
@@ -285,24 +321,18 @@ def fuse(
 
     `member_weight` is [N], and gives `intersection` its weights. With the rule `within`, each sender's members
     of a group are first fused into one; `sender` is [N].
+
+    The `steps` are the keywords of `to_common`, and `motion`, `process_noise`, `at` and `max_age`. Under a motion,
+    the members are first predicted to their group's latest `time`, or to `at`. `every` replays them, and the
+    result's `replay` says which message, group and time each row stands for.
     """
-    batch = Batch(
-        mean,
-        cov,
-        group,
-        axes,
-        angles,
-        gate,
-        min_variance,
-        precision,
-        backend,
-        threads,
-        context,
-        within,
-        sender=sender,
-        member_weight=member_weight,
-    )
-    return batch.warn(batch.fuse(rule, weights, smoothing, out))
+    arrays = {"mean": mean, "cov": cov, "group": group, "sender": sender, "member_weight": member_weight}
+    settings = axes, angles, gate, min_variance, precision, backend, threads, context, within
+    replay, batch = _batch(arrays, every, *settings, **steps)
+    fused = batch.fuse(rule, weights, smoothing, out)
+    if replay:
+        object.__setattr__(fused, "_more", {"agreement": fused.agreement, "time": replay.time, "replay": replay})
+    return batch.warn(fused)
 
 
 def gradients(
@@ -320,8 +350,8 @@ def gradients(
     member_weight: Array | None = None,
     within: str | None = None,
     sender: Array | None = None,
-    axes: Sequence[int] | None = None,
-    angles: Sequence[int] | None = None,
+    axes: Axes | None = None,
+    angles: Axes | None = None,
     gate: float | None = None,
     min_variance: float = 0,
     precision: str | None = None,
@@ -330,6 +360,8 @@ def gradients(
     context: Context | None = None,
     out: Gradients | None = None,
     wrt: str | Sequence[str] = DEFAULT_WRT,
+    every: float | None = None,
+    **steps: Any,
 ) -> Gradients:
     """The cost of each estimate, and its gradients with respect to the mean and the covariance.
 
@@ -337,28 +369,25 @@ def gradients(
     rule `through`, the cost is that of each group's fused estimate, with G targets in place of N. Every
     member then gets its group's cost and its own total derivative.
 
-    `wrt` names the gradients to compute, among "mean", "cov", "target_mean", "target_cov", "params" and
-    "member_weight". Each comes back as `grad_NAME`. The other keywords are those of `fuse`.
+    The cost "innovation" takes the keywords of `track`. Each message gets the cost of its own update, and the
+    gradients of the sum over its group.
+
+    `wrt` names the gradients to compute, among "mean", "cov", "target_mean", "target_cov", "params", and any other
+    real array that was given. Each comes back as `grad_NAME`. The other keywords are those of `fuse`.
     """
-    batch = Batch(
-        mean,
-        cov,
-        group,
-        axes,
-        angles,
-        gate,
-        min_variance,
-        precision,
-        backend,
-        threads,
-        context,
-        within,
-        sender=sender,
-        member_weight=member_weight,
-    )
-    chosen = _settings.cost(batch.context._core, cost, expr, params)
+    arrays = {"mean": mean, "cov": cov, "group": group, "sender": sender, "member_weight": member_weight}
+    settings = axes, angles, gate, min_variance, precision, backend, threads, context, within
+    replay, batch = _batch(arrays, every, *settings, **steps)
     fusion = _settings.fusion(through, weights, smoothing)
-    return batch.warn(batch.gradients(chosen, target, fusion, out, _settings.names(wrt)))
+    if isinstance(cost, str) and cost == INNOVATION:
+        if any(given is not None for given in (target, expr, params, fusion, every)):
+            raise ValueError("the cost innovation takes no target, expr, params, through or every")
+        return batch.warn(batch.innovations(out, _settings.names(wrt)))
+    chosen = _settings.cost(batch.context._core, cost, expr, params)
+    result = batch.gradients(chosen, target, fusion, out, _settings.names(wrt))
+    if replay:
+        vars(result)["replay"] = replay
+    return batch.warn(result)
 
 
 def pull_back(

@@ -7,7 +7,16 @@ from typing import NamedTuple
 from . import _arrays, _core, _settings
 from ._arrays import Array, type_name
 from ._context import Context, core_routes, default_context
+from ._settings import Axes
 from ._status import warn_of
+from ._steps import OF_SENDERS, Poses
+
+#: The inputs whose rows an index picks
+_PICKED_BY = {
+    "target_index": ("target_mean", "target_cov"),
+    "sender": OF_SENDERS,
+    "group": ("at", "process_noise", "prior_mean", "prior_cov"),
+}
 
 
 class Port(NamedTuple):
@@ -21,6 +30,19 @@ def ports(operation: str, real: str) -> dict[str, Port]:
     return {port[0]: Port(*port[1:]) for port in _core.ports(operation, real == "float32")}
 
 
+def _laid_out(
+    settings: _core.Operation, inputs: dict[str, Array], wrt: Sequence[str]
+) -> tuple[dict[str, Array], dict[str, tuple[Sequence[int], str]]]:
+    """The inputs as the engine takes them, and each result's shape and type. A process noise may be a plain number."""
+    is_number = "process_noise" in inputs and not inputs["process_noise"].shape
+    if is_number:
+        inputs = inputs | {"process_noise": inputs["process_noise"].reshape(1)}
+    layouts = settings.results({name: (array.shape, type_name(array)) for name, array in inputs.items()}, list(wrt))
+    if is_number and "grad_process_noise" in layouts:
+        layouts["grad_process_noise"] = (), layouts["grad_process_noise"][1]
+    return inputs, layouts
+
+
 class Caller:
     """Where and how operations run: on the device of `cov`, and by default in its precision.
 
@@ -30,8 +52,8 @@ class Caller:
     def __init__(
         self,
         cov: Array,
-        axes: Sequence[int] | None = None,
-        angles: Sequence[int] | None = None,
+        axes: Axes | None = None,
+        angles: Axes | None = None,
         gate: float | None = None,
         min_variance: float = 0,
         precision: str | None = None,
@@ -39,14 +61,29 @@ class Caller:
         threads: int | None = None,
         context: Context | None = None,
         within: str | None = None,
+        *,
+        names: Sequence[str] | None = None,
+        poses: Poses | None = None,
+        motion: str | None = None,
+        max_age: float | None = None,
+        initial_variance: float | None = None,
+        restart_after: int | None = None,
+        smooth: bool | None = None,
     ) -> None:
         self.place = place = _arrays.device_of(cov)
         if place.on_gpu and backend not in (None, "auto", "cuda", "gpu"):
             raise ValueError(f"the arrays are on a GPU, so the back end cannot be {backend!r}")
         self.cov = place.view("cov", cov)
         self.real = _settings.real_type(precision or ("f32" if type_name(self.cov) == "float32" else "f64"))
-        self.axes = axes
-        self.sensors = _settings.sensors(axes, angles, gate, min_variance)
+        self.names = _settings.axis_names(names)
+        self.axes = _settings.axis_numbers("axes", axes, self.names)
+        self.sensors = _settings.sensors(self.axes, angles, gate, min_variance, self.names)
+        self.motion = _settings.motion(
+            motion, max_age=max_age, initial_variance=initial_variance, restart_after=restart_after, smooth=smooth
+        )
+        if poses is not None and not isinstance(poses, Poses):
+            raise TypeError("poses must be a fusegrad.Poses; an array with each message's own goes in pose")
+        self.poses = poses
         self.context = context or default_context()
         self.groups = 0
         self.within = within
@@ -66,9 +103,19 @@ class Caller:
             converted[name], count = self.place.indices(name, array)
             if name == "group":
                 self.groups = count
-            elif self.place.on_gpu:  # The engine cannot read it there.
-                self._check_index(name, count, arrays)
+            if self.place.on_gpu:  # The engine cannot read it there.
+                self._check_index(name, count, arrays, operation)
         return converted
+
+    def settings(self, operation: str, cost: _core.Cost | None = None, fusion: _core.Fusion | None = None) -> _core.Operation:
+        settings = _core.Operation(operation, cost, fusion, self.sensors, self.groups, self.within)
+        if self.names:
+            settings.names = self.names
+        if self.motion:
+            settings.motion = self.motion
+        if self.poses:
+            settings.set_poses(self.poses._table)
+        return settings
 
     def run(
         self,
@@ -82,10 +129,8 @@ class Caller:
         without: Collection[str] = (),
     ) -> dict[str, Array]:
         """Every result but those in `without`. `out` has arrays to reuse, each with its name for errors."""
-        settings = _core.Operation(operation, cost, fusion, self.sensors, self.groups, self.within)
-        layouts = settings.results(
-            {name: (array.shape, type_name(array)) for name, array in inputs.items()}, list(wrt)
-        )
+        settings = self.settings(operation, cost, fusion)
+        inputs, layouts = _laid_out(settings, inputs, wrt)
         results = {}
         for name, (shape, dtype) in layouts.items():
             if out is not None and name in out:
@@ -100,6 +145,16 @@ class Caller:
         self._may_have_faults = _core.apply(runtime, self._routes, settings, *arrays, self.place.on_gpu)
         return results
 
+    def resample(self, inputs: dict[str, Array], every: float) -> dict[str, Array]:
+        """A track's states at the multiples of `every`."""
+        if self.place.on_gpu:
+            raise ValueError("every needs arrays on the host")
+        settings = self.settings("track")
+        inputs, layouts = _laid_out(settings, inputs, ())
+        results = _core.resample(self.context._runtime, self._routes, settings, inputs, every)
+        self._may_have_faults = True
+        return results | {name: results[name].reshape(-1, *layouts[name][0][1:]) for name in ("new_mean", "new_cov")}
+
     def warn_of(self, **statuses: Array) -> None:
         """Of what the last call set aside. Each keyword says what its items are."""
         if self._may_have_faults:
@@ -113,10 +168,18 @@ class Caller:
             raise ValueError(f"out.{label} is not on the device of cov")
         return array
 
-    def _check_index(self, name: str, count: int, arrays: Mapping[str, Array | None]) -> None:
-        """`target_index` picks from `target_mean` and `target_cov`."""
-        for field, rank in ("mean", 1), ("cov", 2):
-            table = arrays.get(name.removesuffix("index") + field)
+    def _check_index(self, name: str, count: int, arrays: Mapping[str, Array | None], operation: str) -> None:
+        for picked in _PICKED_BY.get(name, ()):
+            table = arrays.get(picked)
             shape = () if table is None else self.place.view(name, table).shape
-            if shape and (shape[0] if len(shape) > rank else 1) < count:
-                raise ValueError(f"{name} needs at least {count} targets")
+            has_rows = bool(shape) and len(shape) > ports(operation, self.real)[picked].rank
+            if shape and (shape[0] if has_rows else 1) < count and (has_rows or name == "target_index"):
+                raise ValueError(f"{name} needs at least {count} {'targets' if name == 'target_index' else f'rows of {picked}'}")
+
+    def has_a_row_for_each(self, operation: str, name: str, inputs: Mapping[str, Array]) -> bool:
+        """Whether each item has its own row of this input, or is the only item."""
+        if name not in inputs or any(name in picked and index in inputs for index, picked in _PICKED_BY.items()):
+            return False
+        declared = ports(operation, self.real)
+        batched = {port for port, array in inputs.items() if len(array.shape) > declared[port].rank}
+        return name in batched or not batched

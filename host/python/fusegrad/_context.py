@@ -211,5 +211,6 @@ class Runtime:
             _settings.fusion(rule, weights, smoothing),
             _settings.sensors(axes, angles, gate, min_variance),
             0,
+            None,
         )
         self._core.apply(settings, dict(bindings or {}), _settings.names(wrt))

@@ -1,16 +1,17 @@
-"""Files of messages."""
+"""Files of messages, senders and poses."""
 
 import os
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _core
+from . import _core, _settings
 from ._context import default_context
 from ._status import SetAsideWarning, Status, warn
+from ._steps import Poses
 
 
 class Reject(NamedTuple):
@@ -38,6 +39,10 @@ class Messages:
     sender_ids: list[str]
     object_ids: list[str]
     rejects: list[Reject]
+    time: NDArray[np.float64] = field(default_factory=lambda: np.empty(0))  #: [N], in seconds; NaN for none
+    names: list[str] | None = None  #: Of the axes, if they have any
+    pose: NDArray[np.float64] | None = None  #: [N, 3] or [N, 6], if the files have poses and the axes have names
+    pose_cov: NDArray[np.float64] | None = None
 
 
 def keeps_all(keep: str) -> bool:
@@ -51,20 +56,42 @@ def read_messages(
     *,
     keep: str = "newest",
     dim: int | None = None,
+    names: Sequence[str] | None = None,
 ) -> Messages:
     """Reads CSV and JSON Lines files as the command does. A file that cannot be used raises `InputError`.
 
     Rows that cannot be read go to `rejects`, with one warning. So do those whose d is not `dim`, which by
-    default is that of the first sound row.
-    Matrices are not screened until they are used.
+    default is that of the first sound row. Matrices are not screened until they are used. `names` names a file's
+    numbered axes.
     """
     if dim is not None and not 1 <= dim <= _core.MAX_DIM:
         raise ValueError(f"dim must be from 1 to {_core.MAX_DIM}, not {dim}")
-    names = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
-    *columns, rows = _core.read_messages(names, keeps_all(keep), dim or 0, default_context()._runtime)
+    files = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    fields, rows, warnings = _core.read_messages(files, keeps_all(keep), dim or 0, _settings.axis_names(names), default_context()._runtime)
+    for text in warnings:
+        warn(UserWarning(text))
     rejects = [Reject._make((*row[:5], Status(row[5]), row[6])) for row in rows]
     if rejects:
         first = rejects[0]
         where = f"{first.file}:{first.line}: {first.cause or str(first.reason)}"
         warn(SetAsideWarning(f"{len(rejects)} of the rows set aside, and listed in rejects; first {where}"))
-    return Messages(*columns, rejects=rejects)  # type: ignore[misc]
+    return Messages(**fields, rejects=rejects)
+
+
+def read_senders(
+    path: str | os.PathLike[str], messages: Messages, axes: _settings.Axes | None = None
+) -> dict[str, NDArray[np.float64]]:
+    """A file of senders, as the keywords `bias`, `scale` and `delay`, and `mount` and `process_noise` if it has them.
+
+    The rows are those of `messages.sender_ids`, and the columns those of the `axes` that will be kept.
+    """
+    names = messages.names or []
+    numbers = _settings.axis_numbers("axes", axes, names)
+    kept = _settings.kept_names(names, numbers)
+    dropped = [name for name in names if name not in kept]
+    return _core.read_senders(os.fspath(path), messages.sender_ids, len(numbers) or messages.mean.shape[1], kept, dropped)
+
+
+def read_poses(path: str | os.PathLike[str], messages: Messages) -> Poses:
+    """A file of poses, with its senders numbered as those of `messages` are."""
+    return Poses._around(_core.read_poses(os.fspath(path), messages.sender_ids))

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from . import _core, _settings
 from ._arrays import Array
-from ._batches import DEFAULT_WRT, Target, name_parameters, pair
-from ._calls import Caller, ports
+from ._batches import DEFAULT_WRT, Target, name_parameters
+from ._calls import Caller
+from ._steps import pair
 
 _ITEMS = {"member_status": "estimates", "fused_status": "groups"}
 
@@ -64,19 +65,6 @@ class PreparedCall(Caller):
         inputs = self.inputs | self.convert(self.operation, gradients or {})
         return self.run(self.operation, inputs, wrt, self.cost, self.fusion, **how)
 
-    def has_a_row_for_each(self, name: str) -> bool:
-        """Whether each item has its own row of this input, or is the only item."""
-        if name not in self.inputs or (name.startswith("target_") and "target_index" in self.inputs):
-            return False
-        return bool(
-            len(self.inputs[name].shape) > ports(self.operation, self.real)[name].rank
-            or not self._is_batched()
-        )
-
-    def _is_batched(self) -> bool:
-        declared = ports(self.operation, self.real)
-        return any(len(array.shape) > declared[name].rank for name, array in self.inputs.items())
-
     def warn(self, results: dict[str, Array]) -> dict[str, Array]:
         items = "pairs" if self.operation == "pairwise" else "estimates"
         self.warn_of(
@@ -113,10 +101,11 @@ def as_estimates(results: Mapping[str, Array]) -> Results:
     return Results(**{name.removeprefix("new_"): array for name, array in results.items()})
 
 
-def _by_port(out: Results | None) -> dict[str, Array] | None:
+def by_port(out: Results | None) -> dict[str, Array] | None:
     if out is None:
         return None
-    return {f"new_{name}" if name in ("mean", "cov") else name: array for name, array in vars(out).items()}
+    renamed = {"mean": "new_mean", "cov": "new_cov", "time": "new_time"}
+    return {renamed.get(name, name): array for name, array in vars(out).items() if name != "names"}
 
 
 def transform(
@@ -139,7 +128,7 @@ def transform(
     """
     arrays = {"mean": mean, "cov": cov, "matrix": matrix, "offset": offset, "noise": noise}
     arrays |= {"grad_new_mean": grad_mean, "grad_new_cov": grad_cov}
-    return as_estimates(apply("transform", arrays, out=_by_port(out), **keywords))
+    return as_estimates(apply("transform", arrays, out=by_port(out), **keywords))
 
 
 def update(
@@ -162,7 +151,7 @@ def update(
     """
     arrays = update_arrays(mean, cov, measured, matrix)
     arrays |= {"grad_new_mean": grad_mean, "grad_new_cov": grad_cov, "grad_cost": grad_cost}
-    return as_estimates(apply("update", arrays, out=_by_port(out), **keywords))
+    return as_estimates(apply("update", arrays, out=by_port(out), **keywords))
 
 
 def update_arrays(
@@ -188,7 +177,7 @@ def pairwise(
     keywords are those of `apply`.
     """
     arrays = pairwise_arrays(estimates, targets) | {"grad_cost": grad_cost}
-    return PairCosts(**apply("pairwise", arrays, cost=cost, out=_by_port(out), **keywords))
+    return PairCosts(**apply("pairwise", arrays, cost=cost, out=by_port(out), **keywords))
 
 
 def pairwise_arrays(estimates: tuple[Array, Array], targets: Target) -> dict[str, Array]:

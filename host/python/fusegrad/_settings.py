@@ -1,10 +1,14 @@
 """Turns keywords into the engine's settings."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from . import _core
+
+#: By number or, if the axes have names, by name
+Axes: TypeAlias = Sequence[int | str]
 
 
 def real_type(precision: str) -> str:
@@ -13,11 +17,43 @@ def real_type(precision: str) -> str:
     return "float64" if precision == "f64" else "float32"
 
 
-def _axis_numbers(name: str, given: Sequence[int] | None) -> list[int]:
-    numbers = np.asarray([] if given is None else list(given) if isinstance(given, Iterable) else given)
+def axis_numbers(keyword: str, given: Axes | None, names: Sequence[str] = ()) -> list[int]:
+    if given is None:
+        return []
+    listed: Any = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else given
+    if names and isinstance(listed, list):
+        listed = [names.index(axis) if isinstance(axis, str) and axis in names else axis for axis in listed]
+    numbers = np.asarray(listed)
     if numbers.ndim != 1 or (numbers.size and numbers.dtype.kind not in "iu"):
-        raise ValueError(f"{name} is a list of axis numbers, such as [0, 2], not {given!r}")
+        or_names = f" or of the names {', '.join(names)}," if names else ""
+        raise ValueError(f"{keyword} is a list of axis numbers, such as [0, 2],{or_names} not {given!r}")
     return [int(number) for number in numbers]
+
+
+def axis_names(given: Sequence[str] | None) -> list[str]:
+    if given is None:
+        return []
+    listed = given.split(",") if isinstance(given, str) else list(given)
+    if not all(isinstance(name, str) for name in listed):
+        raise ValueError(f"names is a list of texts, such as ['x', 'y'], not {given!r}")
+    return [name.strip().lower() for name in listed]
+
+
+def kept_names(names: list[str], axes: list[int]) -> list[str]:
+    return [names[axis] for axis in axes if 0 <= axis < len(names)] if axes else names
+
+
+def motion(model: str | None, **settings: float | None) -> _core.Motion | None:
+    given = {name: value for name, value in {"model": model, **settings}.items() if value is not None}
+    if not given:
+        return None
+    chosen = _core.Motion()
+    for name, value in given.items():
+        try:
+            setattr(chosen, name, bool(value) if name == "smooth" else value)
+        except TypeError:
+            raise TypeError(f"{'motion' if name == 'model' else name} cannot be {value!r}") from None
+    return chosen
 
 
 def parameters(params: Mapping[str, float] | None) -> dict[str, float]:
@@ -34,11 +70,11 @@ def rule(name: str, weights: str, smoothing: float) -> _core.Fusion:
 
 
 def sensors(
-    axes: Sequence[int] | None, angles: Sequence[int] | None, gate: float | None, min_variance: float
+    axes: Axes | None, angles: Axes | None, gate: float | None, min_variance: float, names: list[str] | None = None
 ) -> _core.Sensors:
-    return _core.Sensors(
-        _axis_numbers("axes", axes), _axis_numbers("angles", angles), gate or 0.0, min_variance
-    )
+    kept = axis_numbers("axes", axes, names or ())
+    wrapped = axis_numbers("angles", angles, kept_names(names or [], kept))
+    return _core.Sensors(kept, wrapped, gate or 0.0, min_variance)
 
 
 def cost(

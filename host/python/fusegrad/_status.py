@@ -24,13 +24,15 @@ class Status(enum.IntEnum):
     GATED = 10
     UNKNOWN_SENDER = 11
     SUPERSEDED = 12
+    NO_POSE = 13
+    EXPIRED = 14
 
     def __str__(self) -> str:
         return self.name.lower().replace("_", "-")
 
 
 class SetAsideWarning(UserWarning):
-    """A call set some items aside. Those that a gate filtered, as asked, do not count."""
+    """A call set some items aside. Those that were gated or expired, as asked, do not count."""
 
 
 def warn(warning: Warning) -> None:
@@ -45,7 +47,7 @@ def warn_of(**statuses: NDArray[np.uint8]) -> None:
     """One warning for all that was set aside. Each keyword says what its items are."""
     parts = []
     for items, status in statuses.items():
-        faults = np.flatnonzero((status != Status.OK) & (status != Status.GATED))
+        faults = np.flatnonzero((status != Status.OK) & (status != Status.GATED) & (status != Status.EXPIRED))
         reasons, firsts, counts = np.unique(status[faults], return_index=True, return_counts=True)
         each = (
             f"{count} {Status(reason)!s} (first at index {faults[first]})"

@@ -1,4 +1,4 @@
-"""`fuse` and `gradients` on a Dask data frame of messages, with the columns of the command line's tables.
+"""`fuse`, `gradients` and `track` on a Dask data frame of messages, with the columns of the command line's tables.
 
 Rows are shuffled so that each group is in one partition, and partitions run apart. The results are those of
 one process, ties included, and their index sorts them into its order. Workers cannot warn, so a column
@@ -6,6 +6,7 @@ one process, ties included, and their index sorts them into its order. Workers c
 """
 
 import functools
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -13,19 +14,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _settings
-from ._batches import Batch, newest
+from ._batches import INNOVATION, Batch, Gradients, newest
 from ._context import default_context
 from ._files import keeps_all
 from ._libraries import from_extra
+from ._operations import PreparedCall
 from ._status import Status
+from ._steps import OF_SENDERS
+from ._tracks import track_arrays
 
 with from_extra("dask"):
     import dask.dataframe as dd
     import pandas as pd
 
-    from . import _frames
+    from . import _data_frames
 
-__all__ = ["fuse", "gradients"]
+__all__ = ["fuse", "gradients", "track"]
 
 _REASONS = np.array([str(status) for status in Status])
 _ROW_BITS = 40
@@ -46,7 +50,7 @@ class _Kept:
         readable = (sender >= 0) & (objects >= 0)
         ranks = []
         for column in frame.columns.intersection(["counter", "epoch"]).sort_values():
-            values, is_number = _frames.counters(frame[column])
+            values, is_number = _data_frames.counters(frame[column])
             ranks.append(values)
             readable &= is_number
         rows = firsts = np.flatnonzero(readable)
@@ -58,18 +62,30 @@ class _Kept:
         self.status = np.repeat(
             np.array([Status.OK, Status.MALFORMED], np.uint8), [len(rows), len(unreadable)]
         )
-        dim = _frames.dim_of(frame)
-        mean, cov = (_frames.reals(self.frame, columns) for columns in _frames.columns_of("", dim))
+        dim = _data_frames.dim_of(frame)
+        mean, cov = (_data_frames.reals(self.frame, columns) for columns in _data_frames.columns_of("", dim))
         self.mean, self.cov = mean, cov.reshape(-1, dim, dim)
 
     def set_aside(self, rows: NDArray[np.bool_], reason: Status) -> None:
         self.status[rows & (self.status == Status.OK)] = reason
 
-    def batch(self, group: NDArray[Any] | None, keywords: dict[str, Any]) -> Batch:
+    def sound_mean(self) -> NDArray[np.float64]:
         """Those that are set aside already go in as NaN, which keeps the rows in line."""
-        mean = np.where((self.status == Status.OK)[:, None], self.mean, np.nan)
+        return np.where((self.status == Status.OK)[:, None], self.mean, np.nan)
+
+    def steps(self) -> dict[str, NDArray[np.float64]]:
+        """The times and poses, if the call reads those columns."""
+        arrays = {"time": _data_frames.seconds(self.frame["time"])} if "time" in self.frame else {}
+        means, covs = _data_frames.pose_columns(self.frame)
+        if means:
+            arrays["pose"] = _data_frames.reals(self.frame, means)
+        if covs:
+            arrays["pose_cov"] = _data_frames.reals(self.frame, covs).reshape(-1, len(means), len(means))
+        return arrays
+
+    def batch(self, group: NDArray[Any] | None, keywords: dict[str, Any]) -> Batch:
         sender = self.groups("sender")[0] if keywords.get("within") else None
-        return Batch(mean, self.cov, group, sender=sender, **keywords)
+        return Batch(self.sound_mean(), self.cov, group, sender=sender, **self.steps(), **keywords)
 
     def groups(self, by: str) -> tuple[NDArray[Any], NDArray[Any]]:
         """Each row's group, and each group's first row."""
@@ -79,7 +95,7 @@ class _Kept:
 
 def _table(head: pd.DataFrame, prefix: str, mean: Any, cov: Any, status: NDArray[Any]) -> pd.DataFrame:
     dim = mean.shape[1]
-    means, covs = _frames.columns_of(prefix, dim)
+    means, covs = _data_frames.columns_of(prefix, dim)
     numbers = pd.DataFrame(np.hstack([mean, cov.reshape(-1, dim * dim)]), head.index, means + covs)
     return pd.concat([head, numbers], axis=1).assign(status=pd.array(_REASONS[status], "string"))
 
@@ -88,38 +104,75 @@ def _fuse(kept: _Kept, by: str, settings: tuple[str, str, float], keywords: dict
     group, firsts = kept.groups(by)
     fused = kept.batch(group, keywords).fuse(*settings)
     head = kept.frame.iloc[firsts][[by]].assign(count=fused.count)
+    if fused.time is not None:
+        head = head.assign(time=np.broadcast_to(fused.time, len(head)))
     return _table(head, "", fused.mean, fused.cov, fused.status).assign(
         set_aside=np.bincount(group) - fused.count
     )
 
 
+def _answers(kept: _Kept, channel: str, result: Gradients) -> pd.DataFrame:
+    head = kept.frame[["sender", "object", "counter"]].rename(columns={"sender": "receiver"})
+    head.insert(2, "channel", pd.array([channel] * len(head), "string"))
+    status = np.where(kept.status == Status.OK, result.status, kept.status)
+    table = _table(head.assign(cost=result.cost), "grad_", result.grad_mean, result.grad_cov, status)
+    if result.grad_time is not None:
+        table.insert(len(table.columns) - 1, "grad_time", result.grad_time)
+    return table
+
+
 def _gradients(kept: _Kept, costs: Any, target: Any, rule: Any, keywords: dict[str, Any]) -> pd.DataFrame:
+    wrt = ["mean", "cov", *["time"] * ("time" in kept.frame)]
+    if costs[0] == INNOVATION:
+        return _answers(kept, INNOVATION, kept.batch(kept.groups("object")[0], keywords).innovations(None, wrt))
     cost = _settings.cost(default_context()._core, *costs)
     fusion = _settings.fusion(*rule)
     group, firsts = kept.groups("object") if fusion or cost.of_group else (None, np.arange(len(kept.frame)))
-    if isinstance(target, _frames.Targets):
+    if isinstance(target, _data_frames.Targets):
         rows = target.rows_for(kept.frame, by_sender=group is None)
         kept.set_aside(rows < 0, Status.NO_TARGET)
         target = target.mean[rows[firsts]], None if target.cov is None else target.cov[rows[firsts]]
-    result = kept.batch(group, keywords).gradients(cost, target, fusion)
-    head = kept.frame[["sender", "object", "counter"]].rename(columns={"sender": "receiver"})
-    head.insert(2, "channel", pd.array([cost.name] * len(head), "string"))
-    status = np.where(kept.status == Status.OK, result.status, kept.status)
-    return _table(head.assign(cost=result.cost), "grad_", result.grad_mean, result.grad_cov, status)
+    return _answers(kept, cost.name, kept.batch(group, keywords).gradients(cost, target, fusion, wrt=wrt))
 
 
-def _on_partition(frame: pd.DataFrame, keep_all: bool, job: Callable[[_Kept], pd.DataFrame]) -> pd.DataFrame:
-    return job(_Kept(frame, keep_all))
+def _track(kept: _Kept, every: float | None, keywords: dict[str, Any]) -> pd.DataFrame:
+    (group, firsts), keywords = kept.groups("object"), keywords | kept.steps()
+    time = keywords["time"]
+    call = PreparedCall("track", track_arrays(kept.sound_mean(), kept.cov, group, keywords), **keywords)
+    if every is None:
+        states = call.results()
+        head = kept.frame[["object"]].assign(segment=states["segment"], time=time)
+        head = pd.concat([head, kept.frame[["sender", "counter"]]], axis=1)
+        status = np.where(kept.status == Status.OK, states["status"], kept.status)
+    else:
+        states = call.resample(call.inputs, every)
+        head = kept.frame.iloc[firsts[states["group"]]][["object"]].assign(segment=states["segment"], time=states["time"])
+        status = np.zeros(len(head), np.uint8)
+    return _table(head, "", states["new_mean"], states["new_cov"], status)
 
 
-def _run(messages: dd.DataFrame, by: str, keep: str, job: Callable[[_Kept], pd.DataFrame]) -> dd.DataFrame:
+def _on_partition(frame: pd.DataFrame, keep_all: bool, at: Any, job: Callable[[_Kept], pd.DataFrame]) -> pd.DataFrame:
+    return job(_Kept(frame if at is None else frame[~(_data_frames.seconds(frame["time"]) > at)], keep_all))
+
+
+def _run(
+    messages: dd.DataFrame, by: str, keep: str, keywords: dict[str, Any], job: Callable[..., pd.DataFrame]
+) -> dd.DataFrame:
     if not isinstance(messages, dd.DataFrame):
         raise TypeError(f"messages must be a Dask data frame, not {type(messages).__name__}")
-    messages = _frames.in_lower_case(messages)
-    means, covs = _frames.columns_of("", _frames.dim_of(messages))
+    if numbered := keywords.keys() & {*OF_SENDERS, "poses", "pose", "time"}:
+        raise TypeError(f"{min(numbered)} cannot follow rows that are shuffled; apply it first, or give it as columns")
+    messages = _data_frames.in_lower_case(messages)
+    means, covs = _data_frames.columns_of("", _data_frames.dim_of(messages))
     columns = ["sender", "object", "counter", *means, *covs, *messages.columns.intersection(["epoch"])]
-    _frames.require("messages", messages, columns)
-    work = functools.partial(_on_partition, keep_all=keeps_all(keep), job=job)
+    if keywords.get("motion"):
+        columns.append("time")
+    if keywords.get("names"):
+        columns += itertools.chain(*_data_frames.pose_columns(messages))
+    _data_frames.require("messages", messages, columns)
+    at = keywords.get("at") if keywords.get("motion") else None
+    job = functools.partial(job, keywords=keywords)
+    work = functools.partial(_on_partition, keep_all=keeps_all(keep), at=at, job=job)
     empty = _numbered(messages[columns]._meta)
     meta = work(empty)  # Which also raises now for any wrong keyword
     return messages[columns].map_partitions(_numbered, meta=empty).shuffle(by).map_partitions(work, meta=meta)
@@ -141,8 +194,8 @@ def fuse(
     """
     if by not in ("object", "sender"):
         raise ValueError(f"by must be 'object' or 'sender', not {by!r}")
-    job = functools.partial(_fuse, by=by, settings=(rule, weights, smoothing), keywords=keywords)
-    return _run(messages, by, keep, job)
+    job = functools.partial(_fuse, by=by, settings=(rule, weights, smoothing))
+    return _run(messages, by, keep, keywords, job)
 
 
 def gradients(
@@ -166,11 +219,20 @@ def gradients(
     if cost is not None and not isinstance(cost, str):
         raise TypeError("workers need a cost by its name, or as expr")
     if isinstance(target, pd.DataFrame):
-        target = _frames.Targets(target)
+        target = _data_frames.Targets(target)
     elif target is not None and np.ndim(target[0] if isinstance(target, tuple) else target) > 1:
         raise ValueError("give one target for all messages, or a pandas data frame of targets")
     rule = through, weights, smoothing
-    job = functools.partial(
-        _gradients, costs=(cost, expr, params), target=target, rule=rule, keywords=keywords
-    )
-    return _run(messages, "object", keep, job)
+    if cost == INNOVATION and any(given is not None for given in (target, expr, params, through)):
+        raise ValueError("the cost innovation takes no target, expr, params or through")
+    job = functools.partial(_gradients, costs=(cost, expr, params), target=target, rule=rule)
+    return _run(messages, "object", "all" if cost == INNOVATION else keep, keywords, job)
+
+
+def track(messages: dd.DataFrame, motion: str, process_noise: Any, *, every: float | None = None, **keywords: Any) -> dd.DataFrame:
+    """A row for each message, with its object's state after it, and the keywords of `fusegrad.track`.
+
+    With `every`, there is a row for each multiple of that period in each segment, indexed by its object's first message.
+    """
+    keywords |= {"motion": motion, "process_noise": process_noise}
+    return _run(messages, "object", "all", keywords, functools.partial(_track, every=every))

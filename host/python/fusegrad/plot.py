@@ -10,21 +10,42 @@ from ._batches import Fused, Gradients
 from ._consistency import Consistency
 from ._disagreement import Reals
 from ._libraries import from_extra
+from ._operations import Results
 
 with from_extra("plot"):
     from matplotlib import pyplot
     from matplotlib.axes import Axes
     from matplotlib.collections import PolyCollection
 
-__all__ = ["consistency", "estimates"]
+__all__ = ["consistency", "estimates", "tracks"]
 
 _VERDICT_COLOURS = {"consistent": "tab:green", "overconfident": "tab:red", "underconfident": "tab:blue"}
 
 
-def _names(given: Sequence[str] | None, count: int) -> list[str]:
+def _names(given: Sequence[str] | None, count: int, kind: str = "sender") -> list[str]:
     if given is not None and len(given) < count:
-        raise ValueError(f"there are {len(given)} names for {count} senders")
-    return [f"sender {k}" if given is None else str(given[k]) for k in range(count)]
+        raise ValueError(f"there are {len(given)} names for {count} {kind}s")
+    return [f"{kind} {k}" if given is None else str(given[k]) for k in range(count)]
+
+
+def _pair(axes: tuple[int, int], mean: Reals) -> Array:
+    if len(axes) != 2 or not all(0 <= axis < mean.shape[1] for axis in axes):
+        raise ValueError(f"axes must be two of the {mean.shape[1]} that the estimates have, not {axes}")
+    return np.array(axes)
+
+
+def _radius(probability: float) -> float:
+    if not 0 < probability < 1:
+        raise ValueError(f"probability must be between 0 and 1, not {probability}")
+    return float(np.sqrt(-2 * np.log1p(-probability)))
+
+
+def _as_a_map(ax: Axes, labels: list[str]) -> Axes:
+    ax.set(xlabel=labels[0], ylabel=labels[1])
+    ax.set_aspect("equal", "datalim")
+    ax.autoscale_view()
+    ax.legend()
+    return ax
 
 
 def _ellipses(
@@ -62,15 +83,11 @@ def estimates(
     picture.
     """
     mean, cov = _arrays.estimates(HOST, mean, cov)
-    if len(axes) != 2 or not all(0 <= axis < mean.shape[1] for axis in axes):
-        raise ValueError(f"axes must be two of the {mean.shape[1]} that the estimates have, not {axes}")
-    if not 0 < probability < 1:
-        raise ValueError(f"probability must be between 0 and 1, not {probability}")
+    pair, radius = _pair(axes, mean), _radius(probability)
     numbers, senders = _arrays.one_index_each(
         HOST, "sender", [0] * len(mean) if sender is None else sender, mean
     )
     ax = ax or pyplot.subplots()[1]
-    pair, radius = np.array(axes), np.sqrt(-2 * np.log1p(-probability))
 
     for k, name in enumerate(_names(names, senders)):
         own, label = numbers == k, "estimates" if sender is None else name
@@ -94,11 +111,47 @@ def estimates(
         )
         ax.update_datalim(start - step * slope)
 
-    ax.set(xlabel=f"axis {axes[0]}", ylabel=f"axis {axes[1]}")
-    ax.set_aspect("equal", "datalim")
-    ax.autoscale_view()
-    ax.legend()
-    return ax
+    return _as_a_map(ax, [f"axis {axis}" for axis in axes])
+
+
+def tracks(
+    mean: Array,
+    cov: Array,
+    time: Array,
+    group: Array | None,
+    states: Results,
+    *,
+    names: Sequence[str] | None = None,
+    axes: tuple[int, int] = (0, 1),
+    probability: float = 0.95,
+    ellipses: int = 20,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draws messages as dots, and the `states` that `track` gave for them as a line for each segment.
+
+    The messages must be in the common terms, with the state's `axes` in the same places. Those that were set aside are
+    crosses. Each group gets up to so many `ellipses`, and its name from `names`.
+    """
+    mean, cov = _arrays.estimates(HOST, mean, cov)
+    state, spread = _arrays.estimates(HOST, states.mean, states.cov)
+    pair, radius = _pair(axes, mean), _radius(probability)
+    numbers, groups = _arrays.one_index_each(HOST, "group", [0] * len(mean) if group is None else group, mean)
+    used = HOST.view("status", states.status) == 0
+    check_shape("the states' status", used, f"mean has shape {mean.shape}", (len(mean),))
+    of_states, times = getattr(states, "group", numbers), HOST.reals("time", getattr(states, "time", time), "float64")
+    check_shape("time", times, f"the states have shape {state.shape}", (len(state),))
+    segment, order = HOST.view("segment", states.segment), np.argsort(times, kind="stable")
+    ax = ax or pyplot.subplots()[1]
+
+    for k, name in enumerate(_names(names, groups, "group")):
+        colour, rows = f"C{k}", order[(of_states[order] == k) & (segment[order] >= 0)]
+        ax.plot(*mean[(numbers == k) & used][:, pair].T, ".", color=colour, alpha=0.35, markersize=3)
+        ax.plot(*mean[(numbers == k) & ~used][:, pair].T, "x", color=colour, markersize=4)
+        line = np.insert(state[rows][:, pair], np.flatnonzero(np.diff(segment[rows])) + 1, np.nan, axis=0)
+        ax.plot(*line.T, color=colour, label=name)
+        some = rows[np.unique(np.linspace(0, len(rows) - 1, min(ellipses, len(rows))).astype(int))]
+        _ellipses(ax, state[some][:, pair], spread[some][:, pair[:, None], pair], radius, colour, None, bold=False)
+    return _as_a_map(ax, [states.names[axis] if states.names else f"axis {axis}" for axis in axes])
 
 
 def consistency(result: Consistency, *, names: Sequence[str] | None = None, ax: Axes | None = None) -> Axes:

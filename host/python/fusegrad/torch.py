@@ -4,24 +4,26 @@ They take the arguments of the plain calls, but for `out`, `wrt` and the gradien
 gets a gradient of 0, so one bad matrix does not ruin a training step. There are no second derivatives.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from . import _core, _settings
 from ._arrays import Array, check_not_sparse
-from ._batches import RULE_OUTPUTS, Batch, Fused, Target, pair, with_agreement
+from ._batches import INNOVATION, Batch, Fused, Target, optional_outputs, with_more
 from ._calls import Caller, ports
 from ._libraries import from_extra
 from ._operations import PreparedCall, Results, as_estimates, pairwise_arrays, update_arrays
+from ._steps import STEP_INPUTS, pair, take_inputs
+from ._tracks import message_arrays, track_arrays, with_names
 
 with from_extra("torch"):
     import torch
     from torch import Tensor
     from torch.autograd.function import once_differentiable
 
-__all__ = ["apply", "cost", "fuse", "pairwise", "transform", "update"]
+__all__ = ["apply", "cost", "fuse", "pairwise", "to_common", "track", "transform", "update"]
 
-_COST_INPUTS = "mean", "cov", "member_weight", "target_mean", "target_cov", "params"
+_COST_INPUTS = "mean", "cov", "member_weight", "target_mean", "target_cov", "params", *STEP_INPUTS
 
 
 def _tensor(array: Array) -> Tensor:
@@ -35,9 +37,9 @@ def _where_sound(status: Tensor, values: Array) -> Tensor:
 
 def _on_every_axis(caller: Caller, name: str, gradient: Tensor) -> Tensor:
     """The engine gives an estimate's gradients on the kept axes. The others' are 0."""
-    if name not in ("mean", "cov") or caller.axes is None or not len(caller.axes):
+    if name not in ("mean", "cov") or not caller.axes:
         return gradient
-    kept, rank = torch.tensor(list(caller.axes), device=gradient.device), 1 if name == "mean" else 2
+    kept, rank = torch.tensor(caller.axes, device=gradient.device), 1 if name == "mean" else 2
     whole = gradient.new_zeros((*gradient.shape[:-rank], *[caller.cov.shape[-1]] * rank))
     whole[(..., kept) if rank == 1 else (..., kept[:, None], kept)] = gradient
     return whole
@@ -101,7 +103,9 @@ class _Apply(torch.autograd.Function):  # type: ignore[misc]
         spoilt = (torch.as_tensor(results[ctx.status_name]) != status).any()
         gradients: list[Tensor | None] = [None, None, None]
         for name, tensor in zip(ctx.names, tensors, strict=True):
-            has_rows = status.ndim < 2 and call.has_a_row_for_each(name)
+            # A track moves on even at a message that was set aside.
+            moves_on = call.operation == "track" and name in ("transition", "noise")
+            has_rows = status.ndim < 2 and not moves_on and call.has_a_row_for_each(call.operation, name, call.inputs)
             gradient = (
                 _finished(results[f"grad_{name}"], tensor, status, has_rows, spoilt) if name in wrt else None
             )
@@ -157,6 +161,22 @@ def update(
     return as_estimates(results | {"cost": _where_sound(results["status"], results["cost"])})
 
 
+def to_common(mean: Tensor, cov: Tensor, names: Sequence[str] | None = None, **keywords: Any) -> Results:
+    """As `fusegrad.to_common`, with tensors."""
+    arrays = message_arrays(mean, cov, keywords)
+    call = PreparedCall("to_common", arrays, names=names, **keywords)
+    return with_names(call, _apply(call, arrays, None, []))
+
+
+def track(mean: Tensor, cov: Tensor, time: Array | None = None, group: Array | None = None, **keywords: Any) -> Results:
+    """As `fusegrad.track`, with tensors, and without `every`. The cost of a message that is set aside counts 0."""
+    keywords["time"] = time
+    arrays = track_arrays(mean, cov, group, keywords)
+    call = PreparedCall("track", arrays, **keywords)
+    results = _apply(call, arrays, None, [])
+    return with_names(call, results | {"cost": _where_sound(results["status"], results["cost"])})
+
+
 def pairwise(
     estimates: tuple[Array, Array], targets: Target, cost: str | _core.Cost | None = None, **keywords: Any
 ) -> Tensor:
@@ -178,14 +198,11 @@ def fuse(
 ) -> Fused:
     """As `fusegrad.fuse`, with tensors. The fused mean has the type of `mean`, if that is float32."""
     arrays = {"mean": mean, "cov": cov, "group": group, "member_weight": member_weight, "sender": sender}
+    arrays |= take_inputs(keywords)
     call = PreparedCall("fuse", arrays, rule=rule, weights=weights, smoothing=smoothing, **keywords)
-    results = _apply(call, arrays, None, list(RULE_OUTPUTS.get(rule, [])))
-    return with_agreement(
-        *map(
-            results.get,
-            ("agreement", "fused_mean", "fused_cov", "count", "fused_status", "member_status", "weight"),
-        )
-    )
+    results = _apply(call, arrays, None, optional_outputs(rule, call.inputs))
+    more = {"agreement": results.get("agreement"), "time": results.get("fused_time", arrays.get("at"))}
+    return with_more(more, *map(results.get, ("fused_mean", "fused_cov", "count", "fused_status", "member_status", "weight")))
 
 
 class _Cost(torch.autograd.Function):  # type: ignore[misc]
@@ -196,7 +213,7 @@ class _Cost(torch.autograd.Function):  # type: ignore[misc]
         ctx: Any, batch: Batch, cost: _core.Cost, fusion: _core.Fusion | None, *tensors: Tensor | None
     ) -> Tensor:
         ctx.needed = [
-            name for name, needed in zip(_COST_INPUTS, ctx.needs_input_grad[3:], strict=True) if needed
+            name for name, needed in zip(_COST_INPUTS, ctx.needs_input_grad[3:], strict=False) if needed
         ]
         wrt = [name for name in ctx.needed if name in _COST_INPUTS[:3]]
         result = batch.warn(batch.gradients(cost, (tensors[3], tensors[4]), fusion, wrt=wrt))
@@ -208,7 +225,7 @@ class _Cost(torch.autograd.Function):  # type: ignore[misc]
         if batch.group is not None:
             check_not_sparse("group", batch.groups, batch.count, values.element_size())
             batch.group = batch.group + 0  # Copies, in case the caller reuses those arrays before backward
-            batch.of_members = {name: array + 0 for name, array in batch.of_members.items()}
+        batch.more = {name: array + 0 for name, array in batch.more.items()}
         group = None if batch.group is None else torch.as_tensor(batch.group).long()
         needs_second_call = len(wrt) < len(ctx.needed)
         ctx.save_for_backward(
@@ -225,7 +242,8 @@ class _Cost(torch.autograd.Function):  # type: ignore[misc]
     @once_differentiable  # type: ignore[untyped-decorator]
     def backward(ctx: Any, slope: Tensor) -> tuple[Any, ...]:
         group, status, *saved = ctx.saved_tensors
-        tensors, at_estimates = dict(zip(_COST_INPUTS, saved, strict=False)), saved[len(_COST_INPUTS) :]
+        names = _COST_INPUTS[: len(ctx.needs_input_grad) - 3]
+        tensors, at_estimates = dict(zip(names, saved, strict=False)), saved[len(names) :]
         of_members = _where_sound(status, slope if group is None else slope[group])
         gradients = {
             name: of_members.reshape(-1, *[1] * (gradient.ndim - 1)) * gradient
@@ -247,9 +265,13 @@ class _Cost(torch.autograd.Function):  # type: ignore[misc]
                 gradient = getattr(result, f"grad_{name}")
                 if name == "params":
                     gradient = torch.stack([torch.as_tensor(each) for each in gradient.values()])
-                has_rows = gradient.ndim > (2 if name == "target_cov" else 1)
-                gradients[name] = _finished(gradient, tensors[name], failed, has_rows, spoilt)
-        return None, None, None, *map(gradients.get, _COST_INPUTS)
+                if name in batch.more:
+                    inputs = batch.members() if group is not None else {"mean": batch.mean, **batch.more}
+                    has_rows, of_rows = batch.has_a_row_for_each("fuse", name, inputs), status
+                else:
+                    has_rows, of_rows = gradient.ndim > (2 if name == "target_cov" else 1), failed
+                gradients[name] = _finished(gradient, tensors[name], of_rows, has_rows, spoilt)
+        return None, None, None, *map(gradients.get, names)
 
 
 def cost(
@@ -268,8 +290,10 @@ def cost(
     **keywords: Any,
 ) -> Tensor:
     """The cost of each estimate or, with `group`, of each group. One that is set aside counts 0."""
-    mean, cov = _tensor(mean), _tensor(cov)
-    batch = Batch(mean, cov, group, member_weight=member_weight, **keywords)
+    if isinstance(cost, str) and cost == INNOVATION:
+        raise ValueError("for the innovation, take the cost of fusegrad.torch.track")
+    mean, cov, steps = _tensor(mean), _tensor(cov), take_inputs(keywords)
+    batch = Batch(mean, cov, group, member_weight=member_weight, **steps, **keywords)
     chosen = _settings.cost(batch.context._core, cost, expr, params)
     fusion = _settings.fusion(through, weights, smoothing)
     targets = (
@@ -279,4 +303,5 @@ def cost(
         for part in pair("target", target)
     )
     learnt_weight = member_weight if isinstance(member_weight, Tensor) else None
-    return _Cost.apply(batch, chosen, fusion, mean, cov, learnt_weight, *targets, _parameters(chosen, params))
+    learnt_steps = [steps[name] if isinstance(steps.get(name), Tensor) else None for name in STEP_INPUTS if steps]
+    return _Cost.apply(batch, chosen, fusion, mean, cov, learnt_weight, *targets, _parameters(chosen, params), *learnt_steps)

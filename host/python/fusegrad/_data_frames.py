@@ -39,6 +39,23 @@ def reals(frame: pd.DataFrame, columns: list[str]) -> NDArray[np.float64]:
     return np.column_stack([converted(frame[column]) for column in columns])
 
 
+def seconds(column: pd.Series) -> NDArray[np.float64]:
+    """From numbers, or from dates, which are UTC unless they have a zone. NaN where a cell is neither."""
+    if column.dtype.kind in "fiu":
+        return np.asarray(column.to_numpy(np.float64, na_value=np.nan))
+    is_dates = column.dtype.kind == "M"
+    numbers = np.full(len(column), np.nan) if is_dates else reals(column.to_frame("time"), ["time"])[:, 0]
+    dates = pd.to_datetime(column.where(np.isnan(numbers)), errors="coerce", utc=True, format="ISO8601")
+    since = (dates - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(seconds=1)
+    return np.where(np.isnan(numbers), since.to_numpy(np.float64, na_value=np.nan), numbers)
+
+
+def pose_columns(frame: Any) -> tuple[list[str], list[str]]:
+    size = 6 if "pose_3" in frame.columns else 3 if "pose_0" in frame.columns else 0
+    covs = [f"pose_cov_{i}_{j}" for i in range(size) for j in range(size)]
+    return [f"pose_{i}" for i in range(size)], covs if "pose_cov_0_0" in frame.columns else []
+
+
 def counters(column: pd.Series) -> tuple[NDArray[np.uint64], NDArray[np.bool_]]:
     """The values, and which could be read."""
     if column.dtype.kind in "iu":

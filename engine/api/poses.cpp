@@ -1,0 +1,78 @@
+#include "fusegrad/poses.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+#include <utility>
+
+#include <Eigen/Geometry>
+
+#include "engine/dispatch/check.hpp"
+
+namespace fusegrad {
+namespace {
+
+Eigen::Quaterniond rotation_of(const double* angles) {
+  return Eigen::AngleAxisd(angles[2], Eigen::Vector3d::UnitZ()) * Eigen::AngleAxisd(angles[1], Eigen::Vector3d::UnitY()) *
+         Eigen::AngleAxisd(angles[0], Eigen::Vector3d::UnitX());
+}
+
+/// Roll, pitch and yaw, `elapsed` into a steady turn that takes `duration`, and their rates.
+void turn(const double* from, const double* to, double elapsed, double duration, double* angles, double* rates) {
+  const Eigen::Quaterniond start = rotation_of(from);
+  const Eigen::AngleAxisd whole(rotation_of(to) * start.conjugate());
+  const Eigen::Matrix3d now = (Eigen::AngleAxisd(whole.angle() * elapsed / duration, whole.axis()) * start).matrix();
+  const double level = std::hypot(now(0, 0), now(1, 0));
+  angles[0] = std::atan2(now(2, 1), now(2, 2));
+  angles[1] = std::atan2(-now(2, 0), level);
+  angles[2] = std::atan2(now(1, 0), now(0, 0));
+  const Eigen::Vector3d spin = Eigen::AngleAxisd(-angles[2], Eigen::Vector3d::UnitZ()) * whole.axis() * (whole.angle() / duration);
+  rates[0] = spin.x() / level;
+  rates[1] = spin.y();
+  rates[2] = spin.z() - now(2, 0) * rates[0];
+}
+
+}  // namespace
+
+PoseTable::PoseTable(int size, std::span<const Index> sender, std::span<const double> time,
+                     std::span<const double> pose, std::span<const double> cov)
+    : size_(size), has_cov_(!cov.empty()) {
+  if (size != 3 && size != 6) engine::refuse("a pose has 3 or 6 numbers, not ", size);
+  if (time.size() != sender.size() || pose.size() != sender.size() * size || (has_cov_ && cov.size() != pose.size() * size))
+    engine::refuse("the poses need one sender, time, pose and perhaps covariance for each of their rows");
+  for (std::size_t row = 0; row < sender.size(); ++row) {
+    const std::size_t start = values_.size();
+    rows_.push_back({sender[row], time[row], start});
+    std::ranges::copy(pose.subspan(row * size, size), std::back_inserter(values_));
+    if (has_cov_) std::ranges::copy(cov.subspan(row * size * size, size * size), std::back_inserter(values_));
+    const auto finite = [](double value) { return std::isfinite(value); };
+    if (!finite(time[row]) || !std::ranges::all_of(std::span(values_).subspan(start), finite))
+      engine::refuse("row ", row, " of the poses is not finite");
+  }
+  std::ranges::stable_sort(rows_, {}, [](const Row& row) { return std::pair(row.sender, row.time); });
+}
+
+std::optional<PoseTable::Sample> PoseTable::at(Index sender, double time) const {
+  const auto own = std::ranges::equal_range(rows_, sender, {}, &Row::sender);
+  if (own.empty() || !(time >= own.front().time && time <= own.back().time)) return std::nullopt;
+  const auto after = std::ranges::upper_bound(own, time, {}, &Row::time);
+  const Row& last = after != own.end() ? *after : own.back();
+  const Row& first = after != own.end() ? after[-1] : own[std::max<std::ptrdiff_t>(std::ssize(own) - 2, 0)];
+  const double* to = &values_[last.start];
+  const std::size_t width = values_.size() / rows_.size();
+  Sample sample{{to, to + width}, std::vector<double>(width)};
+  const double duration = last.time - first.time;
+  if (duration == 0) return sample;
+
+  const double* from = &values_[first.start];
+  for (std::size_t k = 0; k < width; ++k) {
+    const double change = to[k] - from[k];
+    const bool is_yaw = size_ == 3 && k == 2;
+    sample.rates[k] = (is_yaw ? std::remainder(change, 2 * std::numbers::pi) : change) / duration;
+    sample.values[k] = from[k] + (time - first.time) * sample.rates[k];
+  }
+  if (size_ == 6) turn(from + 3, to + 3, time - first.time, duration, &sample.values[3], &sample.rates[3]);
+  return sample;
+}
+
+}  // namespace fusegrad

@@ -1,0 +1,231 @@
+/// Results at the multiples of a period.
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <map>
+#include <numeric>
+#include <tuple>
+#include <utility>
+
+#include "engine/dispatch/check.hpp"
+#include "engine/dispatch/pose_lookup.hpp"
+#include "engine/dispatch/steps.hpp"
+#include "fusegrad/runtime.hpp"
+
+namespace fusegrad {
+namespace {
+
+/// The multiples of a period. Those of a decimal one are as they would be written: 3 × 0.1 is 0.3.
+class Ticks {
+ public:
+  explicit Ticks(double every) : numerator_(every) {
+    if (!(every > 0) || std::isinf(every)) engine::refuse("`every` must be a time above 0");
+    for (int digits = 0; digits <= 9; ++digits) {
+      const double scale = std::pow(10.0, digits);
+      if (std::round(every * scale) / scale != every) continue;
+      numerator_ = std::round(every * scale);
+      denominator_ = scale;
+      break;
+    }
+  }
+
+  [[nodiscard]] double time_of(std::int64_t tick) const { return static_cast<double>(tick) * numerator_ / denominator_; }
+
+  /// The first tick from which `holds` does, which is near `time`.
+  [[nodiscard]] std::int64_t first(double time, const auto& holds) const {
+    const double near = time / numerator_ * denominator_;
+    if (!(std::abs(near) < 0x1p52)) engine::refuse("`every` is too short for times as large as ", time);
+    auto tick = static_cast<std::int64_t>(near) - 2;
+    while (!holds(time_of(tick))) ++tick;
+    return tick;
+  }
+
+  [[nodiscard]] std::int64_t from(double time) const { return first(time, [=](double at) { return at >= time; }); }
+  [[nodiscard]] std::int64_t after(double time) const { return first(time, [=](double at) { return at > time; }); }
+
+ private:
+  double numerator_;
+  double denominator_ = 1;
+};
+
+/// The ticks from `begin` up to `end`, for a message or a segment.
+struct TickRange {
+  Index owner;
+  std::int64_t begin;
+  std::int64_t end;
+};
+
+std::size_t count_rows(const std::vector<TickRange>& ranges) {
+  double rows = 0;
+  for (const TickRange& range : ranges) rows += static_cast<double>(std::max<std::int64_t>(range.end - range.begin, 0));
+  if (rows > kMostReplayed) {
+    engine::refuse("`every` would take ", static_cast<std::uint64_t>(std::min(rows, 1e19)), " rows, and the limit is ",
+                   kMostReplayed, "; choose a longer period, or a shorter `max_age`");
+  }
+  return static_cast<std::size_t>(rows);
+}
+
+template <class T>
+std::span<const T> values_in(const ArrayViews& arrays, const char* name) {
+  return {static_cast<const T*>(arrays.at(name).data), arrays.at(name).size};
+}
+
+/// Some rows of a result.
+Results::Values rows_of(const Results::Values& values, std::size_t count, const std::vector<std::size_t>& rows) {
+  return std::visit(
+      [&]<class T>(const std::vector<T>& all) -> Results::Values {
+        const std::size_t width = count > 0 ? all.size() / count : 0;
+        std::vector<T> chosen;
+        chosen.reserve(rows.size() * width);
+        for (const std::size_t row : rows) std::copy_n(&all[row * width], width, std::back_inserter(chosen));
+        return chosen;
+      },
+      values);
+}
+
+/// A track's messages, and after them some that measure nothing.
+class PaddedMessages {
+ public:
+  explicit PaddedMessages(const ArrayViews& arrays)
+      : arrays_(arrays), count_(arrays.at("group").size), dim_(count_ > 0 ? arrays.at("mean").size / count_ : 1) {
+    std::ranges::copy(values_in<double>(arrays, "time"), std::back_inserter(time));
+    std::ranges::copy(values_in<Index>(arrays, "group"), std::back_inserter(group));
+  }
+
+  ArrayViews views() {
+    const std::size_t rows = time.size();
+    if (rows == count_) return arrays_;
+    ArrayViews all = arrays_;
+    all["mean"] = {pad<double>("mean", dim_, 0), {rows, dim_}};
+    const std::vector<std::size_t> shape{rows, dim_, dim_};
+    all["cov"] = all["cov"].type == VarType::f32 ? ArrayView(pad<float>("cov", dim_ * dim_, INFINITY), shape)
+                                                 : ArrayView(pad<double>("cov", dim_ * dim_, INFINITY), shape);
+    all["time"] = time;
+    all["group"] = group;
+    return all;
+  }
+
+  std::vector<double> time;
+  std::vector<Index> group;
+
+ private:
+  template <class T>
+  const std::vector<T>& pad(const char* name, std::size_t width, T fill) {
+    const auto given = values_in<T>(arrays_, name);
+    std::vector<T> values(time.size() * width, fill);
+    std::ranges::copy(given, values.begin());
+    return std::get<std::vector<T>>(padded_.by_name[name] = std::move(values));
+  }
+
+  const ArrayViews& arrays_;
+  std::size_t count_;
+  std::size_t dim_;
+  Results padded_;
+};
+
+}  // namespace
+
+Replay replay(std::span<const double> time, std::span<const Index> group, const Keys& keys, double every, double max_age) {
+  const Ticks ticks(every);
+  const auto fits = [&](std::size_t size) { return size == 0 || size == time.size(); };
+  if (group.size() != time.size() || !fits(keys.sender.size()) || keys.object.size() != keys.sender.size() ||
+      !fits(keys.counter.size()) || !fits(keys.epoch.size()))
+    engine::refuse("a replay needs one time, one group and perhaps one of each key for every message");
+  if (!(max_age >= 0)) engine::refuse("`max_age` must be 0 or more");
+  std::vector<Index> order(engine::checked_count(time.size()));
+  std::iota(order.begin(), order.end(), 0);
+  std::erase_if(order, [&](Index message) { return !std::isfinite(time[message]); });
+  std::ranges::stable_sort(order, {}, [&](Index message) { return time[message]; });
+  if (order.empty()) return {};
+
+  const double last = time[order.back()];
+  const auto rank = [&](Index i) {
+    return std::tuple(keys.epoch.empty() ? 0 : keys.epoch[i], keys.counter.empty() ? 0 : keys.counter[i],
+                      keys.counter.empty() ? time[i] : 0, -i);
+  };
+  std::vector<TickRange> stays;
+  std::map<std::pair<Index, Index>, std::size_t> newest;
+  for (const Index i : order) {
+    const auto too_old = [&](double at) { return at - time[i] > max_age; };
+    const TickRange own{i, ticks.from(time[i]), too_old(last) ? ticks.first(time[i] + max_age, too_old) : ticks.after(last)};
+    if (!keys.sender.empty()) {
+      auto [entry, is_new] = newest.try_emplace({keys.sender[i], keys.object[i]}, stays.size());
+      if (!is_new && rank(i) < rank(stays[entry->second].owner)) continue;
+      if (!is_new) stays[entry->second].end = std::min(stays[entry->second].end, own.begin);
+      entry->second = stays.size();
+    }
+    stays.push_back(own);
+  }
+
+  std::vector<std::tuple<std::int64_t, Index, Index>> rows;
+  rows.reserve(count_rows(stays));
+  for (const auto& [message, begin, end] : stays) {
+    for (std::int64_t tick = begin; tick < end; ++tick) rows.emplace_back(tick, group[message], message);
+  }
+  std::ranges::sort(rows);
+  Replay result;
+  for (const auto& [tick, its_group, message] : rows) {
+    if (result.time.empty() || result.time.back() != ticks.time_of(tick) || result.group.back() != its_group) {
+      result.time.push_back(ticks.time_of(tick));
+      result.group.push_back(its_group);
+    }
+    result.message.push_back(message);
+    result.moment.push_back(static_cast<Index>(result.time.size() - 1));
+  }
+  return result;
+}
+
+/// A first run finds the segments. In a second, a message that measures nothing stands at each multiple.
+Results Runtime::resample(const Operation& track, const ArrayViews& inputs, double every) const {
+  const Ticks ticks(every);
+  if (track.name != "track" || track.motion.model.empty()) engine::refuse("`every` needs a track with a `motion`");
+  Operation filter = track;
+  filter.motion.smooth = false;
+  Results first = apply(filter, inputs);
+  first.by_name.erase("new_cov");
+
+  std::optional<engine::PoseLookup> lookup;
+  engine::PlainCall call = track.poses ? lookup.emplace(track, inputs, true).call() : engine::PlainCall{track, inputs};
+  Results converted;
+  if (engine::has_steps(call.operation, call.arrays))
+    call = engine::convert_first(call.operation, call.arrays, converted, [this](const auto&... all) { return apply(all...); });
+  if (const auto matrix = call.arrays.find("matrix"); matrix != call.arrays.end() && matrix->second.shape && matrix->second.shape->size() > 2)
+    engine::refuse("`every` needs one matrix for all messages");
+
+  PaddedMessages messages(call.arrays);
+  const std::size_t count = messages.time.size();
+  std::map<std::pair<Index, Index>, std::pair<double, double>> segments;
+  for (std::size_t i = 0; const Index segment : first.get<Index>("segment")) {
+    const double time = messages.time[i];
+    const Index group = messages.group[i++];
+    if (segment < 0) continue;
+    auto& [earliest, latest] = segments.try_emplace({group, segment}, time, time).first->second;
+    earliest = std::min(earliest, time);
+    latest = std::max(latest, time);
+  }
+  std::vector<TickRange> ranges;
+  for (const auto& [key, times] : segments) {
+    TickRange range{key.first, ticks.from(times.first), ticks.after(times.second)};
+    if (!ranges.empty() && ranges.back().owner == range.owner) range.begin = std::max(range.begin, ranges.back().end);
+    ranges.push_back(range);
+  }
+  messages.time.reserve(count + count_rows(ranges));
+  for (const auto& [group, begin, end] : ranges) {
+    for (std::int64_t tick = begin; tick < end; ++tick) messages.time.push_back(ticks.time_of(tick));
+    messages.group.resize(messages.time.size(), group);
+  }
+
+  Results second = apply(call.operation, messages.views());
+  std::vector<std::size_t> rows;
+  for (std::size_t row = count; row < messages.time.size(); ++row) {
+    if (second.get<Status>("status")[row] == Status::ok) rows.push_back(row);
+  }
+  second.by_name["time"] = messages.time;
+  second.by_name["group"] = messages.group;
+  Results results{{{"status", first.by_name.at("status")}}};
+  for (const char* name : {"new_mean", "new_cov", "segment", "time", "group"})
+    results.by_name[name] = rows_of(second.by_name.at(name), messages.time.size(), rows);
+  return results;
+}
+
+}  // namespace fusegrad

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "host/batch/steps.hpp"
+#include "host/cli/batch_flags.hpp"
+#include "host/io/sender_files.hpp"
+
+namespace fusegrad::cli {
+
+/// What a run's flags mean for its messages. Axes may go by name, so most of it is known only once the files have
+/// shown their names.
+class Terms {
+ public:
+  /// Checks the flags, and reads the files of senders and poses.
+  explicit Terms(const BatchOptions& options);
+
+  [[nodiscard]] host::ReadOptions read_options() const;
+
+  /// Only the first call counts. The functions below come after it.
+  void settle(const host::MessageTable& messages);
+
+  [[nodiscard]] const Sensors& sensors() const { return sensors_; }
+
+  /// Null if the messages go to the engine as they are.
+  [[nodiscard]] const host::Steps* steps() const { return steps_.any() ? &steps_ : nullptr; }
+  [[nodiscard]] const host::Steps& all_steps() const { return steps_; }
+  [[nodiscard]] host::Circumstances circumstances(const host::MessageTable& messages, const host::MessageTable::Row& row);
+
+  /// Of the axes after the steps. Empty if they have none.
+  [[nodiscard]] std::vector<std::string> common_names(const Sensors& sensors) const;
+  [[nodiscard]] std::optional<double> at() const { return at_; }
+
+ private:
+  const BatchOptions& options_;
+  std::optional<double> at_;
+  std::optional<host::SenderFile> senders_;
+  Sensors sensors_;
+  host::Steps steps_;
+  bool is_settled_ = false;
+};
+
+/// Throws if the flags name an axis that estimates of this dimension lack.
+void check_fit(const Sensors& sensors, int dim);
+
+}  // namespace fusegrad::cli

@@ -1,0 +1,53 @@
+#include "host/io/header.hpp"
+
+#include <algorithm>
+#include <cctype>
+#include <utility>
+
+#include "host/io/input_error.hpp"
+
+namespace fusegrad::host {
+
+std::string column_name(std::string_view cell) {
+  const std::size_t first = cell.find_first_not_of("# ");  // NumPy starts a header with "# ".
+  if (first == std::string_view::npos) return {};
+  std::string name(cell.substr(first, cell.find_last_not_of(' ') + 1 - first));
+  for (char& letter : name) {
+    letter = letter == ' ' || letter == '-'
+                 ? '_'
+                 : static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  }
+  return name;
+}
+
+bool is_indexed(std::string_view name, std::string_view prefix) {
+  return name.starts_with(prefix) && name.size() > prefix.size() &&
+         name.find_first_not_of("0123456789_", prefix.size()) == std::string_view::npos;
+}
+
+Header::Header(std::span<const std::string> names, std::string file, std::size_t line)
+    : names_(names), file_(std::move(file)), line_(line) {
+  for (const std::string& name : names) columns_.emplace(name, columns_.size());
+}
+
+std::optional<Header::Column> Header::find(std::string_view name) const {
+  const auto [first, last] = columns_.equal_range(name);
+  if (first == last) return std::nullopt;
+  if (std::next(first) != last) refuse(fmt::format("the header has the column {} twice", name));
+  return first->second;
+}
+
+Header::Column Header::require(std::string_view name) const {
+  if (const auto column = find(name)) return *column;
+  refuse(fmt::format("the header has no column {}", name));
+}
+
+std::size_t Header::count(std::string_view prefix) const {
+  return std::ranges::count_if(names_, [&](const auto& name) { return is_indexed(name, prefix); });
+}
+
+std::string Header::located(std::string_view text) const { return InputError(file_, line_, text).what(); }
+
+void Header::refuse(std::string_view cause) const { throw InputError(file_, line_, cause); }
+
+}  // namespace fusegrad::host

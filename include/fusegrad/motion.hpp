@@ -1,0 +1,55 @@
+/// Things that move. docs/motion.md has the formulas.
+#pragma once
+
+#include <cstddef>
+#include <limits>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "fusegrad/arrays.hpp"
+
+namespace fusegrad {
+
+/// The most axes that a track's state or messages may have.
+inline constexpr int kMaxStateDim = 32;
+
+/// How objects move. The process noise is an input, since it has a gradient.
+struct Motion {
+  /// "random-walk", "constant-velocity" or "constant-acceleration". Empty for none, or for a track with
+  /// transitions of your own.
+  std::string model{};
+
+  /// In seconds. A member of a group that is older than this is `expired`, and a track that has had no
+  /// message for longer starts again.
+  double max_age = std::numeric_limits<double>::infinity();
+
+  // These are for tracks alone.
+  double initial_variance = 1e4;  ///< Of each axis that the first message does not measure
+  int restart_after = 5;          ///< So many gated messages in a row start the track again. 0 is never.
+  bool smooth = false;            ///< Whether each state is the estimate from its whole segment
+};
+
+/// `replay` and `Runtime::resample` refuse to give more rows than this.
+inline constexpr std::size_t kMostReplayed = 10'000'000;
+
+/// Which messages meet at each multiple of some period. A moment is one group at one of those times.
+struct Replay {
+  // For each message at each moment, in the order of the moments
+  std::vector<Index> message;
+  std::vector<Index> moment;
+
+  // For each moment that has a message, in the order of their times and then of their groups
+  std::vector<double> time;
+  std::vector<Index> group;
+};
+
+/// Replays a log, from its first time to its last. A message is there from its own time until it is older than
+/// `max_age`, or until a newer one of its sender and object has come. With no `keys` every message stays, and
+/// with no counters among them the later is the newer. A message whose time is not finite is left out.
+///
+/// To fuse the moments, give `fuse` those messages with `moment` as their `group`, and `time` as `at`.
+Replay replay(std::span<const double> time, std::span<const Index> group, const Keys& keys, double every,
+              double max_age = std::numeric_limits<double>::infinity());
+
+}  // namespace fusegrad

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "fusegrad/arrays.hpp"
+
+namespace fusegrad {
+
+/// Where each sender's platform was at some times. A pose is (x, y, yaw) or (x, y, z, roll, pitch, yaw).
+class PoseTable {
+ public:
+  /// `pose` is [M, size], and `cov` is [M, size, size] or empty. The rows may come in any order. Throws
+  /// `std::invalid_argument` for sizes that do not fit, or a number that is not finite.
+  PoseTable(int size, std::span<const Index> sender, std::span<const double> time, std::span<const double> pose,
+            std::span<const double> cov = {});
+
+  [[nodiscard]] int size() const { return size_; }
+  [[nodiscard]] bool has_cov() const { return has_cov_; }
+
+  /// A pose and, if the table has them, its covariance after it; and how fast each of those numbers changes.
+  struct Sample {
+    std::vector<double> values;
+    std::vector<double> rates;
+  };
+
+  /// Between two rows, positions and covariances go in a straight line, and angles by the shortest rotation.
+  /// There is none outside the sender's times.
+  [[nodiscard]] std::optional<Sample> at(Index sender, double time) const;
+
+ private:
+  struct Row {
+    Index sender;
+    double time;
+    std::size_t start;  ///< In `values_`
+  };
+
+  int size_;
+  bool has_cov_;
+  std::vector<Row> rows_;
+  std::vector<double> values_;
+};
+
+}  // namespace fusegrad

@@ -1,0 +1,134 @@
+#pragma once
+
+#include <array>
+
+#include "kernels/linalg/angles.hpp"
+#include "kernels/linalg/variances.hpp"
+#include "kernels/ops/frames/pose.hpp"
+#include "kernels/patterns/map.hpp"
+
+namespace fusegrad::kernels {
+
+/// An input that has a row for each sender, if `sender` is given.
+constexpr Port of_sender(std::string_view name, Form form, Absent absent, auto... extents) {
+  return takes(name, form, extents...).or_else(absent).picked_by("sender");
+}
+
+/// From a sender's own terms to the common ones: its calibration, a sighting's conversion, the sensor's mount
+/// and the platform's pose, in that order. A step f turns (m, S) into (f(m), J S Jᵀ), with J its Jacobian at m.
+///
+/// Each step calls the next, and pulls back the gradients which that returns. Between the steps, an unmeasured
+/// axis has zeros.
+struct ToCommon {
+  static constexpr OperationInfo kInfo{.name = "to_common", .takes_sensors = true};
+  static constexpr KernelTraits kTraits{};
+  static constexpr std::array kPorts{takes("mean", Form::mean, kD),
+                                     takes("cov", Form::symmetric, kD),
+                                     takes("time", Form::float64).or_else(Absent::zero),
+                                     takes("sender", Form::index).or_else(Absent::nothing),
+                                     of_sender("bias", Form::mean, Absent::zero, kD),
+                                     of_sender("scale", Form::mean, Absent::identity, kD),
+                                     of_sender("delay", Form::float64, Absent::zero),
+                                     of_sender("mount", Form::mean, Absent::nothing, Extent::mount),
+                                     takes("pose", Form::mean, Extent::pose).or_else(Absent::nothing),
+                                     takes("pose_cov", Form::symmetric, Extent::pose).or_else(Absent::nothing),
+                                     gives("new_mean", Form::mean, kK),
+                                     gives("new_cov", Form::symmetric, kK),
+                                     gives("new_time", Form::float64),
+                                     gives("status", Form::status)};
+
+  template <class Lane, class Dim>
+  static FUSEGRAD_KERNEL void apply(Item<ToCommon, Lane, Dim>& x) {
+    const auto given = gaussian<"mean", "cov", true>(x);
+    const auto measured = measured_axes(diagonal(given.cov));
+    const auto scale = narrow<Lane>(input<"scale">(x));
+    const Vector<Lane, Dim> zeros(scale.dim(), Lane{});
+    x.require(fault_unless<Lane>(on_every_axis(zeros < scale), Status::negative_variance));
+    const auto factors = outer(on_each_axis([](Lane factor) { return sqrt(max(Lane{}, factor)); }, scale));
+    const Gaussian<Lane, Dim> calibrated{only_on(measured, given.mean - input<"bias">(x)),
+                                        hadamard(factors, only_on(measured, given.cov))};
+    set_output<"new_time">(x, input<"time">(x) - input<"delay">(x));
+
+    Gaussian<Lane, Dim> loss = convert(x, calibrated, measured);
+    if (!x.job.pulls_back) return;
+    const auto grad_mean = only_on(measured, narrow<Lane>(loss.mean));
+    const auto grad_cov = only_on(measured, loss.cov);
+    set_gradient<"mean">(x, grad_mean);
+    set_gradient<"cov">(x, hadamard(factors, grad_cov));
+    set_gradient<"bias">(x, -1.0F * grad_mean);
+    if (wants<"scale">(x)) {
+      const auto reciprocals = on_each_axis([](Lane factor) { return 1 / factor; }, scale);
+      const Vector<Lane, Dim> ones(scale.dim(), constant<Lane>(1));
+      set_gradient<"scale">(x, hadamard(reciprocals, hadamard(grad_cov, calibrated.cov) * ones));
+    }
+    set_gradient<"time">(x, gradient_at<"new_time">(x));
+    set_gradient<"delay">(x, -gradient_at<"new_time">(x));
+  }
+
+ private:
+  template <class Lane, class Dim>
+  using Measured = Vector<Mask<Lane>, Dim>;
+
+  /// A message may measure an axis directly or by a sighting, but not in both ways.
+  template <class Lane, class Dim>
+  static FUSEGRAD_NOINLINE Gaussian<Lane, Dim> convert(Item<ToCommon, Lane, Dim>& x, const Gaussian<Lane, Dim>& given,
+                                                      const Measured<Lane, Dim>& measured) {
+    const FrameAxes& axes = *x.job.frame;
+    if (!axes.sighting.exists()) return mount(x, given, measured);
+    const Dim common = x.template extent<kK>();
+    const Vector<Lane, Dim> ones(measured.dim(), constant<Lane>(1));
+    const auto counts = placing<Lane>(axes.place, common, measured.dim()) * only_on(measured, ones);
+    const bool elevated = axes.sighting.axis[2] >= 0;
+    x.require(fault_unless<Lane>(all_or_none<Lane>(measured, axes.sighting, elevated ? 3 : 2) &&
+                                     on_every_axis(counts < Vector<Lane, Dim>(common, constant<Lane>(2))),
+                                 Status::dimension_mismatch));
+    const SightingStep step(axes, common, given);
+    const auto loss = mount(x, step.result(), Vector<Lane, Dim>(common, Lane{}) < counts);
+    return x.job.pulls_back ? step.pull_back(loss) : given;
+  }
+
+  template <class Lane, class Dim>
+  static FUSEGRAD_NOINLINE Gaussian<Lane, Dim> mount(Item<ToCommon, Lane, Dim>& x, const Gaussian<Lane, Dim>& given,
+                                                    const Measured<Lane, Dim>& measured) {
+    if (!has<"mount">(x)) return place(x, given, measured);
+    const Gaussian<Lane, Dim> pose{input<"mount">(x), {x.template extent<Extent::mount>(), Lane{}}};
+    const PoseStep step(*x.job.frame, pose, false, given);
+    x.require(step.status(measured));
+    auto loss = place(x, step.result(), measured);
+    if (x.job.pulls_back) set_gradient<"mount">(x, narrow<Lane>(step.pull_back(loss).mean));
+    return loss;
+  }
+
+  template <class Lane, class Dim>
+  static FUSEGRAD_NOINLINE Gaussian<Lane, Dim> place(Item<ToCommon, Lane, Dim>& x, const Gaussian<Lane, Dim>& given,
+                                                    const Measured<Lane, Dim>& measured) {
+    if (!has<"pose">(x)) return finish(x, given, measured);
+    Gaussian<Lane, Dim> pose{input<"pose">(x), {x.template extent<Extent::pose>(), Lane{}}};
+    if (has<"pose_cov">(x)) pose.cov = gaussian<"pose", "pose_cov">(x).cov;
+    const PoseStep step(*x.job.frame, pose, has<"pose_cov">(x), given);
+    x.require(step.status(measured));
+    auto loss = finish(x, step.result(), measured);
+    if (!x.job.pulls_back) return loss;
+    const auto at_pose = step.pull_back(loss);
+    set_gradient<"pose">(x, narrow<Lane>(at_pose.mean));
+    set_gradient<"pose_cov">(x, at_pose.cov);
+    return loss;
+  }
+
+  /// Writes the results, and returns the loss's gradients at them.
+  template <class Lane, class Dim>
+  static FUSEGRAD_NOINLINE Gaussian<Lane, Dim> finish(Item<ToCommon, Lane, Dim>& x, Gaussian<Lane, Dim> result,
+                                                     const Measured<Lane, Dim>& measured) {
+    if (x.job.screen.is_angle != nullptr)
+      result.mean = result.mean - whole_turns(result.mean, x.job.screen.is_angle);
+    result.cov = only_on(measured, result.cov);
+    const auto variances = diagonal(result.cov);
+    x.require(clamp_variances(result.cov, Vector<Lane, Dim>(variances.dim(), sum_of(variances))));
+    set_output<"new_mean">(x, only_on(measured, result.mean));
+    set_output<"new_cov">(x, result.cov, measured);
+    if (!x.job.pulls_back) return result;
+    return {widen(only_on(measured, gradient_at<"new_mean">(x))), only_on(measured, gradient_at<"new_cov">(x))};
+  }
+};
+
+}  // namespace fusegrad::kernels
