@@ -1,7 +1,10 @@
 /// Estimates from the info objects of a JSON Lines file.
+#include <algorithm>
 #include <bitset>
 #include <cmath>
 #include <utility>
+
+#include <boost/algorithm/string.hpp>
 
 #include "fusegrad/arrays.hpp"
 #include "host/batch/estimate_view.hpp"
@@ -14,7 +17,16 @@ namespace {
 
 class JsonEstimates final : public EstimateReader {
  public:
-  JsonEstimates(LineReader& lines, Content content) : EstimateReader(lines), content_(std::move(content)) {}
+  JsonEstimates(LineReader& lines, Content content) : EstimateReader(lines), content_(std::move(content)) {
+    static_cast<void>(reader_.read(lines.text(), [&](const wire::JsonObject& object) {
+      if (names_.empty()) read_names(object);
+    }));
+    if (content_.targets) pick_axes();
+  }
+
+  [[nodiscard]] FileAxes axes() const override {
+    return {names_, names_.empty() ? FileAxes::Source::none : FileAxes::Source::columns};
+  }
 
   [[nodiscard]] int dim() const override { return 0; }
   [[nodiscard]] std::size_t line() const override { return lines().number(); }
@@ -48,13 +60,21 @@ class JsonEstimates final : public EstimateReader {
     if (cov.empty() &&
         (!content_.targets || object_->has(Key::cov) || object_->has(Key::covariance)))
       refuse_array(Key::cov, fmt::format("{0} rows of {0} numbers", mean.size()));
+    if (!names_.empty() && (object_->text(Key::names).value_or(listed_) != listed_ || mean.size() != names_.size()))
+      throw MalformedRow(fmt::format("the axes are not {}, as on the first line", excerpt(listed_)));
     estimate_.mean.assign(mean.begin(), mean.end());
     estimate_.cov.assign(cov.begin(), cov.end());
+    if (picked_.empty()) return estimate_;
+    estimate_ = {};
+    for (const std::size_t i : picked_) {
+      estimate_.mean.push_back(mean[i]);
+      for (const std::size_t j : std::span(picked_).first(cov.empty() ? 0 : picked_.size())) estimate_.cov.push_back(cov[i * mean.size() + j]);
+    }
     return estimate_;
   }
 
   const Estimate& pose() override {
-    if (content_.names.empty()) return pose_;
+    if (content_.names.empty() && names_.empty()) return pose_;
     if (!object_->has(Key::pose)) {
       pose_ = {.mean = std::vector<double>(pose_.mean.size(), NAN)};
       return pose_;
@@ -75,6 +95,21 @@ class JsonEstimates final : public EstimateReader {
   }
 
  private:
+  /// The key counts only if it has a name for each axis, as in "x,y".
+  void read_names(const wire::JsonObject& object) {
+    listed_ = object.text(Key::names).value_or("");
+    boost::split(names_, boost::to_lower_copy(listed_), boost::is_any_of(", "), boost::token_compress_on);
+    if (listed_.empty() || names_.size() != object.vector(Key::mean).size()) names_.clear();
+  }
+
+  /// A target's axes are those of the messages, in their order.
+  void pick_axes() {
+    for (const std::string& name : std::span(content_.names).first(names_.empty() ? 0 : content_.names.size())) {
+      picked_.push_back(std::ranges::find(names_, name) - names_.begin());
+      if (picked_.back() == names_.size()) throw InputError(lines().name(), lines().number(), "the targets have no axis " + name);
+    }
+  }
+
   /// A reply names an object and a counter too, and must not supersede the estimate that it answers.
   void look_at(const wire::JsonObject& object) {
     fault_ = object.fault();
@@ -92,6 +127,9 @@ class JsonEstimates final : public EstimateReader {
   }
 
   Content content_;
+  std::string listed_;
+  std::vector<std::string> names_;
+  std::vector<std::size_t> picked_;
   wire::JsonReader reader_;
   const wire::JsonObject no_object_{};
   const wire::JsonObject* object_ = &no_object_;

@@ -154,7 +154,7 @@ std::string_view missing_from_header(std::span<const std::string> names, const C
   if (is_ros(names)) return "";
   if (header.count("mean_") > 0 || !(header.has("x") || header.has("range"))) return "mean_0";
   if (content.targets) return "mean_0, and the messages have no such names as its axes; see --names";
-  return header.has("x") ? "std_x, var_x or cov_x_x" : "std_range, var_range or cov_range_range";
+  return header.has("x") ? "mean_0, nor std_x, var_x or cov_x_x" : "mean_0, nor std_range, var_range or cov_range_range";
 }
 
 TableLayout::TableLayout(const Header& header, const Content& content) {

@@ -169,16 +169,16 @@ def test_the_fleets_errors_are_the_published_ones(shared, fusegrad, backend, pre
                 truth[own] = columns([row for row in survey if row["object"] == name], "x", "y")
         return np.linalg.norm(columns(rows, "x", "y") - truth, axis=1)
 
-    def rmse(command, name):
-        header, *lines = (data / name).read_text().splitlines(keepends=True)
-        sound = errors(fusegrad(f"transform {data / name} {flags}").rows) <= 1
-        table = header + "".join(line for line, keep in zip(lines, sound, strict=True) if keep)
-        return round(math.sqrt(np.mean(errors(fusegrad(f"{command} m.csv {flags}", m=table).rows) ** 2)), 3)
+    def rmse(command, **files):
+        return round(math.sqrt(np.mean(errors(fusegrad(f"{command} {flags}", **files).rows) ** 2)), 3)
 
-    assert rmse("fuse --rule information --keep all", "landmarks.csv") == 0.039
-    assert rmse("transform", "robots.csv") == 0.124
+    header, *lines = (data / "robots.csv").read_text().splitlines(keepends=True)
+    sound = errors(fusegrad(f"transform {data}/robots.csv {flags}").rows) <= 1
+    robots = header + "".join(line for line, keep in zip(lines, sound, strict=True) if keep)
+    assert rmse(f"fuse --rule information --keep all {data}/landmarks.csv") == 0.039
+    assert rmse("transform m.csv", m=robots) == 0.124
     motion = "--motion constant-velocity --process-noise 3e-4 --initial-variance 0.01 --max-age 5"
-    assert rmse(f"track {motion}", "robots.csv") == 0.109
+    assert rmse(f"track m.csv {motion}", m=robots) == 0.109
 
 
 def test_the_ships_innovation_is_the_published_one(shared, fusegrad, backend):

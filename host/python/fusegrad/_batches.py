@@ -287,6 +287,8 @@ def _batch(arrays: dict[str, Array], every: float | None, *settings: Any, **step
     replay = None
     if every is not None:
         replay, arrays = replayed(arrays | take_inputs(steps), every, steps.get("max_age"))
+        if not (steps.get("within") or steps.get("poses") or arrays.keys() & OF_SENDERS):
+            arrays.pop("sender", None)
     return replay, Batch(arrays.pop("mean"), arrays.pop("cov"), arrays.pop("group"), *settings, **arrays, **steps)
 
 
@@ -327,8 +329,8 @@ def fuse(
     result's `replay` says which message, group and time each row stands for.
     """
     arrays = {"mean": mean, "cov": cov, "group": group, "sender": sender, "member_weight": member_weight}
-    settings = axes, angles, gate, min_variance, precision, backend, threads, context, within
-    replay, batch = _batch(arrays, every, *settings, **steps)
+    settings = axes, angles, gate, min_variance, precision, backend, threads, context
+    replay, batch = _batch(arrays, every, *settings, within=within, **steps)
     fused = batch.fuse(rule, weights, smoothing, out)
     if replay:
         object.__setattr__(fused, "_more", {"agreement": fused.agreement, "time": replay.time, "replay": replay})
@@ -376,8 +378,8 @@ def gradients(
     real array that was given. Each comes back as `grad_NAME`. The other keywords are those of `fuse`.
     """
     arrays = {"mean": mean, "cov": cov, "group": group, "sender": sender, "member_weight": member_weight}
-    settings = axes, angles, gate, min_variance, precision, backend, threads, context, within
-    replay, batch = _batch(arrays, every, *settings, **steps)
+    settings = axes, angles, gate, min_variance, precision, backend, threads, context
+    replay, batch = _batch(arrays, every, *settings, within=within, **steps)
     fusion = _settings.fusion(through, weights, smoothing)
     if isinstance(cost, str) and cost == INNOVATION:
         if any(given is not None for given in (target, expr, params, fusion, every)):

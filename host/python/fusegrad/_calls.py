@@ -30,15 +30,18 @@ def ports(operation: str, real: str) -> dict[str, Port]:
     return {port[0]: Port(*port[1:]) for port in _core.ports(operation, real == "float32")}
 
 
+def _with_an_axis(arrays: dict[str, Array], name: str) -> dict[str, Array]:
+    """A process noise, and so its gradient, may be a plain number."""
+    return arrays | {name: arrays[name].reshape(1)} if name in arrays and not arrays[name].shape else arrays
+
+
 def _laid_out(
     settings: _core.Operation, inputs: dict[str, Array], wrt: Sequence[str]
 ) -> tuple[dict[str, Array], dict[str, tuple[Sequence[int], str]]]:
-    """The inputs as the engine takes them, and each result's shape and type. A process noise may be a plain number."""
-    is_number = "process_noise" in inputs and not inputs["process_noise"].shape
-    if is_number:
-        inputs = inputs | {"process_noise": inputs["process_noise"].reshape(1)}
+    """The inputs as the engine takes them, and each result's shape and type."""
+    given, inputs = inputs, _with_an_axis(inputs, "process_noise")
     layouts = settings.results({name: (array.shape, type_name(array)) for name, array in inputs.items()}, list(wrt))
-    if is_number and "grad_process_noise" in layouts:
+    if inputs is not given and "grad_process_noise" in layouts:
         layouts["grad_process_noise"] = (), layouts["grad_process_noise"][1]
     return inputs, layouts
 
@@ -141,7 +144,7 @@ class Caller:
             if name not in results:
                 self._reused(label, array, None)
         runtime = self.place.runtime(self.context._runtime)
-        arrays = self.place.export(inputs), self.place.export(results)
+        arrays = self.place.export(inputs), self.place.export(_with_an_axis(results, "grad_process_noise"))
         self._may_have_faults = _core.apply(runtime, self._routes, settings, *arrays, self.place.on_gpu)
         return results
 
