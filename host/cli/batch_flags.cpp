@@ -28,15 +28,13 @@ void add_flags(Flags& flags, OutputOptions& options) {
   flags.add("-o,--output", &options.path, "Write the results here (default: standard output)");
   flags.add_choice("--format", &options.chosen_format,
                    {{"csv", host::Format::csv}, {"jsonl", host::Format::jsonl}},
-                   "Of the results; jsonl is the default for -o NAME.jsonl");
+                   "Of the results (default: csv, or jsonl for -o NAME.jsonl)");
 }
 
 void add_flags(Flags& flags, BatchOptions& options) {
   flags.add("FILE", &options.files, "Messages as CSV, JSON Lines or a ROS export; - is standard input")
       .required();
-  std::vector<std::pair<std::string, host::Keep>> keeps{{"newest", host::Keep::newest}, {"all", host::Keep::all}};
-  if (options.keep == host::Keep::all) std::swap(keeps[0], keeps[1]);
-  flags.add_choice("--keep", &options.keep, keeps, "The newest message of each (sender, object), or all");
+  flags.add_choice("--keep", &options.keep, {{"newest", host::Keep::newest}, {"all", host::Keep::all}}, "The newest message of each (sender, object), or all");
   flags.add("--names", &options.names, "Name a file's numbered axes, as in x,y,vx,vy").split_at_commas();
   flags.add("--axes", &options.axes, "Keep these axes, as in 0,1,5 or x,y,yaw, and number them from 0").split_at_commas();
   flags.add("--min-variance", &options.sensors.min_variance, "Raise smaller variances to this");

@@ -55,18 +55,22 @@ class Flags {
   /// One that has been added.
   [[nodiscard]] Flag named(const std::string& name) const;
 
-  /// Takes one of some names. The help gives the first as the default.
+  /// Takes one of some names. The help gives the variable's present value as the default.
   template <class Enum>
   Flag add_choice(const std::string& names, Enum* variable,
                   const std::vector<std::pair<std::string, Enum>>& choices, const std::string& help) {
     std::vector<std::string> words;
     words.reserve(choices.size());
-    for (const auto& choice : choices) words.push_back(choice.first);
-    return add_one_of(names, words, [=](std::size_t chosen) { *variable = choices[chosen].second; }, help);
+    std::string present;
+    for (const auto& [word, value] : choices) {
+      words.push_back(word);
+      if (value == *variable) present = word;
+    }
+    return add_one_of(names, words, present, [=](std::size_t chosen) { *variable = choices[chosen].second; }, help);
   }
 
  private:
-  Flag add_one_of(const std::string& names, const std::vector<std::string>& words,
+  Flag add_one_of(const std::string& names, const std::vector<std::string>& words, const std::string& present,
                   const std::function<void(std::size_t)>& choose, const std::string& help);
 
   CLI::App& command_;

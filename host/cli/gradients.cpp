@@ -70,6 +70,7 @@ ExitCode by_track(const GradientsOptions& options, const Flags& flags) {
   if (options.steps.motion.model.empty()) throw std::invalid_argument("the cost innovation needs --motion");
   refuse_given(flags, {"--target", "--set", "--through", "--within", "--at", "--every"},
                "does not go with the cost innovation, which compares each message with its object's track");
+  if (options.keep != host::Keep::all) refuse_given(flags, {"--keep"}, "must be all for the cost innovation");
   return write_innovations(options);
 }
 

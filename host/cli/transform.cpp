@@ -1,5 +1,6 @@
 #include <memory>
 #include <optional>
+#include <unordered_map>
 
 #include "host/cli/batch_job.hpp"
 #include "host/cli/commands.hpp"
@@ -17,7 +18,12 @@ class TransformRun {
     const host::MessageTable::Observer stream = [&](host::MessageTable& so_far) { convert(so_far); };
     host::MessageTable messages = job_.read(options_.keep == host::Keep::all ? stream : nullptr);
     convert(messages);
-    return job_.finish(messages, "transformed");
+    const ExitCode code = job_.finish(messages, "transformed");
+    if (went_back_) {
+      fmt::print(stderr, "Some rows are out of time order, and their counter is their position. To get the newest by time\n"
+                         "from these results, drop the column counter, or run transform with --keep newest.\n");
+    }
+    return code;
   }
 
  private:
@@ -60,10 +66,17 @@ class TransformRun {
         throw host::InputError(messages.paths()[row.file], row.line,
                                "this row has an epoch, but the header is written already; put its file first");
       }
+      if (row.order == host::MessageTable::Order::time) note_time(messages, row);
       table_for(messages).write({messages.sender(row), messages.object(row), row.counter,
                                  steps.corrected_time(terms_.circumstances(messages, row)), row.epoch},
                                 {host::row_of(mean, i, dim), host::row_of(cov, i, dim * dim)});
     }
+  }
+
+  void note_time(const host::MessageTable& messages, const BatchJob::Row& row) {
+    double& latest = latest_.try_emplace(messages.sender(row) + '\n' + messages.object(row), row.time).first->second;
+    went_back_ = went_back_ || row.time < latest;
+    latest = row.time;
   }
 
   const MathsOptions& options_;
@@ -72,6 +85,8 @@ class TransformRun {
   std::optional<host::EstimateWriter> table_;
   int dim_ = 0;
   bool has_epochs_ = false;
+  std::unordered_map<std::string, double> latest_;  ///< By sender and object, for rows with no counter
+  bool went_back_ = false;
 };
 
 Command::Run declare_transform(Flags& flags) {

@@ -25,7 +25,7 @@ class JsonEstimates final : public EstimateReader {
   }
 
   [[nodiscard]] FileAxes axes() const override {
-    return {names_, names_.empty() ? FileAxes::Source::none : FileAxes::Source::columns};
+    return {names_, names_.empty() ? FileAxes::Source::none : FileAxes::Source::columns, warning_};
   }
 
   [[nodiscard]] int dim() const override { return 0; }
@@ -100,6 +100,8 @@ class JsonEstimates final : public EstimateReader {
     listed_ = object.text(Key::names).value_or("");
     boost::split(names_, boost::to_lower_copy(listed_), boost::is_any_of(", "), boost::token_compress_on);
     if (listed_.empty() || names_.size() != object.vector(Key::mean).size()) names_.clear();
+    if (names_.empty() && object.has(Key::names))
+      warning_ = lines().name() + R"(: the key names is passed over, since it is not a text with a name for each axis, as in "x,y")";
   }
 
   /// A target's axes are those of the messages, in their order.
@@ -127,6 +129,7 @@ class JsonEstimates final : public EstimateReader {
   }
 
   Content content_;
+  std::string warning_;
   std::string listed_;
   std::vector<std::string> names_;
   std::vector<std::size_t> picked_;

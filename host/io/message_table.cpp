@@ -106,6 +106,8 @@ void MessageTable::note_axes(const EstimateReader& reader, const std::string& pa
     throw InputError(path, reader.line(),
                      fmt::format("the header has no column time, which {} needs", options_.time_needed_by));
   }
+  if (axes.source == Source::columns && paths_.size() == 1 && !options_.names.empty() && axes.names != options_.names)
+    throw std::invalid_argument(fmt::format("`names` is for numbered axes, but {} calls its own {}", path, fmt::join(axes.names, ",")));
   if (axes.source != Source::columns && !options_.names.empty()) axes.names = options_.names;
   if (!axes.names.empty() && reader.dim() > 0 && std::cmp_not_equal(axes.names.size(), reader.dim())) {
     throw std::invalid_argument(

@@ -63,6 +63,17 @@ def test_what_transform_writes_can_be_read_again(fusegrad, form):
     assert direct == again != ""
 
 
+def test_transform_says_when_its_counters_would_choose_another_row(fusegrad):
+    rows = ["a,o,1,0,0,1,1\n", "b,o,0,0,0,1,1\n", "a,o,2,5,0,1,1\n"]
+    for order, warns in (rows, False), (rows[::-1], True):
+        assert ("out of time order" in fusegrad("transform m.csv", m=POSITIONS + "".join(order)).err) == warns
+
+
+def test_a_part_of_a_state_cannot_be_predicted(fusegrad):
+    result = fusegrad(f"fuse m.csv --rule information {WALK}", m=POSITIONS + "a,o,1,0,0,1,1\nb,o,2,0,0,1,inf\n")
+    assert (result.code, "m.csv:3: dimension-mismatch" in result.err) == (3, True)
+
+
 def test_at_takes_the_newest_message_up_to_then_and_old_ones_expire(fusegrad):
     table = STATES + "a,o,1,0,1,1,1\na,o,2,10,1,1,1\na,o,9,99,1,1,1\nb,o,-5,77,1,1,1\n"
     result = fusegrad(f"fuse m.csv --rule information {CV} --at 1970-01-01T00:00:04 --max-age 3", m=table)
@@ -137,6 +148,8 @@ def test_no_rows_give_a_header(fusegrad, command):
         ("fuse --rule average --axes x,w", POSITIONS, "--axes has 'w', but the axes are x,y"),
         ("fuse --rule average --names a,b,c", "object,mean_0,std_0\no,1,1\n", "--names has 3 names, but m.csv has 1"),
         (f"track {CV} --every 1e-6", POSITIONS + "a,o,0,1,1,1,1\na,o,99,1,1,1,1\n", "the limit is 10000000"),
+        ("transform --names a,b", POSITIONS, "m.csv calls its own x,y"),
+        (f"gradients --cost innovation {CV} --keep newest", POSITIONS, "--keep must be all"),
         ("transform --senders p.csv", POSITIONS, "scale, bias_0"),
         ("transform --poses p.csv -o p.csv", POSITIONS, "p.csv"),
         ("share --parties 2 -o ours", SIGHTINGS + "a,o,1,1,1,1,1\n", "run transform"),

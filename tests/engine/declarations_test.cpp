@@ -100,7 +100,7 @@ TEST_P(EveryOperation, RunsOnVariables) {
       std::visit([&]<class T>(const std::vector<T>& own) { runtime.set_var<T>(variable, own, shape); },
                  values);
     }
-    runtime.apply_to_vars(operation, bindings, example.wrt());
+    runtime.apply_to_vars(example.operation, bindings, example.wrt());
     for (const auto& [result, values] : example.run(runtime, example.wrt())) {
       if (runtime.get_var_meta(result).precision != VarType::f64) continue;
       EXPECT_TRUE(same_bits(runtime.get_var<double>(result), values)) << name << ": " << result;

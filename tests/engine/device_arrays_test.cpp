@@ -63,7 +63,7 @@ TEST_P(DeviceArrays, SuitEveryOperation) {
     const Example example(operation, {.items = 40, .shared = 20}, 1);
     const Results inputs = example.typed(Precision::f64);
     ArrayViews arrays = example.views_of(inputs);
-    const Results want = runtime.apply(operation, arrays, example.wrt());
+    const Results want = runtime.apply(example.operation, arrays, example.wrt());
     Caller caller;
     for (const auto& [input, values] : inputs.by_name)
       arrays[input].data =
@@ -74,8 +74,8 @@ TEST_P(DeviceArrays, SuitEveryOperation) {
             return ArrayView(caller.upload(std::vector<T>(own.size())));
           },
           values);
-    Operation counted = operation;
-    counted.groups = operation.fusion ? 3 : 0;
+    Operation counted = example.operation;
+    counted.groups = arrays.contains("group") ? 3 : 0;
     runtime.on(caller.stream()).apply_into(counted, arrays);
     for (const auto& [result, values] : want.by_name) {
       const ArrayView& array = arrays[result];

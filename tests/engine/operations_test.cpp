@@ -237,7 +237,7 @@ TEST(Misuse, OfAnOperationNamesThePortAndTheCause) {
     more.insert({{"mean", {six, {3, 2}}}, {"cov", twelve}});
     expect_refusal([&] { return runtime.apply(operation, more, wrt); }, words);
   };
-  refuses({"predict"}, {}, {}, "no operation named 'predict'; choose from cost, transform");
+  refuses({"forecast"}, {}, {}, "no operation named 'forecast'; choose from cost, transform");
   refuses({"update"}, {}, {}, "update needs measured_mean");
   refuses({"pairwise"}, {}, {}, "pairwise needs a cost");
   refuses({"transform", Cost("kl")}, {}, {}, "transform takes no cost");

@@ -367,8 +367,8 @@ void predict(const Item& x) {
   const Matrix time = x.input("time");
   const double gap = static_cast<double>(x.input("at")(0, 0) - time(0, 0));
   const Matrix densities = x.input("process_noise");
-  if (gap < 0 || gap > x.job.motion.max_age) throw Fault{Status::expired};
   if (!given.cov.allFinite()) throw Fault{Status::dimension_mismatch};
+  if (gap < 0 || gap > x.job.motion.max_age) throw Fault{Status::expired};
   if (densities.minCoeff() < 0) throw Fault{Status::negative_variance};
 
   Recording recording;

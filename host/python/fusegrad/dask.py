@@ -160,8 +160,8 @@ def _run(
 ) -> dd.DataFrame:
     if not isinstance(messages, dd.DataFrame):
         raise TypeError(f"messages must be a Dask data frame, not {type(messages).__name__}")
-    if numbered := keywords.keys() & {*OF_SENDERS, "poses", "pose", "time"}:
-        raise TypeError(f"{min(numbered)} cannot follow rows that are shuffled; apply it first, or give it as columns")
+    if numbered := keywords.keys() & {*OF_SENDERS, "poses", "pose", "time", "every"}:
+        raise TypeError(f"{min(numbered)} is not offered here; time and pose_0… may be columns, and the rest comes first")
     messages = _data_frames.in_lower_case(messages)
     means, covs = _data_frames.columns_of("", _data_frames.dim_of(messages))
     columns = ["sender", "object", "counter", *means, *covs, *messages.columns.intersection(["epoch"])]

@@ -30,8 +30,8 @@ struct Predict {
     const auto gap = input<"at">(x) - time;
     const auto densities = narrow<Lane>(input<"process_noise">(x));
     const Lane slack = narrow<Lane>(x.job.motion.max_age - gap);
-    x.require(fault_unless<Lane>(narrow<Lane>(gap) >= Lane{} && slack >= Lane{}, Status::expired));
     x.require(fault_unless<Lane>(on_every_axis(measured_axes(diagonal(state.cov))), Status::dimension_mismatch));
+    x.require(fault_unless<Lane>(narrow<Lane>(gap) >= Lane{} && slack >= Lane{}, Status::expired));
     x.require(check_densities(densities));
 
     const Kinematics motion(x.job.motion, state.cov.dim(), narrow<Lane>(gap), densities);
