@@ -1,14 +1,14 @@
 find_package(Eigen3 3.4 REQUIRED NO_MODULE)
 
 # Built only by `make bench`. The Eigen loops are compiled for this very CPU, as their author would.
-add_executable(fusegrad_bench EXCLUDE_FROM_ALL main.cpp eigen_loops.cpp)
+add_executable(fusegrad_bench EXCLUDE_FROM_ALL main.cpp eigen_loops.cpp eigen_tracks.cpp)
 fusegrad_sees(fusegrad_bench bench)
 target_link_libraries(fusegrad_bench PRIVATE fusegrad Eigen3::Eigen)
-set_source_files_properties(eigen_loops.cpp PROPERTIES
+set_source_files_properties(eigen_loops.cpp eigen_tracks.cpp PROPERTIES
                             COMPILE_OPTIONS "-O3;-march=native;-fno-math-errno;-ffp-contract=fast")
 
 add_custom_target(benchmarks DEPENDS fusegrad_bench)
-foreach(name IN ITEMS node shapes weights)
+foreach(name IN ITEMS menu node shapes weights)
   add_executable(fusegrad_bench_${name} EXCLUDE_FROM_ALL ${name}.cpp)
   fusegrad_sees(fusegrad_bench_${name} bench)
   target_link_libraries(fusegrad_bench_${name} PRIVATE fusegrad)

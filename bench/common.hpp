@@ -44,6 +44,14 @@ inline std::vector<Index> consecutive_groups(std::size_t count, std::size_t size
   return group;
 }
 
+/// Groups of that size on average, of Poisson sizes, whose members lie anywhere.
+inline std::vector<Index> shuffled_groups(std::size_t count, std::size_t size) {
+  std::vector<Index> group(count);
+  std::mt19937 random(count);
+  std::ranges::generate(group, [&] { return static_cast<Index>(random() % (count / size)); });
+  return group;
+}
+
 template <class Work>
 double seconds_of(const Work& work) {
   const auto start = std::chrono::steady_clock::now();

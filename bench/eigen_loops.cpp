@@ -69,7 +69,7 @@ struct Loops {
       const auto t = Matrix::Map(&targets.cov[i * D * D]);
       const Matrix root = t.llt().matrixL();
       const Matrix seen_from_target = root.transpose() * Matrix(s * root);
-      D == 3 ? spectrum.computeDirect(seen_from_target) : spectrum.compute(seen_from_target);
+      D <= 3 ? spectrum.computeDirect(seen_from_target) : spectrum.compute(seen_from_target);
       const Vector sigmas = spectrum.eigenvalues().cwiseSqrt();
       const Matrix axes = root * spectrum.eigenvectors();
       const Vector e = Vector::Map(&estimates.mean[i * D]) - Vector::Map(&targets.mean[i * D]);
@@ -124,10 +124,15 @@ struct Loops {
 template <class Action>
 void with_loops(int dim, const Action& action) {
   switch (dim) {
+    case 2: return action(Loops<2>{});
     case 3: return action(Loops<3>{});
+    case 4: return action(Loops<4>{});
     case 6: return action(Loops<6>{});
+    case 9: return action(Loops<9>{});
     case 12: return action(Loops<12>{});
+    case 15: return action(Loops<15>{});
     case 32: return action(Loops<32>{});
+    case 48: return action(Loops<48>{});
     default: throw std::invalid_argument("there is no Eigen loop for this dimension");
   }
 }

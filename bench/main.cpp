@@ -14,7 +14,7 @@
 namespace fusegrad::bench {
 namespace {
 
-constexpr int kRepeats = 15;
+constexpr int kRepeats = 9;
 constexpr std::size_t kCovarianceEntries = 2'000'000;  // 16 MB in each array
 
 void check_agreement(const std::vector<double>& ours, const std::vector<double>& theirs) {
@@ -90,6 +90,42 @@ void compare(const Runtime& runtime, int dim) {
   check_agreement(ours.grad_cov, theirs.grad_cov);
 }
 
+void compare_tracks(const Runtime& runtime, const char* name, int dim, std::size_t length) {
+  constexpr std::size_t kMessages = 102'400;
+  const Sample sample = random_batch(dim, kMessages, 1);
+  const std::vector<Index> group = consecutive_groups(kMessages, length);
+  std::vector<double> time(kMessages);
+  std::mt19937 random(dim);
+  std::ranges::generate(
+      time, [&, now = 0.0]() mutable { return now += std::uniform_real_distribution(0.05, 0.15)(random); });
+  const EigenTracks tracks{{dim, sample.mean, sample.cov}, time, length, 0.5, 100};
+
+  Gradients<> ours = runtime.gradients(Cost("trace"), tracks.positions);
+  Gradients<> theirs = ours;
+  const std::vector noise{tracks.process_noise};
+  std::vector our_slope{0.0};
+  std::vector their_slope{0.0};
+  const Operation track{
+      .name = "track", .motion = {.model = "constant-velocity", .initial_variance = tracks.initial_variance}};
+  const ArrayViews arrays{{"mean", {sample.mean, {kMessages, static_cast<std::size_t>(dim)}}},
+                          {"cov", sample.cov},
+                          {"time", time},
+                          {"group", group},
+                          {"process_noise", noise},
+                          {"cost", ours.cost},
+                          {"status", ours.status},
+                          {"grad_mean", ours.grad_mean},
+                          {"grad_cov", ours.grad_cov},
+                          {"grad_process_noise", our_slope}};
+  race(
+      name, dim, kMessages, [&] { their_slope[0] = eigen_innovation(tracks, theirs); },
+      [&] { runtime.apply_into(track, arrays); });
+  check_agreement(ours.cost, theirs.cost);
+  check_agreement(ours.grad_mean, theirs.grad_mean);
+  check_agreement(ours.grad_cov, theirs.grad_cov);
+  check_agreement(our_slope, their_slope);
+}
+
 }  // namespace
 }  // namespace fusegrad::bench
 
@@ -98,7 +134,11 @@ int main() {
     const fusegrad::Runtime runtime({.backend = "cpu", .threads = 1});
     std::printf("Nanoseconds per estimate: one thread, float64, %s\n\n%-12s %3s %10s %10s %8s\n",
                 fusegrad::Runtime::instruction_sets().front().c_str(), "", "d", "Eigen", "fusegrad", "ratio");
-    for (const int dim : {3, 6, 12, 32}) fusegrad::bench::compare(runtime, dim);
+    for (const int dim : fusegrad::bench::kEigenDims) fusegrad::bench::compare(runtime, dim);
+    for (const int dim : {2, 3, 4}) {
+      fusegrad::bench::compare_tracks(runtime, "innovation", dim, 100);
+      fusegrad::bench::compare_tracks(runtime, "one track", dim, 102'400);
+    }
     std::printf("\n%-12s %3s %10s %10s %8s\n", "", "d", "expression", "built in", "ratio");
     for (const int dim : {3, 6, 12}) fusegrad::bench::compare_expression(runtime, dim);
     return 0;

@@ -5,31 +5,20 @@ reuse their outputs. Each peer is handed the data in its own types before the cl
 """
 
 import argparse
-import os
 import sys
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
-# BLAS and XLA read these once, as they load.
-os.environ.update(
-    OMP_NUM_THREADS="1",
-    OPENBLAS_NUM_THREADS="1",
-    MKL_NUM_THREADS="1",
-    JAX_PLATFORMS="cpu",
-    JAX_ENABLE_X64="1",
-    XLA_FLAGS="--xla_cpu_multi_thread_eigen=false",
-)
-sys.path.append(str(Path(__file__).with_name("gpu")))
+import one_core  # First, since BLAS and XLA read its settings as they load.
 
+# isort: split
 import jax  # type: ignore[import-not-found]
 import jax.numpy as jnp  # type: ignore[import-not-found]
 import numpy as np
 import stonesoup  # type: ignore[import-not-found]
 import torch
-import torch_peer
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from stonesoup.measures import KLDivergence  # type: ignore[import-not-found]
@@ -38,16 +27,19 @@ from stonesoup.types.state import GaussianState  # type: ignore[import-not-found
 
 import fusegrad as fg
 
+sys.path.append(str(Path(__file__).with_name("gpu")))
+import torch_peer
+
 Array: TypeAlias = NDArray[np.float64]
 #: Nanoseconds per estimate, by job and dimension, then by contender.
 Times: TypeAlias = dict[tuple[str, int], dict[str, float]]
 
-JOBS = ("kl", "information", "wasserstein")
-DIMS = (3, 6, 12, 32)
+JOBS = ("through", "kl", "information", "wasserstein")
+DIMS = (2, 3, 6, 12, 32)
 OURS, FLOOR = "fusegrad", "memory floor"
 COLUMNS = (OURS, "PyTorch", "JAX", "Stone Soup", FLOOR)
 GROUP_SIZE = torch_peer.GROUP_SIZE
-COVARIANCE_ENTRIES, ROUNDS = 2_000_000, 5  # 16 MB in each array
+COVARIANCE_ENTRIES, ROUNDS = 2_000_000, 3  # 16 MB in each array
 STONE_SOUP_COUNT = 512  # It takes one estimate or group a call, so more would only take longer.
 
 
@@ -66,13 +58,16 @@ def with_fusegrad(job: str, arrays: Sequence[Array]) -> Contender:
     mean, cov, target_mean, target_cov = arrays
     group = np.arange(len(mean), dtype=np.int32) // GROUP_SIZE
     keywords: dict[str, Any] = {"backend": "cpu", "threads": 1}
+    asked: dict[str, Any] = {"cost": job, "target": (target_mean, target_cov)}
+    if job == "through":
+        asked = {"cost": "nll", "group": group, "through": "information"}
 
     def fuse() -> Sequence[Array]:
         out = keywords["out"] = fg.fuse(mean, cov, group, job, **keywords)
         return out.mean, out.cov
 
     def gradients() -> Sequence[Array]:
-        out = keywords["out"] = fg.gradients(mean, cov, job, (target_mean, target_cov), **keywords)
+        out = keywords["out"] = fg.gradients(mean, cov, **asked, **keywords)
         return out.cost, out.grad_mean, out.grad_cov
 
     return Contender(len(mean), fuse if job == "information" else gradients)
@@ -105,6 +100,17 @@ def jax_information(means: Any, covs: Any) -> tuple[Any, ...]:
     return fused @ (weights * means[:, None]).sum((0, 2)), fused
 
 
+def jax_through(means: Any, covs: Any) -> tuple[Any, ...]:
+    weights = jax.vmap(jax_inverse_and_log_det)(covs)[0]
+    own = (weights * means[:, None]).sum(2)
+    fused, log_det = jax_inverse_and_log_det(weights.sum(0))
+    centre = fused @ own.sum(0)
+    slopes = weights @ centre
+    lean = slopes[..., None] * (own - slopes / 2)[:, None]
+    cost = (centre @ own.sum(0) - log_det + len(centre) * np.log(2 * np.pi)) / 2
+    return jnp.full(len(means), cost), slopes, (weights @ fused @ weights - lean - lean.mT) / 2
+
+
 def jax_wasserstein(mean: Any, cov: Any, target_mean: Any, target_cov: Any) -> tuple[Any, ...]:
     root = jnp.linalg.cholesky(target_cov)
     values, vectors = jnp.linalg.eigh(root.T @ cov @ root)
@@ -116,10 +122,10 @@ def jax_wasserstein(mean: Any, cov: Any, target_mean: Any, target_cov: Any) -> t
 
 def with_jax(job: str, arrays: Sequence[Array]) -> Contender:
     count = len(arrays[0])
-    if job == "information":
+    if job in ("information", "through"):
         arrays = [array.reshape(-1, GROUP_SIZE, *array.shape[1:]) for array in arrays[:2]]
-    formula = {"kl": jax_kl, "information": jax_information, "wasserstein": jax_wasserstein}[job]
-    compiled, inputs = jax.jit(jax.vmap(formula)), jax.device_put(arrays)
+    formulas = dict(zip(JOBS, (jax_through, jax_kl, jax_information, jax_wasserstein), strict=True))
+    compiled, inputs = jax.jit(jax.vmap(formulas[job])), jax.device_put(arrays)
     # np.asarray waits for the result and copies nothing.
     return Contender(count, lambda: [np.asarray(out) for out in compiled(*inputs)])
 
@@ -144,7 +150,7 @@ def with_stone_soup(job: str, arrays: Sequence[Array]) -> Contender:
 
 def memory_floor(job: str, arrays: Sequence[Array], results: Sequence[Array]) -> Contender:
     """Reads each input once and writes each output once, with next to no arithmetic."""
-    mean, cov, target_mean, target_cov = arrays
+    mean, cov, target_mean, target_cov = (*arrays[:2], *arrays[:2]) if job == "through" else arrays
     outputs = [result.copy() for result in results]
 
     def fuse() -> Sequence[Array]:
@@ -165,7 +171,7 @@ def check_agreement(what: str, peer: Contender, expected: Sequence[Array], count
     """A peer may give only the leading results, for only the leading estimates."""
     for theirs, ours in zip(peer.run(), expected, strict=False):
         rows = len(ours) * peer.count // count
-        np.testing.assert_allclose(theirs, ours[:rows], rtol=1e-8, atol=1e-8, equal_nan=False, err_msg=what)
+        np.testing.assert_allclose(theirs.reshape(ours[:rows].shape), ours[:rows], rtol=1e-8, atol=1e-8, equal_nan=False, err_msg=what)
 
 
 def race(job: str, dim: int, count: int, rounds: int) -> dict[str, float]:
@@ -174,7 +180,7 @@ def race(job: str, dim: int, count: int, rounds: int) -> dict[str, float]:
     ours = with_fusegrad(job, arrays)
     expected = ours.run()
     peers = {"PyTorch": with_torch(job, arrays), "JAX": with_jax(job, arrays)}
-    if job != "wasserstein":
+    if job in ("kl", "information"):
         peers["Stone Soup"] = with_stone_soup(job, arrays)
     for name, peer in peers.items():  # This first call also makes JAX compile.
         check_agreement(f"{name} and fusegrad disagree on {job} at d = {dim}", peer, expected, count)
@@ -183,13 +189,8 @@ def race(job: str, dim: int, count: int, rounds: int) -> dict[str, float]:
     contenders = (
         {"PyTorch": peers["PyTorch"], OURS: ours} | peers | {FLOOR: memory_floor(job, arrays, expected)}
     )
-    best = dict.fromkeys(contenders, np.inf)
-    for _ in range(rounds):
-        for name, contender in contenders.items():
-            start = time.perf_counter_ns()
-            contender.run()
-            best[name] = min(best[name], (time.perf_counter_ns() - start) / contender.count)
-    return best
+    best = one_core.best_nanoseconds({name: x.run for name, x in contenders.items()}, rounds)
+    return {name: best[name] / x.count for name, x in contenders.items()}
 
 
 def print_row(*cells: object) -> None:
@@ -205,7 +206,7 @@ def cell(times: dict[str, float], name: str) -> str:
 
 
 def plot(times: Times, path: Path) -> None:
-    figure = Figure(figsize=(9, 3.2), dpi=90, layout="constrained")
+    figure = Figure(figsize=(10, 3.2), dpi=90, layout="constrained")
     for axes, job in zip(figure.subplots(1, len(JOBS), sharey=True), JOBS, strict=True):
         for name, color, style in zip(
             COLUMNS, ("k", "C1", "C0", "C2", "gray"), ("o-", "s-", "^-", "d-", "--"), strict=True
@@ -216,7 +217,7 @@ def plot(times: Times, path: Path) -> None:
         axes.minorticks_off()
         axes.grid(alpha=0.3)
     figure.axes[0].set_ylabel("ns per estimate (lower is faster)")
-    figure.legend(handles=figure.axes[0].lines, loc="outside lower center", ncols=len(COLUMNS), frameon=False)
+    figure.legend(handles=figure.axes[1].lines, loc="outside lower center", ncols=len(COLUMNS), frameon=False)
     figure.savefig(path)
 
 
@@ -225,10 +226,6 @@ def main() -> None:
     parser.add_argument("plot", nargs="?", type=Path, help="a PNG file to write")
     parser.add_argument("--quick", action="store_true", help="tiny batches, to see that it runs")
     options = parser.parse_args()
-
-    # XLA has no setting for its thread count. It sizes its pools, on first use, by the cores it may run on.
-    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    torch.set_num_threads(1)
 
     print("Nanoseconds per estimate. In brackets: that time over fusegrad's, so under 1× beats fusegrad.\n")
     print_row("job", "d", *COLUMNS)
@@ -244,7 +241,7 @@ def main() -> None:
         f"NumPy {np.__version__}.\n"
         f"Stone Soup takes at most {STONE_SOUP_COUNT} estimates. Its `kl` is the value without gradients, "
         "its `information` is covariance\n"
-        "intersection with equal weights, rescaled, and it has no `wasserstein`."
+        "intersection with equal weights, rescaled, and it has neither of the other jobs."
     )
     if options.plot:
         plot(times, options.plot)

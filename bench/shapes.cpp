@@ -62,12 +62,7 @@ void ratio(const char* what, int dim, const std::function<void()>& above,
 void variants(const Runtime& one, const Runtime& two, int dim) {
   const std::size_t count = 2 * count_for(dim);
   const std::vector<Index> equal = consecutive_groups(count, 8);
-  std::vector<Index> ragged(count);
-  std::mt19937 random(dim);
-  std::ranges::generate(ragged, [&] { return static_cast<Index>(random() % (count / 8)); });
   const std::vector<Index> giant(count);
-  ratio("information: shuffled ragged groups / equal ones", dim, fusion_job(one, dim, ragged),
-        fusion_job(one, dim, equal));
   ratio("information: one giant group / equal ones", dim, fusion_job(one, dim, giant),
         fusion_job(one, dim, equal));
   const std::vector<Index> larger(8 * count);  // Long enough that waking a thread does not show
@@ -108,6 +103,16 @@ void gate_growth(const Runtime& runtime) {
   growth("gate, the same: a fifth at 1,000 sigma", 0.2, 1000);
 }
 
+void large_sizes(const Runtime& runtime) {
+  for (const int dim : {64, 128, 129, 512}) {
+    const std::size_t count = dim > 200 ? 1 : 16;
+    const auto [kl, wasserstein] =
+        best_seconds(2, cost_job(runtime, "kl", dim, count), cost_job(runtime, "wasserstein", dim, count));
+    const double each = 1e3 / static_cast<double>(count);
+    std::printf("d=%-3d ms per estimate: kl %7.3f, wasserstein %7.3f\n", dim, kl * each, wasserstein * each);
+  }
+}
+
 void one_estimate(int dim) {
   constexpr int kCalls = 10'000;
   const Runtime runtime;
@@ -128,6 +133,7 @@ int main() {
   const fusegrad::Runtime one({.backend = "cpu", .threads = 1});
   const fusegrad::Runtime two({.backend = "cpu", .threads = 2});
   bench::sizes(one);
+  bench::large_sizes(one);
   std::puts("");
   for (const int dim : {6, 12}) bench::variants(one, two, dim);
   bench::gate_growth(one);

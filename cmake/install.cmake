@@ -1,7 +1,7 @@
 # `cmake --install`: the command, the plug-in, and the package for find_package(fusegrad).
 include(CMakePackageConfigHelpers)
 
-set(libraries fusegrad fusegrad_engine fusegrad_dense fusegrad_kernels)
+set(libraries fusegrad fusegrad_engine fusegrad_kernels)
 if(FUSEGRAD_CLI)
   set_target_properties(fusegrad_mqtt PROPERTIES EXPORT_NAME mqtt)
   set_target_properties(fusegrad_shares PROPERTIES EXPORT_NAME shares)

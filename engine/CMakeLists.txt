@@ -2,11 +2,6 @@ find_package(Boost REQUIRED)
 find_package(Eigen3 3.4 REQUIRED NO_MODULE)
 find_package(TBB REQUIRED)
 
-# By itself, since the emulator answers vendor calls with it too.
-add_library(fusegrad_dense STATIC backends/dense/eigen.cpp)
-fusegrad_sees(fusegrad_dense engine)
-target_link_libraries(fusegrad_dense PRIVATE $<BUILD_INTERFACE:Eigen3::Eigen>)
-
 add_library(fusegrad_engine STATIC backends/cuda/loader.cpp)
 # What runs once for a call, and what goes over its items.
 fusegrad_add_together(fusegrad_engine calls -O1
@@ -29,7 +24,7 @@ fusegrad_add_together(fusegrad_engine reference -O1
   backends/reference/group.cpp backends/reference/interpret.cpp backends/reference/item.cpp
   backends/reference/maths.cpp backends/reference/operations.cpp backends/reference/weights.cpp)
 fusegrad_sees(fusegrad_engine engine kernels)
-target_link_libraries(fusegrad_engine PRIVATE fusegrad_kernels fusegrad_dense TBB::tbb ${CMAKE_DL_LIBS}
+target_link_libraries(fusegrad_engine PRIVATE fusegrad_kernels TBB::tbb ${CMAKE_DL_LIBS}
                       $<BUILD_INTERFACE:Boost::headers> $<BUILD_INTERFACE:Eigen3::Eigen>)
 set_source_files_properties(backends/cuda/loader.cpp PROPERTIES
                             COMPILE_DEFINITIONS FUSEGRAD_BUILD_ID="${FUSEGRAD_BUILD_ID}")

@@ -1,3 +1,4 @@
+find_package(Eigen3 3.4 REQUIRED NO_MODULE)
 find_package(xsimd REQUIRED)
 
 add_library(fusegrad_kernels STATIC)
@@ -11,15 +12,15 @@ set_target_properties(fusegrad_kernels PROPERTIES LINKER_LANGUAGE CXX)
 function(add_instruction_set name)
   cmake_parse_arguments(PARSE_ARGV 1 set "FIXED_SIZES" "" "FLAGS")
   set(objects fusegrad_kernels_${name})
-  add_library(${objects} OBJECT cpu/any_size.cpp)
+  add_library(${objects} OBJECT cpu/any_size.cpp cpu/dense.cpp)
   fusegrad_sees(${objects} kernels)
-  target_link_libraries(${objects} PRIVATE xsimd)
+  target_link_libraries(${objects} PRIVATE xsimd Eigen3::Eigen)
   target_compile_definitions(${objects} PRIVATE FUSEGRAD_TABLE_FUNCTION=${objects})
   target_compile_options(${objects} PRIVATE ${set_FLAGS} -ffp-contract=fast -fno-math-errno -fno-gnu-unique)
   # GCC would turn loops over a few registers into calls to memset and memmove.
   target_compile_options(${objects} PRIVATE -fno-tree-loop-distribute-patterns)
   if(set_FIXED_SIZES)
-    target_sources(${objects} PRIVATE cpu/fixed_sizes.cpp cpu/flat.cpp cpu/tracks.cpp cpu/unrolled.cpp)
+    target_sources(${objects} PRIVATE cpu/fixed_sizes.cpp cpu/flat.cpp cpu/medium.cpp cpu/tracks.cpp cpu/unrolled.cpp)
     target_compile_definitions(${objects} PRIVATE FUSEGRAD_FIXED_SIZES)
     target_compile_options(${objects} PRIVATE -funroll-loops --param=max-unroll-times=4)  # For a run-time d
   endif()
@@ -32,6 +33,9 @@ function(add_instruction_set name)
     COMMAND_EXPAND_LISTS VERBATIM)
   target_sources(fusegrad_kernels PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${name}.o)
 endfunction()
+
+# GCC 12 warns about Eigen's use of its AVX-512 intrinsics.
+set_source_files_properties(cpu/dense.cpp PROPERTIES COMPILE_OPTIONS -Wno-maybe-uninitialized)
 
 # These are straight lines of vector code, which some of GCC's passes take long over and do not improve.
 set_source_files_properties(cpu/fixed_sizes.cpp cpu/flat.cpp cpu/tracks.cpp cpu/unrolled.cpp PROPERTIES COMPILE_OPTIONS

@@ -177,7 +177,8 @@ struct ScanJob {
   const double* zeros;           ///< [k]
   double initial_variance;
   double restart_after;
-  bool measures_positions = false;  ///< Whether it has a constant velocity, no prior, and the positions as its messages
+  bool measures_positions =
+      false;  ///< Whether it has a constant velocity, no prior, and the positions as its messages
   bool smooths;
   bool pulls_back;
 };

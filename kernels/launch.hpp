@@ -23,6 +23,8 @@ enum class LaneKind : std::uint8_t {
   simd_float64,  ///< Whatever the precision of its arrays
 };
 
+constexpr bool is_simd(LaneKind lanes) { return lanes == LaneKind::simd || lanes == LaneKind::simd_float64; }
+
 struct KernelTraits {
   LaneKind lanes = LaneKind::simd;
   bool fixed_sizes = false;  ///< Whether it is hot enough to compile for each d of kernels/sizes.hpp
@@ -72,6 +74,7 @@ struct Launch {
   int dim;             ///< The largest extent of its matrices, or 0 if it holds none
   std::size_t effort;  ///< About how many numbers each item reads
   Slots scratch;       ///< What a tile needs for its own use
+  LaneKind lanes;
 };
 
 /// The items from position `first` on, one in each lane.

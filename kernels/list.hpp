@@ -28,9 +28,10 @@ namespace fusegrad::kernels {
 
 /// A track's arithmetic is always in float64.
 template <class Real>
-using ScanKernels = std::conditional_t<std::is_same_v<Real, double>,
-                                       TypeList<SortByTime, Filter<AnyLinearModel>, Smooth, PullBackSmoothing>,
-                                       TypeList<ConvertRows<float, double>, ConvertRows<double, float>>>;
+using ScanKernels =
+    std::conditional_t<std::is_same_v<Real, double>,
+                       TypeList<SortByTime, Filter<AnyLinearModel>, Smooth, PullBackSmoothing>,
+                       TypeList<ConvertRows<float, double>, ConvertRows<double, float>>>;
 
 /// Every kernel, in one precision.
 template <class Real>
@@ -57,7 +58,8 @@ Launch launch_of(const Kernel& kernel, Items items, int dim, std::size_t effort,
           .items = items,
           .dim = Kernel::kTraits.lanes == LaneKind::rows ? 0 : dim,
           .effort = effort,
-          .scratch = scratch};
+          .scratch = scratch,
+          .lanes = Kernel::kTraits.lanes};
 }
 
 /// Calls `action(kernel, Real{})` with the launch's own types.

@@ -5,6 +5,7 @@ float64, and nothing is screened.
 """
 
 import csv
+import math
 import sys
 import time
 from collections.abc import Callable
@@ -39,6 +40,21 @@ def information(mean: Tensor, cov: Tensor, *_: Tensor) -> tuple[Tensor, ...]:
     pull = (weight * mean[:, None]).sum(-1).view(-1, GROUP_SIZE, dim).sum(1)
     fused = inverse_and_log_det(weight.view(-1, GROUP_SIZE, dim, dim).sum(1))[0]
     return (fused * pull[:, None]).sum(-1), fused
+
+
+def through(mean: Tensor, cov: Tensor, *_: Tensor) -> tuple[Tensor, ...]:
+    """`nll` at a target of 0, through the information fusion of each group."""
+    dim = mean.shape[1]
+    weight = inverse_and_log_det(cov)[0].view(-1, GROUP_SIZE, dim, dim)
+    own = (weight * mean.view(-1, GROUP_SIZE, 1, dim)).sum(-1)
+    fused, log_det = inverse_and_log_det(weight.sum(1))
+    pull = own.sum(1)
+    centre = (fused * pull[:, None]).sum(-1)
+    slope = (weight * centre[:, None, None]).sum(-1)
+    lean = slope[..., None] * (own - slope / 2)[..., None, :]
+    cost = ((centre * pull).sum(-1) - log_det + dim * math.log(math.tau)) / 2
+    grad_cov = (weight @ fused[:, None] @ weight - lean - lean.mT) / 2
+    return cost.repeat_interleave(GROUP_SIZE), slope.view(-1, dim), grad_cov.view(-1, dim, dim)
 
 
 def wasserstein(mean: Tensor, cov: Tensor, target_mean: Tensor, target_cov: Tensor) -> tuple[Tensor, ...]:

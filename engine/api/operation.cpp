@@ -76,8 +76,10 @@ std::map<std::string, VarMeta> results_of(const Operation& operation, const Arra
   std::map<std::string, VarMeta> possible = all_results(counted, inputs);
   std::map<std::string, VarMeta> results;
   const std::span own = engine::declaration_of(operation.name).ports;
-  const bool has_only_its_own = std::ranges::all_of(wrt, [&](const auto& name) { return kernels::position_of(own, name) >= 0; });
-  const std::vector<kernels::Port> with_steps = has_only_its_own ? std::vector<kernels::Port>() : all_ports(operation.name);
+  const bool has_only_its_own =
+      std::ranges::all_of(wrt, [&](const auto& name) { return kernels::position_of(own, name) >= 0; });
+  const std::vector<kernels::Port> with_steps =
+      has_only_its_own ? std::vector<kernels::Port>() : all_ports(operation.name);
   const std::span<const kernels::Port> ports = has_only_its_own ? own : with_steps;
   for (const kernels::Port& port : ports) {
     if (port.role == PortRole::output) results.insert(possible.extract(std::string(port.name)));
@@ -91,7 +93,8 @@ std::map<std::string, VarMeta> results_of(const Operation& operation, const Arra
     }
     if (at >= 0 && ports[at].role == PortRole::input && ports[at].differentiable)
       engine::refuse(name, " was not given, so it has no gradient");
-    if (at >= 0 && ports[at].role == PortRole::optional_output) engine::refuse(name, " needs a `motion`, and no `at`");
+    if (at >= 0 && ports[at].role == PortRole::optional_output)
+      engine::refuse(name, " needs a `motion`, and no `at`");
     std::string known;
     for (const kernels::Port& port : ports) {
       if (port.role < PortRole::output && port.differentiable)

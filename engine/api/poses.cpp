@@ -13,20 +13,24 @@ namespace fusegrad {
 namespace {
 
 Eigen::Quaterniond rotation_of(const double* angles) {
-  return Eigen::AngleAxisd(angles[2], Eigen::Vector3d::UnitZ()) * Eigen::AngleAxisd(angles[1], Eigen::Vector3d::UnitY()) *
+  return Eigen::AngleAxisd(angles[2], Eigen::Vector3d::UnitZ()) *
+         Eigen::AngleAxisd(angles[1], Eigen::Vector3d::UnitY()) *
          Eigen::AngleAxisd(angles[0], Eigen::Vector3d::UnitX());
 }
 
 /// Roll, pitch and yaw, `elapsed` into a steady turn that takes `duration`, and their rates.
-void turn(const double* from, const double* to, double elapsed, double duration, double* angles, double* rates) {
+void turn(const double* from, const double* to, double elapsed, double duration, double* angles,
+          double* rates) {
   const Eigen::Quaterniond start = rotation_of(from);
   const Eigen::AngleAxisd whole(rotation_of(to) * start.conjugate());
-  const Eigen::Matrix3d now = (Eigen::AngleAxisd(whole.angle() * elapsed / duration, whole.axis()) * start).matrix();
+  const Eigen::Matrix3d now =
+      (Eigen::AngleAxisd(whole.angle() * elapsed / duration, whole.axis()) * start).matrix();
   const double level = std::hypot(now(0, 0), now(1, 0));
   angles[0] = std::atan2(now(2, 1), now(2, 2));
   angles[1] = std::atan2(-now(2, 0), level);
   angles[2] = std::atan2(now(1, 0), now(0, 0));
-  const Eigen::Vector3d spin = Eigen::AngleAxisd(-angles[2], Eigen::Vector3d::UnitZ()) * whole.axis() * (whole.angle() / duration);
+  const Eigen::Vector3d spin =
+      Eigen::AngleAxisd(-angles[2], Eigen::Vector3d::UnitZ()) * whole.axis() * (whole.angle() / duration);
   rates[0] = spin.x() / level;
   rates[1] = spin.y();
   rates[2] = spin.z() - now(2, 0) * rates[0];
@@ -38,7 +42,8 @@ PoseTable::PoseTable(int size, std::span<const Index> sender, std::span<const do
                      std::span<const double> pose, std::span<const double> cov)
     : size_(size), has_cov_(!cov.empty()) {
   if (size != 3 && size != 6) engine::refuse("a pose has 3 or 6 numbers, not ", size);
-  if (time.size() != sender.size() || pose.size() != sender.size() * size || (has_cov_ && cov.size() != pose.size() * size))
+  if (time.size() != sender.size() || pose.size() != sender.size() * size ||
+      (has_cov_ && cov.size() != pose.size() * size))
     engine::refuse("the poses need one sender, time, pose and perhaps covariance for each of their rows");
   for (std::size_t row = 0; row < sender.size(); ++row) {
     const std::size_t start = values_.size();

@@ -29,7 +29,9 @@ class Ticks {
     }
   }
 
-  [[nodiscard]] double time_of(std::int64_t tick) const { return static_cast<double>(tick) * numerator_ / denominator_; }
+  [[nodiscard]] double time_of(std::int64_t tick) const {
+    return static_cast<double>(tick) * numerator_ / denominator_;
+  }
 
   /// The first tick from which `holds` does, which is near `time`.
   [[nodiscard]] std::int64_t first(double time, const auto& holds) const {
@@ -40,8 +42,12 @@ class Ticks {
     return tick;
   }
 
-  [[nodiscard]] std::int64_t from(double time) const { return first(time, [=](double at) { return at >= time; }); }
-  [[nodiscard]] std::int64_t after(double time) const { return first(time, [=](double at) { return at > time; }); }
+  [[nodiscard]] std::int64_t from(double time) const {
+    return first(time, [=](double at) { return at >= time; });
+  }
+  [[nodiscard]] std::int64_t after(double time) const {
+    return first(time, [=](double at) { return at > time; });
+  }
 
  private:
   double numerator_;
@@ -57,10 +63,12 @@ struct TickRange {
 
 std::size_t count_rows(const std::vector<TickRange>& ranges) {
   double rows = 0;
-  for (const TickRange& range : ranges) rows += static_cast<double>(std::max<std::int64_t>(range.end - range.begin, 0));
+  for (const TickRange& range : ranges)
+    rows += static_cast<double>(std::max<std::int64_t>(range.end - range.begin, 0));
   if (rows > kMostReplayed) {
-    engine::refuse("`every` would take ", static_cast<std::uint64_t>(std::min(rows, 1e19)), " rows, and the limit is ",
-                   kMostReplayed, "; choose a longer period, or a shorter `max_age`");
+    engine::refuse("`every` would take ", static_cast<std::uint64_t>(std::min(rows, 1e19)),
+                   " rows, and the limit is ", kMostReplayed,
+                   "; choose a longer period, or a shorter `max_age`");
   }
   return static_cast<std::size_t>(rows);
 }
@@ -71,7 +79,8 @@ std::span<const T> values_in(const ArrayViews& arrays, const char* name) {
 }
 
 /// Some rows of a result.
-Results::Values rows_of(const Results::Values& values, std::size_t count, const std::vector<std::size_t>& rows) {
+Results::Values rows_of(const Results::Values& values, std::size_t count,
+                        const std::vector<std::size_t>& rows) {
   return std::visit(
       [&]<class T>(const std::vector<T>& all) -> Results::Values {
         const std::size_t width = count > 0 ? all.size() / count : 0;
@@ -87,7 +96,9 @@ Results::Values rows_of(const Results::Values& values, std::size_t count, const 
 class PaddedMessages {
  public:
   explicit PaddedMessages(const ArrayViews& arrays)
-      : arrays_(arrays), count_(arrays.at("group").size), dim_(count_ > 0 ? arrays.at("mean").size / count_ : 1) {
+      : arrays_(arrays),
+        count_(arrays.at("group").size),
+        dim_(count_ > 0 ? arrays.at("mean").size / count_ : 1) {
     std::ranges::copy(values_in<double>(arrays, "time"), std::back_inserter(time));
     std::ranges::copy(values_in<Index>(arrays, "group"), std::back_inserter(group));
   }
@@ -98,8 +109,9 @@ class PaddedMessages {
     ArrayViews all = arrays_;
     all["mean"] = {pad<double>("mean", dim_, 0), {rows, dim_}};
     const std::vector<std::size_t> shape{rows, dim_, dim_};
-    all["cov"] = all["cov"].type == VarType::f32 ? ArrayView(pad<float>("cov", dim_ * dim_, INFINITY), shape)
-                                                 : ArrayView(pad<double>("cov", dim_ * dim_, INFINITY), shape);
+    all["cov"] = all["cov"].type == VarType::f32
+                     ? ArrayView(pad<float>("cov", dim_ * dim_, INFINITY), shape)
+                     : ArrayView(pad<double>("cov", dim_ * dim_, INFINITY), shape);
     all["time"] = time;
     all["group"] = group;
     return all;
@@ -125,7 +137,8 @@ class PaddedMessages {
 
 }  // namespace
 
-Replay replay(std::span<const double> time, std::span<const Index> group, const Keys& keys, double every, double max_age) {
+Replay replay(std::span<const double> time, std::span<const Index> group, const Keys& keys, double every,
+              double max_age) {
   const Ticks ticks(every);
   const auto fits = [&](std::size_t size) { return size == 0 || size == time.size(); };
   if (group.size() != time.size() || !fits(keys.sender.size()) || keys.object.size() != keys.sender.size() ||
@@ -147,7 +160,8 @@ Replay replay(std::span<const double> time, std::span<const Index> group, const 
   std::map<std::pair<Index, Index>, std::size_t> newest;
   for (const Index i : order) {
     const auto too_old = [&](double at) { return at - time[i] > max_age; };
-    const TickRange own{i, ticks.from(time[i]), too_old(last) ? ticks.first(time[i] + max_age, too_old) : ticks.after(last)};
+    const TickRange own{i, ticks.from(time[i]),
+                        too_old(last) ? ticks.first(time[i] + max_age, too_old) : ticks.after(last)};
     if (!keys.sender.empty()) {
       auto [entry, is_new] = newest.try_emplace({keys.sender[i], keys.object[i]}, stays.size());
       if (!is_new && rank(i) < rank(stays[entry->second].owner)) continue;
@@ -165,7 +179,8 @@ Replay replay(std::span<const double> time, std::span<const Index> group, const 
   std::ranges::sort(rows);
   Replay result;
   for (const auto& [tick, its_group, message] : rows) {
-    if (result.time.empty() || result.time.back() != ticks.time_of(tick) || result.group.back() != its_group) {
+    if (result.time.empty() || result.time.back() != ticks.time_of(tick) ||
+        result.group.back() != its_group) {
       result.time.push_back(ticks.time_of(tick));
       result.group.push_back(its_group);
     }
@@ -178,18 +193,22 @@ Replay replay(std::span<const double> time, std::span<const Index> group, const 
 /// A first run finds the segments. In a second, a message that measures nothing stands at each multiple.
 Results Runtime::resample(const Operation& track, const ArrayViews& inputs, double every) const {
   const Ticks ticks(every);
-  if (track.name != "track" || track.motion.model.empty()) engine::refuse("`every` needs a track with a `motion`");
+  if (track.name != "track" || track.motion.model.empty())
+    engine::refuse("`every` needs a track with a `motion`");
   Operation filter = track;
   filter.motion.smooth = false;
   Results first = apply(filter, inputs);
   first.by_name.erase("new_cov");
 
   std::optional<engine::PoseLookup> lookup;
-  engine::PlainCall call = track.poses ? lookup.emplace(track, inputs, true).call() : engine::PlainCall{track, inputs};
+  engine::PlainCall call =
+      track.poses ? lookup.emplace(track, inputs, true).call() : engine::PlainCall{track, inputs};
   Results converted;
   if (engine::has_steps(call.operation, call.arrays))
-    call = engine::convert_first(call.operation, call.arrays, converted, [this](const auto&... all) { return apply(all...); });
-  if (const auto matrix = call.arrays.find("matrix"); matrix != call.arrays.end() && matrix->second.shape && matrix->second.shape->size() > 2)
+    call = engine::convert_first(call.operation, call.arrays, converted,
+                                 [this](const auto&... all) { return apply(all...); });
+  if (const auto matrix = call.arrays.find("matrix");
+      matrix != call.arrays.end() && matrix->second.shape && matrix->second.shape->size() > 2)
     engine::refuse("`every` needs one matrix for all messages");
 
   PaddedMessages messages(call.arrays);
@@ -206,7 +225,8 @@ Results Runtime::resample(const Operation& track, const ArrayViews& inputs, doub
   std::vector<TickRange> ranges;
   for (const auto& [key, times] : segments) {
     TickRange range{key.first, ticks.from(times.first), ticks.after(times.second)};
-    if (!ranges.empty() && ranges.back().owner == range.owner) range.begin = std::max(range.begin, ranges.back().end);
+    if (!ranges.empty() && ranges.back().owner == range.owner)
+      range.begin = std::max(range.begin, ranges.back().end);
     ranges.push_back(range);
   }
   messages.time.reserve(count + count_rows(ranges));

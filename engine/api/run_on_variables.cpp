@@ -90,7 +90,8 @@ class Runtime::VariableRun {
       variable.move_to(nullptr);
       variable.numbered = engine::count_numbered(port, variable.values<Index>());
     }
-    if (port == "target_index" || operation_.name == "to_common" || operation_.name == "predict") picked_rows_ = variable.numbered;
+    if (port == "target_index" || operation_.name == "to_common" || operation_.name == "predict")
+      picked_rows_ = variable.numbered;
     if (port != "group") return;
     operation_.groups = std::max(operation_.groups, variable.numbered);
     operation_.sorted = variable.sorted;

@@ -114,18 +114,21 @@ void Runtime::execute(std::span<const engine::Call> calls) const {
 
 void Runtime::apply_into(const Operation& operation, const ArrayViews& arrays) const {
   if (operation.poses) {
-    if (stream_) engine::refuse("`poses` is looked up on the host; with device arrays, give each message's pose");
+    if (stream_)
+      engine::refuse("`poses` is looked up on the host; with device arrays, give each message's pose");
     const engine::PoseLookup lookup(operation, arrays, true);
     apply_into(lookup.call().operation, lookup.call().arrays);
     return lookup.finish();
   }
   if (engine::has_steps(operation, arrays))
-    return engine::run_with_steps(router(), stream_, operation, arrays, std::bind_front(&Runtime::apply_into, this));
+    return engine::run_with_steps(router(), stream_, operation, arrays,
+                                  std::bind_front(&Runtime::apply_into, this));
 
   engine::Call call = engine::check_call(operation, arrays, stream_.has_value());
   std::vector<Index> renumbered;
   if (engine::has_needless_groups(call) && stream_) {
-    engine::check_empty_groups(call.grouping.count, call.count, sizeof(double) * (call.sizes.d() + 2) * (call.sizes.d() + 2));
+    engine::check_empty_groups(call.grouping.count, call.count,
+                               sizeof(double) * (call.sizes.d() + 2) * (call.sizes.d() + 2));
   } else if (engine::has_needless_groups(call)) {
     renumbered = engine::without_gaps(call.grouping.group);
     call.grouping.group = renumbered;

@@ -5,8 +5,8 @@
 #include <string>
 #include <variant>
 
-#include "engine/backends/dense/dense.hpp"
 #include "engine/memory/workspace.hpp"
+#include "kernels/dense.hpp"
 #include "kernels/jobs.hpp"
 #include "kernels/launch.hpp"
 
@@ -61,7 +61,7 @@ class Backend {
 
   /// Not null if its kernels stop at `kernels::kMaxLaneDim`. Beyond, the cpu back end runs them, and hands
   /// the cubic work to this.
-  [[nodiscard]] virtual const Dense* dense() const { return nullptr; }
+  [[nodiscard]] virtual const kernels::Dense* dense() const { return nullptr; }
 
   /// How many items share a tile of float64 lanes.
   [[nodiscard]] virtual int float64_lanes() const { return 1; }

@@ -30,7 +30,8 @@ std::string listed(const std::vector<std::string>& names) {
 int order_of(std::string_view motion) {
   const auto* found = std::ranges::find(kMotions, motion);
   if (found == kMotions.end())
-    refuse("there is no `motion` named '", motion, "'; choose from random-walk, constant-velocity, constant-acceleration");
+    refuse("there is no `motion` named '", motion,
+           "'; choose from random-walk, constant-velocity, constant-acceleration");
   return static_cast<int>(found - kMotions.begin());
 }
 
@@ -45,9 +46,11 @@ AxisNames::AxisNames(const Operation& operation, int given_dim)
   if (kept_.empty()) return;
   if (std::cmp_not_equal(kept_.size(), given_dim))
     refuse("`names` has ", kept_.size(), " names, but the estimates have ", given_dim, " axes");
-  if (const std::set distinct(kept_.begin(), kept_.end()); distinct.size() < kept_.size() || distinct.contains(""))
+  if (const std::set distinct(kept_.begin(), kept_.end());
+      distinct.size() < kept_.size() || distinct.contains(""))
     refuse("`names` must name each axis, and no two alike: ", listed(kept_));
-  if (!operation.sensors.fits(given_dim)) refuse("`axes` and `angles` must name axes from 0 to ", given_dim - 1);
+  if (!operation.sensors.fits(given_dim))
+    refuse("`axes` and `angles` must name axes from 0 to ", given_dim - 1);
   if (!operation.sensors.axes.empty()) kept_.clear();
   for (const int axis : operation.sensors.axes) kept_.push_back(operation.names[axis]);
 
@@ -76,7 +79,8 @@ kernels::FrameAxes AxisNames::frame() const {
     if (has_sighting()) axes.sighting.axis[i] = position_of(kept_, kSighting[i]);
     axes.angles.axis[i] = position_of(common_, kOrientation[i]);
     for (int level = 0; level < 3; ++level)
-      axes.vectors[level].axis[i] = position_of(common_, std::string(kLevelPrefixes[level]).append(kPosition[i]));
+      axes.vectors[level].axis[i] =
+          position_of(common_, std::string(kLevelPrefixes[level]).append(kPosition[i]));
   }
   return axes;
 }
@@ -91,18 +95,23 @@ void AxisNames::refuse_half_a_sighting(std::string_view need) const {
 
 void AxisNames::check_pose(std::string_view input, int size) const {
   if (size != 3 && size != 6)
-    refuse("a ", input, " is (x, y, yaw) or (x, y, z, roll, pitch, yaw), but this one has ", size, " numbers");
-  if (common_.empty()) refuse("a ", input, " needs to know which axes are positions; give `names`, such as x,y");
+    refuse("a ", input, " is (x, y, yaw) or (x, y, z, roll, pitch, yaw), but this one has ", size,
+           " numbers");
+  if (common_.empty())
+    refuse("a ", input, " needs to know which axes are positions; give `names`, such as x,y");
   refuse_half_a_sighting("a " + std::string(input));
   const kernels::FrameAxes axes = frame();
   if (!axes.angles.exists() && std::ranges::none_of(axes.vectors, &kernels::Triple::exists)) {
-    refuse("there is a ", input, ", but none of the axes ", listed(kept_), " is a position, a sighting or an ",
+    refuse("there is a ", input, ", but none of the axes ", listed(kept_),
+           " is a position, a sighting or an ",
            "orientation; call them x,y or range,bearing, in the header or with `names`");
   }
   for (const std::string& name : common_) {
-    const bool is_rate = (name[0] == 'v' || name[0] == 'a') && std::ranges::count(kOrientation, name.substr(1)) > 0;
+    const bool is_rate =
+        (name[0] == 'v' || name[0] == 'a') && std::ranges::count(kOrientation, name.substr(1)) > 0;
     if (size == 6 && is_rate)
-      refuse("a ", input, " in three dimensions cannot turn ", name, ", the rate of an angle; leave it out with `axes`");
+      refuse("a ", input, " in three dimensions cannot turn ", name,
+             ", the rate of an angle; leave it out with `axes`");
   }
 }
 
@@ -122,8 +131,9 @@ AxisNames::Roles AxisNames::roles() const {
     if (parent < 0) continue;
     roles.axes[axis] = {roles.axes[parent].base, common_[axis][0] == 'v' ? 1 : 2};
     if (roles.axes[axis].level > roles.order || parent_of(parent) >= 0) {
-      refuse("`motion` ", motion, " has no axis ", common_[axis],
-             ", but the messages do; choose a motion with more derivatives, or leave the axis out with `axes`");
+      refuse(
+          "`motion` ", motion, " has no axis ", common_[axis],
+          ", but the messages do; choose a motion with more derivatives, or leave the axis out with `axes`");
     }
   }
   return roles;
@@ -132,11 +142,13 @@ AxisNames::Roles AxisNames::roles() const {
 void AxisNames::check_whole(const Roles& roles) const {
   if (roles.state_dim() == common_dim()) return;
   if (common_.empty()) {
-    refuse("`motion` ", operation_.motion.model, " predicts whole states, so it must know which axes are rates; give ",
+    refuse("`motion` ", operation_.motion.model,
+           " predicts whole states, so it must know which axes are rates; give ",
            "`names`, such as x,y,vx,vy");
   }
   refuse("`motion` ", operation_.motion.model, " predicts the whole state ", listed(state(roles)),
-         ", but the messages have only ", listed(common_), "; choose a motion with fewer derivatives, or use track");
+         ", but the messages have only ", listed(common_),
+         "; choose a motion with fewer derivatives, or use track");
 }
 
 std::vector<std::string> AxisNames::state(const Roles& roles) const {

@@ -17,11 +17,15 @@ class AxisNames {
   /// Without names there are `given_dim` plain axes.
   AxisNames(const Operation& operation, int given_dim);
 
-  [[nodiscard]] bool has_sighting() const { return position_of(kept_, "range") >= 0 && position_of(kept_, "bearing") >= 0; }
+  [[nodiscard]] bool has_sighting() const {
+    return position_of(kept_, "range") >= 0 && position_of(kept_, "bearing") >= 0;
+  }
 
   /// Empty without names.
   [[nodiscard]] const std::vector<std::string>& common() const { return common_; }
-  [[nodiscard]] int common_dim() const { return common_.empty() ? static_cast<int>(place_.size()) : static_cast<int>(common_.size()); }
+  [[nodiscard]] int common_dim() const {
+    return common_.empty() ? static_cast<int>(place_.size()) : static_cast<int>(common_.size());
+  }
   [[nodiscard]] const std::vector<int>& place() const { return place_; }
 
   /// The common axes that wrap, by their names or by `Sensors::angles`.

@@ -153,7 +153,8 @@ class Checker {
     const int at = kernels::position_of(ports_, name.substr(is_gradient ? kGradientPrefix.size() : 0));
     if (at >= 0 && (is_gradient ? ports_[at].differentiable : ports_[at].role != PortRole::setting))
       return (is_gradient ? gradients_ : values_)[at];
-    if (at < 0 && (name == "time" || name == "at" || name == "process_noise") && call_.operation->motion.model.empty())
+    if (at < 0 && (name == "time" || name == "at" || name == "process_noise") &&
+        call_.operation->motion.model.empty())
       refuse("`", name, "` was given, but no `motion`");
     std::string known;
     for (const Port& port : ports_) {
@@ -200,7 +201,8 @@ class Checker {
       if (values_[at] == nullptr || !call_.is_input(at)) continue;
       if (!values_[at]->second.shape) {
         if (port.height == Extent::densities) note_extent(port.height, values_[at]->second.size, values_[at]);
-        if (port.height >= Extent::pose && source_of(port.height) == nullptr) refuse(port.name, " needs its shape");
+        if (port.height >= Extent::pose && source_of(port.height) == nullptr)
+          refuse(port.name, " needs its shape");
         continue;
       }
       const std::size_t rank = row_shape(port).size();
@@ -226,8 +228,8 @@ class Checker {
     for (std::size_t at = 0; at < ports_.size(); ++at) {
       if (values_[at] == nullptr && ports_[at].absent == kernels::Absent::identity &&
           ports_[at].form == Form::matrix && call_.sizes.k() != call_.sizes.d())
-        refuse(shape_of(source_of(Extent::k)), " and ", shape_of(source_of(Extent::d)), ", so ", ports_[at].name,
-               " cannot be left out");
+        refuse(shape_of(source_of(Extent::k)), " and ", shape_of(source_of(Extent::d)), ", so ",
+               ports_[at].name, " cannot be left out");
     }
   }
 
@@ -300,8 +302,8 @@ class Checker {
   /// What the arrays of this port must agree with.
   [[nodiscard]] std::string reasons(const Port& port, Per per, const Named* array) const {
     std::vector<const Named*> sources;
-    for (const Named* source : {source_of(Extent::d), source_of(port.height),
-                                per == Per::other ? others_from_ : count_from_}) {
+    for (const Named* source :
+         {source_of(Extent::d), source_of(port.height), per == Per::other ? others_from_ : count_from_}) {
       if (source != nullptr && source != array && std::ranges::count(sources, source) == 0)
         sources.push_back(source);
     }
@@ -432,9 +434,11 @@ void check_picked_rows(const Call& call, Index needed) {
     const Port& port = call.ports()[at];
     const Argument& value = call.values[at];
     const bool of_targets = port.index == "target_index";  // An index says that there is a table of those.
-    if (port.index.empty() || !value.given || (value.shared && !of_targets) || std::cmp_greater_equal(value.rows, needed))
+    if (port.index.empty() || !value.given || (value.shared && !of_targets) ||
+        std::cmp_greater_equal(value.rows, needed))
       continue;
-    refuse(port.name, " holds ", value.rows, ", but ", port.index, " needs at least ", needed, of_targets ? " targets" : " rows");
+    refuse(port.name, " holds ", value.rows, ", but ", port.index, " needs at least ", needed,
+           of_targets ? " targets" : " rows");
   }
 }
 

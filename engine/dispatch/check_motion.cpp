@@ -27,26 +27,34 @@ void check_motion_settings(const Call& call) {
 
 void check_densities(const Call& call, const ArrayViews& arrays, int bases) {
   if (!arrays.contains("time")) refuse("`motion` needs the time of each message");
-  if (!arrays.contains("process_noise")) refuse("`motion` needs `process_noise`, the density of its white noise");
+  if (!arrays.contains("process_noise"))
+    refuse("`motion` needs `process_noise`, the density of its white noise");
   const int densities = call.sizes[Extent::densities];
   if (densities != 1 && densities != bases)
-    refuse("`process_noise` has ", densities, " numbers; give one, or one for each of the ", bases, " base axes");
+    refuse("`process_noise` has ", densities, " numbers; give one, or one for each of the ", bases,
+           " base axes");
 }
 
 void settle_state(Call& call, const ArrayViews& arrays, const AxisNames& names) {
   const Motion& motion = call.operation->motion;
   int& k = call.sizes[Extent::k];
-  if (arrays.contains("prior_mean") != arrays.contains("prior_cov")) refuse("a prior needs a mean and a covariance");
-  if (motion.model.empty() != arrays.contains("transition")) refuse("a track needs one of `motion` and transition");
+  if (arrays.contains("prior_mean") != arrays.contains("prior_cov"))
+    refuse("a prior needs a mean and a covariance");
+  if (motion.model.empty() != arrays.contains("transition"))
+    refuse("a track needs one of `motion` and transition");
   if (motion.model.empty()) {
-    if (arrays.contains("process_noise")) refuse("`process_noise` belongs to a `motion`; with a transition, give noise");
-    if (std::isfinite(motion.max_age) && !arrays.contains("time")) refuse("`max_age` needs the time of each message");
+    if (arrays.contains("process_noise"))
+      refuse("`process_noise` belongs to a `motion`; with a transition, give noise");
+    if (std::isfinite(motion.max_age) && !arrays.contains("time"))
+      refuse("`max_age` needs the time of each message");
     if (k == 0) k = call.sizes.d();
     if (k < call.sizes.d() && !arrays.contains("matrix"))
-      refuse("the messages have ", call.sizes.d(), " axes and the state only ", k, ", so matrix cannot be left out");
+      refuse("the messages have ", call.sizes.d(), " axes and the state only ", k,
+             ", so matrix cannot be left out");
     return;
   }
-  if (arrays.contains("noise")) refuse("noise belongs to a transition; with a `motion`, give `process_noise`");
+  if (arrays.contains("noise"))
+    refuse("noise belongs to a transition; with a `motion`, give `process_noise`");
   const int levels = order_of(motion.model) + 1;
   const int wanted = arrays.contains("matrix") && k > 0 ? k - k % levels : names.roles().state_dim();
   if (k > 0 && k != wanted) {

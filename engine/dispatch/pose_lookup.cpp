@@ -13,12 +13,14 @@ namespace {
 
 /// Empty if the call has no such array. With a `size`, it must have so many numbers.
 template <class T>
-std::span<T> numbers_of(const ArrayViews& arrays, std::string_view name, std::optional<std::size_t> size = {}) {
+std::span<T> numbers_of(const ArrayViews& arrays, std::string_view name,
+                        std::optional<std::size_t> size = {}) {
   const auto found = arrays.find(name);
   if (found == arrays.end()) return {};
   const ArrayView& view = found->second;
   if (view.type != kVarType<T> || view.size != size.value_or(view.size))
-    refuse("beside `poses`, ", name, " must hold ", size.value_or(view.size), " numbers of type ", name_of(kVarType<T>));
+    refuse("beside `poses`, ", name, " must hold ", size.value_or(view.size), " numbers of type ",
+           name_of(kVarType<T>));
   return {static_cast<T*>(const_cast<void*>(view.data)), view.size};
 }
 
@@ -50,13 +52,16 @@ PoseLookup::PoseLookup(const Operation& operation, ArrayViews arrays, bool reads
     if (delay.size() > 1 && std::cmp_less(delay.size(), count_numbered("sender", sender)))
       refuse("delay holds ", delay.size(), ", which is too few for the senders");
     for (std::size_t i = 0; i < count_; ++i) {
-      if (std::isnan(pose_[i * size])) look_up(i, time[i] - (delay.empty() ? 0 : delay[delay.size() > 1 ? sender[i] : 0]));
+      if (std::isnan(pose_[i * size]))
+        look_up(i, time[i] - (delay.empty() ? 0 : delay[delay.size() > 1 ? sender[i] : 0]));
     }
   }
 
   narrow_cov_.assign(cov_.begin(), narrow ? cov_.end() : cov_.begin());
   all["pose"] = {pose_, {count_, size}};
-  if (has_cov) all["pose_cov"] = narrow ? ArrayView(narrow_cov_, {count_, size, size}) : ArrayView(cov_, {count_, size, size});
+  if (has_cov)
+    all["pose_cov"] =
+        narrow ? ArrayView(narrow_cov_, {count_, size, size}) : ArrayView(cov_, {count_, size, size});
   if (!all.contains("grad_time") && !all.contains("grad_delay")) return;
   const VarType real = all.at("cov").type;
   gradients_.resize((pose_.size() + cov_.size()) * size_of(real));
@@ -94,7 +99,8 @@ void PoseLookup::add_time_gradients() const {
   for (std::size_t i = 0; i < count_; ++i) {
     double slope = 0;
     for (std::size_t k = 0; k < width_; ++k)
-      slope += rates_[i * width_ + k] * (k < size ? grad_pose[i * size + k] : grad_cov[i * size * size + k - size]);
+      slope += rates_[i * width_ + k] *
+               (k < size ? grad_pose[i * size + k] : grad_cov[i * size * size + k - size]);
     if (!grad_time.empty()) grad_time[i] = static_cast<Real>(grad_time[i] + slope);
     if (!sums.empty() && !std::isnan(slope)) sums[sums.size() > 1 ? sender[i] : 0] -= slope;
   }

@@ -138,8 +138,8 @@ void Router::dispatch(Family family, const Load& load, const std::optional<Strea
     log_(LogLevel::warning, std::string("auto falls back on the CPU: ") + failure.what());
   }
   const Backend* chosen = &backend(now.*family, now.threads);
-  if (const Dense* dense = chosen->dense(); large && dense != nullptr) {
-    chosen = &loaded("large", now.threads, [&] { return make_cpu_backend({}, now.threads, *dense); });
+  if (const kernels::Dense* dense = chosen->dense(); large && dense != nullptr) {
+    chosen = &loaded("large", now.threads, [&] { return make_cpu_backend({}, now.threads, dense); });
   }
   work({.backend = *chosen, .chunk_bytes = options_.chunk_bytes});
 }

@@ -20,7 +20,8 @@ kernels::Screen screen_of(const Call& call, Workspace& workspace) {
       call.operation->names.empty() ? sensors.angles : AxisNames(*call.operation, call.given_dim).angles();
   std::vector<std::uint8_t> is_angle(angles.empty() ? 0 : call.sizes.d());
   for (const int axis : angles) is_angle[axis] = 1;
-  return {.is_angle = workspace.constant(is_angle), .gate = sensors.gate > 0 ? gate_limit(sensors.gate, call.sizes.d()) : 0};
+  return {.is_angle = workspace.constant(is_angle),
+          .gate = sensors.gate > 0 ? gate_limit(sensors.gate, call.sizes.d()) : 0};
 }
 
 const kernels::FrameAxes* frame_of(const Call& call, Workspace& workspace) {

@@ -52,7 +52,8 @@ class SlabRun {
       const Argument& gradient = call_.gradients[port];
       if (!is_summed(call_, port)) continue;
       const std::size_t any = rows > 0 && columns > 0 ? gradient.row_size : 0;
-      const std::size_t terms = folds_ ? call_.rows_per(call_.ports()[port].rows) : std::size_t{1} * height * width;
+      const std::size_t terms =
+          folds_ ? call_.rows_per(call_.ports()[port].rows) : std::size_t{1} * height * width;
       sums_.push_back({port, whole_.scratch<Real>(any * terms), whole_.scratch<double>(any * gradient.rows)});
     }
 

@@ -21,7 +21,8 @@ constexpr std::array<std::string_view, 6> kFrameInputs{"bias", "scale", "delay",
 constexpr std::string_view kCommonTime = "fused_time";
 
 bool takes_steps(const Declaration& declared) {
-  return declared.takes_sensors && declared.pattern != kernels::Pattern::pairs && declared.name != ToCommon::kInfo.name;
+  return declared.takes_sensors && declared.pattern != kernels::Pattern::pairs &&
+         declared.name != ToCommon::kInfo.name;
 }
 
 bool has_port(const Declaration& declared, std::string_view name) {
@@ -36,7 +37,8 @@ bool converts(const Operation& operation, const ArrayViews& arrays) {
   const bool chooses_axes = !operation.sensors.axes.empty() || operation.sensors.min_variance > 0;
   return std::ranges::any_of(kFrameInputs, [&](std::string_view name) { return arrays.contains(name); }) ||
          (chooses_axes && predicts(operation)) ||
-         (!operation.names.empty() && AxisNames(operation, static_cast<int>(operation.names.size())).has_sighting());
+         (!operation.names.empty() &&
+          AxisNames(operation, static_cast<int>(operation.names.size())).has_sighting());
 }
 
 std::string gradient_of(std::string_view name) { return "grad_" + std::string(name); }
@@ -44,8 +46,8 @@ std::string gradient_of(std::string_view name) { return "grad_" + std::string(na
 /// One plain call of a chain.
 struct Link {
   Operation operation;
-  ArrayViews arrays{};     ///< Its inputs and, for the last, the caller's results
-  ArrayViews wanted{};     ///< The caller's gradients at its inputs
+  ArrayViews arrays{};                ///< Its inputs and, for the last, the caller's results
+  ArrayViews wanted{};                ///< The caller's gradients at its inputs
   std::vector<std::string> passes{};  ///< The next call's inputs NAME, which are its outputs new_NAME
 };
 
@@ -76,7 +78,8 @@ class Chain {
   }
 
   void add_conversion() {
-    Link& link = links.emplace_back(Operation{.name = std::string(ToCommon::kInfo.name), .sensors = last_.sensors, .names = last_.names});
+    Link& link = links.emplace_back(
+        Operation{.name = std::string(ToCommon::kInfo.name), .sensors = last_.sensors, .names = last_.names});
     link.operation.sensors.gate = 0;
     link.passes = {"mean", "cov"};
     const bool time_is_used = predicts(last_) || has_port(declaration_of(last_.name), "time");
@@ -93,10 +96,12 @@ class Chain {
 
   void add_prediction() {
     const bool on_groups = has_port(declaration_of(last_.name), "group");
-    if (!on_groups && !rest_.contains("at")) refuse("with no groups, `motion` needs the time `at` to predict to");
+    if (!on_groups && !rest_.contains("at"))
+      refuse("with no groups, `motion` needs the time `at` to predict to");
     const bool has_time = rest_.contains("time") || (!links.empty() && links.front().passes.size() > 2);
     if (!has_time) refuse("`motion` needs the time of each message");
-    if (!rest_.contains("process_noise")) refuse("`motion` needs `process_noise`, the density of its white noise");
+    if (!rest_.contains("process_noise"))
+      refuse("`motion` needs `process_noise`, the density of its white noise");
     Link& link = links.emplace_back(Operation{.name = std::string(Predict::kInfo.name),
                                               .sensors = {.angles = last_.sensors.angles},
                                               .names = last_.names,
@@ -120,9 +125,13 @@ ArrayView view_of(const VarMeta& meta) {
   return view;
 }
 
-bool finds_its_time(const Link& link) { return link.operation.name == Predict::kInfo.name && !link.arrays.contains("at"); }
+bool finds_its_time(const Link& link) {
+  return link.operation.name == Predict::kInfo.name && !link.arrays.contains("at");
+}
 
-VarMeta one_time_each(const Operation& operation) { return {{static_cast<std::size_t>(operation.groups)}, VarType::f64}; }
+VarMeta one_time_each(const Operation& operation) {
+  return {{static_cast<std::size_t>(operation.groups)}, VarType::f64};
+}
 
 class ChainRun {
  public:
@@ -141,7 +150,8 @@ class ChainRun {
     for (std::size_t at = 0; at < steps; ++at) statuses.push_back(run_forward(links[at], links[at + 1]));
 
     // The pull-back goes as far as the first step at which a gradient is wanted.
-    const std::size_t first = std::ranges::find_if(links, [](const Link& link) { return !link.wanted.empty(); }) - links.begin();
+    const std::size_t first =
+        std::ranges::find_if(links, [](const Link& link) { return !link.wanted.empty(); }) - links.begin();
     for (std::size_t at = steps; at > first; --at) want_inputs_of(links[at], links[at - 1]);
     last_.arrays.merge(last_.wanted);
     apply_(last_.operation, last_.arrays);
@@ -166,7 +176,8 @@ class ChainRun {
     if (finds_its_time(step)) find_common_times(step);
     const auto layouts = possible_results(step.operation, step.arrays);
     ArrayViews arrays = step.arrays;
-    for (const std::string& name : step.passes) next.arrays[name] = arrays["new_" + name] = allocate(layouts.at("new_" + name));
+    for (const std::string& name : step.passes)
+      next.arrays[name] = arrays["new_" + name] = allocate(layouts.at("new_" + name));
     arrays["status"] = allocate(layouts.at("status"));
     apply_(step.operation, arrays);
     return arrays["status"];
@@ -186,27 +197,30 @@ class ChainRun {
   void find_common_times(Link& step) {
     // The operation's own check counts the groups, and makes sure that every member has its rows.
     ArrayViews members = step.arrays;
-    std::erase_if(members, [](const auto& array) { return array.first == "time" || array.first == "process_noise"; });
+    std::erase_if(members,
+                  [](const auto& array) { return array.first == "time" || array.first == "process_noise"; });
     const Operation fuse{"fuse", {}, Rule::average, {}, last_.operation.groups, last_.operation.sorted};
     const Call call = check_call(fuse, members, on_gpu_);
     if (!chain_.common_time) check_empty_groups(call.grouping.count, call.count, sizeof(double));
     const ArrayView& time = step.arrays.at("time");
-    const ArrayView& latest = step.arrays["at"] =
-        chain_.common_time.value_or(allocate({{static_cast<std::size_t>(call.grouping.count)}, VarType::f64}));
+    const ArrayView& latest = step.arrays["at"] = chain_.common_time.value_or(
+        allocate({{static_cast<std::size_t>(call.grouping.count)}, VarType::f64}));
     if (time.type != VarType::f64 || (time.size != 1 && std::cmp_not_equal(time.size, call.count)))
       refuse("time must hold one float64 for each of the ", call.count, " estimates");
-    if (!latest.writable || latest.type != VarType::f64 || std::cmp_not_equal(latest.size, call.grouping.count))
+    if (!latest.writable || latest.type != VarType::f64 ||
+        std::cmp_not_equal(latest.size, call.grouping.count))
       refuse(kCommonTime, " must be a writable float64 for each of the ", call.grouping.count, " groups");
     if (call.count == 0) return;
 
     const std::size_t dim = call.sizes.d();
     kernels::in_precision(call.precision, [&]<class Real>(Real) {
       Launcher{backend_, workspace_}.run<Real>(
-          kernels::FindLatest<Real>{backend_.group(call.grouping, workspace_),
-                                    kernels::estimate_rows<Real>({call.values[0].data, dim}, {call.values[1].data, dim * dim}),
-                                    {const_cast<void*>(time.data), time.size > 1 ? 1U : 0U},
-                                    call.sizes.d(),
-                                    static_cast<double*>(const_cast<void*>(latest.data))},
+          kernels::FindLatest<Real>{
+              backend_.group(call.grouping, workspace_),
+              kernels::estimate_rows<Real>({call.values[0].data, dim}, {call.values[1].data, dim * dim}),
+              {const_cast<void*>(time.data), time.size > 1 ? 1U : 0U},
+              call.sizes.d(),
+              static_cast<double*>(const_cast<void*>(latest.data))},
           {call.grouping.count}, call.count / call.grouping.count + 1);
     });
   }
@@ -221,8 +235,10 @@ class ChainRun {
     const Precision precision = last_.arrays.at("cov").type == VarType::f32 ? Precision::f32 : Precision::f64;
     kernels::in_precision(precision, [&]<class Real>(Real) {
       Launcher{backend_, workspace_}.run<Real>(
-          kernels::MergeFaults<Real>{{const_cast<void*>(of_step.data), of_step.size > 1 ? 1U : 0U}, step_came_first,
-                                     static_cast<Status*>(data_of(port)), static_cast<Real*>(data_of("cost"))},
+          kernels::MergeFaults<Real>{{const_cast<void*>(of_step.data), of_step.size > 1 ? 1U : 0U},
+                                     step_came_first,
+                                     static_cast<Status*>(data_of(port)),
+                                     static_cast<Real*>(data_of("cost"))},
           {static_cast<Index>(last_.arrays.at(port).size)}, 1);
     });
   }
@@ -266,10 +282,12 @@ std::map<std::string, VarMeta> results_with_steps(const Operation& operation, co
     const bool finds_time = finds_its_time(link);
     if (finds_time) link.arrays["at"] = view_of(all[std::string(kCommonTime)] = one_time_each(operation));
     auto layouts = possible_results(link.operation, link.arrays);
-    for (const std::string& name : link.passes) chain.links[at + 1].arrays[name] = view_of(layouts.at("new_" + name));
+    for (const std::string& name : link.passes)
+      chain.links[at + 1].arrays[name] = view_of(layouts.at("new_" + name));
     for (const std::string& name : std::exchange(passed, link.passes)) layouts.erase(gradient_of(name));
     if (finds_time) layouts.erase("grad_at");
-    if (!passed.empty()) std::erase_if(layouts, [](const auto& result) { return !result.first.starts_with("grad_"); });
+    if (!passed.empty())
+      std::erase_if(layouts, [](const auto& result) { return !result.first.starts_with("grad_"); });
     all.merge(layouts);
   }
   return all;
@@ -288,8 +306,9 @@ PlainCall convert_first(const Operation& operation, const ArrayViews& inputs, Re
   const auto layouts = possible_results(step.operation, step.arrays);
   converted = apply(step.operation, step.arrays);
   for (const std::string& name : step.passes) {
-    last.arrays[name] = std::visit([&](const auto& values) { return ArrayView(values, layouts.at("new_" + name).shape); },
-                                   converted.by_name.at("new_" + name));
+    last.arrays[name] =
+        std::visit([&](const auto& values) { return ArrayView(values, layouts.at("new_" + name).shape); },
+                   converted.by_name.at("new_" + name));
   }
   return {last.operation, last.arrays};
 }

@@ -1,8 +1,8 @@
-/// The steps that may come before an operation: `to_common`, which takes each message out of its sender's terms,
-/// and `predict`, which brings a group's members to one time.
+/// The steps that may come before an operation: `to_common`, which takes each message out of its sender's
+/// terms, and `predict`, which brings a group's members to one time.
 ///
-/// A call that has their arrays or settings becomes a chain of plain calls: each step, the operation, and each
-/// step's pull-back in reverse. The arrays between them stay where the caller's are.
+/// A call that has their arrays or settings becomes a chain of plain calls: each step, the operation, and
+/// each step's pull-back in reverse. The arrays between them stay where the caller's are.
 #pragma once
 
 #include <functional>

@@ -33,16 +33,20 @@ kernels::TrackArrays track_arrays(const Operand* at) {
           .cost = at[kTrackPort<"cost">]};
 }
 
-/// Calls `visit(narrow, wide, rows, row_size, is_result)` for each array that a call in float32 has in float32.
-void each_narrow_array(const Call& call, const Groups& groups, const MapJob& narrow, MapJob& wide, const auto& visit) {
+/// Calls `visit(narrow, wide, rows, row_size, is_result)` for each array that a call in float32 has in
+/// float32.
+void each_narrow_array(const Call& call, const Groups& groups, const MapJob& narrow, MapJob& wide,
+                       const auto& visit) {
   for (std::size_t at = 0; at < call.ports().size(); ++at) {
     const kernels::Port& port = call.ports()[at];
     const auto offer = [&](const Operand& from, Operand& to, bool is_result) {
       const Index rows = port.rows == kernels::Per::group ? groups.count : groups.member_count;
       if (from.data != nullptr)
-        visit(from, to, from.stride > 0 ? rows : 1, call.sizes[port.height] * call.sizes[port.width], is_result);
+        visit(from, to, from.stride > 0 ? rows : 1, call.sizes[port.height] * call.sizes[port.width],
+              is_result);
     };
-    if (type_of(port.form, Precision::f32) == VarType::f32) offer(narrow.values[at], wide.values[at], !call.is_input(at));
+    if (type_of(port.form, Precision::f32) == VarType::f32)
+      offer(narrow.values[at], wide.values[at], !call.is_input(at));
     offer(narrow.gradients[at], wide.gradients[at], call.is_input(at));
   }
 }
@@ -61,7 +65,8 @@ std::vector<std::uint8_t> describe_state(const Call& call, kernels::ScanJob& job
   const bool has_prior = job.values.prior_cov.data != nullptr;
   if (job.values.matrix.data != nullptr) {
     const kernels::Port& prior = call.ports()[kTrackPort<"prior_cov">];
-    if (!has_prior) job.values.prior_cov = stand_in(call, prior, VarType::f64, motion.initial_variance, workspace);
+    if (!has_prior)
+      job.values.prior_cov = stand_in(call, prior, VarType::f64, motion.initial_variance, workspace);
     return {};
   }
 
@@ -101,7 +106,8 @@ void run_tracks(const Launcher& launcher, const Call& call, const MapJob& arrays
     each_narrow_array(call, groups, arrays, wide,
                       [&](const Operand& from, Operand& to, Index rows, std::size_t size, bool is_result) {
                         to.data = workspace.scratch<double>(rows * size);
-                        const kernels::ConvertRows<float, double> widen{from.as<float>(), to.as<double>(), size, nullptr};
+                        const kernels::ConvertRows<float, double> widen{from.as<float>(), to.as<double>(),
+                                                                        size, nullptr};
                         if (!is_result) launcher.run<float>(widen, {rows}, size);
                       });
   }
@@ -119,7 +125,8 @@ void run_tracks(const Launcher& launcher, const Call& call, const MapJob& arrays
       .gates = workspace.constant(gates_by_axes(call.operation->sensors.gate, call.sizes.d())),
       .zeros = workspace.constant(std::vector<double>(call.sizes.k())),
       .initial_variance = motion.initial_variance,
-      .restart_after = motion.restart_after > 0 ? motion.restart_after : std::numeric_limits<double>::infinity(),
+      .restart_after =
+          motion.restart_after > 0 ? motion.restart_after : std::numeric_limits<double>::infinity(),
       .smooths = motion.smooth,
       .pulls_back = arrays.pulls_back};
   if (!call.gradients[kTrackPort<"new_mean">].given && !call.gradients[kTrackPort<"new_cov">].given)
@@ -128,22 +135,26 @@ void run_tracks(const Launcher& launcher, const Call& call, const MapJob& arrays
   launcher.scan(job);
 
   if constexpr (std::is_same_v<Real, float>) {
-    each_narrow_array(call, groups, arrays, wide,
-                      [&](const Operand& to, const Operand& from, Index rows, std::size_t size, bool is_result) {
-                        const bool of_messages = &to != &arrays.gradients[kTrackPort<"process_noise">] &&
-                                                 &to != &arrays.gradients[kTrackPort<"prior_mean">] &&
-                                                 &to != &arrays.gradients[kTrackPort<"prior_cov">];
-                        const kernels::ConvertRows<double, float> narrow{from.as<double>(), to.as<float>(), size,
-                                                                         of_messages ? status : nullptr};
-                        if (is_result) launcher.run<float>(narrow, {rows}, size);
-                      });
+    each_narrow_array(
+        call, groups, arrays, wide,
+        [&](const Operand& to, const Operand& from, Index rows, std::size_t size, bool is_result) {
+          const bool of_messages = &to != &arrays.gradients[kTrackPort<"process_noise">] &&
+                                   &to != &arrays.gradients[kTrackPort<"prior_mean">] &&
+                                   &to != &arrays.gradients[kTrackPort<"prior_cov">];
+          const kernels::ConvertRows<double, float> narrow{from.as<double>(), to.as<float>(), size,
+                                                           of_messages ? status : nullptr};
+          if (is_result) launcher.run<float>(narrow, {rows}, size);
+        });
   }
   const kernels::TrackArrays values = track_arrays(arrays.values);
   const kernels::TrackArrays gradients = track_arrays(arrays.gradients);
-  launcher.run<Real>(
-      kernels::FinishMessages<Real>{status, job.segment, values.state_mean, workspace.constant(is_state_angle),
-                                    {values.state_cov, values.cost, gradients.mean, gradients.cov, gradients.time, gradients.matrix}},
-      {groups.member_count}, 1);
+  launcher.run<Real>(kernels::FinishMessages<Real>{status,
+                                                   job.segment,
+                                                   values.state_mean,
+                                                   workspace.constant(is_state_angle),
+                                                   {values.state_cov, values.cost, gradients.mean,
+                                                    gradients.cov, gradients.time, gradients.matrix}},
+                     {groups.member_count}, 1);
 }
 
 template void run_tracks<double>(const Launcher&, const Call&, const MapJob&, const Groups&);

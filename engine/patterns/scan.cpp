@@ -37,21 +37,25 @@ class ScanSteps {
 
   template <class Kernel>
   void sweep(const Kernel& kernel, kernels::Slots scratch = {}) const {
-    launcher_.run<double>(kernel, tracks_, mean_length() * k_ * k_, std::max(job_.sizes.d(), job_.sizes.k()), scratch);
+    launcher_.run<double>(kernel, tracks_, mean_length() * k_ * k_, std::max(job_.sizes.d(), job_.sizes.k()),
+                          scratch);
   }
 
   void sort_by_time() {
     if (job_.values.time.stride == 0) return;
     auto* order = launcher_.workspace.scratch<Index>(2 * count_);
-    launcher_.run<double>(kernels::SortByTime{job_.groups, job_.values.time.as<double>(), order, order + count_},
-                          tracks_, mean_length());
+    launcher_.run<double>(
+        kernels::SortByTime{job_.groups, job_.values.time.as<double>(), order, order + count_}, tracks_,
+        mean_length());
     job_.groups.order = order;
   }
 
   /// So that the lanes of a tile end together. All tiles then take at most one longest track more than their
   /// share.
   void sort_by_length() {
-    const auto length = [offsets = job_.groups.offsets](Index group) { return offsets[group + 1] - offsets[group]; };
+    const auto length = [offsets = job_.groups.offsets](Index group) {
+      return offsets[group + 1] - offsets[group];
+    };
     by_length_.resize(tracks_.count);
     std::iota(by_length_.begin(), by_length_.end(), 0);
     std::ranges::stable_sort(by_length_, std::greater{}, length);
@@ -64,18 +68,22 @@ class ScanSteps {
     if (job.pulls_back) {
       memory.block_length = std::min(std::max(kRecordsInCache / record, kShortestBlock), longest_);
       const std::size_t slots = memory.block_length < longest_ ? count_ / memory.block_length + 1 : 0;
-      memory.checkpoints = launcher_.workspace.scratch<double>(slots * kernels::checkpoint_size(job.sizes.k()) *
-                                                               launcher_.backend.float64_lanes());
+      memory.lanes = launcher_.backend.float64_lanes();
+      memory.checkpoints =
+          launcher_.workspace.scratch<double>(slots * kernels::checkpoint_size(job.sizes.k()) * memory.lanes);
     }
     sweep(kernels::Filter<kernels::AnyLinearModel>{job, memory}, {.number = memory.block_length * record});
   }
 
   void smooth() const {
-    const auto own = [&](const Operand& wanted, std::size_t width) { return wanted.data != nullptr ? wanted : rows(width); };
-    const kernels::Smooth smoothing{.job = job_,
-                                    .steps = {rows(1).as<double>(), rows(1).as<double>()},
-                                    .filtered = {rows(k_), rows(k_ * k_)},
-                                    .smoothed = {own(job_.values.state_mean, k_), own(job_.values.state_cov, k_ * k_)}};
+    const auto own = [&](const Operand& wanted, std::size_t width) {
+      return wanted.data != nullptr ? wanted : rows(width);
+    };
+    const kernels::Smooth smoothing{
+        .job = job_,
+        .steps = {rows(1).as<double>(), rows(1).as<double>()},
+        .filtered = {rows(k_), rows(k_ * k_)},
+        .smoothed = {own(job_.values.state_mean, k_), own(job_.values.state_cov, k_ * k_)}};
     ScanJob job = job_;
     job.values.state_mean = smoothing.filtered.mean;
     job.values.state_cov = smoothing.filtered.cov;

@@ -30,7 +30,8 @@ GradientBatches::CostColumns& GradientBatches::batch_for(int dim, std::span<cons
   return latest_->second;
 }
 
-std::size_t GradientBatches::add(EstimateView estimate, std::span<const Ask> asks, const Circumstances& message) {
+std::size_t GradientBatches::add(EstimateView estimate, std::span<const Ask> asks,
+                                 const Circumstances& message) {
   if (steps_ != nullptr && result_rows_.empty()) common_dim_ = steps_->common_dim(asks.front().sensors, 0);
   const std::size_t first = result_rows_.size();
   admitted_.clear();
@@ -45,7 +46,8 @@ std::size_t GradientBatches::add(EstimateView estimate, std::span<const Ask> ask
 
   CostColumns& batch = batch_for(estimate.dim(), admitted_);
   static const std::vector<int> kEveryAxis;
-  batch.messages.append(estimate, steps_ != nullptr ? asks.front().sensors.axes : kEveryAxis, message, steps_ != nullptr);
+  batch.messages.append(estimate, steps_ != nullptr ? asks.front().sensors.axes : kEveryAxis, message,
+                        steps_ != nullptr);
   for (std::size_t k = 0; k < admitted_.size(); ++k) {
     const Ask& ask = *admitted_[k];
     Column& column = batch.columns[k];
@@ -75,7 +77,8 @@ void GradientBatches::run_batch(const Runtime& runtime, const Key& key, CostColu
     calls.push_back({cost, {targets.mean, target_covs.back(), index}, results.back().spans(), sensors});
   }
   runtime.gradients_into<Real>({dim, estimates.mean, as<Real>(estimates.cov)}, calls);
-  for (std::size_t k = 0; k < settings.size(); ++k) batch.columns[k].results = TimedGradients(widened(std::move(results[k])));
+  for (std::size_t k = 0; k < settings.size(); ++k)
+    batch.columns[k].results = TimedGradients(widened(std::move(results[k])));
 }
 
 void GradientBatches::run_with_steps(const Runtime& runtime, Precision precision, std::optional<double> at,
@@ -86,7 +89,8 @@ void GradientBatches::run_with_steps(const Runtime& runtime, Precision precision
   if (at) arrays["at"] = {std::span(&*at, 1), {}};
   RealArrays reals;
   if (!no_target_cov) reals["target_cov"] = &column.targets.rows.cov;
-  const auto call = batch.messages.call({.name = "cost", .cost = cost, .sensors = sensors}, steps_, precision, arrays, reals);
+  const auto call = batch.messages.call({.name = "cost", .cost = cost, .sensors = sensors}, steps_, precision,
+                                        arrays, reals);
   column.results = TimedGradients(runtime.apply(call.operation, call.arrays, wanted_gradients(steps_)));
 }
 

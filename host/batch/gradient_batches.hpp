@@ -30,7 +30,7 @@ class GradientBatches {
   std::size_t add(EstimateView estimate, std::span<const Ask> asks, const Circumstances& message = {});
 
   std::size_t add(const Cost& cost, const Sensors& sensors, EstimateView estimate, const Target& target,
- const Circumstances& message = {}) {
+                  const Circumstances& message = {}) {
     const Ask ask{cost, sensors, target};
     return add(estimate, {&ask, 1}, message);
   }
@@ -69,8 +69,8 @@ class GradientBatches {
   template <class Real>
   static void run_batch(const Runtime& runtime, const Key& key, CostColumns& batch);
 
-  void run_with_steps(const Runtime& runtime, Precision precision, std::optional<double> at, const Setting& setting,
-                      CostColumns& batch) const;
+  void run_with_steps(const Runtime& runtime, Precision precision, std::optional<double> at,
+                      const Setting& setting, CostColumns& batch) const;
 
   const Steps* steps_;
   int common_dim_ = 0;  ///< With steps that have names

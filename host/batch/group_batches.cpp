@@ -8,8 +8,8 @@
 
 namespace fusegrad::host {
 
-GroupBatches::GroupBatches(const Fusion& fusion, Sensors sensors, Precision precision, std::optional<Rule> within,
-                           const Steps* steps)
+GroupBatches::GroupBatches(const Fusion& fusion, Sensors sensors, Precision precision,
+                           std::optional<Rule> within, const Steps* steps)
     : fusion_(fusion),
       within_(within),
       sensors_(std::move(sensors)),
@@ -17,7 +17,8 @@ GroupBatches::GroupBatches(const Fusion& fusion, Sensors sensors, Precision prec
       steps_(steps),
       common_dim_(steps != nullptr ? steps->common_dim(sensors_, 0) : 0) {}
 
-std::size_t GroupBatches::add(Index group, EstimateView member, const Estimate* target, const Circumstances& message) {
+std::size_t GroupBatches::add(Index group, EstimateView member, const Estimate* target,
+                              const Circumstances& message) {
   if (std::cmp_greater_equal(group, groups_.size())) groups_.resize(group + 1);
   const bool fits =
       !member.well_formed() || Target{target}.fit(common_dim(sensors_.kept_dim(member.dim()))) == Status::ok;
@@ -26,8 +27,10 @@ std::size_t GroupBatches::add(Index group, EstimateView member, const Estimate* 
   return members_.size() - 1;
 }
 
-GroupBatches::GroupRow GroupBatches::place_member(Index group, EstimateView member, const Circumstances& message) {
-  if (const Status status = admit(member, sensors_, steps_, message); status != Status::ok) return {.status = status};
+GroupBatches::GroupRow GroupBatches::place_member(Index group, EstimateView member,
+                                                  const Circumstances& message) {
+  if (const Status status = admit(member, sensors_, steps_, message); status != Status::ok)
+    return {.status = status};
   const int dim = sensors_.kept_dim(member.dim());
   if (dim > fusion_.max_dim()) return {.status = Status::dimension_mismatch};
   const bool is_rival = groups_[group].batch != nullptr && groups_[group].batch->dim != dim;
@@ -74,15 +77,16 @@ void GroupBatches::settle_dimensions(const Runtime& runtime) {
 }
 
 Results GroupBatches::run(const Runtime& runtime, Operation operation, const GroupColumns& batch,
-                          const std::vector<std::string>& wrt, ArrayViews arrays,
-                          RealArrays reals) const {
+                          const std::vector<std::string>& wrt, ArrayViews arrays, RealArrays reals) const {
   operation.sensors = sensors_;
   operation.within = within_;
   arrays["group"] = batch.group_of;
   std::vector<double> at;
-  for (const Index group : std::span(batch.groups).first(times_.empty() ? 0 : batch.groups.size())) at.push_back(times_[group]);
+  for (const Index group : std::span(batch.groups).first(times_.empty() ? 0 : batch.groups.size()))
+    at.push_back(times_[group]);
   if (!at.empty()) arrays["at"] = {at, {at.size()}};
-  const auto call = batch.members.call(std::move(operation), steps_, precision_, std::move(arrays), std::move(reals));
+  const auto call =
+      batch.members.call(std::move(operation), steps_, precision_, std::move(arrays), std::move(reals));
   return runtime.apply(call.operation, call.arrays, wrt);
 }
 
@@ -90,7 +94,8 @@ void GroupBatches::fuse(const Runtime& runtime) {
   settle_dimensions(runtime);
   std::vector<std::string> optional;
   if (fusion_.rule == Rule::information) optional = {"agreement", "freedom"};
-  if (steps_ != nullptr && !steps_->motion.model.empty() && times_.empty()) optional.emplace_back("fused_time");
+  if (steps_ != nullptr && !steps_->motion.model.empty() && times_.empty())
+    optional.emplace_back("fused_time");
   for (auto& [dim, batch] : batches_) {
     Results results = run(runtime, {.name = "fuse", .fusion = fusion_}, batch, optional);
     batch.fused = {.mean = take<double>(results, "fused_mean"),

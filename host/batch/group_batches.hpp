@@ -34,7 +34,8 @@ class GroupBatches {
 
   /// Returns the member's number. A group has the dimension of its target, if it has one, and else of its
   /// first sound member.
-  std::size_t add(Index group, EstimateView member, const Estimate* target = nullptr, const Circumstances& message = {});
+  std::size_t add(Index group, EstimateView member, const Estimate* target = nullptr,
+                  const Circumstances& message = {});
 
   /// Under a motion, each group's common time. Without these, it is the group's latest.
   void set_times(std::vector<double> times) { times_ = std::move(times); }
@@ -72,7 +73,7 @@ class GroupBatches {
     int dim = 0;
     MessageColumns members;
     std::vector<Index> group_of;
-    std::vector<Index> groups;     ///< The caller's number for each of the batch's
+    std::vector<Index> groups;  ///< The caller's number for each of the batch's
     Fused<double> fused;
     std::vector<double> time;
     std::vector<Index> freedom;  ///< Of `fused.agreement`

@@ -34,14 +34,17 @@ int Steps::common_dim(const Sensors& sensors, int kept_dim) const {
   return static_cast<int>(result_names({.name = "to_common", .names = kept_names(sensors)}).size());
 }
 
-Status admit(EstimateView estimate, const Sensors& sensors, const Steps* steps, const Circumstances& message) {
+Status admit(EstimateView estimate, const Sensors& sensors, const Steps* steps,
+             const Circumstances& message) {
   if (const Status status = admit(estimate, sensors); status != Status::ok || steps == nullptr) return status;
-  if (steps->names.empty() && steps->dim > 0 && sensors.kept_dim(estimate.dim()) != steps->dim) return Status::dimension_mismatch;
+  if (steps->names.empty() && steps->dim > 0 && sensors.kept_dim(estimate.dim()) != steps->dim)
+    return Status::dimension_mismatch;
   const bool lost_its_pose = !message.pose.mean.empty() && std::isnan(message.pose.mean[0]);
   return lost_its_pose && !steps->poses ? Status::no_pose : Status::ok;
 }
 
-void MessageColumns::append(EstimateView estimate, const std::vector<int>& axes, const Circumstances& message, bool timed) {
+void MessageColumns::append(EstimateView estimate, const std::vector<int>& axes, const Circumstances& message,
+                            bool timed) {
   ++count_;
   dim_ = axes.empty() ? estimate.mean.size() : axes.size();
   estimates_.append(estimate, axes);
@@ -52,8 +55,8 @@ void MessageColumns::append(EstimateView estimate, const std::vector<int>& axes,
   pose_forms_.emplace_back(message.pose.mean.size(), !message.pose.cov.empty());
 }
 
-MessageColumns::Call MessageColumns::call(Operation operation, const Steps* steps, Precision precision, ArrayViews arrays,
-                                          RealArrays reals) const {
+MessageColumns::Call MessageColumns::call(Operation operation, const Steps* steps, Precision precision,
+                                          ArrayViews arrays, RealArrays reals) const {
   Call call{std::move(operation), std::move(arrays), {}};
   const std::size_t dim = count_ == 0 && steps != nullptr ? std::max(steps->dim, 1) : dim_;
   call.arrays["mean"] = {estimates_.mean, {count_, dim}};
@@ -66,7 +69,8 @@ MessageColumns::Call MessageColumns::call(Operation operation, const Steps* step
     if (precision == Precision::f64) {
       call.arrays[name] = *values;
     } else {
-      auto& narrow = call.own.by_name["narrow " + name].emplace<std::vector<float>>(values->begin(), values->end());
+      auto& narrow =
+          call.own.by_name["narrow " + name].emplace<std::vector<float>>(values->begin(), values->end());
       call.arrays[name] = narrow;
     }
   }
@@ -78,7 +82,8 @@ void MessageColumns::add_steps(const Steps& steps, Call& call, RealArrays& reals
   call.operation.motion = steps.motion;
   ArrayViews& arrays = call.arrays;
   if (steps.uses_time()) arrays["time"] = {time_, {count_}};
-  if (!steps.motion.model.empty() && !steps.process_noise.empty()) arrays["process_noise"] = steps.process_noise;
+  if (!steps.motion.model.empty() && !steps.process_noise.empty())
+    arrays["process_noise"] = steps.process_noise;
   if (const SenderColumns& table = steps.calibration; table.dim > 0) {
     const std::size_t senders = table.delay.size();
     arrays["sender"] = sender_;
@@ -90,26 +95,31 @@ void MessageColumns::add_steps(const Steps& steps, Call& call, RealArrays& reals
   add_poses(steps, call, reals);
 }
 
-/// A planar pose beside spatial ones becomes spatial. With a table of poses, a message that has none gets NaN, and
-/// so the table's. Otherwise it gets zeros, which leave it as it is.
+/// A planar pose beside spatial ones becomes spatial. With a table of poses, a message that has none gets
+/// NaN, and so the table's. Otherwise it gets zeros, which leave it as it is.
 void MessageColumns::add_poses(const Steps& steps, Call& call, RealArrays& reals) const {
   call.operation.poses = steps.poses;
   if (steps.poses) call.arrays["sender"] = sender_;
   if (poses_.mean.empty()) return;
   const std::size_t widest = std::ranges::max(pose_forms_).first;
   const std::size_t size = steps.poses ? steps.poses->size() : widest;
-  if (widest > size) throw std::invalid_argument("the messages have poses in three dimensions, but `poses` in two");
+  if (widest > size)
+    throw std::invalid_argument("the messages have poses in three dimensions, but `poses` in two");
   auto& pose = call.own.by_name["pose"].emplace<std::vector<double>>(count_ * size);
-  auto& cov = call.own.by_name["pose_cov"].emplace<std::vector<double>>(poses_.cov.empty() ? 0 : pose.size() * size);
+  auto& cov =
+      call.own.by_name["pose_cov"].emplace<std::vector<double>>(poses_.cov.empty() ? 0 : pose.size() * size);
   const double* own = poses_.mean.data();
   const double* own_cov = poses_.cov.data();
   for (std::size_t row = 0; row < count_; ++row) {
     const auto [own_size, has_cov] = pose_forms_[row];
-    const auto place = [&, is_narrower = own_size < size](std::size_t i) { return is_narrower && i == 2 ? 5 : i; };
+    const auto place = [&, is_narrower = own_size < size](std::size_t i) {
+      return is_narrower && i == 2 ? 5 : i;
+    };
     if (own_size == 0 && steps.poses) pose[row * size] = std::numeric_limits<double>::quiet_NaN();
     for (std::size_t i = 0; i < own_size; ++i) {
       pose[row * size + place(i)] = *own++;
-      for (std::size_t j = 0; has_cov && j < own_size; ++j) cov[(row * size + place(i)) * size + place(j)] = *own_cov++;
+      for (std::size_t j = 0; has_cov && j < own_size; ++j)
+        cov[(row * size + place(i)) * size + place(j)] = *own_cov++;
     }
   }
   call.arrays["pose"] = {pose, {count_, size}};
@@ -117,8 +127,8 @@ void MessageColumns::add_poses(const Steps& steps, Call& call, RealArrays& reals
 }
 
 TimedGradients::TimedGradients(Results results, const std::string& status_name)
-    : Gradients{take<double>(results, "cost"), take<double>(results, "grad_mean"), take<double>(results, "grad_cov"),
-                take<Status>(results, status_name)},
+    : Gradients{take<double>(results, "cost"), take<double>(results, "grad_mean"),
+                take<double>(results, "grad_cov"), take<Status>(results, status_name)},
       grad_time(take<double>(results, "grad_time")) {}
 
 GradientView TimedGradients::row(std::size_t number, std::size_t dim) const {

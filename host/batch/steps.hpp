@@ -78,8 +78,8 @@ class MessageColumns {
     Results own;  ///< What some of the arrays point into
   };
 
-  [[nodiscard]] Call call(Operation operation, const Steps* steps, Precision precision, ArrayViews arrays = {},
-                          RealArrays reals = {}) const;
+  [[nodiscard]] Call call(Operation operation, const Steps* steps, Precision precision,
+                          ArrayViews arrays = {}, RealArrays reals = {}) const;
 
  private:
   void add_steps(const Steps& steps, Call& call, RealArrays& reals) const;

@@ -86,7 +86,8 @@ ExitCode Account::summarise(const host::MessageTable& messages, std::string_view
   }
   if (set_aside > first_.size()) fmt::print(stderr, "... and {} more\n", set_aside - first_.size());
   fmt::print(stderr, "{} rows read: {} {}, {} superseded, {}{} set aside{}\n", messages.rows_read(),
-             messages.rows_read() - messages.superseded() - messages.too_late() - set_aside, outcome, messages.superseded(),
+             messages.rows_read() - messages.superseded() - messages.too_late() - set_aside, outcome,
+             messages.superseded(),
              messages.too_late() > 0 ? fmt::format("{} later than --at, ", messages.too_late()) : "",
              set_aside, reasons.empty() ? "" : fmt::format(" ({})", fmt::join(reasons, ", ")));
   const auto by_position = [](const auto& row) { return row.order == host::MessageTable::Order::position; };
@@ -98,8 +99,9 @@ ExitCode Account::summarise(const host::MessageTable& messages, std::string_view
   advise_on_variances();
   fmt::print(stderr, "{}", disagreement_.warning(options_));
 
-  const bool filtered_as_asked =
-      counts_.size() == counts_.count(Status::gated) + counts_.count(Status::expired) + counts_.count(Status::unknown_sender);
+  const bool filtered_as_asked = counts_.size() == counts_.count(Status::gated) +
+                                                       counts_.count(Status::expired) +
+                                                       counts_.count(Status::unknown_sender);
   if (file_ || filtered_as_asked) return kDone;
   fmt::print(stderr, "Add --rejects FILE to get the list of rows set aside, and exit code 0.\n");
   return kRowsSetAside;

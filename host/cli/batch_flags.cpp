@@ -34,9 +34,11 @@ void add_flags(Flags& flags, OutputOptions& options) {
 void add_flags(Flags& flags, BatchOptions& options) {
   flags.add("FILE", &options.files, "Messages as CSV, JSON Lines or a ROS export; - is standard input")
       .required();
-  flags.add_choice("--keep", &options.keep, {{"newest", host::Keep::newest}, {"all", host::Keep::all}}, "The newest message of each (sender, object), or all");
+  flags.add_choice("--keep", &options.keep, {{"newest", host::Keep::newest}, {"all", host::Keep::all}},
+                   "The newest message of each (sender, object), or all");
   flags.add("--names", &options.names, "Name a file's numbered axes, as in x,y,vx,vy").split_at_commas();
-  flags.add("--axes", &options.axes, "Keep these axes, as in 0,1,5 or x,y,yaw, and number them from 0").split_at_commas();
+  flags.add("--axes", &options.axes, "Keep these axes, as in 0,1,5 or x,y,yaw, and number them from 0")
+      .split_at_commas();
   flags.add("--min-variance", &options.sensors.min_variance, "Raise smaller variances to this");
   add_flags(flags, options.runtime);
   flags.add("--rejects", &options.rejects, "List the rows that were set aside here, with reasons");
@@ -67,10 +69,15 @@ void add_motion_flags(Flags& flags, MathsOptions& options) {
   flags.add("--gate", &options.sensors.gate, "Set aside outliers beyond this probability, as in 0.99");
   const Flag motion = flags.add("--motion", &steps.motion.model,
                                 "How objects move: random-walk, constant-velocity or constant-acceleration");
-  flags.add("--process-noise", &steps.process_noise, "The density of the motion's noise: one, or one for each base axis")
+  flags
+      .add("--process-noise", &steps.process_noise,
+           "The density of the motion's noise: one, or one for each base axis")
       .split_at_commas()
       .needs(motion);
-  flags.add("--max-age", &steps.motion.max_age, "Seconds after which a message expires, or a track starts again").needs(motion);
+  flags
+      .add("--max-age", &steps.motion.max_age,
+           "Seconds after which a message expires, or a track starts again")
+      .needs(motion);
   flags.add("--every", &steps.every, "Give results at each multiple of so many seconds").needs(motion);
 }
 
@@ -81,8 +88,12 @@ void add_time_flag(Flags& flags, StepOptions& options) {
 }
 
 void add_track_flags(Flags& flags, Motion& motion) {
-  flags.add("--initial-variance", &motion.initial_variance, "Of each axis that a track's first message lacks").show_default();
-  flags.add("--restart-after", &motion.restart_after, "Start a track again after so many gated messages in a row").show_default();
+  flags.add("--initial-variance", &motion.initial_variance, "Of each axis that a track's first message lacks")
+      .show_default();
+  flags
+      .add("--restart-after", &motion.restart_after,
+           "Start a track again after so many gated messages in a row")
+      .show_default();
 }
 
 std::string costs_help() {
@@ -92,7 +103,8 @@ std::string costs_help() {
     if (!cost.parameter.empty()) text += fmt::format(" ({}={})", cost.parameter, cost.default_parameter);
     text += '\n';
   }
-  return text + fmt::format("  {:<19} {}\n", "innovation", "How surprising a message is in its object's track; needs --motion");
+  return text + fmt::format("  {:<19} {}\n", "innovation",
+                            "How surprising a message is in its object's track; needs --motion");
 }
 
 std::string rules_help() {

@@ -54,17 +54,19 @@ host::OutputFile& BatchJob::output(std::size_t number) {
 
 host::MessageTable BatchJob::read(const host::MessageTable::Observer& stream) {
   const std::size_t size = total_size(options_.files);
-  host::MessageTable messages(options_.files, terms_.read_options(), runtime_, [&](host::MessageTable& so_far) {
-    if (stream && !so_far.names_may_change()) {
-      if (so_far.first_dim() > 0 && !so_far.rows().empty()) {
-        terms_.settle(so_far);
-        stream(so_far);
-      }
-      so_far.forget_rows();
-    }
-    if (so_far.waiting_rejects() > kMostWaitingRejects) account_.record(so_far.take_rejects());
-    progress_.show("read", so_far.rows_read(), so_far.bytes_read(), size);
-  });
+  host::MessageTable messages(options_.files, terms_.read_options(), runtime_,
+                              [&](host::MessageTable& so_far) {
+                                if (stream && !so_far.names_may_change()) {
+                                  if (so_far.first_dim() > 0 && !so_far.rows().empty()) {
+                                    terms_.settle(so_far);
+                                    stream(so_far);
+                                  }
+                                  so_far.forget_rows();
+                                }
+                                if (so_far.waiting_rejects() > kMostWaitingRejects)
+                                  account_.record(so_far.take_rejects());
+                                progress_.show("read", so_far.rows_read(), so_far.bytes_read(), size);
+                              });
   terms_.settle(messages);
   has_every_row_ = !stream;
   return messages;
@@ -80,8 +82,7 @@ void BatchJob::check_dimension(const host::MessageTable& messages, const Sensors
   dim = terms_.all_steps().common_dim(sensors, sensors.kept_dim(dim));
   if (cost && !cost->fits(dim)) {
     throw std::invalid_argument(fmt::format(
-        "the expression does not fit d = {}: its indices count from 0, and expressions stop at d = 32",
-        dim));
+        "the expression does not fit d = {}: its indices count from 0, and expressions stop at d = 32", dim));
   }
   if (fusion && dim > fusion->max_dim()) {
     throw std::invalid_argument(
@@ -93,7 +94,8 @@ BatchJob::Admitted BatchJob::admit(host::MessageTable& messages, std::span<const
   Admitted admitted;
   for (const Row& row : rows) {
     const host::Circumstances message = terms_.circumstances(messages, row);
-    if (const Status status = host::admit(row.estimate(), terms_.sensors(), &terms_.all_steps(), message); status != Status::ok) {
+    if (const Status status = host::admit(row.estimate(), terms_.sensors(), &terms_.all_steps(), message);
+        status != Status::ok) {
       set_aside(messages, row, status);
       continue;
     }

@@ -40,8 +40,8 @@ class BatchJob {
 
   /// Throws if a flag does not fit the files' dimension, which is the flag's fault and not the rows'.
   void check_dimension(const host::MessageTable& messages, const Sensors& sensors,
-                              const std::optional<Fusion>& fusion, const std::optional<Cost>& cost = {},
-                              int unread_dim = 0) const;
+                       const std::optional<Fusion>& fusion, const std::optional<Cost>& cost = {},
+                       int unread_dim = 0) const;
 
   /// Rows that can go to the engine together.
   struct Admitted {

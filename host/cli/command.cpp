@@ -61,8 +61,9 @@ Flag Flags::add(const std::string& names, Variable variable, const std::string& 
 
 Flag Flags::named(const std::string& name) const { return Flag(*command_.get_option(name)); }
 
-Flag Flags::add_one_of(const std::string& names, const std::vector<std::string>& words, const std::string& present,
-                       const std::function<void(std::size_t)>& choose, const std::string& help) {
+Flag Flags::add_one_of(const std::string& names, const std::vector<std::string>& words,
+                       const std::string& present, const std::function<void(std::size_t)>& choose,
+                       const std::string& help) {
   const auto take = [=](const std::string& word) { choose(std::ranges::find(words, word) - words.begin()); };
   return Flag(*command_.add_option_function<std::string>(names, take, help)
                    ->check(CLI::IsMember(words))

@@ -44,8 +44,8 @@ class Flag {
 class Flags {
  public:
   /// A `bool` takes no value, and a list takes one each time.
-  using Variable = std::variant<bool*, int*, double*, std::optional<double>*, std::string*, std::vector<double>*,
-                                std::vector<std::string>*>;
+  using Variable = std::variant<bool*, int*, double*, std::optional<double>*, std::string*,
+                                std::vector<double>*, std::vector<std::string>*>;
 
   explicit Flags(CLI::App& command) : command_(command) {}
 
@@ -66,7 +66,8 @@ class Flags {
       words.push_back(word);
       if (value == *variable) present = word;
     }
-    return add_one_of(names, words, present, [=](std::size_t chosen) { *variable = choices[chosen].second; }, help);
+    return add_one_of(
+        names, words, present, [=](std::size_t chosen) { *variable = choices[chosen].second; }, help);
   }
 
  private:

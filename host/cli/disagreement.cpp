@@ -23,7 +23,8 @@ void Disagreement::test(std::span<const host::Agreement> groups) {
 std::string Disagreement::warning(const BatchOptions& options) const {
   if (failed_ == 0) return {};
   std::string text = fmt::format(
-      "{} of {} {} failed the agreement test at {}: the members are further apart than their covariances allow.\n"
+      "{} of {} {} failed the agreement test at {}: the members are further apart than their covariances "
+      "allow.\n"
       "One group in 1,000 fails by chance. Otherwise the fused estimate is not to be believed. Likely "
       "causes:\n",
       failed_, tested_, tested_ == 1 ? "group" : "groups", kConfidence);

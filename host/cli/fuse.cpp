@@ -32,14 +32,16 @@ class FuseRun {
 
  private:
   host::GroupBatches fuse(const Meeting& meeting) {
-    host::GroupBatches results(fusion_, terms_.sensors(), options_.precision, options_.within, terms_.steps());
+    host::GroupBatches results(fusion_, terms_.sensors(), options_.precision, options_.within,
+                               terms_.steps());
     for (std::size_t i = 0; const auto& row : meeting.rows)
       results.add(meeting.group[i++], row.estimate(), nullptr, terms_.circumstances(messages_, row));
     results.set_times(meeting.times);
     results.fuse(job_.runtime());
     job_.test_agreement(results);
     for (std::size_t i = 0; const auto& row : meeting.rows) {
-      if (const Status status = results.member_status(i++); status != Status::ok) job_.set_aside(messages_, row, status);
+      if (const Status status = results.member_status(i++); status != Status::ok)
+        job_.set_aside(messages_, row, status);
     }
     return results;
   }
@@ -48,12 +50,14 @@ class FuseRun {
     const Sensors& sensors = terms_.sensors();
     int dim = 0;
     for (Index group = 0; group < groups; ++group) {
-      if (const host::FusedView fused = results.group(group); fused.count > 0) dim = std::max(dim, fused.estimate.dim());
+      if (const host::FusedView fused = results.group(group); fused.count > 0)
+        dim = std::max(dim, fused.estimate.dim());
     }
     if (dim == 0) dim = terms_.all_steps().common_dim(sensors, sensors.kept_dim(messages_.first_dim()));
     std::vector<std::string_view> labels{by_object_ ? "object" : "sender", "count"};
     if (!options_.steps.motion.model.empty()) labels.emplace_back("time");
-    table_.emplace(job_.output().sink(), BatchJob::style(options_, messages_, dim, terms_.common_names(sensors)), labels);
+    table_.emplace(job_.output().sink(),
+                   BatchJob::style(options_, messages_, dim, terms_.common_names(sensors)), labels);
     table_->write_header();
   }
 

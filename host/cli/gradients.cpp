@@ -44,7 +44,8 @@ ExitCode by_flags(const GradientsOptions& options, const Cost& cost) {
     throw std::invalid_argument("--within needs --through, the rule that fuses the senders");
 
   if (!options.steps.motion.model.empty() && !grouped && options.steps.at.empty())
-    throw std::invalid_argument("--motion needs --through or --cost innovation, or else the time --at to predict to");
+    throw std::invalid_argument(
+        "--motion needs --through or --cost innovation, or else the time --at to predict to");
 
   BatchJob job(options, {options.output.path}, {options.target});
   const Question question{.channel = Channel{std::string(cost.info().name)},
@@ -55,7 +56,8 @@ ExitCode by_flags(const GradientsOptions& options, const Cost& cost) {
   const auto complete = [&](Question& own) {
     own.sensors = job.terms().sensors();
     if (options.target.empty()) return;
-    own.targets = std::make_shared<const TargetTable>(host::read_targets(options.target, job.terms().common_names(own.sensors)));
+    own.targets = std::make_shared<const TargetTable>(
+        host::read_targets(options.target, job.terms().common_names(own.sensors)));
   };
   return GradientsRun(job, options, {question}, complete).run();
 }
@@ -102,8 +104,9 @@ Command::Run declare_gradients(Flags& flags) {
   add_time_flag(flags, options->steps);
   add_track_flags(flags, options->steps.motion);
   add_flags(flags, *options);
-  for (const char* name : {"--cost", "--expr", "--target", "--set", "--through", "--weights", "--smoothing",
-                           "--within", "--axes", "--angles", "--gate", "--min-variance", "--senders", "--poses", "--motion"}) {
+  for (const char* name :
+       {"--cost", "--expr", "--target", "--set", "--through", "--weights", "--smoothing", "--within",
+        "--axes", "--angles", "--gate", "--min-variance", "--senders", "--poses", "--motion"}) {
     config.excludes(flags.named(name));
   }
 

@@ -33,7 +33,8 @@ Estimate standard_normal(std::size_t dim) {
 
 }  // namespace
 
-GradientsRun::GradientsRun(BatchJob& job, const MathsOptions& options, std::vector<Question> questions, std::function<void(Question&)> complete)
+GradientsRun::GradientsRun(BatchJob& job, const MathsOptions& options, std::vector<Question> questions,
+                           std::function<void(Question&)> complete)
     : job_(job),
       options_(options),
       questions_(std::move(questions)),
@@ -59,7 +60,8 @@ void GradientsRun::answer(Messages& messages) {
     job_.check_dimension(messages, question.sensors, question.through, question.cost, unread_dim_);
   }
   if (has_groups_) {
-    for_each_meeting(job_, messages, &Messages::Row::object, [&](const Meeting& meeting) { answer(messages, meeting); });
+    for_each_meeting(job_, messages, &Messages::Row::object,
+                     [&](const Meeting& meeting) { answer(messages, meeting); });
     return;
   }
   std::size_t done = 0;
@@ -95,7 +97,8 @@ GradientsRun::Results GradientsRun::evaluate_rows(const Question& question, cons
   for (const auto& row : rows) {
     numbers.push_back(question.asks(messages.sender(row))
                           ? batches->add(question.cost, question.sensors, row.estimate(),
-target_of(question, messages, row), job_.terms().circumstances(messages, row))
+                                         target_of(question, messages, row),
+                                         job_.terms().circumstances(messages, row))
                           : kNotAsked);
   }
   batches->run(job_.runtime(), options_.precision, job_.terms().at());
@@ -107,20 +110,21 @@ target_of(question, messages, row), job_.terms().circumstances(messages, row))
 GradientsRun::Results GradientsRun::evaluate_groups(const Question& question, const Fusion& fusion,
                                                     const Messages& messages, const Meeting& meeting) const {
   const Rows rows = meeting.rows;
-  auto batches =
-      std::make_shared<host::GroupBatches>(fusion, question.sensors, options_.precision, options_.within, job_.terms().steps());
+  auto batches = std::make_shared<host::GroupBatches>(fusion, question.sensors, options_.precision,
+                                                      options_.within, job_.terms().steps());
   std::vector<std::size_t> numbers(rows.size(), kNotAsked);
   for (std::size_t i = 0; i < rows.size(); ++i) {
     if (!question.joins(messages.sender(rows[i]))) continue;
     const Estimate* target =
         question.cost.info().of_group ? nullptr : target_of(question, messages, rows[i]).estimate;
-    const std::size_t number =
-        batches->add(meeting.group[i], rows[i].estimate(), target, job_.terms().circumstances(messages, rows[i]));
+    const std::size_t number = batches->add(meeting.group[i], rows[i].estimate(), target,
+                                            job_.terms().circumstances(messages, rows[i]));
     if (question.asks(messages.sender(rows[i]))) numbers[i] = number;
   }
   batches->set_times(meeting.times);
-  batches->evaluate(job_.runtime(), question.cost,
-                    [&](Index group) { return host::target_in(question.targets.get(), messages.object(*meeting.first[group])); });
+  batches->evaluate(job_.runtime(), question.cost, [&](Index group) {
+    return host::target_in(question.targets.get(), messages.object(*meeting.first[group]));
+  });
   job_.test_agreement(*batches);
   return [batches, numbers = std::move(numbers)](std::size_t row) {
     return numbers[row] != kNotAsked ? batches->member_gradient(numbers[row])
@@ -172,7 +176,8 @@ void GradientsRun::set_aside_faults(Messages& messages, Rows rows, std::span<con
 int GradientsRun::columns_dim(const Messages& messages, Rows first_rows,
                               std::span<const Results> results) const {
   int dim = unread_dim_;
-  for (const auto& row : messages.rows().subspan(has_groups_ ? messages.rows().size() : first_rows.size())) dim = std::max<int>(dim, row.dim);
+  for (const auto& row : messages.rows().subspan(has_groups_ ? messages.rows().size() : first_rows.size()))
+    dim = std::max<int>(dim, row.dim);
   for (std::size_t i = 0; i < first_rows.size(); ++i) {
     if (std::ranges::any_of(results, [i](const Results& of) { return of(i).status == Status::ok; }))
       dim = std::max<int>(dim, first_rows[i].dim);
@@ -183,7 +188,8 @@ int GradientsRun::columns_dim(const Messages& messages, Rows first_rows,
   return widest;
 }
 
-host::TableStyle GradientsRun::choose_style(const Messages& messages, Rows first_rows, std::span<const Results> results) const {
+host::TableStyle GradientsRun::choose_style(const Messages& messages, Rows first_rows,
+                                            std::span<const Results> results) const {
   const host::Steps& steps = job_.terms().all_steps();
   std::set<std::vector<std::string>> names;
   for (const Question& question : questions_) names.insert(steps.kept_names(question.sensors));
@@ -218,16 +224,16 @@ void GradientsRun::write(const host::TableStyle& style, const Messages& messages
       for (std::size_t k = 0; k < results.size(); ++k) {
         const host::GradientView result = results[k](i);
         if (result.status != Status::ok) continue;
-        table.write({messages.sender(row), messages.object(row), row.counter, row.epoch, style.has_time ? meeting.times[meeting.group[i]] : 0},
+        table.write({messages.sender(row), messages.object(row), row.counter, row.epoch,
+                     style.has_time ? meeting.times[meeting.group[i]] : 0},
                     questions_[k].channel, result);
       }
     }
   };
-  printers_.print(rows.size(), style.columns_dim, print,
-                  [&](std::size_t end, std::string_view text) {
-                    job_.output().write(text);
-                    if (!style.has_time) job_.show_progress(messages, &rows[end - 1] - messages.rows().data());
-                  });
+  printers_.print(rows.size(), style.columns_dim, print, [&](std::size_t end, std::string_view text) {
+    job_.output().write(text);
+    if (!style.has_time) job_.show_progress(messages, &rows[end - 1] - messages.rows().data());
+  });
 }
 
 }  // namespace fusegrad::cli

@@ -38,7 +38,8 @@ class GradientsRun {
   void set_aside_faults(Messages& messages, Rows rows, std::span<const Results> results) const;
   [[nodiscard]] int columns_dim(const Messages& messages, Rows first_rows,
                                 std::span<const Results> results) const;
-  [[nodiscard]] host::TableStyle choose_style(const Messages& messages, Rows first_rows, std::span<const Results> results) const;
+  [[nodiscard]] host::TableStyle choose_style(const Messages& messages, Rows first_rows,
+                                              std::span<const Results> results) const;
   static void check_room(const host::TableStyle& style, const Messages& messages, Rows rows,
                          std::span<const Results> results);
   void write(const host::TableStyle& style, const Messages& messages, const Meeting& meeting,

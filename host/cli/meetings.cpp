@@ -80,7 +80,8 @@ void for_each_meeting(BatchJob& job, host::MessageTable& messages, Index Row::* 
     }
     meeting.rows = rows;
     visit(meeting);
-    job.show_progress(messages, messages.rows().size() * next / std::max<std::size_t>(moments.message.size(), 1));
+    job.show_progress(messages,
+                      messages.rows().size() * next / std::max<std::size_t>(moments.message.size(), 1));
   } while (next < moments.message.size());
 }
 

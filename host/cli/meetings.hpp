@@ -16,8 +16,8 @@ struct Meeting {
   std::vector<double> times{};                ///< Each group's, or empty if that is its latest
 };
 
-/// Groups the rows that have the same `key`. With --every, each moment of the replay is a group, and they come
-/// some thousands at a time. Otherwise, and for no rows, there is one meeting.
+/// Groups the rows that have the same `key`. With --every, each moment of the replay is a group, and they
+/// come some thousands at a time. Otherwise, and for no rows, there is one meeting.
 void for_each_meeting(BatchJob& job, host::MessageTable& messages, Index BatchJob::Row::* key,
                       const std::function<void(const Meeting&)>& visit);
 

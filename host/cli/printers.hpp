@@ -17,8 +17,8 @@ class Printers {
   explicit Printers(int threads);
   ~Printers();
 
-  /// Prints `count` rows of dimension `dim`, a piece at a time on any of the threads. `done` gets each piece's end and text, in
-  /// order and one at a time.
+  /// Prints `count` rows of dimension `dim`, a piece at a time on any of the threads. `done` gets each
+  /// piece's end and text, in order and one at a time.
   void print(std::size_t count, std::size_t dim, const Print& print,
              const std::function<void(std::size_t end, std::string_view text)>& done) const;
 

@@ -96,9 +96,11 @@ ExitCode share(const ShareOptions& options) {
   MessageTable messages = job.read();
   const Terms& terms = job.terms();
   job.check_dimension(messages, terms.sensors(), std::nullopt);
-  const bool has_poses = std::ranges::any_of(messages.rows(), [](const auto& row) { return row.pose_size > 0; });
+  const bool has_poses =
+      std::ranges::any_of(messages.rows(), [](const auto& row) { return row.pose_size > 0; });
   if (has_poses || terms.common_names(terms.sensors()) != terms.all_steps().kept_names(terms.sensors()))
-    throw std::invalid_argument("sightings and poses are in each sender's own terms; run transform on them first");
+    throw std::invalid_argument(
+        "sightings and poses are in each sender's own terms; run transform on them first");
 
   Dealer dealer(job, options, messages);
   for (std::size_t done = 0; done < messages.rows().size();) {

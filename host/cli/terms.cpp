@@ -26,10 +26,10 @@ std::vector<int> positions(std::string_view flag, const std::vector<std::string>
     } else if (const auto number = wire::parse_count(plain(word))) {
       found.push_back(static_cast<int>(std::min<std::uint64_t>(*number, kMaxDim)));
     } else {
-      throw std::invalid_argument(fmt::format(
-          "{} has '{}', but {}", flag, word,
-          names.empty() ? "the axes are numbered from 0; --names gives them names"
-                        : fmt::format("the axes are {}", fmt::join(names, ","))));
+      throw std::invalid_argument(fmt::format("{} has '{}', but {}", flag, word,
+                                              names.empty()
+                                                  ? "the axes are numbered from 0; --names gives them names"
+                                                  : fmt::format("the axes are {}", fmt::join(names, ","))));
     }
   }
   return found;
@@ -46,7 +46,8 @@ std::optional<double> time_in(const std::string& text) {
 
 }  // namespace
 
-Terms::Terms(const BatchOptions& options) : options_(options), at_(time_in(options.steps.at)), sensors_(options.sensors) {
+Terms::Terms(const BatchOptions& options)
+    : options_(options), at_(time_in(options.steps.at)), sensors_(options.sensors) {
   const StepOptions& flags = options.steps;
   sensors_.check();
   const auto is_density = [](double value) { return value >= 0 && std::isfinite(value); };
@@ -90,9 +91,12 @@ void Terms::settle(const host::MessageTable& messages) {
   senders_->apply_to(steps_, kept, dropped);
 }
 
-host::Circumstances Terms::circumstances(const host::MessageTable& messages, const host::MessageTable::Row& row) {
+host::Circumstances Terms::circumstances(const host::MessageTable& messages,
+                                         const host::MessageTable::Row& row) {
   const bool tells_senders = steps_.poses || senders_;
-  return {.sender = tells_senders ? steps_.number(messages.sender(row)) : row.sender, .time = row.time, .pose = row.pose()};
+  return {.sender = tells_senders ? steps_.number(messages.sender(row)) : row.sender,
+          .time = row.time,
+          .pose = row.pose()};
 }
 
 std::vector<std::string> Terms::common_names(const Sensors& sensors) const {

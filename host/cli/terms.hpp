@@ -10,8 +10,8 @@
 
 namespace fusegrad::cli {
 
-/// What a run's flags mean for its messages. Axes may go by name, so most of it is known only once the files have
-/// shown their names.
+/// What a run's flags mean for its messages. Axes may go by name, so most of it is known only once the files
+/// have shown their names.
 class Terms {
  public:
   /// Checks the flags, and reads the files of senders and poses.
@@ -27,7 +27,8 @@ class Terms {
   /// Null if the messages go to the engine as they are.
   [[nodiscard]] const host::Steps* steps() const { return steps_.any() ? &steps_ : nullptr; }
   [[nodiscard]] const host::Steps& all_steps() const { return steps_; }
-  [[nodiscard]] host::Circumstances circumstances(const host::MessageTable& messages, const host::MessageTable::Row& row);
+  [[nodiscard]] host::Circumstances circumstances(const host::MessageTable& messages,
+                                                  const host::MessageTable::Row& row);
 
   /// Of the axes after the steps. Empty if they have none.
   [[nodiscard]] std::vector<std::string> common_names(const Sensors& sensors) const;

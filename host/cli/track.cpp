@@ -21,14 +21,15 @@ class TrackRun {
     job_.check_dimension(messages_, terms_.sensors(), std::nullopt);
     admitted_ = job_.admit(messages_, messages_.rows());
     for (const Row* row : admitted_.rows) group_.push_back(row->object);
-    call_ = admitted_.columns.call({.name = "track", .sensors = terms_.sensors()}, &terms_.all_steps(), options.precision,
-                                   {{"group", group_}});
+    call_ = admitted_.columns.call({.name = "track", .sensors = terms_.sensors()}, &terms_.all_steps(),
+                                   options.precision, {{"group", group_}});
   }
 
   ExitCode write_states() {
     const bool resamples = options_.steps.every.has_value();
-    Results results = resamples ? job_.runtime().resample(call_.operation, call_.arrays, options_.steps.every.value_or(0))
-                                : job_.runtime().apply(call_.operation, call_.arrays);
+    Results results =
+        resamples ? job_.runtime().resample(call_.operation, call_.arrays, options_.steps.every.value_or(0))
+                  : job_.runtime().apply(call_.operation, call_.arrays);
     const std::vector<Status>& status = results.get<Status>("status");
     set_aside(status);
     const std::vector<Index>& segment = results.get<Index>("segment");
@@ -45,13 +46,15 @@ class TrackRun {
 
     std::vector<std::string_view> labels{"object", "segment", "time"};
     if (!resamples) labels.insert(labels.end(), {"sender", "counter"});
-    const auto style = BatchJob::style(options_, messages_, static_cast<int>(dim), result_names(call_.operation));
+    const auto style =
+        BatchJob::style(options_, messages_, static_cast<int>(dim), result_names(call_.operation));
     host::EstimateWriter(job_.output().sink(), style, labels).write_header();
     print(order.size(), dim, [&](std::size_t begin, std::size_t end, const host::TextSink& sink) {
       host::EstimateWriter table(sink, style, labels);
       for (const std::size_t i : std::span(order).subspan(begin, end - begin)) {
         const Row& row = *admitted_.rows[resamples ? 0 : i];
-        table.write({messages_.object(group[i]), static_cast<std::uint64_t>(segment[i]), time[i], messages_.sender(row), row.counter},
+        table.write({messages_.object(group[i]), static_cast<std::uint64_t>(segment[i]), time[i],
+                     messages_.sender(row), row.counter},
                     {host::row_of(mean, i, dim), host::row_of(cov, i, dim * dim)});
       }
     });
@@ -59,21 +62,24 @@ class TrackRun {
   }
 
   ExitCode write_gradients() {
-    const host::TimedGradients results(job_.runtime().apply(call_.operation, call_.arrays, host::wanted_gradients(terms_.steps())));
+    const host::TimedGradients results(
+        job_.runtime().apply(call_.operation, call_.arrays, host::wanted_gradients(terms_.steps())));
     set_aside(results.status);
     const host::Steps& steps = terms_.all_steps();
     auto style = BatchJob::style(options_, messages_, steps.dim, steps.kept_names(terms_.sensors()));
     style.has_grad_time = true;
     host::GradientWriter(job_.output().sink(), style).write_header();
     const Channel channel{"innovation"};
-    print(results.status.size(), steps.dim, [&](std::size_t begin, std::size_t end, const host::TextSink& sink) {
-      host::GradientWriter table(sink, style);
-      for (std::size_t i = begin; i < end; ++i) {
-        const Row& row = *admitted_.rows[i];
-        if (results.status[i] == Status::ok)
-          table.write({messages_.sender(row), messages_.object(row), row.counter, row.epoch}, channel, results.row(i, steps.dim));
-      }
-    });
+    print(results.status.size(), steps.dim,
+          [&](std::size_t begin, std::size_t end, const host::TextSink& sink) {
+            host::GradientWriter table(sink, style);
+            for (std::size_t i = begin; i < end; ++i) {
+              const Row& row = *admitted_.rows[i];
+              if (results.status[i] == Status::ok)
+                table.write({messages_.sender(row), messages_.object(row), row.counter, row.epoch}, channel,
+                            results.row(i, steps.dim));
+            }
+          });
     return job_.finish(messages_, "answered");
   }
 
@@ -87,7 +93,8 @@ class TrackRun {
   std::vector<double> corrected_times() {
     std::vector<double> times;
     times.reserve(admitted_.rows.size());
-    for (const Row* row : admitted_.rows) times.push_back(terms_.all_steps().corrected_time(terms_.circumstances(messages_, *row)));
+    for (const Row* row : admitted_.rows)
+      times.push_back(terms_.all_steps().corrected_time(terms_.circumstances(messages_, *row)));
     return times;
   }
 
@@ -116,7 +123,8 @@ Command::Run declare_track(Flags& flags) {
   flags.add("--smooth", &options->steps.motion.smooth, "Give each row the estimate from its whole segment");
   add_flags(flags, *options);
   return [options] {
-    if (options->keep != host::Keep::all) throw std::invalid_argument("a track uses every message, so it needs --keep all");
+    if (options->keep != host::Keep::all)
+      throw std::invalid_argument("a track uses every message, so it needs --keep all");
     return TrackRun(*options).write_states();
   };
 }

@@ -20,8 +20,10 @@ class TransformRun {
     convert(messages);
     const ExitCode code = job_.finish(messages, "transformed");
     if (went_back_) {
-      fmt::print(stderr, "Some rows are out of time order, and their counter is their position. To get the newest by time\n"
-                         "from these results, drop the column counter, or run transform with --keep newest.\n");
+      fmt::print(
+          stderr,
+          "Some rows are out of time order, and their counter is their position. To get the newest by time\n"
+          "from these results, drop the column counter, or run transform with --keep newest.\n");
     }
     return code;
   }
@@ -35,7 +37,8 @@ class TransformRun {
     has_epochs_ = messages.has_epochs();
     std::vector<std::string_view> labels{"sender", "object", "counter", "time"};
     if (has_epochs_) labels.emplace_back("epoch");
-    table_.emplace(job_.output().sink(), BatchJob::style(options_, messages, dim_, terms_.common_names(sensors)), labels);
+    table_.emplace(job_.output().sink(),
+                   BatchJob::style(options_, messages, dim_, terms_.common_names(sensors)), labels);
     table_->write_header();
     return *table_;
   }
@@ -51,7 +54,8 @@ class TransformRun {
 
   void convert(host::MessageTable& messages, const BatchJob::Admitted& admitted) {
     const host::Steps& steps = terms_.all_steps();
-    const auto call = admitted.columns.call({.name = "to_common", .sensors = terms_.sensors()}, &steps, options_.precision);
+    const auto call =
+        admitted.columns.call({.name = "to_common", .sensors = terms_.sensors()}, &steps, options_.precision);
     Results results = job_.runtime().apply(call.operation, call.arrays);
     const auto mean = host::take<double>(results, "new_mean");
     const auto cov = host::take<double>(results, "new_cov");
@@ -63,8 +67,9 @@ class TransformRun {
         continue;
       }
       if (row.epoch != 0 && !has_epochs_) {
-        throw host::InputError(messages.paths()[row.file], row.line,
-                               "this row has an epoch, but the header is written already; put its file first");
+        throw host::InputError(
+            messages.paths()[row.file], row.line,
+            "this row has an epoch, but the header is written already; put its file first");
       }
       if (row.order == host::MessageTable::Order::time) note_time(messages, row);
       table_for(messages).write({messages.sender(row), messages.object(row), row.counter,
@@ -74,7 +79,8 @@ class TransformRun {
   }
 
   void note_time(const host::MessageTable& messages, const BatchJob::Row& row) {
-    double& latest = latest_.try_emplace(messages.sender(row) + '\n' + messages.object(row), row.time).first->second;
+    double& latest =
+        latest_.try_emplace(messages.sender(row) + '\n' + messages.object(row), row.time).first->second;
     went_back_ = went_back_ || row.time < latest;
     latest = row.time;
   }

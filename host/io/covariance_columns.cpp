@@ -9,8 +9,8 @@ namespace {
 
 using Form = CovarianceEntry::Form;
 
-void find_between(const Header& header, std::span<const std::string> axes, std::string_view prefix, std::size_t i,
-                  std::size_t j, std::vector<CovarianceEntry>& entries) {
+void find_between(const Header& header, std::span<const std::string> axes, std::string_view prefix,
+                  std::size_t i, std::size_t j, std::vector<CovarianceEntry>& entries) {
   for (const auto& [stem, form] : {std::pair{"cov", Form::plain}, {"corr", Form::correlation}}) {
     const auto upper = header.find(fmt::format("{}{}_{}_{}", prefix, stem, axes[i], axes[j]));
     const auto lower = header.find(fmt::format("{}{}_{}_{}", prefix, stem, axes[j], axes[i]));
@@ -23,7 +23,8 @@ void find_between(const Header& header, std::span<const std::string> axes, std::
 }  // namespace
 
 bool has_spread(const Header& header, std::string_view axis, std::string_view prefix) {
-  return header.has(fmt::format("{}std_{}", prefix, axis)) || header.has(fmt::format("{}var_{}", prefix, axis)) ||
+  return header.has(fmt::format("{}std_{}", prefix, axis)) ||
+         header.has(fmt::format("{}var_{}", prefix, axis)) ||
          header.has(fmt::format("{0}cov_{1}_{1}", prefix, axis));
 }
 
@@ -37,7 +38,8 @@ std::vector<CovarianceEntry> find_covariance(const Header& header, std::span<con
                        variance ? Form::plain : Form::deviation});
     for (std::size_t j = i + 1; j < axes.size(); ++j) find_between(header, axes, prefix, i, j, entries);
   }
-  std::ranges::sort(entries, {}, &CovarianceEntry::column);  // So that a row's first fault is the one that is named
+  std::ranges::sort(entries, {},
+                    &CovarianceEntry::column);  // So that a row's first fault is the one that is named
   return entries;
 }
 
@@ -46,8 +48,9 @@ PoseColumns::PoseColumns(const Header& header, const std::string& prefix) {
   std::vector<std::string> axes;
   if (const std::size_t count = header.count(prefix); count > 0) {
     if (count != 3 && count != 6) {
-      header.refuse(fmt::format("there are {} {}N columns, but a pose is (x, y, yaw) or (x, y, z, roll, pitch, yaw)",
-                                count, prefix));
+      header.refuse(
+          fmt::format("there are {} {}N columns, but a pose is (x, y, yaw) or (x, y, z, roll, pitch, yaw)",
+                      count, prefix));
     }
     for (std::size_t i = 0; i < count; ++i) axes.push_back(std::to_string(i));
   } else if (has("z") || has("roll") || has("pitch")) {

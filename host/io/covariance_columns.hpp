@@ -1,9 +1,9 @@
 /// The ways in which a table can spell a covariance.
 #pragma once
 
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
-#include <cmath>
 #include <span>
 #include <string>
 #include <vector>
@@ -25,19 +25,21 @@ struct CovarianceEntry {
 /// Whether an axis has a column `cov_NAME_NAME`, `var_NAME` or `std_NAME`, after the prefix.
 bool has_spread(const Header& header, std::string_view axis, std::string_view prefix = {});
 
-/// Each axis must have its spread. Two axes may have `cov_A_B` or `corr_A_B`, in either order or both. The entries
-/// are in the order of their columns.
+/// Each axis must have its spread. Two axes may have `cov_A_B` or `corr_A_B`, in either order or both. The
+/// entries are in the order of their columns.
 std::vector<CovarianceEntry> find_covariance(const Header& header, std::span<const std::string> axes,
                                              std::string_view prefix = {});
 
 /// Fills a d × d matrix from what `read` gives for each entry.
-void fill_covariance(std::span<const CovarianceEntry> entries, std::size_t dim, std::vector<double>& cov, const auto& read) {
+void fill_covariance(std::span<const CovarianceEntry> entries, std::size_t dim, std::vector<double>& cov,
+                     const auto& read) {
   cov.assign(dim * dim, 0);
   bool has_correlations = false;
   for (const CovarianceEntry& entry : entries) {
     const double value = read(entry);
     // A negative deviation stays negative, so that the −1 of "no estimate" is still set aside.
-    cov[entry.i * dim + entry.j] = entry.form == CovarianceEntry::Form::deviation ? value * std::abs(value) : value;
+    cov[entry.i * dim + entry.j] =
+        entry.form == CovarianceEntry::Form::deviation ? value * std::abs(value) : value;
     if (entry.mirrored) cov[entry.j * dim + entry.i] = value;
     has_correlations = has_correlations || entry.form == CovarianceEntry::Form::correlation;
   }

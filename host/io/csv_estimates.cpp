@@ -86,17 +86,22 @@ class CsvEstimates final : public EstimateReader {
   /// One that is `optional` may have all its cells empty.
   void read_cov(std::span<const CovarianceEntry> entries, bool optional, Estimate& to) {
     to.cov.clear();
-    if (optional && std::ranges::all_of(entries, [&](const auto& entry) { return cell(entry.column).empty(); })) return;
-    fill_covariance(entries, to.mean.size(), to.cov, [&](const CovarianceEntry& entry) { return read(entry.column); });
+    if (optional &&
+        std::ranges::all_of(entries, [&](const auto& entry) { return cell(entry.column).empty(); }))
+      return;
+    fill_covariance(entries, to.mean.size(), to.cov,
+                    [&](const CovarianceEntry& entry) { return read(entry.column); });
   }
 
   /// A named axis is unmeasured in a row that leaves both its value and its spread empty.
   const Estimate& with_gaps() {
     lacks_.assign(layout_.mean.size(), false);
     for (const CovarianceEntry& entry : layout_.cov) {
-      if (entry.i == entry.j) lacks_[entry.i] = cell(entry.column).empty() && cell(layout_.mean[entry.i]).empty();
+      if (entry.i == entry.j)
+        lacks_[entry.i] = cell(entry.column).empty() && cell(layout_.mean[entry.i]).empty();
     }
-    for (const Column column : layout_.mean) estimate_.mean.push_back(lacks_[estimate_.mean.size()] ? 0 : read(column));
+    for (const Column column : layout_.mean)
+      estimate_.mean.push_back(lacks_[estimate_.mean.size()] ? 0 : read(column));
     fill_covariance(layout_.cov, lacks_.size(), estimate_.cov, [&](const CovarianceEntry& entry) -> double {
       if (lacks_[entry.i] || lacks_[entry.j]) return entry.i == entry.j ? INFINITY : 0;
       return read(entry.column);

@@ -92,7 +92,9 @@ class CsvReader::Splitter {
   bool row_ended_ = true;
 };
 
-CsvReader::CsvReader(LineReader& lines, HeaderRule rule) : lines_(lines), rule_(std::move(rule)) { find_header(); }
+CsvReader::CsvReader(LineReader& lines, HeaderRule rule) : lines_(lines), rule_(std::move(rule)) {
+  find_header();
+}
 
 CsvReader::~CsvReader() = default;
 
@@ -102,8 +104,9 @@ void CsvReader::find_header() {
     if (lines_.number() <= kMostLinesAboveHeader && lines_.next()) continue;
     if (closest.line != 0)
       throw InputError(name(), closest.line, fmt::format("the header has no column {}", closest.missing));
-    throw InputError(name(),
-                     fmt::format("no header found: expected {}, separated by commas, semicolons or tabs", rule_.expected));
+    throw InputError(
+        name(),
+        fmt::format("no header found: expected {}, separated by commas, semicolons or tabs", rule_.expected));
   }
   // A comment may only describe the header that follows it.
   while (!line_waiting_ && is_comment(lines_.text()) && lines_.next()) line_waiting_ = !take_header(closest);
@@ -179,7 +182,9 @@ bool CsvReader::row_repeats_header() const {
 
 std::string CsvReader::fault_of_width() const {
   const std::size_t width = header_.size();
-  if (cells_.size() >= width && std::ranges::all_of(cells_ | std::views::drop(width), &std::string_view::empty)) return {};
+  if (cells_.size() >= width &&
+      std::ranges::all_of(cells_ | std::views::drop(width), &std::string_view::empty))
+    return {};
   return fmt::format("the row has {} cells, but the header has {}", cells_.size(), width);
 }
 

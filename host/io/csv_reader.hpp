@@ -43,7 +43,8 @@ class CsvReader {
   /// The current row, valid until `next`.
   [[nodiscard]] const std::vector<std::string_view>& cells() const { return cells_; }
 
-  /// Empty unless it has a cell too many or too few. Its numbers may then be readable and in the wrong columns.
+  /// Empty unless it has a cell too many or too few. Its numbers may then be readable and in the wrong
+  /// columns.
   [[nodiscard]] std::string fault_of_width() const;
 
   /// Where the current row starts, counted from 1. Before the first `next`, the header's line.

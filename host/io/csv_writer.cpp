@@ -46,13 +46,16 @@ void CsvWriter::number(double value, Precision precision) {
 void CsvWriter::time(double seconds) {
   std::array<char, 400> digits{};  // Enough for any float64
   if (!std::isnan(seconds))
-    row_.append(digits.data(), std::to_chars(digits.begin(), digits.end(), seconds, std::chars_format::fixed).ptr);
+    row_.append(digits.data(),
+                std::to_chars(digits.begin(), digits.end(), seconds, std::chars_format::fixed).ptr);
   row_ += ',';
 }
 
-void CsvWriter::estimate_header(std::string_view prefix, int columns_dim, std::span<const std::string> names) {
+void CsvWriter::estimate_header(std::string_view prefix, int columns_dim,
+                                std::span<const std::string> names) {
   const auto axis = [&](int i) { return names.empty() ? std::to_string(i) : names[i]; };
-  for (int i = 0; i < columns_dim; ++i) text(fmt::format("{}{}{}", prefix, names.empty() ? "mean_" : "", axis(i)));
+  for (int i = 0; i < columns_dim; ++i)
+    text(fmt::format("{}{}{}", prefix, names.empty() ? "mean_" : "", axis(i)));
   for (int i = 0; i < columns_dim; ++i) {
     for (int j = 0; j < columns_dim; ++j) text(fmt::format("{}cov_{}_{}", prefix, axis(i), axis(j)));
   }

@@ -67,8 +67,8 @@ class EstimateReader {
   /// Valid until the next row. A target's covariance may be empty.
   virtual const Estimate& estimate() = 0;
 
-  /// Of the sender's platform, likewise. It is empty if the file has no poses, or its axes have no names. It is
-  /// NaN if only this row has none.
+  /// Of the sender's platform, likewise. It is empty if the file has no poses, or its axes have no names. It
+  /// is NaN if only this row has none.
   virtual const Estimate& pose() = 0;
 
   [[nodiscard]] std::string_view id(Key key) const;

@@ -57,10 +57,10 @@ class JsonEstimates final : public EstimateReader {
     const auto mean = object_->vector(Key::mean);
     if (mean.empty()) refuse_array(Key::mean, fmt::format("1 to {} numbers", kMaxDim));
     const auto cov = object_->matrix(Key::cov, mean.size());
-    if (cov.empty() &&
-        (!content_.targets || object_->has(Key::cov) || object_->has(Key::covariance)))
+    if (cov.empty() && (!content_.targets || object_->has(Key::cov) || object_->has(Key::covariance)))
       refuse_array(Key::cov, fmt::format("{0} rows of {0} numbers", mean.size()));
-    if (!names_.empty() && (object_->text(Key::names).value_or(listed_) != listed_ || mean.size() != names_.size()))
+    if (!names_.empty() &&
+        (object_->text(Key::names).value_or(listed_) != listed_ || mean.size() != names_.size()))
       throw MalformedRow(fmt::format("the axes are not {}, as on the first line", excerpt(listed_)));
     estimate_.mean.assign(mean.begin(), mean.end());
     estimate_.cov.assign(cov.begin(), cov.end());
@@ -68,7 +68,8 @@ class JsonEstimates final : public EstimateReader {
     estimate_ = {};
     for (const std::size_t i : picked_) {
       estimate_.mean.push_back(mean[i]);
-      for (const std::size_t j : std::span(picked_).first(cov.empty() ? 0 : picked_.size())) estimate_.cov.push_back(cov[i * mean.size() + j]);
+      for (const std::size_t j : std::span(picked_).first(cov.empty() ? 0 : picked_.size()))
+        estimate_.cov.push_back(cov[i * mean.size() + j]);
     }
     return estimate_;
   }
@@ -82,7 +83,8 @@ class JsonEstimates final : public EstimateReader {
     const auto mean = object_->vector(Key::pose);
     if (mean.size() != 3 && mean.size() != 6) refuse_array(Key::pose, "3 or 6 numbers");
     const auto cov = object_->matrix(Key::pose_cov, mean.size());
-    if (cov.empty() && object_->has(Key::pose_cov)) refuse_array(Key::pose_cov, fmt::format("{0} rows of {0} numbers", mean.size()));
+    if (cov.empty() && object_->has(Key::pose_cov))
+      refuse_array(Key::pose_cov, fmt::format("{0} rows of {0} numbers", mean.size()));
     pose_ = EstimateView{mean, cov}.copy();
     return pose_;
   }
@@ -101,14 +103,18 @@ class JsonEstimates final : public EstimateReader {
     boost::split(names_, boost::to_lower_copy(listed_), boost::is_any_of(", "), boost::token_compress_on);
     if (listed_.empty() || names_.size() != object.vector(Key::mean).size()) names_.clear();
     if (names_.empty() && object.has(Key::names))
-      warning_ = lines().name() + R"(: the key names is passed over, since it is not a text with a name for each axis, as in "x,y")";
+      warning_ =
+          lines().name() +
+          R"(: the key names is passed over, since it is not a text with a name for each axis, as in "x,y")";
   }
 
   /// A target's axes are those of the messages, in their order.
   void pick_axes() {
-    for (const std::string& name : std::span(content_.names).first(names_.empty() ? 0 : content_.names.size())) {
+    for (const std::string& name :
+         std::span(content_.names).first(names_.empty() ? 0 : content_.names.size())) {
       picked_.push_back(std::ranges::find(names_, name) - names_.begin());
-      if (picked_.back() == names_.size()) throw InputError(lines().name(), lines().number(), "the targets have no axis " + name);
+      if (picked_.back() == names_.size())
+        throw InputError(lines().name(), lines().number(), "the targets have no axis " + name);
     }
   }
 

@@ -51,7 +51,8 @@ std::uint64_t rank_of(double seconds) {
   return seconds < 0 ? ~bits : bits | kSign;
 }
 
-Estimate on_all_axes(EstimateView estimate, const std::vector<std::string>& own, const std::vector<std::string>& all) {
+Estimate on_all_axes(EstimateView estimate, const std::vector<std::string>& own,
+                     const std::vector<std::string>& all) {
   const std::size_t dim = all.size();
   Estimate wide{.mean = std::vector<double>(dim), .cov = std::vector<double>(dim * dim)};
   for (std::size_t i = 0; i < dim; ++i) wide.cov[i * dim + i] = INFINITY;
@@ -60,7 +61,8 @@ Estimate on_all_axes(EstimateView estimate, const std::vector<std::string>& own,
   for (const std::string& name : own) place.push_back(std::ranges::find(all, name) - all.begin());
   for (std::size_t i = 0; i < own.size(); ++i) {
     wide.mean[place[i]] = estimate.mean[i];
-    for (std::size_t j = 0; j < own.size(); ++j) wide.cov[place[i] * dim + place[j]] = estimate.cov[i * own.size() + j];
+    for (std::size_t j = 0; j < own.size(); ++j)
+      wide.cov[place[i] * dim + place[j]] = estimate.cov[i * own.size() + j];
   }
   return wide;
 }
@@ -106,8 +108,10 @@ void MessageTable::note_axes(const EstimateReader& reader, const std::string& pa
     throw InputError(path, reader.line(),
                      fmt::format("the header has no column time, which {} needs", options_.time_needed_by));
   }
-  if (axes.source == Source::columns && paths_.size() == 1 && !options_.names.empty() && axes.names != options_.names)
-    throw std::invalid_argument(fmt::format("`names` is for numbered axes, but {} calls its own {}", path, fmt::join(axes.names, ",")));
+  if (axes.source == Source::columns && paths_.size() == 1 && !options_.names.empty() &&
+      axes.names != options_.names)
+    throw std::invalid_argument(fmt::format("`names` is for numbered axes, but {} calls its own {}", path,
+                                            fmt::join(axes.names, ",")));
   if (axes.source != Source::columns && !options_.names.empty()) axes.names = options_.names;
   if (!axes.names.empty() && reader.dim() > 0 && std::cmp_not_equal(axes.names.size(), reader.dim())) {
     throw std::invalid_argument(
@@ -117,11 +121,13 @@ void MessageTable::note_axes(const EstimateReader& reader, const std::string& pa
   for (const std::string& name : file_names_.emplace_back(std::move(axes.names))) {
     if (std::ranges::count(names_, name) == 0) names_.push_back(name);
   }
-  if (names_.size() > kMaxDim) throw InputError(path, fmt::format("the files have more than {} axes between them", kMaxDim));
+  if (names_.size() > kMaxDim)
+    throw InputError(path, fmt::format("the files have more than {} axes between them", kMaxDim));
   const auto unnamed = std::ranges::find_if(file_names_, &std::vector<std::string>::empty);
   if (unnamed != file_names_.end() && has_named_columns_) {
-    throw std::invalid_argument(fmt::format("{} numbers its axes, and another file names them; name these with `names`",
-                                            paths_[unnamed - file_names_.begin()]));
+    throw std::invalid_argument(
+        fmt::format("{} numbers its axes, and another file names them; name these with `names`",
+                    paths_[unnamed - file_names_.begin()]));
   }
   if (unnamed != file_names_.end()) names_.clear();  // A ROS export then goes by position too.
   if (!names_.empty()) first_dim_ = static_cast<int>(names_.size());
@@ -133,7 +139,8 @@ void MessageTable::align_axes() {
   NumberStore aligned;
   for (Row& row : rows_) {
     if (row.dim == 0) continue;
-    row.numbers = aligned.add(view_of(on_all_axes(row.estimate(), file_names_[row.file], names_)), row.pose());
+    row.numbers =
+        aligned.add(view_of(on_all_axes(row.estimate(), file_names_[row.file], names_)), row.pose());
     row.dim = names_.size();
   }
   numbers_ = std::move(aligned);
@@ -144,9 +151,11 @@ void MessageTable::add_numbers(EstimateReader& reader) {
   EstimateView estimate = view_of(reader.estimate());
   const EstimateView pose = view_of(reader.pose());
   if (!own.empty() && own.size() != estimate.mean.size())
-    throw MalformedRow(fmt::format("mean has {} numbers, but there are {} names", estimate.dim(), own.size()));
+    throw MalformedRow(
+        fmt::format("mean has {} numbers, but there are {} names", estimate.dim(), own.size()));
   Estimate aligned;
-  if (!names_.empty() && !names_may_change() && own != names_) estimate = view_of(aligned = on_all_axes(estimate, own, names_));
+  if (!names_.empty() && !names_may_change() && own != names_)
+    estimate = view_of(aligned = on_all_axes(estimate, own, names_));
   Row& row = rows_.back();
   row.numbers = numbers_.add(estimate, pose);
   row.dim = estimate.dim();
@@ -184,7 +193,8 @@ void MessageTable::add_row(EstimateReader& reader, std::uint32_t file, const Id&
     }
     if (!options_.time_needed_by.empty() && !reader.text(Key::time)) {
       static_cast<void>(reader.estimate());
-      throw InputError(paths_[file], reader.line(), fmt::format("there is no time, which {} needs", options_.time_needed_by));
+      throw InputError(paths_[file], reader.line(),
+                       fmt::format("there is no time, which {} needs", options_.time_needed_by));
     }
     if (row.order != Order::time && options_.wants_time)
       row.time = options_.time_needed_by.empty() ? reader.time_if_any() : reader.time();

@@ -20,8 +20,8 @@ enum class Keep : std::uint8_t { newest, all };
 
 struct ReadOptions {
   Keep keep = Keep::newest;
-  std::vector<std::string> names{};  ///< For the axes of files that number them
-  bool wants_time = false;           ///< Whether to read times that the order of the rows does not need
+  std::vector<std::string> names{};   ///< For the axes of files that number them
+  bool wants_time = false;            ///< Whether to read times that the order of the rows does not need
   std::string_view time_needed_by{};  ///< If not empty, the flag for which every row must have one
   /// Rows for which this holds are only counted.
   std::function<bool(std::string_view sender, double time)> is_too_late{};
@@ -79,12 +79,14 @@ class MessageTable {
   MessageTable(std::vector<std::string> paths, ReadOptions options, const Runtime& runtime,
                const Observer& observer = {});
 
-  /// Those of all the files, in the order in which they appear. Once every file is read, each row has all these
-  /// axes, and those that its file lacks are unmeasured.
+  /// Those of all the files, in the order in which they appear. Once every file is read, each row has all
+  /// these axes, and those that its file lacks are unmeasured.
   [[nodiscard]] const std::vector<std::string>& names() const { return names_; }
 
   /// Whether a file still unread could add to them.
-  [[nodiscard]] bool names_may_change() const { return !names_.empty() && file_names_.size() < paths_.size(); }
+  [[nodiscard]] bool names_may_change() const {
+    return !names_.empty() && file_names_.size() < paths_.size();
+  }
 
   /// Whether some file's own columns have names, as the results then do.
   [[nodiscard]] bool has_named_columns() const { return has_named_columns_; }

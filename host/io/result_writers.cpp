@@ -80,7 +80,8 @@ void EstimateWriter::write(std::initializer_list<Label> values, EstimateView est
   for (std::size_t at = 0; at < labels.size(); ++at) {
     if (const auto* id = std::get_if<std::string_view>(&labels[at])) object.text(labels_[at], *id);
     if (const auto* count = std::get_if<std::uint64_t>(&labels[at])) object.integer(labels_[at], *count);
-    if (const auto* time = std::get_if<double>(&labels[at])) object.number(labels_[at], *time, Precision::f64);
+    if (const auto* time = std::get_if<double>(&labels[at]))
+      object.number(labels_[at], *time, Precision::f64);
   }
   object.vector("mean", estimate.mean, Precision::f64);
   object.matrix("cov", estimate.cov, estimate.dim(), style_.precision);

@@ -25,7 +25,8 @@ LineReader& at_first_line(LineReader& lines) {
 /// A table with a row for a sender, in which any cell that is read must be sound.
 class SenderTable {
  public:
-  SenderTable(const std::string& path, HeaderRule rule) : lines_(path), file_(at_first_line(lines_), std::move(rule)) {}
+  SenderTable(const std::string& path, HeaderRule rule)
+      : lines_(path), file_(at_first_line(lines_), std::move(rule)) {}
 
   [[nodiscard]] const Header& header() const { return header_; }
   [[nodiscard]] std::size_t line() const { return file_.line(); }
@@ -57,7 +58,9 @@ class SenderTable {
                        excerpt(cell(column))));
   }
 
-  [[noreturn]] void refuse(std::string_view cause) const { throw InputError(file_.name(), file_.line(), cause); }
+  [[noreturn]] void refuse(std::string_view cause) const {
+    throw InputError(file_.name(), file_.line(), cause);
+  }
 
  private:
   LineReader lines_;
@@ -69,7 +72,9 @@ class SenderTable {
 
 /// A column NAME_error, beside a calibrated value, is only for people.
 bool is_setting(std::string_view name) {
-  const auto is_one_of = [&](const char* stem) { return name == stem || name.starts_with(std::string(stem) + '_'); };
+  const auto is_one_of = [&](const char* stem) {
+    return name == stem || name.starts_with(std::string(stem) + '_');
+  };
   return !name.ends_with("_error") &&
          std::ranges::any_of(std::array{"scale", "bias", "delay", "mount", "process_noise"}, is_one_of);
 }
@@ -89,19 +94,23 @@ std::string_view missing_from_poses(std::span<const std::string> names) {
 }  // namespace
 
 SenderFile::SenderFile(const std::string& path) {
-  SenderTable table(path, {missing_from_senders, "a line with the column sender, and scale, bias_0, delay or mount_0"});
+  SenderTable table(
+      path, {missing_from_senders, "a line with the column sender, and scale, bias_0, delay or mount_0"});
   names_.assign(table.header().names().begin(), table.header().names().end());
   header_ = std::make_unique<Header>(names_, path, table.line());
   const auto correct = header_->find("correct");
   while (table.next()) {
     if (std::cmp_less(senders_.number(table.sender()), rows_.size()))
       table.refuse(fmt::format("sender {} already has a row", excerpt(table.sender())));
-    if (correct && !table.cell(*correct).empty()) table.refuse("this version cannot apply a model in the column correct");
+    if (correct && !table.cell(*correct).empty())
+      table.refuse("this version cannot apply a model in the column correct");
     std::vector<double>& row = rows_.emplace_back(names_.size(), kEmptyCell);
     for (Header::Column column = 0; column < names_.size(); ++column) {
       if (is_setting(names_[column]) && !table.cell(column).empty()) row[column] = table.number(column);
-      if (names_[column].starts_with("scale") && row[column] <= 0) table.refuse(names_[column] + " must be above 0");
-      if (names_[column].starts_with("process_noise") && row[column] < 0) table.refuse(names_[column] + " must be 0 or more");
+      if (names_[column].starts_with("scale") && row[column] <= 0)
+        table.refuse(names_[column] + " must be above 0");
+      if (names_[column].starts_with("process_noise") && row[column] < 0)
+        table.refuse(names_[column] + " must be 0 or more");
     }
   }
 }
@@ -112,19 +121,23 @@ double SenderFile::delay_of(std::string_view sender) const {
   return column && row && !std::isnan(rows_[*row][*column]) ? rows_[*row][*column] : 0;
 }
 
-std::vector<std::pair<Header::Column, std::size_t>> SenderFile::columns_of(const std::string& prefix, std::size_t count,
-                                                                           std::span<const std::string> names,
-                                                                           std::span<const std::string> dropped) const {
+std::vector<std::pair<Header::Column, std::size_t>> SenderFile::columns_of(
+    const std::string& prefix, std::size_t count, std::span<const std::string> names,
+    std::span<const std::string> dropped) const {
   std::vector<std::pair<Header::Column, std::size_t>> found;
   for (const std::string& name : names_) {
-    if (!is_setting(name) || !name.starts_with(prefix) || (name == prefix && (prefix == "scale" || count == 1))) continue;
+    if (!is_setting(name) || !name.starts_with(prefix) ||
+        (name == prefix && (prefix == "scale" || count == 1)))
+      continue;
     const std::string axis = name.substr(std::min(prefix.size() + 1, name.size()));
     if (std::ranges::count(dropped, axis) > 0) continue;
     const auto named = std::ranges::find(names, axis);
-    const std::size_t position = named != names.end() ? named - names.begin() : wire::parse_count(axis).value_or(count);
+    const std::size_t position =
+        named != names.end() ? named - names.begin() : wire::parse_count(axis).value_or(count);
     if (position >= count) {
-      header_->refuse(fmt::format("the column {} fits no axis; those here are {}_0 to {}_{}{}", name, prefix, prefix, count - 1,
-                                  names.empty() ? "" : fmt::format(", or by name {}", fmt::join(names, ","))));
+      header_->refuse(
+          fmt::format("the column {} fits no axis; those here are {}_0 to {}_{}{}", name, prefix, prefix,
+                      count - 1, names.empty() ? "" : fmt::format(", or by name {}", fmt::join(names, ","))));
     }
     if (std::ranges::count(found, position, &std::pair<Header::Column, std::size_t>::second) > 0)
       header_->refuse(fmt::format("the column {} is the second for its axis", name));
@@ -146,15 +159,20 @@ std::vector<double> SenderFile::process_noise() const {
         header_->refuse(names_[columns[i]] + " belongs to the objects, so it must be the same in every row");
     }
   }
-  return std::ranges::any_of(densities, [](double density) { return std::isnan(density); }) ? std::vector<double>() : densities;
+  return std::ranges::any_of(densities, [](double density) { return std::isnan(density); })
+             ? std::vector<double>()
+             : densities;
 }
 
-void SenderFile::apply_to(Steps& steps, std::span<const std::string> kept, std::span<const std::string> dropped) const {
+void SenderFile::apply_to(Steps& steps, std::span<const std::string> kept,
+                          std::span<const std::string> dropped) const {
   const std::size_t dim = steps.dim;
-  const bool spatial = std::ranges::any_of(std::array{"3", "4", "5", "z", "roll", "pitch"},
-                                           [&](const char* axis) { return header_->has(std::string("mount_") + axis); });
-  const std::vector<std::string> mount_axes = spatial ? std::vector<std::string>{"x", "y", "z", "roll", "pitch", "yaw"}
-                                                      : std::vector<std::string>{"x", "y", "yaw"};
+  const bool spatial =
+      std::ranges::any_of(std::array{"3", "4", "5", "z", "roll", "pitch"},
+                          [&](const char* axis) { return header_->has(std::string("mount_") + axis); });
+  const std::vector<std::string> mount_axes =
+      spatial ? std::vector<std::string>{"x", "y", "z", "roll", "pitch", "yaw"}
+              : std::vector<std::string>{"x", "y", "yaw"};
   const auto mount = columns_of("mount", mount_axes.size(), mount_axes, {});
   auto bias = columns_of("bias", dim, kept, dropped);
   if (dim == 1 && header_->has("bias")) bias.emplace_back(header_->require("bias"), 0);
@@ -175,7 +193,8 @@ void SenderFile::apply_to(Steps& steps, std::span<const std::string> kept, std::
     fill(columns.mount, columns.mount_size, mount);
     columns.delay[sender] = delay_of(senders_[row]);
     if (!common_scale || std::isnan(rows_[row][*common_scale])) continue;
-    for (double& factor : std::span(columns.scale).subspan(sender * dim, dim)) factor *= rows_[row][*common_scale];
+    for (double& factor : std::span(columns.scale).subspan(sender * dim, dim))
+      factor *= rows_[row][*common_scale];
   }
   if (steps.process_noise.empty()) steps.process_noise = process_noise();
 }
@@ -193,11 +212,14 @@ std::shared_ptr<const PoseTable> read_poses(const std::string& path, Numbering& 
     time.push_back(table.number(time_column, true));
     for (const Header::Column column : columns.mean) poses.mean.push_back(table.number(column));
     if (columns.cov.empty()) continue;
-    fill_covariance(columns.cov, columns.mean.size(), cov, [&](const CovarianceEntry& entry) { return table.number(entry.column); });
-    if (!std::ranges::all_of(cov, [](double entry) { return std::isfinite(entry); })) table.refuse("the pose's covariance overflows");
+    fill_covariance(columns.cov, columns.mean.size(), cov,
+                    [&](const CovarianceEntry& entry) { return table.number(entry.column); });
+    if (!std::ranges::all_of(cov, [](double entry) { return std::isfinite(entry); }))
+      table.refuse("the pose's covariance overflows");
     poses.cov.insert(poses.cov.end(), cov.begin(), cov.end());
   }
-  return std::make_shared<const PoseTable>(static_cast<int>(columns.mean.size()), sender, time, poses.mean, poses.cov);
+  return std::make_shared<const PoseTable>(static_cast<int>(columns.mean.size()), sender, time, poses.mean,
+                                           poses.cov);
 }
 
 }  // namespace fusegrad::host

@@ -22,8 +22,8 @@ class SenderFile {
   /// 0 for a sender that has none.
   [[nodiscard]] double delay_of(std::string_view sender) const;
 
-  /// Gives the steps each sender's calibration, and the process noise unless they have one. `dropped` names the
-  /// axes that are not kept, whose columns are passed over.
+  /// Gives the steps each sender's calibration, and the process noise unless they have one. `dropped` names
+  /// the axes that are not kept, whose columns are passed over.
   void apply_to(Steps& steps, std::span<const std::string> kept, std::span<const std::string> dropped) const;
 
  private:

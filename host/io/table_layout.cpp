@@ -65,9 +65,11 @@ std::size_t require_triangles(const Header& header, std::size_t dim, bool option
 
 void find_numbered(const Header& header, const Content& content, TableLayout& layout) {
   const std::size_t dim = header.count("mean_");
-  if (dim > kMaxDim) header.refuse(fmt::format("there are {} mean columns, and d is at most {}", dim, kMaxDim));
+  if (dim > kMaxDim)
+    header.refuse(fmt::format("there are {} mean columns, and d is at most {}", dim, kMaxDim));
   std::vector<std::string> numbers;
-  for (std::size_t i = 0; i < dim; ++i) layout.mean.push_back(header.require("mean_" + numbers.emplace_back(std::to_string(i))));
+  for (std::size_t i = 0; i < dim; ++i)
+    layout.mean.push_back(header.require("mean_" + numbers.emplace_back(std::to_string(i))));
 
   const std::string_view prefix = diagonal_prefix(header);
   if (header.count(prefix) == 0) {
@@ -75,9 +77,11 @@ void find_numbered(const Header& header, const Content& content, TableLayout& la
     header.refuse("the header has no column cov_0_0, var_0 or std_0");
   }
   const bool all_cov = prefix == "cov_";
-  const std::size_t cov_count = require_triangles(header, dim, !all_cov || header.count("corr_") > 0) + (all_cov ? dim : 0);
+  const std::size_t cov_count =
+      require_triangles(header, dim, !all_cov || header.count("corr_") > 0) + (all_cov ? dim : 0);
   for (const std::string& i : numbers)
-    static_cast<void>(header.require(all_cov ? fmt::format("cov_{0}_{0}", i) : fmt::format("{}{}", prefix, i)));
+    static_cast<void>(
+        header.require(all_cov ? fmt::format("cov_{0}_{0}", i) : fmt::format("{}{}", prefix, i)));
   if (header.count("cov_") > cov_count || (!all_cov && header.count(prefix) > dim)) {
     header.refuse(fmt::format(
         "there are more covariance columns than the {0} mean columns need; is mean_{0} missing?", dim));
@@ -90,7 +94,8 @@ void find_named(const Header& header, const Content& content, TableLayout& layou
   if (content.targets && content.names.empty())
     header.refuse("this file names its axes, but the messages do not; name theirs with --names");
   const std::vector<std::string> axes = content.targets ? content.names : named_axes(header);
-  if (axes.size() > kMaxDim) header.refuse(fmt::format("there are {} axes, and d is at most {}", axes.size(), kMaxDim));
+  if (axes.size() > kMaxDim)
+    header.refuse(fmt::format("there are {} axes, and d is at most {}", axes.size(), kMaxDim));
   for (const std::string& axis : axes) layout.mean.push_back(header.require(axis));
   if (std::ranges::any_of(axes, [&](const std::string& axis) { return has_spread(header, axis); }))
     layout.cov = find_covariance(header, axes);
@@ -106,16 +111,20 @@ void check_unplaced(const Header& header, TableLayout& layout) {
     given += entry.mirrored ? 2 : 1;
   }
   if (layout.axes.source == FileAxes::Source::columns) {
-    for (const CovarianceEntry& entry : find_covariance(header, named_axes(header))) placed.insert(entry.column);
+    for (const CovarianceEntry& entry : find_covariance(header, named_axes(header)))
+      placed.insert(entry.column);
   }
   std::vector<std::string_view> unplaced;
   for (Header::Column column = 0; const std::string_view name : header.names()) {
-    if (!placed.contains(column++) && (name.starts_with("cov_") || name.starts_with("corr_"))) unplaced.push_back(name);
+    if (!placed.contains(column++) && (name.starts_with("cov_") || name.starts_with("corr_")))
+      unplaced.push_back(name);
   }
   if (unplaced.empty()) return;
-  const std::string cause = fmt::format("the column {}{} cannot be placed in the covariance", unplaced.front(),
-                                        unplaced.size() > 1 ? fmt::format(" and {} more", unplaced.size() - 1) : "");
-  if (given < layout.dim() * layout.dim()) header.refuse(cause + "; name its two axes, as in cov_0_1 or corr_x_y");
+  const std::string cause =
+      fmt::format("the column {}{} cannot be placed in the covariance", unplaced.front(),
+                  unplaced.size() > 1 ? fmt::format(" and {} more", unplaced.size() - 1) : "");
+  if (given < layout.dim() * layout.dim())
+    header.refuse(cause + "; name its two axes, as in cov_0_1 or corr_x_y");
   layout.axes.warning = header.located(cause + ", which is whole without it");
 }
 
@@ -141,7 +150,8 @@ bool is_ros(std::span<const std::string> names) {
 std::size_t count_known_columns(std::span<const std::string> names) {
   return std::ranges::count_if(names, [](std::string_view name) {
     const auto starts = [&](std::string_view prefix) { return name.starts_with(prefix); };
-    return is_indexed(name, "mean_") || std::ranges::any_of(std::array{"cov_", "var_", "std_"}, starts) || is_label(name);
+    return is_indexed(name, "mean_") || std::ranges::any_of(std::array{"cov_", "var_", "std_"}, starts) ||
+           is_label(name);
   });
 }
 
@@ -154,7 +164,8 @@ std::string_view missing_from_header(std::span<const std::string> names, const C
   if (is_ros(names)) return "";
   if (header.count("mean_") > 0 || !(header.has("x") || header.has("range"))) return "mean_0";
   if (content.targets) return "mean_0, and the messages have no such names as its axes; see --names";
-  return header.has("x") ? "mean_0, nor std_x, var_x or cov_x_x" : "mean_0, nor std_range, var_range or cov_range_range";
+  return header.has("x") ? "mean_0, nor std_x, var_x or cov_x_x"
+                         : "mean_0, nor std_range, var_range or cov_range_range";
 }
 
 TableLayout::TableLayout(const Header& header, const Content& content) {
@@ -175,7 +186,8 @@ TableLayout::TableLayout(const Header& header, const Content& content) {
   label(Key::counter) = header.find(quaternion ? "field.header.seq" : "counter");
   // Beside a counter, two columns of times are no fault until one is needed.
   const std::string_view time = quaternion && !header.has("time") ? "field.header.stamp" : "time";
-  if (!label(Key::counter) || std::ranges::count(header.names(), time) == 1) label(Key::time) = header.find(time);
+  if (!label(Key::counter) || std::ranges::count(header.names(), time) == 1)
+    label(Key::time) = header.find(time);
   if (!axes.names.empty() || !content.names.empty()) pose = PoseColumns(header);
 }
 

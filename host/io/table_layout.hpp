@@ -17,8 +17,8 @@ namespace fusegrad::host {
 /// How many of these names mean something to fusegrad.
 std::size_t count_known_columns(std::span<const std::string> names);
 
-/// A header has `object` or `sender`, and `mean_0` or a named axis; or else ROS fields. Empty if these names make
-/// one.
+/// A header has `object` or `sender`, and `mean_0` or a named axis; or else ROS fields. Empty if these names
+/// make one.
 std::string_view missing_from_header(std::span<const std::string> names, const Content& content);
 
 struct TableLayout {

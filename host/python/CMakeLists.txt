@@ -3,7 +3,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_DIR OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(fusegrad_python NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS
+nanobind_add_module(fusegrad_python NOMINSIZE NB_SUPPRESS_WARNINGS
   client.cpp communicators.cpp context.cpp costs.cpp module.cpp motion.cpp node.cpp operations.cpp records.cpp
   runtime.cpp shares.cpp tables.cpp)
 fusegrad_sees(fusegrad_python host)

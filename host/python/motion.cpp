@@ -9,7 +9,8 @@ namespace {
 
 nb::tuple replay_of(const HostArray<double>& time, const HostArray<Index>& group,
                     const std::optional<HostArray<Index>>& sender, double every, double max_age) {
-  const Keys keys = sender ? Keys{.sender = span_of(*sender), .object = span_of(group), .counter = {}} : Keys{};
+  const Keys keys =
+      sender ? Keys{.sender = span_of(*sender), .object = span_of(group), .counter = {}} : Keys{};
   Replay moments = without_gil([&] { return replay(span_of(time), span_of(group), keys, every, max_age); });
   return nb::make_tuple(to_numpy(std::move(moments.message)), to_numpy(std::move(moments.moment)),
                         to_numpy(std::move(moments.time)), to_numpy(std::move(moments.group)));
@@ -26,10 +27,11 @@ void bind_motion(nb::module_& module) {
       .def_rw("restart_after", &Motion::restart_after)
       .def_rw("smooth", &Motion::smooth);
   nb::class_<PoseTable>(module, "PoseTable")
-      .def("__init__", [](PoseTable* self, int size, const HostArray<Index>& sender, const HostArray<double>& time,
-                          const HostArray<double>& pose, const HostArray<double>& cov) {
-        new (self) PoseTable(size, span_of(sender), span_of(time), span_of(pose), span_of(cov));
-      });
+      .def("__init__",
+           [](PoseTable* self, int size, const HostArray<Index>& sender, const HostArray<double>& time,
+              const HostArray<double>& pose, const HostArray<double>& cov) {
+             new (self) PoseTable(size, span_of(sender), span_of(time), span_of(pose), span_of(cov));
+           });
   module.def("replay", &replay_of);
 }
 

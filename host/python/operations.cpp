@@ -99,7 +99,8 @@ bool apply(const Runtime& runtime, const Routes& routes, const Operation& operat
 }
 
 /// Each result is flat.
-nb::dict resample(const Runtime& runtime, const Routes& routes, const Operation& track, const nb::dict& inputs, double every) {
+nb::dict resample(const Runtime& runtime, const Routes& routes, const Operation& track,
+                  const nb::dict& inputs, double every) {
   HeldArrays arrays(false);
   arrays.add<false>(inputs);
   Results results = without_gil([&] {
@@ -112,7 +113,8 @@ nb::dict resample(const Runtime& runtime, const Routes& routes, const Operation&
         []<class T>(std::vector<T>& all) {
           if constexpr (std::is_same_v<T, Status>) {
             std::vector<std::uint8_t> numbers(all.size());
-            std::ranges::transform(all, numbers.begin(), [](Status status) { return static_cast<std::uint8_t>(status); });
+            std::ranges::transform(all, numbers.begin(),
+                                   [](Status status) { return static_cast<std::uint8_t>(status); });
             return to_numpy(std::move(numbers));
           } else {
             return to_numpy(std::move(all));
@@ -189,7 +191,8 @@ void bind_operations(nb::module_& module) {
            })
       .def_rw("names", &Operation::names)
       .def_rw("motion", &Operation::motion)
-      .def("set_poses", [](Operation& self, std::shared_ptr<PoseTable> poses) { self.poses = std::move(poses); })
+      .def("set_poses",
+           [](Operation& self, std::shared_ptr<PoseTable> poses) { self.poses = std::move(poses); })
       .def("result_names", &result_names)
       .def("results", &layouts_of_results);
 }

@@ -56,13 +56,16 @@ std::size_t first_sound_dim(const host::MessageTable& table, const Runtime& runt
   return table.first_dim();
 }
 
-nb::tuple read_messages(const std::vector<std::string>& paths, bool keep_all, std::size_t dim, std::vector<std::string> names, const Runtime& runtime) {
+nb::tuple read_messages(const std::vector<std::string>& paths, bool keep_all, std::size_t dim,
+                        std::vector<std::string> names, const Runtime& runtime) {
   Columns columns;
   std::vector<host::Reject> rejects;
   std::vector<std::string> warnings;
   {
     const nb::gil_scoped_release released;
-    host::MessageTable table(paths, {.keep = keep_all ? host::Keep::all : host::Keep::newest, .names = names, .wants_time = true}, runtime);
+    host::MessageTable table(
+        paths, {.keep = keep_all ? host::Keep::all : host::Keep::newest, .names = names, .wants_time = true},
+        runtime);
     if (dim == 0) dim = first_sound_dim(table, runtime);
     for (const host::MessageTable::Row& row : table.rows()) {
       if (row.dim == 0) continue;
@@ -85,7 +88,8 @@ nb::tuple read_messages(const std::vector<std::string>& paths, bool keep_all, st
   if (auto pose = host::take<double>(poses, "pose"); !pose.empty()) {
     const std::size_t size = pose.size() / rows;
     fields["pose"] = to_numpy(std::move(pose), {rows, size});
-    if (auto cov = host::take<double>(poses, "pose_cov"); !cov.empty()) fields["pose_cov"] = to_numpy(std::move(cov), {rows, size, size});
+    if (auto cov = host::take<double>(poses, "pose_cov"); !cov.empty())
+      fields["pose_cov"] = to_numpy(std::move(cov), {rows, size, size});
   }
   host::EstimateColumns estimates = std::move(columns.messages).estimates();
   fields["mean"] = to_numpy(std::move(estimates.mean), {rows, dim});
@@ -117,7 +121,8 @@ nb::dict read_senders(const std::string& path, const std::vector<std::string>& i
   inputs["bias"] = to_numpy(rows_of(columns.bias, dim), {ids.size(), columns.dim});
   inputs["scale"] = to_numpy(rows_of(columns.scale, dim), {ids.size(), columns.dim});
   inputs["delay"] = to_numpy(rows_of(columns.delay, 1));
-  if (const std::size_t size = columns.mount_size; size > 0) inputs["mount"] = to_numpy(rows_of(columns.mount, size), {ids.size(), size});
+  if (const std::size_t size = columns.mount_size; size > 0)
+    inputs["mount"] = to_numpy(rows_of(columns.mount, size), {ids.size(), size});
   if (!steps.process_noise.empty()) inputs["process_noise"] = to_numpy(steps.process_noise);
   return inputs;
 }

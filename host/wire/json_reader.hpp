@@ -41,8 +41,9 @@ enum class Key : std::uint8_t {
 };
 
 inline constexpr std::array<std::string_view, 19> kKeyNames{
-    "sender", "object",  "counter", "epoch", "time", "type",     "channel",  "mode",
-    "reason", "command", "cost",    "mean",  "cov",  "gradient", "grad_cov", "pose", "pose_cov", "names", "covariance"};
+    "sender",   "object", "counter",  "epoch", "time",      "type", "channel",
+    "mode",     "reason", "command",  "cost",  "mean",      "cov",  "gradient",
+    "grad_cov", "pose",   "pose_cov", "names", "covariance"};
 
 inline std::string_view name_of(Key key) { return kKeyNames[static_cast<std::size_t>(key)]; }
 

@@ -44,9 +44,10 @@ struct Replay {
   std::vector<Index> group;
 };
 
-/// Replays a log, from its first time to its last. A message is there from its own time until it is older than
-/// `max_age`, or until a newer one of its sender and object has come. With no `keys` every message stays, and
-/// with no counters among them the later is the newer. A message whose time is not finite is left out.
+/// Replays a log, from its first time to its last. A message is there from its own time until it is older
+/// than `max_age`, or until a newer one of its sender and object has come. With no `keys` every message
+/// stays, and with no counters among them the later is the newer. A message whose time is not finite is left
+/// out.
 ///
 /// To fuse the moments, give `fuse` those messages with `moment` as their `group`, and `time` as `at`.
 Replay replay(std::span<const double> time, std::span<const Index> group, const Keys& keys, double every,

@@ -45,8 +45,8 @@ struct Operation {
   /// `intersection`. The input `sender` says who sent each.
   std::optional<Rule> within{};
 
-  /// One for each axis of the estimates, before `Sensors::axes` picks among them. docs/frames.md says what they
-  /// mean.
+  /// One for each axis of the estimates, before `Sensors::axes` picks among them. docs/frames.md says what
+  /// they mean.
   std::vector<std::string> names{};
   Motion motion{};
   /// If set, each message gets its sender's pose at its corrected time. The arrays must be on the host.
@@ -130,8 +130,8 @@ std::vector<std::string_view> operations();
 /// Throws `std::invalid_argument`, with the known names, for any other operation.
 std::vector<PortInfo> ports_of(std::string_view operation, Precision precision = Precision::f64);
 
-/// The names of the results' axes: the common ones or, for a track with a motion, those of its state. Empty if the
-/// operation has no names.
+/// The names of the results' axes: the common ones or, for a track with a motion, those of its state. Empty
+/// if the operation has no names.
 std::vector<std::string> result_names(const Operation& operation);
 
 /// The type and shape of each result: the outputs but the optional ones, and grad_NAME for each input in

@@ -13,8 +13,8 @@ class PoseTable {
  public:
   /// `pose` is [M, size], and `cov` is [M, size, size] or empty. The rows may come in any order. Throws
   /// `std::invalid_argument` for sizes that do not fit, or a number that is not finite.
-  PoseTable(int size, std::span<const Index> sender, std::span<const double> time, std::span<const double> pose,
-            std::span<const double> cov = {});
+  PoseTable(int size, std::span<const Index> sender, std::span<const double> time,
+            std::span<const double> pose, std::span<const double> cov = {});
 
   [[nodiscard]] int size() const { return size_; }
   [[nodiscard]] bool has_cov() const { return has_cov_; }

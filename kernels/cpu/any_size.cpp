@@ -6,13 +6,21 @@ namespace {
 
 void run(const Range& range) {
 #ifdef FUSEGRAD_FIXED_SIZES
+  if (range.launch.dim > kMaxLaneDim) return run_medium(range);
   if (run_fixed_track(range) || run_flat(range) || run_fixed_size(range)) return;
 #endif
   with_kernel(range.launch,
               [&]<class Real>(const auto& kernel, Real) { run_range<AnyDim, Real>(kernel, range); });
 }
 
-constexpr CpuTable kTable{.run = run, .float64_lanes = kWidth<Register<double>>};
+#ifdef FUSEGRAD_FIXED_SIZES
+constexpr int kMostDim = kMaxMediumDim;
+#else
+constexpr int kMostDim = kMaxLaneDim;
+#endif
+
+constexpr CpuTable kTable{
+    .run = run, .float64_lanes = kWidth<Register<double>>, .most_dim = kMostDim, .dense = eigen_dense};
 
 }  // namespace
 

@@ -11,7 +11,7 @@
 namespace fusegrad::kernels {
 
 /// It takes its own copy of the kernel, which no store to an array can then be thought to change.
-template <class Dim, class Real, class Kernel>
+template <class Dim, class Real, class Full = Register<Real>, class Kernel>
 [[gnu::noinline]] void run_range(const Kernel kernel, const Range& range) {
   constexpr LaneKind kLanes = Kernel::kTraits.lanes;
   const Items items = range.launch.items;
@@ -19,7 +19,7 @@ template <class Dim, class Real, class Kernel>
     for (Index k = range.begin; k < range.end; ++k) kernel(items.list != nullptr ? items.list[k] : k);
   } else {
     using Lane = std::conditional_t<kLanes == LaneKind::scalar, Real,
-                                    Register<std::conditional_t<kLanes == LaneKind::simd, Real, double>>>;
+                                    std::conditional_t<kLanes == LaneKind::simd, Full, Register<double>>>;
     static_assert(kMostLanes % kWidth<Lane> == 0);
     const Dim dim(range.launch.dim);
     auto* const scratch = static_cast<Lane*>(range.scratch);
@@ -37,7 +37,11 @@ inline constexpr bool kFlatSize = Dim::kCapacity <= 3;
 template <class Kernel, class Real, class Dim>
 inline constexpr bool kFlatKernel =
     (std::is_same_v<Kernel, Fold<InformationSum, Real>> && Dim::kCapacity != 4) ||
-    (std::is_same_v<Kernel, RoundTrip<InformationSum, Real>> && kFlatSize<Dim>);
+    (std::is_same_v<Kernel, RoundTrip<InformationSum, Real>> &&
+     Dim::kCapacity <= (std::is_same_v<Real, double> ? 4 : 3));
+
+/// For a d above `kMaxLaneDim`.
+void run_medium(const Range& range);
 
 // Each returns whether it has a kernel for this launch and size, and has then run it.
 bool run_fixed_track(const Range& range);

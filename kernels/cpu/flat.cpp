@@ -13,6 +13,7 @@ namespace fusegrad::kernels {
 // NOLINTEND(bugprone-macro-parentheses)
 FUSEGRAD_ELSEWHERE(Register<double>, Fixed<2>);
 FUSEGRAD_ELSEWHERE(Register<double>, Fixed<3>);
+FUSEGRAD_ELSEWHERE(Register<double>, Fixed<4>);
 FUSEGRAD_ELSEWHERE(Register<float>, Fixed<2>);
 FUSEGRAD_ELSEWHERE(Register<float>, Fixed<3>);
 

@@ -17,6 +17,9 @@ namespace fusegrad::kernels {
 template <class Real>
 using Register = Simd<Real, xsimd::batch<Real>::size>;
 
+/// The largest d with an estimate in each lane. Beyond, a register's matrices outgrow the caches.
+inline constexpr int kMaxMediumDim = 128;
+
 template <class V>
 concept SimdVector = !std::is_class_v<V> && requires(V x) { x[0]; };
 
@@ -50,7 +53,11 @@ struct TwoRegisters {
 /// for each axis.
 template <class V, class Function>
 [[gnu::noinline, gnu::flatten, gnu::const]] V elementary(V x, Function function) {
-  return function(xsimd::batch<ElementOf<V>>(x)).data;
+  if constexpr (sizeof(V) < sizeof(Register<double>)) {  // By the same code, for the same bits
+    return half<0>(elementary(join(x, x), function));
+  } else {
+    return function(xsimd::batch<ElementOf<V>>(x)).data;
+  }
 }
 
 template <SimdVector V>
@@ -64,18 +71,17 @@ struct Lanes<V> {
 
   static FUSEGRAD_SIMD bool any(V mask) {
 #ifdef __AVX512DQ__
-    return _mm512_movepi32_mask(std::bit_cast<__m512i>(mask)) != 0;
-#else
-    using Words = xsimd::batch<std::int32_t>;
-    return xsimd::any(std::bit_cast<Words>(mask) < Words(0));
+    if constexpr (sizeof(V) == 64) return _mm512_movepi32_mask(std::bit_cast<__m512i>(mask)) != 0;
 #endif
+    using Words = xsimd::make_sized_batch_t<std::int32_t, sizeof(V) / 4>;
+    return xsimd::any(std::bit_cast<Words>(mask) < Words(0));
   }
 
   static FUSEGRAD_SIMD V abs(V x) {
     return std::bit_cast<V>(std::bit_cast<Mask<V>>(x) & ~std::bit_cast<Mask<V>>(-V{}));
   }
 
-  static FUSEGRAD_SIMD V sqrt(V x) { return xsimd::sqrt(xsimd::batch<Real>(x)).data; }
+  static FUSEGRAD_SIMD V sqrt(V x) { return xsimd::sqrt(xsimd::make_sized_batch_t<Real, kWidth>(x)).data; }
   static V log(V x) {
     return elementary(x, [](auto batch) { return xsimd::log(batch); });
   }
@@ -133,11 +139,11 @@ struct Lanes<TwoRegisters> {
     }
   }
 
-  /// Only means and counts are wide, so `count` is at most `kMaxLaneDim`.
+  /// Only means and counts are wide, so `count` is at most `kMaxMediumDim`.
   static FUSEGRAD_SIMD void load(const double* base, const Index* rows, std::size_t stride, int count,
                                  TwoRegisters* out) {
-    Register<double> low[kMaxLaneDim];
-    Register<double> high[kMaxLaneDim];
+    Register<double> low[kMaxMediumDim];
+    Register<double> high[kMaxMediumDim];
     load_rows(base, rows, stride, count, low);
     load_rows(base, rows + kHalf, stride, count, high);
     FUSEGRAD_FOR(j, 0, count) out[j] = {low[j], high[j]};
@@ -145,8 +151,8 @@ struct Lanes<TwoRegisters> {
 
   static FUSEGRAD_SIMD void store(double* base, const Index* rows, std::size_t stride, int count,
                                   const TwoRegisters* in) {
-    Register<double> low[kMaxLaneDim];
-    Register<double> high[kMaxLaneDim];
+    Register<double> low[kMaxMediumDim];
+    Register<double> high[kMaxMediumDim];
     FUSEGRAD_FOR(j, 0, count) {
       low[j] = in[j].low;
       high[j] = in[j].high;

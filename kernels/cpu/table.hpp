@@ -2,6 +2,7 @@
 /// instruction set.
 #pragma once
 
+#include "kernels/dense.hpp"
 #include "kernels/launch.hpp"
 
 namespace fusegrad::kernels {
@@ -20,6 +21,8 @@ struct Range {
 struct CpuTable {
   void (*run)(const Range& range);
   int float64_lanes;
+  int most_dim;  ///< The largest d that `run` takes for SIMD lanes. For scalar ones it is `kMaxLaneDim`.
+  const Dense& (*dense)();
 };
 
 // Calling one of these on a CPU that lacks its instruction set is an illegal instruction.

@@ -5,6 +5,26 @@
 
 namespace fusegrad::kernels {
 
+namespace {
+
+/// A register that is nearly empty costs as much as a full one, so a few long tracks go in the narrowest.
+template <class Dim>
+void run_tracks(const Filter<FixedConstantVelocity>& kernel, const Range& range) {
+  using Pair = Simd<double, 2>;
+  const auto length = [&](Index item) {
+    const Index* offsets = kernel.job.groups.offsets + range.launch.items.list[min(item, range.end - 1)];
+    return item < range.end ? offsets[1] - offsets[0] : 0;
+  };
+  Launch own = range.launch;
+  own.items.count = range.end;  // So that no tile reaches into the next range
+  Index first = range.begin;
+  for (; first < range.end && length(first + 2) < length(first) / 8; first += 2)
+    run_range<Dim, double, Pair>(kernel, {own, first, min(first + 2, range.end), range.scratch});
+  run_range<Dim, double>(kernel, {own, first, range.end, range.scratch});
+}
+
+}  // namespace
+
 bool run_fixed_track(const Range& range) {
   using General = Filter<AnyLinearModel>;
   if (range.launch.precision != Precision::f64 || range.launch.kernel != Kernels<double>::index_of<General>())
@@ -13,9 +33,9 @@ bool run_fixed_track(const Range& range) {
   if (!job.measures_positions || job.smooths) return false;
   const Filter<FixedConstantVelocity> kernel{job, memory};
   switch (job.sizes.d()) {
-    case 2: run_range<Fixed<2>, double>(kernel, range); return true;
-    case 3: run_range<Fixed<3>, double>(kernel, range); return true;
-    case 4: run_range<Fixed<4>, double>(kernel, range); return true;
+    case 2: run_tracks<Fixed<2>>(kernel, range); return true;
+    case 3: run_tracks<Fixed<3>>(kernel, range); return true;
+    case 4: run_tracks<Fixed<4>>(kernel, range); return true;
     default: return false;
   }
 }

@@ -16,6 +16,15 @@ struct AnyDim : UpTo<kMaxLaneDim> {
   using UpTo::UpTo;
 };
 
+/// Any larger one up to `kMaxMediumDim`. Of this file it takes only the product.
+struct MediumDim : UpTo<kMaxMediumDim> {
+  static constexpr bool kOnHeap = true;
+  using UpTo::UpTo;
+};
+
+template <class Dim>
+concept RunTimeDim = std::is_same_v<Dim, AnyDim> || std::is_same_v<Dim, MediumDim>;
+
 /// The signatures are those of the general loops.
 template <class Lane>
 struct UnrolledLoops {
@@ -86,13 +95,13 @@ struct Strided {
 };
 
 /// Calls `use(a)` with a `Strided` view, which for a packed matrix is of a full copy.
-template <class Lane, class Use>
-void as_strided(const Square<Lane, AnyDim>& a, const Use& use) {
+template <class Lane, RunTimeDim Dim, class Use>
+void as_strided(const Square<Lane, Dim>& a, const Use& use) {
   use(Strided<Lane>{&a[0], width(a), 1});
 }
 
-template <class Lane, class Shape, class Use>
-void as_strided(const Array<Lane, AnyDim, Shape>& a, const Use& use) {
+template <class Lane, RunTimeDim Dim, class Shape, class Use>
+void as_strided(const Array<Lane, Dim, Shape>& a, const Use& use) {
   as_strided(full(a), use);
 }
 
@@ -136,7 +145,7 @@ template <class Lane>
 }
 
 template <class Shape = FullShape, class A, class B>
-  requires std::is_same_v<decltype(height(std::declval<A>())), AnyDim>
+  requires RunTimeDim<decltype(height(std::declval<A>()))>
 [[gnu::noinline]] auto product(const A& a, const B& b) {
   auto result = array_for_product<Shape>(a, b);
   as_strided(a, [&](auto left) {

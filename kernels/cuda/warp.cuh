@@ -38,7 +38,8 @@ struct Transfer<InWarp<Base>> {
   template <class Real>
   static FUSEGRAD_KERNEL void load(const Real* base, const Rows<Real>& rows, std::size_t stride, int count,
                                    Real* out) {
-    if (stride == 0 || !whole_warp(base, count)) return Lanes<Real>::load(base, rows.data(), stride, count, out);
+    if (stride == 0 || !whole_warp(base, count))
+      return Lanes<Real>::load(base, rows.data(), stride, count, out);
     const Tile<const Real, Real> tile(base + rows[0] * stride, count);
     __syncwarp();
     // These copies pass no register, so all are on their way at once, though the loop stays small.

@@ -64,7 +64,8 @@ FUSEGRAD_KERNEL Condition on_every_axis(const Vector<Condition, Dim>& axes) {
 
 /// A with zeros in the rows and columns of the other axes.
 template <class Condition, class Lane, class Dim>
-FUSEGRAD_NOINLINE Symmetric<Lane, Dim> only_on(const Vector<Condition, Dim>& axes, const Symmetric<Lane, Dim>& a) {
+FUSEGRAD_NOINLINE Symmetric<Lane, Dim> only_on(const Vector<Condition, Dim>& axes,
+                                               const Symmetric<Lane, Dim>& a) {
   Symmetric<Lane, Dim> result(a.dim());
   FUSEGRAD_FOR(i, 0, a.dim()) {
     FUSEGRAD_FOR(j, 0, i + 1) result(i, j) = select(axes[i] && axes[j], a(i, j), Lane{});
@@ -74,8 +75,8 @@ FUSEGRAD_NOINLINE Symmetric<Lane, Dim> only_on(const Vector<Condition, Dim>& axe
 
 /// The columns of `yes` for those axes, and of `no` for the rest.
 template <class Condition, class Lane, class Dim>
-FUSEGRAD_KERNEL Square<Lane, Dim> select_columns(const Vector<Condition, Dim>& axes, const Square<Lane, Dim>& yes,
-                                                 const Square<Lane, Dim>& no) {
+FUSEGRAD_KERNEL Square<Lane, Dim> select_columns(const Vector<Condition, Dim>& axes,
+                                                 const Square<Lane, Dim>& yes, const Square<Lane, Dim>& no) {
   Square<Lane, Dim> result(yes.dim());
   FUSEGRAD_FOR(i, 0, axes.dim()) {
     FUSEGRAD_FOR(j, 0, axes.dim()) result(i, j) = select(axes[j], yes(i, j), no(i, j));

@@ -9,7 +9,8 @@ template <class Dim>
 using Twice = Fixed<2 * Dim::kCapacity>;
 
 template <class Lane, class Dim>
-FUSEGRAD_KERNEL Vector<Lane, Twice<Dim>> join_blocks(const Vector<Lane, Dim>& top, const Vector<Lane, Dim>& bottom) {
+FUSEGRAD_KERNEL Vector<Lane, Twice<Dim>> join_blocks(const Vector<Lane, Dim>& top,
+                                                     const Vector<Lane, Dim>& bottom) {
   const int n = top.dim();
   Vector<Lane, Twice<Dim>> whole(Twice<Dim>(2 * n));
   FUSEGRAD_FOR(i, 0, n) {
@@ -21,7 +22,8 @@ FUSEGRAD_KERNEL Vector<Lane, Twice<Dim>> join_blocks(const Vector<Lane, Dim>& to
 
 /// [A B; Bᵀ C].
 template <class Lane, class Dim>
-FUSEGRAD_KERNEL Symmetric<Lane, Twice<Dim>> join_blocks(const Symmetric<Lane, Dim>& a, const Square<Lane, Dim>& b,
+FUSEGRAD_KERNEL Symmetric<Lane, Twice<Dim>> join_blocks(const Symmetric<Lane, Dim>& a,
+                                                        const Square<Lane, Dim>& b,
                                                         const Symmetric<Lane, Dim>& c) {
   const int n = a.dim();
   Symmetric<Lane, Twice<Dim>> whole(Twice<Dim>(2 * n));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/linalg/cholesky.hpp"
+#include "kernels/linalg/newton_schulz.hpp"
 #include "kernels/linalg/polar.hpp"
 #include "kernels/linalg/semidefinite.hpp"
 
@@ -93,6 +94,32 @@ FUSEGRAD_RARE void finish_singular(Mask<Lane> singular, const Symmetric<Lane, Di
   turned = select(singular, full(transposed(product(polar, semidefinite_root(t).transposed))), turned);
 }
 
+/// Whether the pivots are of about one size, and far from the ends of the range. Otherwise L_Sᵀ L_T is sure
+/// to be badly conditioned, or its squares may be lost.
+template <class Lane, class Dim>
+FUSEGRAD_KERNEL Mask<Lane> is_even(const Lower<Lane, Dim>& ls, const Lower<Lane, Dim>& lt) {
+  Lane smallest = constant<Lane>(kInfinity<Lane>);
+  Lane largest{};
+  FUSEGRAD_FOR(i, 0, ls.dim()) {
+    smallest = min(smallest, ls(i, i) * lt(i, i));
+    largest = max(largest, ls(i, i) * lt(i, i));
+  }
+  const Lane cube = largest * largest * largest;
+  return largest < 12 * smallest && cube > constant<Lane>(0x1p20 * kSmallestNormal<Lane>) &&
+         cube < constant<Lane>(0x1p-40 * kLargest<Lane>);
+}
+
+/// The polar factor of Aᵀ. Jacobi's is accurate for any A, and takes two or three times as long as the
+/// products do.
+template <class Lane, class Dim>
+FUSEGRAD_KERNEL Square<Lane, Dim> best_turn(Square<Lane, Dim>& a, Mask<Lane> wanted, Mask<Lane> promising) {
+  auto quick = full(transposed(a));
+  if (any(wanted && promising))
+    promising = promising && (height(a) == 2 ? polar_in_the_plane(quick) : polar_by_products(quick));
+  if (!any(wanted && !promising)) return quick;
+  return select(promising, quick, polar_of_transposed(a, wanted && !promising));
+}
+
 /// trace(S + T − 2 (T^½ S T^½)^½), in the lanes that want it. T may be singular.
 ///
 /// Written like that it cancels, and its eigenvalue forms are 1% wrong or not finite on covariances in
@@ -124,7 +151,7 @@ FUSEGRAD_KERNEL Bures<Lane, Dim> bures(const Symmetric<Lane, Dim>& s, const Symm
   auto work = product(transposed(ls), lt);
   if (any(singular)) singular = start_singular(singular, ls, sorted_t, of_target, work);
   status = first_fault(status, of_target);
-  const auto polar = polar_of_transposed(work, wanted && is_ok(status));
+  const auto polar = best_turn(work, wanted && is_ok(status), !singular && is_even(ls, lt));
   auto turned = product(lt, polar);
   if (any(singular)) finish_singular(singular, sorted_t, polar, turned);
   // At S = T the rest is exactly 0. Rounding would give the root of the value a slope in any direction.

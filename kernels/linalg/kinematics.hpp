@@ -90,7 +90,8 @@ template <class Lane, class Dim>
 FUSEGRAD_KERNEL Lane check_densities(const Vector<Lane, Dim>& densities) {
   Mask<Lane> sound = is_ok(Lane{});
   FUSEGRAD_FOR(i, 0, densities.dim()) sound = sound && densities[i] >= Lane{};
-  return first_fault(fault_if_nan(nan_unless_finite(densities)), fault_unless<Lane>(sound, Status::negative_variance));
+  return first_fault(fault_if_nan(nan_unless_finite(densities)),
+                     fault_unless<Lane>(sound, Status::negative_variance));
 }
 
 }  // namespace fusegrad::kernels

@@ -205,7 +205,8 @@ FUSEGRAD_NOINLINE auto sandwich(const A& a, const Symmetric<Lane, Dim>& x) {
 
 /// A loss's gradient at A, given that at A X Aᵀ.
 template <class Lane, class Dim>
-FUSEGRAD_NOINLINE Square<Lane, Dim> grad_of_sandwich(const Symmetric<Lane, Dim>& grad_result, const Square<Lane, Dim>& a,
+FUSEGRAD_NOINLINE Square<Lane, Dim> grad_of_sandwich(const Symmetric<Lane, Dim>& grad_result,
+                                                     const Square<Lane, Dim>& a,
                                                      const Symmetric<Lane, Dim>& x) {
   return product(2.0F * grad_result, product(a, x));
 }

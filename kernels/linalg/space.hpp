@@ -145,7 +145,8 @@ FUSEGRAD_NOINLINE void set_part(Vector<T, Dim>& x, const Triple& at, const Vecto
 
 /// In float64.
 template <class Lane, class Dim>
-FUSEGRAD_NOINLINE Matrix3<Wide<Lane>> block(const Square<Lane, Dim>& a, const Triple& rows, const Triple& columns) {
+FUSEGRAD_NOINLINE Matrix3<Wide<Lane>> block(const Square<Lane, Dim>& a, const Triple& rows,
+                                            const Triple& columns) {
   Matrix3<Wide<Lane>> result{};
   for (int i = 0; i < 3; ++i) {
     for (int j = 0; j < 3; ++j) {
@@ -160,7 +161,8 @@ FUSEGRAD_NOINLINE void set_block(Square<Lane, Dim>& a, const Triple& rows, const
                                  const Matrix3<Wide<Lane>>& value) {
   for (int i = 0; i < 3; ++i) {
     for (int j = 0; j < 3; ++j) {
-      if (rows.axis[i] >= 0 && columns.axis[j] >= 0) a(rows.axis[i], columns.axis[j]) = narrow<Lane>(value[j][i]);
+      if (rows.axis[i] >= 0 && columns.axis[j] >= 0)
+        a(rows.axis[i], columns.axis[j]) = narrow<Lane>(value[j][i]);
     }
   }
 }

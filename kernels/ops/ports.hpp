@@ -22,9 +22,9 @@ namespace fusegrad::kernels {
 /// The length of one axis of an item's array.
 enum class Extent : std::uint8_t {
   none,
-  d,  ///< The axes of an estimate
-  k,  ///< The axes of what it is mapped to
-  p,  ///< The cost's parameters
+  d,          ///< The axes of an estimate
+  k,          ///< The axes of what it is mapped to
+  p,          ///< The cost's parameters
   pose,       ///< 3 in the plane, or 6 in space
   mount,      ///< The same
   densities,  ///< Of the process noise: 1, or one for each base axis
@@ -155,7 +155,9 @@ struct OperationInfo {
   bool takes_sensors = false;  ///< They act on its first two ports, a mean and a covariance.
   bool takes_motion = false;
 
-  [[nodiscard]] constexpr bool on_groups() const { return pattern == Pattern::fold || pattern == Pattern::scan; }
+  [[nodiscard]] constexpr bool on_groups() const {
+    return pattern == Pattern::fold || pattern == Pattern::scan;
+  }
 };
 
 inline constexpr int kMostPorts = 15;

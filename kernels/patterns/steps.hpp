@@ -36,8 +36,8 @@ struct FindLatest {
   }
 };
 
-/// Gives an item the fault that a step found: in place of its own if the step came first, and otherwise only if
-/// it has none.
+/// Gives an item the fault that a step found: in place of its own if the step came first, and otherwise only
+/// if it has none.
 template <class Real>
 struct MergeFaults {
   static constexpr KernelTraits kTraits{.lanes = LaneKind::rows};

@@ -1,3 +1,8 @@
+# What answers the vendor's calls
+add_library(fusegrad_dense STATIC ${PROJECT_SOURCE_DIR}/kernels/cpu/dense.cpp)
+fusegrad_sees(fusegrad_dense kernels)
+target_link_libraries(fusegrad_dense PRIVATE Eigen3::Eigen)
+
 # The plug-in's own sources, built by g++ against the emulator. It takes Thrust from the CUDA toolkit.
 find_package(Boost REQUIRED COMPONENTS context)
 find_path(FUSEGRAD_THRUST_DIR thrust/version.h

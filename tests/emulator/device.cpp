@@ -12,7 +12,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "engine/backends/dense/dense.hpp"
+#include "kernels/dense.hpp"
 #include "tests/emulator/controls.hpp"
 #include "tests/emulator/sanitizers.hpp"
 #include "tests/emulator/warps.hpp"
@@ -225,15 +225,15 @@ void Device::copy(void* stream, void* to, const void* from, std::size_t bytes) c
 }
 
 void Device::potrf(Queue& queue, int dim, double* a, int* info) {
-  enqueue(queue.stream(), [=] { *info = eigen_dense().factorise(dim, a) ? 0 : 1; });
+  enqueue(queue.stream(), [=] { *info = kernels::eigen_dense().factorise(dim, a) ? 0 : 1; });
 }
 
 void Device::trsm(Queue& queue, int dim, const double* lower, double* b) {
-  enqueue(queue.stream(), [=] { eigen_dense().solve_lower(dim, lower, b); });
+  enqueue(queue.stream(), [=] { kernels::eigen_dense().solve_lower(dim, lower, b); });
 }
 
-void Device::gemm(Queue& queue, ProductSizes sizes, const double* a, const double* b, double* c) {
-  enqueue(queue.stream(), [=] { eigen_dense().multiply(sizes, a, b, c); });
+void Device::gemm(Queue& queue, kernels::ProductSizes sizes, const double* a, const double* b, double* c) {
+  enqueue(queue.stream(), [=] { kernels::eigen_dense().multiply(sizes, a, b, c); });
 }
 
 // NOLINTEND(readability-convert-member-functions-to-static)

@@ -4,8 +4,8 @@
 #include <functional>
 #include <string>
 
-#include "engine/backends/dense/dense.hpp"
 #include "engine/memory/gpu.hpp"
+#include "kernels/dense.hpp"
 
 namespace fusegrad::engine {
 
@@ -56,7 +56,7 @@ class Device {
   // Answered by Eigen.
   void potrf(Queue& queue, int dim, double* a, int* info);
   void trsm(Queue& queue, int dim, const double* lower, double* b);
-  void gemm(Queue& queue, ProductSizes sizes, const double* a, const double* b, double* c);
+  void gemm(Queue& queue, kernels::ProductSizes sizes, const double* a, const double* b, double* c);
 
  private:
   static void enqueue(void* stream, std::function<void()> work);

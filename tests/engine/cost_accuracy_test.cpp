@@ -103,6 +103,20 @@ TEST_P(CostAccuracy, KeepsThePromise) {
   });
 }
 
+/// Only axes in like units get the quick polar factor, and these conditions lie on both sides of its limit.
+TEST_P(CostAccuracy, KeepsThePromiseForWassersteinInLikeUnits) {
+  in_both_precisions([&]<class Real>(Real) {
+    for (const int dim : {2, 3, 6, 13, 40}) {
+      Sampler sampler(dim, dim);
+      for (const double condition : {1, 4, 12, 30, 100, 1000}) {
+        SCOPED_TRACE(testing::Message() << "d = " << dim << ", condition " << condition);
+        const auto estimates = sampler.draw<Real>(dim < 10 ? 20 : 2, condition);
+        check("wasserstein", estimates, sampler.draw<Real>(estimates.size(), condition));
+      }
+    }
+  });
+}
+
 TEST_P(CostAccuracy, KeepsThePromiseForNearlyEqualPairs) {
   in_both_precisions([&]<class Real>(Real) {
     for_hard_inputs<Real>([&](Sampler& sampler, double condition) {

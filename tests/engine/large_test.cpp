@@ -1,4 +1,4 @@
-/// The largest d. The accuracy tests cover d = 33, where the same code starts.
+/// The sizes above those of the accuracy tests.
 #include <cmath>
 
 #include "tests/support/each_backend.hpp"
@@ -36,6 +36,16 @@ TEST_P(Large, GivesKnownAnswersAtTheLimit) {
   EXPECT_NEAR(kl.grad_cov[2], 0, kBound);
 }
 
+TEST_P(Large, GivesAKnownWassersteinDistanceOnBothSidesOfTheLastSizeWithLanes) {
+  for (const int dim : {128, 129}) {
+    const Gaussians<> first{dim, Values(dim), chain(dim, 1)};
+    const auto found = runtime.gradients(Cost("wasserstein"), first.estimates(), {.cov = chain(dim, 4)});
+    EXPECT_NEAR(found.cost[0], dim, 9 * kPromise<double> * dim);
+    EXPECT_NEAR(found.grad_cov[0], -1, 9 * kPromise<double>);
+    EXPECT_NEAR(found.grad_cov[1], 0, 9 * kPromise<double>);
+  }
+}
+
 TEST_P(Large, AgreesWithTheReferenceOnUnmeasuredAxesAnglesAndGates) {
   constexpr int kDim = 40;
   auto members = Sampler(1, kDim).draw<double>(5, 3);
@@ -59,7 +69,7 @@ TEST_P(Large, RefusesOptimalWeights) {
       std::invalid_argument);
 }
 
-FUSEGRAD_RUN_ON(Large, "baseline", "emulated_gpu", "gpu");
+FUSEGRAD_RUN_ON(Large, FUSEGRAD_FAST_BACKENDS);
 
 }  // namespace
 }  // namespace fusegrad::test

@@ -79,6 +79,11 @@ int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   host::try_reading(host::read_messages, path);
   host::try_reading([](const std::string& file) { host::read_targets(file, {"x", "y"}); }, path);
   host::try_reading(host::read_senders, path);
-  host::try_reading([](const std::string& file) { host::Numbering senders; host::read_poses(file, senders); }, path);
+  host::try_reading(
+      [](const std::string& file) {
+        host::Numbering senders;
+        host::read_poses(file, senders);
+      },
+      path);
   return 0;
 }

@@ -74,14 +74,15 @@ def test_a_track_goes_on_as_if_a_bad_message_had_not_come(rng, smooth):
     assert got.grad_process_noise == pytest.approx(want.grad_process_noise)
 
 
-def test_a_track_has_the_same_bits_beside_others_of_any_length(rng):
+@pytest.mark.parametrize("smooth", [False, True])
+def test_a_track_has_the_same_bits_beside_others_of_any_length(rng, smooth):
     lengths = [1, 300, 2, 40, 7, 7, 90, 3, 1, 15, 60]
     mean, cov, time, _ = log(rng, sum(lengths))
     group = rng.permutation(np.repeat(np.arange(len(lengths)), lengths))
-    together = fg.track(mean, cov, time, group, smooth=True, wrt="mean", **MOVING)
+    together = fg.track(mean, cov, time, group, smooth=smooth, wrt="mean", **MOVING)
     for number in range(len(lengths)):
         own = group == number
-        alone = fg.track(mean[own], cov[own], time[own], smooth=True, wrt="mean", **MOVING)
+        alone = fg.track(mean[own], cov[own], time[own], smooth=smooth, wrt="mean", **MOVING)
         for name in "mean", "cov", "cost", "grad_mean":
             np.testing.assert_array_equal(getattr(together, name)[own], getattr(alone, name))
 

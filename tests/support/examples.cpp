@@ -47,14 +47,16 @@ std::size_t size_of(const std::vector<std::size_t>& shape) {
   return std::reduce(shape.begin(), shape.end(), std::size_t{1}, std::multiplies());
 }
 
-std::vector<std::size_t> shape_of(const Operation& operation, const Port& port, bool shared, const ExampleSizes& sizes) {
+std::vector<std::size_t> shape_of(const Operation& operation, const Port& port, bool shared,
+                                  const ExampleSizes& sizes) {
   std::vector<std::size_t> shape;
   if (!shared) shape = leading_axes(port.gradient_rows, sizes);
   const bool is_spatial = std::ranges::count(operation.names, "elevation") > 0;
   for (const Extent extent : {port.height, port.width}) {
     if (extent == Extent::d || extent == Extent::k) shape.push_back(extent == Extent::d ? sizes.d : sizes.k);
     if (extent == Extent::pose || extent == Extent::mount) shape.push_back(is_spatial ? 6 : 3);
-    if (extent == Extent::densities) shape.push_back(operation.names.empty() && sizes.k % 2 == 0 ? sizes.d : 1);
+    if (extent == Extent::densities)
+      shape.push_back(operation.names.empty() && sizes.k % 2 == 0 ? sizes.d : 1);
   }
   return shape;
 }
@@ -71,11 +73,13 @@ std::vector<double> values_of(const Port& port, const std::vector<std::size_t>& 
     values[row] = static_cast<double>(row % groups);
   for (std::size_t row = 0; port.name == "sender" && row < values.size(); ++row)
     values[row] = static_cast<double>(row / groups % 2);
-  const bool is_positive = port.name == "member_weight" || port.name == "scale" || port.name == "process_noise";
+  const bool is_positive =
+      port.name == "member_weight" || port.name == "scale" || port.name == "process_noise";
   for (double& value : values) {
     if (is_positive) value += 1.5;
     if (port.name == "at") value += 2;
-    if (port.name == "transition") value *= 1 / std::sqrt(shape.back());  // So that a long track does not blow up
+    if (port.name == "transition")
+      value *= 1 / std::sqrt(shape.back());  // So that a long track does not blow up
   }
   return values;
 }
@@ -128,12 +132,16 @@ std::vector<std::string> fitted_names(const Operation& operation, int dim) {
 
 /// The operations on senders' terms and on motion, each with the settings that take another path.
 std::map<std::string, Operation> with_names_or_motion() {
-  const auto moving = [](const char* name, const char* model, std::vector<std::string> names, bool smooth = false) {
-    return Operation{.name = name, .names = std::move(names), .motion = {.model = model, .initial_variance = 2, .smooth = smooth}};
+  const auto moving = [](const char* name, const char* model, std::vector<std::string> names,
+                         bool smooth = false) {
+    return Operation{.name = name,
+                     .names = std::move(names),
+                     .motion = {.model = model, .initial_variance = 2, .smooth = smooth}};
   };
   return {{"to_common", {.name = "to_common", .names = {"range", "bearing", "yaw", "vx", "vy"}}},
           {"to_common in space",
-           {.name = "to_common", .names = {"range", "bearing", "elevation", "roll", "pitch", "yaw", "vx", "vy", "vz"}}},
+           {.name = "to_common",
+            .names = {"range", "bearing", "elevation", "roll", "pitch", "yaw", "vx", "vy", "vz"}}},
           {"predict", moving("predict", "random-walk", {})},
           {"predict with rates", moving("predict", "constant-acceleration", {"x", "vx", "ax"})},
           {"track", moving("track", "constant-velocity", {})},
@@ -149,7 +157,8 @@ bool Example::suits(const Operation& operation, int dim) {
   if (operation.name == "to_common") return dim >= (operation.names.size() > 5 ? 3 : 2);
   if (operation.name == "predict") return operation.names.empty() || dim % 3 == 0;
   if (operation.name == "track") return 3 * dim <= kMaxStateDim;
-  return (!operation.cost || operation.cost->fits(dim)) && (!operation.fusion || operation.fusion->max_dim() >= dim);
+  return (!operation.cost || operation.cost->fits(dim)) &&
+         (!operation.fusion || operation.fusion->max_dim() >= dim);
 }
 
 Example::Example(Operation its_operation, const ExampleSizes& sizes, unsigned seed)
@@ -174,7 +183,8 @@ Example::Example(Operation its_operation, const ExampleSizes& sizes, unsigned se
     const Port& port = port_of(operation, name);
     if (!inputs.contains("grad_" + name) || port.gradient_rows != port.rows) continue;
     shapes["grad_" + name] = meta.shape;
-    inputs["grad_" + name] = uniform(size_of(meta.shape), seed + static_cast<unsigned>(name.size() + meta.shape.size()));
+    inputs["grad_" + name] =
+        uniform(size_of(meta.shape), seed + static_cast<unsigned>(name.size() + meta.shape.size()));
   }
 }
 

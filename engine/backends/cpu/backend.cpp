@@ -20,8 +20,12 @@ constexpr std::size_t kEntriesPerTask = 1 << 14;
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(InstructionSet set, int threads, const Dense& dense)
-      : set_(set), dense_(dense), threads_(threads), arena_(threads) {}
+  CpuBackend(InstructionSet set, int threads, const kernels::Dense* dense)
+      : set_(set),
+        dense_(dense != nullptr ? *dense : set.table()->dense()),
+        most_dim_(dense != nullptr ? kernels::kMaxLaneDim : set.table()->most_dim),
+        threads_(threads),
+        arena_(threads) {}
 
   std::string describe() const override {
     return std::string(set_.name) + ", " + std::to_string(threads_) +
@@ -39,18 +43,20 @@ class CpuBackend final : public Backend {
   void launch(const kernels::Launch& launch, Workspace& /*workspace*/) const override {
     const std::size_t scratch_bytes =
         kernels::scratch_size(launch.scratch, kernels::kMaxLaneDim) * float64_lanes() * sizeof(double);
-    share_out(launch.dim, launch.items.count, launch.effort, [&](Index begin, Index end) {
-      if (launch.dim > kernels::kMaxLaneDim) return run_large(dense_, launch, begin, end);
-      const Buffer scratch = scratch_bytes > 0 ? allocate_on_host(scratch_bytes) : Buffer(nullptr, nullptr);
-      set_.table()->run({launch, begin, end, scratch.get()});
-    });
+    const bool is_large = launch.dim > (is_simd(launch.lanes) ? most_dim_ : kernels::kMaxLaneDim);
+    share_out(is_large ? 1 : kernels::kMostLanes, launch.items.count, launch.effort,
+              [&](Index begin, Index end) {
+                if (is_large) return run_large(dense_, launch, begin, end);
+                const Buffer scratch =
+                    scratch_bytes > 0 ? allocate_on_host(scratch_bytes) : Buffer(nullptr, nullptr);
+                set_.table()->run({launch, begin, end, scratch.get()});
+              });
   }
 
  private:
   /// Calls `work(begin, end)` on ranges that cover `count` items of so many entries each.
   template <class Work>
-  void share_out(int dim, Index count, std::size_t entries_each, const Work& work) const {
-    const Index lanes = dim > kernels::kMaxLaneDim ? 1 : kernels::kMostLanes;
+  void share_out(Index lanes, Index count, std::size_t entries_each, const Work& work) const {
     const auto task_size = static_cast<Index>(kEntriesPerTask / entries_each / lanes + 1) * lanes;
     if (threads_ == 1 || count <= task_size) return work(0, count);
     const tbb::blocked_range<std::int64_t> tasks(0, (count - 1) / task_size + 1);
@@ -63,7 +69,8 @@ class CpuBackend final : public Backend {
   }
 
   InstructionSet set_;
-  const Dense& dense_;
+  const kernels::Dense& dense_;
+  int most_dim_;  ///< For SIMD lanes
   int threads_;
   mutable tbb::task_arena arena_;
 };
@@ -75,7 +82,8 @@ int usable_threads(int asked) {
   return asked == 0 ? kCores : std::min(asked, kCores);
 }
 
-std::unique_ptr<Backend> make_cpu_backend(std::string_view instruction_set, int threads, const Dense& dense) {
+std::unique_ptr<Backend> make_cpu_backend(std::string_view instruction_set, int threads,
+                                          const kernels::Dense* dense) {
   return std::make_unique<CpuBackend>(instruction_set_named(instruction_set), usable_threads(threads), dense);
 }
 

@@ -11,8 +11,8 @@ namespace fusegrad::engine {
 int usable_threads(int asked);
 
 /// SIMD across the batch, on oneTBB's threads. The arguments are those of `RuntimeOptions`, and what does the
-/// cubic work at large d.
+/// cubic work above `kernels::kMaxLaneDim` in place of the CPU.
 std::unique_ptr<Backend> make_cpu_backend(std::string_view instruction_set, int threads,
-                                          const Dense& dense = eigen_dense());
+                                          const kernels::Dense* dense = nullptr);
 
 }  // namespace fusegrad::engine

@@ -4,6 +4,7 @@
 #include <bit>
 #include <numeric>
 #include <span>
+#include <utility>
 #include <vector>
 
 namespace fusegrad::engine {
@@ -55,8 +56,14 @@ Groups sort_by_group(const Grouping& grouping, Workspace& workspace) {
     descents += static_cast<Index>(group_of[member] < group_of[member - 1]);
   }
   if (descents == 0) {
-    for (Index member = 0; member < members; ++member) offsets[group_of[member] + 1] = member + 1;
-    std::inclusive_scan(offsets.begin(), offsets.end(), offsets.begin(), std::ranges::max);
+    // Groups are often of one size, so each is first tried at that of the one before.
+    for (Index group = 0, size = 0; group < grouping.count; ++group) {
+      const auto rest = group_of.subspan(offsets[group]);
+      const auto is_own = [&](Index at) { return std::cmp_less(at, rest.size()) && rest[at] == group; };
+      if (size > 0 && !is_own(size - 1)) size = 0;
+      while (is_own(size)) ++size;
+      offsets[group + 1] = offsets[group] + size;
+    }
     return groups;
   }
 

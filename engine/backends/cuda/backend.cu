@@ -22,7 +22,7 @@ class CudaBackend final : public Backend {
 
   [[nodiscard]] std::string describe() const override { return device_.describe(); }
   [[nodiscard]] const Gpu* gpu() const override { return &pool_; }
-  [[nodiscard]] const Dense* dense() const override { return &dense_; }
+  [[nodiscard]] const kernels::Dense* dense() const override { return &dense_; }
 
   [[nodiscard]] Index newest(const NewestJob& job, Workspace& workspace) const override {
     return select_newest(device_, job, workspace);

@@ -4,13 +4,13 @@
 #include <mutex>
 
 #include "device.cuh"
-#include "engine/backends/dense/dense.hpp"
 #include "engine/memory/gpu.hpp"
+#include "kernels/dense.hpp"
 
 namespace fusegrad::engine::cuda {
 
 /// Takes each operation's matrices to the GPU, and its result back.
-class GpuDense final : public Dense {
+class GpuDense final : public kernels::Dense {
  public:
   GpuDense(Device& device, const Gpu& gpu) : device_(device), gpu_(gpu) {}
 
@@ -30,7 +30,7 @@ class GpuDense final : public Dense {
     });
   }
 
-  void multiply(ProductSizes sizes, const double* a, const double* b, double* c) const override {
+  void multiply(kernels::ProductSizes sizes, const double* a, const double* b, double* c) const override {
     overwrite(sizes.height * sizes.width, nullptr, c, [&](Queue& queue, double* product) {
       device_.gemm(queue, sizes, place(queue, sizes.height * sizes.inner, a),
                    place(queue, sizes.inner * sizes.width, b), product);

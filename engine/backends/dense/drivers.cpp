@@ -5,7 +5,7 @@
 
 namespace fusegrad::engine {
 
-void run_large(const Dense& dense, const kernels::Launch& launch, Index begin, Index end) {
+void run_large(const kernels::Dense& dense, const kernels::Launch& launch, Index begin, Index end) {
   using kernels::Large;
   Large::dense = &dense;
   kernels::with_kernel(launch, [&]<class Kernel, class Real>(const Kernel& kernel, Real) {

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "engine/backends/dense/dense.hpp"
+#include "kernels/dense.hpp"
 #include "kernels/launch.hpp"
 
 namespace fusegrad::engine {
 
 /// Runs a kernel whose d is above `kernels::kMaxLaneDim`, on the items from `begin` to `end`.
-void run_large(const Dense& dense, const kernels::Launch& launch, Index begin, Index end);
+void run_large(const kernels::Dense& dense, const kernels::Launch& launch, Index begin, Index end);
 
 }  // namespace fusegrad::engine

@@ -8,7 +8,7 @@
 #include <type_traits>
 #include <vector>
 
-#include "engine/backends/dense/dense.hpp"
+#include "kernels/dense.hpp"
 #include "kernels/linalg/cholesky.hpp"
 #include "kernels/linalg/matrix_products.hpp"
 
@@ -19,7 +19,7 @@ struct Large : UpTo<kMaxDim> {
   using UpTo::UpTo;
 
   /// Kernels make their dimension from a number alone, so the driver leaves this here for them.
-  static inline thread_local const engine::Dense* dense = nullptr;
+  static inline thread_local const Dense* dense = nullptr;
 };
 
 template <class Real, int Capacity>

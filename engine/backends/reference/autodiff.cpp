@@ -42,7 +42,8 @@ Traced scaled(Traced factor, Traced a) {
 }
 
 Traced transpose(Traced a) {
-  return a.recording->add(a.value().transpose(), [=](const Matrix& gradient) { a.gradient() += gradient.transpose(); });
+  return a.recording->add(a.value().transpose(),
+                          [=](const Matrix& gradient) { a.gradient() += gradient.transpose(); });
 }
 
 Traced sandwich(Traced a, Traced x) {
@@ -52,7 +53,8 @@ Traced sandwich(Traced a, Traced x) {
 
 Traced inverse(Traced a, const Limits& limits) {
   const Matrix result = factorise(a.value(), limits).inverse;
-  return a.recording->add(result, [=](const Matrix& gradient) { a.gradient() -= sandwich(result, gradient); });
+  return a.recording->add(result,
+                          [=](const Matrix& gradient) { a.gradient() -= sandwich(result, gradient); });
 }
 
 Traced log_det(Traced a, const Limits& limits) {

@@ -24,7 +24,9 @@ struct Dual {
 
   friend Dual operator+(const Dual& a, const Dual& b) { return {a.value + b.value, a.slope + b.slope}; }
   friend Dual operator-(const Dual& a, const Dual& b) { return {a.value - b.value, a.slope - b.slope}; }
-  friend Dual operator*(const Dual& a, const Dual& b) { return {a.value * b.value, a.slope * b.value + a.value * b.slope}; }
+  friend Dual operator*(const Dual& a, const Dual& b) {
+    return {a.value * b.value, a.slope * b.value + a.value * b.slope};
+  }
   friend Dual operator/(const Dual& a, const Dual& b) {
     return {a.value / b.value, (a.slope - a.value / b.value * b.slope) / b.value};
   }
@@ -32,7 +34,8 @@ struct Dual {
   friend Dual cos(const Dual& a) { return {cos(a.value), T{} - sin(a.value) * a.slope}; }
   friend Dual sqrt(const Dual& a) { return {sqrt(a.value), a.slope / (sqrt(a.value) + sqrt(a.value))}; }
   friend Dual atan2(const Dual& y, const Dual& x) {
-    return {atan2(y.value, x.value), (x.value * y.slope - y.value * x.slope) / (x.value * x.value + y.value * y.value)};
+    return {atan2(y.value, x.value),
+            (x.value * y.slope - y.value * x.slope) / (x.value * x.value + y.value * y.value)};
   }
 };
 
@@ -86,7 +89,8 @@ void apply_pose(const FrameAxes& axes, std::span<const Twice> pose, Numbers& sta
   };
   const Three first = column(0);
   set_part_of(state, axes.angles,
-              {atan2(column(1)[2], column(2)[2]), atan2(Twice() - first[2], sqrt(first[0] * first[0] + first[1] * first[1])),
+              {atan2(column(1)[2], column(2)[2]),
+               atan2(Twice() - first[2], sqrt(first[0] * first[0] + first[1] * first[1])),
                atan2(first[1], first[0])});
 }
 
@@ -94,7 +98,11 @@ void apply_pose(const FrameAxes& axes, std::span<const Twice> pose, Numbers& sta
 class Conversion {
  public:
   Conversion(const kernels::MapJob& job, Matrix at)
-      : axes_(*job.frame), d_(job.sizes.d()), k_(job.sizes.k()), pose_(job.sizes[kernels::Extent::pose]), at_(std::move(at)) {}
+      : axes_(*job.frame),
+        d_(job.sizes.d()),
+        k_(job.sizes.k()),
+        pose_(job.sizes[kernels::Extent::pose]),
+        at_(std::move(at)) {}
 
   [[nodiscard]] Matrix value() const {
     return column(-1, -1, [](const Twice& x) { return x.value.value; });
@@ -113,7 +121,8 @@ class Conversion {
     const bool curves = axes_.sighting.exists() || at_.rows() > d_;
     for (int i = 0; curves && i < at_.rows(); ++i) {
       for (int j = 0; j < grad_jacobian.cols(); ++j)
-        gradient(i, 0) += column(j, i, [](const Twice& x) { return x.slope.slope; }).dot(Vector(grad_jacobian.col(j)));
+        gradient(i, 0) +=
+            column(j, i, [](const Twice& x) { return x.slope.slope; }).dot(Vector(grad_jacobian.col(j)));
     }
     return gradient;
   }
@@ -121,11 +130,13 @@ class Conversion {
  private:
   [[nodiscard]] Vector column(int first, int second, Number (*pick)(const Twice&)) const {
     Numbers inputs(at_.rows());
-    for (int i = 0; i < at_.rows(); ++i) inputs[i] = {{at_(i, 0), i == first ? 1.0L : 0}, {i == second ? 1.0L : 0, 0}};
+    for (int i = 0; i < at_.rows(); ++i)
+      inputs[i] = {{at_(i, 0), i == first ? 1.0L : 0}, {i == second ? 1.0L : 0, 0}};
     const auto [range, bearing, elevation] = part_of(inputs, axes_.sighting);
     if (axes_.sighting.exists()) {
       set_part_of(inputs, axes_.sighting,
-                  {range * cos(elevation) * cos(bearing), range * cos(elevation) * sin(bearing), range * sin(elevation)});
+                  {range * cos(elevation) * cos(bearing), range * cos(elevation) * sin(bearing),
+                   range * sin(elevation)});
     }
     Numbers state(k_);
     for (int i = 0; i < d_; ++i) state[axes_.place[i]] = state[axes_.place[i]] + inputs[i];

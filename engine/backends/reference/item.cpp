@@ -5,7 +5,8 @@ namespace fusegrad::engine::reference {
 using kernels::Form;
 
 bool Item::is_float64(int port, bool gradient) const {
-  return precision_ == Precision::f64 || (!gradient && (ports_[port].form == Form::mean || ports_[port].form == Form::float64));
+  return precision_ == Precision::f64 ||
+         (!gradient && (ports_[port].form == Form::mean || ports_[port].form == Form::float64));
 }
 
 Matrix Item::read_port(int port, bool gradient) const {

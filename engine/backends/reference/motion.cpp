@@ -22,7 +22,8 @@ struct TracedGaussian {
   Traced cov;
 
   TracedGaussian(Traced its_mean, Traced its_cov) : mean(its_mean), cov(its_cov) {}
-  TracedGaussian(Recording& recording, const Gaussian& value) : mean(recording.add(value.mean)), cov(recording.add(value.cov)) {}
+  TracedGaussian(Recording& recording, const Gaussian& value)
+      : mean(recording.add(value.mean)), cov(recording.add(value.cov)) {}
 
   [[nodiscard]] Gaussian value() const { return {mean.value(), cov.value()}; }
   [[nodiscard]] Gaussian gradient() const { return {mean.gradient(), symmetric_part(cov.gradient())}; }
@@ -50,29 +51,35 @@ int density_of(const kernels::Motion& motion, int axis, Eigen::Index densities) 
 }
 
 /// For dx/dt = A x + w: F is exp(A dt), and Q the integral of F W Fᵀ, both as series that end.
-Dynamics kinematics(Recording& recording, const kernels::Motion& motion, int dim, Number gap, const Matrix& densities) {
+Dynamics kinematics(Recording& recording, const kernels::Motion& motion, int dim, Number gap,
+                    const Matrix& densities) {
   Matrix a = Matrix::Zero(dim, dim);
   Matrix w = a;
   for (int i = 0; i < dim; ++i) {
     if (motion.axes[i].level == motion.order) w(i, i) = densities(density_of(motion, i, densities.rows()), 0);
     for (int j = 0; j < dim; ++j)
-      a(i, j) = motion.axes[j].base == motion.axes[i].base && motion.axes[j].level == motion.axes[i].level + 1 ? 1 : 0;
+      a(i, j) = motion.axes[j].base == motion.axes[i].base && motion.axes[j].level == motion.axes[i].level + 1
+                    ? 1
+                    : 0;
   }
-  Dynamics result{recording.add(Matrix::Zero(dim, dim)), recording.add(Matrix::Zero(dim, dim)), recording.add(number(gap)),
-                  recording.add(w)};
+  Dynamics result{recording.add(Matrix::Zero(dim, dim)), recording.add(Matrix::Zero(dim, dim)),
+                  recording.add(number(gap)), recording.add(w)};
   std::vector terms{recording.add(Matrix::Identity(dim, dim))};
-  for (int n = 1; n <= motion.order; ++n) terms.push_back(scaled(result.gap, terms.back() * recording.add(a / n)));
+  for (int n = 1; n <= motion.order; ++n)
+    terms.push_back(scaled(result.gap, terms.back() * recording.add(a / n)));
   for (int m = 0; m <= motion.order; ++m) {
     result.f = result.f + terms[m];
     for (int n = 0; n <= motion.order; ++n)
-      result.q = result.q + 1.0L / (m + n + 1) * scaled(result.gap, terms[m] * result.drive * transpose(terms[n]));
+      result.q =
+          result.q + 1.0L / (m + n + 1) * scaled(result.gap, terms[m] * result.drive * transpose(terms[n]));
   }
   return result;
 }
 
 void add_density_gradients(const kernels::Motion& motion, const Dynamics& dynamics, Matrix& sums) {
   for (int i = 0; i < dynamics.drive.value().rows(); ++i) {
-    if (motion.axes[i].level == motion.order) sums(density_of(motion, i, sums.rows()), 0) += dynamics.drive.gradient()(i, i);
+    if (motion.axes[i].level == motion.order)
+      sums(density_of(motion, i, sums.rows()), 0) += dynamics.drive.gradient()(i, i);
   }
 }
 
@@ -84,7 +91,8 @@ class TrackRun {
       const Index row = job.groups.member_at(at);
       messages_.push_back({.row = row, .time = read<double>(job.values.time, row, 1, 1)(0, 0)});
     }
-    std::ranges::stable_sort(messages_, {}, [](const Message& one) { return std::isnan(one.time) ? INFINITY : one.time; });
+    std::ranges::stable_sort(messages_, {},
+                             [](const Message& one) { return std::isnan(one.time) ? INFINITY : one.time; });
     if (job.values.process_noise.data != nullptr)
       densities_ = read<double>(job.values.process_noise, group, job.sizes[kernels::Extent::densities], 1);
     grad_densities_ = Matrix::Zero(densities_.rows(), 1);
@@ -134,9 +142,13 @@ class TrackRun {
   }
 
   /// The rows of I for the axes that a message measures.
-  [[nodiscard]] Matrix picks(const Gaussian& seen) const { return Matrix(Matrix::Identity(d_, d_))(measured_axes(seen.cov), Eigen::all); }
+  [[nodiscard]] Matrix picks(const Gaussian& seen) const {
+    return Matrix(Matrix::Identity(d_, d_))(measured_axes(seen.cov), Eigen::all);
+  }
 
-  [[nodiscard]] Gaussian prior() const { return screen(gaussian(job_.values.prior_mean, job_.values.prior_cov, group_, k_), false); }
+  [[nodiscard]] Gaussian prior() const {
+    return screen(gaussian(job_.values.prior_mean, job_.values.prior_cov, group_, k_), false);
+  }
 
   [[nodiscard]] Gaussian message_at(Index row) const {
     Gaussian seen = screen(gaussian(job_.values.mean, job_.values.cov, row, d_), true);
@@ -145,10 +157,13 @@ class TrackRun {
   }
 
   Dynamics dynamics(Recording& recording, const Message& message) const {
-    if (job_.values.transition.data == nullptr) return kinematics(recording, job_.motion, k_, message.gap.value_or(0), densities_);
+    if (job_.values.transition.data == nullptr)
+      return kinematics(recording, job_.motion, k_, message.gap.value_or(0), densities_);
     const Matrix f = read<double>(job_.values.transition, message.row, k_, k_);
     if (!f.allFinite()) throw Fault{Status::not_finite};
-    return {recording.add(f), recording.add(screen({Vector::Zero(k_), read<double>(job_.values.noise, message.row, k_, k_)}, false).cov)};
+    return {recording.add(f),
+            recording.add(
+                screen({Vector::Zero(k_), read<double>(job_.values.noise, message.row, k_, k_)}, false).cov)};
   }
 
   /// One message's work on the state before it.
@@ -174,15 +189,16 @@ class TrackRun {
     step.h = recording.add(read<double>(job_.values.matrix, message.row, d_, k_));
     const Matrix expected = times(step.h.value(), step.after.mean.value());
     for (int i = 0; i < d_ && job_.is_angle != nullptr && !from_message; ++i)
-      given.mean[i] = job_.is_angle[i] != 0 ? expected(i, 0) + wrap(given.mean[i] - expected(i, 0)) : given.mean[i];
+      given.mean[i] =
+          job_.is_angle[i] != 0 ? expected(i, 0) + wrap(given.mean[i] - expected(i, 0)) : given.mean[i];
     const TracedGaussian& seen = step.seen.emplace(recording, given);
     if (pick.value().rows() == 0) return step;
     const Traced h = pick * step.h;
     const TracedGaussian measured{pick * seen.mean, sandwich(pick, seen.cov)};
     const Traced identity = recording.add(Matrix::Identity(k_, k_));
     if (from_message) {
-      step.after = {transpose(h) * measured.mean,
-                    sandwich(transpose(h), measured.cov) + job_.initial_variance * (identity - transpose(h) * h)};
+      step.after = {transpose(h) * measured.mean, sandwich(transpose(h), measured.cov) +
+                                                      job_.initial_variance * (identity - transpose(h) * h)};
       return step;
     }
     const Traced error = measured.mean - h * step.after.mean;
@@ -194,14 +210,16 @@ class TrackRun {
     step.cost = 0.5L * (distance + log_det(c, kDouble) + recording.add(number(volume)));
     // Joseph's form is stationary in the gain, which it may therefore take as a constant.
     const Traced fixed = recording.add(gain.value());
-    step.after = {step.after.mean + gain * error, sandwich(identity - fixed * h, step.after.cov) + sandwich(fixed, measured.cov)};
+    step.after = {step.after.mean + gain * error,
+                  sandwich(identity - fixed * h, step.after.cov) + sandwich(fixed, measured.cov)};
     return step;
   }
 
   [[nodiscard]] Status timing_of(const Message& message, bool ended) const {
     return attempt(
         [&] {
-          if (!std::isfinite(message.time) || (!ended && message.time - time_ >= 1e30L) || !densities_.allFinite())
+          if (!std::isfinite(message.time) || (!ended && message.time - time_ >= 1e30L) ||
+              !densities_.allFinite())
             throw Fault{Status::not_finite};
           if (densities_.minCoeff() < 0) throw Fault{Status::negative_variance};
           if (job_.starts_with == nullptr) static_cast<void>(prior());
@@ -219,12 +237,15 @@ class TrackRun {
     if ((job_.values.transition.data != nullptr ? timing : status) != Status::ok) return status;
     const auto first_of = [&](Status fault) { return status != Status::ok ? status : fault; };
     for (int i = 0; i < d_ && ended && job_.starts_with != nullptr; ++i) {
-      if (job_.starts_with[i] != 0 && std::ranges::count(measured, i) == 0) return first_of(Status::unobserved);
+      if (job_.starts_with[i] != 0 && std::ranges::count(measured, i) == 0)
+        return first_of(Status::unobserved);
     }
     Recording recording;
-    if (const Status fault = ended ? Status::ok : attempt([&] { dynamics(recording, message); }, {}); fault != Status::ok)
+    if (const Status fault = ended ? Status::ok : attempt([&] { dynamics(recording, message); }, {});
+        fault != Status::ok)
       return first_of(fault);
-    if (!read<double>(job_.values.matrix, message.row, d_, k_).allFinite()) status = first_of(Status::not_finite);
+    if (!read<double>(job_.values.matrix, message.row, d_, k_).allFinite())
+      status = first_of(Status::not_finite);
 
     message.starts = ended;
     if (!ended) message.gap = message.time - time_;
@@ -245,7 +266,8 @@ class TrackRun {
       Recording recording;
       const FilterStep step = filtering(recording, message, state_);
       if (!(step.distance <= kDouble.largest)) throw Fault{Status::not_finite};
-      if (job_.gates != nullptr && !message.starts && step.distance > job_.gates[measured]) throw Fault{Status::gated};
+      if (job_.gates != nullptr && !message.starts && step.distance > job_.gates[measured])
+        throw Fault{Status::gated};
       state_ = message.filtered = step.after.value();
       write(job_.values.cost, message.row, step.cost ? step.cost->value() : number(0));
     };
@@ -275,12 +297,16 @@ class TrackRun {
     const TracedGaussian predicted = moves(own);
     Matrix more = Matrix::Zero(k_, k_);
     if (attempt([&] { factorise(predicted.cov.value(), kDouble); }, {}) != Status::ok) {
-      for (int i = 0; i < k_; ++i) more(i, i) = predicted.cov.value()(i, i) > 0 ? 1e-12L * predicted.cov.value()(i, i) : 1;
+      for (int i = 0; i < k_; ++i)
+        more(i, i) = predicted.cov.value()(i, i) > 0 ? 1e-12L * predicted.cov.value()(i, i) : 1;
     }
     const Traced gain = own.cov * transpose(moves.f) * inverse(predicted.cov + recording.add(more), kDouble);
     const Traced kept = recording.add(Matrix::Identity(k_, k_)) - gain * moves.f;
-    return {own, next, moves,
-            {own.mean + gain * (next.mean - predicted.mean), sandwich(kept, own.cov) + sandwich(gain, moves.q + next.cov)}};
+    return {own,
+            next,
+            moves,
+            {own.mean + gain * (next.mean - predicted.mean),
+             sandwich(kept, own.cov) + sandwich(gain, moves.q + next.cov)}};
   }
 
   void collect(const Dynamics& moves, Message& message) {

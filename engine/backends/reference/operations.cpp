@@ -87,9 +87,10 @@ void invert(const Item& x) {
 }
 
 Evaluation cost_of_estimate(const Item& x, bool at_target) {
-  const kernels::Operand remainders{const_cast<double*>(x.job.remainder), static_cast<std::size_t>(x.job.sizes.d())};
-  const Vector remainder =
-      x.job.remainder != nullptr ? read<double>(remainders, x.row, x.job.sizes.d(), 1) : Matrix::Zero(x.job.sizes.d(), 1);
+  const kernels::Operand remainders{const_cast<double*>(x.job.remainder),
+                                    static_cast<std::size_t>(x.job.sizes.d())};
+  const Vector remainder = x.job.remainder != nullptr ? read<double>(remainders, x.row, x.job.sizes.d(), 1)
+                                                      : Matrix::Zero(x.job.sizes.d(), 1);
   return cost_against_target(x, x.gaussian("mean", "cov"), remainder, at_target);
 }
 
@@ -120,9 +121,10 @@ Evaluation cost_against_target(const Item& item, const Gaussian& estimate, const
     if (job.screen.is_angle[i] != 0) error[i] = wrap(error[i]);
   }
   const auto built_in = [&](const kernels::BuiltIn& cost) {
-    const Gaussian own{target.mean, job.formula.target_cov_given ? target.cov
-                                                                 : Matrix(cost.default_target_variance *
-                                                                          Matrix::Identity(job.sizes.d(), job.sizes.d()))};
+    const Gaussian own{target.mean, job.formula.target_cov_given
+                                        ? target.cov
+                                        : Matrix(cost.default_target_variance *
+                                                 Matrix::Identity(job.sizes.d(), job.sizes.d()))};
     const Pair pair{estimate, own, error, cost.parameter, item.limits};
     const std::string_view name = costs()[cost.cost].name;
     return at_target ? evaluate_at_target(name, pair, item.wants("target_cov")) : evaluate(name, pair);
@@ -144,12 +146,9 @@ Evaluation cost_against_target(const Item& item, const Gaussian& estimate, const
 
 void apply(std::string_view operation, const Item& item) {
   static const std::map<std::string_view, void (*)(const Item&)> kOperations{
-      {"cost", cost},
-      {"cost at its target", cost_at_target},
-      {"transform", transform},
-      {"update", update},
-      {"invert", invert},
-      {"to_common", to_common},
+      {"cost", cost},           {"cost at its target", cost_at_target},
+      {"transform", transform}, {"update", update},
+      {"invert", invert},       {"to_common", to_common},
       {"predict", predict}};
   kOperations.at(operation)(item);
 }

@@ -7,8 +7,9 @@ namespace fusegrad::kernels {
 
 /// Takes an estimate out of the frame that a pose describes: (x, y, yaw), or (x, y, z, roll, pitch, yaw).
 ///
-/// The position is rotated and shifted, its rate and acceleration are rotated, and the orientation is composed.
-/// With the Jacobians J by the estimate and Jₚ by the pose, the covariance becomes J S Jᵀ + Jₚ Σ Jₚᵀ.
+/// The position is rotated and shifted, its rate and acceleration are rotated, and the orientation is
+/// composed. With the Jacobians J by the estimate and Jₚ by the pose, the covariance becomes J S Jᵀ + Jₚ Σ
+/// Jₚᵀ.
 template <class Lane, class Dim>
 class PoseStep {
  public:
@@ -50,9 +51,11 @@ class PoseStep {
     return moved;
   }
 
-  /// Turns the loss's gradients at the result into those at the given estimate, and returns those at the pose.
+  /// Turns the loss's gradients at the result into those at the given estimate, and returns those at the
+  /// pose.
   FUSEGRAD_NOINLINE Gaussian<Lane, Dim> pull_back(Gaussian<Lane, Dim>& loss) const {
-    Slopes slopes{grad_of_sandwich(loss.cov, by_estimate_, given_.cov), grad_of_sandwich(loss.cov, by_pose_, pose_.cov)};
+    Slopes slopes{grad_of_sandwich(loss.cov, by_estimate_, given_.cov),
+                  grad_of_sandwich(loss.cov, by_pose_, pose_.cov)};
     Gaussian<Lane, Dim> at_pose{{pose_.mean.dim(), T{}}, sandwich(transposed(by_pose_), loss.cov)};
     set_part(at_pose.mean, shift_, part(loss.mean, vector(0)));
     for (int level = 0; level < 3; ++level) {
@@ -102,8 +105,10 @@ class PoseStep {
     const Matrix3<T> grad_turn = block(slopes.by_pose, at, turn_);
     const Vector3<T> grad_v = part(grad_mean, at) + torque(grad_turn, rotation_.axes);
     set_part(grad_mean, at, times(transpose(rotation_.matrix), grad_v));
-    slopes.torque = slopes.torque + cross(v, grad_v) + torque(rotation_.matrix, block(slopes.by_estimate, at, at));
-    slopes.axes = slopes.axes + Matrix3<T>{cross(v, grad_turn[0]), cross(v, grad_turn[1]), cross(v, grad_turn[2])};
+    slopes.torque =
+        slopes.torque + cross(v, grad_v) + torque(rotation_.matrix, block(slopes.by_estimate, at, at));
+    slopes.axes =
+        slopes.axes + Matrix3<T>{cross(v, grad_turn[0]), cross(v, grad_turn[1]), cross(v, grad_turn[2])};
   }
 
   /// The new angles change by E⁻¹ (Eₚ δₚ + Rₚ E₀ δ), where E, Eₚ and E₀ are the axes of the new rotation, the

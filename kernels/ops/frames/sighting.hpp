@@ -35,10 +35,13 @@ class SightingStep {
   [[nodiscard]] FUSEGRAD_NOINLINE Gaussian<Lane, Dim> pull_back(const Gaussian<Lane, Dim>& loss) const {
     const Matrix3<T> grad_j =
         block(grad_of_sandwich(loss.cov, jacobian_, given_.cov), axes_.vectors[0], axes_.sighting);
-    const auto turned = [](const Vector3<T>& x) { return Vector3<T>{T{} - x[1], x[0], T{}}; };  // By the bearing
+    const auto turned = [](const Vector3<T>& x) {
+      return Vector3<T>{T{} - x[1], x[0], T{}};
+    };  // By the bearing
     const Vector3<T> by_change_of_j{
         dot(grad_j[1], across()) + dot(grad_j[2], upward()),
-        dot(grad_j[0], across()) + range_ * (dot(grad_j[1], turned(across())) + dot(grad_j[2], turned(upward()))),
+        dot(grad_j[0], across()) +
+            range_ * (dot(grad_j[1], turned(across())) + dot(grad_j[2], turned(upward()))),
         dot(grad_j[0], upward()) + range_ * (dot(grad_j[1], turned(upward())) - dot(grad_j[2], outward()))};
     auto mean = transposed(jacobian_) * loss.mean;
     set_part(mean, axes_.sighting, part(mean, axes_.sighting) + by_change_of_j);

@@ -15,27 +15,29 @@ constexpr Port of_sender(std::string_view name, Form form, Absent absent, auto..
 }
 
 /// From a sender's own terms to the common ones: its calibration, a sighting's conversion, the sensor's mount
-/// and the platform's pose, in that order. A step f turns (m, S) into (f(m), J S Jᵀ), with J its Jacobian at m.
+/// and the platform's pose, in that order. A step f turns (m, S) into (f(m), J S Jᵀ), with J its Jacobian at
+/// m.
 ///
-/// Each step calls the next, and pulls back the gradients which that returns. Between the steps, an unmeasured
-/// axis has zeros.
+/// Each step calls the next, and pulls back the gradients which that returns. Between the steps, an
+/// unmeasured axis has zeros.
 struct ToCommon {
   static constexpr OperationInfo kInfo{.name = "to_common", .takes_sensors = true};
   static constexpr KernelTraits kTraits{};
-  static constexpr std::array kPorts{takes("mean", Form::mean, kD),
-                                     takes("cov", Form::symmetric, kD),
-                                     takes("time", Form::float64).or_else(Absent::zero),
-                                     takes("sender", Form::index).or_else(Absent::nothing),
-                                     of_sender("bias", Form::mean, Absent::zero, kD),
-                                     of_sender("scale", Form::mean, Absent::identity, kD),
-                                     of_sender("delay", Form::float64, Absent::zero),
-                                     of_sender("mount", Form::mean, Absent::nothing, Extent::mount),
-                                     takes("pose", Form::mean, Extent::pose).or_else(Absent::nothing),
-                                     takes("pose_cov", Form::symmetric, Extent::pose).or_else(Absent::nothing),
-                                     gives("new_mean", Form::mean, kK),
-                                     gives("new_cov", Form::symmetric, kK),
-                                     gives("new_time", Form::float64),
-                                     gives("status", Form::status)};
+  static constexpr std::array kPorts{
+      takes("mean", Form::mean, kD),
+      takes("cov", Form::symmetric, kD),
+      takes("time", Form::float64).or_else(Absent::zero),
+      takes("sender", Form::index).or_else(Absent::nothing),
+      of_sender("bias", Form::mean, Absent::zero, kD),
+      of_sender("scale", Form::mean, Absent::identity, kD),
+      of_sender("delay", Form::float64, Absent::zero),
+      of_sender("mount", Form::mean, Absent::nothing, Extent::mount),
+      takes("pose", Form::mean, Extent::pose).or_else(Absent::nothing),
+      takes("pose_cov", Form::symmetric, Extent::pose).or_else(Absent::nothing),
+      gives("new_mean", Form::mean, kK),
+      gives("new_cov", Form::symmetric, kK),
+      gives("new_time", Form::float64),
+      gives("status", Form::status)};
 
   template <class Lane, class Dim>
   static FUSEGRAD_KERNEL void apply(Item<ToCommon, Lane, Dim>& x) {
@@ -46,7 +48,7 @@ struct ToCommon {
     x.require(fault_unless<Lane>(on_every_axis(zeros < scale), Status::negative_variance));
     const auto factors = outer(on_each_axis([](Lane factor) { return sqrt(max(Lane{}, factor)); }, scale));
     const Gaussian<Lane, Dim> calibrated{only_on(measured, given.mean - input<"bias">(x)),
-                                        hadamard(factors, only_on(measured, given.cov))};
+                                         hadamard(factors, only_on(measured, given.cov))};
     set_output<"new_time">(x, input<"time">(x) - input<"delay">(x));
 
     Gaussian<Lane, Dim> loss = convert(x, calibrated, measured);
@@ -71,8 +73,9 @@ struct ToCommon {
 
   /// A message may measure an axis directly or by a sighting, but not in both ways.
   template <class Lane, class Dim>
-  static FUSEGRAD_NOINLINE Gaussian<Lane, Dim> convert(Item<ToCommon, Lane, Dim>& x, const Gaussian<Lane, Dim>& given,
-                                                      const Measured<Lane, Dim>& measured) {
+  static FUSEGRAD_NOINLINE Gaussian<Lane, Dim> convert(Item<ToCommon, Lane, Dim>& x,
+                                                       const Gaussian<Lane, Dim>& given,
+                                                       const Measured<Lane, Dim>& measured) {
     const FrameAxes& axes = *x.job.frame;
     if (!axes.sighting.exists()) return mount(x, given, measured);
     const Dim common = x.template extent<kK>();
@@ -88,8 +91,9 @@ struct ToCommon {
   }
 
   template <class Lane, class Dim>
-  static FUSEGRAD_NOINLINE Gaussian<Lane, Dim> mount(Item<ToCommon, Lane, Dim>& x, const Gaussian<Lane, Dim>& given,
-                                                    const Measured<Lane, Dim>& measured) {
+  static FUSEGRAD_NOINLINE Gaussian<Lane, Dim> mount(Item<ToCommon, Lane, Dim>& x,
+                                                     const Gaussian<Lane, Dim>& given,
+                                                     const Measured<Lane, Dim>& measured) {
     if (!has<"mount">(x)) return place(x, given, measured);
     const Gaussian<Lane, Dim> pose{input<"mount">(x), {x.template extent<Extent::mount>(), Lane{}}};
     const PoseStep step(*x.job.frame, pose, false, given);
@@ -100,8 +104,9 @@ struct ToCommon {
   }
 
   template <class Lane, class Dim>
-  static FUSEGRAD_NOINLINE Gaussian<Lane, Dim> place(Item<ToCommon, Lane, Dim>& x, const Gaussian<Lane, Dim>& given,
-                                                    const Measured<Lane, Dim>& measured) {
+  static FUSEGRAD_NOINLINE Gaussian<Lane, Dim> place(Item<ToCommon, Lane, Dim>& x,
+                                                     const Gaussian<Lane, Dim>& given,
+                                                     const Measured<Lane, Dim>& measured) {
     if (!has<"pose">(x)) return finish(x, given, measured);
     Gaussian<Lane, Dim> pose{input<"pose">(x), {x.template extent<Extent::pose>(), Lane{}}};
     if (has<"pose_cov">(x)) pose.cov = gaussian<"pose", "pose_cov">(x).cov;
@@ -117,8 +122,9 @@ struct ToCommon {
 
   /// Writes the results, and returns the loss's gradients at them.
   template <class Lane, class Dim>
-  static FUSEGRAD_NOINLINE Gaussian<Lane, Dim> finish(Item<ToCommon, Lane, Dim>& x, Gaussian<Lane, Dim> result,
-                                                     const Measured<Lane, Dim>& measured) {
+  static FUSEGRAD_NOINLINE Gaussian<Lane, Dim> finish(Item<ToCommon, Lane, Dim>& x,
+                                                      Gaussian<Lane, Dim> result,
+                                                      const Measured<Lane, Dim>& measured) {
     if (x.job.screen.is_angle != nullptr)
       result.mean = result.mean - whole_turns(result.mean, x.job.screen.is_angle);
     result.cov = only_on(measured, result.cov);
@@ -127,7 +133,8 @@ struct ToCommon {
     set_output<"new_mean">(x, only_on(measured, result.mean));
     set_output<"new_cov">(x, result.cov, measured);
     if (!x.job.pulls_back) return result;
-    return {widen(only_on(measured, gradient_at<"new_mean">(x))), only_on(measured, gradient_at<"new_cov">(x))};
+    return {widen(only_on(measured, gradient_at<"new_mean">(x))),
+            only_on(measured, gradient_at<"new_cov">(x))};
   }
 };
 

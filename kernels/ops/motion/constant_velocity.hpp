@@ -11,8 +11,8 @@ namespace fusegrad::kernels {
 /// The formulas of `LinearModel` for the commonest track: a constant velocity, with messages that measure the
 /// positions. F and H are then shifts of blocks, and the dimension is fixed.
 ///
-/// With C = Pₚₚ + R, an update multiplies the position's rows of P by G = R C⁻¹. That is I − K H there, but it
-/// does not cancel after a long gap.
+/// With C = Pₚₚ + R, an update multiplies the position's rows of P by G = R C⁻¹. That is I − K H there, but
+/// it does not cancel after a long gap.
 template <class Lane, class Dim>
 class ConstantVelocity {
  public:
@@ -40,7 +40,8 @@ class ConstantVelocity {
         : c(cov), pull(c.solve(error)) {}
   };
 
-  FUSEGRAD_KERNEL ConstantVelocity(const ScanJob& job, const Rows<Lane>& tracks, const LinkGradients& /*smoothing*/)
+  FUSEGRAD_KERNEL ConstantVelocity(const ScanJob& job, const Rows<Lane>& tracks,
+                                   const LinkGradients& /*smoothing*/)
       : job_(job), densities_(kDim), grad_densities_(kDim, Lane{}) {
     const Operand& from = job.values.process_noise;
     densities_ = one_density() ? Vector<Lane, Dim>(kDim, gather<Lane>(from.as<double>(), tracks, from.stride))
@@ -80,7 +81,10 @@ class ConstantVelocity {
   }
 
   FUSEGRAD_KERNEL void start(State& s, Lane /*dt*/, Mask<Lane> lanes, const Estimate<Lane, Dim>& seen) const {
-    s.set_where(lanes, {seen.mean, {kDim, Lane{}}, seen.cov, {kDim, Lane{}},
+    s.set_where(lanes, {seen.mean,
+                        {kDim, Lane{}},
+                        seen.cov,
+                        {kDim, Lane{}},
                         constant<Lane>(job_.initial_variance) * identity<Lane>(kDim)});
   }
 
@@ -127,7 +131,8 @@ class ConstantVelocity {
     }
     if (wants_time()) found.gap = grad_gap(a, {prediction});
     const Lane dt = step.gap;
-    grad_densities_ += dt * (dt * (dt * constant<Lane>(1.0 / 3) * diagonal(a.pp) + diagonal(a.pv)) + diagonal(a.vv));
+    grad_densities_ +=
+        dt * (dt * (dt * constant<Lane>(1.0 / 3) * diagonal(a.pp) + diagonal(a.pv)) + diagonal(a.vv));
     a.v += dt * a.p;
     a.vv += dt * (plus_transposed(a.pv) + dt * a.pp);
     a.pv += dt * full(a.pp);
@@ -178,9 +183,10 @@ class ConstantVelocity {
     const auto grad_c = (0.5F * weight) * (information - outer(u));
     const Gaussian<Lane, Dim> at_message{
         gained + weight * u, product<SymmetricShape>(full(a.pp) - kept_pp, transposed(position_gain_t)) +
-                                 product<SymmetricShape>(a.pv - kept_pv, transposed(gain_t)) - outer(gained, u) + grad_c};
-    a.pp = product<SymmetricShape>(kept_pp, transposed(g_t)) - product<SymmetricShape>(kept_pv, transposed(gain_t)) +
-           outer(kept_p, u) + grad_c;
+                                 product<SymmetricShape>(a.pv - kept_pv, transposed(gain_t)) -
+                                 outer(gained, u) + grad_c};
+    a.pp = product<SymmetricShape>(kept_pp, transposed(g_t)) -
+           product<SymmetricShape>(kept_pv, transposed(gain_t)) + outer(kept_p, u) + grad_c;
     a.pv = kept_pv;
     add_outer(a.pv, 0.5F * u, a.v);
     a.p = kept_p - weight * u;
@@ -193,7 +199,8 @@ class ConstantVelocity {
     Symmetric<Lane, Dim> rate_of_pp(kDim);
     Symmetric<Lane, Dim> vv(kDim);
     tape(v, rate_of_pp, vv);
-    return dot(a.p, v) + dot(a.pp, rate_of_pp) + dot(plus_transposed(a.pv), vv) + dot(diagonal(a.vv), densities_);
+    return dot(a.p, v) + dot(a.pp, rate_of_pp) + dot(plus_transposed(a.pv), vv) +
+           dot(diagonal(a.vv), densities_);
   }
 
   const ScanJob& job_;

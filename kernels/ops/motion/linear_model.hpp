@@ -6,8 +6,8 @@
 
 namespace fusegrad::kernels {
 
-/// A track's formulas for any F, Q and H, as whole matrices. A step's record is the state before it, from which
-/// the way back repeats the step.
+/// A track's formulas for any F, Q and H, as whole matrices. A step's record is the state before it, from
+/// which the way back repeats the step.
 template <class Lane, class Dim>
 class LinearModel {
  public:
@@ -30,7 +30,8 @@ class LinearModel {
         grad_densities_(densities_.dim(), Lane{}),
         grad_prior_(zero()) {
     if (job.starts_with != nullptr) return;
-    const auto prior = load_screened<Lane>(estimate_rows<double>(job.values.prior_mean, job.values.prior_cov), tracks, k_);
+    const auto prior =
+        load_screened<Lane>(estimate_rows<double>(job.values.prior_mean, job.values.prior_cov), tracks, k_);
     status_ = first_fault(status_, prior.status);
     prior_ = {prior.mean, prior.cov};
   }
@@ -44,7 +45,8 @@ class LinearModel {
   /// A fault in the matrices goes into `status`, and one in F or Q stops the step from moving.
   FUSEGRAD_NOINLINE Matrices link(Step<Lane>& step, Lane& status) const {
     const Operand& matrix = job_.values.matrix;
-    Matrices all{{job_, densities_, step}, load_matrix<Lane>(matrix.as<double>(), matrix.stride, step.rows, d_, k_)};
+    Matrices all{{job_, densities_, step},
+                 load_matrix<Lane>(matrix.as<double>(), matrix.stride, step.rows, d_, k_)};
     const Lane own = fault_if_nan(nan_unless_finite(all.h));
     if (any(!is_ok(own))) fill_where(!is_ok(own), all.h, Lane{});
     step.moves = step.moves && is_ok(all.status);
@@ -65,15 +67,16 @@ class LinearModel {
     State first{transposed(link.h) * only_on(measured, seen.mean),
                 sandwich(transposed(link.h), only_on(measured, seen.cov))};
     const auto variances = diagonal(first.cov);
-    set_diagonal(first.cov,
-                 only_on(Vector<Lane, Dim>(k_, Lane{}) < variances, variances, constant<Lane>(job_.initial_variance)));
+    set_diagonal(first.cov, only_on(Vector<Lane, Dim>(k_, Lane{}) < variances, variances,
+                                    constant<Lane>(job_.initial_variance)));
     state.set_where(lanes, first);
   }
 
   /// It brings the message's angles to within π of the state's.
   FUSEGRAD_NOINLINE KalmanStep<Lane, Dim> compare(const State& state, const Matrices& link,
                                                   Estimate<Lane, Dim>& seen) const {
-    if (job_.is_angle != nullptr) seen.mean = seen.mean - whole_turns(seen.mean - link.h * state.mean, job_.is_angle);
+    if (job_.is_angle != nullptr)
+      seen.mean = seen.mean - whole_turns(seen.mean - link.h * state.mean, job_.is_angle);
     return {state, seen, link.h};
   }
 
@@ -101,12 +104,14 @@ class LinearModel {
   FUSEGRAD_NOINLINE void store_track_gradients(const Rows<Lane>& tracks) const {
     const TrackArrays& out = job_.gradients;
     if (out.process_noise.data != nullptr) store(out.process_noise.as<double>(), tracks, grad_densities_);
-    store_gaussian(out.prior_mean, out.prior_cov, tracks, grad_prior_, {.consecutive = false, .rows = tracks});
+    store_gaussian(out.prior_mean, out.prior_cov, tracks, grad_prior_,
+                   {.consecutive = false, .rows = tracks});
   }
 
  private:
-  FUSEGRAD_NOINLINE MessageGradients<Lane, Dim> pull_back_update(State& adjoint, const Step<Lane>& step, Lane weight,
-                                                                 const Matrices& link, State state) {
+  FUSEGRAD_NOINLINE MessageGradients<Lane, Dim> pull_back_update(State& adjoint, const Step<Lane>& step,
+                                                                 Lane weight, const Matrices& link,
+                                                                 State state) {
     auto seen = load_messages<Lane, Dim>(job_, step.rows);
     const auto measured = measured_axes(diagonal(seen.cov));
     Writer<Lane> no_tape{nullptr};
@@ -117,15 +122,16 @@ class LinearModel {
     const auto update = compare(state, link, seen);
     const Evaluation<Lane, Dim> loss{weight, adjoint.mean, adjoint.cov, no_fault<Lane>()};
     MessageGradients<Lane, Dim> found{{update.grad_z(loss), update.grad_r(loss)}, no_fault<Lane>()};
-    if (job_.gradients.matrix.data != nullptr) store(job_.gradients.matrix.as<double>(), step.rows, update.grad_h(loss));
+    if (job_.gradients.matrix.data != nullptr)
+      store(job_.gradients.matrix.as<double>(), step.rows, update.grad_h(loss));
     adjoint = {adjoint.mean - transposed(link.h) * found.seen.mean, update.grad_s(loss)};
     if (!any(step.starts)) return found;
 
     if (job_.starts_with == nullptr) {
       grad_prior_.set_where(step.starts, {grad_prior_.mean + adjoint.mean, grad_prior_.cov + adjoint.cov});
     } else {
-      found.seen.set_where(step.starts,
-                           {only_on(measured, link.h * adjoint.mean), only_on(measured, sandwich(link.h, adjoint.cov))});
+      found.seen.set_where(step.starts, {only_on(measured, link.h * adjoint.mean),
+                                         only_on(measured, sandwich(link.h, adjoint.cov))});
     }
     adjoint.set_where(step.starts, zero());
     return found;

@@ -32,7 +32,8 @@ struct Link {
       return;
     }
     f = load_matrix<Lane>(given.transition.as<double>(), given.transition.stride, step.rows, k, k);
-    const auto noise = load_screened<Lane>({job.zeros, given.noise.as<double>(), 0, given.noise.stride}, step.rows, k);
+    const auto noise =
+        load_screened<Lane>({job.zeros, given.noise.as<double>(), 0, given.noise.stride}, step.rows, k);
     status = select(step.moves, first_fault(fault_if_nan(nan_unless_finite(f)), noise.status), Lane{});
     q = noise.cov;
     const Mask<Lane> holds = !(step.moves && is_ok(status));

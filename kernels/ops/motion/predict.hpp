@@ -13,15 +13,12 @@ namespace fusegrad::kernels {
 struct Predict {
   static constexpr OperationInfo kInfo{.name = "predict", .takes_sensors = true, .takes_motion = true};
   static constexpr KernelTraits kTraits{};
-  static constexpr std::array kPorts{takes("mean", Form::mean, kD),
-                                     takes("cov", Form::symmetric, kD),
-                                     takes("time", Form::float64),
-                                     takes("at", Form::float64).picked_by("group"),
-                                     kProcessNoisePort.picked_by("group"),
-                                     takes("group", Form::index).or_else(Absent::nothing),
-                                     gives("new_mean", Form::mean, kD),
-                                     gives("new_cov", Form::symmetric, kD),
-                                     gives("status", Form::status)};
+  static constexpr std::array kPorts{
+      takes("mean", Form::mean, kD),        takes("cov", Form::symmetric, kD),
+      takes("time", Form::float64),         takes("at", Form::float64).picked_by("group"),
+      kProcessNoisePort.picked_by("group"), takes("group", Form::index).or_else(Absent::nothing),
+      gives("new_mean", Form::mean, kD),    gives("new_cov", Form::symmetric, kD),
+      gives("status", Form::status)};
 
   template <class Lane, class Dim>
   static FUSEGRAD_KERNEL void apply(Item<Predict, Lane, Dim>& x) {
@@ -30,7 +27,8 @@ struct Predict {
     const auto gap = input<"at">(x) - time;
     const auto densities = narrow<Lane>(input<"process_noise">(x));
     const Lane slack = narrow<Lane>(x.job.motion.max_age - gap);
-    x.require(fault_unless<Lane>(on_every_axis(measured_axes(diagonal(state.cov))), Status::dimension_mismatch));
+    x.require(
+        fault_unless<Lane>(on_every_axis(measured_axes(diagonal(state.cov))), Status::dimension_mismatch));
     x.require(fault_unless<Lane>(narrow<Lane>(gap) >= Lane{} && slack >= Lane{}, Status::expired));
     x.require(check_densities(densities));
 

@@ -42,19 +42,22 @@ class SmoothingStep {
     update_.c.solve_in_place(m_t);
     found.f += product(m_t, update_.cov);
     found.q += -0.5F * plus_transposed(product(gain_t, transposed(m_t)));
-    found.filtered.cov += 0.5F * plus_transposed(product(transposed(update_.h), product(m_t, update_.kept())));
+    found.filtered.cov +=
+        0.5F * plus_transposed(product(transposed(update_.h), product(m_t, update_.kept())));
     return found;
   }
 
  private:
   /// Q, and a little more where the prediction P⁻ is singular. An axis with no variance at all is left out.
-  static FUSEGRAD_NOINLINE Symmetric<Lane, Dim> definite_noise(const State& filtered, const Link<Lane, Dim>& link) {
+  static FUSEGRAD_NOINLINE Symmetric<Lane, Dim> definite_noise(const State& filtered,
+                                                               const Link<Lane, Dim>& link) {
     const auto predicted = sandwich(link.f, filtered.cov) + link.q;
     const Mask<Lane> singular = !is_ok(Cholesky(predicted).status());
     auto noise = link.q;
     if (!any(singular)) return noise;
     const auto more = [singular](Lane variance) {
-      const Lane part = select(variance > Lane{}, constant<Lane>(kSingularNoise) * variance, constant<Lane>(kInfinity<Lane>));
+      const Lane part = select(variance > Lane{}, constant<Lane>(kSingularNoise) * variance,
+                               constant<Lane>(kInfinity<Lane>));
       return select(singular, part, Lane{});
     };
     add_to_diagonal(noise, on_each_axis(more, diagonal(predicted)));

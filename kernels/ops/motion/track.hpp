@@ -11,21 +11,22 @@ namespace fusegrad::kernels {
 struct Track {
   static constexpr OperationInfo kInfo{
       .name = "track", .pattern = Pattern::scan, .takes_sensors = true, .takes_motion = true};
-  static constexpr std::array kPorts{takes("mean", Form::mean, kD).per(Per::member),
-                                     takes("cov", Form::symmetric, kD).per(Per::member),
-                                     takes("group", Form::index).per(Per::member),
-                                     takes("time", Form::float64).per(Per::member).or_else(Absent::zero),
-                                     kProcessNoisePort.per(Per::group).or_else(Absent::nothing),
-                                     takes("prior_mean", Form::mean, kK).per(Per::group).or_else(Absent::zero),
-                                     takes("prior_cov", Form::symmetric, kK).per(Per::group).or_else(Absent::nothing),
-                                     takes("transition", Form::matrix, kK, kK).or_else(Absent::nothing),
-                                     takes("noise", Form::symmetric, kK).or_else(Absent::zero),
-                                     takes("matrix", Form::matrix, kD, kK).or_else(Absent::nothing),
-                                     gives("new_mean", Form::mean, kK).per(Per::member),
-                                     gives("new_cov", Form::symmetric, kK).per(Per::member),
-                                     gives("cost", Form::number).per(Per::member),
-                                     gives("segment", Form::index).per(Per::member),
-                                     gives("status", Form::status).per(Per::member)};
+  static constexpr std::array kPorts{
+      takes("mean", Form::mean, kD).per(Per::member),
+      takes("cov", Form::symmetric, kD).per(Per::member),
+      takes("group", Form::index).per(Per::member),
+      takes("time", Form::float64).per(Per::member).or_else(Absent::zero),
+      kProcessNoisePort.per(Per::group).or_else(Absent::nothing),
+      takes("prior_mean", Form::mean, kK).per(Per::group).or_else(Absent::zero),
+      takes("prior_cov", Form::symmetric, kK).per(Per::group).or_else(Absent::nothing),
+      takes("transition", Form::matrix, kK, kK).or_else(Absent::nothing),
+      takes("noise", Form::symmetric, kK).or_else(Absent::zero),
+      takes("matrix", Form::matrix, kD, kK).or_else(Absent::nothing),
+      gives("new_mean", Form::mean, kK).per(Per::member),
+      gives("new_cov", Form::symmetric, kK).per(Per::member),
+      gives("cost", Form::number).per(Per::member),
+      gives("segment", Form::index).per(Per::member),
+      gives("status", Form::status).per(Per::member)};
 };
 
 }  // namespace fusegrad::kernels

@@ -14,11 +14,12 @@ namespace fusegrad::kernels {
 constexpr int record_size(int k) { return k * (k + 2) + 3; }
 constexpr int checkpoint_size(int k) { return k * (k + 3) / 2 + 4; }
 
-/// The way back needs a record of each step. A track goes in blocks of steps whose records fit in the cache: it
-/// keeps a checkpoint before each block, and filters the block again from there when its turn comes.
+/// The way back needs a record of each step. A track goes in blocks of steps whose records fit in the cache:
+/// it keeps a checkpoint before each block, and filters the block again from there when its turn comes.
 struct FilterMemory {
   Index block_length = 0;
   double* checkpoints = nullptr;  ///< One, of whole lanes, for each `block_length` messages
+  int lanes = 1;                  ///< Those of the widest tile
   StepRows steps{};
   LinkGradients smoothing{};
 };
@@ -44,8 +45,10 @@ class FilterSweeps {
       if (turn > last) checkpoint(Reader<Lane>{checkpoint_of(block)});
       const Index begin = block * length;
       const Index count = min(length, tracks_.steps() - begin);
-      for (Index at = 0; at < count; ++at) advance(begin + at, turn <= last, turn >= last ? record_of(at) : nullptr);
-      for (Index at = count - 1; at >= 0 && turn >= last && job_.pulls_back; --at) pull_back(begin + at, record_of(at));
+      for (Index at = 0; at < count; ++at)
+        advance(begin + at, turn <= last, turn >= last ? record_of(at) : nullptr);
+      for (Index at = count - 1; at >= 0 && turn >= last && job_.pulls_back; --at)
+        pull_back(begin + at, record_of(at));
     }
     if (job_.pulls_back) model_.store_track_gradients(tracks_.numbers());
   }
@@ -60,7 +63,8 @@ class FilterSweeps {
 
   [[nodiscard]] FUSEGRAD_KERNEL Lane* checkpoint_of(Index block) const {
     const std::size_t slot = tracks_.first() / memory_.block_length + block;
-    return reinterpret_cast<Lane*>(memory_.checkpoints) + slot * checkpoint_size(job_.sizes.k());
+    return reinterpret_cast<Lane*>(memory_.checkpoints +
+                                   slot * checkpoint_size(job_.sizes.k()) * memory_.lanes);
   }
 
   FUSEGRAD_KERNEL void checkpoint(auto cursor) {
@@ -83,7 +87,7 @@ class FilterSweeps {
     if (any(step.starts)) model_.start(state_, link, step.starts, seen);
     step.updates = is_ok(status) && (job_.starts_with != nullptr ? !step.starts : is_ok(status));
     const Lane measured = count_axes<Lane>(measured_axes(diagonal(seen.cov)));
-    const Lane cost = update(step, link, seen, measured, status, tape);
+    const Lane cost = update(step, link, seen, measured, status, tape, writes);
 
     step.used = is_ok(status);
     const Mask<Lane> informs = step.starts || (step.used && measured > Lane{});
@@ -101,7 +105,8 @@ class FilterSweeps {
 
   /// Returns the message's status so far, and settles whether it starts the track or moves it on. With the
   /// caller's own transitions, one that is set aside still does.
-  FUSEGRAD_KERNEL Lane admit(Step<Lane>& step, const Estimate<Lane, Dim>& seen, Lane time, Mask<Lane> active) const {
+  FUSEGRAD_KERNEL Lane admit(Step<Lane>& step, const Estimate<Lane, Dim>& seen, Lane time,
+                             Mask<Lane> active) const {
     const Mask<Lane> ended = time - last_used_ > constant<Lane>(job_.motion.max_age) ||
                              strikes_ >= constant<Lane>(job_.restart_after);
     const Lane gap = select(ended, Lane{}, time - time_);
@@ -125,18 +130,22 @@ class FilterSweeps {
 
   /// Returns the cost. If the gate sets a message aside, the others of its tile are compared once more.
   FUSEGRAD_KERNEL Lane update(Step<Lane>& step, const auto& link, Estimate<Lane, Dim>& seen, Lane measured,
-                              Lane& status, Writer<Lane>& tape) {
+                              Lane& status, Writer<Lane>& tape, bool wants_cost) {
     for (;;) {
       if (any(!step.updates)) hide<Lane>(!step.updates, seen);
       const auto innovation = model_.compare(state_, link, seen);
-      Lane fault = first_fault(innovation.c.status(), fault_if_nan(nan_unless_finite(innovation.pull.quadratic)));
+      Lane fault =
+          first_fault(innovation.c.status(), fault_if_nan(nan_unless_finite(innovation.pull.quadratic)));
       if (job_.gates != nullptr) {
-        const Lane limit = map_lanes(measured, [this](double axes) { return job_.gates[static_cast<int>(axes)]; });
-        fault = first_fault(fault, fault_unless<Lane>(innovation.pull.quadratic <= limit || step.starts, Status::gated));
+        const Lane limit =
+            map_lanes(measured, [this](double axes) { return job_.gates[static_cast<int>(axes)]; });
+        fault = first_fault(
+            fault, fault_unless<Lane>(innovation.pull.quadratic <= limit || step.starts, Status::gated));
       }
       const Mask<Lane> failed = step.updates && !is_ok(fault);
       if (!any(failed)) [[likely]] {
         model_.accept(state_, innovation, seen, tape);
+        if (!wants_cost) return Lane{};
         return select(step.updates, 0.5F * (innovation.pull.quadratic + innovation.c.log_volume()), Lane{});
       }
       status = select(failed, fault, status);
@@ -145,7 +154,8 @@ class FilterSweeps {
     }
   }
 
-  FUSEGRAD_KERNEL void write(const Step<Lane>& step, Lane cost, Lane status, const Coming<Lane>& coming) const {
+  FUSEGRAD_KERNEL void write(const Step<Lane>& step, Lane cost, Lane status,
+                             const Coming<Lane>& coming) const {
     const TrackArrays& out = job_.values;
     if (out.state_mean.data != nullptr || out.state_cov.data != nullptr) {
       const auto& whole = model_.joined(state_);
@@ -166,14 +176,13 @@ class FilterSweeps {
     const Step<Lane> step{.rows = tracks_.rows(at),
                           .gap = record[0],
                           .moves = record[1] > Lane{},
-                          .starts = record[1] < Lane{},
-                          .updates = record[2] > Lane{},
+                          .starts = record[1]<Lane{}, .updates = record[2]> Lane{},
                           .used = record[2] >= Lane{}};
     const TrackArrays& gradients = job_.gradients;
     if (gradients.state_mean.data != nullptr)
       model_.add_loss(adjoint_, step.rows, job_.smooths ? tracks_.active(at) : step.used);
-    const Lane weight =
-        select(step.updates, gather<Lane>(gradients.cost.as<double>(), step.rows, gradients.cost.stride), Lane{});
+    const Lane weight = select(
+        step.updates, gather<Lane>(gradients.cost.as<double>(), step.rows, gradients.cost.stride), Lane{});
     const auto found = model_.pull_back(adjoint_, step, weight, Reader<Lane>{record + 3});
 
     store_gaussian(gradients.mean, gradients.cov, step.rows, found.seen, tracks_.coming(at - kPrefetchSteps));

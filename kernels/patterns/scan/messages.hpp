@@ -61,13 +61,14 @@ struct ConvertRows {
   FUSEGRAD_KERNEL void operator()(Index row) const {
     for (std::size_t k = row * width; k < (row + 1) * width; ++k) {
       to[k] = static_cast<To>(from[k]);
-      if (status != nullptr && status[row] == Status::ok && !std::isfinite(to[k])) status[row] = Status::not_finite;
+      if (status != nullptr && status[row] == Status::ok && !std::isfinite(to[k]))
+        status[row] = Status::not_finite;
     }
   }
 };
 
-/// Wraps the angles of each state, and blanks the results of each message that was set aside. Its F and Q keep
-/// their gradients, since they still moved the state.
+/// Wraps the angles of each state, and blanks the results of each message that was set aside. Its F and Q
+/// keep their gradients, since they still moved the state.
 template <class Real>
 struct FinishMessages {
   static constexpr KernelTraits kTraits{.lanes = LaneKind::rows};
@@ -86,7 +87,8 @@ struct FinishMessages {
       if (segment != nullptr) segment[row] = -1;
     } else if (is_angle != nullptr && mean != nullptr) {
       mean += row * state_mean.stride;
-      for (std::size_t i = 0; i < state_mean.stride; ++i) mean[i] -= is_angle[i] != 0 ? whole_turns(mean[i]) : 0;
+      for (std::size_t i = 0; i < state_mean.stride; ++i)
+        mean[i] -= is_angle[i] != 0 ? whole_turns(mean[i]) : 0;
     }
   }
 };

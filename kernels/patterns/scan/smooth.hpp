@@ -1,5 +1,5 @@
-/// The smoother's sweep back along each track, and its pull-back, which therefore goes forward. Their items are
-/// the groups, longest first.
+/// The smoother's sweep back along each track, and its pull-back, which therefore goes forward. Their items
+/// are the groups, longest first.
 #pragma once
 
 #include "kernels/ops/motion/smoothing_step.hpp"
@@ -80,7 +80,8 @@ struct PullBackSmoothing {
     for (Index at = 0; at < tracks.steps(); ++at) {
       const Rows<Lane> rows = tracks.rows(at);
       const auto given = StateRows{job.gradients.state_mean, job.gradients.state_cov}.load<Lane>(rows, k);
-      adjoint.set_where(is_ok(gather<Lane>(job.status, rows)), {adjoint.mean + given.mean, adjoint.cov + given.cov});
+      adjoint.set_where(is_ok(gather<Lane>(job.status, rows)),
+                        {adjoint.mean + given.mean, adjoint.cov + given.cov});
 
       const Step<Lane> next = recall_step(forward.steps, tracks, at + 1);
       Gaussian<Lane, Dim> own = zero;
@@ -89,7 +90,8 @@ struct PullBackSmoothing {
       if (any(next.moves)) {
         const Link<Lane, Dim> link(job, densities, next);
         const auto later = forward.smoothed.load<Lane>(next.rows, k);
-        const auto found = SmoothingStep(forward.filtered.load<Lane>(rows, k), link, later).pull_back(adjoint);
+        const auto found =
+            SmoothingStep(forward.filtered.load<Lane>(rows, k), link, later).pull_back(adjoint);
         own.set_where(next.moves, found.filtered);
         adjoint.set_where(next.moves, found.next);
         store(grad_links.transition, next.rows, found.f);  // Only those of a step that moves are read.

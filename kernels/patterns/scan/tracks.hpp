@@ -32,11 +32,14 @@ class Tracks {
   /// The longest track's position among all messages.
   [[nodiscard]] FUSEGRAD_KERNEL Index first() const { return first_[kLast]; }
 
-  [[nodiscard]] FUSEGRAD_KERNEL Mask<Lane> active(Index step) const { return constant<Lane>(step) < lengths_; }
+  [[nodiscard]] FUSEGRAD_KERNEL Mask<Lane> active(Index step) const {
+    return constant<Lane>(step) < lengths_;
+  }
 
   [[nodiscard]] FUSEGRAD_KERNEL Rows<Lane> rows(Index step) const {
     Rows<Lane> positions;
-    FUSEGRAD_EACH(lane, kWidth<Lane>) positions[lane] = (step < length_[lane] ? first_[lane] : first()) + step;
+    FUSEGRAD_EACH(lane, kWidth<Lane>)
+      positions[lane] = (step < length_[lane] ? first_[lane] : first()) + step;
     return look_up(groups_.order, positions);
   }
 
@@ -105,8 +108,8 @@ template <class Lane>
 using Reader = LaneCursor<Lane, false>;
 
 template <class Lane, class Dim>
-FUSEGRAD_KERNEL Gaussian<Lane, Dim> load_gaussian(const Operand& mean, const Operand& cov, const Rows<Lane>& rows,
-                                                Dim dim) {
+FUSEGRAD_KERNEL Gaussian<Lane, Dim> load_gaussian(const Operand& mean, const Operand& cov,
+                                                  const Rows<Lane>& rows, Dim dim) {
   return {load_vector<Lane>(mean.as<double>(), mean.stride, rows, dim),
           load_symmetric_part<Lane>(cov.as<double>(), cov.stride, rows, dim)};
 }
@@ -114,7 +117,7 @@ FUSEGRAD_KERNEL Gaussian<Lane, Dim> load_gaussian(const Operand& mean, const Ope
 /// Those of the two that are wanted.
 template <class Lane, class Dim>
 FUSEGRAD_KERNEL void store_gaussian(const Operand& mean, const Operand& cov, const Rows<Lane>& rows,
-                                   const Gaussian<Lane, Dim>& value, const Coming<Lane>& coming) {
+                                    const Gaussian<Lane, Dim>& value, const Coming<Lane>& coming) {
   if (mean.data != nullptr) {
     prefetch<Lane>(mean.as<double>(), coming, mean.stride, value.mean.dim());
     store(mean.as<double>(), rows, value.mean);

@@ -149,7 +149,7 @@ class Device {
     with_vendor(queue, [&](const Vendor& vendor) { vendor.trsm(dim, lower, b); });
   }
 
-  void gemm(Queue& queue, ProductSizes sizes, const double* a, const double* b, double* c) {
+  void gemm(Queue& queue, kernels::ProductSizes sizes, const double* a, const double* b, double* c) {
     with_vendor(queue, [&](const Vendor& vendor) { vendor.gemm(sizes, a, b, c); });
   }
 

@@ -9,7 +9,7 @@
 #include <cusolverDn.h>
 #include <dlfcn.h>
 
-#include "engine/backends/dense/dense.hpp"
+#include "kernels/dense.hpp"
 
 /// A function of a library that is opened by hand, with the type that its header declares.
 #define FUSEGRAD_VENDOR(library, function) reinterpret_cast<decltype(&function)>(find(library, #function))
@@ -57,7 +57,7 @@ class Vendor {
         &one_, lower, dim, b, dim));
   }
 
-  void gemm(ProductSizes sizes, const double* a, const double* b, double* c) const {
+  void gemm(kernels::ProductSizes sizes, const double* a, const double* b, double* c) const {
     check(FUSEGRAD_VENDOR(blas_library_, cublasDgemm_v2)(blas_.get(), CUBLAS_OP_N, CUBLAS_OP_N, sizes.width,
                                                          sizes.height, sizes.inner, &one_, b, sizes.width, a,
                                                          sizes.inner, &zero_, c, sizes.width));

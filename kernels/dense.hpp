@@ -1,6 +1,6 @@
 #pragma once
 
-namespace fusegrad::engine {
+namespace fusegrad::kernels {
 
 /// The sizes of C = A B: C has `height` rows and `width` columns, and A has `inner` columns.
 struct ProductSizes {
@@ -27,4 +27,4 @@ class Dense {
 
 const Dense& eigen_dense();
 
-}  // namespace fusegrad::engine
+}  // namespace fusegrad::kernels

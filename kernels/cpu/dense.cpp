@@ -1,8 +1,8 @@
+#include "kernels/dense.hpp"
+
 #include <Eigen/Cholesky>
 
-#include "engine/backends/dense/dense.hpp"
-
-namespace fusegrad::engine {
+namespace fusegrad::kernels {
 namespace {
 
 /// Eigen sees a row-major matrix as its transpose, so each operation is written transposed.
@@ -33,4 +33,4 @@ const Dense& eigen_dense() {
   return dense;
 }
 
-}  // namespace fusegrad::engine
+}  // namespace fusegrad::kernels
