@@ -171,7 +171,14 @@ def check_agreement(what: str, peer: Contender, expected: Sequence[Array], count
     """A peer may give only the leading results, for only the leading estimates."""
     for theirs, ours in zip(peer.run(), expected, strict=False):
         rows = len(ours) * peer.count // count
-        np.testing.assert_allclose(theirs.reshape(ours[:rows].shape), ours[:rows], rtol=1e-8, atol=1e-8, equal_nan=False, err_msg=what)
+        np.testing.assert_allclose(
+            theirs.reshape(ours[:rows].shape),
+            ours[:rows],
+            rtol=1e-8,
+            atol=1e-8,
+            equal_nan=False,
+            err_msg=what,
+        )
 
 
 def race(job: str, dim: int, count: int, rounds: int) -> dict[str, float]:

@@ -112,7 +112,9 @@ def check_agreement(name: str, theirs: Sequence[Any], ours: Sequence[Any]) -> No
 
 
 def main() -> None:
-    print(f"Nanoseconds per message, for {TRACKS} tracks of {LENGTH}. In brackets: that time over fusegrad's.\n")
+    print(
+        f"Nanoseconds per message, for {TRACKS} tracks of {LENGTH}. In brackets: that time over fusegrad's.\n"
+    )
     print("| Positions | fusegrad | JAX | torch-kf |\n| --: | --: | --: | --: |")
     for dim in (2, 3, 4):
         random = np.random.default_rng(dim)
@@ -124,7 +126,9 @@ def main() -> None:
             check_agreement(name, peer(), ours())
         best = one_core.best_nanoseconds({"fusegrad": ours} | peers, 5)
         own, *others = (total / TRACKS / LENGTH for total in best.values())
-        print(f"| {dim} | {own:.0f} |", *(f"{each:,.0f} ({each / own:.0f}×) |" for each in others), flush=True)
+        print(
+            f"| {dim} | {own:.0f} |", *(f"{each:,.0f} ({each / own:.0f}×) |" for each in others), flush=True
+        )
 
 
 if __name__ == "__main__":

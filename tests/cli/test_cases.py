@@ -8,7 +8,9 @@ import sys
 import pytest
 
 
-@pytest.mark.parametrize("cases", ["core", "real_core", "full", "field", "real_full", "expressions", "frames", "tracks"])
+@pytest.mark.parametrize(
+    "cases", ["core", "real_core", "full", "field", "real_full", "expressions", "frames", "tracks"]
+)
 def test_the_shared_cases_pass(shared, build, backend, cases):
     command = [shared / "check_cases.py", build / "bin/fusegrad", shared / f"cases/{cases}.jsonl"]
     done = subprocess.run(

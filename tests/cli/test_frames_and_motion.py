@@ -40,7 +40,9 @@ def test_a_column_that_cannot_be_placed_stops_or_warns(fusegrad):
     stopped = fusegrad("fuse m.csv --rule average", m="object,x,y,std_x,std_y,cov_x_w\no,1,2,1,1,0\n")
     assert stopped.code == 1
     assert "cov_x_w" in stopped.err
-    warned = fusegrad("fuse m.csv --rule average", m="object,x,y,cov_x_x,cov_x_y,cov_y_y,cov_x_w\no,1,2,1,0,1,0\n")
+    warned = fusegrad(
+        "fuse m.csv --rule average", m="object,x,y,cov_x_x,cov_x_y,cov_y_y,cov_x_w\no,1,2,1,0,1,0\n"
+    )
     assert (warned.code, warned.err.count("cov_x_w")) == (0, 1)
 
 
@@ -52,14 +54,21 @@ def test_poses_are_interpolated_to_the_corrected_time(fusegrad):
     }
     result = fusegrad("transform m.csv --poses p.csv --senders s.csv", **files)
     assert (result.code, "2 no-pose" in result.err) == (3, True)
-    assert numbers(fusegrad("transform m.csv --poses p.csv --senders s.csv --rejects r.csv"), "time", "x", "y") == [[1, 0, 0]]
+    assert numbers(
+        fusegrad("transform m.csv --poses p.csv --senders s.csv --rejects r.csv"), "time", "x", "y"
+    ) == [[1, 0, 0]]
 
 
 @pytest.mark.parametrize("form", ["csv", "jsonl"])
 def test_what_transform_writes_can_be_read_again(fusegrad, form):
-    table = SIGHTINGS.replace("time", "counter,epoch,time") + "a,o,5,0,1,2,0.3,1,0.1\na,o,1,1,2,3,0.2,1,0.1\nb,o,1,0,2,4,0,1,0.1\n"
+    table = (
+        SIGHTINGS.replace("time", "counter,epoch,time")
+        + "a,o,5,0,1,2,0.3,1,0.1\na,o,1,1,2,3,0.2,1,0.1\nb,o,1,0,2,4,0,1,0.1\n"
+    )
     assert fusegrad(f"transform m.csv -o common.{form}", m=table).code == 0
-    direct, again = (fusegrad(f"fuse {name} --rule information {WALK}").out for name in ("m.csv", f"common.{form}"))
+    direct, again = (
+        fusegrad(f"fuse {name} --rule information {WALK}").out for name in ("m.csv", f"common.{form}")
+    )
     assert direct == again != ""
 
 
@@ -70,7 +79,9 @@ def test_transform_says_when_its_counters_would_choose_another_row(fusegrad):
 
 
 def test_a_part_of_a_state_cannot_be_predicted(fusegrad):
-    result = fusegrad(f"fuse m.csv --rule information {WALK}", m=POSITIONS + "a,o,1,0,0,1,1\nb,o,2,0,0,1,inf\n")
+    result = fusegrad(
+        f"fuse m.csv --rule information {WALK}", m=POSITIONS + "a,o,1,0,0,1,1\nb,o,2,0,0,1,inf\n"
+    )
     assert (result.code, "m.csv:3: dimension-mismatch" in result.err) == (3, True)
 
 
@@ -82,10 +93,19 @@ def test_at_takes_the_newest_message_up_to_then_and_old_ones_expire(fusegrad):
 
 
 def test_every_replays_the_log(fusegrad):
-    table = STATES + "a,o,0.05,0,1,1,1\nb,p,0.1,5,0,1,1\na,o,0.25,7,2,1,1\nb,p,0.3,nan,0,1,1\na,q,0.41,0,0,1,1\n"
+    table = (
+        STATES + "a,o,0.05,0,1,1,1\nb,p,0.1,5,0,1,1\na,o,0.25,7,2,1,1\nb,p,0.3,nan,0,1,1\na,q,0.41,0,0,1,1\n"
+    )
     flags = f"m.csv {CV} --every 0.1 --rejects r.csv"
     fused = fusegrad(f"fuse {flags} --rule information", m=table)
-    assert [row["object"] + row["time"] for row in fused.rows] == ["o0.1", "p0.1", "o0.2", "p0.2", "o0.3", "o0.4"]
+    assert [row["object"] + row["time"] for row in fused.rows] == [
+        "o0.1",
+        "p0.1",
+        "o0.2",
+        "p0.2",
+        "o0.3",
+        "o0.4",
+    ]
     assert numbers(fused, "x") == [[0.05], [5], [0.15], [5], [7.1], [7.3]]
     assert "5 rows read: 3 fused, 1 superseded, 1 set aside (1 not-finite)" in fused.err
     slopes = fusegrad(f"gradients {flags} --expr m[0] --through information")
@@ -125,9 +145,14 @@ def test_the_senders_file_has_the_process_noise_unless_the_flag_does(fusegrad):
     assert numbers(fusegrad(f"track m.csv {WALK} --senders s.csv"), "x")[1] == [2]
 
 
-@pytest.mark.parametrize("command", ["track", "transform --senders s.csv", "gradients --cost innovation", "fuse --rule average --every 1"])
+@pytest.mark.parametrize(
+    "command",
+    ["track", "transform --senders s.csv", "gradients --cost innovation", "fuse --rule average --every 1"],
+)
 def test_no_rows_give_a_header(fusegrad, command):
-    result = fusegrad(f"{command} m.csv {'' if 'transform' in command else WALK}", m=POSITIONS, s="sender,delay\na,1\n")
+    result = fusegrad(
+        f"{command} m.csv {'' if 'transform' in command else WALK}", m=POSITIONS, s="sender,delay\na,1\n"
+    )
     assert (result.code, result.rows) == (0, []), result.err
     assert "cov_x_y" in result.out
 
@@ -135,8 +160,16 @@ def test_no_rows_give_a_header(fusegrad, command):
 @pytest.mark.parametrize(
     ("command", "table", "words"),
     [
-        (f"track {CV}", "object,x,std_x\no,1,1\n", "m.csv:1: the header has no column time, which --motion needs"),
-        ("transform --poses p.csv", "object,time,heat,std_heat\no,1,1,1\n", "none of the axes heat is a position"),
+        (
+            f"track {CV}",
+            "object,x,std_x\no,1,1\n",
+            "m.csv:1: the header has no column time, which --motion needs",
+        ),
+        (
+            "transform --poses p.csv",
+            "object,time,heat,std_heat\no,1,1,1\n",
+            "none of the axes heat is a position",
+        ),
         ("transform --poses p.csv", "object,time,mean_0,std_0\no,1,1,1\n", "give --names"),
         (f"track {WALK}", STATES + "a,o,1,1,1,1,1\n", "--motion random-walk has no axis vx"),
         (f"fuse --rule average {CV}", POSITIONS + "a,o,1,1,1,1,1\n", "predicts the whole state x,y,vx,vy"),
@@ -146,7 +179,11 @@ def test_no_rows_give_a_header(fusegrad, command):
         ("gradients --cost innovation", POSITIONS, "needs --motion"),
         (f"gradients --cost nll {WALK}", POSITIONS, "--motion needs --through"),
         ("fuse --rule average --axes x,w", POSITIONS, "--axes has 'w', but the axes are x,y"),
-        ("fuse --rule average --names a,b,c", "object,mean_0,std_0\no,1,1\n", "--names has 3 names, but m.csv has 1"),
+        (
+            "fuse --rule average --names a,b,c",
+            "object,mean_0,std_0\no,1,1\n",
+            "--names has 3 names, but m.csv has 1",
+        ),
         (f"track {CV} --every 1e-6", POSITIONS + "a,o,0,1,1,1,1\na,o,99,1,1,1,1\n", "the limit is 10000000"),
         ("transform --names a,b", POSITIONS, "m.csv calls its own x,y"),
         (f"gradients --cost innovation {CV} --keep newest", POSITIONS, "--keep must be all"),
@@ -169,7 +206,9 @@ def columns(rows, *names):
 def test_the_fleets_errors_are_the_published_ones(shared, fusegrad, backend, precision):
     data = shared / "data/fleet"
     flags = f"--poses {data}/poses.csv --backend {backend} --precision {precision}"
-    survey, poses = (list(csv.DictReader((data / name).read_text().splitlines())) for name in ("survey.csv", "poses.csv"))
+    survey, poses = (
+        list(csv.DictReader((data / name).read_text().splitlines())) for name in ("survey.csv", "poses.csv")
+    )
 
     def errors(rows):
         truth = np.zeros((len(rows), 2))
@@ -177,7 +216,9 @@ def test_the_fleets_errors_are_the_published_ones(shared, fusegrad, backend, pre
             own = np.array([row["object"] == name for row in rows])
             if path := [row for row in poses if row["sender"] == name]:
                 time, *axes = columns(path, "time", "pose_0", "pose_1").T
-                truth[own] = np.transpose([np.interp(columns(rows, "time")[own, 0], time, axis) for axis in axes])
+                truth[own] = np.transpose(
+                    [np.interp(columns(rows, "time")[own, 0], time, axis) for axis in axes]
+                )
             else:
                 truth[own] = columns([row for row in survey if row["object"] == name], "x", "y")
         return np.linalg.norm(columns(rows, "x", "y") - truth, axis=1)

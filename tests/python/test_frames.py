@@ -36,7 +36,12 @@ def test_a_covariance_is_that_of_small_errors(rng):
 
 def test_poses_are_interpolated_by_the_shortest_rotation():
     rows = np.array([[0, 0, 0, 0.3, 0.5, 3], [2, 4, 6, -0.4, 0.1, -2.5]])
-    keywords = {"sender": [0, 0, 1], "time": [11, 13, 11], "delay": 0.5, "poses": fg.Poses([0, 0], [12, 10], rows[::-1])}
+    keywords = {
+        "sender": [0, 0, 1],
+        "time": [11, 13, 11],
+        "delay": 0.5,
+        "poses": fg.Poses([0, 0], [12, 10], rows[::-1]),
+    }
     with pytest.warns(fg.SetAsideWarning, match="2 no-pose"):
         got = fg.to_common(np.zeros((3, 6)), np.eye(6), POSE, **keywords)
     between = Slerp([10, 12], rotation(rows[:, 3:]))(10.5).as_euler("xyz")
@@ -45,7 +50,9 @@ def test_poses_are_interpolated_by_the_shortest_rotation():
 
 
 def test_files_give_the_keywords(tmp_path):
-    (tmp_path / "m.csv").write_text("sender,object,time,range,bearing,std_range,std_bearing\na,o,1,3,0,1,1\nb,o,1,3,0,1,1\n")
+    (tmp_path / "m.csv").write_text(
+        "sender,object,time,range,bearing,std_range,std_bearing\na,o,1,3,0,1,1\nb,o,1,3,0,1,1\n"
+    )
     (tmp_path / "s.csv").write_text("sender,bias_range,mount_x,delay\nc,9,9,9\nb,1,0.5,0.5\n")
     (tmp_path / "p.csv").write_text("sender,time,pose_0,pose_1,pose_2\nb,0,0,0,0\nb,1,0,2,0\na,1,7,0,0\n")
     m = fg.read_messages(tmp_path / "m.csv")
@@ -103,7 +110,13 @@ def test_a_track_has_every_gradient_through_a_table_of_poses(rng, check, smooth,
     pose, cov = gaussians(rng, 4, size)
     poses, d = fg.Poses([0, 0, 1, 1], [0, 4, 0, 4], pose, cov), 2 if size == 3 else 3
     names = [*SIGHTING, "elevation"][:d]
-    keywords = {"names": names, "sender": SENDER, "poses": poses, "motion": "constant-velocity", "initial_variance": 3}
+    keywords = {
+        "names": names,
+        "sender": SENDER,
+        "poses": poses,
+        "motion": "constant-velocity",
+        "initial_variance": 3,
+    }
     check(
         lambda **arrays: states(fg.torch.track(group=GROUP, smooth=smooth, **arrays, **keywords)),
         d,
@@ -114,20 +127,36 @@ def test_a_track_has_every_gradient_through_a_table_of_poses(rng, check, smooth,
 
 def test_a_model_of_ones_own_has_every_gradient(rng, check):
     prior_mean, spreads = gaussians(rng, 2, 3)
-    arrays = {"transition": rng.normal(size=(6, 3, 3)), "noise": spreads[0], "matrix": rng.normal(size=(2, 3))}
-    check(lambda **given: states(fg.torch.track(group=GROUP, smooth=True, **given)), prior_mean=prior_mean, prior_cov=spreads, **arrays)
+    arrays = {
+        "transition": rng.normal(size=(6, 3, 3)),
+        "noise": spreads[0],
+        "matrix": rng.normal(size=(2, 3)),
+    }
+    check(
+        lambda **given: states(fg.torch.track(group=GROUP, smooth=True, **given)),
+        prior_mean=prior_mean,
+        prior_cov=spreads,
+        **arrays,
+    )
 
 
 def test_a_fusion_at_a_given_time_has_every_gradient(rng, check):
     keywords = {"group": GROUP, "names": SIGHTING, "sender": SENDER, "motion": "random-walk"}
-    arrays = {"pose": rng.normal(size=(6, 3)), "process_noise": [0.3, 0.6], "at": [4.0, 5.0], **calibration(rng, 2, 3)}
+    arrays = {
+        "pose": rng.normal(size=(6, 3)),
+        "process_noise": [0.3, 0.6],
+        "at": [4.0, 5.0],
+        **calibration(rng, 2, 3),
+    }
     check(lambda **given: fg.torch.fuse(**given, **keywords).mean, **arrays)
     check(lambda **given: fg.torch.cost(cost="nll", through="information", **given, **keywords), **arrays)
 
 
 def test_a_message_that_is_set_aside_does_not_ruin_a_training_step(rng):
     torch = pytest.importorskip("torch")
-    mean, cov, time, noise = (torch.tensor(a, requires_grad=True) for a in (*gaussians(rng, 6, 2), np.arange(6.0), 0.5))
+    mean, cov, time, noise = (
+        torch.tensor(a, requires_grad=True) for a in (*gaussians(rng, 6, 2), np.arange(6.0), 0.5)
+    )
     with torch.no_grad():
         mean[2] = torch.nan
     with pytest.warns(fg.SetAsideWarning):

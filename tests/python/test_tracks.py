@@ -67,7 +67,15 @@ def test_a_track_goes_on_as_if_a_bad_message_had_not_come(rng, smooth):
     reasons = [str(fg.Status(status)) for status in got.status[[4, 7, 10, 13]]]
     assert reasons == ["not-finite", "negative-variance", "not-finite", "gated"]
     used = got.status == 0
-    want = fg.track(mean[used], cov[used], time[used], group[used], grad_mean=slope[used], grad_cost=np.ones(16), **keywords)
+    want = fg.track(
+        mean[used],
+        cov[used],
+        time[used],
+        group[used],
+        grad_mean=slope[used],
+        grad_cost=np.ones(16),
+        **keywords,
+    )
     for name in "mean", "cov", "cost", "grad_mean", "grad_cov", "grad_time":
         np.testing.assert_allclose(getattr(got, name)[used], getattr(want, name), atol=1e-9, err_msg=name)
         assert np.isnan(getattr(got, name)[~used]).all()
@@ -103,7 +111,10 @@ def test_a_million_messages_stay_positive_definite_and_honest(rng, precision):
 
 def test_a_state_has_up_to_32_axes(rng):
     mean, cov, time, group = log(rng, 8, 16)
-    got, want = (fg.track(mean, cov, time, group, backend=backend, wrt="cov", **MOVING) for backend in ("cpu", "reference"))
+    got, want = (
+        fg.track(mean, cov, time, group, backend=backend, wrt="cov", **MOVING)
+        for backend in ("cpu", "reference")
+    )
     np.testing.assert_allclose(got.grad_cov, want.grad_cov, atol=1e-10)
     with pytest.raises(ValueError, match="at most 32 axes, and these need 34"):
         fg.track(*log(rng, 8, 17), **MOVING)
@@ -159,6 +170,8 @@ def test_the_picture_breaks_the_line_between_segments(rng):
     ax = fg.plot.tracks(mean, cov, time, group, states, names=["a", "b"], ellipses=4)
     ax.figure.canvas.draw()
     line = next(line for line in ax.lines if line.get_label() == "a").get_xydata()
-    np.testing.assert_array_equal(line, np.insert(states.mean[::2][time[::2].argsort(), :2], 3, np.nan, axis=0))
+    np.testing.assert_array_equal(
+        line, np.insert(states.mean[::2][time[::2].argsort(), :2], 3, np.nan, axis=0)
+    )
     assert [len(each.get_paths()) for each in ax.collections] == [4, 4]
     assert ax.get_xlabel() == "x"

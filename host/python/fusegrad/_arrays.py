@@ -218,8 +218,8 @@ def check_not_sparse(name: str, count: int, estimates: int, bytes_each: int) -> 
     """For a result that has a row for each of `count` numbers, used or not."""
     if (count - estimates) * bytes_each > _core.MOST_EMPTY_BYTES:
         raise ValueError(
-            f"{name} holds {count - 1} for only {estimates} estimates, and the rows of the unused numbers would "
-            f"take over {_core.MOST_EMPTY_BYTES >> 20} MiB; number the {name}s from 0 without gaps"
+            f"{name} holds {count - 1} for only {estimates} estimates, and the rows of the unused numbers "
+            f"would take over {_core.MOST_EMPTY_BYTES >> 20} MiB; number the {name}s from 0 without gaps"
         )
 
 

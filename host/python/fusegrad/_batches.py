@@ -136,7 +136,10 @@ class Batch(Caller):
         if reused and out and "agreement" in wrt and getattr(out.agreement, "shape", None) == (self.groups,):
             reused["agreement"] = "agreement", out.agreement
         results = self.run("fuse", self.members(), wrt, None, fusion, out=reused)
-        more = {"agreement": results.pop("agreement", None), "time": results.pop("fused_time", self.more.get("at"))}
+        more = {
+            "agreement": results.pop("agreement", None),
+            "time": results.pop("fused_time", self.more.get("at")),
+        }
         fused = _as_result(Fused, out, results, _FUSED_PORTS)
         object.__setattr__(fused, "_more", more)
         return fused
@@ -158,7 +161,9 @@ class Batch(Caller):
         if fusion is None and (idle_sender or "member_weight" in self.more or self.within):
             raise ValueError("within, sender and member_weight need group, and a rule to go through")
         operation, inputs = (
-            ("cost", {"mean": self.mean, "cov": self.cov, **self.more}) if fusion is None else ("through", self.members())
+            ("cost", {"mean": self.mean, "cov": self.cov, **self.more})
+            if fusion is None
+            else ("through", self.members())
         )
         inputs |= self._targets(target, "estimates" if fusion is None else "groups")
         inputs |= self.convert(operation, {"grad_cost": grad_cost})
@@ -166,10 +171,16 @@ class Batch(Caller):
         return _as_result(Gradients, out, name_parameters(results, cost), {})
 
     def innovations(self, out: Gradients | None, wrt: Sequence[str]) -> Gradients:
-        group = self.convert("track", {"group": np.zeros(self.count, np.int32)}) if self.group is None else {"group": self.group}
+        group = (
+            self.convert("track", {"group": np.zeros(self.count, np.int32)})
+            if self.group is None
+            else {"group": self.group}
+        )
         more = self.convert("track", self.more)
         inputs = {"mean": self.mean, "cov": self.cov, **group, **more}
-        results = self.run("track", inputs, wrt, out=_by_port(Gradients, out, {}), without=("new_mean", "new_cov", "segment"))
+        results = self.run(
+            "track", inputs, wrt, out=_by_port(Gradients, out, {}), without=("new_mean", "new_cov", "segment")
+        )
         return _as_result(Gradients, out, results, {})
 
     def pull_back(
@@ -230,7 +241,9 @@ def _by_port(
     if not isinstance(out, kind):
         raise TypeError(f"out must be an earlier {kind.__name__}, not {type(out).__name__}")
     return {
-        ports.get(name, name): (name, array) for name, array in vars(out).items() if name not in ("grad_params", "replay")
+        ports.get(name, name): (name, array)
+        for name, array in vars(out).items()
+        if name not in ("grad_params", "replay")
     }
 
 
@@ -283,13 +296,17 @@ def newest(
     return (context or default_context())._runtime.newest(core_routes(backend, threads), *arrays)
 
 
-def _batch(arrays: dict[str, Array], every: float | None, *settings: Any, **steps: Any) -> tuple[Replay | None, Batch]:
+def _batch(
+    arrays: dict[str, Array], every: float | None, *settings: Any, **steps: Any
+) -> tuple[Replay | None, Batch]:
     replay = None
     if every is not None:
         replay, arrays = replayed(arrays | take_inputs(steps), every, steps.get("max_age"))
         if not (steps.get("within") or steps.get("poses") or arrays.keys() & OF_SENDERS):
             arrays.pop("sender", None)
-    return replay, Batch(arrays.pop("mean"), arrays.pop("cov"), arrays.pop("group"), *settings, **arrays, **steps)
+    return replay, Batch(
+        arrays.pop("mean"), arrays.pop("cov"), arrays.pop("group"), *settings, **arrays, **steps
+    )
 
 
 def fuse(
@@ -321,19 +338,21 @@ def fuse(
     groups. The precision is float32 if `cov` is, unless one is given. `out` is an earlier result to write
     into.
 
-    `member_weight` is [N], and gives `intersection` its weights. With the rule `within`, each sender's members
-    of a group are first fused into one; `sender` is [N].
+    `member_weight` is [N], and gives `intersection` its weights. With the rule `within`, each sender's
+    members of a group are first fused into one; `sender` is [N].
 
-    The `steps` are the keywords of `to_common`, and `motion`, `process_noise`, `at` and `max_age`. Under a motion,
-    the members are first predicted to their group's latest `time`, or to `at`. `every` replays them, and the
-    result's `replay` says which message, group and time each row stands for.
+    The `steps` are the keywords of `to_common`, and `motion`, `process_noise`, `at` and `max_age`. Under a
+    motion, the members are first predicted to their group's latest `time`, or to `at`. `every` replays them,
+    and the result's `replay` says which message, group and time each row stands for.
     """
     arrays = {"mean": mean, "cov": cov, "group": group, "sender": sender, "member_weight": member_weight}
     settings = axes, angles, gate, min_variance, precision, backend, threads, context
     replay, batch = _batch(arrays, every, *settings, within=within, **steps)
     fused = batch.fuse(rule, weights, smoothing, out)
     if replay:
-        object.__setattr__(fused, "_more", {"agreement": fused.agreement, "time": replay.time, "replay": replay})
+        object.__setattr__(
+            fused, "_more", {"agreement": fused.agreement, "time": replay.time, "replay": replay}
+        )
     return batch.warn(fused)
 
 
@@ -374,8 +393,8 @@ def gradients(
     The cost "innovation" takes the keywords of `track`. Each message gets the cost of its own update, and the
     gradients of the sum over its group.
 
-    `wrt` names the gradients to compute, among "mean", "cov", "target_mean", "target_cov", "params", and any other
-    real array that was given. Each comes back as `grad_NAME`. The other keywords are those of `fuse`.
+    `wrt` names the gradients to compute, among "mean", "cov", "target_mean", "target_cov", "params", and any
+    other real array that was given. Each comes back as `grad_NAME`. The other keywords are those of `fuse`.
     """
     arrays = {"mean": mean, "cov": cov, "group": group, "sender": sender, "member_weight": member_weight}
     settings = axes, angles, gate, min_variance, precision, backend, threads, context

@@ -40,7 +40,9 @@ def _laid_out(
 ) -> tuple[dict[str, Array], dict[str, tuple[Sequence[int], str]]]:
     """The inputs as the engine takes them, and each result's shape and type."""
     given, inputs = inputs, _with_an_axis(inputs, "process_noise")
-    layouts = settings.results({name: (array.shape, type_name(array)) for name, array in inputs.items()}, list(wrt))
+    layouts = settings.results(
+        {name: (array.shape, type_name(array)) for name, array in inputs.items()}, list(wrt)
+    )
     if inputs is not given and "grad_process_noise" in layouts:
         layouts["grad_process_noise"] = (), layouts["grad_process_noise"][1]
     return inputs, layouts
@@ -82,7 +84,11 @@ class Caller:
         self.axes = _settings.axis_numbers("axes", axes, self.names)
         self.sensors = _settings.sensors(self.axes, angles, gate, min_variance, self.names)
         self.motion = _settings.motion(
-            motion, max_age=max_age, initial_variance=initial_variance, restart_after=restart_after, smooth=smooth
+            motion,
+            max_age=max_age,
+            initial_variance=initial_variance,
+            restart_after=restart_after,
+            smooth=smooth,
         )
         if poses is not None and not isinstance(poses, Poses):
             raise TypeError("poses must be a fusegrad.Poses; an array with each message's own goes in pose")
@@ -110,7 +116,9 @@ class Caller:
                 self._check_index(name, count, arrays, operation)
         return converted
 
-    def settings(self, operation: str, cost: _core.Cost | None = None, fusion: _core.Fusion | None = None) -> _core.Operation:
+    def settings(
+        self, operation: str, cost: _core.Cost | None = None, fusion: _core.Fusion | None = None
+    ) -> _core.Operation:
         settings = _core.Operation(operation, cost, fusion, self.sensors, self.groups, self.within)
         if self.names:
             settings.names = self.names
@@ -156,7 +164,9 @@ class Caller:
         inputs, layouts = _laid_out(settings, inputs, ())
         results = _core.resample(self.context._runtime, self._routes, settings, inputs, every)
         self._may_have_faults = True
-        return results | {name: results[name].reshape(-1, *layouts[name][0][1:]) for name in ("new_mean", "new_cov")}
+        return results | {
+            name: results[name].reshape(-1, *layouts[name][0][1:]) for name in ("new_mean", "new_cov")
+        }
 
     def warn_of(self, **statuses: Array) -> None:
         """Of what the last call set aside. Each keyword says what its items are."""
@@ -177,11 +187,14 @@ class Caller:
             shape = () if table is None else self.place.view(name, table).shape
             has_rows = bool(shape) and len(shape) > ports(operation, self.real)[picked].rank
             if shape and (shape[0] if has_rows else 1) < count and (has_rows or name == "target_index"):
-                raise ValueError(f"{name} needs at least {count} {'targets' if name == 'target_index' else f'rows of {picked}'}")
+                rows = "targets" if name == "target_index" else f"rows of {picked}"
+                raise ValueError(f"{name} needs at least {count} {rows}")
 
     def has_a_row_for_each(self, operation: str, name: str, inputs: Mapping[str, Array]) -> bool:
         """Whether each item has its own row of this input, or is the only item."""
-        if name not in inputs or any(name in picked and index in inputs for index, picked in _PICKED_BY.items()):
+        if name not in inputs or any(
+            name in picked and index in inputs for index, picked in _PICKED_BY.items()
+        ):
             return False
         declared = ports(operation, self.real)
         batched = {port for port, array in inputs.items() if len(array.shape) > declared[port].rank}

@@ -41,7 +41,9 @@ class Messages:
     rejects: list[Reject]
     time: NDArray[np.float64] = field(default_factory=lambda: np.empty(0))  #: [N], in seconds; NaN for none
     names: list[str] | None = None  #: Of the axes, if they have any
-    pose: NDArray[np.float64] | None = None  #: [N, 3] or [N, 6], if the files have poses and the axes have names
+    pose: NDArray[np.float64] | None = (
+        None  #: [N, 3] or [N, 6], if the files have poses and the axes have names
+    )
     pose_cov: NDArray[np.float64] | None = None
 
 
@@ -61,13 +63,15 @@ def read_messages(
     """Reads CSV and JSON Lines files as the command does. A file that cannot be used raises `InputError`.
 
     Rows that cannot be read go to `rejects`, with one warning. So do those whose d is not `dim`, which by
-    default is that of the first sound row. Matrices are not screened until they are used. `names` names a file's
-    numbered axes.
+    default is that of the first sound row. Matrices are not screened until they are used. `names` names a
+    file's numbered axes.
     """
     if dim is not None and not 1 <= dim <= _core.MAX_DIM:
         raise ValueError(f"dim must be from 1 to {_core.MAX_DIM}, not {dim}")
     files = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
-    fields, rows, warnings = _core.read_messages(files, keeps_all(keep), dim or 0, _settings.axis_names(names), default_context()._runtime)
+    fields, rows, warnings = _core.read_messages(
+        files, keeps_all(keep), dim or 0, _settings.axis_names(names), default_context()._runtime
+    )
     for text in warnings:
         warn(UserWarning(text))
     rejects = [Reject._make((*row[:5], Status(row[5]), row[6])) for row in rows]
@@ -81,7 +85,7 @@ def read_messages(
 def read_senders(
     path: str | os.PathLike[str], messages: Messages, axes: _settings.Axes | None = None
 ) -> dict[str, NDArray[np.float64]]:
-    """A file of senders, as the keywords `bias`, `scale` and `delay`, and `mount` and `process_noise` if it has them.
+    """A file of senders, as the keywords `bias`, `scale` and `delay`, and any others that it has.
 
     The rows are those of `messages.sender_ids`, and the columns those of the `axes` that will be kept.
     """
@@ -89,7 +93,9 @@ def read_senders(
     numbers = _settings.axis_numbers("axes", axes, names)
     kept = _settings.kept_names(names, numbers)
     dropped = [name for name in names if name not in kept]
-    return _core.read_senders(os.fspath(path), messages.sender_ids, len(numbers) or messages.mean.shape[1], kept, dropped)
+    return _core.read_senders(
+        os.fspath(path), messages.sender_ids, len(numbers) or messages.mean.shape[1], kept, dropped
+    )
 
 
 def read_poses(path: str | os.PathLike[str], messages: Messages) -> Poses:

@@ -70,7 +70,11 @@ def rule(name: str, weights: str, smoothing: float) -> _core.Fusion:
 
 
 def sensors(
-    axes: Axes | None, angles: Axes | None, gate: float | None, min_variance: float, names: list[str] | None = None
+    axes: Axes | None,
+    angles: Axes | None,
+    gate: float | None,
+    min_variance: float,
+    names: list[str] | None = None,
 ) -> _core.Sensors:
     kept = axis_numbers("axes", axes, names or ())
     wrapped = axis_numbers("angles", angles, kept_names(names or [], kept))

@@ -34,7 +34,7 @@ def take_inputs(keywords: dict[str, Any]) -> dict[str, Array]:
 
 
 class Poses:
-    """Where each sender's platform was: [M] senders and times, [M, 3] or [M, 6] poses, and perhaps their covariances.
+    """Where each sender's platform was: [M] senders and times, and [M, 3] or [M, 6] poses.
 
     A message gets its sender's pose at its corrected time, or is `NO_POSE` outside that sender's times.
     """
@@ -66,15 +66,19 @@ class Replay(NamedTuple):
     group: NDArray[np.int32]  #: For each moment
 
 
-def replayed(arrays: Mapping[str, Array], every: float, max_age: float | None) -> tuple[Replay, dict[str, Array]]:
-    """The inputs of a fusion, with a group for each moment. A sender's later message replaces its earlier one."""
+def replayed(
+    arrays: Mapping[str, Array], every: float, max_age: float | None
+) -> tuple[Replay, dict[str, Array]]:
+    """A fusion's inputs, with a group for each moment. A sender's later message replaces its earlier one."""
     given = {name: _arrays.on_host(name, array) for name, array in arrays.items() if array is not None}
     if "at" in given or not {"time", "group"} <= given.keys():
         raise ValueError("every needs time and group, and does not go with at")
     time = HOST.reals("time", given["time"], "float64")
     check_shape("time", time, f"mean has shape {given['mean'].shape}", given["mean"].shape[:1])
     group, groups = _arrays.one_index_each(HOST, "group", given["group"], time)
-    sender, senders = _arrays.one_index_each(HOST, "sender", given["sender"], time) if "sender" in given else (None, 0)
+    sender, senders = (
+        _arrays.one_index_each(HOST, "sender", given["sender"], time) if "sender" in given else (None, 0)
+    )
     delay = given.get("delay", np.zeros(()))
     if sender is not None and delay.ndim and len(delay) < senders:
         raise ValueError(f"delay needs a row for each of the {senders} senders")
@@ -85,6 +89,8 @@ def replayed(arrays: Mapping[str, Array], every: float, max_age: float | None) -
             continue
         rows, wanted = (replay.group, groups) if name == "process_noise" else (replay.message, len(time))
         if len(given[name]) != wanted:
-            raise ValueError(f"{name} has {len(given[name])} rows, but it must be one for all or have {wanted}")
+            raise ValueError(
+                f"{name} has {len(given[name])} rows, but it must be one for all or have {wanted}"
+            )
         given[name] = given[name][rows]
     return replay, given | {"group": replay.moment, "at": replay.time}

@@ -26,7 +26,9 @@ def with_names(call: PreparedCall, results: dict[str, Array]) -> Results:
     return as_estimates(results | {"names": call.settings(call.operation).result_names() or None})
 
 
-def _run(call: PreparedCall, slopes: dict[str, Array], wrt: str | Sequence[str] | None, out: Results | None) -> Results:
+def _run(
+    call: PreparedCall, slopes: dict[str, Array], wrt: str | Sequence[str] | None, out: Results | None
+) -> Results:
     if wrt is None:
         wrt = DEFAULT_WRT if any(slope is not None for slope in slopes.values()) else ()
     reused = None if out is None else {name: (name, array) for name, array in (by_port(out) or {}).items()}
@@ -45,15 +47,17 @@ def to_common(
     out: Results | None = None,
     **keywords: Any,
 ) -> Results:
-    """Takes messages out of their senders' terms. It gives `mean`, `cov`, `time`, `status` and the new `names`.
+    """Takes messages out of their senders' terms. It gives `mean`, `cov`, `time`, `status` and new `names`.
 
-    In order: `bias`, `scale` and `delay` calibrate the mean, the variances and `time`; a range and bearing become a
-    position; `mount` is the sensor's pose on its platform; and `pose`, with `pose_cov`, is the platform's, unless
-    `poses` has it. Each is one for all or one for each message. With `sender`, the first four have a row for each
-    sender. Gradients are as in `transform`.
+    In order: `bias`, `scale` and `delay` calibrate the mean, the variances and `time`; a range and bearing
+    become a position; `mount` is the sensor's pose on its platform; and `pose`, with `pose_cov`, is the
+    platform's, unless `poses` has it. Each is one for all or one for each message. With `sender`, the first
+    four have a row for each sender. Gradients are as in `transform`.
     """
     call = PreparedCall("to_common", message_arrays(mean, cov, keywords), names=names, **keywords)
-    return _run(call, {"grad_new_mean": grad_mean, "grad_new_cov": grad_cov, "grad_new_time": grad_time}, wrt, out)
+    return _run(
+        call, {"grad_new_mean": grad_mean, "grad_new_cov": grad_cov, "grad_new_time": grad_time}, wrt, out
+    )
 
 
 def track(
@@ -72,14 +76,16 @@ def track(
 ) -> Results:
     """A Kalman filter over each group's messages, in order of time. With `smooth=True` it is a smoother.
 
-    For each message, in input order, it gives the state's `mean` and `cov`, the update's `cost`, `segment` and
-    `status`. `names` are the state's. With no `group`, there is one track.
+    For each message, in input order, it gives the state's `mean` and `cov`, the update's `cost`, `segment`
+    and `status`. `names` are the state's. With no `group`, there is one track.
 
-    Give `motion` and `process_noise`, or your own F and Q as `transition` and `noise`. `matrix` is your own H, and
-    `prior` is (mean, cov) before the first message. `gate`, `max_age`, `restart_after` and `initial_variance` are as
-    on the command line, and the keywords of `to_common` come first. Gradients are as in `update`.
+    Give `motion` and `process_noise`, or your own F and Q as `transition` and `noise`. `matrix` is your own
+    H, and `prior` is (mean, cov) before the first message. `gate`, `max_age`, `restart_after` and
+    `initial_variance` are as on the command line, and the keywords of `to_common` come first. Gradients are
+    as in `update`.
 
-    With `every`, the rows are the multiples of that period inside each segment, with their `group` and `time`.
+    With `every`, the rows are the multiples of that period inside each segment, with their `group` and
+    `time`.
     """
     keywords["time"] = time
     call = PreparedCall("track", track_arrays(mean, cov, group, keywords), **keywords)

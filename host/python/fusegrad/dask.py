@@ -1,4 +1,4 @@
-"""`fuse`, `gradients` and `track` on a Dask data frame of messages, with the columns of the command line's tables.
+"""`fuse`, `gradients` and `track` on a Dask data frame of messages, with the command line's columns.
 
 Rows are shuffled so that each group is in one partition, and partitions run apart. The results are those of
 one process, ties included, and their index sorts them into its order. Workers cannot warn, so a column
@@ -124,7 +124,9 @@ def _answers(kept: _Kept, channel: str, result: Gradients) -> pd.DataFrame:
 def _gradients(kept: _Kept, costs: Any, target: Any, rule: Any, keywords: dict[str, Any]) -> pd.DataFrame:
     wrt = ["mean", "cov", *["time"] * ("time" in kept.frame)]
     if costs[0] == INNOVATION:
-        return _answers(kept, INNOVATION, kept.batch(kept.groups("object")[0], keywords).innovations(None, wrt))
+        return _answers(
+            kept, INNOVATION, kept.batch(kept.groups("object")[0], keywords).innovations(None, wrt)
+        )
     cost = _settings.cost(default_context()._core, *costs)
     fusion = _settings.fusion(*rule)
     group, firsts = kept.groups("object") if fusion or cost.of_group else (None, np.arange(len(kept.frame)))
@@ -146,12 +148,16 @@ def _track(kept: _Kept, every: float | None, keywords: dict[str, Any]) -> pd.Dat
         status = np.where(kept.status == Status.OK, states["status"], kept.status)
     else:
         states = call.resample(call.inputs, every)
-        head = kept.frame.iloc[firsts[states["group"]]][["object"]].assign(segment=states["segment"], time=states["time"])
+        head = kept.frame.iloc[firsts[states["group"]]][["object"]].assign(
+            segment=states["segment"], time=states["time"]
+        )
         status = np.zeros(len(head), np.uint8)
     return _table(head, "", states["new_mean"], states["new_cov"], status)
 
 
-def _on_partition(frame: pd.DataFrame, keep_all: bool, at: Any, job: Callable[[_Kept], pd.DataFrame]) -> pd.DataFrame:
+def _on_partition(
+    frame: pd.DataFrame, keep_all: bool, at: Any, job: Callable[[_Kept], pd.DataFrame]
+) -> pd.DataFrame:
     return job(_Kept(frame if at is None else frame[~(_data_frames.seconds(frame["time"]) > at)], keep_all))
 
 
@@ -161,7 +167,9 @@ def _run(
     if not isinstance(messages, dd.DataFrame):
         raise TypeError(f"messages must be a Dask data frame, not {type(messages).__name__}")
     if numbered := keywords.keys() & {*OF_SENDERS, "poses", "pose", "time", "every"}:
-        raise TypeError(f"{min(numbered)} is not offered here; time and pose_0… may be columns, and the rest comes first")
+        raise TypeError(
+            f"{min(numbered)} is not offered here; time and pose_0… may be columns, and the rest comes first"
+        )
     messages = _data_frames.in_lower_case(messages)
     means, covs = _data_frames.columns_of("", _data_frames.dim_of(messages))
     columns = ["sender", "object", "counter", *means, *covs, *messages.columns.intersection(["epoch"])]
@@ -229,10 +237,13 @@ def gradients(
     return _run(messages, "object", "all" if cost == INNOVATION else keep, keywords, job)
 
 
-def track(messages: dd.DataFrame, motion: str, process_noise: Any, *, every: float | None = None, **keywords: Any) -> dd.DataFrame:
+def track(
+    messages: dd.DataFrame, motion: str, process_noise: Any, *, every: float | None = None, **keywords: Any
+) -> dd.DataFrame:
     """A row for each message, with its object's state after it, and the keywords of `fusegrad.track`.
 
-    With `every`, there is a row for each multiple of that period in each segment, indexed by its object's first message.
+    With `every`, there is a row for each multiple of that period in each segment, indexed by its object's
+    first message.
     """
     keywords |= {"motion": motion, "process_noise": process_noise}
     return _run(messages, "object", "all", keywords, functools.partial(_track, every=every))

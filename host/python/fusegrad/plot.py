@@ -129,8 +129,8 @@ def tracks(
 ) -> Axes:
     """Draws messages as dots, and the `states` that `track` gave for them as a line for each segment.
 
-    The messages must be in the common terms, with the state's `axes` in the same places. Those that were set aside are
-    crosses. Each group gets up to so many `ellipses`, and its name from `names`.
+    The messages must be in the common terms, with the state's `axes` in the same places. Those that were set
+    aside are crosses. Each group gets up to so many `ellipses`, and its name from `names`.
     """
     mean, cov = _arrays.estimates(HOST, mean, cov)
     state, spread = _arrays.estimates(HOST, states.mean, states.cov)
@@ -138,7 +138,8 @@ def tracks(
     numbers, groups = _arrays.one_index_each(HOST, "group", [0] * len(mean) if group is None else group, mean)
     used = HOST.view("status", states.status) == 0
     check_shape("the states' status", used, f"mean has shape {mean.shape}", (len(mean),))
-    of_states, times = getattr(states, "group", numbers), HOST.reals("time", getattr(states, "time", time), "float64")
+    of_states = np.asarray(getattr(states, "group", numbers))
+    times = HOST.reals("time", getattr(states, "time", time), "float64")
     check_shape("time", times, f"the states have shape {state.shape}", (len(state),))
     segment, order = HOST.view("segment", states.segment), np.argsort(times, kind="stable")
     ax = ax or pyplot.subplots()[1]
@@ -150,7 +151,9 @@ def tracks(
         line = np.insert(state[rows][:, pair], np.flatnonzero(np.diff(segment[rows])) + 1, np.nan, axis=0)
         ax.plot(*line.T, color=colour, label=name)
         some = rows[np.unique(np.linspace(0, len(rows) - 1, min(ellipses, len(rows))).astype(int))]
-        _ellipses(ax, state[some][:, pair], spread[some][:, pair[:, None], pair], radius, colour, None, bold=False)
+        _ellipses(
+            ax, state[some][:, pair], spread[some][:, pair[:, None], pair], radius, colour, None, bold=False
+        )
     return _as_a_map(ax, [states.names[axis] if states.names else f"axis {axis}" for axis in axes])
 
 

@@ -105,7 +105,11 @@ class _Apply(torch.autograd.Function):  # type: ignore[misc]
         for name, tensor in zip(ctx.names, tensors, strict=True):
             # A track moves on even at a message that was set aside.
             moves_on = call.operation == "track" and name in ("transition", "noise")
-            has_rows = status.ndim < 2 and not moves_on and call.has_a_row_for_each(call.operation, name, call.inputs)
+            has_rows = (
+                status.ndim < 2
+                and not moves_on
+                and call.has_a_row_for_each(call.operation, name, call.inputs)
+            )
             gradient = (
                 _finished(results[f"grad_{name}"], tensor, status, has_rows, spoilt) if name in wrt else None
             )
@@ -168,8 +172,10 @@ def to_common(mean: Tensor, cov: Tensor, names: Sequence[str] | None = None, **k
     return with_names(call, _apply(call, arrays, None, []))
 
 
-def track(mean: Tensor, cov: Tensor, time: Array | None = None, group: Array | None = None, **keywords: Any) -> Results:
-    """As `fusegrad.track`, with tensors, and without `every`. The cost of a message that is set aside counts 0."""
+def track(
+    mean: Tensor, cov: Tensor, time: Array | None = None, group: Array | None = None, **keywords: Any
+) -> Results:
+    """As `fusegrad.track`, with tensors, and without `every`. A message that is set aside costs 0."""
     keywords["time"] = time
     arrays = track_arrays(mean, cov, group, keywords)
     call = PreparedCall("track", arrays, **keywords)
@@ -202,7 +208,10 @@ def fuse(
     call = PreparedCall("fuse", arrays, rule=rule, weights=weights, smoothing=smoothing, **keywords)
     results = _apply(call, arrays, None, optional_outputs(rule, call.inputs))
     more = {"agreement": results.get("agreement"), "time": results.get("fused_time", arrays.get("at"))}
-    return with_more(more, *map(results.get, ("fused_mean", "fused_cov", "count", "fused_status", "member_status", "weight")))
+    return with_more(
+        more,
+        *map(results.get, ("fused_mean", "fused_cov", "count", "fused_status", "member_status", "weight")),
+    )
 
 
 class _Cost(torch.autograd.Function):  # type: ignore[misc]
@@ -303,5 +312,9 @@ def cost(
         for part in pair("target", target)
     )
     learnt_weight = member_weight if isinstance(member_weight, Tensor) else None
-    learnt_steps = [steps[name] if isinstance(steps.get(name), Tensor) else None for name in STEP_INPUTS if steps]
-    return _Cost.apply(batch, chosen, fusion, mean, cov, learnt_weight, *targets, _parameters(chosen, params), *learnt_steps)
+    learnt_steps = [
+        steps[name] if isinstance(steps.get(name), Tensor) else None for name in STEP_INPUTS if steps
+    ]
+    return _Cost.apply(
+        batch, chosen, fusion, mean, cov, learnt_weight, *targets, _parameters(chosen, params), *learnt_steps
+    )
