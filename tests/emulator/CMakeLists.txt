@@ -13,7 +13,7 @@ set_source_files_properties(warps.cpp PROPERTIES COMPILE_OPTIONS "-fno-sanitize=
 # The emulator, the plug-in on it, and the emulator's own tests. The arguments are more sources for the plug-in.
 function(add_emulator suffix)
   add_library(fusegrad_emulator${suffix} OBJECT device.cpp warps.cpp)
-  fusegrad_sees(fusegrad_emulator${suffix} engine tests)
+  fusegrad_sees(fusegrad_emulator${suffix} engine kernels tests)
   target_link_libraries(fusegrad_emulator${suffix} PUBLIC fusegrad_dense Boost::context)
   target_include_directories(fusegrad_emulator${suffix} SYSTEM PUBLIC ${FUSEGRAD_THRUST_DIR})
   target_compile_definitions(fusegrad_emulator${suffix} PUBLIC THRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP)
@@ -23,7 +23,7 @@ function(add_emulator suffix)
   target_link_libraries(fusegrad_cuda_emulated${suffix} PRIVATE fusegrad_emulator${suffix})
 
   add_executable(emulator_tests${suffix} device_test.cpp)
-  fusegrad_sees(emulator_tests${suffix} engine tests)
+  fusegrad_sees(emulator_tests${suffix} engine kernels tests)
   target_link_libraries(emulator_tests${suffix} PRIVATE fusegrad_emulator${suffix} GTest::gmock GTest::gtest_main)
   add_test(NAME emulator${suffix} COMMAND emulator_tests${suffix})
 endfunction()
