@@ -8,8 +8,8 @@ fusegrad_add_together(fusegrad_engine calls -O1
   api/catalogue.cpp api/context.cpp api/cost.cpp api/operation.cpp api/replay.cpp api/run_on_variables.cpp api/runtime.cpp
   api/sensors.cpp api/typed_calls.cpp api/variables.cpp
   compiler/differentiate.cpp compiler/graph.cpp compiler/mistakes.cpp compiler/operators.cpp
-  compiler/parser.cpp compiler/program.cpp
-  dispatch/axis_names.cpp dispatch/check.cpp dispatch/check_motion.cpp dispatch/operands.cpp dispatch/pose_lookup.cpp
+  compiler/model.cpp compiler/parser.cpp compiler/program.cpp compiler/sensor_frame.cpp
+  dispatch/axis_names.cpp dispatch/check.cpp dispatch/check_motion.cpp dispatch/models.cpp dispatch/operands.cpp dispatch/pose_lookup.cpp
   dispatch/router.cpp dispatch/settings.cpp dispatch/slabs.cpp
   dispatch/sparse_groups.cpp dispatch/stages.cpp dispatch/steps.cpp dispatch/track_job.cpp memory/variables.cpp)
 fusegrad_add_together(fusegrad_engine items "-O2;-fvect-cost-model=dynamic"
@@ -22,7 +22,7 @@ fusegrad_add_together(fusegrad_engine reference -O1
   api/poses.cpp backends/reference/autodiff.cpp backends/reference/frames.cpp backends/reference/motion.cpp
   backends/reference/backend.cpp backends/reference/costs.cpp backends/reference/fold.cpp
   backends/reference/group.cpp backends/reference/interpret.cpp backends/reference/item.cpp
-  backends/reference/maths.cpp backends/reference/operations.cpp backends/reference/weights.cpp)
+  backends/reference/maths.cpp backends/reference/model.cpp backends/reference/operations.cpp backends/reference/weights.cpp)
 fusegrad_sees(fusegrad_engine engine kernels)
 target_link_libraries(fusegrad_engine PRIVATE fusegrad_kernels TBB::tbb ${CMAKE_DL_LIBS}
                       $<BUILD_INTERFACE:Boost::headers> $<BUILD_INTERFACE:Eigen3::Eigen>)

@@ -1,19 +1,31 @@
+find_package(Boost REQUIRED)
+find_package(Eigen3 3.4 REQUIRED NO_MODULE)
 find_package(Threads REQUIRED)
+find_path(FUSEGRAD_LBFGSPP_DIR LBFGS.h REQUIRED)
 
 # The library: the engine and the loss node, with no file or command-line libraries.
 add_library(fusegrad STATIC)
 fusegrad_add_together(fusegrad neighbor -O2
   neighbor/client.cpp neighbor/registry.cpp)
 fusegrad_add_together(fusegrad node -O2
-  batch/columns.cpp batch/gradient_batches.cpp batch/group_batches.cpp batch/soundness.cpp batch/steps.cpp
-  batch/target_table.cpp
+  batch/columns.cpp batch/gradient_batches.cpp batch/group_batches.cpp batch/model_names.cpp batch/soundness.cpp
+  batch/steps.cpp batch/target_table.cpp
   node/answer.cpp node/gradient_checker.cpp node/group_answers.cpp node/group_memory.cpp node/in_process_network.cpp
   node/loss_node.cpp node/neighbors.cpp node/outcome.cpp node/shards.cpp)
+fusegrad_add_together(fusegrad calibration -O2
+  calibration/calibrate.cpp calibration/curvature.cpp calibration/likelihood.cpp calibration/moving_poses.cpp
+  calibration/search.cpp calibration/sightings.cpp calibration/unknowns.cpp)
+fusegrad_add_together(fusegrad association -O2
+  association/assignment.cpp association/associate.cpp association/common_estimates.cpp association/distances.cpp
+  association/matcher.cpp association/neighbourhoods.cpp association/scores.cpp association/targets.cpp
+  batch/chi_squared.cpp)
 add_library(fusegrad::fusegrad ALIAS fusegrad)
 fusegrad_sees(fusegrad host)
 target_include_directories(fusegrad PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_features(fusegrad PUBLIC cxx_std_20)
-target_link_libraries(fusegrad PUBLIC fusegrad_engine Threads::Threads)
+target_link_libraries(fusegrad PUBLIC fusegrad_engine Threads::Threads
+                      PRIVATE $<BUILD_INTERFACE:Boost::headers> $<BUILD_INTERFACE:Eigen3::Eigen>)
+target_include_directories(fusegrad SYSTEM PRIVATE ${FUSEGRAD_LBFGSPP_DIR})
 
 if(FUSEGRAD_CLI)
   foreach(part IN ITEMS wire io shares mqtt service cli)

@@ -53,6 +53,16 @@ struct FrameAxes {
   Triple angles;      ///< Roll, pitch and yaw
 };
 
+/// The models of a job.
+struct Models {
+  const ModelTape* motion = nullptr;  ///< Null for a motion that `Kinematics` has
+  const ModelTape* measure = nullptr;
+  const ModelTape* corrections = nullptr;
+  const int* correction_of = nullptr;  ///< Each sender's, or −1. Null if the first is for all.
+  int senders = 0;                     ///< Those beyond have none.
+  int slots = 0;                       ///< The most that one needs
+};
+
 /// An operation on each item by itself. The arrays are in the order of its ports.
 struct MapJob {
   Sizes sizes;
@@ -64,6 +74,7 @@ struct MapJob {
   const double* remainder = nullptr;  ///< [count, d], if the means are those of `FusedEstimate`s
   const FrameAxes* frame = nullptr;
   Motion motion;
+  Models models;
 };
 
 /// Members sorted by group, and within a group in input order.
@@ -155,6 +166,8 @@ struct TrackArrays {
   Operand transition;
   Operand noise;
   Operand matrix;
+  Operand motion_params;  ///< For each group
+  Operand frame;
   Operand state_mean;
   Operand state_cov;
   Operand cost;
@@ -170,11 +183,13 @@ struct ScanJob {
   Index* segment;  ///< May be null.
 
   Motion motion;
+  Models models;
   /// [d]: whether a message must measure this axis to start a track. Null if tracks start from their prior.
   const std::uint8_t* starts_with = nullptr;
   const std::uint8_t* is_angle;  ///< [d], or null
   const double* gates;           ///< [d + 1]: the largest eᵀC⁻¹e for so many measured axes. Null for no gate.
   const double* zeros;           ///< [k]
+  const double* initial_mean;    ///< [k]: for the axes that the first message lacks
   double initial_variance;
   double restart_after;
   bool measures_positions =

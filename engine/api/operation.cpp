@@ -46,7 +46,7 @@ std::vector<std::string> result_names(const Operation& operation) {
   if (operation.names.empty()) return {};
   const engine::AxisNames names(operation, static_cast<int>(operation.names.size()));
   const bool tracks = engine::declaration_of(operation.name).pattern == kernels::Pattern::scan;
-  return tracks && !operation.motion.model.empty() ? names.state(names.roles()) : names.common();
+  return tracks && !operation.motion.model.empty() ? names.state().names : names.common();
 }
 
 std::vector<std::string_view> operations() {

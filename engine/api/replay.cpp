@@ -11,6 +11,7 @@
 #include "engine/dispatch/pose_lookup.hpp"
 #include "engine/dispatch/steps.hpp"
 #include "fusegrad/runtime.hpp"
+#include "kernels/tape/tape.hpp"
 
 namespace fusegrad {
 namespace {
@@ -112,6 +113,8 @@ class PaddedMessages {
     all["cov"] = all["cov"].type == VarType::f32
                      ? ArrayView(pad<float>("cov", dim_ * dim_, INFINITY), shape)
                      : ArrayView(pad<double>("cov", dim_ * dim_, INFINITY), shape);
+    if (all.contains("frame"))
+      all["frame"] = {pad<double>("frame", kernels::kFrameSize, 0), {rows, kernels::kFrameSize}};
     all["time"] = time;
     all["group"] = group;
     return all;

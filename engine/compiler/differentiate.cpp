@@ -56,7 +56,8 @@ class Adjoints {
     const Id one = g_.literal(1);
     switch (op) {
       case Op::add: return one;
-      case Op::multiply: return second ? a : b;
+      case Op::multiply:
+      case Op::chain: return second ? a : b;
       case Op::divide: return g_.divide(second ? g_.negate(y) : one, b);
       case Op::power:
         return second ? chain(y, g_.make(Op::log, a))
@@ -67,6 +68,8 @@ class Adjoints {
         return g_.make(Op::chain, g_.make(Op::sign, y), g_.divide(g_.literal(0.5), y));  // 0 at 0
       case Op::sin: return g_.make(Op::cos, a);
       case Op::cos: return g_.negate(g_.make(Op::sin, a));
+      case Op::sinc: return g_.make(Op::sinc, a, g_.add(b, one));
+      case Op::logistic: return g_.scale(y, g_.make(Op::logistic, g_.negate(a)));
       case Op::atan2: {
         const Id first_square = g_.scale(a, a);
         const Id squares = g_.add(first_square, g_.scale(b, b));
@@ -97,6 +100,8 @@ class Adjoints {
                      g_.scale(bar, g_.leaf(Op::part_parameter_slope, index)));
         accumulate(found_.grad_mean, g_.scale(bar, g_.leaf(Op::part_grad_mean, index)));
         return accumulate(found_.grad_cov, g_.scale(bar, g_.leaf(Op::part_grad_cov, index)));
+      case Op::sign:
+      case Op::at_least: return;
       case Op::dot:
       case Op::inner:
       case Op::inner_square: give(a, g_.scale(bar, b)); return give(b, g_.scale(bar, a));

@@ -41,6 +41,7 @@ constexpr std::array kFunctions{
     Function{"sqrt", "a number", 1, Op::sqrt},
     Function{"sin", "a number", 1, Op::sin},
     Function{"cos", "a number", 1, Op::cos},
+    Function{"sinc", "a number", 1, Op::sinc},
     Function{"atan2", "two numbers", 2, Op::atan2},
     Function{"tanh", "a number", 1, Op::tanh},
     Function{"abs", "a number", 1, Op::abs},
@@ -54,6 +55,7 @@ std::optional<Value> call(Graph& graph, const Function& function, Value a, Value
   const std::string_view name = function.name;
   if (function.op != Op::number) {
     if (a.shape != number || b.shape != number) return {};
+    if (name == "sinc") return Value{graph.make(Op::sinc, a.id, graph.literal(0))};
     if (name != "min") return Value{graph.make(function.op, a.id, function.arity == 2 ? b.id : Graph::kNone)};
     const Id first = graph.negate(a.id);
     return Value{graph.negate(graph.make(Op::max, first, graph.negate(b.id)))};

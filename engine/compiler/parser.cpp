@@ -1,5 +1,6 @@
 /// Recursive descent, over this grammar:
 ///
+///     model   = [ name "=" sum ] { ";" [ name "=" sum ] }
 ///     sum     = product { ("+" | "-") product }
 ///     product = signed { ("*" | "/") signed }
 ///     signed  = ("-" | "+") signed | postfix [ "^" signed ]
@@ -12,6 +13,7 @@
 #include <map>
 #include <numbers>
 #include <set>
+#include <utility>
 
 #include "engine/compiler/mistakes.hpp"
 #include "engine/compiler/operators.hpp"
@@ -50,9 +52,37 @@ class Parser {
     names_.try_emplace("pi", graph.literal(std::numbers::pi));
   }
 
+  /// For a model, which knows only numbers.
+  Parser(std::string_view source, Graph& graph, Program& program, const NamedNodes& known)
+      : source_(source), graph_(graph), program_(program) {
+    for (const auto& [name, id] : known) names_[name] = {id};
+    names_.try_emplace("pi", graph.literal(std::numbers::pi));
+  }
+
+  NamedNodes assignments(const std::vector<std::string>& axes) {
+    check_length();
+    NamedNodes assigned;
+    while (peek(), at_ < source_.size()) {
+      if (accept(';')) continue;
+      const std::size_t start = at_;
+      const std::string name = word();
+      if (name.empty() || !accept('=')) fail(at_, "expected an assignment, such as x = x + 1");
+      if (std::ranges::count(axes, name) == 0)
+        fail(start,
+             "there is no axis named '" + name + "' to assign; the nearest is " + nearest_name(name, axes));
+      if (assigned.contains(name))
+        fail(start, name + " is assigned twice; every right side sees the old values");
+      assigned[name] = sum().id;
+      if (peek(); at_ < source_.size() && !accept(';'))
+        fail(at_, source_[at_] == ')' ? "this ) closes nothing"
+                                      : "expected an operator, or ; before the next assignment");
+    }
+    if (assigned.empty()) fail(0, "expected an assignment, such as x = x + 1");
+    return assigned;
+  }
+
   Graph::Id whole() {
-    if (source_.size() > kLongestExpression)
-      fail(kLongestExpression, "an expression has at most 4096 characters");
+    check_length();
     const Value value = sum();
     if (peek(); at_ < source_.size())
       fail(at_, source_[at_] == ')' ? "this ) closes nothing" : "expected an operator, such as *");
@@ -65,6 +95,17 @@ class Parser {
  private:
   [[noreturn]] void fail(std::size_t position, const std::string& cause) const {
     throw CompileError(source_, position + 1, cause);
+  }
+
+  void check_length() const {
+    if (source_.size() > kLongestExpression)
+      fail(kLongestExpression, "an expression has at most 4096 characters");
+  }
+
+  std::string word() {
+    const std::size_t start =
+        std::exchange(at_, std::min(source_.find_first_not_of(kNameCharacters, at_), source_.size()));
+    return std::string(source_.substr(start, at_ - start));
   }
 
   template <class Build>
@@ -172,9 +213,8 @@ class Parser {
       return {graph_.literal(number)};
     }
     const std::size_t start = at_;
-    at_ = std::min(source_.find_first_not_of(kNameCharacters, at_), source_.size());
-    if (at_ == start) fail(at_, "expected a number, a name or (");
-    const std::string name(source_.substr(start, at_ - start));
+    const std::string name = word();
+    if (name.empty()) fail(at_, "expected a number, a name or (");
     return accept('(') ? function(name, start) : named(name, start);
   }
 
@@ -241,6 +281,22 @@ class Parser {
 
 Graph::Id parse(std::string_view source, Graph& graph, Program& program) {
   return Parser(source, graph, program).whole();
+}
+
+NamedNodes parse_model(std::string_view source, Graph& graph, const NamedNodes& known,
+                       const std::vector<std::string>& axes) {
+  Program unused;
+  return Parser(source, graph, unused, known).assignments(axes);
+}
+
+std::vector<std::string> assigned_in(std::string_view model) {
+  std::vector<std::string> names;
+  for (std::size_t equals = model.find('='); equals != std::string_view::npos;
+       equals = model.find('=', equals + 1)) {
+    const std::string_view left = model.substr(0, model.substr(0, equals).find_last_not_of(" \t\r\n") + 1);
+    names.emplace_back(left.substr(left.find_last_not_of(kNameCharacters) + 1));
+  }
+  return names;
 }
 
 }  // namespace fusegrad::engine

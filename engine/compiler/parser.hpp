@@ -1,7 +1,10 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "engine/compiler/graph.hpp"
 #include "engine/compiler/program.hpp"
@@ -14,5 +17,15 @@ inline constexpr int kDeepestNesting = 64;
 /// Adds an expression to the graph, and returns its value. It reads the program's `parameters`, and fills its
 /// `parts` and `least_dim`. Throws `CompileError`.
 Graph::Id parse(std::string_view source, Graph& graph, Program& program);
+
+using NamedNodes = std::map<std::string, Graph::Id>;
+
+/// Adds a model's right sides to the graph, and returns them by their axes. They may use the `known` numbers,
+/// and only the `axes` may be assigned. Throws `CompileError`.
+NamedNodes parse_model(std::string_view source, Graph& graph, const NamedNodes& known,
+                       const std::vector<std::string>& axes);
+
+/// The names on a model's left sides, whatever else is wrong with it.
+std::vector<std::string> assigned_in(std::string_view model);
 
 }  // namespace fusegrad::engine

@@ -50,20 +50,15 @@ int slot_from_part(const Graph::Node& node) {
 
 }  // namespace
 
-Schedule Program::schedule(const Wanted& wanted) const {
-  const Derivatives& side = wanted.side == Side::estimate ? at_estimate : at_target;
-  std::vector results{value, (wanted.mean ? side : zero).grad_mean, (wanted.cov ? side : zero).grad_cov};
-  if (wanted.parameters)
-    results.insert(results.end(), side.parameter_slopes.begin(), side.parameter_slopes.end());
+Allocation allocate_slots(const Graph& graph, const std::vector<Id>& results, kernels::Slots reserved,
+                          const std::function<int(const Graph::Node&)>& given_slot) {
   const std::vector<Id> last = last_uses(graph, results);
-
-  const kernels::Slots reserved = kernels::slots_of_part(static_cast<int>(parts.size()));
   std::array banks{Bank{reserved.number}, Bank{reserved.vector}, Bank{reserved.matrix}};
   const auto bank_of = [&](Id id) -> Bank& { return banks[std::min(static_cast<int>(graph.kind(id)), 2)]; };
   std::vector<int> slots(graph.size());
-  Schedule tape;
+  Allocation tape;
   for (Id id = 0; id < graph.size(); ++id) {
-    slots[id] = slot_from_part(graph[id]);
+    slots[id] = given_slot(graph[id]);
     if (last[id] == Graph::kNone || slots[id] >= 0) continue;
     const auto [op, a, b, index] = graph[id];
     slots[id] = bank_of(id).take();
@@ -75,9 +70,18 @@ Schedule Program::schedule(const Wanted& wanted) const {
     }
   }
   tape.counts = {banks[0].count, banks[1].count, banks[2].count};
-  tape.results = {slots[results[0]], slots[results[1]], slots[results[2]]};
-  for (const Id slope : std::span(results).subspan(3)) tape.parameter_slopes.push_back(slots[slope]);
+  for (const Id result : results) tape.results.push_back(slots[result]);
   return tape;
+}
+
+Schedule Program::schedule(const Wanted& wanted) const {
+  const Derivatives& side = wanted.side == Side::estimate ? at_estimate : at_target;
+  std::vector results{value, (wanted.mean ? side : zero).grad_mean, (wanted.cov ? side : zero).grad_cov};
+  if (wanted.parameters)
+    results.insert(results.end(), side.parameter_slopes.begin(), side.parameter_slopes.end());
+  auto [code, counts, slots] =
+      allocate_slots(graph, results, kernels::slots_of_part(static_cast<int>(parts.size())), slot_from_part);
+  return {std::move(code), counts, {slots[0], slots[1], slots[2]}, {slots.begin() + 3, slots.end()}};
 }
 
 Program compile_program(std::string_view source, const std::vector<std::string>& parameters) {

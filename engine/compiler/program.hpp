@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,6 +17,18 @@ struct Wanted {
   bool cov = true;
   bool parameters = false;
 };
+
+/// The instructions that some results need, and the slot of each result.
+struct Allocation {
+  std::vector<kernels::Instruction> code;
+  kernels::Slots counts{};
+  std::vector<int> results;
+};
+
+/// `given_slot` says which of the `reserved` slots holds a node before the first instruction, or else is
+/// negative.
+Allocation allocate_slots(const Graph& graph, const std::vector<Graph::Id>& results, kernels::Slots reserved,
+                          const std::function<int(const Graph::Node&)>& given_slot);
 
 /// The instructions of a `kernels::Tape`.
 struct Schedule {

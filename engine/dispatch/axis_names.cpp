@@ -6,6 +6,7 @@
 #include <set>
 #include <utility>
 
+#include "engine/compiler/parser.hpp"
 #include "engine/dispatch/check.hpp"
 
 namespace fusegrad::engine {
@@ -18,6 +19,13 @@ constexpr ThreeNames kPosition{"x", "y", "z"};
 constexpr ThreeNames kOrientation{"roll", "pitch", "yaw"};
 constexpr ThreeNames kLevelPrefixes{"", "v", "a"};
 constexpr ThreeNames kMotions{"random-walk", "constant-velocity", "constant-acceleration"};
+constexpr std::string_view kConstantTurn = "constant-turn";
+
+/// The chord of the arc, which has no quotient by the turn.
+constexpr std::string_view kTurnModel =
+    "x = x + speed*dt*sinc(turn*dt/2)*cos(yaw + turn*dt/2);"
+    "y = y + speed*dt*sinc(turn*dt/2)*sin(yaw + turn*dt/2);"
+    "yaw = yaw + turn*dt";
 
 std::string listed(const std::vector<std::string>& names) {
   std::string text;
@@ -27,12 +35,26 @@ std::string listed(const std::vector<std::string>& names) {
 
 }  // namespace
 
+std::string_view model_of(std::string_view motion) {
+  if (motion == kConstantTurn) return kTurnModel;
+  return motion.find('=') != std::string_view::npos ? motion : "";
+}
+
 int order_of(std::string_view motion) {
+  if (!model_of(motion).empty()) return 0;
   const auto* found = std::ranges::find(kMotions, motion);
-  if (found == kMotions.end())
-    refuse("there is no `motion` named '", motion,
-           "'; choose from random-walk, constant-velocity, constant-acceleration");
+  if (found == kMotions.end()) {
+    refuse("there is no `motion` named '", motion, "'; choose from random-walk, constant-velocity, ",
+           "constant-acceleration, constant-turn, or write assignments such as x = x + speed*dt");
+  }
   return static_cast<int>(found - kMotions.begin());
+}
+
+bool AxisNames::has_sighting() const {
+  const auto is_converted = [&](std::string_view name) {
+    return position_of(kept_, name) >= 0 && !is_measured(name);
+  };
+  return is_converted("range") && is_converted("bearing");
 }
 
 int AxisNames::position_of(const std::vector<std::string>& names, std::string_view name) {
@@ -41,7 +63,10 @@ int AxisNames::position_of(const std::vector<std::string>& names, std::string_vi
 }
 
 AxisNames::AxisNames(const Operation& operation, int given_dim)
-    : operation_(operation), kept_(operation.names), place_(operation.sensors.kept_dim(given_dim)) {
+    : operation_(operation),
+      kept_(operation.names),
+      measured_(assigned_in(operation.motion.measure)),
+      place_(operation.sensors.kept_dim(given_dim)) {
   std::iota(place_.begin(), place_.end(), 0);
   if (kept_.empty()) return;
   if (std::cmp_not_equal(kept_.size(), given_dim))
@@ -87,9 +112,9 @@ kernels::FrameAxes AxisNames::frame() const {
 
 void AxisNames::refuse_half_a_sighting(std::string_view need) const {
   for (const std::string_view name : kSighting) {
-    if (position_of(common_, name) < 0) continue;
+    if (position_of(common_, name) < 0 || is_measured(name)) continue;
     refuse(need, " needs a whole sighting, with both range and bearing, but the axes are ", listed(kept_),
-           "; leave ", name, " out with `axes`, or give it another name");
+           "; leave ", name, " out with `axes`, give it another name, or assign it in a track's `measure`");
   }
 }
 
@@ -101,7 +126,8 @@ void AxisNames::check_pose(std::string_view input, int size) const {
     refuse("a ", input, " needs to know which axes are positions; give `names`, such as x,y");
   refuse_half_a_sighting("a " + std::string(input));
   const kernels::FrameAxes axes = frame();
-  if (!axes.angles.exists() && std::ranges::none_of(axes.vectors, &kernels::Triple::exists)) {
+  if (measured_.empty() && !axes.angles.exists() &&
+      std::ranges::none_of(axes.vectors, &kernels::Triple::exists)) {
     refuse("there is a ", input, ", but none of the axes ", listed(kept_),
            " is a position, a sighting or an ",
            "orientation; call them x,y or range,bearing, in the header or with `names`");
@@ -118,6 +144,11 @@ void AxisNames::check_pose(std::string_view input, int size) const {
 AxisNames::Roles AxisNames::roles() const {
   const std::string& motion = operation_.motion.model;
   Roles roles{.axes = std::vector<kernels::MotionAxis>(common_dim()), .order = order_of(motion)};
+  if (!model_of(motion).empty()) {
+    const std::vector<std::string> state = stated_axes();
+    for (const std::string& name : common_) roles.axes[roles.bases++] = {position_of(state, name), 0};
+    return roles;
+  }
   refuse_half_a_sighting("`motion`");
   const auto parent_of = [&](int axis) {
     const bool derived = !common_.empty() && (common_[axis][0] == 'v' || common_[axis][0] == 'a');
@@ -140,18 +171,73 @@ AxisNames::Roles AxisNames::roles() const {
 }
 
 void AxisNames::check_whole(const Roles& roles) const {
+  if (!model_of(operation_.motion.model).empty()) {
+    const std::vector<std::string> state = stated_axes();
+    if (std::ranges::is_permutation(state, common_)) return;
+    refuse("`motion` predicts the whole state ", listed(state), ", but the messages have ", listed(common_),
+           "; use track");
+  }
   if (roles.state_dim() == common_dim()) return;
   if (common_.empty()) {
     refuse("`motion` ", operation_.motion.model,
            " predicts whole states, so it must know which axes are rates; give ",
            "`names`, such as x,y,vx,vy");
   }
-  refuse("`motion` ", operation_.motion.model, " predicts the whole state ", listed(state(roles)),
+  refuse("`motion` ", operation_.motion.model, " predicts the whole state ", listed(kinematic_state(roles)),
          ", but the messages have only ", listed(common_),
          "; choose a motion with fewer derivatives, or use track");
 }
 
-std::vector<std::string> AxisNames::state(const Roles& roles) const {
+/// Those that the motion names, or else the messages' own.
+std::vector<std::string> AxisNames::stated_axes() const {
+  const Motion& motion = operation_.motion;
+  if (common_.empty()) refuse("a model, or a `state`, needs named axes; give `names`, such as x,y");
+  std::vector<std::string> names = motion.state;
+  if (const std::set distinct(names.begin(), names.end());
+      distinct.size() < names.size() || distinct.contains(""))
+    refuse("`state` must name each axis, and no two alike: ", listed(names));
+  if (motion.model == kConstantTurn) {
+    const std::vector<std::string> own{"x", "y", "speed", "yaw", "turn"};
+    const auto is_stated = [&](const std::string& name) { return position_of(names, name) >= 0; };
+    if (names.empty()) names = own;
+    if (!std::ranges::all_of(own, is_stated)) refuse("the `state` of constant-turn must have ", listed(own));
+  }
+  if (!names.empty()) return names;
+  std::ranges::copy_if(common_, std::back_inserter(names),
+                       [&](const std::string& name) { return !is_measured(name); });
+  if (names.empty())
+    refuse("`measure` assigns every axis of the messages, so `state` must name those of the track");
+  return names;
+}
+
+AxisNames::State AxisNames::state() const {
+  const Motion& motion = operation_.motion;
+  State state;
+  if (!has_models(motion) && motion.state.empty()) {
+    const Roles own = roles();
+    state = {kinematic_state(own), own.state_dim(), {}};
+    for (int axis = 0; axis < common_dim(); ++axis) state.place.push_back(own.in_state(axis));
+    return state;
+  }
+  state.names = stated_axes();
+  if (model_of(motion.model).empty()) {
+    const Operation plain{.name = operation_.name, .names = state.names, .motion = {.model = motion.model}};
+    state.names = AxisNames(plain, static_cast<int>(state.names.size())).state().names;
+  }
+  state.dim = static_cast<int>(state.names.size());
+  for (const std::string& name : common_) {
+    state.place.push_back(is_measured(name) ? -1 : position_of(state.names, name));
+    if (is_measured(name) == (position_of(state.names, name) < 0)) continue;
+    if (is_measured(name))
+      refuse("`measure` assigns ", name, ", which is in the state ", listed(state.names),
+             "; use `correct` for that");
+    refuse("the messages have the axis ", name, ", but the state ", listed(state.names),
+           " does not; add it to `state`, assign it in `measure`, or leave it out with `axes`");
+  }
+  return state;
+}
+
+std::vector<std::string> AxisNames::kinematic_state(const Roles& roles) const {
   std::vector<std::string> names(common_.empty() ? 0 : roles.state_dim());
   for (std::size_t axis = 0; axis < common_.size(); ++axis) {
     for (int level = 0; level <= roles.order && roles.axes[axis].level == 0; ++level)

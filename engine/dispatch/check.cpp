@@ -13,6 +13,7 @@
 #include "engine/dispatch/check_motion.hpp"
 #include "engine/memory/variables.hpp"
 #include "kernels/linalg/lane.hpp"
+#include "kernels/tape/tape.hpp"
 
 namespace fusegrad::engine {
 namespace {
@@ -123,7 +124,7 @@ class Checker {
     }
     const bool has_loss =
         kernels::position_of(ports_, "cost") >= 0 || std::ranges::any_of(ports_, [&](const Port& port) {
-          return port.role == PortRole::output && gradients_[&port - ports_.data()] != nullptr;
+          return port.role >= PortRole::output && gradients_[&port - ports_.data()] != nullptr;
         });
     if (call_.pulls_back() && !has_loss)
       refuse(call_.declaration->name, " has no cost, so its gradients need those of a loss at its outputs");
@@ -196,12 +197,15 @@ class Checker {
 
   /// Each extent comes from the first input whose shape shows it.
   void find_extents() {
+    call_.sizes[Extent::frame] = kernels::kFrameSize;
     for (std::size_t at = 0; at < ports_.size(); ++at) {
       const Port& port = ports_[at];
       if (values_[at] == nullptr || !call_.is_input(at)) continue;
       if (!values_[at]->second.shape) {
-        if (port.height == Extent::densities) note_extent(port.height, values_[at]->second.size, values_[at]);
-        if (port.height >= Extent::pose && source_of(port.height) == nullptr)
+        if (port.height == Extent::densities || port.height == Extent::model)
+          note_extent(port.height, values_[at]->second.size, values_[at]);
+        if ((port.height == Extent::pose || port.height == Extent::mount) &&
+            source_of(port.height) == nullptr)
           refuse(port.name, " needs its shape");
         continue;
       }
@@ -237,7 +241,7 @@ class Checker {
 
   void note_extent(Extent extent, std::size_t size, const Named* array) {
     const Named*& source = extent_from_[static_cast<int>(extent)];
-    if (source != nullptr) return;
+    if (source != nullptr || extent == Extent::frame) return;
     if (size < 1 || size > kMaxDim) refuse(shape_of(array), ", but a dimension must be from 1 to ", kMaxDim);
     source = array;
     call_.sizes[extent] = static_cast<int>(size);

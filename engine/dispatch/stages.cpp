@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "engine/dispatch/check.hpp"
+#include "engine/dispatch/models.hpp"
 #include "engine/dispatch/operands.hpp"
 #include "engine/dispatch/settings.hpp"
 #include "engine/dispatch/track_job.hpp"
@@ -41,8 +42,9 @@ class Stages {
     } else if (call_.declaration->pattern == kernels::Pattern::scan) {
       run_tracks<Real>(launcher_, call_, job_, chunk_.groups);
     } else {
-      if (call_.declaration->name == kernels::ToCommon::kInfo.name) job_.frame = frame_of(call_, workspace_);
+      if (call_.declaration->name == kernels::ToCommon::kInfo.name) prepare_conversion();
       if (call_.declaration->takes_motion) job_.motion = motion_of(call_, workspace_);
+      job_.models = CallModels(call_).placed(workspace_);
       launcher_.map({static_cast<std::size_t>(call_.declaration - declarations().data()), call_.precision},
                     job_, members_);
     }
@@ -81,6 +83,17 @@ class Stages {
                         members_, dim_ * dim_);
     job_.values[0] = mean;
     job_.values[1] = cov;
+  }
+
+  template <class Op>
+  [[nodiscard]] const void* senders() const {
+    return workspace_.input(call_.values[kPort<Op, "sender">].data, sizeof(Index), chunk_.members);
+  }
+
+  void prepare_conversion() {
+    using Op = kernels::ToCommon;
+    job_.frame = frame_of(call_, workspace_);
+    if (settings_.correct.models.size() > 1) value<"sender", Op>() = {const_cast<void*>(senders<Op>()), 1};
   }
 
   /// Fills in the cost's default T, and both gradients of a clipped cost, since the limit is on the two
@@ -162,9 +175,7 @@ class Stages {
   template <class Op>
   void run_fold(const FoldJob<Real>& fold) {
     if (!settings_.within) return launcher_.fold(fold);
-    const void* sender =
-        workspace_.input(call_.values[kPort<Op, "sender">].data, sizeof(Index), chunk_.members);
-    launcher_.fold_within(fold, *settings_.within, static_cast<const Index*>(sender));
+    launcher_.fold_within(fold, *settings_.within, static_cast<const Index*>(senders<Op>()));
   }
 
   /// The gate has done its work in the groups by the time that the cost is taken.

@@ -17,7 +17,8 @@ namespace {
 using kernels::Predict;
 using kernels::ToCommon;
 
-constexpr std::array<std::string_view, 6> kFrameInputs{"bias", "scale", "delay", "mount", "pose", "pose_cov"};
+constexpr std::array<std::string_view, 7> kFrameInputs{"bias", "scale",    "delay",         "mount",
+                                                       "pose", "pose_cov", "correct_params"};
 constexpr std::string_view kCommonTime = "fused_time";
 
 bool takes_steps(const Declaration& declared) {
@@ -36,7 +37,7 @@ bool predicts(const Operation& operation) {
 bool converts(const Operation& operation, const ArrayViews& arrays) {
   const bool chooses_axes = !operation.sensors.axes.empty() || operation.sensors.min_variance > 0;
   return std::ranges::any_of(kFrameInputs, [&](std::string_view name) { return arrays.contains(name); }) ||
-         (chooses_axes && predicts(operation)) ||
+         (chooses_axes && predicts(operation)) || !operation.correct.models.empty() ||
          (!operation.names.empty() &&
           AxisNames(operation, static_cast<int>(operation.names.size())).has_sighting());
 }
@@ -49,6 +50,8 @@ struct Link {
   ArrayViews arrays{};                ///< Its inputs and, for the last, the caller's results
   ArrayViews wanted{};                ///< The caller's gradients at its inputs
   std::vector<std::string> passes{};  ///< The next call's inputs NAME, which are its outputs new_NAME
+
+  [[nodiscard]] bool gives(std::string_view name) const { return std::ranges::count(passes, name) > 0; }
 };
 
 /// Hands each of the caller's arrays to the call that takes it.
@@ -81,10 +84,15 @@ class Chain {
     Link& link = links.emplace_back(
         Operation{.name = std::string(ToCommon::kInfo.name), .sensors = last_.sensors, .names = last_.names});
     link.operation.sensors.gate = 0;
+    link.operation.correct = std::exchange(last_.correct, {});
+    link.operation.motion.measure = last_.motion.measure;
     link.passes = {"mean", "cov"};
     const bool time_is_used = predicts(last_) || has_port(declaration_of(last_.name), "time");
     if (time_is_used && rest_.contains("time") && rest_.contains("delay")) link.passes.emplace_back("time");
-    if (!time_is_used || link.passes.size() > 2) give(link, "time");
+    if (!time_is_used || link.gives("time")) give(link, "time");
+    const bool has_frame = rest_.contains("mount") || rest_.contains("pose");
+    if (has_frame && !last_.motion.measure.empty() && has_port(declaration_of(last_.name), "frame"))
+      link.passes.emplace_back("frame");
     for (const std::string_view name : kFrameInputs) give(link, name);
     share(link, "sender", last_.within.has_value());
 
@@ -98,7 +106,7 @@ class Chain {
     const bool on_groups = has_port(declaration_of(last_.name), "group");
     if (!on_groups && !rest_.contains("at"))
       refuse("with no groups, `motion` needs the time `at` to predict to");
-    const bool has_time = rest_.contains("time") || (!links.empty() && links.front().passes.size() > 2);
+    const bool has_time = rest_.contains("time") || (!links.empty() && links.front().gives("time"));
     if (!has_time) refuse("`motion` needs the time of each message");
     if (!rest_.contains("process_noise"))
       refuse("`motion` needs `process_noise`, the density of its white noise");
@@ -107,7 +115,7 @@ class Chain {
                                               .names = last_.names,
                                               .motion = std::exchange(last_.motion, {})});
     link.passes = {"mean", "cov"};
-    for (const char* name : {"time", "at", "process_noise"}) give(link, name);
+    for (const char* name : {"time", "at", "process_noise", "motion_params"}) give(link, name);
     if (on_groups) share(link, "group", true);
   }
 
@@ -197,8 +205,9 @@ class ChainRun {
   void find_common_times(Link& step) {
     // The operation's own check counts the groups, and makes sure that every member has its rows.
     ArrayViews members = step.arrays;
-    std::erase_if(members,
-                  [](const auto& array) { return array.first == "time" || array.first == "process_noise"; });
+    std::erase_if(members, [](const auto& array) {
+      return array.first == "time" || array.first == "process_noise" || array.first == "motion_params";
+    });
     const Operation fuse{"fuse", {}, Rule::average, {}, last_.operation.groups, last_.operation.sorted};
     const Call call = check_call(fuse, members, on_gpu_);
     if (!chain_.common_time) check_empty_groups(call.grouping.count, call.count, sizeof(double));
@@ -299,12 +308,13 @@ void run_with_steps(Router& router, const std::optional<Stream>& stream, const O
 }
 
 PlainCall convert_first(const Operation& operation, const ArrayViews& inputs, Results& converted,
-                        const std::function<Results(const Operation&, const ArrayViews&)>& apply) {
+                        const std::function<Results(const Operation&, const ArrayViews&,
+                                                    const std::vector<std::string>&)>& apply) {
   Chain chain(operation, inputs);
   Link& step = chain.links.front();
   Link& last = chain.links.back();
   const auto layouts = possible_results(step.operation, step.arrays);
-  converted = apply(step.operation, step.arrays);
+  converted = apply(step.operation, step.arrays, {"new_frame"});
   for (const std::string& name : step.passes) {
     last.arrays[name] =
         std::visit([&](const auto& values) { return ArrayView(values, layouts.at("new_" + name).shape); },

@@ -36,6 +36,7 @@ struct PlainCall {
   ArrayViews arrays;
 };
 PlainCall convert_first(const Operation& operation, const ArrayViews& inputs, Results& converted,
-                        const std::function<Results(const Operation&, const ArrayViews&)>& apply);
+                        const std::function<Results(const Operation&, const ArrayViews&,
+                                                    const std::vector<std::string>&)>& apply);
 
 }  // namespace fusegrad::engine

@@ -7,6 +7,7 @@
 
 #include "engine/dispatch/axis_names.hpp"
 #include "engine/dispatch/check.hpp"
+#include "engine/dispatch/models.hpp"
 #include "engine/dispatch/operands.hpp"
 #include "engine/dispatch/settings.hpp"
 
@@ -28,6 +29,8 @@ kernels::TrackArrays track_arrays(const Operand* at) {
           .transition = at[kTrackPort<"transition">],
           .noise = at[kTrackPort<"noise">],
           .matrix = at[kTrackPort<"matrix">],
+          .motion_params = at[kTrackPort<"motion_params">],
+          .frame = at[kTrackPort<"frame">],
           .state_mean = at[kTrackPort<"new_mean">],
           .state_cov = at[kTrackPort<"new_cov">],
           .cost = at[kTrackPort<"cost">]};
@@ -71,20 +74,30 @@ std::vector<std::uint8_t> describe_state(const Call& call, kernels::ScanJob& job
   }
 
   const AxisNames names(*call.operation, call.given_dim);
-  const AxisNames::Roles roles = motion.model.empty() ? AxisNames::Roles() : names.roles();
+  const AxisNames::State layout = motion.model.empty() ? AxisNames::State() : names.state();
   const std::vector<int> angles = names.angles();
   std::vector<double> picks(d * k);
   std::vector<std::uint8_t> starts_with(d);
-  std::vector<std::uint8_t> is_angle(angles.empty() ? 0 : k);
+  std::vector<std::uint8_t> is_angle(k);
   for (int axis = 0; axis < d; ++axis) {
-    const int place = motion.model.empty() ? axis : roles.in_state(axis);
+    const int place = motion.model.empty() ? axis : layout.place[axis];
+    if (place < 0) continue;
     picks[axis * k + place] = 1;
-    starts_with[axis] = place < bases ? 1 : 0;
+    starts_with[axis] = place < bases && !has_models(motion) ? 1 : 0;
     if (std::ranges::count(angles, axis) > 0) is_angle[place] = 1;
   }
+  std::vector<double> initial(k);
+  for (std::size_t axis = 0; const std::string& name : layout.names) {
+    if (motion.initial.contains(name)) initial[axis] = motion.initial.at(name);
+    if (name == "roll" || name == "pitch" || name == "yaw") is_angle[axis] = 1;
+    ++axis;
+  }
+  job.initial_mean = workspace.constant(initial);
   job.values.matrix = {const_cast<double*>(workspace.constant(picks)), 0};
   if (!has_prior) job.starts_with = workspace.constant(starts_with);
-  job.measures_positions = !has_prior && job.motion.order == 1 && d == bases;
+  job.measures_positions = !has_prior && job.motion.order == 1 && d == bases && !has_models(motion) &&
+                           motion.state.empty() && motion.initial.empty();
+  if (std::ranges::count(is_angle, 1) == 0) return {};
   return is_angle;
 }
 
@@ -121,9 +134,11 @@ void run_tracks(const Launcher& launcher, const Call& call, const MapJob& arrays
       .status = status,
       .segment = arrays.values[kTrackPort<"segment">].template as<Index>(),
       .motion = {.max_age = std::min(motion.max_age, std::numeric_limits<double>::max())},
+      .models = CallModels(call).placed(workspace),
       .is_angle = arrays.screen.is_angle,
       .gates = workspace.constant(gates_by_axes(call.operation->sensors.gate, call.sizes.d())),
       .zeros = workspace.constant(std::vector<double>(call.sizes.k())),
+      .initial_mean = nullptr,
       .initial_variance = motion.initial_variance,
       .restart_after =
           motion.restart_after > 0 ? motion.restart_after : std::numeric_limits<double>::infinity(),
@@ -138,7 +153,8 @@ void run_tracks(const Launcher& launcher, const Call& call, const MapJob& arrays
     each_narrow_array(
         call, groups, arrays, wide,
         [&](const Operand& to, const Operand& from, Index rows, std::size_t size, bool is_result) {
-          const bool of_messages = &to != &arrays.gradients[kTrackPort<"process_noise">] &&
+          const bool of_messages = &to != &arrays.gradients[kTrackPort<"motion_params">] &&
+                                   &to != &arrays.gradients[kTrackPort<"process_noise">] &&
                                    &to != &arrays.gradients[kTrackPort<"prior_mean">] &&
                                    &to != &arrays.gradients[kTrackPort<"prior_cov">];
           const kernels::ConvertRows<double, float> narrow{from.as<double>(), to.as<float>(), size,
@@ -148,13 +164,14 @@ void run_tracks(const Launcher& launcher, const Call& call, const MapJob& arrays
   }
   const kernels::TrackArrays values = track_arrays(arrays.values);
   const kernels::TrackArrays gradients = track_arrays(arrays.gradients);
-  launcher.run<Real>(kernels::FinishMessages<Real>{status,
-                                                   job.segment,
-                                                   values.state_mean,
-                                                   workspace.constant(is_state_angle),
-                                                   {values.state_cov, values.cost, gradients.mean,
-                                                    gradients.cov, gradients.time, gradients.matrix}},
-                     {groups.member_count}, 1);
+  launcher.run<Real>(
+      kernels::FinishMessages<Real>{status,
+                                    job.segment,
+                                    values.state_mean,
+                                    workspace.constant(is_state_angle),
+                                    {values.state_cov, values.cost, gradients.mean, gradients.cov,
+                                     gradients.time, gradients.matrix, gradients.frame}},
+      {groups.member_count}, 1);
 }
 
 template void run_tracks<double>(const Launcher&, const Call&, const MapJob&, const Groups&);

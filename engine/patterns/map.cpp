@@ -8,8 +8,10 @@ void Launcher::map(MappedOperation operation, const MapJob& job, Items items) co
   if (const auto* own = backend.own_maths()) return own->map(operation, job, items);
   const int dim = std::max(job.sizes.d(), job.sizes.k());
   kernels::in_precision(operation.precision, [&]<class Real>(Real) {
+    kernels::Slots scratch = job.formula.tape.counts;
+    scratch.number += job.models.slots * static_cast<int>(sizeof(double) / sizeof(Real));
     kernels::MappedOperations::visit(operation.position, [&]<class Op>(Op) {
-      run<Real>(kernels::Map<Op, Real>{job}, items, dim * dim, dim, job.formula.tape.counts);
+      run<Real>(kernels::Map<Op, Real>{job}, items, dim * dim, dim, scratch);
     });
   });
 }

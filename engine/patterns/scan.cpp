@@ -36,7 +36,8 @@ class ScanSteps {
   }
 
   template <class Kernel>
-  void sweep(const Kernel& kernel, kernels::Slots scratch = {}) const {
+  void sweep(const Kernel& kernel, int records = 0) const {
+    const kernels::Slots scratch{.number = kernels::model_scratch_size(job_) + records};
     launcher_.run<double>(kernel, tracks_, mean_length() * k_ * k_, std::max(job_.sizes.d(), job_.sizes.k()),
                           scratch);
   }
@@ -72,7 +73,7 @@ class ScanSteps {
       memory.checkpoints =
           launcher_.workspace.scratch<double>(slots * kernels::checkpoint_size(job.sizes.k()) * memory.lanes);
     }
-    sweep(kernels::Filter<kernels::AnyLinearModel>{job, memory}, {.number = memory.block_length * record});
+    sweep(kernels::Filter<kernels::AnyLinearModel>{job, memory}, memory.block_length * record);
   }
 
   void smooth() const {
@@ -95,7 +96,9 @@ class ScanSteps {
     job.pulls_back = true;
     if (job.gradients.state_mean.data == nullptr) return filter(job);
     const kernels::PullBackSmoothing back{
-        smoothing, {rows(k_), rows(k_ * k_)}, {rows(k_ * k_).as<double>(), rows(k_ * k_).as<double>()}};
+        smoothing,
+        {rows(k_), rows(k_ * k_)},
+        {rows(k_ * k_).as<double>(), rows(k_).as<double>(), rows(k_ * k_).as<double>()}};
     sweep(back);
     job.gradients.state_mean = back.grad_filtered.mean;
     job.gradients.state_cov = back.grad_filtered.cov;

@@ -3,18 +3,41 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <iterator>
+#include <ranges>
 #include <utility>
+
+#include "host/batch/model_names.hpp"
 
 namespace fusegrad::host {
 
 Index Steps::number(std::string_view sender) {
   const Index found = senders.number(sender);
-  const std::size_t count = calibration.dim > 0 ? senders.size() : 0;
+  if (calibration.dim > 0 && std::cmp_greater_equal(found, calibration.delay.size())) add_rows();
+  if (calibration.dim > 0) settle_parameters(found);
+  return found;
+}
+
+void Steps::add_rows() {
+  const std::size_t count = senders.size();
   calibration.bias.resize(count * calibration.dim);
   calibration.scale.resize(count * calibration.dim, 1);
   calibration.delay.resize(count);
   calibration.mount.resize(count * calibration.mount_size);
-  return found;
+  if (!calibration.correct.empty()) calibration.correct.resize(count, correct);
+  while (calibration.parameters.size() < count * parameters.size())
+    std::ranges::copy(parameters | std::views::values, std::back_inserter(calibration.parameters));
+}
+
+void Steps::settle_parameters(Index sender) {
+  for (std::size_t at = sender * parameters.size(); const auto& [name, ignored] : parameters) {
+    double& value = calibration.parameters[at++];
+    if (!std::isnan(value)) continue;
+    if (names_in(calibration.correct.empty() ? correct : calibration.correct[sender]).contains(name))
+      throw std::invalid_argument("sender '" + senders[sender] + "' has no value for the parameter " + name +
+                                  " of its model; give it one in `senders`, or a default with `set`");
+    value = 0;
+  }
 }
 
 double Steps::corrected_time(const Circumstances& message) const {
@@ -32,6 +55,21 @@ std::vector<std::string> Steps::kept_names(const Sensors& sensors) const {
 int Steps::common_dim(const Sensors& sensors, int kept_dim) const {
   if (names.empty()) return kept_dim;
   return static_cast<int>(result_names({.name = "to_common", .names = kept_names(sensors)}).size());
+}
+
+Operation after_conversion(const Operation& conversion) {
+  Operation next{
+      .name = {}, .sensors = {.angles = conversion.sensors.angles}, .names = result_names(conversion)};
+  if (next.names.empty()) return next;
+  next.sensors.angles.clear();
+  for (const int axis : conversion.sensors.angles) {
+    const std::string& name =
+        conversion.names.at(conversion.sensors.axes.empty() ? axis : conversion.sensors.axes.at(axis));
+    const auto found = std::ranges::find(next.names, name);
+    if (found != next.names.end())
+      next.sensors.angles.push_back(static_cast<int>(found - next.names.begin()));
+  }
+  return next;
 }
 
 Status admit(EstimateView estimate, const Sensors& sensors, const Steps* steps,
@@ -92,7 +130,25 @@ void MessageColumns::add_steps(const Steps& steps, Call& call, RealArrays& reals
     arrays["delay"] = {table.delay, {senders}};
     if (table.mount_size > 0) arrays["mount"] = {table.mount, {senders, table.mount_size}};
   }
+  if (!steps.motion_parameters.empty()) arrays["motion_params"] = steps.motion_parameters;
+  add_correction(steps, call);
   add_poses(steps, call, reals);
+}
+
+void MessageColumns::add_correction(const Steps& steps, Call& call) {
+  const SenderColumns& table = steps.calibration;
+  if (steps.correct.empty() && table.correct.empty()) return;
+  Correction& correct = call.operation.correct;
+  correct.models = table.correct.empty() ? std::vector{steps.correct} : table.correct;
+  if (steps.parameters.empty()) return;
+  auto& defaults = call.own.by_name["correct_params"].emplace<std::vector<double>>();
+  for (const auto& [name, value] : steps.parameters) {
+    correct.parameters.push_back(name);
+    defaults.push_back(value);
+  }
+  call.arrays["correct_params"] = table.dim > 0
+                                      ? ArrayView(table.parameters, {table.delay.size(), defaults.size()})
+                                      : ArrayView(defaults, {defaults.size()});
 }
 
 /// A planar pose beside spatial ones becomes spatial. With a table of poses, a message that has none gets

@@ -30,6 +30,8 @@ struct SenderColumns {
   std::vector<double> scale{};
   std::vector<double> delay{};
   std::vector<double> mount{};
+  std::vector<std::string> correct{};  ///< Empty unless some sender has a model of its own
+  std::vector<double> parameters{};
 };
 
 /// Those of a whole run.
@@ -38,14 +40,25 @@ struct Steps {
   int dim = 0;                     ///< That of every message once they are, or 0 if any will do
   Motion motion;
   std::vector<double> process_noise;
+  std::vector<double> motion_parameters;  ///< Of `motion.parameters`
+  std::string correct;                    ///< The model of a sender that has none of its own
+  Parameters parameters;                  ///< Those of every correction, with their defaults or NaN
   std::shared_ptr<const PoseTable> poses;
   Numbering senders;
   SenderColumns calibration;
 
-  /// A sender that is new is left as it is.
+  /// For one that has a message. A sender that is new gets the defaults.
   Index number(std::string_view sender);
 
-  [[nodiscard]] bool any() const { return !names.empty() || calibration.dim > 0 || uses_time(); }
+  /// Gives every sender so far a row of `calibration`.
+  void add_rows();
+
+  /// Throws if the sender's model has a parameter that is still NaN. The sender's other NaNs become 0.
+  void settle_parameters(Index sender);
+
+  [[nodiscard]] bool any() const {
+    return !names.empty() || calibration.dim > 0 || uses_time() || !correct.empty();
+  }
   [[nodiscard]] bool uses_time() const { return !motion.model.empty() || poses != nullptr; }
   [[nodiscard]] double corrected_time(const Circumstances& message) const;
 
@@ -53,6 +66,9 @@ struct Steps {
   [[nodiscard]] std::vector<std::string> kept_names(const Sensors& sensors) const;
   [[nodiscard]] int common_dim(const Sensors& sensors, int kept_dim) const;
 };
+
+/// The names and the angles for an operation on what `to_common` has given.
+Operation after_conversion(const Operation& conversion);
 
 /// `ok`, or why this message cannot join any batch. `steps` may be null.
 Status admit(EstimateView estimate, const Sensors& sensors, const Steps* steps, const Circumstances& message);
@@ -83,6 +99,7 @@ class MessageColumns {
 
  private:
   void add_steps(const Steps& steps, Call& call, RealArrays& reals) const;
+  static void add_correction(const Steps& steps, Call& call);
   void add_poses(const Steps& steps, Call& call, RealArrays& reals) const;
 
   std::size_t count_ = 0;

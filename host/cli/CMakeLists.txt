@@ -6,6 +6,8 @@ add_executable(fusegrad_cli)
 fusegrad_add_together(fusegrad_cli rows -O2
   account.cpp batch_job.cpp disagreement.cpp fuse.cpp gradients_run.cpp meetings.cpp printers.cpp
   progress.cpp share.cpp combine.cpp terms.cpp track.cpp transform.cpp)
+fusegrad_add_together(fusegrad_cli fleets -O1
+  associate.cpp calibrate.cpp calibration_table.cpp demo_fleet.cpp matching.cpp score.cpp truth.cpp)
 fusegrad_add_together(fusegrad_cli flags -O0
   batch_flags.cpp command.cpp main.cpp output_names.cpp bench.cpp demo.cpp gradients.cpp info.cpp question.cpp
   serve.cpp)

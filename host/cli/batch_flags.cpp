@@ -1,6 +1,10 @@
 #include "host/cli/batch_flags.hpp"
 
+#include <stdexcept>
+
 #include <fmt/format.h>
+
+#include "host/wire/digits.hpp"
 
 namespace fusegrad::cli {
 namespace {
@@ -45,8 +49,12 @@ void add_flags(Flags& flags, BatchOptions& options) {
 }
 
 void add_flags(Flags& flags, MathsOptions& options) {
-  flags.add("--senders", &options.steps.senders, "A table of each sender's bias, scale, delay and mount");
+  flags.add("--senders", &options.steps.senders,
+            "A table of each sender's bias, scale, delay, mount and model");
   flags.add("--poses", &options.steps.poses, "A table of where each sender was, and when");
+  flags.add("--correct", &options.steps.correct,
+            "A model that corrects each message, as in 'range = range / s'");
+  flags.add("--set", &options.steps.parameters, "A parameter of a cost or a model, as in s=1.02");
   flags.add("--angles", &options.angles, "These axes are in radians, and wrap").split_at_commas();
   flags.add_choice("--precision", &options.precision, {{"f64", Precision::f64}, {"f32", Precision::f32}},
                    "Of the arithmetic; means are always float64");
@@ -64,11 +72,27 @@ void add_fusion_flags(Flags& flags, MathsOptions& options) {
                    "First fuse each sender's messages by this rule; for use with --keep all");
 }
 
-void add_motion_flags(Flags& flags, MathsOptions& options) {
-  StepOptions& steps = options.steps;
-  flags.add("--gate", &options.sensors.gate, "Set aside outliers beyond this probability, as in 0.99");
-  const Flag motion = flags.add("--motion", &steps.motion.model,
-                                "How objects move: random-walk, constant-velocity or constant-acceleration");
+Flag add_scene_flag(Flags& flags, BatchOptions& options) {
+  return flags.add("--scene", &options.scene, "The column that says which messages are about one moment");
+}
+
+void add_association_flags(Flags& flags, BatchOptions& options) {
+  const Flag associate = flags.add("--associate", &options.associate,
+                                   "Find the objects by association, with this gate, as in 0.999");
+  add_scene_flag(flags, options).needs(associate);
+}
+
+void add_gate_flag(Flags& flags, Sensors& sensors) {
+  flags.add("--gate", &sensors.gate, "Set aside outliers beyond this probability, as in 0.99");
+}
+
+void add_motion_flags(Flags& flags, StepOptions& steps) {
+  const Flag motion = flags.add(
+      "--motion", &steps.motion.model,
+      "How objects move: random-walk, constant-velocity, constant-acceleration, constant-turn, or a model");
+  flags.add("--state", &steps.motion.state, "Name the axes of the motion's state")
+      .split_at_commas()
+      .needs(motion);
   flags
       .add("--process-noise", &steps.process_noise,
            "The density of the motion's noise: one, or one for each base axis")
@@ -78,22 +102,45 @@ void add_motion_flags(Flags& flags, MathsOptions& options) {
       .add("--max-age", &steps.motion.max_age,
            "Seconds after which a message expires, or a track starts again")
       .needs(motion);
-  flags.add("--every", &steps.every, "Give results at each multiple of so many seconds").needs(motion);
 }
 
-void add_time_flag(Flags& flags, StepOptions& options) {
-  flags.add("--at", &options.at, "Predict to this time (default: each group's latest)")
-      .needs(flags.named("--motion"))
-      .excludes(flags.named("--every"));
+void add_replay_flag(Flags& flags, StepOptions& steps) {
+  flags.add("--every", &steps.every, "Give results at each multiple of so many seconds")
+      .needs(flags.named("--motion"));
 }
 
-void add_track_flags(Flags& flags, Motion& motion) {
+void add_time_flag(Flags& flags, StepOptions& steps) {
+  flags.add("--at", &steps.at, "Predict to this time (default: each group's latest)")
+      .needs(flags.named("--motion"));
+}
+
+void add_track_flags(Flags& flags, StepOptions& steps) {
+  Motion& motion = steps.motion;
+  flags.add("--measure", &motion.measure, "A model that gives the messages' axes from the state")
+      .needs(flags.named("--motion"));
+  flags
+      .add("--initial", &steps.initial,
+           "Where an axis starts that a track's first message lacks, as in speed=1")
+      .split_at_commas()
+      .needs(flags.named("--motion"));
   flags.add("--initial-variance", &motion.initial_variance, "Of each axis that a track's first message lacks")
       .show_default();
   flags
       .add("--restart-after", &motion.restart_after,
            "Start a track again after so many gated messages in a row")
       .show_default();
+}
+
+Parameters parse_assignments(std::string_view flag, const std::vector<std::string>& assignments) {
+  Parameters values;
+  for (const std::string& assignment : assignments) {
+    const std::size_t equals = assignment.find('=');
+    const auto value =
+        equals == std::string::npos ? std::nullopt : wire::parse_number(assignment.substr(equals + 1));
+    if (!value) throw std::invalid_argument(fmt::format("{} takes NAME=NUMBER, not '{}'", flag, assignment));
+    values[assignment.substr(0, equals)] = *value;
+  }
+  return values;
 }
 
 std::string costs_help() {

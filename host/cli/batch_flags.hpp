@@ -26,9 +26,14 @@ struct StepOptions {
   std::string poses;
   Motion motion;
   std::vector<double> process_noise;
+  std::string correct;
+  std::vector<std::string> parameters;  ///< These two are NAME=NUMBER.
+  std::vector<std::string> initial;
+  std::vector<std::string> learn;  ///< For a calibration. A parameter among these needs no value.
   std::string at;
   std::optional<double> every;
   bool writes_times = false;  ///< Whether the command needs times even with no motion or poses
+  bool has_a_cost = false;    ///< Whether a parameter may be none of a model's
 };
 
 /// What the commands that read messages share.
@@ -36,6 +41,9 @@ struct BatchOptions {
   std::vector<std::string> files;
   host::Keep keep = host::Keep::newest;
   std::optional<Rule> within;
+  std::optional<double> associate;  ///< The gate, if objects are found by association
+  std::string scene;
+  bool needs_ids = true;
   std::vector<std::string> names;
   std::vector<std::string> axes;  ///< These two are numbers or names, and `sensors` has neither.
   std::vector<std::string> angles;
@@ -59,9 +67,17 @@ void add_flags(Flags& flags, MathsOptions& options);
 
 // A command adds those of these that it has, in this order, before the rest.
 void add_fusion_flags(Flags& flags, MathsOptions& options);
-void add_motion_flags(Flags& flags, MathsOptions& options);
-void add_time_flag(Flags& flags, StepOptions& options);
-void add_track_flags(Flags& flags, Motion& motion);
+void add_association_flags(Flags& flags, BatchOptions& options);
+void add_gate_flag(Flags& flags, Sensors& sensors);
+void add_motion_flags(Flags& flags, StepOptions& steps);
+void add_replay_flag(Flags& flags, StepOptions& steps);
+void add_time_flag(Flags& flags, StepOptions& steps);
+void add_track_flags(Flags& flags, StepOptions& steps);
+
+Flag add_scene_flag(Flags& flags, BatchOptions& options);
+
+/// Of a flag that takes NAME=NUMBER.
+Parameters parse_assignments(std::string_view flag, const std::vector<std::string>& assignments);
 
 std::string costs_help();
 std::string rules_help();

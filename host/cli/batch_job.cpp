@@ -90,12 +90,14 @@ void BatchJob::check_dimension(const host::MessageTable& messages, const Sensors
   }
 }
 
-BatchJob::Admitted BatchJob::admit(host::MessageTable& messages, std::span<const Row> rows) {
+BatchJob::Admitted BatchJob::admit(host::MessageTable& messages, std::span<const Row> rows,
+                                   const std::function<Status(const Row&)>& test) {
   Admitted admitted;
   for (const Row& row : rows) {
     const host::Circumstances message = terms_.circumstances(messages, row);
-    if (const Status status = host::admit(row.estimate(), terms_.sensors(), &terms_.all_steps(), message);
-        status != Status::ok) {
+    Status status = host::admit(row.estimate(), terms_.sensors(), &terms_.all_steps(), message);
+    if (status == Status::ok && test) status = test(row);
+    if (status != Status::ok) {
       set_aside(messages, row, status);
       continue;
     }
@@ -129,6 +131,11 @@ ExitCode BatchJob::finish(host::MessageTable& messages, std::string_view outcome
   account_.commit();
   for (host::OutputFile& file : outputs_) file.commit();
   return account_.summarise(messages, outcome);
+}
+
+void BatchJob::give_up(host::MessageTable& messages) {
+  outputs_.clear();
+  finish(messages, "used");
 }
 
 }  // namespace fusegrad::cli

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <optional>
 #include <set>
 #include <span>
@@ -49,8 +50,9 @@ class BatchJob {
     host::MessageColumns columns;
   };
 
-  /// Sets the others aside.
-  Admitted admit(host::MessageTable& messages, std::span<const Row> rows);
+  /// Sets the others aside. `test`, if given, may find a fault with a row that has no other.
+  Admitted admit(host::MessageTable& messages, std::span<const Row> rows,
+                 const std::function<Status(const Row&)>& test = {});
 
   /// A row is listed once, however often a replay uses it.
   void set_aside(host::MessageTable& messages, const Row& row, Status reason, std::string cause = {});
@@ -59,6 +61,8 @@ class BatchJob {
   void test_agreement(const host::GroupBatches& groups) {
     account_.note_agreement(groups.agreements(runtime_));
   }
+
+  [[nodiscard]] Progress& progress() { return progress_; }
 
   /// That so many of the kept rows are done.
   void show_progress(const host::MessageTable& messages, std::size_t rows_done);
@@ -69,6 +73,9 @@ class BatchJob {
 
   /// Commits the files, and accounts for every row. `outcome` says what became of the rows that were used.
   ExitCode finish(host::MessageTable& messages, std::string_view outcome);
+
+  /// Accounts for every row, and commits only the rejects.
+  void give_up(host::MessageTable& messages);
 
  private:
   const BatchOptions& options_;

@@ -1,4 +1,5 @@
-/// A simulated fleet learns its sensors' biases from the gradients of a loss node.
+/// After the story of a calibration, a simulated fleet learns its sensors' biases from a loss node's
+/// gradients.
 #include <array>
 #include <cmath>
 #include <memory>
@@ -9,6 +10,7 @@
 #include "fusegrad/loss_node.hpp"
 #include "host/cli/batch_flags.hpp"
 #include "host/cli/commands.hpp"
+#include "host/cli/demo_fleet.hpp"
 
 namespace fusegrad::cli {
 namespace {
@@ -63,7 +65,10 @@ class Robot {
   std::uint64_t counter_ = 0;
 };
 
-ExitCode demo(const RuntimeOptions& runtime) {
+ExitCode demo(const RuntimeOptions& options) {
+  const Runtime runtime(options);
+  tell_of_a_calibration(runtime);
+
   std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the same story each time
   const auto scatter = [&](const Point& centre, double sigma) {
     std::normal_distribution<double> normal(0, sigma);
@@ -78,7 +83,7 @@ ExitCode demo(const RuntimeOptions& runtime) {
   }
 
   const InProcessNetwork network;
-  LossNode node("loss", network.connect("loss"), {}, {.runtime = Runtime(runtime)});
+  LossNode node("loss", network.connect("loss"), {}, {.runtime = runtime});
   std::vector<std::pair<Robot, Point>> fleet;
   for (int i = 1; i <= kRobots; ++i) {
     const auto& [robot, bias] =
@@ -88,8 +93,8 @@ ExitCode demo(const RuntimeOptions& runtime) {
   node.step(/*switch_modes=*/true);
 
   fmt::print(
-      "{} simulated robots with biased sensors report {} landmarks to a loss node,\n"
-      "and correct themselves by the gradients that come back.\n\nround  error (m, RMS)\n",
+      "A fleet can also learn as it runs. {} robots with biased sensors report {} landmarks\n"
+      "to a loss node, and correct themselves by the gradients that come back.\n\nround  error (m, RMS)\n",
       kRobots, kLandmarks);
   for (int round = 1; round <= kRounds; ++round) {
     double squares = 0;
@@ -118,7 +123,7 @@ Command::Run declare_demo(Flags& flags) {
 
 Command demo_command() {
   return {.name = "demo",
-          .summary = "A simulated fleet learns its biases from a loss node",
+          .summary = "A simulated fleet is calibrated, and learns from a loss node",
           .examples = {"fusegrad demo"},
           .declare = declare_demo};
 }

@@ -32,12 +32,7 @@ class FuseRun {
 
  private:
   host::GroupBatches fuse(const Meeting& meeting) {
-    host::GroupBatches results(fusion_, terms_.sensors(), options_.precision, options_.within,
-                               terms_.steps());
-    for (std::size_t i = 0; const auto& row : meeting.rows)
-      results.add(meeting.group[i++], row.estimate(), nullptr, terms_.circumstances(messages_, row));
-    results.set_times(meeting.times);
-    results.fuse(job_.runtime());
+    host::GroupBatches results = fused(job_, messages_, meeting, fusion_, options_.precision);
     job_.test_agreement(results);
     for (std::size_t i = 0; const auto& row : meeting.rows) {
       if (const Status status = results.member_status(i++); status != Status::ok)
@@ -50,11 +45,12 @@ class FuseRun {
     const Sensors& sensors = terms_.sensors();
     int dim = 0;
     for (Index group = 0; group < groups; ++group) {
-      if (const host::FusedView fused = results.group(group); fused.count > 0)
-        dim = std::max(dim, fused.estimate.dim());
+      if (const host::FusedView one = results.group(group); one.count > 0)
+        dim = std::max(dim, one.estimate.dim());
     }
     if (dim == 0) dim = terms_.all_steps().common_dim(sensors, sensors.kept_dim(messages_.first_dim()));
     std::vector<std::string_view> labels{by_object_ ? "object" : "sender", "count"};
+    if (options_.associate) labels = {"scene", "group", "count"};
     if (!options_.steps.motion.model.empty()) labels.emplace_back("time");
     table_.emplace(job_.output().sink(),
                    BatchJob::style(options_, messages_, dim, terms_.common_names(sensors)), labels);
@@ -66,10 +62,17 @@ class FuseRun {
     if (!table_) start_table(results, groups);
     std::size_t rows_done = 0;
     for (Index group = 0; group < groups; ++group) {
-      const auto [count, fused, time] = results.group(group);
+      const auto [count, estimate, time] = results.group(group);
       const BatchJob::Row& row = *meeting.first[group];
       const Id& id = by_object_ ? messages_.object(row) : messages_.sender(row);
-      if (count > 0) table_->write({id, static_cast<std::uint64_t>(count), time}, fused);
+      const auto members = static_cast<std::uint64_t>(count);
+      if (count > 0 && options_.associate) {
+        table_->write(
+            {messages_.scene(row), static_cast<std::uint64_t>(meeting.first_number) + group, members, time},
+            estimate);
+      } else if (count > 0) {
+        table_->write({id, members, time}, estimate);
+      }
       if (!options_.steps.every) job_.show_progress(messages_, rows_done += count);
     }
   }
@@ -83,7 +86,10 @@ class FuseRun {
   std::optional<host::EstimateWriter> table_;
 };
 
-ExitCode fuse(const FuseOptions& options) {
+ExitCode fuse(FuseOptions options) {
+  options.needs_ids = !options.associate;
+  if (options.associate && options.by == GroupBy::sender)
+    throw std::invalid_argument("--associate finds objects, so it needs --by object");
   Fusion fusion = options.fusion;
   fusion.rule = rule_named(options.rule);
   fusion.check();
@@ -101,7 +107,10 @@ Command::Run declare_fuse(Flags& flags) {
   flags.add("--target", &options->ignored_target,
             "Ignored, so that one set of flags can serve both commands");
   add_fusion_flags(flags, *options);
-  add_motion_flags(flags, *options);
+  add_association_flags(flags, *options);
+  add_gate_flag(flags, options->sensors);
+  add_motion_flags(flags, options->steps);
+  add_replay_flag(flags, options->steps);
   add_time_flag(flags, options->steps);
   add_flags(flags, *options);
   return [options] { return fuse(*options); };

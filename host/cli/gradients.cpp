@@ -3,11 +3,11 @@
 #include <optional>
 #include <stdexcept>
 
+#include "host/batch/model_names.hpp"
 #include "host/cli/commands.hpp"
 #include "host/cli/gradients_run.hpp"
 #include "host/cli/track.hpp"
 #include "host/io/target_file.hpp"
-#include "host/wire/digits.hpp"
 
 namespace fusegrad::cli {
 namespace {
@@ -18,24 +18,24 @@ struct GradientsOptions : MathsOptions {
   std::string cost;
   std::string expression;
   std::string config;
-  std::vector<std::string> parameters;
   std::string target;
   std::string through;
 };
 
-Parameters parse_parameters(const std::vector<std::string>& assignments) {
-  Parameters parameters;
-  for (const std::string& assignment : assignments) {
-    const std::size_t equals = assignment.find('=');
-    const auto value =
-        equals == std::string::npos ? std::nullopt : wire::parse_number(assignment.substr(equals + 1));
-    if (!value) throw std::invalid_argument("--set takes NAME=NUMBER, not '" + assignment + "'");
-    parameters[assignment.substr(0, equals)] = *value;
+/// An expression may share a parameter with a model.
+Cost cost_of(const GradientsOptions& options, Parameters parameters, bool is_expression) {
+  if (!is_expression) return Cost(options.cost, parameters);
+  for (const auto& [name, value] : parse_assignments("--set", options.steps.parameters)) {
+    if (host::words_in(options.expression).contains(name)) parameters[name] = value;
   }
-  return parameters;
+  return compile(options.expression, {parameters});
 }
 
-ExitCode by_flags(const GradientsOptions& options, const Cost& cost) {
+ExitCode by_flags(GradientsOptions options, bool is_expression) {
+  options.steps.has_a_cost = true;
+  options.needs_ids = !options.associate;
+  BatchJob job(options, {options.output.path}, {options.target});
+  const Cost cost = cost_of(options, job.terms().other_parameters(), is_expression);
   Fusion fusion = options.fusion;
   if (!options.through.empty()) fusion.rule = rule_named(options.through);
   fusion.check();
@@ -47,7 +47,10 @@ ExitCode by_flags(const GradientsOptions& options, const Cost& cost) {
     throw std::invalid_argument(
         "--motion needs --through or --cost innovation, or else the time --at to predict to");
 
-  BatchJob job(options, {options.output.path}, {options.target});
+  if (options.associate && !grouped && options.target.empty())
+    throw std::invalid_argument(
+        "--associate needs --through to find groups, or a --target to match the messages to");
+
   const Question question{.channel = Channel{std::string(cost.info().name)},
                           .cost = cost,
                           .targets = nullptr,
@@ -56,8 +59,12 @@ ExitCode by_flags(const GradientsOptions& options, const Cost& cost) {
   const auto complete = [&](Question& own) {
     own.sensors = job.terms().sensors();
     if (options.target.empty()) return;
-    own.targets = std::make_shared<const TargetTable>(
-        host::read_targets(options.target, job.terms().common_names(own.sensors)));
+    if (options.associate) {
+      own.unlabelled = std::make_shared<const UnlabelledTargets>(job, options.target);
+    } else {
+      own.targets = std::make_shared<const TargetTable>(
+          host::read_targets(options.target, job.terms().common_names(own.sensors)));
+    }
   };
   return GradientsRun(job, options, {question}, complete).run();
 }
@@ -70,7 +77,7 @@ void refuse_given(const Flags& flags, std::initializer_list<const char*> names, 
 
 ExitCode by_track(const GradientsOptions& options, const Flags& flags) {
   if (options.steps.motion.model.empty()) throw std::invalid_argument("the cost innovation needs --motion");
-  refuse_given(flags, {"--target", "--set", "--through", "--within", "--at", "--every"},
+  refuse_given(flags, {"--target", "--associate", "--through", "--within", "--at", "--every"},
                "does not go with the cost innovation, which compares each message with its object's track");
   if (options.keep != host::Keep::all) refuse_given(flags, {"--keep"}, "must be all for the cost innovation");
   return write_innovations(options);
@@ -97,26 +104,27 @@ Command::Run declare_gradients(Flags& flags) {
       flags.add("--expr", &options->expression, "Or a cost of your own, in m, S, t, T and e").excludes(cost);
   Flag config = flags.add("--config", &options->config, "Or the channels in a node's TOML file");
   flags.add("--target", &options->target, "Targets as CSV or JSON Lines (default: mean 0, no covariance)");
-  flags.add("--set", &options->parameters, "A cost's parameter, as in nu=3");
   flags.add("--through", &options->through, "Take the cost of each object's estimate, fused by a rule below");
   add_fusion_flags(flags, *options);
-  add_motion_flags(flags, *options);
+  add_association_flags(flags, *options);
+  add_gate_flag(flags, options->sensors);
+  add_motion_flags(flags, options->steps);
+  add_replay_flag(flags, options->steps);
   add_time_flag(flags, options->steps);
-  add_track_flags(flags, options->steps.motion);
+  add_track_flags(flags, options->steps);
   add_flags(flags, *options);
-  for (const char* name :
-       {"--cost", "--expr", "--target", "--set", "--through", "--weights", "--smoothing", "--within",
-        "--axes", "--angles", "--gate", "--min-variance", "--senders", "--poses", "--motion"}) {
+  for (const char* name : {"--cost", "--expr", "--target", "--set", "--through", "--weights", "--smoothing",
+                           "--within", "--axes", "--angles", "--gate", "--min-variance", "--senders",
+                           "--poses", "--motion", "--correct", "--associate"}) {
     config.excludes(flags.named(name));
   }
 
   return [=] {
     if (options->cost == kInnovation) return by_track(*options, flags);
-    refuse_given(flags, {"--initial-variance", "--restart-after"}, "is for --cost innovation");
+    refuse_given(flags, {"--measure", "--initial", "--initial-variance", "--restart-after"},
+                 "is for --cost innovation");
     if (config.given()) return by_config(*options, flags);
-    const Parameters parameters = parse_parameters(options->parameters);
-    if (expression.given()) return by_flags(*options, compile(options->expression, {parameters}));
-    if (cost.given()) return by_flags(*options, Cost(options->cost, parameters));
+    if (expression.given() || cost.given()) return by_flags(*options, expression.given());
     throw std::invalid_argument("one of --cost, --expr and --config is required");
   };
 }

@@ -14,13 +14,6 @@ namespace {
 
 constexpr std::size_t kNotAsked = -1;
 
-host::Target target_of(const Question& question, const host::MessageTable& messages,
-                       const host::MessageTable::Row& row) {
-  return question.through
-             ? host::target_in(question.targets.get(), messages.object(row))
-             : host::target_in(question.targets.get(), messages.sender(row), messages.object(row));
-}
-
 void add_cause(std::string& causes, const std::string& cause) {
   causes.append(causes.empty() ? "" : "; ").append(cause);
 }
@@ -47,7 +40,7 @@ ExitCode GradientsRun::run() {
     if (!style_ && so_far.names().empty()) unread_dim_ = host::largest_stated_dim(options_.files);
     answer(so_far);
   };
-  const bool streams = options_.keep == host::Keep::all && !has_groups_;
+  const bool streams = options_.keep == host::Keep::all && !has_groups_ && !options_.associate;
   Messages messages = job_.read(streams ? stream : nullptr);
   answer(messages);
   return job_.finish(messages, "answered");
@@ -60,10 +53,13 @@ void GradientsRun::answer(Messages& messages) {
     job_.check_dimension(messages, question.sensors, question.through, question.cost, unread_dim_);
   }
   if (has_groups_) {
-    for_each_meeting(job_, messages, &Messages::Row::object,
-                     [&](const Meeting& meeting) { answer(messages, meeting); });
+    for_each_meeting(job_, messages, &Messages::Row::object, [&](const Meeting& meeting) {
+      match_targets(questions_.front(), messages, meeting);
+      answer(messages, meeting);
+    });
     return;
   }
+  if (!questions_.empty()) match_targets(questions_.front(), messages, {messages.rows()});
   std::size_t done = 0;
   do {
     const Rows rows = messages.slice_from(done);
@@ -87,6 +83,28 @@ void GradientsRun::answer(Messages& messages, const Meeting& meeting) {
   }
   check_room(*style_, messages, rows, results);
   write(*style_, messages, meeting, results);
+}
+
+void GradientsRun::match_targets(const Question& question, const Messages& messages, const Meeting& meeting) {
+  if (!question.unlabelled) return;
+  std::vector<host::Target> targets;
+  if (question.through) {
+    targets = question.unlabelled->of_groups(
+        messages, meeting, fused(job_, messages, meeting, *question.through, options_.precision));
+  } else {
+    targets = question.unlabelled->of_rows(messages);
+  }
+  matched_.clear();
+  for (std::size_t i = 0; i < meeting.rows.size(); ++i)
+    matched_[&meeting.rows[i]] = targets[question.through ? meeting.group[i] : i];
+}
+
+host::Target GradientsRun::target_of(const Question& question, const Messages& messages,
+                                     const Messages::Row& row) const {
+  if (question.unlabelled) return matched_.at(&row);
+  return question.through
+             ? host::target_in(question.targets.get(), messages.object(row))
+             : host::target_in(question.targets.get(), messages.sender(row), messages.object(row));
 }
 
 GradientsRun::Results GradientsRun::evaluate_rows(const Question& question, const Messages& messages,
@@ -122,9 +140,8 @@ GradientsRun::Results GradientsRun::evaluate_groups(const Question& question, co
     if (question.asks(messages.sender(rows[i]))) numbers[i] = number;
   }
   batches->set_times(meeting.times);
-  batches->evaluate(job_.runtime(), question.cost, [&](Index group) {
-    return host::target_in(question.targets.get(), messages.object(*meeting.first[group]));
-  });
+  batches->evaluate(job_.runtime(), question.cost,
+                    [&](Index group) { return target_of(question, messages, *meeting.first[group]); });
   job_.test_agreement(*batches);
   return [batches, numbers = std::move(numbers)](std::size_t row) {
     return numbers[row] != kNotAsked ? batches->member_gradient(numbers[row])
@@ -156,7 +173,9 @@ void GradientsRun::set_aside_faults(Messages& messages, Rows rows, std::span<con
         rows[i], (*failed)(i).status, results.size() > 1 ? "on channel '" + question.channel.name + "'" : "");
     const host::Target target = target_of(question, messages, rows[i]);
     if (fault.status == Status::no_target)
-      add_cause(fault.cause, "the target file has none for object '" + messages.object(rows[i]) + "'");
+      add_cause(fault.cause, question.unlabelled
+                                 ? "it matches no target that is free"
+                                 : "the target file has none for object '" + messages.object(rows[i]) + "'");
     // These two are no fault of the target's numbers, and its d may be far above the message's. An expression
     // may fail on any estimate.
     const bool blameless = fault.status == Status::malformed || fault.status == Status::dimension_mismatch;

@@ -4,11 +4,12 @@
 #include <functional>
 #include <optional>
 #include <span>
+#include <unordered_map>
 
 #include "fusegrad/target_table.hpp"
 #include "host/batch/columns.hpp"
 #include "host/cli/batch_job.hpp"
-#include "host/cli/meetings.hpp"
+#include "host/cli/matching.hpp"
 #include "host/cli/printers.hpp"
 #include "host/cli/question.hpp"
 
@@ -32,6 +33,9 @@ class GradientsRun {
 
   void answer(Messages& messages);
   void answer(Messages& messages, const Meeting& meeting);
+  void match_targets(const Question& question, const Messages& messages, const Meeting& meeting);
+  [[nodiscard]] host::Target target_of(const Question& question, const Messages& messages,
+                                       const Messages::Row& row) const;
   [[nodiscard]] Results evaluate_rows(const Question& question, const Messages& messages, Rows rows) const;
   [[nodiscard]] Results evaluate_groups(const Question& question, const Fusion& fusion,
                                         const Messages& messages, const Meeting& meeting) const;
@@ -50,6 +54,7 @@ class GradientsRun {
   std::vector<Question> questions_;
   std::function<void(Question&)> complete_;
   bool has_groups_;
+  std::unordered_map<const Messages::Row*, host::Target> matched_;  ///< With unlabelled targets
   int unread_dim_ = 0;                     ///< The largest d that headers promise, when streaming
   std::optional<host::TableStyle> style_;  ///< Once the header is written
   Printers printers_{options_.runtime.threads};

@@ -20,9 +20,10 @@ namespace fusegrad::cli {
 namespace {
 
 ExitCode run(int argc, char** argv) {
-  const std::array commands{gradients_command(), fuse_command(),  track_command(),   transform_command(),
-                            serve_command(),     share_command(), combine_command(), demo_command(),
-                            info_command(),      bench_command()};
+  const std::array commands{gradients_command(), fuse_command(),      track_command(), transform_command(),
+                            associate_command(), calibrate_command(), score_command(), serve_command(),
+                            share_command(),     combine_command(),   demo_command(),  info_command(),
+                            bench_command()};
   const ExitCode code = dispatch(commands, costs_help() + '\n' + rules_help(), argc, argv);
   if (std::fflush(stdout) != 0)
     throw std::system_error(errno, std::generic_category(), "cannot write standard output");
@@ -36,8 +37,10 @@ ExitCode report(const char* cause, ExitCode code) {
 
 /// The library marks a setting in its errors as `max_age`, which here is --max-age.
 std::string with_flags(std::string cause) {
-  for (const std::string setting : {"at", "axes", "every", "gate", "initial_variance", "max_age", "motion",
-                                    "names", "poses", "process_noise", "restart_after"}) {
+  for (const std::string setting :
+       {"anchor",           "at",    "axes",    "correct", "every",  "gate",  "gospa", "initial",
+        "initial_variance", "learn", "max_age", "measure", "motion", "names", "poses", "process_noise",
+        "restart_after",    "scene", "senders", "set",     "state",  "target"}) {
     boost::replace_all(cause, '`' + setting + '`', "--" + boost::replace_all_copy(setting, "_", "-"));
   }
   return cause;

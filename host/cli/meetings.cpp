@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
+
+#include "host/cli/matching.hpp"
 
 namespace fusegrad::cli {
 namespace {
@@ -10,12 +13,12 @@ using Row = BatchJob::Row;
 
 constexpr std::size_t kRowsInAMeeting = 1 << 14;
 
-Meeting all_together(std::span<const Row> rows, Index Row::* key) {
+Meeting all_together(std::span<const Row> rows, const auto& key_of) {
   Meeting meeting{rows};
   std::vector<Index> group_of_key;
   for (const Row& row : rows) {
-    if (std::cmp_greater_equal(row.*key, group_of_key.size())) group_of_key.resize(row.*key + 1, -1);
-    Index& group = group_of_key[row.*key];
+    if (std::cmp_greater_equal(key_of(row), group_of_key.size())) group_of_key.resize(key_of(row) + 1, -1);
+    Index& group = group_of_key[key_of(row)];
     if (group < 0) {
       group = static_cast<Index>(meeting.first.size());
       meeting.first.push_back(&row);
@@ -55,11 +58,8 @@ Replay replay_of(BatchJob& job, host::MessageTable& messages, const std::vector<
   return moments;
 }
 
-}  // namespace
-
-void for_each_meeting(BatchJob& job, host::MessageTable& messages, Index Row::* key,
-                      const std::function<void(const Meeting&)>& visit) {
-  Meeting all = all_together(messages.rows(), key);
+void for_each_moment(BatchJob& job, host::MessageTable& messages, Meeting all,
+                     const std::function<void(const Meeting&)>& visit) {
   if (const auto at = job.terms().at()) all.times.assign(all.first.size(), *at);
   if (!job.options().steps.every) return visit(all);
 
@@ -83,6 +83,33 @@ void for_each_meeting(BatchJob& job, host::MessageTable& messages, Index Row::* 
     job.show_progress(messages,
                       messages.rows().size() * next / std::max<std::size_t>(moments.message.size(), 1));
   } while (next < moments.message.size());
+}
+
+}  // namespace
+
+void for_each_meeting(BatchJob& job, host::MessageTable& messages, Index Row::* key,
+                      const std::function<void(const Meeting&)>& visit) {
+  if (!job.options().associate)
+    return for_each_moment(job, messages,
+                           all_together(messages.rows(), [&](const Row& row) { return row.*key; }), visit);
+  Index groups = 0;
+  const auto scene_of = [&](const Row& row) { return messages.scene_number(row); };
+  for_each_moment(job, messages, all_together(messages.rows(), scene_of), [&](const Meeting& scenes) {
+    Meeting meeting = associated(job, messages, scenes);
+    meeting.first_number = std::exchange(groups, groups + static_cast<Index>(meeting.first.size()));
+    visit(meeting);
+  });
+}
+
+host::GroupBatches fused(BatchJob& job, const host::MessageTable& messages, const Meeting& meeting,
+                         const Fusion& fusion, Precision precision) {
+  Terms& terms = job.terms();
+  host::GroupBatches results(fusion, terms.sensors(), precision, job.options().within, terms.steps());
+  for (std::size_t i = 0; const Row& row : meeting.rows)
+    results.add(meeting.group[i++], row.estimate(), nullptr, terms.circumstances(messages, row));
+  results.set_times(meeting.times);
+  results.fuse(job.runtime());
+  return results;
 }
 
 }  // namespace fusegrad::cli

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <string>
+#include <utility>
 
 #include <fmt/format.h>
 #include <unistd.h>
@@ -22,10 +23,19 @@ Progress::Progress() : next_(Clock::now() + kFirstWait), on_(isatty(STDERR_FILEN
 
 void Progress::show(std::string_view verb, std::size_t rows, std::size_t part, std::size_t whole) {
   if (!on_ || Clock::now() < next_) return;
+  const std::string share = whole > 0 ? fmt::format(" ({}%)", 100 * std::min(part, whole) / whole) : "";
+  show(fmt::format("{} {} rows{}", verb, rows, share));
+}
+
+void Progress::show(std::string_view text) {
+  if (!on_ || Clock::now() < next_) return;
   next_ = Clock::now() + kLaterWaits;
   shown_ = true;
-  const std::string share = whole > 0 ? fmt::format(" ({}%)", 100 * std::min(part, whole) / whole) : "";
-  std::fputs(fmt::format("{}{} {} rows{}", kEraseLine, verb, rows, share).c_str(), stderr);
+  std::fputs(fmt::format("{}{}", kEraseLine, text).c_str(), stderr);
+}
+
+void Progress::report(std::string_view text) {
+  std::fputs(fmt::format("{}{}\n", std::exchange(shown_, false) ? kEraseLine : "", text).c_str(), stderr);
 }
 
 void Progress::stop() {

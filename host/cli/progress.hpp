@@ -17,6 +17,11 @@ class Progress {
   /// As in "read 1200000 rows (45%)". With a `whole` of 0 there is no percentage.
   void show(std::string_view verb, std::size_t rows, std::size_t part, std::size_t whole);
 
+  void show(std::string_view text);
+
+  /// A line that stays, and is printed wherever standard error goes.
+  void report(std::string_view text);
+
   /// Erases the line for good.
   void stop();
 

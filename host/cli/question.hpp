@@ -10,6 +10,8 @@
 
 namespace fusegrad::cli {
 
+class UnlabelledTargets;
+
 /// What messages are asked on one channel.
 struct Question {
   using Senders = std::function<bool(const Id&)>;
@@ -20,7 +22,8 @@ struct Question {
   std::optional<Fusion> through;
   Sensors sensors;
   Senders asks = [](const Id&) { return true; };
-  Senders joins = asks;  ///< Whose messages make up the groups
+  Senders joins = asks;                                   ///< Whose messages make up the groups
+  std::shared_ptr<const UnlabelledTargets> unlabelled{};  ///< With --associate, in place of `targets`
 };
 
 /// Those that a node with this configuration would answer, in the file's order.

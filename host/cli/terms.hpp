@@ -34,12 +34,22 @@ class Terms {
   [[nodiscard]] std::vector<std::string> common_names(const Sensors& sensors) const;
   [[nodiscard]] std::optional<double> at() const { return at_; }
 
+  /// Whether the file of senders has a row for this one.
+  [[nodiscard]] bool describes(std::string_view sender) const { return senders_ && senders_->has(sender); }
+
+  /// Those of --set that no model has. It may come before `settle`.
+  [[nodiscard]] const Parameters& other_parameters() const { return other_parameters_; }
+
  private:
+  void share_out_parameters();
+  void start_learnt_parameters();
+
   const BatchOptions& options_;
   std::optional<double> at_;
   std::optional<host::SenderFile> senders_;
   Sensors sensors_;
   host::Steps steps_;
+  Parameters other_parameters_;
   bool is_settled_ = false;
 };
 

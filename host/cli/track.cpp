@@ -117,9 +117,11 @@ class TrackRun {
 Command::Run declare_track(Flags& flags) {
   const auto options = std::make_shared<MathsOptions>();
   options->keep = host::Keep::all;
-  add_motion_flags(flags, *options);
+  add_gate_flag(flags, options->sensors);
+  add_motion_flags(flags, options->steps);
+  add_replay_flag(flags, options->steps);
   flags.named("--motion").required();
-  add_track_flags(flags, options->steps.motion);
+  add_track_flags(flags, options->steps);
   flags.add("--smooth", &options->steps.motion.smooth, "Give each row the estimate from its whole segment");
   add_flags(flags, *options);
   return [options] {

@@ -54,9 +54,9 @@ PoseColumns::PoseColumns(const Header& header, const std::string& prefix) {
     }
     for (std::size_t i = 0; i < count; ++i) axes.push_back(std::to_string(i));
   } else if (has("z") || has("roll") || has("pitch")) {
-    axes = {"x", "y", "z", "roll", "pitch", "yaw"};
+    axes = pose_axes(6);
   } else if (has("x") || has("y") || has("yaw")) {
-    axes = {"x", "y", "yaw"};
+    axes = pose_axes(3);
   }
   for (const std::string& axis : axes) mean.push_back(header.require(prefix + axis));
 

@@ -50,6 +50,12 @@ void fill_covariance(std::span<const CovarianceEntry> entries, std::size_t dim, 
   }
 }
 
+/// Of a pose with 3 or 6 numbers.
+inline std::vector<std::string> pose_axes(std::size_t size) {
+  return size == 6 ? std::vector<std::string>{"x", "y", "z", "roll", "pitch", "yaw"}
+                   : std::vector<std::string>{"x", "y", "yaw"};
+}
+
 /// The columns of a pose: `pose_0…`, or `pose_x`, `pose_y`, `pose_yaw` and so on, with any covariance.
 struct PoseColumns {
   /// They are empty if the table has no pose.

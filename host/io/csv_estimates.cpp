@@ -39,7 +39,8 @@ class CsvEstimates final : public EstimateReader {
   [[nodiscard]] std::optional<std::string_view> text(Key key) const override {
     const auto column = layout_.labels[static_cast<std::size_t>(key)];
     if (!column) return key == Key::object && layout_.quaternion ? std::optional(kRosObject) : std::nullopt;
-    return key == Key::sender || key == Key::object ? read_id(cell(*column)) : cell(*column);
+    return key == Key::sender || key == Key::object || key == Key::scene ? read_id(cell(*column))
+                                                                         : cell(*column);
   }
 
   const Estimate& estimate() override {

@@ -28,6 +28,11 @@ struct Content {
   bool targets = false;  ///< A target needs no covariance, and has no counter.
   /// For messages, the names of numbered axes. For targets, the axes to look for by name.
   std::vector<std::string> names{};
+  bool needs_ids = true;  ///< Whether the file must say which object each row is about
+  /// Targets that results are scored against. They may have times, may lack some of the axes, and may be
+  /// poses.
+  bool truth = false;
+  std::string scene{};  ///< The column that has it, if any. Only targets may lack that column.
 };
 
 /// What a file's header says of its axes.
@@ -60,8 +65,8 @@ class EstimateReader {
 
   [[nodiscard]] virtual std::size_t line() const = 0;
 
-  /// A sender, object, counter, epoch or time as it is written. There is none if the file does without it,
-  /// and it is empty if only this row does.
+  /// A sender, object, counter, epoch, time or scene as it is written. There is none if the file does without
+  /// it, and it is empty if only this row does.
   [[nodiscard]] virtual std::optional<std::string_view> text(Key key) const = 0;
 
   /// Valid until the next row. A target's covariance may be empty.

@@ -22,10 +22,13 @@ class JsonEstimates final : public EstimateReader {
       if (names_.empty()) read_names(object);
     }));
     if (content_.targets) pick_axes();
+    if (!content_.scene.empty() && content_.scene != name_of(Key::scene))
+      throw InputError(lines.name(), "in JSON Lines, the key of a scene must be scene");
   }
 
   [[nodiscard]] FileAxes axes() const override {
-    return {names_, names_.empty() ? FileAxes::Source::none : FileAxes::Source::columns, warning_};
+    return {picked_.empty() ? names_ : content_.names,
+            names_.empty() ? FileAxes::Source::none : FileAxes::Source::columns, warning_};
   }
 
   [[nodiscard]] int dim() const override { return 0; }
@@ -48,6 +51,7 @@ class JsonEstimates final : public EstimateReader {
   }
 
   [[nodiscard]] std::optional<std::string_view> text(Key key) const override {
+    if (key == Key::scene && content_.scene.empty()) return std::nullopt;
     if (object_->has(key)) return object_->text(key);
     return expected_[static_cast<std::size_t>(key)] ? std::optional<std::string_view>("") : std::nullopt;
   }
@@ -110,6 +114,9 @@ class JsonEstimates final : public EstimateReader {
 
   /// A target's axes are those of the messages, in their order.
   void pick_axes() {
+    const auto is_lacking = [&](const std::string& name) { return std::ranges::count(names_, name) == 0; };
+    if (content_.truth && !std::ranges::all_of(content_.names, is_lacking))
+      std::erase_if(content_.names, is_lacking);
     for (const std::string& name :
          std::span(content_.names).first(names_.empty() ? 0 : content_.names.size())) {
       picked_.push_back(std::ranges::find(names_, name) - names_.begin());
@@ -124,7 +131,7 @@ class JsonEstimates final : public EstimateReader {
     if (const auto type = object.text(Key::type); type && type != "info")
       fault_ = fmt::format(R"(type is {}, not "info")", excerpt(*type));
     object_ = fault_.empty() ? &object : &no_object_;
-    for (const Key key : {Key::sender, Key::object, Key::counter, Key::time}) {
+    for (const Key key : {Key::sender, Key::object, Key::counter, Key::time, Key::scene}) {
       if (object_->has(key)) expected_.set(static_cast<std::size_t>(key));
     }
   }

@@ -80,7 +80,8 @@ MessageTable::MessageTable(std::vector<std::string> paths, ReadOptions options, 
   const auto bytes_seen = [&] { return bytes_read_ + bytes_held() + std::span(rejects_).size_bytes(); };
   for (std::uint32_t file = 0; file < paths_.size(); ++file) {
     LineReader lines(paths_[file]);
-    const auto reader = EstimateReader::open(lines, {.names = options_.names});
+    const auto reader = EstimateReader::open(
+        lines, {.names = options_.names, .needs_ids = options_.needs_ids, .scene = options_.scene});
     note_axes(*reader, paths_[file]);
     if (first_dim_ == 0) first_dim_ = reader->dim();
     const std::size_t earlier_bytes = bytes_read_;
@@ -164,6 +165,17 @@ void MessageTable::add_numbers(EstimateReader& reader) {
   if (first_dim_ == 0) first_dim_ = row.dim;
 }
 
+Index MessageTable::number_object(std::string_view scene, std::string_view object) {
+  if (options_.scene.empty()) return ids_->objects.number(object);
+  const Index scene_number = ids_->scenes.number(scene);
+  const Index number = ids_->objects.number(fmt::format("{} {}", scene_number, object));
+  if (std::cmp_equal(number, ids_->labels.size())) {
+    ids_->labels.emplace_back(object);
+    ids_->scene_of.push_back(scene_number);
+  }
+  return number;
+}
+
 void MessageTable::add_row(EstimateReader& reader, std::uint32_t file, const Id& files_sender) {
   ++rows_read_;
   try {
@@ -183,7 +195,10 @@ void MessageTable::add_row(EstimateReader& reader, std::uint32_t file, const Id&
     const bool has_sender = reader.text(Key::sender).has_value();
     lacked_a_sender_ = lacked_a_sender_ || !has_sender;
     const std::string_view sender = has_sender ? reader.id(Key::sender) : files_sender;
-    const std::string_view object = reader.id(Key::object);
+    const std::string position =
+        options_.needs_ids || reader.text(Key::object) ? "" : std::to_string(rows_read_);
+    const std::string_view object = position.empty() ? reader.id(Key::object) : position;
+    const std::string_view scene = options_.scene.empty() ? "" : reader.id(Key::scene);
     if (reader.text(Key::counter)) {
       row.order = Order::counter;
       row.rank = row.counter = reader.count(Key::counter);
@@ -207,7 +222,7 @@ void MessageTable::add_row(EstimateReader& reader, std::uint32_t file, const Id&
       has_epochs_ = true;
     }
     row.sender = ids_->senders.number(sender);
-    row.object = ids_->objects.number(object);
+    row.object = number_object(scene, object);
     rows_.push_back(row);
     add_numbers(reader);
   } catch (const MalformedRow& fault) {

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <memory>
 #include <span>
@@ -23,6 +24,8 @@ struct ReadOptions {
   std::vector<std::string> names{};   ///< For the axes of files that number them
   bool wants_time = false;            ///< Whether to read times that the order of the rows does not need
   std::string_view time_needed_by{};  ///< If not empty, the flag for which every row must have one
+  std::string scene{};    ///< If not empty, the column within whose values an object's label holds
+  bool needs_ids = true;  ///< If not, a row with no object is about one of its own
   /// Rows for which this holds are only counted.
   std::function<bool(std::string_view sender, double time)> is_too_late{};
 };
@@ -99,7 +102,17 @@ class MessageTable {
 
   [[nodiscard]] const Id& sender(const Row& row) const { return ids_->senders[row.sender]; }
   [[nodiscard]] const Id& object(const Row& row) const { return object(row.object); }
-  [[nodiscard]] const Id& object(Index number) const { return ids_->objects[number]; }
+  [[nodiscard]] const Id& object(Index number) const {
+    return options_.scene.empty() ? ids_->objects[number] : ids_->labels[number];
+  }
+
+  /// Without a column of scenes, every row is in the one scene "0".
+  [[nodiscard]] Index scene_number(const Row& row) const {
+    return options_.scene.empty() ? 0 : ids_->scene_of[row.object];
+  }
+  [[nodiscard]] std::string_view scene(const Row& row) const {
+    return options_.scene.empty() ? std::string_view("0") : ids_->scenes[scene_number(row)];
+  }
 
   void set_aside(const Row& row, Status reason, std::string cause = {});
 
@@ -125,11 +138,15 @@ class MessageTable {
  private:
   struct Ids {
     Numbering senders;
-    Numbering objects;
+    Numbering objects;  ///< With scenes, each is a label in one scene, and has a place in the last two.
+    Numbering scenes;
+    std::deque<Id> labels;
+    std::vector<Index> scene_of;
   };
 
   void note_axes(const EstimateReader& reader, const std::string& path);
   void align_axes();
+  Index number_object(std::string_view scene, std::string_view object);
   void add_numbers(EstimateReader& reader);
   void add_row(EstimateReader& reader, std::uint32_t file, const Id& files_sender);
   void keep_newest(const Runtime& runtime);

@@ -1,5 +1,7 @@
 #include "host/io/result_writers.hpp"
 
+#include <cmath>
+
 #include <fmt/format.h>
 
 #include "host/wire/json.hpp"
@@ -70,21 +72,27 @@ void EstimateWriter::write(std::initializer_list<Label> values, EstimateView est
       if (const auto* id = std::get_if<std::string_view>(&label)) table_.text(*id);
       if (const auto* count = std::get_if<std::uint64_t>(&label)) table_.integer(*count);
       if (const auto* time = std::get_if<double>(&label)) table_.time(*time);
+      if (const auto* number = std::get_if<Number>(&label))
+        std::isnan(number->value) ? table_.text("") : table_.number(number->value, Precision::f64);
     }
     table_.vector(estimate.mean, style_.columns_dim, Precision::f64);
     table_.matrix(estimate.cov, estimate.dim(), style_.columns_dim, style_.precision);
     table_.end_row();
     return;
   }
-  wire::JsonWriter object(line_, "info");
+  wire::JsonWriter object(line_, json_type_);
   for (std::size_t at = 0; at < labels.size(); ++at) {
     if (const auto* id = std::get_if<std::string_view>(&labels[at])) object.text(labels_[at], *id);
     if (const auto* count = std::get_if<std::uint64_t>(&labels[at])) object.integer(labels_[at], *count);
     if (const auto* time = std::get_if<double>(&labels[at]))
       object.number(labels_[at], *time, Precision::f64);
+    if (const auto* number = std::get_if<Number>(&labels[at]))
+      object.number(labels_[at], number->value, Precision::f64);
   }
-  object.vector("mean", estimate.mean, Precision::f64);
-  object.matrix("cov", estimate.cov, estimate.dim(), style_.precision);
+  if (estimate.dim() > 0) {
+    object.vector("mean", estimate.mean, Precision::f64);
+    object.matrix("cov", estimate.cov, estimate.dim(), style_.precision);
+  }
   end_line(object, style_, line_, sink_);
 }
 

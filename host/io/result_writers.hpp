@@ -49,24 +49,30 @@ class GradientWriter {
   std::string line_;
 };
 
-/// Rows of some labels and then an estimate.
+/// Rows of some labels and then, unless the style's d is 0, an estimate.
 class EstimateWriter {
  public:
-  /// An id, a count, or a time, which is left empty if it is NaN.
-  using Label = std::variant<std::string_view, std::uint64_t, double>;
+  struct Number {
+    double value;
+  };
 
-  EstimateWriter(TextSink sink, TableStyle style, std::vector<std::string_view> labels)
-      : sink_(std::move(sink)), style_(std::move(style)), labels_(std::move(labels)) {}
+  /// An id, a count, a time, or another number. The last two are left empty if they are NaN.
+  using Label = std::variant<std::string_view, std::uint64_t, double, Number>;
+
+  EstimateWriter(TextSink sink, TableStyle style, std::vector<std::string_view> labels,
+                 std::string_view json_type = "info")
+      : sink_(std::move(sink)), style_(std::move(style)), labels_(std::move(labels)), json_type_(json_type) {}
 
   void write_header();
 
   /// Any values beyond the table's labels are passed over.
-  void write(std::initializer_list<Label> values, EstimateView estimate);
+  void write(std::initializer_list<Label> values, EstimateView estimate = {});
 
  private:
   TextSink sink_;
   TableStyle style_;
   std::vector<std::string_view> labels_;
+  std::string_view json_type_;
   CsvWriter table_{sink_};
   std::string line_;
 };

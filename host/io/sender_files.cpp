@@ -5,6 +5,7 @@
 #include <limits>
 #include <optional>
 
+#include "host/batch/model_names.hpp"
 #include "host/io/cells.hpp"
 #include "host/io/covariance_columns.hpp"
 #include "host/io/input_error.hpp"
@@ -58,6 +59,12 @@ class SenderTable {
                        excerpt(cell(column))));
   }
 
+  /// For a column that may be only a remark.
+  double number_if_any(Header::Column column) {
+    const auto value = NumberReader(numbers_).read(cell(column));
+    return value && std::isfinite(*value) ? *value : kEmptyCell;
+  }
+
   [[noreturn]] void refuse(std::string_view cause) const {
     throw InputError(file_.name(), file_.line(), cause);
   }
@@ -79,9 +86,15 @@ bool is_setting(std::string_view name) {
          std::ranges::any_of(std::array{"scale", "bias", "delay", "mount", "process_noise"}, is_one_of);
 }
 
-std::string_view missing_from_senders(std::span<const std::string> names) {
+std::string_view missing_from_senders(std::span<const std::string> names,
+                                      const std::set<std::string>& parameters) {
   if (std::ranges::count(names, "sender") == 0) return "sender";
-  return std::ranges::any_of(names, is_setting) ? "" : "scale, bias_0, delay, mount_0 or process_noise";
+  const auto is_there = [&](const std::string& name) {
+    return std::ranges::count(names, column_name(name)) > 0;
+  };
+  const bool has_any = std::ranges::any_of(names, is_setting) || is_there("correct") ||
+                       std::ranges::any_of(parameters, is_there);
+  return has_any ? "" : "scale, bias_0, delay, mount_0, correct or process_noise";
 }
 
 std::string_view missing_from_poses(std::span<const std::string> names) {
@@ -93,23 +106,25 @@ std::string_view missing_from_poses(std::span<const std::string> names) {
 
 }  // namespace
 
-SenderFile::SenderFile(const std::string& path) {
-  SenderTable table(
-      path, {missing_from_senders, "a line with the column sender, and scale, bias_0, delay or mount_0"});
+SenderFile::SenderFile(const std::string& path, const std::set<std::string>& parameters) : path_(path) {
+  SenderTable table(path, {[&](auto names) { return missing_from_senders(names, parameters); },
+                           "a line with the column sender, and scale, bias_0, delay, mount_0 or correct"});
   names_.assign(table.header().names().begin(), table.header().names().end());
   header_ = std::make_unique<Header>(names_, path, table.line());
   const auto correct = header_->find("correct");
   while (table.next()) {
     if (std::cmp_less(senders_.number(table.sender()), rows_.size()))
       table.refuse(fmt::format("sender {} already has a row", excerpt(table.sender())));
-    if (correct && !table.cell(*correct).empty())
-      table.refuse("this version cannot apply a model in the column correct");
-    std::vector<double>& row = rows_.emplace_back(names_.size(), kEmptyCell);
+    Row& row = rows_.emplace_back(table.line(), std::string(correct ? read_id(table.cell(*correct)) : ""));
     for (Header::Column column = 0; column < names_.size(); ++column) {
-      if (is_setting(names_[column]) && !table.cell(column).empty()) row[column] = table.number(column);
-      if (names_[column].starts_with("scale") && row[column] <= 0)
+      row.is_empty.push_back(table.cell(column).empty());
+      const double value = row.numbers.emplace_back(is_setting(names_[column]) && !row.is_empty.back()
+                                                        ? table.number(column)
+                                                        : table.number_if_any(column));
+      if (!is_setting(names_[column])) continue;
+      if (names_[column].starts_with("scale") && value <= 0)
         table.refuse(names_[column] + " must be above 0");
-      if (names_[column].starts_with("process_noise") && row[column] < 0)
+      if (names_[column].starts_with("process_noise") && value < 0)
         table.refuse(names_[column] + " must be 0 or more");
     }
   }
@@ -118,7 +133,7 @@ SenderFile::SenderFile(const std::string& path) {
 double SenderFile::delay_of(std::string_view sender) const {
   const auto column = header_->find("delay");
   const auto row = senders_.find(sender);
-  return column && row && !std::isnan(rows_[*row][*column]) ? rows_[*row][*column] : 0;
+  return column && row && !rows_[*row].is_empty[*column] ? rows_[*row].numbers[*column] : 0;
 }
 
 std::vector<std::pair<Header::Column, std::size_t>> SenderFile::columns_of(
@@ -151,17 +166,69 @@ std::vector<double> SenderFile::process_noise() const {
   for (std::size_t i = 0; i < header_->count("process_noise_"); ++i)
     columns.push_back(header_->require(fmt::format("process_noise_{}", i)));
   if (columns.empty() && header_->has("process_noise")) columns = {header_->require("process_noise")};
-  std::vector<double> densities(columns.size(), kEmptyCell);
-  for (const std::vector<double>& row : rows_) {
-    for (std::size_t i = 0; i < columns.size(); ++i) {
-      if (std::isnan(densities[i])) densities[i] = row[columns[i]];
-      if (!std::isnan(row[columns[i]]) && row[columns[i]] != densities[i])
-        header_->refuse(names_[columns[i]] + " belongs to the objects, so it must be the same in every row");
-    }
-  }
+  std::vector<double> densities(columns.size());
+  std::ranges::transform(columns, densities.begin(),
+                         [&](Header::Column column) { return common_value(column); });
   return std::ranges::any_of(densities, [](double density) { return std::isnan(density); })
              ? std::vector<double>()
              : densities;
+}
+
+double SenderFile::parameter_in(const Row& row, Header::Column column) const {
+  if (row.is_empty[column] || !std::isnan(row.numbers[column])) return row.numbers[column];
+  throw InputError(path_, row.line,
+                   names_[column] + " is not a finite number written like the file's others");
+}
+
+double SenderFile::common_value(Header::Column column) const {
+  double common = kEmptyCell;
+  for (const Row& row : rows_) {
+    const double own = parameter_in(row, column);
+    if (std::isnan(common)) common = own;
+    if (!std::isnan(own) && own != common)
+      throw InputError(path_, row.line,
+                       names_[column] + " belongs to the objects, so it must be the same in every row");
+  }
+  return common;
+}
+
+std::set<std::string> SenderFile::names_in_models() const {
+  std::set<std::string> names;
+  for (const Row& row : rows_) names.merge(names_in(row.correct));
+  return names;
+}
+
+std::map<std::string, Header::Column> SenderFile::parameters_among(const std::set<std::string>& names,
+                                                                   const Steps& steps) const {
+  std::map<std::string, Header::Column> found;
+  for (const std::string& name : names) {
+    if (std::ranges::count(steps.names, name) + std::ranges::count(steps.motion.state, name) > 0) continue;
+    const auto column = header_->find(column_name(name));
+    if (!column) continue;
+    if (is_setting(names_[*column]))
+      header_->refuse(fmt::format(
+          "a model has the parameter {}, but that column means something else here; rename it", name));
+    found[name] = *column;
+  }
+  return found;
+}
+
+/// Each sender's model is compiled here, so that a mistake gets its line.
+void SenderFile::check_models(const Steps& steps, std::span<const std::string> kept) const {
+  const std::vector<double> none;
+  std::set<std::string> checked;
+  for (const Row& row : rows_) {
+    if (row.correct.empty() || !checked.insert(row.correct).second) continue;
+    Operation convert{.name = "to_common", .names = {kept.begin(), kept.end()}, .correct = {{row.correct}}};
+    for (const auto& [name, value] : steps.parameters) convert.correct.parameters.push_back(name);
+    ArrayViews arrays{{"mean", {none, {0, steps.calibration.dim}}}, {"cov", none}};
+    if (!steps.parameters.empty()) arrays["correct_params"] = {none, {0, steps.parameters.size()}};
+    try {
+      results_of(convert, arrays);
+    } catch (const CompileError& mistake) {
+      throw InputError(path_, row.line, fmt::format("in correct: {}", mistake.what()));
+    }
+  }
 }
 
 void SenderFile::apply_to(Steps& steps, std::span<const std::string> kept,
@@ -170,9 +237,7 @@ void SenderFile::apply_to(Steps& steps, std::span<const std::string> kept,
   const bool spatial =
       std::ranges::any_of(std::array{"3", "4", "5", "z", "roll", "pitch"},
                           [&](const char* axis) { return header_->has(std::string("mount_") + axis); });
-  const std::vector<std::string> mount_axes =
-      spatial ? std::vector<std::string>{"x", "y", "z", "roll", "pitch", "yaw"}
-              : std::vector<std::string>{"x", "y", "yaw"};
+  const std::vector<std::string> mount_axes = pose_axes(spatial ? 6 : 3);
   const auto mount = columns_of("mount", mount_axes.size(), mount_axes, {});
   auto bias = columns_of("bias", dim, kept, dropped);
   if (dim == 1 && header_->has("bias")) bias.emplace_back(header_->require("bias"), 0);
@@ -181,22 +246,48 @@ void SenderFile::apply_to(Steps& steps, std::span<const std::string> kept,
 
   SenderColumns& columns = steps.calibration;
   columns = {.dim = dim, .mount_size = mount.empty() ? 0 : mount_axes.size()};
-  for (Index row = 0; row < senders_.size(); ++row) {
-    const std::size_t sender = steps.number(senders_[row]);
+  std::set<std::string> in_corrections = names_in_models();
+  in_corrections.merge(names_in(steps.correct));
+  const auto parameters = parameters_among(in_corrections, steps);
+  for (const auto& [name, column] : parameters) steps.parameters.try_emplace(name, kEmptyCell);
+  std::vector<std::pair<Header::Column, std::size_t>> parameter_columns;
+  for (const auto& [name, column] : parameters)
+    parameter_columns.emplace_back(column,
+                                   std::distance(steps.parameters.begin(), steps.parameters.find(name)));
+  if (std::ranges::any_of(rows_, [](const Row& row) { return !row.correct.empty(); }))
+    columns.correct = {steps.correct};
+
+  for (Index number = 0; number < senders_.size(); ++number) steps.senders.number(senders_[number]);
+  steps.add_rows();
+  for (Index number = 0; const Row& row : rows_) {
+    const std::size_t sender = steps.senders.number(senders_[number]);
     const auto fill = [&](std::vector<double>& to, std::size_t width, const auto& from) {
       for (const auto& [column, position] : from) {
-        if (!std::isnan(rows_[row][column])) to[sender * width + position] = rows_[row][column];
+        if (!row.is_empty[column]) to[sender * width + position] = parameter_in(row, column);
       }
     };
+    fill(columns.parameters, steps.parameters.size(), parameter_columns);
+    if (!row.correct.empty()) columns.correct[sender] = row.correct;
     fill(columns.bias, dim, bias);
     fill(columns.scale, dim, scale);
     fill(columns.mount, columns.mount_size, mount);
-    columns.delay[sender] = delay_of(senders_[row]);
-    if (!common_scale || std::isnan(rows_[row][*common_scale])) continue;
+    columns.delay[sender] = delay_of(senders_[number++]);
+    if (!common_scale || row.is_empty[*common_scale]) continue;
     for (double& factor : std::span(columns.scale).subspan(sender * dim, dim))
-      factor *= rows_[row][*common_scale];
+      factor *= row.numbers[*common_scale];
   }
+  check_models(steps, kept);
+  apply_to_the_motion(steps);
+}
+
+void SenderFile::apply_to_the_motion(Steps& steps) const {
   if (steps.process_noise.empty()) steps.process_noise = process_noise();
+  for (const auto& [name, column] : parameters_among(names_in(steps.motion), steps)) {
+    const double value = common_value(column);
+    if (std::isnan(value) || std::ranges::count(steps.motion.parameters, name) > 0) continue;
+    steps.motion.parameters.push_back(name);
+    steps.motion_parameters.push_back(value);
+  }
 }
 
 std::shared_ptr<const PoseTable> read_poses(const std::string& path, Numbering& senders) {

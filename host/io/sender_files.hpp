@@ -2,7 +2,9 @@
 /// `InputError`, since passing over it would leave a sender uncorrected without a word.
 #pragma once
 
+#include <map>
 #include <memory>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -17,14 +19,21 @@ namespace fusegrad::host {
 /// A file of senders. Its columns are matched to axes only once the messages have shown theirs.
 class SenderFile {
  public:
-  explicit SenderFile(const std::string& path);
+  /// It may have no other columns than the sender and some of `parameters`.
+  explicit SenderFile(const std::string& path, const std::set<std::string>& parameters = {});
 
   /// 0 for a sender that has none.
   [[nodiscard]] double delay_of(std::string_view sender) const;
 
-  /// Gives the steps each sender's calibration, and the process noise unless they have one. `dropped` names
-  /// the axes that are not kept, whose columns are passed over.
+  /// Gives the steps each sender's calibration and model. They also get the process noise and the motion's
+  /// parameters, unless they have those. `dropped` names the axes that are not kept, whose columns are passed
+  /// over.
   void apply_to(Steps& steps, std::span<const std::string> kept, std::span<const std::string> dropped) const;
+
+  [[nodiscard]] bool has(std::string_view sender) const { return senders_.find(sender).has_value(); }
+
+  /// Every name in the senders' own models.
+  [[nodiscard]] std::set<std::string> names_in_models() const;
 
  private:
   /// The position that each column `PREFIX_0…` or `PREFIX_NAME` stands for.
@@ -33,10 +42,30 @@ class SenderFile {
       std::span<const std::string> dropped) const;
   [[nodiscard]] std::vector<double> process_noise() const;
 
+  /// What every row has in a column, or NaN if none has anything.
+  [[nodiscard]] double common_value(Header::Column column) const;
+
+  /// Of those names in a model that are no axes, the ones that are columns.
+  [[nodiscard]] std::map<std::string, Header::Column> parameters_among(const std::set<std::string>& names,
+                                                                       const Steps& steps) const;
+  void check_models(const Steps& steps, std::span<const std::string> kept) const;
+  void apply_to_the_motion(Steps& steps) const;
+
+  struct Row {
+    std::size_t line;
+    std::string correct;
+    std::vector<double> numbers{};  ///< NaN for a cell that is empty, or is no number
+    std::vector<bool> is_empty{};
+  };
+
+  /// Throws for a cell that is neither empty nor a number.
+  [[nodiscard]] double parameter_in(const Row& row, Header::Column column) const;
+
+  std::string path_;
   std::vector<std::string> names_;
   std::unique_ptr<Header> header_;
   Numbering senders_;
-  std::vector<std::vector<double>> rows_;  ///< NaN for a cell that is empty, or is not read
+  std::vector<Row> rows_;
 };
 
 /// Numbers the senders that are new to `senders`.

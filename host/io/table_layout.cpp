@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "fusegrad/arrays.hpp"
 #include "host/io/input_error.hpp"
@@ -93,7 +94,8 @@ void find_numbered(const Header& header, const Content& content, TableLayout& la
 void find_named(const Header& header, const Content& content, TableLayout& layout) {
   if (content.targets && content.names.empty())
     header.refuse("this file names its axes, but the messages do not; name theirs with --names");
-  const std::vector<std::string> axes = content.targets ? content.names : named_axes(header);
+  std::vector<std::string> axes = content.targets ? content.names : named_axes(header);
+  if (content.truth) std::erase_if(axes, [&](const std::string& axis) { return !header.has(axis); });
   if (axes.size() > kMaxDim)
     header.refuse(fmt::format("there are {} axes, and d is at most {}", axes.size(), kMaxDim));
   for (const std::string& axis : axes) layout.mean.push_back(header.require(axis));
@@ -128,6 +130,16 @@ void check_unplaced(const Header& header, TableLayout& layout) {
   layout.axes.warning = header.located(cause + ", which is whole without it");
 }
 
+bool has_a_pose(const Header& header) { return header.has("pose_0") || header.has("pose_x"); }
+
+/// A file of poses as the truth about its senders.
+void find_true_poses(const Header& header, const Content& content, TableLayout& layout) {
+  if (content.names.empty())
+    header.refuse("this file has poses, but the results' axes have no names; give --names");
+  layout.mean = PoseColumns(header).mean;
+  layout.axes = {.names = pose_axes(layout.mean.size()), .source = FileAxes::Source::columns};
+}
+
 void find_ros_pose(const Header& header, TableLayout& layout) {
   for (const char axis : {'x', 'y', 'z'})
     layout.mean.push_back(header.require(fmt::format("field.pose.pose.position.{}", axis)));
@@ -160,7 +172,8 @@ std::string_view missing_from_header(std::span<const std::string> names, const C
   const auto is_there = [&](const std::string& name) { return header.has(name); };
   const bool has_axes = header.has("mean_0") || !named_axes(header).empty() ||
                         (content.targets && std::ranges::any_of(content.names, is_there));
-  if (has_axes) return header.has("object") || header.has("sender") ? "" : "object";
+  if (has_axes || (content.truth && has_a_pose(header)))
+    return header.has("object") || header.has("sender") || !content.needs_ids ? "" : "object";
   if (is_ros(names)) return "";
   if (header.count("mean_") > 0 || !(header.has("x") || header.has("range"))) return "mean_0";
   if (content.targets) return "mean_0, and the messages have no such names as its axes; see --names";
@@ -174,21 +187,27 @@ TableLayout::TableLayout(const Header& header, const Content& content) {
 
   if (!header.has("mean_0") && is_ros(header.names())) {
     find_ros_pose(header, *this);
+  } else if (content.truth && !header.has("object") && has_a_pose(header)) {
+    find_true_poses(header, content, *this);
+    label(Key::object) = std::exchange(label(Key::sender), {});
   } else {
     // What `fuse --by sender` writes is a table of targets with no object.
-    if (!content.targets || !label(Key::sender)) label(Key::object) = header.require("object");
+    if (content.needs_ids && (!content.targets || !label(Key::sender)))
+      label(Key::object) = header.require("object");
     (header.has("mean_0") ? find_numbered : find_named)(header, content, *this);
     check_unplaced(header, *this);
   }
 
-  if (content.targets) return;
+  if (const std::string scene = column_name(content.scene); !scene.empty())
+    label(Key::scene) = content.targets ? header.find(scene) : header.require(scene);
+  if (content.targets && !content.truth) return;
   label(Key::epoch) = header.find("epoch");
   label(Key::counter) = header.find(quaternion ? "field.header.seq" : "counter");
   // Beside a counter, two columns of times are no fault until one is needed.
   const std::string_view time = quaternion && !header.has("time") ? "field.header.stamp" : "time";
   if (!label(Key::counter) || std::ranges::count(header.names(), time) == 1)
     label(Key::time) = header.find(time);
-  if (!axes.names.empty() || !content.names.empty()) pose = PoseColumns(header);
+  if (!content.truth && (!axes.names.empty() || !content.names.empty())) pose = PoseColumns(header);
 }
 
 }  // namespace fusegrad::host

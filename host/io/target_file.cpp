@@ -1,5 +1,7 @@
 #include "host/io/target_file.hpp"
 
+#include <algorithm>
+#include <cmath>
 #include <map>
 #include <utility>
 
@@ -35,6 +37,30 @@ TargetTable read_targets(const std::string& path, const std::vector<std::string>
     throw InputError(path, reader->line(), fault.what());
   }
   return targets;
+}
+
+TargetRows::TargetRows(std::string its_path, Content content) : path(std::move(its_path)) {
+  content.targets = true;
+  LineReader lines(path);
+  const auto reader = EstimateReader::open(lines, content);
+  names = reader->axes().names;
+  try {
+    reader->for_each_row([&] {
+      const Estimate& target = reader->estimate();
+      if (!rows.empty() && target.mean.size() != rows.front().estimate.mean.size())
+        throw MalformedRow(fmt::format("this row has {} axes, but the first has {}", target.mean.size(),
+                                       rows.front().estimate.mean.size()));
+      if (!std::ranges::all_of(target.mean, [](double value) { return std::isfinite(value); }))
+        throw MalformedRow("the mean is not finite");
+      const Id object =
+          content.needs_ids ? Id(reader->id(Key::object)) : Id(reader->text(Key::object).value_or(""));
+      const double time = content.truth && reader->text(Key::time) ? reader->time() : NAN;
+      rows.push_back(
+          {object, Id(reader->text(Key::scene) ? reader->id(Key::scene) : ""), time, reader->line(), target});
+    });
+  } catch (const MalformedRow& fault) {
+    throw InputError(path, reader->line(), fault.what());
+  }
 }
 
 }  // namespace fusegrad::host

@@ -4,11 +4,29 @@
 #include <vector>
 
 #include "fusegrad/target_table.hpp"
+#include "host/io/estimate_reader.hpp"
 
 namespace fusegrad::host {
 
 /// Throws `InputError` for any row that cannot be read or is given twice: passing over it would compare
 /// its object with the default, without a word. A file that names its axes must have those in `names`.
 TargetTable read_targets(const std::string& path, const std::vector<std::string>& names = {});
+
+/// The rows of a file of targets as they stand, for those who match or interpolate them. Faults are as above.
+struct TargetRows {
+  struct Row {
+    Id object;  ///< These two are empty if the file has none.
+    Id scene;
+    double time;  ///< NaN likewise
+    std::size_t line;
+    Estimate estimate;
+  };
+
+  TargetRows(std::string its_path, Content content);
+
+  std::string path;
+  std::vector<std::string> names;  ///< Of the axes, if the file has any
+  std::vector<Row> rows;
+};
 
 }  // namespace fusegrad::host

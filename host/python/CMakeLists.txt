@@ -4,8 +4,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(fusegrad_python NOMINSIZE NB_SUPPRESS_WARNINGS
-  client.cpp communicators.cpp context.cpp costs.cpp module.cpp motion.cpp node.cpp operations.cpp records.cpp
-  runtime.cpp shares.cpp tables.cpp)
+  client.cpp communicators.cpp context.cpp costs.cpp fleets.cpp module.cpp motion.cpp node.cpp operations.cpp
+  records.cpp runtime.cpp shares.cpp tables.cpp)
 fusegrad_sees(fusegrad_python host)
 target_compile_definitions(fusegrad_python PRIVATE FUSEGRAD_VERSION="${PROJECT_VERSION}")
 target_link_libraries(fusegrad_python PRIVATE fusegrad_io fusegrad_mqtt fusegrad_shares)

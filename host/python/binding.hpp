@@ -58,6 +58,7 @@ void bind_costs(nb::module_& module);
 void bind_context(nb::module_& module);
 void bind_operations(nb::module_& module);
 void bind_motion(nb::module_& module);
+void bind_fleets(nb::module_& module);
 void bind_runtime(nb::module_& module);
 void bind_tables(nb::module_& module);
 void bind_shares(nb::module_& module);

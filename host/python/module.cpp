@@ -8,6 +8,7 @@ NB_MODULE(_core, module) {
   bind_context(module);
   bind_motion(module);
   bind_operations(module);
+  bind_fleets(module);
   bind_runtime(module);
   bind_tables(module);
   bind_shares(module);

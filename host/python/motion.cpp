@@ -1,7 +1,12 @@
-/// Motions, tables of poses, and replays.
+/// Motions, models, tables of poses, and replays.
 #include "fusegrad/motion.hpp"
 
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/set.h>
+#include <nanobind/stl/string_view.h>
+
 #include "fusegrad/poses.hpp"
+#include "host/batch/model_names.hpp"
 #include "host/python/binding.hpp"
 
 namespace fusegrad::python {
@@ -25,7 +30,13 @@ void bind_motion(nb::module_& module) {
       .def_rw("max_age", &Motion::max_age)
       .def_rw("initial_variance", &Motion::initial_variance)
       .def_rw("restart_after", &Motion::restart_after)
-      .def_rw("smooth", &Motion::smooth);
+      .def_rw("smooth", &Motion::smooth)
+      .def_rw("state", &Motion::state)
+      .def_rw("measure", &Motion::measure)
+      .def_rw("parameters", &Motion::parameters)
+      .def_rw("initial", &Motion::initial);
+  module.def("names_in", nb::overload_cast<std::string_view>(&host::names_in));
+  module.def("words_in", &host::words_in);
   nb::class_<PoseTable>(module, "PoseTable")
       .def("__init__",
            [](PoseTable* self, int size, const HostArray<Index>& sender, const HostArray<double>& time,

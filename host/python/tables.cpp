@@ -1,6 +1,7 @@
 /// Files of messages, senders and poses, through the command line's readers.
 #include <algorithm>
 
+#include "host/batch/model_names.hpp"
 #include "host/batch/soundness.hpp"
 #include "host/io/input_error.hpp"
 #include "host/io/message_table.hpp"
@@ -25,8 +26,10 @@ nb::list ids_of(const host::Numbering& numbering) {
 struct Columns {
   host::Numbering senders;
   host::Numbering objects;
+  host::Numbering scenes;
   std::vector<Index> sender;
   std::vector<Index> object;
+  std::vector<Index> scene;
   std::vector<std::uint64_t> counter;
   std::vector<std::uint64_t> epoch;
   std::vector<double> time;
@@ -35,6 +38,7 @@ struct Columns {
   void add(const host::MessageTable& table, const host::MessageTable::Row& row) {
     sender.push_back(senders.number(table.sender(row)));
     object.push_back(objects.number(table.object(row)));
+    scene.push_back(scenes.number(table.scene(row)));
     counter.push_back(row.counter);
     epoch.push_back(row.epoch);
     time.push_back(row.time);
@@ -57,15 +61,18 @@ std::size_t first_sound_dim(const host::MessageTable& table, const Runtime& runt
 }
 
 nb::tuple read_messages(const std::vector<std::string>& paths, bool keep_all, std::size_t dim,
-                        std::vector<std::string> names, const Runtime& runtime) {
+                        std::vector<std::string> names, const std::string& scene, const Runtime& runtime) {
   Columns columns;
   std::vector<host::Reject> rejects;
   std::vector<std::string> warnings;
   {
     const nb::gil_scoped_release released;
-    host::MessageTable table(
-        paths, {.keep = keep_all ? host::Keep::all : host::Keep::newest, .names = names, .wants_time = true},
-        runtime);
+    host::MessageTable table(paths,
+                             {.keep = keep_all ? host::Keep::all : host::Keep::newest,
+                              .names = names,
+                              .wants_time = true,
+                              .scene = scene},
+                             runtime);
     if (dim == 0) dim = first_sound_dim(table, runtime);
     for (const host::MessageTable::Row& row : table.rows()) {
       if (row.dim == 0) continue;
@@ -102,17 +109,24 @@ nb::tuple read_messages(const std::vector<std::string>& paths, bool keep_all, st
   fields["sender_ids"] = ids_of(columns.senders);
   fields["object_ids"] = ids_of(columns.objects);
   if (!names.empty()) fields["names"] = names;
+  if (!scene.empty()) {
+    fields["scene"] = to_numpy(std::move(columns.scene));
+    fields["scene_ids"] = ids_of(columns.scenes);
+  }
   return nb::make_tuple(fields, listed, warnings);
 }
 
 /// The inputs that the file gives, with a row for each of `ids`.
 nb::dict read_senders(const std::string& path, const std::vector<std::string>& ids, int dim,
-                      const std::vector<std::string>& kept, const std::vector<std::string>& dropped) {
+                      const std::vector<std::string>& kept, const std::vector<std::string>& dropped,
+                      const Motion& motion) {
   host::Steps steps;
   steps.dim = dim;
+  steps.names = kept;
+  steps.motion = motion;
   for (const std::string& id : ids) steps.number(id);
-  host::SenderFile(path).apply_to(steps, kept, dropped);
-  if (!ids.empty()) steps.number(ids.back());  // Which gives each a row, even if the file has none
+  host::SenderFile(path, host::names_in(motion)).apply_to(steps, kept, dropped);
+  for (const std::string& id : ids) steps.number(id);
   const host::SenderColumns& columns = steps.calibration;
   nb::dict inputs;
   const auto rows_of = [&](const std::vector<double>& values, std::size_t width) {
@@ -124,6 +138,20 @@ nb::dict read_senders(const std::string& path, const std::vector<std::string>& i
   if (const std::size_t size = columns.mount_size; size > 0)
     inputs["mount"] = to_numpy(rows_of(columns.mount, size), {ids.size(), size});
   if (!steps.process_noise.empty()) inputs["process_noise"] = to_numpy(steps.process_noise);
+  if (!columns.correct.empty())
+    inputs["correct"] = std::vector(columns.correct.begin(), columns.correct.begin() + std::ssize(ids));
+  nb::dict parameters;
+  const std::size_t count = steps.parameters.size();
+  for (std::size_t column = 0; const auto& [name, ignored] : steps.parameters) {
+    std::vector<double> values(ids.size());
+    for (std::size_t sender = 0; sender < ids.size(); ++sender)
+      values[sender] = columns.parameters[sender * count + column];
+    parameters[name.c_str()] = to_numpy(std::move(values));
+    ++column;
+  }
+  for (std::size_t at = 0; const std::string& name : steps.motion.parameters)
+    parameters[name.c_str()] = steps.motion_parameters[at++];
+  if (nb::len(parameters) > 0) inputs["params"] = parameters;
   return inputs;
 }
 

@@ -24,6 +24,7 @@ enum class Key : std::uint8_t {
   counter,
   epoch,
   time,
+  scene,
   type,
   channel,
   mode,
@@ -40,10 +41,10 @@ enum class Key : std::uint8_t {
   covariance,  ///< Only a mistake for `cov`
 };
 
-inline constexpr std::array<std::string_view, 19> kKeyNames{
-    "sender",   "object", "counter",  "epoch", "time",      "type", "channel",
-    "mode",     "reason", "command",  "cost",  "mean",      "cov",  "gradient",
-    "grad_cov", "pose",   "pose_cov", "names", "covariance"};
+inline constexpr std::array<std::string_view, 20> kKeyNames{
+    "sender",   "object",   "counter", "epoch",    "time",  "scene",     "type",
+    "channel",  "mode",     "reason",  "command",  "cost",  "mean",      "cov",
+    "gradient", "grad_cov", "pose",    "pose_cov", "names", "covariance"};
 
 inline std::string_view name_of(Key key) { return kKeyNames[static_cast<std::size_t>(key)]; }
 

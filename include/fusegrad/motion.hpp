@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <limits>
+#include <map>
 #include <span>
 #include <string>
 #include <vector>
@@ -16,8 +17,8 @@ inline constexpr int kMaxStateDim = 32;
 
 /// How objects move. The process noise is an input, since it has a gradient.
 struct Motion {
-  /// "random-walk", "constant-velocity" or "constant-acceleration". Empty for none, or for a track with
-  /// transitions of your own.
+  /// "random-walk", "constant-velocity", "constant-acceleration", "constant-turn", or assignments such as
+  /// "x = x + speed*dt" (docs/models.md). Empty for none, or for a track with transitions of your own.
   std::string model{};
 
   /// In seconds. A member of a group that is older than this is `expired`, and a track that has had no
@@ -28,6 +29,13 @@ struct Motion {
   double initial_variance = 1e4;  ///< Of each axis that the first message does not measure
   int restart_after = 5;          ///< So many gated messages in a row start the track again. 0 is never.
   bool smooth = false;            ///< Whether each state is the estimate from its whole segment
+
+  // These are for models of your own.
+  std::vector<std::string> state{};  ///< Its axes, if they are not those of the messages
+  std::string measure{};             ///< Assigns the messages' axes that the state lacks. Only for tracks.
+  std::vector<std::string> parameters{};  ///< The names of the numbers in the input `motion_params`
+  std::map<std::string, double>
+      initial{};  ///< Where axes start that a track's first message lacks, if not at 0
 };
 
 /// `replay` and `Runtime::resample` refuse to give more rows than this.

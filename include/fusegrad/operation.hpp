@@ -27,6 +27,7 @@
 #include <variant>
 #include <vector>
 
+#include "fusegrad/models.hpp"
 #include "fusegrad/motion.hpp"
 #include "fusegrad/poses.hpp"
 #include "fusegrad/variables.hpp"
@@ -51,6 +52,7 @@ struct Operation {
   Motion motion{};
   /// If set, each message gets its sender's pose at its corrected time. The arrays must be on the host.
   std::shared_ptr<const PoseTable> poses{};
+  Correction correct{};
 };
 
 /// Results have a row for every group number up to the largest. `results_of` refuses numbers so sparse that

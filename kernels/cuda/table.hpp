@@ -9,7 +9,7 @@ namespace fusegrad::kernels {
 
 /// What every CUDA function is given.
 struct GridArguments {
-  static constexpr std::size_t kMostBytes = 1024;
+  static constexpr std::size_t kMostBytes = 1536;
 
   alignas(double) unsigned char kernel[kMostBytes];  ///< A copy of the kernel
   Items items;

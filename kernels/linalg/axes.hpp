@@ -73,6 +73,17 @@ FUSEGRAD_NOINLINE Symmetric<Lane, Dim> only_on(const Vector<Condition, Dim>& axe
   return result;
 }
 
+/// The rows of `yes` for those axes, and of `no` for the rest.
+template <class Condition, class Lane, class Dim>
+FUSEGRAD_NOINLINE Square<Lane, Dim> select_rows(const Vector<Condition, Dim>& axes,
+                                                const Square<Lane, Dim>& yes, const Square<Lane, Dim>& no) {
+  Square<Lane, Dim> result(yes.dim());
+  FUSEGRAD_FOR(i, 0, axes.dim()) {
+    FUSEGRAD_FOR(j, 0, yes.dim().width) result(i, j) = select(axes[i], yes(i, j), no(i, j));
+  }
+  return result;
+}
+
 /// The columns of `yes` for those axes, and of `no` for the rest.
 template <class Condition, class Lane, class Dim>
 FUSEGRAD_KERNEL Square<Lane, Dim> select_columns(const Vector<Condition, Dim>& axes,

@@ -11,6 +11,7 @@ struct MotionAxis {
   int level;  ///< 0 for that axis itself, 1 for its rate and 2 for its acceleration
 };
 
+/// Under a model of its own, a state has the noise of a random walk.
 struct Motion {
   const MotionAxis* axes = nullptr;  ///< One for each axis of the state, or null with no motion
   int order = 0;                     ///< The highest level

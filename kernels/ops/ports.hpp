@@ -28,9 +28,11 @@ enum class Extent : std::uint8_t {
   pose,       ///< 3 in the plane, or 6 in space
   mount,      ///< The same
   densities,  ///< Of the process noise: 1, or one for each base axis
+  model,      ///< A model's parameters
+  frame,      ///< `kFrameSize`
 };
 
-inline constexpr std::size_t kExtents = 7;
+inline constexpr std::size_t kExtents = 9;
 
 /// The length of each extent in one call. It is 0 for one that the call lacks.
 struct Sizes {
@@ -132,9 +134,17 @@ inline constexpr Port kWeightPort =
 /// Under a motion, the density of the white noise that drives each base axis.
 inline constexpr Port kProcessNoisePort = takes("process_noise", Form::mean, Extent::densities);
 
-/// An output that is computed only for a caller who names it.
+/// Of the motion's own model, and of its measurements'.
+inline constexpr Port kMotionParamsPort =
+    takes("motion_params", Form::mean, Extent::model).or_else(Absent::nothing);
+
+/// An output that is computed only for a caller who names it. Only the first kind has a gradient.
+constexpr Port may_give(std::string_view name, Form form, auto... extents) {
+  return make_port(PortRole::optional_output, name, form, extents...);
+}
+
 constexpr Port offers(std::string_view name, Form form, auto... extents) {
-  return make_port(PortRole::optional_output, name, form, extents...).without_gradient();
+  return may_give(name, form, extents...).without_gradient();
 }
 
 inline constexpr Extent kD = Extent::d;
@@ -160,7 +170,7 @@ struct OperationInfo {
   }
 };
 
-inline constexpr int kMostPorts = 15;
+inline constexpr int kMostPorts = 17;
 
 /// Negative if there is no such port.
 constexpr int position_of(std::span<const Port> ports, std::string_view name) {

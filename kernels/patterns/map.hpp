@@ -140,10 +140,21 @@ struct Item {
       ports_where<Op>([](const Port& port) { return port.form == Form::mean || port.form == Form::float64; });
 };
 
-/// Whether the caller gave an input that has no stand-in.
+/// A port's arrays, for work that does not take a row whole.
+template <PortName Name, class Op, class Lane, class Dim>
+FUSEGRAD_KERNEL const Operand& array_of(const Item<Op, Lane, Dim>& x) {
+  return x.job.values[kPort<Op, Name>];
+}
+
+template <PortName Name, class Op, class Lane, class Dim>
+FUSEGRAD_KERNEL const Operand& gradient_array_of(const Item<Op, Lane, Dim>& x) {
+  return x.job.gradients[kPort<Op, Name>];
+}
+
+/// Whether the caller gave an input that has no stand-in, or wants an output.
 template <PortName Name, class Op, class Lane, class Dim>
 FUSEGRAD_KERNEL bool has(const Item<Op, Lane, Dim>& x) {
-  return x.job.values[kPort<Op, Name>].data != nullptr;
+  return array_of<Name>(x).data != nullptr;
 }
 
 /// An input, which must be finite.

@@ -8,11 +8,31 @@
 
 namespace fusegrad::kernels {
 
+/// A derivative of sin(a)/a. Near 0 the quotients cancel, so there it is the series.
+FUSEGRAD_KERNEL double sinc(double a, int order) {
+  double sum = 0;
+  if (std::abs(a) < 1) {
+    double term = order % 2 == 0 ? 1 : a;  // aᵐ/m!, where m + order is even
+    if ((order + 1) / 2 % 2 == 1) term = -term;
+    for (int m = order % 2; m < 20; m += 2) {
+      sum += term / (m + order + 1);
+      term *= -a * a / ((m + 1) * (m + 2));
+    }
+    return sum;
+  }
+  for (int n = 0; n <= order; ++n) {
+    const double wave = n % 2 == 0 ? std::sin(a) : std::cos(a);
+    sum = ((n % 4 < 2 ? wave : -wave) - n * sum) / a;
+  }
+  return sum;
+}
+
 FUSEGRAD_KERNEL double scalar_function_of(Op op, double a, double b) {
   switch (op) {
     case Op::power: return std::pow(a, b);
     case Op::sin: return std::sin(a);
     case Op::cos: return std::cos(a);
+    case Op::sinc: return sinc(a, static_cast<int>(b));
     case Op::atan2: return std::atan2(a, b);
     default: return std::tanh(a);
   }

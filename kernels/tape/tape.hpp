@@ -25,6 +25,7 @@ enum class Op : std::uint8_t {
   sqrt,
   sin,
   cos,
+  sinc,  ///< Derivative number b of sin(a)/a
   atan2,
   tanh,
   softplus,
@@ -117,5 +118,31 @@ struct Tape {
   const int* parameter_slopes;  ///< The slot of each
   bool parts_want_cov;
 };
+
+/// Instructions on numbers alone, and the slot of each result. A result with a negative slot is 0.
+struct Routine {
+  const Instruction* code;
+  int length;
+  const int* results;
+};
+
+/// A compiled model y = f(x), and its Jacobian J. Its first slots are its inputs: x, some extras such as dt,
+/// the parameters and, for the way back, a loss's gradients at y and at J.
+struct ModelTape {
+  int axes;
+  int extras;
+  int parameters;
+  int outputs;
+  const double* numbers;
+  Routine forward;   ///< Gives y, and then J row by row
+  Routine backward;  ///< Gives the loss's gradients at x, the extras and the parameters
+
+  [[nodiscard]] constexpr int first_parameter() const { return axes + extras; }
+  [[nodiscard]] constexpr int first_gradient() const { return first_parameter() + parameters; }
+};
+
+/// The one extra of a motion is dt. Those of a measurement are its frame: a mount, and then a pose, both in
+/// space.
+inline constexpr int kFrameSize = 12;
 
 }  // namespace fusegrad::kernels

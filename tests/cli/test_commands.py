@@ -191,6 +191,19 @@ def test_the_commands_in_the_docs_print_what_they_show(root, build):
         assert done.stdout + done.stderr == shown
 
 
+@pytest.mark.parametrize("page", ["frames", "motion", "models", "calibration", "association"])
+def test_the_pages_that_show_their_files_print_what_they_show(root, build, tmp_path, page):
+    steps = re.findall(r"^\$ (.*)\n((?:[^$`\n].*\n)*)", (root / f"docs/{page}.md").read_text(), re.M)
+    assert len(steps) >= 2
+    for command, shown in steps:
+        if command.startswith("cat "):
+            (tmp_path / command.split()[1]).write_text(shown)
+            continue
+        script = f"PATH={shlex.quote(str(build / 'bin'))}:$PATH; {command}"
+        done = subprocess.run(["sh", "-c", script], cwd=tmp_path, capture_output=True, text=True)
+        assert sorted((done.stdout + done.stderr).splitlines()) == sorted(shown.splitlines())
+
+
 def test_bench_gives_a_rate_for_each_size_and_job(fusegrad):
     rows = [line.split() for line in fusegrad("bench --entries 100").out.splitlines()[3:8]]
     assert [row[0] for row in rows] == ["2", "3", "6", "12", "32"]

@@ -29,7 +29,8 @@ TEST_P(EveryOperation, HasTheGradientsThatFiniteDifferencesFind) {
         const auto loss_at = [&](double step) {
           return example.loss(example.moved(input, way, step).run(reference, {}));
         };
-        const double want = (loss_at(kStep) - loss_at(-kStep)) / (2 * kStep);
+        const auto change_over = [&](double step) { return loss_at(step) - loss_at(-step); };
+        const double want = (8 * change_over(kStep) - change_over(2 * kStep)) / (12 * kStep);
         const std::vector<double>& gradient = results.at("grad_" + input);
         ASSERT_EQ(gradient.size(), way.size()) << input;
         EXPECT_NEAR(std::inner_product(way.begin(), way.end(), gradient.begin(), 0.0), want,
@@ -100,7 +101,7 @@ TEST_P(EveryOperation, RunsOnVariables) {
       std::visit([&]<class T>(const std::vector<T>& own) { runtime.set_var<T>(variable, own, shape); },
                  values);
     }
-    runtime.apply_to_vars(example.operation, bindings, example.wrt());
+    runtime.apply_to_vars(example.operation, bindings, with_optional_outputs(operation, example.wrt()));
     for (const auto& [result, values] : example.run(runtime, example.wrt())) {
       if (runtime.get_var_meta(result).precision != VarType::f64) continue;
       EXPECT_TRUE(same_bits(runtime.get_var<double>(result), values)) << name << ": " << result;

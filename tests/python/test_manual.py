@@ -17,7 +17,16 @@ def test_the_manuals_snippets_print_what_it_says(monkeypatch):
     assert not failed
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/operations.md", "docs/frames.md", "docs/motion.md"])
+@pytest.mark.parametrize(
+    "page",
+    [
+        "README.md",
+        *(
+            f"docs/{name}.md"
+            for name in ("operations", "frames", "motion", "models", "calibration", "association")
+        ),
+    ],
+)
 def test_other_pages_snippets_print_what_they_say(monkeypatch, page):
     monkeypatch.chdir(ROOT)
     failed, attempted = doctest.testfile(page, module_relative=False, encoding="utf-8")

@@ -6,6 +6,7 @@
 #include <random>
 
 #include "engine/dispatch/check.hpp"
+#include "kernels/tape/tape.hpp"
 #include "tests/support/gaussians.hpp"
 
 namespace fusegrad::test {
@@ -55,6 +56,9 @@ std::vector<std::size_t> shape_of(const Operation& operation, const Port& port, 
   for (const Extent extent : {port.height, port.width}) {
     if (extent == Extent::d || extent == Extent::k) shape.push_back(extent == Extent::d ? sizes.d : sizes.k);
     if (extent == Extent::pose || extent == Extent::mount) shape.push_back(is_spatial ? 6 : 3);
+    if (extent == Extent::model)
+      shape.push_back(operation.correct.parameters.size() + operation.motion.parameters.size());
+    if (extent == Extent::frame) shape.push_back(kernels::kFrameSize);
     if (extent == Extent::densities)
       shape.push_back(operation.names.empty() && sizes.k % 2 == 0 ? sizes.d : 1);
   }
@@ -89,6 +93,9 @@ std::vector<double> values_of(const Port& port, const std::vector<std::size_t>& 
 bool has_array(const Operation& operation, const Port& port) {
   if (port.name == "sender") return operation.within.has_value();
   if (port.name == "group") return port.rows == Per::member;
+  if (port.name == "correct_params") return !operation.correct.parameters.empty();
+  if (port.name == "motion_params") return !operation.motion.parameters.empty();
+  if (port.name == "frame") return !operation.motion.measure.empty();
   if (operation.name == "track") {
     const bool is_of_a_motion = port.name == "time" || port.name == "process_noise";
     const bool is_own = port.role == PortRole::input && port.rows != Per::member;
@@ -138,7 +145,25 @@ std::map<std::string, Operation> with_names_or_motion() {
                      .names = std::move(names),
                      .motion = {.model = model, .initial_variance = 2, .smooth = smooth}};
   };
-  return {{"to_common", {.name = "to_common", .names = {"range", "bearing", "yaw", "vx", "vy"}}},
+  Operation corrected{.name = "to_common", .names = {"range", "bearing", "yaw", "vx", "vy"}};
+  corrected.correct = {
+      {"range = range*exp(a/4)/cos(bearing/2) + tanh(b*bearing)/9; bearing = bearing + softplus(a*range)/99"},
+      {"a", "b"}};
+  Operation swinging =
+      moving("predict", "x = x + sin(vx*dt)*a; vx = vx*sinc(x*dt) + b*ax^2", {"x", "vx", "ax"});
+  swinging.motion.parameters = {"a", "b"};
+  Operation extended = moving("track", "x = x + a*sin(y)*dt; y = y*sinc(x*dt) + vx*dt", {"x", "level", "y"});
+  extended.motion.state = {"y", "x", "vx", "yaw"};
+  extended.motion.measure = "level = sqrt(1 + x^2 + y^2) + b*sin(yaw)*vx/4";
+  extended.motion.parameters = {"a", "b"};
+  extended.motion.initial = {{"vx", 0.5}};
+  Operation smoothed = extended;
+  smoothed.motion.smooth = true;
+  return {{"to_common with a model", corrected},
+          {"predict with a model", swinging},
+          {"track with models", extended},
+          {"track with models, smoothed", smoothed},
+          {"to_common", {.name = "to_common", .names = {"range", "bearing", "yaw", "vx", "vy"}}},
           {"to_common in space",
            {.name = "to_common",
             .names = {"range", "bearing", "elevation", "roll", "pitch", "yaw", "vx", "vy", "vz"}}},
@@ -153,7 +178,17 @@ std::map<std::string, Operation> with_names_or_motion() {
 
 }  // namespace
 
+std::vector<std::string> with_optional_outputs(const Operation& operation, std::vector<std::string> names) {
+  for (const Port& port : engine::declaration_of(operation.name).ports) {
+    if (port.role == PortRole::optional_output && port.differentiable) names.emplace_back(port.name);
+  }
+  return names;
+}
+
 bool Example::suits(const Operation& operation, int dim) {
+  if (!operation.motion.measure.empty()) return dim == 2 || dim == 3;
+  if (!(operation.correct.models.empty() && operation.motion.parameters.empty()) && dim > kMaxStateDim)
+    return false;
   if (operation.name == "to_common") return dim >= (operation.names.size() > 5 ? 3 : 2);
   if (operation.name == "predict") return operation.names.empty() || dim % 3 == 0;
   if (operation.name == "track") return 3 * dim <= kMaxStateDim;
@@ -179,7 +214,8 @@ Example::Example(Operation its_operation, const ExampleSizes& sizes, unsigned se
   // With every input shared there is one item, and no axis for it.
   Results given = typed(Precision::f64);
   std::erase_if(given.by_name, [](const auto& array) { return array.first.starts_with("grad_"); });
-  for (const auto& [name, meta] : results_of(operation, views_of(given))) {
+  for (const auto& [name, meta] :
+       results_of(operation, views_of(given), with_optional_outputs(operation, {}))) {
     const Port& port = port_of(operation, name);
     if (!inputs.contains("grad_" + name) || port.gradient_rows != port.rows) continue;
     shapes["grad_" + name] = meta.shape;
@@ -221,7 +257,8 @@ ArrayViews Example::views_of(const Results& arrays) const {
 
 Numbers Example::run(const Runtime& runtime, const std::vector<std::string>& wanted,
                      Precision precision) const {
-  return as_numbers(runtime.apply(operation, views_of(typed(precision)), wanted));
+  return as_numbers(
+      runtime.apply(operation, views_of(typed(precision)), with_optional_outputs(operation, wanted)));
 }
 
 double Example::loss(const Numbers& results) const {

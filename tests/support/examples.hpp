@@ -61,4 +61,7 @@ Numbers as_numbers(const Results& results);
 /// Every operation, with each cost and rule that it takes, and a name for messages.
 std::map<std::string, Operation> every_operation();
 
+/// Adds those that have gradients.
+std::vector<std::string> with_optional_outputs(const Operation& operation, std::vector<std::string> names);
+
 }  // namespace fusegrad::test

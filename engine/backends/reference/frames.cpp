@@ -7,6 +7,8 @@
 #include <cmath>
 #include <vector>
 
+#include "engine/backends/reference/model.hpp"
+
 namespace fusegrad::engine::reference {
 namespace {
 
@@ -183,6 +185,79 @@ Gaussian pose_of(const Item& x, const char* name) {
   return {mean, Matrix::Zero(mean.rows(), mean.rows())};
 }
 
+/// The sender's model, on the measured axes of a calibrated estimate.
+class Corrected {
+ public:
+  Corrected(const Item& x, const Matrix& mean, const Matrix& cov, const Vector& measured)
+      : mean_(recording_.add(mean)),
+        cov_(recording_.add(cov)),
+        parameters_(recording_.add(x.input("correct_params"))),
+        new_mean_(mean_),
+        new_cov_(cov_),
+        log_det_(recording_.add(number(0))) {
+    const kernels::Models& models = x.job.models;
+    const Index sender = models.correction_of != nullptr ? x.index("sender") : 0;
+    const int model = models.correction_of == nullptr ? 0
+                      : sender < models.senders       ? models.correction_of[sender]
+                                                      : -1;
+    if (models.corrections == nullptr || model < 0 || measured.isZero(0)) return;
+    const kernels::ModelTape& tape = models.corrections[model];
+    Axes axes;
+    for (int i = 0; i < tape.axes; ++i) {
+      if (measured[i] > 0) axes.push_back(i);
+      for (int j = 0; j < tape.axes; ++j) {
+        if (measured[i] > measured[j] && tape.forward.results[(i + 1) * tape.axes + j] >= 0)
+          throw Fault{Status::dimension_mismatch};
+      }
+    }
+    const auto [value, jacobian] = run_model(tape, mean_, recording_.add(Matrix(0, 1)), parameters_, axes);
+    const Traced spread = recording_.add(Matrix(Matrix::Identity(tape.axes, tape.axes))(Eigen::all, axes));
+    new_mean_ = spread * value;
+    new_cov_ = sandwich(spread * jacobian, cov_);
+    if (x.has("log_det") || (x.job.pulls_back && !x.gradient_at("log_det").isZero(0)))
+      log_det_ = 0.5L * reference::log_det(jacobian * transpose(jacobian), x.limits);
+  }
+
+  [[nodiscard]] const Matrix& mean() const { return new_mean_.value(); }
+  [[nodiscard]] const Matrix& cov() const { return new_cov_.value(); }
+  [[nodiscard]] const Matrix& log_det() const { return log_det_.value(); }
+
+  /// Returns the gradients at the calibrated estimate.
+  Gaussian pull_back(const Item& x, const Matrix& grad_mean, const Matrix& grad_cov) {
+    new_mean_.gradient() += grad_mean;
+    new_cov_.gradient() += grad_cov;
+    log_det_.gradient() += x.gradient_at("log_det");
+    recording_.pull_back();
+    x.set_gradient("correct_params", parameters_.gradient());
+    return {mean_.gradient(), symmetric_part(cov_.gradient())};
+  }
+
+ private:
+  Recording recording_;
+  Traced mean_;
+  Traced cov_;
+  Traced parameters_;
+  Traced new_mean_;
+  Traced new_cov_;
+  Traced log_det_;
+};
+
+/// log |det J| of a sighting's conversion, with its slope by one axis of the mean.
+Once log_det_of_sighting(const Triple& at, const Vector& measured, const Matrix& mean, int axis) {
+  if (!at.exists() || measured[at.axis[0]] == 0) return {};
+  const auto part = [&](int i) { return Once{mean(at.axis[i], 0), at.axis[i] == axis ? 1.0L : 0}; };
+  const Once volume = at.axis[2] >= 0 ? part(0) * part(0) * cos(part(2)) : part(0);
+  return {std::log(std::abs(volume.value)), volume.slope / volume.value};
+}
+
+/// The frame is this matrix times the pose and the mount, one after the other.
+Matrix frame_from(Eigen::Index pose, Eigen::Index mount) {
+  Matrix picks = Matrix::Zero(kernels::kFrameSize, pose + mount);
+  for (Eigen::Index i = 0; i < pose; ++i) picks(6 + (i + 1 == pose ? 5 : i), i) = 1;
+  for (Eigen::Index i = 0; i < mount; ++i) picks(i + 1 == mount ? 5 : i, pose + i) = 1;
+  return picks;
+}
+
 }  // namespace
 
 void to_common(const Item& x) {
@@ -205,11 +280,13 @@ void to_common(const Item& x) {
   const Matrix common_axes = common.asDiagonal();
   const Matrix stretch = Vector(scale.cwiseSqrt()).cwiseProduct(measured).asDiagonal();
   Matrix at(d + p + mount.mean.size(), 1);
-  at.topRows(d) = times(own_axes, given.mean - bias);
+  const Matrix scaled_cov = sandwich(stretch, given.cov);
+  Corrected corrected(x, times(own_axes, given.mean - bias), scaled_cov, measured);
+  at.topRows(d) = corrected.mean();
   at.middleRows(d, p) = pose.mean;
   at.bottomRows(mount.mean.size()) = mount.mean;
   Matrix joint = Matrix::Zero(d + p, d + p);
-  joint.topLeftCorner(d, d) = sandwich(stretch, given.cov);
+  joint.topLeftCorner(d, d) = corrected.cov();
   joint.bottomRightCorner(p, p) = pose.cov;
 
   const Conversion conversion(x.job, at);
@@ -222,20 +299,30 @@ void to_common(const Item& x) {
   x.set_output("new_mean", mean);
   x.set_output("new_cov", clamped(cov, Vector::Constant(cov.rows(), cov.trace())));
   x.set_output("new_time", time);
+  const Matrix to_frame = frame_from(p, mount.mean.size());
+  x.set_output("new_frame", times(to_frame, at.bottomRows(to_frame.cols())));
+  const Triple& sighting = x.job.frame->sighting;
+  x.set_output("log_det",
+               corrected.log_det() + number(log_det_of_sighting(sighting, measured, at, -1).value));
   for (Eigen::Index i = 0; i < common.size(); ++i) {
     if (common[i] == 0) x.set_unmeasured("new_cov", i);
   }
   if (!x.job.pulls_back) return;
 
   const Matrix grad_cov = sandwich(common_axes, x.gradient_at("new_cov"));
-  const Matrix grad_at = times(whole.transpose(), x.gradient_at("new_mean")) +
-                         conversion.pull_back(2 * times(times(grad_cov, jacobian), joint));
+  Matrix grad_at = times(whole.transpose(), x.gradient_at("new_mean")) +
+                   conversion.pull_back(2 * times(times(grad_cov, jacobian), joint));
+  grad_at.bottomRows(to_frame.cols()) += times(to_frame.transpose(), x.gradient_at("new_frame"));
+  const Number grad_log_det = x.gradient_at("log_det")(0, 0);
+  for (int i = 0; grad_log_det != 0 && i < d; ++i)
+    grad_at(i, 0) += grad_log_det * log_det_of_sighting(sighting, measured, at, i).slope;
   const Matrix grad_joint = sandwich(jacobian.transpose(), grad_cov);
-  const Matrix grad_mean = times(own_axes, grad_at.topRows(d));
+  const Gaussian calibrated = corrected.pull_back(x, grad_at.topRows(d), grad_joint.topLeftCorner(d, d));
+  const Matrix grad_mean = times(own_axes, calibrated.mean);
   x.set_gradient("mean", grad_mean);
   x.set_gradient("bias", -grad_mean);
-  x.set_gradient("cov", sandwich(stretch, grad_joint.topLeftCorner(d, d)));
-  x.set_gradient("scale", Matrix(times(grad_joint, joint).diagonal().head(d)).cwiseQuotient(scale));
+  x.set_gradient("cov", sandwich(stretch, calibrated.cov));
+  x.set_gradient("scale", Matrix(times(calibrated.cov, scaled_cov).diagonal()).cwiseQuotient(scale));
   x.set_gradient("pose", grad_at.middleRows(d, p));
   x.set_gradient("pose_cov", grad_joint.bottomRightCorner(p, p));
   x.set_gradient("mount", grad_at.bottomRows(mount.mean.size()));

@@ -1,9 +1,11 @@
 #include <cmath>
+#include <numbers>
 #include <vector>
 
 #include <Eigen/LU>
+#include <boost/math/quadrature/gauss.hpp>
 
-#include "engine/backends/reference/maths.hpp"
+#include "engine/backends/reference/model.hpp"
 
 namespace fusegrad::engine::reference {
 namespace {
@@ -11,6 +13,20 @@ namespace {
 using kernels::Instruction;
 using kernels::Kind;
 using kernels::Op;
+
+/// sin(a)/a is the integral of cos(a t) over t from 0 to 1, and so its derivatives are those of tⁿ cos(a t +
+/// n π/2).
+Number sinc(Number a, int order) {
+  const auto integrand = [&](Number t) {
+    return std::pow(t, order) * std::cos(a * t + order * std::numbers::pi_v<Number> / 2);
+  };
+  if (std::abs(a) < 4) return boost::math::quadrature::gauss<Number, 15>::integrate(integrand, 0, 1);
+  return (std::sin(a + order * std::numbers::pi_v<Number> / 2) -
+          (order > 0 ? order * sinc(a, order - 1) : 0)) /
+         a;
+}
+
+}  // namespace
 
 Number function_of(Op op, Number a, Number b) {
   switch (op) {
@@ -24,6 +40,7 @@ Number function_of(Op op, Number a, Number b) {
     case Op::sqrt: return std::sqrt(a);
     case Op::sin: return std::sin(a);
     case Op::cos: return std::cos(a);
+    case Op::sinc: return sinc(a, static_cast<int>(b));
     case Op::atan2: return std::atan2(a, b);
     case Op::tanh: return std::tanh(a);
     case Op::softplus: return a > 100 ? a : std::log1p(std::exp(a));
@@ -34,6 +51,8 @@ Number function_of(Op op, Number a, Number b) {
     default: return a >= b ? 1 : 0;
   }
 }
+
+namespace {
 
 /// Vectors are matrices of one column here, and a factor is the matrix itself.
 class Machine {

@@ -21,6 +21,11 @@ class Item {
 
   [[nodiscard]] bool has(std::string_view name) const { return job.values[position(name)].data != nullptr; }
 
+  /// The item's number in an input of indices.
+  [[nodiscard]] Index index(std::string_view name) const {
+    return job.values[position(name)].as<Index>()[row];
+  }
+
   /// It must be finite.
   [[nodiscard]] Matrix input(std::string_view name) const;
   [[nodiscard]] Gaussian gaussian(std::string_view mean, std::string_view cov,

@@ -4,10 +4,11 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <numeric>
 #include <optional>
 #include <vector>
 
-#include "engine/backends/reference/autodiff.hpp"
+#include "engine/backends/reference/model.hpp"
 
 namespace fusegrad::engine::reference {
 namespace {
@@ -39,10 +40,17 @@ struct Dynamics {
   Traced f;
   Traced q;
   Traced gap{};
-  Traced drive{};  ///< W, with the densities on the highest derivatives
+  Traced drive{};                             ///< W, with the densities on the highest derivatives
+  const kernels::ModelTape* model = nullptr;  ///< It replaces F once the state is known.
+  Traced parameters{};
 
-  [[nodiscard]] TracedGaussian operator()(const TracedGaussian& state) const {
-    return {f * state.mean, sandwich(f, state.cov) + q};
+  [[nodiscard]] TracedGaussian operator()(const TracedGaussian& state) {
+    if (model == nullptr) return {f * state.mean, sandwich(f, state.cov) + q};
+    Axes all(model->outputs);
+    std::iota(all.begin(), all.end(), 0);
+    const TracedModel moved = run_model(*model, state.mean, gap, parameters, all);
+    f = moved.jacobian;
+    return {moved.value, sandwich(f, state.cov) + q};
   }
 };
 
@@ -96,6 +104,8 @@ class TrackRun {
     if (job.values.process_noise.data != nullptr)
       densities_ = read<double>(job.values.process_noise, group, job.sizes[kernels::Extent::densities], 1);
     grad_densities_ = Matrix::Zero(densities_.rows(), 1);
+    parameters_ = read<double>(job.values.motion_params, group, job.sizes[kernels::Extent::model], 1);
+    grad_parameters_ = Matrix::Zero(parameters_.rows(), 1);
   }
 
   void run() {
@@ -157,8 +167,12 @@ class TrackRun {
   }
 
   Dynamics dynamics(Recording& recording, const Message& message) const {
-    if (job_.values.transition.data == nullptr)
-      return kinematics(recording, job_.motion, k_, message.gap.value_or(0), densities_);
+    if (job_.values.transition.data == nullptr) {
+      Dynamics moves = kinematics(recording, job_.motion, k_, message.gap.value_or(0), densities_);
+      moves.model = job_.models.motion;
+      moves.parameters = recording.add(parameters_);
+      return moves;
+    }
     const Matrix f = read<double>(job_.values.transition, message.row, k_, k_);
     if (!f.allFinite()) throw Fault{Status::not_finite};
     return {recording.add(f),
@@ -173,6 +187,8 @@ class TrackRun {
     std::optional<Dynamics> dynamics{};
     std::optional<TracedGaussian> seen{};
     Traced h{};
+    Traced frame{};
+    Traced parameters{};
     std::optional<Traced> cost{};
     Number distance = 0;
   };
@@ -184,24 +200,38 @@ class TrackRun {
     if (!message.updates && !from_message) return step;
 
     Gaussian given = message_at(message.row);
+    const Axes axes = measured_axes(given.cov);
     const Traced pick = recording.add(picks(given));
     given.cov = given.cov.cwiseMin(kDouble.largest);
     step.h = recording.add(read<double>(job_.values.matrix, message.row, d_, k_));
-    const Matrix expected = times(step.h.value(), step.after.mean.value());
-    for (int i = 0; i < d_ && job_.is_angle != nullptr && !from_message; ++i)
-      given.mean[i] =
-          job_.is_angle[i] != 0 ? expected(i, 0) + wrap(given.mean[i] - expected(i, 0)) : given.mean[i];
+    const bool has_frame = job_.values.frame.data != nullptr;
+    step.frame =
+        recording.add(has_frame ? read<double>(job_.values.frame, message.row, kernels::kFrameSize, 1)
+                                : Matrix::Zero(kernels::kFrameSize, 1));
+    step.parameters = recording.add(parameters_);
     const TracedGaussian& seen = step.seen.emplace(recording, given);
-    if (pick.value().rows() == 0) return step;
-    const Traced h = pick * step.h;
+    if (axes.empty() && !from_message) return step;
     const TracedGaussian measured{pick * seen.mean, sandwich(pick, seen.cov)};
     const Traced identity = recording.add(Matrix::Identity(k_, k_));
+    TracedModel expected{pick * step.h * step.after.mean, pick * step.h};
+    const Traced& h = expected.jacobian;
     if (from_message) {
-      step.after = {transpose(h) * measured.mean, sandwich(transpose(h), measured.cov) +
-                                                      job_.initial_variance * (identity - transpose(h) * h)};
+      const Traced lacked = identity - transpose(h) * h;
+      step.after = {
+          transpose(h) * measured.mean +
+              lacked * recording.add(read<double>({const_cast<double*>(job_.initial_mean)}, 0, k_, 1)),
+          sandwich(transpose(h), measured.cov) + job_.initial_variance * lacked};
       return step;
     }
-    const Traced error = measured.mean - h * step.after.mean;
+    if (job_.models.measure != nullptr)
+      expected = run_model(*job_.models.measure, step.after.mean, step.frame, step.parameters, axes);
+    Matrix turns = measured.mean.value() - expected.value.value();
+    for (Eigen::Index i = 0; const Eigen::Index axis : axes) {
+      turns(i, 0) =
+          job_.is_angle != nullptr && job_.is_angle[axis] != 0 ? turns(i, 0) - wrap(turns(i, 0)) : 0;
+      ++i;
+    }
+    const Traced error = measured.mean - recording.add(turns) - expected.value;
     const Traced c = sandwich(h, step.after.cov) + measured.cov;
     const Traced gain = step.after.cov * transpose(h) * inverse(c, kDouble);
     const Traced distance = transpose(error) * inverse(c, kDouble) * error;
@@ -240,9 +270,13 @@ class TrackRun {
       if (job_.starts_with[i] != 0 && std::ranges::count(measured, i) == 0)
         return first_of(Status::unobserved);
     }
-    Recording recording;
-    if (const Status fault = ended ? Status::ok : attempt([&] { dynamics(recording, message); }, {});
-        fault != Status::ok)
+    const auto try_to_move = [&] {
+      Recording recording;
+      static_cast<void>(dynamics(
+          recording,
+          {.row = message.row, .time = message.time, .gap = message.time - time_})({recording, state_}));
+    };
+    if (const Status fault = ended ? Status::ok : attempt(try_to_move, {}); fault != Status::ok)
       return first_of(fault);
     if (!read<double>(job_.values.matrix, message.row, d_, k_).allFinite())
       status = first_of(Status::not_finite);
@@ -293,7 +327,7 @@ class TrackRun {
   SmoothingStep smoothing(Recording& recording, std::size_t at) const {
     const TracedGaussian own(recording, messages_[at].filtered);
     const TracedGaussian next(recording, messages_[at + 1].result);
-    const Dynamics moves = dynamics(recording, messages_[at + 1]);
+    Dynamics moves = dynamics(recording, messages_[at + 1]);
     const TracedGaussian predicted = moves(own);
     Matrix more = Matrix::Zero(k_, k_);
     if (attempt([&] { factorise(predicted.cov.value(), kDouble); }, {}) != Status::ok) {
@@ -315,6 +349,7 @@ class TrackRun {
     if (job_.values.transition.data != nullptr) return;
     message.grad_gap += moves.gap.gradient()(0, 0);
     add_density_gradients(job_.motion, moves, grad_densities_);
+    grad_parameters_ += moves.parameters.gradient();
   }
 
   void pull_back_to_filtered() {
@@ -365,8 +400,11 @@ class TrackRun {
       write(out.mean, message.row, step.seen->gradient().mean);
       write(out.cov, message.row, step.seen->gradient().cov);
       write(out.matrix, message.row, step.h.gradient());
+      write(out.frame, message.row, step.frame.gradient());
+      grad_parameters_ += step.parameters.gradient();
     }
     write(out.process_noise, group_, grad_densities_);
+    write(out.motion_params, group_, grad_parameters_);
     write(out.prior_mean, group_, grad_prior.mean);
     write(out.prior_cov, group_, grad_prior.cov);
   }
@@ -378,6 +416,8 @@ class TrackRun {
   std::vector<Message> messages_;
   Matrix densities_ = number(0);
   Matrix grad_densities_;
+  Matrix parameters_;
+  Matrix grad_parameters_;
 
   Gaussian state_ = zeros();
   Number time_ = 0;
@@ -399,7 +439,9 @@ void predict(const Item& x) {
 
   Recording recording;
   const TracedGaussian state(recording, given);
-  const Dynamics moves = kinematics(recording, x.job.motion, x.job.sizes.d(), gap, densities);
+  Dynamics moves = kinematics(recording, x.job.motion, x.job.sizes.d(), gap, densities);
+  moves.model = x.job.models.motion;
+  moves.parameters = recording.add(x.input("motion_params"));
   const TracedGaussian moved = moves(state);
   const Matrix bound = times(moves.f.value().cwiseAbs(), given.cov.diagonal().cwiseSqrt());
   Matrix mean = moved.mean.value();
@@ -418,6 +460,7 @@ void predict(const Item& x) {
   x.set_gradient("at", moves.gap.gradient());
   x.set_gradient("time", -moves.gap.gradient());
   x.set_gradient("process_noise", grad_densities);
+  x.set_gradient("motion_params", moves.parameters.gradient());
 }
 
 void track(const ScanJob& job) {

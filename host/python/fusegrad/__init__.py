@@ -11,8 +11,9 @@ import importlib
 import typing
 
 from . import _libraries as _libraries  # First, to say why the module below does not load, if it does not.
+from ._association import Association, Matches, Score, Scores, assign, associate, match, score
 from ._batches import Fused, Gradients, fuse, gradients, newest, pull_back
-from ._calibrate import Calibration, UndeterminedWarning, calibrate
+from ._calibrate import Calibration, CalibrationProgress, UndeterminedWarning, calibrate
 from ._channels import ChannelCost
 from ._client import NeighborClient, Variable
 from ._communicators import Communicator, InProcessNetwork
@@ -52,7 +53,9 @@ from ._steps import Poses, Replay
 from ._tracks import to_common, track
 
 __all__ = [
+    "Association",
     "Calibration",
+    "CalibrationProgress",
     "ChannelCost",
     "Communicator",
     "CompileError",
@@ -72,6 +75,7 @@ __all__ = [
     "InputError",
     "LossChannel",
     "LossNode",
+    "Matches",
     "Messages",
     "MqttCommunicator",
     "Neighbor",
@@ -85,6 +89,8 @@ __all__ = [
     "Results",
     "Routes",
     "Runtime",
+    "Score",
+    "Scores",
     "SetAsideWarning",
     "Share",
     "Status",
@@ -92,6 +98,8 @@ __all__ = [
     "VarMeta",
     "Variable",
     "apply",
+    "assign",
+    "associate",
     "backends",
     "calibrate",
     "compile",
@@ -103,6 +111,7 @@ __all__ = [
     "init",
     "is_initialized",
     "make_shares",
+    "match",
     "newest",
     "operations",
     "pairwise",
@@ -113,6 +122,7 @@ __all__ = [
     "reconstruct",
     "route",
     "rules",
+    "score",
     "to_common",
     "track",
     "transform",

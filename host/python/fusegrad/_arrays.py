@@ -12,13 +12,14 @@ from . import _core
 
 #: Going in, a list or any library's array. Coming out, NumPy's on the host, and the caller's kind on a GPU.
 Array: TypeAlias = Any
+Reals: TypeAlias = NDArray[np.float64]
 Shape: TypeAlias = tuple[int, ...]
 
 _DLPACK_CUDA = (2, 13)  # Device and managed memory
 _MOST_INDEX = 2**31 - 3
 
 
-def _is_tensor(array: Array) -> bool:
+def is_tensor(array: Array) -> bool:
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(array, torch.Tensor)
 
@@ -34,7 +35,7 @@ def on_host(name: str, array: Array) -> NDArray[Any]:
     """A NumPy view of it, or failing that a copy."""
     if _gpu_of(array) is not None:
         raise ValueError(f"{name} is on a GPU, but this call's arrays are on the host")
-    if _is_tensor(array):
+    if is_tensor(array):
         array = array.detach()
         return np.asarray(array.float() if array.dtype == sys.modules["torch"].bfloat16 else array)
     if isinstance(array, np.ma.MaskedArray) and np.any(array.mask):
@@ -55,7 +56,7 @@ def check_shape(name: str, array: Array, because: str, *allowed: Shape) -> None:
 
 
 def type_name(array: Array) -> str:
-    return str(array.dtype).removeprefix("torch.") if _is_tensor(array) else array.dtype.type.__name__
+    return str(array.dtype).removeprefix("torch.") if is_tensor(array) else array.dtype.type.__name__
 
 
 class Device:
@@ -144,7 +145,7 @@ class _TorchGpu(_Gpu):
     def view(self, name: str, array: Array) -> Array:
         if not self.is_here(name, array):
             return self.library.tensor(on_host(name, array).copy(), device=f"cuda:{self.device}")
-        return array.detach() if _is_tensor(array) else self.library.from_dlpack(array)
+        return array.detach() if is_tensor(array) else self.library.from_dlpack(array)
 
     def convert(self, array: Array, dtype: str) -> Array:
         return array.to(getattr(self.library, dtype)).contiguous()
@@ -194,7 +195,7 @@ def device_of(array: Array) -> Device:
     device = _gpu_of(array)
     if device is None:
         return HOST
-    if not _is_tensor(array) and ("cupy" in sys.modules or importlib.util.find_spec("cupy")):
+    if not is_tensor(array) and ("cupy" in sys.modules or importlib.util.find_spec("cupy")):
         return _CupyGpu(device)
     if importlib.util.find_spec("torch"):
         return _TorchGpu("torch", device)

@@ -95,13 +95,6 @@ def optional_outputs(rule: str, inputs: Mapping[str, Array]) -> list[str]:
     return [*_RULE_OUTPUTS.get(rule, []), *["fused_time"] * finds_time]
 
 
-def name_parameters(results: dict[str, Array], cost: _core.Cost | None) -> dict[str, Array]:
-    """Turns `grad_params` into a dict, as `params` is."""
-    if cost is not None and "grad_params" in results:
-        results["grad_params"] = {name: results["grad_params"][k] for k, name in enumerate(cost.params)}
-    return results
-
-
 class Batch(Caller):
     """N estimates, converted and checked, and perhaps their groups."""
 
@@ -126,6 +119,7 @@ class Batch(Caller):
         if self.names:
             self.dim = len(self.settings("to_common").result_names())
         self.more = {}  #: The other inputs
+        steps |= self.models.arrays
         if steps or sender is not None or member_weight is not None:
             self.more = self.convert("fuse", {"sender": sender, "member_weight": member_weight, **steps})
 
@@ -152,12 +146,14 @@ class Batch(Caller):
         out: Gradients | None = None,
         wrt: Sequence[str] = DEFAULT_WRT,
         grad_cost: Array | None = None,
+        by_name: bool = True,
     ) -> Gradients:
         if cost.of_group and fusion is None:
             fusion = _core.Fusion("information", "det", 0)
         if fusion is None and self.group is not None:
             raise ValueError("group was given, but no rule to go through, such as through='information'")
-        idle_sender = "sender" in self.more and not self.poses and self.more.keys().isdisjoint(OF_SENDERS)
+        tells_senders = self.poses or self.models.corrections or not self.more.keys().isdisjoint(OF_SENDERS)
+        idle_sender = "sender" in self.more and not tells_senders
         if fusion is None and (idle_sender or "member_weight" in self.more or self.within):
             raise ValueError("within, sender and member_weight need group, and a rule to go through")
         operation, inputs = (
@@ -168,7 +164,9 @@ class Batch(Caller):
         inputs |= self._targets(target, "estimates" if fusion is None else "groups")
         inputs |= self.convert(operation, {"grad_cost": grad_cost})
         results = self.run(operation, inputs, wrt, cost, fusion, out=_by_port(Gradients, out, {}))
-        return _as_result(Gradients, out, name_parameters(results, cost), {})
+        return _as_result(
+            Gradients, out, self.models.name_gradients(results, cost) if by_name else results, {}
+        )
 
     def innovations(self, out: Gradients | None, wrt: Sequence[str]) -> Gradients:
         group = (
@@ -181,7 +179,7 @@ class Batch(Caller):
         results = self.run(
             "track", inputs, wrt, out=_by_port(Gradients, out, {}), without=("new_mean", "new_cov", "segment")
         )
-        return _as_result(Gradients, out, results, {})
+        return _as_result(Gradients, out, self.models.name_gradients(results, None), {})
 
     def pull_back(
         self,
@@ -202,7 +200,7 @@ class Batch(Caller):
         results = self.run(
             "fuse", inputs, wrt, None, fusion, out=_by_port(Gradients, out, ports), without=unwanted
         )
-        return _as_result(Gradients, out, results, ports)
+        return _as_result(Gradients, out, self.models.name_gradients(results, None), ports)
 
     def members(self) -> dict[str, Array]:
         if self.group is None:
@@ -302,7 +300,9 @@ def _batch(
     replay = None
     if every is not None:
         replay, arrays = replayed(arrays | take_inputs(steps), every, steps.get("max_age"))
-        if not (steps.get("within") or steps.get("poses") or arrays.keys() & OF_SENDERS):
+        if not (
+            steps.get("within") or steps.get("poses") or steps.get("correct") or arrays.keys() & OF_SENDERS
+        ):
             arrays.pop("sender", None)
     return replay, Batch(
         arrays.pop("mean"), arrays.pop("cov"), arrays.pop("group"), *settings, **arrays, **steps
@@ -363,7 +363,7 @@ def gradients(
     target: Target = None,
     *,
     expr: str | None = None,
-    params: Mapping[str, float] | None = None,
+    params: Mapping[str, Any] | None = None,
     group: Array | None = None,
     through: str | None = None,
     weights: str = "det",
@@ -398,14 +398,13 @@ def gradients(
     """
     arrays = {"mean": mean, "cov": cov, "group": group, "sender": sender, "member_weight": member_weight}
     settings = axes, angles, gate, min_variance, precision, backend, threads, context
-    replay, batch = _batch(arrays, every, *settings, within=within, **steps)
+    replay, batch = _batch(arrays, every, *settings, within=within, params=params, **steps)
     fusion = _settings.fusion(through, weights, smoothing)
     if isinstance(cost, str) and cost == INNOVATION:
-        if any(given is not None for given in (target, expr, params, fusion, every)):
-            raise ValueError("the cost innovation takes no target, expr, params, through or every")
+        if any(given is not None for given in (target, expr, fusion, every)):
+            raise ValueError("the cost innovation takes no target, expr, through or every")
         return batch.warn(batch.innovations(out, _settings.names(wrt)))
-    chosen = _settings.cost(batch.context._core, cost, expr, params)
-    result = batch.gradients(chosen, target, fusion, out, _settings.names(wrt))
+    result = batch.gradients(batch.cost_for(cost, expr), target, fusion, out, _settings.names(wrt))
     if replay:
         vars(result)["replay"] = replay
     return batch.warn(result)

@@ -1,163 +1,143 @@
-"""Each sender's covariance factor and bias, from how the senders disagree."""
+"""What is wrong with each sender, by maximum likelihood and with no ground truth."""
 
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _settings
-from ._arrays import Array
-from ._batches import Gradients
-from ._disagreement import Reals, Sightings, sound_rows, total_by
-from ._libraries import from_extra
-from ._status import Status, warn, warn_of
+from . import _arrays, _core
+from ._arrays import HOST, Array, Reals
+from ._batches import Target
+from ._calls import Caller
+from ._operations import Results
+from ._status import warn, warn_of
+from ._steps import pair, take_inputs
+from ._tracks import to_common
 
-_LARGEST_LOG_SCALE = 40.0
-_LOOSEST_LOG_SCALE = 0.5  # The standard error beyond which a factor is not determined
-_LOOSEST_BIAS = 1e3  # The same for a bias, in units of its error if all else were known
-_MOST_GATE_ROUNDS = 20
-_LOWEST_GATE = 0.95  # Making up for the lost tail overshoots by 5% here, and by 17% at 0.9.
+_LOOSEST_LOG_SCALE = 0.5  # Without `learn`, the standard error beyond which a factor is not determined
+_OWN_WORDS = "scale", "axis-scale", "bias", "delay", "mount", "process-noise"
+_OF_THE_MOTION = "process_noise", "motion_params"
 
 
 class UndeterminedWarning(UserWarning):
-    """The data cannot determine some sender's factor or bias."""
+    """The data cannot determine some value of a calibration, or its fit did not converge."""
+
+
+class CalibrationProgress(NamedTuple):
+    round: int  #: From 1. Each fits another choice of rows.
+    evaluations: int
+    rows: int  #: Those in use
+    cost: float
+
+
+class _Table(NamedTuple):
+    values: Reals
+    errors: Reals
+    fitted: Reals  #: Where the search ended, whether that is determined or not
 
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """For each of K senders. A calibrated estimate is `mean - bias[sender]` and `cov * scale[sender]`."""
+    """For each of K senders. `apply` and `keywords` put it to use.
 
-    scale: Reals  #: [K]
-    scale_error: Reals  #: [K]: its standard error, or infinity if it is not determined
-    bias: Reals  #: [K, d]: 0 for the anchor, and for all if there is none
-    bias_error: Reals  #: [K, d]
+    Each NAME has its standard error in NAME_error. That is 0 if it was not learnt, and infinite if the data
+    cannot determine it.
+    """
+
+    scale: Reals  #: [K], or [K, d] if it differs by axis
+    scale_error: Reals
+    bias: Reals  #: [K, d]
+    bias_error: Reals
     determined: NDArray[np.bool_]  #: [K]: if not, other values fit the data about as well.
     status: NDArray[np.uint8]  #: [N]: why an estimate was not used, such as `Status.GATED`
 
+    # These stand outside the fields, so that those still unpack as six. Each is None if the call has none.
+    delay: ClassVar[Array] = None  #: [K]
+    delay_error: ClassVar[Array] = None
+    mount: ClassVar[Array] = None  #: [K, 3] or [K, 6]
+    mount_error: ClassVar[Array] = None
+    process_noise: ClassVar[Array] = None
+    process_noise_error: ClassVar[Array] = None
+    params: ClassVar[Any] = None  #: By name: [K] for a correction's, and a number for a motion's
+    params_error: ClassVar[Any] = None
 
-class _Fit:
-    """`disagreement` over some rows, as a function of a [K, 1 + d] table of log factors and biases."""
+    converged: ClassVar[bool]
+    cost: ClassVar[float]  #: This and the next are those of the estimates that were used.
+    cost_before: ClassVar[float]
+    residual: ClassVar[Reals]  #: [N, k]: each estimate in the common terms, less where all put its object
+    residual_before: ClassVar[Reals]
+    names: ClassVar[list[str] | None]  #: Of the residuals' axes
+    #: For `fuse`, `track` and the like, beside `sender` and the other keywords that `calibrate` got
+    keywords: ClassVar[dict[str, Any]]
+    _conversion: ClassVar[dict[str, Any]]
 
-    def __init__(self, sightings: Sightings, rows: NDArray[np.intp], anchor: int | None) -> None:
-        self.sightings, self.rows = sightings, rows
-        self.mean, self.cov, self.sender = sightings.mean[rows], sightings.cov[rows], sightings.sender[rows]
-        measured = sightings.measured[rows]
-        self.finite_cov = np.where(measured[:, :, None] & measured[:, None, :], self.cov, 0)
-        self.members = np.bincount(sightings.group[rows])[sightings.group[rows]]
-        # What a sender says of objects that no one else sees is no evidence.
-        self.evidence = self.by_sender(self.members > 1)
-        self.free = np.zeros((sightings.senders, 1 + sightings.dim), bool)
-        self.free[self.evidence > 0, : 1 if anchor is None else None] = True
-        if anchor is not None:
-            self.free[anchor, 1:] = False
+    def apply(self, mean: Array, cov: Array, sender: Array, **keywords: Any) -> Results:
+        """What `to_common` gives for these senders' messages, calibrated. They may need their `time`."""
+        return to_common(mean, cov, sender=sender, **(self._conversion | keywords))
 
-    def by_sender(self, values: NDArray[Any]) -> Reals:
-        return total_by(self.sender, values, self.sightings.senders)
 
-    def calibrated(self, table: Reals) -> tuple[Reals, Reals]:
-        return self.mean - table[self.sender, 1:], self.cov * np.exp(table[:, 0])[self.sender, None, None]
+def _by_name(tables: Mapping[str, _Table], call: Caller, part: int) -> dict[str, Array]:
+    return {
+        name: tables[port][part][..., k] if port == "correct_params" else float(tables[port][part][k])
+        for port in call.models.values
+        for k, name in enumerate(call.models.names(port))
+    }
 
-    def evaluate(self, table: Reals) -> tuple[float, Reals, Gradients]:
-        each = self.sightings.disagreement(*self.calibrated(table), self.rows)
-        by_log_scale = np.einsum("nij,nij->n", each.grad_cov, self.finite_cov) * np.exp(table[self.sender, 0])
-        gradient = self.by_sender(np.column_stack([by_log_scale, -each.grad_mean]))
-        return float(np.sum(each.cost / self.members)), gradient, each
 
-    def units(self, table: Reals) -> Reals:
-        """About each entry's standard error if all the others were known, which makes the problem round."""
-        each = self.sightings.disagreement(np.zeros_like(self.mean), self.calibrated(table)[1], self.rows)
-        information = np.column_stack(
-            [self.evidence, self.by_sender(2 * np.einsum("nii->ni", each.grad_cov))]
+def _warn_of_doubts(tables: Mapping[str, _Table], call: Caller, determined: NDArray[np.bool_]) -> None:
+    errors = {name: table.errors for name, table in tables.items() if name not in call.models.values}
+    lacking = [name for name, error in (errors | _by_name(tables, call, 1)).items() if np.isinf(error).any()]
+    if not lacking:
+        return
+    whose = "the motion" if determined.all() else f"senders {np.flatnonzero(~determined).tolist()}"
+    warn(
+        UndeterminedWarning(
+            f"the data cannot calibrate {whose}, in {', '.join(lacking)}: learn less, or give an anchor or "
+            "a target. Each sender needs enough objects in common with two others who are not far worse."
         )
-        units: Reals = 1 / np.sqrt(np.where(information > 0, information, 1))
-        return units
+    )
 
-    def rescaled(self, table: Reals) -> Reals:
-        """Förstner's step: each factor times its sender's squared residuals over their expected value.
 
-        It takes factors that are wrong by many decades close to the optimum. A search from that far off can
-        overshoot to where a factor is near 0 and the cost is flat.
-        """
-        _, gradient, each = self.evaluate(table)
-        squares = np.einsum("ni,nij,nj->n", each.grad_mean, self.finite_cov, each.grad_mean)
-        seen = self.by_sender(squares) * np.exp(table[:, 0])
-        expected = seen + 2 * gradient[:, 0]
-        usable = self.free[:, 0] & (seen > 0) & (expected > 0)
-        table = table.copy()
-        table[usable, 0] += np.log(seen[usable] / expected[usable])
-        table[:, 0] = table[:, 0].clip(-_LARGEST_LOG_SCALE, _LARGEST_LOG_SCALE)
-        return table
+def _as_fitted(tables: dict[str, _Table]) -> None:
+    """A call without `learn` gives a value even if it is not determined, and is stricter about factors."""
+    for name, (values, errors, fitted) in tables.items():
+        values[...] = fitted
+        if name == "scale":
+            errors[errors > _LOOSEST_LOG_SCALE * values] = np.inf
 
-    def minimised(self, table: Reals, free: NDArray[np.bool_]) -> Reals:
-        from scipy.optimize import Bounds, minimize
 
-        if not free.any():
-            return table
-        units, table = self.units(table)[free], table.copy()
-        limit = np.where(np.nonzero(free)[1] == 0, _LARGEST_LOG_SCALE, np.inf) / units
+def _result(found: dict[str, Any], tables: dict[str, _Table], call: Caller, by_axis: bool) -> Calibration:
+    of_senders = (table.errors for name, table in tables.items() if name not in _OF_THE_MOTION)
+    determined = np.all(
+        [np.isfinite(errors).all(axis=tuple(range(1, errors.ndim))) for errors in of_senders], 0
+    )
+    _warn_of_doubts(tables, call, determined)
+    scale, scale_error, _ = tables["scale"]
+    if not by_axis and (scale == scale[:, :1]).all():
+        scale, scale_error = scale[:, 0].copy(), scale_error[:, 0].copy()
+    result = Calibration(scale, scale_error, *tables["bias"][:2], determined, found["status"])
 
-        def objective(point: Reals) -> tuple[float, Reals]:
-            table[free] = point * units
-            value, gradient, _ = self.evaluate(table)
-            return (value, gradient[free] * units) if np.isfinite(value) else (np.inf, np.zeros_like(point))
-
-        options = {"ftol": 1e-14, "gtol": 1e-5, "maxiter": 500}
-        bounds = Bounds(-limit, limit)
-        best = minimize(
-            objective, table[free] / units, jac=True, method="L-BFGS-B", bounds=bounds, options=options
-        )
-        table[free] = best.x * units
-        return table
-
-    def solved(self, table: Reals) -> Reals:
-        biases = self.free & (np.arange(self.free.shape[1]) > 0)
-        table = self.minimised(table, biases)
-        for _ in range(10):
-            table = self.rescaled(table)
-        return self.minimised(table, self.free)
-
-    def errors(self, table: Reals) -> Reals:
-        """From the inverse Hessian, as the cost is a negative log likelihood. Infinite where it is flat."""
-        units, step = self.units(table), 1e-3
-        hessian = np.empty((self.free.sum(),) * 2)
-        for row, entry in enumerate(zip(*np.nonzero(self.free), strict=True)):
-            change = np.zeros_like(table)
-            change[entry] = step * units[entry]
-            difference = self.evaluate(table + change)[1] - self.evaluate(table - change)[1]
-            hessian[row] = (difference * units)[self.free] / (2 * step)
-        curvature, directions = np.linalg.eigh(np.nan_to_num(hessian + hessian.T) / 2)
-        errors = np.full_like(table, np.inf)
-        errors[self.free] = np.sqrt(directions**2 @ (1 / np.maximum(curvature, 1e-10))) * units[self.free]
-        limits = np.column_stack([np.full(len(table), _LOOSEST_LOG_SCALE), _LOOSEST_BIAS * units[:, 1:]])
-        return np.where(errors <= limits, errors, np.inf)
-
-    def within_gate(self, table: Reals, gate: float) -> NDArray[np.intp]:
-        from scipy.special import chdtri
-
-        mean, cov = self.calibrated(table)
-        kept = sound_rows(self.sightings.disagreement(mean, cov, self.rows, gate).status)
-        # The engine's gate leaves two members of each group. If those disagree too, neither can be trusted.
-        nis, freedom = self.sightings.innovations(mean[kept], cov[kept], self.rows[kept])
-        group = self.sightings.group[self.rows[kept]]
-        limits = chdtri(np.arange(1, self.sightings.dim + 1), 1 - gate)
-        at_odds = (np.bincount(group)[group] == 2) & (nis > limits[freedom - 1])
-        kept = kept[~at_odds]
-        rows: NDArray[np.intp] = self.rows[kept]
-        # Without an outlier, its group may lack an axis.
-        return rows[sound_rows(self.sightings.disagreement(mean[kept], cov[kept], rows).status)]
-
-    def spread_within(self, gate: float) -> float:
-        """About how much of a Gaussian's covariance shows in what the gate leaves of these rows."""
-        from scipy.special import chdtr, chdtri
-
-        dim = self.sightings.dim
-        after_one_test = chdtr(dim + 2, chdtri(dim, 1 - gate)) / gate
-        # A group of n has n − 1 independent differences, and they face n tests; a pair faces one.
-        differences = np.sum(1 - 1 / self.members)
-        tests = np.sum(self.members > 2) + np.sum(self.members == 2) / 2
-        return float(after_one_test ** (tests / differences))
+    more = vars(result)
+    keywords: dict[str, Any] = {
+        name: table.values for name, table in tables.items() if name not in call.models.values
+    }
+    for name in keywords.keys() - {"scale", "bias"}:
+        more[name], more[f"{name}_error"], _ = tables[name]
+    if call.models.values:
+        more["params"], more["params_error"] = _by_name(tables, call, 0), _by_name(tables, call, 1)
+        keywords["params"] = more["params"]
+    if call.models.corrections:
+        keywords["correct"] = call.models.corrections
+    more["keywords"] = keywords
+    more["names"] = call.settings("to_common").result_names() or None
+    for name in "converged", "cost", "cost_before":
+        more[name] = found[name]
+    for name in "residual", "residual_before":
+        more[name] = found[name].reshape(-1, len(result.names or ()) or result.bias.shape[1])
+    return result
 
 
 def calibrate(
@@ -166,59 +146,70 @@ def calibrate(
     sender: Array,
     group: Array,
     *,
+    learn: str | Sequence[str] | None = None,
     anchor: int | None = None,
     gate: float | None = None,
-    axes: Sequence[int] | None = None,
-    angles: Sequence[int] | None = None,
-    min_variance: float = 0,
-    **routing: Any,
+    target: Target = None,
+    progress: Callable[[CalibrationProgress], object] | None = None,
+    **keywords: Any,
 ) -> Calibration:
-    """Finds the factor that each sender's covariances need, with no truth, by minimising `disagreement`.
+    """Finds what is wrong with each sender, from how the messages disagree or, under a `motion`, surprise.
+
+    `learn` names any of "scale" or "axis-scale", "bias", "delay", "mount", "process-noise", and the models'
+    parameters. By default it is the scale, and with an `anchor` the bias too. The anchor is a sender whose
+    bias, mount and delay are held. `target` is (t, T), with a row for each group, if the truth is known.
+
+    With `gate`, a probability such as 0.999, it fits and gates by turns. The `keywords` are those of `track`,
+    and give the starting values. `progress` is called after each evaluation.
 
     It assumes that errors are independent, between senders and between one sender's estimates. An error that
     senders share does not make them disagree, so it cannot be seen, and the factors then come out too small.
-
-    With `anchor`, a sender whose means are taken to be unbiased, it finds the others' biases too. With
-    `gate`, a probability such as 0.999, it fits and gates by turns until the factors settle, and makes up for
-    the tail that the gate cuts from a Gaussian. `routing` is `backend`, `threads` and `context`.
     """
-    with from_extra("scipy"):
-        import scipy.optimize  # noqa: F401
-    _settings.sensors(None, None, gate, 0)
-    if gate and gate < _LOWEST_GATE:
-        raise ValueError(f"a gate of {gate} cuts too much to calibrate on; give {_LOWEST_GATE} or more")
-    sightings = Sightings(mean, cov, sender, group, axes, angles, min_variance, routing)
-    if anchor is not None and anchor not in range(sightings.senders):
+    words = learn.split(",") if isinstance(learn, str) else learn
+    words = (
+        ["scale", *["bias"] * (anchor is not None)]
+        if words is None
+        else [
+            word.strip().replace("process_noise", "process-noise").replace("axis_scale", "axis-scale")
+            for word in words
+        ]
+    )
+    mean, cov = _arrays.estimates(HOST, mean, cov)
+    sender, senders = _arrays.one_index_each(HOST, "sender", sender, mean)
+    if anchor is not None and anchor not in range(senders):
+        raise ValueError(f"anchor is {anchor!r}, but the senders are numbered from 0 to {senders - 1}")
+    inputs = {"mean": mean, "cov": cov, "sender": sender, **take_inputs(keywords)}
+    inputs["group"] = _arrays.one_index_each(HOST, "group", group, mean)[0]
+    inputs["target_mean"], inputs["target_cov"] = pair("target", target)
+    first_guesses = {word: 1.0 for word in words if word not in _OWN_WORDS}
+    keywords["params"] = first_guesses | dict(keywords.get("params") or {})
+    call = Caller(cov, gate=gate, **keywords)
+    if unknown := first_guesses.keys() & call.models.of_the_cost():
         raise ValueError(
-            f"anchor is {anchor!r}, but the senders are numbered from 0 to {sightings.senders - 1}"
+            f"learn has {min(unknown)!r}; choose from {', '.join(_OWN_WORDS)}, and a model's parameters"
         )
-    status = sightings.screen()
-    warn_of(estimates=status)
 
-    fit = everything = _Fit(sightings, sound_rows(status), anchor)
-    table = fit.solved(np.zeros(fit.free.shape))
-    lost_tail = np.zeros_like(table)
-    for _ in range(_MOST_GATE_ROUNDS):
-        rows = everything.within_gate(table + lost_tail, gate) if gate else fit.rows
-        if not gate or np.array_equal(rows, fit.rows):
-            break
-        fit = _Fit(sightings, rows, anchor)
-        earlier, table = table, fit.solved(table)
-        lost_tail[:, 0] = -np.log(everything.spread_within(gate)) * fit.free[:, 0]
-        if (abs(table - earlier) < 0.1 * fit.units(table)).all():
-            break
-    status[np.setdiff1d(everything.rows, fit.rows)] = Status.GATED
+    def report(*now: Any) -> None:
+        if progress:
+            progress(CalibrationProgress(*now))
 
-    errors = fit.errors(table)
-    table += lost_tail
-    errors[slice(None) if anchor is None else anchor, 1:] = 0
-    determined = np.isfinite(errors).all(axis=1)
-    if not determined.all():
-        warn(
-            UndeterminedWarning(
-                f"the data cannot calibrate senders {np.flatnonzero(~determined).tolist()}: "
-                "each needs enough objects in common with two others who are not far worse than it is"
-            )
-        )
-    scale = np.exp(table[:, 0])
-    return Calibration(scale, scale * errors[:, 0], table[:, 1:], errors[:, 1:], determined, status)
+    most_exact = sys.maxsize if learn is None else _core.MOST_EXACT_ERRORS
+    found = call.on_host(
+        _core.calibrate, inputs, words, None if anchor is None else int(anchor), most_exact, report
+    )
+    warn_of(estimates=found["status"])
+    tables = {name: _Table(*arrays) for name, arrays in found["inputs"].items()}
+    if learn is None:
+        _as_fitted(tables)
+    elif not found["converged"]:
+        warn(UndeterminedWarning("the fit did not converge; give better starting values, or learn less"))
+    result = _result(found, tables, call, "axis-scale" in words)
+    conversion: dict[str, Any] = {
+        name: keywords[name]
+        for name in ("names", "axes", "angles", "min_variance", "poses")
+        if name in keywords
+    }
+    conversion |= {name: value for name, value in result.keywords.items() if name != "process_noise"}
+    conversion["params"] = {name: result.params[name] for name in call.models.names("correct_params")}
+    vars(result)["_conversion"] = conversion
+    return result

@@ -1,12 +1,13 @@
 """The one way from Python to any of the engine's operations, which follows the ports that it declares."""
 
 import functools
-from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 from . import _arrays, _core, _settings
-from ._arrays import Array, type_name
+from ._arrays import HOST, Array, type_name
 from ._context import Context, core_routes, default_context
+from ._models import NO_MODELS, Models
 from ._settings import Axes
 from ._status import warn_of
 from ._steps import OF_SENDERS, Poses
@@ -15,8 +16,10 @@ from ._steps import OF_SENDERS, Poses
 _PICKED_BY = {
     "target_index": ("target_mean", "target_cov"),
     "sender": OF_SENDERS,
-    "group": ("at", "process_noise", "prior_mean", "prior_cov"),
+    "group": ("at", "process_noise", "motion_params", "prior_mean", "prior_cov"),
 }
+_INDICES = "sender", "group", "scene", "target_scene"
+_Result = TypeVar("_Result")
 
 
 class Port(NamedTuple):
@@ -74,6 +77,11 @@ class Caller:
         initial_variance: float | None = None,
         restart_after: int | None = None,
         smooth: bool | None = None,
+        state: Sequence[str] | None = None,
+        measure: str | None = None,
+        initial: Mapping[str, float] | None = None,
+        correct: str | Sequence[str | None] | None = None,
+        params: Mapping[str, Any] | None = None,
     ) -> None:
         self.place = place = _arrays.device_of(cov)
         if place.on_gpu and backend not in (None, "auto", "cuda", "gpu"):
@@ -89,7 +97,11 @@ class Caller:
             initial_variance=initial_variance,
             restart_after=restart_after,
             smooth=smooth,
+            state=None if state is None else _settings.axis_names(state),
+            measure=measure,
+            initial=None if initial is None else dict(initial),
         )
+        self.models = NO_MODELS if correct is None and not params else Models(correct, self.motion, params)
         if poses is not None and not isinstance(poses, Poses):
             raise TypeError("poses must be a fusegrad.Poses; an array with each message's own goes in pose")
         self.poses = poses
@@ -126,7 +138,28 @@ class Caller:
             settings.motion = self.motion
         if self.poses:
             settings.set_poses(self.poses._table)
+        if self.models.corrections:
+            settings.set_correction(self.models.corrections, self.models.names("correct_params"))
         return settings
+
+    def cost_for(self, cost: str | _core.Cost | None, expr: str | None) -> _core.Cost:
+        return _settings.cost(self.context._core, cost, expr, self.models.of_the_cost(expr))
+
+    def on_host(self, function: Callable[..., _Result], inputs: dict[str, Array], *more: Any) -> _Result:
+        """One of the core's functions that make many calls to the engine. They work in float64."""
+        self.models.check_all_are_taken()
+        arrays = {
+            name: HOST.indices(name, array)[0] if name in _INDICES else HOST.reals(name, array, "float64")
+            for name, array in (inputs | self.models.arrays).items()
+            if array is not None
+        }
+        return function(
+            self.context._runtime,
+            self._routes,
+            self.settings("to_common"),
+            _with_an_axis(arrays, "process_noise"),
+            *more,
+        )
 
     def run(
         self,
@@ -141,7 +174,9 @@ class Caller:
     ) -> dict[str, Array]:
         """Every result but those in `without`. `out` has arrays to reuse, each with its name for errors."""
         settings = self.settings(operation, cost, fusion)
-        inputs, layouts = _laid_out(settings, inputs, wrt)
+        if cost is None:
+            self.models.check_all_are_taken()
+        inputs, layouts = _laid_out(settings, inputs, self.models.with_their_ports(wrt, cost))
         results = {}
         for name, (shape, dtype) in layouts.items():
             if out is not None and name in out:

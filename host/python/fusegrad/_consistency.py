@@ -7,12 +7,62 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _core
-from ._arrays import HOST, Array, check_shape
+from . import _arrays, _core, _settings
+from ._arrays import HOST, Array, Reals, check_shape
 from ._batches import Batch
-from ._disagreement import Reals, Sightings, sound_rows, total_by
 from ._libraries import from_extra
-from ._status import warn_of
+from ._status import Status, warn_of
+
+_UNMEASURED = 1e300
+
+
+def _total_by(index: NDArray[Any], values: NDArray[Any], count: int) -> Reals:
+    totals = np.zeros((count, *values.shape[1:]))
+    np.add.at(totals, index, values)
+    return totals
+
+
+class _Sightings:
+    """On the kept axes, and with variances raised."""
+
+    def __init__(
+        self,
+        mean: Array,
+        cov: Array,
+        sender: Array,
+        group: Array,
+        axes: Sequence[int] | None,
+        angles: Sequence[int] | None,
+        min_variance: float,
+        routing: dict[str, Any],
+    ) -> None:
+        if unknown := sorted(routing.keys() - {"backend", "threads", "context", "precision"}):
+            raise TypeError(f"there is no keyword {unknown[0]!r} here")
+        mean, cov = _arrays.estimates(HOST, mean, cov)
+        self.sender, self.senders = _arrays.one_index_each(HOST, "sender", sender, mean)
+        self.given_group, self.groups = _arrays.one_index_each(HOST, "group", group, mean)
+        self.group = np.unique(self.given_group, return_inverse=True)[1]  # Without gaps, which cost memory
+        self.dim = _settings.sensors(axes, angles, None, min_variance).kept_dim(mean.shape[1])
+        _arrays.check_not_sparse("sender", self.senders, len(mean), 8 * (8 + self.dim))
+        kept = np.array(axes) if axes is not None and len(axes) else np.arange(self.dim)
+        self.mean: Reals = np.ascontiguousarray(mean[:, kept])
+        self.cov: Reals = np.ascontiguousarray(cov[:, kept[:, None], kept])
+        variance = np.einsum("nii->ni", self.cov)  # A view
+        variance[(variance >= 0) & (variance < min_variance)] = min_variance
+        variance[variance >= _UNMEASURED] = np.inf
+        self.keywords = {"angles": angles, **routing}
+
+    def innovations(self, rows: NDArray[Any]) -> tuple[Reals, NDArray[Any]]:
+        """Each of those sound rows' NIS against the fusion of the others, and its degrees of freedom."""
+        batch = Batch(self.mean[rows], self.cov[rows], self.group[rows], **self.keywords)
+        fusion = _core.Fusion("information", "det", 0)
+        results = batch.run("fuse", batch.members(), ["member_nis", "member_freedom"], fusion=fusion)
+        return results["member_nis"], results["member_freedom"]
+
+    def screen(self) -> NDArray[np.uint8]:
+        batch = Batch(self.mean, self.cov, self.group, **self.keywords)
+        status: NDArray[np.uint8] = batch.gradients(_core.Cost("disagreement")).status
+        return status
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +85,7 @@ class Consistency:
         return "\n".join(lines)
 
 
-def _errors(sightings: Sightings, truth: Array) -> tuple[NDArray[np.uint8], Reals]:
+def _errors(sightings: _Sightings, truth: Array) -> tuple[NDArray[np.uint8], Reals]:
     """Each estimate's status and NEES."""
     truth = HOST.reals("truth", truth, "float64")
     shape = (max(sightings.groups, len(truth) if truth.ndim == 2 else 0), sightings.dim)
@@ -69,19 +119,19 @@ def consistency(
         from scipy.special import chdtri
     if not 0 < confidence < 1:
         raise ValueError(f"confidence is a probability such as 0.95, not {confidence}")
-    sightings = Sightings(mean, cov, sender, group, axes, angles, min_variance, routing)
+    sightings = _Sightings(mean, cov, sender, group, axes, angles, min_variance, routing)
     if truth is None:
         status = sightings.screen()
-        rows = sound_rows(status)
-        values, freedom = sightings.innovations(sightings.mean[rows], sightings.cov[rows], rows)
+        rows = np.flatnonzero(status == Status.OK)
+        values, freedom = sightings.innovations(rows)
     else:
         status, values = _errors(sightings, truth)
-        rows = sound_rows(status)
+        rows = np.flatnonzero(status == Status.OK)
         values, freedom = values[rows], np.full(len(rows), sightings.dim)
     warn_of(estimates=status)
 
     count, total, degrees = (
-        total_by(sightings.sender[rows], each, sightings.senders) for each in (freedom > 0, values, freedom)
+        _total_by(sightings.sender[rows], each, sightings.senders) for each in (freedom > 0, values, freedom)
     )
     share = 1 / np.where(count > 0, count, np.nan)
     average = total * share

@@ -12,6 +12,7 @@ _ShareFields: TypeAlias = tuple[int, int, bool, bytes, int, bytes]
 __version__: str
 MAX_DIM: int
 MOST_EMPTY_BYTES: int
+MOST_EXACT_ERRORS: int
 
 class CompileError(ValueError): ...
 class InputError(ValueError): ...
@@ -105,6 +106,13 @@ class Motion:
     initial_variance: float
     restart_after: int
     smooth: bool
+    state: list[str]
+    measure: str
+    parameters: list[str]
+    initial: dict[str, float]
+
+def names_in(model: str, /) -> set[str]: ...
+def words_in(text: str, /) -> set[str]: ...
 
 class PoseTable:
     def __init__(self, size: int, sender: Any, time: Any, pose: Any, cov: Any, /) -> None: ...
@@ -125,6 +133,7 @@ class Operation:
         /,
     ) -> None: ...
     def set_poses(self, poses: PoseTable, /) -> None: ...
+    def set_correction(self, models: list[str], parameters: list[str], /) -> None: ...
     def result_names(self) -> list[str]: ...
     def results(self, inputs: dict[str, _Layout], wrt: list[str], /) -> dict[str, _Layout]: ...
 
@@ -142,12 +151,40 @@ def apply(
     on_gpu: bool,
     /,
 ) -> bool: ...
+def calibrate(
+    runtime: Runtime,
+    routes: Routes,
+    settings: Operation,
+    inputs: dict[str, Any],
+    learn: list[str],
+    anchor: int | None,
+    most_exact_errors: int,
+    progress: Callable[[int, int, int, float], None],
+    /,
+) -> dict[str, Any]: ...
+def associate(
+    runtime: Runtime, routes: Routes, settings: Operation, inputs: dict[str, Any], gate: float, /
+) -> _Record: ...
+def match(
+    runtime: Runtime, routes: Routes, settings: Operation, inputs: dict[str, Any], gate: float, /
+) -> _Record: ...
+def assign(cost: NDArray[np.float64], unmatched_cost: float, /) -> NDArray[np.int32]: ...
+def score(
+    runtime: Runtime,
+    routes: Routes,
+    settings: Operation,
+    inputs: dict[str, Any],
+    truth: Any,
+    scenes: Any,
+    cutoff: float | None,
+    /,
+) -> tuple[list[_Record], NDArray[np.uint8]]: ...
 def read_messages(
-    paths: list[str], keep_all: bool, dim: int, names: list[str], runtime: Runtime, /
+    paths: list[str], keep_all: bool, dim: int, names: list[str], scene: str, runtime: Runtime, /
 ) -> tuple[dict[str, Any], list[_Record], list[str]]: ...
 def read_senders(
-    path: str, ids: list[str], dim: int, kept: list[str], dropped: list[str], /
-) -> dict[str, NDArray[np.float64]]: ...
+    path: str, ids: list[str], dim: int, kept: list[str], dropped: list[str], motion: Motion, /
+) -> dict[str, Any]: ...
 def read_poses(path: str, ids: list[str], /) -> PoseTable: ...
 def make_shares(values: NDArray[np.float64], world_size: int, secret: bool, /) -> list[_ShareFields]: ...
 def add_shares(one: Any, other: Any, /) -> _ShareFields: ...

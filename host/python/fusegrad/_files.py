@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,6 +45,8 @@ class Messages:
         None  #: [N, 3] or [N, 6], if the files have poses and the axes have names
     )
     pose_cov: NDArray[np.float64] | None = None
+    scene: NDArray[np.int32] | None = None  #: [N]: positions in `scene_ids`, if a column of scenes was named
+    scene_ids: list[str] | None = None
 
 
 def keeps_all(keep: str) -> bool:
@@ -59,18 +61,19 @@ def read_messages(
     keep: str = "newest",
     dim: int | None = None,
     names: Sequence[str] | None = None,
+    scene: str | None = None,
 ) -> Messages:
     """Reads CSV and JSON Lines files as the command does. A file that cannot be used raises `InputError`.
 
     Rows that cannot be read go to `rejects`, with one warning. So do those whose d is not `dim`, which by
     default is that of the first sound row. Matrices are not screened until they are used. `names` names a
-    file's numbered axes.
+    file's numbered axes. With `scene`, the name of a column, each scene keeps its own newest messages.
     """
     if dim is not None and not 1 <= dim <= _core.MAX_DIM:
         raise ValueError(f"dim must be from 1 to {_core.MAX_DIM}, not {dim}")
     files = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     fields, rows, warnings = _core.read_messages(
-        files, keeps_all(keep), dim or 0, _settings.axis_names(names), default_context()._runtime
+        files, keeps_all(keep), dim or 0, _settings.axis_names(names), scene or "", default_context()._runtime
     )
     for text in warnings:
         warn(UserWarning(text))
@@ -83,18 +86,29 @@ def read_messages(
 
 
 def read_senders(
-    path: str | os.PathLike[str], messages: Messages, axes: _settings.Axes | None = None
-) -> dict[str, NDArray[np.float64]]:
+    path: str | os.PathLike[str],
+    messages: Messages,
+    axes: _settings.Axes | None = None,
+    *,
+    motion: str = "",
+    measure: str = "",
+) -> dict[str, Any]:
     """A file of senders, as the keywords `bias`, `scale` and `delay`, and any others that it has.
 
     The rows are those of `messages.sender_ids`, and the columns those of the `axes` that will be kept.
+    `params` has the parameters of the senders' models, and those of any `motion` and `measure`.
     """
     names = messages.names or []
     numbers = _settings.axis_numbers("axes", axes, names)
     kept = _settings.kept_names(names, numbers)
     dropped = [name for name in names if name not in kept]
     return _core.read_senders(
-        os.fspath(path), messages.sender_ids, len(numbers) or messages.mean.shape[1], kept, dropped
+        os.fspath(path),
+        messages.sender_ids,
+        len(numbers) or messages.mean.shape[1],
+        kept,
+        dropped,
+        _settings.motion(motion, measure=measure) or _core.Motion(),
     )
 
 

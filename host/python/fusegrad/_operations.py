@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from . import _core, _settings
 from ._arrays import Array
-from ._batches import DEFAULT_WRT, Target, name_parameters
+from ._batches import DEFAULT_WRT, Target
 from ._calls import Caller
 from ._steps import pair
 
@@ -44,7 +44,6 @@ class PreparedCall(Caller):
         *,
         cost: str | _core.Cost | None = None,
         expr: str | None = None,
-        params: Mapping[str, float] | None = None,
         rule: str | None = None,
         weights: str = "det",
         smoothing: float = 0,
@@ -54,9 +53,8 @@ class PreparedCall(Caller):
             raise ValueError(f"{operation} needs cov")
         super().__init__(arrays["cov"], **keywords)
         self.operation = operation
-        self.inputs = self.convert(operation, arrays)
-        has_cost = cost is not None or expr is not None or params
-        self.cost = _settings.cost(self.context._core, cost, expr, params) if has_cost else None
+        self.inputs = self.convert(operation, {**arrays, **self.models.arrays})
+        self.cost = None if cost is None and expr is None else self.cost_for(cost, expr)
         self.fusion = _settings.fusion(rule, weights, smoothing)
 
     def results(
@@ -94,7 +92,7 @@ def apply(
     reused = (
         None if out is None else {name: (name, array) for name, array in out.items() if name != "grad_params"}
     )
-    return name_parameters(call.warn(call.results(_settings.names(wrt), out=reused)), call.cost)
+    return call.models.name_gradients(call.warn(call.results(_settings.names(wrt), out=reused)), call.cost)
 
 
 def as_estimates(results: Mapping[str, Array]) -> Results:
@@ -105,7 +103,11 @@ def by_port(out: Results | None) -> dict[str, Array] | None:
     if out is None:
         return None
     renamed = {"mean": "new_mean", "cov": "new_cov", "time": "new_time"}
-    return {renamed.get(name, name): array for name, array in vars(out).items() if name != "names"}
+    return {
+        renamed.get(name, name): array
+        for name, array in vars(out).items()
+        if name not in ("names", "grad_params")
+    }
 
 
 def transform(

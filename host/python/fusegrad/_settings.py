@@ -43,7 +43,7 @@ def kept_names(names: list[str], axes: list[int]) -> list[str]:
     return [names[axis] for axis in axes if 0 <= axis < len(names)] if axes else names
 
 
-def motion(model: str | None, **settings: float | None) -> _core.Motion | None:
+def motion(model: str | None, **settings: Any) -> _core.Motion | None:
     given = {name: value for name, value in {"model": model, **settings}.items() if value is not None}
     if not given:
         return None

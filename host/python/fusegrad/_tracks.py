@@ -32,7 +32,8 @@ def _run(
     if wrt is None:
         wrt = DEFAULT_WRT if any(slope is not None for slope in slopes.values()) else ()
     reused = None if out is None else {name: (name, array) for name, array in (by_port(out) or {}).items()}
-    return with_names(call, call.warn(call.results(_settings.names(wrt), slopes, out=reused)))
+    results = call.warn(call.results(_settings.names(wrt), slopes, out=reused))
+    return with_names(call, call.models.name_gradients(results, None))
 
 
 def to_common(
@@ -49,10 +50,11 @@ def to_common(
 ) -> Results:
     """Takes messages out of their senders' terms. It gives `mean`, `cov`, `time`, `status` and new `names`.
 
-    In order: `bias`, `scale` and `delay` calibrate the mean, the variances and `time`; a range and bearing
-    become a position; `mount` is the sensor's pose on its platform; and `pose`, with `pose_cov`, is the
-    platform's, unless `poses` has it. Each is one for all or one for each message. With `sender`, the first
-    four have a row for each sender. Gradients are as in `transform`.
+    In order: `bias`, `scale` and `delay` calibrate the mean, the variances and `time`; the model
+    `correct` runs, with its `params`; a range and bearing become a position; `mount` is the sensor's pose on
+    its platform; and `pose`, with `pose_cov`, is the platform's, unless `poses` has it. Each is one for all
+    or one for each message. With `sender`, all but the poses have a row for each sender. Gradients are as in
+    `transform`.
     """
     call = PreparedCall("to_common", message_arrays(mean, cov, keywords), names=names, **keywords)
     return _run(
@@ -82,7 +84,7 @@ def track(
     Give `motion` and `process_noise`, or your own F and Q as `transition` and `noise`. `matrix` is your own
     H, and `prior` is (mean, cov) before the first message. `gate`, `max_age`, `restart_after` and
     `initial_variance` are as on the command line, and the keywords of `to_common` come first. Gradients are
-    as in `update`.
+    as in `update`. `motion` may be a model of your own, with `state`, `measure`, `initial` and `params`.
 
     With `every`, the rows are the multiples of that period inside each segment, with their `group` and
     `time`.

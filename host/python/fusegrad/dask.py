@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from . import _settings
 from ._batches import INNOVATION, Batch, Gradients, newest
-from ._context import default_context
+from ._calls import Caller
 from ._files import keeps_all
 from ._libraries import from_extra
 from ._operations import PreparedCall
@@ -127,7 +127,8 @@ def _gradients(kept: _Kept, costs: Any, target: Any, rule: Any, keywords: dict[s
         return _answers(
             kept, INNOVATION, kept.batch(kept.groups("object")[0], keywords).innovations(None, wrt)
         )
-    cost = _settings.cost(default_context()._core, *costs)
+    models: dict[str, Any] = {name: keywords.get(name) for name in ("correct", "motion", "params")}
+    cost = Caller(kept.cov, **models).cost_for(*costs)
     fusion = _settings.fusion(*rule)
     group, firsts = kept.groups("object") if fusion or cost.of_group else (None, np.arange(len(kept.frame)))
     if isinstance(target, _data_frames.Targets):
@@ -231,10 +232,10 @@ def gradients(
     elif target is not None and np.ndim(target[0] if isinstance(target, tuple) else target) > 1:
         raise ValueError("give one target for all messages, or a pandas data frame of targets")
     rule = through, weights, smoothing
-    if cost == INNOVATION and any(given is not None for given in (target, expr, params, through)):
-        raise ValueError("the cost innovation takes no target, expr, params or through")
-    job = functools.partial(_gradients, costs=(cost, expr, params), target=target, rule=rule)
-    return _run(messages, "object", "all" if cost == INNOVATION else keep, keywords, job)
+    if cost == INNOVATION and any(given is not None for given in (target, expr, through)):
+        raise ValueError("the cost innovation takes no target, expr or through")
+    job = functools.partial(_gradients, costs=(cost, expr), target=target, rule=rule)
+    return _run(messages, "object", "all" if cost == INNOVATION else keep, keywords | {"params": params}, job)
 
 
 def track(

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from . import _arrays
-from ._arrays import HOST, Array, check_shape
+from ._arrays import HOST, Array, Reals, check_shape
 from ._batches import Fused, Gradients
+from ._calibrate import Calibration
 from ._consistency import Consistency
-from ._disagreement import Reals
 from ._libraries import from_extra
 from ._operations import Results
 
@@ -17,7 +17,7 @@ with from_extra("plot"):
     from matplotlib.axes import Axes
     from matplotlib.collections import PolyCollection
 
-__all__ = ["consistency", "estimates", "tracks"]
+__all__ = ["consistency", "estimates", "residuals", "tracks"]
 
 _VERDICT_COLOURS = {"consistent": "tab:green", "overconfident": "tab:red", "underconfident": "tab:blue"}
 
@@ -155,6 +155,40 @@ def tracks(
             ax, state[some][:, pair], spread[some][:, pair[:, None], pair], radius, colour, None, bold=False
         )
     return _as_a_map(ax, [states.names[axis] if states.names else f"axis {axis}" for axis in axes])
+
+
+def residuals(
+    found: Calibration,
+    sender: Array,
+    *,
+    names: Sequence[str] | None = None,
+    axes: tuple[int, int] = (0, 1),
+    ax: Sequence[Axes] | None = None,
+) -> Sequence[Axes]:
+    """Draws a calibration's residuals in their senders' colours, before and after, on a pair of axes.
+
+    Residuals with one axis are drawn in the order of the messages.
+    """
+    numbers, senders = _arrays.one_index_each(HOST, "sender", sender, found.residual)
+    is_flat = found.residual.shape[1] == 1
+    chosen = [0] if is_flat else _pair(axes, found.residual)
+    labels = ["message"] * is_flat + [found.names[axis] if found.names else f"axis {axis}" for axis in chosen]
+    panels = pyplot.subplots(1, 2, sharex=True, sharey=True, figsize=(9, 4.5))[1] if ax is None else ax
+    for panel, when, residual in zip(
+        panels, ("before", "after"), (found.residual_before, found.residual), strict=True
+    ):
+        shown = residual[:, chosen]
+        points = np.column_stack([np.arange(len(shown)), shown]) if is_flat else shown
+        for k, name in enumerate(_names(names, senders)):
+            panel.plot(*points[numbers == k].T, ".", color=f"C{k}", alpha=0.4, markersize=3, label=name)
+        squares = np.sum(shown[np.isfinite(shown).all(axis=1)] ** 2, axis=1)
+        panel.set(
+            title=f"{when}: {np.sqrt(squares.sum() / max(len(squares), 1)):.3g} RMS",
+            xlabel=labels[0],
+            ylabel=labels[1],
+        )
+    panels[1].legend(markerscale=3)
+    return list(panels)
 
 
 def consistency(result: Consistency, *, names: Sequence[str] | None = None, ax: Axes | None = None) -> Axes:

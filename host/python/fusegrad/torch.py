@@ -47,8 +47,10 @@ def _on_every_axis(caller: Caller, name: str, gradient: Tensor) -> Tensor:
 
 def _parameters(cost: _core.Cost | None, params: Mapping[str, Any] | None) -> Tensor | None:
     """All of the cost's, in its order, if any needs a gradient."""
-    learnt = {name: value for name, value in (params or {}).items() if getattr(value, "requires_grad", False)}
-    if cost is None or not learnt:
+    if cost is None or not params:
+        return None
+    learnt = {name: params[name] for name in cost.params if getattr(params.get(name), "requires_grad", False)}
+    if not learnt:
         return None
     like = next(iter(learnt.values()))
     return torch.stack(
@@ -117,14 +119,9 @@ class _Apply(torch.autograd.Function):  # type: ignore[misc]
         return tuple(gradients)
 
 
-def _apply(
-    call: PreparedCall,
-    arrays: Mapping[str, Array | None],
-    params: Mapping[str, Any] | None,
-    optional: list[str],
-) -> dict[str, Tensor]:
+def _apply(call: PreparedCall, arrays: Mapping[str, Array | None], optional: list[str]) -> dict[str, Tensor]:
     declared = ports(call.operation, call.real)
-    arrays = {**arrays, "params": _parameters(call.cost, params)}
+    arrays = {**arrays, **call.models.arrays, "params": _parameters(call.cost, call.models.params)}
     tensors = {
         name: array
         for name, array in arrays.items()
@@ -141,7 +138,7 @@ def apply(operation: str, arrays: Mapping[str, Array | None], **keywords: Any) -
     """As `fusegrad.apply`, with tensors. A mean that it gives has the type of `mean`, if that is float32."""
     if operation == "through":
         raise ValueError("for a cost through a rule, call fusegrad.torch.cost")
-    return _apply(PreparedCall(operation, arrays, **keywords), arrays, keywords.get("params"), [])
+    return _apply(PreparedCall(operation, arrays, **keywords), arrays, [])
 
 
 def transform(
@@ -169,7 +166,7 @@ def to_common(mean: Tensor, cov: Tensor, names: Sequence[str] | None = None, **k
     """As `fusegrad.to_common`, with tensors."""
     arrays = message_arrays(mean, cov, keywords)
     call = PreparedCall("to_common", arrays, names=names, **keywords)
-    return with_names(call, _apply(call, arrays, None, []))
+    return with_names(call, _apply(call, arrays, []))
 
 
 def track(
@@ -179,7 +176,7 @@ def track(
     keywords["time"] = time
     arrays = track_arrays(mean, cov, group, keywords)
     call = PreparedCall("track", arrays, **keywords)
-    results = _apply(call, arrays, None, [])
+    results = _apply(call, arrays, [])
     return with_names(call, results | {"cost": _where_sound(results["status"], results["cost"])})
 
 
@@ -206,7 +203,7 @@ def fuse(
     arrays = {"mean": mean, "cov": cov, "group": group, "member_weight": member_weight, "sender": sender}
     arrays |= take_inputs(keywords)
     call = PreparedCall("fuse", arrays, rule=rule, weights=weights, smoothing=smoothing, **keywords)
-    results = _apply(call, arrays, None, optional_outputs(rule, call.inputs))
+    results = _apply(call, arrays, optional_outputs(rule, call.inputs))
     more = {"agreement": results.get("agreement"), "time": results.get("fused_time", arrays.get("at"))}
     return with_more(
         more,
@@ -262,7 +259,12 @@ class _Cost(torch.autograd.Function):  # type: ignore[misc]
             batch, cost, fusion = ctx.call
             wrt = ctx.needed[len(at_estimates) :]
             result = batch.gradients(
-                cost, (tensors["target_mean"], tensors["target_cov"]), fusion, wrt=wrt, grad_cost=slope
+                cost,
+                (tensors["target_mean"], tensors["target_cov"]),
+                fusion,
+                wrt=wrt,
+                grad_cost=slope,
+                by_name=False,
             )
             spoilt = ((torch.as_tensor(result.status) != 0) & (status == 0)).any()
             failed = (
@@ -272,8 +274,6 @@ class _Cost(torch.autograd.Function):  # type: ignore[misc]
             )
             for name in wrt:
                 gradient = getattr(result, f"grad_{name}")
-                if name == "params":
-                    gradient = torch.stack([torch.as_tensor(each) for each in gradient.values()])
                 if name in batch.more:
                     inputs = batch.members() if group is not None else {"mean": batch.mean, **batch.more}
                     has_rows, of_rows = batch.has_a_row_for_each("fuse", name, inputs), status
@@ -302,8 +302,9 @@ def cost(
     if isinstance(cost, str) and cost == INNOVATION:
         raise ValueError("for the innovation, take the cost of fusegrad.torch.track")
     mean, cov, steps = _tensor(mean), _tensor(cov), take_inputs(keywords)
-    batch = Batch(mean, cov, group, member_weight=member_weight, **steps, **keywords)
-    chosen = _settings.cost(batch.context._core, cost, expr, params)
+    batch = Batch(mean, cov, group, member_weight=member_weight, params=params, **steps, **keywords)
+    steps |= batch.models.arrays
+    chosen = batch.cost_for(cost, expr)
     fusion = _settings.fusion(through, weights, smoothing)
     targets = (
         part

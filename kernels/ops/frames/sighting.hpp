@@ -32,7 +32,13 @@ class SightingStep {
     return {mean, sandwich(jacobian_, given_.cov)};
   }
 
-  [[nodiscard]] FUSEGRAD_NOINLINE Gaussian<Lane, Dim> pull_back(const Gaussian<Lane, Dim>& loss) const {
+  /// log |det J|. The determinant is r in the plane, and r² cos e in space.
+  [[nodiscard]] FUSEGRAD_NOINLINE Lane log_det() const {
+    return powers_of_range() * log(abs(narrow<Lane>(range_))) + log(abs(narrow<Lane>(elevation_.cos)));
+  }
+
+  [[nodiscard]] FUSEGRAD_NOINLINE Gaussian<Lane, Dim> pull_back(const Gaussian<Lane, Dim>& loss,
+                                                                Lane grad_log_det) const {
     const Matrix3<T> grad_j =
         block(grad_of_sandwich(loss.cov, jacobian_, given_.cov), axes_.vectors[0], axes_.sighting);
     const auto turned = [](const Vector3<T>& x) {
@@ -44,11 +50,20 @@ class SightingStep {
             range_ * (dot(grad_j[1], turned(across())) + dot(grad_j[2], turned(upward()))),
         dot(grad_j[0], upward()) + range_ * (dot(grad_j[1], turned(upward())) - dot(grad_j[2], outward()))};
     auto mean = transposed(jacobian_) * loss.mean;
-    set_part(mean, axes_.sighting, part(mean, axes_.sighting) + by_change_of_j);
+    const auto through_log = [&](Lane slope) {
+      return widen(select(grad_log_det != Lane{}, grad_log_det * slope, Lane{}));
+    };
+    const Vector3<T> by_log_det{through_log(powers_of_range() / narrow<Lane>(range_)), T{},
+                                through_log(-narrow<Lane>(elevation_.sin) / narrow<Lane>(elevation_.cos))};
+    set_part(mean, axes_.sighting, part(mean, axes_.sighting) + by_change_of_j + by_log_det);
     return {mean, sandwich(transposed(jacobian_), loss.cov)};
   }
 
  private:
+  [[nodiscard]] FUSEGRAD_KERNEL Lane powers_of_range() const {
+    return constant<Lane>(axes_.sighting.axis[2] >= 0 ? 2 : 1);
+  }
+
   // The unit vector towards the object, and its derivatives by the bearing and the elevation.
 
   [[nodiscard]] FUSEGRAD_KERNEL Vector3<T> outward() const {

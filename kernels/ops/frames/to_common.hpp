@@ -4,6 +4,8 @@
 
 #include "kernels/linalg/angles.hpp"
 #include "kernels/linalg/variances.hpp"
+#include "kernels/ops/frames/correction.hpp"
+#include "kernels/ops/frames/frame.hpp"
 #include "kernels/ops/frames/pose.hpp"
 #include "kernels/patterns/map.hpp"
 
@@ -14,12 +16,12 @@ constexpr Port of_sender(std::string_view name, Form form, Absent absent, auto..
   return takes(name, form, extents...).or_else(absent).picked_by("sender");
 }
 
-/// From a sender's own terms to the common ones: its calibration, a sighting's conversion, the sensor's mount
-/// and the platform's pose, in that order. A step f turns (m, S) into (f(m), J S Jᵀ), with J its Jacobian at
-/// m.
+/// From a sender's own terms to the common ones: its calibration and its correction, a sighting's conversion,
+/// the sensor's mount and the platform's pose, in that order. A step f turns (m, S) into (f(m), J S Jᵀ), with
+/// J its Jacobian at m.
 ///
 /// Each step calls the next, and pulls back the gradients which that returns. Between the steps, an
-/// unmeasured axis has zeros.
+/// unmeasured axis has zeros. `log_det` is the sum of log |det J| over the correction and the conversion.
 struct ToCommon {
   static constexpr OperationInfo kInfo{.name = "to_common", .takes_sensors = true};
   static constexpr KernelTraits kTraits{};
@@ -34,9 +36,12 @@ struct ToCommon {
       of_sender("mount", Form::mean, Absent::nothing, Extent::mount),
       takes("pose", Form::mean, Extent::pose).or_else(Absent::nothing),
       takes("pose_cov", Form::symmetric, Extent::pose).or_else(Absent::nothing),
+      of_sender("correct_params", Form::mean, Absent::nothing, Extent::model),
       gives("new_mean", Form::mean, kK),
       gives("new_cov", Form::symmetric, kK),
       gives("new_time", Form::float64),
+      may_give("new_frame", Form::mean, Extent::frame),
+      may_give("log_det", Form::number),
       gives("status", Form::status)};
 
   template <class Lane, class Dim>
@@ -50,8 +55,9 @@ struct ToCommon {
     const Gaussian<Lane, Dim> calibrated{only_on(measured, given.mean - input<"bias">(x)),
                                          hadamard(factors, only_on(measured, given.cov))};
     set_output<"new_time">(x, input<"time">(x) - input<"delay">(x));
+    clear_frame<Lane>(array_of<"new_frame">(x), x.rows);
 
-    Gaussian<Lane, Dim> loss = convert(x, calibrated, measured);
+    Gaussian<Lane, Dim> loss = correct(x, calibrated, measured);
     if (!x.job.pulls_back) return;
     const auto grad_mean = only_on(measured, narrow<Lane>(loss.mean));
     const auto grad_cov = only_on(measured, loss.cov);
@@ -71,13 +77,36 @@ struct ToCommon {
   template <class Lane, class Dim>
   using Measured = Vector<Mask<Lane>, Dim>;
 
+  template <class Lane, class Dim>
+  static FUSEGRAD_NOINLINE Gaussian<Lane, Dim> correct(Item<ToCommon, Lane, Dim>& x,
+                                                       const Gaussian<Lane, Dim>& given,
+                                                       const Measured<Lane, Dim>& measured) {
+    if (x.job.models.corrections == nullptr) return convert(x, given, measured, Lane{});
+    const CorrectionStep step(x.job.models, array_of<"sender">(x), array_of<"correct_params">(x), x.rows,
+                              x.scratch, given, measured);
+    x.require(step.status());
+    Lane log_det{};
+    if (has<"log_det">(x)) {
+      const auto squared = step.squared_jacobian();
+      x.require(squared.status());
+      log_det = 0.5F * squared.log_det();
+    }
+    auto loss = convert(x, step.result(), measured, log_det);
+    if (x.job.pulls_back)
+      x.overflow += step.pull_back(loss, gradient_at<"log_det">(x), gradient_array_of<"correct_params">(x));
+    return loss;
+  }
+
   /// A message may measure an axis directly or by a sighting, but not in both ways.
   template <class Lane, class Dim>
   static FUSEGRAD_NOINLINE Gaussian<Lane, Dim> convert(Item<ToCommon, Lane, Dim>& x,
                                                        const Gaussian<Lane, Dim>& given,
-                                                       const Measured<Lane, Dim>& measured) {
+                                                       const Measured<Lane, Dim>& measured, Lane log_det) {
     const FrameAxes& axes = *x.job.frame;
-    if (!axes.sighting.exists()) return mount(x, given, measured);
+    if (!axes.sighting.exists()) {
+      set_output<"log_det">(x, log_det);
+      return mount(x, given, measured);
+    }
     const Dim common = x.template extent<kK>();
     const Vector<Lane, Dim> ones(measured.dim(), constant<Lane>(1));
     const auto counts = placing<Lane>(axes.place, common, measured.dim()) * only_on(measured, ones);
@@ -86,8 +115,11 @@ struct ToCommon {
                                      on_every_axis(counts < Vector<Lane, Dim>(common, constant<Lane>(2))),
                                  Status::dimension_mismatch));
     const SightingStep step(axes, common, given);
+    const Mask<Lane> sighted = measured[axes.sighting.axis[0]];
+    if (has<"log_det">(x)) set_output<"log_det">(x, log_det + select(sighted, step.log_det(), Lane{}));
     const auto loss = mount(x, step.result(), Vector<Lane, Dim>(common, Lane{}) < counts);
-    return x.job.pulls_back ? step.pull_back(loss) : given;
+    return x.job.pulls_back ? step.pull_back(loss, select(sighted, gradient_at<"log_det">(x), Lane{}))
+                            : given;
   }
 
   template <class Lane, class Dim>
@@ -98,8 +130,11 @@ struct ToCommon {
     const Gaussian<Lane, Dim> pose{input<"mount">(x), {x.template extent<Extent::mount>(), Lane{}}};
     const PoseStep step(*x.job.frame, pose, false, given);
     x.require(step.status(measured));
+    store_in_frame<Lane>(array_of<"new_frame">(x), x.rows, FramePart::mount, pose.mean);
     auto loss = place(x, step.result(), measured);
-    if (x.job.pulls_back) set_gradient<"mount">(x, narrow<Lane>(step.pull_back(loss).mean));
+    if (!x.job.pulls_back) return loss;
+    set_gradient<"mount">(x, plus_frame(narrow<Lane>(step.pull_back(loss).mean),
+                                        gradient_array_of<"new_frame">(x), x.rows, FramePart::mount));
     return loss;
   }
 
@@ -112,10 +147,12 @@ struct ToCommon {
     if (has<"pose_cov">(x)) pose.cov = gaussian<"pose", "pose_cov">(x).cov;
     const PoseStep step(*x.job.frame, pose, has<"pose_cov">(x), given);
     x.require(step.status(measured));
+    store_in_frame<Lane>(array_of<"new_frame">(x), x.rows, FramePart::pose, pose.mean);
     auto loss = finish(x, step.result(), measured);
     if (!x.job.pulls_back) return loss;
     const auto at_pose = step.pull_back(loss);
-    set_gradient<"pose">(x, narrow<Lane>(at_pose.mean));
+    set_gradient<"pose">(x, plus_frame(narrow<Lane>(at_pose.mean), gradient_array_of<"new_frame">(x), x.rows,
+                                       FramePart::pose));
     set_gradient<"pose_cov">(x, at_pose.cov);
     return loss;
   }

@@ -41,7 +41,7 @@ class ConstantVelocity {
   };
 
   FUSEGRAD_KERNEL ConstantVelocity(const ScanJob& job, const Rows<Lane>& tracks,
-                                   const LinkGradients& /*smoothing*/)
+                                   const LinkGradients& /*smoothing*/, Lane* /*scratch*/)
       : job_(job), densities_(kDim), grad_densities_(kDim, Lane{}) {
     const Operand& from = job.values.process_noise;
     densities_ = one_density() ? Vector<Lane, Dim>(kDim, gather<Lane>(from.as<double>(), tracks, from.stride))
@@ -65,7 +65,9 @@ class ConstantVelocity {
   }
 
   /// The gap is all that F and Q need.
-  static FUSEGRAD_KERNEL Lane link(const Step<Lane>& step, Lane& /*status*/) { return step.gap; }
+  static FUSEGRAD_KERNEL Lane link(const State& /*before*/, const Step<Lane>& step, Lane& /*status*/) {
+    return step.gap;
+  }
 
   FUSEGRAD_KERNEL void predict(State& s, Lane dt, Writer<Lane>& tape) const {
     const auto noise = select(is_ok(status_), dt * densities_, Vector<Lane, Dim>(kDim, Lane{}));

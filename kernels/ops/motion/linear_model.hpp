@@ -6,8 +6,9 @@
 
 namespace fusegrad::kernels {
 
-/// A track's formulas for any F, Q and H, as whole matrices. A step's record is the state before it, from
-/// which the way back repeats the step.
+/// A track's formulas for any F, Q and H, as whole matrices. Models give them afresh at each state, which
+/// makes it the extended filter. A step's record is the state before it, from which the way back repeats the
+/// step.
 template <class Lane, class Dim>
 class LinearModel {
  public:
@@ -16,19 +17,23 @@ class LinearModel {
 
   /// The matrices of one message.
   struct Matrices : Link<Lane, Dim> {
-    Square<Lane, Dim> h;
+    Rows<Lane> rows;
+    Square<Lane, Dim> h;  ///< Under a model of the measurements, `compare` replaces it.
   };
 
-  FUSEGRAD_NOINLINE LinearModel(const ScanJob& job, const Rows<Lane>& tracks, const LinkGradients& smoothing)
+  FUSEGRAD_NOINLINE LinearModel(const ScanJob& job, const Rows<Lane>& tracks, const LinkGradients& smoothing,
+                                Lane* scratch)
       : job_(job),
         smoothing_(smoothing),
         d_(job.sizes.d()),
         k_(job.sizes.k()),
-        densities_(load_densities<Lane, Dim>(job, tracks)),
+        inputs_(job, tracks, scratch),
         prior_(zero()),
-        status_(check_densities(densities_)),
-        grad_densities_(densities_.dim(), Lane{}),
-        grad_prior_(zero()) {
+        status_(check_densities(inputs_.densities)),
+        grad_densities_(inputs_.densities.dim(), Lane{}),
+        grad_prior_(zero()),
+        grad_parameters_(scratch + job.models.slots) {
+    for (int p = 0; p < job.sizes[Extent::model]; ++p) grad_parameters_[p] = Lane{};
     if (job.starts_with != nullptr) return;
     const auto prior =
         load_screened<Lane>(estimate_rows<double>(job.values.prior_mean, job.values.prior_cov), tracks, k_);
@@ -43,10 +48,8 @@ class LinearModel {
   [[nodiscard]] static FUSEGRAD_KERNEL const State& joined(const State& state) { return state; }
 
   /// A fault in the matrices goes into `status`, and one in F or Q stops the step from moving.
-  FUSEGRAD_NOINLINE Matrices link(Step<Lane>& step, Lane& status) const {
-    const Operand& matrix = job_.values.matrix;
-    Matrices all{{job_, densities_, step},
-                 load_matrix<Lane>(matrix.as<double>(), matrix.stride, step.rows, d_, k_)};
+  FUSEGRAD_NOINLINE Matrices link(const State& before, Step<Lane>& step, Lane& status) const {
+    Matrices all{{inputs_, step, before.mean}, step.rows, given_matrix(step.rows)};
     const Lane own = fault_if_nan(nan_unless_finite(all.h));
     if (any(!is_ok(own))) fill_where(!is_ok(own), all.h, Lane{});
     step.moves = step.moves && is_ok(all.status);
@@ -56,7 +59,7 @@ class LinearModel {
 
   FUSEGRAD_NOINLINE void predict(State& state, const Matrices& link, Writer<Lane>& tape) const {
     if (tape.next != nullptr) state.each_field(tape);
-    state = {link.f * state.mean, sandwich(link.f, state.cov) + link.q};
+    state = {link.f * state.mean + link.offset, sandwich(link.f, state.cov) + link.q};
   }
 
   /// From the prior, or else from the message, whose H then only picks axes.
@@ -67,17 +70,25 @@ class LinearModel {
     State first{transposed(link.h) * only_on(measured, seen.mean),
                 sandwich(transposed(link.h), only_on(measured, seen.cov))};
     const auto variances = diagonal(first.cov);
-    set_diagonal(first.cov, only_on(Vector<Lane, Dim>(k_, Lane{}) < variances, variances,
-                                    constant<Lane>(job_.initial_variance)));
+    const auto known = Vector<Lane, Dim>(k_, Lane{}) < variances;
+    first.mean = select(known, first.mean, load_vector<Lane>(job_.initial_mean, 0, link.rows, k_));
+    set_diagonal(first.cov, only_on(known, variances, constant<Lane>(job_.initial_variance)));
     state.set_where(lanes, first);
   }
 
   /// It brings the message's angles to within π of the state's.
-  FUSEGRAD_NOINLINE KalmanStep<Lane, Dim> compare(const State& state, const Matrices& link,
-                                                  Estimate<Lane, Dim>& seen) const {
+  FUSEGRAD_NOINLINE KalmanStep<Lane, Dim> compare(const State& state, Matrices& link,
+                                                  const Estimate<Lane, Dim>& seen) const {
+    State message{seen.mean, seen.cov};
+    if (job_.models.measure != nullptr) {
+      const auto measured = measured_axes(diagonal(seen.cov));
+      const auto model = inputs_.measure(link.rows, on_some_axis(measured)).forward(state.mean);
+      link.h = select_rows(measured, model.jacobian, Square<Lane, Dim>(link.h.dim(), Lane{}));
+      message.mean = (seen.mean - model.value) + link.h * state.mean;
+    }
     if (job_.is_angle != nullptr)
-      seen.mean = seen.mean - whole_turns(seen.mean - link.h * state.mean, job_.is_angle);
-    return {state, seen, link.h};
+      message.mean = message.mean - whole_turns(message.mean - link.h * state.mean, job_.is_angle);
+    return {state, message, link.h};
   }
 
   static FUSEGRAD_KERNEL void accept(State& state, const KalmanStep<Lane, Dim>& update,
@@ -95,7 +106,7 @@ class LinearModel {
     State before = zero();
     before.each_field(tape);
     Lane ignored{};
-    const Matrices matrices = link(step, ignored);
+    Matrices matrices = link(before, step, ignored);
     auto found = pull_back_update(adjoint, step, weight, matrices, before);
     found.gap = pull_back_prediction(adjoint, step, matrices, before);
     return found;
@@ -106,12 +117,21 @@ class LinearModel {
     if (out.process_noise.data != nullptr) store(out.process_noise.as<double>(), tracks, grad_densities_);
     store_gaussian(out.prior_mean, out.prior_cov, tracks, grad_prior_,
                    {.consecutive = false, .rows = tracks});
+    for (int p = 0; out.motion_params.data != nullptr && p < job_.sizes[Extent::model]; ++p)
+      scatter(out.motion_params.as<double>() + p, tracks, grad_parameters_[p], out.motion_params.stride);
   }
 
  private:
+  [[nodiscard]] FUSEGRAD_NOINLINE Square<Lane, Dim> given_matrix(const Rows<Lane>& rows) const {
+    return load_matrix<Lane>(job_.values.matrix.as<double>(), job_.values.matrix.stride, rows, d_, k_);
+  }
+
+  FUSEGRAD_NOINLINE void add_parameter_gradients(const ModelRun<Lane, Dim>& run) {
+    for (int p = 0; p < job_.sizes[Extent::model]; ++p) grad_parameters_[p] += run.grad_parameter(p);
+  }
+
   FUSEGRAD_NOINLINE MessageGradients<Lane, Dim> pull_back_update(State& adjoint, const Step<Lane>& step,
-                                                                 Lane weight, const Matrices& link,
-                                                                 State state) {
+                                                                 Lane weight, Matrices& link, State state) {
     auto seen = load_messages<Lane, Dim>(job_, step.rows);
     const auto measured = measured_axes(diagonal(seen.cov));
     Writer<Lane> no_tape{nullptr};
@@ -125,16 +145,36 @@ class LinearModel {
     if (job_.gradients.matrix.data != nullptr)
       store(job_.gradients.matrix.as<double>(), step.rows, update.grad_h(loss));
     adjoint = {adjoint.mean - transposed(link.h) * found.seen.mean, update.grad_s(loss)};
+    if (job_.models.measure != nullptr) {
+      const auto grad_h = select_rows(measured, update.grad_h(loss), Square<Lane, Dim>(link.h.dim(), Lane{}));
+      adjoint.mean +=
+          pull_back_measure(step, state.mean, link.h, grad_h, only_on(measured, -1.0F * found.seen.mean));
+    }
     if (!any(step.starts)) return found;
 
     if (job_.starts_with == nullptr) {
       grad_prior_.set_where(step.starts, {grad_prior_.mean + adjoint.mean, grad_prior_.cov + adjoint.cov});
     } else {
-      found.seen.set_where(step.starts, {only_on(measured, link.h * adjoint.mean),
-                                         only_on(measured, sandwich(link.h, adjoint.cov))});
+      const auto picks = given_matrix(step.rows);
+      found.seen.set_where(step.starts, {only_on(measured, picks * adjoint.mean),
+                                         only_on(measured, sandwich(picks, adjoint.cov))});
     }
     adjoint.set_where(step.starts, zero());
     return found;
+  }
+
+  /// Returns what the change of H and its offset adds to the gradient at the predicted mean x.
+  FUSEGRAD_NOINLINE Vector<Lane, Dim> pull_back_measure(const Step<Lane>& step, const Vector<Lane, Dim>& x,
+                                                        const Square<Lane, Dim>& h,
+                                                        const Square<Lane, Dim>& grad_h,
+                                                        const Vector<Lane, Dim>& grad_offset) {
+    const auto run = inputs_.measure(step.rows, step.updates);
+    const auto grad_x = pull_back_tangent(run, x, h, grad_h, grad_offset);
+    add_parameter_gradients(run);
+    auto* grad_frame = job_.gradients.frame.as<double>();
+    for (int k = 0; grad_frame != nullptr && k < kFrameSize; ++k)
+      scatter(grad_frame + k, step.rows, run.grad_extra(k), kFrameSize);
+    return grad_x;
   }
 
   /// Returns the gradient at the gap.
@@ -142,12 +182,15 @@ class LinearModel {
                                               const State& before) {
     auto grad_f = grad_of_sandwich(adjoint.cov, link.f, before.cov);
     add_outer(grad_f, adjoint.mean, before.mean);
+    auto grad_offset = adjoint.mean;
     auto grad_q = adjoint.cov;
     if (smoothing_.transition != nullptr) {
       grad_f += load_matrix<Lane>(smoothing_.transition, k_ * k_, step.rows, k_, k_);
+      grad_offset += load_vector<Lane>(smoothing_.offset, k_, step.rows, k_);
       grad_q += load_symmetric_part<Lane>(smoothing_.noise, k_ * k_, step.rows, k_);
     }
     fill_where(!step.moves, grad_f, Lane{});
+    fill_where(!step.moves, grad_offset, Lane{});
     fill_where(!step.moves, grad_q, Lane{});
     adjoint = {transposed(link.f) * adjoint.mean, sandwich(transposed(link.f), adjoint.cov)};
 
@@ -155,18 +198,25 @@ class LinearModel {
     if (out.transition.data != nullptr) store(out.transition.as<double>(), step.rows, grad_f);
     if (out.noise.data != nullptr) store(out.noise.as<double>(), step.rows, grad_q);
     if (job_.values.transition.data != nullptr) return Lane{};
-    return Kinematics(job_.motion, k_, step.gap, densities_).pull_back(grad_f, grad_q, grad_densities_);
+    const Lane grad_gap =
+        Kinematics(job_.motion, k_, step.gap, inputs_.densities).pull_back(grad_f, grad_q, grad_densities_);
+    if (job_.models.motion == nullptr) return grad_gap;
+    const auto run = inputs_.motion(step);
+    adjoint.mean += pull_back_tangent(run, before.mean, link.f, grad_f, grad_offset);
+    add_parameter_gradients(run);
+    return grad_gap + run.grad_extra(0);
   }
 
   const ScanJob& job_;
   const LinkGradients& smoothing_;
   Dim d_;
   Dim k_;
-  Vector<Lane, Dim> densities_;
+  TrackInputs<Lane, Dim> inputs_;
   State prior_;
   Lane status_;
   Vector<Lane, Dim> grad_densities_;
   State grad_prior_;
+  Lane* grad_parameters_;
 };
 
 struct AnyLinearModel {

@@ -15,7 +15,8 @@ class SmoothingStep {
   using State = Gaussian<Lane, Dim>;
 
   FUSEGRAD_NOINLINE SmoothingStep(const State& filtered, const Link<Lane, Dim>& link, const State& next)
-      : next_(next), update_(filtered, State{next.mean, definite_noise(filtered, link)}, link.f) {}
+      : next_(next),
+        update_(filtered, State{next.mean - link.offset, definite_noise(filtered, link)}, link.f) {}
 
   [[nodiscard]] FUSEGRAD_NOINLINE State result() const {
     return {update_.mean, update_.cov + sandwich(transposed(update_.gain_t), next_.cov)};

@@ -22,6 +22,8 @@ struct Track {
       takes("transition", Form::matrix, kK, kK).or_else(Absent::nothing),
       takes("noise", Form::symmetric, kK).or_else(Absent::zero),
       takes("matrix", Form::matrix, kD, kK).or_else(Absent::nothing),
+      kMotionParamsPort.per(Per::group),
+      takes("frame", Form::mean, Extent::frame).or_else(Absent::nothing),
       gives("new_mean", Form::mean, kK).per(Per::member),
       gives("new_cov", Form::symmetric, kK).per(Per::member),
       gives("cost", Form::number).per(Per::member),

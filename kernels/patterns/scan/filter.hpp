@@ -14,6 +14,9 @@ namespace fusegrad::kernels {
 constexpr int record_size(int k) { return k * (k + 2) + 3; }
 constexpr int checkpoint_size(int k) { return k * (k + 3) / 2 + 4; }
 
+/// The scratch before the records: the models' slots, and then the sums of their parameters' gradients.
+constexpr int model_scratch_size(const ScanJob& job) { return job.models.slots + job.sizes[Extent::model]; }
+
 /// The way back needs a record of each step. A track goes in blocks of steps whose records fit in the cache:
 /// it keeps a checkpoint before each block, and filters the block again from there when its turn comes.
 struct FilterMemory {
@@ -31,8 +34,8 @@ class FilterSweeps {
       : job_(job),
         memory_(memory),
         tracks_(job.groups, tile),
-        model_(job, tracks_.numbers(), memory.smoothing),
-        records_(job.pulls_back ? tile.scratch : nullptr),
+        model_(job, tracks_.numbers(), memory.smoothing, tile.scratch),
+        records_(job.pulls_back ? tile.scratch + model_scratch_size(job) : nullptr),
         state_(model_.zero()),
         adjoint_(model_.zero()) {}
 
@@ -82,7 +85,7 @@ class FilterSweeps {
     Lane status = admit(step, seen, time, tracks_.active(at));
 
     Writer<Lane> tape{record != nullptr ? record + 3 : nullptr};
-    const auto link = model_.link(step, status);
+    auto link = model_.link(state_, step, status);
     model_.predict(state_, link, tape);
     if (any(step.starts)) model_.start(state_, link, step.starts, seen);
     step.updates = is_ok(status) && (job_.starts_with != nullptr ? !step.starts : is_ok(status));
@@ -129,7 +132,7 @@ class FilterSweeps {
   }
 
   /// Returns the cost. If the gate sets a message aside, the others of its tile are compared once more.
-  FUSEGRAD_KERNEL Lane update(Step<Lane>& step, const auto& link, Estimate<Lane, Dim>& seen, Lane measured,
+  FUSEGRAD_KERNEL Lane update(Step<Lane>& step, auto& link, Estimate<Lane, Dim>& seen, Lane measured,
                               Lane& status, Writer<Lane>& tape, bool wants_cost) {
     for (;;) {
       if (any(!step.updates)) hide<Lane>(!step.updates, seen);

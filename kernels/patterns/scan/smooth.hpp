@@ -45,14 +45,14 @@ struct Smooth {
   template <class Lane, class Dim>
   FUSEGRAD_KERNEL void operator()(const Tile<Lane, Dim>& tile) const {
     const Tracks<Lane> tracks(job.groups, tile);
-    const auto densities = load_densities<Lane, Dim>(job, tracks.numbers());
+    const TrackInputs<Lane, Dim> inputs(job, tracks.numbers(), tile.scratch);
     const Dim k(job.sizes.k());
     Gaussian<Lane, Dim> state{{k, Lane{}}, {k, Lane{}}};
     for (Index at = tracks.steps() - 1; at >= 0; --at) {
       const Step<Lane> next = recall_step(steps, tracks, at + 1);
       const auto own = filtered.load<Lane>(tracks.rows(at), k);
       if (any(next.moves)) {
-        const Link<Lane, Dim> link(job, densities, next);
+        const Link<Lane, Dim> link(inputs, next, own.mean);
         state.set_where(next.moves, SmoothingStep(own, link, state).result());
       }
       state.set_where(next.starts, own);
@@ -61,7 +61,7 @@ struct Smooth {
   }
 };
 
-/// From the job's gradients at the smoothed states to those at the filtered ones, and at each F and Q.
+/// From the job's gradients at the smoothed states to those at the filtered ones, and at each `Link`.
 struct PullBackSmoothing {
   static constexpr KernelTraits kTraits{.large = false};
 
@@ -73,7 +73,7 @@ struct PullBackSmoothing {
   FUSEGRAD_KERNEL void operator()(const Tile<Lane, Dim>& tile) const {
     const ScanJob& job = forward.job;
     const Tracks<Lane> tracks(job.groups, tile);
-    const auto densities = load_densities<Lane, Dim>(job, tracks.numbers());
+    const TrackInputs<Lane, Dim> inputs(job, tracks.numbers(), tile.scratch);
     const Dim k(job.sizes.k());
     const Gaussian<Lane, Dim> zero{{k, Lane{}}, {k, Lane{}}};
     Gaussian<Lane, Dim> adjoint = zero;
@@ -88,13 +88,14 @@ struct PullBackSmoothing {
       own.set_where(next.starts, adjoint);
       adjoint.set_where(next.starts, zero);
       if (any(next.moves)) {
-        const Link<Lane, Dim> link(job, densities, next);
+        const auto filtered = forward.filtered.load<Lane>(rows, k);
+        const Link<Lane, Dim> link(inputs, next, filtered.mean);
         const auto later = forward.smoothed.load<Lane>(next.rows, k);
-        const auto found =
-            SmoothingStep(forward.filtered.load<Lane>(rows, k), link, later).pull_back(adjoint);
+        const auto found = SmoothingStep(filtered, link, later).pull_back(adjoint);
         own.set_where(next.moves, found.filtered);
         adjoint.set_where(next.moves, found.next);
         store(grad_links.transition, next.rows, found.f);  // Only those of a step that moves are read.
+        store(grad_links.offset, next.rows, -1.0F * found.next.mean);
         store(grad_links.noise, next.rows, found.q);
       }
       grad_filtered.save(rows, own);

@@ -148,9 +148,10 @@ struct MessageGradients {
   Lane gap;
 };
 
-/// What the smoother adds to the gradients at each message's F and Q. They are null without one.
+/// What the smoother adds to the gradients at each message's F, b and Q. They are null without one.
 struct LinkGradients {
   double* transition = nullptr;
+  double* offset = nullptr;
   double* noise = nullptr;
 };
 

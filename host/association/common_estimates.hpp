@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "fusegrad/associate.hpp"
+#include "host/batch/columns.hpp"
+
+namespace fusegrad::host {
+
+/// Messages after the steps, ready to be compared.
+struct CommonEstimates {
+  /// With `must_invert`, a covariance that is not positive definite is a fault.
+  CommonEstimates(const Runtime& runtime, const Operation& settings, const ArrayViews& inputs,
+                  bool must_invert);
+
+  [[nodiscard]] EstimateView operator[](std::size_t message) const {
+    return {row_of(estimates.mean, message, dim), row_of(estimates.cov, message, dim * dim)};
+  }
+
+  /// The sound messages of each sender in each scene. Neither their order, nor that of the sets within a
+  /// scene, depends on that of the input. A sender with more messages comes first.
+  [[nodiscard]] std::vector<std::vector<Index>> sets() const;
+
+  std::size_t dim;
+  std::vector<int> angles;
+  EstimateColumns estimates;
+  std::vector<Status> status;
+  std::vector<Index> sender;
+  std::vector<Index> scene;
+  std::vector<double> time;  ///< Under a motion, that of each message's scene
+
+ private:
+  void predict(const Runtime& runtime, Operation operation, const ArrayViews& inputs,
+               const std::vector<double>& own_times);
+  void note_faults(const std::vector<Status>& later);
+};
+
+}  // namespace fusegrad::host

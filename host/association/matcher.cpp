@@ -1,0 +1,108 @@
+#include "host/association/matcher.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <stdexcept>
+#include <string>
+#include <unordered_map>
+
+#include "host/association/distances.hpp"
+
+namespace fusegrad::host {
+
+Matcher::Matcher(const Runtime& runtime, const CommonEstimates& messages, std::vector<double> limits)
+    : runtime_(runtime),
+      messages_(messages),
+      limits_(std::move(limits)),
+      neighbourhoods_(messages.estimates, messages.dim, messages.angles, limits_.back()) {}
+
+void Matcher::place(Index item, Index scene, EstimateView estimate) {
+  const std::size_t dim = messages_.dim;
+  const std::size_t count = std::max<std::size_t>(is_there_.size(), item + 1);
+  is_there_.resize(count);
+  items_.mean.resize(count * dim);
+  items_.cov.resize(count * dim * dim);
+  is_there_[item] = true;
+  std::ranges::copy(estimate.mean, &items_.mean[item * dim]);
+  std::ranges::copy(estimate.cov, &items_.cov[item * dim * dim]);
+  neighbourhoods_.place(item, scene, estimate);
+}
+
+std::vector<double> Matcher::costs_of(std::span<const Index> messages, std::span<const Index> items) const {
+  const std::size_t dim = messages_.dim;
+  EstimateColumns errors{std::vector<double>(items.size() * dim),
+                         std::vector<double>(items.size() * dim * dim)};
+  for (std::size_t pair = 0; pair < items.size(); ++pair) {
+    const EstimateView own = messages_[messages[pair]];
+    std::ranges::transform(own.mean, row_of(items_.mean, items[pair], dim), &errors.mean[pair * dim],
+                           std::minus());
+    std::ranges::transform(own.cov, row_of(items_.cov, items[pair], dim * dim), &errors.cov[pair * dim * dim],
+                           std::plus());
+  }
+  Distances apart(runtime_, errors, dim, messages_.angles);
+  for (std::size_t pair = 0; pair < items.size(); ++pair) {
+    if (apart.axes[pair] == 0 || !(apart.squared[pair] <= limits_[apart.axes[pair]]))
+      apart.nll[pair] = INFINITY;
+  }
+  return std::move(apart.nll);
+}
+
+std::vector<Index> Matcher::match(std::span<const Set> sets, double unmatched_cost) const {
+  const std::size_t pairs_at_once = (std::size_t{1} << 18) / (messages_.dim * messages_.dim) + 1;
+  std::vector<Index> matches;
+  while (!sets.empty()) {
+    // The pairs of as many sets as make a batch
+    std::vector<Index> messages;
+    std::vector<Index> items;
+    std::vector<std::size_t> ends;
+    std::size_t taken = 0;
+    while (taken < sets.size() && items.size() < pairs_at_once) {
+      const Set& set = sets[taken++];
+      const std::size_t most = items.size() + kMostPairs + 32 * set.messages.size();
+      for (const Index message : set.messages) {
+        neighbourhoods_.find(set.scene, messages_[message], items);
+        items.erase(std::remove_if(items.begin() + std::ssize(messages), items.end(),
+                                   [&](Index item) { return !is_there_[item]; }),
+                    items.end());
+        if (items.size() > most) {
+          throw std::invalid_argument("too much overlaps to associate: over " + std::to_string(kMostPairs) +
+                                      " pairs may pass the gate for one sender in one scene; lower the gate, "
+                                      "or cut the messages into scenes with `scene`");
+        }
+        messages.resize(items.size(), message);
+        ends.push_back(items.size());
+      }
+    }
+    std::vector<double> costs;
+    for (std::size_t first = 0; first < items.size(); first += pairs_at_once) {
+      const std::size_t count = std::min(pairs_at_once, items.size() - first);
+      std::ranges::copy(
+          costs_of(std::span(messages).subspan(first, count), std::span(items).subspan(first, count)),
+          std::back_inserter(costs));
+    }
+
+    // Each set gets columns of its own, so that one assignment serves them all.
+    SparseCosts table;
+    std::vector<Index> item_of;
+    std::size_t pair = 0;
+    for (const Set& set : sets.first(taken)) {
+      std::unordered_map<Index, Index> column_of(set.messages.size());
+      for (std::size_t left = set.messages.size(); left > 0; --left) {
+        for (; pair < ends[table.starts.size() - 1]; ++pair) {
+          if (std::isinf(costs[pair])) continue;
+          const auto [entry, is_new] = column_of.try_emplace(items[pair], item_of.size());
+          if (is_new) item_of.push_back(items[pair]);
+          table.pairs.push_back({entry->second, costs[pair]});
+        }
+        table.end_row();
+      }
+    }
+    table.columns = item_of.size();
+    for (const Index column : assign(table, unmatched_cost))
+      matches.push_back(column != kUnmatched ? item_of[column] : kUnmatched);
+    sets = sets.subspan(taken);
+  }
+  return matches;
+}
+
+}  // namespace fusegrad::host

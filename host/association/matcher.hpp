@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstddef>
+#include <limits>
+#include <span>
+#include <vector>
+
+#include "host/association/assignment.hpp"
+#include "host/association/common_estimates.hpp"
+#include "host/association/neighbourhoods.hpp"
+
+namespace fusegrad::host {
+
+/// Matches sets of messages to items, which are groups or targets.
+class Matcher {
+ public:
+  /// `limits` has the largest eᵀC⁻¹e that passes, for each number of axes that a pair shares.
+  Matcher(const Runtime& runtime, const CommonEstimates& messages, std::vector<double> limits);
+
+  /// Adds an item, or changes it. Its covariance may be empty, and an infinite variance is an axis that it
+  /// lacks.
+  void place(Index item, Index scene, EstimateView estimate);
+
+  /// Until it is placed again, nothing is matched to it.
+  void withdraw(Index item) { is_there_[item] = false; }
+
+  struct Set {
+    std::span<const Index> messages;
+    Index scene;  ///< Among the items'
+  };
+
+  /// For each message of the sets, one after another: its item, or `kUnmatched`. Each set is matched by
+  /// itself, as `fusegrad::assign` would by the pairs' `nll` against each other.
+  [[nodiscard]] std::vector<Index> match(
+      std::span<const Set> sets, double unmatched_cost = std::numeric_limits<double>::infinity()) const;
+
+ private:
+  /// ∞ for a pair that does not pass the gate.
+  [[nodiscard]] std::vector<double> costs_of(std::span<const Index> messages,
+                                             std::span<const Index> items) const;
+
+  const Runtime& runtime_;
+  const CommonEstimates& messages_;
+  std::vector<double> limits_;
+  Neighbourhoods neighbourhoods_;
+  EstimateColumns items_;
+  std::vector<bool> is_there_;
+};
+
+}  // namespace fusegrad::host

@@ -1,0 +1,149 @@
+#include "host/association/scores.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <numeric>
+#include <stdexcept>
+
+#include "host/association/distances.hpp"
+#include "host/association/targets.hpp"
+#include "host/batch/chi_squared.hpp"
+
+namespace fusegrad::host {
+namespace {
+
+constexpr double kConfidence = 0.95;
+
+struct ErrorSums {
+  std::size_t count = 0;
+  double squares = 0;
+  double nees = 0;
+  double freedom = 0;
+
+  [[nodiscard]] Score score() const {
+    if (count == 0) return {};
+    const auto rows = static_cast<double>(count);
+    return {count, std::sqrt(squares / rows), nees / rows,
+            chi_squared_quantile((1 - kConfidence) / 2, freedom) / rows,
+            chi_squared_quantile((1 + kConfidence) / 2, freedom) / rows};
+  }
+};
+
+/// Also gives each estimate's squared error.
+Scores score_errors(const Runtime& runtime, const CommonEstimates& estimates, std::span<const double> truth,
+                    std::vector<double>& squares) {
+  const std::size_t dim = estimates.dim;
+  EstimateColumns errors = estimates.estimates;
+  for (std::size_t at = 0; at < truth.size(); ++at) {
+    errors.mean[at] -= truth[at];
+    if (std::isnan(truth[at])) errors.cov[at * dim + at % dim] = INFINITY;
+  }
+  const Distances apart(runtime, errors, dim, estimates.angles);
+  Scores scores{.of_senders = {}, .of_all = {}, .status = estimates.status};
+  std::vector<ErrorSums> of_senders(estimates.sender.empty() ? 0 : std::ranges::max(estimates.sender) + 1);
+  ErrorSums of_all;
+  for (std::size_t row = 0; row < scores.status.size(); ++row) {
+    const auto error = row_of(errors.mean, row, dim);
+    squares.push_back(std::inner_product(error.begin(), error.end(), error.begin(), 0.0));
+    Status& status = scores.status[row];
+    if (status == Status::ok) status = apart.axes[row] == 0 ? Status::no_target : apart.status[row];
+    if (status != Status::ok) continue;
+    for (ErrorSums* sums : {&of_senders[estimates.sender[row]], &of_all})
+      *sums = {sums->count + 1, sums->squares + squares[row], sums->nees + apart.squared[row],
+               sums->freedom + static_cast<double>(apart.axes[row])};
+  }
+  std::ranges::transform(of_senders, std::back_inserter(scores.of_senders), &ErrorSums::score);
+  scores.of_all = of_all.score();
+  return scores;
+}
+
+/// How many true objects each scene has, for the scenes that have an object or an estimate.
+std::map<Index, std::size_t> objects_by_scene(const CommonEstimates& estimates, std::size_t objects,
+                                              std::span<const Index> scenes) {
+  std::map<Index, std::size_t> counts;
+  for (const Index scene : estimates.scene) counts[scene] = scenes.empty() ? objects : 0;
+  for (const Index scene : scenes) ++counts[scene];
+  if (counts.empty()) counts[0] = objects;
+  return counts;
+}
+
+/// GOSPA² is the pairs' squared distances, and half the cutoff's square for each object or estimate that is
+/// left over.
+void add_gospa(Scores& scores, const CommonEstimates& estimates,
+               const std::map<Index, std::size_t>& objects_in, std::span<const Index> matches,
+               std::span<const double> squares, double cutoff) {
+  const auto gospa = [&](double paired, std::size_t left_over) {
+    return std::sqrt(paired + cutoff * cutoff / 2 * static_cast<double>(left_over));
+  };
+  Score silent{.gospa = 0};  // Of a sender that says nothing
+  for (const auto& [scene, objects] : objects_in) {
+    silent.gospa += gospa(0, objects);
+    silent.missed += objects;
+  }
+  for (Score& own : scores.of_senders)
+    std::tie(own.gospa, own.missed) = std::tie(silent.gospa, silent.missed);
+  for (const std::vector<Index>& set : estimates.sets()) {
+    const std::size_t objects = objects_in.at(estimates.scene[set.front()]);
+    std::size_t pairs = 0;
+    double paired = 0;
+    for (const Index row : set) {
+      pairs += matches[row] != kUnmatched ? 1 : 0;
+      paired += matches[row] != kUnmatched ? squares[row] : 0;
+    }
+    Score& own = scores.of_senders[estimates.sender[set.front()]];
+    own.gospa += gospa(paired, objects + set.size() - 2 * pairs) - gospa(0, objects);
+    own.missed -= pairs;
+    own.spurious += set.size() - pairs;
+  }
+  Score& all = scores.of_all;
+  const auto scenes = static_cast<double>(objects_in.size());
+  all.gospa = scores.of_senders.empty() ? silent.gospa / scenes : 0;
+  all.missed = scores.of_senders.empty() ? silent.missed : 0;
+  for (Score& own : scores.of_senders) {
+    own.gospa = std::max(own.gospa, 0.0) / scenes;
+    all.gospa += own.gospa / static_cast<double>(scores.of_senders.size());
+    all.missed += own.missed;
+    all.spurious += own.spurious;
+  }
+}
+
+}  // namespace
+
+Scores score(const Runtime& runtime, const CommonEstimates& estimates, std::span<const double> truth) {
+  if (truth.size() != estimates.estimates.mean.size())
+    throw std::invalid_argument("`truth` must have a row of " + std::to_string(estimates.dim) +
+                                " numbers for each estimate");
+  std::vector<double> squares;
+  return score_errors(runtime, estimates, truth, squares);
+}
+
+Scores score_sets(const Runtime& runtime, CommonEstimates estimates, std::vector<double> truth,
+                  std::span<const Index> scenes, double cutoff) {
+  const std::size_t dim = estimates.dim;
+  const std::size_t objects = truth.size() / dim;
+  if (!(cutoff > 0 && std::isfinite(cutoff * cutoff)))
+    throw std::invalid_argument("`gospa` takes a cutoff, which is a distance above 0");
+  if (truth.size() % dim != 0)
+    throw std::invalid_argument("`truth` must have rows of " + std::to_string(dim) + " numbers");
+  for (std::size_t axis = 0; axis < dim && objects > 0; ++axis) {
+    if (!std::isnan(truth[axis])) continue;
+    for (std::size_t row = 0; row < objects; ++row) truth[row * dim + axis] = 0;
+    for (std::size_t row = 0; row < estimates.status.size(); ++row)
+      estimates.estimates.cov[(row * dim + axis) * dim + axis] = INFINITY;
+  }
+  ArrayViews targets{{"target_mean", {truth, {objects, dim}}}};
+  if (!scenes.empty()) targets["target_scene"] = scenes;
+  const std::vector<Index> matches = match_by_distance(runtime, estimates, targets, cutoff);
+  std::vector<double> matched(estimates.estimates.mean.size(), NAN);
+  for (std::size_t row = 0; row < matches.size(); ++row) {
+    if (matches[row] != kUnmatched) std::ranges::copy(row_of(truth, matches[row], dim), &matched[row * dim]);
+  }
+  std::vector<double> squares;
+  Scores scores = score_errors(runtime, estimates, matched, squares);
+  std::ranges::replace(scores.status, Status::no_target, Status::ok);
+  add_gospa(scores, estimates, objects_by_scene(estimates, objects, scenes), matches, squares, cutoff);
+  return scores;
+}
+
+}  // namespace fusegrad::host

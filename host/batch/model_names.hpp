@@ -1,0 +1,21 @@
+/// Which parameters belong to which model, as far as their text shows.
+#pragma once
+
+#include <set>
+#include <string>
+#include <string_view>
+
+#include "fusegrad/motion.hpp"
+
+namespace fusegrad::host {
+
+/// Every name in an expression.
+std::set<std::string> words_in(std::string_view text);
+
+/// Its axes, functions and parameters. A motion that goes by a name, such as "random-walk", has none.
+std::set<std::string> names_in(std::string_view model);
+
+/// Those of its model and its measurement.
+std::set<std::string> names_in(const Motion& motion);
+
+}  // namespace fusegrad::host

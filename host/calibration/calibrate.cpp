@@ -1,0 +1,230 @@
+/// The rounds of a calibration, each of which chooses rows and fits them.
+#include "fusegrad/calibrate.hpp"
+
+#include <cmath>
+#include <functional>
+#include <memory>
+
+#include "host/batch/array_rows.hpp"
+#include "host/batch/chi_squared.hpp"
+#include "host/calibration/curvature.hpp"
+
+namespace fusegrad {
+namespace host {
+namespace {
+
+constexpr double kLowestGate = 0.95;  // Making up for the lost tail overshoots by 5% here, and by 17% at 0.9.
+constexpr int kMostRounds = 20;
+// In standard errors
+constexpr double kRoundTolerance = 0.1;
+constexpr double kLastTolerance = 0.02;
+constexpr double kFarthestConverged = 0.3;
+
+Evidence evidence_in(const Operation& settings, const ArrayViews& inputs) {
+  const bool has_targets = inputs.contains("target_mean") || inputs.contains("target_cov");
+  if (settings.motion.model.empty()) return has_targets ? Evidence::targets : Evidence::disagreement;
+  if (has_targets) throw std::invalid_argument("a calibration takes a `motion` or a `target`, not both");
+  return Evidence::innovation;
+}
+
+class Rounds {
+ public:
+  Rounds(const Runtime& runtime, const Operation& settings, const ArrayViews& inputs,
+         const CalibrationOptions& options, Sightings sightings)
+      : options_(options),
+        gate_(settings.sensors.gate),
+        unknowns_(settings, inputs, options, sightings),
+        problem_{runtime,
+                 settings,
+                 unknowns_,
+                 evidence_in(settings, inputs),
+                 only(inputs, {"target_mean", "target_cov"}),
+                 [this](std::size_t rows, double cost) { report(rows, cost); }},
+        everything_(problem_, std::move(sightings)) {}
+
+  Calibration run() {
+    Point point = Point::Zero(unknowns_.size());
+    choose(everything_.screen(point, 0), point);
+    const Point lost_tail = gate_ > 0 ? tail_lost_to_the_gate() : point;
+    point = gate_ > 0 ? approach_without_outliers(point) : approach(*fit_, point);
+    const double tolerance = gate_ > 0 ? 1 : kLastTolerance;
+    point = minimise(*fit_, point, tolerance);
+    if (revive(*fit_, point)) point = minimise(*fit_, point, tolerance);
+    bool has_settled = false;
+    while (!has_settled && progress_.round < kMostRounds) {
+      const Point earlier = point;
+      const bool has_changed = choose(everything_.screen(point + lost_tail, gate_), point);
+      if (!has_changed && gate_ == 0) break;
+      const double cost = fit_->at(earlier).cost;
+      point = minimise(*fit_, point, kRoundTolerance);
+      // A move of s standard errors in every unknown lowers the cost by s²/2 for each.
+      has_settled = cost - fit_->at(point).cost <= 0.05 * static_cast<double>(point.size());
+    }
+    return finish(point, lost_tail);
+  }
+
+ private:
+  void report(std::size_t rows, double cost) {
+    progress_ = {progress_.round, progress_.evaluations + 1, rows, cost};
+    if (options_.progress) options_.progress(progress_);
+  }
+
+  /// Makes the sound rows those of the fit. Returns whether they are others than before.
+  bool choose(Likelihood::Screening screening, const Point& point) {
+    const Sightings& all = everything_.sightings();
+    status_ = std::move(screening.status);
+    for (bool is_first = true;; is_first = false) {
+      std::vector<Index> rows;
+      std::vector<std::int64_t> keys;
+      for (const Index row : all.row) {
+        if (status_[row] != Status::ok) continue;
+        rows.push_back(row);
+        keys.push_back(std::int64_t{all.group[row]} << 32 |
+                       (screening.segment.empty() ? 0 : screening.segment[row]));
+      }
+      if (problem_.evidence != Evidence::targets) drop_loners(rows, keys);
+      std::vector<Index> groups = ranks_of(keys);
+      if (fit_ && rows == fit_->sightings().row && groups == fit_->sightings().group) return !is_first;
+      progress_.round += is_first ? 1 : 0;
+      fit_ = std::make_unique<Likelihood>(problem_, all.subset(rows, std::move(groups)));
+      if (std::isfinite(fit_->at(point).cost)) return true;
+      // Without an outlier, its group may lack an axis.
+      const std::vector<Status> faults = fit_->faults(point);
+      for (std::size_t i = 0; i < rows.size(); ++i) status_[rows[i]] = faults[i];
+    }
+  }
+
+  /// A message that is alone in its group is no evidence.
+  static void drop_loners(std::vector<Index>& rows, std::vector<std::int64_t>& keys) {
+    const std::vector<Index> groups = ranks_of(keys);
+    std::vector<Index> sizes(rows.size());
+    for (const Index group : groups) ++sizes[group];
+    std::vector<Index> kept;
+    for (Index i = 0; i < std::ssize(rows); ++i) {
+      if (sizes[groups[i]] > 1) kept.push_back(i);
+    }
+    rows = picked(rows, 1, kept);
+    keys = picked(keys, 1, kept);
+  }
+
+  /// Even a few misread rows can lead a fit so far astray that no gate finds them afterwards. So they are
+  /// trimmed before it starts, and again whenever it has come so much closer that more may show.
+  Point approach_without_outliers(Point point) {
+    constexpr int kMostTurns = 4;
+    const std::unique_ptr<Likelihood> sound = std::move(fit_);
+    for (int turn = 0; turn < kMostTurns; ++turn) {
+      const std::vector<Status> earlier = status_;
+      choose(trimmed(*sound, point), point);
+      const auto is_newly_gated = [](Status now, Status before) {
+        return now == Status::gated && before == Status::ok;
+      };
+      if (turn > 0 && std::ranges::equal(status_, earlier, std::not_fn(is_newly_gated))) break;
+      const double cost = fit_->at(point).cost;
+      point = approach(*fit_, point);
+      if (turn > 0 && cost - fit_->at(point).cost < 0.5 * static_cast<double>(fit_->sightings().size()))
+        break;
+    }
+    return point;
+  }
+
+  /// Far from the fit the covariances make a poor gate, so this one goes by each sender's median.
+  Likelihood::Screening trimmed(Likelihood& sound, const Point& point) {
+    const Sightings& used = sound.sightings();
+    const Likelihood::Evaluation& found = sound.at(point);
+    std::vector<std::vector<double>> squares(unknowns_.senders());
+    for (std::size_t i = 0; i < used.size(); ++i)
+      squares[used.sender[i]].push_back(std::fmin(found.squared_residual(i), INFINITY));
+    for (std::vector<double>& own : squares) std::ranges::nth_element(own, own.begin() + std::ssize(own) / 2);
+    const auto freedom = static_cast<double>(found.dim);
+    const double most = chi_squared_quantile(gate_, freedom) / chi_squared_quantile(0.5, freedom);
+    Likelihood::Screening screening = everything_.screen(point, 0);
+    for (std::size_t i = 0; i < used.size(); ++i) {
+      const std::vector<double>& own = squares[used.sender[i]];
+      if (found.squared_residual(i) > most * own[own.size() / 2])
+        screening.status[used.row[i]] = Status::gated;
+    }
+    return screening;
+  }
+
+  /// What to add to each logarithm, since a gate leaves only so much of a Gaussian's covariance.
+  [[nodiscard]] Point tail_lost_to_the_gate() const {
+    const auto dim = static_cast<double>(fit_->sightings().dim);
+    const double after_one_test = chi_squared_probability(chi_squared_quantile(gate_, dim), dim + 2) / gate_;
+    // A group of n has n − 1 independent differences, and they face n tests; a pair faces one.
+    double differences = 0;
+    double tests = 0;
+    for (std::size_t i = 0; i < fit_->sightings().size(); ++i) {
+      differences += 1 - 1.0 / fit_->members_with(i);
+      tests += fit_->members_with(i) > 2 ? 1 : 0.5;
+    }
+    const double tests_each =
+        problem_.evidence == Evidence::disagreement && differences > 0 ? tests / differences : 1;
+    return Point::NullaryExpr(unknowns_.size(), [&](Eigen::Index k) {
+      return unknowns_[k].is_logarithm() ? -tests_each * std::log(after_one_test) : 0;
+    });
+  }
+
+  Calibration finish(Point point, const Point& lost_tail) {
+    constexpr int kMostAttempts = 3;
+    Calibration result;
+    Eigen::VectorXd errors;
+    for (int attempt = 1;; ++attempt) {
+      const Curvature curvature(*fit_, point, options_.most_exact_errors);
+      point = curvature.minimum();
+      errors = curvature.errors();
+      result.converged = curvature.distance() <
+                             kFarthestConverged * std::sqrt(1 + static_cast<double>(point.size()) / 100) &&
+                         std::isfinite(fit_->at(point).cost);
+      result.has_exact_errors = curvature.is_exact();
+      const bool was_close = curvature.first_distance() < std::sqrt(static_cast<double>(point.size()));
+      if ((result.converged && was_close) || point.size() == 0 || attempt == kMostAttempts) break;
+      point = minimise(*fit_, point, kLastTolerance * std::pow(0.1, attempt - 1));
+    }
+    result.inputs = unknowns_.results(point + lost_tail, errors);
+    result.status = status_;
+    std::tie(result.cost_before, result.residual_before) = summary_at(Point::Zero(point.size()));
+    std::tie(result.cost, result.residual) = summary_at(errors.array().isInf().select(0, point));
+    result.evaluations = progress_.evaluations;
+    return result;
+  }
+
+  std::pair<double, std::vector<double>> summary_at(const Point& point) {
+    const Likelihood::Evaluation& found = fit_->at(point);
+    std::vector<double> residuals(status_.size() * found.dim, NAN);
+    for (std::size_t i = 0; const Index row : fit_->sightings().row)
+      found.residual(i++, &residuals[row * found.dim]);
+    return {found.cost, std::move(residuals)};
+  }
+
+  const CalibrationOptions& options_;
+  double gate_;
+  Unknowns unknowns_;
+  Problem problem_;
+  Likelihood everything_;
+  std::unique_ptr<Likelihood> fit_;
+  std::vector<Status> status_;
+  CalibrationProgress progress_;
+};
+
+}  // namespace
+}  // namespace host
+
+ArrayViews Calibration::applied_to(ArrayViews arrays) const {
+  for (const auto& [name, input] : inputs) arrays[name] = {input.values, input.shape};
+  return arrays;
+}
+
+Calibration calibrate(const Runtime& runtime, const Operation& settings, const ArrayViews& inputs,
+                      const CalibrationOptions& options) {
+  host::check_names(
+      "calibrate", inputs, 4,
+      {"mean", "cov", "sender", "group", "time", "pose", "pose_cov", "bias", "scale", "delay", "mount",
+       "correct_params", "process_noise", "motion_params", "target_mean", "target_cov"});
+  settings.sensors.check();
+  if (settings.sensors.gate > 0 && settings.sensors.gate < host::kLowestGate)
+    throw std::invalid_argument("this `gate` cuts too much to calibrate on; give 0.95 or more");
+  return host::Rounds(runtime, settings, inputs, options, host::Sightings::read(runtime, settings, inputs))
+      .run();
+}
+
+}  // namespace fusegrad

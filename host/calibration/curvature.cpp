@@ -1,0 +1,132 @@
+#include "host/calibration/curvature.hpp"
+
+#include <cmath>
+#include <limits>
+#include <random>
+
+#include <Eigen/Eigenvalues>
+
+namespace fusegrad::host {
+namespace {
+
+using Eigen::MatrixXd;
+using Eigen::VectorXd;
+
+// Steps are in standard errors, and curvatures in those that an unknown would have if all else were known.
+constexpr double kStep = 0.004;
+constexpr double kDoubtful = 0.03;  ///< Below it, a difference to one side is too coarse.
+constexpr double kWeak = 1e-3;      ///< Below it, Newton's method takes no step.
+constexpr double kFlat = 1e-6;
+constexpr double kLoosestLogarithm = 2;  ///< The standard error beyond which a factor is not determined
+
+MatrixXd random_signs(Eigen::Index rows, Eigen::Index columns) {
+  std::mt19937 random(columns);
+  return MatrixXd::NullaryExpr(rows, columns, [&] { return random() % 2 == 0 ? 1.0 : -1.0; });
+}
+
+}  // namespace
+
+Curvature::Curvature(Likelihood& likelihood, Point point, std::size_t most_exact)
+    : likelihood_(likelihood), point_(std::move(point)), whitening_(likelihood, point_) {
+  if (whitening_.directions.cols() == 0) return;
+  measure(most_exact);
+  polish();
+  measure_flat_directions();
+}
+
+VectorXd Curvature::gradient_at(const VectorXd& steps) {
+  return whitening_.directions.transpose() *
+         likelihood_.at(point_ + whitening_.directions * steps, true).gradient;
+}
+
+MatrixXd Curvature::times(const MatrixXd& columns) {
+  MatrixXd images(columns.rows(), columns.cols());
+  for (Eigen::Index j = 0; j < columns.cols(); ++j) {
+    const double step = kStep / columns.col(j).lpNorm<Eigen::Infinity>();
+    images.col(j) = (gradient_at(step * columns.col(j)) - gradient_) / step;
+  }
+  return images;
+}
+
+void Curvature::measure(std::size_t most_exact) {
+  constexpr int kProbes = 24;
+  const Eigen::Index size = whitening_.directions.cols();
+  gradient_ = gradient_at(VectorXd::Zero(size));
+  MatrixXd basis;
+  MatrixXd images;
+  if (std::cmp_less_equal(size, most_exact)) {
+    basis = MatrixXd::Identity(size, size);
+    images = times(basis);
+  } else {
+    const MatrixXd probes = random_signs(size, kProbes);
+    const VectorXd scales =
+        times(probes).cwiseProduct(probes).rowwise().mean().cwiseMax(kDoubtful).cwiseSqrt().cwiseInverse();
+    whitening_.directions = whitening_.directions * scales.asDiagonal();
+    gradient_ = gradient_.cwiseProduct(scales);
+    basis = krylov_space(images);
+  }
+  const MatrixXd hessian = basis.transpose() * images;
+  const Eigen::SelfAdjointEigenSolver<MatrixXd> spectrum((hessian + hessian.transpose()) / 2);
+  vectors_ = basis * spectrum.eigenvectors();
+  values_ = spectrum.eigenvalues();
+}
+
+/// It grows from several vectors, since as many directions may be flat.
+MatrixXd Curvature::krylov_space(MatrixXd& images) {
+  constexpr Eigen::Index kStarts = 8;
+  const Eigen::Index size = gradient_.size();
+  MatrixXd basis = random_signs(size, std::min(10 * kStarts, size));
+  images.resize(size, basis.cols());
+  for (Eigen::Index j = 0; j < basis.cols(); ++j) {
+    VectorXd next = basis.col(j).normalized();
+    if (j >= kStarts) next = images.col(j - kStarts) + kFlat * next;
+    for (int pass = 0; pass < 2; ++pass) next -= basis.leftCols(j) * (basis.leftCols(j).transpose() * next);
+    basis.col(j) = next.normalized();
+    images.col(j) = times(basis.col(j));
+  }
+  return basis;
+}
+
+void Curvature::polish() {
+  constexpr int kMostSteps = 6;
+  const VectorXd excess = values_.unaryExpr([](double value) { return (value > kWeak ? 1 / value : 0) - 1; });
+  double cost = likelihood_.at(point_, true).cost;
+  for (int turn = 0;; ++turn) {
+    const VectorXd along = vectors_.transpose() * gradient_;
+    const VectorXd steps = -(gradient_ + vectors_ * excess.cwiseProduct(along));
+    const double weak = (values_.array() > kWeak).select(0, along).norm();
+    distance_ = std::sqrt(std::abs(steps.dot(gradient_))) + weak;
+    if (turn == 0) first_distance_ = distance_;
+    if (turn == kMostSteps || distance_ - weak < 1e-4) return;
+    const Likelihood::Evaluation& found = likelihood_.at(point_ + whitening_.directions * steps, true);
+    if (!(found.cost < cost)) return;
+    cost = found.cost;
+    point_ = found.point;
+    gradient_ = whitening_.directions.transpose() * found.gradient;
+  }
+}
+
+void Curvature::measure_flat_directions() {
+  for (Eigen::Index j = 0; j < values_.size() && values_[j] < kDoubtful; ++j) {
+    const VectorXd step = 10 * kStep * vectors_.col(j);
+    values_[j] = (gradient_at(step) - gradient_at(-step)).dot(step) / (2 * step.squaredNorm());
+  }
+}
+
+VectorXd Curvature::errors() const {
+  constexpr double kLeastShare = 1e-4;  // Of a flat direction, for an unknown to lie along it
+  const MatrixXd shares = (whitening_.directions * vectors_).cwiseAbs2();
+  const VectorXd excess = values_.unaryExpr([](double value) { return (value > kFlat ? 1 / value : 0) - 1; });
+  const VectorXd flat = shares * values_.unaryExpr([](double value) { return value > kFlat ? 0.0 : 1.0; });
+  VectorXd errors =
+      (whitening_.directions.cwiseAbs2() * VectorXd::Ones(vectors_.rows()) + shares * excess).cwiseSqrt();
+  for (Eigen::Index k = 0; k < errors.size(); ++k) {
+    const double unit = whitening_.units[k];
+    const bool is_loose = likelihood_.unknowns()[k].is_logarithm() && errors[k] > kLoosestLogarithm;
+    if (is_loose || !(errors[k] > 0 && flat[k] < kLeastShare * unit * unit))
+      errors[k] = std::numeric_limits<double>::infinity();
+  }
+  return errors;
+}
+
+}  // namespace fusegrad::host

@@ -1,0 +1,106 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "host/calibration/moving_poses.hpp"
+#include "host/calibration/unknowns.hpp"
+
+namespace fusegrad::host {
+
+/// What the messages are compared with: the others of their group, their track, or their target.
+enum class Evidence : std::uint8_t { disagreement, innovation, targets };
+
+/// What stays the same while the rows in use change.
+struct Problem {
+  const Runtime& runtime;
+  const Operation& settings;
+  const Unknowns& unknowns;
+  Evidence evidence;
+  ArrayViews targets;
+  std::function<void(std::size_t rows, double cost)> on_evaluation;
+};
+
+/// The negative log likelihood of some messages, in their senders' own units.
+class Likelihood {
+ public:
+  Likelihood(const Problem& problem, Sightings sightings);
+  Likelihood(const Likelihood&) = delete;
+  Likelihood& operator=(const Likelihood&) = delete;
+  ~Likelihood() = default;
+
+  struct Evaluation {
+    Point point;
+    double cost = 0;  ///< ∞ if some message is set aside there
+    Eigen::VectorXd gradient;
+    std::size_t dim = 0;  ///< Of the common terms
+    Results common;       ///< The messages in those terms
+    Results scored;       ///< The cost's gradients at those
+    Results pulled;       ///< Its gradients at each message's copy of its sender's inputs
+
+    /// The message less where all the messages put its object, and the square of that in its own σ.
+    void residual(std::size_t message, double* to) const;
+    [[nodiscard]] double squared_residual(std::size_t message) const;
+
+    /// What that square would be on average, if the covariances were right.
+    [[nodiscard]] double expected_square(std::size_t message) const;
+  };
+
+  /// It is valid until the next. A `smooth` one moves the poses along their tangents.
+  const Evaluation& at(const Point& point, bool smooth = false);
+
+  /// For each sender, Σ g gᵀ over its messages, where g is a message's part of the gradient at the sender's
+  /// unknowns. It is about their information, if all else were known. Noise is first added to the means, so
+  /// that it does not vanish where they agree exactly.
+  std::vector<Eigen::MatrixXd> information(const Point& point);
+
+  struct Screening {
+    std::vector<Status> status;
+    std::vector<Index> segment;  ///< Empty without a motion
+  };
+
+  /// Which messages can be used at this point. With a gate above 0, outliers cannot.
+  Screening screen(const Point& point, double gate);
+
+  /// Why the cost is infinite at this point, for each message.
+  std::vector<Status> faults(const Point& point);
+
+  [[nodiscard]] const Sightings& sightings() const { return sightings_; }
+  [[nodiscard]] const Unknowns& unknowns() const { return problem_.unknowns; }
+  [[nodiscard]] Index members_with(std::size_t message) const {
+    return group_sizes_[sightings_.group[message]];
+  }
+
+ private:
+  /// The engine's inputs at one point, with a row for each message.
+  struct Inputs {
+    Tables tables;
+    Results own;
+    ArrayViews of_conversion;
+  };
+
+  Inputs inputs_at(const Point& point, const std::vector<double>& means, bool smooth);
+  [[nodiscard]] Results convert(const Inputs& inputs) const;
+  [[nodiscard]] ArrayViews scoring_inputs(const Inputs& inputs, const Results& common) const;
+  Evaluation evaluate(const Point& point, const std::vector<double>& means, bool smooth);
+  void pull_back(Inputs& inputs, Evaluation& found) const;
+  void each_gradient(const Evaluation& found,
+                     const std::function<void(Index sender, const Eigen::VectorXd& slopes)>& visit) const;
+  [[nodiscard]] std::vector<Status> gate_groups(const ArrayViews& arrays, double gate) const;
+
+  const Problem& problem_;
+  Sightings sightings_;
+  MovingPoses poses_{problem_.settings.poses.get(), sightings_};
+  Operation conversion_;
+  Operation scoring_;
+  std::size_t common_dim_;
+  std::vector<Index> group_sizes_;
+  std::vector<Index> numbers_;  ///< 0, 1, 2…
+  std::vector<double> times_;   ///< From the first, so that a delay is not lost in rounding
+  Evaluation latest_;
+  bool latest_is_smooth_ = false;
+};
+
+}  // namespace fusegrad::host

@@ -1,0 +1,30 @@
+/// Finds the least cost, from a start that may be wrong by decades.
+#pragma once
+
+#include <Eigen/SparseCore>
+
+#include "host/calibration/likelihood.hpp"
+
+namespace fusegrad::host {
+
+/// Directions in which a step of 1 is about one standard error, if all else were known. They make the problem
+/// round, whatever the units.
+struct Whitening {
+  Whitening(Likelihood& likelihood, const Point& point);
+
+  Eigen::SparseMatrix<double> directions;  ///< As columns
+  Eigen::VectorXd units;  ///< That error of each unknown. It is 0 for one that no message says anything of.
+};
+
+/// By turns it fits the means with the noise held, and sets the noise from the residuals. A search for both
+/// at once can overshoot to where some factor is near 0 and the cost is flat.
+Point approach(Likelihood& likelihood, Point point);
+
+/// By L-BFGS, until the gradient is about so many standard errors in each direction.
+Point minimise(Likelihood& likelihood, Point point, double tolerance);
+
+/// A search can strand a noise near 0, where the cost is flat. Returns whether larger ones are better, and
+/// moves there.
+bool revive(Likelihood& likelihood, Point& point);
+
+}  // namespace fusegrad::host

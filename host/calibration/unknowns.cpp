@@ -1,0 +1,171 @@
+#include "host/calibration/unknowns.hpp"
+
+#include <cmath>
+#include <numbers>
+#include <set>
+
+#include "host/batch/array_rows.hpp"
+#include "host/batch/model_names.hpp"
+
+namespace fusegrad::host {
+namespace {
+
+/// 0 if there is no such array, or it is one row for all.
+std::size_t rows_in(const ArrayViews& inputs, const std::string& name, std::size_t width) {
+  const std::size_t size = values_of<double>(inputs, name).size();
+  return size > width && width > 0 ? size / width : 0;
+}
+
+std::size_t mount_size_of(const Operation& settings, const ArrayViews& inputs, const Sightings& sightings) {
+  if (const auto given = inputs.find("mount"); given != inputs.end()) {
+    const std::vector<std::size_t> shape = given->second.shape.value_or(std::vector<std::size_t>());
+    if (shape.empty()) throw std::invalid_argument("mount needs its shape");
+    return shape.back();
+  }
+  std::vector<std::string> names =
+      result_names({.name = "to_common", .sensors = settings.sensors, .names = settings.names});
+  names.insert(names.end(), settings.motion.state.begin(), settings.motion.state.end());
+  return sightings.pose_size == 6 || std::ranges::count(names, "z") > 0 ? 6 : 3;
+}
+
+}  // namespace
+
+Unknowns::Unknowns(const Operation& settings, const ArrayViews& inputs, const CalibrationOptions& options,
+                   const Sightings& sightings) {
+  const std::set<std::string> learn(options.learn.begin(), options.learn.end());
+  if (learn.empty()) throw std::invalid_argument("`learn` must name something, such as scale");
+  if (learn.contains("scale") && learn.contains("axis-scale"))
+    throw std::invalid_argument("`learn` takes one of scale and axis-scale");
+  std::size_t senders = sightings.size() > 0 ? std::size_t{1} + std::ranges::max(sightings.sender) : 0;
+  senders = std::max({senders, rows_in(inputs, "bias", sightings.dim),
+                      rows_in(inputs, "scale", sightings.dim), rows_in(inputs, "delay", 1)});
+  if (senders > sightings.size() &&
+      (senders - sightings.size()) * sizeof(double) * (8 + sightings.dim) > kMostEmptyBytes)
+    throw std::invalid_argument("sender has too many unused numbers; number the senders from 0 without gaps");
+  if (options.anchor && (*options.anchor < 0 || std::cmp_greater_equal(*options.anchor, senders)))
+    throw std::invalid_argument("`anchor` must be one of the " + std::to_string(senders) + " senders");
+  read_start(settings, inputs, sightings, static_cast<Index>(senders), learn.contains("mount"));
+  if (learn.contains("process-noise") && !settings.motion.model.empty())
+    start_.try_emplace("process_noise", CalibratedInput{{1}, {1}});
+
+  std::vector<Unknown> kinds;
+  for (const std::string& name : learn) std::ranges::copy(named(name, settings), std::back_inserter(kinds));
+  const std::vector<std::string>& models = settings.correct.models;
+  for (Index sender = 0; std::cmp_less(sender, senders); ++sender) {
+    firsts_.push_back(size());
+    const std::size_t own = models.size() > 1 ? sender : 0;
+    for (const Unknown& kind : kinds) {
+      const bool is_held = kind.input == "correct_params"
+                               ? own >= models.size() ||
+                                     !names_in(models[own]).contains(settings.correct.parameters[kind.column])
+                               : options.anchor == sender && kind.input != "scale";
+      if (kind.sender != kNoSender && !is_held) all_.push_back({kind.input, sender, kind.column, kind.count});
+    }
+  }
+  firsts_.push_back(size());
+  std::ranges::copy_if(kinds, std::back_inserter(all_),
+                       [](const Unknown& kind) { return kind.sender == kNoSender; });
+  for (Eigen::Index k = firsts_.back(); k < size(); ++k) {
+    if (all_[k].is_logarithm() && !(start_of(k) > 0))
+      throw std::invalid_argument("`process_noise` must start above 0 to be learnt");
+  }
+}
+
+void Unknowns::read_start(const Operation& settings, const ArrayViews& inputs, const Sightings& sightings,
+                          Index senders, bool learns_mount) {
+  const auto of_senders = [&](const std::string& name, std::size_t width, double otherwise) {
+    const std::size_t rows = senders;
+    CalibratedInput& table = start_[name] = {{rows, width}, row_for_each(inputs, name, rows, width)};
+    table.values.resize(rows * width, otherwise);
+  };
+  of_senders("bias", sightings.dim, 0);
+  of_senders("scale", sightings.dim, 1);
+  of_senders("delay", 1, 0);
+  start_["delay"].shape.pop_back();
+  if (learns_mount || inputs.contains("mount"))
+    of_senders("mount", mount_size_of(settings, inputs, sightings), 0);
+  if (inputs.contains("correct_params")) of_senders("correct_params", settings.correct.parameters.size(), 0);
+  for (const char* name : {"process_noise", "motion_params"}) {
+    const auto given = values_of<double>(inputs, name);
+    if (!given.empty()) start_[name] = {{given.size()}, {given.begin(), given.end()}};
+    if (!given.empty() && settings.motion.model.empty())
+      throw std::invalid_argument(name + std::string(" was given, but no `motion`"));
+  }
+}
+
+/// What a word of `learn` stands for, with 0 for any sender.
+std::vector<Unknowns::Unknown> Unknowns::named(const std::string& name, const Operation& settings) const {
+  const auto each_column = [&](const std::string& input, Index sender) {
+    std::vector<Unknown> some;
+    some.reserve(width_of(start_.at(input), input));
+    while (some.size() < width_of(start_.at(input), input)) some.push_back({input, sender, some.size()});
+    return some;
+  };
+  if (name == "scale") return {{"scale", 0, 0, start_.at("scale").shape.back()}};
+  if (name == "axis-scale") return each_column("scale", 0);
+  if (name == "bias" || name == "delay" || name == "mount") return each_column(name, 0);
+  if (name == "process-noise") {
+    if (settings.motion.model.empty())
+      throw std::invalid_argument("`learn` has process-noise, which needs a `motion`");
+    return each_column("process_noise", kNoSender);
+  }
+  std::vector<Unknown> found;
+  const auto look_in = [&](const std::vector<std::string>& names, const std::string& input, Index sender) {
+    const std::size_t column = std::ranges::find(names, name) - names.begin();
+    if (column == names.size()) return;
+    if (!start_.contains(input) || start_.at(input).shape.back() != names.size())
+      throw std::invalid_argument(input + " must have a starting value for each parameter");
+    found.push_back({input, sender, column});
+  };
+  look_in(settings.correct.parameters, "correct_params", 0);
+  look_in(settings.motion.parameters, "motion_params", kNoSender);
+  if (found.size() == 1) return found;
+  if (!found.empty())
+    throw std::invalid_argument(name +
+                                " is a parameter of both a correction and the motion; rename one of them");
+  throw std::invalid_argument(
+      "`learn` has '" + name +
+      "'; choose from scale, axis-scale, bias, delay, mount, process-noise, and the parameters of a model");
+}
+
+bool Unknowns::learns(const std::string& input) const {
+  return std::ranges::count(all_, input, &Unknown::input) > 0;
+}
+
+std::size_t Unknowns::position_of(const Unknown& unknown) const {
+  return std::max(unknown.sender, 0) * width_of(start_.at(unknown.input), unknown.input) + unknown.column;
+}
+
+Tables Unknowns::at(const Point& point) const {
+  Tables tables = start_;
+  for (Eigen::Index k = 0; k < size(); ++k) {
+    const Unknown& unknown = all_[k];
+    for (double& value :
+         std::span(tables.at(unknown.input).values).subspan(position_of(unknown), unknown.count))
+      value = unknown.is_logarithm()
+                  ? value * std::exp(std::clamp(point[k], -kLargestLogarithm, kLargestLogarithm))
+                  : value + point[k];
+  }
+  return tables;
+}
+
+Tables Unknowns::results(const Point& point, const Eigen::VectorXd& errors) const {
+  Tables tables = at(point);
+  for (auto& [name, table] : tables) {
+    table.fitted = table.values;
+    table.errors.assign(table.values.size(), 0);
+  }
+  for (Eigen::Index k = 0; k < size(); ++k) {
+    const Unknown& unknown = all_[k];
+    CalibratedInput& table = tables.at(unknown.input);
+    const bool is_angle = unknown.input == "mount" && unknown.column >= (table.shape.back() == 3 ? 2 : 3);
+    for (std::size_t at = position_of(unknown); at < position_of(unknown) + unknown.count; ++at) {
+      table.errors[at] = errors[k] * (unknown.is_logarithm() ? table.values[at] : 1);
+      if (is_angle) table.values[at] = std::remainder(table.values[at], 2 * std::numbers::pi);
+      if (std::isinf(errors[k])) table.values[at] = start_.at(unknown.input).values[at];
+    }
+  }
+  return tables;
+}
+
+}  // namespace fusegrad::host

@@ -1,0 +1,99 @@
+/// Calibration, association and scores, each of which is many calls to the engine.
+#include <optional>
+
+#include <nanobind/stl/tuple.h>
+
+#include "fusegrad/associate.hpp"
+#include "fusegrad/calibrate.hpp"
+#include "host/association/scores.hpp"
+#include "host/python/held_arrays.hpp"
+
+namespace fusegrad::python {
+namespace {
+
+/// Gives `work` the arrays, on the routes and without the GIL.
+auto on_arrays(const Runtime& runtime, const Routes& routes, const nb::dict& inputs, const auto& work) {
+  HeldArrays arrays(false);
+  arrays.add<false>(inputs);
+  return without_gil([&] {
+    const RouteScope scope(runtime.context(), routes);
+    return work(arrays.views);
+  });
+}
+
+nb::dict calibrate_arrays(const Runtime& runtime, const Routes& routes, const Operation& settings,
+                          const nb::dict& inputs, std::vector<std::string> learn, std::optional<Index> anchor,
+                          std::size_t most_exact_errors, const nb::callable& progress) {
+  const auto report = [&](const CalibrationProgress& now) {
+    const nb::gil_scoped_acquire acquired;
+    progress(now.round, now.evaluations, now.rows, now.cost);  // Which also lets Ctrl-C end the fit
+  };
+  const CalibrationOptions options{std::move(learn), anchor, most_exact_errors, report};
+  Calibration found = on_arrays(runtime, routes, inputs, [&](const ArrayViews& arrays) {
+    return calibrate(runtime, settings, arrays, options);
+  });
+  nb::dict tables;
+  for (auto& [name, table] : found.inputs) {
+    tables[name.c_str()] = nb::make_tuple(to_numpy(std::move(table.values), table.shape),
+                                          to_numpy(std::move(table.errors), table.shape),
+                                          to_numpy(std::move(table.fitted), table.shape));
+  }
+  nb::dict fields;
+  fields["inputs"] = tables;
+  fields["status"] = to_numpy(std::move(found.status));
+  fields["converged"] = found.converged;
+  fields["has_exact_errors"] = found.has_exact_errors;
+  fields["evaluations"] = found.evaluations;
+  fields["cost"] = found.cost;
+  fields["cost_before"] = found.cost_before;
+  fields["residual"] = to_numpy(std::move(found.residual));
+  fields["residual_before"] = to_numpy(std::move(found.residual_before));
+  return fields;
+}
+
+template <auto Find>
+nb::tuple groups_by(const Runtime& runtime, const Routes& routes, const Operation& settings,
+                    const nb::dict& inputs, double gate) {
+  Association found = on_arrays(runtime, routes, inputs, [&](const ArrayViews& arrays) {
+    return Find(runtime, settings, arrays, gate);
+  });
+  return nb::make_tuple(to_numpy(std::move(found.group)), to_numpy(std::move(found.status)),
+                        to_numpy(std::move(found.time)));
+}
+
+nb::object assign_rows(const HostArray<double>& cost, double unmatched_cost) {
+  return to_numpy(
+      without_gil([&] { return assign(span_of(cost), cost.shape(0), cost.shape(1), unmatched_cost); }));
+}
+
+/// The scores are each sender's, and then that of all.
+nb::tuple score_arrays(const Runtime& runtime, const Routes& routes, const Operation& settings,
+                       const nb::dict& inputs, const HostArray<double>& truth, const HostArray<Index>& scenes,
+                       std::optional<double> cutoff) {
+  host::Scores scores = on_arrays(runtime, routes, inputs, [&](const ArrayViews& arrays) {
+    host::CommonEstimates estimates(runtime, settings, arrays, false);
+    const std::span<const double> values = span_of(truth);
+    return cutoff ? host::score_sets(runtime, std::move(estimates), {values.begin(), values.end()},
+                                     span_of(scenes), *cutoff)
+                  : host::score(runtime, estimates, values);
+  });
+  scores.of_senders.push_back(scores.of_all);
+  nb::list rows;
+  for (const host::Score& own : scores.of_senders)
+    rows.append(nb::make_tuple(own.count, own.rmse, own.nees, own.nees_low, own.nees_high, own.gospa,
+                               own.missed, own.spurious));
+  return nb::make_tuple(rows, to_numpy(std::move(scores.status)));
+}
+
+}  // namespace
+
+void bind_fleets(nb::module_& module) {
+  module.attr("MOST_EXACT_ERRORS") = CalibrationOptions().most_exact_errors;
+  module.def("calibrate", &calibrate_arrays);
+  module.def("associate", &groups_by<associate>);
+  module.def("match", &groups_by<match>);
+  module.def("assign", &assign_rows);
+  module.def("score", &score_arrays);
+}
+
+}  // namespace fusegrad::python

@@ -1,0 +1,145 @@
+"""Senders that share no ids, and scores against the truth."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _arrays, _core
+from ._arrays import HOST, Array, Reals
+from ._batches import Target
+from ._calls import Caller
+from ._status import warn_of
+from ._steps import pair, take_inputs
+
+
+@dataclass(frozen=True, eq=False)
+class Association:
+    group: NDArray[
+        np.int32
+    ]  #: [N], numbered as they first appear. One that was set aside is alone in its group.
+    status: NDArray[np.uint8]  #: [N]
+    time: Reals | None  #: [G]: under a motion, that of each group's scene, for `fuse`'s keyword `at`
+
+
+@dataclass(frozen=True, eq=False)
+class Matches:
+    target: NDArray[np.int32]  #: [N]: a row of the targets, or −1
+    status: NDArray[np.uint8]  #: [N]
+
+
+class Score(NamedTuple):
+    count: int  # type: ignore[assignment]
+    rmse: float
+    nees: float  #: Its average
+    nees_low: float  #: An honest sender's average lies between these χ² bounds, at 0.95.
+    nees_high: float
+    gospa: float  #: Its average over the scenes, or NaN without a cutoff
+    missed: int
+    false: int
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    senders: list[Score]
+    all: Score
+    status: NDArray[np.uint8]  #: [N]
+
+
+def _prepared(
+    mean: Array, cov: Array, keywords: dict[str, Any], **indices: Array | None
+) -> tuple[Caller, dict[str, Array]]:
+    mean, cov = _arrays.estimates(HOST, mean, cov)
+    inputs = {"mean": mean, "cov": cov, **take_inputs(keywords)}
+    for name, given in indices.items():
+        if given is not None:
+            inputs[name] = _arrays.one_index_each(HOST, name, given, mean)[0]
+    return Caller(cov, **keywords), inputs
+
+
+def associate(
+    mean: Array, cov: Array, sender: Array, scene: Array | None = None, gate: float = 0.999, **keywords: Any
+) -> Association:
+    """Finds which messages are about one object. The result's `group` can then go to `fuse`.
+
+    A group has at most one message of each sender, and lies in one scene. Two estimates may be of one object
+    if they are within the probability `gate` of each other. The `keywords` are the steps of `fuse`. Under a
+    motion, the messages are first predicted to their scene's latest time, or to `at`.
+    """
+    call, inputs = _prepared(mean, cov, keywords, sender=sender, scene=scene)
+    group, status, time = call.on_host(_core.associate, inputs, gate)
+    warn_of(estimates=status)
+    if not call.motion:
+        return Association(group, status, None)
+    return Association(group, status, np.nan_to_num(time[np.unique(group, return_index=True)[1]]))
+
+
+def match(
+    mean: Array,
+    cov: Array,
+    target: Target,
+    *,
+    sender: Array | None = None,
+    scene: Array | None = None,
+    target_scene: Array | None = None,
+    gate: float = 0.999,
+    **keywords: Any,
+) -> Matches:
+    """Matches estimates to M targets (t, T) that have no ids, where T may be None.
+
+    A target gets at most one estimate of each sender in a scene. Without `target_scene`, every target is in
+    every scene. The rest is as in `associate`.
+    """
+    call, inputs = _prepared(mean, cov, keywords, sender=sender, scene=scene)
+    inputs["target_mean"], inputs["target_cov"] = pair("target", target)
+    rows, status, _ = call.on_host(_core.match, inputs | {"target_scene": target_scene}, gate)
+    warn_of(estimates=status)
+    return Matches(rows, status)
+
+
+def assign(cost: Array, unmatched_cost: float = np.inf) -> NDArray[np.int32]:
+    """Each row's column in the optimal assignment, or −1. A pair that is infinite or NaN is forbidden.
+
+    It matches as many rows as it can, and then at the least total cost. With a finite `unmatched_cost`, a row
+    may instead be left out at that cost.
+    """
+    cost = HOST.reals("cost", cost, "float64")
+    if cost.ndim != 2:
+        raise ValueError(f"cost has shape {cost.shape}, but it must be (rows, columns)")
+    return _core.assign(cost, unmatched_cost)
+
+
+def score(
+    mean: Array,
+    cov: Array,
+    truth: Array,
+    *,
+    sender: Array | None = None,
+    gospa: float | None = None,
+    scene: Array | None = None,
+    truth_scene: Array | None = None,
+    **keywords: Any,
+) -> Scores:
+    """How far estimates are from the `truth`, which is [N, k] for their first k axes, and NaN where unknown.
+
+    With `gospa`, a cutoff distance, the truth is [M, k] and has no ids. Each sender's estimates in a `scene`
+    are then matched to the true objects there. The `keywords` are those of `to_common`, which comes first.
+    """
+    call, inputs = _prepared(mean, cov, keywords, sender=sender, scene=scene)
+    if "sender" in inputs:
+        _arrays.check_not_sparse("sender", inputs["sender"].max(initial=0) + 1, len(inputs["sender"]), 256)
+    dim = len(call.settings("to_common").result_names()) or call.sensors.kept_dim(inputs["mean"].shape[1])
+    truth = HOST.reals("truth", truth, "float64")
+    if truth.ndim != 2 or not 0 < truth.shape[1] <= dim:
+        raise ValueError(f"truth has shape {truth.shape}, but it must have rows of 1 to {dim} numbers")
+    if gospa is None and (scene is not None or truth_scene is not None):
+        raise ValueError("scenes are for gospa")
+    scenes = np.empty(0, np.int32)
+    if truth_scene is not None:
+        scenes = _arrays.one_index_each(HOST, "truth_scene", truth_scene, truth)[0]
+    whole = np.pad(truth, ((0, 0), (0, dim - truth.shape[1])), constant_values=np.nan)
+    rows, status = call.on_host(_core.score, inputs, whole, scenes, gospa)
+    warn_of(estimates=status)
+    *senders, everyone = map(Score._make, rows)
+    return Scores(senders, everyone, status)

@@ -1,0 +1,83 @@
+/// Finds what is wrong with each sender, by maximum likelihood and with no ground truth. docs/calibration.md
+/// has the method.
+///
+///     const fusegrad::Operation fuse{.name = "fuse", .fusion = fusegrad::Rule::information};
+///     const fusegrad::ArrayViews seen{{"mean", {means, {n, 2}}}, {"cov", covariances}, {"sender", senders},
+///     {"group", objects}}; const auto found = fusegrad::calibrate(runtime, fuse, seen, {.learn = {"scale",
+///     "bias"}, .anchor = 0}); const auto map = runtime.apply(fuse, found.applied_to(seen));
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "fusegrad/runtime.hpp"
+
+namespace fusegrad {
+
+struct CalibrationProgress {
+  int round = 0;  ///< From 1. Each fits another choice of rows.
+  int evaluations = 0;
+  std::size_t rows = 0;  ///< Those in use
+  double cost = 0;       ///< The latest
+};
+
+struct CalibrationOptions {
+  /// Any of "scale" or "axis-scale", "bias", "delay", "mount", "process-noise", and the models' parameters.
+  std::vector<std::string> learn{"scale"};
+  /// A sender whose bias, mount and delay stay as they start.
+  std::optional<Index> anchor{};
+  /// Each unknown costs one evaluation for the standard errors. With more unknowns than this, they are
+  /// approximate.
+  std::size_t most_exact_errors = 128;
+  /// Is called after each evaluation. What it throws ends the fit.
+  std::function<void(const CalibrationProgress&)> progress{};
+};
+
+/// One of an operation's inputs, with a row for each sender unless it belongs to the motion.
+struct CalibratedInput {
+  std::vector<std::size_t> shape;
+  std::vector<double> values;
+  /// Standard errors. One is 0 if its value was not learnt, and ∞ if the data cannot determine it. That value
+  /// is then left at its start.
+  std::vector<double> errors{};
+  std::vector<double> fitted{};  ///< Where the search ended, whether it is determined or not
+};
+
+struct Calibration {
+  /// "bias", "scale" and "delay", and whichever the call has of "mount", "correct_params", "process_noise"
+  /// and "motion_params".
+  std::map<std::string, CalibratedInput> inputs;
+  std::vector<Status> status;  ///< Of each message: why it was not used, such as `Status::gated`
+  bool converged = false;
+  bool has_exact_errors = true;
+  int evaluations = 0;
+
+  // At the start and at the end, for the messages that were used in the end
+  double cost_before = 0;
+  double cost = 0;
+  /// [N, k]: each message in the common terms, less where all the messages put its object. NaN if it was not
+  /// used.
+  std::vector<double> residual_before;
+  std::vector<double> residual;
+
+  /// The arrays of a call, with these inputs in place of any that it has. It points into this result.
+  [[nodiscard]] ArrayViews applied_to(ArrayViews arrays) const;
+};
+
+/// Of `settings` it reads the sensors, names, motion, poses and correction. The inputs are in float64, on the
+/// host:
+///
+/// - `mean`, `cov`, `sender` and `group`, and any `time`, `pose` and `pose_cov`;
+/// - any starting values, by the names above;
+/// - any `target_mean` and `target_cov`, which are one for all or one for each group.
+///
+/// It minimises `disagreement`, or `innovation` under a motion, or `nll` if there are targets. Throws
+/// `std::invalid_argument` for arguments that do not fit.
+Calibration calibrate(const Runtime& runtime, const Operation& settings, const ArrayViews& inputs,
+                      const CalibrationOptions& options = {});
+
+}  // namespace fusegrad
