@@ -4,8 +4,9 @@ find_package(Eigen3 3.4 REQUIRED NO_MODULE)
 add_executable(fusegrad_bench EXCLUDE_FROM_ALL main.cpp eigen_loops.cpp eigen_tracks.cpp)
 fusegrad_sees(fusegrad_bench bench)
 target_link_libraries(fusegrad_bench PRIVATE fusegrad Eigen3::Eigen)
+# GCC 12 warns of its own AVX-512 intrinsics there.
 set_source_files_properties(eigen_loops.cpp eigen_tracks.cpp PROPERTIES
-                            COMPILE_OPTIONS "-O3;-march=native;-fno-math-errno;-ffp-contract=fast")
+                            COMPILE_OPTIONS "-O3;-march=native;-fno-math-errno;-ffp-contract=fast;-w")
 
 add_custom_target(benchmarks DEPENDS fusegrad_bench)
 foreach(name IN ITEMS menu node shapes weights)

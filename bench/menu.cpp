@@ -124,4 +124,12 @@ void run() {
 }  // namespace
 }  // namespace fusegrad::bench
 
-int main() { fusegrad::bench::run(); }
+int main() {
+  try {
+    fusegrad::bench::run();
+    return 0;
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "%s\n", error.what());
+    return 1;
+  }
+}

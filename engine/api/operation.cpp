@@ -1,6 +1,8 @@
 /// What callers can ask about an operation without running it.
 #include "fusegrad/operation.hpp"
 
+#include <algorithm>
+
 #include "engine/dispatch/axis_names.hpp"
 #include "engine/dispatch/check.hpp"
 #include "engine/dispatch/pose_lookup.hpp"

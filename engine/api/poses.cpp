@@ -59,7 +59,8 @@ PoseTable::PoseTable(int size, std::span<const Index> sender, std::span<const do
 
 std::optional<PoseTable::Sample> PoseTable::at(Index sender, double time) const {
   const auto own = std::ranges::equal_range(rows_, sender, {}, &Row::sender);
-  if (own.empty() || !(time >= own.front().time && time <= own.back().time)) return std::nullopt;
+  if (own.empty() || std::isnan(time) || time < own.front().time || time > own.back().time)
+    return std::nullopt;
   const auto after = std::ranges::upper_bound(own, time, {}, &Row::time);
   const Row& last = after != own.end() ? *after : own.back();
   const Row& first = after != own.end() ? after[-1] : own[std::max<std::ptrdiff_t>(std::ssize(own) - 2, 0)];

@@ -138,6 +138,27 @@ class PaddedMessages {
   Results padded_;
 };
 
+/// `stays` has the ticks at which each message is there.
+Replay moments_of(const std::vector<TickRange>& stays, std::span<const Index> group, const Ticks& ticks) {
+  std::vector<std::tuple<std::int64_t, Index, Index>> rows;
+  rows.reserve(count_rows(stays));
+  for (const auto& [message, begin, end] : stays) {
+    for (std::int64_t tick = begin; tick < end; ++tick) rows.emplace_back(tick, group[message], message);
+  }
+  std::ranges::sort(rows);
+  Replay result;
+  for (const auto& [tick, its_group, message] : rows) {
+    if (result.time.empty() || result.time.back() != ticks.time_of(tick) ||
+        result.group.back() != its_group) {
+      result.time.push_back(ticks.time_of(tick));
+      result.group.push_back(its_group);
+    }
+    result.message.push_back(message);
+    result.moment.push_back(static_cast<Index>(result.time.size() - 1));
+  }
+  return result;
+}
+
 }  // namespace
 
 Replay replay(std::span<const double> time, std::span<const Index> group, const Keys& keys, double every,
@@ -174,23 +195,7 @@ Replay replay(std::span<const double> time, std::span<const Index> group, const 
     stays.push_back(own);
   }
 
-  std::vector<std::tuple<std::int64_t, Index, Index>> rows;
-  rows.reserve(count_rows(stays));
-  for (const auto& [message, begin, end] : stays) {
-    for (std::int64_t tick = begin; tick < end; ++tick) rows.emplace_back(tick, group[message], message);
-  }
-  std::ranges::sort(rows);
-  Replay result;
-  for (const auto& [tick, its_group, message] : rows) {
-    if (result.time.empty() || result.time.back() != ticks.time_of(tick) ||
-        result.group.back() != its_group) {
-      result.time.push_back(ticks.time_of(tick));
-      result.group.push_back(its_group);
-    }
-    result.message.push_back(message);
-    result.moment.push_back(static_cast<Index>(result.time.size() - 1));
-  }
-  return result;
+  return moments_of(stays, group, ticks);
 }
 
 /// A first run finds the segments. In a second, a message that measures nothing stands at each multiple.

@@ -171,10 +171,9 @@ class Checker {
     const std::optional<Cost>& cost = call_.operation->cost;
     ArrayShape shape;
     for (const Extent extent : {port.height, port.width}) {
-      if (extent == Extent::none || (extent == Extent::p && !cost)) continue;
       if (extent == Extent::p) {
-        shape.push_back(cost->parameters().size());
-      } else {
+        if (cost) shape.push_back(cost->parameters().size());
+      } else if (extent != Extent::none) {
         shape.push_back(whole ? call_.given_dim : call_.sizes[extent]);
       }
     }
@@ -201,7 +200,8 @@ class Checker {
     for (std::size_t at = 0; at < ports_.size(); ++at) {
       const Port& port = ports_[at];
       if (values_[at] == nullptr || !call_.is_input(at)) continue;
-      if (!values_[at]->second.shape) {
+      const auto& stated = values_[at]->second.shape;
+      if (!stated) {
         if (port.height == Extent::densities || port.height == Extent::model)
           note_extent(port.height, values_[at]->second.size, values_[at]);
         if ((port.height == Extent::pose || port.height == Extent::mount) &&
@@ -210,7 +210,7 @@ class Checker {
         continue;
       }
       const std::size_t rank = row_shape(port).size();
-      const auto& shape = *values_[at]->second.shape;
+      const auto& shape = *stated;
       if (shape.size() != rank && shape.size() != rank + 1)
         refuse(port.name, " has shape ", shown(shape), ", but must have ", rank,
                " axes for all items, or one more for one each");

@@ -63,6 +63,20 @@ void check_initial(const Motion& motion, const std::vector<std::string>& state) 
   }
 }
 
+/// With a transition in place of a motion.
+void settle_own_state(Call& call, const ArrayViews& arrays) {
+  const Motion& motion = call.operation->motion;
+  int& k = call.sizes[Extent::k];
+  if (arrays.contains("process_noise"))
+    refuse("`process_noise` belongs to a `motion`; with a transition, give noise");
+  if (std::isfinite(motion.max_age) && !arrays.contains("time"))
+    refuse("`max_age` needs the time of each message");
+  if (k == 0) k = call.sizes.d();
+  if (k < call.sizes.d() && !arrays.contains("matrix"))
+    refuse("the messages have ", call.sizes.d(), " axes and the state only ", k,
+           ", so matrix cannot be left out");
+}
+
 void settle_state(Call& call, const ArrayViews& arrays, const AxisNames& names) {
   const Motion& motion = call.operation->motion;
   int& k = call.sizes[Extent::k];
@@ -73,17 +87,7 @@ void settle_state(Call& call, const ArrayViews& arrays, const AxisNames& names) 
   if (arrays.contains("frame") && motion.measure.empty()) refuse("frame is only for a `measure`");
   if (arrays.contains("matrix") && (has_models(motion) || !motion.state.empty() || !motion.initial.empty()))
     refuse("matrix goes with no model, `state` or `initial`; assign the messages' axes in `measure`");
-  if (motion.model.empty()) {
-    if (arrays.contains("process_noise"))
-      refuse("`process_noise` belongs to a `motion`; with a transition, give noise");
-    if (std::isfinite(motion.max_age) && !arrays.contains("time"))
-      refuse("`max_age` needs the time of each message");
-    if (k == 0) k = call.sizes.d();
-    if (k < call.sizes.d() && !arrays.contains("matrix"))
-      refuse("the messages have ", call.sizes.d(), " axes and the state only ", k,
-             ", so matrix cannot be left out");
-    return;
-  }
+  if (motion.model.empty()) return settle_own_state(call, arrays);
   if (arrays.contains("noise"))
     refuse("noise belongs to a transition; with a `motion`, give `process_noise`");
   const int levels = order_of(motion.model) + 1;
@@ -95,6 +99,21 @@ void settle_state(Call& call, const ArrayViews& arrays, const AxisNames& names) 
   }
   k = wanted;
   check_densities(call, arrays, k / levels);
+}
+
+void settle_conversion(Call& call, const ArrayViews& arrays, const AxisNames& names) {
+  const Operation& operation = *call.operation;
+  call.sizes[Extent::k] = names.common_dim();
+  if (arrays.contains("mount")) names.check_pose("mount", call.sizes[Extent::mount]);
+  if (arrays.contains("pose")) names.check_pose("pose", call.sizes[Extent::pose]);
+  if (arrays.contains("pose_cov") && !arrays.contains("pose")) refuse("pose_cov was given, but no pose");
+  if (arrays.contains("pose_cov") && !operation.motion.measure.empty())
+    refuse("`measure` takes each pose as exact, so the poses must come without their covariances");
+  const Correction& correct = operation.correct;
+  if (correct.models.size() > 1 && !arrays.contains("sender"))
+    refuse("a `correct` for each sender needs each message's sender");
+  check_models(call, arrays, "correct_params", correct.parameters.size(),
+               std::ranges::count(correct.models, "") < std::ssize(correct.models));
 }
 
 }  // namespace
@@ -113,17 +132,7 @@ void check_frames_and_motion(Call& call, const ArrayViews& arrays) {
 
   const AxisNames names(operation, call.given_dim);
   if (converts) {
-    call.sizes[Extent::k] = names.common_dim();
-    if (arrays.contains("mount")) names.check_pose("mount", call.sizes[Extent::mount]);
-    if (arrays.contains("pose")) names.check_pose("pose", call.sizes[Extent::pose]);
-    if (arrays.contains("pose_cov") && !arrays.contains("pose")) refuse("pose_cov was given, but no pose");
-    if (arrays.contains("pose_cov") && !operation.motion.measure.empty())
-      refuse("`measure` takes each pose as exact, so the poses must come without their covariances");
-    const Correction& correct = operation.correct;
-    if (correct.models.size() > 1 && !arrays.contains("sender"))
-      refuse("a `correct` for each sender needs each message's sender");
-    check_models(call, arrays, "correct_params", correct.parameters.size(),
-                 std::ranges::count(correct.models, "") < std::ssize(correct.models));
+    settle_conversion(call, arrays, names);
   } else if (names.has_sighting()) {
     refuse(declared.name, " takes no sightings here; run to_common first");
   } else if (declared.pattern == kernels::Pattern::scan) {

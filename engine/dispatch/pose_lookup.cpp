@@ -42,27 +42,36 @@ PoseLookup::PoseLookup(const Operation& operation, ArrayViews arrays, bool reads
   const auto own = numbers_of<double>(all, "pose", count_ * size);
   pose_.assign(count_ * size, std::numeric_limits<double>::quiet_NaN());
   cov_.resize(has_cov ? pose_.size() * size : 0);
-  if (reads) {
-    std::ranges::copy(own, pose_.begin());
-    if (narrow) std::ranges::copy(numbers_of<float>(all, "pose_cov", cov_.size()), cov_.begin());
-    if (!narrow) std::ranges::copy(numbers_of<double>(all, "pose_cov", cov_.size()), cov_.begin());
-    rates_.resize(count_ * width_);
-    const auto sender = numbers_of<Index>(all, "sender");
-    const auto delay = numbers_of<double>(all, "delay");
-    if (delay.size() > 1 && std::cmp_less(delay.size(), count_numbered("sender", sender)))
-      refuse("delay holds ", delay.size(), ", which is too few for the senders");
-    for (std::size_t i = 0; i < count_; ++i) {
-      if (std::isnan(pose_[i * size]))
-        look_up(i, time[i] - (delay.empty() ? 0 : delay[delay.size() > 1 ? sender[i] : 0]));
-    }
-  }
+  if (reads) fill_poses(time, own);
 
   narrow_cov_.assign(cov_.begin(), narrow ? cov_.end() : cov_.begin());
   all["pose"] = {pose_, {count_, size}};
   if (has_cov)
     all["pose_cov"] =
         narrow ? ArrayView(narrow_cov_, {count_, size, size}) : ArrayView(cov_, {count_, size, size});
-  if (!all.contains("grad_time") && !all.contains("grad_delay")) return;
+  if (all.contains("grad_time") || all.contains("grad_delay")) want_pose_gradients();
+}
+
+void PoseLookup::fill_poses(std::span<const double> time, std::span<const double> own) {
+  const ArrayViews& all = call_.arrays;
+  const std::size_t size = table_.size();
+  const bool narrow = all.at("cov").type == VarType::f32;
+  std::ranges::copy(own, pose_.begin());
+  if (narrow) std::ranges::copy(numbers_of<float>(all, "pose_cov", cov_.size()), cov_.begin());
+  if (!narrow) std::ranges::copy(numbers_of<double>(all, "pose_cov", cov_.size()), cov_.begin());
+  rates_.resize(count_ * width_);
+  const auto sender = numbers_of<Index>(all, "sender");
+  const auto delay = numbers_of<double>(all, "delay");
+  if (delay.size() > 1 && std::cmp_less(delay.size(), count_numbered("sender", sender)))
+    refuse("delay holds ", delay.size(), ", which is too few for the senders");
+  for (std::size_t i = 0; i < count_; ++i) {
+    if (std::isnan(pose_[i * size]))
+      look_up(i, time[i] - (delay.empty() ? 0 : delay[delay.size() > 1 ? sender[i] : 0]));
+  }
+}
+
+void PoseLookup::want_pose_gradients() {
+  ArrayViews& all = call_.arrays;
   const VarType real = all.at("cov").type;
   gradients_.resize((pose_.size() + cov_.size()) * size_of(real));
   for (const std::string name : {"pose", "pose_cov"}) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "engine/dispatch/steps.hpp"
@@ -22,6 +23,8 @@ class PoseLookup {
  private:
   template <class Real>
   void add_time_gradients() const;
+  void fill_poses(std::span<const double> time, std::span<const double> own);
+  void want_pose_gradients();
   void look_up(std::size_t message, double time);
 
   const PoseTable& table_;

@@ -155,6 +155,7 @@ class ChainRun {
     std::vector<Link>& links = chain_.links;
     const std::size_t steps = links.size() - 1;
     std::vector<ArrayView> statuses;
+    statuses.reserve(steps);
     for (std::size_t at = 0; at < steps; ++at) statuses.push_back(run_forward(links[at], links[at + 1]));
 
     // The pull-back goes as far as the first step at which a gradient is wanted.

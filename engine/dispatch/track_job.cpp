@@ -54,16 +54,20 @@ void each_narrow_array(const Call& call, const Groups& groups, const MapJob& nar
   }
 }
 
+std::vector<kernels::MotionAxis> axes_by_level(int count, int bases) {
+  std::vector<kernels::MotionAxis> axes(count);
+  for (int axis = 0; axis < count; ++axis) axes[axis] = {axis % bases, axis / bases};
+  return axes;
+}
+
 /// What the names and the motion say about the state. Returns which of its axes are angles.
 std::vector<std::uint8_t> describe_state(const Call& call, kernels::ScanJob& job, Workspace& workspace) {
   const Motion& motion = call.operation->motion;
   const int d = call.sizes.d();
   const int k = call.sizes.k();
-  std::vector<kernels::MotionAxis> state;
   job.motion.order = motion.model.empty() ? 0 : order_of(motion.model);
   const int bases = k / (job.motion.order + 1);
-  for (int axis = 0; axis < k && !motion.model.empty(); ++axis) state.push_back({axis % bases, axis / bases});
-  job.motion.axes = workspace.constant(state);
+  job.motion.axes = workspace.constant(axes_by_level(motion.model.empty() ? 0 : k, bases));
 
   const bool has_prior = job.values.prior_cov.data != nullptr;
   if (job.values.matrix.data != nullptr) {

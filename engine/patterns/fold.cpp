@@ -100,7 +100,7 @@ class FoldSteps {
       launch(kernels::ScreenWeights{job_.member_weight, members_.status, weight_}, {member_count()}, 1);
   }
 
-  void gate(double* nodes) {
+  void gate(double* nodes) {  // NOLINT(readability-non-const-parameter): the kernel writes them.
     const std::size_t count = member_count();
     const kernels::GateMemory memory{
         .nodes = nodes,

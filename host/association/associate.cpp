@@ -12,7 +12,7 @@ namespace host {
 namespace {
 
 std::vector<double> checked_limits(double gate, std::size_t dim) {
-  if (!(gate > 0 && gate < 1))
+  if (std::isnan(gate) || gate <= 0 || gate >= 1)
     throw std::invalid_argument("an association's gate is a probability between 0 and 1, such as 0.999");
   return gate_limits(gate, dim);
 }

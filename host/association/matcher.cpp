@@ -47,59 +47,64 @@ std::vector<double> Matcher::costs_of(std::span<const Index> messages, std::span
   return std::move(apart.nll);
 }
 
+void Matcher::add_pairs(const Set& set, Pairs& pairs) const {
+  std::vector<Index>& items = pairs.items;
+  const std::size_t most = items.size() + kMostPairs + 32 * set.messages.size();
+  for (const Index message : set.messages) {
+    neighbourhoods_.find(set.scene, messages_[message], items);
+    items.erase(std::remove_if(items.begin() + std::ssize(pairs.messages), items.end(),
+                               [&](Index item) { return !is_there_[item]; }),
+                items.end());
+    if (items.size() > most) {
+      throw std::invalid_argument("too much overlaps to associate: over " + std::to_string(kMostPairs) +
+                                  " pairs may pass the gate for one sender in one scene; lower the gate, "
+                                  "or cut the messages into scenes with `scene`");
+    }
+    pairs.messages.resize(items.size(), message);
+    pairs.ends.push_back(items.size());
+  }
+}
+
+/// Each set gets columns of its own, so that one assignment serves them all.
+std::vector<Index> Matcher::assign_items(std::span<const Set> sets, const Pairs& pairs,
+                                         std::span<const double> costs, double unmatched_cost) {
+  SparseCosts table;
+  std::vector<Index> item_of;
+  std::size_t pair = 0;
+  for (const Set& set : sets) {
+    std::unordered_map<Index, Index> column_of(set.messages.size());
+    for (std::size_t left = set.messages.size(); left > 0; --left) {
+      for (; pair < pairs.ends[table.starts.size() - 1]; ++pair) {
+        if (std::isinf(costs[pair])) continue;
+        const auto [entry, is_new] = column_of.try_emplace(pairs.items[pair], item_of.size());
+        if (is_new) item_of.push_back(pairs.items[pair]);
+        table.pairs.push_back({entry->second, costs[pair]});
+      }
+      table.end_row();
+    }
+  }
+  table.columns = item_of.size();
+  std::vector<Index> matches = assign(table, unmatched_cost);
+  for (Index& match : matches) match = match != kUnmatched ? item_of[match] : kUnmatched;
+  return matches;
+}
+
 std::vector<Index> Matcher::match(std::span<const Set> sets, double unmatched_cost) const {
   const std::size_t pairs_at_once = (std::size_t{1} << 18) / (messages_.dim * messages_.dim) + 1;
   std::vector<Index> matches;
   while (!sets.empty()) {
-    // The pairs of as many sets as make a batch
-    std::vector<Index> messages;
-    std::vector<Index> items;
-    std::vector<std::size_t> ends;
+    Pairs pairs;
     std::size_t taken = 0;
-    while (taken < sets.size() && items.size() < pairs_at_once) {
-      const Set& set = sets[taken++];
-      const std::size_t most = items.size() + kMostPairs + 32 * set.messages.size();
-      for (const Index message : set.messages) {
-        neighbourhoods_.find(set.scene, messages_[message], items);
-        items.erase(std::remove_if(items.begin() + std::ssize(messages), items.end(),
-                                   [&](Index item) { return !is_there_[item]; }),
-                    items.end());
-        if (items.size() > most) {
-          throw std::invalid_argument("too much overlaps to associate: over " + std::to_string(kMostPairs) +
-                                      " pairs may pass the gate for one sender in one scene; lower the gate, "
-                                      "or cut the messages into scenes with `scene`");
-        }
-        messages.resize(items.size(), message);
-        ends.push_back(items.size());
-      }
-    }
+    while (taken < sets.size() && pairs.items.size() < pairs_at_once) add_pairs(sets[taken++], pairs);
     std::vector<double> costs;
-    for (std::size_t first = 0; first < items.size(); first += pairs_at_once) {
-      const std::size_t count = std::min(pairs_at_once, items.size() - first);
-      std::ranges::copy(
-          costs_of(std::span(messages).subspan(first, count), std::span(items).subspan(first, count)),
-          std::back_inserter(costs));
+    for (std::size_t first = 0; first < pairs.items.size(); first += pairs_at_once) {
+      const std::size_t count = std::min(pairs_at_once, pairs.items.size() - first);
+      std::ranges::copy(costs_of(std::span(pairs.messages).subspan(first, count),
+                                 std::span(pairs.items).subspan(first, count)),
+                        std::back_inserter(costs));
     }
-
-    // Each set gets columns of its own, so that one assignment serves them all.
-    SparseCosts table;
-    std::vector<Index> item_of;
-    std::size_t pair = 0;
-    for (const Set& set : sets.first(taken)) {
-      std::unordered_map<Index, Index> column_of(set.messages.size());
-      for (std::size_t left = set.messages.size(); left > 0; --left) {
-        for (; pair < ends[table.starts.size() - 1]; ++pair) {
-          if (std::isinf(costs[pair])) continue;
-          const auto [entry, is_new] = column_of.try_emplace(items[pair], item_of.size());
-          if (is_new) item_of.push_back(items[pair]);
-          table.pairs.push_back({entry->second, costs[pair]});
-        }
-        table.end_row();
-      }
-    }
-    table.columns = item_of.size();
-    for (const Index column : assign(table, unmatched_cost))
-      matches.push_back(column != kUnmatched ? item_of[column] : kUnmatched);
+    std::ranges::copy(assign_items(sets.first(taken), pairs, costs, unmatched_cost),
+                      std::back_inserter(matches));
     sets = sets.subspan(taken);
   }
   return matches;

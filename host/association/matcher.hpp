@@ -35,6 +35,17 @@ class Matcher {
       std::span<const Set> sets, double unmatched_cost = std::numeric_limits<double>::infinity()) const;
 
  private:
+  /// Those that may pass the gate.
+  struct Pairs {
+    std::vector<Index> messages;
+    std::vector<Index> items;
+    std::vector<std::size_t> ends;  ///< Of each message's
+  };
+
+  void add_pairs(const Set& set, Pairs& pairs) const;
+  [[nodiscard]] static std::vector<Index> assign_items(std::span<const Set> sets, const Pairs& pairs,
+                                                       std::span<const double> costs, double unmatched_cost);
+
   /// ∞ for a pair that does not pass the gate.
   [[nodiscard]] std::vector<double> costs_of(std::span<const Index> messages,
                                              std::span<const Index> items) const;

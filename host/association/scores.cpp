@@ -122,7 +122,7 @@ Scores score_sets(const Runtime& runtime, CommonEstimates estimates, std::vector
                   std::span<const Index> scenes, double cutoff) {
   const std::size_t dim = estimates.dim;
   const std::size_t objects = truth.size() / dim;
-  if (!(cutoff > 0 && std::isfinite(cutoff * cutoff)))
+  if (cutoff <= 0 || !std::isfinite(cutoff * cutoff))
     throw std::invalid_argument("`gospa` takes a cutoff, which is a distance above 0");
   if (truth.size() % dim != 0)
     throw std::invalid_argument("`truth` must have rows of " + std::to_string(dim) + " numbers");

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <functional>
 #include <memory>
+#include <tuple>
 
 #include "host/batch/array_rows.hpp"
 #include "host/batch/chi_squared.hpp"
@@ -65,7 +66,9 @@ class Rounds {
 
  private:
   void report(std::size_t rows, double cost) {
-    progress_ = {progress_.round, progress_.evaluations + 1, rows, cost};
+    ++progress_.evaluations;
+    if (!fit_ || rows != fit_->sightings().size()) return;  // It only chose the next rows.
+    std::tie(progress_.rows, progress_.cost) = std::tie(rows, cost);
     if (options_.progress) options_.progress(progress_);
   }
 
@@ -112,6 +115,7 @@ class Rounds {
   Point approach_without_outliers(Point point) {
     constexpr int kMostTurns = 4;
     const std::unique_ptr<Likelihood> sound = std::move(fit_);
+    progress_.round = 0;
     for (int turn = 0; turn < kMostTurns; ++turn) {
       const std::vector<Status> earlier = status_;
       choose(trimmed(*sound, point), point);

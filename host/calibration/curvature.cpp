@@ -123,8 +123,8 @@ VectorXd Curvature::errors() const {
   for (Eigen::Index k = 0; k < errors.size(); ++k) {
     const double unit = whitening_.units[k];
     const bool is_loose = likelihood_.unknowns()[k].is_logarithm() && errors[k] > kLoosestLogarithm;
-    if (is_loose || !(errors[k] > 0 && flat[k] < kLeastShare * unit * unit))
-      errors[k] = std::numeric_limits<double>::infinity();
+    const bool is_curved = errors[k] > 0 && flat[k] < kLeastShare * unit * unit;
+    if (is_loose || !is_curved) errors[k] = std::numeric_limits<double>::infinity();
   }
   return errors;
 }

@@ -154,9 +154,9 @@ Whitening::Whitening(Likelihood& likelihood, const Point& point)
   for (Eigen::Index first = 0; Eigen::MatrixXd & block : blocks) {
     std::vector<Eigen::Index> known;
     for (Eigen::Index k = 0; k < block.rows(); ++k) {
-      if (!(block(k, k) > 0 && std::isfinite(block(k, k)))) continue;
-      if (unknowns[first + k].is_logarithm())
-        block(k, k) += 1;  // Where its cost is flat, a step is still short.
+      if (block(k, k) <= 0 || !std::isfinite(block(k, k))) continue;
+      // Where a logarithm's cost is flat, a step is still short.
+      if (unknowns[first + k].is_logarithm()) block(k, k) += 1;
       units[first + k] = 1 / std::sqrt(block(k, k));
       known.push_back(k);
     }
@@ -183,6 +183,12 @@ Point approach(Likelihood& likelihood, Point point) {
   for (Eigen::Index k = 0; k < unknowns.size(); ++k) has_any = has_any || moves_means(unknowns[k]);
   scan_decades(likelihood, point, is_process_noise);
   rescale(likelihood, point, true);
+  // A sensor that faces backwards could otherwise be explained by a model that makes its ranges negative.
+  if (unknowns.learns("mount") && unknowns.learns("correct_params")) {
+    point = minimise_some(likelihood, point, 1,
+                          [](const Unknowns::Unknown& unknown) { return unknown.input == "mount"; });
+    rescale(likelihood, point, true);
+  }
   for (int turn = 0; turn < kMostTurns; ++turn) {
     const double change = scan_decades(likelihood, point, is_process_noise);
     if (has_any) point = minimise_some(likelihood, point, 1, moves_means);

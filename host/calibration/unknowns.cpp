@@ -28,6 +28,21 @@ std::size_t mount_size_of(const Operation& settings, const ArrayViews& inputs, c
   return sightings.pose_size == 6 || std::ranges::count(names, "z") > 0 ? 6 : 3;
 }
 
+std::size_t count_senders(const ArrayViews& inputs, const Sightings& sightings) {
+  std::size_t senders = sightings.size() > 0 ? std::size_t{1} + std::ranges::max(sightings.sender) : 0;
+  senders = std::max({senders, rows_in(inputs, "bias", sightings.dim),
+                      rows_in(inputs, "scale", sightings.dim), rows_in(inputs, "delay", 1)});
+  if (senders > sightings.size() &&
+      (senders - sightings.size()) * sizeof(double) * (8 + sightings.dim) > kMostEmptyBytes)
+    throw std::invalid_argument("sender has too many unused numbers; number the senders from 0 without gaps");
+  return senders;
+}
+
+bool has_parameter(const Correction& correct, Index sender, std::size_t parameter) {
+  const std::size_t own = correct.models.size() > 1 ? sender : 0;
+  return own < correct.models.size() && names_in(correct.models[own]).contains(correct.parameters[parameter]);
+}
+
 }  // namespace
 
 Unknowns::Unknowns(const Operation& settings, const ArrayViews& inputs, const CalibrationOptions& options,
@@ -36,12 +51,7 @@ Unknowns::Unknowns(const Operation& settings, const ArrayViews& inputs, const Ca
   if (learn.empty()) throw std::invalid_argument("`learn` must name something, such as scale");
   if (learn.contains("scale") && learn.contains("axis-scale"))
     throw std::invalid_argument("`learn` takes one of scale and axis-scale");
-  std::size_t senders = sightings.size() > 0 ? std::size_t{1} + std::ranges::max(sightings.sender) : 0;
-  senders = std::max({senders, rows_in(inputs, "bias", sightings.dim),
-                      rows_in(inputs, "scale", sightings.dim), rows_in(inputs, "delay", 1)});
-  if (senders > sightings.size() &&
-      (senders - sightings.size()) * sizeof(double) * (8 + sightings.dim) > kMostEmptyBytes)
-    throw std::invalid_argument("sender has too many unused numbers; number the senders from 0 without gaps");
+  const std::size_t senders = count_senders(inputs, sightings);
   if (options.anchor && (*options.anchor < 0 || std::cmp_greater_equal(*options.anchor, senders)))
     throw std::invalid_argument("`anchor` must be one of the " + std::to_string(senders) + " senders");
   read_start(settings, inputs, sightings, static_cast<Index>(senders), learn.contains("mount"));
@@ -50,14 +60,11 @@ Unknowns::Unknowns(const Operation& settings, const ArrayViews& inputs, const Ca
 
   std::vector<Unknown> kinds;
   for (const std::string& name : learn) std::ranges::copy(named(name, settings), std::back_inserter(kinds));
-  const std::vector<std::string>& models = settings.correct.models;
   for (Index sender = 0; std::cmp_less(sender, senders); ++sender) {
     firsts_.push_back(size());
-    const std::size_t own = models.size() > 1 ? sender : 0;
     for (const Unknown& kind : kinds) {
       const bool is_held = kind.input == "correct_params"
-                               ? own >= models.size() ||
-                                     !names_in(models[own]).contains(settings.correct.parameters[kind.column])
+                               ? !has_parameter(settings.correct, sender, kind.column)
                                : options.anchor == sender && kind.input != "scale";
       if (kind.sender != kNoSender && !is_held) all_.push_back({kind.input, sender, kind.column, kind.count});
     }
@@ -158,7 +165,7 @@ Tables Unknowns::results(const Point& point, const Eigen::VectorXd& errors) cons
   for (Eigen::Index k = 0; k < size(); ++k) {
     const Unknown& unknown = all_[k];
     CalibratedInput& table = tables.at(unknown.input);
-    const bool is_angle = unknown.input == "mount" && unknown.column >= (table.shape.back() == 3 ? 2 : 3);
+    const bool is_angle = unknown.input == "mount" && unknown.column >= (table.shape.back() == 3 ? 2U : 3U);
     for (std::size_t at = position_of(unknown); at < position_of(unknown) + unknown.count; ++at) {
       table.errors[at] = errors[k] * (unknown.is_logarithm() ? table.values[at] : 1);
       if (is_angle) table.values[at] = std::remainder(table.values[at], 2 * std::numbers::pi);

@@ -41,7 +41,8 @@ class FuseRun {
     return results;
   }
 
-  void start_table(const host::GroupBatches& results, Index groups) {
+  host::EstimateWriter& table_for(const host::GroupBatches& results, Index groups) {
+    if (table_) return *table_;
     const Sensors& sensors = terms_.sensors();
     int dim = 0;
     for (Index group = 0; group < groups; ++group) {
@@ -55,11 +56,12 @@ class FuseRun {
     table_.emplace(job_.output().sink(),
                    BatchJob::style(options_, messages_, dim, terms_.common_names(sensors)), labels);
     table_->write_header();
+    return *table_;
   }
 
   void write(const Meeting& meeting, const host::GroupBatches& results) {
     const auto groups = static_cast<Index>(meeting.first.size());
-    if (!table_) start_table(results, groups);
+    host::EstimateWriter& table = table_for(results, groups);
     std::size_t rows_done = 0;
     for (Index group = 0; group < groups; ++group) {
       const auto [count, estimate, time] = results.group(group);
@@ -67,11 +69,11 @@ class FuseRun {
       const Id& id = by_object_ ? messages_.object(row) : messages_.sender(row);
       const auto members = static_cast<std::uint64_t>(count);
       if (count > 0 && options_.associate) {
-        table_->write(
+        table.write(
             {messages_.scene(row), static_cast<std::uint64_t>(meeting.first_number) + group, members, time},
             estimate);
       } else if (count > 0) {
-        table_->write({id, members, time}, estimate);
+        table.write({id, members, time}, estimate);
       }
       if (!options_.steps.every) job_.show_progress(messages_, rows_done += count);
     }

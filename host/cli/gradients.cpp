@@ -3,6 +3,8 @@
 #include <optional>
 #include <stdexcept>
 
+#include <fmt/format.h>
+
 #include "host/batch/model_names.hpp"
 #include "host/cli/commands.hpp"
 #include "host/cli/gradients_run.hpp"

@@ -31,11 +31,12 @@ class ScoreRun {
       estimates.sender[i] = senders_.number(messages_.sender(*admitted_.rows[i]));
       estimates.scene[i] = scenes_.number(messages_.scene(*admitted_.rows[i]));
     }
+    const std::size_t dim = estimates.dim;
     const std::vector<std::string> names = terms_.common_names(terms_.sensors());
     const Truth truth(
         {options_.truth,
          {.names = names, .needs_ids = !options_.cutoff, .truth = true, .scene = options_.scene}},
-        names, admitted_.rows.empty() && names.empty() ? kMaxDim : estimates.dim, estimates.angles);
+        names, admitted_.rows.empty() && names.empty() ? kMaxDim : dim, estimates.angles);
     const host::Scores scores = options_.cutoff ? by_distance(std::move(estimates), truth, *options_.cutoff)
                                                 : by_id(estimates, truth);
     for (std::size_t i = 0; i < scores.status.size(); ++i) {
@@ -47,10 +48,25 @@ class ScoreRun {
                          : "");
     }
     write(scores);
-    return job_.finish(messages_, "scored");
+    const ExitCode code = job_.finish(messages_, "scored");
+    if (scores.of_all.count > 0) say_what_is_lacking(truth, names, dim);
+    return code;
   }
 
  private:
+  void say_what_is_lacking(const Truth& truth, const std::vector<std::string>& names, std::size_t dim) const {
+    std::vector<std::string> lacking;
+    for (std::size_t axis = 0; axis < dim; ++axis) {
+      if (!truth.has_axis(axis)) lacking.push_back(names.empty() ? std::to_string(axis) : names[axis]);
+    }
+    if (!lacking.empty())
+      fmt::print(stderr, "These axes are not scored, since the truth lacks them: {}.\n",
+                 fmt::join(lacking, ","));
+    if (scenes_.size() > 1 && !truth.has_times() && truth.file().rows.front().scene.empty())
+      fmt::print(stderr, "The truth has no column {}, so its objects count in every scene.\n",
+                 options_.scene);
+  }
+
   double time_of(const BatchJob::Row& row) {
     if (std::isnan(row.time))
       throw host::InputError(messages_.paths()[row.file], row.line,

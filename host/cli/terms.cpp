@@ -60,7 +60,7 @@ Terms::Terms(const BatchOptions& options)
   if (host::names_in(flags.motion.model).empty())
     result_names({.name = "track", .names = {"x"}, .motion = {flags.motion.model}});
   if (flags.every && at_) throw std::invalid_argument("--at excludes --every");
-  if (const auto gate = options.associate; gate && !(*gate > 0 && *gate < 1))
+  if (const auto gate = options.associate; gate && (*gate <= 0 || *gate >= 1))
     throw std::invalid_argument("an association's gate is a probability between 0 and 1, such as 0.999");
   if (flags.every) replay({}, {}, {}, *flags.every);
   steps_.motion = flags.motion;

@@ -61,7 +61,7 @@ bool Truth::append(const Id& object, double time, std::vector<double>& to) const
   if (found == rows_of_.end()) found = rows_of_.find(Id(TargetTable::kAnyObject));
   if (found == rows_of_.end()) return false;
   const auto& rows = found->second;
-  if (has_times() && !(time >= rows.front()->time && time <= rows.back()->time)) return false;
+  if (has_times() && (time < rows.front()->time || time > rows.back()->time)) return false;
   const auto after =
       has_times() ? std::ranges::lower_bound(rows, time, {}, &host::TargetRows::Row::time) : rows.begin();
   append(**after, to);

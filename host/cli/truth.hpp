@@ -20,6 +20,7 @@ class Truth {
   [[nodiscard]] bool has_times() const { return !file_.rows.empty() && !std::isnan(file_.rows.front().time); }
   [[nodiscard]] const host::TargetRows& file() const { return file_; }
   [[nodiscard]] std::vector<Id> objects() const;
+  [[nodiscard]] bool has_axis(std::size_t axis) const { return source_[axis] >= 0; }
 
   void append(const host::TargetRows::Row& row, std::vector<double>& to) const;
 

@@ -162,9 +162,9 @@ std::vector<std::pair<Header::Column, std::size_t>> SenderFile::columns_of(
 }
 
 std::vector<double> SenderFile::process_noise() const {
-  std::vector<Header::Column> columns;
-  for (std::size_t i = 0; i < header_->count("process_noise_"); ++i)
-    columns.push_back(header_->require(fmt::format("process_noise_{}", i)));
+  std::vector<Header::Column> columns(header_->count("process_noise_"));
+  for (std::size_t i = 0; i < columns.size(); ++i)
+    columns[i] = header_->require(fmt::format("process_noise_{}", i));
   if (columns.empty() && header_->has("process_noise")) columns = {header_->require("process_noise")};
   std::vector<double> densities(columns.size());
   std::ranges::transform(columns, densities.begin(),
@@ -231,6 +231,19 @@ void SenderFile::check_models(const Steps& steps, std::span<const std::string> k
   }
 }
 
+std::vector<std::pair<Header::Column, std::size_t>> SenderFile::add_parameters(Steps& steps) const {
+  std::set<std::string> in_corrections = names_in_models();
+  in_corrections.merge(names_in(steps.correct));
+  const auto parameters = parameters_among(in_corrections, steps);
+  for (const auto& [name, column] : parameters) steps.parameters.try_emplace(name, kEmptyCell);
+  std::vector<std::pair<Header::Column, std::size_t>> parameter_columns;
+  parameter_columns.reserve(parameters.size());
+  for (const auto& [name, column] : parameters)
+    parameter_columns.emplace_back(column,
+                                   std::distance(steps.parameters.begin(), steps.parameters.find(name)));
+  return parameter_columns;
+}
+
 void SenderFile::apply_to(Steps& steps, std::span<const std::string> kept,
                           std::span<const std::string> dropped) const {
   const std::size_t dim = steps.dim;
@@ -246,14 +259,7 @@ void SenderFile::apply_to(Steps& steps, std::span<const std::string> kept,
 
   SenderColumns& columns = steps.calibration;
   columns = {.dim = dim, .mount_size = mount.empty() ? 0 : mount_axes.size()};
-  std::set<std::string> in_corrections = names_in_models();
-  in_corrections.merge(names_in(steps.correct));
-  const auto parameters = parameters_among(in_corrections, steps);
-  for (const auto& [name, column] : parameters) steps.parameters.try_emplace(name, kEmptyCell);
-  std::vector<std::pair<Header::Column, std::size_t>> parameter_columns;
-  for (const auto& [name, column] : parameters)
-    parameter_columns.emplace_back(column,
-                                   std::distance(steps.parameters.begin(), steps.parameters.find(name)));
+  const auto parameter_columns = add_parameters(steps);
   if (std::ranges::any_of(rows_, [](const Row& row) { return !row.correct.empty(); }))
     columns.correct = {steps.correct};
 

@@ -48,6 +48,10 @@ class SenderFile {
   /// Of those names in a model that are no axes, the ones that are columns.
   [[nodiscard]] std::map<std::string, Header::Column> parameters_among(const std::set<std::string>& names,
                                                                        const Steps& steps) const;
+
+  /// Adds the corrections' parameters that are columns to those of the steps, and gives each column's place
+  /// there.
+  [[nodiscard]] std::vector<std::pair<Header::Column, std::size_t>> add_parameters(Steps& steps) const;
   void check_models(const Steps& steps, std::span<const std::string> kept) const;
   void apply_to_the_motion(Steps& steps) const;
 

@@ -164,6 +164,7 @@ struct PairCosts {
 
 }  // namespace fusegrad
 
+// NOLINTBEGIN(bugprone-std-namespace-modification): the standard lets a program specialise these.
 template <class Real>
 struct std::tuple_size<fusegrad::Fused<Real>> : std::integral_constant<std::size_t, 6> {};
 
@@ -177,3 +178,4 @@ struct std::tuple_element<Field, fusegrad::Fused<Real>>
 template <std::size_t Field, class Real>
 struct std::tuple_element<Field, fusegrad::FusedSpans<Real>>
     : std::remove_reference<decltype(fusegrad::get<Field>(fusegrad::FusedSpans<Real>()))> {};
+// NOLINTEND(bugprone-std-namespace-modification)

@@ -105,6 +105,7 @@ def test_a_score_follows_poses_in_time_and_round_the_circle(fusegrad):
     assert column(done, "rmse") + column(done, "nees") == pytest.approx([3, 0, 4.5**0.5, 2.25, 0, 1.125])
     assert column(done, "nees_high") == pytest.approx([7.378, 7.378, 11.143 / 2], rel=1e-4)
     assert (done.code, "r.csv:4: no-target" in done.err) == (3, True)
+    assert "the truth lacks them: vx" in done.err
 
 
 @pytest.mark.parametrize("form", ["csv", "jsonl"])

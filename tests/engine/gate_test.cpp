@@ -12,7 +12,8 @@ namespace {
 class GateInGroups : public EachBackend {
  protected:
   template <class Real>
-  static Fused<Real> gated(const Runtime& on, const Gaussians<Real>& members, std::vector<int> angles = {}) {
+  static Fused<Real> gated(const Runtime& on, const Gaussians<Real>& members,
+                           const std::vector<int>& angles = {}) {
     return on.fuse(Rule::information, members.estimates(), std::vector<Index>(members.size()),
                    {.angles = std::move(angles), .gate = 0.99});
   }

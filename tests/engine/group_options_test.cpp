@@ -10,7 +10,7 @@
 namespace fusegrad::test {
 namespace {
 
-const Fusion kEqualWeights(Rule::intersection, Weights::equal);
+Fusion equal_weights() { return {Rule::intersection, Weights::equal}; }
 
 class GroupOptions : public EachBackend {
  protected:
@@ -31,7 +31,7 @@ TEST_P(GroupOptions, AgreementIsTheChiSquaredOfTheResiduals) {
   const auto agreement = [&](const Fusion& fusion) {
     return runtime.fuse(fusion, members.estimates(), group).agreement;
   };
-  for (const Fusion& fusion : {Fusion(Rule::information), kEqualWeights, Fusion(Rule::intersection)}) {
+  for (const Fusion& fusion : {Fusion(Rule::information), equal_weights(), Fusion(Rule::intersection)}) {
     const std::vector<double> got = agreement(fusion);
     EXPECT_DOUBLE_EQ(got[0], 5e5);
     EXPECT_EQ(got[1], 0);
@@ -111,7 +111,7 @@ TEST_P(GroupOptions, WithinEqualsTwoFusionsInARow) {
   std::fill(group_of_pool.begin() + kSenders, group_of_pool.end(), 1);
 
   for (const RuleInfo& within : rules()) {
-    const auto pools = runtime.fuse(within.rule == Rule::intersection ? kEqualWeights : within.rule,
+    const auto pools = runtime.fuse(within.rule == Rule::intersection ? equal_weights() : within.rule,
                                     members.estimates(), pool_of);
     for (const Fusion& fusion :
          {Fusion(Rule::mixture), Fusion(Rule::information), Fusion(Rule::intersection, Weights::det, 0.1)}) {
@@ -148,7 +148,7 @@ TEST_P(GroupOptions, WithinGatesMessagesAndThenSenders) {
   const std::vector want{Status::not_finite, Status::ok, Status::ok,    Status::gated,
                          Status::ok,         Status::ok, Status::gated, Status::gated};
   Operation operation{
-      .name = "fuse", .fusion = kEqualWeights, .sensors = {.gate = 0.99}, .within = Rule::intersection};
+      .name = "fuse", .fusion = equal_weights(), .sensors = {.gate = 0.99}, .within = Rule::intersection};
   const Results fused =
       apply(operation, members, std::vector<Index>(8), {{"sender", sender}}, {"weight", "freedom"});
   EXPECT_EQ(fused.get<Status>("member_status"), want);

@@ -82,6 +82,14 @@ def test_mounts_delays_and_noise_are_recovered_from_a_start_of_0(rng, mount):
     assert found.mount_error.max() < 0.02
 
 
+def test_a_sensor_that_faces_backwards_does_not_get_a_negative_gain(rng):
+    mount = [[0.2, 0, 3], [0, 0.3, -2.9], [0, 0, 2]]
+    arrays, keywords, _ = fleet(rng, mount, gain=1.1)
+    found = fg.calibrate(*arrays, learn="mount,scale,s", correct="range = range / s", **keywords)
+    assert_within_errors(found.mount, found.mount_error, mount)
+    assert_within_errors(found.params["s"], found.params_error["s"], 1.1)
+
+
 def test_the_stated_errors_match_the_scatter(rng):
     bias, gain, scores = np.array([[0.2, 0.03], [-0.1, 0], [0, -0.05]]), np.array([1.05, 0.9, 1]), []
     for _ in range(10):

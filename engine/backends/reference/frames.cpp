@@ -197,9 +197,8 @@ class Corrected {
         log_det_(recording_.add(number(0))) {
     const kernels::Models& models = x.job.models;
     const Index sender = models.correction_of != nullptr ? x.index("sender") : 0;
-    const int model = models.correction_of == nullptr ? 0
-                      : sender < models.senders       ? models.correction_of[sender]
-                                                      : -1;
+    int model = 0;
+    if (models.correction_of != nullptr) model = sender < models.senders ? models.correction_of[sender] : -1;
     if (models.corrections == nullptr || model < 0 || measured.isZero(0)) return;
     const kernels::ModelTape& tape = models.corrections[model];
     Axes axes;

@@ -283,7 +283,7 @@ class TrackRun {
 
     message.starts = ended;
     if (!ended) message.gap = message.time - time_;
-    message.updates = status == Status::ok && !(ended && job_.starts_with != nullptr);
+    message.updates = status == Status::ok && (!ended || job_.starts_with == nullptr);
     status = first_of(take_in(message, measured.size()));
     time_ = message.time;
     segment_ += ended ? 1 : 0;

@@ -90,7 +90,8 @@ class ConstantVelocity {
                         constant<Lane>(job_.initial_variance) * identity<Lane>(kDim)});
   }
 
-  FUSEGRAD_KERNEL Innovation compare(const State& s, Lane /*dt*/, const Estimate<Lane, Dim>& seen) const {
+  [[nodiscard]] FUSEGRAD_KERNEL Innovation compare(const State& s, Lane /*dt*/,
+                                                   const Estimate<Lane, Dim>& seen) const {
     auto error = only_on(measured_axes(diagonal(seen.cov)), seen.mean - s.p);
     if (job_.is_angle != nullptr) error = error - whole_turns(error, job_.is_angle);
     return {s.pp + seen.cov, error};
@@ -196,7 +197,7 @@ class ConstantVelocity {
   }
 
   /// From the rates at which the predicted state changes with the gap.
-  FUSEGRAD_KERNEL Lane grad_gap(const State& a, Reader<Lane> tape) const {
+  [[nodiscard]] FUSEGRAD_KERNEL Lane grad_gap(const State& a, Reader<Lane> tape) const {
     Vector<Lane, Dim> v(kDim);
     Symmetric<Lane, Dim> rate_of_pp(kDim);
     Symmetric<Lane, Dim> vv(kDim);

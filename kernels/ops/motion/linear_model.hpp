@@ -45,6 +45,7 @@ class LinearModel {
   [[nodiscard]] FUSEGRAD_KERNEL Lane status() const { return status_; }
   [[nodiscard]] FUSEGRAD_KERNEL int record_size() const { return k_ * (k_ + 3) / 2 + 3; }
   [[nodiscard]] FUSEGRAD_KERNEL State zero() const { return {{k_, Lane{}}, {k_, Lane{}}}; }
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): it spares a copy at each step.
   [[nodiscard]] static FUSEGRAD_KERNEL const State& joined(const State& state) { return state; }
 
   /// A fault in the matrices goes into `status`, and one in F or Q stops the step from moving.
