@@ -28,7 +28,6 @@ class Grouper {
         matcher_(runtime, messages, checked_limits(gate, messages.dim)),
         group_of_(messages.status.size(), kUnmatched) {}
 
-  /// A message that was set aside has no group.
   std::vector<Index> run() {
     const std::vector<std::vector<Index>> sets = messages_.sets();
     std::vector<std::vector<Matcher::Set>> turns;
@@ -127,8 +126,11 @@ Association associate(const Runtime& runtime, const Operation& settings, const A
   host::check_names("associate", inputs, 3,
                     {"mean", "cov", "sender", "scene", "time", "at", "pose", "pose_cov", "bias", "scale",
                      "delay", "mount", "correct_params", "process_noise", "motion_params"});
-  const host::CommonEstimates messages(runtime, settings, inputs, true);
-  Association found{host::Grouper(runtime, messages, gate).run(), messages.status, messages.time};
+  host::CommonEstimates messages(runtime, settings, inputs, true);
+  Association found{std::vector(messages.status.size(), kUnmatched), messages.status, messages.time};
+  const std::vector<Index> rows = messages.sort();
+  for (std::size_t at = 0; const Index group : host::Grouper(runtime, messages, gate).run())
+    found.group[rows[at++]] = group;
   std::vector<Index> numbers(2 * found.group.size(), kUnmatched);
   for (Index next = 0; Index & group : found.group) {
     if (group != kUnmatched && numbers[group] == kUnmatched) numbers[group] = next++;

@@ -94,4 +94,14 @@ std::vector<std::vector<Index>> CommonEstimates::sets() const {
   return all;
 }
 
+std::vector<Index> CommonEstimates::sort() {
+  std::vector<Index> rows;
+  for (const std::vector<Index>& set : sets()) rows.insert(rows.end(), set.begin(), set.end());
+  estimates = {picked(estimates.mean, dim, rows), picked(estimates.cov, dim * dim, rows)};
+  status = picked(status, 1, rows);
+  sender = picked(sender, 1, rows);
+  scene = picked(scene, 1, rows);
+  return rows;
+}
+
 }  // namespace fusegrad::host

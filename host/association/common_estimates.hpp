@@ -23,6 +23,10 @@ struct CommonEstimates {
   /// scene, depends on that of the input. A sender with more messages comes first.
   [[nodiscard]] std::vector<std::vector<Index>> sets() const;
 
+  /// Leaves only the messages of those sets, in that order, so that matching them runs through memory in
+  /// sequence. Returns the row that each had. `time` stays as it is.
+  std::vector<Index> sort();
+
   std::size_t dim;
   std::vector<int> angles;
   EstimateColumns estimates;

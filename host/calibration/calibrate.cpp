@@ -4,6 +4,7 @@
 #include <cmath>
 #include <functional>
 #include <memory>
+#include <random>
 #include <tuple>
 
 #include "host/batch/array_rows.hpp"
@@ -17,7 +18,7 @@ namespace {
 constexpr double kLowestGate = 0.95;  // Making up for the lost tail overshoots by 5% here, and by 17% at 0.9.
 constexpr int kMostRounds = 20;
 // In standard errors
-constexpr double kRoundTolerance = 0.1;
+constexpr double kRoundTolerance = 0.3;
 constexpr double kLastTolerance = 0.02;
 constexpr double kFarthestConverged = 0.3;
 
@@ -45,7 +46,7 @@ class Rounds {
 
   Calibration run() {
     Point point = Point::Zero(unknowns_.size());
-    choose(everything_.screen(point, 0), point);
+    choose(first_rows(point), point);
     const Point lost_tail = gate_ > 0 ? tail_lost_to_the_gate() : point;
     point = gate_ > 0 ? approach_without_outliers(point) : approach(*fit_, point);
     const double tolerance = gate_ > 0 ? 1 : kLastTolerance;
@@ -70,6 +71,25 @@ class Rounds {
     if (!fit_ || rows != fit_->sightings().size()) return;  // It only chose the next rows.
     std::tie(progress_.rows, progress_.cost) = std::tie(rows, cost);
     if (options_.progress) options_.progress(progress_);
+  }
+
+  /// The first fits need only come close, so of the many sightings of one object they take a sample. A track
+  /// needs them all.
+  Likelihood::Screening first_rows(const Point& point) {
+    constexpr Index kEnoughForASender = 600;
+    constexpr Index kEnoughForAGroup = 32;
+    Likelihood::Screening screening = everything_.screen(point, 0);
+    if (problem_.evidence == Evidence::innovation) return screening;
+    const Sightings& all = everything_.sightings();
+    std::vector<Index> rows(unknowns_.senders());
+    for (const Index row : all.row) rows[all.sender[row]] += screening.status[row] == Status::ok ? 1 : 0;
+    std::mt19937 random(1);
+    for (const Index row : all.row) {
+      const Index stride = std::min(rows[all.sender[row]] / kEnoughForASender,
+                                    everything_.members_with(row) / kEnoughForAGroup);
+      if (stride > 1 && random() % stride != 0) screening.status[row] = Status::superseded;
+    }
+    return screening;
   }
 
   /// Makes the sound rows those of the fit. Returns whether they are others than before.
@@ -141,7 +161,7 @@ class Rounds {
     for (std::vector<double>& own : squares) std::ranges::nth_element(own, own.begin() + std::ssize(own) / 2);
     const auto freedom = static_cast<double>(found.dim);
     const double most = chi_squared_quantile(gate_, freedom) / chi_squared_quantile(0.5, freedom);
-    Likelihood::Screening screening = everything_.screen(point, 0);
+    Likelihood::Screening screening = first_rows(point);
     for (std::size_t i = 0; i < used.size(); ++i) {
       const std::vector<double>& own = squares[used.sender[i]];
       if (found.squared_residual(i) > most * own[own.size() / 2])

@@ -137,6 +137,28 @@ double scan_decades(Likelihood& likelihood, Point& point, const auto& moves) {
   return std::abs(best) * std::numbers::ln10;
 }
 
+/// Turns every sensor in eighths of a circle, and gives each the heading at which its own residuals were
+/// least.
+void face_the_right_way(Likelihood& likelihood, Point& point) {
+  constexpr int kHeadings = 8;
+  const Unknowns& unknowns = likelihood.unknowns();
+  const double cost = likelihood.at(point).cost;
+  Eigen::VectorXd least = squares_by_sender(likelihood, point).first;
+  Point best = point;
+  for (int heading = 1; heading < kHeadings; ++heading) {
+    Point turned = point;
+    for (Eigen::Index k = 0; k < point.size(); ++k)
+      turned[k] += unknowns.is_yaw(unknowns[k]) ? 2 * std::numbers::pi * heading / kHeadings : 0;
+    const Eigen::VectorXd seen = squares_by_sender(likelihood, turned).first;
+    for (Eigen::Index k = 0; k < point.size(); ++k) {
+      const Index sender = unknowns[k].sender;
+      if (unknowns.is_yaw(unknowns[k]) && seen[sender] < least[sender])
+        std::tie(least[sender], best[k]) = std::pair(seen[sender], turned[k]);
+    }
+  }
+  if (likelihood.at(best).cost < cost - static_cast<double>(point.size())) point = best;
+}
+
 bool is_process_noise(const Unknowns::Unknown& unknown) { return unknown.input == "process_noise"; }
 
 }  // namespace
@@ -183,10 +205,12 @@ Point approach(Likelihood& likelihood, Point point) {
   for (Eigen::Index k = 0; k < unknowns.size(); ++k) has_any = has_any || moves_means(unknowns[k]);
   scan_decades(likelihood, point, is_process_noise);
   rescale(likelihood, point, true);
-  // A sensor that faces backwards could otherwise be explained by a model that makes its ranges negative.
-  if (unknowns.learns("mount") && unknowns.learns("correct_params")) {
+  // A sensor that faces the wrong way is turned first. Otherwise its mount runs far off, or a model makes its
+  // ranges negative.
+  if (unknowns.learns("mount")) {
+    face_the_right_way(likelihood, point);
     point = minimise_some(likelihood, point, 1,
-                          [](const Unknowns::Unknown& unknown) { return unknown.input == "mount"; });
+                          [&](const Unknowns::Unknown& unknown) { return unknowns.is_angle(unknown); });
     rescale(likelihood, point, true);
   }
   for (int turn = 0; turn < kMostTurns; ++turn) {

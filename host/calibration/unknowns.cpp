@@ -139,6 +139,10 @@ bool Unknowns::learns(const std::string& input) const {
   return std::ranges::count(all_, input, &Unknown::input) > 0;
 }
 
+bool Unknowns::is_angle(const Unknown& unknown) const {
+  return unknown.input == "mount" && unknown.column >= (start_.at("mount").shape.back() == 3 ? 2U : 3U);
+}
+
 std::size_t Unknowns::position_of(const Unknown& unknown) const {
   return std::max(unknown.sender, 0) * width_of(start_.at(unknown.input), unknown.input) + unknown.column;
 }
@@ -165,10 +169,9 @@ Tables Unknowns::results(const Point& point, const Eigen::VectorXd& errors) cons
   for (Eigen::Index k = 0; k < size(); ++k) {
     const Unknown& unknown = all_[k];
     CalibratedInput& table = tables.at(unknown.input);
-    const bool is_angle = unknown.input == "mount" && unknown.column >= (table.shape.back() == 3 ? 2U : 3U);
     for (std::size_t at = position_of(unknown); at < position_of(unknown) + unknown.count; ++at) {
       table.errors[at] = errors[k] * (unknown.is_logarithm() ? table.values[at] : 1);
-      if (is_angle) table.values[at] = std::remainder(table.values[at], 2 * std::numbers::pi);
+      if (is_angle(unknown)) table.values[at] = std::remainder(table.values[at], 2 * std::numbers::pi);
       if (std::isinf(errors[k])) table.values[at] = start_.at(unknown.input).values[at];
     }
   }

@@ -44,6 +44,10 @@ class Unknowns {
   [[nodiscard]] Eigen::Index first_of(Index sender) const { return firsts_[sender]; }
 
   [[nodiscard]] bool learns(const std::string& input) const;
+  [[nodiscard]] bool is_angle(const Unknown& unknown) const;
+  [[nodiscard]] bool is_yaw(const Unknown& unknown) const {
+    return is_angle(unknown) && unknown.column % 3 == 2;
+  }
   [[nodiscard]] double start_of(Eigen::Index k) const {
     return start_.at(all_[k].input).values[position_of(all_[k])];
   }

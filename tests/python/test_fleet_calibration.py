@@ -83,7 +83,7 @@ def test_mounts_delays_and_noise_are_recovered_from_a_start_of_0(rng, mount):
 
 
 def test_a_sensor_that_faces_backwards_does_not_get_a_negative_gain(rng):
-    mount = [[0.2, 0, 3], [0, 0.3, -2.9], [0, 0, 2]]
+    mount = [[0, 0.5, -2.6], [0.5, -0.2, -2.2], [-0.1, -0.2, 2.7]]
     arrays, keywords, _ = fleet(rng, mount, gain=1.1)
     found = fg.calibrate(*arrays, learn="mount,scale,s", correct="range = range / s", **keywords)
     assert_within_errors(found.mount, found.mount_error, mount)

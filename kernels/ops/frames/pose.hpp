@@ -54,8 +54,7 @@ class PoseStep {
   /// Turns the loss's gradients at the result into those at the given estimate, and returns those at the
   /// pose.
   FUSEGRAD_NOINLINE Gaussian<Lane, Dim> pull_back(Gaussian<Lane, Dim>& loss) const {
-    Slopes slopes{grad_of_sandwich(loss.cov, by_estimate_, given_.cov),
-                  grad_of_sandwich(loss.cov, by_pose_, pose_.cov)};
+    Slopes slopes(*this, loss.cov);
     Gaussian<Lane, Dim> at_pose{{pose_.mean.dim(), T{}}, sandwich(transposed(by_pose_), loss.cov)};
     set_part(at_pose.mean, shift_, part(loss.mean, vector(0)));
     for (int level = 0; level < 3; ++level) {
@@ -72,6 +71,11 @@ class PoseStep {
  private:
   /// A loss's gradients at the Jacobians, and what they add up to at the pose's rotation.
   struct Slopes {
+    /// As an aggregate, GCC would clear the matrices' whole capacity.
+    FUSEGRAD_KERNEL Slopes(const PoseStep& step, const Symmetric<Lane, Dim>& grad_cov)
+        : by_estimate(grad_of_sandwich(grad_cov, step.by_estimate_, step.given_.cov)),
+          by_pose(grad_of_sandwich(grad_cov, step.by_pose_, step.pose_.cov)) {}
+
     Square<Lane, Dim> by_estimate;
     Square<Lane, Dim> by_pose;
     Vector3<T> angles{};
