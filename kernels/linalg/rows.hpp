@@ -58,6 +58,9 @@ struct Coming {
   Rows<Lane> rows{};  ///< If not
 };
 
+/// The first cache can wait for only a few lines at once, so a tile's worth of prefetches there would stall.
+inline constexpr int kSecondCache = 2;
+
 /// Starts `size` values of each row on their way into the cache. One lane alone has no use for it.
 template <class Lane, class Value>
 FUSEGRAD_KERNEL void prefetch(const Value* base, const Rows<Lane>& rows, std::size_t stride, int size) {
@@ -65,7 +68,8 @@ FUSEGRAD_KERNEL void prefetch(const Value* base, const Rows<Lane>& rows, std::si
     constexpr int kPerLine = 64 / sizeof(Value);
     FUSEGRAD_EACH(lane, kWidth<Lane>) {
       const Value* start = base + rows[lane] * stride;
-      FUSEGRAD_FOR(line, 0, (size + kPerLine - 1) / kPerLine) __builtin_prefetch(start + line * kPerLine);
+      FUSEGRAD_FOR(line, 0, (size + kPerLine - 1) / kPerLine)
+        __builtin_prefetch(start + line * kPerLine, 0, kSecondCache);
     }
   }
 }
@@ -79,19 +83,19 @@ FUSEGRAD_KERNEL void prefetch_consecutive(const Value* base, std::size_t first, 
     constexpr int kPerLine = 64 / sizeof(Value);
     const Value* start = base + first * stride + part * size * kWidth<Lane>;
     FUSEGRAD_FOR(line, 0, (size * kWidth<Lane> + kPerLine - 1) / kPerLine)
-      __builtin_prefetch(start + line * kPerLine);
+      __builtin_prefetch(start + line * kPerLine, 0, kSecondCache);
   }
 }
 
-/// Prefetches `size` values of a matrix from its row `top` on: for the `coming` rows, or else the next
-/// tile's.
+/// Prefetches `size` values of a matrix from its row `top` on: for the `coming` rows, or else those
+/// two tiles on.
 template <class Lane, class Value>
 FUSEGRAD_KERNEL void prefetch_strip(const Value* base, const Rows<Lane>& rows, std::size_t stride, int top,
                                     int size, int dim, const Coming<Lane>* coming) {
   if (coming != nullptr && !coming->consecutive)
     return prefetch<Lane>(base + top * dim, coming->rows, stride, size);
-  prefetch_consecutive<Lane>(base, coming != nullptr ? coming->first : std::size_t{kWidth<Lane>} + rows[0],
-                             stride, top, size);
+  prefetch_consecutive<Lane>(
+      base, coming != nullptr ? coming->first : std::size_t{2 * kWidth<Lane>} + rows[0], stride, top, size);
 }
 
 template <class Lane, class Value>
@@ -146,7 +150,7 @@ FUSEGRAD_NOINLINE void scatter(Value* base, const Rows<Lane>& rows, const Symmet
 }
 
 /// Loads (S + Sᵀ)/2, and returns Σ |Sᵢⱼ − Sⱼᵢ|, which is not finite if one of those entries is not. It
-/// prefetches the `coming` rows, or else the next tile's.
+/// prefetches the `coming` rows, or else a later tile's.
 template <class Lane, class Dim, class Size = Dim>
 FUSEGRAD_KERNEL Lane load_symmetric(const RealOf<Lane>* base, std::size_t stride, const Rows<Lane>& rows,
                                     Symmetric<Lane, Dim>& cov, const Coming<Lane>* coming = nullptr) {
