@@ -170,12 +170,23 @@ void run(std::size_t bytes, std::ofstream times) {
   }
 }
 
+/// Names the GPU, or says why there is none. Returns whether there is one.
+bool describe_gpu() {
+  for (const BackendInfo& backend : Runtime::backends()) {
+    if (backend.name != "cuda") continue;
+    std::puts(backend.detail.c_str());
+    return backend.available;
+  }
+  return false;
+}
+
 }  // namespace
 }  // namespace fusegrad::bench
 
 int main(int argc, char** argv) {
   try {
-    if (argc != 3) throw std::invalid_argument("usage: fusegrad_bench_gpu MEGABYTES CSV");
+    if (argc == 2 && std::string(argv[1]) == "--info") return fusegrad::bench::describe_gpu() ? 0 : 1;
+    if (argc != 3) throw std::invalid_argument("usage: fusegrad_bench_gpu (MEGABYTES CSV | --info)");
     fusegrad::bench::run(static_cast<std::size_t>(std::stod(argv[1]) * 1e6), std::ofstream(argv[2]));
   } catch (const std::exception& failure) {
     std::fprintf(stderr, "%s\n", failure.what());

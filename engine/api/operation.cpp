@@ -42,6 +42,21 @@ std::map<std::string, VarMeta> all_results(const Operation& operation, const Arr
                                               : engine::possible_results(operation, inputs);
 }
 
+[[noreturn]] void refuse_to_give(const Operation& operation, std::span<const kernels::Port> ports,
+                                 const std::string& name) {
+  const int at = kernels::position_of(ports, name);
+  if (at >= 0 && ports[at].role == PortRole::input && ports[at].differentiable)
+    engine::refuse(name, " was not given, so it has no gradient");
+  if (at >= 0 && ports[at].role == PortRole::optional_output)
+    engine::refuse(name, " needs a `motion`, and no `at`");
+  std::string known;
+  for (const kernels::Port& port : ports) {
+    if (port.role < PortRole::output && port.differentiable)
+      known.append(known.empty() ? "" : ", ").append(port.name);
+  }
+  engine::refuse(operation.name, " has no gradient with respect to '", name, "'; choose from ", known);
+}
+
 }  // namespace
 
 std::vector<std::string> result_names(const Operation& operation) {
@@ -89,20 +104,9 @@ std::map<std::string, VarMeta> results_of(const Operation& operation, const Arra
   for (const std::string& name : wrt) {
     const int at = kernels::position_of(ports, name);
     const std::string result = at >= 0 && ports[at].role == PortRole::optional_output ? name : "grad_" + name;
-    if (const auto found = possible.find(result); found != possible.end()) {
-      results.insert(*found);
-      continue;
-    }
-    if (at >= 0 && ports[at].role == PortRole::input && ports[at].differentiable)
-      engine::refuse(name, " was not given, so it has no gradient");
-    if (at >= 0 && ports[at].role == PortRole::optional_output)
-      engine::refuse(name, " needs a `motion`, and no `at`");
-    std::string known;
-    for (const kernels::Port& port : ports) {
-      if (port.role < PortRole::output && port.differentiable)
-        known.append(known.empty() ? "" : ", ").append(port.name);
-    }
-    engine::refuse(operation.name, " has no gradient with respect to '", name, "'; choose from ", known);
+    const auto found = possible.find(result);
+    if (found == possible.end()) refuse_to_give(operation, ports, name);
+    results.insert(*found);
   }
   if (const auto group = inputs.find("group"); group != inputs.end())
     engine::check_empty_groups(counted.groups, group->second.size, bytes_for_a_group(ports, results));

@@ -26,7 +26,7 @@ struct SchulzSteps {
     for (; 1 - floor > roundoff; ++count) {
       double scale = 1.5;  // √(3 / (1 + floor + floor²)), by Heron's method
       for (int turn = 0; turn < 6; ++turn) scale = (scale + 3 / (1 + floor + floor * floor) / scale) / 2;
-      if (scale > 1.65) scale = 1.65;  // With more, the largest values would cancel.
+      scale = scale < 1.65 ? scale : 1.65;  // With more, the largest values would cancel.
       if (1 - floor < 1e-4) scale = 1;
       a[count] = 1.5 * scale;
       b[count] = 0.5 * scale * scale * scale;
