@@ -23,20 +23,37 @@ void turn(const double* from, const double* to, double elapsed, double duration,
           double* rates) {
   const Eigen::Quaterniond start = rotation_of(from);
   const Eigen::AngleAxisd whole(rotation_of(to) * start.conjugate());
-  const Eigen::Matrix3d now =
-      (Eigen::AngleAxisd(whole.angle() * elapsed / duration, whole.axis()) * start).matrix();
-  const double level = std::hypot(now(0, 0), now(1, 0));
-  angles[0] = std::atan2(now(2, 1), now(2, 2));
-  angles[1] = std::atan2(-now(2, 0), level);
-  angles[2] = std::atan2(now(1, 0), now(0, 0));
+  const Eigen::Quaterniond now = Eigen::AngleAxisd(whole.angle() * elapsed / duration, whole.axis()) * start;
+  std::ranges::copy(roll_pitch_yaw(std::span<const double, 4>(now.coeffs().data(), 4)), angles);
   const Eigen::Vector3d spin =
       Eigen::AngleAxisd(-angles[2], Eigen::Vector3d::UnitZ()) * whole.axis() * (whole.angle() / duration);
-  rates[0] = spin.x() / level;
+  rates[0] = spin.x() / std::cos(angles[1]);
   rates[1] = spin.y();
-  rates[2] = spin.z() - now(2, 0) * rates[0];
+  rates[2] = spin.z() + std::sin(angles[1]) * rates[0];
 }
 
 }  // namespace
+
+std::array<double, 3> roll_pitch_yaw(std::span<const double, 4> quaternion) {
+  constexpr double kVertical = 1e-12;  // Below this cosine of the pitch, the roll is mostly rounding.
+  const Eigen::Vector4d given(quaternion.data());
+  if (given.isZero(0) || !given.allFinite()) return {NAN, NAN, NAN};
+  const int exponent = std::ilogb(given.cwiseAbs().maxCoeff());
+  const auto part = [&](int i) { return std::scalbn(given[i], -exponent); };
+  const auto [x, y, z, w] = std::array{part(0), part(1), part(2), part(3)};
+
+  // Entries of the rotation matrix, times the squared length.
+  const double r21 = 2 * (y * z + w * x);
+  const double r22 = w * w - x * x - y * y + z * z;
+  const double level = std::hypot(r21, r22);
+  const double roll = level > kVertical ? std::atan2(r21, r22) : 0;
+  // The yaw is that of what is left once this roll is undone, so the two agree however steep the pitch is.
+  const double sine = std::sin(roll);
+  const double cosine = std::cos(roll);
+  return {roll, std::atan2(2 * (w * y - z * x), level),
+          std::atan2(2 * (sine * (x * z + w * y) + cosine * (w * z - x * y)),
+                     cosine * (w * w - x * x + y * y - z * z) - 2 * sine * (y * z - w * x))};
+}
 
 PoseTable::PoseTable(int size, std::span<const Index> sender, std::span<const double> time,
                      std::span<const double> pose, std::span<const double> cov)
@@ -58,7 +75,8 @@ PoseTable::PoseTable(int size, std::span<const Index> sender, std::span<const do
 }
 
 std::optional<PoseTable::Sample> PoseTable::at(Index sender, double time) const {
-  const auto own = std::ranges::equal_range(rows_, sender, {}, &Row::sender);
+  auto own = std::ranges::equal_range(rows_, sender, {}, &Row::sender);
+  if (own.empty()) own = std::ranges::equal_range(rows_, kAnySender, {}, &Row::sender);
   if (own.empty() || std::isnan(time) || time < own.front().time || time > own.back().time)
     return std::nullopt;
   const auto after = std::ranges::upper_bound(own, time, {}, &Row::time);

@@ -56,13 +56,20 @@ void Account::note_variances(host::EstimateView estimate) {
   }
 }
 
-void Account::advise_on_variances() const {
+void Account::advise_on_variances(const std::vector<std::string>& names) const {
+  const auto listed = [&](const auto& axes) {
+    std::string text;
+    for (const int axis : axes)
+      text.append(text.empty() ? "" : ",").append(names.empty() ? std::to_string(axis) : names[axis]);
+    return text;
+  };
   std::vector<int> others = axes_in_use(zero_axes_dim_);
   std::erase_if(others, [&](int axis) { return zero_axes_.contains(axis); });
   if (!zero_axes_.empty() && !others.empty()) {
     fmt::print(stderr,
-               "Rows were set aside with a variance of 0 on {} {}. Add --axes {} to use the others.\n",
-               zero_axes_.size() == 1 ? "axis" : "axes", fmt::join(zero_axes_, ","), fmt::join(others, ","));
+               "Rows were set aside with a variance of 0 on {} {}. Add --axes {} to use the others, or "
+               "--zero-is-unmeasured if 0 means that an axis was not measured.\n",
+               zero_axes_.size() == 1 ? "axis" : "axes", listed(zero_axes_), listed(others));
   } else if (!zero_axes_.empty() || all_zero_) {
     fmt::print(stderr, "Rows were set aside with variances of 0. Add --min-variance V to raise them to V.\n");
   }
@@ -79,7 +86,6 @@ ExitCode Account::summarise(const host::MessageTable& messages, std::string_view
     set_aside += count;
     reasons.push_back(fmt::format("{} {}", count, to_string(reason)));
   }
-  for (const std::string& warning : messages.warnings()) fmt::print(stderr, "{}\n", warning);
   for (const host::Reject& reject : first_) {
     fmt::print(stderr, "{}:{}: {}{}{}\n", options_.files[reject.file], reject.line, to_string(reject.reason),
                reject.cause.empty() ? "" : ": ", reject.cause);
@@ -96,7 +102,13 @@ ExitCode Account::summarise(const host::MessageTable& messages, std::string_view
                "With no counter or time, the last row of a sender and object counts as the newest.\n");
   if (messages.superseded() > 0 && messages.lacked_a_sender())
     fmt::print(stderr, "With no sender, all the rows of a file count as one sender's.\n");
-  advise_on_variances();
+  if (messages.rows_read() > 1 && messages.lacked_an_object()) {
+    fmt::print(stderr,
+               "With no column object, all the rows of a file are about one, {}. If a column tells objects "
+               "apart, add --rename COLUMN=object.\n",
+               host::kOnlyObject);
+  }
+  advise_on_variances(messages.has_named_columns() ? messages.names() : std::vector<std::string>());
   fmt::print(stderr, "{}", disagreement_.warning(options_));
 
   const bool filtered_as_asked = counts_.size() == counts_.count(Status::gated) +

@@ -35,7 +35,7 @@ class Account {
 
  private:
   [[nodiscard]] std::vector<int> axes_in_use(int dim) const;
-  void advise_on_variances() const;
+  void advise_on_variances(const std::vector<std::string>& names) const;
 
   const BatchOptions& options_;
   const Sensors& sensors_;

@@ -40,9 +40,13 @@ void add_flags(Flags& flags, BatchOptions& options) {
       .required();
   flags.add_choice("--keep", &options.keep, {{"newest", host::Keep::newest}, {"all", host::Keep::all}},
                    "The newest message of each (sender, object), or all");
+  flags.add("--rename", &options.renames, "Read the column OLD as NEW, as in id=object,east=x")
+      .split_at_commas();
   flags.add("--names", &options.names, "Name a file's numbered axes, as in x,y,vx,vy").split_at_commas();
   flags.add("--axes", &options.axes, "Keep these axes, as in 0,1,5 or x,y,yaw, and number them from 0")
       .split_at_commas();
+  flags.add("--zero-is-unmeasured", &options.zero_is_unmeasured,
+            "Take a variance of 0 to mean \"not measured\"");
   flags.add("--min-variance", &options.sensors.min_variance, "Raise smaller variances to this");
   add_flags(flags, options.runtime);
   flags.add("--rejects", &options.rejects, "List the rows that were set aside here, with reasons");

@@ -44,6 +44,8 @@ struct BatchOptions {
   std::optional<double> associate;  ///< The gate, if objects are found by association
   std::string scene;
   bool needs_ids = true;
+  std::vector<std::string> renames;
+  bool zero_is_unmeasured = false;
   std::vector<std::string> names;
   std::vector<std::string> axes;  ///< These two are numbers or names, and `sensors` has neither.
   std::vector<std::string> angles;

@@ -130,6 +130,7 @@ ExitCode BatchJob::finish(host::MessageTable& messages, std::string_view outcome
   for (host::OutputFile& file : outputs_) file.close();  // No file gets its name unless all are whole.
   account_.commit();
   for (host::OutputFile& file : outputs_) file.commit();
+  for (const std::string& warning : terms_.warnings()) fmt::print(stderr, "{}\n", warning);
   return account_.summarise(messages, outcome);
 }
 

@@ -25,7 +25,7 @@ class CalibrateRun {
   explicit CalibrateRun(const CalibrateOptions& options) : options_(options) {
     job_.check_dimension(messages_, terms_.sensors(), std::nullopt);
     if (!options.target.empty())
-      targets_ = host::read_targets(options.target, terms_.common_names(terms_.sensors()));
+      targets_ = host::read_targets(options.target, terms_.common_names(terms_.sensors()), &terms_.reading());
     admitted_ =
         job_.admit(messages_, messages_.rows(), [&](const BatchJob::Row& row) { return fit_of_target(row); });
   }

@@ -65,7 +65,7 @@ ExitCode by_flags(GradientsOptions options, bool is_expression) {
       own.unlabelled = std::make_shared<const UnlabelledTargets>(job, options.target);
     } else {
       own.targets = std::make_shared<const TargetTable>(
-          host::read_targets(options.target, job.terms().common_names(own.sensors)));
+          host::read_targets(options.target, job.terms().common_names(own.sensors), &job.terms().reading()));
     }
   };
   return GradientsRun(job, options, {question}, complete).run();

@@ -37,7 +37,8 @@ GradientsRun::GradientsRun(BatchJob& job, const MathsOptions& options, std::vect
 
 ExitCode GradientsRun::run() {
   const Messages::Observer stream = [&](Messages& so_far) {
-    if (!style_ && so_far.names().empty()) unread_dim_ = host::largest_stated_dim(options_.files);
+    if (!style_ && so_far.names().empty())
+      unread_dim_ = host::largest_stated_dim(options_.files, job_.terms().reading());
     answer(so_far);
   };
   const bool streams = options_.keep == host::Keep::all && !has_groups_ && !options_.associate;

@@ -37,10 +37,14 @@ ExitCode report(const char* cause, ExitCode code) {
 
 /// The library marks a setting in its errors as `max_age`, which here is --max-age.
 std::string with_flags(std::string cause) {
-  for (const std::string setting :
-       {"anchor",           "at",    "axes",    "correct", "every",  "gate",  "gospa", "initial",
-        "initial_variance", "learn", "max_age", "measure", "motion", "names", "poses", "process_noise",
-        "restart_after",    "scene", "senders", "set",     "state",  "target"}) {
+  for (const std::string setting : {"anchor",        "at",      "axes",
+                                    "correct",       "every",   "gate",
+                                    "gospa",         "initial", "initial_variance",
+                                    "learn",         "max_age", "measure",
+                                    "motion",        "names",   "poses",
+                                    "process_noise", "rename",  "restart_after",
+                                    "scene",         "senders", "set",
+                                    "state",         "target"}) {
     boost::replace_all(cause, '`' + setting + '`', "--" + boost::replace_all_copy(setting, "_", "-"));
   }
   return cause;

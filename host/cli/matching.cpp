@@ -70,7 +70,8 @@ UnlabelledTargets::UnlabelledTargets(BatchJob& job, const std::string& path)
     : job_(job),
       file_(path, {.names = job.terms().common_names(job.terms().sensors()),
                    .needs_ids = false,
-                   .scene = job.options().scene}) {
+                   .scene = job.options().scene,
+                   .reading = &job.terms().reading()}) {
   const auto found = std::ranges::find(file_.rows, TargetTable::kAnyObject, &host::TargetRows::Row::object);
   if (found != file_.rows.end()) for_all_ = &found->estimate;
 }

@@ -33,10 +33,13 @@ class ScoreRun {
     }
     const std::size_t dim = estimates.dim;
     const std::vector<std::string> names = terms_.common_names(terms_.sensors());
-    const Truth truth(
-        {options_.truth,
-         {.names = names, .needs_ids = !options_.cutoff, .truth = true, .scene = options_.scene}},
-        names, admitted_.rows.empty() && names.empty() ? kMaxDim : dim, estimates.angles);
+    const Truth truth({options_.truth,
+                       {.names = names,
+                        .needs_ids = !options_.cutoff,
+                        .truth = true,
+                        .scene = options_.scene,
+                        .reading = &terms_.reading()}},
+                      names, admitted_.rows.empty() && names.empty() ? kMaxDim : dim, estimates.angles);
     const host::Scores scores = options_.cutoff ? by_distance(std::move(estimates), truth, *options_.cutoff)
                                                 : by_id(estimates, truth);
     for (std::size_t i = 0; i < scores.status.size(); ++i) {

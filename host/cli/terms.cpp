@@ -50,7 +50,10 @@ std::optional<double> time_in(const std::string& text) {
 }  // namespace
 
 Terms::Terms(const BatchOptions& options)
-    : options_(options), at_(time_in(options.steps.at)), sensors_(options.sensors) {
+    : options_(options),
+      reading_({options.renames, options.axes, options.zero_is_unmeasured}),
+      at_(time_in(options.steps.at)),
+      sensors_(options.sensors) {
   const StepOptions& flags = options.steps;
   sensors_.check();
   const auto is_density = [](double value) { return value >= 0 && std::isfinite(value); };
@@ -72,10 +75,10 @@ Terms::Terms(const BatchOptions& options)
   if (!flags.senders.empty()) {
     std::set<std::string> parameters = host::names_in(flags.motion);
     parameters.merge(host::names_in(flags.correct));
-    senders_.emplace(flags.senders, parameters);
+    senders_.emplace(flags.senders, parameters, &reading_);
   }
   share_out_parameters();
-  if (!flags.poses.empty()) steps_.poses = host::read_poses(flags.poses, steps_.senders);
+  if (!flags.poses.empty()) steps_.poses = host::read_poses(flags.poses, steps_.senders, &reading_);
 }
 
 void Terms::share_out_parameters() {
@@ -113,11 +116,16 @@ void Terms::start_learnt_parameters() {
   steps_.add_rows();
 }
 
-host::ReadOptions Terms::read_options() const {
+std::vector<std::string> Terms::warnings() const {
+  return reading_.warnings(steps_.poses != nullptr || (senders_ && senders_->has_mounts()));
+}
+
+host::ReadOptions Terms::read_options() {
   host::ReadOptions read{.keep = options_.steps.every ? host::Keep::all : options_.keep,
                          .wants_time = options_.steps.writes_times || steps_.uses_time(),
                          .scene = options_.scene,
-                         .needs_ids = options_.needs_ids};
+                         .needs_ids = options_.needs_ids,
+                         .reading = &reading_};
   std::ranges::transform(options_.names, std::back_inserter(read.names), plain);
   if (steps_.uses_time()) read.time_needed_by = steps_.motion.model.empty() ? "--poses" : "--motion";
   if (at_) {
@@ -131,6 +139,9 @@ host::ReadOptions Terms::read_options() const {
 void Terms::settle(const host::MessageTable& messages) {
   if (std::exchange(is_settled_, true)) return;
   steps_.names = messages.names();
+  if (messages.lost_ros_names() && options_.angles.empty())
+    reading_.warn(
+        "A file numbers its axes, so the ROS angles do not wrap. Add --names x,y,z,roll,pitch,yaw.");
   sensors_.axes = positions("--axes", options_.axes, steps_.names);
   sensors_.check();
   if (!steps_.names.empty()) check_fit(sensors_, messages.first_dim());

@@ -17,7 +17,11 @@ class Terms {
   /// Checks the flags, and reads the files of senders and poses.
   explicit Terms(const BatchOptions& options);
 
-  [[nodiscard]] host::ReadOptions read_options() const;
+  [[nodiscard]] host::ReadOptions read_options();
+
+  /// For the readers of the other files.
+  [[nodiscard]] host::Reading& reading() { return reading_; }
+  [[nodiscard]] std::vector<std::string> warnings() const;
 
   /// Only the first call counts. The functions below come after it.
   void settle(const host::MessageTable& messages);
@@ -45,6 +49,7 @@ class Terms {
   void start_learnt_parameters();
 
   const BatchOptions& options_;
+  host::Reading reading_;
   std::optional<double> at_;
   std::optional<host::SenderFile> senders_;
   Sensors sensors_;

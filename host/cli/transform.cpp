@@ -20,10 +20,9 @@ class TransformRun {
     convert(messages);
     const ExitCode code = job_.finish(messages, "transformed");
     if (went_back_) {
-      fmt::print(
-          stderr,
-          "Some rows are out of time order, and their counter is their position. To get the newest by time\n"
-          "from these results, drop the column counter, or run transform with --keep newest.\n");
+      fmt::print(stderr,
+                 "Some rows are out of time order, or their counter is. To get the newest by time\n"
+                 "from these results, drop the column counter, or run transform with --keep newest.\n");
     }
     return code;
   }
@@ -79,10 +78,10 @@ class TransformRun {
   }
 
   void note_time(const host::MessageTable& messages, const BatchJob::Row& row) {
-    double& latest =
-        latest_.try_emplace(messages.sender(row) + '\n' + messages.object(row), row.time).first->second;
-    went_back_ = went_back_ || row.time < latest;
-    latest = row.time;
+    const std::pair now(row.time, row.counter);
+    auto& latest = latest_.try_emplace(messages.sender(row) + '\n' + messages.object(row), now).first->second;
+    went_back_ = went_back_ || (now.first < latest.first) != (now.second < latest.second);
+    latest = now;
   }
 
   const MathsOptions& options_;
@@ -91,7 +90,8 @@ class TransformRun {
   std::optional<host::EstimateWriter> table_;
   int dim_ = 0;
   bool has_epochs_ = false;
-  std::unordered_map<std::string, double> latest_;  ///< By sender and object, for rows with no counter
+  /// The time and the counter of each sender and object, for rows that go by their time
+  std::unordered_map<std::string, std::pair<double, std::uint64_t>> latest_;
   bool went_back_ = false;
 };
 

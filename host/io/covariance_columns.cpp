@@ -46,7 +46,7 @@ std::vector<CovarianceEntry> find_covariance(const Header& header, std::span<con
 PoseColumns::PoseColumns(const Header& header, const std::string& prefix) {
   const auto has = [&](const char* name) { return header.has(prefix + name); };
   std::vector<std::string> axes;
-  if (const std::size_t count = header.count(prefix); count > 0) {
+  if (const std::size_t count = prefix.empty() ? 0 : header.count(prefix); count > 0) {
     if (count != 3 && count != 6) {
       header.refuse(
           fmt::format("there are {} {}N columns, but a pose is (x, y, yaw) or (x, y, z, roll, pitch, yaw)",

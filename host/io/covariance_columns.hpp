@@ -45,7 +45,8 @@ void fill_covariance(std::span<const CovarianceEntry> entries, std::size_t dim, 
   }
   for (const auto& [column, i, j, form, mirrored] : has_correlations ? entries : entries.first(0)) {
     if (form != CovarianceEntry::Form::correlation) continue;
-    cov[i * dim + j] *= std::sqrt(std::abs(cov[i * dim + i])) * std::sqrt(std::abs(cov[j * dim + j]));
+    const double scale = std::sqrt(std::abs(cov[i * dim + i])) * std::sqrt(std::abs(cov[j * dim + j]));
+    cov[i * dim + j] *= std::isinf(scale) ? 0 : scale;
     if (mirrored) cov[j * dim + i] = cov[i * dim + j];
   }
 }

@@ -9,6 +9,7 @@
 #include <csv.h>
 
 #include "host/io/input_error.hpp"
+#include "host/io/ros_layout.hpp"
 #include "host/io/table_layout.hpp"
 
 namespace fusegrad::host {
@@ -101,37 +102,66 @@ CsvReader::~CsvReader() = default;
 void CsvReader::find_header() {
   NearMiss closest;
   while (!take_header(closest)) {
-    if (lines_.number() <= kMostLinesAboveHeader && lines_.next()) continue;
-    if (closest.line != 0)
-      throw InputError(name(), closest.line, fmt::format("the header has no column {}", closest.missing));
-    throw InputError(
-        name(),
-        fmt::format("no header found: expected {}, separated by commas, semicolons or tabs", rule_.expected));
+    if (lines_.number() > kMostLinesAboveHeader || !lines_.next()) refuse_header(closest);
   }
   // A comment may only describe the header that follows it.
-  while (!line_waiting_ && is_comment(lines_.text()) && lines_.next()) line_waiting_ = !take_header(closest);
+  closest.names = header_;
+  while (!line_waiting_ && is_comment(lines_.text()) && lines_.next()) {
+    if (!take_header(closest)) line_waiting_ = true;
+  }
   splitter_ = std::make_unique<Splitter>(separator_);
 }
 
-/// Returns whether the current line is a header, with any separator.
+void CsvReader::refuse_header(const NearMiss& closest) const {
+  if (!closest.advice.empty()) throw InputError(name(), closest.advice);
+  const std::string seen =
+      closest.names.empty()
+          ? ""
+          : fmt::format(". The columns seen are {}; --rename OLD=NEW gives one another name",
+                        listed_columns(closest.names));
+  if (closest.line != 0)
+    throw InputError(name(), closest.line,
+                     fmt::format("the header has no column {}{}", closest.missing, seen));
+  throw InputError(name(),
+                   fmt::format("no header found: expected {}, separated by commas, semicolons or tabs{}",
+                               rule_.expected, seen));
+}
+
+/// Returns whether the current line is a header, with any separator, or the first row of an export without
+/// one.
 bool CsvReader::take_header(NearMiss& closest) {
-  if (lines_.text().find('\0') != std::string_view::npos)
+  if (closest.advice.empty()) closest.advice = advice_on_ros_file(lines_.text());
+  if (lines_.text().find('\0') != std::string_view::npos) {
+    if (!closest.advice.empty()) refuse_header(closest);
     throw InputError(name(), "this is not UTF-8 text; save it as CSV UTF-8");
+  }
   for (const char separator : kSeparators) {
     splitter_ = std::make_unique<Splitter>(separator);
     if (!split_line()) continue;
     std::vector<std::string> names = cells_as_names();
+    // Under a line that is nearly a header, a row of 46 cells is only a row.
+    std::vector<std::string> implied = implied_ros_header(names);
+    const bool is_a_row = !implied.empty() && closest.names.size() < names.size();
+    if (is_a_row) rename(names = std::move(implied));
     const std::string_view missing = rule_.missing(names);
     if (missing.empty()) {
       header_ = std::move(names);
       separator_ = separator;
       row_line_ = lines_.number();
+      line_waiting_ = is_a_row;
       return true;
     }
-    if (const std::size_t known = count_known_columns(names); known > closest.known)
-      closest = {.known = known, .line = lines_.number(), .missing = missing};
+    if (const std::size_t known = count_known_columns(names); known > closest.known) {
+      closest = {known, lines_.number(), missing, std::move(names), closest.advice};
+    } else if (closest.line == 0 && names.size() > std::max<std::size_t>(closest.names.size(), 1)) {
+      closest.names = std::move(names);
+    }
   }
   return false;
+}
+
+void CsvReader::rename(std::vector<std::string>& names) const {
+  if (rule_.reading != nullptr) rule_.reading->rename(names, rule_.of_messages);
 }
 
 bool CsvReader::split_line() {
@@ -157,6 +187,7 @@ std::vector<std::string> CsvReader::cells_as_names() const {
   std::vector<std::string> names(cells_.size());
   std::ranges::transform(cells_, names.begin(), column_name);
   while (!names.empty() && names.back().empty()) names.pop_back();
+  rename(names);
   return names;
 }
 

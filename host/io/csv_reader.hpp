@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "host/io/line_reader.hpp"
+#include "host/io/reading.hpp"
 
 namespace fusegrad::host {
 
@@ -16,7 +17,9 @@ namespace fusegrad::host {
 struct HeaderRule {
   /// The column that these names lack to make one, or else nothing.
   std::function<std::string_view(std::span<const std::string> names)> missing;
-  std::string_view expected;  ///< In words
+  std::string_view expected;   ///< In words
+  Reading* reading = nullptr;  ///< Its renames come first.
+  bool of_messages = false;
 };
 
 /// The rows of a CSV file under its header. The header is the first line that has the columns which make one,
@@ -43,6 +46,11 @@ class CsvReader {
   /// The current row, valid until `next`.
   [[nodiscard]] const std::vector<std::string_view>& cells() const { return cells_; }
 
+  /// Empty past the row's end.
+  [[nodiscard]] std::string_view cell(std::size_t column) const {
+    return column < cells_.size() ? cells_[column] : std::string_view();
+  }
+
   /// Empty unless it has a cell too many or too few. Its numbers may then be readable and in the wrong
   /// columns.
   [[nodiscard]] std::string fault_of_width() const;
@@ -58,10 +66,14 @@ class CsvReader {
     std::size_t known = 1;  ///< Columns. One alone may be a word of a title.
     std::size_t line = 0;
     std::string_view missing{};
+    std::vector<std::string> names{};  ///< Of that line, or else of the first with the most cells
+    std::string_view advice{};         ///< If the file is of a kind that is known, and not read
   };
 
   void find_header();
+  [[noreturn]] void refuse_header(const NearMiss& closest) const;
   bool take_header(NearMiss& closest);
+  void rename(std::vector<std::string>& names) const;
   bool split_line();
   bool read_row();
   [[nodiscard]] std::vector<std::string> cells_as_names() const;

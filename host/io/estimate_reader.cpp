@@ -6,27 +6,32 @@
 #include "host/io/csv_reader.hpp"
 #include "host/io/input_error.hpp"
 #include "host/io/iso_time.hpp"
+#include "host/io/ros_layout.hpp"
 
 namespace fusegrad::host {
 
-std::unique_ptr<EstimateReader> EstimateReader::open(LineReader& lines, const Content& content) {
+bool starts_as_json(LineReader& lines) {
   constexpr std::string_view kSpace = " \t";
   while (lines.next()) {
     const std::string_view text = lines.text();
+    if (text.starts_with("#ROSBAG")) throw InputError(lines.name(), advice_on_ros_file(text));
     const std::size_t first = text.find_first_not_of(kSpace);
     // NumPy writes a header as a comment.
     const bool has_cells = text.find_first_of(CsvReader::kSeparators) != std::string_view::npos;
     if (first == std::string_view::npos || (is_comment(text) && !has_cells)) continue;
-    if (text[first] != '{' && text[first] != '[') return open_csv(lines, content);
+    if (text[first] != '{' && text[first] != '[') return false;
     const std::size_t second = text.find_first_not_of(kSpace, first + 1);
     if (second == std::string_view::npos) {
       throw InputError(lines.name(), lines.number(),
                        "JSON Lines needs each object on one line; jq -c writes them so");
     }
-    const bool title = text[first] == '[' && text[second] != '{' && text[second] != ']';  // As in "[Run 5]"
-    return title ? open_csv(lines, content) : open_json_lines(lines, content);
+    return text[first] == '{' || text[second] == '{' || text[second] == ']';  // Unlike the title "[Run 5]"
   }
   throw InputError(lines.name(), "the file is empty, or has only comments");
+}
+
+std::unique_ptr<EstimateReader> EstimateReader::open(LineReader& lines, const Content& content) {
+  return starts_as_json(lines) ? open_json_lines(lines, content) : open_csv(lines, content);
 }
 
 std::string_view EstimateReader::id(Key key) const {
@@ -58,12 +63,21 @@ double EstimateReader::time() {
 void EstimateReader::refuse(Key key, std::string_view expected) const {
   check_row();
   if (!text(key)) throw MalformedRow(fmt::format("{} is missing", name_of(key)));
-  refuse(name_of(key), text(key).value_or(""), expected);
+  throw MalformedRow(unreadable(name_of(key), text(key).value_or(""), expected));
 }
 
-void EstimateReader::refuse(std::string_view name, std::string_view text, std::string_view expected) {
-  if (text.empty()) throw MalformedRow(fmt::format("{} is empty", name));
-  throw MalformedRow(fmt::format("{} is {}, not {}", name, excerpt(text), expected));
+void EstimateReader::close_gaps(Estimate& estimate) {
+  if (!content_.targets && reading().options().zero_is_unmeasured) take_zeros_as_unmeasured(estimate);
+  if (const std::string* cause = gaps_.close(estimate)) throw MalformedRow(*cause);
+}
+
+std::string unreadable(std::string_view name, std::string_view text, std::string_view expected) {
+  if (text.empty()) return fmt::format("{} is empty", name);
+  return fmt::format("{} is {}, not {}", name, excerpt(text), expected);
+}
+
+std::string unreadable_number(std::string_view name, std::string_view text) {
+  return unreadable(name, text, "a number written like the file's others");
 }
 
 }  // namespace fusegrad::host

@@ -20,9 +20,21 @@ std::string column_name(std::string_view cell) {
   return name;
 }
 
+bool is_label(std::string_view name) {
+  return name == "sender" || name == "object" || name == "counter" || name == "time" || name == "epoch";
+}
+
 bool is_indexed(std::string_view name, std::string_view prefix) {
   return name.starts_with(prefix) && name.size() > prefix.size() &&
          name.find_first_not_of("0123456789_", prefix.size()) == std::string_view::npos;
+}
+
+std::string listed_columns(std::span<const std::string> names) {
+  constexpr std::size_t kMostListed = 24;
+  std::string text;
+  for (const std::string& name : names.first(std::min(names.size(), kMostListed)))
+    text.append(text.empty() ? "" : ", ").append(excerpt(name));
+  return names.size() > kMostListed ? fmt::format("{} and {} more", text, names.size() - kMostListed) : text;
 }
 
 Header::Header(std::span<const std::string> names, std::string file, std::size_t line)

@@ -13,8 +13,14 @@ namespace fusegrad::host {
 /// A column's name as it is compared: in lower case, with `_` for spaces and hyphens.
 std::string column_name(std::string_view cell);
 
+/// Whether a column says whose a row is, what it is about, or when.
+bool is_label(std::string_view name);
+
 /// As `mean_3` and `cov_0_1` are.
 bool is_indexed(std::string_view name, std::string_view prefix);
+
+/// The first few of some names, for a message.
+std::string listed_columns(std::span<const std::string> names);
 
 /// The columns of a table, by name. Each fault throws `InputError`.
 class Header {

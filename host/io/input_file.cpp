@@ -2,6 +2,7 @@
 
 #include <cerrno>
 #include <cstring>
+#include <filesystem>
 
 #include "host/io/input_error.hpp"
 
@@ -12,6 +13,9 @@ InputFile::InputFile(const std::string& path)
         return file == stdin ? 0 : std::fclose(file);
       }) {
   if (!file_) throw InputError(name_, std::strerror(errno));
+  std::error_code ignored;
+  if (std::filesystem::exists(std::filesystem::path(path) / "metadata.yaml", ignored))
+    throw InputError(name_, "this is a ROS 2 bag; turn it into tables with fusegrad-bag");
 }
 
 std::size_t InputFile::read(std::span<char> bytes) {

@@ -37,7 +37,7 @@ std::optional<double> read_iso_time(std::string_view text) {
     return std::nullopt;
 
   double fraction = 0;
-  if (take(rest, {"T%H:%M:%S", " %H:%M:%S", "T%H%M%S"}, parts)) {
+  if (take(rest, {"T%H:%M:%S", " %H:%M:%S", "/%H:%M:%S", "T%H%M%S"}, parts)) {
     if (*rest == '.' || *rest == ',') {
       const std::size_t digits = std::strspn(++rest, kDecimalDigits);
       fraction = wire::parse_number("0." + std::string(rest, digits)).value_or(0);

@@ -17,7 +17,7 @@ namespace {
 
 class JsonEstimates final : public EstimateReader {
  public:
-  JsonEstimates(LineReader& lines, Content content) : EstimateReader(lines), content_(std::move(content)) {
+  JsonEstimates(LineReader& lines, Content content) : EstimateReader(lines, std::move(content)) {
     static_cast<void>(reader_.read(lines.text(), [&](const wire::JsonObject& object) {
       if (names_.empty()) read_names(object);
     }));
@@ -28,7 +28,7 @@ class JsonEstimates final : public EstimateReader {
 
   [[nodiscard]] FileAxes axes() const override {
     return {picked_.empty() ? names_ : content_.names,
-            names_.empty() ? FileAxes::Source::none : FileAxes::Source::columns, warning_};
+            names_.empty() ? FileAxes::Source::none : FileAxes::Source::columns};
   }
 
   [[nodiscard]] int dim() const override { return 0; }
@@ -68,6 +68,7 @@ class JsonEstimates final : public EstimateReader {
       throw MalformedRow(fmt::format("the axes are not {}, as on the first line", excerpt(listed_)));
     estimate_.mean.assign(mean.begin(), mean.end());
     estimate_.cov.assign(cov.begin(), cov.end());
+    close_gaps(estimate_);
     if (picked_.empty()) return estimate_;
     estimate_ = {};
     for (const std::size_t i : picked_) {
@@ -107,9 +108,9 @@ class JsonEstimates final : public EstimateReader {
     boost::split(names_, boost::to_lower_copy(listed_), boost::is_any_of(", "), boost::token_compress_on);
     if (listed_.empty() || names_.size() != object.vector(Key::mean).size()) names_.clear();
     if (names_.empty() && object.has(Key::names))
-      warning_ =
+      reading().warn(
           lines().name() +
-          R"(: the key names is passed over, since it is not a text with a name for each axis, as in "x,y")";
+          R"(: the key names is passed over, since it is not a text with a name for each axis, as in "x,y")");
   }
 
   /// A target's axes are those of the messages, in their order.
@@ -141,8 +142,6 @@ class JsonEstimates final : public EstimateReader {
                                          : fmt::format("the key {} is missing", name_of(key)));
   }
 
-  Content content_;
-  std::string warning_;
   std::string listed_;
   std::vector<std::string> names_;
   std::vector<std::size_t> picked_;

@@ -6,11 +6,13 @@
 #include <cmath>
 #include <filesystem>
 #include <map>
+#include <ranges>
 #include <set>
 #include <utility>
 
 #include "host/io/estimate_reader.hpp"
 #include "host/io/input_error.hpp"
+#include "host/wire/digits.hpp"
 
 namespace fusegrad::host {
 namespace {
@@ -80,9 +82,12 @@ MessageTable::MessageTable(std::vector<std::string> paths, ReadOptions options, 
   const auto bytes_seen = [&] { return bytes_read_ + bytes_held() + std::span(rejects_).size_bytes(); };
   for (std::uint32_t file = 0; file < paths_.size(); ++file) {
     LineReader lines(paths_[file]);
-    const auto reader = EstimateReader::open(
-        lines, {.names = options_.names, .needs_ids = options_.needs_ids, .scene = options_.scene});
+    const auto reader = EstimateReader::open(lines, {.names = options_.names,
+                                                     .needs_ids = options_.needs_ids,
+                                                     .scene = options_.scene,
+                                                     .reading = options_.reading});
     note_axes(*reader, paths_[file]);
+    reader->keep_only(kept_axes(reader->dim()));
     if (first_dim_ == 0) first_dim_ = reader->dim();
     const std::size_t earlier_bytes = bytes_read_;
     reader->for_each_row([&] {
@@ -104,7 +109,6 @@ MessageTable::MessageTable(std::vector<std::string> paths, ReadOptions options, 
 void MessageTable::note_axes(const EstimateReader& reader, const std::string& path) {
   using Source = FileAxes::Source;
   FileAxes axes = reader.axes();
-  if (!axes.warning.empty()) warnings_.push_back(axes.warning);
   if (!options_.time_needed_by.empty() && reader.dim() > 0 && !reader.text(Key::time)) {
     throw InputError(path, reader.line(),
                      fmt::format("the header has no column time, which {} needs", options_.time_needed_by));
@@ -133,6 +137,26 @@ void MessageTable::note_axes(const EstimateReader& reader, const std::string& pa
   if (unnamed != file_names_.end()) names_.clear();  // A ROS export then goes by position too.
   if (!names_.empty()) first_dim_ = static_cast<int>(names_.size());
   if (!names_.empty() && file_names_.size() == paths_.size()) align_axes();
+}
+
+/// Of the file that was opened last. A number counts the axes of all the files.
+std::vector<bool> MessageTable::kept_axes(int dim) const {
+  if (options_.reading == nullptr || options_.reading->options().axes.empty()) return {};
+  const std::vector<std::string>& wanted = options_.reading->options().axes;
+  const std::vector<std::string>& own = file_names_.back();
+  std::vector<bool> kept(dim);
+  for (int axis = 0; axis < dim; ++axis) {
+    const auto number = names_.empty() ? axis : std::ranges::find(names_, own[axis]) - names_.begin();
+    kept[axis] = std::ranges::any_of(wanted, [&](const std::string& word) {
+      return wire::parse_count(word) == static_cast<std::uint64_t>(number) ||
+             (!own.empty() && word == own[axis]);
+    });
+  }
+  return kept;
+}
+
+bool MessageTable::lost_ros_names() const {
+  return names_.empty() && !std::ranges::all_of(file_names_, &std::vector<std::string>::empty);
 }
 
 /// For the rows so far. Once the last file is open, rows are stored with all the axes.
@@ -176,6 +200,22 @@ Index MessageTable::number_object(std::string_view scene, std::string_view objec
   return number;
 }
 
+std::string_view MessageTable::object_of(const EstimateReader& reader, std::uint32_t file) {
+  if (!reader.text(Key::object)) {
+    if (!options_.needs_ids) return own_object_ = std::to_string(rows_read_);
+    file_without_objects_ = file;
+    return kOnlyObject;
+  }
+  if (file_without_objects_ == file) {  // The first lines of JSON only lacked the key.
+    file_without_objects_.reset();
+    const auto is_of_file = [&](const Row& row) { return row.file == file; };
+    for (const Row& row : rows_ | std::views::filter(is_of_file))
+      set_aside(row, Status::malformed, "object is missing");
+    std::erase_if(rows_, is_of_file);
+  }
+  return reader.id(Key::object);
+}
+
 void MessageTable::add_row(EstimateReader& reader, std::uint32_t file, const Id& files_sender) {
   ++rows_read_;
   try {
@@ -195,14 +235,13 @@ void MessageTable::add_row(EstimateReader& reader, std::uint32_t file, const Id&
     const bool has_sender = reader.text(Key::sender).has_value();
     lacked_a_sender_ = lacked_a_sender_ || !has_sender;
     const std::string_view sender = has_sender ? reader.id(Key::sender) : files_sender;
-    const std::string position =
-        options_.needs_ids || reader.text(Key::object) ? "" : std::to_string(rows_read_);
-    const std::string_view object = position.empty() ? reader.id(Key::object) : position;
+    const std::string_view object = object_of(reader, file);
     const std::string_view scene = options_.scene.empty() ? "" : reader.id(Key::scene);
     if (reader.text(Key::counter)) {
       row.order = Order::counter;
       row.rank = row.counter = reader.count(Key::counter);
-    } else if (reader.text(Key::time)) {
+    }
+    if (reader.text(Key::time) && (row.order != Order::counter || reader.orders_by_time())) {
       row.order = Order::time;
       row.rank = rank_of(row.time = reader.time());
     }
@@ -304,12 +343,12 @@ void MessageTable::forget_rows() {
 
 std::size_t MessageTable::bytes_held() const { return rows().size_bytes() + numbers_.bytes(); }
 
-int largest_stated_dim(std::span<const std::string> paths) {
+int largest_stated_dim(std::span<const std::string> paths, Reading& reading) {
   int dim = 0;
   for (const std::string& path : paths) {
     if (path == "-" || !fs::is_regular_file(path)) continue;
     LineReader lines(path);
-    dim = std::max(dim, EstimateReader::open(lines)->dim());
+    dim = std::max(dim, EstimateReader::open(lines, {.reading = &reading})->dim());
   }
   return dim;
 }

@@ -5,6 +5,7 @@
 #include <deque>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -28,6 +29,7 @@ struct ReadOptions {
   bool needs_ids = true;  ///< If not, a row with no object is about one of its own
   /// Rows for which this holds are only counted.
   std::function<bool(std::string_view sender, double time)> is_too_late{};
+  Reading* reading = nullptr;  ///< That of the whole run, which gets the warnings
 };
 
 /// A row that was set aside. Its ids and counter are text, as a malformed row may have anything there.
@@ -93,7 +95,6 @@ class MessageTable {
 
   /// Whether some file's own columns have names, as the results then do.
   [[nodiscard]] bool has_named_columns() const { return has_named_columns_; }
-  [[nodiscard]] const std::vector<std::string>& warnings() const { return warnings_; }
 
   [[nodiscard]] std::span<const Row> rows() const { return rows_; }
 
@@ -134,6 +135,10 @@ class MessageTable {
   void count_as_superseded(std::size_t rows) { superseded_ += rows; }
   [[nodiscard]] bool has_epochs() const { return has_epochs_; }
   [[nodiscard]] bool lacked_a_sender() const { return lacked_a_sender_; }
+  [[nodiscard]] bool lacked_an_object() const { return file_without_objects_.has_value(); }
+
+  /// Whether a ROS export lost its names, and so its angles, beside a file that has none.
+  [[nodiscard]] bool lost_ros_names() const;
 
  private:
   struct Ids {
@@ -145,7 +150,9 @@ class MessageTable {
   };
 
   void note_axes(const EstimateReader& reader, const std::string& path);
+  [[nodiscard]] std::vector<bool> kept_axes(int dim) const;
   void align_axes();
+  std::string_view object_of(const EstimateReader& reader, std::uint32_t file);
   Index number_object(std::string_view scene, std::string_view object);
   void add_numbers(EstimateReader& reader);
   void add_row(EstimateReader& reader, std::uint32_t file, const Id& files_sender);
@@ -158,7 +165,6 @@ class MessageTable {
   std::vector<std::vector<std::string>> file_names_;
   std::vector<std::string> names_;
   bool has_named_columns_ = false;
-  std::vector<std::string> warnings_;
   std::unique_ptr<Ids> ids_ = std::make_unique<Ids>();
   std::vector<Row> rows_;
   NumberStore numbers_;
@@ -170,9 +176,11 @@ class MessageTable {
   std::size_t too_late_ = 0;
   bool has_epochs_ = false;
   bool lacked_a_sender_ = false;
+  std::optional<std::uint32_t> file_without_objects_;  ///< The latest
+  std::string own_object_;                             ///< Of the current row
 };
 
 /// The largest d in the headers of those files that can be read twice, or 0.
-int largest_stated_dim(std::span<const std::string> paths);
+int largest_stated_dim(std::span<const std::string> paths, Reading& reading);
 
 }  // namespace fusegrad::host

@@ -9,73 +9,13 @@
 #include "host/io/cells.hpp"
 #include "host/io/covariance_columns.hpp"
 #include "host/io/input_error.hpp"
-#include "host/io/iso_time.hpp"
+#include "host/io/sender_table.hpp"
 #include "host/wire/digits.hpp"
-#include "host/wire/json_reader.hpp"
 
 namespace fusegrad::host {
 namespace {
 
 constexpr double kEmptyCell = std::numeric_limits<double>::quiet_NaN();
-
-LineReader& at_first_line(LineReader& lines) {
-  if (!lines.next()) throw InputError(lines.name(), "the file is empty");
-  return lines;
-}
-
-/// A table with a row for a sender, in which any cell that is read must be sound.
-class SenderTable {
- public:
-  SenderTable(const std::string& path, HeaderRule rule)
-      : lines_(path), file_(at_first_line(lines_), std::move(rule)) {}
-
-  [[nodiscard]] const Header& header() const { return header_; }
-  [[nodiscard]] std::size_t line() const { return file_.line(); }
-
-  bool next() {
-    if (!file_.next()) {
-      numbers_.finish();
-      return false;
-    }
-    if (const std::string fault = file_.fault_of_width(); !fault.empty()) refuse(fault);
-    return true;
-  }
-
-  [[nodiscard]] std::string_view cell(Header::Column column) const { return file_.cells()[column]; }
-
-  [[nodiscard]] std::string_view sender() const {
-    const std::string_view id = read_id(cell(sender_));
-    if (id.empty()) refuse("sender is empty");
-    if (!wire::is_utf8(id)) refuse("this is not UTF-8 text; save it as CSV UTF-8");
-    return id;
-  }
-
-  double number(Header::Column column, bool may_be_a_date = false) {
-    auto value = numbers_.read(cell(column));
-    if (!value && may_be_a_date) value = read_iso_time(cell(column));
-    if (value && std::isfinite(*value)) return *value;
-    if (cell(column).empty()) refuse(file_.header()[column] + " is empty");
-    refuse(fmt::format("{} is {}, not a finite number written like the file's others", file_.header()[column],
-                       excerpt(cell(column))));
-  }
-
-  /// For a column that may be only a remark.
-  double number_if_any(Header::Column column) {
-    const auto value = NumberReader(numbers_).read(cell(column));
-    return value && std::isfinite(*value) ? *value : kEmptyCell;
-  }
-
-  [[noreturn]] void refuse(std::string_view cause) const {
-    throw InputError(file_.name(), file_.line(), cause);
-  }
-
- private:
-  LineReader lines_;
-  CsvReader file_;
-  Header header_{file_.header(), file_.name(), file_.line()};
-  NumberReader numbers_{file_};
-  Header::Column sender_ = header_.require("sender");
-};
 
 /// A column NAME_error, beside a calibrated value, is only for people.
 bool is_setting(std::string_view name) {
@@ -97,24 +37,20 @@ std::string_view missing_from_senders(std::span<const std::string> names,
   return has_any ? "" : "scale, bias_0, delay, mount_0, correct or process_noise";
 }
 
-std::string_view missing_from_poses(std::span<const std::string> names) {
-  for (const char* name : {"sender", "time"}) {
-    if (std::ranges::count(names, name) == 0) return name;
-  }
-  return std::ranges::count(names, "pose_0") + std::ranges::count(names, "pose_x") > 0 ? "" : "pose_0";
-}
-
 }  // namespace
 
-SenderFile::SenderFile(const std::string& path, const std::set<std::string>& parameters) : path_(path) {
-  SenderTable table(path, {[&](auto names) { return missing_from_senders(names, parameters); },
-                           "a line with the column sender, and scale, bias_0, delay, mount_0 or correct"});
+SenderFile::SenderFile(const std::string& path, const std::set<std::string>& parameters, Reading* reading)
+    : path_(path) {
+  SenderTable table(path,
+                    {[&](auto names) { return missing_from_senders(names, parameters); },
+                     "a line with the column sender, and scale, bias_0, delay, mount_0 or correct", reading});
+  const Header::Column sender = table.header().require("sender");
   names_.assign(table.header().names().begin(), table.header().names().end());
   header_ = std::make_unique<Header>(names_, path, table.line());
   const auto correct = header_->find("correct");
   while (table.next()) {
-    if (std::cmp_less(senders_.number(table.sender()), rows_.size()))
-      table.refuse(fmt::format("sender {} already has a row", excerpt(table.sender())));
+    if (std::cmp_less(senders_.number(table.id(sender)), rows_.size()))
+      table.refuse(fmt::format("sender {} already has a row", excerpt(table.id(sender))));
     Row& row = rows_.emplace_back(table.line(), std::string(correct ? read_id(table.cell(*correct)) : ""));
     for (Header::Column column = 0; column < names_.size(); ++column) {
       row.is_empty.push_back(table.cell(column).empty());
@@ -128,6 +64,10 @@ SenderFile::SenderFile(const std::string& path, const std::set<std::string>& par
         table.refuse(names_[column] + " must be 0 or more");
     }
   }
+}
+
+bool SenderFile::has_mounts() const {
+  return std::ranges::any_of(names_, [](const std::string& name) { return name.starts_with("mount_"); });
 }
 
 double SenderFile::delay_of(std::string_view sender) const {
@@ -294,29 +234,6 @@ void SenderFile::apply_to_the_motion(Steps& steps) const {
     steps.motion.parameters.push_back(name);
     steps.motion_parameters.push_back(value);
   }
-}
-
-std::shared_ptr<const PoseTable> read_poses(const std::string& path, Numbering& senders) {
-  SenderTable table(path, {missing_from_poses, "a line with the columns sender, time and pose_0"});
-  const PoseColumns columns(table.header());
-  const Header::Column time_column = table.header().require("time");
-  std::vector<Index> sender;
-  std::vector<double> time;
-  EstimateColumns poses;
-  std::vector<double> cov;
-  while (table.next()) {
-    sender.push_back(senders.number(table.sender()));
-    time.push_back(table.number(time_column, true));
-    for (const Header::Column column : columns.mean) poses.mean.push_back(table.number(column));
-    if (columns.cov.empty()) continue;
-    fill_covariance(columns.cov, columns.mean.size(), cov,
-                    [&](const CovarianceEntry& entry) { return table.number(entry.column); });
-    if (!std::ranges::all_of(cov, [](double entry) { return std::isfinite(entry); }))
-      table.refuse("the pose's covariance overflows");
-    poses.cov.insert(poses.cov.end(), cov.begin(), cov.end());
-  }
-  return std::make_shared<const PoseTable>(static_cast<int>(columns.mean.size()), sender, time, poses.mean,
-                                           poses.cov);
 }
 
 }  // namespace fusegrad::host

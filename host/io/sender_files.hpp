@@ -13,6 +13,7 @@
 #include "host/batch/numbering.hpp"
 #include "host/batch/steps.hpp"
 #include "host/io/header.hpp"
+#include "host/io/reading.hpp"
 
 namespace fusegrad::host {
 
@@ -20,7 +21,10 @@ namespace fusegrad::host {
 class SenderFile {
  public:
   /// It may have no other columns than the sender and some of `parameters`.
-  explicit SenderFile(const std::string& path, const std::set<std::string>& parameters = {});
+  explicit SenderFile(const std::string& path, const std::set<std::string>& parameters = {},
+                      Reading* reading = nullptr);
+
+  [[nodiscard]] bool has_mounts() const;
 
   /// 0 for a sender that has none.
   [[nodiscard]] double delay_of(std::string_view sender) const;
@@ -72,7 +76,9 @@ class SenderFile {
   std::vector<Row> rows_;
 };
 
-/// Numbers the senders that are new to `senders`.
-std::shared_ptr<const PoseTable> read_poses(const std::string& path, Numbering& senders);
+/// Numbers the senders that are new to `senders`. The rows of the sender `*`, or of a file that names none,
+/// serve every sender that has no others.
+std::shared_ptr<const PoseTable> read_poses(const std::string& path, Numbering& senders,
+                                            Reading* reading = nullptr);
 
 }  // namespace fusegrad::host

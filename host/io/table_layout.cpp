@@ -6,19 +6,32 @@
 
 #include "fusegrad/arrays.hpp"
 #include "host/io/input_error.hpp"
+#include "host/io/ros_layout.hpp"
 
 namespace fusegrad::host {
 namespace {
 
-// What `rostopic echo -p` writes for PoseWithCovarianceStamped and Odometry.
-constexpr std::string_view kRosField = "field.";
-constexpr std::size_t kRosDim = 6;
-
-bool is_label(std::string_view name) {
-  return name == "sender" || name == "object" || name == "counter" || name == "time" || name == "epoch";
+/// As `sigma_0`, `x_std` and `covxy` do.
+bool looks_like_a_spread(std::string_view name) {
+  constexpr std::string_view kLetters = "abcdefghijklmnopqrstuvwxyz";
+  constexpr std::array<std::string_view, 14> kStems{
+      "cov",      "covar", "covariance", "corr",   "correlation", "rho",   "var",
+      "variance", "std",   "stdev",      "stddev", "sd",          "sigma", "covariances"};
+  if (name.starts_with("grad_")) return false;
+  for (std::size_t at = name.find_first_of(kLetters); at != std::string_view::npos;) {
+    const std::size_t end = name.find_first_not_of(kLetters, at);
+    const std::string_view word = name.substr(at, end - at);
+    const auto is_stem_and_axes = [&](std::string_view stem) {
+      return word.starts_with(stem) && word.size() <= stem.size() + 2 &&
+             word.find_first_not_of("xyzenu", stem.size()) == std::string_view::npos;
+    };
+    if (std::ranges::any_of(kStems, is_stem_and_axes)) return true;
+    at = name.find_first_of(kLetters, end);
+  }
+  return false;
 }
 
-/// As `sigma_0` does, which would otherwise be passed over like any unknown column.
+/// As `sigma_0` does, which a target must not lose.
 bool hints_at_a_covariance(const Header& header) {
   return std::ranges::any_of(header.names(), [](std::string_view name) {
     constexpr std::array kStems{"cov", "covariance", "var", "variance", "std", "sigma"};
@@ -116,10 +129,21 @@ void check_unplaced(const Header& header, TableLayout& layout) {
     for (const CovarianceEntry& entry : find_covariance(header, named_axes(header)))
       placed.insert(entry.column);
   }
-  std::vector<std::string_view> unplaced;
-  for (Header::Column column = 0; const std::string_view name : header.names()) {
-    if (!placed.contains(column++) && (name.starts_with("cov_") || name.starts_with("corr_")))
+  std::vector<std::string> unplaced;
+  std::vector<std::string> suspects;
+  for (Header::Column column = 0; const std::string& name : header.names()) {
+    if (placed.contains(column++) || name.starts_with("pose_")) continue;
+    if (name.starts_with("cov_") || name.starts_with("corr_")) {
       unplaced.push_back(name);
+    } else if (looks_like_a_spread(name)) {
+      suspects.push_back(name);
+    }
+  }
+  if (!suspects.empty()) {
+    layout.warnings.push_back(header.located(
+        fmt::format("{} may be part of the covariance, but is not read; --rename can call it std_x, var_0 or "
+                    "cov_x_y",
+                    listed_columns(suspects))));
   }
   if (unplaced.empty()) return;
   const std::string cause =
@@ -127,7 +151,7 @@ void check_unplaced(const Header& header, TableLayout& layout) {
                   unplaced.size() > 1 ? fmt::format(" and {} more", unplaced.size() - 1) : "");
   if (given < layout.dim() * layout.dim())
     header.refuse(cause + "; name its two axes, as in cov_0_1 or corr_x_y");
-  layout.axes.warning = header.located(cause + ", which is whole without it");
+  layout.warnings.push_back(header.located(cause + ", which is whole without it"));
 }
 
 bool has_a_pose(const Header& header) { return header.has("pose_0") || header.has("pose_x"); }
@@ -138,23 +162,6 @@ void find_true_poses(const Header& header, const Content& content, TableLayout& 
     header.refuse("this file has poses, but the results' axes have no names; give --names");
   layout.mean = PoseColumns(header).mean;
   layout.axes = {.names = pose_axes(layout.mean.size()), .source = FileAxes::Source::columns};
-}
-
-void find_ros_pose(const Header& header, TableLayout& layout) {
-  for (const char axis : {'x', 'y', 'z'})
-    layout.mean.push_back(header.require(fmt::format("field.pose.pose.position.{}", axis)));
-  const auto part = [&](char name) {
-    return header.require(fmt::format("field.pose.pose.orientation.{}", name));
-  };
-  layout.quaternion = {part('x'), part('y'), part('z'), part('w')};
-  for (std::size_t k = 0; k < kRosDim * kRosDim; ++k)
-    layout.cov.push_back(
-        {header.require(fmt::format("field.pose.covariance{}", k)), k / kRosDim, k % kRosDim});
-  layout.axes = {.names = {"x", "y", "z", "roll", "pitch", "yaw"}, .source = FileAxes::Source::ros};
-}
-
-bool is_ros(std::span<const std::string> names) {
-  return std::ranges::count_if(names, [](std::string_view name) { return name.starts_with(kRosField); }) >= 2;
 }
 
 }  // namespace
@@ -172,9 +179,7 @@ std::string_view missing_from_header(std::span<const std::string> names, const C
   const auto is_there = [&](const std::string& name) { return header.has(name); };
   const bool has_axes = header.has("mean_0") || !named_axes(header).empty() ||
                         (content.targets && std::ranges::any_of(content.names, is_there));
-  if (has_axes || (content.truth && has_a_pose(header)))
-    return header.has("object") || header.has("sender") || !content.needs_ids ? "" : "object";
-  if (is_ros(names)) return "";
+  if (has_axes || (content.truth && has_a_pose(header)) || is_ros_header(names)) return "";
   if (header.count("mean_") > 0 || !(header.has("x") || header.has("range"))) return "mean_0";
   if (content.targets) return "mean_0, and the messages have no such names as its axes; see --names";
   return header.has("x") ? "mean_0, nor std_x, var_x or cov_x_x"
@@ -185,15 +190,10 @@ TableLayout::TableLayout(const Header& header, const Content& content) {
   const auto label = [&](Key key) -> std::optional<Column>& { return labels[static_cast<std::size_t>(key)]; };
   for (const Key key : {Key::sender, Key::object}) label(key) = header.find(name_of(key));
 
-  if (!header.has("mean_0") && is_ros(header.names())) {
-    find_ros_pose(header, *this);
-  } else if (content.truth && !header.has("object") && has_a_pose(header)) {
+  if (content.truth && !header.has("object") && has_a_pose(header)) {
     find_true_poses(header, content, *this);
     label(Key::object) = std::exchange(label(Key::sender), {});
   } else {
-    // What `fuse --by sender` writes is a table of targets with no object.
-    if (content.needs_ids && (!content.targets || !label(Key::sender)))
-      label(Key::object) = header.require("object");
     (header.has("mean_0") ? find_numbered : find_named)(header, content, *this);
     check_unplaced(header, *this);
   }
@@ -202,11 +202,10 @@ TableLayout::TableLayout(const Header& header, const Content& content) {
     label(Key::scene) = content.targets ? header.find(scene) : header.require(scene);
   if (content.targets && !content.truth) return;
   label(Key::epoch) = header.find("epoch");
-  label(Key::counter) = header.find(quaternion ? "field.header.seq" : "counter");
+  label(Key::counter) = header.find("counter");
   // Beside a counter, two columns of times are no fault until one is needed.
-  const std::string_view time = quaternion && !header.has("time") ? "field.header.stamp" : "time";
-  if (!label(Key::counter) || std::ranges::count(header.names(), time) == 1)
-    label(Key::time) = header.find(time);
+  if (!label(Key::counter) || std::ranges::count(header.names(), "time") == 1)
+    label(Key::time) = header.find("time");
   if (!content.truth && (!axes.names.empty() || !content.names.empty())) pose = PoseColumns(header);
 }
 

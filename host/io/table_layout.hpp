@@ -17,8 +17,7 @@ namespace fusegrad::host {
 /// How many of these names mean something to fusegrad.
 std::size_t count_known_columns(std::span<const std::string> names);
 
-/// A header has `object` or `sender`, and `mean_0` or a named axis; or else ROS fields. Empty if these names
-/// make one.
+/// A header has `mean_0`, a named axis or a ROS pose. Empty if these names make one.
 std::string_view missing_from_header(std::span<const std::string> names, const Content& content);
 
 struct TableLayout {
@@ -27,15 +26,14 @@ struct TableLayout {
   /// Throws `InputError` for a column that is missing or repeated.
   TableLayout(const Header& header, const Content& content);
 
-  [[nodiscard]] std::size_t dim() const { return mean.size() + (quaternion ? 3 : 0); }
+  [[nodiscard]] std::size_t dim() const { return mean.size(); }
 
   std::array<std::optional<Column>, wire::kKeyNames.size()> labels;  ///< By `Key`
   FileAxes axes;
   std::vector<Column> mean;
-  /// x, y, z and w of a ROS pose. Its roll, pitch and yaw follow `mean`.
-  std::optional<std::array<Column, 4>> quaternion;
   std::vector<CovarianceEntry> cov;
   PoseColumns pose;
+  std::vector<std::string> warnings;  ///< About columns that were passed over
 };
 
 }  // namespace fusegrad::host

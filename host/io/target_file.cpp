@@ -10,10 +10,10 @@
 
 namespace fusegrad::host {
 
-TargetTable read_targets(const std::string& path, const std::vector<std::string>& names) {
+TargetTable read_targets(const std::string& path, const std::vector<std::string>& names, Reading* reading) {
   constexpr std::string_view kAny = TargetTable::kAnyObject;
   LineReader lines(path);
-  const auto reader = EstimateReader::open(lines, {.targets = true, .names = names});
+  const auto reader = EstimateReader::open(lines, {.targets = true, .names = names, .reading = reading});
   TargetTable targets;
   std::map<std::pair<Id, Id>, std::size_t> line_of;
   try {
@@ -22,7 +22,10 @@ TargetTable read_targets(const std::string& path, const std::vector<std::string>
       const bool has_sender = !reader->text(Key::sender).value_or("").empty();
       const Id sender(has_sender ? reader->id(Key::sender) : kAny);
       // What `fuse --by sender` writes has no object.
-      const Id object(reader->text(Key::object) || !has_sender ? reader->id(Key::object) : kAny);
+      const std::string_view unnamed = has_sender ? kAny : kOnlyObject;
+      // A line of JSON that lacks both may only have lost its key.
+      const bool is_named = reader->text(Key::object) || (!has_sender && reader->dim() == 0);
+      const Id object(is_named ? reader->id(Key::object) : unnamed);
       if (const auto [earlier, is_new] = line_of.try_emplace({sender, object}, reader->line()); !is_new) {
         throw MalformedRow(
             fmt::format("object {} already has a target, on line {}", excerpt(object), earlier->second));
@@ -52,8 +55,11 @@ TargetRows::TargetRows(std::string its_path, Content content) : path(std::move(i
                                        rows.front().estimate.mean.size()));
       if (!std::ranges::all_of(target.mean, [](double value) { return std::isfinite(value); }))
         throw MalformedRow("the mean is not finite");
-      const Id object =
-          content.needs_ids ? Id(reader->id(Key::object)) : Id(reader->text(Key::object).value_or(""));
+      Id object(reader->text(Key::object).value_or(""));
+      if (content.needs_ids) {
+        const Key key = reader->text(Key::object) ? Key::object : Key::sender;
+        object = reader->text(key) ? reader->id(key) : kOnlyObject;
+      }
       const double time = content.truth && reader->text(Key::time) ? reader->time() : NAN;
       rows.push_back(
           {object, Id(reader->text(Key::scene) ? reader->id(Key::scene) : ""), time, reader->line(), target});

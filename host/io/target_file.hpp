@@ -10,7 +10,8 @@ namespace fusegrad::host {
 
 /// Throws `InputError` for any row that cannot be read or is given twice: passing over it would compare
 /// its object with the default, without a word. A file that names its axes must have those in `names`.
-TargetTable read_targets(const std::string& path, const std::vector<std::string>& names = {});
+TargetTable read_targets(const std::string& path, const std::vector<std::string>& names = {},
+                         Reading* reading = nullptr);
 
 /// The rows of a file of targets as they stand, for those who match or interpolate them. Faults are as above.
 struct TargetRows {

@@ -3,8 +3,10 @@
 
 #include "host/batch/model_names.hpp"
 #include "host/batch/soundness.hpp"
+#include "host/io/cells.hpp"
 #include "host/io/input_error.hpp"
 #include "host/io/message_table.hpp"
+#include "host/io/ros_pose.hpp"
 #include "host/io/sender_files.hpp"
 #include "host/python/binding.hpp"
 
@@ -61,17 +63,20 @@ std::size_t first_sound_dim(const host::MessageTable& table, const Runtime& runt
 }
 
 nb::tuple read_messages(const std::vector<std::string>& paths, bool keep_all, std::size_t dim,
-                        std::vector<std::string> names, const std::string& scene, const Runtime& runtime) {
+                        std::vector<std::string> names, const std::string& scene, const Runtime& runtime,
+                        std::vector<std::string> renames, const std::vector<std::string>& axes,
+                        bool zero_is_unmeasured) {
+  host::Reading reading({std::move(renames), axes, zero_is_unmeasured});
   Columns columns;
   std::vector<host::Reject> rejects;
-  std::vector<std::string> warnings;
   {
     const nb::gil_scoped_release released;
     host::MessageTable table(paths,
                              {.keep = keep_all ? host::Keep::all : host::Keep::newest,
                               .names = names,
                               .wants_time = true,
-                              .scene = scene},
+                              .scene = scene,
+                              .reading = &reading},
                              runtime);
     if (dim == 0) dim = first_sound_dim(table, runtime);
     for (const host::MessageTable::Row& row : table.rows()) {
@@ -80,7 +85,6 @@ nb::tuple read_messages(const std::vector<std::string>& paths, bool keep_all, st
     }
     rejects = table.take_rejects();
     names = table.names();
-    warnings = table.warnings();
   }
   nb::list listed;
   for (const host::Reject& reject : rejects) {
@@ -113,7 +117,7 @@ nb::tuple read_messages(const std::vector<std::string>& paths, bool keep_all, st
     fields["scene"] = to_numpy(std::move(columns.scene));
     fields["scene_ids"] = ids_of(columns.scenes);
   }
-  return nb::make_tuple(fields, listed, warnings);
+  return nb::make_tuple(fields, listed, reading.warnings(false));
 }
 
 /// The inputs that the file gives, with a row for each of `ids`.
@@ -161,11 +165,33 @@ PoseTable read_poses(const std::string& path, const std::vector<std::string>& id
   return *host::read_poses(path, senders);
 }
 
+/// Each row is a position and a quaternion and, if the covariances are 12 × 12, a twist.
+nb::tuple ros_estimates(const HostArray<double>& values, const HostArray<double>& cov,
+                        bool zero_is_unmeasured) {
+  const std::size_t dim = cov.shape(1);
+  host::EstimateColumns all;
+  for (std::size_t row = 0; row < cov.shape(0); ++row) {
+    const auto own = span_of(values).subspan(row * (dim + 1), dim + 1);
+    Estimate state =
+        host::EstimateView{own.subspan(1), span_of(cov).subspan(row * dim * dim, dim * dim)}.copy();
+    std::ranges::copy(own.first(3), state.mean.begin());
+    std::ranges::copy(roll_pitch_yaw(own.subspan<3, 4>()), state.mean.begin() + 3);
+    if (zero_is_unmeasured) host::take_zeros_as_unmeasured(state);
+    if (dim == host::kRosAxes.size()) host::turn_twist_into_rates(state);
+    all.append(host::view_of(state));
+  }
+  return nb::make_tuple(to_numpy(std::move(all.mean), {cov.shape(0), dim}),
+                        to_numpy(std::move(all.cov), {cov.shape(0), dim, dim}));
+}
+
 }  // namespace
 
 void bind_tables(nb::module_& module) {
   const nb::exception<host::InputError> registered(module, "InputError", PyExc_ValueError);
   module.def("read_messages", &read_messages);
+  module.def("ros_estimates", &ros_estimates);
+  module.def("needs_apostrophe", [](const std::string& id) { return host::needs_apostrophe(id); });
+  module.attr("ROS_AXES") = std::vector<std::string>(host::kRosAxes.begin(), host::kRosAxes.end());
   module.def("read_senders", &read_senders);
   module.def("read_poses", &read_poses, WithoutGil());
 }

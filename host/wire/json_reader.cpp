@@ -53,7 +53,48 @@ bool append_number(json::value& value, int depth, std::vector<double>& numbers) 
   return true;
 }
 
+void append_cells(const std::string& name, json::value& value, int depth,  // NOLINT(misc-no-recursion)
+                  JsonCells& cells) {
+  const std::string_view token = token_of(value);
+  if (token[0] == '[' && depth < 2) {
+    for (int index = 0; json::value item : value.get_array())
+      append_cells(name + '_' + std::to_string(index++), item, depth + 1, cells);
+  } else if (token[0] == '[' || token[0] == '{') {
+    skip(value, depth + 1);
+    cells.emplace_back(name, token.substr(0, 1));
+  } else if (token != "null") {
+    cells.emplace_back(name, token[0] == '"' ? value.get_string().value() : token);
+  }
+}
+
+JsonCells cells_of(json::object fields) {
+  JsonCells cells;
+  for (json::field field : fields) {
+    const std::string name(field.unescaped_key().value());
+    append_cells(name, field.value(), 0, cells);
+  }
+  return cells;
+}
+
 }  // namespace
+
+std::optional<std::vector<JsonCells>> read_json_cells(std::string_view text) {
+  try {
+    const simdjson::padded_string padded(text);
+    json::parser parser;
+    json::document document = parser.iterate(padded);
+    std::vector<JsonCells> objects;
+    if (document.type() == json::json_type::array) {
+      for (json::object item : document.get_array()) objects.push_back(cells_of(item));
+    } else {
+      objects.push_back(cells_of(document.get_object()));
+    }
+    if (document.current_location().error() == simdjson::OUT_OF_BOUNDS) return objects;
+    return std::nullopt;
+  } catch (const simdjson::simdjson_error&) {
+    return std::nullopt;
+  }
+}
 
 bool is_utf8(std::string_view text) { return simdjson::validate_utf8(text); }
 
@@ -64,15 +105,22 @@ std::optional<std::string_view> JsonObject::text(Key key) const {
 
 std::span<const double> JsonObject::vector(Key key) const {
   const Value& value = (*this)[key];
-  if (value.kind != Kind::numbers || value.rows != 0 || value.numbers.size() > kMaxDim) return {};
+  const bool is_one_row_or_column = value.rows <= 1 || value.rows == value.numbers.size();
+  if (value.kind != Kind::numbers || !is_one_row_or_column || value.numbers.size() > kMaxDim) return {};
   return value.numbers;
 }
 
 std::span<const double> JsonObject::matrix(Key key, std::size_t dim) const {
   const Value& value = (*this)[key];
-  if (value.kind != Kind::numbers || value.numbers.size() != dim * dim) return {};
-  if (value.rows != 0 && value.rows != dim) return {};
-  return value.numbers;
+  if (value.kind != Kind::numbers) return {};
+  if (value.numbers.size() == dim * dim && (value.rows == 0 || value.rows == dim)) return value.numbers;
+  if (value.rows != 0 || value.numbers.size() != dim * (dim + 1) / 2) return {};
+  value.mirrored.resize(dim * dim);
+  for (std::size_t i = 0, next = 0; i < dim; ++i) {
+    for (std::size_t j = i; j < dim; ++j)
+      value.mirrored[i * dim + j] = value.mirrored[j * dim + i] = value.numbers[next++];
+  }
+  return value.mirrored;
 }
 
 /// Broken syntax throws `simdjson_error`. A `depth` counts the arrays and objects around a value.

@@ -10,6 +10,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace fusegrad::wire {
@@ -62,10 +63,11 @@ class JsonObject {
   /// A string's content or a number's digits. It is empty for any other value.
   [[nodiscard]] std::optional<std::string_view> text(Key key) const;
 
-  /// Empty unless the value is an array of 1 to `kMaxDim` numbers.
+  /// Empty unless the value is 1 to `kMaxDim` numbers, in a flat array or as one row or column.
   [[nodiscard]] std::span<const double> vector(Key key) const;
 
-  /// Empty unless the value is `dim` arrays of `dim` numbers, or one array of them all.
+  /// Empty unless the value is `dim` arrays of `dim` numbers, one array of them all, or one of the upper
+  /// triangle's rows.
   [[nodiscard]] std::span<const double> matrix(Key key, std::size_t dim) const;
 
  private:
@@ -77,7 +79,8 @@ class JsonObject {
     Kind kind = Kind::absent;
     std::string_view text;
     std::vector<double> numbers;
-    std::size_t rows = 0;  ///< 0 if the array is flat
+    std::size_t rows = 0;                  ///< 0 if the array is flat
+    mutable std::vector<double> mirrored;  ///< The whole of a triangle
   };
 
   const Value& operator[](Key key) const { return values_[static_cast<std::size_t>(key)]; }
@@ -85,6 +88,13 @@ class JsonObject {
   std::string fault_;
   std::array<Value, kKeyNames.size()> values_;
 };
+
+/// A key and its value as a table would have them. An array has one for each number: `pose_0`,
+/// `pose_cov_0_1`.
+using JsonCells = std::vector<std::pair<std::string, std::string>>;
+
+/// Those of a text's one object, or of each in its array. There are none if the text is anything else.
+std::optional<std::vector<JsonCells>> read_json_cells(std::string_view text);
 
 /// Keeps its buffers from one text to the next.
 class JsonReader {

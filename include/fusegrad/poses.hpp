@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <span>
 #include <vector>
@@ -8,9 +9,16 @@
 
 namespace fusegrad {
 
+/// The angles of the quaternion (x, y, z, w), which may have any length. They are NaN if it is all zeros. A
+/// pose that points straight up or down gets a roll of 0.
+std::array<double, 3> roll_pitch_yaw(std::span<const double, 4> quaternion);
+
 /// Where each sender's platform was at some times. A pose is (x, y, yaw) or (x, y, z, roll, pitch, yaw).
 class PoseTable {
  public:
+  /// Its rows serve every sender that has none of its own.
+  static constexpr Index kAnySender = -1;
+
   /// `pose` is [M, size], and `cov` is [M, size, size] or empty. The rows may come in any order. Throws
   /// `std::invalid_argument` for sizes that do not fit, or a number that is not finite.
   PoseTable(int size, std::span<const Index> sender, std::span<const double> time,

@@ -66,11 +66,10 @@ REFUSED = {
     "m.csv: the file is empty": "",
     "m.csv: no header found": "a,x,1,1,1\n",
     "m.csv: this is not UTF-8 text": CLEAN.encode("utf-16"),
-    "m.csv:1: the header has no column object": CLEAN.replace("object", "thing"),
     "m.csv:2: the header has no column mean_0": "Run 5\n" + CLEAN.replace("mean_0", "x"),
     "m.csv:1: the header has no column cov_0_0, var_0 or std_0": CLEAN.replace("cov_0_0", "sigma"),
-    "m.csv:1: the header has no column field.pose.pose.position.x": "%time,field.header.seq,field.x\n",
-    "m.csv:3: the header has no column object": "object, time\n\nname,time,mean_0,var_0\nx,1,1,1\n",
+    "m.csv:1: the header has no column field.pose.position.y": "%time,field.pose.position.x\n",
+    "m.csv:3: the header has no column mean_0": "object, time\n\nobject,time,mean_1,var_0\nx,1,1,1\n",
     "m.csv:1: the header has no column var_1": "object,mean_0,mean_1,var_0\n",
     "m.csv:1: the header has no column cov_0_1": "object,mean_0,mean_1,cov_0_0,cov_1_1\n",
     "m.csv:1: the header has no column cov_2_1": "object,mean_0,mean_1,mean_2,"

@@ -1,4 +1,4 @@
-"""Other ways to give a covariance, a sender or an order, and ROS exports."""
+"""Other ways to give a covariance, a sender, an object or an order."""
 
 import math
 
@@ -110,59 +110,82 @@ def test_with_no_sender_the_file_is_the_sender(fusegrad, tmp_path):
     assert [row["receiver"] for row in result.rows] == ["robot1", "stdin", "log.csv", "old/log.csv"]
 
 
-def ros_export(quaternion, variances):
-    header = [
-        "%time,field.header.seq,field.header.stamp,field.header.frame_id",
-        *(f"field.pose.pose.position.{axis}" for axis in "xyz"),
-        *(f"field.pose.pose.orientation.{axis}" for axis in "xyzw"),
-        *(f"field.pose.covariance{k}" for k in range(36)),
+def test_rename_maps_the_headings_of_every_table(fusegrad):
+    files = {
+        "m": "Robot;Tag ID;t;time;East;sd east;y;std_y\na;door;1;99;1;1;2;1\nb;door;1;99;3;1;2;1\n",
+        "s": "robot,bias_x\nb,2\n",
+    }
+    renames = "--rename robot=sender,tag_id=object,t=time --rename east=x,sd-east=std_x"
+    result = fusegrad(f"transform m.csv --senders s.csv {renames} --rename typo=z", **files)
+    assert [(row["sender"], row["object"], row["time"], row["x"]) for row in result.rows] == [
+        (sender, "door", "1", "1") for sender in "ab"
     ]
-    cov = [variances[i] if i == j else 0 for i in range(6) for j in range(6)]
-    return f"{','.join(header)}\n{','.join(map(str, [5, 17, 4, 'map', 1, 2, 3, *quaternion, *cov]))}\n"
+    assert 'No table has a column "typo"' in result.err
+    assert fusegrad("transform m.csv --rename east").code == 2
 
 
-def test_a_ros_quaternion_becomes_fixed_axis_angles(fusegrad):
-    angles = [0.3, -0.7, 2.5]
-    (cr, cp, cy), (sr, sp, sy) = ([f(angle / 2) for angle in angles] for f in (math.cos, math.sin))
-    unit = [
-        sr * cp * cy - cr * sp * sy,
-        cr * sp * cy + sr * cp * sy,
-        cr * cp * sy - sr * sp * cy,
-        cr * cp * cy + sr * sp * sy,
-    ]
-    text = ros_export([-2 * part for part in unit], [1] * 6)
-    (row,) = fusegrad("gradients amcl.csv --cost quadratic", amcl=text).rows
-    assert (row["receiver"], row["object"], row["counter"]) == ("amcl", "robot", "17")
-    assert [float(row[f"grad_mean_{i}"]) for i in range(6)] == pytest.approx([1, 2, 3, *angles], abs=1e-15)
-    assert (
-        "orientation is all zeros"
-        in fusegrad("fuse m.csv --rule average", m=ros_export([0] * 4, [1] * 6)).err
+def test_a_missing_header_lists_the_columns_that_were_seen(fusegrad):
+    result = fusegrad("fuse m.csv --rule average", m="Run 5\nid;east;north\n1;2;3\n")
+    assert result.code == 1
+    assert 'The columns seen are "id", "east", "north"; --rename' in result.err
+
+
+@pytest.mark.parametrize("text", ["x,std_x\n1,1\n3,1\n", '{"mean":[1],"cov":[1]}\n{"mean":[3],"cov":[1]}\n'])
+def test_messages_without_objects_are_about_one(fusegrad, text):
+    result = fusegrad("fuse m.csv --rule average --keep all", m=text)
+    assert [(row["object"], row["count"]) for row in result.rows] == [("robot", "2")]
+    assert "--rename COLUMN=object" in result.err
+    assert fusegrad("score m.csv --truth t.csv", t="mean_0\n2\n").rows[0]["rmse"] == "1"
+
+
+def test_a_first_line_of_json_that_only_lost_its_object_is_set_aside(fusegrad):
+    result = fusegrad(
+        "fuse m.csv --rule average", m='{"mean":[1],"cov":[1]}\n{"object":"a","mean":[3],"cov":[1]}'
     )
+    assert [row["object"] for row in result.rows] == ["a"]
+    assert "m.csv:1: malformed: object is missing" in result.err
 
 
-@pytest.mark.parametrize("command", ["fuse m.csv --rule information", "gradients m.csv --cost nll"])
 @pytest.mark.parametrize(
-    ("variances", "advice", "flags"),
-    [([1, 1, 0, 0, 0, 1], "--axes 0,1,5", "--axes 0,1,5"), ([0] * 6, "--min-variance", "--min-variance 1")],
+    "column", ["covxy", "rho", "xy_cov", "Correlation", "sigma_z", "std_z", "sdxy", "var01"]
 )
-def test_zero_variances_get_advice_that_works(fusegrad, command, variances, advice, flags):
-    result = fusegrad(command, m=ros_export([0, 0, 0, 1], variances))
-    assert result.code == 3
-    assert f"Add {advice} " in result.err
-    assert fusegrad(f"{command} {flags}").code == 0
+def test_a_column_like_part_of_a_covariance_is_not_dropped_in_silence(fusegrad, column):
+    result = fusegrad(
+        "fuse m.csv --rule average", m=f"object,x,y,std_x,std_y,{column},cover\na,1,2,1,1,0.5,0\n"
+    )
+    assert f'"{column.lower()}" may be part of the covariance' in result.err
 
 
-@pytest.mark.parametrize("name", ["amcl", "odom"])
-def test_real_ros_exports_give_the_converted_estimates(shared, fusegrad, name):
-    folder = shared / f"data/ros_{name}"
-    # With no target, this gradient is the mean, and `average` gives back a group's covariances.
-    for command in ("gradients {} --cost quadratic --keep all", "fuse {} --rule average --keep all"):
-        exported = fusegrad(command.format(folder / f"original_{name}.csv")).rows
-        converted = fusegrad(command.format(folder / "messages.csv")).rows
-        assert converted
-        for ours, theirs in zip(exported, converted, strict=True):
-            assert ours["object"] == theirs["object"]
-            numbers = [column for column in theirs if column not in ("receiver", "object", "channel")]
-            assert [float(ours[column]) for column in numbers] == pytest.approx(
-                [float(theirs[column]) for column in numbers], rel=1e-15, abs=1e-15
-            )
+@pytest.mark.parametrize(
+    ("row", "flags", "mean"),
+    [("1,,1,inf,", "", [2, 5]), ("1,NA,1,0,", "--zero-is-unmeasured", [2, 5]), ("1,?,1,,", "--axes 0", [2])],
+)
+def test_a_value_that_is_not_used_need_not_be_a_number(fusegrad, row, flags, mean):
+    text = f"sender,object,mean_0,mean_1,var_0,var_1,corr_0_1\na,door,{row}\nb,door,3,5,1,2,0\n"
+    (fused,) = fusegrad(f"fuse m.csv --rule information {flags}", m=text).rows
+    assert [float(fused[f"mean_{i}"]) for i in range(len(mean))] == pytest.approx(mean)
+    assert fusegrad("fuse m.csv --rule information").code == (3 if flags else 0)
+
+
+def test_json_takes_a_column_vector_and_an_upper_triangle(fusegrad):
+    line = '{"object":"a","mean":[[1],[2],[3]],"cov":[1,0.5,0,2,0.25,3]}'
+    (fused,) = fusegrad("fuse m.csv --rule average --format jsonl", m=line).objects
+    assert (fused["mean"], fused["cov"]) == ([1, 2, 3], [[1, 0.5, 0], [0.5, 2, 0.25], [0, 0.25, 3]])
+
+
+@pytest.mark.parametrize(
+    "poses",
+    [
+        '{"sender":"a","time":0,"pose":[10,0,0]}\n{"sender":"a","time":"1970-01-01T00:00:02Z","pose":[12,0,0]}\n',
+        "Time;X;Y;Yaw\n0;10;0;0\n2;12,0;0;0\n",
+        "sender,time,pose_0,pose_1,pose_2\n*,0,10,0,0\n*,2,12,0,0\nb,0,0,0,0\n",
+    ],
+)
+def test_poses_and_senders_take_the_forms_of_messages(fusegrad, poses):
+    files = {
+        "m": "sender,time,x,y,std_x,std_y\na,1,3,4,1,1\n",
+        "s": '{"sender":"a","bias":[1,2]}',
+        "p": poses,
+    }
+    (row,) = fusegrad("transform m.csv --senders s.csv --poses p.csv", **files).rows
+    assert (row["x"], row["y"]) == ("13", "2")

@@ -1,7 +1,8 @@
 // Files of messages and of targets, from their lines to their estimates.
 //
 // Instrument: host/io/{cells,csv_estimates,csv_reader,estimate_reader,iso_time,json_estimates}.cpp
-// Instrument: host/io/{line_reader,table_layout,target_file}.cpp
+// Instrument: host/io/{line_reader,table_layout,target_file,header,covariance_columns,reading}.cpp
+// Instrument: host/io/{ros_estimates,ros_layout,pose_file,sender_files,sender_table}.cpp
 #include <string>
 
 #include <sys/mman.h>
@@ -44,7 +45,8 @@ void read_row(EstimateReader& reader) {
 
 void read_messages(const std::string& path) {
   LineReader lines(path);
-  const auto reader = EstimateReader::open(lines);
+  Reading reading({.renames = {"id=object"}, .axes = {"x", "vx"}, .zero_is_unmeasured = true});
+  const auto reader = EstimateReader::open(lines, {.reading = &reading});
   reader->for_each_row([&] {
     try {
       read_row(*reader);

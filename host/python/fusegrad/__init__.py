@@ -12,6 +12,7 @@ import typing
 
 from . import _libraries as _libraries  # First, to say why the module below does not load, if it does not.
 from ._association import Association, Matches, Score, Scores, assign, associate, match, score
+from ._bags import Bag, read_bag
 from ._batches import Fused, Gradients, fuse, gradients, newest, pull_back
 from ._calibrate import Calibration, CalibrationProgress, UndeterminedWarning, calibrate
 from ._channels import ChannelCost
@@ -54,6 +55,7 @@ from ._tracks import to_common, track
 
 __all__ = [
     "Association",
+    "Bag",
     "Calibration",
     "CalibrationProgress",
     "ChannelCost",
@@ -116,6 +118,7 @@ __all__ = [
     "operations",
     "pairwise",
     "pull_back",
+    "read_bag",
     "read_messages",
     "read_poses",
     "read_senders",

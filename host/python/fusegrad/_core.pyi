@@ -11,6 +11,7 @@ _ShareFields: TypeAlias = tuple[int, int, bool, bytes, int, bytes]
 
 __version__: str
 MAX_DIM: int
+ROS_AXES: list[str]
 MOST_EMPTY_BYTES: int
 MOST_EXACT_ERRORS: int
 
@@ -180,8 +181,21 @@ def score(
     /,
 ) -> tuple[list[_Record], NDArray[np.uint8]]: ...
 def read_messages(
-    paths: list[str], keep_all: bool, dim: int, names: list[str], scene: str, runtime: Runtime, /
+    paths: list[str],
+    keep_all: bool,
+    dim: int,
+    names: list[str],
+    scene: str,
+    runtime: Runtime,
+    renames: list[str],
+    axes: list[str],
+    zero_is_unmeasured: bool,
+    /,
 ) -> tuple[dict[str, Any], list[_Record], list[str]]: ...
+def ros_estimates(
+    values: NDArray[np.float64], cov: NDArray[np.float64], zero_is_unmeasured: bool, /
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]: ...
+def needs_apostrophe(id: str, /) -> bool: ...
 def read_senders(
     path: str, ids: list[str], dim: int, kept: list[str], dropped: list[str], motion: Motion, /
 ) -> dict[str, Any]: ...

@@ -1,7 +1,7 @@
 """Files of messages, senders and poses."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -55,6 +55,27 @@ def keeps_all(keep: str) -> bool:
     return keep == "all"
 
 
+def warn_of_rejects(rejects: Sequence[Reject]) -> None:
+    if rejects:
+        first = rejects[0]
+        where = f"{first.file}:{first.line}: {first.cause or str(first.reason)}"
+        warn(SetAsideWarning(f"{len(rejects)} of the rows set aside, and listed in rejects; first {where}"))
+
+
+def with_only(
+    axes: _settings.Axes, mean: NDArray[np.float64], cov: NDArray[np.float64], names: list[str] | None
+) -> dict[str, Any]:
+    """The fields of `Messages` that change when only these axes are kept."""
+    kept = _settings.axis_numbers("axes", axes, names or ())
+    if not kept or not all(0 <= axis < mean.shape[1] for axis in kept):
+        raise ValueError(f"axes must name some of the axes from 0 to {mean.shape[1] - 1}, not {axes!r}")
+    return {
+        "mean": mean.take(kept, 1),
+        "cov": cov.take(kept, 1).take(kept, 2),
+        "names": names and _settings.kept_names(names, kept),
+    }
+
+
 def read_messages(
     paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
     *,
@@ -62,26 +83,37 @@ def read_messages(
     dim: int | None = None,
     names: Sequence[str] | None = None,
     scene: str | None = None,
+    rename: Mapping[str, str] | None = None,
+    axes: _settings.Axes | None = None,
+    zero_is_unmeasured: bool = False,
 ) -> Messages:
     """Reads CSV and JSON Lines files as the command does. A file that cannot be used raises `InputError`.
 
     Rows that cannot be read go to `rejects`, with one warning. So do those whose d is not `dim`, which by
     default is that of the first sound row. Matrices are not screened until they are used. `names` names a
     file's numbered axes. With `scene`, the name of a column, each scene keeps its own newest messages.
+    `rename` maps a table's own headings. Only `axes` are kept, and they may name those of a ROS twist.
     """
     if dim is not None and not 1 <= dim <= _core.MAX_DIM:
         raise ValueError(f"dim must be from 1 to {_core.MAX_DIM}, not {dim}")
     files = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     fields, rows, warnings = _core.read_messages(
-        files, keeps_all(keep), dim or 0, _settings.axis_names(names), scene or "", default_context()._runtime
+        files,
+        keeps_all(keep),
+        dim or 0,
+        _settings.axis_names(names),
+        scene or "",
+        default_context()._runtime,
+        [f"{old}={new}" for old, new in (rename or {}).items()],
+        [str(axis) for axis in axes or ()],
+        zero_is_unmeasured,
     )
+    if axes is not None:
+        fields |= with_only(axes, fields["mean"], fields["cov"], fields.get("names"))
     for text in warnings:
         warn(UserWarning(text))
     rejects = [Reject._make((*row[:5], Status(row[5]), row[6])) for row in rows]
-    if rejects:
-        first = rejects[0]
-        where = f"{first.file}:{first.line}: {first.cause or str(first.reason)}"
-        warn(SetAsideWarning(f"{len(rejects)} of the rows set aside, and listed in rejects; first {where}"))
+    warn_of_rejects(rejects)
     return Messages(**fields, rejects=rejects)
 
 

@@ -1,0 +1,104 @@
+#include "host/io/sender_table.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "host/batch/numbering.hpp"
+#include "host/io/estimate_reader.hpp"
+#include "host/io/input_error.hpp"
+#include "host/io/iso_time.hpp"
+#include "host/io/ros_layout.hpp"
+#include "host/wire/digits.hpp"
+
+namespace fusegrad::host {
+
+SenderTable::SenderTable(const std::string& path, HeaderRule rule) : lines_(path) {
+  if (starts_as_json(lines_)) {
+    read_json(rule);
+  } else {
+    csv_ = std::make_unique<CsvReader>(lines_, std::move(rule));
+    numbers_ = std::make_unique<NumberReader>(*csv_);
+    names_ = csv_->header();
+    line_ = csv_->line();
+  }
+  header_ = std::make_unique<Header>(names_, path, line_);
+}
+
+/// The columns are the keys of all the lines.
+void SenderTable::read_json(const HeaderRule& rule) {
+  constexpr std::size_t kMostKeys = 4096;
+  const std::size_t first_line = lines_.number();
+  Numbering keys;
+  do {
+    line_ = lines_.number();
+    const std::string_view text = lines_.text();
+    if (text.find_first_not_of(" \t") == std::string_view::npos || is_comment(text)) continue;
+    const auto objects = wire::read_json_cells(text);
+    if (!objects) refuse("this is not one whole JSON object, or an array of them");
+    for (const wire::JsonCells& object : *objects) {
+      JsonRow& row = json_rows_.emplace_back(JsonRow{line_, {}});
+      for (const auto& [key, value] : object) row.cells.emplace_back(keys.number(column_name(key)), value);
+      std::ranges::sort(row.cells);
+      const auto twin =
+          std::ranges::adjacent_find(row.cells, {}, [](const auto& cell) { return cell.first; });
+      if (twin != row.cells.end())
+        refuse(fmt::format("the key {} is there twice", excerpt(keys[static_cast<Index>(twin->first)])));
+      if (std::cmp_greater(keys.size(), kMostKeys))
+        refuse(fmt::format("there are more than {} keys", kMostKeys));
+    }
+  } while (lines_.next());
+  line_ = first_line;
+  for (Index key = 0; key < keys.size(); ++key) names_.push_back(keys[key]);
+  if (rule.reading != nullptr) rule.reading->rename(names_, false);
+  if (const std::string_view missing = rule.missing(names_); !missing.empty())
+    refuse(fmt::format("no line has the key {}", missing));
+}
+
+bool SenderTable::next() {
+  if (!csv_) {
+    if (json_rows_read_ == json_rows_.size()) return false;
+    line_ = json_rows_[json_rows_read_++].line;
+    return true;
+  }
+  if (!csv_->next()) {
+    numbers_->finish();
+    return false;
+  }
+  line_ = csv_->line();
+  if (const std::string fault = csv_->fault_of_width(); !fault.empty()) refuse(fault);
+  return true;
+}
+
+std::string_view SenderTable::cell(Header::Column column) const {
+  if (csv_) return csv_->cell(column);
+  const auto& cells = json_rows_[json_rows_read_ - 1].cells;
+  const auto found = std::ranges::lower_bound(cells, column, {}, [](const auto& cell) { return cell.first; });
+  return found != cells.end() && found->first == column ? std::string_view(found->second) : "";
+}
+
+std::string_view SenderTable::id(Header::Column column) const {
+  const std::string_view id = csv_ ? read_id(cell(column)) : cell(column);
+  if (id.empty()) refuse(names_[column] + " is empty");
+  if (!wire::is_utf8(id)) refuse("this is not UTF-8 text; save it as CSV UTF-8");
+  return id;
+}
+
+double SenderTable::number(Header::Column column, bool may_be_a_date) {
+  auto value = csv_ ? numbers_->read(cell(column)) : wire::parse_number(cell(column));
+  if (!value && may_be_a_date) value = read_iso_time(cell(column));
+  if (value && std::isfinite(*value)) return *value;
+  refuse(unreadable(names_[column], cell(column), "a finite number written like the file's others"));
+}
+
+double SenderTable::number_if_any(Header::Column column) {
+  const auto value = csv_ ? NumberReader(*numbers_).read(cell(column)) : wire::parse_number(cell(column));
+  return value && std::isfinite(*value) ? *value : NAN;
+}
+
+void SenderTable::refuse(std::string_view cause) const { throw InputError(lines_.name(), line_, cause); }
+
+std::unique_ptr<CsvReader> SenderTable::release_ros_export() {
+  return is_ros_header(names_) ? std::move(csv_) : nullptr;
+}
+
+}  // namespace fusegrad::host

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "host/io/cells.hpp"
+#include "host/io/header.hpp"
+
+namespace fusegrad::host {
+
+/// A table about senders, as CSV or JSON Lines. Any cell that is read must be sound, or it throws
+/// `InputError`.
+class SenderTable {
+ public:
+  SenderTable(const std::string& path, HeaderRule rule);
+
+  [[nodiscard]] const Header& header() const { return *header_; }
+  [[nodiscard]] std::size_t line() const { return line_; }
+
+  bool next();
+
+  [[nodiscard]] std::string_view cell(Header::Column column) const;
+  [[nodiscard]] std::string_view id(Header::Column column) const;
+  double number(Header::Column column, bool may_be_a_date = false);
+
+  /// For a column that may be only a remark. NaN if it is no number.
+  double number_if_any(Header::Column column);
+
+  [[noreturn]] void refuse(std::string_view cause) const;
+
+  /// For a ROS export, whose rows another reader then takes over. Null for any other table.
+  std::unique_ptr<CsvReader> release_ros_export();
+  [[nodiscard]] LineReader& lines() { return lines_; }
+
+ private:
+  struct JsonRow {
+    std::size_t line;
+    std::vector<std::pair<Header::Column, std::string>> cells;
+  };
+
+  void read_json(const HeaderRule& rule);
+
+  LineReader lines_;
+  std::unique_ptr<CsvReader> csv_;  ///< These two are null for JSON Lines.
+  std::unique_ptr<NumberReader> numbers_;
+  std::vector<JsonRow> json_rows_;
+  std::size_t json_rows_read_ = 0;
+  std::vector<std::string> names_;
+  std::unique_ptr<Header> header_;
+  std::size_t line_ = 0;
+};
+
+}  // namespace fusegrad::host
