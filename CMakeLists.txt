@@ -1,5 +1,5 @@
-cmake_minimum_required(VERSION 3.25)
-project(fusegrad VERSION 0.1.0 LANGUAGES CXX)
+cmake_minimum_required(VERSION 3.22)
+project(fusegrad VERSION 0.2.0 LANGUAGES CXX)
 
 option(FUSEGRAD_CUDA "Build the CUDA plug-in if nvcc is found" ON)
 option(FUSEGRAD_CLI "Build the fusegrad command" ${PROJECT_IS_TOP_LEVEL})
@@ -14,6 +14,7 @@ include(cmake/settings.cmake)
 if(SKBUILD)
   include(host/python/libraries.cmake)
 endif()
+include(cmake/libraries.cmake)
 include(cmake/layers.cmake)
 include(cmake/cuda.cmake)
 

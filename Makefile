@@ -68,6 +68,7 @@ bench: python $(BENCH_VENV)/installed
 	$(BUILD)/bin/fusegrad_bench_shapes
 	PYTHONPATH=$(BUILD)/python $(BENCH_PYTHON) bench/peers.py $(BUILD)/peers.png
 	PYTHONPATH=$(BUILD)/python $(BENCH_PYTHON) bench/tracks.py
+	PYTHONPATH=$(BUILD)/python $(BENCH_PYTHON) bench/boxes.py
 	PYTHONPATH=$(BUILD)/python $(BENCH_PYTHON) bench/fleets.py
 	$(BENCH_PYTHON) bench/weights.py $(BUILD)/bin/fusegrad_bench_weights
 	$(BENCH_PYTHON) bench/node.py $(BUILD)/bin/fusegrad_bench_node

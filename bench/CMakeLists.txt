@@ -1,4 +1,3 @@
-find_package(Eigen3 3.4 REQUIRED NO_MODULE)
 
 # Built only by `make bench`. The Eigen loops are compiled for this very CPU, as their author would.
 add_executable(fusegrad_bench EXCLUDE_FROM_ALL main.cpp eigen_loops.cpp eigen_tracks.cpp)

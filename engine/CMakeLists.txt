@@ -1,5 +1,4 @@
 find_package(Boost REQUIRED)
-find_package(Eigen3 3.4 REQUIRED NO_MODULE)
 find_package(TBB REQUIRED)
 
 add_library(fusegrad_engine STATIC backends/cuda/loader.cpp)
@@ -13,7 +12,7 @@ fusegrad_add_together(fusegrad_engine calls -O1
   dispatch/router.cpp dispatch/settings.cpp dispatch/slabs.cpp
   dispatch/sparse_groups.cpp dispatch/stages.cpp dispatch/steps.cpp dispatch/track_job.cpp memory/variables.cpp)
 fusegrad_add_together(fusegrad_engine items "-O2;-fvect-cost-model=dynamic"
-  dispatch/chunks.cpp memory/workspace.cpp patterns/fold.cpp patterns/fold_plan.cpp patterns/map.cpp
+  dispatch/chunks.cpp memory/process.cpp memory/workspace.cpp patterns/fold.cpp patterns/fold_plan.cpp patterns/map.cpp
   patterns/pools.cpp patterns/scan.cpp patterns/sum.cpp
   backends/cpu/backend.cpp backends/cpu/instruction_sets.cpp backends/cpu/keys.cpp)
 fusegrad_add_together(fusegrad_engine large "-O2;-fvect-cost-model=dynamic" backends/dense/drivers.cpp)

@@ -1,5 +1,4 @@
 find_package(Boost REQUIRED)
-find_package(Eigen3 3.4 REQUIRED NO_MODULE)
 find_package(Threads REQUIRED)
 find_path(FUSEGRAD_LBFGSPP_DIR LBFGS.h REQUIRED)
 

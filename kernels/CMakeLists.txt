@@ -1,4 +1,3 @@
-find_package(Eigen3 3.4 REQUIRED NO_MODULE)
 find_package(xsimd REQUIRED)
 
 add_library(fusegrad_kernels STATIC)
@@ -46,7 +45,8 @@ function(wants_level level result)
   set(${result} ${FUSEGRAD_ALL_CPUS} PARENT_SCOPE)
   if(NOT FUSEGRAD_ALL_CPUS AND NOT CMAKE_CROSSCOMPILING)
     include(CheckCXXSourceRuns)
-    check_cxx_source_runs("int main() { return !__builtin_cpu_supports(\"x86-64-${level}\"); }" FUSEGRAD_RUNS_${level})
+    check_cxx_source_runs("#include \"${PROJECT_SOURCE_DIR}/engine/backends/cpu/x86_levels.hpp\"
+                           int main() { return !fusegrad::engine::runs_${level}(); }" FUSEGRAD_RUNS_${level})
     set(${result} ${FUSEGRAD_RUNS_${level}} PARENT_SCOPE)
   endif()
 endfunction()

@@ -10,7 +10,7 @@ namespace fusegrad {
 namespace {
 
 template <class Service>
-void set_once(std::mutex& mutex, std::shared_ptr<const Service>& slot, Service service,
+void set_once(engine::ForkSafeMutex& mutex, std::shared_ptr<const Service>& slot, Service service,
               const std::string& name) {
   if (!service) throw std::invalid_argument("the " + name + " is an empty function");
   const std::scoped_lock lock(mutex);
@@ -19,12 +19,12 @@ void set_once(std::mutex& mutex, std::shared_ptr<const Service>& slot, Service s
 }
 
 template <class Value>
-Value read(std::mutex& mutex, const Value& value) {
+Value read(engine::ForkSafeMutex& mutex, const Value& value) {
   const std::scoped_lock lock(mutex);
   return value;
 }
 
-std::mutex default_mutex;
+engine::ForkSafeMutex default_mutex;
 std::optional<Context> the_default;
 
 }  // namespace
@@ -96,6 +96,11 @@ RouteScope::RouteScope(Context context, const Routes& routes) : context_(std::mo
 }
 
 RouteScope::~RouteScope() { engine::Router::leave(this); }
+
+InterruptScope::InterruptScope(std::function<void()> check)
+    : check_(std::move(check)), outer_(std::exchange(engine::interrupt_check, &check_)) {}
+
+InterruptScope::~InterruptScope() { engine::interrupt_check = outer_; }
 
 Context init(const RuntimeOptions& options) {
   const std::scoped_lock lock(default_mutex);

@@ -10,6 +10,7 @@
 
 #include "engine/compiler/cache.hpp"
 #include "engine/dispatch/router.hpp"
+#include "engine/memory/process.hpp"
 #include "fusegrad/context.hpp"
 
 namespace fusegrad {
@@ -29,11 +30,11 @@ struct Context::State {
   engine::Router router;
   engine::ProgramCache programs{kCacheSize};
 
-  std::mutex mutex;  // For the rest. Users' functions are called without it.
+  engine::ForkSafeMutex mutex;  // For the rest. Users' functions are called without it.
   std::shared_ptr<const Clock> clock;
   std::shared_ptr<const LogSink> log_sink;
   std::list<Node> nodes;
-  std::condition_variable node_ended;
+  std::condition_variable_any node_ended;
 };
 
 }  // namespace fusegrad

@@ -85,6 +85,16 @@ bool Cost::is_expression() const { return definition_->program != nullptr; }
 
 bool Cost::is_wrapped() const { return !definition_->wrappers.empty(); }
 
+std::string_view Cost::source() const {
+  return is_expression() ? definition_->program->source : std::string_view();
+}
+
+std::pair<double, double> Cost::outermost_wrapper() const {
+  const CostDefinition::Wrapper last =
+      is_wrapped() ? definition_->wrappers.back() : CostDefinition::Wrapper();
+  return {last.scale, last.limit};
+}
+
 Cost Cost::unwrap() const {
   CostDefinition definition = *definition_;
   if (is_wrapped()) definition.wrappers.pop_back();

@@ -8,6 +8,7 @@
 #include <Eigen/Geometry>
 
 #include "engine/dispatch/check.hpp"
+#include "kernels/linalg/space.hpp"
 
 namespace fusegrad {
 namespace {
@@ -35,24 +36,18 @@ void turn(const double* from, const double* to, double elapsed, double duration,
 }  // namespace
 
 std::array<double, 3> roll_pitch_yaw(std::span<const double, 4> quaternion) {
-  constexpr double kVertical = 1e-12;  // Below this cosine of the pitch, the roll is mostly rounding.
   const Eigen::Vector4d given(quaternion.data());
   if (given.isZero(0) || !given.allFinite()) return {NAN, NAN, NAN};
   const int exponent = std::ilogb(given.cwiseAbs().maxCoeff());
   const auto part = [&](int i) { return std::scalbn(given[i], -exponent); };
   const auto [x, y, z, w] = std::array{part(0), part(1), part(2), part(3)};
 
-  // Entries of the rotation matrix, times the squared length.
-  const double r21 = 2 * (y * z + w * x);
-  const double r22 = w * w - x * x - y * y + z * z;
-  const double level = std::hypot(r21, r22);
-  const double roll = level > kVertical ? std::atan2(r21, r22) : 0;
-  // The yaw is that of what is left once this roll is undone, so the two agree however steep the pitch is.
-  const double sine = std::sin(roll);
-  const double cosine = std::cos(roll);
-  return {roll, std::atan2(2 * (w * y - z * x), level),
-          std::atan2(2 * (sine * (x * z + w * y) + cosine * (w * z - x * y)),
-                     cosine * (w * w - x * x + y * y - z * z) - 2 * sine * (y * z - w * x))};
+  // The columns of the rotation matrix, times the squared length.
+  const auto angles = kernels::angles_of<double>(
+      {{{w * w + x * x - y * y - z * z, 2 * (x * y + w * z), 2 * (x * z - w * y)},
+        {2 * (x * y - w * z), w * w - x * x + y * y - z * z, 2 * (y * z + w * x)},
+        {2 * (x * z + w * y), 2 * (y * z - w * x), w * w - x * x - y * y + z * z}}});
+  return {angles[0] + 0.0, angles[1] + 0.0, angles[2] + 0.0};  // Never −0
 }
 
 PoseTable::PoseTable(int size, std::span<const Index> sender, std::span<const double> time,

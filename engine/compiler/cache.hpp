@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "engine/compiler/program.hpp"
+#include "engine/memory/process.hpp"
 #include "fusegrad/cost.hpp"
 
 namespace fusegrad::engine {
@@ -38,7 +39,7 @@ class ProgramCache {
 
  private:
   std::size_t capacity_;
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   std::list<std::pair<std::string, std::shared_ptr<const Program>>> entries_;  // Most recent first
 };
 

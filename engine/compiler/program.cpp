@@ -85,7 +85,7 @@ Schedule Program::schedule(const Wanted& wanted) const {
 }
 
 Program compile_program(std::string_view source, const std::vector<std::string>& parameters) {
-  Program program{.parameters = parameters};
+  Program program{.parameters = parameters, .source = std::string(source)};
   program.value = parse(source, program.graph, program);
   for (const std::size_t part : program.parts) {
     const auto found = std::ranges::find(parameters, costs()[part].parameter);

@@ -50,6 +50,7 @@ struct Program {
   std::vector<std::size_t> parts{};    ///< The built-in costs that it names, as positions in `costs()`
   std::vector<int> part_parameters{};  ///< The number of each one's parameter, or −1
   int least_dim = 1;
+  std::string source{};
 
   /// Only what the value and those gradients need.
   [[nodiscard]] Schedule schedule(const Wanted& wanted) const;

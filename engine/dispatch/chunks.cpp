@@ -5,6 +5,7 @@
 #include <string>
 
 #include "engine/backends/cpu/keys.hpp"
+#include "engine/memory/process.hpp"
 #include "kernels/cuda/tuning.hpp"
 
 namespace fusegrad::engine {
@@ -83,6 +84,7 @@ void stream_chunks(const Destination& destination, const Workload& batch, const 
   bool last_try = false;
   for (Index next = 0; next < batch.count;) {
     land_until(tuning::kChunksInFlight - 1);
+    check_for_interrupt();
     const Chunk chunk = cutter.cut(next, most_rows);
     try {
       Workspace workspace(&gpu);

@@ -9,6 +9,7 @@
 #include <string>
 
 #include "engine/dispatch/chunks.hpp"
+#include "engine/memory/process.hpp"
 #include "fusegrad/runtime.hpp"
 
 namespace fusegrad::engine {
@@ -63,7 +64,7 @@ class Router {
 
   const RuntimeOptions options_;
   const LogSink log_;
-  mutable std::mutex mutex_;
+  mutable ForkSafeMutex mutex_;
   std::map<std::string, Routes> aliases_;
   Routes usual_;
   std::map<std::pair<std::string, int>, std::unique_ptr<Backend>>

@@ -52,7 +52,7 @@ GroupBatches::GroupRow GroupBatches::place_member(Index group, EstimateView memb
 void GroupBatches::settle_dimensions(const Runtime& runtime) {
   if (rivals_.empty()) return;
   std::set<Index> mixed;
-  for (const auto& [group, dim] : std::exchange(rivals_, {}) | std::views::keys) mixed.insert(group);
+  for (const auto& [key, row] : std::exchange(rivals_, {})) mixed.insert(key.first);
   std::map<int, std::vector<Status>> faults;
   for (const auto& [dim, batch] : batches_)
     faults[dim] = own_faults(runtime, within_.value_or(fusion_.rule), batch.members.estimates(), dim,

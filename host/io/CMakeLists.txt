@@ -1,4 +1,3 @@
-find_package(fmt 9 REQUIRED GLOBAL)
 find_library(FUSEGRAD_LIBCSV csv REQUIRED)
 
 add_library(fusegrad_io STATIC)

@@ -1,10 +1,10 @@
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_DIR OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(fusegrad_python NOMINSIZE NB_SUPPRESS_WARNINGS
-  client.cpp communicators.cpp context.cpp costs.cpp fleets.cpp module.cpp motion.cpp node.cpp operations.cpp
+  client.cpp communicators.cpp context.cpp costs.cpp fleets.cpp gil.cpp module.cpp motion.cpp node.cpp operations.cpp
   records.cpp runtime.cpp shares.cpp tables.cpp)
 fusegrad_sees(fusegrad_python host)
 target_compile_definitions(fusegrad_python PRIVATE FUSEGRAD_VERSION="${PROJECT_VERSION}")
@@ -19,6 +19,8 @@ set_target_properties(fusegrad_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPU
 file(MAKE_DIRECTORY ${staged}/fusegrad)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.py *.pyi *.typed)
 foreach(source IN LISTS sources)
+  get_filename_component(folder ${staged}/${source} DIRECTORY)
+  file(MAKE_DIRECTORY ${folder})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${source} ${staged}/${source} SYMBOLIC)
 endforeach()
 

@@ -15,16 +15,25 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "host/python/gil.hpp"
+
 namespace fusegrad::python {
 
 namespace nb = nanobind;
 
 /// For each call that computes, waits or takes a lock. The lock's holder may be waiting for the GIL.
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+using WithoutGil = nb::call_guard<ReleasedGil>;
 
 template <class Work>
 auto without_gil(const Work& work) {
-  const nb::gil_scoped_release released;
+  const ReleasedGil released;
+  return work();
+}
+
+/// The same for the engine's work, which may be long.
+template <class Work>
+auto in_the_engine(const Work& work) {
+  const EngineCall call;
   return work();
 }
 

@@ -9,10 +9,7 @@ namespace {
 using Callback = std::function<void(nb::tuple)>;
 
 Backward backward_of(const Callback& call) {
-  return [call](const GradientMessage& reply) {
-    const nb::gil_scoped_acquire gil;
-    call(record_of(Message(reply)));
-  };
+  return [call](const GradientMessage& reply) { call_with_gil([&] { call(record_of(Message(reply))); }); };
 }
 
 nb::list flattened(const GradientsByChannel& gradients) {
@@ -39,7 +36,7 @@ void set_many(NeighborClient& client, const nb::dict& given, bool publish) {
   std::vector<std::pair<Id, Estimate>> estimates;
   for (const auto [object, estimate] : given)
     estimates.emplace_back(nb::cast<Id>(object), estimate_of(estimate));
-  const nb::gil_scoped_release released;
+  const ReleasedGil released;
   std::optional<NeighborClient::SuppressNotifications> silence;
   if (!publish) silence.emplace(client);
   client.set_many(std::move(estimates));

@@ -69,7 +69,7 @@ void bind_communicators(nb::module_& module) {
       .def("send",
            [](Communicator& communicator, nb::handle records) {
              std::vector<Message> messages = messages_of(records);
-             const nb::gil_scoped_release released;
+             const ReleasedGil released;
              communicator.send_messages(std::move(messages));
            })
       .def(

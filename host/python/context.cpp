@@ -13,9 +13,10 @@ namespace {
 
 void log_to_python(LogLevel level, std::string_view text) {
   constexpr std::array kMethods{"info", "warning", "error"};
-  const nb::gil_scoped_acquire gil;
-  const nb::object logger = nb::module_::import_("logging").attr("getLogger")("fusegrad");
-  logger.attr(kMethods.at(static_cast<std::size_t>(level)))("%s", text);
+  call_with_gil([&] {
+    const nb::object logger = nb::module_::import_("logging").attr("getLogger")("fusegrad");
+    logger.attr(kMethods.at(static_cast<std::size_t>(level)))("%s", text);
+  });
 }
 
 /// A `RouteScope` that ends when it is told to, since Python does not say when it destroys an object.

@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string_view.h>
 
@@ -40,7 +41,8 @@ void bind_cost(nb::module_& module) {
       .def_prop_ro("seconds", [](const CostTimer& timer) { return 1e-9 * timer.nanoseconds.load(); });
 
   nb::class_<Cost>(module, "Cost",
-                   "A built-in cost or a compiled expression, perhaps wrapped. It is immutable.")
+                   "A built-in cost or a compiled expression, perhaps wrapped. It is immutable.",
+                   nb::is_weak_referenceable())
       .def(nb::init<std::string_view, const Parameters&>(), "name"_a, "params"_a = Parameters())
       .def_prop_ro("name", [](const Cost& cost) { return cost.info().name; })
       .def_prop_ro("of_group", [](const Cost& cost) { return cost.info().of_group; })
@@ -51,6 +53,8 @@ void bind_cost(nb::module_& module) {
       .def("clipped", &clipped, "limit"_a, "Shortens each estimate's gradient to at most this length.")
       .def("timed", &timed, "timer"_a, "Adds each call that evaluates it to the timer.")
       .def("is_wrapped", &Cost::is_wrapped)
+      .def_prop_ro("source", &Cost::source, "What was compiled. It is empty for a built-in cost.")
+      .def("_outermost_wrapper", &Cost::outermost_wrapper)
       .def("__deepcopy__", [](const Cost& cost, nb::handle /*memo*/) { return cost; })
       .def("unwrap", &Cost::unwrap, "Without its outermost wrapper.")
       .def("unwrap_all", &Cost::unwrap_all)

@@ -15,7 +15,7 @@ namespace {
 auto on_arrays(const Runtime& runtime, const Routes& routes, const nb::dict& inputs, const auto& work) {
   HeldArrays arrays(false);
   arrays.add<false>(inputs);
-  return without_gil([&] {
+  return in_the_engine([&] {
     const RouteScope scope(runtime.context(), routes);
     return work(arrays.views);
   });
@@ -25,8 +25,7 @@ nb::dict calibrate_arrays(const Runtime& runtime, const Routes& routes, const Op
                           const nb::dict& inputs, std::vector<std::string> learn, std::optional<Index> anchor,
                           std::size_t most_exact_errors, const nb::callable& progress) {
   const auto report = [&](const CalibrationProgress& now) {
-    const nb::gil_scoped_acquire acquired;
-    progress(now.round, now.evaluations, now.rows, now.cost);  // Which also lets Ctrl-C end the fit
+    call_with_gil([&] { progress(now.round, now.evaluations, now.rows, now.cost); });
   };
   const CalibrationOptions options{std::move(learn), anchor, most_exact_errors, report};
   Calibration found = on_arrays(runtime, routes, inputs, [&](const ArrayViews& arrays) {

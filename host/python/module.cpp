@@ -4,6 +4,7 @@ NB_MODULE(_core, module) {
   using namespace fusegrad::python;
   nb::set_leak_warnings(false);  // A daemon thread may well hold a node at exit.
   module.attr("__version__") = FUSEGRAD_VERSION;
+  watch_for_exit();
   bind_costs(module);
   bind_context(module);
   bind_motion(module);

@@ -20,8 +20,9 @@ ChannelCost channel_cost(const std::optional<Cost>& cost, const std::optional<Ca
   if (cost) made.cost = *cost;
   if (function) {
     made.cost = [call = *function](const Estimate& estimate) {
-      const nb::gil_scoped_acquire gil;
-      return gradient_of(call(record_of(estimate)));
+      Gradient gradient;
+      call_with_gil([&] { gradient = gradient_of(call(record_of(estimate))); });
+      return gradient;
     };
   }
   return made;
@@ -81,13 +82,13 @@ void bind_node(nb::module_& module) {
       .def("add_neighbor",
            [](LossNode& node, const Id& neighbor, nb::handle record, const ChannelCost& cost) {
              const Channel channel = channel_of(record);
-             const nb::gil_scoped_release released;
+             const ReleasedGil released;
              node.add_neighbor(neighbor, channel, cost);
            })
       .def("set_target",
            [](LossNode& node, nb::handle record, const std::shared_ptr<TargetTable>& targets) {
              const Channel channel = channel_of(record);
-             const nb::gil_scoped_release released;
+             const ReleasedGil released;
              node.set_target(channel, targets);
            })
       .def("step", &LossNode::step, WithoutGil())

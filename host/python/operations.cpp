@@ -31,7 +31,7 @@ bool apply(const Runtime& runtime, const Routes& routes, const Operation& operat
   HeldArrays arrays(on_gpu);
   arrays.add<false>(inputs);
   arrays.add<true>(results);
-  return without_gil([&] {
+  return in_the_engine([&] {
     const RouteScope scope(runtime.context(), routes);
     runtime.apply_into(operation, arrays.views);
     return arrays.may_have_faults();
@@ -43,7 +43,7 @@ nb::dict resample(const Runtime& runtime, const Routes& routes, const Operation&
                   const nb::dict& inputs, double every) {
   HeldArrays arrays(false);
   arrays.add<false>(inputs);
-  Results results = without_gil([&] {
+  Results results = in_the_engine([&] {
     const RouteScope scope(runtime.context(), routes);
     return runtime.resample(track, arrays.views, every);
   });
@@ -97,14 +97,47 @@ nb::tuple narrow(const HostArray<std::int64_t>& numbers) {
   return nb::make_tuple(to_numpy(std::move(narrowed)), fits ? std::int64_t{highest} + 1 : -1);
 }
 
+/// Each row times its factor, or times `factors[group[row]]`. PyTorch is slow to broadcast over such short
+/// rows.
+template <class Real>
+void scale_rows(const HostArray<Real>& rows,
+                const nb::ndarray<const Real, nb::ndim<1>, nb::device::cpu>& factors,
+                const std::optional<HostArray<Index>>& group,
+                const nb::ndarray<Real, nb::c_contig, nb::device::cpu>& scaled) {
+  const auto count = static_cast<Index>(rows.shape(0));
+  const Index* const groups = group ? group->data() : nullptr;
+  const auto scale = [count, groups, factor = factors.view(), from = rows.data(),
+                      to = scaled.data()](auto width) {
+    for (Index row = 0; row < count; ++row) {
+      const Real own = factor(groups == nullptr ? row : groups[row]);
+      const std::size_t first = static_cast<std::size_t>(row) * width;
+      for (std::size_t k = 0; k < width; ++k) to[first + k] = own * from[first + k];
+    }
+  };
+  switch (const std::size_t width = rows.size() / std::max<std::size_t>(rows.shape(0), 1)) {
+    case 2: return scale(std::integral_constant<std::size_t, 2>());
+    case 4: return scale(std::integral_constant<std::size_t, 4>());
+    default: return scale(width);
+  }
+}
+
 }  // namespace
 
 void bind_operations(nb::module_& module) {
   module.attr("MAX_DIM") = kMaxDim;
   module.attr("MOST_EMPTY_BYTES") = kMostEmptyBytes;
   module.def("narrow", &narrow);
+  module.def("scale_rows", &scale_rows<double>);
+  module.def("scale_rows", &scale_rows<float>);
   module.def("operations", &operations, "The name of each operation that `apply` takes.");
   module.def("ports", &ports);
+  module.def("outputs", [](std::string_view operation) {
+    nb::list names;
+    for (const PortInfo& port : ports_of(operation)) {
+      if (port.role == PortRole::output) names.append(port.name);
+    }
+    return names;
+  });
   module.def("apply", &apply);
   module.def("resample", &resample);
   nb::class_<Operation>(module, "Operation")
@@ -118,6 +151,8 @@ void bind_operations(nb::module_& module) {
                                   .groups = groups,
                                   .within = within ? std::optional(rule_named(*within)) : std::nullopt};
            })
+      .def_rw("groups", &Operation::groups)
+      .def_rw("sorted", &Operation::sorted)
       .def_rw("names", &Operation::names)
       .def_rw("motion", &Operation::motion)
       .def("set_poses",

@@ -53,21 +53,20 @@ class LinkedCommunicator final : public Communicator {
   explicit LinkedCommunicator(nb::object link) : link_(std::move(link)) {}
 
   std::vector<Message> get_messages() override {
-    const nb::gil_scoped_acquire gil;
-    return messages_of(link_.attr("receive")());
+    std::vector<Message> messages;
+    call_with_gil([&] { messages = messages_of(link_.attr("receive")()); });
+    return messages;
   }
 
   void send_message(Message message) override { send_messages({std::move(message)}); }
 
   void send_messages(std::vector<Message> messages) override {
-    const nb::gil_scoped_acquire gil;
-    link_.attr("send")(records_of(messages));
+    call_with_gil([&] { link_.attr("send")(records_of(messages)); });
   }
 
   /// The link returns within a moment, which serves a stop as well as Ctrl-C.
   void wait(std::chrono::nanoseconds timeout, std::stop_token /*stop*/) override {
-    const nb::gil_scoped_acquire gil;
-    link_.attr("wait")(std::chrono::duration<double>(timeout).count());
+    call_with_gil([&] { link_.attr("wait")(std::chrono::duration<double>(timeout).count()); });
   }
 
  private:

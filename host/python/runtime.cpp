@@ -31,7 +31,7 @@ template <class T, class Stored = T>
 nb::object get_var(const Runtime& runtime, const std::string& name, const std::vector<std::size_t>& shape) {
   std::vector<T> values;
   {
-    const nb::gil_scoped_release released;
+    const ReleasedGil released;
     if constexpr (std::same_as<T, Stored>) {
       values = runtime.get_var<T>(name);
     } else {
@@ -80,8 +80,8 @@ void bind_runtime(nb::module_& module) {
           [](const Runtime& runtime, const std::optional<Cost>& cost, const std::optional<Fusion>& fusion,
              bool pulls_back, const Sensors& sensors,
              const Bindings& bindings) { runtime.run({cost, fusion, pulls_back, sensors}, bindings); },
-          WithoutGil())
-      .def("apply", &Runtime::apply_to_vars, WithoutGil());
+          nb::call_guard<EngineCall>())
+      .def("apply", &Runtime::apply_to_vars, nb::call_guard<EngineCall>());
 }
 
 }  // namespace fusegrad::python

@@ -70,14 +70,14 @@ nb::tuple read_messages(const std::vector<std::string>& paths, bool keep_all, st
   Columns columns;
   std::vector<host::Reject> rejects;
   {
-    const nb::gil_scoped_release released;
+    EngineCall call;
     host::MessageTable table(paths,
                              {.keep = keep_all ? host::Keep::all : host::Keep::newest,
                               .names = names,
                               .wants_time = true,
                               .scene = scene,
                               .reading = &reading},
-                             runtime);
+                             runtime, [&](host::MessageTable& /*so_far*/) { call.check(); });
     if (dim == 0) dim = first_sound_dim(table, runtime);
     for (const host::MessageTable::Row& row : table.rows()) {
       if (row.dim == 0) continue;

@@ -1,5 +1,4 @@
 find_package(Boost REQUIRED)
-find_package(fmt 9 REQUIRED GLOBAL)
 find_library(FUSEGRAD_LIBSODIUM sodium REQUIRED)
 
 add_library(fusegrad_shares STATIC)

@@ -1,5 +1,3 @@
-find_package(simdjson 3 REQUIRED)
-
 add_library(fusegrad_wire STATIC)
 fusegrad_add_together(fusegrad_wire wire -O2
   json.cpp json_reader.cpp json_writer.cpp)

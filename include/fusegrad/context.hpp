@@ -114,6 +114,21 @@ class RouteScope {
   Context context_;
 };
 
+/// While it lives, the engine calls `check` between pieces of this thread's work, about every millisecond.
+/// What that throws ends the call, whose results are then unfinished. One group's gate or weights, and one
+/// track, are single pieces.
+class InterruptScope {
+ public:
+  explicit InterruptScope(std::function<void()> check);
+  InterruptScope(const InterruptScope&) = delete;
+  InterruptScope& operator=(const InterruptScope&) = delete;
+  ~InterruptScope();
+
+ private:
+  std::function<void()> check_;
+  const std::function<void()>* outer_;
+};
+
 /// Makes the process's default context, which `Runtime()` and `compile` then use. A second call throws
 /// `std::logic_error`.
 Context init(const RuntimeOptions& options = {});

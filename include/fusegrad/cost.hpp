@@ -10,6 +10,7 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <utility>
 
 namespace fusegrad {
 
@@ -54,6 +55,12 @@ class Cost {
 
   [[nodiscard]] bool is_expression() const;
   [[nodiscard]] bool is_wrapped() const;
+
+  /// What was compiled. It is empty for a built-in cost.
+  [[nodiscard]] std::string_view source() const;
+
+  /// The factor and the limit of its outermost wrapper. They are 1 and ∞ unless that scales or clips.
+  [[nodiscard]] std::pair<double, double> outermost_wrapper() const;
 
   /// Without its outermost wrapper, and without any. A cost that has none is returned as it is.
   [[nodiscard]] Cost unwrap() const;

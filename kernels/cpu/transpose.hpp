@@ -45,9 +45,23 @@ inline constexpr int kWideBlock = sizeof(V) == 64 ? 2 * kNarrowBlock<V> : kNarro
 template <class V>
 using HalfOf = Simd<ElementOf<V>, kElements<V> / 2>;
 
+/// The elements at these positions of `a` followed by `b`.
+template <int... I, class V>
+FUSEGRAD_SIMD Simd<ElementOf<V>, sizeof...(I)> shuffled(V a, V b) {
+#if __has_builtin(__builtin_shufflevector)
+  return __builtin_shufflevector(a, b, I...);
+#else  // GCC 11
+  if constexpr (sizeof...(I) == kElements<V>) {
+    return __builtin_shuffle(a, b, decltype(a < b){I...});
+  } else {
+    return Simd<ElementOf<V>, sizeof...(I)>{(I < kElements<V> ? a : b)[I % kElements<V>]...};
+  }
+#endif
+}
+
 template <int Which, class V, int... I>
 FUSEGRAD_SIMD HalfOf<V> half(V x, std::integer_sequence<int, I...> /*lanes*/) {
-  return __builtin_shufflevector(x, x, (Which * kElements<V> / 2 + I)...);
+  return shuffled<(Which * kElements<V> / 2 + I)...>(x, x);
 }
 
 template <int Which, class V>
@@ -57,7 +71,7 @@ FUSEGRAD_SIMD HalfOf<V> half(V x) {
 
 template <class V, int... I>
 FUSEGRAD_SIMD auto join(V low, V high, std::integer_sequence<int, I...> /*lanes*/) {
-  return __builtin_shufflevector(low, high, I...);
+  return shuffled<I...>(low, high);
 }
 
 template <class V>
@@ -68,21 +82,20 @@ FUSEGRAD_SIMD auto join(V low, V high) {
 /// In each block, alternates the elements of the first or second half of `a` and `b`.
 template <int Block, int Which, class V, int... I>
 FUSEGRAD_SIMD V interleave(V a, V b, std::integer_sequence<int, I...> /*lanes*/) {
-  return __builtin_shufflevector(
-      a, b, (I % 2 * kElements<V> + I / Block * Block + (Which * Block + I % Block) / 2)...);
+  return shuffled<(I % 2 * kElements<V> + I / Block * Block + (Which * Block + I % Block) / 2)...>(a, b);
 }
 
 /// Transposes the square that `Block` vectors form in each block, by log₂ `Block` perfect shuffles.
 template <int Block, int Left = Block, class V>
 FUSEGRAD_SIMD void transpose_blocks(const V* in, V* out) {
   constexpr std::make_integer_sequence<int, kElements<V>> kLanes;
-  V shuffled[Block];
-  V* to = Left == 2 ? out : shuffled;
+  V between[Block];
+  V* to = Left == 2 ? out : between;
   FUSEGRAD_EACH(k, Block / 2) {
     to[2 * k] = interleave<Block, 0>(in[k], in[k + Block / 2], kLanes);
     to[2 * k + 1] = interleave<Block, 1>(in[k], in[k + Block / 2], kLanes);
   }
-  if constexpr (Left > 2) transpose_blocks<Block, Left / 2>(shuffled, out);
+  if constexpr (Left > 2) transpose_blocks<Block, Left / 2>(between, out);
 }
 
 /// Block b of the result is read from `starts[b * Block] + offset`. On x86 the blocks go straight between

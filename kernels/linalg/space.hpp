@@ -106,15 +106,23 @@ FUSEGRAD_NOINLINE Vector3<T> pull_back_axes(const Matrix3<T>& axes, const Matrix
   return {T{}, dot(axes[1], on_roll), dot(axes[2], on_roll + cross(axes[1], grad_axes[1]))};
 }
 
+/// Below this cosine of the pitch, a roll is mostly rounding, and counts as 0.
+inline constexpr double kVertical = 1e-12;
+
 /// Roll, pitch and yaw.
 template <class T>
 FUSEGRAD_NOINLINE Vector3<T> angles_of(const Matrix3<T>& rotation) {
   Vector3<T> angles{};
   for (int lane = 0; lane < kWidth<T>; ++lane) {
     const auto at = [&](int i, int j) { return Lanes<T>::get(rotation[j][i], lane); };
-    Lanes<T>::set(angles[0], lane, std::atan2(at(2, 1), at(2, 2)));
-    Lanes<T>::set(angles[1], lane, std::atan2(-at(2, 0), std::hypot(at(0, 0), at(1, 0))));
-    Lanes<T>::set(angles[2], lane, std::atan2(at(1, 0), at(0, 0)));
+    // The yaw is that of what is left once the roll is undone, so the two agree however steep the pitch is.
+    const double level = std::hypot(at(2, 1), at(2, 2));
+    const double sine = level > kVertical ? at(2, 1) : 0;
+    const double cosine = level > kVertical ? at(2, 2) : 1;
+    Lanes<T>::set(angles[0], lane, std::atan2(sine, cosine));
+    Lanes<T>::set(angles[1], lane, std::atan2(-at(2, 0), level));
+    Lanes<T>::set(angles[2], lane,
+                  std::atan2(sine * at(0, 2) - cosine * at(0, 1), cosine * at(1, 1) - sine * at(1, 2)));
   }
   return angles;
 }

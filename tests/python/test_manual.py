@@ -9,7 +9,6 @@ import fusegrad as fg
 
 
 def test_the_manuals_snippets_print_what_it_says(monkeypatch):
-    pytest.importorskip("torch")
     monkeypatch.chdir(ROOT)
     with pytest.warns(fg.SetAsideWarning):
         failed, attempted = doctest.testfile("docs/python.md", module_relative=False, encoding="utf-8")
@@ -23,11 +22,13 @@ def test_the_manuals_snippets_print_what_it_says(monkeypatch):
         "README.md",
         *(
             f"docs/{name}.md"
-            for name in ("operations", "frames", "motion", "models", "calibration", "association")
+            for name in ("operations", "frames", "motion", "models", "calibration", "association", "pytorch")
         ),
     ],
 )
 def test_other_pages_snippets_print_what_they_say(monkeypatch, page):
+    if "import torch" in (ROOT / page).read_text():
+        pytest.importorskip("torch")
     monkeypatch.chdir(ROOT)
     failed, attempted = doctest.testfile(page, module_relative=False, encoding="utf-8")
     assert attempted
@@ -47,3 +48,12 @@ def test_the_pictures_robots_are_calibrated(tmp_path, capsys):
     found = [[*map(float, re.findall(r"\d+\.\d+", line))] for line in capsys.readouterr().out.splitlines()]
     assert [abs(scale - simulated) < 3 * error for scale, error, simulated in found] == [True] * 3
     assert (tmp_path / "fusion.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(("example", "lines"), [("train_through_a_track", 3), ("tune_a_filter", 2)])
+def test_training_through_a_track_finds_what_was_simulated(capsys, example, lines):
+    pytest.importorskip("torch")
+    runpy.run_path(str(ROOT / f"examples/{example}.py"), run_name="__main__")
+    pairs = re.findall(r"([\d.]+), simulated ([\d.]+)", capsys.readouterr().out)
+    assert len(pairs) == lines
+    assert [float(found) for found, _ in pairs] == pytest.approx([float(true) for _, true in pairs], rel=0.1)

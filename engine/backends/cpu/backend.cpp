@@ -10,6 +10,7 @@
 #include "engine/backends/cpu/instruction_sets.hpp"
 #include "engine/backends/cpu/keys.hpp"
 #include "engine/backends/dense/drivers.hpp"
+#include "engine/memory/process.hpp"
 #include "kernels/linalg/lane.hpp"
 
 namespace fusegrad::engine {
@@ -17,6 +18,7 @@ namespace {
 
 /// A task reads about this many covariance entries: some tens of microseconds, well above its overhead.
 constexpr std::size_t kEntriesPerTask = 1 << 14;
+constexpr std::int64_t kTasksBetweenChecks = 16;
 
 class CpuBackend final : public Backend {
  public:
@@ -25,7 +27,9 @@ class CpuBackend final : public Backend {
         dense_(dense != nullptr ? *dense : set.table()->dense()),
         most_dim_(dense != nullptr ? kernels::kMaxLaneDim : set.table()->most_dim),
         threads_(threads),
-        arena_(threads) {}
+        arena_(new tbb::task_arena(threads), [](tbb::task_arena* arena) {
+          if (!arena->is_active() || may_use_threads()) delete arena;
+        }) {}
 
   std::string describe() const override {
     return std::string(set_.name) + ", " + std::to_string(threads_) +
@@ -58,21 +62,28 @@ class CpuBackend final : public Backend {
   template <class Work>
   void share_out(Index lanes, Index count, std::size_t entries_each, const Work& work) const {
     const auto task_size = static_cast<Index>(kEntriesPerTask / entries_each / lanes + 1) * lanes;
-    if (threads_ == 1 || count <= task_size) return work(0, count);
+    if (count <= task_size) {
+      check_for_interrupt();
+      return work(0, count);
+    }
+    const auto run = [&](const tbb::blocked_range<std::int64_t>& some) {
+      for (std::int64_t first = some.begin(); first < some.end(); first += kTasksBetweenChecks) {
+        check_for_interrupt();
+        const std::int64_t last = std::min(first + kTasksBetweenChecks, some.end());
+        work(static_cast<Index>(first * task_size),
+             static_cast<Index>(std::min<std::int64_t>(last * task_size, count)));
+      }
+    };
     const tbb::blocked_range<std::int64_t> tasks(0, (count - 1) / task_size + 1);
-    arena_.execute([&] {
-      tbb::parallel_for(tasks, [&](const tbb::blocked_range<std::int64_t>& some) {
-        work(static_cast<Index>(some.begin() * task_size),
-             static_cast<Index>(std::min<std::int64_t>(some.end() * task_size, count)));
-      });
-    });
+    if (threads_ == 1 || !may_use_threads()) return run(tasks);
+    arena_->execute([&] { tbb::parallel_for(tasks, run); });
   }
 
   InstructionSet set_;
   const kernels::Dense& dense_;
   int most_dim_;  ///< For SIMD lanes
   int threads_;
-  mutable tbb::task_arena arena_;
+  std::unique_ptr<tbb::task_arena, void (*)(tbb::task_arena*)> arena_;
 };
 
 }  // namespace

@@ -3,18 +3,17 @@
 #include <stdexcept>
 #include <string>
 
+#include "engine/backends/cpu/x86_levels.hpp"
+
 namespace fusegrad::engine {
 
 std::vector<InstructionSet> usable_instruction_sets() {
   std::vector<InstructionSet> sets;
-  // Unlike xsimd's detection, the compiler's also asks whether the operating system saves the wide registers.
 #ifdef FUSEGRAD_AVX512_KERNELS
-  __builtin_cpu_init();
-  if (__builtin_cpu_supports("x86-64-v4")) sets.push_back({"avx512", kernels::fusegrad_kernels_avx512});
+  if (runs_v4()) sets.push_back({"avx512", kernels::fusegrad_kernels_avx512});
 #endif
 #ifdef FUSEGRAD_AVX2_KERNELS
-  __builtin_cpu_init();
-  if (__builtin_cpu_supports("x86-64-v3")) sets.push_back({"avx2", kernels::fusegrad_kernels_avx2});
+  if (runs_v3()) sets.push_back({"avx2", kernels::fusegrad_kernels_avx2});
 #endif
   sets.push_back({"baseline", kernels::fusegrad_kernels_baseline});
   return sets;

@@ -10,6 +10,7 @@
 #include "engine/backends/reference/fold.hpp"
 #include "engine/backends/reference/item.hpp"
 #include "engine/backends/reference/motion.hpp"
+#include "engine/memory/process.hpp"
 #include "kernels/ops/list.hpp"
 
 namespace fusegrad::engine {
@@ -67,6 +68,7 @@ class ReferenceBackend final : public Backend, Backend::OwnMaths {
   static void map(std::string_view name, std::span<const kernels::Port> ports, Precision precision,
                   const MapJob& job, Items items) {
     for (Index at = 0; at < items.count; ++at) {
+      check_for_interrupt();
       const reference::Item item(job, ports, precision, items.list != nullptr ? items.list[at] : at);
       item.status() = reference::attempt([&] { reference::apply(name, item); }, item.results());
     }

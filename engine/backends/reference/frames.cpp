@@ -90,10 +90,13 @@ void apply_pose(const FrameAxes& axes, std::span<const Twice> pose, Numbers& sta
     return rotate(turn, rotate(own, unit));
   };
   const Three first = column(0);
-  set_part_of(state, axes.angles,
-              {atan2(column(1)[2], column(2)[2]),
-               atan2(Twice() - first[2], sqrt(first[0] * first[0] + first[1] * first[1])),
-               atan2(first[1], first[0])});
+  const Twice level = sqrt(first[0] * first[0] + first[1] * first[1]);
+  const Twice pitch = atan2(Twice() - first[2], level);
+  if (level.value.value > kernels::kVertical) {
+    set_part_of(state, axes.angles, {atan2(column(1)[2], column(2)[2]), pitch, atan2(first[1], first[0])});
+  } else {
+    set_part_of(state, axes.angles, {Twice(), pitch, atan2(Twice() - column(1)[0], column(1)[1])});
+  }
 }
 
 /// The common mean, as a function of the calibrated mean, the pose and the mount, one after another.

@@ -63,6 +63,7 @@ class Device:
     """The host."""
 
     device: int | None = None
+    library: Any = np
 
     @property
     def on_gpu(self) -> bool:
@@ -101,13 +102,16 @@ class Device:
             raise ValueError(f"{name} must hold real numbers: {error}") from None
 
     def indices(self, name: str, array: Array) -> tuple[Array, int]:
-        """As int32, and max + 1."""
+        """As int32, and max + 1. Those on the host are checked there, so that a GPU need not be waited for."""
+        if self.on_gpu and _gpu_of(array) is None:
+            numbers, count = HOST.indices(name, array)
+            return self.view(name, numbers), count
         array = self.view(name, array)
         if 0 in array.shape:
             return self.convert(array, "int32"), 0
         if not type_name(array).startswith(("int", "uint", "long", "ulong")):
             raise ValueError(
-                f"{name} must hold integers from 0, not {array.dtype}; "
+                f"{name} must hold integers from 0, or names, not {array.dtype}; "
                 "np.unique(ids, return_inverse=True) numbers other ids"
             )
         if not self.on_gpu and array.ndim == 1 and array.dtype == np.int64:
@@ -127,7 +131,7 @@ class _Gpu(Device):
     device: int
 
     def __init__(self, library: str, device: int) -> None:
-        self.library: Any = importlib.import_module(library)
+        self.library = importlib.import_module(library)
         self.device = device
 
     def is_here(self, name: str, array: Array) -> bool:
@@ -144,7 +148,9 @@ class _Gpu(Device):
 class _TorchGpu(_Gpu):
     def view(self, name: str, array: Array) -> Array:
         if not self.is_here(name, array):
-            return self.library.tensor(on_host(name, array).copy(), device=f"cuda:{self.device}")
+            return self.library.tensor(on_host(name, array).copy()).to(
+                f"cuda:{self.device}", non_blocking=True
+            )
         return array.detach() if is_tensor(array) else self.library.from_dlpack(array)
 
     def convert(self, array: Array, dtype: str) -> Array:
@@ -213,6 +219,11 @@ def estimates(place: Device, mean: Array, cov: Array, real: str = "float64") -> 
         )
     check_shape("cov", cov, f"mean has shape {shape}", (*shape, shape[1]))
     return mean, cov
+
+
+def is_sorted(group: Array) -> bool:
+    """False on a GPU, where it would take a wait to find out."""
+    return _gpu_of(group) is None and not (np.diff(on_host("group", group).ravel()) < 0).any()
 
 
 def check_not_sparse(name: str, count: int, estimates: int, bytes_each: int) -> None:

@@ -1,7 +1,7 @@
 """Senders that share no ids, and scores against the truth."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,7 @@ from . import _arrays, _core
 from ._arrays import HOST, Array, Reals
 from ._batches import Target
 from ._calls import Caller
+from ._ordinary import ordinary
 from ._status import warn_of
 from ._steps import pair, take_inputs
 
@@ -45,6 +46,16 @@ class Scores:
     senders: list[Score]
     all: Score
     status: NDArray[np.uint8]  #: [N]
+    sender_ids: ClassVar[list[Any] | None] = None  #: If the senders had names
+
+    def to_frame(self) -> Any:
+        """As a pandas data frame, with a row for each sender and then `*` for all."""
+        from ._tables import report
+
+        index = [*(self.sender_ids or range(len(self.senders)))][: len(self.senders)]
+        return report(
+            [*index, "*"], dict(zip(Score._fields, zip(*self.senders, self.all, strict=True), strict=True))
+        )
 
 
 def _prepared(
@@ -58,8 +69,14 @@ def _prepared(
     return Caller(cov, **keywords), inputs
 
 
+@ordinary(None)
 def associate(
-    mean: Array, cov: Array, sender: Array, scene: Array | None = None, gate: float = 0.999, **keywords: Any
+    mean: Array,
+    cov: Array = None,
+    sender: Array = None,
+    scene: Array | None = None,
+    gate: float = 0.999,
+    **keywords: Any,
 ) -> Association:
     """Finds which messages are about one object. The result's `group` can then go to `fuse`.
 
@@ -75,10 +92,11 @@ def associate(
     return Association(group, status, np.nan_to_num(time[np.unique(group, return_index=True)[1]]))
 
 
+@ordinary(None)
 def match(
     mean: Array,
-    cov: Array,
-    target: Target,
+    cov: Array = None,
+    target: Target = None,
     *,
     sender: Array | None = None,
     scene: Array | None = None,
@@ -110,10 +128,11 @@ def assign(cost: Array, unmatched_cost: float = np.inf) -> NDArray[np.int32]:
     return _core.assign(cost, unmatched_cost)
 
 
+@ordinary(None)
 def score(
     mean: Array,
-    cov: Array,
-    truth: Array,
+    cov: Array = None,
+    truth: Array = None,
     *,
     sender: Array | None = None,
     gospa: float | None = None,

@@ -13,8 +13,11 @@ from . import _arrays, _core, _settings
 from ._arrays import HOST, Array, check_shape
 from ._calls import Caller
 from ._context import Context, core_routes, default_context
+from ._forms import FORMS
+from ._ordinary import ordinary
+from ._ports import OF_SENDERS
 from ._settings import Axes
-from ._steps import OF_SENDERS, Replay, pair, replayed, take_inputs
+from ._steps import Replay, pair, replayed, take_inputs
 
 #: (t, T), where either may be None, or t alone.
 Target: TypeAlias = tuple[Array | None, Array | None] | Array | None
@@ -52,6 +55,11 @@ class Fused:
         """With `every`, what the groups and members stand for."""
         return getattr(self, "_more", {}).get("replay")
 
+    @property
+    def group_ids(self) -> list[Any] | None:
+        """If `group` held names, that of each row."""
+        return getattr(self, "_more", {}).get("group_ids")
+
     def __reduce__(self) -> tuple[Any, ...]:
         return with_more, (getattr(self, "_more", {}), *vars(self).values())
 
@@ -78,6 +86,10 @@ class Gradients:
     grad_params: ClassVar[Any] = None  #: By name
     grad_time: ClassVar[Array] = None
     grad_process_noise: ClassVar[Array] = None
+    # That of the form in which the covariance was given comes with `grad_cov`.
+    grad_scale_tril: ClassVar[Array] = None
+    grad_var: ClassVar[Array] = None
+    grad_information: ClassVar[Array] = None
 
     replay: ClassVar[Replay | None] = None  #: With `every`, what the rows stand for
 
@@ -86,13 +98,13 @@ _Result = TypeVar("_Result", Fused, Gradients)
 _FUSED_PORTS = {"mean": "fused_mean", "cov": "fused_cov", "status": "fused_status"}
 DEFAULT_WRT = ("mean", "cov")
 INNOVATION = "innovation"
-_RULE_OUTPUTS = {"information": ["agreement"], "intersection": ["agreement", "weight"]}
+RULE_OUTPUTS = {"information": ["agreement"], "intersection": ["agreement", "weight"]}
 
 
-def optional_outputs(rule: str, inputs: Mapping[str, Array]) -> list[str]:
+def _optional_outputs(rule: str, inputs: Mapping[str, Array]) -> list[str]:
     """Those of a fusion that only some calls have."""
     finds_time = "process_noise" in inputs and "at" not in inputs
-    return [*_RULE_OUTPUTS.get(rule, []), *["fused_time"] * finds_time]
+    return [*RULE_OUTPUTS.get(rule, []), *["fused_time"] * finds_time]
 
 
 class Batch(Caller):
@@ -115,6 +127,7 @@ class Batch(Caller):
         self.group = None
         if group is not None:
             self.group, self.groups = _arrays.one_index_each(self.place, "group", group, self.mean)
+            self.sorted = self.place.on_gpu and _arrays.is_sorted(group)
         self.dim = self.sensors.kept_dim(self.mean.shape[1])
         if self.names:
             self.dim = len(self.settings("to_common").result_names())
@@ -125,7 +138,7 @@ class Batch(Caller):
 
     def fuse(self, rule: str, weights: str = "det", smoothing: float = 0, out: Fused | None = None) -> Fused:
         fusion = _settings.rule(rule, weights, smoothing)
-        wrt = optional_outputs(rule, self.more)
+        wrt = _optional_outputs(rule, self.more)
         reused = _by_port(Fused, out, _FUSED_PORTS)
         if reused and out and "agreement" in wrt and getattr(out.agreement, "shape", None) == (self.groups,):
             reused["agreement"] = "agreement", out.agreement
@@ -145,8 +158,6 @@ class Batch(Caller):
         fusion: _core.Fusion | None = None,
         out: Gradients | None = None,
         wrt: Sequence[str] = DEFAULT_WRT,
-        grad_cost: Array | None = None,
-        by_name: bool = True,
     ) -> Gradients:
         if cost.of_group and fusion is None:
             fusion = _core.Fusion("information", "det", 0)
@@ -162,11 +173,8 @@ class Batch(Caller):
             else ("through", self.members())
         )
         inputs |= self._targets(target, "estimates" if fusion is None else "groups")
-        inputs |= self.convert(operation, {"grad_cost": grad_cost})
         results = self.run(operation, inputs, wrt, cost, fusion, out=_by_port(Gradients, out, {}))
-        return _as_result(
-            Gradients, out, self.models.name_gradients(results, cost) if by_name else results, {}
-        )
+        return _as_result(Gradients, out, self.models.name_gradients(results, cost), {})
 
     def innovations(self, out: Gradients | None, wrt: Sequence[str]) -> Gradients:
         group = (
@@ -204,7 +212,9 @@ class Batch(Caller):
 
     def members(self) -> dict[str, Array]:
         if self.group is None:
-            raise ValueError("a rule or a group's cost needs group, the number of each estimate's group")
+            raise ValueError(
+                "a rule or a group's cost needs group, the number of each estimate's group, or dim"
+            )
         return {"mean": self.mean, "cov": self.cov, "group": self.group, **self.more}
 
     def warn(self, result: _Result) -> _Result:
@@ -242,6 +252,8 @@ def _by_port(
         ports.get(name, name): (name, array)
         for name, array in vars(out).items()
         if name not in ("grad_params", "replay")
+        and name.removeprefix("grad_") not in FORMS
+        and not name.endswith("_ids")
     }
 
 
@@ -309,10 +321,11 @@ def _batch(
     )
 
 
+@ordinary("fuse")
 def fuse(
     mean: Array,
-    cov: Array,
-    group: Array,
+    cov: Array = None,
+    group: Array = None,
     rule: str = "information",
     *,
     weights: str = "det",
@@ -338,6 +351,10 @@ def fuse(
     groups. The precision is float32 if `cov` is, unless one is given. `out` is an earlier result to write
     into.
 
+    The arrays may have other leading axes, which broadcast. `dim` then names the axis along which each group
+    lies, in place of `group`. `scale_tril`, `var` or `information` may stand for `cov`, and a data frame of
+    messages for all three. Items whose `mask` is false are left out.
+
     `member_weight` is [N], and gives `intersection` its weights. With the rule `within`, each sender's
     members of a group are first fused into one; `sender` is [N].
 
@@ -356,9 +373,10 @@ def fuse(
     return batch.warn(fused)
 
 
+@ordinary("cost")
 def gradients(
     mean: Array,
-    cov: Array,
+    cov: Array = None,
     cost: str | _core.Cost | None = None,
     target: Target = None,
     *,
@@ -410,6 +428,7 @@ def gradients(
     return batch.warn(result)
 
 
+@ordinary("fuse")
 def pull_back(
     mean: Array,
     cov: Array,

@@ -13,6 +13,7 @@ from ._arrays import HOST, Array, Reals
 from ._batches import Target
 from ._calls import Caller
 from ._operations import Results
+from ._ordinary import ordinary
 from ._status import warn, warn_of
 from ._steps import pair, take_inputs
 from ._tracks import to_common
@@ -72,11 +73,33 @@ class Calibration:
     names: ClassVar[list[str] | None]  #: Of the residuals' axes
     #: For `fuse`, `track` and the like, beside `sender` and the other keywords that `calibrate` got
     keywords: ClassVar[dict[str, Any]]
+    sender_ids: ClassVar[list[Any] | None] = None  #: If the senders had names
     _conversion: ClassVar[dict[str, Any]]
 
     def apply(self, mean: Array, cov: Array, sender: Array, **keywords: Any) -> Results:
         """What `to_common` gives for these senders' messages, calibrated. They may need their `time`."""
-        return to_common(mean, cov, sender=sender, **(self._conversion | keywords))
+        return to_common(
+            mean, cov, sender=sender, sender_ids=self.sender_ids, **(self._conversion | keywords)
+        )
+
+    def to_frame(self) -> Any:
+        """As a pandas data frame, with the columns of a file of senders."""
+        from ._tables import report
+
+        columns = {}
+        for name in "scale", "bias", "delay", "mount", "process_noise":
+            for column in (name, f"{name}_error") if getattr(self, name) is not None else ():
+                values = getattr(self, column)
+                if name == "process_noise":
+                    values = (
+                        np.tile(values, (len(self.bias), 1)) if np.size(values) > 1 else np.ravel(values)[0]
+                    )
+                columns[column] = values
+        for name, values in (self.params or {}).items():
+            columns |= {name: values, f"{name}_error": self.params_error[name]}
+        if models := self.keywords.get("correct"):
+            columns["correct"] = np.broadcast_to(models, len(self.bias))
+        return report(self.sender_ids, columns)
 
 
 def _by_name(tables: Mapping[str, _Table], call: Caller, part: int) -> dict[str, Array]:
@@ -140,14 +163,15 @@ def _result(found: dict[str, Any], tables: dict[str, _Table], call: Caller, by_a
     return result
 
 
+@ordinary(None)
 def calibrate(
     mean: Array,
-    cov: Array,
-    sender: Array,
-    group: Array,
+    cov: Array = None,
+    sender: Array = None,
+    group: Array = None,
     *,
     learn: str | Sequence[str] | None = None,
-    anchor: int | None = None,
+    anchor: Any = None,
     gate: float | None = None,
     target: Target = None,
     progress: Callable[[CalibrationProgress], object] | None = None,

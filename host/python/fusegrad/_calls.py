@@ -1,16 +1,18 @@
 """The one way from Python to any of the engine's operations, which follows the ports that it declares."""
 
-import functools
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
+
+import numpy as np
 
 from . import _arrays, _core, _settings
 from ._arrays import HOST, Array, type_name
 from ._context import Context, core_routes, default_context
 from ._models import NO_MODELS, Models
+from ._ports import OF_SENDERS, ports, rank_of, rows_of
 from ._settings import Axes
-from ._status import warn_of
-from ._steps import OF_SENDERS, Poses
+from ._status import Status, warn_of
+from ._steps import Poses
 
 #: The inputs whose rows an index picks
 _PICKED_BY = {
@@ -20,17 +22,6 @@ _PICKED_BY = {
 }
 _INDICES = "sender", "group", "scene", "target_scene"
 _Result = TypeVar("_Result")
-
-
-class Port(NamedTuple):
-    dtype: str
-    rank: int  #: How many axes one row has
-    differentiable: bool
-
-
-@functools.cache
-def ports(operation: str, real: str) -> dict[str, Port]:
-    return {port[0]: Port(*port[1:]) for port in _core.ports(operation, real == "float32")}
 
 
 def _with_an_axis(arrays: dict[str, Array], name: str) -> dict[str, Array]:
@@ -49,6 +40,32 @@ def _laid_out(
     if inputs is not given and "grad_process_noise" in layouts:
         layouts["grad_process_noise"] = (), layouts["grad_process_noise"][1]
     return inputs, layouts
+
+
+def execute(
+    place: _arrays.Device,
+    context: Context,
+    routes: _core.Routes,
+    settings: _core.Operation,
+    inputs: dict[str, Array],
+    results: dict[str, Array],
+    mask: Array | None,
+) -> bool:
+    """Fills the results. Returns whether some item may have been set aside."""
+    xp = place.library
+    if mask is not None:  # As NaN, an item is set aside and leaves every sum.
+        inputs = inputs | {"mean": xp.where(mask[..., None], inputs["mean"], float("nan"))}
+    arrays = place.export(inputs), place.export(results)
+    may_have_faults = _core.apply(place.runtime(context._runtime), routes, settings, *arrays, place.on_gpu)
+    for name, result in results.items() if mask is not None else ():
+        if name == "fused_status":
+            present = place.empty((len(result) + 1,), "uint8")
+            present[:] = 0
+            present[place.convert(xp.where(mask, inputs["group"], len(result)), "int64")] = 1
+            result[:] = xp.where(present[:-1] == 1, result, int(Status.MASKED))
+        elif name.endswith("status"):
+            result[:] = xp.where(mask, result, int(Status.MASKED))
+    return may_have_faults
 
 
 class Caller:
@@ -82,7 +99,11 @@ class Caller:
         initial: Mapping[str, float] | None = None,
         correct: str | Sequence[str | None] | None = None,
         params: Mapping[str, Any] | None = None,
+        mask: Array | None = None,
+        **unknown: Any,
     ) -> None:
+        if unknown:
+            raise TypeError(f"there is no keyword {min(unknown)!r} here")
         self.place = place = _arrays.device_of(cov)
         if place.on_gpu and backend not in (None, "auto", "cuda", "gpu"):
             raise ValueError(f"the arrays are on a GPU, so the back end cannot be {backend!r}")
@@ -106,9 +127,11 @@ class Caller:
             raise TypeError("poses must be a fusegrad.Poses; an array with each message's own goes in pose")
         self.poses = poses
         self.context = context or default_context()
+        self.mask = None if mask is None else place.view("mask", mask) != 0
         self.groups = 0
+        self.sorted = False
         self.within = within
-        self._routes = core_routes(backend, threads)
+        self.routes = core_routes(backend, threads)
         self._may_have_faults = False
 
     def convert(self, operation: str, arrays: Mapping[str, Array | None]) -> dict[str, Array]:
@@ -123,15 +146,16 @@ class Caller:
                 continue
             converted[name], count = self.place.indices(name, array)
             if name == "group":
-                self.groups = count
+                self.groups, self.sorted = count, self.place.on_gpu and _arrays.is_sorted(array)
             if self.place.on_gpu:  # The engine cannot read it there.
-                self._check_index(name, count, arrays, operation)
+                self.check_index(name, count, arrays, operation)
         return converted
 
     def settings(
         self, operation: str, cost: _core.Cost | None = None, fusion: _core.Fusion | None = None
     ) -> _core.Operation:
         settings = _core.Operation(operation, cost, fusion, self.sensors, self.groups, self.within)
+        settings.sorted = self.sorted
         if self.names:
             settings.names = self.names
         if self.motion:
@@ -148,6 +172,8 @@ class Caller:
     def on_host(self, function: Callable[..., _Result], inputs: dict[str, Array], *more: Any) -> _Result:
         """One of the core's functions that make many calls to the engine. They work in float64."""
         self.models.check_all_are_taken()
+        if self.mask is not None:
+            raise TypeError("there is no keyword 'mask' here")
         arrays = {
             name: HOST.indices(name, array)[0] if name in _INDICES else HOST.reals(name, array, "float64")
             for name, array in (inputs | self.models.arrays).items()
@@ -155,7 +181,7 @@ class Caller:
         }
         return function(
             self.context._runtime,
-            self._routes,
+            self.routes,
             self.settings("to_common"),
             _with_an_axis(arrays, "process_noise"),
             *more,
@@ -186,18 +212,23 @@ class Caller:
         for name, (label, array) in (out or {}).items():
             if name not in results:
                 self._reused(label, array, None)
-        runtime = self.place.runtime(self.context._runtime)
-        arrays = self.place.export(inputs), self.place.export(_with_an_axis(results, "grad_process_noise"))
-        self._may_have_faults = _core.apply(runtime, self._routes, settings, *arrays, self.place.on_gpu)
+        filled = _with_an_axis(results, "grad_process_noise")
+        self._may_have_faults = execute(
+            self.place, self.context, self.routes, settings, inputs, filled, self.mask
+        )
+        for name, result in results.items() if self.mask is not None else ():
+            of_items = rows_of(operation, name, inputs) == "item" and len(result.shape) > rank_of(name)
+            if name == "cost" or (name.startswith("grad_") and of_items):
+                result[~self.mask] = 0
         return results
 
     def resample(self, inputs: dict[str, Array], every: float) -> dict[str, Array]:
         """A track's states at the multiples of `every`."""
-        if self.place.on_gpu:
-            raise ValueError("every needs arrays on the host")
+        if self.place.on_gpu or self.mask is not None:
+            raise ValueError("every needs arrays on the host, and takes no mask")
         settings = self.settings("track")
         inputs, layouts = _laid_out(settings, inputs, ())
-        results = _core.resample(self.context._runtime, self._routes, settings, inputs, every)
+        results = _core.resample(self.context._runtime, self.routes, settings, inputs, every)
         self._may_have_faults = True
         return results | {
             name: results[name].reshape(-1, *layouts[name][0][1:]) for name in ("new_mean", "new_cov")
@@ -216,21 +247,11 @@ class Caller:
             raise ValueError(f"out.{label} is not on the device of cov")
         return array
 
-    def _check_index(self, name: str, count: int, arrays: Mapping[str, Array | None], operation: str) -> None:
+    def check_index(self, name: str, count: int, arrays: Mapping[str, Array | None], operation: str) -> None:
         for picked in _PICKED_BY.get(name, ()):
             table = arrays.get(picked)
-            shape = () if table is None else self.place.view(name, table).shape
+            shape = () if table is None else np.shape(table)
             has_rows = bool(shape) and len(shape) > ports(operation, self.real)[picked].rank
             if shape and (shape[0] if has_rows else 1) < count and (has_rows or name == "target_index"):
                 rows = "targets" if name == "target_index" else f"rows of {picked}"
                 raise ValueError(f"{name} needs at least {count} {rows}")
-
-    def has_a_row_for_each(self, operation: str, name: str, inputs: Mapping[str, Array]) -> bool:
-        """Whether each item has its own row of this input, or is the only item."""
-        if name not in inputs or any(
-            name in picked and index in inputs for index, picked in _PICKED_BY.items()
-        ):
-            return False
-        declared = ports(operation, self.real)
-        batched = {port for port, array in inputs.items() if len(array.shape) > declared[port].rank}
-        return name in batched or not batched

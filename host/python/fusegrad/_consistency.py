@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from . import _arrays, _core, _settings
 from ._arrays import HOST, Array, Reals, check_shape
 from ._batches import Batch
 from ._libraries import from_extra
+from ._ordinary import ordinary
 from ._status import Status, warn_of
 
 _UNMEASURED = 1e300
@@ -76,13 +77,25 @@ class Consistency:
     lower: Reals  #: [K]: an honest sender's average lies between these χ² bounds, at the confidence given.
     upper: Reals
     verdict: list[str]  #: "consistent", "overconfident" (above), "underconfident" (below) or "no data"
+    sender_ids: ClassVar[list[Any] | None] = None  #: If the senders had names
 
     def __str__(self) -> str:
-        lines = [f"sender   count {self.statistic:>9}  {'bounds':18}verdict"]
+        names = [str(name) for name in self.sender_ids or range(len(self.verdict))]
+        width = max(map(len, ["sender", *names]))
+        lines = [f"{'sender':>{width}}   count {self.statistic:>9}  {'bounds':18}verdict"]
         for k, verdict in enumerate(self.verdict):
             bounds = f"{self.lower[k]:.3g} to {self.upper[k]:.3g}"
-            lines.append(f"{k:6} {self.count[k]:7} {self.average[k]:9.3g}  {bounds:18}{verdict}")
+            lines.append(
+                f"{names[k]:>{width}} {self.count[k]:7} {self.average[k]:9.3g}  {bounds:18}{verdict}"
+            )
         return "\n".join(lines)
+
+    def to_frame(self) -> Any:
+        """As a pandas data frame."""
+        from ._tables import report
+
+        columns = "count", "average", "expected", "lower", "upper", "verdict"
+        return report(self.sender_ids, {name: getattr(self, name) for name in columns})
 
 
 def _errors(sightings: _Sightings, truth: Array) -> tuple[NDArray[np.uint8], Reals]:
@@ -96,11 +109,12 @@ def _errors(sightings: _Sightings, truth: Array) -> tuple[NDArray[np.uint8], Rea
     return result.status, 2 * result.cost
 
 
+@ordinary(None)
 def consistency(
     mean: Array,
-    cov: Array,
-    sender: Array,
-    group: Array,
+    cov: Array = None,
+    sender: Array = None,
+    group: Array = None,
     truth: Array | None = None,
     *,
     confidence: float = 0.95,

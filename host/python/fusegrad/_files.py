@@ -1,6 +1,7 @@
 """Files of messages, senders and poses."""
 
 import os
+import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -48,6 +49,12 @@ class Messages:
     scene: NDArray[np.int32] | None = None  #: [N]: positions in `scene_ids`, if a column of scenes was named
     scene_ids: list[str] | None = None
 
+    def to_frame(self) -> Any:
+        """As a pandas data frame, with the columns of a file."""
+        from ._tables import ids_of, table_of
+
+        return table_of(ids_of(self) | {"time": self.time}, self.mean, self.cov, self.names)
+
 
 def keeps_all(keep: str) -> bool:
     if keep not in ("newest", "all"):
@@ -87,7 +94,7 @@ def read_messages(
     axes: _settings.Axes | None = None,
     zero_is_unmeasured: bool = False,
 ) -> Messages:
-    """Reads CSV and JSON Lines files as the command does. A file that cannot be used raises `InputError`.
+    """Reads files, or a data frame, as the command does. A file that cannot be used raises `InputError`.
 
     Rows that cannot be read go to `rejects`, with one warning. So do those whose d is not `dim`, which by
     default is that of the first sound row. Matrices are not screened until they are used. `names` names a
@@ -96,6 +103,11 @@ def read_messages(
     """
     if dim is not None and not 1 <= dim <= _core.MAX_DIM:
         raise ValueError(f"dim must be from 1 to {_core.MAX_DIM}, not {dim}")
+    if hasattr(paths, "to_csv"):  # As text, a data frame takes every form that a file does.
+        with tempfile.TemporaryDirectory() as folder:
+            paths.to_csv(path := os.path.join(folder, "frame"), index=any(paths.index.names))  # type: ignore[union-attr]
+            more: dict[str, Any] = {"rename": rename, "axes": axes, "zero_is_unmeasured": zero_is_unmeasured}
+            return read_messages(path, keep=keep, dim=dim, names=names, scene=scene, **more)
     files = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     fields, rows, warnings = _core.read_messages(
         files,

@@ -10,18 +10,25 @@ from . import _core
 from ._arrays import HOST, Array, is_tensor
 
 
-def _stacked(values: dict[str, Any]) -> Array:
-    """Along a new last axis. Tensors stay in their graph."""
-    like = next(filter(is_tensor, values.values()), None)
-    shapes = {name: tuple(np.shape(value)) for name, value in values.items()}
+def stacked(values: dict[str, Any], torch: Any = None) -> Array:
+    """Along a new last axis. Tensors stay in their graph. With the module `torch`, it is a tensor anyway."""
+    tensors = [value for value in values.values() if is_tensor(value)]
+    shapes = {
+        name: tuple(value.shape)
+        if hasattr(value, "shape")
+        else ()
+        if isinstance(value, (int, float))
+        else np.shape(value)
+        for name, value in values.items()
+    }
     if len(set(shapes.values()) - {()}) > 1 or max(map(len, shapes.values())) > 1:
         raise ValueError(
             f"each parameter of a model is one number, or one for each sender, not of shapes {shapes}"
         )
-    if like is None:
+    if not tensors and torch is None:
         return np.stack(np.broadcast_arrays(*(HOST.reals(*item, "float64") for item in values.items())), -1)
-    torch = sys.modules["torch"]
-    tensors = (torch.as_tensor(value, dtype=torch.float64, device=like.device) for value in values.values())
+    torch, device = torch or sys.modules["torch"], tensors[0].device if tensors else None
+    tensors = [torch.as_tensor(value, dtype=torch.float64, device=device) for value in values.values()]
     return torch.stack(torch.broadcast_tensors(*tensors), -1)
 
 
@@ -50,7 +57,7 @@ class Models:
             names = set().union(*map(_core.names_in, models))
             if own := {name: value for name, value in self.params.items() if name in names}:
                 self.values[port] = own
-        self.arrays = {port: _stacked(own) for port, own in self.values.items()}
+        self.arrays = {port: stacked(own) for port, own in self.values.items()}
         if motion:
             motion.parameters = self.names("motion_params")
 

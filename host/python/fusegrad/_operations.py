@@ -1,8 +1,7 @@
 """`transform`, `update` and `pairwise`, and `apply` for any operation by name."""
 
 from collections.abc import Mapping, Sequence
-from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,13 +10,25 @@ from . import _core, _settings
 from ._arrays import Array
 from ._batches import DEFAULT_WRT, Target
 from ._calls import Caller
+from ._ordinary import ordinary
 from ._steps import pair
 
 _ITEMS = {"member_status": "estimates", "fused_status": "groups"}
 
 
-class Results(SimpleNamespace):
+class Results:
     """An operation's outputs, and `grad_NAME` for each input in `wrt`. An item that was set aside is NaN."""
+
+    def __init__(self, **fields: Any) -> None:  # `torch.compile` cannot make a SimpleNamespace.
+        for name, value in fields.items():
+            setattr(self, name, value)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{name}={own!r}' for name, own in vars(self).items())})"
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
 
 
 class PairCosts(Results):
@@ -110,9 +121,10 @@ def by_port(out: Results | None) -> dict[str, Array] | None:
     }
 
 
+@ordinary("transform")
 def transform(
     mean: Array,
-    cov: Array,
+    cov: Array = None,
     matrix: Array | None = None,
     offset: Array | None = None,
     noise: Array | None = None,
@@ -133,10 +145,11 @@ def transform(
     return as_estimates(apply("transform", arrays, out=by_port(out), **keywords))
 
 
+@ordinary("update")
 def update(
     mean: Array,
-    cov: Array,
-    measured: tuple[Array, Array],
+    cov: Array = None,
+    measured: Target = None,
     matrix: Array | None = None,
     *,
     grad_mean: Array | None = None,
@@ -156,9 +169,7 @@ def update(
     return as_estimates(apply("update", arrays, out=by_port(out), **keywords))
 
 
-def update_arrays(
-    mean: Array, cov: Array, measured: tuple[Array, Array], matrix: Array | None
-) -> dict[str, Array]:
+def update_arrays(mean: Array, cov: Array, measured: Target, matrix: Array | None) -> dict[str, Array]:
     z, r = pair("measured", measured)
     return {"mean": mean, "cov": cov, "measured_mean": z, "measured_cov": r, "matrix": matrix}
 

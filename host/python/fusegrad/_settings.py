@@ -1,5 +1,6 @@
 """Turns keywords into the engine's settings."""
 
+import copyreg
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -96,6 +97,28 @@ def cost(
     if not isinstance(given, str):
         raise TypeError(f"cost must be a name or a Cost, not {type(given).__name__}")
     return _core.Cost(given, parameters(params))
+
+
+def state_of(given: _core.Cost) -> list[Any]:
+    """Plain values from which `restored_cost` makes it again. A timer is left out."""
+    wrappers = []
+    while given.is_wrapped():
+        wrappers.insert(0, given._outermost_wrapper())
+        given = given.unwrap()
+    return [given.name, given.source, given.params, wrappers]
+
+
+def restored_cost(name: str, source: str, params: dict[str, float], wrappers: Any) -> _core.Cost:
+    """Pickles name this function, so it must stay where it is."""
+    from ._context import compile
+
+    restored = compile(source, params) if source else _core.Cost(name, params)
+    for factor, limit in wrappers:
+        restored = restored.clipped(limit) if limit < np.inf else restored.scaled(factor)
+    return restored
+
+
+copyreg.pickle(_core.Cost, lambda given: (restored_cost, tuple(state_of(given))))
 
 
 def fusion(through: str | None, weights: str, smoothing: float) -> _core.Fusion | None:

@@ -3,6 +3,7 @@
 import enum
 import sys
 import warnings
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,28 +27,43 @@ class Status(enum.IntEnum):
     SUPERSEDED = 12
     NO_POSE = 13
     EXPIRED = 14
+    MASKED = 15  #: By the keyword `mask`
 
     def __str__(self) -> str:
         return self.name.lower().replace("_", "-")
 
 
+REASONS = np.array([str(status) for status in Status])
+#: From this share of a call's items on, its warning is shown every time.
+_LARGE_SHARE = 0.1
+
+
+def is_fault(status: Any) -> Any:
+    """Of an array of any library. Those that were filtered as asked are none."""
+    return (status != 0) & (status != int(Status.GATED)) & (status < int(Status.EXPIRED))
+
+
 class SetAsideWarning(UserWarning):
-    """A call set some items aside. Those that were gated or expired, as asked, do not count."""
+    """A call set some items aside. Those that were gated, expired or masked, as asked, do not count."""
 
 
-def warn(warning: Warning) -> None:
-    """Warns at the line that called into this package."""
+def warn(warning: Warning, every_time: bool = False) -> None:
+    """Warns at the line that called into this package. Python shows a text only once there, unless `every_time`."""
     level, frame = 1, sys._getframe()
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("fusegrad.", "torch.autograd.")):
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("fusegrad.", "torch.")):
         level, frame = level + 1, frame.f_back
-    warnings.warn(warning, stacklevel=level)
+    if every_time:
+        module = frame.f_globals.get("__name__")
+        warnings.warn_explicit(warning, type(warning), frame.f_code.co_filename, frame.f_lineno, module)
+    else:
+        warnings.warn(warning, stacklevel=level)
 
 
-def warn_of(**statuses: NDArray[np.uint8]) -> None:
-    """One warning for all that was set aside. Each keyword says what its items are."""
+def account_of(statuses: dict[str, NDArray[np.uint8]]) -> str:
+    """Of all that was set aside, or else empty. Each key says what its items are."""
     parts = []
     for items, status in statuses.items():
-        faults = np.flatnonzero((status != Status.OK) & (status != Status.GATED) & (status != Status.EXPIRED))
+        faults = np.flatnonzero(is_fault(status))
         reasons, firsts, counts = np.unique(status[faults], return_index=True, return_counts=True)
         each = (
             f"{count} {Status(reason)!s} (first at index {faults[first]})"
@@ -55,5 +71,12 @@ def warn_of(**statuses: NDArray[np.uint8]) -> None:
         )
         if len(faults):
             parts.append(f"{len(faults)} of {len(status)} {items} set aside: {', '.join(each)}")
-    if parts:
-        warn(SetAsideWarning("; ".join(parts)))
+    return "; ".join(parts)
+
+
+def warn_of(**statuses: NDArray[np.uint8]) -> None:
+    if account := account_of(statuses):
+        large = any(
+            is_fault(own).sum() > _LARGE_SHARE * (own != Status.MASKED).sum() for own in statuses.values()
+        )
+        warn(SetAsideWarning(account), large)

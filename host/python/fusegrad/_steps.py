@@ -8,14 +8,13 @@ from numpy.typing import NDArray
 
 from . import _arrays, _core
 from ._arrays import HOST, Array, check_shape
+from ._ports import OF_SENDERS
 
 #: The keywords that are arrays for the steps before an operation, or for a track
 STEP_INPUTS = (
     *("time", "at", "process_noise", "bias", "scale", "delay", "mount", "pose", "pose_cov"),
     *("prior_mean", "prior_cov", "transition", "noise", "matrix", "correct_params", "motion_params"),
 )
-#: These have a row for each sender, if the senders are given.
-OF_SENDERS = "bias", "scale", "delay", "mount", "correct_params"
 
 
 def pair(name: str, given: Any) -> tuple[Array | None, Array | None]:

@@ -9,6 +9,7 @@ from . import _settings
 from ._arrays import Array
 from ._batches import DEFAULT_WRT
 from ._operations import PreparedCall, Results, as_estimates, by_port
+from ._ordinary import ordinary
 from ._steps import take_inputs
 
 
@@ -36,9 +37,10 @@ def _run(
     return with_names(call, call.models.name_gradients(results, None))
 
 
+@ordinary("to_common")
 def to_common(
     mean: Array,
-    cov: Array,
+    cov: Array = None,
     names: Sequence[str] | None = None,
     *,
     grad_mean: Array | None = None,
@@ -62,9 +64,10 @@ def to_common(
     )
 
 
+@ordinary("track")
 def track(
     mean: Array,
-    cov: Array,
+    cov: Array = None,
     time: Array | None = None,
     group: Array | None = None,
     *,

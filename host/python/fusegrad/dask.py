@@ -19,8 +19,8 @@ from ._calls import Caller
 from ._files import keeps_all
 from ._libraries import from_extra
 from ._operations import PreparedCall
-from ._status import Status
-from ._steps import OF_SENDERS
+from ._ports import OF_SENDERS
+from ._status import REASONS, Status
 from ._tracks import track_arrays
 
 with from_extra("dask"):
@@ -31,7 +31,6 @@ with from_extra("dask"):
 
 __all__ = ["fuse", "gradients", "track"]
 
-_REASONS = np.array([str(status) for status in Status])
 _ROW_BITS = 40
 
 
@@ -97,7 +96,7 @@ def _table(head: pd.DataFrame, prefix: str, mean: Any, cov: Any, status: NDArray
     dim = mean.shape[1]
     means, covs = _data_frames.columns_of(prefix, dim)
     numbers = pd.DataFrame(np.hstack([mean, cov.reshape(-1, dim * dim)]), head.index, means + covs)
-    return pd.concat([head, numbers], axis=1).assign(status=pd.array(_REASONS[status], "string"))
+    return pd.concat([head, numbers], axis=1).assign(status=pd.array(REASONS[status], "string"))
 
 
 def _fuse(kept: _Kept, by: str, settings: tuple[str, str, float], keywords: dict[str, Any]) -> pd.DataFrame:

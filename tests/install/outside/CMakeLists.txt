@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 3.22)
 project(outside CXX)
 
 find_package(fusegrad 0.1 REQUIRED)

@@ -1,0 +1,106 @@
+"""The registered operator under the compiler and `torch.func`, against eager calls."""
+
+import io
+
+import numpy as np
+import pytest
+from support import gaussians
+
+import fusegrad as fg
+
+torch = pytest.importorskip("torch")
+if not hasattr(torch.library, "register_vmap"):
+    pytest.skip("needs PyTorch 2.5", allow_module_level=True)
+
+GROUP = torch.tensor([0, 1, 2, 0, 1, 2])
+CLIPPED = fg.compile("kl + w*trace", {"w": 0.5}).clipped(50)
+ft = fg.torch
+
+#: Each is a number, from means [6, 2], covariances [6, 2, 2] and a positive number.
+LOSSES = {
+    "kl": lambda m, s, w: ft.cost(m, s, "kl", (w * m.flip(0), s.flip(0))).sum(),
+    "one target": lambda m, s, w: ft.cost(m, s, "wasserstein", (m[0] + w, 2 * s[0])).square().sum(),
+    "a cost object": lambda m, s, w: ft.cost(m, s, CLIPPED, params={"w": w}).sum(),
+    "expression": lambda m, s, w: ft.cost(m, s, expr="w*m[0]*S[1,1] + k", params={"w": w, "k": 2}).sum(),
+    "through": lambda m, s, w: ft.cost(m, s * w, "nll", group=GROUP, groups=3, through="mixture").sum(),
+    "fuse": lambda m, s, w: ft.fuse(m, s * w, GROUP, "intersection", smoothing=0.1, groups=3).mean.sum(),
+    "dim": lambda m, s, w: ft.fuse(m.reshape(2, 3, 2), var=s[0].diagonal() * w, dim=0).cov.sum(),
+    "mask": lambda m, s, w: ft.cost(m * w, scale_tril=s, cost="nll", mask=GROUP > 0).sum(),
+    "transform": lambda m, s, w: ft.transform(m, s, w * s[0], m[1]).cov.sum(),
+    "update": lambda m, s, w: ft.update(m, information=s, measured=(m.flip(0), w * s)).cost.sum(),
+    "pairwise": lambda m, s, w: ft.pairwise((m, s), (w * m[:2], s[:2]), "kl").sum(),
+    "track": lambda m, s, w: ft.track(
+        m, s, torch.arange(6.0), motion="constant-velocity", process_noise=w
+    ).cost.sum(),
+}
+
+
+def tensors(rng, count=6):
+    return *map(torch.tensor, gaussians(rng, count, 2)), torch.tensor(1.5, dtype=torch.float64)
+
+
+def with_gradients(loss, inputs):
+    leaves = [tensor.clone().requires_grad_() for tensor in inputs]
+    value = loss(*leaves)
+    return value.detach(), *torch.autograd.grad(value, leaves, materialize_grads=True)
+
+
+@pytest.fixture(autouse=True)
+def _fresh_compiler():
+    torch.compiler.reset()
+
+
+@pytest.mark.parametrize("name", LOSSES)
+def test_a_whole_graph_compiles(rng, name):
+    inputs, compiled = tensors(rng), torch.compile(LOSSES[name], fullgraph=True, backend="aot_eager")
+    torch.testing.assert_close(with_gradients(compiled, inputs), with_gradients(LOSSES[name], inputs))
+
+
+def test_the_default_compiler_takes_it_for_any_batch_size(rng):
+    compiled = torch.compile(LOSSES["kl"], fullgraph=True, dynamic=True)
+    for count in 6, 11:
+        inputs = tensors(rng, count)
+        torch.testing.assert_close(with_gradients(compiled, inputs), with_gradients(LOSSES["kl"], inputs))
+
+
+@pytest.mark.parametrize("name", LOSSES)
+def test_func_grad_and_vmap_equal_a_loop(rng, name):
+    loss, each = LOSSES[name], [tensors(rng) for _ in range(3)]
+    want = [torch.stack(parts) for parts in zip(*(with_gradients(loss, own) for own in each), strict=True)]
+    mean, cov, weight = map(torch.stack, zip(*each, strict=True))
+    torch.testing.assert_close(torch.vmap(loss)(mean, cov, weight), want[0])
+    gradients = torch.vmap(torch.func.grad(loss, (0, 1, 2)), (0, 0, None))(mean, cov, weight[0])
+    torch.testing.assert_close(list(gradients), want[1:])
+
+
+@pytest.mark.parametrize("name", ["kl", "through", "fuse", "transform", "pairwise", "track"])
+def test_opcheck(rng, name):
+    calls = []
+
+    class Recorder(torch.utils._python_dispatch.TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+            if function is torch.ops.fusegrad.run.default:
+                calls.append(args)
+            return function(*args, **kwargs or {})
+
+    with Recorder():
+        LOSSES[name](*tensors(rng))
+    ((*settings, inputs),) = calls
+    leaves = [tensor.detach().clone().requires_grad_(tensor.is_floating_point()) for tensor in inputs]
+    assert set(torch.library.opcheck(torch.ops.fusegrad.run, (*settings, leaves)).values()) == {"SUCCESS"}
+
+
+@pytest.mark.parametrize("twice", ["hessian", "jacrev", "jacfwd"])
+def test_a_second_derivative_or_forward_mode_is_refused_by_name(rng, twice):
+    mean, cov, weight = tensors(rng)
+    transform = getattr(torch.func, twice)
+    with pytest.raises(RuntimeError, match="no second derivative and no forward mode"):
+        transform(torch.func.grad(lambda m: LOSSES["kl"](m, cov, weight)))(mean)
+
+
+def test_a_cost_loads_as_weights_do():
+    stream = io.BytesIO()
+    torch.save({"cost": CLIPPED}, stream)
+    stream.seek(0)
+    cost, arrays = torch.load(stream, weights_only=True)["cost"], ([[1.0], [90.0]], np.ones((2, 1, 1)))
+    assert fg.gradients(*arrays, cost).cost.tolist() == fg.gradients(*arrays, CLIPPED).cost.tolist()
