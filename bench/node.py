@@ -63,10 +63,12 @@ def python_seconds() -> float:
 
 
 def main(program: str) -> None:
-    ours = float(subprocess.check_output([program]))
+    ours = map(float, subprocess.check_output([program]).split())
     theirs = python_seconds()
     print(f"One node step: {NEIGHBORS:,} neighbours x {OBJECTS} objects, d = {DIM}, nll")
-    print(f"Python loop {1e3 * theirs:9.1f} ms\nC++ node    {1e3 * ours:9.1f} ms {theirs / ours:7.1f}x")
+    print(f"Python loop    {1e3 * theirs:9.1f} ms")
+    for name, seconds in zip(("messages", "batches"), ours, strict=True):
+        print(f"Node, {name:8} {1e3 * seconds:9.1f} ms {theirs / seconds:7.1f}x")
 
 
 if __name__ == "__main__":

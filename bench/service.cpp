@@ -1,11 +1,14 @@
-/// The neighbour for service.py: fusegrad_bench_service BROKER SECONDS frames|client
+/// The neighbour for service.py: fusegrad_bench_service BROKER SECONDS frames|client|latency
 ///
 /// It keeps a few frames of d = 3 estimates under way, and prints how many were answered in each second. With
 /// `frames` it sends ready-made payloads and reads the replies, which leaves most of the machine to the node
-/// and the broker. With `client` it is a whole `NeighborClient`.
+/// and the broker. With `client` it is a whole `NeighborClient`. With `latency` it sends 10,000 estimates a second,
+/// and prints the median and the 99th percentile of their round trips in ms.
 #include <algorithm>
 #include <atomic>
 #include <cstdio>
+#include <limits>
+#include <map>
 #include <string>
 #include <thread>
 
@@ -59,13 +62,13 @@ void with_frames(const MqttOptions& options, int seconds) {
   }
   std::atomic<std::size_t> answered = 0;
   mqtt::Connection link(
-      options, "fusegrad/robot/+", [&](std::string_view /*topic*/, std::string_view payload) {
+      options, "robot", [&](std::string_view /*topic*/, std::string_view payload) {
         answered += std::ranges::count_if(
             wire::decode_frame(payload, "loss", "robot").messages,
             [](const Message& reply) { return std::holds_alternative<GradientMessage>(reply); });
       });
   keep_busy(
-      seconds, [&](std::size_t frame) { link.publish("fusegrad/loss/robot", payloads[frame], false); },
+      seconds, [&](std::size_t frame) { link.publish("fusegrad/loss/robot", payloads[frame]); },
       [&] {
         std::this_thread::sleep_for(1ms);
         return answered.load();
@@ -88,12 +91,39 @@ void with_client(const MqttOptions& options, int seconds) {
       });
 }
 
+void with_a_clock(const MqttOptions& options, int seconds) {
+  using Clock = std::chrono::steady_clock;
+  constexpr std::size_t kPerPayload = 10;
+  constexpr auto kInterval = 100us;
+  const auto link = std::make_shared<MqttCommunicator>("robot", options);
+  const std::size_t count = seconds * 1s / kInterval;
+  const Estimate estimate = estimates_of(0).front().second;
+  const auto start = Clock::now();
+  const auto due = [&](std::size_t number) { return start + number / kPerPayload * kPerPayload * kInterval; };
+  std::vector<double> trips;
+  for (std::size_t sent = 0; trips.size() < count && Clock::now() < due(count) + 5s;) {
+    std::vector<Message> payload;
+    for (; sent < count && due(sent) <= Clock::now(); ++sent)
+      payload.emplace_back(InfoMessage{"robot", "loss", std::to_string(sent), estimate, sent});
+    link->send_messages(std::move(payload));
+    link->wait(sent < count ? due(sent) - Clock::now() : 1ms, {});
+    for (const Message& message : link->get_messages()) {
+      if (const auto* reply = std::get_if<GradientMessage>(&message))
+        trips.push_back(std::chrono::duration<double, std::milli>(Clock::now() - due(reply->counter)).count());
+    }
+  }
+  trips.resize(count, std::numeric_limits<double>::infinity());
+  std::ranges::sort(trips);
+  std::printf("%.2f %.2f\n", trips[count / 2], trips[count * 99 / 100]);
+}
+
 }  // namespace
 }  // namespace fusegrad::bench
 
 int main(int argc, char** argv) {
   namespace bench = fusegrad::bench;
   if (argc != 4) return 2;
-  (std::string(argv[3]) == "frames" ? bench::with_frames : bench::with_client)({.broker = argv[1]},
-                                                                               std::stoi(argv[2]));
+  const std::map<std::string, void (*)(const fusegrad::MqttOptions&, int)> kinds{
+      {"frames", bench::with_frames}, {"client", bench::with_client}, {"latency", bench::with_a_clock}};
+  kinds.at(argv[3])({.broker = argv[1]}, std::stoi(argv[2]));
 }

@@ -1,7 +1,6 @@
-"""Measures a node's throughput and memory through a real broker: service.py BIN_DIR
+"""Measures a node's throughput, memory and latency through a real broker: service.py BIN_DIR
 
-The neighbour, the broker and the node all run on this machine. The node's period is short, so that the
-neighbour's frames under way keep it busy in both modes.
+The neighbour, the broker and the node all run on this machine. The node stays in gradient mode.
 """
 
 import os
@@ -17,7 +16,7 @@ from pathlib import Path
 USUAL_SECONDS = 4
 CONFIG = """[node]
 broker = "{broker}"
-period = 0.002
+switch_modes = false
 
 [[channel]]
 name = "map"
@@ -62,6 +61,8 @@ def main(programs: Path) -> None:
                 if second in lengths:
                     print(f"{kind:9} {second:9} {answered / second:19,.0f} {peak_megabytes(node):18.1f}")
             time.sleep(0.5)  # So that its last replies do not reach the next one.
+        median, worst = subprocess.check_output([programs / "fusegrad_bench_service", broker, "10", "latency"]).split()
+        print(f"At 10,000 a second: median {float(median)} ms, 99th percentile {float(worst)} ms")
 
 
 if __name__ == "__main__":

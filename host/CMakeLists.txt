@@ -8,8 +8,9 @@ fusegrad_add_together(fusegrad neighbor -O2
   neighbor/client.cpp neighbor/registry.cpp)
 fusegrad_add_together(fusegrad node -O2
   batch/columns.cpp batch/gradient_batches.cpp batch/group_batches.cpp batch/model_names.cpp batch/soundness.cpp
-  batch/steps.cpp batch/target_table.cpp
-  node/answer.cpp node/gradient_checker.cpp node/group_answers.cpp node/group_memory.cpp node/in_process_network.cpp
+  batch/steps.cpp batch/target_table.cpp batch/unlabelled.cpp
+  node/answer.cpp node/batches.cpp node/channel_terms.cpp node/inbox.cpp
+  node/gradient_checker.cpp node/group_answers.cpp node/group_memory.cpp node/in_process_network.cpp
   node/loss_node.cpp node/neighbors.cpp node/outcome.cpp node/shards.cpp)
 fusegrad_add_together(fusegrad calibration -O2
   calibration/calibrate.cpp calibration/curvature.cpp calibration/likelihood.cpp calibration/moving_poses.cpp

@@ -29,7 +29,7 @@ add_test_program(engine_tests)
 target_link_libraries(engine_tests PRIVATE engine_test_objects)
 
 add_test_program(node_tests
-  node/channels_test.cpp node/client_test.cpp node/limits_test.cpp node/gradient_checker_test.cpp node/groups_test.cpp
+  node/batches_test.cpp node/moving_test.cpp node/channels_test.cpp node/client_test.cpp node/limits_test.cpp node/gradient_checker_test.cpp node/groups_test.cpp
   node/keeping_test.cpp node/network_test.cpp node/replay_test.cpp node/run_test.cpp)
 target_link_libraries(node_tests PRIVATE nlohmann_json::nlohmann_json)
 target_compile_definitions(node_tests PRIVATE FUSEGRAD_SHARED_DIR="${FUSEGRAD_SHARED_DIR}")

@@ -32,15 +32,22 @@ Status Target::fit(int dim) const {
 }
 
 void TargetColumns::append(const Estimate* target, const Cost& cost, std::size_t dim) {
-  const auto [entry, is_new] = row_of.try_emplace(target, static_cast<Index>(row_of.size()));
+  const auto [entry, is_new] = row_of->of.try_emplace(target, static_cast<Index>(row_of->of.size()));
   index.push_back(entry->second);
   if (!is_new) return;
-  Estimate complete = target != nullptr ? *target : Estimate{.mean = std::vector<double>(dim)};
-  if (complete.cov.empty()) {
-    complete.cov.resize(dim * dim);
-    for (std::size_t i = 0; i < dim; ++i) complete.cov[i * dim + i] = cost.info().default_target_variance;
-  }
-  rows.append(view_of(complete));
+  if (target != nullptr) rows.append(view_of(*target));
+  rows.mean.resize(row_of->of.size() * dim);
+  const std::size_t start = rows.cov.size();
+  rows.cov.resize(rows.mean.size() * dim);
+  for (std::size_t at = start; at < rows.cov.size(); at += dim + 1) rows.cov[at] = cost.info().default_target_variance;
+}
+
+void TargetColumns::clear() {
+  rows.clear();
+  index.clear();
+  const std::size_t expected = row_of->of.size();
+  row_of = std::make_unique<Rows>();
+  row_of->of.reserve(expected);
 }
 
 Target target_in(const TargetTable* table, const Id& sender, const Id& object) {

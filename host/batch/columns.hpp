@@ -1,6 +1,8 @@
 /// The arrays of one batch, as they fill up.
 #pragma once
 
+#include <memory>
+#include <memory_resource>
 #include <unordered_map>
 #include <vector>
 
@@ -23,6 +25,11 @@ struct EstimateColumns {
 
   /// Only `axes` of it, unless that is empty.
   void append(EstimateView estimate, const std::vector<int>& axes = {});
+
+  void clear() {
+    mean.clear();
+    cov.clear();
+  }
 };
 
 /// What an estimate or a group is compared with.
@@ -43,9 +50,15 @@ Target target_in(const TargetTable* table, const Id& object);
 struct TargetColumns {
   EstimateColumns rows;
   std::vector<Index> index;
-  std::unordered_map<const Estimate*, Index> row_of;
+  /// Held apart so that the columns can move. A step may have a target for each message.
+  struct Rows {
+    std::pmr::monotonic_buffer_resource memory;
+    std::pmr::unordered_map<const Estimate*, Index> of{&memory};
+  };
+  std::unique_ptr<Rows> row_of = std::make_unique<Rows>();
 
   void append(const Estimate* target, const Cost& cost, std::size_t dim);
+  void clear();
 };
 
 }  // namespace fusegrad::host

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "fusegrad/arrays.hpp"
-#include "fusegrad/messages.hpp"
+#include "fusegrad/batches.hpp"
 
 namespace fusegrad::host {
 
@@ -25,6 +25,8 @@ struct EstimateView {
 };
 
 inline EstimateView view_of(const Estimate& estimate) { return {.mean = estimate.mean, .cov = estimate.cov}; }
+
+inline EstimateView view_of(const InfoView& info) { return {.mean = info.mean, .cov = info.cov}; }
 
 /// One row of `Gradients`.
 struct GradientView {

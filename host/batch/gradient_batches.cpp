@@ -64,21 +64,47 @@ void GradientBatches::run_batch(const Runtime& runtime, const Key& key, CostColu
   const auto& [dim, settings] = key;
   const EstimateColumns& estimates = batch.messages.estimates();
   const std::size_t rows = batch.messages.size();
-  std::deque<std::vector<Real>> target_covs;
-  std::deque<Gradients<Real>> results;
+  constexpr bool kIsWide = std::is_same_v<Real, double>;
+  std::deque<std::vector<float>> narrow_covs;
+  std::deque<Gradients<float>> narrow_results;
   std::vector<CostCall<Real>> calls;
   for (std::size_t k = 0; k < settings.size(); ++k) {
     const auto& [cost, sensors, no_target_cov] = settings[k];
-    const auto& [targets, index, row_of] = batch.columns[k].targets;
-    const std::size_t axes = rows * batch.columns[k].dim;
-    target_covs.emplace_back(targets.cov.begin(), no_target_cov ? targets.cov.begin() : targets.cov.end());
-    results.push_back({std::vector<Real>(rows), std::vector<Real>(axes),
-                       std::vector<Real>(axes * batch.columns[k].dim), std::vector<Status>(rows)});
-    calls.push_back({cost, {targets.mean, target_covs.back(), index}, results.back().spans(), sensors});
+    Column& column = batch.columns[k];
+    const EstimateColumns& targets = column.targets.rows;
+    Gradients<Real>* results = nullptr;
+    std::span<const Real> target_cov;
+    if constexpr (kIsWide) {
+      results = &column.results;
+      target_cov = targets.cov;
+    } else {
+      results = &narrow_results.emplace_back();
+      target_cov = narrow_covs.emplace_back(targets.cov.begin(), targets.cov.end());
+    }
+    results->cost.resize(rows);
+    results->grad_mean.resize(rows * column.dim);
+    results->grad_cov.resize(rows * column.dim * column.dim);
+    results->status.resize(rows);
+    calls.push_back({cost, {targets.mean, target_cov.first(no_target_cov ? 0 : target_cov.size()), column.targets.index},
+                     results->spans(), sensors});
   }
   runtime.gradients_into<Real>({dim, estimates.mean, as<Real>(estimates.cov)}, calls);
-  for (std::size_t k = 0; k < settings.size(); ++k)
-    batch.columns[k].results = TimedGradients(widened(std::move(results[k])));
+  for (std::size_t k = 0; k < narrow_results.size(); ++k)
+    batch.columns[k].results = TimedGradients(widened(std::move(narrow_results[k])));
+}
+
+std::size_t GradientBatches::batch_count() const {
+  return std::ranges::count_if(batches_, [](const auto& batch) { return batch.second.messages.size() > 0; });
+}
+
+void GradientBatches::clear() {
+  std::erase_if(batches_, [](const auto& batch) { return batch.second.messages.size() == 0; });
+  latest_ = nullptr;
+  result_rows_.clear();
+  for (auto& [key, batch] : batches_) {
+    batch.messages.clear();
+    for (Column& column : batch.columns) column.targets.clear();
+  }
 }
 
 void GradientBatches::run_with_steps(const Runtime& runtime, Precision precision, std::optional<double> at,
@@ -96,6 +122,7 @@ void GradientBatches::run_with_steps(const Runtime& runtime, Precision precision
 
 void GradientBatches::run(const Runtime& runtime, Precision precision, std::optional<double> at) {
   for (auto& [key, batch] : batches_) {
+    if (batch.messages.size() == 0) continue;
     if (steps_ != nullptr) {
       run_with_steps(runtime, precision, at, key.second.front(), batch);
       continue;

@@ -39,7 +39,10 @@ class GradientBatches {
   void run(const Runtime& runtime, Precision precision, std::optional<double> at = {});
 
   [[nodiscard]] GradientView operator[](std::size_t number) const;
-  [[nodiscard]] std::size_t batch_count() const { return batches_.size(); }
+  [[nodiscard]] std::size_t batch_count() const;
+
+  /// Forgets the estimates, and keeps the memory of the batches that had any.
+  void clear();
 
  private:
   /// The last part is whether T is left out.

@@ -93,6 +93,15 @@ void MessageColumns::append(EstimateView estimate, const std::vector<int>& axes,
   pose_forms_.emplace_back(message.pose.mean.size(), !message.pose.cov.empty());
 }
 
+void MessageColumns::clear() {
+  count_ = 0;
+  estimates_.clear();
+  sender_.clear();
+  time_.clear();
+  poses_.clear();
+  pose_forms_.clear();
+}
+
 MessageColumns::Call MessageColumns::call(Operation operation, const Steps* steps, Precision precision,
                                           ArrayViews arrays, RealArrays reals) const {
   Call call{std::move(operation), std::move(arrays), {}};

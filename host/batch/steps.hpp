@@ -82,6 +82,8 @@ class MessageColumns {
   /// Only `axes` of the estimate, unless that is empty. The circumstances count only if `timed`.
   void append(EstimateView estimate, const std::vector<int>& axes, const Circumstances& message, bool timed);
 
+  void clear();
+
   [[nodiscard]] const EstimateColumns& estimates() const& { return estimates_; }
   [[nodiscard]] EstimateColumns estimates() && { return std::move(estimates_); }
   [[nodiscard]] std::size_t size() const { return count_; }

@@ -1,5 +1,6 @@
 #include "fusegrad/target_table.hpp"
 
+#include <map>
 #include <stdexcept>
 #include <string>
 #include <utility>
@@ -30,6 +31,7 @@ void TargetTable::set(const Id& sender, const Id& object, Estimate target) {
 }
 
 const Estimate* TargetTable::find(const Id& sender, const Id& object) const {
+  if (by_sender_.empty()) return find(object);
   const auto own = by_sender_.find(sender);
   const auto target_of = [&](const Id& key) -> const Estimate* {
     for (const ByObject* table : {own != by_sender_.end() ? &own->second : &common_, &common_}) {
@@ -45,6 +47,15 @@ const Estimate* TargetTable::find(const Id& object) const {
   auto found = common_.find(object);
   if (found == common_.end()) found = common_.find(Id(kAnyObject));
   return found != common_.end() ? &found->second : nullptr;
+}
+
+std::vector<const Estimate*> TargetTable::common_targets() const {
+  std::map<std::string_view, const Estimate*> in_order;
+  for (const auto& [object, target] : common_) in_order[object] = &target;
+  std::vector<const Estimate*> targets;
+  targets.reserve(in_order.size());
+  for (const auto& [object, target] : in_order) targets.push_back(target);
+  return targets;
 }
 
 }  // namespace fusegrad

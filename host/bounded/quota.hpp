@@ -1,9 +1,12 @@
 #pragma once
 
 #include <cstddef>
+#include <memory_resource>
+#include <string>
+#include <string_view>
 #include <unordered_map>
 
-#include "fusegrad/messages.hpp"
+#include "fusegrad/batches.hpp"
 
 namespace fusegrad::host {
 
@@ -14,34 +17,43 @@ class Quota {
 
   /// Swaps what a sender holds for something of another size, either of which may be 0. Returns false, and
   /// changes nothing, if there is no room.
-  bool exchange(const Id& sender, std::size_t old_size, std::size_t new_size) {
+  bool exchange(std::string_view sender, std::size_t old_size, std::size_t new_size) {
     if (old_size == new_size) return true;
-    const auto own = by_sender_.try_emplace(sender, 0).first;
+    if (latest_ == nullptr || latest_->first != sender) turn_to(sender);
     const bool fits = new_size < old_size || (used_ - old_size + new_size <= total_ &&
-                                              own->second - old_size + new_size <= per_sender_);
+                                              latest_->second - old_size + new_size <= per_sender_);
     if (fits) {
       used_ += new_size - old_size;
-      own->second += new_size - old_size;
+      latest_->second += new_size - old_size;
     }
-    if (own->second == 0) by_sender_.erase(own);
     return fits;
   }
 
   void clear() {
     used_ = 0;
     by_sender_.clear();
+    latest_ = nullptr;
   }
 
  private:
+  using BySender = std::pmr::unordered_map<std::pmr::string, std::size_t>;
+
+  void turn_to(std::string_view sender) {
+    if (latest_ != nullptr && latest_->second == 0) by_sender_.erase(by_sender_.find(latest_->first));
+    latest_ = &*by_sender_.try_emplace(std::pmr::string(sender, &memory_), 0).first;
+  }
+
   std::size_t total_;
   std::size_t per_sender_;
   std::size_t used_ = 0;
-  std::unordered_map<Id, std::size_t> by_sender_;
+  std::pmr::unsynchronized_pool_resource memory_;  // Senders come and go in every step.
+  BySender by_sender_{&memory_};
+  BySender::value_type* latest_ = nullptr;
 };
 
 /// How many pairs a message counts as: one, and another for each whole kilobyte.
-inline std::size_t pairs_in(const InfoMessage& message) {
-  const std::size_t numbers = message.estimate.mean.size() + message.estimate.cov.size();
+inline std::size_t pairs_in(const InfoView& message) {
+  const std::size_t numbers = message.mean.size() + message.cov.size() + message.pose.size() + message.pose_cov.size();
   return 1 + (message.object.size() + numbers * sizeof(double)) / 1024;
 }
 

@@ -113,9 +113,9 @@ void add_replay_flag(Flags& flags, StepOptions& steps) {
       .needs(flags.named("--motion"));
 }
 
-void add_time_flag(Flags& flags, StepOptions& steps) {
-  flags.add("--at", &steps.at, "Predict to this time (default: each group's latest)")
-      .needs(flags.named("--motion"));
+void add_time_flag(Flags& flags, StepOptions& steps, bool needs_motion) {
+  Flag at = flags.add("--at", &steps.at, "Predict to this time (default: each group's latest)");
+  if (needs_motion) at.needs(flags.named("--motion"));
 }
 
 void add_track_flags(Flags& flags, StepOptions& steps) {

@@ -73,7 +73,7 @@ void add_association_flags(Flags& flags, BatchOptions& options);
 void add_gate_flag(Flags& flags, Sensors& sensors);
 void add_motion_flags(Flags& flags, StepOptions& steps);
 void add_replay_flag(Flags& flags, StepOptions& steps);
-void add_time_flag(Flags& flags, StepOptions& steps);
+void add_time_flag(Flags& flags, StepOptions& steps, bool needs_motion = true);
 void add_track_flags(Flags& flags, StepOptions& steps);
 
 Flag add_scene_flag(Flags& flags, BatchOptions& options);

@@ -85,6 +85,38 @@ ExitCode by_track(const GradientsOptions& options, const Flags& flags) {
   return write_innovations(options);
 }
 
+/// A run has one set of steps, which all the channels that have a cost must then share.
+void take_steps(const service::Config& config, GradientsOptions& options) {
+  std::vector<const service::ChannelConfig*> channels;
+  for (const service::ChannelConfig& channel : config.channels) {
+    if (std::holds_alternative<Cost>(channel.cost.cost)) channels.push_back(&channel);
+  }
+  const auto has_steps = [](const auto* channel) { return channel->cost.steps || channel->cost.associate > 0; };
+  if (std::ranges::none_of(channels, has_steps)) return;
+  const auto settings_of = [](const service::ChannelConfig* channel) {
+    const ChannelSteps steps = channel->cost.steps ? *channel->cost.steps : ChannelSteps();
+    return std::tuple(steps.names, steps.correct, steps.parameters, steps.motion.model, steps.motion.state,
+                      steps.motion.max_age, steps.process_noise, channel->senders_file, channel->poses_file,
+                      channel->cost.sensors.axes);
+  };
+  const auto differs = [&](const auto* channel) { return settings_of(channel) != settings_of(channels[0]); };
+  if (std::ranges::any_of(channels, differs) || (channels.size() > 1 && std::ranges::any_of(channels, [](const auto* channel) { return channel->cost.associate > 0; }))) {
+    throw std::invalid_argument(
+        "--config needs channels that agree in names, axes, senders, poses, models and motion, or one alone "
+        "that associates; give each its own file");
+  }
+  Parameters parameters;
+  StepOptions& steps = options.steps;
+  std::tie(options.names, steps.correct, parameters, steps.motion.model, steps.motion.state, steps.motion.max_age,
+           steps.process_noise, steps.senders, steps.poses, std::ignore) = settings_of(channels[0]);
+  for (const int axis : channels[0]->cost.sensors.axes) options.axes.push_back(std::to_string(axis));
+  for (const auto& [name, value] : parameters) steps.parameters.push_back(fmt::format("{}={}", name, value));
+  if (channels[0]->cost.associate == 0) return;
+  options.associate = channels[0]->cost.associate;
+  options.sensors = host::without_axes(channels[0]->cost.sensors);
+  options.target = channels[0]->target_file;
+}
+
 /// Flags that were given outrank the file's `[node]`.
 ExitCode by_config(GradientsOptions options, const Flags& flags) {
   const service::Config config = service::read_config(options.config);
@@ -95,8 +127,14 @@ ExitCode by_config(GradientsOptions options, const Flags& flags) {
 
   std::vector inputs{options.config};
   for (const service::ChannelConfig& channel : config.channels) inputs.push_back(channel.target_file);
+  take_steps(config, options);
+  if (!options.steps.at.empty() && options.steps.motion.model.empty())
+    throw std::invalid_argument("--at needs channels that have a motion");
   BatchJob job(options, {options.output.path}, inputs);
-  return GradientsRun(job, options, questions_in(config)).run();
+  const auto complete = [&](Question& own) {
+    if (options.associate && own.targets) own.unlabelled = std::make_shared<const UnlabelledTargets>(job, options.target);
+  };
+  return GradientsRun(job, options, questions_in(config), complete).run();
 }
 
 Command::Run declare_gradients(Flags& flags) {
@@ -112,7 +150,7 @@ Command::Run declare_gradients(Flags& flags) {
   add_gate_flag(flags, options->sensors);
   add_motion_flags(flags, options->steps);
   add_replay_flag(flags, options->steps);
-  add_time_flag(flags, options->steps);
+  add_time_flag(flags, options->steps, false);
   add_track_flags(flags, options->steps);
   add_flags(flags, *options);
   for (const char* name : {"--cost", "--expr", "--target", "--set", "--through", "--weights", "--smoothing",
@@ -122,6 +160,7 @@ Command::Run declare_gradients(Flags& flags) {
   }
 
   return [=] {
+    if (!config.given() && !flags.named("--motion").given()) refuse_given(flags, {"--at"}, "requires --motion");
     if (options->cost == kInnovation) return by_track(*options, flags);
     refuse_given(flags, {"--measure", "--initial", "--initial-variance", "--restart-after"},
                  "is for --cost innovation");

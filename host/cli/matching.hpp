@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "host/batch/group_batches.hpp"
+#include "host/batch/unlabelled.hpp"
 #include "host/cli/meetings.hpp"
 #include "host/io/target_file.hpp"
 
@@ -29,9 +29,8 @@ class UnlabelledTargets {
                                                     const host::GroupBatches& fused) const;
 
  private:
-  /// `scenes` has each estimate's.
-  [[nodiscard]] std::vector<host::Target> matched(const Operation& settings, ArrayViews arrays,
-                                                  std::span<const std::string_view> scenes) const;
+  [[nodiscard]] std::size_t dim() const;
+  [[nodiscard]] host::TargetSet target_set(host::Numbering& scenes) const;
 
   BatchJob& job_;
   host::TargetRows file_;

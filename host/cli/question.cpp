@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "host/node/group_answers.hpp"
+#include "host/node/neighbors.hpp"
 
 namespace fusegrad::cli {
 namespace {
@@ -26,10 +26,11 @@ std::vector<Question> questions_in(const service::Config& config) {
   std::map<Channel, std::shared_ptr<Owners>> by_channel;
   std::vector<Question> questions;
   for (std::size_t k = 0; k < config.channels.size(); ++k) {
-    const auto& [channel, neighbors, spec, target_file] = config.channels[k];
+    const Channel& channel = config.channels[k].channel;
+    const ChannelCost& spec = config.channels[k].cost;
     const auto owners = by_channel.try_emplace(channel, std::make_shared<Owners>()).first->second;
     const std::size_t own = owners->grouped.size();
-    for (const Id& neighbor : neighbors) owners->entry_of[neighbor] = own;
+    for (const Id& neighbor : config.channels[k].neighbors) owners->entry_of[neighbor] = own;
     owners->grouped.push_back(host::fusion_of(spec).has_value());
 
     const auto* cost = std::get_if<Cost>(&spec.cost);

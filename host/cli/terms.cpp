@@ -20,24 +20,6 @@ constexpr double kFirstGuess = 1;  // Of a parameter, which is most often a fact
 /// As a header's names are read.
 std::string plain(const std::string& word) { return boost::to_lower_copy(boost::trim_copy(word)); }
 
-std::vector<int> positions(std::string_view flag, const std::vector<std::string>& words,
-                           const std::vector<std::string>& names) {
-  std::vector<int> found;
-  for (const std::string& word : words) {
-    if (const auto named = std::ranges::find(names, plain(word)); named != names.end()) {
-      found.push_back(static_cast<int>(named - names.begin()));
-    } else if (const auto number = wire::parse_count(plain(word))) {
-      found.push_back(static_cast<int>(std::min<std::uint64_t>(*number, kMaxDim)));
-    } else {
-      throw std::invalid_argument(fmt::format("{} has '{}', but {}", flag, word,
-                                              names.empty()
-                                                  ? "the axes are numbered from 0; --names gives them names"
-                                                  : fmt::format("the axes are {}", fmt::join(names, ","))));
-    }
-  }
-  return found;
-}
-
 std::optional<double> time_in(const std::string& text) {
   if (text.empty()) return {};
   auto time = wire::parse_number(text);
@@ -142,11 +124,11 @@ void Terms::settle(const host::MessageTable& messages) {
   if (messages.lost_ros_names() && options_.angles.empty())
     reading_.warn(
         "A file numbers its axes, so the ROS angles do not wrap. Add --names x,y,z,roll,pitch,yaw.");
-  sensors_.axes = positions("--axes", options_.axes, steps_.names);
+  sensors_.axes = host::axis_positions("--axes", options_.axes, steps_.names);
   sensors_.check();
   if (!steps_.names.empty()) check_fit(sensors_, messages.first_dim());
   const std::vector<std::string> kept = steps_.kept_names(sensors_);
-  sensors_.angles = positions("--angles", options_.angles, kept);
+  sensors_.angles = host::axis_positions("--angles", options_.angles, kept);
   sensors_.check();
   steps_.dim = sensors_.kept_dim(messages.first_dim());
   if (steps_.dim == 0) return;

@@ -2,7 +2,8 @@ find_library(FUSEGRAD_LIBCSV csv REQUIRED)
 
 add_library(fusegrad_io STATIC)
 fusegrad_add_together(fusegrad_io io -O2
-  cells.cpp covariance_columns.cpp csv_estimates.cpp csv_reader.cpp csv_writer.cpp estimate_reader.cpp header.cpp
+  cells.cpp channel_files.cpp
+  covariance_columns.cpp csv_estimates.cpp csv_reader.cpp csv_writer.cpp estimate_reader.cpp header.cpp
   input_file.cpp iso_time.cpp json_estimates.cpp line_reader.cpp message_table.cpp output_file.cpp pose_file.cpp
   reading.cpp result_writers.cpp ros_estimates.cpp ros_layout.cpp sender_files.cpp sender_table.cpp table_layout.cpp
   target_file.cpp)

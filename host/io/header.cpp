@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <cctype>
+#include <stdexcept>
 #include <utility>
 
+#include "fusegrad/arrays.hpp"
 #include "host/io/input_error.hpp"
+#include "host/wire/digits.hpp"
 
 namespace fusegrad::host {
 
@@ -27,6 +30,24 @@ bool is_label(std::string_view name) {
 bool is_indexed(std::string_view name, std::string_view prefix) {
   return name.starts_with(prefix) && name.size() > prefix.size() &&
          name.find_first_not_of("0123456789_", prefix.size()) == std::string_view::npos;
+}
+
+std::vector<int> axis_positions(std::string_view setting, std::span<const std::string> words,
+                           const std::vector<std::string>& names) {
+  std::vector<int> found;
+  for (const std::string& word : words) {
+    if (const auto named = std::ranges::find(names, column_name(word)); named != names.end()) {
+      found.push_back(static_cast<int>(named - names.begin()));
+    } else if (const auto number = wire::parse_count(column_name(word))) {
+      found.push_back(static_cast<int>(std::min<std::uint64_t>(*number, kMaxDim)));
+    } else {
+      throw std::invalid_argument(fmt::format("{} has '{}', but {}", setting, word,
+                                              names.empty()
+                                                  ? "the axes are numbered from 0; --names gives them names"
+                                                  : fmt::format("the axes are {}", fmt::join(names, ","))));
+    }
+  }
+  return found;
 }
 
 std::string listed_columns(std::span<const std::string> names) {

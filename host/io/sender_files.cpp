@@ -70,6 +70,10 @@ bool SenderFile::has_mounts() const {
   return std::ranges::any_of(names_, [](const std::string& name) { return name.starts_with("mount_"); });
 }
 
+int SenderFile::stated_dim() const {
+  return static_cast<int>(std::max(header_->count("bias_"), header_->count("scale_")));
+}
+
 double SenderFile::delay_of(std::string_view sender) const {
   const auto column = header_->find("delay");
   const auto row = senders_.find(sender);

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "fusegrad/loss_node.hpp"
 #include "fusegrad/poses.hpp"
 #include "host/batch/numbering.hpp"
 #include "host/batch/steps.hpp"
@@ -25,6 +26,9 @@ class SenderFile {
                       Reading* reading = nullptr);
 
   [[nodiscard]] bool has_mounts() const;
+
+  /// How many axes its numbered columns show, or 0.
+  [[nodiscard]] int stated_dim() const;
 
   /// 0 for a sender that has none.
   [[nodiscard]] double delay_of(std::string_view sender) const;
@@ -80,5 +84,9 @@ class SenderFile {
 /// serve every sender that has no others.
 std::shared_ptr<const PoseTable> read_poses(const std::string& path, Numbering& senders,
                                             Reading* reading = nullptr);
+
+/// A node's steps, with what a file of senders and one of poses add to them. Either path may be empty.
+ChannelSteps with_files(ChannelSteps steps, const Sensors& sensors, const std::string& senders_path,
+                        const std::string& poses_path);
 
 }  // namespace fusegrad::host

@@ -5,6 +5,7 @@
 #include <map>
 #include <utility>
 
+#include "host/batch/soundness.hpp"
 #include "host/io/estimate_reader.hpp"
 #include "host/io/input_error.hpp"
 
@@ -40,6 +41,25 @@ TargetTable read_targets(const std::string& path, const std::vector<std::string>
     throw InputError(path, reader->line(), fault.what());
   }
   return targets;
+}
+
+void check_targets(const std::string& path, const std::vector<std::string>& names) {
+  LineReader lines(path);
+  const auto reader = EstimateReader::open(lines, {.targets = true, .names = names});
+  const Runtime runtime({.backend = "cpu", .threads = 1});
+  bool has_rows = false;
+  try {
+    reader->for_each_row([&] {
+      Estimate target = reader->estimate();
+      target.cov.resize(target.mean.size() * target.mean.size());
+      const Status fault = own_faults(runtime, Rule::average, {target.mean, target.cov}, static_cast<int>(target.mean.size())).front();
+      if (fault != Status::ok) throw MalformedRow(fmt::format("this target is {}", to_string(fault)));
+      has_rows = true;
+    });
+  } catch (const MalformedRow& fault) {
+    throw InputError(path, reader->line(), fault.what());
+  }
+  if (!has_rows) throw InputError(path, "the file has no targets");
 }
 
 TargetRows::TargetRows(std::string its_path, Content content) : path(std::move(its_path)) {

@@ -13,6 +13,9 @@ namespace fusegrad::host {
 TargetTable read_targets(const std::string& path, const std::vector<std::string>& names = {},
                          Reading* reading = nullptr);
 
+/// Throws `InputError` if the file has no rows, or a target that no cost could use.
+void check_targets(const std::string& path, const std::vector<std::string>& names);
+
 /// The rows of a file of targets as they stand, for those who match or interpolate them. Faults are as above.
 struct TargetRows {
   struct Row {

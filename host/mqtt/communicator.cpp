@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <bit>
 #include <deque>
+#include <iterator>
 #include <map>
 #include <stdexcept>
 #include <unordered_map>
@@ -45,17 +46,29 @@ struct MqttCommunicator::State {
   std::condition_variable_any arrived;
   std::deque<Arrival> arrivals;
   host::Quota quota{options.max_waiting_bytes, options.max_waiting_bytes_per_sender};
-  std::unordered_map<Id, WireFormat> formats;  // Of those who differ from the usual one
+  std::unordered_map<Id, mqtt::Dialect> dialects;  // Of those who differ from the usual one
   MqttStats stats;
+  std::vector<std::string> warnings;  // The user's log is called later, with no lock held.
+
+  // Held while sending.
+  std::mutex send_mutex;
+  mqtt::PayloadWriter writer;
+  std::string topic;
+  int own_version = 1;  // Once its estimates have needed version 2, they keep to it.
 
   // Last, since its thread uses the rest.
-  mqtt::Connection connection{
-      options, "fusegrad/" + id + "/+",
-      [this](std::string_view topic, std::string_view payload) { receive(topic, payload); }};
+  mqtt::Connection connection{options, id, [this](std::string_view from, std::string_view payload) { receive(from, payload); }};
 
-  void receive(std::string_view topic, std::string_view payload);
+  void receive(std::string_view from, std::string_view payload);
   std::vector<Arrival> take();
+  std::vector<Message> decode_arrivals(MessageBatch* infos);
+  void note_dialect(const Id& sender, mqtt::Dialect dialect);
+  mqtt::Dialect dialect_of(const Id& receiver);
+  void start(const Id& receiver, mqtt::Dialect dialect, bool announces);
+  void write(const Message& message);
   void send(const Id& receiver, std::span<const Message> messages);
+
+  void pass_on_warnings();
 
   /// Adds to a count of faults, and logs them ever more rarely.
   void count(std::uint64_t MqttStats::* counter, std::size_t more, const std::string& text);
@@ -63,17 +76,22 @@ struct MqttCommunicator::State {
 
 void MqttCommunicator::State::count(std::uint64_t MqttStats::* counter, std::size_t more,
                                     const std::string& text) {
-  std::unique_lock lock(mutex);
+  const std::scoped_lock lock(mutex);
   const std::uint64_t before = std::exchange(stats.*counter, stats.*counter + more);
-  lock.unlock();
-  if (options.log && std::bit_width(before) != std::bit_width(before + more))
-    options.log(LogLevel::warning, text);
+  if (options.log && std::bit_width(before) != std::bit_width(before + more)) warnings.push_back(text);
 }
 
-void MqttCommunicator::State::receive(std::string_view topic, std::string_view payload) {
+void MqttCommunicator::State::pass_on_warnings() {
+  std::unique_lock lock(mutex);
+  const std::vector<std::string> lines = std::exchange(warnings, {});
+  lock.unlock();
+  for (const std::string& line : lines) options.log(LogLevel::warning, line);
+}
+
+void MqttCommunicator::State::receive(std::string_view from, std::string_view payload) {
   if (payload.size() > kLongestPayload)
     return count(&MqttStats::dropped, 1, "a payload is longer than 16 MiB");
-  Arrival arrival{Id(topic.substr(topic.rfind('/') + 1)), std::string(payload)};
+  Arrival arrival{Id(from.substr(from.rfind('/') + 1)), std::string(payload)};
   if (!fits_a_topic(arrival.sender))
     return count(&MqttStats::unreadable, 1, "a sender's id is empty or too long");
   std::unique_lock lock(mutex);
@@ -92,32 +110,83 @@ std::vector<Arrival> MqttCommunicator::State::take() {
     const Arrival& arrival = taken.emplace_back(std::move(arrivals.front()));
     bytes += arrival.bytes();
     quota.exchange(arrival.sender, arrival.bytes(), 0);
-    const WireFormat format = mqtt::format_of(arrival.payload);
-    if (format == options.format) {
-      formats.erase(arrival.sender);
-    } else if (formats.size() < kMostKnownFormats) {
-      formats[arrival.sender] = format;
-    }
   }
   return taken;
 }
 
-void MqttCommunicator::State::send(const Id& receiver, std::span<const Message> messages) {
-  std::unique_lock lock(mutex);
-  const WireFormat format = formats.contains(receiver) ? formats[receiver] : options.format;
-  lock.unlock();
-  const std::string topic = "fusegrad/" + receiver + "/" + id;
-  while (!messages.empty()) {
-    const auto some = messages.first(mqtt::payload_length(messages));
-    messages = messages.subspan(some.size());
-    std::string cause = "there is no connection, or the broker is behind";
-    try {
-      if (connection.publish(topic, mqtt::encode(some, format), mqtt::announces_a_mode(some[0]))) continue;
-    } catch (const std::invalid_argument& fault) {
-      cause = fault.what();
+void MqttCommunicator::State::note_dialect(const Id& sender, mqtt::Dialect dialect) {
+  const std::scoped_lock lock(mutex);
+  if (dialect == mqtt::Dialect{options.format}) {
+    dialects.erase(sender);
+  } else if (dialects.size() < kMostKnownFormats || dialects.contains(sender)) {
+    dialects[sender] = dialect;
+  }
+}
+
+mqtt::Dialect MqttCommunicator::State::dialect_of(const Id& receiver) {
+  const std::scoped_lock lock(mutex);
+  const auto found = dialects.find(receiver);
+  return found != dialects.end() ? found->second : mqtt::Dialect{options.format};
+}
+
+/// Returns the messages that do not go to `infos`, which may be null.
+std::vector<Message> MqttCommunicator::State::decode_arrivals(MessageBatch* infos) {
+  std::vector<Message> messages;
+  for (const auto& [sender, payload] : take()) {
+    const std::size_t infos_before = infos != nullptr ? infos->size() : 0;
+    wire::Decoded decoded = mqtt::decode(payload, sender, id, infos);
+    // A question says nothing of the version that its sender's estimates have.
+    const bool only_asks = (infos == nullptr || infos->size() == infos_before) &&
+                           std::ranges::all_of(decoded.messages, [](const Message& message) {
+                             return std::holds_alternative<ControlMessage>(message);
+                           });
+    note_dialect(sender, {mqtt::format_of(payload), only_asks ? dialect_of(sender).version : decoded.version});
+    if (decoded.unreadable > 0)
+      count(&MqttStats::unreadable, decoded.unreadable, "cannot read what '" + sender + "' sent: " + decoded.first_fault);
+    if (messages.empty()) {
+      messages = std::move(decoded.messages);
+    } else {
+      std::ranges::move(decoded.messages, std::back_inserter(messages));
     }
-    count(&MqttStats::unsent, some.size(),
-          std::string("not sent to '").append(receiver).append("': ").append(cause));
+  }
+  pass_on_warnings();
+  return messages;
+}
+
+void MqttCommunicator::State::start(const Id& receiver, mqtt::Dialect dialect, bool announces) {
+  topic.assign("fusegrad/").append(receiver).append("/").append(id);
+  writer.start(dialect, connection.limits_for(topic), [this, announces](std::string_view payload, std::size_t messages) {
+    if (announces) return connection.announce(topic, payload);
+    if (connection.publish(topic, payload)) return;
+    count(&MqttStats::unsent, messages, "not sent to " + topic + ": there is no connection, or the broker is behind");
+  });
+}
+
+void MqttCommunicator::State::write(const Message& message) {
+  try {
+    writer.add(message);
+  } catch (const std::invalid_argument& fault) {
+    count(&MqttStats::unsent, 1, "not sent to " + topic + ": " + fault.what());
+  }
+}
+
+void MqttCommunicator::State::send(const Id& receiver, std::span<const Message> messages) {
+  const auto is_timed_estimate = [](const Message& message) {
+    return std::holds_alternative<InfoMessage>(message) && wire::least_version(message) > 1;
+  };
+  const std::scoped_lock lock(send_mutex);
+  if (std::ranges::any_of(messages, is_timed_estimate)) own_version = 2;
+  mqtt::Dialect dialect = dialect_of(receiver);
+  if (std::ranges::any_of(messages, [](const Message& one) { return std::holds_alternative<InfoMessage>(one); }))
+    dialect.version = own_version;
+  while (!messages.empty()) {
+    const bool announces = mqtt::announces_a_mode(messages[0]);
+    const std::size_t length = announces ? 1 : std::ranges::find_if(messages, mqtt::announces_a_mode) - messages.begin();
+    // An announcement is retained, and its next reader may be older than its last.
+    start(receiver, announces ? mqtt::Dialect{dialect.format} : dialect, announces);
+    for (const Message& message : messages.first(length)) write(message);
+    writer.finish();
+    messages = messages.subspan(length);
   }
 }
 
@@ -134,21 +203,43 @@ MqttCommunicator::MqttCommunicator(const Id& id, MqttOptions options) {
 
 MqttCommunicator::~MqttCommunicator() = default;
 
-std::vector<Message> MqttCommunicator::get_messages() {
-  std::vector<Message> messages;
-  for (const auto& [sender, payload] : state_->take()) {
-    wire::Decoded decoded = mqtt::decode(payload, sender, state_->id);
-    if (decoded.unreadable > 0)
-      state_->count(&MqttStats::unreadable, decoded.unreadable,
-                    "cannot read what '" + sender + "' sent: " + decoded.first_fault);
-    if (messages.empty()) {
-      messages = std::move(decoded.messages);
-    } else {
-      messages.insert(messages.end(), std::move_iterator(decoded.messages.begin()),
-                      std::move_iterator(decoded.messages.end()));
-    }
+std::vector<Message> MqttCommunicator::get_messages() { return state_->decode_arrivals(nullptr); }
+
+void MqttCommunicator::get_batch(MessageBatch& batch) {
+  std::ranges::move(state_->decode_arrivals(&batch), std::back_inserter(batch.others));
+}
+
+void MqttCommunicator::send_batch(const ReplyBatch& replies) {
+  struct Run {
+    std::string_view receiver;
+    std::size_t first;
+    std::size_t end;
+  };
+  std::vector<Run> runs;
+  for (std::size_t row = 0; row < replies.size(); ++row) {
+    const std::string_view receiver = replies[row].receiver;
+    if (runs.empty() || runs.back().receiver != receiver) runs.push_back({receiver, row, row});
+    ++runs.back().end;
   }
-  return messages;
+  std::ranges::stable_sort(runs, {}, &Run::receiver);
+  Id receiver;
+  Message reply;
+  Message fused;
+  std::unique_lock lock(state_->send_mutex);
+  for (std::size_t at = 0; at < runs.size();) {
+    check_id(receiver = runs[at].receiver);
+    state_->start(receiver, state_->dialect_of(receiver), false);
+    for (; at < runs.size() && runs[at].receiver == receiver; ++at) {
+      for (std::size_t row = runs[at].first; row < runs[at].end; ++row) {
+        replies.copy_to(row, reply);
+        state_->write(reply);
+        if (replies.copy_fused_to(row, fused)) state_->write(fused);
+      }
+    }
+    state_->writer.finish();
+  }
+  lock.unlock();
+  state_->pass_on_warnings();
 }
 
 void MqttCommunicator::send_message(Message message) { send_messages({std::move(message)}); }
@@ -163,6 +254,7 @@ void MqttCommunicator::send_messages(std::vector<Message> messages) {
   for (Message& message : messages) by_receiver[receiver_of(message)].push_back(std::move(message));
   for (const auto& [receiver, own] : by_receiver) check_id(receiver);
   for (const auto& [receiver, own] : by_receiver) state_->send(receiver, own);
+  state_->pass_on_warnings();
 }
 
 void MqttCommunicator::wait(std::chrono::nanoseconds timeout, std::stop_token stop) {

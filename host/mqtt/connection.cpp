@@ -1,207 +1,286 @@
 #include "host/mqtt/connection.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
-#include <regex>
+#include <random>
 #include <stdexcept>
+#include <system_error>
 #include <utility>
 
-#include <mosquitto.h>
-#include <mqtt_protocol.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "host/wire/digits.hpp"
 
 namespace fusegrad::mqtt {
 namespace {
 
 using namespace std::chrono_literals;
 
-constexpr int kQos = 1;  // Only so that the broker says when it refuses. The reply is what acknowledges.
-constexpr int kKeepAliveSeconds = 15;
-constexpr std::size_t kMostUnacknowledged = 1000;
 constexpr auto kPatience = 5s;
+constexpr auto kPatienceAtTheEnd = 2s;
 constexpr std::chrono::milliseconds kFirstPause = 100ms;
 constexpr std::chrono::milliseconds kLongestPause = 2s;
 
-mosquitto* make_client(void* owner) {
-  static const int kStarted = mosquitto_lib_init();
-  mosquitto* client = kStarted == MOSQ_ERR_SUCCESS ? mosquitto_new(nullptr, true, owner) : nullptr;
-  if (client == nullptr) throw std::runtime_error("libmosquitto could not start");
-  return client;
+// A payload is as long as one that this broker has let through, within these bounds.
+constexpr std::size_t kSafePayload = std::size_t{32} << 10;
+constexpr std::size_t kUsualPayload = std::size_t{128} << 10;
+constexpr std::size_t kShortestLimit = 1024;
+constexpr std::size_t kBytesBesideAPayload = 64;  // In a packet, with its topic
+constexpr std::size_t kMostAcknowledged = 10;     // At once. Each costs the broker a packet.
+
+constexpr const char* kBrokersDrops = "$SYS/broker/publish/messages/dropped";
+
+/// The 23 letters and digits that every broker must take.
+std::string random_name() {
+  std::random_device random;
+  std::string name = "fusegrad";
+  while (name.size() < 23) name += "0123456789abcdef"[random() % 16];
+  return name;
 }
 
-const char* or_null(const std::string& text) { return text.empty() ? nullptr : text.c_str(); }
+std::unique_ptr<const int, void (*)(const int*)> make_event() {
+  const int event = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+  if (event < 0) throw std::system_error(errno, std::generic_category(), "cannot start the network's thread");
+  return {new int(event), [](const int* own) {
+            close(*own);
+            delete own;
+          }};
+}
 
 }  // namespace
 
-Address parse_address(const std::string& broker) {
-  static const std::regex kForm(R"(mqtt(s?)://(?:\[([0-9a-fA-F:.]+)\]|([\w.-]+))(?::(\d{1,5}))?/?)");
-  std::smatch parts;
-  if (broker.size() < 300 && std::regex_match(broker, parts, kForm)) {
-    const bool tls = parts.length(1) > 0;
-    const int usual_port = tls ? 8883 : 1883;
-    const int port = parts[4].matched ? std::stoi(parts[4]) : usual_port;
-    if (port >= 1 && port <= 65535) return {parts[parts[2].matched ? 2 : 3], port, tls};
-  }
-  // It is not quoted, since it may hold a password.
-  throw std::invalid_argument(
-      "a broker is written mqtt://HOST[:PORT] or mqtts://HOST[:PORT], with no user or password in it");
-}
-
-Connection::Connection(const MqttOptions& options, std::string filter, Receiver receive)
+Connection::Connection(const MqttOptions& options, const Id& id, Receiver receive)
     : options_(options),
-      address_(parse_address(options.broker)),
-      filter_(std::move(filter)),
+      filter_("fusegrad/" + id + "/+"),
+      own_topic_("fusegrad/" + id + '/' + id),
+      name_(random_name()),
       receive_(std::move(receive)),
-      client_(make_client(this), mosquitto_destroy) {
-  set_up();
+      wake_up_(make_event()) {
+  const Client checked(options, name_, *this);
   thread_ = std::jthread([this](const std::stop_token& stop) { keep_up(stop); });
-  std::unique_lock lock(mutex_);
+  Lock lock(mutex_);
   changed_.wait_for(lock, kPatience, [this] { return tried_; });
 }
 
+/// It waits for as long as the broker goes on taking packets.
 Connection::~Connection() {
-  std::unique_lock lock(mutex_);
-  changed_.wait_for(lock, kPatience, [this] { return unacknowledged_.empty() || !stats_.connected; });
-  lock.unlock();
-  thread_.request_stop();
-}
-
-void Connection::set_up() {
-  mosquitto* client = client_.get();
-  const auto check = [](int result, const std::string& what) {
-    if (result != MOSQ_ERR_SUCCESS)
-      throw std::invalid_argument(what + " cannot be used: " + mosquitto_strerror(result));
-  };
-  mosquitto_threaded_set(client, true);
-  mosquitto_int_option(client, MOSQ_OPT_PROTOCOL_VERSION, MQTT_PROTOCOL_V5);
-  mosquitto_int_option(client, MOSQ_OPT_TCP_NODELAY, 1);
-  check(mosquitto_username_pw_set(client, or_null(options_.user), or_null(options_.password)),
-        "the user or password");
-  const bool has_files = !(options_.ca_file + options_.cert_file + options_.key_file).empty();
-  if (has_files && !address_.tls)
-    throw std::invalid_argument("certificates are for TLS, so the broker must start with mqtts://");
-  if (address_.tls) {
-    check(mosquitto_tls_set(client, or_null(options_.ca_file),
-                            options_.ca_file.empty() ? "/etc/ssl/certs" : nullptr,
-                            or_null(options_.cert_file), or_null(options_.key_file), nullptr),
-          "ca_file, cert_file or key_file (each must be readable, and the last two come together)");
+  Lock lock(mutex_);
+  const auto is_done = [this] { return !stats_.connected || stalled_ || (packets_.empty() && announcements_.empty()); };
+  const auto end = std::chrono::steady_clock::now() + kPatience;
+  while (!is_done() && std::chrono::steady_clock::now() < end) {
+    if (changed_.wait_for(lock, kPatienceAtTheEnd) == std::cv_status::timeout) stalled_ = true;
   }
-
-  mosquitto_connect_v5_callback_set(client,
-                                    [](mosquitto*, void* self, int reason, int, const mosquitto_property*) {
-                                      static_cast<Connection*>(self)->on_connect(reason);
-                                    });
-  mosquitto_subscribe_callback_set(client, [](mosquitto*, void* self, int, int, const int* granted) {
-    static_cast<Connection*>(self)->on_subscribe(*granted);
-  });
-  mosquitto_publish_v5_callback_set(
-      client, [](mosquitto*, void* self, int id, int reason, const mosquitto_property*) {
-        static_cast<Connection*>(self)->on_publish(id, reason);
-      });
-  mosquitto_message_callback_set(client, [](mosquitto*, void* self, const mosquitto_message* message) {
-    static_cast<Connection*>(self)->receive_(message->topic, {static_cast<const char*>(message->payload),
-                                                              static_cast<std::size_t>(message->payloadlen)});
-  });
-  mosquitto_log_callback_set(client, [](mosquitto*, void* self, int level, const char* text) {
-    if (level == MOSQ_LOG_ERR)
-      static_cast<Connection*>(self)->library_error_ = std::string(" (") + text + ")";
-  });
+  thread_.request_stop();
+  wake();
 }
 
-/// The broker is told the longest packet, so that a longer one is never even read.
-int Connection::connect() {
-  constexpr std::size_t kRoomForTheTopic = 1024;
-  mosquitto_property* properties = nullptr;
-  mosquitto_property_add_int32(&properties, MQTT_PROP_MAXIMUM_PACKET_SIZE,
-                               MqttCommunicator::kLongestPayload + kRoomForTheTopic);
-  const int result = mosquitto_connect_bind_v5(client_.get(), address_.host.c_str(), address_.port,
-                                               kKeepAliveSeconds, nullptr, properties);
-  mosquitto_property_free_all(&properties);
-  return result;
+void Connection::wake() const { eventfd_write(*wake_up_, 1); }
+
+void Connection::pass_on(Lock& lock) {
+  if (lines_.empty()) return;
+  const auto lines = std::exchange(lines_, {});
+  lock.unlock();
+  for (const auto& [level, text] : lines) {
+    if (options_.log) options_.log(level, text);
+  }
+  lock.lock();
 }
 
 void Connection::keep_up(const std::stop_token& stop) {
-  constexpr int kPollMilliseconds = 100;
+  Lock lock(mutex_);
   for (auto pause = kFirstPause; !stop.stop_requested(); pause = std::min(2 * pause, kLongestPause)) {
-    library_error_.clear();
-    int result = connect();
-    while (result == MOSQ_ERR_SUCCESS && !stop.stop_requested())
-      result = mosquitto_loop(client_.get(), kPollMilliseconds, 1);
-    if (result == MOSQ_ERR_SUCCESS) break;
-    if (result != MOSQ_ERR_CONN_REFUSED) fail(mosquitto_strerror(result) + library_error_);
-    std::unique_lock lock(mutex_);
+    std::string cause;
+    try {
+      cause = serve(stop, lock);
+    } catch (const std::exception& failure) {  // As when a certificate's file has gone
+      cause = failure.what();
+    }
+    if (!lock) lock.lock();
+    if (cause.empty()) break;
+    client_.reset();
     if (std::exchange(stats_.connected, false)) pause = kFirstPause;
+    forget_packets();
+    if (failures_.insert(cause).second)
+      log(LogLevel::warning, "no connection to " + options_.broker + ", and trying again: " + cause);
+    pass_on(lock);
     tried_ = true;
     changed_.notify_all();
     changed_.wait_for(lock, stop, pause, [] { return false; });
   }
-  if (mosquitto_disconnect(client_.get()) == MOSQ_ERR_SUCCESS) mosquitto_loop_write(client_.get(), 1);
+  if (client_ && !stalled_) client_->close();
+  client_.reset();
 }
 
-void Connection::on_connect(int reason) {
-  if (reason != MQTT_RC_SUCCESS) return fail(mosquitto_reason_string(reason));
-  mosquitto_subscribe(client_.get(), nullptr, filter_.c_str(), kQos);
+/// One connection, from its start. Returns why it has ended, or nothing after a stop.
+std::string Connection::serve(const std::stop_token& stop, Lock& lock) {
+  constexpr int kIdleMilliseconds = 100;
+  constexpr int kAnnouncingMilliseconds = 2;
+  refusal_.clear();
+  lock.unlock();
+  auto client = std::make_unique<Client>(options_, name_, static_cast<Client::Listener&>(*this));
+  std::string cause = client->connect();
+  lock.lock();
+  client_ = std::move(client);
+  while (cause.empty() && refusal_.empty() && !stop.stop_requested()) {
+    const auto events = static_cast<short>(client_->wants_to_write() ? POLLIN | POLLOUT : POLLIN);
+    std::array<pollfd, 2> watched{{{client_->socket(), events, 0}, {*wake_up_, POLLIN, 0}}};
+    const int timeout = announcements_.empty() ? kIdleMilliseconds : kAnnouncingMilliseconds;
+    lock.unlock();
+    poll(watched.data(), watched.size(), timeout);
+    if (eventfd_t ignored = 0; watched[1].revents != 0) eventfd_read(*wake_up_, &ignored);
+    lock.lock();
+    cause = client_->exchange((watched[0].revents & ~POLLOUT) != 0);
+    if (cause.empty()) send_announcements();
+    pass_on(lock);
+  }
+  return refusal_.empty() ? cause : refusal_;
 }
 
-void Connection::on_subscribe(int reason) {
-  if (reason >= MQTT_RC_UNSPECIFIED)
-    log(LogLevel::error,
-        "the broker refuses the subscription to " + filter_ + ": " + mosquitto_reason_string(reason));
+/// A broker may answer a payload that is too long by ending the connection, and a recent library does so too.
+void Connection::forget_packets() {
+  const Packet* oldest = nullptr;
+  for (const auto& [id, packet] : packets_) {
+    if (oldest == nullptr || packet.order < oldest->order) oldest = &packet;
+  }
+  if (oldest != nullptr && oldest->bytes > largest_passed_ && !stalled_) lower_limit(oldest->bytes);
+  stats_.unsent += packets_.size();
+  packets_.clear();
+  waiting_bytes_ = unacknowledged_ = 0;
+  stalled_ = false;
+}
+
+void Connection::lower_limit(std::size_t refused_bytes) {
+  const std::size_t limit = std::max({refused_bytes / 2, largest_passed_, kShortestLimit});
+  if (limit >= std::min(found_limit_, refused_bytes)) return;
+  found_limit_ = limit;
+  log(LogLevel::warning, "a payload of " + std::to_string(refused_bytes) + " bytes did not pass the broker, so they " +
+                             "are now cut at " + std::to_string(limit) + "; see its message_size_limit, and max_payload");
+}
+
+void Connection::on_connect(std::string_view refusal, const BrokerLimits& limits) {
+  refusal_ = refusal;
+  broker_ = limits;
+  if (refusal.empty()) subscription_ = client_->subscribe(filter_);
+}
+
+void Connection::on_subscribe(int id, std::string_view refusal) {
+  if (id != subscription_) return;
+  if (!refusal.empty()) {
+    refusal_ = "the broker refuses the subscription to " + filter_ + ": " + std::string(refusal);
+    return;
+  }
   log(LogLevel::info, "connected to " + options_.broker);
-  last_failure_.clear();
-  const std::scoped_lock lock(mutex_);
+  failures_.clear();
   stats_.connected = true;
   ++stats_.connections;
+  if (options_.expect_sole_owner) {
+    client_->subscribe(kBrokersDrops);
+    send({.topic = own_topic_, .payload = "[]", .token = '?' + name_});
+  }
   tried_ = true;
   changed_.notify_all();
 }
 
-void Connection::on_publish(int id, int reason) {
-  std::uint64_t refusals = 0;
-  {
-    const std::scoped_lock lock(publish_mutex_, mutex_);
-    if (const auto packet = unacknowledged_.extract(id)) unacknowledged_bytes_ -= packet.mapped();
-    changed_.notify_all();
-    if (reason >= MQTT_RC_UNSPECIFIED) refusals = ++stats_.refused;
-  }
-  if (std::has_single_bit(refusals)) {  // Ever more rarely
-    log(LogLevel::error, std::string("the broker refuses what is sent (") + mosquitto_reason_string(reason) +
-                             "); see its access list");
+void Connection::on_message(std::string_view topic, std::string_view payload, std::string_view token) {
+  if (topic == kBrokersDrops) {
+    const std::uint64_t before = std::exchange(stats_.dropped_by_broker, wire::parse_count(payload).value_or(0));
+    if (std::bit_width(stats_.dropped_by_broker) > std::bit_width(before))
+      log(LogLevel::warning, "the broker has dropped " + std::to_string(stats_.dropped_by_broker) +
+                                 " payloads for clients that were behind; see its max_queued_messages");
+  } else if (topic == own_topic_ && !token.empty()) {
+    if (token.ends_with(name_) || !options_.expect_sole_owner) return;
+    if (std::has_single_bit(++stats_.twins))
+      log(LogLevel::error, "another node runs under this id, so each estimate is answered twice");
+    if (token.starts_with('?')) send({.topic = own_topic_, .payload = "[]", .token = '!' + name_});
+  } else {
+    largest_passed_ = std::max(largest_passed_, payload.size());
+    receive_(topic, payload);
   }
 }
 
-bool Connection::publish(const std::string& topic, std::string_view payload, bool retain) {
-  std::unique_lock lock(mutex_);
-  const auto has_room = [this] {
-    return unacknowledged_.size() < kMostUnacknowledged && unacknowledged_bytes_ < options_.max_waiting_bytes;
-  };
-  if (!changed_.wait_for(lock, kPatience, [&] { return has_room() || !stats_.connected; }) ||
-      !stats_.connected)
-    return false;
-  lock.unlock();
-  const std::scoped_lock in_order(publish_mutex_);
-  int id = 0;
-  if (mosquitto_publish(client_.get(), &id, topic.c_str(), static_cast<int>(payload.size()), payload.data(),
-                        kQos, retain) != MOSQ_ERR_SUCCESS)
-    return false;
-  lock.lock();
-  unacknowledged_bytes_ += payload.size() - std::exchange(unacknowledged_[id], payload.size());
+void Connection::on_published(int id, std::string_view refusal, bool too_large) {
+  stalled_ = false;
+  changed_.notify_all();
+  const auto found = packets_.lower_bound(id);
+  if (found == packets_.end() || found->first != id) {
+    sending_is_done_ = sending_is_done_ || id == sending_id_;
+    return;
+  }
+  const Packet packet = packets_.extract(found).mapped();
+  waiting_bytes_ -= packet.bytes + kBytesBesideAPayload;
+  if (!packet.acknowledged) return;
+  --unacknowledged_;
+  if (refusal.empty()) largest_passed_ = std::max(largest_passed_, packet.bytes);
+  if (too_large) lower_limit(packet.bytes);
+  if (!refusal.empty() && std::has_single_bit(++stats_.refused) && !too_large)  // Ever more rarely
+    log(LogLevel::error, "the broker refuses what is sent (" + std::string(refusal) + "); see its access list");
+}
+
+/// Only an acknowledgement tells of a refusal, but a broker allows few payloads to wait for one. So a payload
+/// asks for it only while that holds nothing up.
+bool Connection::send(Publication publication) {
+  const std::size_t bytes = publication.payload.size();
+  const std::size_t window = std::min(broker_.unacknowledged, bytes > largest_passed_ ? 2 * kMostAcknowledged : kMostAcknowledged);
+  publication.acknowledged = broker_.acknowledges && unacknowledged_ < window && publication.token.empty();
+  sending_is_done_ = false;
+  if (!client_->publish(publication, sending_id_)) return false;
+  if (client_->wants_to_write()) wake();
+  if (sending_is_done_) return true;
+  packets_.emplace(sending_id_, Packet{bytes, publication.acknowledged, packets_sent_++});
+  waiting_bytes_ += bytes + kBytesBesideAPayload;
+  unacknowledged_ += publication.acknowledged ? 1 : 0;
   return true;
+}
+
+bool Connection::publish(const std::string& topic, std::string_view payload) {
+  Lock lock(mutex_);
+  const auto has_room = [this] { return waiting_bytes_ < options_.max_waiting_bytes || !stats_.connected; };
+  if (!has_room() && (stalled_ || !changed_.wait_for(lock, kPatience, has_room))) {
+    stalled_ = true;
+    return false;
+  }
+  return stats_.connected && send({topic, payload});
+}
+
+void Connection::announce(const std::string& topic, std::string_view payload) {
+  const std::scoped_lock lock(mutex_);
+  const bool is_first = announcements_.empty();
+  announcements_.add(topic, payload);
+  if (!is_first) return;
+  send_announcements();
+  if (!announcements_.empty()) wake();
+}
+
+void Connection::send_announcements() {
+  while (stats_.connected && !announcements_.empty() && client_->is_idle()) {
+    const auto next = announcements_.take();
+    if (!next) return;
+    send({.topic = next->first,
+          .payload = next->second,
+          .retained = broker_.retains,
+          .lifetime = static_cast<std::uint32_t>(options_.mode_lifetime.count())});
+  }
+}
+
+PayloadLimits Connection::limits_for(const std::string& topic) const {
+  const std::scoped_lock lock(mutex_);
+  std::size_t most = options_.max_payload > 0 ? options_.max_payload : MqttCommunicator::kLongestPayload;
+  // The receiver's copy of a packet may be a little longer than the sender's.
+  if (broker_.packet > 0) most = std::min(most, broker_.packet - std::min(broker_.packet, topic.size() + kBytesBesideAPayload));
+  return {std::min({std::clamp(largest_passed_, kSafePayload, kUsualPayload), found_limit_, most}), most};
 }
 
 void Connection::report(MqttStats& stats) const {
   const std::scoped_lock lock(mutex_);
   stats.connected = stats_.connected;
   stats.connections = stats_.connections;
+  stats.unsent += stats_.unsent;
   stats.refused = stats_.refused;
-}
-
-void Connection::fail(const std::string& cause) {
-  if (std::exchange(last_failure_, cause) != cause)
-    log(LogLevel::warning, "no connection to " + options_.broker + ", and trying again: " + cause);
-}
-
-void Connection::log(LogLevel level, const std::string& text) const {
-  if (options_.log) options_.log(level, text);
+  stats.twins = stats_.twins;
+  stats.dropped_by_broker = stats_.dropped_by_broker;
 }
 
 }  // namespace fusegrad::mqtt

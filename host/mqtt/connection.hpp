@@ -3,74 +3,98 @@
 #include <condition_variable>
 #include <cstddef>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <string>
 #include <string_view>
 #include <thread>
-#include <unordered_map>
 
-#include "fusegrad/mqtt.hpp"
-
-struct mosquitto;
+#include "host/mqtt/announcements.hpp"
+#include "host/mqtt/client.hpp"
+#include "host/mqtt/payloads.hpp"
 
 namespace fusegrad::mqtt {
 
-struct Address {
-  std::string host;
-  int port;
-  bool tls;
-};
-
-/// Throws `std::invalid_argument`.
-Address parse_address(const std::string& broker);
-
-/// One subscription at a broker, kept up by a thread of its own.
-class Connection {
+/// One party's subscription at a broker, kept up by a thread of its own.
+class Connection final : Client::Listener {
  public:
   using Receiver = std::function<void(std::string_view topic, std::string_view payload)>;
 
-  /// `receive` is called on that thread.
-  Connection(const MqttOptions& options, std::string filter, Receiver receive);
+  /// `receive` is called on that thread, and must not call back.
+  Connection(const MqttOptions& options, const Id& id, Receiver receive);
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
-  ~Connection();
+  ~Connection() override;
 
   /// Waits while too much waits for the broker, which takes payloads however slow their receiver is. Returns
   /// false if there is no connection, or the broker has stalled.
-  bool publish(const std::string& topic, std::string_view payload, bool retain);
+  bool publish(const std::string& topic, std::string_view payload);
+
+  /// Never waits. The broker retains it.
+  void announce(const std::string& topic, std::string_view payload);
+
+  [[nodiscard]] PayloadLimits limits_for(const std::string& topic) const;
 
   /// Fills in what the connection knows.
   void report(MqttStats& stats) const;
 
  private:
-  void set_up();
-  void keep_up(const std::stop_token& stop);
-  int connect();
-  void on_connect(int reason);
-  void on_subscribe(int reason);
-  void on_publish(int id, int reason);
+  using Lock = std::unique_lock<std::mutex>;
 
-  /// Logs it, unless it only repeats the last.
-  void fail(const std::string& cause);
-  void log(LogLevel level, const std::string& text) const;
+  struct Packet {
+    std::size_t bytes;
+    bool acknowledged;
+    std::uint64_t order;
+  };
+
+  void keep_up(const std::stop_token& stop);
+  std::string serve(const std::stop_token& stop, Lock& lock);
+  void forget_packets();
+  bool send(Publication publication);
+  void send_announcements();
+  void wake() const;
+  void lower_limit(std::size_t refused_bytes);
+
+  void on_connect(std::string_view refusal, const BrokerLimits& limits) override;
+  void on_subscribe(int id, std::string_view refusal) override;
+  void on_published(int id, std::string_view refusal, bool too_large) override;
+  void on_message(std::string_view topic, std::string_view payload, std::string_view token) override;
+
+  /// The user's log is called later, without the lock.
+  void log(LogLevel level, std::string text) { lines_.emplace_back(level, std::move(text)); }
+  void pass_on(Lock& lock);
 
   const MqttOptions& options_;
-  const Address address_;
   const std::string filter_;
+  const std::string own_topic_;
+  const std::string name_;  ///< Unlike any other client's
   const Receiver receive_;
-  std::unique_ptr<mosquitto, void (*)(mosquitto*)> client_;
-  std::string library_error_;  // The network's thread alone uses these two.
-  std::string last_failure_;
+  const std::unique_ptr<const int, void (*)(const int*)> wake_up_;
 
-  mutable std::mutex mutex_;
+  mutable std::mutex mutex_;  // For the rest
   std::condition_variable_any changed_;
+  std::unique_ptr<Client> client_;
+  BrokerLimits broker_;
+  int subscription_ = 0;
+  std::string refusal_;
+  std::set<std::string> failures_;  ///< Those that are logged already, since the last connection
+  std::vector<std::pair<LogLevel, std::string>> lines_;
   bool tried_ = false;
+  bool stalled_ = false;
   MqttStats stats_;
-  std::unordered_map<int, std::size_t> unacknowledged_;  // Bytes, by packet id
-  std::size_t unacknowledged_bytes_ = 0;
+  Announcements announcements_;
 
-  std::mutex publish_mutex_;  // So that no acknowledgement overtakes the note of its packet
+  std::multimap<int, Packet> packets_;  ///< Those that are not acknowledged or written yet, by id
+  int sending_id_ = 0;
+  bool sending_is_done_ = false;
+  std::uint64_t packets_sent_ = 0;
+  std::size_t waiting_bytes_ = 0;
+  std::size_t unacknowledged_ = 0;
+  std::size_t largest_passed_ = 0;  ///< Of the payloads that this broker has let through
+  std::size_t found_limit_ = MqttCommunicator::kLongestPayload;
+
   std::jthread thread_;
 };
 

@@ -12,7 +12,7 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 constexpr std::string_view kMagic = "FGF";
-constexpr std::uint8_t kVersion = 1;
+constexpr std::uint8_t kLatestVersion = 2;
 constexpr std::size_t kMostMessages = 200'000;  // The shortest takes 40 times its bytes once it is read.
 
 /// The layout of each kind of message, for counting, writing and reading alike.
@@ -23,12 +23,14 @@ void each_field(Any& message, Visit& visit) {
     visit(message.object, message.command);
   } else if constexpr (std::is_same_v<Kind, InfoMessage>) {
     visit(message.object, message.counter, message.epoch, message.estimate.mean, message.estimate.cov);
+    if (visit.version >= 2) visit(message.time, message.pose.mean, message.pose.cov);
   } else {
     visit(message.object, message.counter, message.epoch, message.channel.name, message.channel.mode);
     if constexpr (std::is_same_v<Kind, RejectedMessage>) {
       visit(message.reason);
     } else {
       visit(message.gradient.cost, message.gradient.grad_mean, message.gradient.grad_cov);
+      if (visit.version >= 2) visit(message.grad_time);
     }
   }
 }
@@ -37,6 +39,7 @@ void each_field(Any& message, Visit& visit) {
 template <class Put>
 struct Writer {
   Put put;
+  int version;
 
   void operator()(const auto&... fields) { (write(fields), ...); }
 
@@ -44,6 +47,8 @@ struct Writer {
   void write(const Field& field) {
     if constexpr (std::is_same_v<Field, std::optional<double>>) {
       write(field ? std::span(&*field, 1) : std::span<const double>());
+    } else if constexpr (std::is_same_v<Field, Status>) {
+      write(static_cast<std::uint8_t>(reason_in(version, field)));
     } else if constexpr (std::is_scalar_v<Field>) {
       put(&field, sizeof field);
     } else {
@@ -54,8 +59,8 @@ struct Writer {
 };
 
 template <class Put>
-void write_message(const Message& message, Put put) {
-  Writer<Put> writer{put};
+void write_message(const Message& message, int version, Put put) {
+  Writer<Put> writer{put, version};
   writer(static_cast<std::uint8_t>(message.index()));
   std::visit([&](const auto& any) { each_field(any, writer); }, message);
 }
@@ -66,6 +71,7 @@ struct Fault {
 
 struct Reader {
   std::string_view rest;
+  int version = 0;
 
   void operator()(auto&... fields) { (read(fields), ...); }
 
@@ -90,7 +96,7 @@ struct Reader {
 
   void read(std::uint64_t& field) { field = scalar<std::uint64_t>(); }
   void read(Mode& field) { field = up_to(Mode::probe); }
-  void read(Status& field) { field = up_to(Status::superseded); }
+  void read(Status& field) { field = up_to(version >= 2 ? Status::expired : Status::superseded); }
   void read(ControlCommand& field) { field = up_to(ControlCommand::get_node_info); }
   void read(std::optional<double>& field) {
     field = up_to<std::uint32_t>(1) == 1 ? std::optional(scalar<double>()) : std::nullopt;
@@ -106,7 +112,7 @@ struct Reader {
 
   template <class Kind>
   void message(Message& into, const Id& sender, const Id& receiver) {
-    Kind& any = into.emplace<Kind>();
+    Kind& any = std::holds_alternative<Kind>(into) ? std::get<Kind>(into) : into.emplace<Kind>();
     any.sender = sender;
     any.receiver = receiver;
     each_field(any, *this);
@@ -117,46 +123,48 @@ struct Reader {
 
 bool is_frame(std::string_view payload) { return payload.starts_with(kMagic); }
 
-std::size_t frame_bytes(const Message& message) {
-  std::size_t bytes = 0;
-  write_message(message, [&bytes](const void* /*start*/, std::size_t size) { bytes += size; });
-  return bytes;
-}
+std::string frame_start(int version) { return std::string(kMagic) + static_cast<char>(version); }
 
-std::string encode_frame(std::span<const Message> messages) {
-  std::string frame(kMagic);
-  frame.push_back(kVersion);
+void append_to_frame(std::string& frame, const Message& message, int version) {
   std::size_t end = frame.size();
   std::size_t total = end;
-  for (const Message& message : messages) total += frame_bytes(message);
+  write_message(message, version, [&total](const void* /*start*/, std::size_t size) { total += size; });
   frame.resize(total);
-  for (const Message& message : messages) {
-    write_message(message, [&](const void* start, std::size_t size) {
-      if (size > 0) std::memcpy(frame.data() + std::exchange(end, end + size), start, size);
-    });
-  }
+  write_message(message, version, [&, bytes = frame.data()](const void* start, std::size_t size) {
+    if (size > 0) std::memcpy(bytes + std::exchange(end, end + size), start, size);
+  });
+}
+
+std::string encode_frame(std::span<const Message> messages, int version) {
+  std::string frame = frame_start(version);
+  for (const Message& message : messages) append_to_frame(frame, message, version);
   return frame;
 }
 
-Decoded decode_frame(std::string_view payload, const Id& sender, const Id& receiver) {
+Decoded decode_frame(std::string_view payload, const Id& sender, const Id& receiver, MessageBatch* infos) {
   using Read = void (Reader::*)(Message&, const Id&, const Id&);
   constexpr Read kKinds[] = {&Reader::message<InfoMessage>, &Reader::message<GradientMessage>,
                              &Reader::message<RejectedMessage>, &Reader::message<ControlMessage>};
   Decoded decoded;
-  std::size_t whole = 0;
+  Message message;
   try {
     if (!is_frame(payload)) throw Fault{"this is not a frame"};
     Reader reader{payload.substr(kMagic.size())};
-    if (reader.scalar<std::uint8_t>() != kVersion) throw Fault{"the frame is not of version 1"};
-    for (; !reader.rest.empty(); ++whole) {
+    reader.version = reader.scalar<std::uint8_t>();
+    if (reader.version < 1 || reader.version > kLatestVersion) throw Fault{"the frame is not of version 1 or 2"};
+    decoded.version = reader.version;
+    for (std::size_t whole = 0; !reader.rest.empty(); ++whole) {
       if (whole == kMostMessages) throw Fault{"a frame has at most 200,000 messages"};
-      (reader.*kKinds[reader.up_to<std::uint8_t>(3)])(decoded.messages.emplace_back(), sender, receiver);
-      if (whole == 0)
-        decoded.messages.reserve(std::min(payload.size() / frame_bytes(decoded.messages[0]) + 1,
-                                          kMostMessages));  // They tend to be alike.
+      (reader.*kKinds[reader.up_to<std::uint8_t>(3)])(message, sender, receiver);
+      if (const auto* info = std::get_if<InfoMessage>(&message); info != nullptr && infos != nullptr) {
+        infos->add(InfoView::of(*info));
+        continue;
+      }
+      if (whole == 0)  // They tend to be alike.
+        decoded.messages.reserve(std::min(payload.size() / (payload.size() - reader.rest.size()) + 1, kMostMessages));
+      decoded.messages.push_back(std::move(message));
     }
   } catch (const Fault& fault) {
-    decoded.messages.resize(whole);
     decoded.unreadable = 1;
     decoded.first_fault = fault.cause;
   }

@@ -14,12 +14,16 @@ namespace fusegrad::wire {
 /// Whether it starts as a frame of any version does, which no JSON can.
 bool is_frame(std::string_view payload);
 
-/// What a message adds to a frame.
-std::size_t frame_bytes(const Message& message);
+/// The four bytes that start a frame.
+std::string frame_start(int version);
 
-std::string encode_frame(std::span<const Message> messages);
+/// In version 1, a message loses what that cannot carry.
+void append_to_frame(std::string& frame, const Message& message, int version);
 
-/// Never throws for a bad payload. It keeps the messages before a fault, and counts the rest as one.
-Decoded decode_frame(std::string_view payload, const Id& sender, const Id& receiver);
+std::string encode_frame(std::span<const Message> messages, int version = 1);
+
+/// Never throws for a bad payload. It keeps the messages before a fault, and counts the rest as one. Info messages
+/// go to `infos`, if there is one.
+Decoded decode_frame(std::string_view payload, const Id& sender, const Id& receiver, MessageBatch* infos = nullptr);
 
 }  // namespace fusegrad::wire

@@ -1,6 +1,7 @@
 #include "host/mqtt/payloads.hpp"
 
 #include <stdexcept>
+#include <utility>
 
 #include "host/mqtt/frame.hpp"
 #include "host/node/envelope.hpp"
@@ -8,9 +9,7 @@
 namespace fusegrad::mqtt {
 namespace {
 
-// A payload ends at the first new estimate after the one, and at the other whatever comes. Both are in a
-// frame's bytes, and JSON can take three times as many.
-constexpr std::size_t kUsualPayload = std::size_t{128} << 10;
+constexpr std::size_t kWrapping = 4;  // A frame's start, or brackets
 constexpr std::size_t kFullPayload = std::size_t{2} << 20;
 
 }  // namespace
@@ -20,32 +19,58 @@ bool announces_a_mode(const Message& message) {
   return control != nullptr && control->command != ControlCommand::get_node_info;
 }
 
-std::size_t payload_length(std::span<const Message> messages) {
-  std::size_t count = 1;
-  for (std::size_t bytes = wire::frame_bytes(messages[0]); count < messages.size() && bytes < kFullPayload;
-       ++count) {
-    const Message& last = messages[count - 1];
-    const Message& next = messages[count];
-    if (announces_a_mode(last) || announces_a_mode(next)) break;
-    if (bytes >= kUsualPayload && host::object_of(next) != host::object_of(last)) break;
-    bytes += wire::frame_bytes(next);
-  }
-  return count;
+void PayloadWriter::start(Dialect dialect, PayloadLimits limits, Send send) {
+  dialect_ = dialect;
+  limits_ = limits;
+  send_ = std::move(send);
 }
 
-std::string encode(std::span<const Message> messages, WireFormat format) {
-  std::string payload = (format == WireFormat::frames ? wire::encode_frame : wire::encode_json)(messages);
-  if (payload.size() > MqttCommunicator::kLongestPayload)
-    throw std::invalid_argument("a message is longer than 16 MiB");
-  return payload;
+void PayloadWriter::add(const Message& message) {
+  const std::size_t start = text_.size();
+  try {
+    if (dialect_.format == WireFormat::frames) {
+      wire::append_to_frame(text_, message, dialect_.version);
+    } else {
+      wire::append_json(text_ += ',', message, dialect_.version);
+    }
+    if (const std::size_t size = text_.size() - start + kWrapping; size > limits_.most) {
+      throw std::invalid_argument("a message of " + std::to_string(size) + " bytes is longer than the limit of " +
+                                  std::to_string(limits_.most) + " on a payload");
+    }
+  } catch (const std::invalid_argument&) {
+    text_.resize(start);
+    throw;
+  }
+  if (const Id& object = host::object_of(message); count_ == 0 || object != object_) {
+    object_ = object;
+    object_start_ = start;
+    count_before_object_ = count_;
+  }
+  ++count_;
+  const std::size_t own = text_.size() - start;
+  if (text_.size() + kWrapping > limits_.usual) send_first(object_start_, count_before_object_);
+  if (text_.size() + kWrapping > std::min(limits_.most, kFullPayload)) send_first(text_.size() - own, count_ - 1);
+}
+
+void PayloadWriter::send_first(std::size_t bytes, std::size_t messages) {
+  if (messages == 0) return;
+  if (dialect_.format == WireFormat::frames) {
+    payload_.assign(wire::frame_start(dialect_.version)).append(text_, 0, bytes);
+  } else {
+    payload_.assign(messages > 1 ? "[" : "").append(text_, 1, bytes - 1).append(messages > 1 ? "]" : "");
+  }
+  text_.erase(0, bytes);
+  count_ -= messages;
+  object_start_ = count_before_object_ = 0;
+  send_(payload_, messages);
 }
 
 WireFormat format_of(std::string_view payload) {
   return wire::is_frame(payload) ? WireFormat::frames : WireFormat::json;
 }
 
-wire::Decoded decode(std::string_view payload, const Id& sender, const Id& receiver) {
-  return (wire::is_frame(payload) ? wire::decode_frame : wire::decode_json)(payload, sender, receiver);
+wire::Decoded decode(std::string_view payload, const Id& sender, const Id& receiver, MessageBatch* infos) {
+  return (wire::is_frame(payload) ? wire::decode_frame : wire::decode_json)(payload, sender, receiver, infos);
 }
 
 }  // namespace fusegrad::mqtt

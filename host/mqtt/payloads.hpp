@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cstddef>
-#include <span>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -11,17 +11,52 @@
 
 namespace fusegrad::mqtt {
 
+/// How a party writes, and so how it is answered.
+struct Dialect {
+  WireFormat format;
+  int version = 1;
+
+  bool operator==(const Dialect&) const = default;
+};
+
 /// Such a message has a payload to itself, which the broker retains.
 bool announces_a_mode(const Message& message);
 
-/// How many of these go into the next payload: at least one.
-std::size_t payload_length(std::span<const Message> messages);
+/// In bytes. A payload ends before the estimate that would take it past `usual`. Only one estimate's replies make
+/// it longer, and those part before `most`.
+struct PayloadLimits {
+  std::size_t usual;
+  std::size_t most;
+};
 
-/// Throws `std::invalid_argument` if the format cannot carry them.
-std::string encode(std::span<const Message> messages, WireFormat format);
+class PayloadWriter {
+ public:
+  /// It gets a payload, and the number of messages in it.
+  using Send = std::function<void(std::string_view payload, std::size_t messages)>;
+
+  /// Starts on the messages for another receiver.
+  void start(Dialect dialect, PayloadLimits limits, Send send);
+
+  /// Throws `std::invalid_argument`, and goes on without it, if no payload can carry the message.
+  void add(const Message& message);
+  void finish() { send_first(text_.size(), count_); }
+
+ private:
+  void send_first(std::size_t bytes, std::size_t messages);
+
+  Dialect dialect_{};
+  PayloadLimits limits_{};
+  Send send_;
+  std::string text_;  ///< The messages, each with a comma before it in JSON
+  std::size_t count_ = 0;
+  Id object_;  ///< Of the last messages, which start here:
+  std::size_t object_start_ = 0;
+  std::size_t count_before_object_ = 0;
+  std::string payload_;
+};
 
 WireFormat format_of(std::string_view payload);
 
-wire::Decoded decode(std::string_view payload, const Id& sender, const Id& receiver);
+wire::Decoded decode(std::string_view payload, const Id& sender, const Id& receiver, MessageBatch* infos);
 
 }  // namespace fusegrad::mqtt

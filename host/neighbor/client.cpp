@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <limits>
 #include <mutex>
 #include <set>
 #include <stdexcept>
@@ -12,6 +13,12 @@ namespace {
 
 /// The clients that this thread has silenced.
 thread_local std::multiset<const void*> silenced;
+
+void check_stamp(const Stamp& stamp) {
+  const std::size_t size = stamp.pose.mean.size();
+  if ((size != 0 && size != 3 && size != 6) || (!stamp.pose.cov.empty() && stamp.pose.cov.size() != size * size))
+    throw std::invalid_argument("a pose has 3 or 6 numbers, and a covariance of that size or none");
+}
 
 GradientsByChannel by_channel(std::vector<GradientMessage> gradients) {
   GradientsByChannel sorted;
@@ -34,16 +41,40 @@ struct NeighborClient::State {
   std::optional<ProcessingMode> node_mode;
   host::Registry::Time last_sweep;
 
-  void change(std::vector<std::pair<Id, Estimate>> estimates, bool keep_empty_fields);
-  std::size_t sort_out(std::vector<Message> arrivals, std::vector<Message>& outgoing);
+  /// What came before some estimate was set, with the last counter at that time. An announcement among them
+  /// says nothing about the later estimates.
+  std::vector<std::pair<std::uint64_t, std::vector<Message>>> early;
+  std::size_t early_count = 0;
+  std::map<int, std::uint64_t> to_resend;  // By shard: up to which counter
+
+  void hold_arrivals();
+  void change(std::vector<std::pair<Id, Estimate>> estimates, const Stamp* stamp);
+  std::size_t sort_out(std::vector<Message> arrivals, std::uint64_t last_counter);
+  std::vector<Message> due_again();
   void call_backward_functions();
 
   template <class Done>
   bool wait(NeighborClient& client, std::chrono::nanoseconds timeout, const Done& done);
 };
 
-void NeighborClient::State::change(std::vector<std::pair<Id, Estimate>> estimates, bool keep_empty_fields) {
+void NeighborClient::State::hold_arrivals() {
+  for (std::unique_lock lock(mutex); early_count < options.max_held;) {
+    const std::uint64_t counter = registry.last_counter();
+    lock.unlock();
+    std::vector<Message> arrivals = communicator->get_messages();
+    lock.lock();
+    if (arrivals.empty()) return;
+    early_count += arrivals.size();
+    early.emplace_back(counter, std::move(arrivals));
+  }
+}
+
+/// Without a stamp, that and any empty field keep their values.
+void NeighborClient::State::change(std::vector<std::pair<Id, Estimate>> estimates, const Stamp* stamp) {
+  const bool keep_empty_fields = stamp == nullptr;
   const bool publish = !silenced.contains(this);
+  if (stamp != nullptr) check_stamp(*stamp);
+  if (publish) hold_arrivals();
   const auto now = options.clock();
   std::vector<Message> outgoing;
   outgoing.reserve(estimates.size());
@@ -63,6 +94,7 @@ void NeighborClient::State::change(std::vector<std::pair<Id, Estimate>> estimate
     }
     for (std::size_t k = 0; k < entries.size(); ++k) {
       entries[k]->estimate = std::move(estimates[k].second);
+      if (stamp != nullptr) entries[k]->stamp = *stamp;
       entries[k]->waiting_for_data = false;
       registry.supersede(*entries[k], publish, now);
       if (publish) outgoing.emplace_back(registry.message_of(estimates[k].first, *entries[k]));
@@ -71,18 +103,16 @@ void NeighborClient::State::change(std::vector<std::pair<Id, Estimate>> estimate
   if (!outgoing.empty()) communicator->send_messages(std::move(outgoing));
 }
 
-std::size_t NeighborClient::State::sort_out(std::vector<Message> arrivals, std::vector<Message>& outgoing) {
-  const auto now = options.clock();
+std::size_t NeighborClient::State::sort_out(std::vector<Message> arrivals, std::uint64_t last_counter) {
   const std::scoped_lock lock(mutex);
   std::size_t applied = 0;
-  std::set<int> back_in_info_mode;
   for (Message& message : arrivals) {
     const Id& sender = std::visit([](const auto& any) -> const Id& { return any.sender; }, message);
     const auto* control = std::get_if<ControlMessage>(&message);
     if (control != nullptr && control->command != ControlCommand::get_node_info &&
         registry.shard_named(sender) >= 0) {
       node_mode = control->command == ControlCommand::uui ? ProcessingMode::info : ProcessingMode::gradient;
-      if (node_mode == ProcessingMode::info) back_in_info_mode.insert(registry.shard_named(sender));
+      if (node_mode == ProcessingMode::info) to_resend[registry.shard_named(sender)] = std::min(last_counter, registry.last_counter());
     } else if (control == nullptr && !std::holds_alternative<InfoMessage>(message) &&
                registry.takes_replies_from(sender)) {
       applied += registry.receive(std::move(message)) ? 1 : 0;
@@ -90,12 +120,19 @@ std::size_t NeighborClient::State::sort_out(std::vector<Message> arrivals, std::
       others.push(std::move(message), options.max_other_messages);
     }
   }
-  for (const int shard : back_in_info_mode) registry.resend(shard, now, now, outgoing);
-  if (now - last_sweep >= options.resend_after / 4) {
-    last_sweep = now;
-    registry.resend(-1, now - options.resend_after, now, outgoing);
-  }
   return applied;
+}
+
+/// Only after all arrivals are applied, since the replies may be behind an announcement.
+std::vector<Message> NeighborClient::State::due_again() {
+  const auto now = options.clock();
+  const std::scoped_lock lock(mutex);
+  std::vector<Message> outgoing;
+  const bool sweeps = now - last_sweep >= options.resend_after / 4;
+  if (sweeps) last_sweep = now;
+  if (sweeps || !to_resend.empty())
+    registry.resend(std::exchange(to_resend, {}), now - options.resend_after, now, outgoing);
+  return outgoing;
 }
 
 /// Only after all arrivals are applied: a function that sets its variable would otherwise make the replies on
@@ -118,6 +155,7 @@ bool NeighborClient::State::wait(NeighborClient& client, std::chrono::nanosecond
     if (const std::scoped_lock lock(mutex); done()) return true;
     const auto left = timeout - (options.clock() - start);
     if (left.count() <= 0) return false;
+    if (const std::scoped_lock lock(mutex); early_count > 0) continue;
     communicator->wait(std::min(left, kLongestNap), {});
   }
 }
@@ -157,15 +195,19 @@ void NeighborClient::set_backward(const Id& object, Backward backward) {
 }
 
 void NeighborClient::set(const Id& object, Estimate estimate) {
-  state_->change({{object, std::move(estimate)}}, false);
+  set_many({{object, std::move(estimate)}});
 }
 
 void NeighborClient::set_many(std::vector<std::pair<Id, Estimate>> estimates) {
-  state_->change(std::move(estimates), false);
+  set_many_at({}, std::move(estimates));
+}
+
+void NeighborClient::set_many_at(const Stamp& stamp, std::vector<std::pair<Id, Estimate>> estimates) {
+  state_->change(std::move(estimates), &stamp);
 }
 
 void NeighborClient::update(const Id& object, Estimate fields) {
-  state_->change({{object, std::move(fields)}}, true);
+  state_->change({{object, std::move(fields)}}, nullptr);
 }
 
 void NeighborClient::mark_waiting_for_data(const Id& object) {
@@ -190,14 +232,17 @@ GradientsByChannel NeighborClient::take_gradients(const Id& object) {
 std::size_t NeighborClient::poll() {
   constexpr int kMostTakes = 1000;  // A transport may hand over a part at a time, and a flood never ends.
   std::size_t applied = 0;
-  std::vector<Message> outgoing;
+  std::unique_lock lock(state_->mutex);
+  auto early = std::exchange(state_->early, {});
+  state_->early_count = 0;
+  lock.unlock();
+  for (auto& [counter, arrivals] : early) applied += state_->sort_out(std::move(arrivals), counter);
   for (int take = 0; take < kMostTakes; ++take) {
     std::vector<Message> arrivals = state_->communicator->get_messages();
-    const bool last = arrivals.empty();
-    applied += state_->sort_out(std::move(arrivals), outgoing);
-    if (!outgoing.empty()) state_->communicator->send_messages(std::exchange(outgoing, {}));
-    if (last) break;
+    if (arrivals.empty()) break;
+    applied += state_->sort_out(std::move(arrivals), std::numeric_limits<std::uint64_t>::max());
   }
+  if (auto outgoing = state_->due_again(); !outgoing.empty()) state_->communicator->send_messages(std::move(outgoing));
   state_->call_backward_functions();
   return applied;
 }

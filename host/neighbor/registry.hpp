@@ -18,6 +18,7 @@ class Registry {
 
   struct Entry {
     Estimate estimate;
+    Stamp stamp;
     std::uint64_t counter = 0;  ///< 0 until it is first set
     bool pending = false;
     bool waiting_for_data = true;
@@ -50,8 +51,12 @@ class Registry {
   /// Applies, holds or ignores a gradient or a rejection. Returns whether it was applied.
   bool receive(Message&& reply);
 
-  /// Adds the estimates that are due again: those of one shard, or with −1 those sent before `time`.
-  void resend(int shard, Time time, Time now, std::vector<Message>& outgoing);
+  /// Adds the estimates that are due again: those sent before `time`, and those of each shard in
+  /// `up_to_counter` whose counters are no higher than it says.
+  void resend(const std::map<int, std::uint64_t>& up_to_counter, Time time, Time now,
+              std::vector<Message>& outgoing);
+
+  [[nodiscard]] std::uint64_t last_counter() const { return last_counter_; }
 
   [[nodiscard]] std::size_t pending() const { return pending_; }
 

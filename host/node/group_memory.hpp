@@ -4,10 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
-#include <tuple>
 #include <vector>
 
-#include "fusegrad/messages.hpp"
 #include "host/bounded/quota.hpp"
 
 namespace fusegrad::host {
@@ -18,33 +16,41 @@ class GroupMemory {
  public:
   using Time = std::chrono::steady_clock::time_point;
 
-  explicit GroupMemory(Quota quota) : quota_(std::move(quota)) {}
-
-  /// Must come first in a step. What has expired is invisible at once, and freed about once a second.
-  void advance_to(Time now);
-
-  enum class Verdict : std::uint8_t { remembered, superseded, no_room };
-
-  /// Changes nothing if a newer message is remembered. An equally new one renews the first for another
-  /// `max_age`.
-  Verdict remember(const Channel& channel, const InfoMessage& message, std::chrono::nanoseconds max_age);
-
-  /// In the order in which their senders were first heard.
-  [[nodiscard]] std::vector<const InfoMessage*> members(const Channel& channel, const Id& object) const;
-
-  [[nodiscard]] std::size_t size() const { return size_; }
-
- private:
   struct Entry {
     InfoMessage message;
-    std::uint64_t order = 0;
+    std::uint64_t order = 0;  ///< In which the entries were first heard
     Time heard;
     std::chrono::nanoseconds max_age{};
   };
 
+  using Group = std::map<Id, Entry, std::less<>>;     ///< By sender
+  using Objects = std::map<Id, Group, std::less<>>;  ///< Of one channel
+
+  GroupMemory(std::size_t max_pairs, std::size_t max_pairs_per_sender) : quota_(max_pairs, max_pairs_per_sender) {}
+
+  /// Must come first in a step. What has expired is invisible at once, and freed about once a second.
+  void advance_to(Time now);
+
+  /// Where a message is, until the next step.
+  struct Place {
+    const Objects* objects = nullptr;
+    const Group* group = nullptr;
+    const Entry* entry = nullptr;  ///< Null if there was no room, or a newer message is remembered
+    bool superseded = false;
+  };
+
+  /// An equally new message renews the first for another `max_age`.
+  Place remember(const Channel& channel, const InfoView& message, std::chrono::nanoseconds max_age);
+
+  /// Adds those that have not expired.
+  void append_members(const Group& group, std::vector<const Entry*>& members) const;
+
+  [[nodiscard]] std::size_t size() const { return size_; }
+
+ private:
   [[nodiscard]] bool expired(const Entry& entry) const { return now_ - entry.heard > entry.max_age; }
 
-  std::map<std::tuple<Channel, Id>, std::map<Id, Entry>, std::less<>> groups_;
+  std::map<Channel, Objects> channels_;
   Quota quota_;
   Time now_;
   Time last_sweep_;

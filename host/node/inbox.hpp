@@ -1,86 +1,70 @@
 #pragma once
 
-#include <algorithm>
-#include <bit>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <random>
 #include <span>
-#include <utility>
 #include <vector>
 
-#include "fusegrad/messages.hpp"
+#include "fusegrad/batches.hpp"
 #include "host/bounded/quota.hpp"
 
 namespace fusegrad::host {
 
-/// The newest message of each (sender, object), in the order in which the pairs first appeared.
+/// The newest message of each (sender, object), in the order in which the pairs first appeared. Messages stay
+/// where the communicator put them, and are known by their rows there.
 class Inbox {
  public:
+  using Row = std::uint32_t;
   enum class Offer : std::uint8_t { new_pair, known_pair, no_room };
 
-  explicit Inbox(Quota quota) : quota_(std::move(quota)) {}
+  Inbox(std::size_t max_pairs, std::size_t max_pairs_per_sender) : quota_(max_pairs, max_pairs_per_sender) {}
 
-  [[nodiscard]] bool has_pair_of(const InfoMessage& message) const { return slots_[find(message)] != kEmpty; }
+  /// For the communicator to add to. Those rows count for nothing until they are offered.
+  [[nodiscard]] MessageBatch& batch() { return batch_; }
+  [[nodiscard]] const MessageBatch& batch() const { return batch_; }
+
+  /// Makes room for the rows that have been added since the last call, and returns the first of them.
+  Row take_arrivals();
+
+  [[nodiscard]] bool has_pair_of(const InfoView& message) const { return slots_[find(message)].place != kEmpty; }
 
   /// For a known pair, this message or the one held before is gone; of two that are equally new, the first
   /// stays.
-  Offer offer(InfoMessage&& message) {
-    const std::size_t slot = find(message);
-    if (slots_[slot] != kEmpty) {
-      InfoMessage& held = messages_[slots_[slot]];
-      if (std::pair(message.epoch, message.counter) <= std::pair(held.epoch, held.counter))
-        return Offer::known_pair;
-      if (!quota_.exchange(held.sender, pairs_in(held), pairs_in(message))) return Offer::no_room;
-      held = std::move(message);
-      return Offer::known_pair;
-    }
-    if (!quota_.exchange(message.sender, 0, pairs_in(message))) return Offer::no_room;
-    slots_[slot] = static_cast<std::uint32_t>(messages_.size());
-    messages_.push_back(std::move(message));
-    if (2 * messages_.size() > slots_.size()) expect(messages_.size());
-    return Offer::new_pair;
-  }
+  Offer offer(Row row, const InfoView& message);
 
-  /// Makes room at once for so many more pairs.
-  void expect(std::size_t more) {
-    if (2 * (messages_.size() + more) <= slots_.size()) return;
-    slots_.assign(std::bit_ceil(2 * (messages_.size() + more)), kEmpty);
-    messages_.reserve(slots_.size() / 2);
-    for (std::uint32_t position = 0; position < messages_.size(); ++position)
-      slots_[find(messages_[position])] = position;
-  }
+  [[nodiscard]] std::span<const Row> kept() const { return kept_; }
 
-  [[nodiscard]] std::span<const InfoMessage> messages() const { return messages_; }
+  /// Returns the rows that were kept, which can be offered again.
+  std::span<const Row> start_over();
 
-  std::vector<InfoMessage> take() {
-    slots_.assign(kFewestSlots, kEmpty);
-    quota_.clear();
-    return std::exchange(messages_, {});
-  }
+  /// Frees the rows that are not kept, once they take as much as the rest. Rows then change their numbers.
+  void compact();
+  void clear();
 
  private:
-  static constexpr std::uint32_t kEmpty = -1;
-  static constexpr std::size_t kFewestSlots = 1024;
+  static constexpr Row kEmpty = -1;
 
-  /// Open addressing, since a node for each pair makes `std::unordered_map` several times slower.
-  [[nodiscard]] std::size_t find(const InfoMessage& message) const {
-    const std::hash<Id> hash;
-    for (std::size_t next = std::rotr((31 * hash(message.sender) + hash(message.object)) * secret_, 32);;
-         ++next) {
-      const std::size_t slot = next & (slots_.size() - 1);
-      if (slots_[slot] == kEmpty) return slot;
-      const InfoMessage& held = messages_[slots_[slot]];
-      if (held.object == message.object && held.sender == message.sender) return slot;
-    }
-  }
+  struct Slot {
+    Row place = kEmpty;  ///< In `kept_`
+    std::uint32_t hash = 0;
+  };
+
+  [[nodiscard]] std::uint32_t hash_of(const InfoView& message) const;
+  [[nodiscard]] std::size_t find(const InfoView& message) const { return find(message, hash_of(message)); }
+  [[nodiscard]] std::size_t find(const InfoView& message, std::uint32_t hash) const;
 
   /// So that no sender can pick ids that fall into one slot.
   std::size_t secret_ = (std::size_t{std::random_device()()} << 32) | std::random_device()() | 1;
   Quota quota_;
-  std::vector<InfoMessage> messages_;
-  std::vector<std::uint32_t> slots_ = std::vector(kFewestSlots, kEmpty);  // Positions in `messages_`
+  MessageBatch batch_;
+  MessageBatch spare_;
+  Row taken_ = 0;
+  std::size_t bytes_after_compacting_ = 0;
+  std::vector<Row> kept_;
+  std::vector<Row> earlier_;
+  /// Open addressing, since a node for each pair makes `std::unordered_map` several times slower.
+  std::vector<Slot> slots_{1};
 };
 
 }  // namespace fusegrad::host

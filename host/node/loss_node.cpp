@@ -20,17 +20,21 @@ struct LossNode::State {
   const Id id;
   const std::shared_ptr<Communicator> communicator;
   const LossNodeOptions options;
-  std::atomic<ProcessingMode> mode = ProcessingMode::info;
+  std::atomic<ProcessingMode> mode = options.switch_modes ? ProcessingMode::info : ProcessingMode::gradient;
 
   // Held for a whole step.
   std::mutex step_mutex;
-  host::Inbox kept{{options.max_pairs, options.max_pairs_per_sender}};
+  host::Inbox inbox{options.max_pairs, options.max_pairs_per_sender};
   std::size_t unknown_pairs = 0;
-  host::GroupMemory memory{{options.max_pairs, options.max_pairs_per_sender}};
+  host::Answerer answerer{id, options};
+  std::vector<host::Question> questions;
+  std::vector<std::shared_ptr<const host::Channels>> lists;  // Which the questions point to
+  Id sender;  // The last that was looked up
+  bool sender_is_known = false;
 
   // Held briefly, and never while a cost function or the communicator runs.
   std::mutex mutex;
-  host::Neighbors neighbors;
+  host::Neighbors neighbors{options};
   host::MessageQueue others;
   LossNodeStats stats;
 
@@ -39,7 +43,9 @@ struct LossNode::State {
   std::vector<Id> neighbor_ids();
   void announce_mode(const std::vector<Id>& receivers) const;
   std::vector<Id> receive();
-  void keep(InfoMessage&& message, std::vector<Id>& newcomers);
+  bool is_neighbor(std::string_view name, std::vector<Id>& newcomers);
+  void keep(host::Inbox::Row row, std::vector<Id>& newcomers);
+  void list_questions();
   void answer_kept();
 };
 
@@ -58,73 +64,84 @@ void LossNode::State::announce_mode(const std::vector<Id>& receivers) const {
 
 /// Returns the senders that have just become neighbours.
 std::vector<Id> LossNode::State::receive() {
-  std::vector<Message> arrivals = communicator->get_messages();
+  MessageBatch& batch = inbox.batch();
+  communicator->get_batch(batch);
   const std::scoped_lock lock(mutex);
+  for (Message& message : batch.others) stats.dropped_others += others.push(std::move(message), options.max_other_messages);
+  batch.others.clear();
   // In gradient mode this step's messages go first: they set the order of the replies, and win ties.
-  std::vector<InfoMessage> earlier;
+  std::span<const host::Inbox::Row> earlier;
   if (mode == ProcessingMode::gradient) {
-    earlier = kept.take();
+    earlier = inbox.start_over();
     unknown_pairs = 0;
   }
-  kept.expect(std::min(arrivals.size() + earlier.size(), options.max_pairs));
   std::vector<Id> newcomers;
-  for (Message& message : arrivals) {
-    if (auto* info = std::get_if<InfoMessage>(&message)) {
-      ++stats.info_messages;
-      keep(std::move(*info), newcomers);
-    } else {
-      stats.dropped_others += others.push(std::move(message), options.max_other_messages);
-    }
+  for (host::Inbox::Row row = inbox.take_arrivals(); row < batch.size(); ++row) {
+    ++stats.info_messages;
+    keep(row, newcomers);
   }
-  for (InfoMessage& message : earlier) keep(std::move(message), newcomers);
-  stats.kept = kept.messages().size();
+  for (const host::Inbox::Row row : earlier) keep(row, newcomers);
+  inbox.compact();
+  stats.kept = inbox.kept().size();
   return newcomers;
 }
 
-void LossNode::State::keep(InfoMessage&& message, std::vector<Id>& newcomers) {
+/// It becomes one if anyone may.
+bool LossNode::State::is_neighbor(std::string_view name, std::vector<Id>& newcomers) {
+  if (sender_is_known && sender == name) return true;
+  sender = name;
+  sender_is_known = neighbors.contains(sender);
+  if (sender_is_known || !neighbors.admits_anyone() || neighbors.ids().size() >= options.max_neighbors ||
+      sender == kAnyNeighbor)
+    return sender_is_known;
+  neighbors.add(newcomers.emplace_back(sender));
+  return true;
+}
+
+void LossNode::State::keep(host::Inbox::Row row, std::vector<Id>& newcomers) {
+  const InfoView message = inbox.batch()[row];
   if (shard_of(message.object, options.shards) != options.shard) {
     ++stats.misrouted;
     return;
   }
-  if (!neighbors.contains(message.sender)) {
-    const bool gradient_mode = mode == ProcessingMode::gradient;
-    if (neighbors.admits_anyone() && neighbors.ids().size() < options.max_neighbors &&
-        message.sender != kAnyNeighbor) {
-      neighbors.add(newcomers.emplace_back(message.sender));
-    } else if (gradient_mode || !kept.has_pair_of(message)) {
-      if (gradient_mode || unknown_pairs + host::pairs_in(message) > options.max_unknown_pairs) {
-        ++stats.unknown_sender;
-        return;
-      }
-      unknown_pairs += host::pairs_in(message);
+  const bool gradient_mode = mode == ProcessingMode::gradient;
+  if (!is_neighbor(message.sender, newcomers) && (gradient_mode || !inbox.has_pair_of(message))) {
+    if (gradient_mode || unknown_pairs + host::pairs_in(message) > options.max_unknown_pairs) {
+      ++stats.unknown_sender;
+      return;
     }
+    unknown_pairs += host::pairs_in(message);
   }
-  const host::Inbox::Offer offer = kept.offer(std::move(message));
+  const host::Inbox::Offer offer = inbox.offer(row, message);
   if (offer == host::Inbox::Offer::known_pair) ++stats.superseded;
   if (offer == host::Inbox::Offer::no_room) ++stats.over_limit;
 }
 
-void LossNode::State::answer_kept() {
-  std::vector<host::Question> questions;
-  questions.reserve(kept.messages().size());
-  std::vector<std::shared_ptr<const host::Channels>> lists;  // Which the questions point to
-  {
-    const std::scoped_lock lock(mutex);
-    for (const InfoMessage& message : kept.messages()) {
-      if (questions.empty() || questions.back().message->sender != message.sender)
-        lists.push_back(neighbors.channels_of(message.sender));
-      questions.push_back({.message = &message, .channels = lists.back().get()});
-    }
+void LossNode::State::list_questions() {
+  questions.clear();
+  lists.clear();
+  sender_is_known = false;
+  const std::scoped_lock lock(mutex);
+  for (const host::Inbox::Row row : inbox.kept()) {
+    if (const std::string_view own = inbox.batch()[row].sender; lists.empty() || own != sender)
+      lists.push_back(neighbors.channels_of(sender = own));
+    questions.push_back({row, lists.back().get()});
   }
-  memory.advance_to(now());
-  const host::AnswerCounts counts = host::answer(id, questions, memory, options, *communicator);
-  kept.take();
+}
+
+void LossNode::State::answer_kept() {
+  list_questions();
+  host::AnswerCounts counts;
+  const ReplyBatch& replies = answerer.answer(inbox.batch(), questions, now(), counts);
+  if (replies.size() > 0) communicator->send_batch(replies);
+  inbox.clear();
+  lists.clear();
   if (counts.failed_calls > 0)
     options.runtime.context().log(LogLevel::warning, "a cost function failed: " + counts.last_failure);
 
   const std::scoped_lock lock(mutex);
   stats.answered += std::exchange(stats.kept, 0);
-  stats.remembered = memory.size();
+  stats.remembered = answerer.remembered();
   stats.unremembered += counts.unremembered;
   stats.gradients += counts.gradients;
   stats.rejections += counts.rejections;
@@ -183,7 +200,8 @@ void LossNode::run(const std::stop_token& stop) {
       const auto now = state_->now();
       const bool due = now - last_switch >= period;
       if (due) last_switch = now;
-      step(due);
+      if (due && !state_->options.switch_modes) announce_mode();
+      step(due && state_->options.switch_modes);
       const auto left = period - (state_->now() - last_switch);
       if (left.count() > 0) state_->communicator->wait(left, either_stop);
     }
@@ -207,8 +225,9 @@ std::vector<SenderAverage> LossNode::average_per_sender() const {
   host::GroupBatches batches(Rule::average, {}, state_->options.precision);
   {
     const std::scoped_lock lock(state_->step_mutex);
-    for (const InfoMessage& message : state_->kept.messages()) {
-      batches.add(senders.number(message.sender), host::view_of(message.estimate));
+    for (const host::Inbox::Row row : state_->inbox.kept()) {
+      const InfoView message = state_->inbox.batch()[row];
+      batches.add(senders.number(message.sender), host::view_of(message));
     }
   }
   batches.fuse(state_->options.runtime);

@@ -9,7 +9,7 @@ namespace fusegrad::host {
 
 namespace {
 
-using SharedCost = std::shared_ptr<const ChannelCost>;
+using SharedCost = std::shared_ptr<const ChannelSpec>;
 
 SharedCost cost_in(const Channels& channels, const Channel& channel) {
   const auto place = std::ranges::find(channels, channel, &Channels::value_type::first);
@@ -24,10 +24,31 @@ void put(std::shared_ptr<const Channels>& list, const Channel& channel, const Sh
   list = std::make_shared<const Channels>(std::move(channels));
 }
 
-void check(const Id& id, const Channel& channel, const ChannelCost& cost) {
-  const auto refuse = [&](const char* cause) {
-    throw std::invalid_argument("channel '" + channel.name + "' of neighbour '" + id + "' " + cause);
-  };
+[[noreturn]] void refuse(const char* cause) { throw std::invalid_argument(cause); }
+
+void check_steps(const ChannelCost& cost, int shards) {
+  const bool grouped = fusion_of(cost).has_value();
+  if ((cost.steps || cost.associate != 0) && !std::holds_alternative<Cost>(cost.cost))
+    refuse("has steps or associates, which needs a built-in cost or an expression");
+  if (cost.steps && !cost.steps->motion.model.empty() && !grouped)
+    refuse("has a motion, so it needs a rule to go through");
+  if ((cost.associate != 0 || cost.publish_fused) && !grouped)
+    refuse("associates or publishes groups, so it needs a rule to go through");
+  if (std::isnan(cost.associate) || cost.associate < 0 || cost.associate >= 1)
+    refuse("needs a probability below 1 to associate by, such as 0.999");
+  if (cost.associate > 0 && shards > 1)
+    refuse("associates, which shards cannot: they divide the objects by ids that the senders do not share");
+}
+
+}  // namespace
+
+std::optional<Fusion> fusion_of(const ChannelCost& spec) {
+  if (std::holds_alternative<std::monostate>(spec.cost)) return std::nullopt;
+  const auto* cost = std::get_if<Cost>(&spec.cost);
+  return cost != nullptr && cost->info().of_group ? spec.through.value_or(Rule::information) : spec.through;
+}
+
+void check_channel(const Channel& channel, const ChannelCost& cost, int shards) {
   if (const auto* function = std::get_if<CostFunction>(&cost.cost); function != nullptr && !*function) {
     refuse("has an empty cost function");
   }
@@ -46,20 +67,28 @@ void check(const Id& id, const Channel& channel, const ChannelCost& cost) {
                                                             cost.through->rule != Rule::information) {
     refuse("has a cost that goes through information, and no other rule");
   }
-  cost.sensors.check();
-  if (cost.through) cost.through->check();
+  check_steps(cost, shards);
 }
-
-}  // namespace
 
 void Neighbors::add(const Id& id) {
   if (id != kAnyNeighbor && channels_.try_emplace(id, for_anyone_).second) ids_.push_back(id);
 }
 
 void Neighbors::set_channel(const Id& id, const Channel& channel, const ChannelCost& cost) {
-  check(id, channel, cost);
+  cost.sensors.check();
+  if (cost.through) cost.through->check();
+  const auto shared = std::make_shared<ChannelSpec>(ChannelSpec{cost, fusion_of(cost), nullptr});
+  try {
+    check_channel(channel, cost, options_.shards);
+  } catch (const std::invalid_argument& fault) {
+    throw std::invalid_argument("channel '" + channel.name + "' of neighbour '" + id + "' " + fault.what());
+  }
+  if (cost.steps || cost.associate > 0) {
+    if (!latest_terms_ || !latest_terms_->serves(cost))
+      latest_terms_ = std::make_shared<ChannelTerms>(cost, options_.runtime);
+    shared->terms = latest_terms_;
+  }
   add(id);
-  const auto shared = std::make_shared<const ChannelCost>(cost);
   if (id != kAnyNeighbor) return put(channels_[id], channel, shared);
   for (auto& [neighbor, channels] : channels_) {
     if (cost_in(*channels, channel) == cost_in(*for_anyone_, channel)) put(channels, channel, shared);
@@ -73,7 +102,7 @@ void Neighbors::set_targets(const Channel& channel, const std::shared_ptr<const 
     const SharedCost old = cost_in(*channels, channel);
     if (!old || !std::holds_alternative<Cost>(old->cost)) return;
     if (!replacements.contains(old)) {
-      const auto changed = std::make_shared<ChannelCost>(*old);
+      const auto changed = std::make_shared<ChannelSpec>(*old);
       changed->targets = targets;
       replacements[old] = changed;
     }

@@ -4,13 +4,26 @@
 
 namespace fusegrad::host {
 
-Outcome outcome_of(const GradientView& result) {
-  if (result.status != Status::ok) return result.status;
-  return Gradient(result.cost, {result.grad_mean.begin(), result.grad_mean.end()},
-                  {result.grad_cov.begin(), result.grad_cov.end()});
+void fill(ReplyView& reply, const GradientView& result, bool with_time) {
+  reply.status = result.status;
+  if (result.status != Status::ok) return;
+  reply.cost = result.cost;
+  reply.grad_mean = result.grad_mean;
+  reply.grad_cov = result.grad_cov;
+  if (with_time) reply.grad_time = result.grad_time;
 }
 
-Outcome call(const CostFunction& function, const Estimate& estimate, const InfoMessage& message,
+bool fill(ReplyView& reply, const Outcome& outcome) {
+  if (const auto* reason = std::get_if<Status>(&outcome)) reply.status = *reason;
+  if (const auto* gradient = std::get_if<Gradient>(&outcome)) {
+    reply.cost = gradient->cost;
+    reply.grad_mean = gradient->grad_mean;
+    reply.grad_cov = gradient->grad_cov;
+  }
+  return !std::holds_alternative<std::monostate>(outcome);
+}
+
+Outcome call(const CostFunction& function, const Estimate& estimate, const InfoView& message,
              const Channel& channel, AnswerCounts& counts) {
   std::string cause = "an exception of an unknown type";
   try {
@@ -24,8 +37,8 @@ Outcome call(const CostFunction& function, const Estimate& estimate, const InfoM
   } catch (...) {  // NOLINT(bugprone-empty-catch): counted below.
   }
   ++counts.failed_calls;
-  counts.last_failure = "channel '" + channel.name + "', sender '" + message.sender + "', object '" +
-                        message.object + "': " + cause;
+  counts.last_failure = "channel '" + channel.name + "', sender '" + Id(message.sender) + "', object '" +
+                        Id(message.object) + "': " + cause;
   return {};
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <variant>
 
@@ -10,7 +11,7 @@
 
 namespace fusegrad::host {
 
-/// What a channel has to say to an estimate: nothing, a gradient, or why there is none.
+/// What a cost function has to say to an estimate: nothing, a gradient, or why there is none.
 using Outcome = std::variant<std::monostate, Gradient, Status>;
 
 /// The part of `LossNodeStats` that one round of answers adds to.
@@ -23,10 +24,13 @@ struct AnswerCounts {
   std::string last_failure;
 };
 
-Outcome outcome_of(const GradientView& result);
-
 /// Calls a cost function on behalf of `message`. Nothing if it throws, which is counted.
-Outcome call(const CostFunction& function, const Estimate& estimate, const InfoMessage& message,
+Outcome call(const CostFunction& function, const Estimate& estimate, const InfoView& message,
              const Channel& channel, AnswerCounts& counts);
+
+void fill(ReplyView& reply, const GradientView& result, bool with_time);
+
+/// Returns whether there is anything to send.
+bool fill(ReplyView& reply, const Outcome& outcome);
 
 }  // namespace fusegrad::host

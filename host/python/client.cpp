@@ -22,24 +22,28 @@ nb::list flattened(const GradientsByChannel& gradients) {
 
 void make_client(NeighborClient* self, Id id, nb::object link, Id node, int shards,
                  std::optional<std::uint64_t> epoch, std::vector<Id> downstream, double resend_after,
-                 int max_resends) {
+                 int max_resends, std::size_t max_gradients, std::size_t max_held, std::size_t max_other_messages,
+ const std::optional<nb::callable>& clock) {
   new (self) NeighborClient(std::move(id), communicator_of(std::move(link)),
                             {.node = std::move(node),
                              .shards = shards,
                              .epoch = epoch,
                              .downstream = std::move(downstream),
                              .resend_after = from_seconds(resend_after),
-                             .max_resends = max_resends});
+                             .max_resends = max_resends,
+ .max_gradients = max_gradients, .max_held = max_held, .max_other_messages = max_other_messages,
+ .clock = clock ? clock_of(clock) : NeighborClientOptions().clock});
 }
 
-void set_many(NeighborClient& client, const nb::dict& given, bool publish) {
+void set_many(NeighborClient& client, const nb::dict& given, bool publish, std::optional<double> time, nb::handle pose) {
+  const Stamp stamp{time, estimate_of(pose)};
   std::vector<std::pair<Id, Estimate>> estimates;
   for (const auto [object, estimate] : given)
     estimates.emplace_back(nb::cast<Id>(object), estimate_of(estimate));
   const ReleasedGil released;
   std::optional<NeighborClient::SuppressNotifications> silence;
   if (!publish) silence.emplace(client);
-  client.set_many(std::move(estimates));
+  client.set_many_at(stamp, std::move(estimates));
 }
 
 nb::tuple get(const NeighborClient& client, const Id& object) {

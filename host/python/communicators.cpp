@@ -42,7 +42,8 @@ std::shared_ptr<Communicator> connect_mqtt(const Id& id, const nb::dict& given,
                       .cert_file = text("cert_file"),
                       .key_file = text("key_file"),
                       .format = text("format") == "json" ? WireFormat::json : WireFormat::frames,
-                      .log = [log](LogLevel level, std::string_view line) { log->add(level, line); }};
+                      .log = [log](LogLevel level, std::string_view line) { log->add(level, line); },
+ .max_payload = nb::cast<std::size_t>(given["max_payload"])};
   return without_gil([&] { return std::make_shared<MqttCommunicator>(id, std::move(options)); });
 }
 

@@ -1,7 +1,10 @@
 #include <nanobind/stl/function.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/shared_ptr.h>
 
+#include "fusegrad/gradient_checker.hpp"
 #include "fusegrad/loss_node.hpp"
+#include "host/io/sender_files.hpp"
 #include "host/python/records.hpp"
 
 namespace fusegrad::python {
@@ -9,27 +12,58 @@ namespace {
 
 using Callback = std::function<nb::object(nb::tuple)>;
 
+CostFunction function_of(const Callback& call) {
+  return [call](const Estimate& estimate) {
+    Gradient gradient;
+    call_with_gil([&] { gradient = gradient_of(call(record_of(estimate))); });
+    return gradient;
+  };
+}
+
+/// Each sender's record has the members of a `SenderCalibration`.
+std::shared_ptr<ChannelSteps> channel_steps(std::vector<std::string> names, const nb::dict& senders, std::string correct,
+                                            Parameters parameters, const std::optional<Motion>& motion,
+                                            std::vector<double> process_noise, const Sensors& sensors,
+                                            const std::string& senders_path, const std::string& poses_path) {
+  ChannelSteps steps{.names = std::move(names),
+                     .correct = std::move(correct),
+                     .parameters = std::move(parameters),
+                     .motion = motion.value_or(Motion()),
+                     .process_noise = std::move(process_noise)};
+  using Numbers = std::vector<double>;
+  for (const auto [sender, own] : senders) {
+    steps.senders[nb::cast<Id>(sender)] = {nb::cast<Numbers>(own[0]), nb::cast<Numbers>(own[1]), nb::cast<double>(own[2]),
+                                           nb::cast<Numbers>(own[3]), nb::cast<std::string>(own[4]), nb::cast<Parameters>(own[5])};
+  }
+  return std::make_shared<ChannelSteps>(host::with_files(std::move(steps), sensors, senders_path, poses_path));
+}
+
+nb::tuple check_function(const Callback& function, nb::handle at, const std::optional<std::function<double(nb::tuple)>>& value,
+                         double tolerance) {
+  GradientCheckOptions options{.tolerance = tolerance};
+  if (value) options.value = [&call = *value](const Estimate& estimate) { return call(record_of(estimate)); };
+  const auto [ok, error, report] = check_gradient(function_of(function), estimate_of(at), options);
+  return nb::make_tuple(ok, error, report);
+}
+
 ChannelCost channel_cost(const std::optional<Cost>& cost, const std::optional<Callback>& function,
                          const std::optional<std::shared_ptr<TargetTable>>& targets, double weight,
-                         const std::optional<Fusion>& through, double max_age, const Sensors& sensors) {
+                         const std::optional<Fusion>& through, double max_age, const Sensors& sensors,
+ const std::optional<std::shared_ptr<ChannelSteps>>& steps, double associate, bool publish_fused) {
   ChannelCost made{.targets = targets.value_or(nullptr),
                    .weight = weight,
                    .through = through,
                    .max_age = from_seconds(max_age),
-                   .sensors = sensors};
+                   .sensors = sensors,
+ .steps = steps.value_or(nullptr), .associate = associate, .publish_fused = publish_fused};
   if (cost) made.cost = *cost;
-  if (function) {
-    made.cost = [call = *function](const Estimate& estimate) {
-      Gradient gradient;
-      call_with_gil([&] { gradient = gradient_of(call(record_of(estimate))); });
-      return gradient;
-    };
-  }
+  if (function) made.cost = function_of(*function);
   return made;
 }
 
 void make_node(LossNode* self, Id id, nb::object link, const std::vector<Id>& neighbor_ids,
-               const Runtime& runtime, bool float32, double period, int shard, int shards) {
+               const Runtime& runtime, bool float32, double period, int shard, int shards,
+ bool switch_modes, const std::optional<nb::callable>& clock, const std::map<std::string, std::size_t>& limits) {
   std::vector<Neighbor> neighbors;
   neighbors.reserve(neighbor_ids.size());
   for (const Id& neighbor : neighbor_ids) neighbors.push_back({neighbor});
@@ -37,8 +71,15 @@ void make_node(LossNode* self, Id id, nb::object link, const std::vector<Id>& ne
                       {.runtime = runtime,
                        .precision = float32 ? Precision::f32 : Precision::f64,
                        .period = from_seconds(period),
+                       .clock = clock_of(clock),
+                       .max_pairs = limits.at("max_pairs"),
+                       .max_pairs_per_sender = limits.at("max_pairs_per_sender"),
+                       .max_unknown_pairs = limits.at("max_unknown_pairs"),
+                       .max_neighbors = limits.at("max_neighbors"),
+                       .max_dim = static_cast<int>(std::min<std::size_t>(limits.at("max_dim"), kMaxDim)),
                        .shard = shard,
-                       .shards = shards});
+                       .shards = shards,
+                       .switch_modes = switch_modes});
 }
 
 nb::dict stats_of(const LossNode& node) {
@@ -75,7 +116,10 @@ void bind_node(nb::module_& module) {
       });
 
   const nb::class_<ChannelCost> opaque(module, "ChannelCost");
+  const nb::class_<ChannelSteps> opaque_steps(module, "ChannelSteps");
   module.def("channel_cost", &channel_cost);
+  module.def("channel_steps", &channel_steps);
+  module.def("check_gradient", &check_function);
 
   nb::class_<LossNode>(module, "LossNode")
       .def("__init__", &make_node)
@@ -95,6 +139,14 @@ void bind_node(nb::module_& module) {
       .def(
           "run", [](LossNode& node, const std::stop_source& stop) { node.run(stop.get_token()); },
           WithoutGil())
+      .def("announce_mode", &LossNode::announce_mode, WithoutGil())
+      .def("average_per_sender",
+           [](const LossNode& node) {
+             nb::list averages;
+             for (const auto& [sender, count, estimate] : without_gil([&] { return node.average_per_sender(); }))
+               averages.append(nb::make_tuple(sender, count, record_of(estimate)));
+             return averages;
+           })
       .def("mode", [](const LossNode& node) { return static_cast<int>(node.mode()); })
       .def("stats", &stats_of);
 }

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <stdexcept>
 
+#include <nanobind/stl/function.h>
+
 namespace fusegrad::python {
 namespace {
 
@@ -21,13 +23,13 @@ std::vector<double> numbers_of(nb::handle array) {
 }
 
 nb::tuple rest_of(const InfoMessage& info) {
-  return nb::make_tuple(info.counter, info.epoch, record_of(info.estimate));
+  return nb::make_tuple(info.counter, info.epoch, record_of(info.estimate), info.time, record_of(info.pose));
 }
 
 nb::tuple rest_of(const GradientMessage& reply) {
   const auto& [cost, grad_mean, grad_cov] = reply.gradient;
   return nb::make_tuple(reply.counter, reply.epoch, record_of(reply.channel),
-                        nb::make_tuple(cost, to_numpy(grad_mean), to_numpy(grad_cov)));
+                        nb::make_tuple(cost, to_numpy(grad_mean), to_numpy(grad_cov)), reply.grad_time);
 }
 
 nb::tuple rest_of(const RejectedMessage& reply) {
@@ -42,9 +44,11 @@ Message message_of(nb::handle record) {
   if (kind == Kind::control) return ControlMessage{id(1), id(2), id(3), enum_of<ControlCommand>(record[4])};
   const auto counter = nb::cast<std::uint64_t>(record[4]);
   const auto epoch = nb::cast<std::uint64_t>(record[5]);
-  if (kind == Kind::info) return InfoMessage{id(1), id(2), id(3), estimate_of(record[6]), counter, epoch};
+  const auto number = [&](int position) { return nb::cast<std::optional<double>>(record[position]); };
+  if (kind == Kind::info)
+    return InfoMessage{id(1), id(2), id(3), estimate_of(record[6]), counter, epoch, number(7), estimate_of(record[8])};
   Reply reply{id(1), id(2), id(3), channel_of(record[6]), counter, epoch};
-  if (kind == Kind::gradient) return GradientMessage{std::move(reply), gradient_of(record[7])};
+  if (kind == Kind::gradient) return GradientMessage{std::move(reply), gradient_of(record[7]), number(8)};
   return RejectedMessage{std::move(reply), enum_of<Status>(record[7])};
 }
 
@@ -115,6 +119,15 @@ std::vector<Message> messages_of(nb::handle records) {
 
 std::shared_ptr<Communicator> communicator_of(nb::object link) {
   return std::make_shared<LinkedCommunicator>(std::move(link));
+}
+
+Clock clock_of(const std::optional<nb::callable>& seconds) {
+  if (!seconds) return {};
+  return [read = nb::cast<std::function<double()>>(*seconds)] {
+    double now = 0;
+    call_with_gil([&] { now = read(); });
+    return std::chrono::steady_clock::time_point(from_seconds(now));
+  };
 }
 
 std::chrono::nanoseconds from_seconds(double seconds) {

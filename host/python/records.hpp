@@ -30,6 +30,9 @@ std::vector<Message> messages_of(nb::handle records);
 /// A communicator that calls a Python object's `receive()`, `send(records)` and `wait(seconds)`.
 std::shared_ptr<Communicator> communicator_of(nb::object link);
 
+/// From a function that gives seconds. It is empty for None.
+Clock clock_of(const std::optional<nb::callable>& seconds);
+
 /// Anything above a century counts as a century, so that infinity can be given.
 std::chrono::nanoseconds from_seconds(double seconds);
 

@@ -4,7 +4,8 @@ find_package(tomlplusplus REQUIRED)
 
 add_library(fusegrad_service STATIC)
 fusegrad_add_together(fusegrad_service service -O0
-  config.cpp metrics.cpp section.cpp serve.cpp)
+  config.cpp section.cpp serve.cpp)
+fusegrad_add_together(fusegrad_service metrics -O2 metrics.cpp)  # It looks at every reply.
 fusegrad_sees(fusegrad_service host)
 target_link_libraries(fusegrad_service PUBLIC fusegrad_io fusegrad_mqtt
                       PRIVATE fusegrad_wire prometheus-cpp::pull spdlog::spdlog tomlplusplus::tomlplusplus)

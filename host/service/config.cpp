@@ -2,14 +2,19 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cmath>
 #include <cstring>
 #include <fstream>
 #include <limits>
 
+#include "host/batch/model_names.hpp"
 #include "host/io/input_error.hpp"
+#include "host/io/sender_files.hpp"
 #include "host/io/target_file.hpp"
-#include "host/mqtt/connection.hpp"
+#include "host/mqtt/client.hpp"
+#include "host/node/neighbors.hpp"
 #include "host/service/section.hpp"
+#include "host/wire/digits.hpp"
 #include "host/wire/json.hpp"
 
 namespace fusegrad::service {
@@ -47,7 +52,9 @@ void read_node(const toml::table& table, const std::string& path, Config& config
                       "max_neighbors",
                       "max_dim",
                       "metrics_port",
-                      "metrics_host"});
+                      "metrics_host", "switch_modes", "max_payload"});
+  node.read("switch_modes", config.node.switch_modes);
+  node.read_between<std::size_t>("max_payload", config.mqtt.max_payload, 1024, MqttCommunicator::kLongestPayload);
   node.read_between("shards", config.node.shards, 1, 1024);
   node.read("id", config.id, [&] {
     MqttCommunicator::check_id(config.id);
@@ -83,15 +90,59 @@ void read_node(const toml::table& table, const std::string& path, Config& config
   node.read("metrics_host", config.metrics_host);
 }
 
-void read_cost(const Section& section, ChannelCost& spec) {
+/// By number or by name.
+void read_axes(const Section& section, const std::string& key, const std::vector<std::string>& names,
+               std::vector<int>& into) {
+  if (names.empty()) return section.read(key, into);
+  std::vector<std::string> words;
+  section.read_words(key, words);
+  section.at_key(key, [&] { into = host::axis_positions(key, words, names); });
+}
+
+/// Returns the parameters that no model has.
+Parameters read_steps(const Section& section, ChannelConfig& channel) {
+  ChannelSteps steps;
+  section.read_words("names", steps.names);
+  section.read("correct", steps.correct);
+  section.read("motion", steps.motion.model);
+  section.read_words("state", steps.motion.state);
+  section.read_between("expire_after", steps.motion.max_age, 0.0, std::numeric_limits<double>::infinity());
+  std::vector<std::string> densities;
+  section.read_words("process_noise", densities);
+  for (const std::string& density : densities) {
+    const double value = steps.process_noise.emplace_back(wire::parse_number(density).value_or(-1));
+    if (value < 0 || !std::isfinite(value)) section.refuse("process_noise", "process_noise must be finite, and 0 or more");
+  }
+  section.read_path("senders", channel.senders_file);
+  section.read_path("poses", channel.poses_file);
+  for (const std::string key : {"state", "expire_after", "process_noise"}) {
+    if (section.has(key) && !section.has("motion")) section.refuse(key, key + " needs motion");
+  }
+
+  Parameters others;
+  section.read("set", others);
+  std::set<std::string> of_models = host::names_in(steps.motion);
+  of_models.merge(host::names_in(steps.correct));
+  std::string expression;
+  section.read("expr", expression);
+  for (const std::string& name : of_models) {
+    if (!others.contains(name)) continue;
+    steps.parameters[name] = others[name];
+    if (!host::words_in(expression).contains(name)) others.erase(name);
+  }
+  if (std::ranges::any_of(std::array{"names", "correct", "motion", "senders", "poses"},
+                          [&](const char* key) { return section.has(key); }))
+    channel.cost.steps = std::make_shared<const ChannelSteps>(std::move(steps));
+  return others;
+}
+
+void read_cost(const Section& section, ChannelCost& spec, const Parameters& parameters) {
   if (section.has("cost") && section.has("expr")) section.refuse("expr", "give cost or expr, not both");
-  Parameters parameters;
-  section.read("set", parameters);
   section.with<std::string>("expr",
                             [&](const std::string& source) { spec.cost = compile(source, {parameters}); });
   section.with<std::string>("cost", [&](const std::string& name) { spec.cost = Cost(name); });
   if (section.has("cost"))
-    section.read("set", parameters, [&] { spec.cost = std::get<Cost>(spec.cost).with(parameters); });
+    section.at_key("set", [&] { spec.cost = std::get<Cost>(spec.cost).with(parameters); });
   section.read_between("weight", spec.weight, -1e300, 1e300);
   read_seconds(section, "max_age", spec.max_age, 0);
 
@@ -108,16 +159,29 @@ void read_cost(const Section& section, ChannelCost& spec) {
   if (section.has("through")) spec.through = fusion;
 
   const auto check_sensors = [&] { spec.sensors.check(); };
-  section.read("axes", spec.sensors.axes, check_sensors);
-  section.read("angles", spec.sensors.angles, check_sensors);
+  host::Steps named;
+  if (spec.steps) named.names = spec.steps->names;
+  read_axes(section, "axes", named.names, spec.sensors.axes);
+  section.at_key("axes", [&] {
+    check_sensors();
+    if (!named.names.empty() && !spec.sensors.fits(static_cast<int>(named.names.size())))
+      throw std::invalid_argument("there are not so many names");
+  });
+  read_axes(section, "angles", named.kept_names(spec.sensors), spec.sensors.angles);
+  section.at_key("angles", check_sensors);
   section.read("gate", spec.sensors.gate, check_sensors);
   section.read("min_variance", spec.sensors.min_variance, check_sensors);
+  section.read("associate", spec.associate);
+  section.with<std::string>("publish", [&](const std::string& what) {
+    if (what != "fused") throw std::invalid_argument("the one thing to publish is \"fused\"");
+    spec.publish_fused = true;
+  });
 }
 
 void read_channel(const toml::table& table, const std::string& path, Config& config) {
   const Section section(table, path,
                         {"name", "mode", "neighbors", "cost", "expr", "set", "target", "weight", "through",
-                         "weights", "smoothing", "max_age", "axes", "angles", "gate", "min_variance"});
+                         "weights", "smoothing", "max_age", "axes", "angles", "gate", "min_variance", "names", "senders", "poses", "correct", "motion", "state", "process_noise", "expire_after", "associate", "publish"});
   for (const std::string key : {"name", "neighbors"}) {
     if (!section.has(key)) section.refuse(key, "this channel needs the key " + key);
   }
@@ -134,7 +198,7 @@ void read_channel(const toml::table& table, const std::string& path, Config& con
     if (other.channel == own.channel && twice != own.neighbors.end())
       section.refuse("neighbors", host::excerpt(*twice) + " has a channel of this name and mode already");
   }
-  read_cost(section, own.cost);
+  read_cost(section, own.cost, read_steps(section, own));
   section.read_path("target", own.target_file);
   if (!std::holds_alternative<Cost>(own.cost.cost)) {
     if (own.channel.mode == Mode::probe) section.refuse("cost", "a probe channel needs cost or expr");
@@ -142,6 +206,13 @@ void read_channel(const toml::table& table, const std::string& path, Config& con
       if (section.has(key)) section.refuse(key, key + " needs cost or expr");
     }
   }
+  try {
+    host::check_channel(own.channel, own.cost, config.node.shards);
+  } catch (const std::invalid_argument& fault) {
+    section.refuse("name", std::string("this channel ") + fault.what());
+  }
+  if (own.cost.steps && own.senders_file.empty() && own.poses_file.empty())
+    section.at_key("name", [&] { host::ChannelTerms(own.cost, Runtime({.backend = "cpu"})); });
   config.channels.push_back(std::move(own));
 }
 
@@ -175,14 +246,27 @@ Config read_config(const std::string& path) {
   return config;
 }
 
-std::vector<std::shared_ptr<const TargetTable>> read_all_targets(const Config& config) {
-  std::map<std::string, std::shared_ptr<const TargetTable>> by_file{{"", nullptr}};
+ChannelCost with_steps_read(const ChannelConfig& channel) {
+  ChannelCost cost = channel.cost;
+  if (!cost.steps) return cost;
+  cost.steps = std::make_shared<const ChannelSteps>(
+      host::with_files(*cost.steps, cost.sensors, channel.senders_file, channel.poses_file));
+  return cost;
+}
+
+std::vector<std::shared_ptr<const TargetTable>> read_all_targets(const Config& config, bool strictly) {
+  std::map<std::pair<std::string, std::vector<std::string>>, std::shared_ptr<const TargetTable>> by_file;
   std::vector<std::shared_ptr<const TargetTable>> targets;
   for (const ChannelConfig& channel : config.channels) {
     const std::string& file = channel.target_file;
-    if (!by_file.contains(file))
-      by_file[file] = std::make_shared<const TargetTable>(host::read_targets(file));
-    targets.push_back(by_file[file]);
+    const std::vector<std::string> names = result_names(
+        {.name = "to_common", .sensors = channel.cost.sensors, .names = channel.cost.steps ? channel.cost.steps->names : std::vector<std::string>()});
+    auto& table = by_file[{file, names}];
+    if (!table && !file.empty()) {
+      if (strictly) host::check_targets(file, names);
+      table = std::make_shared<const TargetTable>(host::read_targets(file, names));
+    }
+    targets.push_back(table);
   }
   return targets;
 }

@@ -11,8 +11,10 @@ namespace fusegrad::service {
 struct ChannelConfig {
   Channel channel;
   std::vector<Id> neighbors;
-  ChannelCost cost;         ///< Without its targets
-  std::string target_file;  ///< Empty if it has none
+  ChannelCost cost;         ///< Without its targets, and its steps without their senders and poses
+  std::string target_file;  ///< Each of these is empty if it has none.
+  std::string senders_file;
+  std::string poses_file;
 };
 
 /// A node's configuration file. Its paths have been made relative to the working directory.
@@ -31,7 +33,11 @@ struct Config {
 /// Throws `InputError`, with the line, for any key or value that is wrong. It opens no other file.
 Config read_config(const std::string& path);
 
-/// The targets of each channel, null where it has none. Throws `InputError`.
-std::vector<std::shared_ptr<const TargetTable>> read_all_targets(const Config& config);
+/// Its cost, with the files of senders and poses read. Throws `InputError`.
+ChannelCost with_steps_read(const ChannelConfig& channel);
+
+/// The targets of each channel, null where it has none. Throws `InputError`, and
+/// `strictly` also for a file that could answer nothing, or has a target that is not sound.
+std::vector<std::shared_ptr<const TargetTable>> read_all_targets(const Config& config, bool strictly = false);
 
 }  // namespace fusegrad::service

@@ -24,24 +24,31 @@ ClientMetric sample(std::uint64_t value, Labels labels = {}) {
 
 }  // namespace
 
-std::vector<Message> Metrics::get_messages() {
+void Metrics::get_batch(MessageBatch& batch) {
   step_start_ = std::chrono::steady_clock::now();
-  return transport_->get_messages();
+  transport_->get_batch(batch);
 }
 
 /// A step sends all its replies in one call, at its end.
-void Metrics::send_messages(std::vector<Message> messages) {
+void Metrics::send_batch(const ReplyBatch& replies) {
   std::unique_lock lock(mutex_);
-  for (const Message& message : messages) {
-    if (const auto* rejected = std::get_if<RejectedMessage>(&message))
-      ++channels_[rejected->channel].rejects[rejected->reason];
-    if (const auto* reply = std::get_if<GradientMessage>(&message)) {
-      Sum& cost = channels_[reply->channel].cost;
-      cost = {cost.count + 1, cost.total + reply->gradient.cost.value_or(0)};
+  Channel channel;
+  ChannelTally* tally = nullptr;
+  for (std::size_t row = 0; row < replies.size(); ++row) {
+    const ReplyView reply = replies[row];
+    if (tally == nullptr || reply.channel != channel.name || reply.mode != channel.mode) {
+      channel.name = reply.channel;
+      channel.mode = reply.mode;
+      tally = &channels_[channel];
+    }
+    if (reply.status == Status::ok) {
+      tally->cost = {tally->cost.count + 1, tally->cost.total + reply.cost.value_or(0)};
+    } else {
+      ++tally->rejects[reply.status];
     }
   }
   lock.unlock();
-  transport_->send_messages(std::move(messages));
+  transport_->send_batch(replies);
   const double seconds =
       std::chrono::duration<double>(std::chrono::steady_clock::now() - step_start_).count();
   lock.lock();
@@ -57,14 +64,17 @@ std::vector<MetricFamily> Metrics::Collect() const {
   };
   MetricFamily replies{"fusegrad_replies_total", "Gradients sent", MetricType::Counter, {}};
   MetricFamily rejects{"fusegrad_rejects_total", "Rejections sent", MetricType::Counter, {}};
-  MetricFamily costs{"fusegrad_cost", "The costs in the gradients sent", MetricType::Summary, {}};
+  // A cost may be negative, and Prometheus takes a fall in a summary's sum for a restart.
+  MetricFamily cost_sums{"fusegrad_cost_sum", "The sum of the costs in the gradients sent", MetricType::Gauge, {}};
+  MetricFamily cost_counts{"fusegrad_cost_count", "How many costs that sum has", MetricType::Counter, {}};
   ClientMetric steps;
 
   const std::scoped_lock lock(mutex_);
   for (const auto& [channel, tally] : channels_) {
     const Labels labels{{"channel", channel.name}, {"mode", std::string(wire::name_of(channel.mode))}};
     replies.metric.push_back(sample(tally.cost.count, labels));
-    costs.metric.emplace_back(sample(0, labels)).summary = {tally.cost.count, tally.cost.total, {}};
+    cost_sums.metric.emplace_back(sample(0, labels)).gauge.value = tally.cost.total;
+    cost_counts.metric.push_back(sample(tally.cost.count, labels));
     for (const auto& [reason, count] : tally.rejects) {
       rejects.metric.emplace_back(sample(count, labels))
           .label.push_back({"reason", std::string(to_string(reason))});
@@ -80,7 +90,10 @@ std::vector<MetricFamily> Metrics::Collect() const {
            {sample(node.info_messages)}},
           replies,
           rejects,
-          costs,
+          cost_sums,
+          cost_counts,
+          {"fusegrad_broker_dropped_total", "Payloads that the broker has dropped, for any client", MetricType::Counter, {sample(link.dropped_by_broker)}},
+          {"fusegrad_twins_total", "Times that another node was heard under this id", MetricType::Counter, {sample(link.twins)}},
           {"fusegrad_dropped_total",
            "What got no reply",
            MetricType::Counter,

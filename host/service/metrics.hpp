@@ -22,9 +22,10 @@ class Metrics final : public Communicator, public prometheus::Collectable {
   /// It must outlive every `Collect`.
   void watch(const LossNode& node) { node_ = &node; }
 
-  std::vector<Message> get_messages() override;
+  std::vector<Message> get_messages() override { return transport_->get_messages(); }
   void send_message(Message message) override { transport_->send_message(std::move(message)); }
-  void send_messages(std::vector<Message> messages) override;
+  void get_batch(MessageBatch& batch) override;
+  void send_batch(const ReplyBatch& replies) override;
   void wait(std::chrono::nanoseconds timeout, std::stop_token stop) override {
     transport_->wait(timeout, stop);
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "host/io/header.hpp"
 #include "host/io/input_error.hpp"
 
 namespace fusegrad::service {
@@ -33,6 +34,24 @@ Section::Section(const toml::table& table, std::string path, const std::vector<s
 
 void Section::refuse(const std::string& key, const std::string& cause) const {
   throw host::InputError(path_, has(key) ? nodes_.at(key)->source().begin.line : line_, cause);
+}
+
+void Section::read_words(const std::string& key, std::vector<std::string>& into) const {
+  if (!has(key)) return;
+  const auto add = [&](const toml::node& item) {
+    into.push_back(item.is_number() ? fmt::format("{}", item.value_or(0.0))
+                                    : host::column_name(value_of<std::string>(item, "a name or a number")));
+  };
+  const toml::node& node = *nodes_.at(key);
+  at_key(key, [&] {
+    if (!node.is_array()) return add(node);
+    for (const toml::node& item : *node.as_array()) add(item);
+  });
+}
+
+void Section::convert(const toml::node& node, bool& value) {
+  if (!node.is_boolean()) throw std::invalid_argument("expected true or false");
+  value = node.value_or(false);
 }
 
 void Section::at_key(const std::string& key, const std::function<void()>& action) const {

@@ -53,6 +53,12 @@ class Section {
                       [&](const std::string& name) { into = static_cast<Enum>(position_of(name, names)); });
   }
 
+  /// A list, or one value alone. Numbers among texts become text.
+  void read_words(const std::string& key, std::vector<std::string>& into) const;
+
+  /// Calls `action`, and gives what it throws as `std::invalid_argument` the line of the key, or else of the table.
+  void at_key(const std::string& key, const std::function<void()>& action) const;
+
   /// Relative to the file.
   void read_path(const std::string& key, std::string& into) const;
 
@@ -60,9 +66,8 @@ class Section {
   [[noreturn]] void refuse(const std::string& key, const std::string& cause) const;
 
  private:
-  void at_key(const std::string& key, const std::function<void()>& action) const;
-
   static void convert(const toml::node& node, std::string& value);
+  static void convert(const toml::node& node, bool& value);
   static void convert(const toml::node& node, double& value);
   static void convert(const toml::node& node, int& value);
   static void convert(const toml::node& node, std::size_t& value);

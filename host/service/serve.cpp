@@ -49,21 +49,11 @@ std::string password_of(const Config& config) {
 
 using Targets = std::vector<std::shared_ptr<const TargetTable>>;
 
-void set_channels(LossNode& node, const Config& config, const Targets& targets) {
+void set_channels(LossNode& node, const Config& config, std::vector<ChannelCost> costs, const Targets& targets) {
   for (std::size_t k = 0; k < config.channels.size(); ++k) {
-    ChannelCost cost = config.channels[k].cost;
-    cost.targets = targets[k];
+    costs[k].targets = targets[k];
     for (const Id& neighbor : config.channels[k].neighbors)
-      node.add_neighbor(neighbor, config.channels[k].channel, cost);
-  }
-}
-
-std::optional<Targets> try_to_read_targets(const Config& config, const LogSink& log) {
-  try {
-    return read_all_targets(config);
-  } catch (const std::exception& failure) {
-    log(LogLevel::error, std::string("keeping the old targets: ") + failure.what());
-    return std::nullopt;
+      node.add_neighbor(neighbor, config.channels[k].channel, costs[k]);
   }
 }
 
@@ -71,13 +61,16 @@ std::optional<Targets> try_to_read_targets(const Config& config, const LogSink& 
 std::unique_ptr<prometheus::Exposer> expose(const std::shared_ptr<Metrics>& metrics, const Config& config,
                                             int shard) {
   if (config.metrics_port == 0) return nullptr;
-  const std::string address = fmt::format("{}:{}", config.metrics_host, config.metrics_port + shard);
+  const std::string& host = config.metrics_host;
+  const bool is_bare_ipv6 = host.find(':') != std::string::npos && !host.starts_with('[');
+  const std::string address = fmt::format("{}:{}", is_bare_ipv6 ? '[' + host + ']' : host, config.metrics_port + shard);
   try {
     auto exposer = std::make_unique<prometheus::Exposer>(address);
     exposer->RegisterCollectable(metrics);
     return exposer;
   } catch (const std::exception&) {
-    throw std::runtime_error("cannot serve metrics on " + address + "; is the port in use?");
+    const char* also = address.starts_with('[') ? ", or the library CivetWeb was built without IPv6, as Debian's is" : "";
+    throw std::runtime_error("cannot serve metrics on " + address + ": the port is in use, or that is no address of this machine" + also);
   }
 }
 
@@ -101,17 +94,14 @@ void answer_questions(LossNode& node) {
   for (const Id& asker : askers) node.announce_mode(asker);
 }
 
-/// Runs the node until a signal says to stop, or gives new targets, which are returned. What the node throws
-/// comes out here.
-std::optional<Targets> run_until_signal(LossNode& node, const MqttCommunicator& transport,
-                                        const sigset_t& signals,
-                                        const std::function<std::optional<Targets>()>& read_targets) {
+/// Runs the node until a signal says to stop. What the node throws comes out here.
+void run_until_signal(LossNode& node, const MqttCommunicator& transport, const sigset_t& signals,
+                      const std::function<void()>& read_targets) {
   std::packaged_task<void(std::stop_token)> run([&node](const std::stop_token& stop) { node.run(stop); });
   std::future<void> outcome = run.get_future();
   std::jthread stepper(std::move(run));
-  std::optional<Targets> targets;
   std::uint64_t connections = 0;
-  while (!targets && outcome.wait_for(std::chrono::seconds(0)) != std::future_status::ready) {
+  while (outcome.wait_for(std::chrono::seconds(0)) != std::future_status::ready) {
     // A broker that has restarted has lost the retained mode, and one that has not may hold an old one.
     if (const std::uint64_t now = transport.stats().connections; std::exchange(connections, now) != now)
       node.announce_mode();
@@ -119,11 +109,10 @@ std::optional<Targets> run_until_signal(LossNode& node, const MqttCommunicator& 
     constexpr timespec kTick{.tv_sec = 0, .tv_nsec = 50'000'000};
     const int signal = sigtimedwait(&signals, nullptr, &kTick);
     if (signal == SIGTERM || signal == SIGINT) break;
-    if (signal == SIGHUP) targets = read_targets();
+    if (signal == SIGHUP) read_targets();
   }
   stepper.request_stop();
   outcome.get();
-  return targets;
 }
 
 }  // namespace
@@ -133,6 +122,8 @@ void serve(const Config& config, int shard) {
   const Id id = shard_id(config.id, shard, config.node.shards);
   const LogSink log = make_log(id);
   const Targets targets = read_all_targets(config);
+  std::vector<ChannelCost> costs;
+  std::ranges::transform(config.channels, std::back_inserter(costs), with_steps_read);
   LossNodeOptions options = config.node;
   options.shard = shard;
   options.runtime = Runtime(config.runtime);
@@ -142,18 +133,23 @@ void serve(const Config& config, int shard) {
   mqtt.password = password_of(config);
   if (mqtt.user == config.id) mqtt.user = id;  // An access list knows each shard by its own name.
   mqtt.log = log;
+  mqtt.expect_sole_owner = true;
+  mqtt.mode_lifetime = std::chrono::ceil<std::chrono::seconds>(2 * options.period) + std::chrono::seconds(1);
   const auto transport = std::make_shared<MqttCommunicator>(id, mqtt);
   const auto metrics = std::make_shared<Metrics>(transport);
   LossNode node(id, metrics, {}, options);
-  set_channels(node, config, targets);
+  set_channels(node, config, costs, targets);
   metrics->watch(node);
   const auto exposer = expose(metrics, config, shard);
 
-  while (const auto changed =
-             run_until_signal(node, *transport, signals, [&] { return try_to_read_targets(config, log); })) {
-    set_channels(node, config, *changed);
-    log(LogLevel::info, "read the targets again");
-  }
+  run_until_signal(node, *transport, signals, [&] {
+    try {
+      set_channels(node, config, costs, read_all_targets(config, true));
+      log(LogLevel::info, "read the targets again");
+    } catch (const std::exception& failure) {
+      log(LogLevel::error, std::string("keeping the old targets: ") + failure.what());
+    }
+  });
   const LossNodeStats stats = node.stats();
   log(LogLevel::info, fmt::format("stopped after {} messages, {} gradients and {} rejections",
                                   stats.info_messages, stats.gradients, stats.rejections));

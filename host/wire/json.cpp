@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <optional>
 #include <utility>
 
@@ -36,6 +37,9 @@ void append(std::string& out, const InfoMessage& info) {
   JsonWriter object = open_numbered(out, "info", info);
   object.vector("mean", info.estimate.mean, kExact);
   object.matrix("cov", info.estimate.cov, info.estimate.mean.size(), kExact);
+  if (info.time) object.number("time", *info.time, kExact);
+  if (!info.pose.mean.empty()) object.vector("pose", info.pose.mean, kExact);
+  if (!info.pose.cov.empty()) object.matrix("pose_cov", info.pose.cov, info.pose.mean.size(), kExact);
   object.close();
 }
 
@@ -45,12 +49,13 @@ void append(std::string& out, const GradientMessage& reply) {
   if (cost) object.number("cost", *cost, kExact);
   object.vector("gradient", grad_mean, kExact);
   if (!grad_cov.empty()) object.matrix("grad_cov", grad_cov, grad_mean.size(), kExact);
+  if (reply.grad_time) object.number("grad_time", *reply.grad_time, kExact);
   object.close();
 }
 
-void append(std::string& out, const RejectedMessage& reply) {
+void append(std::string& out, const RejectedMessage& reply, int version) {
   JsonWriter object = open_reply(out, "rejected", reply);
-  object.text("reason", to_string(reply.reason));
+  object.text("reason", to_string(reason_in(version, reply.reason)));
   object.close();
 }
 
@@ -70,22 +75,22 @@ class ItemDecoder {
   ItemDecoder(const JsonObject& item, const Id& sender, const Id& receiver)
       : item_(item), sender_(sender), receiver_(receiver) {}
 
-  std::optional<Message> decode() {
+  /// An info message uses the memory that `message` has. Returns whether the item is one of any kind.
+  bool decode(Message& message) {
     const auto type = item_.text(Key::type);
-    std::optional<Message> message;
     if (type == "info") {
-      message = InfoMessage{sender_, receiver_, id(Key::object), estimate(), count(Key::counter), epoch()};
+      read_info(std::holds_alternative<InfoMessage>(message) ? std::get<InfoMessage>(message)
+                                                             : message.emplace<InfoMessage>());
     } else if (type == "gradient") {
-      message = GradientMessage{reply(), gradient()};
+      message = GradientMessage{reply(), gradient(), number(Key::grad_time)};
     } else if (type == "rejected") {
       message = RejectedMessage{reply(), reason()};
     } else if (type == "control") {
-      message =
-          ControlMessage{sender_, receiver_, id(Key::object), named<ControlCommand>(Key::command, kCommands)};
+      message = ControlMessage{sender_, receiver_, Id(id(Key::object)), named<ControlCommand>(Key::command, kCommands)};
+    } else {
+      expect(false, Key::type);
     }
-    expect(message.has_value(), Key::type);
-    if (unreadable_ || !item_.fault().empty()) message.reset();
-    return message;
+    return !unreadable_ && item_.fault().empty();
   }
 
   [[nodiscard]] std::string fault() const {
@@ -100,9 +105,14 @@ class ItemDecoder {
 
   [[nodiscard]] std::string_view text(Key key) const { return item_.text(key).value_or(""); }
 
-  Id id(Key key) {
+  std::string_view id(Key key) {
     expect(!text(key).empty(), key);
-    return Id(text(key));
+    return text(key);
+  }
+
+  [[nodiscard]] std::optional<double> number(Key key) const {
+    const auto value = parse_number(text(key));
+    return value && !std::isnan(*value) ? value : std::nullopt;
   }
 
   std::uint64_t count(Key key) {
@@ -121,7 +131,7 @@ class ItemDecoder {
   }
 
   Status reason() {
-    for (auto code = static_cast<int>(Status::malformed); code <= static_cast<int>(Status::superseded);
+    for (auto code = static_cast<int>(Status::malformed); code <= static_cast<int>(Status::expired);
          ++code) {
       if (to_string(static_cast<Status>(code)) == text(Key::reason)) return static_cast<Status>(code);
     }
@@ -132,16 +142,27 @@ class ItemDecoder {
   Reply reply() {
     return {sender_,
             receiver_,
-            id(Key::object),
-            {id(Key::channel), named<Mode>(Key::mode, kModes)},
+            Id(id(Key::object)),
+            {Id(id(Key::channel)), named<Mode>(Key::mode, kModes)},
             count(Key::counter),
             epoch()};
   }
 
-  [[nodiscard]] Estimate estimate() const {
-    const auto mean = item_.vector(Key::mean);
-    const auto cov = item_.matrix(Key::cov, mean.size());
-    return cov.empty() ? Estimate{} : Estimate{copy(mean), copy(cov)};
+  /// A time or a pose that cannot be read matters only to a channel that uses it. Such a pose becomes NaN.
+  void read_info(InfoMessage& info) {
+    InfoView view{sender_, id(Key::object), count(Key::counter), epoch(), item_.vector(Key::mean)};
+    view.cov = item_.matrix(Key::cov, view.mean.size());
+    if (view.cov.empty()) view.mean = {};
+    view.time = number(Key::time);
+    view.pose = item_.vector(Key::pose);
+    view.pose_cov = item_.matrix(Key::pose_cov, view.pose.size());
+    static constexpr std::array<double, 1> kNoPose{NAN};
+    if (item_.has(Key::pose) && (view.pose.empty() || view.pose_cov.empty() == item_.has(Key::pose_cov))) {
+      view.pose = kNoPose;
+      view.pose_cov = {};
+    }
+    view.copy_to(info);
+    info.receiver = receiver_;
   }
 
   Gradient gradient() {
@@ -164,29 +185,65 @@ class ItemDecoder {
 
 std::string_view name_of(Mode mode) { return kModes[static_cast<std::size_t>(mode)]; }
 
+int least_version(const Message& message) {
+  if (const auto* info = std::get_if<InfoMessage>(&message)) return info->time || !info->pose.mean.empty() ? 2 : 1;
+  if (const auto* reply = std::get_if<GradientMessage>(&message)) return reply->grad_time ? 2 : 1;
+  const auto* rejected = std::get_if<RejectedMessage>(&message);
+  return rejected != nullptr && rejected->reason > Status::superseded ? 2 : 1;
+}
+
+Status reason_in(int version, Status reason) {
+  if (version >= 2 || reason <= Status::superseded) return reason;
+  return reason == Status::expired ? Status::superseded : Status::malformed;
+}
+
+void append_json(std::string& out, const Message& message, int version) {
+  std::visit(
+      [&]<class Kind>(const Kind& any) {
+        if constexpr (std::is_same_v<Kind, RejectedMessage>) {
+          append(out, any, version);
+        } else {
+          append(out, any);
+        }
+      },
+      message);
+}
+
 std::string encode_json(std::span<const Message> messages) {
   std::string payload;
   if (messages.size() != 1) payload += '[';
   for (const Message& message : messages) {
     if (&message != messages.data()) payload += ',';
-    std::visit([&](const auto& kind) { append(payload, kind); }, message);
+    append_json(payload, message, 2);
   }
   if (messages.size() != 1) payload += ']';
   return payload;
 }
 
-Decoded decode_json(std::string_view payload, const Id& sender, const Id& receiver) {
+Decoded decode_json(std::string_view payload, const Id& sender, const Id& receiver, MessageBatch* infos) {
+  constexpr std::size_t kLongestWithKeptBuffers = std::size_t{1} << 18;
+  thread_local JsonReader kept_reader;
+  thread_local Message message;
+  std::optional<JsonReader> own_reader;
+  JsonReader& reader = payload.size() > kLongestWithKeptBuffers ? own_reader.emplace() : kept_reader;
+  const std::size_t infos_before = infos != nullptr ? infos->size() : 0;
   Decoded decoded;
-  std::string fault = JsonReader().read(payload, [&](const JsonObject& item) {
+  std::string fault = reader.read(payload, [&](const JsonObject& item) {
     ItemDecoder decoder(item, sender, receiver);
-    if (auto message = decoder.decode()) {
-      decoded.messages.push_back(std::move(*message));
-    } else if (decoded.unreadable++ == 0) {
-      decoded.first_fault = decoder.fault();
+    if (!decoder.decode(message)) {
+      if (decoded.unreadable++ == 0) decoded.first_fault = decoder.fault();
+      return;
+    }
+    decoded.version = std::max(decoded.version, least_version(message));
+    if (const auto* info = std::get_if<InfoMessage>(&message); info != nullptr && infos != nullptr) {
+      infos->add(InfoView::of(*info));
+    } else {
+      decoded.messages.push_back(std::move(message));
     }
   });
-  if (!fault.empty()) return {.messages = {}, .unreadable = 1, .first_fault = std::move(fault)};
-  return decoded;
+  if (fault.empty()) return decoded;
+  if (infos != nullptr) infos->truncate(infos_before);
+  return {.messages = {}, .unreadable = 1, .first_fault = std::move(fault)};
 }
 
 }  // namespace fusegrad::wire

@@ -10,7 +10,7 @@
 #include <string_view>
 #include <vector>
 
-#include "fusegrad/messages.hpp"
+#include "fusegrad/batches.hpp"
 #include "host/wire/json_reader.hpp"
 
 namespace fusegrad::wire {
@@ -19,6 +19,15 @@ namespace fusegrad::wire {
 /// the payload within `kLongestJson`. Throws `std::invalid_argument` for an id that is not UTF-8.
 std::string encode_json(std::span<const Message> messages);
 
+/// Appends one object.
+void append_json(std::string& out, const Message& message, int version);
+
+/// Version 2 has times and poses, and the reasons `no_pose` and `expired`.
+int least_version(const Message& message);
+
+/// The nearest that a neighbour of this version knows.
+Status reason_in(int version, Status reason);
+
 struct Decoded {
   /// An info message whose numbers cannot be read is here with an empty estimate, so that it gets its reply.
   std::vector<Message> messages;
@@ -26,10 +35,11 @@ struct Decoded {
   /// deeper than `kDeepestJson` counts as one, and gives no messages at all.
   std::size_t unreadable = 0;
   std::string first_fault{};  ///< Why the first of those is unreadable
+  int version = 1;  ///< A frame's own, or the least that the messages of JSON need
 };
 
-/// Never throws for a bad payload, and ignores any `sender` in it.
-Decoded decode_json(std::string_view payload, const Id& sender, const Id& receiver);
+/// Never throws for a bad payload, and ignores any `sender` in it. Info messages go to `infos`, if there is one.
+Decoded decode_json(std::string_view payload, const Id& sender, const Id& receiver, MessageBatch* infos = nullptr);
 
 /// In the order of their enum.
 inline constexpr std::array<std::string_view, 3> kModes{"future", "past", "probe"};

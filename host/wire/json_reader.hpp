@@ -39,13 +39,14 @@ enum class Key : std::uint8_t {
   pose,
   pose_cov,
   names,
+  grad_time,
   covariance,  ///< Only a mistake for `cov`
 };
 
-inline constexpr std::array<std::string_view, 20> kKeyNames{
+inline constexpr std::array<std::string_view, 21> kKeyNames{
     "sender",   "object",   "counter", "epoch",    "time",  "scene",     "type",
     "channel",  "mode",     "reason",  "command",  "cost",  "mean",      "cov",
-    "gradient", "grad_cov", "pose",    "pose_cov", "names", "covariance"};
+    "gradient", "grad_cov", "pose",    "pose_cov", "names", "grad_time", "covariance"};
 
 inline std::string_view name_of(Key key) { return kKeyNames[static_cast<std::size_t>(key)]; }
 

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "fusegrad/batches.hpp"
 #include "fusegrad/messages.hpp"
 
 namespace fusegrad {
@@ -27,6 +28,11 @@ class Communicator {
   virtual void send_messages(std::vector<Message> messages) {
     for (Message& message : messages) send_message(std::move(message));
   }
+
+  /// A node calls only these two for estimates and replies, and by default they call those above. Override them to
+  /// spare each message its allocations. The first adds what has arrived to what the batch holds.
+  virtual void get_batch(MessageBatch& batch);
+  virtual void send_batch(const ReplyBatch& replies);
 
   /// Returns when a message is there to take, the time is up, or a stop is requested. It may return early.
   virtual void wait(std::chrono::nanoseconds timeout, std::stop_token stop) = 0;

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <stop_token>
@@ -24,6 +25,32 @@ namespace fusegrad {
 /// `Gradient` or just the mean gradient. It runs on the thread that steps the node.
 using CostFunction = std::function<Gradient(const Estimate&)>;
 
+/// What is wrong with one sender, and where its sensor is. docs/frames.md has the steps. What is empty changes
+/// nothing.
+struct SenderCalibration {
+  std::vector<double> bias{};   ///< These two have a number for each axis that is kept.
+  std::vector<double> scale{};
+  double delay = 0;
+  std::vector<double> mount{};  ///< A pose
+  std::string correct{};        ///< A model, in place of the channel's
+  Parameters parameters{};      ///< Of that model
+};
+
+/// How a channel takes messages out of their senders' terms, and brings them to one time.
+struct ChannelSteps {
+  /// Of the messages' axes. Without names, the messages' poses are ignored.
+  std::vector<std::string> names{};
+  std::map<Id, SenderCalibration> senders{};
+  std::string correct{};    ///< The model of each sender that has none of its own
+  Parameters parameters{};  ///< Of that and of the motion
+  /// For messages that bring no pose. Its sender k is `pose_senders[k]`.
+  std::shared_ptr<const PoseTable> poses{};
+  std::vector<Id> pose_senders{};
+  /// With `through`, members are predicted to their group's latest time. Its `max_age` is in message time.
+  Motion motion{};
+  std::vector<double> process_noise{};
+};
+
 /// What a channel computes.
 struct ChannelCost {
   /// Only `future` and `past` channels may have none; they then send nothing.
@@ -39,6 +66,13 @@ struct ChannelCost {
   std::chrono::nanoseconds max_age = std::chrono::seconds(30);
   /// For a `Cost`, or for the rule that a function works through.
   Sensors sensors{};
+  /// For a `Cost`. Null for none. Channels that share one also share their calls to the engine.
+  std::shared_ptr<const ChannelSteps> steps{};
+  /// With `through`, a gate such as 0.999. Groups are then found by association, and an object is only its
+  /// sender's own label.
+  double associate = 0;
+  /// With `through`, each gradient is followed by an info message with its group's estimate.
+  bool publish_fused = false;
 };
 
 /// As a neighbour's id, gives the channel to every neighbour that has no such channel of its own, and makes a
@@ -73,6 +107,9 @@ struct LossNodeOptions {
   /// Messages about objects of other shards (`shard_of`) are dropped.
   int shard = 0;
   int shards = 1;
+  /// If not, the node starts in gradient mode and `run` stays there, so that each estimate is answered at once.
+  /// `run` then repeats its announcement every `period`.
+  bool switch_modes = true;
 };
 
 /// Counts since the node was made, but for `kept` and `remembered`.
@@ -111,7 +148,7 @@ struct SenderAverage {
 /// but `step`, `run`, `announce_mode` and `average_per_sender`.
 class LossNode {
  public:
-  /// Starts in info mode.
+  /// Starts in info mode, unless it is not to switch modes.
   LossNode(Id id, std::shared_ptr<Communicator> communicator, const std::vector<Neighbor>& neighbors = {},
            LossNodeOptions options = {});
   LossNode(LossNode&&) noexcept;

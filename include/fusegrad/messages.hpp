@@ -2,10 +2,13 @@
 #pragma once
 
 #include <compare>
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <tuple>
+#include <type_traits>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -51,8 +54,25 @@ struct InfoMessage {
   Estimate estimate;
   std::uint64_t counter = 0;  ///< The highest is the newest.
   std::uint64_t epoch = 0;    ///< Compared before the counter. A sender raises it when it restarts.
+  std::optional<double> time{};  ///< In seconds, on the sender's clock
+  /// Of the sender's platform: (x, y, yaw) or (x, y, z, roll, pitch, yaw), or empty. It needs no covariance.
+  Estimate pose{};
 
   bool operator==(const InfoMessage&) const = default;
+
+  // A structured binding takes the first six members.
+  template <std::size_t K>
+  auto& get() & {
+    return std::get<K>(std::tie(sender, receiver, object, estimate, counter, epoch));
+  }
+  template <std::size_t K>
+  [[nodiscard]] const auto& get() const& {
+    return std::get<K>(std::tie(sender, receiver, object, estimate, counter, epoch));
+  }
+  template <std::size_t K>
+  auto&& get() && {
+    return std::move(get<K>());
+  }
 };
 
 /// A cost's derivatives at one estimate. The mean gradient alone converts to one.
@@ -83,6 +103,7 @@ struct Reply {
 
 struct GradientMessage : Reply {
   Gradient gradient;
+  std::optional<double> grad_time{};  ///< On a channel that uses the messages' times
 
   bool operator==(const GradientMessage&) const = default;
 };
@@ -114,3 +135,10 @@ struct ControlMessage {
 using Message = std::variant<InfoMessage, GradientMessage, RejectedMessage, ControlMessage>;
 
 }  // namespace fusegrad
+
+template <>
+struct std::tuple_size<fusegrad::InfoMessage> : std::integral_constant<std::size_t, 6> {};
+
+template <std::size_t K>
+struct std::tuple_element<K, fusegrad::InfoMessage>
+    : std::remove_reference<decltype(std::declval<fusegrad::InfoMessage&>().get<K>())> {};

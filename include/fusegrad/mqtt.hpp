@@ -32,6 +32,12 @@ struct MqttOptions {
   std::size_t max_waiting_bytes_per_sender = std::size_t{32} << 20;
   /// Hears of connections and faults, mostly on the network's thread.
   LogSink log{};
+  /// For a broker that has a limit and does not state it. 0 leaves it to be found out.
+  std::size_t max_payload = 0;
+  /// How long the broker retains an announcement, so that a node that has died is not believed. 0 is for ever.
+  std::chrono::seconds mode_lifetime{0};
+  /// Whether to look for another party with this id that has this set too, and to log it as an error.
+  bool expect_sole_owner = false;
 };
 
 struct MqttStats {
@@ -41,11 +47,15 @@ struct MqttStats {
   std::uint64_t dropped = 0;     ///< Payloads that came and found no room, or were too long
   std::uint64_t unsent = 0;   ///< Messages lost for want of a connection or room, or of a way to write them
   std::uint64_t refused = 0;  ///< Payloads that the broker would not take
+  std::uint64_t twins = 0;  ///< Times that another party was heard to use this id
+  /// What the broker says that it has dropped for all its clients. Only under `expect_sole_owner`.
+  std::uint64_t dropped_by_broker = 0;
 };
 
 /// Receives on `fusegrad/<id>/+` and sends to `fusegrad/<receiver>/<id>`, so that the broker's access list
 /// vouches for each sender. It reconnects by itself. What is sent meanwhile is lost, which a `NeighborClient`
-/// makes good by sending again. Announcements of a mode are retained, for late joiners.
+/// makes good by sending again. Announcements of a mode are retained, for late joiners, and wait
+/// while replies do.
 class MqttCommunicator final : public Communicator {
  public:
   static constexpr std::size_t kLongestPayload = std::size_t{16} << 20;
@@ -64,6 +74,8 @@ class MqttCommunicator final : public Communicator {
   std::vector<Message> get_messages() override;
   void send_message(Message message) override;
   void send_messages(std::vector<Message> messages) override;
+  void get_batch(MessageBatch& batch) override;
+  void send_batch(const ReplyBatch& replies) override;
   void wait(std::chrono::nanoseconds timeout, std::stop_token stop) override;
 
   [[nodiscard]] MqttStats stats() const;

@@ -42,6 +42,12 @@ using Backward = std::function<void(const GradientMessage&)>;
 
 using GradientsByChannel = std::map<Channel, std::vector<GradientMessage>>;
 
+/// When estimates were made, and where their sender's platform was. See `InfoMessage`.
+struct Stamp {
+  std::optional<double> time{};
+  Estimate pose{};
+};
+
 /// A copy of what a client knows about one object.
 struct Variable {
   Estimate estimate;
@@ -96,6 +102,9 @@ class NeighborClient {
 
   /// The same in one batch, which is many times quicker through a broker.
   void set_many(std::vector<std::pair<Id, Estimate>> estimates);
+
+  /// The same for estimates that were all made at one time and place.
+  void set_many_at(const Stamp& stamp, std::vector<std::pair<Id, Estimate>> estimates);
 
   /// As `set`, but a field that is left empty keeps its value.
   void update(const Id& object, Estimate fields);

@@ -25,6 +25,9 @@ class TargetTable {
   /// A group's target, which is no one sender's: that of the object, or of `*`, or else null.
   [[nodiscard]] const Estimate* find(const Id& object) const;
 
+  /// The targets that are no one sender's, in the order of their objects.
+  [[nodiscard]] std::vector<const Estimate*> common_targets() const;
+
  private:
   using ByObject = std::unordered_map<Id, Estimate>;
   ByObject common_;

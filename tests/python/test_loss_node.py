@@ -219,3 +219,55 @@ except KeyboardInterrupt:
     print(fg.default_context().running_nodes())
 """
     assert python(source) == "['a']\n"
+
+
+def test_a_channel_fuses_moving_things_and_publishes_them():
+    first, second = info((0, 0), "a"), info((1, 0), "b")
+    first.time, second.time, second.pose = 0, 1, [3, 0, 0]
+    moving = {"motion": "random-walk", "process_noise": 1, "through": "information", "publish": "fused"}
+    cost = fg.ChannelCost("trace", names=["x", "y"], senders={"b": {"bias": [1, 0]}}, **moving)
+    gradient, fused, *_ = replies(cost, first, second)
+    assert (gradient.cost, gradient.grad_time) == pytest.approx((4 / 3, -2 / 9))
+    assert (fused.time, *fused.state.mean) == pytest.approx((1, 2, 0))
+
+
+def test_the_clock_and_the_limits():
+    wire, now = Wire(info((2, 0), "a"), info(sender="a", object_id="no room")), [0.0]
+    cost = fg.ChannelCost("quadratic", through="average", max_age=5)
+    options = {"switch_modes": False, "clock": lambda: now[0], "max_pairs_per_sender": 1}
+    node = fg.LossNode("loss", wire, [fg.Neighbor("*", {MAP: cost})], **options)
+    node.step()
+    for now[0], counter, want in (4, 1, 8), (6, 2, 18):
+        wire.arriving = [info((6, 0), "b", counter=counter)]
+        node.step()
+        assert wire.sent[-1].cost == want
+    assert node.stats()["over_limit"] == 1
+
+
+def test_averages_and_announcements():
+    wire = Wire(info((1, 2)), info((3, 4), object_id="pillar"))
+    node = fg.LossNode("loss", wire, [fg.Neighbor("robot", {MAP: "nll"})])
+    node.step()
+    ((sender, count, estimate),) = node.average_per_sender()
+    assert (sender, count, estimate.mean.tolist()) == ("robot", 2, [2, 3])
+    node.announce_mode()
+    assert [type(message) for message in wire.sent] == [fg.ControlMessage]
+
+
+def test_check_gradient_names_a_wrong_slope():
+    at, value = ([1, 2], np.eye(2)), lambda estimate: estimate.mean @ estimate.mean
+    assert fg.check_gradient(lambda estimate: 2 * estimate.mean, at, value=value).ok
+    check = fg.check_gradient(lambda estimate: [2, 3] * estimate.mean, at, value=value)
+    assert not check.ok
+    assert len(check.report.splitlines()) == 1
+
+
+def test_wait_all_waits_for_every_answer():
+    network = fg.InProcessNetwork()
+    node = fg.LossNode("loss", network.connect("loss"), [fg.Neighbor("robot", {MAP: "nll"})], switch_modes=False)
+    robot = fg.NeighborClient("robot", network.connect("robot"))
+    robot.add("door")
+    robot.set("door", [1, 2], np.eye(2))
+    assert not robot.wait_all(0)
+    node.step()
+    assert robot.wait_all(5)

@@ -2,9 +2,7 @@ import subprocess
 import threading
 
 import pytest
-from harness import Broker, Node, free_port
-
-CHANNEL = '[[channel]]\nname = "map"\nneighbors = ["*"]\ncost = "quadratic"\n'
+from harness import CHANNEL, RECENT_BROKER, Broker, Node, free_port
 
 
 @pytest.fixture
@@ -31,12 +29,20 @@ def broker(start, tmp_path):
     return Broker(start, tmp_path, "allow_anonymous true\nset_tcp_nodelay true\n")
 
 
+@pytest.fixture(params=["system", "recent"])
+def broker_with(request, start, tmp_path):
+    if request.param == "recent" and not RECENT_BROKER.exists():
+        pytest.skip("needs a recent Mosquitto, which `make test-recent` installs")
+    program = RECENT_BROKER if request.param == "recent" else None
+    return lambda settings="": Broker(start, tmp_path, f"allow_anonymous true\n{settings}\n", program)
+
+
 @pytest.fixture
 def serve(start, tmp_path):
-    def serve_one(url, channels=CHANNEL, settings="period = 0.05", shard=0):
+    def serve_one(url, channels=CHANNEL, settings="period = 0.05", shard=0, **more):
         port = free_port()
         file = tmp_path / f"node-{port}.toml"
         file.write_text(f'[node]\nbroker = "{url}"\nmetrics_port = {port - shard}\n{settings}\n{channels}')
-        return Node(start, file, port, "--shard", str(shard))
+        return Node(start, file, port, "--shard", str(shard), **more)
 
     return serve_one

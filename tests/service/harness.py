@@ -13,7 +13,9 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BIN = ROOT / os.environ.get("FUSEGRAD_BUILD", "build") / "bin"
+RECENT_BROKER = ROOT / "build/recent/sbin/mosquitto"
 PATIENCE = 20
+CHANNEL = '[[channel]]\nname = "map"\nneighbors = ["*"]\ncost = "quadratic"\n'
 
 
 def free_port():
@@ -35,7 +37,8 @@ def info(object, mean, counter=1, **more):
 
 
 class Broker:
-    def __init__(self, start, folder, settings):
+    def __init__(self, start, folder, settings, program=None):
+        self.program = program or shutil.which("mosquitto", path=os.environ["PATH"] + ":/usr/sbin")
         self.port = free_port()
         self.url = f"mqtt://127.0.0.1:{self.port}"
         self.file = folder / "mosquitto.conf"
@@ -45,8 +48,7 @@ class Broker:
         self.start()
 
     def start(self):
-        program = shutil.which("mosquitto", path=os.environ["PATH"] + ":/usr/sbin")
-        self.process = self._start(program, "-c", self.file)
+        self.process = self._start(self.program, "-c", self.file)
 
         def listens():
             with socket.socket() as probe:
@@ -56,11 +58,11 @@ class Broker:
 
 
 class Node:
-    def __init__(self, start, file, metrics_port, *flags):
+    def __init__(self, start, file, metrics_port, *flags, **more):
         self.log_file = file.with_name(f"node-{metrics_port}.log")
         self.metrics_port = metrics_port
         with self.log_file.open("w") as log:
-            self.process = start(BIN / "fusegrad", "serve", "--config", file, *flags, stderr=log)
+            self.process = start(BIN / "fusegrad", "serve", "--config", file, *flags, stderr=log, **more)
 
     def logs(self, words):
         until(lambda: words in self.log_file.read_text())

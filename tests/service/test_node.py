@@ -55,12 +55,26 @@ def test_a_frame_is_answered_by_a_frame_in_the_documented_layout(serve, broker, 
     assert robot.next_payload(lambda payload: b"map" in payload) == b"FGF\1" + gradient + rejection
 
 
+def test_each_version_of_a_frame_is_answered_in_that_version(serve, broker, robot):
+    moving = NAMED + 'through = "average"\nmotion = "random-walk"\nprocess_noise = 1\nexpire_after = 5\n'
+    serve(broker.url, moving + NAMED.replace("map", "still")).logs("connected to")
+    head = text("a") + struct.pack("<QQ", 7, 2) + text("map") + b"\2"
+    robot.publish(b"FGF\2" + info_record("a", 3) + numbers(12.5) + numbers() + numbers())
+    gradient = b"\1" + head + numbers(4.5) + numbers(3) + numbers(0)
+    payload = robot.next_payload(lambda payload: b"map" in payload)
+    assert payload.startswith(b"FGF\2" + gradient)
+    assert struct.unpack_from("<Id", payload, 4 + len(gradient)) == (1, 0)
+    robot.publish(b"FGF\1" + info_record("b", 3))  # It has no time.
+    rejection = b"\2" + head.replace(text("a"), text("b")) + b"\1"
+    assert robot.next_payload(lambda payload: b"map" in payload).startswith(b"FGF\1" + rejection)
+
+
 def test_bad_messages_are_rejected_or_counted(serve, broker, robot):
     node = serve(broker.url).logs("connected to")
     for payload in [
         b"{",
         b"[" * 100_000,
-        b"FGF\2",
+        b"FGF\3",
         b"FGF\1" + info_record("a", 1)[:-1],
         b"FGF\1\0\xff\xff\xff\xff",
     ]:

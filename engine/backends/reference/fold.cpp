@@ -7,6 +7,7 @@
 #include "engine/backends/reference/group.hpp"
 #include "engine/backends/reference/item.hpp"
 #include "engine/dispatch/call.hpp"
+#include "engine/memory/process.hpp"
 
 namespace fusegrad::engine::reference {
 namespace {
@@ -124,7 +125,10 @@ class GroupRun {
 
 template <class Real>
 void fold(const kernels::FoldJob<Real>& job) {
-  for (Index id = 0; id < job.groups.count; ++id) GroupRun<Real>(job, id).run();
+  for (Index id = 0; id < job.groups.count; ++id) {
+    check_for_interrupt();
+    GroupRun<Real>(job, id).run();
+  }
 }
 
 template void fold(const kernels::FoldJob<double>&);

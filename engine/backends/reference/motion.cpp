@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "engine/backends/reference/model.hpp"
+#include "engine/memory/process.hpp"
 
 namespace fusegrad::engine::reference {
 namespace {
@@ -464,7 +465,10 @@ void predict(const Item& x) {
 }
 
 void track(const ScanJob& job) {
-  for (Index group = 0; group < job.groups.count; ++group) TrackRun(job, group).run();
+  for (Index group = 0; group < job.groups.count; ++group) {
+    check_for_interrupt();
+    TrackRun(job, group).run();
+  }
 }
 
 }  // namespace fusegrad::engine::reference

@@ -15,7 +15,7 @@ from ._association import Association, Matches, Score, Scores, assign, associate
 from ._bags import Bag, read_bag
 from ._batches import Fused, Gradients, fuse, gradients, newest, pull_back
 from ._calibrate import Calibration, CalibrationProgress, UndeterminedWarning, calibrate
-from ._channels import ChannelCost
+from ._channels import ChannelCost, GradientCheck, check_gradient
 from ._client import NeighborClient, Variable
 from ._communicators import Communicator, InProcessNetwork
 from ._consistency import Consistency, consistency
@@ -46,7 +46,7 @@ from ._messages import (
     RejectedMessage,
 )
 from ._mqtt import MqttCommunicator
-from ._node import LossNode, Neighbor
+from ._node import LossNode, Neighbor, SenderAverage
 from ._operations import PairCosts, Results, apply, pairwise, transform, update
 from ._shares import Share, make_shares, reconstruct
 from ._status import SetAsideWarning, Status
@@ -70,6 +70,7 @@ __all__ = [
     "ExchangeVector",
     "Fused",
     "FuturePastProbe",
+    "GradientCheck",
     "GradientMessage",
     "Gradients",
     "InProcessNetwork",
@@ -93,6 +94,7 @@ __all__ = [
     "Runtime",
     "Score",
     "Scores",
+    "SenderAverage",
     "SetAsideWarning",
     "Share",
     "Status",
@@ -104,6 +106,7 @@ __all__ = [
     "associate",
     "backends",
     "calibrate",
+    "check_gradient",
     "compile",
     "consistency",
     "costs",

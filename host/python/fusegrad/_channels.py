@@ -1,9 +1,10 @@
 """What a node's channel computes."""
 
 import functools
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -46,13 +47,52 @@ def call(function: CostFunction, estimate: Record) -> Record:
     return None if cost is None else float(cost), *flattened
 
 
+class GradientCheck(NamedTuple):
+    ok: bool
+    error: float  #: The worst entry's, relative to the steepest slope
+    report: str  #: A line for each entry that is wrong
+
+
+def check_gradient(
+    function: CostFunction,
+    at: ExchangeVector | tuple[Any, Any],
+    *,
+    value: Callable[[ExchangeVector], float] | None = None,
+    tolerance: float = 1e-6,
+) -> GradientCheck:
+    """Compares a cost function's gradients with finite differences of its cost, at one estimate.
+
+    `value` gives the cost, for a function that returns only its mean gradient.
+    """
+    mean, cov = at if isinstance(at, tuple) else (at.mean, at.covariance)
+    cost = value and (lambda estimate: float(value(_records.to_estimate(estimate))))
+    point = _records.flat("mean", mean), _records.flat("covariance", cov)
+    return GradientCheck(*_core.check_gradient(functools.partial(call, function), point, cost, tolerance))
+
+
+def _calibration(
+    dim: int,
+    bias: Any = None,
+    scale: Any = None,
+    delay: float = 0,
+    mount: Any = None,
+    correct: str = "",
+    params: Mapping[str, float] | None = None,
+) -> Record:
+    scale = [scale] * dim if np.ndim(scale) == 0 and scale is not None else scale
+    bias, scale, mount = (_records.flat("a calibration", part).tolist() for part in (bias, scale, mount))
+    return bias, scale, float(delay), mount, correct, _settings.parameters(params)
+
+
 @dataclass(frozen=True, eq=False)
 class ChannelCost:
     """A channel's cost with its settings. The keywords are those of `gradients`, and these.
 
     `weight` multiplies the cost and its gradients. A channel that goes `through` a rule remembers each
     neighbour's newest estimate of an object for `max_age` seconds, so that senders who are out of step still
-    form a group.
+    form a group. `expire_after` is that limit in the messages' own time. `senders` is a file, or has by id any
+    of `bias`, `scale`, `delay`, `mount`, `correct` and `params`. `poses` is a file, and `params` are the models'.
+    With `publish="fused"`, each gradient is followed by an info message with its group's estimate.
     """
 
     cost: str | _core.Cost | CostFunction | None
@@ -63,10 +103,46 @@ class ChannelCost:
     weights: str = "det"
     smoothing: float = 0
     max_age: float = 30
-    axes: Sequence[int] | None = None
-    angles: Sequence[int] | None = None
+    axes: _settings.Axes | None = None
+    angles: _settings.Axes | None = None
     gate: float | None = None
     min_variance: float = 0
+    names: Sequence[str] | None = None
+    senders: str | os.PathLike[str] | Mapping[Any, Mapping[str, Any]] | None = None
+    poses: str | os.PathLike[str] | None = None
+    correct: str = ""
+    motion: str | None = None
+    state: Sequence[str] | None = None
+    process_noise: Any = None
+    expire_after: float | None = None
+    params: Mapping[str, float] | None = None
+    associate: float | None = None
+    publish: str | None = None
+
+    @functools.cached_property
+    def _sensors(self) -> _core.Sensors:
+        return _settings.sensors(self.axes, self.angles, self.gate, self.min_variance, _settings.axis_names(self.names))
+
+    @functools.cached_property
+    def _steps(self) -> _core.ChannelSteps | None:
+        state = None if self.state is None else _settings.axis_names(self.state)
+        motion = _settings.motion(self.motion, max_age=self.expire_after, state=state)
+        if not any((self.names, self.senders, self.poses, self.correct, motion, self.params)):
+            return None
+        senders = self.senders or {}
+        listed, path = (senders, "") if isinstance(senders, Mapping) else ({}, os.fspath(senders))
+        dim = self._sensors.kept_dim(len(self.names)) if self.names else 1
+        return _core.channel_steps(
+            _settings.axis_names(self.names),
+            {_records.text_of(sender): _calibration(dim, **own) for sender, own in listed.items()},
+            self.correct,
+            _settings.parameters(self.params),
+            motion,
+            _records.flat("process_noise", self.process_noise).tolist(),
+            self._sensors,
+            path,
+            os.fspath(self.poses or ""),
+        )
 
     @functools.cached_property
     def _table(self) -> _core.TargetTable | None:
@@ -77,6 +153,8 @@ class ChannelCost:
         cost = _core.Cost(self.cost) if isinstance(self.cost, str) else self.cost
         if not (cost is None or isinstance(cost, _core.Cost) or callable(cost)):
             raise TypeError(f"a cost is a name, a Cost, a callable or None, not {type(cost).__name__}")
+        if self.publish not in (None, "fused"):
+            raise ValueError(f"the one thing to publish is 'fused', not {self.publish!r}")
         return _core.channel_cost(
             cost if isinstance(cost, _core.Cost) else None,
             callback if callable(cost) else None,
@@ -84,5 +162,8 @@ class ChannelCost:
             self.weight,
             _settings.fusion(self.through, self.weights, self.smoothing),
             self.max_age,
-            _settings.sensors(self.axes, self.angles, self.gate, self.min_variance),
+            self._sensors,
+            self._steps,
+            self.associate or 0,
+            self.publish is not None,
         )

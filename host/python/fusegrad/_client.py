@@ -72,12 +72,17 @@ class NeighborClient:
         downstream: Iterable[Id] = (),
         resend_after: float = 10,
         max_resends: int = 10,
+        max_gradients: int = 100,
+        max_held: int = 10_000,
+        max_other_messages: int = 10_000,
+        clock: Callable[[], float] | None = None,
     ) -> None:
         downstream = list(downstream)
         self._link = _ClientLink(communicator, [id, node, *downstream])
         others = [text_of(party) for party in downstream]
         self._core = _core.NeighborClient(
-            text_of(id), self._link.weak, text_of(node), shards, epoch, others, resend_after, max_resends
+            text_of(id), self._link.weak, text_of(node), shards, epoch, others, resend_after, max_resends,
+            max_gradients, max_held, max_other_messages, clock,
         )
 
     def add(self, object_id: Id, backward: Backward | None = None) -> None:
@@ -98,19 +103,31 @@ class NeighborClient:
         self._link.backwards[text_of(object_id)] = backward
         self._core.set_backward(text_of(object_id), lambda record: weak.call_backward(record))
 
-    def set(self, object_id: Id, mean: Array, cov: Array, *, publish: bool = True) -> None:
-        """Publishes the estimate with the next counter. Without `publish`, a remote update does not echo."""
-        self.set_many({object_id: (mean, cov)}, publish=publish)
+    def set(self, object_id: Id, mean: Array, cov: Array, **keywords: Any) -> None:
+        """Publishes the estimate with the next counter. The keywords are those of `set_many`."""
+        self.set_many({object_id: (mean, cov)}, **keywords)
 
-    def set_many(self, estimates: Mapping[Any, tuple[Array, Array]], *, publish: bool = True) -> None:
-        """The same in one batch, which is many times quicker through a broker."""
+    def set_many(
+        self,
+        estimates: Mapping[Any, tuple[Array, Array]],
+        *,
+        publish: bool = True,
+        time: float | None = None,
+        pose: Array | None = None,
+        pose_cov: Array | None = None,
+    ) -> None:
+        """The same in one batch, which is many times quicker through a broker.
+
+        `time` and `pose` say when they were all made, and where the platform was. Without `publish`, a remote
+        update does not echo.
+        """
         records = {}
         for object_id, (mean, cov) in estimates.items():
             mean, cov = HOST.reals("mean", mean, "float64"), HOST.reals("cov", cov, "float64")
             because = f"its mean has shape {mean.shape}"
             check_shape(f"the cov of {object_id!r}", cov, because, (mean.size, mean.size))
             records[text_of(object_id)] = (mean, cov)
-        self._core.set_many(records, publish)
+        self._core.set_many(records, publish, time, (_records.flat("pose", pose), _records.flat("pose_cov", pose_cov)))
 
     def mark_waiting_for_data(self, object_id: Id) -> None:
         """Its estimate is not sent again, and replies to it are ignored, until it is set."""
@@ -132,6 +149,10 @@ class NeighborClient:
     def wait(self, object_id: Id | None = None, *, timeout: float) -> bool:
         """Polls until that variable, or every one, has its answer. Returns False if the seconds ran out."""
         return self._core.wait(None if object_id is None else text_of(object_id), timeout)
+
+    def wait_all(self, timeout: float) -> bool:
+        """Polls until every variable has its answer. Returns False if the seconds ran out."""
+        return self.wait(timeout=timeout)
 
     @property
     def node_mode(self) -> ProcessingMode | None:

@@ -55,6 +55,9 @@ class InfoMessage:
     state: ExchangeVector
     message_counter: int  #: The highest is the newest.
     epoch: int = 0  #: Compared before the counter. A sender raises it when it restarts.
+    time: float | None = None  #: In seconds, on the sender's clock
+    pose: Array | None = None  #: Of the sender's platform: 3 or 6 numbers
+    pose_cov: Array | None = None
 
 
 @dataclass(eq=False)
@@ -70,6 +73,7 @@ class GradientMessage:
     cost: float | None = None
     grad_cov: Array | None = None  #: [d, d]
     epoch: int = 0
+    grad_time: float | None = None  #: On a channel that uses the messages' times
 
 
 @dataclass

@@ -1,17 +1,18 @@
 """The loss node. The engine's does the work; this gives it the host's messages, ids and costs."""
 
 import atexit
+import collections
 import threading
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from . import _channels, _core, _records, _settings
 from ._channels import ChannelCost, CostFunction, Targets
 from ._communicators import Communicator, Link
 from ._context import Context, default_context
-from ._messages import ControlMessage, Id, LossChannel, ProcessingMode
+from ._messages import ControlMessage, ExchangeVector, Id, InfoMessage, LossChannel, ProcessingMode
 from ._records import Record, text_of
 
 AnyCost: TypeAlias = ChannelCost | _core.Cost | str | CostFunction | None
@@ -21,6 +22,12 @@ AnyCost: TypeAlias = ChannelCost | _core.Cost | str | CostFunction | None
 class Neighbor:
     node_id: Id
     cost_fn_gradient: Mapping[LossChannel, AnyCost] = field(default_factory=dict)
+
+
+class SenderAverage(NamedTuple):
+    sender: Id
+    count: int  # type: ignore[assignment]
+    estimate: ExchangeVector
 
 
 @dataclass(eq=False)
@@ -59,6 +66,7 @@ class _NodeLink(Link):
         self.run: _Run | None = None
         self.interruption: BaseException | None = None
         self.core: Any = None
+        self.clock: Callable[[], float] | None = None
 
     def accept(self, message: Any) -> Record | None:
         if _records.kind_of(message) != _records.INFO:
@@ -91,7 +99,8 @@ class _NodeLink(Link):
             else:
                 message.receiver = self.senders.get(receiver, receiver)
                 message.object_id = self.objects.get((receiver, record[3]), record[3])
-                message.loss_channel = self.channels.get(record[6], message.loss_channel)
+                if not isinstance(message, InfoMessage):
+                    message.loss_channel = self.channels.get(record[6], message.loss_channel)
         return message
 
     def evaluate(self, key: tuple[str, Record], estimate: Record) -> Record:
@@ -114,7 +123,8 @@ class _NodeLink(Link):
 class LossNode:
     """Keeps its neighbours' newest estimates, and answers each with the gradients of its channels.
 
-    It starts in info mode, and `run` stays in each mode for `period` seconds. With `shards`, it drops
+    It starts in info mode, and `run` stays in each mode for `period` seconds. Without `switch_modes` it stays in
+    gradient mode, and answers at once. `clock` gives the seconds for `period` and `max_age`. With `shards`, it drops
     messages about the objects of other shards. Any thread may call any method, and a cost any but `step` and
     `run`.
     """
@@ -130,15 +140,34 @@ class LossNode:
         shard: int = 0,
         shards: int = 1,
         context: Context | None = None,
+        switch_modes: bool = True,
+        clock: Callable[[], float] | None = None,
+        max_pairs: int = 4_000_000,
+        max_pairs_per_sender: int = 250_000,
+        max_unknown_pairs: int = 10_000,
+        max_other_messages: int = 10_000,
+        max_neighbors: int = 10_000,
+        max_dim: int = _core.MAX_DIM,
     ) -> None:
         listed: list[Neighbor] = list(neighbors.values() if isinstance(neighbors, Mapping) else neighbors)
         self.node_id = node_id
         self._link = link = _NodeLink(communicator, node_id)
         link.neighbors.update((text_of(neighbor.node_id), neighbor.node_id) for neighbor in listed)
+        link.others = collections.deque(maxlen=max_other_messages)
+        limits = {
+            "max_pairs": max_pairs,
+            "max_pairs_per_sender": max_pairs_per_sender,
+            "max_unknown_pairs": max_unknown_pairs,
+            "max_neighbors": max_neighbors,
+            "max_dim": max_dim,
+        }
+        if wrong := [name for name, limit in limits.items() if limit < 0]:
+            raise ValueError(f"{wrong[0]} must be 0 or more")
+        link.clock, weak = clock, link.weak
         runtime = (context or default_context())._runtime
         float32 = _settings.real_type(precision) == "float32"
         self._core = link.core = _core.LossNode(
-            text_of(node_id), link.weak, list(link.neighbors), runtime, float32, period, shard, shards
+            text_of(node_id), link.weak, list(link.neighbors), runtime, float32, period, shard, shards, bool(switch_modes), clock and (lambda: weak.clock()), limits
         )
         for neighbor in listed:
             for channel, cost in neighbor.cost_fn_gradient.items():
@@ -187,8 +216,21 @@ class LossNode:
             run.ended.set()
         self._link.raise_interruption()
 
+    def announce_mode(self, receiver: Id | None = None) -> None:
+        """Sends the control message of the present mode to one party, or to every neighbour."""
+        if receiver is not None:
+            self._link.neighbors.setdefault(text_of(receiver), receiver)
+        self._core.announce_mode(None if receiver is None else text_of(receiver))
+
+    def average_per_sender(self) -> list[SenderAverage]:
+        """The mean and the covariance of each sender's kept estimates, averaged."""
+        return [
+            SenderAverage(self._link.senders.get(sender, sender), count, _records.to_estimate(estimate))
+            for sender, count, estimate in self._core.average_per_sender()
+        ]
+
     def take_other_messages(self) -> list[Any]:
-        """Takes the messages that were not info messages, as they came. The newest 10,000 are held."""
+        """Takes the messages that were not info messages, as they came. Only the newest are held."""
         return self._link.take_others()
 
     def stats(self) -> dict[str, int]:

@@ -4,6 +4,7 @@ A message is known by its attributes, and an enumerator by its name, so a host's
 """
 
 import enum
+import numbers
 import operator
 from typing import Any, TypeAlias
 
@@ -78,6 +79,19 @@ def to_estimate(record: Record) -> ExchangeVector:
     return ExchangeVector(mean, _square(cov, len(mean)))
 
 
+def _number(message: Any, name: str) -> float | None:
+    """A host's own class may mean something else by that name, which then matters to no channel."""
+    value = getattr(message, name, None)
+    return float(value) if isinstance(value, numbers.Real) else None
+
+
+def _pose_of(message: Any) -> Record:
+    try:
+        return flat("pose", getattr(message, "pose", None)), flat("pose_cov", getattr(message, "pose_cov", None))
+    except ValueError:
+        return np.array([np.nan]), _NOTHING  # Which is no pose to a channel that wants one
+
+
 def kind_of(message: Any) -> int | None:
     for kind, names in _ATTRIBUTES.items():
         if all(hasattr(message, name) for name in ("sender", "object_id", *names)):
@@ -97,9 +111,10 @@ def from_message(message: Any) -> Record:
     head = (*head, counter, _counter("epoch", getattr(message, "epoch", 0)))
     if kind == INFO:
         try:
-            return *head, (flat("mean", message.state.mean), flat("covariance", message.state.covariance))
+            estimate = flat("mean", message.state.mean), flat("covariance", message.state.covariance)
         except (AttributeError, ValueError):
-            return *head, (_NOTHING, _NOTHING)  # Which a node rejects as malformed
+            estimate = _NOTHING, _NOTHING  # Which a node rejects as malformed
+        return *head, estimate, _number(message, "time"), _pose_of(message)
     channel = from_channel(message.loss_channel)
     if kind == REJECTED:
         return *head, channel, _number_in(Status, message.reason)
@@ -108,6 +123,7 @@ def from_message(message: Any) -> Record:
         *head,
         channel,
         (None if cost is None else float(cost), flat("gradient", message.gradient), grad_cov),
+        _number(message, "grad_time"),
     )
 
 
@@ -118,10 +134,12 @@ def to_message(record: Record) -> Message:
         return ControlMessage(sender, receiver, object_id, ControlCommand(rest[0]))
     counter, epoch, *rest = rest
     if kind == INFO:
-        return InfoMessage(sender, receiver, object_id, to_estimate(rest[0]), counter, epoch)
+        pose, cov = rest[2]
+        stamp = rest[1], pose if pose.size else None, _square(cov, len(pose)) if cov.size else None
+        return InfoMessage(sender, receiver, object_id, to_estimate(rest[0]), counter, epoch, *stamp)
     channel = to_channel(rest[0])
     if kind == REJECTED:
         return RejectedMessage(sender, receiver, object_id, Status(rest[1]), channel, counter, epoch)
     cost, gradient, grad_cov = rest[1]
     grad_cov = _square(grad_cov, len(gradient)) if grad_cov.size else None
-    return GradientMessage(sender, receiver, object_id, gradient, channel, counter, cost, grad_cov, epoch)
+    return GradientMessage(sender, receiver, object_id, gradient, channel, counter, cost, grad_cov, epoch, rest[2])
