@@ -7,6 +7,8 @@ PYTEST_FLAGS ?=
 PYTHON ?= /usr/bin/python3
 
 VENV := build/venv
+RECENT := build/recent
+WHEEL_VENV := build/wheel-venv
 BENCH_VENV := build/bench-venv
 BENCH_PYTHON := $(BENCH_VENV)/bin/python
 PIP = $(@D)/bin/pip install --quiet --no-compile --disable-pip-version-check
@@ -17,7 +19,7 @@ export CCACHE_BASEDIR := $(CURDIR)
 CONFIGURE = cmake -S . -G Ninja -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_CUDA_COMPILER_LAUNCHER=ccache \
             --log-level=WARNING
 
-.PHONY: all configure configure-python python demo test test-sanitizers test-packages test-full bench gpu-bundle lint format clean
+.PHONY: all configure configure-python python demo test test-sanitizers test-packages test-recent test-arm test-full wheel bench gpu-bundle lint format clean
 
 all: configure
 	cmake --build $(BUILD) -j $(JOBS) --target product
@@ -53,13 +55,41 @@ test-sanitizers: $(VENV)/installed
 	build/tsan/bin/node_tests --gtest_brief=1
 
 # A wheel, and pip install of the last commit, each in a fresh environment.
-test-packages: python
+test-packages: python wheel
 	CMAKE_ARGS="$(CMAKE_FLAGS)" $(PYTEST) -m slow tests/python
 
-# What a newcomer does: the last commit, cloned elsewhere, with no CUDA toolkit and no shared data.
-test-full: test test-sanitizers test-packages
+# The same build, with today's PyTorch, NumPy and Mosquitto from conda-forge.
+ifeq ($(shell command -v micromamba),)
+test-recent:
+	@echo "Skipped: the tests with a recent PyTorch and Mosquitto need micromamba."
+else
+test-recent: python $(RECENT)/installed
+	cmake --build $(BUILD) -j $(JOBS) --target fusegrad_cli
+	FUSEGRAD_BUILD=$(BUILD) PYTHONDONTWRITEBYTECODE= $(RECENT)/bin/python -m pytest \
+	  $(addprefix tests/python/test_,$(addsuffix .py,autograd batches good_guest ordinary_arguments torch_transforms training))
+	$(PYTEST) tests/service/test_network.py -k recent
+endif
+
+test-arm:
+	@scripts/setup build && scripts/setup arm
+	$(CONFIGURE) -B build/arm --toolchain cmake/aarch64.cmake -DFUSEGRAD_CLI=OFF -DFUSEGRAD_CUDA=OFF
+	cmake --build build/arm -j $(JOBS) --target engine_tests
+	qemu-aarch64 build/arm/bin/engine_tests --gtest_brief=1
+
+# It ends with what a newcomer does: the last commit, cloned elsewhere, with no CUDA toolkit and no shared data.
+test-full: test test-sanitizers test-packages test-recent test-arm
+	scripts/on-debian trixie test
 	clone=$$(mktemp -d) && trap 'rm -rf "$$clone"' EXIT && git clone -q . "$$clone/fusegrad" && \
 	  $(MAKE) -C "$$clone/fusegrad" demo test CMAKE_FLAGS=-DFUSEGRAD_CUDA=OFF
+
+# A wheel that carries its libraries. ccache finds the ordinary build's objects, since this one is as deep.
+wheel: $(WHEEL_VENV)/installed
+	@scripts/setup build
+	rm -rf build/wheel build/bare-wheel
+	CMAKE_ARGS="-DCMAKE_CXX_COMPILER=$${CXX:-c++} -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_CUDA_COMPILER_LAUNCHER=ccache $(CMAKE_FLAGS)" \
+	  $(WHEEL_VENV)/bin/pip wheel --quiet --no-deps -Cbuild-dir=build-wheel -w build/bare-wheel .; \
+	  built=$$?; rm -rf build-wheel; exit $$built
+	PATH=$(CURDIR)/$(WHEEL_VENV)/bin:$$PATH auditwheel repair -w build/wheel build/bare-wheel/*.whl
 
 bench: python $(BENCH_VENV)/installed
 	cmake --build $(BUILD) -j $(JOBS) --target benchmarks
@@ -101,6 +131,19 @@ $(BENCH_VENV)/installed: bench/requirements.txt
 	@scripts/setup python
 	$(PYTHON) -m venv --clear $(@D)
 	$(PIP) -r $<
+	touch $@
+
+$(WHEEL_VENV)/installed:
+	@scripts/setup python
+	$(PYTHON) -m venv --clear $(@D)
+	$(PIP) 'pip>=23.1' auditwheel patchelf
+	touch $@
+
+$(RECENT)/installed: | $(VENV)/installed
+	rm -rf $(@D)
+	micromamba create -qy -p $(CURDIR)/$(@D) -c conda-forge --override-channels \
+	  python=$$($(VENV)/bin/python -c 'import sys; print("%d.%d" % sys.version_info[:2])') \
+	  'pytorch-cpu>=2.13' 'numpy>=2' 'mosquitto>=2.0.20' pandas pytest scipy
 	touch $@
 
 clean:

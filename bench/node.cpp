@@ -1,4 +1,5 @@
-/// Prints the best seconds of one node step, from messages in to replies out, through each interface, for node.py.
+/// Prints the best seconds of one node step, from messages in to replies out, through each interface, for
+/// node.py.
 #include <cstdio>
 #include <string>
 
@@ -57,8 +58,8 @@ double best_step(const std::shared_ptr<Tray>& tray) {
   double best = std::numeric_limits<double>::infinity();
   for (int round = 0; round < 7; ++round) {
     for (int row = 0; row < kNeighbors * kObjects; ++row) {
-      tray->put({std::to_string(row / kObjects), "loss",
-                                        std::to_string(row % kObjects), estimate_at(batch, row)});
+      tray->put(
+          {std::to_string(row / kObjects), "loss", std::to_string(row % kObjects), estimate_at(batch, row)});
     }
     best = std::min(best, seconds_of([&] { node.step(); }));
     if (tray->take_replies() != batch.mean.size() / kDim) return std::numeric_limits<double>::quiet_NaN();

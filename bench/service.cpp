@@ -2,8 +2,8 @@
 ///
 /// It keeps a few frames of d = 3 estimates under way, and prints how many were answered in each second. With
 /// `frames` it sends ready-made payloads and reads the replies, which leaves most of the machine to the node
-/// and the broker. With `client` it is a whole `NeighborClient`. With `latency` it sends 10,000 estimates a second,
-/// and prints the median and the 99th percentile of their round trips in ms.
+/// and the broker. With `client` it is a whole `NeighborClient`. With `latency` it sends 10,000 estimates a
+/// second, and prints the median and the 99th percentile of their round trips in ms.
 #include <algorithm>
 #include <atomic>
 #include <cstdio>
@@ -61,12 +61,11 @@ void with_frames(const MqttOptions& options, int seconds) {
     payloads.push_back(wire::encode_frame(messages));
   }
   std::atomic<std::size_t> answered = 0;
-  mqtt::Connection link(
-      options, "robot", [&](std::string_view /*topic*/, std::string_view payload) {
-        answered += std::ranges::count_if(
-            wire::decode_frame(payload, "loss", "robot").messages,
-            [](const Message& reply) { return std::holds_alternative<GradientMessage>(reply); });
-      });
+  mqtt::Connection link(options, "robot", [&](std::string_view /*topic*/, std::string_view payload) {
+    answered += std::ranges::count_if(
+        wire::decode_frame(payload, "loss", "robot").messages,
+        [](const Message& reply) { return std::holds_alternative<GradientMessage>(reply); });
+  });
   keep_busy(
       seconds, [&](std::size_t frame) { link.publish("fusegrad/loss/robot", payloads[frame]); },
       [&] {
@@ -109,7 +108,8 @@ void with_a_clock(const MqttOptions& options, int seconds) {
     link->wait(sent < count ? due(sent) - Clock::now() : 1ms, {});
     for (const Message& message : link->get_messages()) {
       if (const auto* reply = std::get_if<GradientMessage>(&message))
-        trips.push_back(std::chrono::duration<double, std::milli>(Clock::now() - due(reply->counter)).count());
+        trips.push_back(
+            std::chrono::duration<double, std::milli>(Clock::now() - due(reply->counter)).count());
     }
   }
   trips.resize(count, std::numeric_limits<double>::infinity());

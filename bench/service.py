@@ -61,7 +61,9 @@ def main(programs: Path) -> None:
                 if second in lengths:
                     print(f"{kind:9} {second:9} {answered / second:19,.0f} {peak_megabytes(node):18.1f}")
             time.sleep(0.5)  # So that its last replies do not reach the next one.
-        median, worst = subprocess.check_output([programs / "fusegrad_bench_service", broker, "10", "latency"]).split()
+        median, worst = subprocess.check_output(
+            [programs / "fusegrad_bench_service", broker, "10", "latency"]
+        ).split()
         print(f"At 10,000 a second: median {float(median)} ms, 99th percentile {float(worst)} ms")
 
 

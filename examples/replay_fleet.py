@@ -1,8 +1,8 @@
-"""Replays robots' sightings of each other through a broker, and prints each reply: replay_fleet.py FOLDER BROKER
+"""Replays robots' sightings of each other through a broker: replay_fleet.py FOLDER BROKER
 
 Start a node first, with `fusegrad serve --config examples/service/fleet.toml`. Each robot sends a range and a
 bearing in its own frame, with the time and its own pose. The node brings the robots' newest sightings of an
-object to one time and fuses them.
+object to one time and fuses them. Each reply is printed.
 
 FOLDER has robots.csv (sender, object, time, range, bearing, std_range, std_bearing) and poses.csv (sender,
 time, pose_0, pose_1, pose_2), as can be made from the UTIAS multi-robot cooperative localization dataset.
@@ -13,17 +13,20 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 import fusegrad as fg
 
 
-def pose_at(poses: pd.DataFrame, time: pd.Series) -> np.ndarray:
+def pose_at(poses: pd.DataFrame, time: pd.Series) -> NDArray[np.float64]:
     columns = poses["pose_0"], poses["pose_1"], np.unwrap(poses["pose_2"])
     return np.transpose([np.interp(time, poses["time"], column) for column in columns])
 
 
 def main(folder: Path, broker: str) -> None:
-    sightings = pd.read_csv(folder / "robots.csv", float_precision="round_trip").sort_values("time", kind="stable")
+    sightings = pd.read_csv(folder / "robots.csv", float_precision="round_trip").sort_values(
+        "time", kind="stable"
+    )
     robots, replies = {}, list[fg.GradientMessage]()
     for name, poses in pd.read_csv(folder / "poses.csv").groupby("sender"):
         own = sightings["sender"] == name

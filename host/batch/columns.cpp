@@ -39,7 +39,8 @@ void TargetColumns::append(const Estimate* target, const Cost& cost, std::size_t
   rows.mean.resize(row_of->of.size() * dim);
   const std::size_t start = rows.cov.size();
   rows.cov.resize(rows.mean.size() * dim);
-  for (std::size_t at = start; at < rows.cov.size(); at += dim + 1) rows.cov[at] = cost.info().default_target_variance;
+  for (std::size_t at = start; at < rows.cov.size(); at += dim + 1)
+    rows.cov[at] = cost.info().default_target_variance;
 }
 
 void TargetColumns::clear() {

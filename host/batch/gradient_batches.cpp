@@ -85,8 +85,11 @@ void GradientBatches::run_batch(const Runtime& runtime, const Key& key, CostColu
     results->grad_mean.resize(rows * column.dim);
     results->grad_cov.resize(rows * column.dim * column.dim);
     results->status.resize(rows);
-    calls.push_back({cost, {targets.mean, target_cov.first(no_target_cov ? 0 : target_cov.size()), column.targets.index},
-                     results->spans(), sensors});
+    calls.push_back(
+        {cost,
+         {targets.mean, target_cov.first(no_target_cov ? 0 : target_cov.size()), column.targets.index},
+         results->spans(),
+         sensors});
   }
   runtime.gradients_into<Real>({dim, estimates.mean, as<Real>(estimates.cov)}, calls);
   for (std::size_t k = 0; k < narrow_results.size(); ++k)

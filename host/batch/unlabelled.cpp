@@ -37,7 +37,8 @@ Association Candidates::associated(const Runtime& runtime, std::span<const Index
     const bool is_candidate = status_[row] == Status::ok;
     if (is_candidate && std::cmp_equal(found.group[next], numbers.size())) numbers.push_back(groups++);
     all.group.push_back(is_candidate ? numbers[found.group[next]] : groups++);
-    if (!found.time.empty()) all.time.push_back(is_candidate && std::isfinite(found.time[next]) ? found.time[next] : 0);
+    if (!found.time.empty())
+      all.time.push_back(is_candidate && std::isfinite(found.time[next]) ? found.time[next] : 0);
     if (is_candidate) all.status[row] = found.status[next++];
   }
   return all;
@@ -86,8 +87,10 @@ std::vector<Target> TargetSet::of_groups(const Runtime& runtime, const GroupBatc
   if (rows.empty()) return all;
   const Operation settings = after_conversion(
       {.name = "to_common", .sensors = without_axes(sensors), .names = steps.kept_names(sensors)});
-  const ArrayViews arrays{
-      {"mean", {estimates.mean, {rows.size(), dim}}}, {"cov", estimates.cov}, {"sender", sender}, {"scene", scenes}};
+  const ArrayViews arrays{{"mean", {estimates.mean, {rows.size(), dim}}},
+                          {"cov", estimates.cov},
+                          {"sender", sender},
+                          {"scene", scenes}};
   for (std::size_t next = 0; const Target& target : matched(runtime, settings, arrays, dim, gate))
     all[rows[next++]] = target;
   return all;

@@ -53,7 +53,8 @@ class Quota {
 
 /// How many pairs a message counts as: one, and another for each whole kilobyte.
 inline std::size_t pairs_in(const InfoView& message) {
-  const std::size_t numbers = message.mean.size() + message.cov.size() + message.pose.size() + message.pose_cov.size();
+  const std::size_t numbers =
+      message.mean.size() + message.cov.size() + message.pose.size() + message.pose_cov.size();
   return 1 + (message.object.size() + numbers * sizeof(double)) / 1024;
 }
 

@@ -91,7 +91,9 @@ void take_steps(const service::Config& config, GradientsOptions& options) {
   for (const service::ChannelConfig& channel : config.channels) {
     if (std::holds_alternative<Cost>(channel.cost.cost)) channels.push_back(&channel);
   }
-  const auto has_steps = [](const auto* channel) { return channel->cost.steps || channel->cost.associate > 0; };
+  const auto has_steps = [](const auto* channel) {
+    return channel->cost.steps || channel->cost.associate > 0;
+  };
   if (std::ranges::none_of(channels, has_steps)) return;
   const auto settings_of = [](const service::ChannelConfig* channel) {
     const ChannelSteps steps = channel->cost.steps ? *channel->cost.steps : ChannelSteps();
@@ -100,15 +102,18 @@ void take_steps(const service::Config& config, GradientsOptions& options) {
                       channel->cost.sensors.axes);
   };
   const auto differs = [&](const auto* channel) { return settings_of(channel) != settings_of(channels[0]); };
-  if (std::ranges::any_of(channels, differs) || (channels.size() > 1 && std::ranges::any_of(channels, [](const auto* channel) { return channel->cost.associate > 0; }))) {
+  if (std::ranges::any_of(channels, differs) ||
+      (channels.size() > 1 &&
+       std::ranges::any_of(channels, [](const auto* channel) { return channel->cost.associate > 0; }))) {
     throw std::invalid_argument(
         "--config needs channels that agree in names, axes, senders, poses, models and motion, or one alone "
         "that associates; give each its own file");
   }
   Parameters parameters;
   StepOptions& steps = options.steps;
-  std::tie(options.names, steps.correct, parameters, steps.motion.model, steps.motion.state, steps.motion.max_age,
-           steps.process_noise, steps.senders, steps.poses, std::ignore) = settings_of(channels[0]);
+  std::tie(options.names, steps.correct, parameters, steps.motion.model, steps.motion.state,
+           steps.motion.max_age, steps.process_noise, steps.senders, steps.poses, std::ignore) =
+      settings_of(channels[0]);
   for (const int axis : channels[0]->cost.sensors.axes) options.axes.push_back(std::to_string(axis));
   for (const auto& [name, value] : parameters) steps.parameters.push_back(fmt::format("{}={}", name, value));
   if (channels[0]->cost.associate == 0) return;
@@ -132,7 +137,8 @@ ExitCode by_config(GradientsOptions options, const Flags& flags) {
     throw std::invalid_argument("--at needs channels that have a motion");
   BatchJob job(options, {options.output.path}, inputs);
   const auto complete = [&](Question& own) {
-    if (options.associate && own.targets) own.unlabelled = std::make_shared<const UnlabelledTargets>(job, options.target);
+    if (options.associate && own.targets)
+      own.unlabelled = std::make_shared<const UnlabelledTargets>(job, options.target);
   };
   return GradientsRun(job, options, questions_in(config), complete).run();
 }
@@ -160,7 +166,8 @@ Command::Run declare_gradients(Flags& flags) {
   }
 
   return [=] {
-    if (!config.given() && !flags.named("--motion").given()) refuse_given(flags, {"--at"}, "requires --motion");
+    if (!config.given() && !flags.named("--motion").given())
+      refuse_given(flags, {"--at"}, "requires --motion");
     if (options->cost == kInnovation) return by_track(*options, flags);
     refuse_given(flags, {"--measure", "--initial", "--initial-variance", "--restart-after"},
                  "is for --cost innovation");

@@ -59,7 +59,8 @@ std::vector<host::Target> UnlabelledTargets::of_rows(const host::MessageTable& m
   if (at) call.arrays["at"] = std::span(&*at, 1);
   const auto found = target_set(scenes).matched(job_.runtime(), call.operation, call.arrays, dim(),
                                                 job_.options().associate.value_or(0));
-  for (std::size_t next = 0; const host::Target& target : found) targets[candidates.positions()[next++]] = target;
+  for (std::size_t next = 0; const host::Target& target : found)
+    targets[candidates.positions()[next++]] = target;
   return targets;
 }
 

@@ -2,6 +2,8 @@
 #include <memory>
 #include <optional>
 
+#include <fmt/ranges.h>
+
 #include "host/association/scores.hpp"
 #include "host/cli/batch_job.hpp"
 #include "host/cli/commands.hpp"

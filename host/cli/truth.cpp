@@ -4,6 +4,8 @@
 #include <numbers>
 #include <ranges>
 
+#include <fmt/ranges.h>
+
 #include "host/io/input_error.hpp"
 
 namespace fusegrad::cli {

@@ -21,8 +21,10 @@ void add_calibrations(ChannelSteps& channel, const Sensors& sensors, const std::
   for (const auto& [name, value] : channel.parameters) {
     if (names_in(channel.correct).contains(name)) steps.parameters[name] = value;
   }
-  steps.dim = sensors.kept_dim(channel.names.empty() ? file.stated_dim() : static_cast<int>(channel.names.size()));
-  if (steps.dim == 0) throw InputError(path, "this does not show how many axes there are; give the channel names");
+  steps.dim =
+      sensors.kept_dim(channel.names.empty() ? file.stated_dim() : static_cast<int>(channel.names.size()));
+  if (steps.dim == 0)
+    throw InputError(path, "this does not show how many axes there are; give the channel names");
   const std::vector<std::string> kept = steps.kept_names(sensors);
   std::vector<std::string> dropped = channel.names;
   std::erase_if(dropped, [&](const std::string& name) { return std::ranges::count(kept, name) > 0; });

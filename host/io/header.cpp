@@ -5,6 +5,8 @@
 #include <stdexcept>
 #include <utility>
 
+#include <fmt/ranges.h>
+
 #include "fusegrad/arrays.hpp"
 #include "host/io/input_error.hpp"
 #include "host/wire/digits.hpp"
@@ -33,7 +35,7 @@ bool is_indexed(std::string_view name, std::string_view prefix) {
 }
 
 std::vector<int> axis_positions(std::string_view setting, std::span<const std::string> words,
-                           const std::vector<std::string>& names) {
+                                const std::vector<std::string>& names) {
   std::vector<int> found;
   for (const std::string& word : words) {
     if (const auto named = std::ranges::find(names, column_name(word)); named != names.end()) {

@@ -10,6 +10,8 @@
 #include <set>
 #include <utility>
 
+#include <fmt/ranges.h>
+
 #include "host/io/estimate_reader.hpp"
 #include "host/io/input_error.hpp"
 #include "host/wire/digits.hpp"

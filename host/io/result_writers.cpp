@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "host/wire/json.hpp"
 #include "host/wire/json_writer.hpp"

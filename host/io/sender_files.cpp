@@ -5,6 +5,8 @@
 #include <limits>
 #include <optional>
 
+#include <fmt/ranges.h>
+
 #include "host/batch/model_names.hpp"
 #include "host/io/cells.hpp"
 #include "host/io/covariance_columns.hpp"

@@ -52,7 +52,9 @@ void check_targets(const std::string& path, const std::vector<std::string>& name
     reader->for_each_row([&] {
       Estimate target = reader->estimate();
       target.cov.resize(target.mean.size() * target.mean.size());
-      const Status fault = own_faults(runtime, Rule::average, {target.mean, target.cov}, static_cast<int>(target.mean.size())).front();
+      const Status fault =
+          own_faults(runtime, Rule::average, {target.mean, target.cov}, static_cast<int>(target.mean.size()))
+              .front();
       if (fault != Status::ok) throw MalformedRow(fmt::format("this target is {}", to_string(fault)));
       has_rows = true;
     });

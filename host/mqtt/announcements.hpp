@@ -10,8 +10,8 @@
 
 namespace fusegrad::mqtt {
 
-/// The announcements that wait to be sent: only the latest for each topic, in turn, and at a bounded rate. With
-/// thousands of neighbours they would otherwise take the link and the broker from the replies.
+/// The announcements that wait to be sent: only the latest for each topic, in turn, and at a bounded rate.
+/// With thousands of neighbours they would otherwise take the link and the broker from the replies.
 class Announcements {
  public:
   void add(const std::string& topic, std::string_view payload) {

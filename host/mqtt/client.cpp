@@ -28,7 +28,9 @@ mosquitto* make_client(const std::string& name, void* owner) {
 
 const char* or_null(const std::string& text) { return text.empty() ? nullptr : text.c_str(); }
 
-std::string_view refusal_in(int reason) { return reason >= MQTT_RC_UNSPECIFIED ? mosquitto_reason_string(reason) : ""; }
+std::string_view refusal_in(int reason) {
+  return reason >= MQTT_RC_UNSPECIFIED ? mosquitto_reason_string(reason) : "";
+}
 
 BrokerLimits limits_in(const mosquitto_property* properties) {
   std::uint32_t packet = 0;
@@ -68,7 +70,9 @@ Address parse_address(const std::string& broker) {
 }
 
 Client::Client(const MqttOptions& options, const std::string& name, Listener& listener)
-    : address_(parse_address(options.broker)), listener_(listener), client_(make_client(name, this), mosquitto_destroy) {
+    : address_(parse_address(options.broker)),
+      listener_(listener),
+      client_(make_client(name, this), mosquitto_destroy) {
   mosquitto* client = client_.get();
   const auto check = [](int result, const std::string& what) {
     if (result != MOSQ_ERR_SUCCESS)
@@ -76,13 +80,15 @@ Client::Client(const MqttOptions& options, const std::string& name, Listener& li
   };
   mosquitto_int_option(client, MOSQ_OPT_PROTOCOL_VERSION, MQTT_PROTOCOL_V5);
   mosquitto_int_option(client, MOSQ_OPT_TCP_NODELAY, 1);
-  check(mosquitto_username_pw_set(client, or_null(options.user), or_null(options.password)), "the user or password");
+  check(mosquitto_username_pw_set(client, or_null(options.user), or_null(options.password)),
+        "the user or password");
   const bool has_files = !(options.ca_file + options.cert_file + options.key_file).empty();
   if (has_files && !address_.tls)
     throw std::invalid_argument("certificates are for TLS, so the broker must start with mqtts://");
   if (address_.tls) {
-    check(mosquitto_tls_set(client, or_null(options.ca_file), options.ca_file.empty() ? "/etc/ssl/certs" : nullptr,
-                            or_null(options.cert_file), or_null(options.key_file), nullptr),
+    check(mosquitto_tls_set(client, or_null(options.ca_file),
+                            options.ca_file.empty() ? "/etc/ssl/certs" : nullptr, or_null(options.cert_file),
+                            or_null(options.key_file), nullptr),
           "ca_file, cert_file or key_file (each must be readable, and the last two come together)");
   }
   set_callbacks();
@@ -90,15 +96,19 @@ Client::Client(const MqttOptions& options, const std::string& name, Listener& li
 
 void Client::set_callbacks() {
   mosquitto* client = client_.get();
-  mosquitto_connect_v5_callback_set(client, [](mosquitto*, void* self, int reason, int, const mosquitto_property* said) {
-    static_cast<Client*>(self)->listener_.on_connect(reason == 0 ? "" : mosquitto_reason_string(reason), limits_in(said));
-  });
+  mosquitto_connect_v5_callback_set(
+      client, [](mosquitto*, void* self, int reason, int, const mosquitto_property* said) {
+        static_cast<Client*>(self)->listener_.on_connect(reason == 0 ? "" : mosquitto_reason_string(reason),
+                                                         limits_in(said));
+      });
   mosquitto_subscribe_callback_set(client, [](mosquitto*, void* self, int id, int, const int* granted) {
     static_cast<Client*>(self)->listener_.on_subscribe(id, refusal_in(*granted));
   });
-  mosquitto_publish_v5_callback_set(client, [](mosquitto*, void* self, int id, int reason, const mosquitto_property*) {
-    static_cast<Client*>(self)->listener_.on_published(id, refusal_in(reason), reason == MQTT_RC_PACKET_TOO_LARGE);
-  });
+  mosquitto_publish_v5_callback_set(
+      client, [](mosquitto*, void* self, int id, int reason, const mosquitto_property*) {
+        static_cast<Client*>(self)->listener_.on_published(id, refusal_in(reason),
+                                                           reason == MQTT_RC_PACKET_TOO_LARGE);
+      });
   mosquitto_message_v5_callback_set(
       client, [](mosquitto*, void* self, const mosquitto_message* message, const mosquitto_property* beside) {
         void* token = nullptr;
@@ -106,7 +116,8 @@ void Client::set_callbacks() {
         mosquitto_property_read_binary(beside, MQTT_PROP_CORRELATION_DATA, &token, &size, false);
         const std::unique_ptr<void, void (*)(void*)> owner(token, std::free);
         static_cast<Client*>(self)->listener_.on_message(
-            message->topic, {static_cast<const char*>(message->payload), static_cast<std::size_t>(message->payloadlen)},
+            message->topic,
+            {static_cast<const char*>(message->payload), static_cast<std::size_t>(message->payloadlen)},
             {static_cast<const char*>(token), token != nullptr ? size : std::size_t{0}});
       });
   mosquitto_log_callback_set(client, [](mosquitto*, void* self, int level, const char* text) {
@@ -124,8 +135,8 @@ std::string Client::connect() {
   Properties properties;
   mosquitto_property_add_int32(&properties.list, MQTT_PROP_MAXIMUM_PACKET_SIZE,
                                MqttCommunicator::kLongestPayload + kRoomForTheTopic);
-  return cause_of(mosquitto_connect_bind_v5(client_.get(), address_.host.c_str(), address_.port, kKeepAliveSeconds,
-                                            nullptr, properties.list));
+  return cause_of(mosquitto_connect_bind_v5(client_.get(), address_.host.c_str(), address_.port,
+                                            kKeepAliveSeconds, nullptr, properties.list));
 }
 
 /// The library's own loop uses `select`, which stops at 1,024 open files.
@@ -139,21 +150,25 @@ std::string Client::exchange(bool readable) {
 bool Client::publish(const Publication& publication, int& id) {
   const auto& [topic, payload, acknowledged, retained, lifetime, token] = publication;
   Properties properties;
-  if (lifetime > 0) mosquitto_property_add_int32(&properties.list, MQTT_PROP_MESSAGE_EXPIRY_INTERVAL, lifetime);
-  if (!token.empty()) mosquitto_property_add_binary(&properties.list, MQTT_PROP_CORRELATION_DATA, token.data(), token.size());
-  return mosquitto_publish_v5(client_.get(), &id, topic.c_str(), static_cast<int>(payload.size()), payload.data(),
-                              acknowledged ? 1 : 0, retained, properties.list) == MOSQ_ERR_SUCCESS;
+  if (lifetime > 0)
+    mosquitto_property_add_int32(&properties.list, MQTT_PROP_MESSAGE_EXPIRY_INTERVAL, lifetime);
+  if (!token.empty())
+    mosquitto_property_add_binary(&properties.list, MQTT_PROP_CORRELATION_DATA, token.data(), token.size());
+  return mosquitto_publish_v5(client_.get(), &id, topic.c_str(), static_cast<int>(payload.size()),
+                              payload.data(), acknowledged ? 1 : 0, retained,
+                              properties.list) == MOSQ_ERR_SUCCESS;
 }
 
-/// Without acknowledgements. With them a broker keeps only some twenty payloads under way, queues a thousand, and
-/// drops the rest of a burst.
+/// Without acknowledgements. With them a broker keeps only some twenty payloads under way, queues a thousand,
+/// and drops the rest of a burst.
 int Client::subscribe(const std::string& filter) {
   int id = 0;
   mosquitto_subscribe(client_.get(), &id, filter.c_str(), 0);
   return id;
 }
 
-/// A socket that is closed with input unread resets its connection, and the broker loses what it has yet to read.
+/// A socket that is closed with input unread resets its connection, and the broker loses what it has yet to
+/// read.
 void Client::close() {
   using namespace std::chrono_literals;
   const int kept_open = dup(socket());

@@ -1,5 +1,5 @@
-/// One attempt to be connected, on libmosquitto. The library would send an unacknowledged payload again after each
-/// reconnection, even one that caused the break, so each attempt has a client of its own.
+/// One attempt to be connected, on libmosquitto. The library would send an unacknowledged payload again after
+/// each reconnection, even one that caused the break, so each attempt has a client of its own.
 #pragma once
 
 #include <cstddef>
@@ -58,7 +58,8 @@ class Client {
   /// Throws `std::invalid_argument` for options that cannot be used.
   Client(const MqttOptions& options, const std::string& name, Listener& listener);
 
-  /// Blocks until there is a socket. This and `exchange` return why the connection has ended, or else nothing.
+  /// Blocks until there is a socket. This and `exchange` return why the connection has ended, or else
+  /// nothing.
   std::string connect();
   std::string exchange(bool readable);
 

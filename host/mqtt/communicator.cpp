@@ -57,7 +57,8 @@ struct MqttCommunicator::State {
   int own_version = 1;  // Once its estimates have needed version 2, they keep to it.
 
   // Last, since its thread uses the rest.
-  mqtt::Connection connection{options, id, [this](std::string_view from, std::string_view payload) { receive(from, payload); }};
+  mqtt::Connection connection{
+      options, id, [this](std::string_view from, std::string_view payload) { receive(from, payload); }};
 
   void receive(std::string_view from, std::string_view payload);
   std::vector<Arrival> take();
@@ -140,9 +141,11 @@ std::vector<Message> MqttCommunicator::State::decode_arrivals(MessageBatch* info
                            std::ranges::all_of(decoded.messages, [](const Message& message) {
                              return std::holds_alternative<ControlMessage>(message);
                            });
-    note_dialect(sender, {mqtt::format_of(payload), only_asks ? dialect_of(sender).version : decoded.version});
+    note_dialect(sender,
+                 {mqtt::format_of(payload), only_asks ? dialect_of(sender).version : decoded.version});
     if (decoded.unreadable > 0)
-      count(&MqttStats::unreadable, decoded.unreadable, "cannot read what '" + sender + "' sent: " + decoded.first_fault);
+      count(&MqttStats::unreadable, decoded.unreadable,
+            "cannot read what '" + sender + "' sent: " + decoded.first_fault);
     if (messages.empty()) {
       messages = std::move(decoded.messages);
     } else {
@@ -155,11 +158,13 @@ std::vector<Message> MqttCommunicator::State::decode_arrivals(MessageBatch* info
 
 void MqttCommunicator::State::start(const Id& receiver, mqtt::Dialect dialect, bool announces) {
   topic.assign("fusegrad/").append(receiver).append("/").append(id);
-  writer.start(dialect, connection.limits_for(topic), [this, announces](std::string_view payload, std::size_t messages) {
-    if (announces) return connection.announce(topic, payload);
-    if (connection.publish(topic, payload)) return;
-    count(&MqttStats::unsent, messages, "not sent to " + topic + ": there is no connection, or the broker is behind");
-  });
+  writer.start(dialect, connection.limits_for(topic),
+               [this, announces](std::string_view payload, std::size_t messages) {
+                 if (announces) return connection.announce(topic, payload);
+                 if (connection.publish(topic, payload)) return;
+                 count(&MqttStats::unsent, messages,
+                       "not sent to " + topic + ": there is no connection, or the broker is behind");
+               });
 }
 
 void MqttCommunicator::State::write(const Message& message) {
@@ -177,11 +182,13 @@ void MqttCommunicator::State::send(const Id& receiver, std::span<const Message> 
   const std::scoped_lock lock(send_mutex);
   if (std::ranges::any_of(messages, is_timed_estimate)) own_version = 2;
   mqtt::Dialect dialect = dialect_of(receiver);
-  if (std::ranges::any_of(messages, [](const Message& one) { return std::holds_alternative<InfoMessage>(one); }))
+  if (std::ranges::any_of(messages,
+                          [](const Message& one) { return std::holds_alternative<InfoMessage>(one); }))
     dialect.version = own_version;
   while (!messages.empty()) {
     const bool announces = mqtt::announces_a_mode(messages[0]);
-    const std::size_t length = announces ? 1 : std::ranges::find_if(messages, mqtt::announces_a_mode) - messages.begin();
+    const std::size_t length =
+        announces ? 1 : std::ranges::find_if(messages, mqtt::announces_a_mode) - messages.begin();
     // An announcement is retained, and its next reader may be older than its last.
     start(receiver, announces ? mqtt::Dialect{dialect.format} : dialect, announces);
     for (const Message& message : messages.first(length)) write(message);

@@ -68,7 +68,9 @@ Connection::Connection(const MqttOptions& options, const Id& id, Receiver receiv
 /// It waits for as long as the broker goes on taking packets.
 Connection::~Connection() {
   Lock lock(mutex_);
-  const auto is_done = [this] { return !stats_.connected || stalled_ || (packets_.empty() && announcements_.empty()); };
+  const auto is_done = [this] {
+    return !stats_.connected || stalled_ || (packets_.empty() && announcements_.empty());
+  };
   const auto end = std::chrono::steady_clock::now() + kPatience;
   while (!is_done() && std::chrono::steady_clock::now() < end) {
     if (changed_.wait_for(lock, kPatienceAtTheEnd) == std::cv_status::timeout) stalled_ = true;
@@ -156,8 +158,9 @@ void Connection::lower_limit(std::size_t refused_bytes) {
   const std::size_t limit = std::max({refused_bytes / 2, largest_passed_, kShortestLimit});
   if (limit >= std::min(found_limit_, refused_bytes)) return;
   found_limit_ = limit;
-  log(LogLevel::warning, "a payload of " + std::to_string(refused_bytes) + " bytes did not pass the broker, so they " +
-                             "are now cut at " + std::to_string(limit) + "; see its message_size_limit, and max_payload");
+  log(LogLevel::warning, "a payload of " + std::to_string(refused_bytes) +
+                             " bytes did not pass the broker, so they " + "are now cut at " +
+                             std::to_string(limit) + "; see its message_size_limit, and max_payload");
 }
 
 void Connection::on_connect(std::string_view refusal, const BrokerLimits& limits) {
@@ -186,7 +189,8 @@ void Connection::on_subscribe(int id, std::string_view refusal) {
 
 void Connection::on_message(std::string_view topic, std::string_view payload, std::string_view token) {
   if (topic == kBrokersDrops) {
-    const std::uint64_t before = std::exchange(stats_.dropped_by_broker, wire::parse_count(payload).value_or(0));
+    const std::uint64_t before =
+        std::exchange(stats_.dropped_by_broker, wire::parse_count(payload).value_or(0));
     if (std::bit_width(stats_.dropped_by_broker) > std::bit_width(before))
       log(LogLevel::warning, "the broker has dropped " + std::to_string(stats_.dropped_by_broker) +
                                  " payloads for clients that were behind; see its max_queued_messages");
@@ -216,14 +220,16 @@ void Connection::on_published(int id, std::string_view refusal, bool too_large) 
   if (refusal.empty()) largest_passed_ = std::max(largest_passed_, packet.bytes);
   if (too_large) lower_limit(packet.bytes);
   if (!refusal.empty() && std::has_single_bit(++stats_.refused) && !too_large)  // Ever more rarely
-    log(LogLevel::error, "the broker refuses what is sent (" + std::string(refusal) + "); see its access list");
+    log(LogLevel::error,
+        "the broker refuses what is sent (" + std::string(refusal) + "); see its access list");
 }
 
 /// Only an acknowledgement tells of a refusal, but a broker allows few payloads to wait for one. So a payload
 /// asks for it only while that holds nothing up.
 bool Connection::send(Publication publication) {
   const std::size_t bytes = publication.payload.size();
-  const std::size_t window = std::min(broker_.unacknowledged, bytes > largest_passed_ ? 2 * kMostAcknowledged : kMostAcknowledged);
+  const std::size_t window =
+      std::min(broker_.unacknowledged, bytes > largest_passed_ ? 2 * kMostAcknowledged : kMostAcknowledged);
   publication.acknowledged = broker_.acknowledges && unacknowledged_ < window && publication.token.empty();
   sending_is_done_ = false;
   if (!client_->publish(publication, sending_id_)) return false;
@@ -269,7 +275,8 @@ PayloadLimits Connection::limits_for(const std::string& topic) const {
   const std::scoped_lock lock(mutex_);
   std::size_t most = options_.max_payload > 0 ? options_.max_payload : MqttCommunicator::kLongestPayload;
   // The receiver's copy of a packet may be a little longer than the sender's.
-  if (broker_.packet > 0) most = std::min(most, broker_.packet - std::min(broker_.packet, topic.size() + kBytesBesideAPayload));
+  if (broker_.packet > 0)
+    most = std::min(most, broker_.packet - std::min(broker_.packet, topic.size() + kBytesBesideAPayload));
   return {std::min({std::clamp(largest_passed_, kSafePayload, kUsualPayload), found_limit_, most}), most};
 }
 

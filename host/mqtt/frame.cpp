@@ -151,7 +151,8 @@ Decoded decode_frame(std::string_view payload, const Id& sender, const Id& recei
     if (!is_frame(payload)) throw Fault{"this is not a frame"};
     Reader reader{payload.substr(kMagic.size())};
     reader.version = reader.scalar<std::uint8_t>();
-    if (reader.version < 1 || reader.version > kLatestVersion) throw Fault{"the frame is not of version 1 or 2"};
+    if (reader.version < 1 || reader.version > kLatestVersion)
+      throw Fault{"the frame is not of version 1 or 2"};
     decoded.version = reader.version;
     for (std::size_t whole = 0; !reader.rest.empty(); ++whole) {
       if (whole == kMostMessages) throw Fault{"a frame has at most 200,000 messages"};
@@ -161,7 +162,8 @@ Decoded decode_frame(std::string_view payload, const Id& sender, const Id& recei
         continue;
       }
       if (whole == 0)  // They tend to be alike.
-        decoded.messages.reserve(std::min(payload.size() / (payload.size() - reader.rest.size()) + 1, kMostMessages));
+        decoded.messages.reserve(
+            std::min(payload.size() / (payload.size() - reader.rest.size()) + 1, kMostMessages));
       decoded.messages.push_back(std::move(message));
     }
   } catch (const Fault& fault) {

@@ -22,8 +22,9 @@ void append_to_frame(std::string& frame, const Message& message, int version);
 
 std::string encode_frame(std::span<const Message> messages, int version = 1);
 
-/// Never throws for a bad payload. It keeps the messages before a fault, and counts the rest as one. Info messages
-/// go to `infos`, if there is one.
-Decoded decode_frame(std::string_view payload, const Id& sender, const Id& receiver, MessageBatch* infos = nullptr);
+/// Never throws for a bad payload. It keeps the messages before a fault, and counts the rest as one. Info
+/// messages go to `infos`, if there is one.
+Decoded decode_frame(std::string_view payload, const Id& sender, const Id& receiver,
+                     MessageBatch* infos = nullptr);
 
 }  // namespace fusegrad::wire

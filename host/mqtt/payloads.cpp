@@ -34,8 +34,9 @@ void PayloadWriter::add(const Message& message) {
       wire::append_json(text_ += ',', message, dialect_.version);
     }
     if (const std::size_t size = text_.size() - start + kWrapping; size > limits_.most) {
-      throw std::invalid_argument("a message of " + std::to_string(size) + " bytes is longer than the limit of " +
-                                  std::to_string(limits_.most) + " on a payload");
+      throw std::invalid_argument("a message of " + std::to_string(size) +
+                                  " bytes is longer than the limit of " + std::to_string(limits_.most) +
+                                  " on a payload");
     }
   } catch (const std::invalid_argument&) {
     text_.resize(start);
@@ -49,7 +50,8 @@ void PayloadWriter::add(const Message& message) {
   ++count_;
   const std::size_t own = text_.size() - start;
   if (text_.size() + kWrapping > limits_.usual) send_first(object_start_, count_before_object_);
-  if (text_.size() + kWrapping > std::min(limits_.most, kFullPayload)) send_first(text_.size() - own, count_ - 1);
+  if (text_.size() + kWrapping > std::min(limits_.most, kFullPayload))
+    send_first(text_.size() - own, count_ - 1);
 }
 
 void PayloadWriter::send_first(std::size_t bytes, std::size_t messages) {

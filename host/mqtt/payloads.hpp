@@ -22,8 +22,8 @@ struct Dialect {
 /// Such a message has a payload to itself, which the broker retains.
 bool announces_a_mode(const Message& message);
 
-/// In bytes. A payload ends before the estimate that would take it past `usual`. Only one estimate's replies make
-/// it longer, and those part before `most`.
+/// In bytes. A payload ends before the estimate that would take it past `usual`. Only one estimate's replies
+/// make it longer, and those part before `most`.
 struct PayloadLimits {
   std::size_t usual;
   std::size_t most;

@@ -16,7 +16,8 @@ thread_local std::multiset<const void*> silenced;
 
 void check_stamp(const Stamp& stamp) {
   const std::size_t size = stamp.pose.mean.size();
-  if ((size != 0 && size != 3 && size != 6) || (!stamp.pose.cov.empty() && stamp.pose.cov.size() != size * size))
+  if ((size != 0 && size != 3 && size != 6) ||
+      (!stamp.pose.cov.empty() && stamp.pose.cov.size() != size * size))
     throw std::invalid_argument("a pose has 3 or 6 numbers, and a covariance of that size or none");
 }
 
@@ -112,7 +113,8 @@ std::size_t NeighborClient::State::sort_out(std::vector<Message> arrivals, std::
     if (control != nullptr && control->command != ControlCommand::get_node_info &&
         registry.shard_named(sender) >= 0) {
       node_mode = control->command == ControlCommand::uui ? ProcessingMode::info : ProcessingMode::gradient;
-      if (node_mode == ProcessingMode::info) to_resend[registry.shard_named(sender)] = std::min(last_counter, registry.last_counter());
+      if (node_mode == ProcessingMode::info)
+        to_resend[registry.shard_named(sender)] = std::min(last_counter, registry.last_counter());
     } else if (control == nullptr && !std::holds_alternative<InfoMessage>(message) &&
                registry.takes_replies_from(sender)) {
       applied += registry.receive(std::move(message)) ? 1 : 0;
@@ -194,9 +196,7 @@ void NeighborClient::set_backward(const Id& object, Backward backward) {
   state_->registry.set_backward(state_->registry.at(object), std::move(backward));
 }
 
-void NeighborClient::set(const Id& object, Estimate estimate) {
-  set_many({{object, std::move(estimate)}});
-}
+void NeighborClient::set(const Id& object, Estimate estimate) { set_many({{object, std::move(estimate)}}); }
 
 void NeighborClient::set_many(std::vector<std::pair<Id, Estimate>> estimates) {
   set_many_at({}, std::move(estimates));
@@ -242,7 +242,8 @@ std::size_t NeighborClient::poll() {
     if (arrivals.empty()) break;
     applied += state_->sort_out(std::move(arrivals), std::numeric_limits<std::uint64_t>::max());
   }
-  if (auto outgoing = state_->due_again(); !outgoing.empty()) state_->communicator->send_messages(std::move(outgoing));
+  if (auto outgoing = state_->due_again(); !outgoing.empty())
+    state_->communicator->send_messages(std::move(outgoing));
   state_->call_backward_functions();
   return applied;
 }

@@ -70,7 +70,8 @@ void Registry::supersede(Entry& entry, bool pending, Time now) {
 }
 
 InfoMessage Registry::message_of(const Id& object, const Entry& entry) const {
-  return {id_, shard_ids_[entry.shard], object, entry.estimate, entry.counter, epoch_, entry.stamp.time, entry.stamp.pose};
+  return {id_,    shard_ids_[entry.shard], object,          entry.estimate, entry.counter,
+          epoch_, entry.stamp.time,        entry.stamp.pose};
 }
 
 int Registry::shard_named(const Id& id) const {
@@ -115,7 +116,8 @@ bool Registry::receive(Message&& reply) {
   return true;
 }
 
-void Registry::resend(const std::map<int, std::uint64_t>& up_to_counter, Time time, Time now, std::vector<Message>& outgoing) {
+void Registry::resend(const std::map<int, std::uint64_t>& up_to_counter, Time time, Time now,
+                      std::vector<Message>& outgoing) {
   if (pending_ == 0 || options_.max_resends <= 0) return;
   for (auto& [object, entry] : entries_) {
     if (!entry.pending || entry.resends >= options_.max_resends) continue;

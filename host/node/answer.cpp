@@ -16,17 +16,21 @@ constexpr std::size_t kNumbersAtOnce = 1 << 15;
 }  // namespace
 
 /// Also remembers what the groups need.
-void Answerer::list_tasks(const MessageBatch& messages, std::span<const Question> questions, AnswerCounts& counts) {
+void Answerer::list_tasks(const MessageBatch& messages, std::span<const Question> questions,
+                          AnswerCounts& counts) {
   tasks_.clear();
   places_.clear();
   for (const auto& [row, channels] : questions) {
     const InfoView message = messages[row];
-    const bool too_large = std::cmp_greater(message.mean.size(), options_.max_dim) && view_of(message).well_formed();
+    const bool too_large =
+        std::cmp_greater(message.mean.size(), options_.max_dim) && view_of(message).well_formed();
     for (const auto& [channel, spec] : *channels) {
       if (std::holds_alternative<std::monostate>(spec->cost)) continue;
-      Task task{row, too_large ? Status::dimension_mismatch : Status::ok, &channel, spec.get(), places_.size()};
+      Task task{row, too_large ? Status::dimension_mismatch : Status::ok, &channel, spec.get(),
+                places_.size()};
       if (spec->fusion && !too_large) {
-        const GroupMemory::Place& place = places_.emplace_back(memory_.remember(channel, message, spec->max_age));
+        const GroupMemory::Place& place =
+            places_.emplace_back(memory_.remember(channel, message, spec->max_age));
         if (place.superseded) task.refusal = Status::superseded;
         if (place.entry == nullptr && !place.superseded) {
           ++counts.unremembered;
@@ -51,11 +55,13 @@ void Answerer::add_single(const InfoView& message, Task& task, std::size_t& plai
   task.refusal = spec.terms->admit(message);
   if (task.refusal != Status::ok) return;
   task.number = with_steps_.try_emplace(spec.terms.get(), &spec.terms->steps())
-                    .first->second.add(*cost, spec.sensors, view_of(message), target, spec.terms->circumstances(message));
+                    .first->second.add(*cost, spec.sensors, view_of(message), target,
+                                       spec.terms->circumstances(message));
 }
 
 /// Batches those of the first tasks that have a `Cost` and no group. Returns how many tasks it has looked at.
-std::size_t Answerer::batch_singles(const MessageBatch& messages, std::span<Task> tasks, std::size_t most_numbers) {
+std::size_t Answerer::batch_singles(const MessageBatch& messages, std::span<Task> tasks,
+                                    std::size_t most_numbers) {
   plain_.clear();
   with_steps_.clear();
   std::size_t done = 0;
@@ -80,7 +86,8 @@ bool Answerer::weigh(ReplyView& reply, double weight) {
     return value * weight;
   };
   weighed_.resize(reply.grad_mean.size() + reply.grad_cov.size());
-  std::ranges::transform(reply.grad_cov, std::ranges::transform(reply.grad_mean, weighed_.begin(), weighed).out, weighed);
+  std::ranges::transform(reply.grad_cov,
+                         std::ranges::transform(reply.grad_mean, weighed_.begin(), weighed).out, weighed);
   reply.grad_cov = std::span(weighed_).subspan(reply.grad_mean.size());
   reply.grad_mean = std::span(weighed_).first(reply.grad_mean.size());
   if (reply.cost) reply.cost = weighed(*reply.cost);
@@ -88,10 +95,12 @@ bool Answerer::weigh(ReplyView& reply, double weight) {
   return finite;
 }
 
-void Answerer::reply_to(const InfoView& message, const Task& task, const GroupAnswers& groups, AnswerCounts& counts) {
+void Answerer::reply_to(const InfoView& message, const Task& task, const GroupAnswers& groups,
+                        AnswerCounts& counts) {
   const ChannelSpec& spec = *task.spec;
   const auto head = [&](Status status) {
-    return ReplyView{message.sender, message.object, message.counter, message.epoch, task.channel->name, task.channel->mode, status};
+    return ReplyView{message.sender,     message.object,     message.counter, message.epoch,
+                     task.channel->name, task.channel->mode, status};
   };
   ReplyView reply = head(task.refusal);
   const auto* function = std::get_if<CostFunction>(&spec.cost);
@@ -108,7 +117,8 @@ void Answerer::reply_to(const InfoView& message, const Task& task, const GroupAn
     outcome = call(*function, estimate_, message, *task.channel, counts);
     if (!fill(reply, outcome)) return;
   } else {
-    fill(reply, (spec.terms ? with_steps_.at(spec.terms.get()) : plain_)[task.number], spec.terms && spec.terms->steps().uses_time());
+    fill(reply, (spec.terms ? with_steps_.at(spec.terms.get()) : plain_)[task.number],
+         spec.terms && spec.terms->steps().uses_time());
   }
   if (reply.status == Status::ok && (spec.weight != 1 || function != nullptr) && !weigh(reply, spec.weight))
     reply.status = Status::not_finite;
@@ -129,7 +139,8 @@ const ReplyBatch& Answerer::answer(const MessageBatch& messages, std::span<const
   groups.run(counts);
 
   const Routes routes = options_.runtime.context().routes();
-  const std::size_t most_numbers = routes.cost == "cuda" ? std::numeric_limits<std::size_t>::max() : kNumbersAtOnce;
+  const std::size_t most_numbers =
+      routes.cost == "cuda" ? std::numeric_limits<std::size_t>::max() : kNumbersAtOnce;
   for (std::span<Task> rest = tasks_; !rest.empty();) {
     const std::span<const Task> some = rest.first(batch_singles(messages, rest, most_numbers));
     rest = rest.subspan(some.size());

@@ -23,7 +23,9 @@ std::span<const double> zero_or_one(const std::optional<double>& value) {
   return value ? std::span(&*value, 1) : std::span<const double>();
 }
 
-void assign(std::vector<double>& to, std::span<const double> values) { to.assign(values.begin(), values.end()); }
+void assign(std::vector<double>& to, std::span<const double> values) {
+  to.assign(values.begin(), values.end());
+}
 
 template <class Kind>
 Kind& as_kind(Message& message) {
@@ -33,8 +35,8 @@ Kind& as_kind(Message& message) {
 }  // namespace
 
 InfoView InfoView::of(const InfoMessage& message) {
-  return {message.sender, message.object,   message.counter,   message.epoch,   message.estimate.mean,
-          message.estimate.cov, message.time, message.pose.mean, message.pose.cov};
+  return {message.sender,       message.object, message.counter,   message.epoch,   message.estimate.mean,
+          message.estimate.cov, message.time,   message.pose.mean, message.pose.cov};
 }
 
 void InfoView::copy_to(InfoMessage& message) const {
@@ -78,8 +80,8 @@ void MessageBatch::add(Message message) {
 InfoView MessageBatch::operator[](std::size_t row) const {
   const Row& own = rows_[row];
   RowCursor at{numbers_.data() + own.start, own.sizes};
-  return {text(own.sender), text(own.object), own.counter, own.epoch, at.values(), at.values(), own.time,
-          at.values(),      at.values()};
+  return {text(own.sender), text(own.object), own.counter, own.epoch,  at.values(),
+          at.values(),      own.time,         at.values(), at.values()};
 }
 
 std::size_t MessageBatch::bytes() const {
@@ -117,8 +119,9 @@ void ReplyBatch::clear() {
 ReplyView ReplyBatch::operator[](std::size_t row) const {
   const Row& own = rows_[row];
   RowCursor at{numbers_.data() + own.start, own.sizes};
-  return {text(own.receiver), text(own.object), own.counter, own.epoch,   text(own.channel), own.mode,   own.status,
-          at.number(),        at.values(),      at.values(), at.number(), at.values(),       at.values(), at.number()};
+  return {text(own.receiver), text(own.object), own.counter, own.epoch,   text(own.channel),
+          own.mode,           own.status,       at.number(), at.values(), at.values(),
+          at.number(),        at.values(),      at.values(), at.number()};
 }
 
 void ReplyBatch::copy_to(std::size_t row, Message& message) const {

@@ -16,7 +16,8 @@ ChannelTerms::ChannelTerms(const ChannelCost& spec, const Runtime& runtime)
   steps_.correct = given_->correct;
   steps_.poses = given_->poses;
   const auto named = static_cast<int>(steps_.names.size());
-  if (named > 0 && !sensors_.fits(named)) throw std::invalid_argument("axes or angles has an axis that names lacks");
+  if (named > 0 && !sensors_.fits(named))
+    throw std::invalid_argument("axes or angles has an axis that names lacks");
   steps_.dim = sensors_.kept_dim(named);
   for (const Id& sender : given_->pose_senders) steps_.senders.number(sender);
   add_parameters();
@@ -65,15 +66,17 @@ void ChannelTerms::add_senders() {
     columns.mount_size = std::max(columns.mount_size, own.mount.size());
     if (!own.correct.empty()) columns.correct = {steps_.correct};
   }
-  if (steps_.dim == 0) throw std::invalid_argument("these senders need names, which show how many axes there are");
+  if (steps_.dim == 0)
+    throw std::invalid_argument("these senders need names, which show how many axes there are");
   columns.dim = steps_.dim;
   steps_.add_rows();
   for (const auto& [sender, own] : given_->senders) {
     const std::size_t row = steps_.senders.number(sender);
-    const auto fill = [&, &id = sender](const char* name, const std::vector<double>& from, std::vector<double>& to,
-                                        std::size_t width) {
+    const auto fill = [&, &id = sender](const char* name, const std::vector<double>& from,
+                                        std::vector<double>& to, std::size_t width) {
       if (!from.empty() && from.size() != width)
-        throw std::invalid_argument("the " + (name + (" of '" + id)) + "' must have " + std::to_string(width) + " numbers");
+        throw std::invalid_argument("the " + (name + (" of '" + id)) + "' must have " +
+                                    std::to_string(width) + " numbers");
       std::ranges::copy(from, to.data() + row * width);
     };
     fill("bias", own.bias, columns.bias, columns.dim);
@@ -93,7 +96,8 @@ Status ChannelTerms::trial(const Runtime& runtime, std::size_t dim, std::size_t 
   Estimate estimate{std::vector<double>(dim, 1), std::vector<double>(dim * dim)};
   for (std::size_t i = 0; i < dim; ++i) estimate.cov[i * dim + i] = 1;
   const std::vector<double> pose(pose_size, 0.5);
-  const Index sender = given_->senders.empty() ? steps_.number("") : steps_.number(given_->senders.begin()->first);
+  const Index sender =
+      given_->senders.empty() ? steps_.number("") : steps_.number(given_->senders.begin()->first);
   MessageColumns columns;
   columns.append(view_of(estimate), sensors_.axes, {sender, 0, {pose, {}}}, true);
   const std::vector<Index> group{0};
@@ -104,7 +108,8 @@ Status ChannelTerms::trial(const Runtime& runtime, std::size_t dim, std::size_t 
 }
 
 Status ChannelTerms::admit(const InfoView& message) const {
-  if (!view_of(message).well_formed() || (!steps_.motion.model.empty() && !message.time)) return Status::malformed;
+  if (!view_of(message).well_formed() || (!steps_.motion.model.empty() && !message.time))
+    return Status::malformed;
   if (!steps_.names.empty() && message.mean.size() != steps_.names.size()) return Status::dimension_mismatch;
   // A sender without a row may lack a parameter of the channel's model.
   const auto is_unset = [&](const auto& parameter) {
@@ -123,7 +128,8 @@ Circumstances ChannelTerms::circumstances(const InfoView& message) {
   const bool takes_poses = takes_planar_poses_ || takes_spatial_poses_;
   return {.sender = steps_.number(message.sender),
           .time = message.time.value_or(0),
-          .pose = takes_poses && !message.pose.empty() ? EstimateView{message.pose, message.pose_cov} : EstimateView()};
+          .pose = takes_poses && !message.pose.empty() ? EstimateView{message.pose, message.pose_cov}
+                                                       : EstimateView()};
 }
 
 }  // namespace fusegrad::host

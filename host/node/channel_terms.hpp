@@ -14,7 +14,9 @@ class ChannelTerms {
   /// Tries them on a message, so that a mistake throws `std::invalid_argument` now, and never in a step.
   ChannelTerms(const ChannelCost& spec, const Runtime& runtime);
 
-  [[nodiscard]] bool serves(const ChannelCost& spec) const { return spec.steps == given_ && spec.sensors == sensors_; }
+  [[nodiscard]] bool serves(const ChannelCost& spec) const {
+    return spec.steps == given_ && spec.sensors == sensors_;
+  }
   [[nodiscard]] const Steps& steps() const { return steps_; }
 
   /// `ok`, or why the message must stay out of a batch, whose other messages it could spoil.

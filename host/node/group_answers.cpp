@@ -16,7 +16,8 @@ GroupAnswers::Job& GroupAnswers::job_for(const GroupMemory::Place& place, const 
   auto found = jobs_.find(settings);
   if (found == jobs_.end()) {
     const Steps* steps = spec.steps ? &spec.terms->steps() : nullptr;
-    Job job{spec, GroupBatches(fusion, spec.sensors, options_.precision, {}, steps), decltype(Job::ranges)(&arena_)};
+    Job job{spec, GroupBatches(fusion, spec.sensors, options_.precision, {}, steps),
+            decltype(Job::ranges)(&arena_)};
     found = jobs_.emplace(std::move(settings), std::move(job)).first;
   }
   return *(latest_job_ = &found->second);
@@ -42,7 +43,8 @@ void GroupAnswers::add_scene(Job& job, const GroupMemory::Objects& objects, cons
   std::map<int, std::vector<std::size_t>> by_dim;
   for (std::size_t at = 0; at < entries_.size(); ++at) {
     const InfoView message = InfoView::of(entries_[at]->message);
-    by_dim[terms.admit(message) == Status::ok ? job.spec.sensors.kept_dim(view_of(message).dim()) : 0].push_back(at);
+    by_dim[terms.admit(message) == Status::ok ? job.spec.sensors.kept_dim(view_of(message).dim()) : 0]
+        .push_back(at);
   }
   std::vector<Index> group_of(entries_.size());
   std::vector<double> times;
@@ -67,14 +69,17 @@ void GroupAnswers::add_scene(Job& job, const GroupMemory::Objects& objects, cons
   if (!terms.steps().motion.model.empty()) job.batches.set_times(std::move(times));
 }
 
-std::size_t GroupAnswers::add(const GroupMemory::Place& place, const Channel& channel, const ChannelSpec& spec) {
+std::size_t GroupAnswers::add(const GroupMemory::Place& place, const Channel& channel,
+                              const ChannelSpec& spec) {
   Job& job = job_for(place, spec);
   job.publishes = job.publishes || spec.publish_fused;
   const auto* function = std::get_if<CostFunction>(&spec.cost);
-  const bool has_none = spec.associate > 0 || (function == nullptr && std::get<Cost>(spec.cost).info().of_group);
+  const bool has_none =
+      spec.associate > 0 || (function == nullptr && std::get<Cost>(spec.cost).info().of_group);
   const Target target = has_none ? Target() : target_in(spec.targets.get(), place.entry->message.object);
   const void* loss = function != nullptr ? static_cast<const void*>(function) : target.estimate;
-  const auto [found, is_new] = job.ranges.try_emplace({spec.associate > 0 ? nullptr : place.group, loss, target.missing});
+  const auto [found, is_new] =
+      job.ranges.try_emplace({spec.associate > 0 ? nullptr : place.group, loss, target.missing});
   Range& range = found->second;
   if (is_new) {
     range.first = job.members.size();
@@ -104,8 +109,8 @@ void GroupAnswers::match_targets(Job& job) const {
     TargetSet set{table.common_targets()};
     const std::size_t dim = set.targets.empty() ? 0 : set.targets.front()->mean.size();
     std::erase_if(set.targets, [&](const Estimate* target) { return target->mean.size() != dim; });
-    targets = set.of_groups(options_.runtime, job.batches, static_cast<Index>(targets.size()), {}, job.spec.sensors,
-                            job.spec.terms->steps(), job.spec.associate);
+    targets = set.of_groups(options_.runtime, job.batches, static_cast<Index>(targets.size()), {},
+                            job.spec.sensors, job.spec.terms->steps(), job.spec.associate);
   }
   for (std::size_t group = 0; group < targets.size(); ++group) job.groups[group].target = targets[group];
 }
@@ -117,7 +122,8 @@ void GroupAnswers::run(AnswerCounts& counts) {
     if (!cost || job.publishes || matches) job.batches.fuse(options_.runtime);
     if (matches) match_targets(job);
     if (cost) {
-      job.batches.evaluate(options_.runtime, *cost, [&own = job](Index group) { return own.groups[group].target; });
+      job.batches.evaluate(options_.runtime, *cost,
+                           [&own = job](Index group) { return own.groups[group].target; });
       counts.batches += job.batches.batch_count();
     } else {
       run_functions(job, counts);
@@ -130,7 +136,8 @@ void GroupAnswers::run_functions(Job& job, AnswerCounts& counts) const {
     Group& group = job.groups[number];
     const auto [count, fused, time] = job.batches.group(number);
     if (count > 0)
-      group.at_fused = call(*group.function, fused.copy(), InfoView::of(group.asker->message), *group.channel, counts);
+      group.at_fused =
+          call(*group.function, fused.copy(), InfoView::of(group.asker->message), *group.channel, counts);
     const auto* gradient = std::get_if<Gradient>(&group.at_fused);
     if (gradient == nullptr) return {Status::ok};
     return {.status = Status::ok, .grad_mean = gradient->grad_mean, .grad_cov = gradient->grad_cov};
@@ -142,7 +149,9 @@ bool GroupAnswers::fill(ReplyView& reply, std::size_t number) const {
   const Member& member = job->members[at];
   const Group& group = job->groups[member.group];
   const Steps* steps = job->spec.steps ? &job->spec.terms->steps() : nullptr;
-  host::fill(reply, member.refusal == Status::ok ? job->batches.member_gradient(member.number) : GradientView{member.refusal},
+  host::fill(reply,
+             member.refusal == Status::ok ? job->batches.member_gradient(member.number)
+                                          : GradientView{member.refusal},
              steps != nullptr && steps->uses_time());
   if (reply.status != Status::ok) return true;
   if (group.function != nullptr) {

@@ -21,7 +21,8 @@ void GroupMemory::advance_to(Time now) {
   for (auto& [channel, objects] : channels_) {
     for (auto& [object, senders] : objects) {
       size_ -= std::erase_if(senders, [this](const auto& pair) {
-        return expired(pair.second) && quota_.exchange(pair.first, pairs_in(InfoView::of(pair.second.message)), 0);
+        return expired(pair.second) &&
+               quota_.exchange(pair.first, pairs_in(InfoView::of(pair.second.message)), 0);
       });
     }
     std::erase_if(objects, [](const auto& pair) { return pair.second.empty(); });
@@ -39,7 +40,8 @@ GroupMemory::Place GroupMemory::remember(const Channel& channel, const InfoView&
       std::pair(message.epoch, message.counter) <=> std::pair(entry.message.epoch, entry.message.counter);
   if (!fresh && age < 0) return {.superseded = true};
   if (fresh || age > 0) {
-    if (!quota_.exchange(message.sender, is_new ? 0 : pairs_in(InfoView::of(entry.message)), pairs_in(message))) {
+    if (!quota_.exchange(message.sender, is_new ? 0 : pairs_in(InfoView::of(entry.message)),
+                         pairs_in(message))) {
       if (is_new) group->second.erase(place);
       if (group->second.empty()) objects.erase(group);
       return {};

@@ -23,10 +23,11 @@ class GroupMemory {
     std::chrono::nanoseconds max_age{};
   };
 
-  using Group = std::map<Id, Entry, std::less<>>;     ///< By sender
+  using Group = std::map<Id, Entry, std::less<>>;    ///< By sender
   using Objects = std::map<Id, Group, std::less<>>;  ///< Of one channel
 
-  GroupMemory(std::size_t max_pairs, std::size_t max_pairs_per_sender) : quota_(max_pairs, max_pairs_per_sender) {}
+  GroupMemory(std::size_t max_pairs, std::size_t max_pairs_per_sender)
+      : quota_(max_pairs, max_pairs_per_sender) {}
 
   /// Must come first in a step. What has expired is invisible at once, and freed about once a second.
   void advance_to(Time now);

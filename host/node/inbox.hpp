@@ -27,7 +27,9 @@ class Inbox {
   /// Makes room for the rows that have been added since the last call, and returns the first of them.
   Row take_arrivals();
 
-  [[nodiscard]] bool has_pair_of(const InfoView& message) const { return slots_[find(message)].place != kEmpty; }
+  [[nodiscard]] bool has_pair_of(const InfoView& message) const {
+    return slots_[find(message)].place != kEmpty;
+  }
 
   /// For a known pair, this message or the one held before is gone; of two that are equally new, the first
   /// stays.

@@ -29,7 +29,7 @@ struct LossNode::State {
   host::Answerer answerer{id, options};
   std::vector<host::Question> questions;
   std::vector<std::shared_ptr<const host::Channels>> lists;  // Which the questions point to
-  Id sender;  // The last that was looked up
+  Id sender;                                                 // The last that was looked up
   bool sender_is_known = false;
 
   // Held briefly, and never while a cost function or the communicator runs.
@@ -67,7 +67,8 @@ std::vector<Id> LossNode::State::receive() {
   MessageBatch& batch = inbox.batch();
   communicator->get_batch(batch);
   const std::scoped_lock lock(mutex);
-  for (Message& message : batch.others) stats.dropped_others += others.push(std::move(message), options.max_other_messages);
+  for (Message& message : batch.others)
+    stats.dropped_others += others.push(std::move(message), options.max_other_messages);
   batch.others.clear();
   // In gradient mode this step's messages go first: they set the order of the replies, and win ties.
   std::span<const host::Inbox::Row> earlier;

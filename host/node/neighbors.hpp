@@ -12,7 +12,7 @@ namespace fusegrad::host {
 
 /// What a channel computes, made ready.
 struct ChannelSpec : ChannelCost {
-  std::optional<Fusion> fusion;          ///< If it works on groups
+  std::optional<Fusion> fusion;         ///< If it works on groups
   std::shared_ptr<ChannelTerms> terms;  ///< If it has steps, or associates
 };
 

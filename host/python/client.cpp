@@ -22,8 +22,8 @@ nb::list flattened(const GradientsByChannel& gradients) {
 
 void make_client(NeighborClient* self, Id id, nb::object link, Id node, int shards,
                  std::optional<std::uint64_t> epoch, std::vector<Id> downstream, double resend_after,
-                 int max_resends, std::size_t max_gradients, std::size_t max_held, std::size_t max_other_messages,
- const std::optional<nb::callable>& clock) {
+                 int max_resends, std::size_t max_gradients, std::size_t max_held,
+                 std::size_t max_other_messages, const std::optional<nb::callable>& clock) {
   new (self) NeighborClient(std::move(id), communicator_of(std::move(link)),
                             {.node = std::move(node),
                              .shards = shards,
@@ -31,11 +31,14 @@ void make_client(NeighborClient* self, Id id, nb::object link, Id node, int shar
                              .downstream = std::move(downstream),
                              .resend_after = from_seconds(resend_after),
                              .max_resends = max_resends,
- .max_gradients = max_gradients, .max_held = max_held, .max_other_messages = max_other_messages,
- .clock = clock ? clock_of(clock) : NeighborClientOptions().clock});
+                             .max_gradients = max_gradients,
+                             .max_held = max_held,
+                             .max_other_messages = max_other_messages,
+                             .clock = clock ? clock_of(clock) : NeighborClientOptions().clock});
 }
 
-void set_many(NeighborClient& client, const nb::dict& given, bool publish, std::optional<double> time, nb::handle pose) {
+void set_many(NeighborClient& client, const nb::dict& given, bool publish, std::optional<double> time,
+              nb::handle pose) {
   const Stamp stamp{time, estimate_of(pose)};
   std::vector<std::pair<Id, Estimate>> estimates;
   for (const auto [object, estimate] : given)

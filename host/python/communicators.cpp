@@ -43,7 +43,7 @@ std::shared_ptr<Communicator> connect_mqtt(const Id& id, const nb::dict& given,
                       .key_file = text("key_file"),
                       .format = text("format") == "json" ? WireFormat::json : WireFormat::frames,
                       .log = [log](LogLevel level, std::string_view line) { log->add(level, line); },
- .max_payload = nb::cast<std::size_t>(given["max_payload"])};
+                      .max_payload = nb::cast<std::size_t>(given["max_payload"])};
   return without_gil([&] { return std::make_shared<MqttCommunicator>(id, std::move(options)); });
 }
 

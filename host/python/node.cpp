@@ -21,8 +21,9 @@ CostFunction function_of(const Callback& call) {
 }
 
 /// Each sender's record has the members of a `SenderCalibration`.
-std::shared_ptr<ChannelSteps> channel_steps(std::vector<std::string> names, const nb::dict& senders, std::string correct,
-                                            Parameters parameters, const std::optional<Motion>& motion,
+std::shared_ptr<ChannelSteps> channel_steps(std::vector<std::string> names, const nb::dict& senders,
+                                            std::string correct, Parameters parameters,
+                                            const std::optional<Motion>& motion,
                                             std::vector<double> process_noise, const Sensors& sensors,
                                             const std::string& senders_path, const std::string& poses_path) {
   ChannelSteps steps{.names = std::move(names),
@@ -32,14 +33,16 @@ std::shared_ptr<ChannelSteps> channel_steps(std::vector<std::string> names, cons
                      .process_noise = std::move(process_noise)};
   using Numbers = std::vector<double>;
   for (const auto [sender, own] : senders) {
-    steps.senders[nb::cast<Id>(sender)] = {nb::cast<Numbers>(own[0]), nb::cast<Numbers>(own[1]), nb::cast<double>(own[2]),
-                                           nb::cast<Numbers>(own[3]), nb::cast<std::string>(own[4]), nb::cast<Parameters>(own[5])};
+    steps.senders[nb::cast<Id>(sender)] = {nb::cast<Numbers>(own[0]),     nb::cast<Numbers>(own[1]),
+                                           nb::cast<double>(own[2]),      nb::cast<Numbers>(own[3]),
+                                           nb::cast<std::string>(own[4]), nb::cast<Parameters>(own[5])};
   }
-  return std::make_shared<ChannelSteps>(host::with_files(std::move(steps), sensors, senders_path, poses_path));
+  return std::make_shared<ChannelSteps>(
+      host::with_files(std::move(steps), sensors, senders_path, poses_path));
 }
 
-nb::tuple check_function(const Callback& function, nb::handle at, const std::optional<std::function<double(nb::tuple)>>& value,
-                         double tolerance) {
+nb::tuple check_function(const Callback& function, nb::handle at,
+                         const std::optional<std::function<double(nb::tuple)>>& value, double tolerance) {
   GradientCheckOptions options{.tolerance = tolerance};
   if (value) options.value = [&call = *value](const Estimate& estimate) { return call(record_of(estimate)); };
   const auto [ok, error, report] = check_gradient(function_of(function), estimate_of(at), options);
@@ -49,21 +52,24 @@ nb::tuple check_function(const Callback& function, nb::handle at, const std::opt
 ChannelCost channel_cost(const std::optional<Cost>& cost, const std::optional<Callback>& function,
                          const std::optional<std::shared_ptr<TargetTable>>& targets, double weight,
                          const std::optional<Fusion>& through, double max_age, const Sensors& sensors,
- const std::optional<std::shared_ptr<ChannelSteps>>& steps, double associate, bool publish_fused) {
+                         const std::optional<std::shared_ptr<ChannelSteps>>& steps, double associate,
+                         bool publish_fused) {
   ChannelCost made{.targets = targets.value_or(nullptr),
                    .weight = weight,
                    .through = through,
                    .max_age = from_seconds(max_age),
                    .sensors = sensors,
- .steps = steps.value_or(nullptr), .associate = associate, .publish_fused = publish_fused};
+                   .steps = steps.value_or(nullptr),
+                   .associate = associate,
+                   .publish_fused = publish_fused};
   if (cost) made.cost = *cost;
   if (function) made.cost = function_of(*function);
   return made;
 }
 
 void make_node(LossNode* self, Id id, nb::object link, const std::vector<Id>& neighbor_ids,
-               const Runtime& runtime, bool float32, double period, int shard, int shards,
- bool switch_modes, const std::optional<nb::callable>& clock, const std::map<std::string, std::size_t>& limits) {
+               const Runtime& runtime, bool float32, double period, int shard, int shards, bool switch_modes,
+               const std::optional<nb::callable>& clock, const std::map<std::string, std::size_t>& limits) {
   std::vector<Neighbor> neighbors;
   neighbors.reserve(neighbor_ids.size());
   for (const Id& neighbor : neighbor_ids) neighbors.push_back({neighbor});
@@ -143,7 +149,8 @@ void bind_node(nb::module_& module) {
       .def("average_per_sender",
            [](const LossNode& node) {
              nb::list averages;
-             for (const auto& [sender, count, estimate] : without_gil([&] { return node.average_per_sender(); }))
+             for (const auto& [sender, count, estimate] :
+                  without_gil([&] { return node.average_per_sender(); }))
                averages.append(nb::make_tuple(sender, count, record_of(estimate)));
              return averages;
            })

@@ -46,7 +46,8 @@ Message message_of(nb::handle record) {
   const auto epoch = nb::cast<std::uint64_t>(record[5]);
   const auto number = [&](int position) { return nb::cast<std::optional<double>>(record[position]); };
   if (kind == Kind::info)
-    return InfoMessage{id(1), id(2), id(3), estimate_of(record[6]), counter, epoch, number(7), estimate_of(record[8])};
+    return InfoMessage{id(1),   id(2), id(3),     estimate_of(record[6]),
+                       counter, epoch, number(7), estimate_of(record[8])};
   Reply reply{id(1), id(2), id(3), channel_of(record[6]), counter, epoch};
   if (kind == Kind::gradient) return GradientMessage{std::move(reply), gradient_of(record[7]), number(8)};
   return RejectedMessage{std::move(reply), enum_of<Status>(record[7])};

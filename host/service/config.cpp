@@ -52,9 +52,12 @@ void read_node(const toml::table& table, const std::string& path, Config& config
                       "max_neighbors",
                       "max_dim",
                       "metrics_port",
-                      "metrics_host", "switch_modes", "max_payload"});
+                      "metrics_host",
+                      "switch_modes",
+                      "max_payload"});
   node.read("switch_modes", config.node.switch_modes);
-  node.read_between<std::size_t>("max_payload", config.mqtt.max_payload, 1024, MqttCommunicator::kLongestPayload);
+  node.read_between<std::size_t>("max_payload", config.mqtt.max_payload, 1024,
+                                 MqttCommunicator::kLongestPayload);
   node.read_between("shards", config.node.shards, 1, 1024);
   node.read("id", config.id, [&] {
     MqttCommunicator::check_id(config.id);
@@ -111,7 +114,8 @@ Parameters read_steps(const Section& section, ChannelConfig& channel) {
   section.read_words("process_noise", densities);
   for (const std::string& density : densities) {
     const double value = steps.process_noise.emplace_back(wire::parse_number(density).value_or(-1));
-    if (value < 0 || !std::isfinite(value)) section.refuse("process_noise", "process_noise must be finite, and 0 or more");
+    if (value < 0 || !std::isfinite(value))
+      section.refuse("process_noise", "process_noise must be finite, and 0 or more");
   }
   section.read_path("senders", channel.senders_file);
   section.read_path("poses", channel.poses_file);
@@ -179,9 +183,11 @@ void read_cost(const Section& section, ChannelCost& spec, const Parameters& para
 }
 
 void read_channel(const toml::table& table, const std::string& path, Config& config) {
-  const Section section(table, path,
-                        {"name", "mode", "neighbors", "cost", "expr", "set", "target", "weight", "through",
-                         "weights", "smoothing", "max_age", "axes", "angles", "gate", "min_variance", "names", "senders", "poses", "correct", "motion", "state", "process_noise", "expire_after", "associate", "publish"});
+  const Section section(
+      table, path, {"name",   "mode",          "neighbors",    "cost",      "expr",    "set",     "target",
+                    "weight", "through",       "weights",      "smoothing", "max_age", "axes",    "angles",
+                    "gate",   "min_variance",  "names",        "senders",   "poses",   "correct", "motion",
+                    "state",  "process_noise", "expire_after", "associate", "publish"});
   for (const std::string key : {"name", "neighbors"}) {
     if (!section.has(key)) section.refuse(key, "this channel needs the key " + key);
   }
@@ -259,8 +265,10 @@ std::vector<std::shared_ptr<const TargetTable>> read_all_targets(const Config& c
   std::vector<std::shared_ptr<const TargetTable>> targets;
   for (const ChannelConfig& channel : config.channels) {
     const std::string& file = channel.target_file;
-    const std::vector<std::string> names = result_names(
-        {.name = "to_common", .sensors = channel.cost.sensors, .names = channel.cost.steps ? channel.cost.steps->names : std::vector<std::string>()});
+    const std::vector<std::string> names =
+        result_names({.name = "to_common",
+                      .sensors = channel.cost.sensors,
+                      .names = channel.cost.steps ? channel.cost.steps->names : std::vector<std::string>()});
     auto& table = by_file[{file, names}];
     if (!table && !file.empty()) {
       if (strictly) host::check_targets(file, names);

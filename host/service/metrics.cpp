@@ -65,7 +65,8 @@ std::vector<MetricFamily> Metrics::Collect() const {
   MetricFamily replies{"fusegrad_replies_total", "Gradients sent", MetricType::Counter, {}};
   MetricFamily rejects{"fusegrad_rejects_total", "Rejections sent", MetricType::Counter, {}};
   // A cost may be negative, and Prometheus takes a fall in a summary's sum for a restart.
-  MetricFamily cost_sums{"fusegrad_cost_sum", "The sum of the costs in the gradients sent", MetricType::Gauge, {}};
+  MetricFamily cost_sums{
+      "fusegrad_cost_sum", "The sum of the costs in the gradients sent", MetricType::Gauge, {}};
   MetricFamily cost_counts{"fusegrad_cost_count", "How many costs that sum has", MetricType::Counter, {}};
   ClientMetric steps;
 
@@ -92,8 +93,14 @@ std::vector<MetricFamily> Metrics::Collect() const {
           rejects,
           cost_sums,
           cost_counts,
-          {"fusegrad_broker_dropped_total", "Payloads that the broker has dropped, for any client", MetricType::Counter, {sample(link.dropped_by_broker)}},
-          {"fusegrad_twins_total", "Times that another node was heard under this id", MetricType::Counter, {sample(link.twins)}},
+          {"fusegrad_broker_dropped_total",
+           "Payloads that the broker has dropped, for any client",
+           MetricType::Counter,
+           {sample(link.dropped_by_broker)}},
+          {"fusegrad_twins_total",
+           "Times that another node was heard under this id",
+           MetricType::Counter,
+           {sample(link.twins)}},
           {"fusegrad_dropped_total",
            "What got no reply",
            MetricType::Counter,

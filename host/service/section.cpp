@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <filesystem>
 
+#include <fmt/ranges.h>
+
 #include "host/io/header.hpp"
 #include "host/io/input_error.hpp"
 

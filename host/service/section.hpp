@@ -56,7 +56,8 @@ class Section {
   /// A list, or one value alone. Numbers among texts become text.
   void read_words(const std::string& key, std::vector<std::string>& into) const;
 
-  /// Calls `action`, and gives what it throws as `std::invalid_argument` the line of the key, or else of the table.
+  /// Calls `action`, and gives what it throws as `std::invalid_argument` the line of the key, or else of the
+  /// table.
   void at_key(const std::string& key, const std::function<void()>& action) const;
 
   /// Relative to the file.

@@ -49,7 +49,8 @@ std::string password_of(const Config& config) {
 
 using Targets = std::vector<std::shared_ptr<const TargetTable>>;
 
-void set_channels(LossNode& node, const Config& config, std::vector<ChannelCost> costs, const Targets& targets) {
+void set_channels(LossNode& node, const Config& config, std::vector<ChannelCost> costs,
+                  const Targets& targets) {
   for (std::size_t k = 0; k < config.channels.size(); ++k) {
     costs[k].targets = targets[k];
     for (const Id& neighbor : config.channels[k].neighbors)
@@ -63,14 +64,17 @@ std::unique_ptr<prometheus::Exposer> expose(const std::shared_ptr<Metrics>& metr
   if (config.metrics_port == 0) return nullptr;
   const std::string& host = config.metrics_host;
   const bool is_bare_ipv6 = host.find(':') != std::string::npos && !host.starts_with('[');
-  const std::string address = fmt::format("{}:{}", is_bare_ipv6 ? '[' + host + ']' : host, config.metrics_port + shard);
+  const std::string address =
+      fmt::format("{}:{}", is_bare_ipv6 ? '[' + host + ']' : host, config.metrics_port + shard);
   try {
     auto exposer = std::make_unique<prometheus::Exposer>(address);
     exposer->RegisterCollectable(metrics);
     return exposer;
   } catch (const std::exception&) {
-    const char* also = address.starts_with('[') ? ", or the library CivetWeb was built without IPv6, as Debian's is" : "";
-    throw std::runtime_error("cannot serve metrics on " + address + ": the port is in use, or that is no address of this machine" + also);
+    const char* also =
+        address.starts_with('[') ? ", or the library CivetWeb was built without IPv6, as Debian's is" : "";
+    throw std::runtime_error("cannot serve metrics on " + address +
+                             ": the port is in use, or that is no address of this machine" + also);
   }
 }
 

@@ -86,7 +86,8 @@ class ItemDecoder {
     } else if (type == "rejected") {
       message = RejectedMessage{reply(), reason()};
     } else if (type == "control") {
-      message = ControlMessage{sender_, receiver_, Id(id(Key::object)), named<ControlCommand>(Key::command, kCommands)};
+      message = ControlMessage{sender_, receiver_, Id(id(Key::object)),
+                               named<ControlCommand>(Key::command, kCommands)};
     } else {
       expect(false, Key::type);
     }
@@ -131,8 +132,7 @@ class ItemDecoder {
   }
 
   Status reason() {
-    for (auto code = static_cast<int>(Status::malformed); code <= static_cast<int>(Status::expired);
-         ++code) {
+    for (auto code = static_cast<int>(Status::malformed); code <= static_cast<int>(Status::expired); ++code) {
       if (to_string(static_cast<Status>(code)) == text(Key::reason)) return static_cast<Status>(code);
     }
     expect(false, Key::reason);
@@ -186,7 +186,8 @@ class ItemDecoder {
 std::string_view name_of(Mode mode) { return kModes[static_cast<std::size_t>(mode)]; }
 
 int least_version(const Message& message) {
-  if (const auto* info = std::get_if<InfoMessage>(&message)) return info->time || !info->pose.mean.empty() ? 2 : 1;
+  if (const auto* info = std::get_if<InfoMessage>(&message))
+    return info->time || !info->pose.mean.empty() ? 2 : 1;
   if (const auto* reply = std::get_if<GradientMessage>(&message)) return reply->grad_time ? 2 : 1;
   const auto* rejected = std::get_if<RejectedMessage>(&message);
   return rejected != nullptr && rejected->reason > Status::superseded ? 2 : 1;

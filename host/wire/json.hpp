@@ -35,11 +35,13 @@ struct Decoded {
   /// deeper than `kDeepestJson` counts as one, and gives no messages at all.
   std::size_t unreadable = 0;
   std::string first_fault{};  ///< Why the first of those is unreadable
-  int version = 1;  ///< A frame's own, or the least that the messages of JSON need
+  int version = 1;            ///< A frame's own, or the least that the messages of JSON need
 };
 
-/// Never throws for a bad payload, and ignores any `sender` in it. Info messages go to `infos`, if there is one.
-Decoded decode_json(std::string_view payload, const Id& sender, const Id& receiver, MessageBatch* infos = nullptr);
+/// Never throws for a bad payload, and ignores any `sender` in it. Info messages go to `infos`, if there is
+/// one.
+Decoded decode_json(std::string_view payload, const Id& sender, const Id& receiver,
+                    MessageBatch* infos = nullptr);
 
 /// In the order of their enum.
 inline constexpr std::array<std::string_view, 3> kModes{"future", "past", "probe"};

@@ -1,5 +1,5 @@
-/// Many messages in a few arrays, for a transport that is to keep up with a node. A batch keeps its memory when
-/// it is cleared, so one that is used again allocates nothing. A view lasts until its batch changes.
+/// Many messages in a few arrays, for a transport that is to keep up with a node. A batch keeps its memory
+/// when it is cleared, so one that is used again allocates nothing. A view lasts until its batch changes.
 #pragma once
 
 #include <cstddef>

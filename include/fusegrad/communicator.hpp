@@ -29,8 +29,8 @@ class Communicator {
     for (Message& message : messages) send_message(std::move(message));
   }
 
-  /// A node calls only these two for estimates and replies, and by default they call those above. Override them to
-  /// spare each message its allocations. The first adds what has arrived to what the batch holds.
+  /// A node calls only these two for estimates and replies, and by default they call those above. Override
+  /// them to spare each message its allocations. The first adds what has arrived to what the batch holds.
   virtual void get_batch(MessageBatch& batch);
   virtual void send_batch(const ReplyBatch& replies);
 

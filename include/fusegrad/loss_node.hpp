@@ -25,10 +25,10 @@ namespace fusegrad {
 /// `Gradient` or just the mean gradient. It runs on the thread that steps the node.
 using CostFunction = std::function<Gradient(const Estimate&)>;
 
-/// What is wrong with one sender, and where its sensor is. docs/frames.md has the steps. What is empty changes
-/// nothing.
+/// What is wrong with one sender, and where its sensor is. docs/frames.md has the steps. What is empty
+/// changes nothing.
 struct SenderCalibration {
-  std::vector<double> bias{};   ///< These two have a number for each axis that is kept.
+  std::vector<double> bias{};  ///< These two have a number for each axis that is kept.
   std::vector<double> scale{};
   double delay = 0;
   std::vector<double> mount{};  ///< A pose
@@ -107,8 +107,8 @@ struct LossNodeOptions {
   /// Messages about objects of other shards (`shard_of`) are dropped.
   int shard = 0;
   int shards = 1;
-  /// If not, the node starts in gradient mode and `run` stays there, so that each estimate is answered at once.
-  /// `run` then repeats its announcement every `period`.
+  /// If not, the node starts in gradient mode and `run` stays there, so that each estimate is answered at
+  /// once. `run` then repeats its announcement every `period`.
   bool switch_modes = true;
 };
 

@@ -52,8 +52,8 @@ struct InfoMessage {
   Id receiver;
   Id object;
   Estimate estimate;
-  std::uint64_t counter = 0;  ///< The highest is the newest.
-  std::uint64_t epoch = 0;    ///< Compared before the counter. A sender raises it when it restarts.
+  std::uint64_t counter = 0;     ///< The highest is the newest.
+  std::uint64_t epoch = 0;       ///< Compared before the counter. A sender raises it when it restarts.
   std::optional<double> time{};  ///< In seconds, on the sender's clock
   /// Of the sender's platform: (x, y, yaw) or (x, y, z, roll, pitch, yaw), or empty. It needs no covariance.
   Estimate pose{};

@@ -34,7 +34,8 @@ struct MqttOptions {
   LogSink log{};
   /// For a broker that has a limit and does not state it. 0 leaves it to be found out.
   std::size_t max_payload = 0;
-  /// How long the broker retains an announcement, so that a node that has died is not believed. 0 is for ever.
+  /// How long the broker retains an announcement, so that a node that has died is not believed. 0 is for
+  /// ever.
   std::chrono::seconds mode_lifetime{0};
   /// Whether to look for another party with this id that has this set too, and to log it as an error.
   bool expect_sole_owner = false;
@@ -47,7 +48,7 @@ struct MqttStats {
   std::uint64_t dropped = 0;     ///< Payloads that came and found no room, or were too long
   std::uint64_t unsent = 0;   ///< Messages lost for want of a connection or room, or of a way to write them
   std::uint64_t refused = 0;  ///< Payloads that the broker would not take
-  std::uint64_t twins = 0;  ///< Times that another party was heard to use this id
+  std::uint64_t twins = 0;    ///< Times that another party was heard to use this id
   /// What the broker says that it has dropped for all its clients. Only under `expect_sole_owner`.
   std::uint64_t dropped_by_broker = 0;
 };

@@ -233,3 +233,13 @@ def test_a_real_fleet_is_calibrated_with_no_survey(fusegrad, shared, tmp_path):
             )
             > floor
         )
+
+
+def test_a_nodes_moving_channel_gives_the_results_of_its_flags(fusegrad, tmp_path, root):
+    rows = "sender,object,time,range,bearing,std_range,std_bearing\na,x,0,2,0,1,1\nb,x,1,3,0.1,1,1\n"
+    (tmp_path / "seen.csv").write_text(rows)
+    command = f"gradients {tmp_path}/seen.csv --at 2"
+    flags = "--cost nll --through information --motion random-walk --process-noise 0.01"
+    want = fusegrad(f"{command} {flags}").out.replace(",nll,", ",fleet,")
+    assert len(want.splitlines()) == 3
+    assert fusegrad(f"{command} --config {root}/examples/service/fleet.toml").out == want

@@ -1,7 +1,5 @@
 """Other ways to give a covariance, a sender, an object or an order."""
 
-import math
-
 import pytest
 
 MEANS = "sender,object,counter,mean_0,mean_1,mean_2"

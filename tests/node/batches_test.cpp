@@ -47,13 +47,16 @@ class Batches : public testing::TestWithParam<std::optional<Fusion>> {
 
   Batches() {
     for (int k = 0; k < kMessages; ++k) {
-      batches->arriving.emplace_back(
-          info("a robot with a long name " + std::to_string(k % 4), "a long name for object " + std::to_string(k / 4), {1.0 * k, 2}));
+      batches->arriving.emplace_back(info("a robot with a long name " + std::to_string(k % 4),
+                                          "a long name for object " + std::to_string(k / 4), {1.0 * k, 2}));
     }
   }
 
   static LossNode node_on(const std::shared_ptr<Communicator>& wire) {
-    return {"loss", wire, {{"*", {{{"map"}, {.cost = Cost("nll"), .through = GetParam()}}}}}, {.switch_modes = false}};
+    return {"loss",
+            wire,
+            {{"*", {{{"map"}, {.cost = Cost("nll"), .through = GetParam()}}}}},
+            {.switch_modes = false}};
   }
 
   std::shared_ptr<BatchWire> batches = std::make_shared<BatchWire>();

@@ -48,8 +48,9 @@ TEST_F(Moving, MembersArePredictedToTheLatestTime) {
 TEST_F(Moving, AMessageThatIsTooOldOrHasNoTimeIsRejected) {
   add({.cost = Cost("trace"), .through = Rule::information}, walk);
   receive({at(0, info("a", "x", {0})), at(11, info("b", "x", {3})), info("c", "x", {3})});
-  EXPECT_THAT(wire->take<RejectedMessage>(), ElementsAre(testing::Field(&RejectedMessage::reason, Status::expired),
-                                                         testing::Field(&RejectedMessage::reason, Status::malformed)));
+  EXPECT_THAT(wire->take<RejectedMessage>(),
+              ElementsAre(testing::Field(&RejectedMessage::reason, Status::expired),
+                          testing::Field(&RejectedMessage::reason, Status::malformed)));
 }
 
 TEST_F(Moving, AGradientComesBackInItsSendersOwnTerms) {
@@ -76,7 +77,8 @@ TEST_F(Moving, AssociationGroupsSendersOwnLabels) {
 
 TEST_F(Moving, AssociationRefusesShards) {
   node = LossNode("loss", wire, {}, {.shards = 2});
-  EXPECT_THROW(add({.cost = Cost("trace"), .through = Rule::information, .associate = 0.99}, {}), std::invalid_argument);
+  EXPECT_THROW(add({.cost = Cost("trace"), .through = Rule::information, .associate = 0.99}, {}),
+               std::invalid_argument);
 }
 
 }  // namespace

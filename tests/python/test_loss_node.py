@@ -264,7 +264,9 @@ def test_check_gradient_names_a_wrong_slope():
 
 def test_wait_all_waits_for_every_answer():
     network = fg.InProcessNetwork()
-    node = fg.LossNode("loss", network.connect("loss"), [fg.Neighbor("robot", {MAP: "nll"})], switch_modes=False)
+    node = fg.LossNode(
+        "loss", network.connect("loss"), [fg.Neighbor("robot", {MAP: "nll"})], switch_modes=False
+    )
     robot = fg.NeighborClient("robot", network.connect("robot"))
     robot.add("door")
     robot.set("door", [1, 2], np.eye(2))

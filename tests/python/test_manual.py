@@ -22,7 +22,16 @@ def test_the_manuals_snippets_print_what_it_says(monkeypatch):
         "README.md",
         *(
             f"docs/{name}.md"
-            for name in ("operations", "frames", "motion", "models", "calibration", "association", "pytorch")
+            for name in (
+                "operations",
+                "frames",
+                "motion",
+                "models",
+                "calibration",
+                "association",
+                "pytorch",
+                "tutorial",
+            )
         ),
     ],
 )

@@ -1,6 +1,7 @@
 """What pip installs, each time in a fresh environment outside the checkout."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -46,6 +47,15 @@ def test_libraries_that_a_build_lacks_are_named_with_their_line(tmp_path):
     assert "sudo apt-get install libboost-dev libeigen3-dev" in complaint
 
 
+def test_an_nvcc_that_is_too_old_is_skipped_with_a_message(tmp_path):
+    (nvcc := tmp_path / "nvcc").write_text(
+        "#!/bin/sh\necho 'Cuda compilation tools, release 11.4, V11.4.315'\n"
+    )
+    nvcc.chmod(0o755)
+    flags = f"-DCMAKE_CUDA_COMPILER={nvcc}", "-DFUSEGRAD_CLI=OFF", "-DFUSEGRAD_TESTS=OFF"
+    assert "nvcc is 11.4" in run("cmake", "-G", "Ninja", ROOT, *flags, cwd=tmp_path)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("way", ["wheel", "git"])
 def test_an_install_gives_the_package_and_the_command(way, tmp_path):
@@ -56,11 +66,7 @@ def test_an_install_gives_the_package_and_the_command(way, tmp_path):
     flags += [f"-Ccmake.define.CMAKE_{language}_COMPILER_LAUNCHER=ccache" for language in ("CXX", "CUDA")]
     run(programs / "pip", "install", "pip>=23.1", cwd=tmp_path)  # For -C
     if way == "wheel":
-        try:
-            run(programs / "pip", "wheel", *flags, ROOT, cwd=tmp_path, CCACHE_BASEDIR=str(ROOT))
-        finally:
-            shutil.rmtree(ROOT / "build-wheel", ignore_errors=True)
-        run(programs / "pip", "install", *tmp_path.glob("fusegrad-*.whl"), cwd=tmp_path)
+        run(programs / "pip", "install", *ROOT.glob("build/wheel/fusegrad-*.whl"), cwd=tmp_path)
     else:
         inside = {"TMPDIR": str(tmp_path), "CCACHE_BASEDIR": str(tmp_path)}
         run(programs / "pip", "install", *flags, f"git+{ROOT.as_uri()}", cwd=tmp_path, **inside)
@@ -86,5 +92,10 @@ def test_an_install_gives_the_package_and_the_command(way, tmp_path):
             programs / "python", "-c", "import fusegrad as f; print(f.backends())", cwd=tmp_path
         )
 
+    if way == "wheel":  # Beyond its own libraries, it needs only what every Linux has.
+        needed = run("ldd", package / "bin/fusegrad", *package.glob("_core*.so"), cwd=tmp_path)
+        outside = set(re.findall(rf"(\S+)\.so\S* => (?!{re.escape(str(tmp_path))})", needed))
+        assert {"libc"} <= outside <= {"libc", "libm", "libgcc_s", "libstdc++", "libz", "libpthread", "libdl"}
+        return
     ask_for_an_absent_library(package / "bin/fusegrad")
     assert "sudo apt-get install libtbx12" in run(programs / "fusegrad", "info", cwd=tmp_path, check=False)

@@ -48,7 +48,9 @@ def test_a_fleets_replies_through_a_broker_are_those_of_the_command(start, broke
     def compare(steps, *flags):
         """Each step's group is an object of its own, whose last row is the one that was answered."""
         groups = (
-            rows[(rows.index <= step) & (rows["object"] == rows["object"][step])].drop_duplicates("sender", keep="last")
+            rows[(rows.index <= step) & (rows["object"] == rows["object"][step])].drop_duplicates(
+                "sender", keep="last"
+            )
             for step in steps
         )
         pd.concat(group.assign(object=step) for step, group in zip(steps, groups, strict=True)).to_csv(

@@ -75,7 +75,9 @@ def test_a_limit_that_the_broker_does_not_state_is_found_and_the_loss_counted(se
     assert node.logs("did not pass the broker").log_file.read_text().count("connected to") <= 3
 
 
-def test_a_reply_overtakes_announcements_and_every_neighbour_still_gets_one(serve, broker_with, fleet_on, slowed):
+def test_a_reply_overtakes_announcements_and_every_neighbour_still_gets_one(
+    serve, broker_with, fleet_on, slowed
+):
     fleet = fleet_on(broker := broker_with())
     serve(slowed(broker), channel_for(8000), AT_ONCE).logs("connected to")
     fleet.send("robot7", info("door", [1]))
@@ -83,7 +85,9 @@ def test_a_reply_overtakes_announcements_and_every_neighbour_still_gets_one(serv
     assert [item["type"] for item in fleet.heard].index("gradient") < 4000
 
 
-@pytest.mark.parametrize("setting", ["allow_zero_length_clientid false", "max_qos 0", "retain_available false"])
+@pytest.mark.parametrize(
+    "setting", ["allow_zero_length_clientid false", "max_qos 0", "retain_available false"]
+)
 def test_a_strict_broker_serves(serve, broker_with, fleet_on, setting):
     fleet = fleet_on(broker := broker_with(setting))
     serve(broker.url).logs("connected to")
@@ -100,7 +104,15 @@ def test_two_nodes_with_one_id_both_say_so(serve, broker):
 def test_a_dead_nodes_mode_is_not_retained(serve, broker_with):
     broker = broker_with()
     node = serve(broker.url, channel_for(1)).logs("connected to")
-    command = ["mosquitto_sub", "-h", "127.0.0.1", "-p", str(broker.port), "-t", "fusegrad/robot0/+", ]
+    command = [
+        "mosquitto_sub",
+        "-h",
+        "127.0.0.1",
+        "-p",
+        str(broker.port),
+        "-t",
+        "fusegrad/robot0/+",
+    ]
 
     def late_joiner_hears():
         return subprocess.run([*command, "-C", "1", "-W", "1"], capture_output=True).stdout

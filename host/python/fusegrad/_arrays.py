@@ -102,7 +102,7 @@ class Device:
             raise ValueError(f"{name} must hold real numbers: {error}") from None
 
     def indices(self, name: str, array: Array) -> tuple[Array, int]:
-        """As int32, and max + 1. Those on the host are checked there, so that a GPU need not be waited for."""
+        """As int32, and max + 1. Those on the host are checked there, which spares a wait for a GPU."""
         if self.on_gpu and _gpu_of(array) is None:
             numbers, count = HOST.indices(name, array)
             return self.view(name, numbers), count

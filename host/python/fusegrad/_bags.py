@@ -89,7 +89,8 @@ def recorded_in(paths: list[Path], topics: Sequence[str] | None) -> Iterator[tup
             lacking = [topic for topic in wanted if "/" + topic.lstrip("/") not in known]
             if lacking or not wanted:
                 raise AnyReaderError(
-                    f"there is no Odometry, PoseWithCovarianceStamped or NavSatFix in {', '.join(lacking) or 'it'}"
+                    "there is no Odometry, PoseWithCovarianceStamped or NavSatFix in "
+                    + (", ".join(lacking) or "it")
                     + f"; those are in {', '.join(usable)}" * bool(usable)
                 )
             chosen = {known["/" + topic.lstrip("/")] for topic in wanted}
@@ -139,7 +140,7 @@ def numbered(ids: Iterable[Any]) -> tuple[NDArray[np.int32], list[Any]]:
 
 def objects_of(samples: list[Sample], given: Mapping[str, str]) -> list[str]:
     """As in an export: `robot`, unless a topic has several child frames."""
-    children = defaultdict(set)
+    children: defaultdict[str, set[str]] = defaultdict(set)
     for sample in samples:
         children[sample.topic] |= {sample.child} - {""}
     names = {"/" + topic.lstrip("/"): name for topic, name in given.items()}
@@ -197,7 +198,7 @@ def read_bag(
     frame: str | None = None,
     origin: Sequence[float] | None = None,
 ) -> Bag:
-    """Reads Odometry, PoseWithCovarianceStamped and NavSatFix from ROS 1 or ROS 2 bags. Topics are the senders.
+    """Reads Odometry, PoseWithCovarianceStamped and NavSatFix from ROS 1 or 2 bags. Topics are senders.
 
     `axes` may name a twist's, such as `vx`. `objects` says what some topics are about. `frame` is the common
     one, by default the root of the tree in `tf`. A fix becomes east, north and up from `origin`, by default
@@ -205,7 +206,9 @@ def read_bag(
     """
     files = [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     dim = 12 if {*(axes or ())} & {*_core.ROS_AXES[6:]} else 6
-    samples, rejects, tree = [], [], _tf.FrameTree()
+    samples: list[Any] = []
+    rejects: list[Any] = []
+    tree = _tf.FrameTree()
     for topic, kind, message, recorded in recorded_in(files, [topics] if isinstance(topics, str) else topics):
         if kind in TRANSFORMS:
             tree.add(message, topic.endswith("tf_static"), recorded)
@@ -245,6 +248,6 @@ def read_bag(
         rejects=rejects,
         time=time,
         frames=frames,
-        origin=origin,  # type: ignore[arg-type]
+        origin=origin,
         **transforms,
     )

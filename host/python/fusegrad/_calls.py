@@ -216,7 +216,9 @@ class Caller:
         self._may_have_faults = execute(
             self.place, self.context, self.routes, settings, inputs, filled, self.mask
         )
-        for name, result in results.items() if self.mask is not None else ():
+        if self.mask is None:
+            return results
+        for name, result in results.items():
             of_items = rows_of(operation, name, inputs) == "item" and len(result.shape) > rank_of(name)
             if name == "cost" or (name.startswith("grad_") and of_items):
                 result[~self.mask] = 0

@@ -65,7 +65,7 @@ def check_gradient(
     `value` gives the cost, for a function that returns only its mean gradient.
     """
     mean, cov = at if isinstance(at, tuple) else (at.mean, at.covariance)
-    cost = value and (lambda estimate: float(value(_records.to_estimate(estimate))))
+    cost = None if value is None else lambda estimate: float(value(_records.to_estimate(estimate)))
     point = _records.flat("mean", mean), _records.flat("covariance", cov)
     return GradientCheck(*_core.check_gradient(functools.partial(call, function), point, cost, tolerance))
 
@@ -90,8 +90,10 @@ class ChannelCost:
 
     `weight` multiplies the cost and its gradients. A channel that goes `through` a rule remembers each
     neighbour's newest estimate of an object for `max_age` seconds, so that senders who are out of step still
-    form a group. `expire_after` is that limit in the messages' own time. `senders` is a file, or has by id any
-    of `bias`, `scale`, `delay`, `mount`, `correct` and `params`. `poses` is a file, and `params` are the models'.
+    form a group. `expire_after` is that limit in the messages' own time.
+
+    `senders` is a file, or has by id any of `bias`, `scale`, `delay`, `mount`, `correct` and `params`.
+    `poses` is a file, and `params` are the models'.
     With `publish="fused"`, each gradient is followed by an info message with its group's estimate.
     """
 
@@ -121,7 +123,9 @@ class ChannelCost:
 
     @functools.cached_property
     def _sensors(self) -> _core.Sensors:
-        return _settings.sensors(self.axes, self.angles, self.gate, self.min_variance, _settings.axis_names(self.names))
+        return _settings.sensors(
+            self.axes, self.angles, self.gate, self.min_variance, _settings.axis_names(self.names)
+        )
 
     @functools.cached_property
     def _steps(self) -> _core.ChannelSteps | None:

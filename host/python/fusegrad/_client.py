@@ -81,8 +81,18 @@ class NeighborClient:
         self._link = _ClientLink(communicator, [id, node, *downstream])
         others = [text_of(party) for party in downstream]
         self._core = _core.NeighborClient(
-            text_of(id), self._link.weak, text_of(node), shards, epoch, others, resend_after, max_resends,
-            max_gradients, max_held, max_other_messages, clock,
+            text_of(id),
+            self._link.weak,
+            text_of(node),
+            shards,
+            epoch,
+            others,
+            resend_after,
+            max_resends,
+            max_gradients,
+            max_held,
+            max_other_messages,
+            clock,
         )
 
     def add(self, object_id: Id, backward: Backward | None = None) -> None:
@@ -127,7 +137,9 @@ class NeighborClient:
             because = f"its mean has shape {mean.shape}"
             check_shape(f"the cov of {object_id!r}", cov, because, (mean.size, mean.size))
             records[text_of(object_id)] = (mean, cov)
-        self._core.set_many(records, publish, time, (_records.flat("pose", pose), _records.flat("pose_cov", pose_cov)))
+        self._core.set_many(
+            records, publish, time, (_records.flat("pose", pose), _records.flat("pose_cov", pose_cov))
+        )
 
     def mark_waiting_for_data(self, object_id: Id) -> None:
         """Its estimate is not sent again, and replies to it are ignored, until it is set."""

@@ -27,7 +27,7 @@ def from_centre(places: Reals) -> Reals:
 
 
 def east_north_up(places: Reals, cov: Reals, origin: Reals) -> tuple[Reals, Reals]:
-    """[N, 3] places, in degrees and metres, as seen from `origin`. Each covariance is in its own place's axes."""
+    """[N, 3] places, in degrees and metres, as seen from `origin`. Each covariance is in its own axes."""
     axes = local_axes(origin)
     turn = axes @ local_axes(places).swapaxes(-1, -2)
     return (from_centre(places) - from_centre(origin)) @ axes.T, turn @ cov @ turn.swapaxes(-1, -2)

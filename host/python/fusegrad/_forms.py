@@ -1,4 +1,4 @@
-"""The other ways to give a Gaussian. Each function takes NumPy's arrays or PyTorch's, and `xp` is that library."""
+"""The other ways to give a Gaussian. `xp` is the arrays' library: NumPy or PyTorch."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,4 +1,4 @@
-"""Arrays with any leading axes, which broadcast, become the rows that the engine takes, and results go back."""
+"""Arrays with leading axes that broadcast become the rows that the engine takes, and results go back."""
 
 import math
 from collections.abc import Callable
@@ -19,7 +19,7 @@ def _trail(name: str, array: Array) -> tuple[int, ...]:
 def is_plain(
     operation: str, arrays: dict[str, Array], need_rows: bool, is_one: Callable[[int], bool]
 ) -> bool:
-    """Whether the engine takes them as they are. `need_rows` is whether each item must have its own estimate."""
+    """Whether the engine takes them as they are. With `need_rows`, each item needs its own estimate."""
     ones = others = False
     for name, array in arrays.items():
         axes = array.ndim - rank_of(name)
@@ -33,7 +33,7 @@ def is_plain(
 
 
 class LeadingAxes:
-    """`rows` are the arrays as the engine takes them. With `dim`, the items along that axis form each group."""
+    """`rows` are the arrays as the engine takes them. With `dim`, each group lies along that axis."""
 
     def __init__(
         self, xp: Any, operation: str, arrays: dict[str, Array], dim: int | None, need_rows: bool

@@ -13,7 +13,8 @@ class MqttCommunicator(Endpoint):
 
     `broker` is `mqtt://HOST[:PORT]`, or `mqtts://…` for TLS. It reconnects by itself; what is sent meanwhile
     is lost, which a `NeighborClient` makes good. `format`, "frames" or "json", is for a party that has not
-    been heard from. `max_payload` is for a broker that has a limit and does not state it. Connections and faults go to the logger "fusegrad" as messages are taken.
+    been heard from. `max_payload` is for a broker that has a limit and does not state it. Connections and
+    faults go to the logger "fusegrad" as messages are taken.
     """
 
     def __init__(
@@ -31,7 +32,13 @@ class MqttCommunicator(Endpoint):
     ) -> None:
         if format not in ("frames", "json"):
             raise ValueError(f"format must be 'frames' or 'json', not {format!r}")
-        options: dict[str, str | int] = {"max_payload": max_payload, "broker": broker, "user": user, "password": password, "format": format}
+        options: dict[str, str | int] = {
+            "max_payload": max_payload,
+            "broker": broker,
+            "user": user,
+            "password": password,
+            "format": format,
+        }
         files = {"ca_file": ca_file, "cert_file": cert_file, "key_file": key_file}
         options.update((name, os.fspath(path)) for name, path in files.items())
         self._log = _core.HeldLog()

@@ -123,10 +123,10 @@ class _NodeLink(Link):
 class LossNode:
     """Keeps its neighbours' newest estimates, and answers each with the gradients of its channels.
 
-    It starts in info mode, and `run` stays in each mode for `period` seconds. Without `switch_modes` it stays in
-    gradient mode, and answers at once. `clock` gives the seconds for `period` and `max_age`. With `shards`, it drops
-    messages about the objects of other shards. Any thread may call any method, and a cost any but `step` and
-    `run`.
+    It starts in info mode, and `run` stays in each mode for `period` seconds. Without `switch_modes` it stays
+    in gradient mode, and answers at once. `clock` gives the seconds for `period` and `max_age`. With
+    `shards`, it drops messages about the objects of other shards. Any thread may call any method, and a cost
+    any but `step`, `run`, `announce_mode` and `average_per_sender`.
     """
 
     def __init__(
@@ -167,7 +167,17 @@ class LossNode:
         runtime = (context or default_context())._runtime
         float32 = _settings.real_type(precision) == "float32"
         self._core = link.core = _core.LossNode(
-            text_of(node_id), link.weak, list(link.neighbors), runtime, float32, period, shard, shards, bool(switch_modes), clock and (lambda: weak.clock()), limits
+            text_of(node_id),
+            link.weak,
+            list(link.neighbors),
+            runtime,
+            float32,
+            period,
+            shard,
+            shards,
+            bool(switch_modes),
+            clock and (lambda: weak.clock()),
+            limits,
         )
         for neighbor in listed:
             for channel, cost in neighbor.cost_fn_gradient.items():

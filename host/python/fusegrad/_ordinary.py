@@ -1,4 +1,4 @@
-"""Lets the plain calls take their arguments as users have them: other forms, leading axes, names and frames."""
+"""Lets the plain calls take other forms of a Gaussian, leading axes, names and data frames."""
 
 import functools
 import inspect
@@ -65,7 +65,7 @@ def _reals(place: Device, name: str, given: Array) -> Array:
 
 
 class _Estimates:
-    """Puts a call's `mean` and `cov`, and the pairs among its arguments, into the forms that the engine takes."""
+    """Puts a call's `mean` and `cov`, and its pairs of them, into the forms that the engine takes."""
 
     def __init__(self, given: dict[str, Any]) -> None:
         mean, self.form, spread = _forms.given_form(given.get("mean"), given.get("cov"), given)

@@ -42,7 +42,7 @@ def rank_of(name: str) -> int:
 
 
 def rows_of(operation: str, name: str, given: Container[str]) -> str:
-    """What an array, or its gradient, has a row for: each "item", "group", "sender" or "target", or "none"."""
+    """What an array or its gradient has a row for: "item", "group", "sender", "target" or "none"."""
     port = name.removeprefix("grad_")
     if port == "params":
         return "none"

@@ -87,7 +87,9 @@ def _number(message: Any, name: str) -> float | None:
 
 def _pose_of(message: Any) -> Record:
     try:
-        return flat("pose", getattr(message, "pose", None)), flat("pose_cov", getattr(message, "pose_cov", None))
+        return flat("pose", getattr(message, "pose", None)), flat(
+            "pose_cov", getattr(message, "pose_cov", None)
+        )
     except ValueError:
         return np.array([np.nan]), _NOTHING  # Which is no pose to a channel that wants one
 
@@ -142,4 +144,6 @@ def to_message(record: Record) -> Message:
         return RejectedMessage(sender, receiver, object_id, Status(rest[1]), channel, counter, epoch)
     cost, gradient, grad_cov = rest[1]
     grad_cov = _square(grad_cov, len(gradient)) if grad_cov.size else None
-    return GradientMessage(sender, receiver, object_id, gradient, channel, counter, cost, grad_cov, epoch, rest[2])
+    return GradientMessage(
+        sender, receiver, object_id, gradient, channel, counter, cost, grad_cov, epoch, rest[2]
+    )

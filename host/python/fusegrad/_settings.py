@@ -101,7 +101,7 @@ def cost(
 
 def state_of(given: _core.Cost) -> list[Any]:
     """Plain values from which `restored_cost` makes it again. A timer is left out."""
-    wrappers = []
+    wrappers: list[Any] = []
     while given.is_wrapped():
         wrappers.insert(0, given._outermost_wrapper())
         given = given.unwrap()

@@ -48,7 +48,7 @@ class SetAsideWarning(UserWarning):
 
 
 def warn(warning: Warning, every_time: bool = False) -> None:
-    """Warns at the line that called into this package. Python shows a text only once there, unless `every_time`."""
+    """Warns at the line that called this package. A text shows only once there, unless `every_time`."""
     level, frame = 1, sys._getframe()
     while frame.f_back and frame.f_globals.get("__name__", "").startswith(("fusegrad.", "torch.")):
         level, frame = level + 1, frame.f_back

@@ -40,7 +40,7 @@ def ids_of(messages: Messages) -> dict[str, Any]:
 
 def report(index: list[Any] | None, columns: dict[str, Any]) -> pd.DataFrame:
     """A row for each sender. An array with several numbers for each becomes NAME_0, NAME_1 and so on."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, values in columns.items():
         stem, error = name.removesuffix("_error"), "_error" * name.endswith("_error")
         parts = np.transpose(values) if np.ndim(values) == 2 else ()
@@ -102,7 +102,8 @@ def on_a_table(function: str, call: Callable[[dict[str, Any]], Any], given: dict
     frame, cost = given.pop("mean"), given.get("cost")
     newest = function in ("fuse", "gradients", "associate", "match") and cost != "innovation"
     reading = {name: given.pop(name) for name in (*_READING, "scene") if name in given}
-    messages = read_messages(frame, **{"keep": "newest" if newest else "all"} | reading)
+    reading.setdefault("keep", "newest" if newest else "all")
+    messages = read_messages(frame, **reading)
     if given.get("every") is not None:
         raise ValueError("every takes arrays, and no data frame")
     result = call(given | _arguments(function, messages, given))

@@ -1,9 +1,9 @@
-"""The engine's operations for PyTorch, differentiable once in every real input, by the engine's own gradients.
+"""The engine's operations for PyTorch, differentiable once in every real input.
 
-They take the arguments of the plain calls, but for `out`, `wrt`, `every` and the gradients. `on_bad` says what
-becomes of an item that is set aside. With "zero" it costs 0 and gets a gradient of 0, so one bad matrix does
-not ruin a training step. With "nan" both are NaN, and "raise" raises `ValueError`. `groups`, the number of
-groups, spares a GPU a wait and gives `torch.compile` a fixed shape.
+They take the arguments of the plain calls, but for `out`, `wrt`, `every` and the gradients. `on_bad` says
+what becomes of an item that is set aside. With "zero" it costs 0 and gets a gradient of 0, so one bad matrix
+does not ruin a training step. With "nan" both are NaN, and "raise" raises `ValueError`. `groups`, the number
+of groups, spares a GPU a wait and gives `torch.compile` a fixed shape.
 """
 
 from collections.abc import Mapping, Sequence

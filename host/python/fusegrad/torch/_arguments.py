@@ -107,7 +107,7 @@ def gaussian(name: str, given: Any) -> dict[str, Any]:
     return {f"{prefix}mean": given[0], f"{prefix}cov": given[1]}
 
 
-@_constant  # type: ignore[untyped-decorator]
+@_constant
 def _described(
     operation: str, /, **keywords: Any
 ) -> tuple[str, tuple[str, ...], tuple[str, ...], tuple[Any, ...]]:

@@ -16,8 +16,8 @@ _WITH_THE_COST = "mean", "cov", "member_weight"
 
 def refuse_second_derivative(*_: Any) -> NoReturn:
     raise RuntimeError(
-        "fusegrad has no second derivative and no forward mode: its operations can be differentiated once, by "
-        "backward or grad"
+        "fusegrad has no second derivative and no forward mode: its operations can be differentiated once, "
+        "by backward or grad"
     )
 
 
@@ -49,7 +49,7 @@ def _scaled(
 
 
 class Eager(torch.autograd.Function):  # type: ignore[misc]
-    """`found` has the optional outputs that are wanted, and is filled with the names of all that are given."""
+    """`found` names the optional outputs that are wanted, and is filled with all that are given."""
 
     @staticmethod
     def forward(ctx: Any, call: tuple[Plan, list[str], list[str], int, bool], *tensors: Tensor) -> Any:

@@ -1,7 +1,7 @@
-"""The registered operator `fusegrad::run`, for `torch.compile`, `vmap` and `torch.func`. It needs PyTorch 2.5.
+"""The registered operator `fusegrad::run`, for `torch.compile`, `vmap` and `torch.func`, from PyTorch 2.5.
 
-Its arguments are a plan's text, the names of its tensors and of its results, and the number of groups, or 0 if
-that is to be found. It goes forward, or backward if the tensors include slopes.
+Its arguments are a plan's text, the names of its tensors and of its results, and the number of groups, or 0
+if that is to be found. It goes forward, or backward if the tensors include slopes.
 """
 
 from typing import Any
@@ -58,7 +58,7 @@ def _gradients(ctx: Any, slopes: Any, needs: Any, call: Any) -> list[Tensor | No
     if "seen" in names.split():
         refuse_second_derivative()
     *tensors, status = ctx.saved_tensors
-    plan, inputs, found = _unpacked(text, names, results, tensors)
+    _, inputs, found = _unpacked(text, names, results, tensors)
     given = {
         f"grad_{name}": slope
         for name, slope in zip(found, slopes, strict=True)

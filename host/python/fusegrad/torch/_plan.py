@@ -141,7 +141,7 @@ class Plan:
     def _engine(
         self, inputs: Tensors, wrt: tuple[str, ...], groups: int, only: str = ""
     ) -> tuple[Tensors, bool, int]:
-        """Every result, or the gradients and the one named `only`; whether any may be faulty; and the groups."""
+        """Every result, or `only` that one and the gradients; whether any may be faulty; the groups."""
         cov = inputs["cov"]
         place, real = HOST if cov.is_cpu else _arrays.device_of(cov), self.real_type(cov)
         arrays, groups = self._converted(place, real, inputs, groups)
@@ -264,7 +264,7 @@ class Plan:
         return gradient.masked_fill(spoilt.any(), torch.nan)
 
     def outputs(self, inputs: Tensors, wrt: tuple[str, ...], groups: Any) -> Tensors:
-        """Empty tensors like those of `forward`. Sizes may be symbols, so the engine is asked about small ones."""
+        """Empty tensors like those of `forward`. Sizes may be symbols, so the engine gets small ones."""
         stand_ins = {"item": 2, "target": 3, "group": 5, "sender": 7}
         sizes, shapes = {5: groups}, []
         for name, tensor in inputs.items():
