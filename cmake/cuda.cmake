@@ -43,6 +43,7 @@ set(FUSEGRAD_PLUGIN_SOURCES
     engine/backends/cuda/keys.cu engine/backends/cuda/backend.cu engine/backends/cuda/pool.cu
     engine/memory/workspace.cpp)
 set(FUSEGRAD_FIXED_SIZES_SOURCE ${PROJECT_SOURCE_DIR}/kernels/cuda/fixed_sizes.cu)
+set(FUSEGRAD_TEAMS_SOURCE ${PROJECT_SOURCE_DIR}/kernels/cuda/teams.cu)
 list(TRANSFORM FUSEGRAD_PLUGIN_SOURCES PREPEND ${PROJECT_SOURCE_DIR}/)
 
 # A plug-in from those sources, with the `Device` class that is in <device_dir>/device.cuh.

@@ -35,13 +35,26 @@ target_link_options(fusegrad_engine INTERFACE
                     "$<BUILD_INTERFACE:$<${stays_in_build}:LINKER:-rpath,${CMAKE_LIBRARY_OUTPUT_DIRECTORY}>>")
 
 if(FUSEGRAD_HAS_CUDA AND NOT FUSEGRAD_SANITIZE)
-  fusegrad_add_plugin(fusegrad_cuda ${CMAKE_CURRENT_SOURCE_DIR}/backends/cuda/device ${FUSEGRAD_FIXED_SIZES_SOURCE})
+  fusegrad_add_plugin(fusegrad_cuda ${CMAKE_CURRENT_SOURCE_DIR}/backends/cuda/device
+                      ${FUSEGRAD_FIXED_SIZES_SOURCE} ${FUSEGRAD_TEAMS_SOURCE})
   target_compile_options(fusegrad_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-Xptxas=-v>)
-  if(NOT CMAKE_CUDA_ARCHITECTURES)
+  if(NOT FUSEGRAD_ALL_CPUS)  # Which is for a build that will move
+    execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader OUTPUT_VARIABLE cards ERROR_QUIET)
+    string(REPLACE "." "" cards "${cards}")
+    string(REGEX MATCHALL "[^\n]+" cards "${cards}")
+    execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --list-gpu-code OUTPUT_VARIABLE known)
+    string(REGEX MATCHALL "[0-9]+" known "${known}")
+    list(JOIN known "|" known)
+    list(FILTER cards INCLUDE REGEX "^(${known})$")
+    list(REMOVE_DUPLICATES cards)
+  endif()
+  if(NOT CMAKE_CUDA_ARCHITECTURES AND cards)
+    set_property(TARGET fusegrad_cuda PROPERTY CUDA_ARCHITECTURES ${cards})
+  elseif(NOT CMAKE_CUDA_ARCHITECTURES)
     # Machine code for Hopper, and PTX that the driver compiles for any card from Turing on. Only the fixed sizes
     # gain from Hopper's own instructions, so only they take a second pass of the compiler.
     set(turing -gencode=arch=compute_75,code=compute_75)
-    set(cuda_sources ${FUSEGRAD_PLUGIN_SOURCES})
+    set(cuda_sources ${FUSEGRAD_PLUGIN_SOURCES} ${FUSEGRAD_TEAMS_SOURCE})
     list(FILTER cuda_sources INCLUDE REGEX "\\.cu$")
     set_property(SOURCE ${cuda_sources} PROPERTY COMPILE_OPTIONS ${turing} -gencode=arch=compute_75,code=sm_90)
     set_property(SOURCE ${FUSEGRAD_FIXED_SIZES_SOURCE} PROPERTY COMPILE_OPTIONS ${turing} -gencode=arch=compute_90,code=sm_90)

@@ -31,9 +31,13 @@ bool repays_the_trip(const Load& load, int threads, bool gpu_started) {
   using namespace kernels::tuning;
   if (load.dim > kernels::kMaxLaneDim) return false;  // Its matrices would cross for every operation.
   const double entries = 1.0 * load.count * load.dim * (load.dim + 1);
-  const double cpu_seconds = load.passes * entries * (load.dim + kEntryWork) / (kCpuWorkPerSecond * threads);
+  const double work = load.passes * entries * (load.dim + kEntryWork);
+  const double cpu_seconds = work / (kCpuWorkPerSecond * threads);
   const double trip_seconds = 2 * sizeof(double) * entries / kTripBytesPerSecond + kTripSeconds;
-  return cpu_seconds > kLeastGain * trip_seconds + (gpu_started ? 0 : kStartSeconds);
+  const double gpu_rate = load.whole_groups > 0
+                              ? std::min(kGpuWorkPerSecond, load.whole_groups * kGpuThreadWorkPerSecond)
+                              : kGpuWorkPerSecond;
+  return cpu_seconds > kLeastGain * (trip_seconds + work / gpu_rate) + (gpu_started ? 0 : kStartSeconds);
 }
 
 Router::Router(RuntimeOptions options, LogSink log) : options_(std::move(options)), log_(std::move(log)) {
@@ -136,6 +140,10 @@ void Router::dispatch(Family family, const Load& load, const std::optional<Strea
     if (gpu != nullptr) return work({.backend = *gpu, .chunk_bytes = options_.chunk_bytes});
   } catch (const OutOfMemory& failure) {
     log_(LogLevel::warning, std::string("auto falls back on the CPU: ") + failure.what());
+  } catch (const GpuFailure& failure) {  // As on a busy card, or with a driver too old for the kernels
+    log_(LogLevel::warning, std::string("auto stays on the CPU from now on: ") + failure.what());
+    const std::scoped_lock lock(mutex_);
+    no_gpu_ = true;
   }
   const Backend* chosen = &backend(now.*family, now.threads);
   if (const kernels::Dense* dense = chosen->dense(); large && dense != nullptr) {

@@ -273,6 +273,9 @@ void run_stages(Router& router, const std::optional<Stream>& stream, std::span<c
   for (const Call& call : calls) {
     load.dim = std::max({load.dim, call.sizes.d(), call.sizes.k()});
     load.passes += passes_of(call);
+    const Operation& settings = *call.operation;
+    if (settings.fusion && (settings.fusion->max_dim() < kMaxDim || settings.sensors.gate > 0))
+      load.whole_groups = call.grouping.count;
   }
   const std::size_t dim = std::max(first.given_dim, first.sizes.k());
   const std::size_t real_bytes = first.precision == Precision::f64 ? sizeof(double) : sizeof(float);

@@ -8,9 +8,14 @@
 
 namespace fusegrad::engine {
 
-/// The one failure of a GPU that a smaller chunk may cure.
-struct OutOfMemory : std::runtime_error {
+/// The card or its driver has failed, so the CPU could still do the work.
+struct GpuFailure : std::runtime_error {
   using runtime_error::runtime_error;
+};
+
+/// The one failure that a smaller chunk may cure.
+struct OutOfMemory : GpuFailure {
+  using GpuFailure::GpuFailure;
 };
 
 /// A block of memory, and how to free it.

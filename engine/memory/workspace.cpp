@@ -22,7 +22,7 @@ Buffer allocate_on_host(std::size_t bytes) {
 }
 
 bool Workspace::needs_staging(const void* values, const Part& part) const {
-  return part.list != nullptr || !gpu_->is_pinned(values);
+  return !gpu_->is_pinned(values) || part.list != nullptr;
 }
 
 const void* Workspace::input(const void* values, std::size_t row_bytes, const Part& part) {

@@ -37,6 +37,7 @@ class FoldSteps {
       method.partial = job_.partial;
       if (job_.optimal_weights()) return run_with_optimal_weights();
       if (job_.member_weight != nullptr) return run_with_given_weights();
+      method.keeps_information = job_.loss == Loss::disagreement;
       if (job_.loss == Loss::disagreement) return run_passes(method, kernels::Disagreement{method});
     }
     run_passes(method, method);

@@ -5,6 +5,13 @@ namespace {
 
 static_assert(tuning::kLaunchShapes.back().most_dim == kMaxLaneDim);
 
+// Every thread of a team stores the same scalar, which the thread sanitizer would take for a race.
+#ifdef FUSEGRAD_THREAD_SANITIZER
+constexpr bool kHasTeams = false;
+#else
+constexpr bool kHasTeams = true;
+#endif
+
 /// With the smallest capacity that holds `dim`.
 template <class Kernel, class Real>
 GridFunction with_capacity([[maybe_unused]] int dim) {
@@ -17,19 +24,20 @@ GridFunction with_capacity([[maybe_unused]] int dim) {
 
 }  // namespace
 
-/// Each built-in cost has a function of its own, which reserves only the local memory that it needs.
 GridFunction function_for(const Launch& launch) {
   GridFunction found;
 #ifndef FUSEGRAD_ONE_SIZE
   found = fixed_size_function_for(launch);
-  if (found.function != nullptr) return found;
 #endif
-  with_kernel(launch, [&]<class Kernel, class Real>(const Kernel& kernel, Real) {
-    const auto choose = [&]<class Chosen>(const Chosen&) { found = with_capacity<Chosen, Real>(launch.dim); };
+  if constexpr (kHasTeams) {
+    if (found.function == nullptr) found = team_function_for(launch);
+  }
+  if (found.function != nullptr) return found;
+  with_own_kernel(launch, [&]<class Kernel, class Real>(const Kernel&, Real) {
     if constexpr (Kernel::kTraits.lanes == LaneKind::rows) {
       found = {.function = run_rows<Kernel>, .threads = tuning::kCopyThreads};
-    } else if constexpr (Kernel::kTraits.cuda) {
-      if (!with_own_cost<Costs>(kernel, choose)) choose(kernel);
+    } else if constexpr (Kernel::kTraits.cuda && !(kHasTeams && kRunsInTeams<Kernel, Real>)) {
+      found = with_capacity<Kernel, Real>(launch.dim);
     }
   });
   return found;

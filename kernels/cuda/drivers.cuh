@@ -4,10 +4,10 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "kernels/cuda/choices.hpp"
 #include "kernels/cuda/table.hpp"
 #include "kernels/cuda/tuning.hpp"
 #include "kernels/cuda/warp.cuh"
-#include "kernels/list.hpp"
 
 namespace fusegrad::kernels {
 
@@ -52,7 +52,8 @@ GridFunction tile_function() {
           .capacity = Dim::kCapacity};
 }
 
-/// Without a function, unless there is one for this launch at a fixed size.
+// These are without a function, unless there is one of their kind for this launch.
 GridFunction fixed_size_function_for(const Launch& launch);
+GridFunction team_function_for(const Launch& launch);
 
 }  // namespace fusegrad::kernels

@@ -18,11 +18,12 @@ struct GridArguments {
   std::size_t scratch_each;  ///< In lanes, for each thread
 };
 
-/// A function that takes one thread for an item, and the shape of its blocks. If it has scratch, its threads
-/// go round until the items are done.
+/// A function that takes some threads for an item, and the shape of its blocks. If it has scratch, its
+/// threads go round until the items are done.
 struct GridFunction {
   void (*function)(GridArguments) = nullptr;
   unsigned threads = 0;
+  unsigned threads_each = 1;
   std::size_t shared_bytes = 0;
   int capacity = 0;  ///< The largest d that its arrays hold
 };

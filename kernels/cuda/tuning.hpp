@@ -2,6 +2,7 @@
 /// registers and shared memory, and from the rates of PCIe and of the cpu back end.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 
@@ -22,6 +23,20 @@ inline constexpr std::array kLaunchShapes{
     LaunchShape{.most_dim = 32, .threads = 64},
 };
 
+struct TeamShape {
+  int size;
+  unsigned threads;  ///< In a block, whose teams' boards take at most 37 kB
+  int least_blocks;  ///< On a multiprocessor, which bounds a thread's registers
+};
+
+inline constexpr std::array kTeamShapes{
+    TeamShape{.size = 8, .threads = 128, .least_blocks = 4},
+    TeamShape{.size = 16, .threads = 128, .least_blocks = 2},
+    TeamShape{.size = 32, .threads = 64, .least_blocks = 4},
+};
+
+constexpr TeamShape team_shape(int size) { return *std::ranges::find(kTeamShapes, size, &TeamShape::size); }
+
 /// For kernels that only move numbers.
 inline constexpr unsigned kCopyThreads = 256;
 
@@ -37,12 +52,15 @@ inline constexpr std::size_t kChunksInFlight = 3;
 /// The scratch of all threads that interpret an expression at once.
 inline constexpr std::size_t kMostScratchBytes = std::size_t{256} << 20;
 
-// `auto` sends a host batch to the GPU if the CPU would take `kLeastGain` times as long as the trip.
+// `auto` sends a host batch to the GPU if the CPU would take `kLeastGain` times as long as the trip and the
+// kernels.
 inline constexpr double kEntryWork = 6;  // `kl` takes d + this much work for each entry of an estimate
-inline constexpr double kCpuWorkPerSecond = 6e9;    // On one thread
-inline constexpr double kTripBytesPerSecond = 8e9;  // One thread's copy to and from pinned memory
-inline constexpr double kTripSeconds = 100e-6;      // Launches and waits
-inline constexpr double kStartSeconds = 0.5;        // Starting CUDA, the first time
+inline constexpr double kCpuWorkPerSecond = 6e9;        // On one thread
+inline constexpr double kGpuWorkPerSecond = 3e11;       // With the card full
+inline constexpr double kGpuThreadWorkPerSecond = 2e7;  // On one thread, with its matrices in local memory
+inline constexpr double kTripBytesPerSecond = 8e9;      // One thread's copy to and from pinned memory
+inline constexpr double kTripSeconds = 100e-6;          // Launches and waits
+inline constexpr double kStartSeconds = 0.5;            // Starting CUDA, the first time
 inline constexpr double kLeastGain = 1.5;
 inline constexpr double kIterativeWork = 15;  // Jacobi sweeps or optimal weights, beside `kl`
 

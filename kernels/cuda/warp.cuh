@@ -18,7 +18,7 @@
 #define FUSEGRAD_ROLLED
 #endif
 
-extern __shared__ double fusegrad_shared_memory[];
+extern __shared__ __align__(16) double fusegrad_shared_memory[];
 
 namespace fusegrad::kernels {
 

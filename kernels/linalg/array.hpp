@@ -32,6 +32,10 @@ struct UpTo {
   int value;
 };
 
+/// Any dimension but that of a team of CUDA threads (cuda/team/), which loads its arrays in its own way.
+template <class Dim>
+concept InOneLane = !requires { Dim::kIsTeam; };
+
 /// The two dimensions of a rectangular matrix. As a number, it counts the entries.
 template <class Height, class Width>
 struct Extents {
@@ -240,14 +244,14 @@ FUSEGRAD_KERNEL Lane nan_unless_finite(const Array<Lane, Dim, Shape>& a) {
 template <class Lane, class Dim>
 FUSEGRAD_KERNEL Vector<Lane, Dim> narrow(const Vector<Wide<Lane>, Dim>& wide) {
   Vector<Lane, Dim> result(wide.dim());
-  FUSEGRAD_FOR(i, 0, wide.dim()) result[i] = narrow<Lane>(wide[i]);
+  FUSEGRAD_FOR(i, 0, wide.size()) result[i] = narrow<Lane>(wide[i]);
   return result;
 }
 
 template <class Lane, class Dim>
 FUSEGRAD_KERNEL Vector<Wide<Lane>, Dim> widen(const Vector<Lane, Dim>& x) {
   Vector<Wide<Lane>, Dim> result(x.dim());
-  FUSEGRAD_FOR(i, 0, x.dim()) result[i] = widen(x[i]);
+  FUSEGRAD_FOR(i, 0, x.size()) result[i] = widen(x[i]);
   return result;
 }
 

@@ -12,7 +12,7 @@ template <class Function, class Lane, class Dim, class... More>
 FUSEGRAD_FLATTEN FUSEGRAD_KERNEL auto on_each_axis(Function function, const Vector<Lane, Dim>& x,
                                                    const More&... more) {
   Vector<decltype(function(x[0], more[0]...)), Dim> result(x.dim());
-  FUSEGRAD_FOR(i, 0, x.dim()) result[i] = function(x[i], more[i]...);
+  FUSEGRAD_FOR(i, 0, x.size()) result[i] = function(x[i], more[i]...);
   return result;
 }
 
@@ -44,7 +44,7 @@ template <class Condition, class Lane, class Dim>
 FUSEGRAD_KERNEL Vector<Lane, Dim> only_on(const Vector<Condition, Dim>& axes, const Vector<Lane, Dim>& x,
                                           Lane otherwise = Lane{}) {
   Vector<Lane, Dim> result(x.dim());
-  FUSEGRAD_FOR(i, 0, x.dim()) result[i] = select(axes[i], x[i], otherwise);
+  FUSEGRAD_FOR(i, 0, x.size()) result[i] = select(axes[i], x[i], otherwise);
   return result;
 }
 

@@ -21,8 +21,7 @@ struct FieldCursor {
 
   template <class Lane, class Dim, class Shape>
   FUSEGRAD_KERNEL void operator()(Array<Lane, Dim, Shape>& field) {
-    using Count = std::conditional_t<Dim::kFixed, Fixed<Shape::size(Dim::kCapacity)>, int>;
-    move(&field[0], Count(field.size()));
+    move_array(*this, field);
   }
 
   template <class Lane>
@@ -37,5 +36,11 @@ struct FieldCursor {
     next += count;
   }
 };
+
+template <bool Store, class Lane, class Dim, class Shape>
+FUSEGRAD_KERNEL void move_array(FieldCursor<Store>& cursor, Array<Lane, Dim, Shape>& field) {
+  using Count = std::conditional_t<Dim::kFixed, Fixed<Shape::size(Dim::kCapacity)>, int>;
+  cursor.move(&field[0], Count(field.size()));
+}
 
 }  // namespace fusegrad::kernels

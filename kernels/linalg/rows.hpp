@@ -177,7 +177,7 @@ FUSEGRAD_KERNEL Lane load_symmetric(const RealOf<Lane>* base, std::size_t stride
 
 // In these, a stride of 0 gives every lane the same values.
 
-template <class Lane, class Dim>
+template <class Lane, InOneLane Dim>
 FUSEGRAD_NOINLINE Symmetric<Lane, Dim> load_symmetric_part(const RealOf<Lane>* base, std::size_t stride,
                                                            const Rows<Lane>& rows, Dim dim) {
   Symmetric<Lane, Dim> matrix(dim);
@@ -185,7 +185,7 @@ FUSEGRAD_NOINLINE Symmetric<Lane, Dim> load_symmetric_part(const RealOf<Lane>* b
   return matrix;
 }
 
-template <class Lane, class Dim>
+template <class Lane, InOneLane Dim>
 FUSEGRAD_NOINLINE Vector<Lane, Dim> load_vector(const RealOf<Lane>* base, std::size_t stride,
                                                 const Rows<Lane>& rows, Dim dim) {
   Vector<Lane, Dim> vector(dim);
@@ -193,7 +193,7 @@ FUSEGRAD_NOINLINE Vector<Lane, Dim> load_vector(const RealOf<Lane>* base, std::s
   return vector;
 }
 
-template <class Lane, class Height, class Width>
+template <class Lane, InOneLane Height, class Width>
 FUSEGRAD_NOINLINE Matrix<Lane, Height, Width> load_matrix(const RealOf<Lane>* base, std::size_t stride,
                                                           const Rows<Lane>& rows, Height height,
                                                           Width width) {

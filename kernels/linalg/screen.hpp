@@ -66,7 +66,7 @@ FUSEGRAD_KERNEL void isolate_unmeasured(Symmetric<Lane, Dim>& cov) {
 }
 
 /// A cheap test, stricter than the real one, clears nearly every estimate. `diagnose` judges the rest.
-template <class Lane, bool Unmeasured = false, class Dim>
+template <class Lane, bool Unmeasured = false, InOneLane Dim>
 FUSEGRAD_NOINLINE Estimate<Lane, Dim> load_screened(const EstimateRows<RealOf<Lane>>& from,
                                                     const Rows<Lane>& rows, Dim dim,
                                                     const Coming<Lane>* coming = nullptr) {

@@ -7,7 +7,8 @@ target_link_libraries(fusegrad_dense PRIVATE Eigen3::Eigen)
 find_package(Boost REQUIRED COMPONENTS context)
 find_path(FUSEGRAD_THRUST_DIR thrust/version.h
           HINTS ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES} PATH_SUFFIXES cccl REQUIRED)
-set_source_files_properties(${FUSEGRAD_PLUGIN_SOURCES} ${FUSEGRAD_FIXED_SIZES_SOURCE} PROPERTIES LANGUAGE CXX)
+set_source_files_properties(${FUSEGRAD_PLUGIN_SOURCES} ${FUSEGRAD_FIXED_SIZES_SOURCE} ${FUSEGRAD_TEAMS_SOURCE}
+                            PROPERTIES LANGUAGE CXX)
 set_source_files_properties(warps.cpp PROPERTIES COMPILE_OPTIONS "-fno-sanitize=thread;-O2")
 
 # The emulator, the plug-in on it, and the emulator's own tests. The arguments are more sources for the plug-in.
@@ -28,7 +29,7 @@ function(add_emulator suffix)
   add_test(NAME emulator${suffix} COMMAND emulator_tests${suffix})
 endfunction()
 
-add_emulator("" ${FUSEGRAD_FIXED_SIZES_SOURCE})
+add_emulator("" ${FUSEGRAD_FIXED_SIZES_SOURCE} ${FUSEGRAD_TEAMS_SOURCE})
 # Thrust's temporary arrays bind references to null pointers, harmlessly.
 target_compile_options(fusegrad_emulator PUBLIC -O1 -fno-sanitize=null)
 
@@ -51,5 +52,6 @@ endfunction()
 
 if(NOT FUSEGRAD_SANITIZE)
   add_sanitized_emulator(asan address,undefined)
+  target_sources(fusegrad_cuda_emulated_asan PRIVATE ${FUSEGRAD_TEAMS_SOURCE})
   add_sanitized_emulator(tsan thread FUSEGRAD_THREAD_SANITIZER)
 endif()

@@ -15,6 +15,7 @@ struct Controls {
   std::size_t most_busy_streams = 0;  ///< That had work waiting at one time
 
   std::size_t capacity = std::numeric_limits<std::size_t>::max();  ///< Of device memory
+  bool capturing = false;              ///< Whether every stream is being captured into a graph
   std::size_t failing_allocation = 0;  ///< The one that brings `allocations` to this number fails.
 };
 

@@ -7,6 +7,7 @@
 #define __host__
 #define __shared__
 #define __grid_constant__
+#define __align__(bytes) __attribute__((aligned(bytes)))
 #define __launch_bounds__(...)
 
 struct EmulatedIndex {
@@ -20,8 +21,22 @@ extern EmulatedIndex blockDim;
 EmulatedIndex emulated_thread_index();
 #define threadIdx emulated_thread_index()
 
-/// Waits for the whole warp, and aborts if some of it will never come.
-void __syncwarp();
+// Each of these waits for the threads in its mask, and aborts if some will never come with the same mask.
+void __syncwarp(unsigned mask = ~0U);
+unsigned __ballot_sync(unsigned mask, bool condition);
+
+/// It also aborts if that thread is not in the mask.
+double emulated_shuffle(unsigned mask, double value, unsigned from);
+
+template <class Real>
+Real __shfl_sync(unsigned mask, Real value, int from, unsigned width) {
+  return static_cast<Real>(emulated_shuffle(mask, value, threadIdx.x % 32 / width * width + from % width));
+}
+
+template <class Real>
+Real __shfl_xor_sync(unsigned mask, Real value, int gap, unsigned width) {
+  return __shfl_sync(mask, value, static_cast<int>(threadIdx.x % width) ^ gap, width);
+}
 
 /// The threads of this warp that come to this very call before they wait elsewhere or end.
 unsigned __activemask();

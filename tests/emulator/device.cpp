@@ -184,6 +184,8 @@ Buffer Device::make_stream() const {
   return {new char, [](void* handle) { delete static_cast<char*>(handle); }};
 }
 
+bool Device::is_capturing(void* /*stream*/) const { return machine().controls.capturing; }
+
 Buffer Device::make_event() const {
   return {new Event, [](void* handle) { delete static_cast<Event*>(handle); }};
 }

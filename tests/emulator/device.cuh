@@ -34,6 +34,7 @@ class Device {
 
   [[nodiscard]] Buffer make_stream() const;
   [[nodiscard]] Buffer make_event() const;
+  [[nodiscard]] bool is_capturing(void* stream) const;
   void record(void* stream, void* event) const;
   void wait_for(void* stream, void* event) const;
   [[nodiscard]] bool has_happened(void* event) const;

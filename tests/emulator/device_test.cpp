@@ -38,6 +38,16 @@ __global__ void wait_in_a_branch(double* /*out*/) {
 
 __global__ void see_who_is_here(double* out) { out[threadIdx.x] = threadIdx.x % 32 < 3 ? __activemask() : 0; }
 
+/// Each team of eight takes the number of one thread, and its teams go different ways.
+__global__ void share_in_teams(double* out, unsigned team_mask, int from) {
+  const unsigned mask = team_mask << threadIdx.x % 32 / 8 * 8;
+  if (threadIdx.x / 8 % 2 == 0) {
+    out[threadIdx.x] = __shfl_sync(mask, 1.0 * threadIdx.x, from, from < 8 ? 8 : 16);
+  } else {
+    out[threadIdx.x] = __ballot_sync(mask, threadIdx.x % 8 == 1);
+  }
+}
+
 class Emulator : public testing::Test {
  protected:
   Emulator() { std::iota(numbers.begin(), numbers.end(), 0); }
@@ -85,6 +95,18 @@ TEST_F(Emulator, CatchesAMissingBarrier) {
 
 TEST_F(Emulator, CatchesABarrierThatSomeThreadsMiss) {
   EXPECT_DEATH(after(wait_in_a_branch, kCount), "never reach");
+}
+
+TEST_F(Emulator, ShufflesAndVotesWithinTeams) {
+  const std::vector<double> values = after(share_in_teams, kCount, 0xffU, 5);
+  EXPECT_EQ(values[16], 21);
+  EXPECT_EQ(values[40], 1U << 9);
+}
+
+TEST_F(Emulator, CatchesAWrongMask) {
+  EXPECT_DEATH(after(share_in_teams, kCount, 0x7fU, 5), "not in its own mask");
+  EXPECT_DEATH(after(share_in_teams, kCount, 0xffU, 9), "reads a thread that is not in its mask");
+  EXPECT_DEATH(after(share_in_teams, kCount, 0x1ffU, 5), "never reach");
 }
 
 TEST_F(Emulator, KnowsWhichThreadsAreTogether) { EXPECT_EQ(after(see_who_is_here, kCount)[33], 0b111); }

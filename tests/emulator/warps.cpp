@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
@@ -45,7 +46,7 @@ struct Lane {
   unsigned thread = 0;
   const void* call_site = nullptr;
   unsigned mask = 0;
-  unsigned long offered = 0;
+  std::uint64_t offered = 0;
   std::array<Copy, 64> copies{};
   std::size_t copy_count = 0;
   context::stack_context stack = context::protected_fixedsize_stack(kStackBytes).allocate();
@@ -57,6 +58,7 @@ struct Lane {
 // The emulator runs one launch at a time.
 const std::function<void()>* body = nullptr;
 Lane* current = nullptr;
+std::array<std::uint64_t, kWarpSize> exchanged;  // What each thread offered at its last barrier
 FUSEGRAD_ASAN(const void* scheduler_stack = nullptr; std::size_t scheduler_stack_bytes = 0;)
 FUSEGRAD_TSAN(void* scheduler_fibre = nullptr; char launched; char finished; std::array<char, 2> barriers;
               unsigned barrier_count = 0;)
@@ -106,6 +108,39 @@ std::array<Lane, kWarpSize>& lanes() {
   return *kAll;
 }
 
+[[noreturn]] void fail(const char* cause) {
+  std::fprintf(stderr, "emulator: %s\n", cause);
+  std::abort();
+}
+
+/// Opens each barrier that all its threads have reached. Returns whether there was one.
+bool release_barriers() {
+  auto& all = lanes();
+  unsigned released = 0;
+  for (unsigned first = 0; first < kWarpSize; ++first) {
+    const unsigned mask = all[first].mask;
+    if (all[first].state != State::at_barrier || std::cmp_not_equal(std::countr_zero(mask), first)) continue;
+    unsigned present = 0;
+    for (unsigned k = first; k < std::bit_width(mask); ++k)
+      present |= all[k].state == State::at_barrier && all[k].mask == mask ? 1U << k : 0;
+    released |= present == mask ? mask : 0;
+  }
+  for (unsigned rest = released; rest != 0; rest &= rest - 1) {
+    const int k = std::countr_zero(rest);
+    exchanged[k] = all[k].offered;
+    all[k].state = State::ready;
+  }
+  FUSEGRAD_TSAN(++barrier_count;)
+  return released != 0;
+}
+
+void exchange(unsigned mask, std::uint64_t offer) {
+  if ((mask >> current->thread % kWarpSize & 1U) == 0) fail("a thread is not in its own mask");
+  current->mask = mask;
+  current->offered = offer;
+  suspend(State::at_barrier);
+}
+
 /// Lets waiting threads go on. Returns whether there were any.
 bool release_waiting() {
   auto& all = lanes();
@@ -120,15 +155,10 @@ bool release_waiting() {
     }
     return true;
   }
-  const auto waiting = std::ranges::count(all, State::at_barrier, &Lane::state);
-  if (waiting == 0) return false;
-  if (std::cmp_less(waiting, kWarpSize)) {
-    std::fputs("emulator: some threads of a warp wait at a barrier that the others never reach\n", stderr);
-    std::abort();
-  }
-  for (Lane& lane : all) lane.state = State::ready;
-  FUSEGRAD_TSAN(++barrier_count;)
-  return true;
+  if (release_barriers()) return true;
+  if (std::ranges::count(all, State::at_barrier, &Lane::state) > 0)
+    fail("some threads of a warp wait at a barrier that the others never reach");
+  return false;
 }
 
 void run_warp(unsigned first_thread) {
@@ -166,13 +196,28 @@ void run_grid(unsigned blocks, unsigned threads, std::size_t shared_bytes,
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): these are CUDA's names.
 EmulatedIndex emulated_thread_index() { return {fusegrad::emulator::current->thread}; }
 
-void __syncwarp() {
+void __syncwarp(unsigned mask) {
   using namespace fusegrad::emulator;
   // Barriers take turns with two addresses, so that a quick thread's next one does not count for a slow one's
   // last.
   FUSEGRAD_TSAN(char* barrier = &barriers[barrier_count % 2]; __tsan_release(barrier);)
-  suspend(State::at_barrier);
+  exchange(mask, 0);
   FUSEGRAD_TSAN(__tsan_acquire(barrier);)
+}
+
+unsigned __ballot_sync(unsigned mask, bool condition) {
+  using namespace fusegrad::emulator;
+  exchange(mask, condition ? 1 : 0);
+  unsigned votes = 0;
+  for (unsigned k = 0; k < kWarpSize; ++k) votes |= (exchanged[k] & 1U) << k;
+  return votes & mask;
+}
+
+double emulated_shuffle(unsigned mask, double value, unsigned from) {
+  using namespace fusegrad::emulator;
+  if ((mask >> from & 1U) == 0) fail("a shuffle reads a thread that is not in its mask");
+  exchange(mask, std::bit_cast<std::uint64_t>(value));
+  return std::bit_cast<double>(exchanged[from]);
 }
 
 void __pipeline_memcpy_async(void* to, const void* from, std::size_t bytes) {
@@ -189,10 +234,8 @@ void __pipeline_wait_prior(unsigned /*batches*/) {
 
 unsigned __match_all_sync(unsigned mask, unsigned long value, int* same) {
   using namespace fusegrad::emulator;
-  current->offered = value;
-  suspend(State::at_barrier);
-  *same = std::ranges::count(lanes(), value, &Lane::offered) == kWarpSize ? 1 : 0;
-  suspend(State::at_barrier);
+  exchange(mask, value);
+  *same = std::ranges::count(exchanged, value) == kWarpSize ? 1 : 0;
   return *same != 0 ? mask : 0;
 }
 

@@ -159,6 +159,14 @@ TEST_P(OnAStream, NothingIsCopiedOrAwaited) {
   EXPECT_THAT(x.caller.download(out).status, testing::Contains(Status::ok));
 }
 
+TEST_P(OnAStream, CaptureIsRefusedByName) {
+  CostExample x;
+  const GradientSpans<> out = x.caller.space_for(reference.gradients(x.cost, x.members.estimates()));
+  gpu->capturing = true;
+  expect_refusal([&] { runtime.on(x.caller.stream()).gradients_into(x.on_gpu, {{x.cost, {}, out}}); },
+                 "CUDA graph");
+}
+
 FUSEGRAD_RUN_ON(OnAStream, "emulated_gpu");
 
 }  // namespace

@@ -125,6 +125,32 @@ TEST_P(RuleAccuracy, KeepsThePromiseThroughTheRule) {
   });
 }
 
+/// Two thin ellipses are the hard case, so it is judged by its closed form: the `nll` of one against the
+/// other.
+TEST_P(RuleAccuracy, KeepsThePromiseForTheDisagreementOfPairs) {
+  constexpr int kPairs = 200;
+  for (const int dim : {3, 6, 9}) {
+    Sampler sampler(1, dim, 1, 0);
+    const Groups<double> all(sampler, 1e12, std::vector(kPairs, 2));
+    std::vector<Index> partner(all.group.size());
+    for (std::size_t n = 0; n < partner.size(); ++n) {
+      const auto first = static_cast<Index>(std::ranges::find(all.group, all.group[n]) - all.group.begin());
+      partner[n] = first;
+      partner[first] = static_cast<Index>(n);
+    }
+    const auto got = runtime.gradients_through(Cost("disagreement"), Rule::information,
+                                               all.members.estimates(), all.group);
+    const auto want = reference.gradients(Cost("nll"), all.members.estimates(),
+                                          {all.members.mean, all.members.cov, partner});
+    for (int n = 0; n < all.members.size(); ++n) {
+      const Values unit = reciprocals(sigmas(all.members.cov_of(n), dim));
+      const Values cov = values_of(want.grad_cov, n, dim * dim);
+      EXPECT_LE(distance(unit, true, values_of(got.grad_cov, n, dim * dim), cov),
+                kPromise<double> * all.kappa[all.group[n]] * distance(unit, true, cov));
+    }
+  }
+}
+
 FUSEGRAD_RUN_ON(RuleAccuracy, FUSEGRAD_FAST_BACKENDS);
 
 }  // namespace

@@ -109,6 +109,7 @@ TEST(Auto, SendsOnlyBatchesWithMuchWorkForEachByteToTheGpu) {
   EXPECT_FALSE(goes_to_gpu(router, {32, 5, 1}));
   EXPECT_FALSE(goes_to_gpu(router, {3, kMany, 1}));
   EXPECT_TRUE(goes_to_gpu(router, {3, kMany, 15}));
+  EXPECT_FALSE(goes_to_gpu(router, {3, kMany, 15, 10})) << "ten groups would take ten threads";
   EXPECT_FALSE(goes_to_gpu(router, {64, kMany, 1}));
   engine::Router cpu({.backend = "cpu"}, {});
   EXPECT_FALSE(goes_to_gpu(cpu, {32, kMany, 1}));
@@ -123,6 +124,15 @@ TEST(Auto, FallsBackOnTheCpuWhenTheGpuIsFull) {
     if (tried.back()) throw engine::OutOfMemory("full");
   });
   EXPECT_EQ(tried, (std::vector{true, false}));
+}
+
+TEST(Auto, LeavesAGpuThatHasFailed) {
+  if (emulator_symbol("fusegrad_open_cuda") == nullptr) GTEST_SKIP() << "needs the CUDA toolkit";
+  engine::Router router({.threads = 1}, [](LogLevel, std::string_view) {});
+  router.dispatch(&Routes::cost, {32, kMany, 1}, {}, [](const engine::Destination& destination) {
+    if (destination.backend.gpu() != nullptr) throw engine::GpuFailure("busy");
+  });
+  EXPECT_FALSE(goes_to_gpu(router, {32, kMany, 1}));
 }
 
 TEST(ThePlugin, RefusesALibraryFromAnotherBuild) {

@@ -52,6 +52,8 @@ def _fresh_compiler():
 
 @pytest.mark.parametrize("name", LOSSES)
 def test_a_whole_graph_compiles(rng, name):
+    if name == "a cost object" and torch.__version__ < "2.13":
+        pytest.skip("needs PyTorch 2.13")
     inputs, compiled = tensors(rng), torch.compile(LOSSES[name], fullgraph=True, backend="aot_eager")
     torch.testing.assert_close(with_gradients(compiled, inputs), with_gradients(LOSSES[name], inputs))
 

@@ -53,7 +53,7 @@ TEST(Json, OnlyTheTopicNamesTheSender) {
 
 TEST(Json, AnInfoMessageWithBadNumbersCanStillBeAnswered) {
   for (const std::string numbers : {R"("other":1)", R"("mean":[1])", R"("mean":[1,2],"cov":[[1,0],[0]])",
-                                    R"("mean":["x"],"cov":[[1]])", R"("mean":[[1]],"cov":[[1]])"}) {
+                                    R"("mean":["x"],"cov":[[1]])", R"("mean":[[1,2],[3,4]],"cov":[[1]])"}) {
     EXPECT_EQ(decode(R"({"type":"info","object":"x","counter":7,)" + numbers + "}").messages,
               (Messages{InfoMessage{"a", "b", "x", {}, 7}}));
   }

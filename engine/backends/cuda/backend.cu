@@ -40,7 +40,7 @@ class CudaBackend final : public Backend {
                                      .scratch = nullptr,
                                      .scratch_each = kernels::scratch_size(launch.scratch, grid.capacity)};
     std::memcpy(arguments.kernel, launch.arguments, launch.arguments_size);
-    std::size_t blocks = (launch.items.count - 1) / grid.threads + 1;
+    std::size_t blocks = (launch.items.count - 1) / (grid.threads / grid.threads_each) + 1;
     if (arguments.scratch_each > 0) {
       const std::size_t bytes_each =
           arguments.scratch_each * (launch.precision == Precision::f64 ? sizeof(double) : sizeof(float));

@@ -123,6 +123,12 @@ Pool::~Pool() = default;
 /// A kit that a caller's stream is still using suits only that stream. The event is awaited even then, since
 /// a handle does not always name the same stream.
 std::unique_ptr<Queue> Pool::queue(std::optional<void*> stream) const {
+  if (stream && device_.is_capturing(*stream)) {
+    throw std::invalid_argument(
+        "the stream is being captured into a CUDA graph, which cannot hold fusegrad's pooled memory; make "
+        "this "
+        "call outside the capture");
+  }
   const std::scoped_lock lock(mutex_);
   auto kit = std::ranges::find_if(kits_, [&](const Kit& one) {
     return !one.lent && (one.last_stream == stream || device_.has_happened(one.done.get()));

@@ -237,12 +237,16 @@ std::map<int, Evaluation> Group::pull_back(const Evaluation& loss) const {
 std::map<int, Evaluation> Group::disagreement() const {
   std::map<int, Evaluation> results;
   Number twice = -log_volume(fused_.cov);
+  Matrix total = Matrix::Zero(centre_.size(), centre_.size());
+  for (const Member& member : members_ | std::views::values) total += member.information;
+  const Matrix root = factorise(total, limits_).lower;
   for (const auto& [place, member] : members_) {
     const Matrix& y = member.information;
     const Vector residual = member.mean - fused_.mean;
     const Vector pull = y * residual;
     twice += log_volume(member.cov) + residual.dot(pull);
-    results[place] = {0, pull, (y - y * fused_.cov * y - pull * pull.transpose()) / 2};
+    const Matrix half = root.triangularView<Eigen::Lower>().solve(y);  // Of Y P Y
+    results[place] = {0, pull, (y - times(half.transpose(), half) - pull * pull.transpose()) / 2};
   }
   for (Evaluation& result : results | std::views::values) result.value = twice / 2;
   return results;

@@ -96,7 +96,8 @@ class LeadingAxes:
         if shape is None or not (lead or whole or name.startswith("grad_")):
             return array
         if len(lead) > len(shape) or any(
-            own != 1 and own != wanted for own, wanted in zip(lead[::-1], shape[::-1], strict=False)
+            own != 1 and own != wanted
+            for own, wanted in zip(lead, shape[len(shape) - len(lead) :], strict=True)
         ):
             raise ValueError(
                 f"{name} has shape {tuple(array.shape)}, but the groups' leading axes are {shape}"

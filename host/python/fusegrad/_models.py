@@ -21,7 +21,7 @@ def stacked(values: dict[str, Any], torch: Any = None) -> Array:
         else np.shape(value)
         for name, value in values.items()
     }
-    if len(set(shapes.values()) - {()}) > 1 or max(map(len, shapes.values())) > 1:
+    if len(set(shapes.values()) - {()}) > 1 or any(len(shape) > 1 for shape in shapes.values()):
         raise ValueError(
             f"each parameter of a model is one number, or one for each sender, not of shapes {shapes}"
         )

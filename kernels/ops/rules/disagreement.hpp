@@ -8,6 +8,9 @@ namespace fusegrad::kernels {
 /// A group's cost: ½ [Σ log det 2πSᵢ − log det 2πP + Σ rᵢᵀSᵢ⁻¹rᵢ], with P and the residuals rᵢ from
 /// `information`. It is the negative log likelihood of the members when the truth is unknown. An unmeasured
 /// axis is left out of its member's terms.
+///
+/// It needs `keeps_information`. Y P Y with a rounded P would have an error of u κ², and by substitution it
+/// has u κ.
 struct Disagreement : InformationSum {
   static constexpr CostInfo kInfo{.name = "disagreement",
                                   .summary = "how unlikely a group is, given its own covariances",
@@ -27,7 +30,7 @@ struct Disagreement : InformationSum {
   /// The term that belongs to no member.
   template <class Lane, class Dim>
   static FUSEGRAD_KERNEL Lane term_of_group(const FusedEstimate<Lane, Dim>& fused) {
-    return -0.5F * Cholesky(fused.cov).log_volume();
+    return 0.5F * (Cholesky(fused.cov).log_det() - constant<Lane>(fused.cov.dim() * kLog2Pi));
   }
 
   template <class Lane, class Dim>
@@ -44,9 +47,11 @@ struct Disagreement : InformationSum {
                                                            const Evaluation<Lane, Dim>& loss) {
     const auto& y = member.information;
     const auto pull = y * residual_of(member, in);
+    auto gain = full(y);
+    Cholesky(in.fused.cov).solve_in_place(gain);
     return {.value = loss.value,
             .grad_mean = pull,
-            .grad_cov = 0.5F * (y - product<SymmetricShape>(product(y, in.fused.cov), y) - outer(pull)),
+            .grad_cov = 0.5F * (y - product<SymmetricShape>(y, gain) - outer(pull)),
             .status = loss.status};
   }
 };

@@ -25,6 +25,7 @@ struct InformationSum {
   bool equal_weights = false;      ///< Whether w is 1/n, and not 1
   const double* weight = nullptr;  ///< Each member's w, in place of either
   bool partial = false;            ///< As in `FoldJob`
+  bool keeps_information = false;  ///< Whether the fused estimate has Σ wᵢYᵢ in place of its covariance
 
   /// What a member and a summary both have.
   template <class Lane, class Dim>
@@ -149,7 +150,7 @@ struct InformationSum {
     const Lane n = narrow<Lane>(total.count);
     Centred<Lane, Dim> result{.centre = total.centre,
                               .offset = sum.solve(total.pull).x,
-                              .cov = sum.inverse(),
+                              .cov = keeps_information ? total.information : sum.inverse(),
                               .status = first_fault(fault_unless<Lane>(n >= 1, Status::too_few), unobserved,
                                                     overflow, sum.status())};
     if (equal_weights) result.cov *= n;  // They are not known until the good members are counted.

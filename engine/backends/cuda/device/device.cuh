@@ -5,10 +5,13 @@
 #include <stdexcept>
 #include <string>
 
+#include <cuda.h>
 #include <cuda_runtime.h>
 
 #include "engine/memory/gpu.hpp"
 #include "vendor.cuh"
+
+#define FUSEGRAD_DRIVER(function) FUSEGRAD_VENDOR(open_library("libcuda.so.1"), function)
 
 namespace fusegrad::engine {
 
@@ -37,6 +40,7 @@ class Device {
       const std::string name = std::string(gpu.name) + " (sm_" + std::to_string(capability) + ", " +
                                std::to_string(gpu.totalGlobalMem >> 20) + " MiB)";
       if (other == index && capability < 75) throw std::runtime_error(name + " is older than sm_75");
+      if (other == index) shares_managed_memory_ = gpu.concurrentManagedAccess != 0;
       names_ += (other == 0 ? "" : "; ") + name + (other == index && count > 1 ? ", in use" : "");
     }
   }
@@ -69,6 +73,12 @@ class Device {
     if (attributes.type == cudaMemoryTypeDevice) {
       throw std::invalid_argument("an array is in device memory; pass such arrays to Runtime::on(stream)");
     }
+    if (attributes.type == cudaMemoryTypeManaged && !shares_managed_memory_) {
+      throw std::invalid_argument(
+          "an array is in managed memory, which this machine's CPU may not touch while kernels run; pass "
+          "such "
+          "arrays to Runtime::on(stream)");
+    }
     return attributes.type == cudaMemoryTypeHost;
   }
 
@@ -82,6 +92,12 @@ class Device {
     cudaEvent_t event = nullptr;
     call([&] { return cudaEventCreateWithFlags(&event, cudaEventDisableTiming); }, "make an event");
     return {event, [](void* handle) { forget(cudaEventDestroy(as_event(handle))); }};
+  }
+
+  [[nodiscard]] bool is_capturing(void* stream) const {
+    cudaStreamCaptureStatus status{};
+    call([&] { return cudaStreamIsCapturing(as_stream(stream), &status); }, "look at a stream");
+    return status != cudaStreamCaptureStatusNone;
   }
 
   void record(void* stream, void* event) const {
@@ -154,22 +170,27 @@ class Device {
   }
 
  private:
-  /// Makes a GPU the thread's current one while it lives.
+  /// Makes a GPU the thread's current one while it lives. It puts back the thread's context, or its lack of
+  /// one, because `cudaSetDevice` would open a context on GPU 0 for a thread that had never chosen.
   class Current {
    public:
-    explicit Current(int index) : index_(index) {
-      check(cudaGetDevice(&before_), "find the current GPU");
-      if (before_ != index_) check(cudaSetDevice(index_), "select a GPU");
+    explicit Current(int index) {
+      static const auto kGet = FUSEGRAD_DRIVER(cuCtxGetCurrent);
+      if (kGet(&before_) != CUDA_SUCCESS) throw GpuFailure("CUDA could not find the current context");
+      check(cudaSetDevice(index), "select a GPU");
     }
     Current(const Current&) = delete;
     Current& operator=(const Current&) = delete;
-    ~Current() {
-      if (before_ != index_) forget(cudaSetDevice(before_));
-    }
+    ~Current() { set_(before_); }
 
    private:
-    int index_;
-    int before_ = 0;
+    static auto setter() -> decltype(&cuCtxSetCurrent) {
+      static const auto kSet = FUSEGRAD_DRIVER(cuCtxSetCurrent);
+      return kSet;
+    }
+
+    decltype(&cuCtxSetCurrent) set_ = setter();
+    CUcontext before_ = nullptr;
   };
 
   static cudaStream_t as_stream(void* handle) { return static_cast<cudaStream_t>(handle); }
@@ -186,7 +207,7 @@ class Device {
     const std::string message =
         std::string("CUDA could not ") + action + " (" + cudaGetErrorString(result) + ")";
     if (result == cudaErrorMemoryAllocation) throw OutOfMemory(message);
-    throw std::runtime_error(message);
+    throw GpuFailure(message);
   }
 
   template <class Call>
@@ -205,6 +226,7 @@ class Device {
 
   int index_;
   std::string names_;
+  bool shares_managed_memory_ = false;
   std::unique_ptr<Vendor> vendor_;
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <thrust/system/cuda/execution_policy.h>
+#include <thrust/system_error.h>
 
 #include "device.cuh"
 
@@ -19,7 +20,11 @@ template <class Algorithm>
 void Device::with_thrust(Queue& queue, const Algorithm& algorithm) const {
   const Current current(index_);
   QueueAllocator allocator{&queue};
-  algorithm(thrust::cuda::par_nosync(allocator).on(as_stream(queue.stream())));
+  try {
+    algorithm(thrust::cuda::par_nosync(allocator).on(as_stream(queue.stream())));
+  } catch (const thrust::system_error& failure) {
+    throw GpuFailure(failure.what());
+  }
 }
 
 }  // namespace fusegrad::engine

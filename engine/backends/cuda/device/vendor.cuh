@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <cstdlib>
 #include <memory>
 #include <stdexcept>
 #include <string>
@@ -9,12 +11,27 @@
 #include <cusolverDn.h>
 #include <dlfcn.h>
 
+#include "engine/memory/gpu.hpp"
 #include "kernels/dense.hpp"
 
 /// A function of a library that is opened by hand, with the type that its header declares.
-#define FUSEGRAD_VENDOR(library, function) reinterpret_cast<decltype(&function)>(find(library, #function))
+#define FUSEGRAD_VENDOR(library, function) \
+  reinterpret_cast<decltype(&function)>(find_function(library, #function))
 
 namespace fusegrad::engine {
+
+inline void* open_library(const std::string& name) {
+  void* library = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr)
+    throw GpuFailure(std::string("this job needs another of CUDA's libraries: ") + dlerror());
+  return library;
+}
+
+inline void* find_function(void* library, const char* name) {
+  void* function = dlsym(library, name);
+  if (function == nullptr) throw GpuFailure(dlerror());
+  return function;
+}
 
 /// The calls into cuBLAS and cuSOLVER, on matrices in device memory. Those libraries cost a fifth of a
 /// second and 200 MB to load, so that waits for the first large d.
@@ -30,6 +47,18 @@ class Vendor {
     cusolverDnHandle_t solver = nullptr;
     check(FUSEGRAD_VENDOR(solver_library_, cusolverDnCreate)(&solver));
     solver_ = {solver, FUSEGRAD_VENDOR(solver_library_, cusolverDnDestroy)};
+    std::atexit(
+        [] { exiting_ = true; });  // Registered after the libraries' handlers, so it runs before them.
+  }
+
+  Vendor(const Vendor&) = delete;
+  Vendor& operator=(const Vendor&) = delete;
+
+  /// A static context outlives the libraries' exit handlers, after which their handles must be left alone.
+  ~Vendor() {
+    if (!exiting_) return;
+    static_cast<void>(blas_.release());
+    static_cast<void>(solver_.release());
   }
 
   void set_stream(cudaStream_t stream) const {
@@ -64,19 +93,6 @@ class Vendor {
   }
 
  private:
-  static void* open(const std::string& name, int version) {
-    void* library = dlopen((name + std::to_string(version)).c_str(), RTLD_NOW | RTLD_LOCAL);
-    if (library == nullptr)
-      throw std::runtime_error(std::string("a large d on the GPU needs cuBLAS and cuSOLVER: ") + dlerror());
-    return library;
-  }
-
-  static void* find(void* library, const char* name) {
-    void* function = dlsym(library, name);
-    if (function == nullptr) throw std::runtime_error(dlerror());
-    return function;
-  }
-
   static void check(cublasStatus_t status) {
     if (status != CUBLAS_STATUS_SUCCESS)
       throw std::runtime_error("cuBLAS failed with status " + std::to_string(status));
@@ -87,8 +103,9 @@ class Vendor {
       throw std::runtime_error("cuSOLVER failed with status " + std::to_string(status));
   }
 
-  void* blas_library_ = open("libcublas.so.", CUBLAS_VER_MAJOR);
-  void* solver_library_ = open("libcusolver.so.", CUSOLVER_VER_MAJOR);
+  static inline std::atomic<bool> exiting_ = false;
+  void* blas_library_ = open_library("libcublas.so." + std::to_string(CUBLAS_VER_MAJOR));
+  void* solver_library_ = open_library("libcusolver.so." + std::to_string(CUSOLVER_VER_MAJOR));
   std::unique_ptr<cublasContext, decltype(&cublasDestroy_v2)> blas_{nullptr, nullptr};
   std::unique_ptr<cusolverDnContext, decltype(&cusolverDnDestroy)> solver_{nullptr, nullptr};
   double one_ = 1;

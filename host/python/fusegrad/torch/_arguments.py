@@ -18,6 +18,7 @@ HAS_OPERATOR = hasattr(torch.library, "register_vmap")
 if HAS_OPERATOR:
     from . import _operator
 
+_TRACES_SYMBOLS = torch.__version__ >= "2.9"
 _COARSE = {getattr(torch, name): spacing for name, spacing in _forms.COARSE_TYPES.items()}
 
 
@@ -31,11 +32,10 @@ def _is_compiling() -> bool:
 
 
 def _is_one(size: int) -> bool:
-    return bool(
-        torch.fx.experimental.symbolic_shapes.statically_known_true(size == 1)
-        if _is_compiling()
-        else size == 1
-    )
+    """The compiler may not know a size that depends on the data, such as a number of groups."""
+    if _TRACES_SYMBOLS and _is_compiling():
+        return bool(torch.fx.experimental.symbolic_shapes.statically_known_true(size == 1))
+    return size == 1
 
 
 def _tensor(name: str, given: Any) -> Tensor:

@@ -14,6 +14,7 @@ from .._ports import PORTS, rank_of, rows_of
 from ._autograd import refuse_second_derivative
 from ._plan import Plan, Tensors, plan_of
 
+_SCHEMA = "(str text, str names, str results, SymInt groups, Tensor[] tensors) -> Tensor[]"
 _OPTIONAL = "agreement", "weight", "fused_time"
 
 
@@ -25,7 +26,7 @@ def _optional(results: list[str]) -> tuple[str, ...]:
     return tuple(name for name in results if name in _OPTIONAL)
 
 
-@torch.library.custom_op("fusegrad::run", mutates_args=())  # type: ignore[untyped-decorator]
+@torch.library.custom_op("fusegrad::run", mutates_args=(), schema=_SCHEMA)  # type: ignore[untyped-decorator]
 def run(text: str, names: str, results: str, groups: int, tensors: list[Tensor]) -> list[Tensor]:
     plan, inputs, wanted = _unpacked(text, names, results, tensors)
     if "seen" in inputs:
