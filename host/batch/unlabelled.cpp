@@ -25,10 +25,13 @@ Association Candidates::associated(const Runtime& runtime, std::span<const Index
     own_scene.push_back(scene.empty() ? 0 : scene[row]);
     if (!at.empty()) own_at.push_back(at[row]);
   }
-  MessageColumns::Call own = call();
-  own.arrays["scene"] = own_scene;
-  if (!own_at.empty()) own.arrays["at"] = own_at;
-  const Association found = associate(runtime, own.operation, own.arrays, gate);
+  Association found;
+  if (!position_.empty()) {
+    MessageColumns::Call own = call();
+    own.arrays["scene"] = own_scene;
+    if (!own_at.empty()) own.arrays["at"] = own_at;
+    found = associate(runtime, own.operation, own.arrays, gate);
+  }
 
   Association all{.group = {}, .status = status_, .time = {}};
   std::vector<Index> numbers;  // Of the groups that were found, since the other rows each take one too

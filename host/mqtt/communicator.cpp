@@ -180,11 +180,16 @@ void MqttCommunicator::State::send(const Id& receiver, std::span<const Message> 
     return std::holds_alternative<InfoMessage>(message) && wire::least_version(message) > 1;
   };
   const std::scoped_lock lock(send_mutex);
-  if (std::ranges::any_of(messages, is_timed_estimate)) own_version = 2;
+  const auto has = [&]<class Kind>(std::type_identity<Kind>) {
+    return std::ranges::any_of(messages,
+                               [](const Message& one) { return std::holds_alternative<Kind>(one); });
+  };
   mqtt::Dialect dialect = dialect_of(receiver);
-  if (std::ranges::any_of(messages,
-                          [](const Message& one) { return std::holds_alternative<InfoMessage>(one); }))
+  // An estimate that comes with a gradient is part of a reply, which is in the version of its receiver.
+  if (has(std::type_identity<InfoMessage>()) && !has(std::type_identity<GradientMessage>())) {
+    if (std::ranges::any_of(messages, is_timed_estimate)) own_version = 2;
     dialect.version = own_version;
+  }
   while (!messages.empty()) {
     const bool announces = mqtt::announces_a_mode(messages[0]);
     const std::size_t length =

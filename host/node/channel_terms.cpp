@@ -115,7 +115,7 @@ Status ChannelTerms::admit(const InfoView& message) const {
   const auto is_unset = [&](const auto& parameter) {
     return std::isnan(parameter.second) && names_in(steps_.correct).contains(parameter.first);
   };
-  if (!steps_.senders.find(message.sender) && std::ranges::any_of(steps_.parameters, is_unset))
+  if (std::ranges::any_of(steps_.parameters, is_unset) && !given_->senders.contains(Id(message.sender)))
     return Status::unknown_sender;
   const std::size_t size = takes_planar_poses_ || takes_spatial_poses_ ? message.pose.size() : 0;
   if (size == 0) return steps_.poses && !message.time ? Status::no_pose : Status::ok;

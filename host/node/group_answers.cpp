@@ -1,6 +1,7 @@
 #include "host/node/group_answers.hpp"
 
 #include <algorithm>
+#include <stdexcept>
 #include <utility>
 
 #include "host/batch/unlabelled.hpp"
@@ -56,7 +57,11 @@ void GroupAnswers::add_scene(Job& job, const GroupMemory::Objects& objects, cons
         const InfoView message = InfoView::of(entries_[at]->message);
         candidates.add(view_of(message), terms.circumstances(message));
       }
-      found = candidates.associated(options_.runtime, {}, {}, job.spec.associate);
+      try {
+        found = candidates.associated(options_.runtime, {}, {}, job.spec.associate);
+      } catch (const std::invalid_argument& fault) {
+        job.failure = fault.what();
+      }
     }
     const auto first = static_cast<Index>(job.groups.size());
     for (std::size_t k = 0; k < places.size(); ++k) {
@@ -120,8 +125,16 @@ void GroupAnswers::run(AnswerCounts& counts) {
     const std::optional<Cost>& cost = std::get<0>(settings);
     const bool matches = job.spec.associate > 0 && job.spec.targets;
     if (!cost || job.publishes || matches) job.batches.fuse(options_.runtime);
-    if (matches) match_targets(job);
-    if (cost) {
+    try {
+      if (matches && job.failure.empty()) match_targets(job);
+    } catch (const std::invalid_argument& fault) {
+      job.failure = fault.what();
+    }
+    if (!job.failure.empty()) {
+      counts.failed_calls += std::ranges::count(answers_, &job, &Answer::job);
+      counts.last_failure =
+          "channel '" + job.groups.front().channel->name + "' cannot associate: " + job.failure;
+    } else if (cost) {
       job.batches.evaluate(options_.runtime, *cost,
                            [&own = job](Index group) { return own.groups[group].target; });
       counts.batches += job.batches.batch_count();
@@ -146,6 +159,7 @@ void GroupAnswers::run_functions(Job& job, AnswerCounts& counts) const {
 
 bool GroupAnswers::fill(ReplyView& reply, std::size_t number) const {
   const auto& [job, at, publishes] = answers_[number];
+  if (!job->failure.empty()) return false;
   const Member& member = job->members[at];
   const Group& group = job->groups[member.group];
   const Steps* steps = job->spec.steps ? &job->spec.terms->steps() : nullptr;

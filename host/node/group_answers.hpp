@@ -64,6 +64,7 @@ class GroupAnswers {
     std::vector<Group> groups{};
     std::vector<Member> members{};
     bool publishes = false;
+    std::string failure{};  ///< Why its scene could not be associated, as when it is too crowded
   };
 
   struct Answer {

@@ -138,7 +138,7 @@ void LossNode::State::answer_kept() {
   inbox.clear();
   lists.clear();
   if (counts.failed_calls > 0)
-    options.runtime.context().log(LogLevel::warning, "a cost function failed: " + counts.last_failure);
+    options.runtime.context().log(LogLevel::warning, "replies were lost: " + counts.last_failure);
 
   const std::scoped_lock lock(mutex);
   stats.answered += std::exchange(stats.kept, 0);

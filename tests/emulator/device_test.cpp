@@ -50,7 +50,10 @@ __global__ void share_in_teams(double* out, unsigned team_mask, int from) {
 
 class Emulator : public testing::Test {
  protected:
-  Emulator() { std::iota(numbers.begin(), numbers.end(), 0); }
+  Emulator() {
+    std::iota(numbers.begin(), numbers.end(), 0);
+    testing::FLAGS_gtest_death_test_style = "threadsafe";  // After a plain fork, TSan sees races everywhere.
+  }
 
   [[nodiscard]] std::vector<double> contents(void* by) const {
     std::vector<double> values(kCount);

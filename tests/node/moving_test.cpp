@@ -75,6 +75,36 @@ TEST_F(Moving, AssociationGroupsSendersOwnLabels) {
   EXPECT_THAT(replies[1].gradient.cost, testing::Optional(near(1)));
 }
 
+TEST_F(Moving, AssociationRejectsAMessageThatLacksAnAngle) {
+  node.add_neighbor(
+      "*", {"map"},
+      {.cost = Cost("trace"), .through = Rule::information, .sensors = {.angles = {1}}, .associate = 0.999});
+  receive({info("a", "1", {0}), info("b", "1", {0, 0})});
+  EXPECT_EQ(std::pair(node.stats().gradients, node.stats().rejections), std::pair(1UL, 1UL));
+}
+
+TEST_F(Moving, AnAssociationThatFailsLosesOnlyItsOwnReplies) {
+  const auto targets = std::make_shared<TargetTable>();
+  targets->set("door", {{0}, {-1}});
+  node.add_neighbor(
+      "*", {"map"},
+      {.cost = Cost("nll"), .targets = targets, .through = Rule::information, .associate = 0.999});
+  node.add_neighbor("*", {"other"}, {.cost = Cost("nll")});
+  receive({info("a", "1", {0})});
+  EXPECT_EQ(std::pair(node.stats().gradients, node.stats().failed_calls), std::pair(1UL, 1UL));
+  EXPECT_THAT(node.stats().last_failure, testing::HasSubstr("negative-variance"));
+}
+
+TEST_F(Moving, ASenderWithNoValueForAParameterIsRejected) {
+  add({.cost = Cost("nll")}, {.names = {"x"},
+                              .senders = {{"a", {.parameters = {{"k", 2}}}}},
+                              .correct = "x = x / k",
+                              .pose_senders = {"a", "b"}});
+  receive({info("a", "1", {1}), info("b", "1", {1})});
+  EXPECT_THAT(wire->take<RejectedMessage>(),
+              ElementsAre(testing::Field(&RejectedMessage::reason, Status::unknown_sender)));
+}
+
 TEST_F(Moving, AssociationRefusesShards) {
   node = LossNode("loss", wire, {}, {.shards = 2});
   EXPECT_THROW(add({.cost = Cost("trace"), .through = Rule::information, .associate = 0.99}, {}),

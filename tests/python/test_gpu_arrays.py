@@ -33,6 +33,7 @@ def gpu(monkeypatch):
         def __init__(self, values, device=0):
             self.values, self.device = values, device
             self.shape, self.dtype, self.min, self.max = values.shape, values.dtype, values.min, values.max
+            self.ndim = values.ndim
             held.append(values)  # As a pool would, until the stream is done with it
 
         def __len__(self):
@@ -115,6 +116,18 @@ def test_tensors_get_the_same_gradients_there(gpu, rng, monkeypatch):
         monkeypatch.setattr(owner, name, on_the_host_after_the_stream(getattr(owner, name)))
     monkeypatch.setattr(torch.Tensor, "__dlpack_device__", lambda _: (2, 0))
     monkeypatch.setattr(torch.utils.dlpack, "to_dlpack", exported)
-    monkeypatch.setattr(torch.cuda, "current_stream", lambda _: SimpleNamespace(cuda_stream=0))
+    event = SimpleNamespace(query=lambda: False, synchronize=lambda: None)
+    stream = SimpleNamespace(cuda_stream=0, record_event=lambda: event)
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda _: stream)
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False)
+    monkeypatch.setattr(torch.Tensor, "is_cuda", True)
+    plan, execute, to = fg.torch._plan, fg.torch._plan.execute, torch.Tensor.to
+    monkeypatch.setattr(plan, "execute", lambda *call: (execute(*call), gpu.wait())[0])  # As a stream's order
+    monkeypatch.setattr(
+        torch.Tensor, "to", lambda own, *how, **more: own if how == ("cuda:0",) else to(own, *how, **more)
+    )
     assert all(map(torch.equal, train(), want))
+    fg.torch.cost(mean, -cov, "nll", context=gpu.context)  # Its warning must wait for the stream.
+    with pytest.warns(fg.SetAsideWarning, match="negative-variance"):
+        plan.read_statuses()
     assert gpu.held

@@ -121,3 +121,15 @@ def test_costs_pickle(rng):
     arrays = gaussians(rng, 5, 2)
     for cost in fg.compile("kl + w*m[0]", {"w": 3}).scaled(2).clipped(4), fg.compile("trace"):
         assert_same(fg.gradients(*arrays, pickle.loads(pickle.dumps(cost))), fg.gradients(*arrays, cost))
+
+
+def test_integers_in_a_categorical_column_keep_their_values():
+    fused = fg.fuse([[7], [8], [9]], np.ones((3, 1, 1)), pd.Series([2, 0, 1], dtype="category"))
+    assert fused.mean.ravel().tolist() == [8, 9, 7]
+    with pytest.raises(ValueError, match="must hold"):
+        fg.fuse([[7], [8]], np.ones((2, 1, 1)), np.array([1, 0], object))
+
+
+def test_axes_are_refused_with_the_gradient_at_another_form():
+    with pytest.raises(ValueError, match="axes does not go"):
+        fg.gradients([[1, 2]], scale_tril=np.eye(2), cost="nll", axes=[1, 0])

@@ -1,6 +1,8 @@
 """The registered operator under the compiler and `torch.func`, against eager calls."""
 
 import io
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -59,6 +61,8 @@ def test_a_whole_graph_compiles(rng, name):
 
 
 def test_the_default_compiler_takes_it_for_any_batch_size(rng):
+    if not any(Path(folder, "include/ATen").is_dir() for folder in (*torch.__path__, sys.prefix, "/usr")):
+        pytest.skip("needs PyTorch's headers")
     compiled = torch.compile(LOSSES["kl"], fullgraph=True, dynamic=True)
     for count in 6, 11:
         inputs = tensors(rng, count)

@@ -81,3 +81,13 @@ def test_other_forms_have_the_right_gradients_through_a_fused_axis(rng, form):
         return fg.torch.fuse(mean.reshape(2, 3, 2), dim=1, **{form: spread}).mean
 
     assert torch.autograd.gradcheck(fused, cov[:3].requires_grad_())
+
+
+@pytest.mark.parametrize("form", ["scale_tril", "var", "information"])
+@pytest.mark.parametrize(("on_bad", "want"), [("zero", 0), ("nan", torch.nan)])
+def test_on_bad_holds_for_every_form(form, on_bad, want):
+    spread = torch.tensor([torch.nan, 1]).reshape(2, *[1] * (1 if form == "var" else 2)).requires_grad_()
+    with pytest.warns(fg.SetAsideWarning):
+        fg.torch.cost(torch.zeros(2, 1), cost="nll", on_bad=on_bad, **{form: spread}).sum().backward()
+    assert spread.grad[0].item() == pytest.approx(want, nan_ok=True)
+    assert spread.grad[1].isfinite().all()

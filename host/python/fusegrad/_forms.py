@@ -64,12 +64,13 @@ def as_cov(xp: Any, form: str, spread: Array, invert: Callable[[Array], Array]) 
             f"{form} has shape {tuple(spread.shape)}, but it must be (..., d{', d' * (form != 'var')})"
         )
     if form == "scale_tril":
+        # A factor with NaN in it would turn the 0 that a bad item gets into NaN, on the way back.
         root = xp.tril(spread)
-        return (
-            (root[..., :, None, :] * root[..., None, :, :]).sum(-1)
-            if root.shape[-1] <= 4
-            else root @ root.swapaxes(-1, -2)
-        )
+        spoilt = (root.detach() if xp.__name__ == "torch" else root).sum((-2, -1))[..., None, None] * 0
+        root = xp.nan_to_num(root)
+        if root.shape[-1] <= 4:
+            return (root[..., :, None, :] * root[..., None, :, :]).sum(-1) + spoilt
+        return root @ root.swapaxes(-1, -2) + spoilt
     if form == "var":
         return xp.where(identity_for(xp, spread), spread[..., None], 0)
     # An axis with no information is unmeasured. It stands aside while the others are inverted.
@@ -82,8 +83,8 @@ def pulled_back(xp: Any, form: str, spread: Array, cov: Array, grad_cov: Array) 
     if form == "var":
         return diagonal_of(grad_cov) + 0
     if form == "scale_tril":
-        return xp.tril(2 * grad_cov @ xp.tril(spread))
-    finite = xp.where(xp.isinf(cov), 0, cov)
+        return xp.tril(2 * grad_cov @ xp.tril(xp.nan_to_num(spread)))
+    finite = xp.where(xp.isfinite(cov), cov, 0)
     return -(finite @ grad_cov @ finite)
 
 

@@ -82,7 +82,8 @@ class _Estimates:
         if form == "cov":
             return spread
         real = "float32" if _arrays.type_name(spread) == "float32" else "float64"
-        return _forms.as_cov(self.place.library, form, self.place.reals(form, spread, real), _inverse)
+        with np.errstate(invalid="ignore", over="ignore"):
+            return _forms.as_cov(self.place.library, form, self.place.reals(form, spread, real), _inverse)
 
 
 def _take_arrays(place: Device, given: dict[str, Any], operation: str) -> dict[str, Array]:
@@ -187,7 +188,7 @@ def _call(function: Callable[..., Any], operation: str | None, given: dict[str, 
     else:
         result = _with_leading_axes(function, operation, given, estimates.place)
     if estimates.form != "cov" and getattr(result, "grad_cov", None) is not None:
-        if result.grad_cov.shape != estimates.cov.shape:
+        if given.get("axes") is not None:
             raise ValueError(f"axes does not go with the gradient at {estimates.form}; pick the axes first")
         vars(result)[f"grad_{estimates.form}"] = _forms.pulled_back(
             estimates.place.library, estimates.form, estimates.spread, estimates.cov, result.grad_cov

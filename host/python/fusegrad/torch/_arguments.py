@@ -70,7 +70,8 @@ def _inverse(matrices: Tensor) -> Tensor:
         "mean": matrices.new_zeros(matrices.shape[-1]),
         "cov": matrices.reshape(-1, *matrices.shape[-2:]),
     }
-    return _run("invert", inputs, {"on_bad": "silent"}, [], 0)["new_cov"].reshape(matrices.shape)
+    inverse = _run("invert", inputs, {"on_bad": "silent"}, [], 0)["new_cov"].reshape(matrices.shape)
+    return inverse + 0 * matrices.nan_to_num()  # By which the NaN of on_bad="nan" gets back
 
 
 def _cov_from(form: str, spread: Any) -> Any:
