@@ -165,7 +165,7 @@ class RosEstimates final : public EstimateReader {
     read_time(topic, row);
     if (!row.fault.empty()) return row;
     if (topic.child_frame)
-      row.child = cell(*topic.child_frame).substr(cell(*topic.child_frame).starts_with('/'));
+      row.child = cell(*topic.child_frame).substr(cell(*topic.child_frame).starts_with('/') ? 1 : 0);
     if (topic.frame && !content_.poses) reading().note_frame(cell(*topic.frame), file_->name() + topic.name);
     read_estimate(topic, row);
     return row;

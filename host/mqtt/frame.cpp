@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
+#include <utility>
 
 namespace fusegrad::wire {
 namespace {
@@ -12,7 +13,7 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 constexpr std::string_view kMagic = "FGF";
-constexpr std::uint8_t kLatestVersion = 2;
+constexpr int kLatestVersion = 2;
 constexpr std::size_t kMostMessages = 200'000;  // The shortest takes 40 times its bytes once it is read.
 
 /// The layout of each kind of message, for counting, writing and reading alike.
@@ -164,7 +165,7 @@ Decoded decode_frame(std::string_view payload, const Id& sender, const Id& recei
       if (whole == 0)  // They tend to be alike.
         decoded.messages.reserve(
             std::min(payload.size() / (payload.size() - reader.rest.size()) + 1, kMostMessages));
-      decoded.messages.push_back(std::move(message));
+      decoded.messages.push_back(std::exchange(message, {}));
     }
   } catch (const Fault& fault) {
     decoded.unreadable = 1;

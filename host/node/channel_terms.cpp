@@ -121,7 +121,8 @@ Status ChannelTerms::admit(const InfoView& message) const {
   if (size == 0) return steps_.poses && !message.time ? Status::no_pose : Status::ok;
   if ((size != 3 && size != 6) || (!message.pose_cov.empty() && message.pose_cov.size() != size * size))
     return Status::no_pose;
-  return (size == 3 ? takes_planar_poses_ : takes_spatial_poses_) ? Status::ok : Status::dimension_mismatch;
+  const bool is_taken = size == 3 ? takes_planar_poses_ : takes_spatial_poses_;
+  return is_taken ? Status::ok : Status::dimension_mismatch;
 }
 
 Circumstances ChannelTerms::circumstances(const InfoView& message) {

@@ -65,7 +65,8 @@ void GroupAnswers::add_scene(Job& job, const GroupMemory::Objects& objects, cons
     }
     const auto first = static_cast<Index>(job.groups.size());
     for (std::size_t k = 0; k < places.size(); ++k) {
-      if (std::cmp_less(group_of[places[k]] = first + found.group[k], job.groups.size())) continue;
+      group_of[places[k]] = first + found.group[k];
+      if (std::cmp_less(group_of[places[k]], job.groups.size())) continue;
       job.groups.push_back({entries_[places[k]], &channel, {}, nullptr});
       times.push_back(found.time.empty() ? 0 : found.time[k]);
     }

@@ -24,6 +24,13 @@ def test_a_pose_composes_as_scipys_rotations_do(rng):
     np.testing.assert_allclose(got.mean, np.c_[position, angles, turn.apply(mean[:, 6:])], atol=1e-12)
 
 
+@pytest.mark.parametrize("pitch", [np.pi / 2, -np.pi / 2, np.pi / 2 - 1e-9])
+def test_a_pose_that_ends_up_vertical_keeps_its_rotation(pitch):
+    own, platform = [0, 0, 0, -0.5, pitch, 0.2], [0, 0, 0, 0, 0, 0.9]
+    got = fg.to_common(own, 1e-4 * np.eye(6), POSE, pose=platform)
+    assert (rotation(got.mean[3:]).inv() * rotation(platform[3:]) * rotation(own[3:])).magnitude() < 1e-9
+
+
 def test_a_covariance_is_that_of_small_errors(rng):
     mean, pose = np.array([5, 0.4, -0.3]), np.array([1, 2, 3, 0.2, -0.5, 2])
     cov, pose_cov = gaussians(rng, 1, 3)[1][0] * 1e-8, gaussians(rng, 1, 6)[1][0] * 1e-8

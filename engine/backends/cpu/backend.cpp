@@ -31,7 +31,7 @@ class CpuBackend final : public Backend {
           if (!arena->is_active() || may_use_threads()) delete arena;
         }) {}
 
-  std::string describe() const override {
+  [[nodiscard]] std::string describe() const override {
     return std::string(set_.name) + ", " + std::to_string(threads_) +
            (threads_ == 1 ? " thread" : " threads");
   }
@@ -42,7 +42,7 @@ class CpuBackend final : public Backend {
     return sort_by_group(grouping, workspace);
   }
 
-  int float64_lanes() const override { return set_.table()->float64_lanes; }
+  [[nodiscard]] int float64_lanes() const override { return set_.table()->float64_lanes; }
 
   void launch(const kernels::Launch& launch, Workspace& /*workspace*/) const override {
     const std::size_t scratch_bytes =

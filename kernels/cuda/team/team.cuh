@@ -16,7 +16,7 @@
 /// A loop up to a run-time `end`, whose `i` is known when compiling and can name a register.
 #define FUSEGRAD_BELOW(i, end, capacity) \
   FUSEGRAD_FOR(i, 0, capacity)           \
-    if (i < (end))
+    if (i < (end))  // NOLINT(bugprone-macro-parentheses)
 
 namespace fusegrad::kernels {
 
@@ -142,7 +142,7 @@ FUSEGRAD_KERNEL void show(const A& a) {
 /// Each thread's row.
 template <class Lane, class Dim, class Shape>
 FUSEGRAD_KERNEL const Array<Lane, Dim, Shape>& held(const Array<Lane, Dim, Shape>& a) {
-  return a;
+  return a;  // NOLINT(bugprone-return-const-ref-from-parameter): callers pass named arrays.
 }
 
 template <class Lane, class Dim, class Shape>
