@@ -1,5 +1,6 @@
 #include "host/calibration/search.hpp"
 
+#include <cassert>  // LBFGS.h uses it without including it.
 #include <cmath>
 #include <exception>
 #include <numbers>

@@ -16,8 +16,8 @@ Gaussian screen(Gaussian raw, bool allow_unmeasured) {
   }
   if (!allow_unmeasured && !unmeasured.empty()) throw Fault{Status::not_finite};
   raw.mean(unmeasured).setZero();
-  raw.cov(unmeasured, Eigen::all).setZero();
-  raw.cov(Eigen::all, unmeasured).setZero();
+  raw.cov(unmeasured, Eigen::indexing::all).setZero();
+  raw.cov(Eigen::indexing::all, unmeasured).setZero();
 
   if (!raw.mean.allFinite() || !raw.cov.allFinite()) throw Fault{Status::not_finite};
   if (raw.cov.diagonal().minCoeff() < 0) throw Fault{Status::negative_variance};

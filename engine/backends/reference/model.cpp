@@ -27,15 +27,15 @@ TracedModel run_model(const kernels::ModelTape& tape, Traced x, Traced extras, T
                       const Axes& outputs) {
   const Matrix all = run_routine(tape, tape.forward, tape.outputs * (1 + tape.axes),
                                  {x.value(), extras.value(), parameters.value()});
-  const Matrix value = all(outputs, Eigen::all);
-  const Matrix jacobian = Matrix::Map(&all(tape.outputs, 0), tape.outputs, tape.axes)(outputs, Eigen::all);
+  const Matrix value = all(outputs, Eigen::indexing::all);
+  const Matrix jacobian = Matrix::Map(&all(tape.outputs, 0), tape.outputs, tape.axes)(outputs, Eigen::indexing::all);
   if (!value.allFinite() || !jacobian.allFinite()) throw Fault{Status::not_finite};
 
   // The Jacobian's node comes later, so its gradient is whole by the time that the value's pulls back.
   const auto grad_jacobian = std::make_shared<Matrix>(Matrix::Zero(tape.outputs, tape.axes));
   const Traced traced = x.recording->add(value, [=, &tape](const Matrix& gradient) {
     Matrix grad_value = Matrix::Zero(tape.outputs, 1);
-    grad_value(outputs, Eigen::all) = gradient;
+    grad_value(outputs, Eigen::indexing::all) = gradient;
     const Matrix slopes =
         run_routine(tape, tape.backward, tape.first_gradient(),
                     {x.value(), extras.value(), parameters.value(), grad_value, *grad_jacobian});
@@ -44,7 +44,7 @@ TracedModel run_model(const kernels::ModelTape& tape, Traced x, Traced extras, T
     parameters.gradient() += slopes.bottomRows(tape.parameters);
   });
   return {traced, x.recording->add(jacobian, [=](const Matrix& gradient) {
-            (*grad_jacobian)(outputs, Eigen::all) = gradient;
+            (*grad_jacobian)(outputs, Eigen::indexing::all) = gradient;
           })};
 }
 

@@ -154,7 +154,7 @@ class TrackRun {
 
   /// The rows of I for the axes that a message measures.
   [[nodiscard]] Matrix picks(const Gaussian& seen) const {
-    return Matrix(Matrix::Identity(d_, d_))(measured_axes(seen.cov), Eigen::all);
+    return Matrix(Matrix::Identity(d_, d_))(measured_axes(seen.cov), Eigen::indexing::all);
   }
 
   [[nodiscard]] Gaussian prior() const {

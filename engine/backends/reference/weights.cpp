@@ -166,7 +166,7 @@ std::vector<Matrix> through_weights(const std::vector<Matrix>& informations, con
   const Vector w = weights(moving);
   const Vector slopes = grad_weights(moving);
   Vector response = Vector::Zero(weights.size());
-  response(moving) = solve_beside_ties(f, f.rows(moving, Eigen::all), w, fusion.smoothing,
+  response(moving) = solve_beside_ties(f, f.rows(moving, Eigen::indexing::all), w, fusion.smoothing,
                                        slopes.array() - w.dot(slopes) / w.sum());
   const Matrix fall = f.curvature(f.square(f.rows.transpose() * response));
   std::vector<Matrix> gradients;
