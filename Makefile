@@ -9,6 +9,8 @@ PYTHON ?= /usr/bin/python3
 VENV := build/venv
 RECENT := build/recent
 WHEEL_VENV := build/wheel-venv
+BUNDLE_PYTHON := build/python-3.12/bin/python
+MICROMAMBA := $(shell command -v micromamba)
 BENCH_VENV := build/bench-venv
 BENCH_PYTHON := $(BENCH_VENV)/bin/python
 PIP = $(@D)/bin/pip install --quiet --no-compile --disable-pip-version-check
@@ -19,7 +21,7 @@ export CCACHE_BASEDIR := $(CURDIR)
 CONFIGURE = cmake -S . -G Ninja -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_CUDA_COMPILER_LAUNCHER=ccache \
             --log-level=WARNING
 
-.PHONY: all configure configure-python python demo test test-sanitizers test-packages test-recent test-arm test-full wheel bench gpu-bundle lint format clean
+.PHONY: all configure configure-python python demo test test-sanitizers test-packages test-recent test-arm test-full wheel bench gpu-bundle gpu-report nvcc lint format clean
 
 all: configure
 	cmake --build $(BUILD) -j $(JOBS) --target product
@@ -59,7 +61,7 @@ test-packages: python wheel
 	CMAKE_ARGS="$(CMAKE_FLAGS)" $(PYTEST) -m slow tests/python
 
 # The same build, with today's PyTorch, NumPy and Mosquitto from conda-forge.
-ifeq ($(shell command -v micromamba),)
+ifeq ($(MICROMAMBA),)
 test-recent:
 	@echo "Skipped: the tests with a recent PyTorch and Mosquitto need micromamba."
 else
@@ -105,11 +107,21 @@ bench: python $(BENCH_VENV)/installed
 	$(BENCH_PYTHON) bench/command_line.py $(BUILD)/bin/fusegrad
 	$(BENCH_PYTHON) bench/service.py $(BUILD)/bin
 
-# It runs on another machine, whose CPU may differ.
+# It runs on another machine, whose CPU may differ. Its Python package is for CPython 3.12, or without micromamba
+# for this machine's.
 gpu-bundle: override CMAKE_FLAGS += -DFUSEGRAD_ALL_CPUS=ON
-gpu-bundle: configure
-	@command -v nvcc >/dev/null || { echo "The GPU bundle needs the CUDA toolkit: nvcc is not on the path." >&2; exit 1; }
-	cmake --build $(BUILD) -j $(JOBS) --target gpu-bundle
+gpu-bundle: nvcc configure $(if $(MICROMAMBA),$(BUNDLE_PYTHON))
+	cmake --build $(BUILD) -j $(JOBS) --target engine_tests fusegrad_bench_gpu fusegrad_cuda
+	$(MAKE) wheel CMAKE_FLAGS="$(CMAKE_FLAGS) -DFUSEGRAD_CUDA=OFF" \
+	  $(if $(MICROMAMBA),PYTHON=$(BUNDLE_PYTHON) WHEEL_VENV=build/bundle-venv)
+	bench/gpu/pack $(BUILD) build/wheel/*.whl
+
+gpu-report: nvcc configure
+	cmake --build $(BUILD) -j $(JOBS) --target fusegrad_bench_gpu fusegrad_cuda fusegrad_cuda_emulated_traced
+	$(PYTHON) bench/gpu/report.py $(BUILD)
+
+nvcc:
+	@command -v nvcc >/dev/null || { echo "This needs the CUDA toolkit: nvcc is not on the path." >&2; exit 1; }
 
 lint: configure-python
 	@scripts/setup lint
@@ -145,6 +157,9 @@ $(RECENT)/installed: | $(VENV)/installed
 	  python=$$($(VENV)/bin/python -c 'import sys; print("%d.%d" % sys.version_info[:2])') \
 	  'pytorch-cpu>=2.13' 'numpy>=2' 'mosquitto>=2.0.20' pandas pytest scipy
 	touch $@
+
+$(BUNDLE_PYTHON):
+	micromamba create -qy -p $(CURDIR)/build/python-3.12 -c conda-forge --override-channels python=3.12
 
 clean:
 	rm -rf $(BUILD)

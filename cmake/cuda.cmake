@@ -39,19 +39,17 @@ foreach(header IN LISTS boundary)
 endforeach()
 
 set(FUSEGRAD_PLUGIN_SOURCES
-    kernels/cuda/any_size.cu
+    kernels/cuda/teams.cu kernels/cuda/fixed_sizes.cu kernels/cuda/crews.cu kernels/cuda/grids.cu
     engine/backends/cuda/keys.cu engine/backends/cuda/backend.cu engine/backends/cuda/pool.cu
     engine/memory/workspace.cpp)
-set(FUSEGRAD_FIXED_SIZES_SOURCE ${PROJECT_SOURCE_DIR}/kernels/cuda/fixed_sizes.cu)
-set(FUSEGRAD_TEAMS_SOURCE ${PROJECT_SOURCE_DIR}/kernels/cuda/teams.cu)
 list(TRANSFORM FUSEGRAD_PLUGIN_SOURCES PREPEND ${PROJECT_SOURCE_DIR}/)
 
-# A plug-in from those sources, with the `Device` class that is in <device_dir>/device.cuh.
+# A plug-in from the sources that follow, with the `Device` class that is in <device_dir>/device.cuh.
 function(fusegrad_add_plugin target device_dir)
-  add_library(${target} MODULE ${FUSEGRAD_PLUGIN_SOURCES} ${ARGN})
+  add_library(${target} MODULE ${ARGN})
   fusegrad_sees(${target} engine kernels)
   target_include_directories(${target} PRIVATE ${device_dir})
   set_source_files_properties(${PROJECT_SOURCE_DIR}/engine/backends/cuda/backend.cu PROPERTIES
                               COMPILE_DEFINITIONS FUSEGRAD_BUILD_ID="${FUSEGRAD_BUILD_ID}")
-  target_link_options(${target} PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/plugin.map)
+  target_link_options(${target} PRIVATE LINKER:--version-script=${device_dir}/plugin.map)
 endfunction()

@@ -35,8 +35,17 @@ target_link_options(fusegrad_engine INTERFACE
                     "$<BUILD_INTERFACE:$<${stays_in_build}:LINKER:-rpath,${CMAKE_LIBRARY_OUTPUT_DIRECTORY}>>")
 
 if(FUSEGRAD_HAS_CUDA AND NOT FUSEGRAD_SANITIZE)
-  fusegrad_add_plugin(fusegrad_cuda ${CMAKE_CURRENT_SOURCE_DIR}/backends/cuda/device
-                      ${FUSEGRAD_FIXED_SIZES_SOURCE} ${FUSEGRAD_TEAMS_SOURCE})
+  include(${PROJECT_SOURCE_DIR}/cmake/nvrtc_headers.cmake)
+  fusegrad_write_nvrtc_headers(${CMAKE_CURRENT_BINARY_DIR}/nvrtc_headers.inc)
+  add_library(fusegrad_nvrtc STATIC backends/cuda/device/nvrtc.cpp)
+  fusegrad_sees(fusegrad_nvrtc engine kernels)
+  target_include_directories(fusegrad_nvrtc SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR} ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
+  string(REGEX MATCH "^[0-9]+" cuda_major ${CMAKE_CUDA_COMPILER_VERSION})
+  target_compile_definitions(fusegrad_nvrtc PRIVATE FUSEGRAD_CUDA_MAJOR="${cuda_major}")
+  target_link_libraries(fusegrad_nvrtc PRIVATE ${CMAKE_DL_LIBS})
+
+  fusegrad_add_plugin(fusegrad_cuda ${CMAKE_CURRENT_SOURCE_DIR}/backends/cuda/device ${FUSEGRAD_PLUGIN_SOURCES})
+  target_link_libraries(fusegrad_cuda PRIVATE fusegrad_nvrtc)
   target_compile_options(fusegrad_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-Xptxas=-v>)
   if(NOT FUSEGRAD_ALL_CPUS)  # Which is for a build that will move
     execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader OUTPUT_VARIABLE cards ERROR_QUIET)
@@ -51,13 +60,13 @@ if(FUSEGRAD_HAS_CUDA AND NOT FUSEGRAD_SANITIZE)
   if(NOT CMAKE_CUDA_ARCHITECTURES AND cards)
     set_property(TARGET fusegrad_cuda PROPERTY CUDA_ARCHITECTURES ${cards})
   elseif(NOT CMAKE_CUDA_ARCHITECTURES)
-    # Machine code for Hopper, and PTX that the driver compiles for any card from Turing on. Only the fixed sizes
-    # gain from Hopper's own instructions, so only they take a second pass of the compiler.
-    set(turing -gencode=arch=compute_75,code=compute_75)
-    set(cuda_sources ${FUSEGRAD_PLUGIN_SOURCES} ${FUSEGRAD_TEAMS_SOURCE})
+    # Machine code for Ampere and Hopper, and PTX that the driver compiles for any card from Turing on. Only the fixed
+    # sizes gain from Ampere's asynchronous copies, so only they take a second pass of the compiler.
+    set(cuda_sources ${FUSEGRAD_PLUGIN_SOURCES})
     list(FILTER cuda_sources INCLUDE REGEX "\\.cu$")
-    set_property(SOURCE ${cuda_sources} PROPERTY COMPILE_OPTIONS ${turing} -gencode=arch=compute_75,code=sm_90)
-    set_property(SOURCE ${FUSEGRAD_FIXED_SIZES_SOURCE} PROPERTY COMPILE_OPTIONS ${turing} -gencode=arch=compute_90,code=sm_90)
+    set_property(SOURCE ${cuda_sources} PROPERTY COMPILE_OPTIONS "-gencode=arch=compute_75,code=[compute_75,sm_80,sm_90]")
+    set_property(SOURCE ${PROJECT_SOURCE_DIR}/kernels/cuda/fixed_sizes.cu PROPERTY COMPILE_OPTIONS
+                 -gencode=arch=compute_75,code=compute_75 "-gencode=arch=compute_80,code=[sm_80,sm_90]")
   endif()
   set_property(TARGET fusegrad_cuda PROPERTY CUDA_COMPILER_LAUNCHER
                ${PROJECT_SOURCE_DIR}/cmake/report-registers ${PROJECT_BINARY_DIR}/registers

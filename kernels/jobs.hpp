@@ -41,6 +41,8 @@ struct Formula {
   bool is_expression = false;
   BuiltIn built_in{};
   Tape tape{};
+  const char* tape_type =
+      nullptr;  ///< For a GPU, in the host's memory: the tape as a type of cuda/compiled.cuh
   bool target_cov_given = false;  ///< If not, each built-in cost has its own T, and the gate has none.
   double scale = 1;               ///< Of the gradients at the target and the parameters
 };

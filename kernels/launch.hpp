@@ -4,7 +4,8 @@
 /// memory. kernels/list.hpp lists them all. Each has
 ///
 /// - `kTraits`, which says how it is compiled;
-/// - `operator()`, which takes a `Tile` or, if its lanes are `rows`, the number of one row.
+/// - `operator()`, which takes a `Tile` or, if its lanes are `rows`, the number of one row;
+/// - `whole_groups()`, if each of its items is one of those, and their members are to be shared among crews.
 #pragma once
 
 #include <cstddef>

@@ -8,10 +8,12 @@ namespace fusegrad::kernels {
 template <class Action>
 bool with_fixed_size(int dim, const Action& action) {
   switch (dim) {
-    case 2: action(Fixed<2>(dim)); return true;
     case 3: action(Fixed<3>(dim)); return true;
+#ifndef FUSEGRAD_ONE_SIZE  // Which is quicker to build under a sanitizer
+    case 2: action(Fixed<2>(dim)); return true;
     case 4: action(Fixed<4>(dim)); return true;
     case 6: action(Fixed<6>(dim)); return true;
+#endif
     default: return false;
   }
 }

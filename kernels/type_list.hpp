@@ -5,8 +5,20 @@
 
 namespace fusegrad::kernels {
 
+template <std::size_t Position, class First, class... Rest>
+constexpr auto type_at() {
+  if constexpr (Position == 0) {
+    return std::type_identity<First>{};
+  } else {
+    return type_at<Position - 1, Rest...>();
+  }
+}
+
 template <class... Types>
 struct TypeList {
+  template <std::size_t Position>
+  using At = typename decltype(type_at<Position, Types...>())::type;
+
   template <class Type>
   static constexpr bool kHas = (std::is_same_v<Type, Types> || ...);
 

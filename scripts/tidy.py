@@ -12,6 +12,7 @@ from pathlib import Path
 
 GCC_ONLY_FLAGS = (
     " -fno-gnu-unique",
+    " -fno-weak",
     " -fno-tree-loop-distribute-patterns",
     " --param=max-combine-insns=2",
     " --param=sccvn-max-alias-queries-per-access=200",

@@ -12,9 +12,14 @@ function(add_test_program name)
   gtest_discover_tests(${name} NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
 endfunction()
 
+add_library(test_examples STATIC support/examples.cpp support/gaussians.cpp)
+fusegrad_sees(test_examples tests engine kernels)
+target_link_libraries(test_examples PUBLIC fusegrad Eigen3::Eigen)
+target_compile_options(test_examples PRIVATE -O1)
+
 # Objects, since the emulator links them again with each sanitizer.
 add_library(engine_test_objects OBJECT
-  support/each_backend.cpp support/examples.cpp support/gaussians.cpp
+  support/each_backend.cpp engine/holders_test.cpp
   engine/declarations_test.cpp engine/operations_test.cpp
   engine/extremes_test.cpp engine/gate_test.cpp engine/group_options_test.cpp engine/ties_test.cpp
   engine/chunks_test.cpp engine/compiler_test.cpp engine/context_test.cpp engine/device_arrays_test.cpp
@@ -23,7 +28,7 @@ add_library(engine_test_objects OBJECT
   engine/rule_accuracy_test.cpp engine/rules_test.cpp engine/runtime_test.cpp engine/same_bits_test.cpp
   engine/screening_test.cpp engine/sensors_test.cpp engine/through_test.cpp engine/weights_test.cpp)
 fusegrad_sees(engine_test_objects tests engine kernels)
-target_link_libraries(engine_test_objects PUBLIC fusegrad GTest::gmock GTest::gtest_main Eigen3::Eigen ${CMAKE_DL_LIBS})
+target_link_libraries(engine_test_objects PUBLIC test_examples GTest::gmock GTest::gtest_main ${CMAKE_DL_LIBS})
 target_compile_options(engine_test_objects PRIVATE -O1)
 add_test_program(engine_tests)
 target_link_libraries(engine_tests PRIVATE engine_test_objects)

@@ -1,115 +1,21 @@
-/// Times the cuda back end beside the cpu back end and the GPU's own copies: fusegrad_bench_gpu MEGABYTES CSV
-///
-/// It prints a table, and writes the times with resident data to CSV for torch_peer.py.
+/// Times the cuda back end beside the cpu back end and the GPU's own copies. Given a CSV file, it times the
+/// headline jobs and leaves their times there for torch_peer.py. Otherwise it times the other jobs. `--once`
+/// is for report.py.
 #include <cstdio>
 #include <fstream>
-#include <numeric>
+#include <optional>
 #include <stdexcept>
 
 #include "bench/common.hpp"
+#include "bench/gpu/job.hpp"
 #include "engine/backends/cuda/loader.hpp"
-#include "fusegrad/runtime.hpp"
+#include "tests/support/examples.hpp"
 
 namespace fusegrad::bench {
 namespace {
 
-constexpr int kRounds = 7;
-constexpr Index kGroupSize = 8;
-
-enum class Memory : std::uint8_t { pageable, pinned, device };
-
-/// The arrays of one measurement, all in one place.
-class Arrays {
- public:
-  Arrays(const engine::Gpu& gpu, Memory place) : queue_(gpu.queue()), place_(place) {}
-
-  template <class T>
-  std::span<T> input(const std::vector<T>& values) {
-    const std::span<T> copy = room<T>(values.size());
-    bytes_in += copy.size_bytes();
-    if (place_ == Memory::device) {
-      queue_->upload(copy.data(), values.data(), copy.size_bytes());
-      queue_->wait();  // `values` may be a temporary.
-    } else {
-      std::ranges::copy(values, copy.begin());
-    }
-    return copy;
-  }
-
-  template <class T>
-  std::span<T> output(std::size_t count) {
-    bytes_out += count * sizeof(T);
-    return room<T>(count);
-  }
-
-  /// The best time of `call(runtime)`, its wait included.
-  template <class Call>
-  double time(const Runtime& runtime, const Call& call) {
-    const Runtime there = place_ == Memory::device ? runtime.on({queue_->stream()}) : runtime;
-    return best_seconds(kRounds, [&] {
-      call(there);
-      queue_->wait();
-    })[0];
-  }
-
-  double sum(std::span<const double> values) {
-    std::vector<double> copy(values.size());
-    if (place_ == Memory::device) queue_->download(copy.data(), values.data(), values.size_bytes());
-    queue_->wait();
-    if (place_ == Memory::device) values = copy;
-    return std::reduce(values.begin(), values.end());
-  }
-
-  double bytes_in = 0;
-  double bytes_out = 0;
-
- private:
-  template <class T>
-  std::span<T> room(std::size_t count) {
-    const std::size_t bytes = count * sizeof(T);
-    if (place_ == Memory::pageable)
-      return {static_cast<T*>(owned_.emplace_back(engine::allocate_on_host(bytes)).get()), count};
-    return {
-        static_cast<T*>(place_ == Memory::device ? queue_->allocate(bytes) : queue_->allocate_pinned(bytes)),
-        count};
-  }
-
-  std::unique_ptr<engine::Queue> queue_;
-  Memory place_;
-  std::vector<engine::Buffer> owned_;
-};
-
-struct Measurement {
-  double seconds;
-  double bytes_in;
-  double bytes_out;
-  double checksum;
-};
-
-Measurement measure(const std::string& name, const Sample& batch, const Runtime& runtime, Arrays arrays) {
-  const std::size_t dim = batch.dim;
-  const std::size_t count = batch.mean.size() / dim;
-  const Estimates<> estimates{batch.dim, arrays.input(batch.mean), arrays.input(batch.cov)};
-  if (name == "information") {
-    const std::size_t groups = count / kGroupSize;
-    const Grouping grouping{arrays.input(consecutive_groups(count, kGroupSize)), static_cast<Index>(groups),
-                            true};
-    const FusedSpans<> out{arrays.output<double>(groups * dim), arrays.output<double>(groups * dim * dim),
-                           arrays.output<Index>(groups), arrays.output<Status>(groups),
-                           arrays.output<Status>(count)};
-    const double seconds = arrays.time(
-        runtime, [&](const Runtime& on) { on.fuse_into(Rule::information, estimates, grouping, out); });
-    return {seconds, arrays.bytes_in, arrays.bytes_out, arrays.sum(out.cov)};
-  }
-  const Sample targets = random_batch(batch.dim, count, 2);
-  const CostCall<> call{Cost(name),
-                        {arrays.input(targets.mean), arrays.input(targets.cov)},
-                        {arrays.output<double>(count), arrays.output<double>(count * dim),
-                         arrays.output<double>(count * dim * dim), arrays.output<Status>(count)}};
-  const double seconds =
-      arrays.time(runtime, [&](const Runtime& on) { on.gradients_into(estimates, {call}); });
-  return {seconds, arrays.bytes_in, arrays.bytes_out, arrays.sum(call.out.cost)};
-}
+constexpr int kRounds = 3;
+constexpr std::array kSizes{3, 6, 12, 32};
 
 struct Rates {
   double device;  ///< Bytes read and written in a second
@@ -134,38 +40,92 @@ Rates copy_rates(const engine::Gpu& gpu, std::size_t bytes) {
   return {.device = 2 * static_cast<double>(bytes) / copy, .link = static_cast<double>(bytes) / upload};
 }
 
-void run(std::size_t bytes, std::ofstream times) {
+class Timings {
+ public:
+  explicit Timings(std::size_t bytes) : bytes_(bytes), rates_(copy_rates(gpu_, 2 * bytes)) {
+    std::printf("Device copy: %.0f GB/s, read and written. Pinned upload: %.1f GB/s. cpu: %s.\n\n",
+                rates_.device / 1e9, rates_.link / 1e9, Runtime::backends().front().detail.c_str());
+    std::printf("%-40s %11s %11s %8s", "ns per estimate", "cpu", "resident", "of copy");
+  }
+
+  void headlines(std::ofstream times, int largest_dim) {
+    std::printf(" %11s %8s %11s\n", "pinned", "of PCIe", "pageable");
+    for (const Job& job : headline_jobs()) {
+      for (const int dim : {3, 6, 12, 32, 64, 256}) {
+        if (dim > (job.name == "wasserstein" ? kSizes.back() : largest_dim)) continue;
+        const Measurement resident = start_row(job, dim);
+        const Measurement pinned = measure(job, dim, cuda_, Memory::pinned);
+        std::printf(" %11.2f %7.0f%% %11.2f\n", pinned.each, 100 * pinned.rate_in / rates_.link,
+                    measure(job, dim, cuda_, Memory::pageable).each);
+        times << job.name << ',' << dim << ',' << resident.count << ',' << resident.each
+              << std::endl;  // NOLINT(performance-avoid-endl): a later crash must not lose it.
+      }
+    }
+  }
+
+  void others(int largest_dim) {
+    std::puts("");
+    for (const Job& job : other_jobs()) {
+      for (const int dim : kSizes) {
+        if (dim > largest_dim || !test::Example::suits(job.operation, dim)) continue;
+        start_row(job, dim);
+        std::puts("");
+      }
+    }
+  }
+
+ private:
+  struct Measurement {
+    std::size_t count;
+    double each;  ///< In nanoseconds
+    double rate_in;
+    double rate;
+  };
+
+  Measurement start_row(const Job& job, int dim) {
+    gpu_.trim();
+    expected_.reset();
+    const Measurement on_cpu = measure(job, dim, cpu_, Memory::pageable);
+    const Measurement resident = measure(job, dim, cuda_, Memory::device);
+    std::printf("%-34s d=%-3d %11.2f %11.3f %7.0f%%", job.name.c_str(), dim, on_cpu.each, resident.each,
+                100 * resident.rate / rates_.device);
+    return resident;
+  }
+
+  Measurement measure(const Job& job, int dim, const Runtime& runtime, Memory place) {
+    const Call call(job, dim, bytes_, gpu_, place);
+    const double seconds = best_seconds(kRounds, [&] { call.run(runtime); })[0];
+    const double checksum = call.checksum();
+    if (!expected_) expected_ = checksum;
+    if (!(std::abs(checksum / *expected_ - 1) < 1e-9))
+      throw std::runtime_error(job.name + " differs from the cpu's at d = " + std::to_string(dim));
+    return {call.count, 1e9 * seconds / static_cast<double>(call.count), call.bytes_in / seconds,
+            (call.bytes_in + call.bytes_out) / seconds};
+  }
+
+  std::unique_ptr<engine::Backend> backend_ = engine::load_cuda_backend(0);
+  const engine::Gpu& gpu_ = *backend_->gpu();
+  Runtime cuda_{{.backend = "cuda"}};
+  Runtime cpu_{{.backend = "cpu"}};
+  std::size_t bytes_;
+  Rates rates_;
+  std::optional<double> expected_;
+};
+
+/// Each job's name comes after whatever the plug-in prints of it.
+void run_once() {
+  constexpr std::size_t kCount = 256;  // A warp's worth of groups
   const auto backend = engine::load_cuda_backend(0);
-  const engine::Gpu& gpu = *backend->gpu();
   const Runtime cuda({.backend = "cuda"});
-  const Runtime cpu({.backend = "cpu"});
-  const Rates rates = copy_rates(gpu, 2 * bytes);
-  std::printf("Device copy: %.0f GB/s, read and written. Pinned upload: %.1f GB/s. cpu: %s.\n\n",
-              rates.device / 1e9, rates.link / 1e9, Runtime::backends().front().detail.c_str());
-  std::puts("ns per estimate     resident  of copy    pinned  of PCIe  pageable       cpu");
-  for (const std::string name : {"kl", "information", "wasserstein"}) {
-    for (const int dim : {3, 6, 12, 32}) {
-      const std::size_t count =
-          (bytes / (dim > 6 ? 8 : 1) / (sizeof(double) * dim * (dim + 1)) / kGroupSize + 1) * kGroupSize;
-      const Sample batch = random_batch(dim, count, 1);
-      const Measurement on_cpu = measure(name, batch, cpu, {gpu, Memory::pageable});
-      const auto on_gpu = [&](Memory place) {
-        const Measurement result = measure(name, batch, cuda, {gpu, place});
-        if (!(std::abs(result.checksum / on_cpu.checksum - 1) < 1e-9))
-          throw std::runtime_error(name + " differs from the cpu's");
-        return result.seconds;
-      };
-      const double resident = on_gpu(Memory::device);
-      const double pinned = on_gpu(Memory::pinned);
-      const double each = 1e9 / static_cast<double>(count);
-      std::printf("%-12s d=%-3d %9.3f %7.0f%% %9.2f %7.0f%% %9.2f %9.2f\n", name.c_str(), dim,
-                  resident * each, 100 * (on_cpu.bytes_in + on_cpu.bytes_out) / resident / rates.device,
-                  pinned * each, 100 * on_cpu.bytes_in / pinned / rates.link, on_gpu(Memory::pageable) * each,
-                  on_cpu.seconds * each);
-      std::fflush(stdout);
-      times << name << ',' << dim << ',' << count << ',' << resident * each
-            << std::endl;  // NOLINT(performance-avoid-endl): a later crash must not lose it.
-      gpu.trim();
+  for (const auto& jobs : {headline_jobs(), other_jobs()}) {
+    for (const Job& job : jobs) {
+      for (const int dim : kSizes) {
+        if (!test::Example::suits(job.operation, dim)) continue;
+        const std::size_t count = dim <= 6 ? kCount : kCount / 4;
+        Call(job, dim, (count - 1) * sizeof(double) * dim * (dim + 1), *backend->gpu(), Memory::device)
+            .run(cuda);
+        std::printf("job\t%s\t%d\n", job.name.c_str(), dim);
+      }
     }
   }
 }
@@ -184,10 +144,17 @@ bool describe_gpu() {
 }  // namespace fusegrad::bench
 
 int main(int argc, char** argv) {
+  using namespace fusegrad::bench;
+  const std::vector<std::string> arguments(argv, argv + argc);
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);
   try {
-    if (argc == 2 && std::string(argv[1]) == "--info") return fusegrad::bench::describe_gpu() ? 0 : 1;
-    if (argc != 3) throw std::invalid_argument("usage: fusegrad_bench_gpu (MEGABYTES CSV | --info)");
-    fusegrad::bench::run(static_cast<std::size_t>(std::stod(argv[1]) * 1e6), std::ofstream(argv[2]));
+    if (argc == 2 && arguments[1] == "--info") return describe_gpu() ? 0 : 1;
+    if (argc == 2 && arguments[1] == "--once") return run_once(), 0;
+    if (argc != 3 && argc != 4)
+      throw std::invalid_argument("usage: fusegrad_bench_gpu (MEGABYTES LARGEST_D [CSV] | --once | --info)");
+    Timings timings(static_cast<std::size_t>(std::stod(arguments[1]) * 1e6));
+    const int largest_dim = std::stoi(arguments[2]);
+    argc == 4 ? timings.headlines(std::ofstream(arguments[3]), largest_dim) : timings.others(largest_dim);
   } catch (const std::exception& failure) {
     std::fprintf(stderr, "%s\n", failure.what());
     return 1;

@@ -89,6 +89,7 @@ def main(times: Path, device: str) -> int:
     jobs: dict[str, Callable[..., object]] = {
         "kl": kl,
         "information": information,
+        "through": through,
         "wasserstein": wasserstein,
     }
     print(f"PyTorch {torch.__version__} on {device}\nns per estimate      PyTorch  fusegrad")

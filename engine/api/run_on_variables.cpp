@@ -100,7 +100,6 @@ class Runtime::VariableRun {
   /// Null for the host.
   const engine::Gpu* place() {
     const engine::Call call = engine::check_call(operation_, arrays_, true);
-    if (std::max(call.sizes.d(), call.sizes.k()) > kernels::kMaxLaneDim) return nullptr;
     const Routes routes = runtime_.context_.routes();
     const std::string& route = call.declaration->on_groups() ? routes.fuse : routes.cost;
     return route == "auto" ? peek("mean").gpu() : runtime_.router().backend(route).gpu();

@@ -6,7 +6,6 @@
 #include <variant>
 
 #include "engine/memory/workspace.hpp"
-#include "kernels/dense.hpp"
 #include "kernels/jobs.hpp"
 #include "kernels/launch.hpp"
 
@@ -58,10 +57,6 @@ class Backend {
 
   /// Null if it works in the host's memory.
   [[nodiscard]] virtual const Gpu* gpu() const { return nullptr; }
-
-  /// Not null if its kernels stop at `kernels::kMaxLaneDim`. Beyond, the cpu back end runs them, and hands
-  /// the cubic work to this.
-  [[nodiscard]] virtual const kernels::Dense* dense() const { return nullptr; }
 
   /// How many items share a tile of float64 lanes.
   [[nodiscard]] virtual int float64_lanes() const { return 1; }

@@ -29,14 +29,13 @@ Routes all_to(const std::string& name) { return {name, name, name}; }
 
 bool repays_the_trip(const Load& load, int threads, bool gpu_started) {
   using namespace kernels::tuning;
-  if (load.dim > kernels::kMaxLaneDim) return false;  // Its matrices would cross for every operation.
   const double entries = 1.0 * load.count * load.dim * (load.dim + 1);
   const double work = load.passes * entries * (load.dim + kEntryWork);
   const double cpu_seconds = work / (kCpuWorkPerSecond * threads);
   const double trip_seconds = 2 * sizeof(double) * entries / kTripBytesPerSecond + kTripSeconds;
-  const double gpu_rate = load.whole_groups > 0
-                              ? std::min(kGpuWorkPerSecond, load.whole_groups * kGpuThreadWorkPerSecond)
-                              : kGpuWorkPerSecond;
+  double gpu_rate = load.dim > kernels::kMaxLaneDim ? kCrewsWorkPerSecond : kGpuWorkPerSecond;
+  if (load.whole_groups > 0)
+    gpu_rate = std::min(kCrewsWorkPerSecond, load.whole_groups * kGpuGroupWorkPerSecond);
   return cpu_seconds > kLeastGain * (trip_seconds + work / gpu_rate) + (gpu_started ? 0 : kStartSeconds);
 }
 
@@ -130,8 +129,6 @@ const Backend* Router::gpu_worth_using(const Load& load, int threads) {
 
 void Router::dispatch(Family family, const Load& load, const std::optional<Stream>& stream,
                       const std::function<void(const Destination&)>& work) {
-  const bool large = load.dim > kernels::kMaxLaneDim;
-  if (stream && large) throw std::invalid_argument("device arrays stop at d = 32; pass host arrays");
   if (stream) return work({.backend = cuda(stream->device), .stream = stream->handle});
 
   const Routes now = routes();
@@ -145,11 +142,7 @@ void Router::dispatch(Family family, const Load& load, const std::optional<Strea
     const std::scoped_lock lock(mutex_);
     no_gpu_ = true;
   }
-  const Backend* chosen = &backend(now.*family, now.threads);
-  if (const kernels::Dense* dense = chosen->dense(); large && dense != nullptr) {
-    chosen = &loaded("large", now.threads, [&] { return make_cpu_backend({}, now.threads, dense); });
-  }
-  work({.backend = *chosen, .chunk_bytes = options_.chunk_bytes});
+  work({.backend = backend(now.*family, now.threads), .chunk_bytes = options_.chunk_bytes});
 }
 
 }  // namespace fusegrad::engine

@@ -21,7 +21,7 @@ struct Load {
   int dim = 0;
   Index count = 0;
   double passes = 0;       ///< Over each estimate, in units of the work of `kl`
-  Index whole_groups = 0;  ///< How many there are, if a GPU would give each a single thread
+  Index whole_groups = 0;  ///< How many there are, if a GPU would give each one warp or block
 };
 
 /// Whether a GPU would be done with host arrays well before the CPU, the trip included.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <string>
 #include <vector>
 
 #include <boost/math/distributions/chi_squared.hpp>
@@ -9,6 +10,26 @@
 #include "engine/dispatch/axis_names.hpp"
 
 namespace fusegrad::engine {
+namespace {
+
+/// In the terms of kernels/cuda/compiled.cuh.
+std::string tape_type(const Schedule& schedule, const std::vector<std::size_t>& parts) {
+  const auto add = [](std::string& list, const char* name, auto first, auto... rest) {
+    list += (list.empty() ? "" : ",") + std::string(name) + '<' + std::to_string(first);
+    ((list += ',' + std::to_string(rest)), ...);
+    list += '>';
+  };
+  std::string slots;
+  for (const kernels::Slots& some : {schedule.counts, schedule.results})
+    add(slots, "KnownSlots", some.number, some.vector, some.matrix);
+  std::string costs;
+  for (std::size_t part = 0; part < parts.size(); ++part) add(costs, "KnownPart", part, parts[part]);
+  std::string code;
+  for (const auto& [op, out, a, b, i] : schedule.code) add(code, "Known", static_cast<int>(op), out, a, b, i);
+  return "KnownTape<" + slots + ",TypeList<" + costs + ">,TypeList<" + code + ">>";
+}
+
+}  // namespace
 
 double gate_limit(double probability, int axes) {
   return std::max(quantile(boost::math::chi_squared(axes), probability), std::numeric_limits<double>::min());
@@ -58,7 +79,9 @@ kernels::Formula formula_of(const Cost& cost, int dim, const Wanted& wanted, Wor
                    .counts = schedule.counts,
                    .results = schedule.results,
                    .parameter_slopes = workspace.constant(schedule.parameter_slopes),
-                   .parts_want_cov = wanted.cov}};
+                   .parts_want_cov = wanted.cov},
+          .tape_type =
+              workspace.queue() != nullptr ? workspace.keep(tape_type(schedule, program.parts)) : nullptr};
 }
 
 }  // namespace fusegrad::engine

@@ -1,9 +1,12 @@
 #pragma once
 
 #include <cstddef>
+#include <forward_list>
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
+#include <utility>
 #include <vector>
 
 #include "engine/memory/gpu.hpp"
@@ -69,6 +72,15 @@ class Workspace {
                                   : buffers_.emplace_back(allocate_on_host(bytes)).get());
   }
 
+  /// For one launch alone, so the next may get the same.
+  void* launch_scratch(std::size_t bytes) {
+    if (bytes > launch_scratch_.size()) launch_scratch_ = {scratch<std::byte>(bytes), bytes};
+    return launch_scratch_.data();
+  }
+
+  /// A copy in the host's memory.
+  const char* keep(std::string text) { return texts_.emplace_front(std::move(text)).c_str(); }
+
   /// Queues the outputs' downloads, after the work so far.
   void send_back();
 
@@ -99,6 +111,8 @@ class Workspace {
   std::unique_ptr<Queue> queue_;
   bool stages_;
   std::vector<Buffer> buffers_;
+  std::span<std::byte> launch_scratch_;
+  std::forward_list<std::string> texts_;
   std::vector<Upload> uploads_;
   std::vector<Download> downloads_;
 };

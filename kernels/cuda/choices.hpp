@@ -1,7 +1,7 @@
-/// Who holds an estimate in each kernel: one thread at a fixed size, a team of threads, or else one thread
-/// with its matrices in local memory.
+/// Who holds an estimate in each kernel: one thread at a fixed size, a team of threads, or else a crew.
 #pragma once
 
+#include "kernels/cuda/tuning.hpp"
 #include "kernels/list.hpp"
 
 namespace fusegrad::kernels {
@@ -20,11 +20,20 @@ using SquareKernels =
 template <class Kernel, class Real>
 inline constexpr bool kHasFixedSizes = SquareKernels<Real>::template kHas<Kernel>;
 
-/// A team has no Jacobi rotations, which `wasserstein` needs.
+/// 0 if it has no teams, as `wasserstein` has not: a team cannot turn its rows. The others stop where their
+/// matrices no longer fit in the registers.
 template <class Kernel, class Real>
-inline constexpr bool kRunsInTeams =
-    (kHasFixedSizes<Kernel, Real> && !std::is_same_v<Kernel, CostKernel<Wasserstein, Real>>) ||
-    TypeList<Map<Transform, Real>, Map<Update, Real>>::template kHas<Kernel>;
+inline constexpr int kLargestTeam = std::is_same_v<Kernel, CostKernel<Wasserstein, Real>> ? 0
+                                    : kHasFixedSizes<Kernel, Real>                        ? kMaxLaneDim
+                                    : std::is_same_v<Kernel, Map<Transform, Real>>        ? 16
+                                    : std::is_same_v<Kernel, Map<Update, Real>>           ? 16
+                                                                                          : 0;
+
+/// Tracks and frames nest the most steps.
+template <class Kernel, class Real>
+inline constexpr tuning::ArraysAtOnce kArraysAtOnce =
+    ScanKernels<double>::kHas<Kernel> || std::is_same_v<Kernel, Map<ToCommon, Real>> ? tuning::kManyArrays
+                                                                                     : tuning::kFewArrays;
 
 /// As `with_kernel`, but each built-in cost is a kernel of its own, which holds only what it needs.
 template <class Action>

@@ -2,32 +2,39 @@
 #pragma once
 
 #include <cstddef>
+#include <string>
+#include <vector>
 
-#include "kernels/launch.hpp"
+#include "kernels/cuda/arguments.cuh"
 
 namespace fusegrad::kernels {
 
-/// What every CUDA function is given.
-struct GridArguments {
-  static constexpr std::size_t kMostBytes = 1536;
-
-  alignas(double) unsigned char kernel[kMostBytes];  ///< A copy of the kernel
-  Items items;
-  int dim;
-  void* scratch;
-  std::size_t scratch_each;  ///< In lanes, for each thread
-};
-
-/// A function that takes some threads for an item, and the shape of its blocks. If it has scratch, its
-/// threads go round until the items are done.
-struct GridFunction {
-  void (*function)(GridArguments) = nullptr;
-  unsigned threads = 0;
-  unsigned threads_each = 1;
+/// A function, and how to launch it.
+struct Grid {
+  void (*function)(GridArguments);
+  BlockShape block;
+  std::size_t blocks;  ///< Crews go round until the items are done, so they can do with fewer.
   std::size_t shared_bytes = 0;
-  int capacity = 0;  ///< The largest d that its arrays hold
+  CrewMemory memory{};
 };
 
-GridFunction function_for(const Launch& launch);
+/// For so many items, of which a block takes `each`.
+constexpr std::size_t blocks_for(Index items, unsigned each) { return (items - 1) / each + 1; }
+
+/// What runs a launch: one grid, or for whole groups perhaps two.
+std::vector<Grid> grids_for(const Launch& launch);
+
+// Its parts. Each is empty unless its kind of holder can take this launch.
+std::vector<Grid> at_a_fixed_size(const Launch& launch);
+std::vector<Grid> in_teams(const Launch& launch);
+std::vector<Grid> in_crews(const Launch& launch);
+
+/// A function that would be quicker for this launch, but has first to be compiled from cuda/compiled.cuh.
+struct Uncompiled {
+  std::string name;  ///< Empty if there is none
+  Grid grid;
+};
+
+Uncompiled uncompiled_for(const Launch& launch);
 
 }  // namespace fusegrad::kernels

@@ -8,20 +8,17 @@
 
 namespace fusegrad::kernels::tuning {
 
-struct LaunchShape {
-  int most_dim;
-  unsigned threads;  ///< In a block
-};
+/// In a block whose threads each hold an estimate. At d = 6 that takes 38 kB of shared memory, and leaves a
+/// thread 255 registers.
+constexpr unsigned threads_in_registers(int dim) { return dim <= 3 ? 256 : 128; }
 
-/// The last two are also the capacities of the run-time sizes. Those keep their matrices in local memory,
-/// which the driver reserves for every thread that the GPU can hold, and the smaller spares the usual
-/// dimensions most of that. Beyond the last, cuBLAS and cuSOLVER take over.
-inline constexpr std::array kLaunchShapes{
-    LaunchShape{.most_dim = 3, .threads = 256},
-    LaunchShape{.most_dim = 6, .threads = 128},  // 38 kB of shared memory, and up to 255 registers a thread
-    LaunchShape{.most_dim = 12, .threads = 128},
-    LaunchShape{.most_dim = 32, .threads = 64},
-};
+// Larger expressions would not fit in registers, or would take too long to compile.
+inline constexpr int kMostCompiledDim = 6;
+inline constexpr int kLongestCompiledTape = 400;
+
+/// The driver reserves a kernel's local memory for every thread that the card can hold. An expression that
+/// would take more is interpreted. cmake/report-registers holds the built kernels to their limits.
+inline constexpr int kMostLocalBytes = 512;
 
 struct TeamShape {
   int size;
@@ -37,6 +34,24 @@ inline constexpr std::array kTeamShapes{
 
 constexpr TeamShape team_shape(int size) { return *std::ranges::find(kTeamShapes, size, &TeamShape::size); }
 
+inline constexpr unsigned kSmallestCrew = 4;  // Whose doubles fill a sector of memory
+inline constexpr unsigned kLargestCrew = 256;
+inline constexpr unsigned kThreadsInCrews = 128;  // In a block of crews that have a warp or less
+
+/// For its gate or its weights, a larger group gets a block.
+inline constexpr int kMostMembersInWarp = 128;
+
+/// The most that a crew has of each kind.
+struct ArraysAtOnce {
+  unsigned vectors;
+  unsigned triangles;
+  unsigned squares;
+};
+
+// At least half as many again as any test takes. A crew can count 64 of a kind.
+inline constexpr ArraysAtOnce kFewArrays{.vectors = 40, .triangles = 18, .squares = 11};
+inline constexpr ArraysAtOnce kManyArrays{.vectors = 48, .triangles = 28, .squares = 16};
+
 /// For kernels that only move numbers.
 inline constexpr unsigned kCopyThreads = 256;
 
@@ -49,26 +64,20 @@ inline constexpr std::size_t kMostChunkBytes = std::size_t{128} << 20;
 /// One uploads, one computes and one downloads.
 inline constexpr std::size_t kChunksInFlight = 3;
 
-/// The scratch of all threads that interpret an expression at once.
-inline constexpr std::size_t kMostScratchBytes = std::size_t{256} << 20;
+/// The memory of all the crews that work on one chunk.
+inline constexpr std::size_t kMostCrewBytes = std::size_t{1} << 30;
 
 // `auto` sends a host batch to the GPU if the CPU would take `kLeastGain` times as long as the trip and the
 // kernels.
 inline constexpr double kEntryWork = 6;  // `kl` takes d + this much work for each entry of an estimate
-inline constexpr double kCpuWorkPerSecond = 6e9;        // On one thread
-inline constexpr double kGpuWorkPerSecond = 3e11;       // With the card full
-inline constexpr double kGpuThreadWorkPerSecond = 2e7;  // On one thread, with its matrices in local memory
-inline constexpr double kTripBytesPerSecond = 8e9;      // One thread's copy to and from pinned memory
-inline constexpr double kTripSeconds = 100e-6;          // Launches and waits
-inline constexpr double kStartSeconds = 0.5;            // Starting CUDA, the first time
+inline constexpr double kCpuWorkPerSecond = 6e9;       // On one thread
+inline constexpr double kGpuWorkPerSecond = 3e11;      // With the card full
+inline constexpr double kCrewsWorkPerSecond = 1e11;    // The same in crews, above d = 32
+inline constexpr double kGpuGroupWorkPerSecond = 1e8;  // On the gate or the weights of one group
+inline constexpr double kTripBytesPerSecond = 8e9;     // One thread's copy to and from pinned memory
+inline constexpr double kTripSeconds = 100e-6;         // Launches and waits
+inline constexpr double kStartSeconds = 0.5;           // Starting CUDA, the first time
 inline constexpr double kLeastGain = 1.5;
 inline constexpr double kIterativeWork = 15;  // Jacobi sweeps or optimal weights, beside `kl`
-
-constexpr unsigned threads_for(int dim) {
-  for (const LaunchShape& shape : kLaunchShapes) {
-    if (dim <= shape.most_dim) return shape.threads;
-  }
-  return kLaunchShapes.back().threads;
-}
 
 }  // namespace fusegrad::kernels::tuning

@@ -8,29 +8,22 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "kernels/cuda/grid.cuh"
 #include "kernels/linalg/rows.hpp"
 
-// Unrolled, a loop's addresses would all be worked out ahead of a fold, and fill the registers.
 #ifdef __CUDACC__
 #include <cuda_pipeline_primitives.h>
-#define FUSEGRAD_ROLLED _Pragma("unroll 1")
-#else
-#define FUSEGRAD_ROLLED
 #endif
-
-extern __shared__ __align__(16) double fusegrad_shared_memory[];
 
 namespace fusegrad::kernels {
 
-inline constexpr int kWarpSize = 32;
+/// The doubles of shared memory for each thread: where its matrix starts, and the matrix with padding.
+constexpr int shared_per_thread(int dim) { return 1 + ((dim * dim) | 1); }
 
-/// A dimension whose rows move a warp at a time.
+/// A fixed dimension whose rows move a warp at a time.
 template <class Dim>
 struct InWarp : Dim {
   using Dim::Dim;
-
-  /// The doubles of shared memory for each thread: where its row starts, and the row with padding.
-  static constexpr int kSharedPerThread = 1 + ((kStrip<Dim> * Dim::kCapacity) | 1);
 };
 
 template <class Base>
@@ -42,7 +35,8 @@ struct Transfer<InWarp<Base>> {
       return Lanes<Real>::load(base, rows.data(), stride, count, out);
     const Tile<const Real, Real> tile(base + rows[0] * stride, count);
     __syncwarp();
-    // These copies pass no register, so all are on their way at once, though the loop stays small.
+    // These copies pass no register, so all are on their way at once, though the loop stays small. Unrolled,
+    // its addresses would all be worked out ahead of a fold, and fill the registers.
     FUSEGRAD_ROLLED for (int k = 0; k < count; ++k)
         __pipeline_memcpy_async(&tile.shared(k), &tile.global(k), sizeof(Real));
     __pipeline_commit();
@@ -78,7 +72,7 @@ struct Transfer<InWarp<Base>> {
   class Tile {
    public:
     FUSEGRAD_KERNEL Tile(Global* own_row, int count) : lane_(threadIdx.x % kWarpSize), count_(count) {
-      double* shared = fusegrad_shared_memory + (threadIdx.x - lane_) * InWarp<Base>::kSharedPerThread;
+      double* shared = fusegrad_shared_memory + (threadIdx.x - lane_) * shared_per_thread(Base::kCapacity);
       starts_ = reinterpret_cast<Global**>(shared);
       values_ = reinterpret_cast<Real*>(shared + kWarpSize);
       starts_[lane_] = own_row;

@@ -14,9 +14,9 @@ FUSEGRAD_KERNEL double whole_turns(double angle) {
 
 /// The same on each axis that is an angle, and 0 on the others.
 template <class Lane, class Dim>
-FUSEGRAD_NOINLINE Vector<Lane, Dim> whole_turns(const Vector<Lane, Dim>& x, const std::uint8_t* is_angle) {
+FUSEGRAD_PRIMITIVE Vector<Lane, Dim> whole_turns(const Vector<Lane, Dim>& x, const std::uint8_t* is_angle) {
   Vector<Lane, Dim> turns(x.dim(), Lane{});
-  FUSEGRAD_FOR(i, 0, x.dim()) {
+  FUSEGRAD_SPREAD(i, 0, x.dim()) {
     if (is_angle[i] != 0) turns[i] = map_lanes(x[i], [](double angle) { return whole_turns(angle); });
   }
   return turns;

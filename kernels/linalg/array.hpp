@@ -36,6 +36,10 @@ struct UpTo {
 template <class Dim>
 concept InOneLane = !requires { Dim::kIsTeam; };
 
+/// That of a crew of CUDA threads (cuda/crew/).
+template <class Dim>
+concept InCrew = requires { Dim::kIsCrew; };
+
 /// The two dimensions of a rectangular matrix. As a number, it counts the entries.
 template <class Height, class Width>
 struct Extents {
@@ -82,7 +86,7 @@ struct UnitLowerShape {
   static constexpr int at(int i, int j, int /*dim*/) { return size(i) + j; }
 };
 
-/// Space for the largest dimension. The vocabulary for large d has another, on the heap.
+/// Space for the largest dimension. The vocabularies for large d and for crews have their own.
 template <class Lane, bool OnHeap, int Capacity>
 struct Storage {
   FUSEGRAD_KERNEL explicit Storage(int /*size*/) {}
@@ -96,17 +100,17 @@ class Array {
   FUSEGRAD_KERNEL explicit Array(Dim dim) : dim_(dim), entries_(size()) {}
 
   FUSEGRAD_KERNEL Array(Dim dim, Lane fill) : dim_(dim), entries_(size()) {
-    FUSEGRAD_FOR(k, 0, size()) entries_.values[k] = fill;
+    FUSEGRAD_SPREAD(k, 0, size()) entries_.values[k] = fill;
   }
 
   FUSEGRAD_KERNEL Array(const Array& other) : dim_(other.dim_), entries_(size()) {
-    FUSEGRAD_FOR(k, 0, size()) entries_.values[k] = other[k];
+    FUSEGRAD_SPREAD(k, 0, size()) entries_.values[k] = other[k];
   }
 
   /// From one of the same size.
   // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): copying each entry onto itself is harmless.
   FUSEGRAD_KERNEL Array& operator=(const Array& other) {
-    FUSEGRAD_FOR(k, 0, size()) entries_.values[k] = other[k];
+    FUSEGRAD_SPREAD(k, 0, size()) entries_.values[k] = other[k];
     return *this;
   }
 
@@ -130,11 +134,11 @@ class Array {
   }
 
   FUSEGRAD_KERNEL void operator+=(const Array& other) {
-    FUSEGRAD_FOR(k, 0, size()) entries_.values[k] += other[k];
+    FUSEGRAD_SPREAD(k, 0, size()) entries_.values[k] += other[k];
   }
 
   FUSEGRAD_KERNEL void operator*=(Lane factor) {
-    FUSEGRAD_FOR(k, 0, size()) entries_.values[k] *= factor;
+    FUSEGRAD_SPREAD(k, 0, size()) entries_.values[k] *= factor;
   }
 
  private:
@@ -163,14 +167,14 @@ using UnitLower = Array<Lane, Dim, UnitLowerShape>;
 template <class Lane, class Dim, class Shape>
 FUSEGRAD_KERNEL auto operator+(const Array<Lane, Dim, Shape>& a, const Array<Lane, Dim, Shape>& b) {
   Array<Lane, Dim, Shape> sum(a.dim());
-  FUSEGRAD_FOR(k, 0, a.size()) sum[k] = a[k] + b[k];
+  FUSEGRAD_SPREAD(k, 0, a.size()) sum[k] = a[k] + b[k];
   return sum;
 }
 
 template <class Lane, class Dim, class Shape>
 FUSEGRAD_KERNEL auto operator-(const Array<Lane, Dim, Shape>& a, const Array<Lane, Dim, Shape>& b) {
   Array<Lane, Dim, Shape> difference(a.dim());
-  FUSEGRAD_FOR(k, 0, a.size()) difference[k] = a[k] - b[k];
+  FUSEGRAD_SPREAD(k, 0, a.size()) difference[k] = a[k] - b[k];
   return difference;
 }
 
@@ -179,14 +183,14 @@ template <class Factor, class Lane, class Dim, class Shape>
   requires std::is_same_v<Factor, float> || std::is_same_v<Factor, Lane>
 FUSEGRAD_KERNEL auto operator*(Factor factor, const Array<Lane, Dim, Shape>& a) {
   Array<Lane, Dim, Shape> scaled(a.dim());
-  FUSEGRAD_FOR(k, 0, a.size()) scaled[k] = factor * a[k];
+  FUSEGRAD_SPREAD(k, 0, a.size()) scaled[k] = factor * a[k];
   return scaled;
 }
 
 template <class Lane, class Dim, class Shape>
 FUSEGRAD_KERNEL auto operator/(const Array<Lane, Dim, Shape>& a, Lane divisor) {
   Array<Lane, Dim, Shape> quotient(a.dim());
-  FUSEGRAD_FOR(k, 0, a.size()) quotient[k] = a[k] / divisor;
+  FUSEGRAD_SPREAD(k, 0, a.size()) quotient[k] = a[k] / divisor;
   return quotient;
 }
 
@@ -194,7 +198,7 @@ template <class Condition, class Lane, class Dim, class Shape>
 FUSEGRAD_KERNEL auto select(Condition condition, const Array<Lane, Dim, Shape>& yes,
                             const Array<Lane, Dim, Shape>& no) {
   Array<Lane, Dim, Shape> chosen(yes.dim());
-  FUSEGRAD_FOR(k, 0, yes.size()) chosen[k] = select(condition, yes[k], no[k]);
+  FUSEGRAD_SPREAD(k, 0, yes.size()) chosen[k] = select(condition, yes[k], no[k]);
   return chosen;
 }
 
@@ -202,19 +206,19 @@ FUSEGRAD_KERNEL auto select(Condition condition, const Array<Lane, Dim, Shape>& 
 template <class Lane, class Dim, class Shape>
 FUSEGRAD_KERNEL Mask<Lane> equal(const Array<Lane, Dim, Shape>& a, const Array<Lane, Dim, Shape>& b) {
   Mask<Lane> same = a[0] == b[0];
-  FUSEGRAD_FOR(k, 1, a.size()) same = same && a[k] == b[k];
-  return same;
+  FUSEGRAD_SPREAD(k, 1, a.size()) same = same && a[k] == b[k];
+  return all_among<Among::crew>(same);
 }
 
 /// Copies the entries to consecutive lanes in memory, in the order in which they are stored.
 template <class Lane, class Dim, class Shape>
 FUSEGRAD_KERNEL void pack(const Array<Lane, Dim, Shape>& a, Lane* to) {
-  FUSEGRAD_FOR(k, 0, a.size()) to[k] = a[k];
+  FUSEGRAD_SPREAD(k, 0, a.size()) to[k] = a[k];
 }
 
 template <class Lane, class Dim, class Shape>
 FUSEGRAD_KERNEL void unpack(const Lane* from, Array<Lane, Dim, Shape>& a) {
-  FUSEGRAD_FOR(k, 0, a.size()) a[k] = from[k];
+  FUSEGRAD_SPREAD(k, 0, a.size()) a[k] = from[k];
 }
 
 template <class Shape, class Lane, class Dim>
@@ -227,31 +231,31 @@ FUSEGRAD_KERNEL Array<Lane, Dim, Shape> unpack(const Lane* from, Dim dim) {
 /// Sets every entry to `value` in the lanes where `condition` holds.
 template <class Condition, class Lane, class Dim, class Shape>
 FUSEGRAD_KERNEL void fill_where(Condition condition, Array<Lane, Dim, Shape>& a, Lane value) {
-  FUSEGRAD_FOR(k, 0, a.size()) a[k] = select(condition, value, a[k]);
+  FUSEGRAD_SPREAD(k, 0, a.size()) a[k] = select(condition, value, a[k]);
 }
 
 template <class Lane, class Dim, class Shape>
 FUSEGRAD_KERNEL Lane nan_unless_finite(const Array<Lane, Dim, Shape>& a) {
   Lane even{};  // Two sums, so that each addition need not wait for the last.
   Lane odd{};
-  FUSEGRAD_FOR(k, 0, a.size() / 2) {
+  FUSEGRAD_SPREAD(k, 0, a.size() / 2) {
     even = even + nan_unless_finite(a[2 * k]);
     odd = odd + nan_unless_finite(a[2 * k + 1]);
   }
-  return even + odd + nan_unless_finite(a[a.size() - 1]);
+  return sum_among<Among::crew>(even + odd) + nan_unless_finite(a[a.size() - 1]);
 }
 
 template <class Lane, class Dim>
 FUSEGRAD_KERNEL Vector<Lane, Dim> narrow(const Vector<Wide<Lane>, Dim>& wide) {
   Vector<Lane, Dim> result(wide.dim());
-  FUSEGRAD_FOR(i, 0, wide.size()) result[i] = narrow<Lane>(wide[i]);
+  FUSEGRAD_SPREAD(i, 0, wide.size()) result[i] = narrow<Lane>(wide[i]);
   return result;
 }
 
 template <class Lane, class Dim>
 FUSEGRAD_KERNEL Vector<Wide<Lane>, Dim> widen(const Vector<Lane, Dim>& x) {
   Vector<Wide<Lane>, Dim> result(x.dim());
-  FUSEGRAD_FOR(i, 0, x.size()) result[i] = widen(x[i]);
+  FUSEGRAD_SPREAD(i, 0, x.size()) result[i] = widen(x[i]);
   return result;
 }
 

@@ -12,7 +12,7 @@ template <class Function, class Lane, class Dim, class... More>
 FUSEGRAD_FLATTEN FUSEGRAD_KERNEL auto on_each_axis(Function function, const Vector<Lane, Dim>& x,
                                                    const More&... more) {
   Vector<decltype(function(x[0], more[0]...)), Dim> result(x.dim());
-  FUSEGRAD_FOR(i, 0, x.size()) result[i] = function(x[i], more[i]...);
+  FUSEGRAD_SPREAD(i, 0, x.size()) result[i] = function(x[i], more[i]...);
   return result;
 }
 
@@ -44,7 +44,7 @@ template <class Condition, class Lane, class Dim>
 FUSEGRAD_KERNEL Vector<Lane, Dim> only_on(const Vector<Condition, Dim>& axes, const Vector<Lane, Dim>& x,
                                           Lane otherwise = Lane{}) {
   Vector<Lane, Dim> result(x.dim());
-  FUSEGRAD_FOR(i, 0, x.size()) result[i] = select(axes[i], x[i], otherwise);
+  FUSEGRAD_SPREAD(i, 0, x.size()) result[i] = select(axes[i], x[i], otherwise);
   return result;
 }
 
@@ -64,10 +64,10 @@ FUSEGRAD_KERNEL Condition on_every_axis(const Vector<Condition, Dim>& axes) {
 
 /// A with zeros in the rows and columns of the other axes.
 template <class Condition, class Lane, class Dim>
-FUSEGRAD_NOINLINE Symmetric<Lane, Dim> only_on(const Vector<Condition, Dim>& axes,
-                                               const Symmetric<Lane, Dim>& a) {
+FUSEGRAD_PRIMITIVE Symmetric<Lane, Dim> only_on(const Vector<Condition, Dim>& axes,
+                                                const Symmetric<Lane, Dim>& a) {
   Symmetric<Lane, Dim> result(a.dim());
-  FUSEGRAD_FOR(i, 0, a.dim()) {
+  FUSEGRAD_SPREAD(i, 0, a.dim()) {
     FUSEGRAD_FOR(j, 0, i + 1) result(i, j) = select(axes[i] && axes[j], a(i, j), Lane{});
   }
   return result;
@@ -75,10 +75,10 @@ FUSEGRAD_NOINLINE Symmetric<Lane, Dim> only_on(const Vector<Condition, Dim>& axe
 
 /// The rows of `yes` for those axes, and of `no` for the rest.
 template <class Condition, class Lane, class Dim>
-FUSEGRAD_NOINLINE Square<Lane, Dim> select_rows(const Vector<Condition, Dim>& axes,
-                                                const Square<Lane, Dim>& yes, const Square<Lane, Dim>& no) {
+FUSEGRAD_PRIMITIVE Square<Lane, Dim> select_rows(const Vector<Condition, Dim>& axes,
+                                                 const Square<Lane, Dim>& yes, const Square<Lane, Dim>& no) {
   Square<Lane, Dim> result(yes.dim());
-  FUSEGRAD_FOR(i, 0, axes.dim()) {
+  FUSEGRAD_SPREAD(i, 0, axes.dim()) {
     FUSEGRAD_FOR(j, 0, yes.dim().width) result(i, j) = select(axes[i], yes(i, j), no(i, j));
   }
   return result;
@@ -89,7 +89,7 @@ template <class Condition, class Lane, class Dim>
 FUSEGRAD_KERNEL Square<Lane, Dim> select_columns(const Vector<Condition, Dim>& axes,
                                                  const Square<Lane, Dim>& yes, const Square<Lane, Dim>& no) {
   Square<Lane, Dim> result(yes.dim());
-  FUSEGRAD_FOR(i, 0, axes.dim()) {
+  FUSEGRAD_SPREAD(i, 0, axes.dim()) {
     FUSEGRAD_FOR(j, 0, axes.dim()) result(i, j) = select(axes[j], yes(i, j), no(i, j));
   }
   return result;

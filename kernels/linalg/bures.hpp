@@ -17,22 +17,24 @@ class AxisOrder {
     Vector<Lane, Dim> size(s.dim());
     Lane smallest = constant<Lane>(kInfinity<Lane>);
     Lane largest{};
+    FUSEGRAD_SPREAD(i, 0, s.dim()) size[i] = sqrt(s(i, i)) * sqrt(t(i, i));
     FUSEGRAD_FOR(i, 0, s.dim()) {
-      size[i] = sqrt(s(i, i)) * sqrt(t(i, i));
       smallest = min(smallest, size[i]);
       largest = max(largest, size[i]);
     }
     const Mask<Lane> graded = largest > 4 * smallest;
     any_graded_ = any(graded);
-    FUSEGRAD_FOR(i, 1, s.dim()) {
-      FUSEGRAD_FOR(step, 0, i) {
-        overtakes_(i, step) = select(graded, size[i - step] - size[i - step - 1], Lane{});
-        swap_where(overtakes_(i, step) > 0, size[i - step], size[i - step - 1]);
+    if (!Dim::kFixed && !any_graded_) return;
+    FUSEGRAD_ONCE(crew)
+      FUSEGRAD_FOR(i, 1, s.dim()) {
+        FUSEGRAD_FOR(step, 0, i) {
+          overtakes_(i, step) = select(graded, size[i - step] - size[i - step - 1], Lane{});
+          swap_where(overtakes_(i, step) > 0, size[i - step], size[i - step - 1]);
+        }
       }
-    }
   }
 
-  [[nodiscard]] FUSEGRAD_NOINLINE Symmetric<Lane, Dim> sorted(const Symmetric<Lane, Dim>& a) const {
+  [[nodiscard]] FUSEGRAD_PRIMITIVE Symmetric<Lane, Dim> sorted(const Symmetric<Lane, Dim>& a) const {
     Symmetric<Lane, Dim> result = a;
     if (!any_graded_) return result;
     FUSEGRAD_FOR(i, 1, a.dim()) {
@@ -41,7 +43,7 @@ class AxisOrder {
     return result;
   }
 
-  [[nodiscard]] FUSEGRAD_NOINLINE Symmetric<Lane, Dim> unsorted(const Symmetric<Lane, Dim>& a) const {
+  [[nodiscard]] FUSEGRAD_PRIMITIVE Symmetric<Lane, Dim> unsorted(const Symmetric<Lane, Dim>& a) const {
     Symmetric<Lane, Dim> result = a;
     if (!any_graded_) return result;
     FUSEGRAD_FOR(done, 1, a.dim()) {
@@ -57,9 +59,9 @@ class AxisOrder {
     const Mask<Lane> swaps = overtakes_(i, step) > 0;
     if (!Dim::kFixed && !any(swaps)) return;
     const int q = i - step;
-    FUSEGRAD_FOR(k, 0, q - 1) swap_where(swaps, a(q - 1, k), a(q, k));
-    swap_where(swaps, a(q - 1, q - 1), a(q, q));
-    FUSEGRAD_FOR(k, q + 1, a.dim()) swap_where(swaps, a(k, q - 1), a(k, q));
+    FUSEGRAD_SPREAD(k, 0, q - 1) swap_where(swaps, a(q - 1, k), a(q, k));
+    FUSEGRAD_ONCE(crew) swap_where(swaps, a(q - 1, q - 1), a(q, q));
+    FUSEGRAD_SPREAD(k, q + 1, a.dim()) swap_where(swaps, a(k, q - 1), a(k, q));
   }
 
   UnitLower<Lane, Dim> overtakes_;  // Positive where it swaps
@@ -160,7 +162,7 @@ FUSEGRAD_KERNEL Bures<Lane, Dim> bures(const Symmetric<Lane, Dim>& s, const Symm
   Lane value{};
   Symmetric<Lane, Dim> gradient(dim);
   Square<Lane, Dim>& rest = work;  // R, and then R L_S⁻¹, a column at a time
-  FUSEGRAD_FOR(i, 0, dim) {
+  FUSEGRAD_SPREAD(i, 0, dim) {
     Lane row{};
     FUSEGRAD_FOR(j, 0, dim) {
       rest(i, j) = entry(ls, i, j) - turned(i, j);
@@ -170,13 +172,13 @@ FUSEGRAD_KERNEL Bures<Lane, Dim> bures(const Symmetric<Lane, Dim>& s, const Symm
   }
   for (int j = dim - 1; j >= 0; --j) {
     const Lane scale = 1 / ls(j, j);
-    FUSEGRAD_FOR(i, 0, dim) {
+    FUSEGRAD_SPREAD(i, 0, dim) {
       const Lane solved = rest(i, j) * scale;
       for (int k = 0; k < j; ++k) rest(i, k) -= solved * ls(j, k);
       if (j <= i) gradient(i, j) = solved;
     }
   }
-  return {.value = value, .gradient = order.unsorted(gradient), .status = status};
+  return {.value = sum_among<Among::crew>(value), .gradient = order.unsorted(gradient), .status = status};
 }
 
 }  // namespace fusegrad::kernels

@@ -14,7 +14,7 @@ namespace fusegrad::kernels {
 template <class Lane, class Dim>
 class Cholesky {
  public:
-  FUSEGRAD_NOINLINE explicit Cholesky(const Symmetric<Lane, Dim>& a)
+  FUSEGRAD_PRIMITIVE explicit Cholesky(const Symmetric<Lane, Dim>& a)
       : lower_(a.dim()), pivot_(a.dim()), inverse_pivot_(a.dim()) {
     decompose(a, lower_, pivot_, inverse_pivot_);
     Mask<Lane> definite = is_ok(Lane{});
@@ -34,7 +34,7 @@ class Cholesky {
   [[nodiscard]] FUSEGRAD_KERNEL Lane log_det() const { return log_product(pivot_); }
 
   /// log det 2πA over the measured axes.
-  [[nodiscard]] FUSEGRAD_NOINLINE Lane log_volume() const {
+  [[nodiscard]] FUSEGRAD_PRIMITIVE Lane log_volume() const {
     const auto measured = measured_axes(pivot_);
     return log_product(only_on(measured, pivot_, constant<Lane>(1))) +
            count_axes<Lane>(measured) * constant<Lane>(kLog2Pi);
@@ -48,20 +48,17 @@ class Cholesky {
   [[nodiscard]] FUSEGRAD_KERNEL Solution solve(const Vector<Lane, Dim>& b) const {
     Solution solution{.x = b, .quadratic = constant<Lane>(0)};
     Vector<Lane, Dim>& x = solution.x;
-    FUSEGRAD_FOR(i, 0, dim()) {
-      Lane sum = x[i];
-      FUSEGRAD_FOR(k, 0, i) sum -= lower_(i, k) * x[k];
-      x[i] = sum;
-    }
-    FUSEGRAD_FOR(i, 0, dim()) {
+    substitute_forward(lower_, x);
+    FUSEGRAD_SPREAD(i, 0, dim()) {
       const Lane scaled = x[i] * inverse_pivot_[i];
       solution.quadratic += x[i] * scaled;
       x[i] = scaled;
     }
+    solution.quadratic = sum_among<Among::crew>(solution.quadratic);
     FUSEGRAD_FOR(done, 1, dim()) {
       const int i = dim() - done;
       const Lane xi = x[i];
-      FUSEGRAD_FOR(k, 0, i) x[k] -= lower_(i, k) * xi;
+      FUSEGRAD_SPREAD(k, 0, i) x[k] -= lower_(i, k) * xi;
     }
     return solution;
   }
@@ -69,23 +66,12 @@ class Cholesky {
   /// Overwrites X with A⁻¹X, by substitution. A product with the inverse would leave a residual that is κ
   /// times as large.
   template <class Width>
-  FUSEGRAD_NOINLINE void solve_in_place(Matrix<Lane, Dim, Width>& x) const {
-    const int width = x.dim().width;
-    const auto subtract = [&](int to, Lane factor, int from) {
-      FUSEGRAD_FOR(j, 0, width) x(to, j) -= factor * x(from, j);
-    };
-    FUSEGRAD_FOR(i, 1, dim()) {
-      FUSEGRAD_FOR(k, 0, i) subtract(i, lower_(i, k), k);
-    }
-    FUSEGRAD_FOR(done, 0, dim()) {
-      const int i = dim() - 1 - done;
-      FUSEGRAD_FOR(j, 0, width) x(i, j) *= inverse_pivot_[i];
-      FUSEGRAD_FOR(k, i + 1, dim()) subtract(i, lower_(k, i), k);
-    }
+  FUSEGRAD_PRIMITIVE void solve_in_place(Matrix<Lane, Dim, Width>& x) const {
+    substitute(lower_, inverse_pivot_, x);
   }
 
   /// A⁻¹ = Nᵀ D⁻¹ N, with N = L⁻¹.
-  [[nodiscard]] FUSEGRAD_NOINLINE Symmetric<Lane, Dim> inverse() const {
+  [[nodiscard]] FUSEGRAD_PRIMITIVE Symmetric<Lane, Dim> inverse() const {
     UnitLower<Lane, Dim> n(dim(), Lane{});
     solve_lower(lower_, n);
     return gram(n, inverse_pivot_);
@@ -94,7 +80,7 @@ class Cholesky {
   /// The Cholesky factor proper: A = R Rᵀ.
   [[nodiscard]] FUSEGRAD_KERNEL Lower<Lane, Dim> root() const {
     Lower<Lane, Dim> result(dim());
-    FUSEGRAD_FOR(j, 0, dim()) {
+    FUSEGRAD_SPREAD(j, 0, dim()) {
       result(j, j) = sqrt(pivot_[j]);
       FUSEGRAD_FOR(i, j + 1, dim()) result(i, j) = lower_(i, j) * result(j, j);
     }
@@ -106,7 +92,7 @@ class Cholesky {
     UnitLower<Lane, Dim> n(dim(), Lane{});
     solve_lower(lower_, n);
     Lower<Lane, Dim> result(dim());
-    FUSEGRAD_FOR(i, 0, dim()) {
+    FUSEGRAD_SPREAD(i, 0, dim()) {
       result(i, i) = sqrt(inverse_pivot_[i]);
       FUSEGRAD_FOR(j, 0, i) result(i, j) = n(i, j) * result(i, i);
     }

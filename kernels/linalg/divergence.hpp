@@ -39,19 +39,20 @@ FUSEGRAD_KERNEL Lane pivot_divergence(const Cholesky<Lane, Dim>& s, const Choles
 /// Written like that it cancels, and goes negative on a fifth of nearly equal pairs. With M = L_T⁻¹ L_S
 /// it is a sum of terms that are never negative: the squares below M's diagonal, and the pivots' part.
 template <class Lane, class Dim>
-FUSEGRAD_NOINLINE Lane log_det_divergence(const Cholesky<Lane, Dim>& s, const Cholesky<Lane, Dim>& t) {
+FUSEGRAD_PRIMITIVE Lane log_det_divergence(const Cholesky<Lane, Dim>& s, const Cholesky<Lane, Dim>& t) {
   UnitLower<Lane, Dim> m = s.lower();
   solve_lower(t.lower(), m);
   constexpr int kPivotsPerLog = 6;  // With more, first-order rounding outgrows the second-order sum.
   Lane sum{};
   for (int i = 0; i < s.dim(); i += kPivotsPerLog)
     sum += pivot_divergence(s, t, i, min<int>(i + kPivotsPerLog, s.dim()));
-  FUSEGRAD_FOR(i, 1, s.dim()) {
+  Lane squares{};
+  FUSEGRAD_SPREAD(i, 1, s.dim()) {
     Lane row{};
     FUSEGRAD_FOR(j, 0, i) row += m(i, j) * s.pivot()[j] * m(i, j);
-    sum += row * t.inverse_pivot()[i];
+    squares += row * t.inverse_pivot()[i];
   }
-  return sum;
+  return sum + sum_among<Among::crew>(squares);
 }
 
 }  // namespace fusegrad::kernels

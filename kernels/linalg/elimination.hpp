@@ -14,19 +14,19 @@ struct Inverted {
 /// Gauss-Jordan elimination with partial pivoting, for a matrix that need not be symmetric. It counts as
 /// singular when Σ |Aᵢⱼ (A⁻¹)ⱼᵢ|, a condition number that units do not change, reaches 1/(100 u).
 template <class Lane, class Dim>
-FUSEGRAD_NOINLINE Inverted<Lane, Dim> invert(const Square<Lane, Dim>& original) {
+FUSEGRAD_PRIMITIVE Inverted<Lane, Dim> invert(const Square<Lane, Dim>& original) {
   const Dim dim = height(original);
   Square<Lane, Dim> a = original;
   Inverted<Lane, Dim> result{
       .inverse = {dim, Lane{}}, .log_det = constant<Lane>(0), .status = no_fault<Lane>()};
   Square<Lane, Dim>& b = result.inverse;
-  for (int i = 0; i < dim; ++i) b(i, i) = constant<Lane>(1);
+  FUSEGRAD_SHARE(crew, i, 0, dim) b(i, i) = constant<Lane>(1);
 
   Lane sign = constant<Lane>(1);
   for (int k = 0; k < dim; ++k) {
     for (int i = k + 1; i < dim; ++i) {
       const Mask<Lane> larger = abs(a(i, k)) > abs(a(k, k));
-      for (int j = 0; j < dim; ++j) {
+      FUSEGRAD_SHARE(crew, j, 0, dim) {
         swap_where(larger, a(i, j), a(k, j));
         swap_where(larger, b(i, j), b(k, j));
       }
@@ -35,11 +35,11 @@ FUSEGRAD_NOINLINE Inverted<Lane, Dim> invert(const Square<Lane, Dim>& original) 
     const Lane pivot = a(k, k);
     sign = select(pivot < 0, -sign, sign);
     result.log_det += log(abs(pivot));
-    for (int j = 0; j < dim; ++j) {
+    FUSEGRAD_SHARE(crew, j, 0, dim) {
       a(k, j) /= pivot;
       b(k, j) /= pivot;
     }
-    for (int i = 0; i < dim; ++i) {
+    FUSEGRAD_SHARE(crew, i, 0, dim) {
       const Lane factor = a(i, k);
       for (int j = 0; j < dim && i != k; ++j) {
         a(i, j) -= factor * a(k, j);

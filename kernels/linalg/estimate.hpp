@@ -20,7 +20,7 @@ struct Gaussian {
 
   FUSEGRAD_KERNEL void each_field(auto& cursor) { cursor(mean, cov); }
 
-  FUSEGRAD_NOINLINE void set_where(Mask<Lane> lanes, const Gaussian& other) {
+  FUSEGRAD_PRIMITIVE void set_where(Mask<Lane> lanes, const Gaussian& other) {
     mean = select(lanes, other.mean, mean);
     cov = select(lanes, other.cov, cov);
   }

@@ -16,7 +16,14 @@ struct FieldCursor {
 
   template <class Lane>
   FUSEGRAD_KERNEL void operator()(Lane& field) {
-    move(&field, Fixed<1>(1));
+    if constexpr (std::is_arithmetic_v<Lane>) {  // Each thread of a team or a crew has it.
+      Lane& stored = *reinterpret_cast<Lane*>(next++ + rows[0] * row_size);
+      if constexpr (Store)
+        FUSEGRAD_ONCE(crew) stored = field;
+      if constexpr (!Store) field = stored;
+    } else {
+      move(&field, Fixed<1>(1));
+    }
   }
 
   template <class Lane, class Dim, class Shape>
@@ -25,7 +32,7 @@ struct FieldCursor {
   }
 
   template <class Lane>
-  FUSEGRAD_NOINLINE void move(Lane* values, auto count) {
+  FUSEGRAD_PRIMITIVE void move(Lane* values, auto count) {
     auto* base = reinterpret_cast<RealOf<Lane>*>(next);
     const std::size_t stride = row_size * sizeof(double) / sizeof(RealOf<Lane>);
     if constexpr (Store) {

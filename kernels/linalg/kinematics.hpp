@@ -31,32 +31,39 @@ class Kinematics {
         densities_(densities),
         powers_{constant<Lane>(1), gap, 0.5F * gap * gap} {}
 
-  [[nodiscard]] FUSEGRAD_NOINLINE Square<Lane, Dim> transition() const {
+  [[nodiscard]] FUSEGRAD_PRIMITIVE Square<Lane, Dim> transition() const {
     Square<Lane, Dim> f(dim_, Lane{});
-    each_pair([&](int i, int j, int a, int b) {
-      if (a >= b) f(i, j) = powers_[a - b];
-    });
+    FUSEGRAD_SHARE(crew, i, 0, dim_) {
+      each_partner(i, [&](int j, int a, int b) {
+        if (a >= b) f(i, j) = powers_[a - b];
+      });
+    }
     return f;
   }
 
-  [[nodiscard]] FUSEGRAD_NOINLINE Symmetric<Lane, Dim> noise() const {
+  [[nodiscard]] FUSEGRAD_PRIMITIVE Symmetric<Lane, Dim> noise() const {
     Symmetric<Lane, Dim> q(dim_, Lane{});
-    each_pair([&](int i, int j, int a, int b) {
-      if (j <= i) q(i, j) = densities_[density_of(i)] * unit_noise(a, b);
-    });
+    FUSEGRAD_SHARE(crew, i, 0, dim_) {
+      each_partner(i, [&](int j, int a, int b) {
+        if (j <= i) q(i, j) = densities_[density_of(i)] * unit_noise(a, b);
+      });
+    }
     return q;
   }
 
   /// From a loss's gradients at F and Q: returns that at the gap, and adds to that at the densities.
-  FUSEGRAD_NOINLINE Lane pull_back(const Square<Lane, Dim>& grad_f, const Symmetric<Lane, Dim>& grad_q,
-                                   Vector<Lane, Dim>& grad_densities) const {
+  FUSEGRAD_PRIMITIVE Lane pull_back(const Square<Lane, Dim>& grad_f, const Symmetric<Lane, Dim>& grad_q,
+                                    Vector<Lane, Dim>& grad_densities) const {
     Lane grad_gap{};
-    each_pair([&](int i, int j, int a, int b) {
-      if (a > b) grad_gap += grad_f(i, j) * powers_[a - b - 1];
-      grad_gap += entry(grad_q, i, j) * densities_[density_of(i)] * powers_[a] * powers_[b];
-      grad_densities[density_of(i)] += entry(grad_q, i, j) * unit_noise(a, b);
-    });
-    return grad_gap;
+    FUSEGRAD_ONCE(crew)
+      for (int i = 0; i < dim_; ++i) {
+        each_partner(i, [&](int j, int a, int b) {
+          if (a > b) grad_gap += grad_f(i, j) * powers_[a - b - 1];
+          grad_gap += entry(grad_q, i, j) * densities_[density_of(i)] * powers_[a] * powers_[b];
+          grad_densities[density_of(i)] += entry(grad_q, i, j) * unit_noise(a, b);
+        });
+      }
+    return sum_among<Among::crew>(grad_gap);
   }
 
  private:
@@ -68,14 +75,13 @@ class Kinematics {
     return powers_[a] * powers_[b] * gap_ * constant<Lane>(1.0 / (a + b + 1));
   }
 
+  /// Calls `action(j, a, b)` for each axis j that has the same base axis as i.
   template <class Action>
-  FUSEGRAD_KERNEL void each_pair(const Action& action) const {
-    for (int i = 0; i < dim_; ++i) {
-      for (int j = 0; j < dim_; ++j) {
-        const MotionAxis& row = motion_.axes[i];
-        const MotionAxis& column = motion_.axes[j];
-        if (row.base == column.base) action(i, j, motion_.order - row.level, motion_.order - column.level);
-      }
+  FUSEGRAD_KERNEL void each_partner(int i, const Action& action) const {
+    const MotionAxis& row = motion_.axes[i];
+    for (int j = 0; j < dim_; ++j) {
+      const MotionAxis& column = motion_.axes[j];
+      if (row.base == column.base) action(j, motion_.order - row.level, motion_.order - column.level);
     }
   }
 

@@ -14,6 +14,7 @@
 #include <type_traits>
 
 #include "fusegrad/arrays.hpp"
+#include "kernels/linalg/sharing.hpp"
 
 // A source file for fixed sizes defines FUSEGRAD_UNROLLED. Its loops and calls are then laid out flat,
 // which is what lets a matrix live in registers. For run-time sizes that would only cost build time.
@@ -48,6 +49,14 @@
 #define FUSEGRAD_RARE __attribute__((noinline, cold))
 #endif
 
+// A FUSEGRAD_PRIMITIVE is such a function of this folder. Crews have it inlined, since a call would put the
+// handles of its arrays in local memory.
+#if defined(__CUDACC__) && defined(FUSEGRAD_IN_CREWS)
+#define FUSEGRAD_PRIMITIVE __device__ __forceinline__
+#else
+#define FUSEGRAD_PRIMITIVE FUSEGRAD_NOINLINE
+#endif
+
 // A FUSEGRAD_CALLED function is never inlined, so that another file can compile it. A FUSEGRAD_FLATTEN one
 // has its helpers inlined at any d.
 #ifdef __CUDACC__
@@ -72,7 +81,7 @@
 
 namespace fusegrad::kernels {
 
-/// The largest d whose matrices fit on a stack or in a CUDA thread.
+/// The largest d whose matrices fit on a stack, or in the registers of a warp.
 inline constexpr int kMaxLaneDim = 32;
 
 inline constexpr double kPi = std::numbers::pi;
@@ -100,12 +109,12 @@ struct Lanes {
   /// Lane k of `out[j]` becomes `base[rows[k] * stride + j]`, for j below `count`.
   static FUSEGRAD_KERNEL void load(const Real* base, const Index* rows, std::size_t stride, int count,
                                    Lane* out) {
-    FUSEGRAD_FOR(j, 0, count) out[j] = base[rows[0] * stride + j];
+    FUSEGRAD_SPREAD(j, 0, count) out[j] = base[rows[0] * stride + j];
   }
 
   static FUSEGRAD_KERNEL void store(Real* base, const Index* rows, std::size_t stride, int count,
                                     const Lane* in) {
-    FUSEGRAD_FOR(j, 0, count) base[rows[0] * stride + j] = in[j];
+    FUSEGRAD_SPREAD(j, 0, count) base[rows[0] * stride + j] = in[j];
   }
 };
 

@@ -111,9 +111,9 @@ FUSEGRAD_KERNEL auto array_for_product(const A& a, const B& b) {
 
 /// With every entry stored.
 template <class A>
-FUSEGRAD_NOINLINE auto full(const A& a) {
+FUSEGRAD_PRIMITIVE auto full(const A& a) {
   auto result = array_for_product<FullShape>(a, a);
-  FUSEGRAD_FOR(i, 0, height(a)) {
+  FUSEGRAD_SPREAD(i, 0, height(a)) {
     FUSEGRAD_FOR(j, 0, width(a)) result(i, j) = entry(a, i, j);
   }
   return result;
@@ -121,11 +121,11 @@ FUSEGRAD_NOINLINE auto full(const A& a) {
 
 /// A B. If it is known to be symmetric, asking for that shape computes only one triangle.
 template <class Shape = FullShape, class A, class B>
-FUSEGRAD_NOINLINE auto product(const A& a, const B& b) {
+FUSEGRAD_PRIMITIVE auto product(const A& a, const B& b) {
   using Lane = decltype(entry(a, 0, 0));
   auto result = array_for_product<Shape>(a, b);
   constexpr int kColumns = kSumsAtOnce<decltype(width(b))>;
-  FUSEGRAD_FOR(i, 0, height(a)) {
+  FUSEGRAD_SPREAD(i, 0, height(a)) {
     const int last = std::is_same_v<Shape, FullShape> ? width(b) - 1 : i;
     FUSEGRAD_UNROLL for (int left = 0; left <= last; left += kColumns) {
       Lane sums[kColumns];  // Past the end, they repeat the last.
@@ -151,7 +151,7 @@ FUSEGRAD_KERNEL auto times(const A& a, const Vector<Element, Dim>& x) {
     }
   };
   Vector<Element, decltype(height(a))> y(height(a));
-  FUSEGRAD_FOR(i, 0, height(a)) {
+  FUSEGRAD_SPREAD(i, 0, height(a)) {
     Element sum = at(i, 0) * x[0];
     FUSEGRAD_FOR(j, 1, x.dim()) sum = sum + at(i, j) * x[j];
     y[i] = sum;
@@ -160,13 +160,13 @@ FUSEGRAD_KERNEL auto times(const A& a, const Vector<Element, Dim>& x) {
 }
 
 template <class Lane, class Height, class Width, class Element>
-FUSEGRAD_NOINLINE Vector<Element, Height> operator*(const Matrix<Lane, Height, Width>& a,
-                                                    const Vector<Element, Width>& x) {
+FUSEGRAD_PRIMITIVE Vector<Element, Height> operator*(const Matrix<Lane, Height, Width>& a,
+                                                     const Vector<Element, Width>& x) {
   return times(a, x);
 }
 
 template <class Stored, class Element, class Dim>
-FUSEGRAD_NOINLINE auto operator*(const Transposed<Stored>& a, const Vector<Element, Dim>& x) {
+FUSEGRAD_PRIMITIVE auto operator*(const Transposed<Stored>& a, const Vector<Element, Dim>& x) {
   return times(a, x);
 }
 
@@ -175,7 +175,7 @@ template <class Lane, class Height, class Width>
 FUSEGRAD_KERNEL Matrix<Lane, Height, Width> full_outer(const Vector<Lane, Height>& x,
                                                        const Vector<Lane, Width>& y) {
   Matrix<Lane, Height, Width> result(Extents<Height, Width>(x.dim(), y.dim()));
-  FUSEGRAD_FOR(i, 0, x.dim()) {
+  FUSEGRAD_SPREAD(i, 0, x.dim()) {
     FUSEGRAD_FOR(j, 0, y.dim()) result(i, j) = x[i] * y[j];
   }
   return result;
@@ -183,9 +183,9 @@ FUSEGRAD_KERNEL Matrix<Lane, Height, Width> full_outer(const Vector<Lane, Height
 
 /// Adds x yᵀ to A.
 template <class Lane, class Height, class Width>
-FUSEGRAD_NOINLINE void add_outer(Matrix<Lane, Height, Width>& a, const Vector<Lane, Height>& x,
-                                 const Vector<Lane, Width>& y) {
-  FUSEGRAD_FOR(i, 0, x.dim()) {
+FUSEGRAD_PRIMITIVE void add_outer(Matrix<Lane, Height, Width>& a, const Vector<Lane, Height>& x,
+                                  const Vector<Lane, Width>& y) {
+  FUSEGRAD_SPREAD(i, 0, x.dim()) {
     FUSEGRAD_FOR(j, 0, y.dim()) a(i, j) += x[i] * y[j];
   }
 }
@@ -194,20 +194,20 @@ FUSEGRAD_NOINLINE void add_outer(Matrix<Lane, Height, Width>& a, const Vector<La
 template <class Lane, class Dim>
 FUSEGRAD_KERNEL void subtract_from_identity(Square<Lane, Dim>& a) {
   a *= constant<Lane>(-1);
-  FUSEGRAD_FOR(i, 0, height(a)) a(i, i) += 1;
+  FUSEGRAD_SPREAD(i, 0, height(a)) a(i, i) += 1;
 }
 
 /// A X Aᵀ.
 template <class A, class Lane, class Dim>
-FUSEGRAD_NOINLINE auto sandwich(const A& a, const Symmetric<Lane, Dim>& x) {
+FUSEGRAD_PRIMITIVE auto sandwich(const A& a, const Symmetric<Lane, Dim>& x) {
   return product<SymmetricShape>(product(a, x), transposed(a));
 }
 
 /// A loss's gradient at A, given that at A X Aᵀ.
 template <class Lane, class Dim>
-FUSEGRAD_NOINLINE Square<Lane, Dim> grad_of_sandwich(const Symmetric<Lane, Dim>& grad_result,
-                                                     const Square<Lane, Dim>& a,
-                                                     const Symmetric<Lane, Dim>& x) {
+FUSEGRAD_PRIMITIVE Square<Lane, Dim> grad_of_sandwich(const Symmetric<Lane, Dim>& grad_result,
+                                                      const Square<Lane, Dim>& a,
+                                                      const Symmetric<Lane, Dim>& x) {
   return product(2.0F * grad_result, product(a, x));
 }
 
@@ -215,7 +215,7 @@ FUSEGRAD_NOINLINE Square<Lane, Dim> grad_of_sandwich(const Symmetric<Lane, Dim>&
 template <class Lane, class Dim>
 FUSEGRAD_KERNEL Symmetric<Lane, Dim> plus_transposed(const Square<Lane, Dim>& a) {
   Symmetric<Lane, Dim> sum(height(a));
-  FUSEGRAD_FOR(i, 0, height(a)) {
+  FUSEGRAD_SPREAD(i, 0, height(a)) {
     FUSEGRAD_FOR(j, 0, i + 1) sum(i, j) = a(i, j) + a(j, i);
   }
   return sum;
@@ -225,8 +225,8 @@ FUSEGRAD_KERNEL Symmetric<Lane, Dim> plus_transposed(const Square<Lane, Dim>& a)
 template <class Lane, class Height, class Width>
 FUSEGRAD_KERNEL Lane dot(const Matrix<Lane, Height, Width>& a, const Matrix<Lane, Height, Width>& b) {
   Lane sum{};
-  FUSEGRAD_FOR(k, 0, a.size()) sum += a[k] * b[k];
-  return sum;
+  FUSEGRAD_SPREAD(k, 0, a.size()) sum += a[k] * b[k];
+  return sum_among<Among::crew>(sum);
 }
 
 }  // namespace fusegrad::kernels

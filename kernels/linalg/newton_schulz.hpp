@@ -7,9 +7,9 @@ namespace fusegrad::kernels {
 
 /// The largest Σⱼ |Aᵢⱼ|, which no eigenvalue exceeds.
 template <class Lane, class Dim>
-FUSEGRAD_NOINLINE Lane largest_row_sum(const Symmetric<Lane, Dim>& a) {
+FUSEGRAD_PRIMITIVE Lane largest_row_sum(const Symmetric<Lane, Dim>& a) {
   Symmetric<Lane, Dim> sizes(a.dim());
-  FUSEGRAD_FOR(k, 0, a.size()) sizes[k] = abs(a[k]);
+  FUSEGRAD_SPREAD(k, 0, a.size()) sizes[k] = abs(a[k]);
   const auto sums = sizes * Vector<Lane, Dim>(a.dim(), constant<Lane>(1));
   Lane largest{};
   FUSEGRAD_FOR(i, 0, a.dim()) largest = max(largest, sums[i]);
@@ -45,20 +45,21 @@ struct SchulzSteps {
 /// above. So a result that is orthogonal proves that X's condition number was below a few times 1/floor, and
 /// the factor's error is a few u times that.
 template <class Lane, class Dim>
-FUSEGRAD_NOINLINE Mask<Lane> polar_by_products(Square<Lane, Dim>& x) {
-  constexpr double kFloor = Dim::kOnHeap ? 1.0 / 48 : 1.0 / 16;  // The bound below is looser at large d.
-  constexpr SchulzSteps kSteps(kFloor, 2 * kUnitRoundoff<Lane>);
+FUSEGRAD_PRIMITIVE Mask<Lane> polar_by_products(Square<Lane, Dim>& x) {
+  static constexpr SchulzSteps kAtSmallDim(1.0 / 16, 2 * kUnitRoundoff<Lane>);
+  static constexpr SchulzSteps kAtLargeDim(1.0 / 48, 2 * kUnitRoundoff<Lane>);  // The bound below is looser.
+  const SchulzSteps& steps = Dim::kOnHeap && height(x) > kMaxLaneDim ? kAtLargeDim : kAtSmallDim;
   Mask<Lane> is_orthogonal{};
-  for (int step = 0; step < kSteps.count; ++step) {
+  for (int step = 0; step < steps.count; ++step) {
     auto factor = product<SymmetricShape>(transposed(x), x);
     Lane shrink = constant<Lane>(1);
     if (step == 0) shrink = 1 / sqrt(largest_row_sum(factor));
-    if (step == kSteps.count - 1) {
+    if (step == steps.count - 1) {
       const auto error = factor - identity<Lane>(height(x));
       is_orthogonal = dot(error, error) < constant<Lane>(4 * kUnitRoundoff<Lane>);
     }
-    factor *= constant<Lane>(-kSteps.b[step]) * (shrink * shrink) * shrink;
-    add_to_diagonal(factor, Vector<Lane, Dim>(height(x), constant<Lane>(kSteps.a[step]) * shrink));
+    factor *= constant<Lane>(-steps.b[step]) * (shrink * shrink) * shrink;
+    add_to_diagonal(factor, Vector<Lane, Dim>(height(x), constant<Lane>(steps.a[step]) * shrink));
     x = product(x, factor);
   }
   return is_orthogonal;
@@ -74,9 +75,11 @@ FUSEGRAD_KERNEL Mask<Lane> polar_in_the_plane(Square<Lane, Dim>& x) {
   const Lane square = along * along + across * across;
   const Mask<Lane> is_accurate = 18 * (x(0, 0) * x(1, 1) - x(0, 1) * x(1, 0)) > square;
   const Lane shrink = 1 / sqrt(square);
-  x(0, 0) = x(1, 1) = along * shrink;
-  x(1, 0) = across * shrink;
-  x(0, 1) = -x(1, 0);
+  FUSEGRAD_ONCE(crew) {
+    x(0, 0) = x(1, 1) = along * shrink;
+    x(1, 0) = across * shrink;
+    x(0, 1) = -x(1, 0);
+  }
   return is_accurate;
 }
 

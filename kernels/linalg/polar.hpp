@@ -37,10 +37,14 @@ class Jacobi {
   /// length, by the sine of the turn or, if it is much the shorter, by the pair's skew.
   FUSEGRAD_FLATTEN FUSEGRAD_KERNEL Mask<Lane> sweep(Mask<Lane> wanted) {
     const int dim = height(a_);
-    const int block = dim <= kMostRowsInCache ? dim : kBlock;
     most_skew_ = most_sine_ = Lane{};
-    for (int upper = 0; upper < dim; upper += block) {
-      for (int lower = upper; lower < dim; lower += block) rotate_blocks(upper, lower, block, wanted);
+    if constexpr (InCrew<Dim>) {
+      rotate_in_crew(wanted);
+    } else {
+      const int block = dim <= kMostRowsInCache ? dim : kBlock;
+      for (int upper = 0; upper < dim; upper += block) {
+        for (int lower = upper; lower < dim; lower += block) rotate_blocks(upper, lower, block, wanted);
+      }
     }
     measure();
     return wanted && constant<Lane>(dim) * most_skew_ * max(most_sine_, most_skew_) > tolerance_;
@@ -62,7 +66,7 @@ class Jacobi {
   };
 
   FUSEGRAD_KERNEL void measure() {
-    FUSEGRAD_FOR(i, 0, height(a_)) {
+    FUSEGRAD_SPREAD(i, 0, height(a_)) {
       squares_[i] = dot_rows(a_, i, i);
       inverse_lengths_[i] = 1 / sqrt(squares_[i]);
     }
@@ -90,6 +94,26 @@ class Jacobi {
         if (Dim::kFixed || any(turns[k].sine != 0)) apply(turns[k]);
       }
     }
+  }
+
+  /// The same pairs, with all rows in one block. Each pair has a thread.
+  FUSEGRAD_KERNEL void rotate_in_crew(Mask<Lane> wanted) {
+    const int dim = height(a_);
+    FUSEGRAD_FOR(total, 1, dim + 1) {
+      FUSEGRAD_SPREAD(p, 0, dim) {
+        Rotation turn{};
+        turn.p = p;
+        turn.q = (total + dim - p) % dim;
+        if (p >= turn.q) continue;
+        turn.overlap = dot_rows(a_, p, turn.q);
+        estimate_angle(turn);
+        choose_rotation(turn, wanted);
+        update_lengths(turn);
+        if (turn.sine != 0) apply(turn);
+      }
+    }
+    most_skew_ = max_among<Among::crew>(most_skew_);
+    most_sine_ = max_among<Among::crew>(most_sine_);
   }
 
   /// The ideal angle has tan 2θ = y/x. A turn must be orthogonal to the last bit, but its angle need not be
@@ -152,16 +176,16 @@ FUSEGRAD_KERNEL Square<Lane, Dim> polar_of_transposed(Square<Lane, Dim>& a, Mask
   constexpr int kMostSweeps = 40;
   constexpr float kLargestEntry = 0x1p50F;  // High, so that the squares of the smallest do not underflow.
   Lane largest{};
-  FUSEGRAD_FOR(k, 0, a.size()) largest = max(largest, abs(a[k]));
-  const Lane shrink = 1 / largest;
-  FUSEGRAD_FOR(k, 0, a.size()) a[k] = a[k] * shrink * kLargestEntry;
+  FUSEGRAD_SPREAD(k, 0, a.size()) largest = max(largest, abs(a[k]));
+  const Lane shrink = 1 / max_among<Among::crew>(largest);
+  FUSEGRAD_SPREAD(k, 0, a.size()) a[k] = a[k] * shrink * kLargestEntry;
 
   Square<Lane, Dim> turns(height(a), Lane{});
-  FUSEGRAD_FOR(i, 0, height(a)) turns(i, i) = constant<Lane>(1);
+  FUSEGRAD_SPREAD(i, 0, height(a)) turns(i, i) = constant<Lane>(1);
   Jacobi jacobi(a, turns);
   for (int sweep = 0; sweep < kMostSweeps && any(wanted); ++sweep) wanted = jacobi.sweep(wanted);
 
-  FUSEGRAD_FOR(i, 0, height(a)) {
+  FUSEGRAD_SPREAD(i, 0, height(a)) {
     const Lane scale = select(jacobi.inverse_length(i) < kInfinity<Lane>, jacobi.inverse_length(i), Lane{});
     FUSEGRAD_FOR(k, 0, height(a)) a(i, k) *= scale;
   }

@@ -114,19 +114,19 @@ FUSEGRAD_KERNEL Lane gather(const Value* base, const Rows<Lane>& rows, std::size
 
 /// A whole array of each row, converted from any type. It is slow, and meant for a change of precision.
 template <class Lane, class Value, class Dim>
-FUSEGRAD_NOINLINE Vector<Lane, Dim> gather_vector(const Value* base, std::size_t stride,
-                                                  const Rows<Lane>& rows, Dim dim) {
+FUSEGRAD_PRIMITIVE Vector<Lane, Dim> gather_vector(const Value* base, std::size_t stride,
+                                                   const Rows<Lane>& rows, Dim dim) {
   Vector<Lane, Dim> x(dim);
-  for (int i = 0; i < dim; ++i) x[i] = gather<Lane>(base + i, rows, stride);
+  FUSEGRAD_SHARE(crew, i, 0, dim) x[i] = gather<Lane>(base + i, rows, stride);
   return x;
 }
 
 /// The symmetric part.
 template <class Lane, class Value, class Dim>
-FUSEGRAD_NOINLINE Symmetric<Lane, Dim> gather_symmetric(const Value* base, std::size_t stride,
-                                                        const Rows<Lane>& rows, Dim dim) {
+FUSEGRAD_PRIMITIVE Symmetric<Lane, Dim> gather_symmetric(const Value* base, std::size_t stride,
+                                                         const Rows<Lane>& rows, Dim dim) {
   Symmetric<Lane, Dim> a(dim);
-  for (int i = 0; i < dim; ++i) {
+  FUSEGRAD_SHARE(crew, i, 0, dim) {
     for (int j = 0; j <= i; ++j) {
       a(i, j) = 0.5F * (gather<Lane>(base + i * dim + j, rows, stride) +
                         gather<Lane>(base + j * dim + i, rows, stride));
@@ -138,12 +138,13 @@ FUSEGRAD_NOINLINE Symmetric<Lane, Dim> gather_symmetric(const Value* base, std::
 /// The opposite of `gather`.
 template <class Lane, class Value>
 FUSEGRAD_KERNEL void scatter(Value* base, const Rows<Lane>& rows, Lane x, std::size_t stride = 1) {
-  FUSEGRAD_FOR(lane, 0, kWidth<Lane>)
-    base[rows[lane] * stride] = static_cast<Value>(Lanes<Lane>::get(x, lane));
+  FUSEGRAD_ONCE(crew)
+    FUSEGRAD_FOR(lane, 0, kWidth<Lane>)
+      base[rows[lane] * stride] = static_cast<Value>(Lanes<Lane>::get(x, lane));
 }
 
 template <class Lane, class Value, class Dim>
-FUSEGRAD_NOINLINE void scatter(Value* base, const Rows<Lane>& rows, const Symmetric<Lane, Dim>& a) {
+FUSEGRAD_PRIMITIVE void scatter(Value* base, const Rows<Lane>& rows, const Symmetric<Lane, Dim>& a) {
   const int dim = a.dim();
   for (int k = 0; k < dim * dim; ++k)
     scatter(base + k, rows, a(max(k / dim, k % dim), min(k / dim, k % dim)), dim * dim);
@@ -178,33 +179,33 @@ FUSEGRAD_KERNEL Lane load_symmetric(const RealOf<Lane>* base, std::size_t stride
 // In these, a stride of 0 gives every lane the same values.
 
 template <class Lane, InOneLane Dim>
-FUSEGRAD_NOINLINE Symmetric<Lane, Dim> load_symmetric_part(const RealOf<Lane>* base, std::size_t stride,
-                                                           const Rows<Lane>& rows, Dim dim) {
+FUSEGRAD_PRIMITIVE Symmetric<Lane, Dim> load_symmetric_part(const RealOf<Lane>* base, std::size_t stride,
+                                                            const Rows<Lane>& rows, Dim dim) {
   Symmetric<Lane, Dim> matrix(dim);
   load_symmetric(base, stride, rows, matrix);
   return matrix;
 }
 
 template <class Lane, InOneLane Dim>
-FUSEGRAD_NOINLINE Vector<Lane, Dim> load_vector(const RealOf<Lane>* base, std::size_t stride,
-                                                const Rows<Lane>& rows, Dim dim) {
+FUSEGRAD_PRIMITIVE Vector<Lane, Dim> load_vector(const RealOf<Lane>* base, std::size_t stride,
+                                                 const Rows<Lane>& rows, Dim dim) {
   Vector<Lane, Dim> vector(dim);
   Transfer<Dim>::load(base, rows, stride, dim, &vector[0]);
   return vector;
 }
 
 template <class Lane, InOneLane Height, class Width>
-FUSEGRAD_NOINLINE Matrix<Lane, Height, Width> load_matrix(const RealOf<Lane>* base, std::size_t stride,
-                                                          const Rows<Lane>& rows, Height height,
-                                                          Width width) {
+FUSEGRAD_PRIMITIVE Matrix<Lane, Height, Width> load_matrix(const RealOf<Lane>* base, std::size_t stride,
+                                                           const Rows<Lane>& rows, Height height,
+                                                           Width width) {
   Matrix<Lane, Height, Width> matrix(Extents<Height, Width>(height, width));
   FUSEGRAD_FOR(i, 0, height) Transfer<Width>::load(base + i * width, rows, stride, width, matrix.row(i));
   return matrix;
 }
 
 template <class Lane, class Height, class Width>
-FUSEGRAD_NOINLINE void store(RealOf<Lane>* base, const Rows<Lane>& rows,
-                             const Matrix<Lane, Height, Width>& a) {
+FUSEGRAD_PRIMITIVE void store(RealOf<Lane>* base, const Rows<Lane>& rows,
+                              const Matrix<Lane, Height, Width>& a) {
   const int width = a.dim().width;
   FUSEGRAD_FOR(i, 0, a.dim().height)
     Transfer<Width>::store(base + i * width, rows, a.size(), width, a.row(i));
@@ -212,18 +213,22 @@ FUSEGRAD_NOINLINE void store(RealOf<Lane>* base, const Rows<Lane>& rows,
 
 template <class Lane>
 FUSEGRAD_KERNEL void store(RealOf<Lane>* base, const Rows<Lane>& rows, Lane x) {
-  Lanes<Lane>::store(base, rows.data(), 1, 1, &x);
+  if constexpr (std::is_arithmetic_v<Lane>) {
+    scatter(base, rows, x);
+  } else {
+    Lanes<Lane>::store(base, rows.data(), 1, 1, &x);
+  }
 }
 
 template <class Lane, class Dim>
-FUSEGRAD_NOINLINE void store(RealOf<Lane>* base, const Rows<Lane>& rows, const Vector<Lane, Dim>& x) {
+FUSEGRAD_PRIMITIVE void store(RealOf<Lane>* base, const Rows<Lane>& rows, const Vector<Lane, Dim>& x) {
   Transfer<Dim>::store(base, rows, x.dim(), x.dim(), &x[0]);
 }
 
 /// It prefetches as `load_symmetric` does.
 template <class Lane, class Dim, class Size = Dim>
-FUSEGRAD_NOINLINE void store(RealOf<Lane>* base, const Rows<Lane>& rows, const Symmetric<Lane, Dim>& a,
-                             const Coming<Lane>* coming = nullptr) {
+FUSEGRAD_PRIMITIVE void store(RealOf<Lane>* base, const Rows<Lane>& rows, const Symmetric<Lane, Dim>& a,
+                              const Coming<Lane>* coming = nullptr) {
   const int dim = Size(a.dim());
   Lane strip[kStrip<Dim> * Size::kCapacity];
   FUSEGRAD_UNROLL for (int top = 0; top < dim; top += kStrip<Dim>) {
@@ -238,11 +243,13 @@ FUSEGRAD_NOINLINE void store(RealOf<Lane>* base, const Rows<Lane>& rows, const S
 }
 
 template <class Lane>
-FUSEGRAD_NOINLINE void store_status(Status* base, const Rows<Lane>& rows, Lane status) {
+FUSEGRAD_PRIMITIVE void store_status(Status* base, const Rows<Lane>& rows, Lane status) {
   if (any(!is_ok(status))) {
-    for (int lane = 0; lane < kWidth<Lane>; ++lane) base[rows[lane]] = status_of(status, lane);
+    FUSEGRAD_ONCE(crew)
+      for (int lane = 0; lane < kWidth<Lane>; ++lane) base[rows[lane]] = status_of(status, lane);
   } else {
-    FUSEGRAD_EACH(lane, kWidth<Lane>) base[rows[lane]] = Status::ok;
+    FUSEGRAD_ONCE(crew)
+      FUSEGRAD_EACH(lane, kWidth<Lane>) base[rows[lane]] = Status::ok;
   }
 }
 
@@ -251,7 +258,8 @@ FUSEGRAD_NOINLINE void store_status(Status* base, const Rows<Lane>& rows, Lane s
 template <class Real>
 FUSEGRAD_RARE void blank(Real* base, std::size_t row, std::size_t size) {
   if (base == nullptr) return;
-  for (std::size_t k = 0; k < size; ++k) base[row * size + k] = std::numeric_limits<Real>::quiet_NaN();
+  FUSEGRAD_ONCE(crew)
+    for (std::size_t k = 0; k < size; ++k) base[row * size + k] = std::numeric_limits<Real>::quiet_NaN();
 }
 
 }  // namespace fusegrad::kernels

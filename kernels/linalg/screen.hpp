@@ -57,19 +57,19 @@ FUSEGRAD_RARE Status diagnose(const double* mean, const Real* cov, int dim) {
 /// Gives each unmeasured axis the form that `Cholesky` takes: a variance of ∞ with zeros beside it.
 template <class Lane, class Dim>
 FUSEGRAD_KERNEL void isolate_unmeasured(Symmetric<Lane, Dim>& cov) {
-  FUSEGRAD_FOR(i, 0, cov.dim()) {
-    const auto unmeasured = cov(i, i) >= kUnmeasuredVariance<RealOf<Lane>>;
-    cov(i, i) = select(unmeasured, constant<Lane>(kInfinity<Lane>), cov(i, i));
-    FUSEGRAD_FOR(j, 0, i) cov(i, j) = select(unmeasured, Lane{}, cov(i, j));
-    FUSEGRAD_FOR(j, i + 1, cov.dim()) cov(j, i) = select(unmeasured, Lane{}, cov(j, i));
+  const auto unmeasured = [&](int i) { return cov(i, i) >= kUnmeasuredVariance<RealOf<Lane>>; };
+  FUSEGRAD_SPREAD(i, 0, cov.dim())
+    cov(i, i) = select(unmeasured(i), constant<Lane>(kInfinity<Lane>), cov(i, i));
+  FUSEGRAD_SPREAD(i, 1, cov.dim()) {
+    FUSEGRAD_FOR(j, 0, i) cov(i, j) = select(unmeasured(i) || unmeasured(j), Lane{}, cov(i, j));
   }
 }
 
 /// A cheap test, stricter than the real one, clears nearly every estimate. `diagnose` judges the rest.
 template <class Lane, bool Unmeasured = false, InOneLane Dim>
-FUSEGRAD_NOINLINE Estimate<Lane, Dim> load_screened(const EstimateRows<RealOf<Lane>>& from,
-                                                    const Rows<Lane>& rows, Dim dim,
-                                                    const Coming<Lane>* coming = nullptr) {
+FUSEGRAD_PRIMITIVE Estimate<Lane, Dim> load_screened(const EstimateRows<RealOf<Lane>>& from,
+                                                     const Rows<Lane>& rows, Dim dim,
+                                                     const Coming<Lane>* coming = nullptr) {
   Estimate<Lane, Dim> estimate{
       .mean = Vector<Wide<Lane>, Dim>(dim), .cov = Symmetric<Lane, Dim>(dim), .status = no_fault<Lane>()};
   if (coming != nullptr) prefetch<Lane>(from.mean, *coming, from.mean_stride, dim);

@@ -30,7 +30,7 @@ FUSEGRAD_RARE SemidefiniteRoot<Lane, Dim> semidefinite_root(const Symmetric<Lane
       const Mask<Lane> better = rest(j, j) > largest_part * a(j, j);
       largest_part = select(better, rest(j, j) / a(j, j), largest_part);
       pivot = select(better, rest(j, j), pivot);
-      FUSEGRAD_FOR(i, 0, dim) column[i] = select(better, entry(rest, i, j), column[i]);
+      FUSEGRAD_SPREAD(i, 0, dim) column[i] = select(better, entry(rest, i, j), column[i]);
     }
     root.rank += select(largest_part > rounding, constant<Lane>(1), Lane{});
     column = column / sqrt(pivot);

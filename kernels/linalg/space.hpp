@@ -26,7 +26,7 @@ struct Vector3 {
 };
 
 template <class T>
-FUSEGRAD_NOINLINE Vector3<T> cross(const Vector3<T>& a, const Vector3<T>& b) {
+FUSEGRAD_PRIMITIVE Vector3<T> cross(const Vector3<T>& a, const Vector3<T>& b) {
   return {a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]};
 }
 
@@ -35,7 +35,7 @@ template <class T>
 using Matrix3 = Vector3<Vector3<T>>;
 
 template <class T>
-FUSEGRAD_NOINLINE Vector3<T> times(const Matrix3<T>& a, const Vector3<T>& x) {
+FUSEGRAD_PRIMITIVE Vector3<T> times(const Matrix3<T>& a, const Vector3<T>& x) {
   return x[0] * a[0] + x[1] * a[1] + x[2] * a[2];
 }
 
@@ -45,12 +45,12 @@ FUSEGRAD_KERNEL Matrix3<T> times(const Matrix3<T>& a, const Matrix3<T>& b) {
 }
 
 template <class T>
-FUSEGRAD_NOINLINE Matrix3<T> transpose(const Matrix3<T>& a) {
+FUSEGRAD_PRIMITIVE Matrix3<T> transpose(const Matrix3<T>& a) {
   return {{{a[0][0], a[1][0], a[2][0]}, {a[0][1], a[1][1], a[2][1]}, {a[0][2], a[1][2], a[2][2]}}};
 }
 
 template <class T>
-FUSEGRAD_NOINLINE Matrix3<T> inverse(const Matrix3<T>& a) {
+FUSEGRAD_PRIMITIVE Matrix3<T> inverse(const Matrix3<T>& a) {
   const Vector3<T> first = cross(a[1], a[2]);
   const T scale = constant<T>(1) / dot(a[0], first);
   return transpose<T>({scale * first, scale * cross(a[2], a[0]), scale * cross(a[0], a[1])});
@@ -69,7 +69,7 @@ struct Direction {
 };
 
 template <class T>
-FUSEGRAD_NOINLINE Direction<T> direction_of(T angle) {
+FUSEGRAD_PRIMITIVE Direction<T> direction_of(T angle) {
   Direction<T> direction{constant<T>(1), T{}};
   for (int lane = 0; lane < kWidth<T>; ++lane) {
     const double own = Lanes<T>::get(angle, lane);
@@ -87,7 +87,7 @@ struct Rotation {
   /// The axes about which roll, pitch and yaw turn it. A change δ of the angles is the small rotation E δ.
   Matrix3<T> axes;
 
-  FUSEGRAD_NOINLINE explicit Rotation(const Vector3<T>& angles) {
+  FUSEGRAD_PRIMITIVE explicit Rotation(const Vector3<T>& angles) {
     const auto [cr, sr] = direction_of(angles[0]);
     const auto [cp, sp] = direction_of(angles[1]);
     const auto [cy, sy] = direction_of(angles[2]);
@@ -101,7 +101,7 @@ struct Rotation {
 /// From a loss's gradient at a rotation's `axes`, in any frame, to that at its angles. Pitch turns the roll
 /// axis, and yaw turns both.
 template <class T>
-FUSEGRAD_NOINLINE Vector3<T> pull_back_axes(const Matrix3<T>& axes, const Matrix3<T>& grad_axes) {
+FUSEGRAD_PRIMITIVE Vector3<T> pull_back_axes(const Matrix3<T>& axes, const Matrix3<T>& grad_axes) {
   const Vector3<T> on_roll = cross(axes[0], grad_axes[0]);
   return {T{}, dot(axes[1], on_roll), dot(axes[2], on_roll + cross(axes[1], grad_axes[1]))};
 }
@@ -111,7 +111,7 @@ inline constexpr double kVertical = 1e-12;
 
 /// Roll, pitch and yaw.
 template <class T>
-FUSEGRAD_NOINLINE Vector3<T> angles_of(const Matrix3<T>& rotation) {
+FUSEGRAD_PRIMITIVE Vector3<T> angles_of(const Matrix3<T>& rotation) {
   Vector3<T> angles{};
   for (int lane = 0; lane < kWidth<T>; ++lane) {
     const auto at = [&](int i, int j) { return Lanes<T>::get(rotation[j][i], lane); };
@@ -136,7 +136,7 @@ struct Triple {
 };
 
 template <class T, class Dim>
-FUSEGRAD_NOINLINE Vector3<T> part(const Vector<T, Dim>& x, const Triple& at) {
+FUSEGRAD_PRIMITIVE Vector3<T> part(const Vector<T, Dim>& x, const Triple& at) {
   Vector3<T> result{};
   for (int i = 0; i < 3; ++i) {
     if (at.axis[i] >= 0) result[i] = x[at.axis[i]];
@@ -145,16 +145,17 @@ FUSEGRAD_NOINLINE Vector3<T> part(const Vector<T, Dim>& x, const Triple& at) {
 }
 
 template <class T, class Dim>
-FUSEGRAD_NOINLINE void set_part(Vector<T, Dim>& x, const Triple& at, const Vector3<T>& value) {
-  for (int i = 0; i < 3; ++i) {
-    if (at.axis[i] >= 0) x[at.axis[i]] = value[i];
-  }
+FUSEGRAD_PRIMITIVE void set_part(Vector<T, Dim>& x, const Triple& at, const Vector3<T>& value) {
+  FUSEGRAD_ONCE(crew)
+    for (int i = 0; i < 3; ++i) {
+      if (at.axis[i] >= 0) x[at.axis[i]] = value[i];
+    }
 }
 
 /// In float64.
 template <class Lane, class Dim>
-FUSEGRAD_NOINLINE Matrix3<Wide<Lane>> block(const Square<Lane, Dim>& a, const Triple& rows,
-                                            const Triple& columns) {
+FUSEGRAD_PRIMITIVE Matrix3<Wide<Lane>> block(const Square<Lane, Dim>& a, const Triple& rows,
+                                             const Triple& columns) {
   Matrix3<Wide<Lane>> result{};
   for (int i = 0; i < 3; ++i) {
     for (int j = 0; j < 3; ++j) {
@@ -165,14 +166,15 @@ FUSEGRAD_NOINLINE Matrix3<Wide<Lane>> block(const Square<Lane, Dim>& a, const Tr
 }
 
 template <class Lane, class Dim>
-FUSEGRAD_NOINLINE void set_block(Square<Lane, Dim>& a, const Triple& rows, const Triple& columns,
-                                 const Matrix3<Wide<Lane>>& value) {
-  for (int i = 0; i < 3; ++i) {
-    for (int j = 0; j < 3; ++j) {
-      if (rows.axis[i] >= 0 && columns.axis[j] >= 0)
-        a(rows.axis[i], columns.axis[j]) = narrow<Lane>(value[j][i]);
+FUSEGRAD_PRIMITIVE void set_block(Square<Lane, Dim>& a, const Triple& rows, const Triple& columns,
+                                  const Matrix3<Wide<Lane>>& value) {
+  FUSEGRAD_ONCE(crew)
+    for (int i = 0; i < 3; ++i) {
+      for (int j = 0; j < 3; ++j) {
+        if (rows.axis[i] >= 0 && columns.axis[j] >= 0)
+          a(rows.axis[i], columns.axis[j]) = narrow<Lane>(value[j][i]);
+      }
     }
-  }
 }
 
 template <class T>
@@ -183,7 +185,7 @@ FUSEGRAD_KERNEL Matrix3<T> identity3() {
 
 /// The lanes in which the condition holds on all three axes, or on none. An absent one counts as not.
 template <class Lane, class Dim>
-FUSEGRAD_NOINLINE Mask<Lane> all_or_none(const Vector<Mask<Lane>, Dim>& axes, const Triple& at, int needed) {
+FUSEGRAD_PRIMITIVE Mask<Lane> all_or_none(const Vector<Mask<Lane>, Dim>& axes, const Triple& at, int needed) {
   Lane count{};
   for (const int axis : at.axis) {
     if (axis >= 0) count += select(axes[axis], constant<Lane>(1), Lane{});
@@ -193,9 +195,9 @@ FUSEGRAD_NOINLINE Mask<Lane> all_or_none(const Vector<Mask<Lane>, Dim>& axes, co
 
 /// The matrix that sends axis j to axis `place[j]`, of `height`.
 template <class Lane, class Dim>
-FUSEGRAD_NOINLINE Square<Lane, Dim> placing(const int* place, Dim height, Dim width) {
+FUSEGRAD_PRIMITIVE Square<Lane, Dim> placing(const int* place, Dim height, Dim width) {
   Square<Lane, Dim> result({height, width}, Lane{});
-  FUSEGRAD_FOR(j, 0, width) result(place != nullptr ? place[j] : j, j) = constant<Lane>(1);
+  FUSEGRAD_SPREAD(j, 0, width) result(place != nullptr ? place[j] : j, j) = constant<Lane>(1);
   return result;
 }
 

@@ -1,4 +1,4 @@
-/// The cubic loops behind `Cholesky`. The variants for small and for large d overload each of them.
+/// The loops behind `Cholesky`. The variants for small d, for large d and for crews overload them.
 ///
 /// `Size` is what the compiler knows of d, which may be more than the arrays' type says.
 #pragma once
@@ -68,6 +68,35 @@ FUSEGRAD_KERNEL void solve_lower(const UnitLower<Lane, Dim>& lower, UnitLower<La
       if (left + 3 < dim) solve_lower_row<3>(lower, b, left + 3, left);
     }
     FUSEGRAD_FOR(i, left + kColumns, dim) solve_lower_row<kColumns>(lower, b, i, left);
+  }
+}
+
+/// Overwrites x with L⁻¹x.
+template <class Lane, class Dim>
+FUSEGRAD_KERNEL void substitute_forward(const UnitLower<Lane, Dim>& lower, Vector<Lane, Dim>& x) {
+  FUSEGRAD_FOR(i, 0, x.dim()) {
+    Lane sum = x[i];
+    FUSEGRAD_FOR(k, 0, i) sum -= lower(i, k) * x[k];
+    x[i] = sum;
+  }
+}
+
+/// Overwrites X with (L D Lᵀ)⁻¹X.
+template <class Lane, class Dim, class Width>
+FUSEGRAD_KERNEL void substitute(const UnitLower<Lane, Dim>& lower, const Vector<Lane, Dim>& inverse_pivot,
+                                Matrix<Lane, Dim, Width>& x) {
+  const int dim = lower.dim();
+  const int width = x.dim().width;
+  const auto subtract = [&](int to, Lane factor, int from) {
+    FUSEGRAD_FOR(j, 0, width) x(to, j) -= factor * x(from, j);
+  };
+  FUSEGRAD_FOR(i, 1, dim) {
+    FUSEGRAD_FOR(k, 0, i) subtract(i, lower(i, k), k);
+  }
+  FUSEGRAD_FOR(done, 0, dim) {
+    const int i = dim - 1 - done;
+    FUSEGRAD_FOR(j, 0, width) x(i, j) *= inverse_pivot[i];
+    FUSEGRAD_FOR(k, i + 1, dim) subtract(i, lower(k, i), k);
   }
 }
 

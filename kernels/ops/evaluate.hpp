@@ -65,7 +65,8 @@ FUSEGRAD_NOINLINE Lane gate_status(const MapJob& job, const Pair<Lane, Dim>& x) 
       fault_unless<Lane>(c.solve(x.error).quadratic <= constant<Lane>(job.screen.gate), Status::gated));
 }
 
-/// The cost of each estimate, and its gradients at the estimate. A back end may compile it for one `Cost`.
+/// The cost of each estimate, and its gradients at the estimate. A back end may compile it for one `Cost`: a
+/// built-in one, or an expression (cuda/compiled.cuh).
 template <class Cost = AnyCost>
 struct Evaluate {
   static constexpr OperationInfo kInfo{.name = "cost", .takes_cost = true, .takes_sensors = true};
@@ -91,8 +92,10 @@ struct Evaluate {
                                                        const Pair<Lane, Dim>& pair) {
     if constexpr (std::is_same_v<Cost, AnyCost>) {
       return evaluate<AtEstimate>(x.job.formula, pair, x.scratch);
-    } else {
+    } else if constexpr (requires { Cost::kInfo; }) {
       return Cost{}(pair);
+    } else {
+      return Cost{}(x.job.formula, pair);
     }
   }
 };

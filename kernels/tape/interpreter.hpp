@@ -2,6 +2,7 @@
 #pragma once
 
 #include <new>
+#include <type_traits>
 
 #include "kernels/linalg/elimination.hpp"
 #include "kernels/ops/costs/cost.hpp"
@@ -9,45 +10,58 @@
 
 namespace fusegrad::kernels {
 
+/// An instruction is an `Instruction`, or else a type that has its fields as constants.
 template <class Lane, class Dim>
 class Interpreter {
  public:
   /// `scratch` has the tape's slots.
-  FUSEGRAD_KERNEL Interpreter(const Tape& tape, Lane* scratch)
-      : tape_(tape),
+  FUSEGRAD_KERNEL Interpreter(const double* constants, const Slots& counts, Dim dim, Lane* scratch)
+      : constants_(constants),
+        dim_(dim),
         numbers_(scratch),
-        vectors_(numbers_ + tape.counts.number),
-        matrices_(vectors_ + tape.counts.vector * kVectorSize) {}
+        vectors_(numbers_ + counts.number),
+        matrices_(vectors_ + counts.vector * vector_slot_size(capacity())) {}
 
   /// Puts a part's results in their slots, and returns its status.
   [[nodiscard]] FUSEGRAD_KERNEL Lane set_part(int part, const Evaluation<Lane, Dim>& result) const {
     const Slots slots = slots_of_part(part);
-    numbers_[slots.number] = result.value;
-    new (&vector(slots.vector)) Vec(result.grad_mean);
-    new (&symmetric(slots.matrix)) Sym(result.grad_cov);
+    set_number(slots.number, result.value);
+    keep(vector_slot(slots.vector), [&] { return result.grad_mean; });
+    keep(matrix_slot(slots.matrix), [&] { return result.grad_cov; });
     return result.status;
   }
 
-  [[nodiscard]] FUSEGRAD_KERNEL Lane& number(int slot) const { return numbers_[slot]; }
+  FUSEGRAD_KERNEL void set_number(int slot, Lane value) const {
+    FUSEGRAD_ONCE(crew) numbers_[slot] = value;
+  }
+
+  FUSEGRAD_KERNEL void run(const auto& now, const Pair<Lane, Dim>& x, Lane& status) const {
+    switch (kind_of(now.op)) {
+      case Kind::number: return set_number(now.out, make_number(now, status));
+      case Kind::vector: return keep(vector_slot(now.out), [&] { return make_vector(now, x); });
+      case Kind::symmetric: return keep(matrix_slot(now.out), [&] { return make_symmetric(now, x); });
+      case Kind::square: return keep(matrix_slot(now.out), [&] { return make_square(now, status); });
+      case Kind::factor: break;
+    }
+    if constexpr (InCrew<Dim>) {
+      keep(matrix_slot(now.out), [&] { return symmetric(now.a); });
+    } else {
+      keep(matrix_slot(now.out), [&] { return Factor(symmetric(now.a)); });
+    }
+    status = first_fault(status, factor(now.out).status());
+  }
 
   /// `status` is that of the parts.
-  [[nodiscard]] FUSEGRAD_NOINLINE Evaluation<Lane, Dim> run(const Pair<Lane, Dim>& x, Lane status) const {
-    const Tape& tape = tape_;
-    for (int k = 0; k < tape.length; ++k) {
-      const Instruction now = tape.code[k];
-      switch (kind_of(now.op)) {
-        case Kind::number: numbers_[now.out] = make_number(now, status); break;
-        case Kind::vector: new (&vector(now.out)) Vec(make_vector(now, x)); break;
-        case Kind::symmetric: new (&symmetric(now.out)) Sym(make_symmetric(now, x)); break;
-        case Kind::square: new (&square(now.out)) Full(make_square(now, status)); break;
-        case Kind::factor:
-          status = first_fault(status, (new (&factor(now.out)) Factor(symmetric(now.a)))->status());
-          break;
-      }
-    }
-    return {.value = numbers_[tape.results.number],
-            .grad_mean = vector(tape.results.vector),
-            .grad_cov = symmetric(tape.results.matrix),
+  [[nodiscard]] FUSEGRAD_NOINLINE Evaluation<Lane, Dim> run_all(const Tape& tape, const Pair<Lane, Dim>& x,
+                                                                Lane status) const {
+    for (int k = 0; k < tape.length; ++k) run(Instruction(tape.code[k]), x, status);
+    return results(tape.results, status);
+  }
+
+  [[nodiscard]] FUSEGRAD_KERNEL Evaluation<Lane, Dim> results(const Slots& at, Lane status) const {
+    return {.value = numbers_[at.number],
+            .grad_mean = vector(at.vector),
+            .grad_cov = symmetric(at.matrix),
             .status = status};
   }
 
@@ -57,25 +71,57 @@ class Interpreter {
   using Full = Square<Lane, Dim>;
   using Factor = Cholesky<Lane, Dim>;
 
-  static constexpr std::size_t kVectorSize = vector_slot_size(Dim::kCapacity);
-  static constexpr std::size_t kMatrixSize = matrix_slot_size(Dim::kCapacity);
-  static_assert(sizeof(Vec) <= kVectorSize * sizeof(Lane));
-  static_assert(sizeof(Full) <= kMatrixSize * sizeof(Lane) && sizeof(Factor) <= kMatrixSize * sizeof(Lane));
+  static_assert(sizeof(Vec) <= vector_slot_size(Dim::kCapacity) * sizeof(Lane));
+  static_assert(sizeof(Full) <= matrix_slot_size(Dim::kCapacity) * sizeof(Lane) &&
+                sizeof(Factor) <= matrix_slot_size(Dim::kCapacity) * sizeof(Lane));
 
-  template <class Matrix>
-  [[nodiscard]] FUSEGRAD_KERNEL Matrix& matrix(int slot) const {
-    return *reinterpret_cast<Matrix*>(matrices_ + slot * kMatrixSize);
-  }
-  [[nodiscard]] FUSEGRAD_KERNEL Vec& vector(int slot) const {
-    return *reinterpret_cast<Vec*>(vectors_ + slot * kVectorSize);
-  }
-  [[nodiscard]] FUSEGRAD_KERNEL Sym& symmetric(int slot) const { return matrix<Sym>(slot); }
-  [[nodiscard]] FUSEGRAD_KERNEL Full& square(int slot) const { return matrix<Full>(slot); }
-  [[nodiscard]] FUSEGRAD_KERNEL Factor& factor(int slot) const { return matrix<Factor>(slot); }
+  [[nodiscard]] FUSEGRAD_KERNEL int capacity() const { return InCrew<Dim> ? dim_ : Dim::kCapacity; }
 
-  FUSEGRAD_KERNEL Lane make_number(const Instruction& now, Lane& status) const {
+  [[nodiscard]] FUSEGRAD_KERNEL Lane* vector_slot(int slot) const {
+    return vectors_ + slot * vector_slot_size(capacity());
+  }
+  [[nodiscard]] FUSEGRAD_KERNEL Lane* matrix_slot(int slot) const {
+    return matrices_ + slot * matrix_slot_size(capacity());
+  }
+
+  // A slot holds the array itself. But a crew's arrays only borrow their memory, so there it holds a copy of
+  // the entries, and a factor's slot holds the matrix that it is of.
+
+  FUSEGRAD_KERNEL void keep(Lane* slot, const auto& make) const {
+    if constexpr (InCrew<Dim>) {
+      pack(make(), slot);
+    } else {
+      new (slot) decltype(make())(make());
+    }
+  }
+
+  template <class Value>
+  [[nodiscard]] FUSEGRAD_KERNEL decltype(auto) kept(const Lane* slot) const {
+    if constexpr (!InCrew<Dim>) {
+      return *reinterpret_cast<const Value*>(slot);
+    } else if constexpr (std::is_same_v<Value, Factor>) {
+      return Factor(unpack<SymmetricShape>(slot, dim_));
+    } else {
+      Value copy(dim_);
+      unpack(slot, copy);
+      return copy;
+    }
+  }
+
+  [[nodiscard]] FUSEGRAD_KERNEL decltype(auto) vector(int slot) const { return kept<Vec>(vector_slot(slot)); }
+  [[nodiscard]] FUSEGRAD_KERNEL decltype(auto) symmetric(int slot) const {
+    return kept<Sym>(matrix_slot(slot));
+  }
+  [[nodiscard]] FUSEGRAD_KERNEL decltype(auto) square(int slot) const {
+    return kept<Full>(matrix_slot(slot));
+  }
+  [[nodiscard]] FUSEGRAD_KERNEL decltype(auto) factor(int slot) const {
+    return kept<Factor>(matrix_slot(slot));
+  }
+
+  FUSEGRAD_KERNEL Lane make_number(const auto& now, Lane& status) const {
     switch (now.op) {
-      case Op::number: return constant<Lane>(tape_.numbers[now.i]);
+      case Op::number: return constant<Lane>(constants_[now.i]);
       case Op::add: return numbers_[now.a] + numbers_[now.b];
       case Op::multiply: return numbers_[now.a] * numbers_[now.b];
       case Op::dot: return dot(vector(now.a), vector(now.b));
@@ -91,7 +137,7 @@ class Interpreter {
     }
   }
 
-  [[nodiscard]] FUSEGRAD_KERNEL Vec make_vector(const Instruction& now, const Pair<Lane, Dim>& x) const {
+  [[nodiscard]] FUSEGRAD_KERNEL Vec make_vector(const auto& now, const Pair<Lane, Dim>& x) const {
     switch (now.op) {
       case Op::mean: return narrow<Lane>(x.mean);
       case Op::target_mean: return narrow<Lane>(x.target_mean);
@@ -105,7 +151,7 @@ class Interpreter {
     }
   }
 
-  [[nodiscard]] FUSEGRAD_KERNEL Sym make_symmetric(const Instruction& now, const Pair<Lane, Dim>& x) const {
+  [[nodiscard]] FUSEGRAD_KERNEL Sym make_symmetric(const auto& now, const Pair<Lane, Dim>& x) const {
     switch (now.op) {
       case Op::cov: return x.cov;
       case Op::target_cov: return x.target_cov;
@@ -118,7 +164,7 @@ class Interpreter {
     }
   }
 
-  FUSEGRAD_KERNEL Full make_square(const Instruction& now, Lane& status) const {
+  FUSEGRAD_KERNEL Full make_square(const auto& now, Lane& status) const {
     switch (now.op) {
       case Op::unpack: return full(symmetric(now.a));
       case Op::add_square: return square(now.a) + square(now.b);
@@ -134,7 +180,8 @@ class Interpreter {
     }
   }
 
-  const Tape& tape_;
+  const double* constants_;
+  Dim dim_;
   Lane* numbers_;
   Lane* vectors_;
   Lane* matrices_;

@@ -65,7 +65,7 @@ class ModelRun {
 
   template <class T>
   FUSEGRAD_KERNEL void set_extra(int number, T value) const {
-    put(tape_.axes + number, value);
+    FUSEGRAD_ONCE(crew) put(tape_.axes + number, value);
   }
 
   /// Each of these takes zeros from an array that is null.
@@ -81,8 +81,8 @@ class ModelRun {
     const Dim outputs(tape_.outputs);
     Linearised<Lane, Dim> y{Point(outputs), Square<Lane, Dim>(Extents<Dim, Dim>(outputs, x.dim()))};
     const int* results = tape_.forward.results;
-    for (int i = 0; i < tape_.outputs; ++i) y.value[i] = get<Wide<Lane>>(*results++);
-    for (int k = 0; k < y.jacobian.size(); ++k) y.jacobian[k] = get<Lane>(*results++);
+    FUSEGRAD_SHARE(crew, i, 0, outputs) y.value[i] = get<Wide<Lane>>(results[i]);
+    FUSEGRAD_SHARE(crew, k, 0, y.jacobian.size()) y.jacobian[k] = get<Lane>(results[outputs + k]);
     return y;
   }
 
@@ -90,12 +90,12 @@ class ModelRun {
   [[nodiscard]] FUSEGRAD_NOINLINE Vector<Lane, Dim> backward(const Point& x,
                                                              const Vector<Lane, Dim>& grad_value,
                                                              const Square<Lane, Dim>& grad_jacobian) const {
-    int slot = tape_.first_gradient();
-    for (int i = 0; i < tape_.outputs; ++i) put(slot++, grad_value[i]);
-    for (int k = 0; k < grad_jacobian.size(); ++k) put(slot++, grad_jacobian[k]);
+    const int first = tape_.first_gradient();
+    FUSEGRAD_SHARE(crew, i, 0, tape_.outputs) put(first + i, grad_value[i]);
+    FUSEGRAD_SHARE(crew, k, 0, grad_jacobian.size()) put(first + tape_.outputs + k, grad_jacobian[k]);
     run(tape_.backward, x);
     Vector<Lane, Dim> grad_x(x.dim());
-    for (int i = 0; i < tape_.axes; ++i) grad_x[i] = gradient(i);
+    FUSEGRAD_SHARE(crew, i, 0, tape_.axes) grad_x[i] = gradient(i);
     return grad_x;
   }
 
@@ -111,7 +111,7 @@ class ModelRun {
     for (int k = 0; to.data != nullptr && k < tape_.parameters; ++k) {
       const Lane slope = grad_parameter(k);
       overflow += nan_unless_finite(slope);
-      for (int lane = 0; lane < kWidth<Lane>; ++lane) {
+      FUSEGRAD_SHARE(crew, lane, 0, kWidth<Lane>) {
         if (active_[lane]) to.as<RealOf<Lane>>()[rows[lane] * to.stride + k] = Lanes<Lane>::get(slope, lane);
       }
     }
@@ -152,15 +152,15 @@ class ModelRun {
 
   FUSEGRAD_NOINLINE void load(int first, int count, const Operand& from, const Rows<Lane>& rows) const {
     const Rows<Lane> at = look_up(from.index, rows);
-    for (int k = 0; k < count; ++k) {
+    FUSEGRAD_SHARE(crew, k, 0, count) {
       for (int lane = 0; lane < kWidth<Lane>; ++lane)
         slots_[first + k].of[lane] = from.data != nullptr ? from.as<double>()[at[lane] * from.stride + k] : 0;
     }
   }
 
   FUSEGRAD_NOINLINE void run(const Routine& routine, const Point& x) const {
-    for (int i = 0; i < tape_.axes; ++i) put(i, x[i]);
-    run_routine(routine, tape_.numbers, active_, slots_);
+    FUSEGRAD_SHARE(crew, i, 0, tape_.axes) put(i, x[i]);
+    FUSEGRAD_ONCE(crew) run_routine(routine, tape_.numbers, active_, slots_);
   }
 
   const ModelTape& tape_;

@@ -1,6 +1,7 @@
 """The GPU bundle's script, rehearsed on the emulator."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -29,7 +30,11 @@ def run(bundle, report, **environment):
 
 def rehearse(bundle, report, python):
     return run(
-        bundle, report, FUSEGRAD_REHEARSAL=str(BUILD / "lib/libfusegrad_cuda_emulated.so"), PYTHON=python
+        bundle,
+        report,
+        FUSEGRAD_REHEARSAL=str(BUILD / "lib/libfusegrad_cuda_emulated.so"),
+        PYTHON=python,
+        PYTHONPATH=str(BUILD / "python"),
     )
 
 
@@ -43,14 +48,13 @@ def test_a_rehearsal_passes_every_part(bundle, tmp_path):
     pytest.importorskip("torch")
     code, report = rehearse(bundle, tmp_path / "report", sys.executable)
     assert code == 0, report
-    assert report.count("passed   ") + report.count("skipped  compute-sanitizer") == 5
-    assert report.count("wasserstein  d=32") == 2
+    assert report.count("passed   ") + report.count("skipped  compute-sanitizer") == 7
+    assert len(re.findall("^through +d=3 ", report, re.MULTILINE)) == 2
 
 
-def test_it_goes_on_after_a_failure_and_reports_it(bundle, tmp_path):
-    broken = shutil.copytree(bundle, tmp_path / "broken")
-    shutil.copy("/bin/false", broken / "bin/engine_tests")
-    code, report = rehearse(broken, tmp_path / "report", "no-such-python")
+def test_it_goes_on_after_a_failure_and_reports_it(bundle, tmp_path, monkeypatch):
+    monkeypatch.setenv("GTEST_TOTAL_SHARDS", "0")  # Which the suite refuses
+    code, report = rehearse(bundle, tmp_path / "report", "no-such-python")
     assert code == 1
     assert "FAILED   The suite" in report
     assert "passed   Timings\n" in report

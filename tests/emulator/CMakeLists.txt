@@ -1,42 +1,46 @@
-# What answers the vendor's calls
-add_library(fusegrad_dense STATIC ${PROJECT_SOURCE_DIR}/kernels/cpu/dense.cpp)
-fusegrad_sees(fusegrad_dense kernels)
-target_link_libraries(fusegrad_dense PRIVATE Eigen3::Eigen)
-
 # The plug-in's own sources, built by g++ against the emulator. It takes Thrust from the CUDA toolkit.
 find_package(Boost REQUIRED COMPONENTS context)
 find_path(FUSEGRAD_THRUST_DIR thrust/version.h
           HINTS ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES} PATH_SUFFIXES cccl REQUIRED)
-set_source_files_properties(${FUSEGRAD_PLUGIN_SOURCES} ${FUSEGRAD_FIXED_SIZES_SOURCE} ${FUSEGRAD_TEAMS_SOURCE}
-                            PROPERTIES LANGUAGE CXX)
+set_source_files_properties(${FUSEGRAD_PLUGIN_SOURCES} PROPERTIES LANGUAGE CXX)
 set_source_files_properties(warps.cpp PROPERTIES COMPILE_OPTIONS "-fno-sanitize=thread;-O2")
+# Teams and crews give the kernels' loops another meaning. nvcc keeps each file's device functions apart, and so does this,
+# with a warning for each constant.
+set_source_files_properties(${PROJECT_SOURCE_DIR}/kernels/cuda/teams.cu ${PROJECT_SOURCE_DIR}/kernels/cuda/crews.cu
+                            PROPERTIES COMPILE_OPTIONS "-fno-weak;-w")
+set(builtins ${CMAKE_CURRENT_SOURCE_DIR}/cuda_builtins.hpp)
+set_source_files_properties(compile.cpp PROPERTIES COMPILE_DEFINITIONS
+  FUSEGRAD_COMPILER="${CMAKE_CXX_COMPILER} -std=c++20 -shared -fPIC -I${PROJECT_SOURCE_DIR} -I${PROJECT_SOURCE_DIR}/include -include ${builtins} -x c++ -")
 
-# The emulator, the plug-in on it, and the emulator's own tests. The arguments are more sources for the plug-in.
+# The emulator, and the plug-in on it.
 function(add_emulator suffix)
-  add_library(fusegrad_emulator${suffix} OBJECT device.cpp warps.cpp)
+  add_library(fusegrad_emulator${suffix} OBJECT compile.cpp device.cpp warps.cpp)
   fusegrad_sees(fusegrad_emulator${suffix} engine kernels tests)
-  target_link_libraries(fusegrad_emulator${suffix} PUBLIC fusegrad_dense Boost::context)
+  target_link_libraries(fusegrad_emulator${suffix} PUBLIC Boost::context ${CMAKE_DL_LIBS})
   target_include_directories(fusegrad_emulator${suffix} SYSTEM PUBLIC ${FUSEGRAD_THRUST_DIR})
   target_compile_definitions(fusegrad_emulator${suffix} PUBLIC THRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP)
-  target_compile_options(fusegrad_emulator${suffix} PUBLIC -include ${CMAKE_CURRENT_SOURCE_DIR}/cuda_builtins.hpp)
+  target_compile_options(fusegrad_emulator${suffix} PUBLIC -include ${builtins} -fno-semantic-interposition)
 
-  fusegrad_add_plugin(fusegrad_cuda_emulated${suffix} ${CMAKE_CURRENT_SOURCE_DIR} ${ARGN})
+  fusegrad_add_plugin(fusegrad_cuda_emulated${suffix} ${CMAKE_CURRENT_SOURCE_DIR} ${FUSEGRAD_PLUGIN_SOURCES})
   target_link_libraries(fusegrad_cuda_emulated${suffix} PRIVATE fusegrad_emulator${suffix})
+endfunction()
 
+function(add_tested_emulator suffix)
+  add_emulator("${suffix}")
   add_executable(emulator_tests${suffix} device_test.cpp)
   fusegrad_sees(emulator_tests${suffix} engine kernels tests)
   target_link_libraries(emulator_tests${suffix} PRIVATE fusegrad_emulator${suffix} GTest::gmock GTest::gtest_main)
   add_test(NAME emulator${suffix} COMMAND emulator_tests${suffix})
 endfunction()
 
-add_emulator("" ${FUSEGRAD_FIXED_SIZES_SOURCE} ${FUSEGRAD_TEAMS_SOURCE})
+add_tested_emulator("")
 # Thrust's temporary arrays bind references to null pointers, harmlessly.
 target_compile_options(fusegrad_emulator PUBLIC -O1 -fno-sanitize=null)
 
-# The same under a sanitizer, with run-time d alone and unoptimised, to be quick to build. The engine's tests
+# The same under a sanitizer, with one fixed size and unoptimised, to be quick to build. The engine's tests
 # are only linked with it: what is checked is the plug-in.
 function(add_sanitized_emulator name sanitizers)
-  add_emulator(_${name})
+  add_tested_emulator(_${name})
   target_compile_options(fusegrad_emulator_${name} PUBLIC
                          -O0 -fsanitize=${sanitizers} -fno-sanitize=null,vptr -fno-sanitize-recover=all)
   target_compile_definitions(fusegrad_emulator_${name} PUBLIC FUSEGRAD_ONE_SIZE ${ARGN})
@@ -45,13 +49,26 @@ function(add_sanitized_emulator name sanitizers)
   add_executable(engine_tests_${name})
   target_link_libraries(engine_tests_${name} PRIVATE engine_test_objects)
   target_link_options(engine_tests_${name} PRIVATE -fsanitize=${sanitizers})
-  add_test(NAME kernels_${name} COMMAND engine_tests_${name} --gtest_filter=*Chunks*/emulated_gpu:*DeviceArrays*/emulated_gpu:*Newest*/emulated_gpu)
+  add_test(NAME kernels_${name} COMMAND engine_tests_${name} --gtest_filter=*Chunks*/emulated_gpu:*DeviceArrays*/emulated_gpu:*Newest*/emulated_gpu:*Holders*/emulated_gpu)
   set_tests_properties(emulator_${name} kernels_${name} PROPERTIES ENVIRONMENT
                        "FUSEGRAD_EMULATOR=libfusegrad_cuda_emulated_${name}.so;TSAN_OPTIONS=halt_on_error=1")
 endfunction()
 
 if(NOT FUSEGRAD_SANITIZE)
   add_sanitized_emulator(asan address,undefined)
-  target_sources(fusegrad_cuda_emulated_asan PRIVATE ${FUSEGRAD_TEAMS_SOURCE})
   add_sanitized_emulator(tsan thread FUSEGRAD_THREAD_SANITIZER)
+endif()
+
+# For `make gpu-report`. Its kernels report each read and write to trace.cpp.
+add_emulator(_traced)
+target_sources(fusegrad_emulator_traced PRIVATE trace.cpp)
+target_compile_definitions(fusegrad_emulator_traced PRIVATE FUSEGRAD_TRACED)
+target_compile_options(fusegrad_cuda_emulated_traced PRIVATE -O1 -fno-builtin --param=tsan-instrument-func-entry-exit=0
+                       -fsanitize=thread)
+set_target_properties(fusegrad_emulator_traced fusegrad_cuda_emulated_traced PROPERTIES EXCLUDE_FROM_ALL ON)
+
+if(TARGET fusegrad_nvrtc)
+  add_test_program(nvrtc_tests nvrtc_test.cpp ../support/each_backend.cpp)
+  fusegrad_sees(nvrtc_tests engine kernels)
+  target_link_libraries(nvrtc_tests PRIVATE fusegrad_nvrtc test_examples)
 endif()

@@ -2,6 +2,8 @@
 
 #include <cstddef>
 #include <limits>
+#include <string>
+#include <vector>
 
 namespace fusegrad::emulator {
 
@@ -12,9 +14,11 @@ struct Controls {
   std::size_t bytes_uploaded = 0;
   std::size_t bytes_downloaded = 0;
   std::size_t synchronisations = 0;
-  std::size_t most_busy_streams = 0;  ///< That had work waiting at one time
+  std::size_t most_busy_streams = 0;            ///< That had work waiting at one time
+  std::vector<std::string> asked_to_compile{};  ///< The functions for expressions
 
   std::size_t capacity = std::numeric_limits<std::size_t>::max();  ///< Of device memory
+  bool compiles = false;               ///< Whether it does so, with g++, which takes seconds
   bool capturing = false;              ///< Whether every stream is being captured into a graph
   std::size_t failing_allocation = 0;  ///< The one that brings `allocations` to this number fails.
 };

@@ -7,35 +7,43 @@
 #define __host__
 #define __shared__
 #define __grid_constant__
+#define __forceinline__ inline
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define __launch_bounds__(...)
 
 struct EmulatedIndex {
   unsigned x = 0;
+  unsigned y = 0;
+  unsigned z = 0;
 };
 
 extern EmulatedIndex gridDim;
 extern EmulatedIndex blockIdx;
 extern EmulatedIndex blockDim;
+extern EmulatedIndex threadIdx;
 
-EmulatedIndex emulated_thread_index();
-#define threadIdx emulated_thread_index()
+[[noreturn]] void __trap();
+inline int __ffsll(long long bits) { return __builtin_ffsll(bits); }
+
+/// It aborts if some threads of the block will never come.
+void __syncthreads();
 
 // Each of these waits for the threads in its mask, and aborts if some will never come with the same mask.
 void __syncwarp(unsigned mask = ~0U);
 unsigned __ballot_sync(unsigned mask, bool condition);
 
-/// It also aborts if that thread is not in the mask.
-double emulated_shuffle(unsigned mask, double value, unsigned from);
+/// From the thread `from ^ (own & own_bits)` of this one's `width`. It also aborts if that is not in the
+/// mask.
+double emulated_shuffle(unsigned mask, double value, unsigned from, unsigned own_bits, unsigned width);
 
 template <class Real>
 Real __shfl_sync(unsigned mask, Real value, int from, unsigned width) {
-  return static_cast<Real>(emulated_shuffle(mask, value, threadIdx.x % 32 / width * width + from % width));
+  return static_cast<Real>(emulated_shuffle(mask, value, from, 0, width));
 }
 
 template <class Real>
 Real __shfl_xor_sync(unsigned mask, Real value, int gap, unsigned width) {
-  return __shfl_sync(mask, value, static_cast<int>(threadIdx.x % width) ^ gap, width);
+  return static_cast<Real>(emulated_shuffle(mask, value, gap, ~0U, width));
 }
 
 /// The threads of this warp that come to this very call before they wait elsewhere or end.

@@ -12,16 +12,16 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "kernels/dense.hpp"
 #include "tests/emulator/controls.hpp"
 #include "tests/emulator/sanitizers.hpp"
+#include "tests/emulator/trace.hpp"
 #include "tests/emulator/warps.hpp"
 
 namespace fusegrad::engine {
 namespace {
 
 constexpr int kGpus = 2;
-constexpr unsigned kMostThreadsPerBlock = 1024;
+constexpr unsigned kMostThreadsAlongZ = 64;
 constexpr unsigned kMostBlocks = (1U << 31) - 1;
 constexpr std::size_t kAlignment = 8;
 
@@ -226,18 +226,6 @@ void Device::copy(void* stream, void* to, const void* from, std::size_t bytes) c
   enqueue(stream, [=] { std::memcpy(to, from, bytes); });
 }
 
-void Device::potrf(Queue& queue, int dim, double* a, int* info) {
-  enqueue(queue.stream(), [=] { *info = kernels::eigen_dense().factorise(dim, a) ? 0 : 1; });
-}
-
-void Device::trsm(Queue& queue, int dim, const double* lower, double* b) {
-  enqueue(queue.stream(), [=] { kernels::eigen_dense().solve_lower(dim, lower, b); });
-}
-
-void Device::gemm(Queue& queue, kernels::ProductSizes sizes, const double* a, const double* b, double* c) {
-  enqueue(queue.stream(), [=] { kernels::eigen_dense().multiply(sizes, a, b, c); });
-}
-
 // NOLINTEND(readability-convert-member-functions-to-static)
 
 void Device::enqueue(void* stream, std::function<void()> work) {
@@ -248,14 +236,24 @@ void Device::enqueue(void* stream, std::function<void()> work) {
   machine().controls.most_busy_streams = std::max(machine().controls.most_busy_streams, busy);
 }
 
-void Device::enqueue_grid(void* stream, unsigned blocks, unsigned threads, std::size_t shared_bytes,
-                          std::function<void()> thread) {
-  if (blocks == 0 || blocks > kMostBlocks || threads == 0 || threads > kMostThreadsPerBlock ||
-      shared_bytes > emulator::kMostSharedBytes) {
+void Device::enqueue_grid(void* stream, [[maybe_unused]] const void* function, unsigned blocks,
+                          kernels::BlockShape block, std::size_t shared_bytes,
+                          [[maybe_unused]] const void* workspace, std::function<void()> thread) {
+  const unsigned threads = block.x * block.y * block.z;
+  if (blocks == 0 || blocks > kMostBlocks || threads == 0 || threads > emulator::kMostThreadsPerBlock ||
+      block.z > kMostThreadsAlongZ || shared_bytes > emulator::kMostSharedBytes) {
     throw std::logic_error("no GPU takes a launch of this shape");
   }
-  enqueue(stream,
-          [=, thread = std::move(thread)] { emulator::run_grid(blocks, threads, shared_bytes, thread); });
+  enqueue(stream, [=, thread = std::move(thread)] {
+    FUSEGRAD_TRACE(const emulator::trace::Watch watch(
+                       {function, threads, shared_bytes, [&](const void* address) {
+                          const Allocations& all = machine().device;
+                          return holds(all, address, 1) &&
+                                 std::prev(all.upper_bound(static_cast<const std::byte*>(address)))->first !=
+                                     workspace;
+                        }});)
+    emulator::run_grid(blocks, block, shared_bytes, thread);
+  });
 }
 
 }  // namespace fusegrad::engine

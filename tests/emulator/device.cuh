@@ -5,7 +5,7 @@
 #include <string>
 
 #include "engine/memory/gpu.hpp"
-#include "kernels/dense.hpp"
+#include "kernels/cuda/table.hpp"
 
 namespace fusegrad::engine {
 
@@ -16,16 +16,17 @@ namespace fusegrad::engine {
 ///
 /// - A stream's work runs only when the host, or a stream that the host waits for, waits for it.
 /// - Device memory is unreadable outside that work, starts each of its lives full of NaN, and ends just
-/// before
-///   a page that is never readable. Under ASan, so is the part of a pooled block that was not asked for.
+///   before a page that is never readable. Under ASan, so is the part of a pooled block that was not asked
+///   for.
 /// - A launch must be of a shape that a GPU takes, and its threads run in an unlikely order (warps.cpp).
 ///
-/// It cannot see races between warps or streams, or a GPU's own rounding.
+/// It cannot see races between blocks or streams, or a GPU's own rounding.
 class Device {
  public:
   explicit Device(int index);
 
   [[nodiscard]] std::string describe() const { return "an emulator on the CPU, for tests"; }
+  [[nodiscard]] std::size_t threads_at_once() const { return 512; }  // So few that crews have to go round.
 
   [[nodiscard]] Buffer allocate(std::size_t bytes) const;
   [[nodiscard]] Buffer allocate_pinned(std::size_t bytes) const;
@@ -45,24 +46,36 @@ class Device {
   void copy(void* stream, void* to, const void* from, std::size_t bytes) const;
 
   template <class... Arguments>
-  void launch(void* stream, void (*kernel)(Arguments...), unsigned blocks, unsigned threads,
+  void launch(void* stream, void (*kernel)(Arguments...), unsigned blocks, kernels::BlockShape block,
               std::size_t shared_bytes, Arguments... arguments) const {
     static_assert((sizeof(Arguments) + ...) <= 4096, "a kernel's arguments are too large");
-    enqueue_grid(stream, blocks, threads, shared_bytes, [=] { kernel(arguments...); });
+    enqueue_grid(stream, reinterpret_cast<void*>(kernel), blocks, block, shared_bytes,
+                 workspace_of(arguments...), [=] { kernel(arguments...); });
   }
 
   template <class Algorithm>
   void with_thrust(Queue& queue, const Algorithm& algorithm) const;
 
-  // Answered by Eigen.
-  void potrf(Queue& queue, int dim, double* a, int* info);
-  void trsm(Queue& queue, int dim, const double* lower, double* b);
-  void gemm(Queue& queue, kernels::ProductSizes sizes, const double* a, const double* b, double* c);
+  struct Compiled {
+    Buffer module{nullptr, nullptr};
+    void* function = nullptr;
+  };
+
+  [[nodiscard]] Compiled compile(const std::string& name) const;
+
+  void launch_compiled(void* stream, void* function, const kernels::Grid& grid,
+                       const kernels::GridArguments& arguments) const {
+    launch(stream, reinterpret_cast<decltype(grid.function)>(function), grid.blocks, grid.block,
+           grid.shared_bytes, arguments);
+  }
 
  private:
+  static const void* workspace_of(const auto&... /*arguments*/) { return nullptr; }
+  static const void* workspace_of(const kernels::GridArguments& arguments) { return arguments.memory.start; }
+
   static void enqueue(void* stream, std::function<void()> work);
-  static void enqueue_grid(void* stream, unsigned blocks, unsigned threads, std::size_t shared_bytes,
-                           std::function<void()> thread);
+  static void enqueue_grid(void* stream, const void* function, unsigned blocks, kernels::BlockShape block,
+                           std::size_t shared_bytes, const void* workspace, std::function<void()> thread);
 };
 
 // NOLINTEND(readability-convert-member-functions-to-static)

@@ -10,8 +10,6 @@
 
 #include "tests/emulator/controls.hpp"
 
-extern __shared__ double fusegrad_shared_memory[];
-
 namespace fusegrad::engine {
 namespace {
 
@@ -48,6 +46,32 @@ __global__ void share_in_teams(double* out, unsigned team_mask, int from) {
   }
 }
 
+/// Each thread takes the number of one in the other warp.
+__global__ void swap_between_warps(double* out, bool with_barrier) {
+  fusegrad_shared_memory[threadIdx.x] = threadIdx.x;
+  with_barrier ? __syncthreads() : __syncwarp();
+  out[threadIdx.x ^ 32U] = fusegrad_shared_memory[threadIdx.x ^ 32U];
+}
+
+/// Each warp passes its numbers round on a board, which is right only if it has one of its own.
+__global__ void swap_on_boards(double* out, unsigned boards) {
+  double* board = fusegrad_shared_memory + threadIdx.x / 32 % boards * 32;
+  board[threadIdx.x % 32] = threadIdx.x;
+  __syncwarp();
+  if (blockIdx.x == 1) out[threadIdx.x ^ 1U] = board[threadIdx.x % 32 ^ 1U];
+}
+
+__global__ void wait_in_one_warp(double* /*out*/) {
+  if (threadIdx.x < 32) __syncthreads();
+}
+
+/// Each half of a warp waits only for itself, and then reads what the other wrote.
+[[maybe_unused]] __global__ void swap_between_halves(double* out) {
+  fusegrad_shared_memory[threadIdx.x] = threadIdx.x;
+  __syncwarp(0xffffU << (threadIdx.x & 16U));
+  out[threadIdx.x ^ 16U] = fusegrad_shared_memory[threadIdx.x ^ 16U];
+}
+
 class Emulator : public testing::Test {
  protected:
   Emulator() {
@@ -64,7 +88,7 @@ class Emulator : public testing::Test {
 
   template <class... More>
   std::vector<double> after(void (*kernel)(double*, More...), unsigned threads, More... more) const {
-    device.launch(stream.get(), kernel, 1, threads, kCount * sizeof(double), memory, more...);
+    device.launch(stream.get(), kernel, 1, {threads}, kCount * sizeof(double), memory, more...);
     return contents(stream.get());
   }
 
@@ -76,7 +100,7 @@ class Emulator : public testing::Test {
 };
 
 TEST_F(Emulator, RunsEveryThreadOfEveryBlock) {
-  device.launch(stream.get(), number_threads, 4, kCount / 4, 0, memory);
+  device.launch(stream.get(), number_threads, 4, {kCount / 4}, 0, memory);
   EXPECT_EQ(contents(stream.get()), numbers);
 }
 
@@ -100,6 +124,30 @@ TEST_F(Emulator, CatchesABarrierThatSomeThreadsMiss) {
   EXPECT_DEATH(after(wait_in_a_branch, kCount), "never reach");
 }
 
+TEST_F(Emulator, CatchesAMissingBlockBarrier) {
+  EXPECT_EQ(after(swap_between_warps, kCount, true), numbers);
+  EXPECT_DEATH(after(wait_in_one_warp, kCount), "of a block .* never reach");
+#ifdef __SANITIZE_THREAD__
+  EXPECT_DEATH(after(swap_between_warps, kCount, false), "data race");
+  EXPECT_DEATH(after(swap_between_halves, kCount), "data race");
+#else
+  EXPECT_THAT(after(swap_between_warps, kCount, false), testing::Contains(IsNan()));
+#endif
+}
+
+TEST_F(Emulator, CatchesWarpsThatShareABoard) {
+  const auto with_boards = [&](unsigned boards) {
+    device.launch(stream.get(), swap_on_boards, 2, {kCount}, kCount * sizeof(double), memory, boards);
+    return contents(stream.get());
+  };
+  EXPECT_EQ(with_boards(2), numbers);
+#ifdef __SANITIZE_THREAD__
+  EXPECT_DEATH(with_boards(1), "data race");
+#else
+  EXPECT_NE(with_boards(1), numbers);
+#endif
+}
+
 TEST_F(Emulator, ShufflesAndVotesWithinTeams) {
   const std::vector<double> values = after(share_in_teams, kCount, 0xffU, 5);
   EXPECT_EQ(values[16], 21);
@@ -117,7 +165,7 @@ TEST_F(Emulator, KnowsWhichThreadsAreTogether) { EXPECT_EQ(after(see_who_is_here
 TEST_F(Emulator, CatchesAMissingStreamWait) {
   const Buffer other = device.make_stream();
   const Buffer written = device.make_event();
-  device.launch(stream.get(), number_threads, 1, kCount, 0, memory);
+  device.launch(stream.get(), number_threads, 1, {kCount}, 0, memory);
   device.record(stream.get(), written.get());
   EXPECT_THAT(contents(other.get()), Each(IsNan()));
   EXPECT_FALSE(device.has_happened(written.get()));
@@ -139,9 +187,9 @@ TEST_F(Emulator, CatchesAWritePastWhatWasAskedOfAPooledBlock) {
 #endif
 
 TEST_F(Emulator, RefusesALaunchThatNoGpuTakes) {
-  EXPECT_THROW(device.launch(stream.get(), number_threads, 0, 32, 0, memory), std::logic_error);
-  EXPECT_THROW(device.launch(stream.get(), number_threads, 1, 1025, 0, memory), std::logic_error);
-  EXPECT_THROW(device.launch(stream.get(), number_threads, 1, 32, 49153, memory), std::logic_error);
+  EXPECT_THROW(device.launch(stream.get(), number_threads, 0, {32}, 0, memory), std::logic_error);
+  EXPECT_THROW(device.launch(stream.get(), number_threads, 1, {1025}, 0, memory), std::logic_error);
+  EXPECT_THROW(device.launch(stream.get(), number_threads, 1, {32}, 49153, memory), std::logic_error);
 }
 
 TEST_F(Emulator, FailsTheAllocationThatItIsToldTo) {

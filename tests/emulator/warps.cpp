@@ -1,5 +1,6 @@
-/// A warp's threads are fibres, each of which runs alone until it waits or ends. That is one of the orders
-/// that a GPU may take, and the one most likely to show a missing barrier.
+/// A block's threads are fibres, each of which runs alone until it waits or ends. In an even block, each warp
+/// runs as far as it can before the next. In an odd one, the warps take turns at every wait. A GPU may take
+/// either order, and those are the likeliest to show a missing barrier.
 ///
 /// This file is compiled without the thread sanitizer, which is told only of the order that CUDA promises.
 #include "tests/emulator/warps.hpp"
@@ -11,28 +12,28 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <deque>
 #include <ranges>
 #include <utility>
 
-#include <boost/context/fiber.hpp>
-#include <boost/context/protected_fixedsize_stack.hpp>
-
-#include "tests/emulator/sanitizers.hpp"
+#include "tests/emulator/fibre.hpp"
+#include "tests/emulator/trace.hpp"
 
 EmulatedIndex gridDim;
 EmulatedIndex blockIdx;
 EmulatedIndex blockDim;
+EmulatedIndex threadIdx;
 alignas(64) double fusegrad_shared_memory[fusegrad::emulator::kMostSharedBytes / sizeof(double)];
 
 namespace fusegrad::emulator {
 namespace {
 
-namespace context = boost::context;
+constexpr unsigned kWarpSize = kernels::kWarpSize;
 
-constexpr unsigned kWarpSize = 32;
-constexpr std::size_t kStackBytes = std::size_t{1} << 20;
-
-enum class State : std::uint8_t { ready, at_barrier, at_mask, ended };
+[[noreturn]] void fail(const char* cause) {
+  std::fprintf(stderr, "emulator: %s\n", cause);
+  std::abort();
+}
 
 struct Copy {
   void* to;
@@ -40,209 +41,213 @@ struct Copy {
   std::size_t bytes;
 };
 
-/// Its fibre lives for ever, and takes one thread after another.
+/// The thread sanitizer knows a barrier by an address. It takes turns with two, so that a quick thread's next
+/// wait does not count for a slow one's last.
+struct BarrierName {
+  std::array<char, 2> addresses{};
+  unsigned openings = 0;
+
+  [[maybe_unused]] char* now() { return &addresses[openings % 2]; }
+};
+
+void take_threads();
+
 struct Lane {
-  State state = State::ended;
-  unsigned thread = 0;
+  EmulatedIndex index;
   const void* call_site = nullptr;
   unsigned mask = 0;
   std::uint64_t offered = 0;
-  std::array<Copy, 64> copies{};
+  Fibre fibre{take_threads};
   std::size_t copy_count = 0;
-  context::stack_context stack = context::protected_fixedsize_stack(kStackBytes).allocate();
-  context::fiber own;
-  context::fiber scheduler;
-  void* tsan_fibre = nullptr;
+  std::array<Copy, 64> copies{};
+};
+
+template <class Action>
+void for_each_bit(unsigned bits, const Action& action) {
+  for (; bits != 0; bits &= bits - 1) action(std::countr_zero(bits));
+}
+
+/// It has a bit for each of its threads in one of the four states, or in none once the thread has ended.
+struct Warp {
+  unsigned ready = 0;
+  unsigned at_mask = 0;
+  unsigned at_barrier = 0;
+  unsigned at_block_barrier = 0;
+  std::array<std::uint64_t, kWarpSize> exchanged{};  // What each thread offered at its last barrier
+  std::array<Lane, kWarpSize> lanes;
+
+  // By the first thread and the width of a mask.
+  FUSEGRAD_TSAN(std::array<std::array<BarrierName, 7>, kWarpSize> names{};
+                BarrierName & name_of(unsigned mask) {
+                  return names[std::countr_zero(mask)][std::bit_width(1U * std::popcount(mask))];
+                })
+
+  /// Runs each ready thread to its next wait, and opens what they all have reached.
+  void take_turn();
+
+  void open_barriers() {
+    for (unsigned unseen = at_barrier; unseen != 0;) {
+      const unsigned mask = lanes[std::countr_zero(unseen)].mask;
+      unsigned present = 0;
+      for_each_bit(mask & unseen, [&](int k) { present |= lanes[k].mask == mask ? 1U << k : 0; });
+      unseen &= ~present;
+      if (present != mask) continue;
+      ready |= mask;
+      FUSEGRAD_TSAN(++name_of(mask).openings;)
+    }
+    at_barrier &= ~ready;
+    for_each_bit(ready, [&](int k) { exchanged[k] = lanes[k].offered; });
+  }
+
+  void gather_at_mask() {
+    const void* call_site = lanes[std::countr_zero(at_mask)].call_site;
+    for_each_bit(at_mask, [&](int k) { ready |= lanes[k].call_site == call_site ? 1U << k : 0; });
+    for_each_bit(ready, [&](int k) { lanes[k].mask = ready; });
+    at_mask &= ~ready;
+  }
 };
 
 // The emulator runs one launch at a time.
 const std::function<void()>* body = nullptr;
-Lane* current = nullptr;
-std::array<std::uint64_t, kWarpSize> exchanged;  // What each thread offered at its last barrier
-FUSEGRAD_ASAN(const void* scheduler_stack = nullptr; std::size_t scheduler_stack_bytes = 0;)
-FUSEGRAD_TSAN(void* scheduler_fibre = nullptr; char launched; char finished; std::array<char, 2> barriers;
-              unsigned barrier_count = 0;)
+Warp* own_warp = nullptr;
+unsigned own_lane = 0;
+FUSEGRAD_TSAN(char launched; char finished; BarrierName block_barrier;)
 
-void resume(Lane& lane) {
-  current = &lane;
-  FUSEGRAD_ASAN(void* saved = nullptr; __sanitizer_start_switch_fiber(
-                    &saved, static_cast<char*>(lane.stack.sp) - lane.stack.size, lane.stack.size);)
-  FUSEGRAD_TSAN(scheduler_fibre = __tsan_get_current_fiber();
-                __tsan_switch_to_fiber(lane.tsan_fibre, __tsan_switch_to_fiber_no_sync);)
-  lane.own = std::move(lane.own).resume();
-  FUSEGRAD_ASAN(__sanitizer_finish_switch_fiber(saved, nullptr, nullptr);)
+Lane& own() { return own_warp->lanes[own_lane]; }
+
+void Warp::take_turn() {
+  own_warp = this;
+  while (ready != 0) {
+    own_lane = std::bit_width(ready) - 1;
+    ready &= ~(1U << own_lane);
+    threadIdx = own().index;
+    own().fibre.resume();
+    FUSEGRAD_TRACE(trace::end_of_thread_turn();)
+  }
+  FUSEGRAD_TRACE(trace::end_of_warp_turn(this);)
+  at_mask != 0 ? gather_at_mask() : open_barriers();
+  if (ready == 0 && at_barrier != 0)
+    fail("some threads of a warp wait at a barrier that the others never reach");
 }
 
-void suspend(State state) {
-  Lane& lane = *current;
-  lane.state = state;
-  FUSEGRAD_ASAN(void* saved = nullptr;
-                __sanitizer_start_switch_fiber(&saved, scheduler_stack, scheduler_stack_bytes);)
-  FUSEGRAD_TSAN(__tsan_switch_to_fiber(scheduler_fibre, __tsan_switch_to_fiber_no_sync);)
-  lane.scheduler = std::move(lane.scheduler).resume();
-  FUSEGRAD_ASAN(__sanitizer_finish_switch_fiber(saved, &scheduler_stack, &scheduler_stack_bytes);)
+void wait_in(unsigned& state) {
+  state |= 1U << own_lane;
+  own().fibre.suspend();
 }
 
-context::fiber take_threads(context::fiber&& scheduler) {
-  FUSEGRAD_ASAN(__sanitizer_finish_switch_fiber(nullptr, &scheduler_stack, &scheduler_stack_bytes);)
-  current->scheduler = std::move(scheduler);
+void take_threads() {
   for (;;) {
     FUSEGRAD_TSAN(__tsan_acquire(&launched);)
     (*body)();
     FUSEGRAD_TSAN(__tsan_release(&finished);)
-    suspend(State::ended);
+    own().fibre.suspend();
   }
-}
-
-std::array<Lane, kWarpSize>& lanes() {
-  static auto* const kAll = [] {
-    auto* all = new std::array<Lane, kWarpSize>;
-    for (Lane& lane : *all) {
-      lane.own = context::fiber(std::allocator_arg,
-                                context::preallocated(lane.stack.sp, lane.stack.size, lane.stack),
-                                context::protected_fixedsize_stack(kStackBytes), take_threads);
-      FUSEGRAD_TSAN(lane.tsan_fibre = __tsan_create_fiber(0);)
-    }
-    return all;
-  }();
-  return *kAll;
-}
-
-[[noreturn]] void fail(const char* cause) {
-  std::fprintf(stderr, "emulator: %s\n", cause);
-  std::abort();
-}
-
-/// Opens each barrier that all its threads have reached. Returns whether there was one.
-bool release_barriers() {
-  auto& all = lanes();
-  unsigned released = 0;
-  for (unsigned first = 0; first < kWarpSize; ++first) {
-    const unsigned mask = all[first].mask;
-    if (all[first].state != State::at_barrier || std::cmp_not_equal(std::countr_zero(mask), first)) continue;
-    unsigned present = 0;
-    for (unsigned k = first; k < std::bit_width(mask); ++k)
-      present |= all[k].state == State::at_barrier && all[k].mask == mask ? 1U << k : 0;
-    released |= present == mask ? mask : 0;
-  }
-  for (unsigned rest = released; rest != 0; rest &= rest - 1) {
-    const int k = std::countr_zero(rest);
-    exchanged[k] = all[k].offered;
-    all[k].state = State::ready;
-  }
-  FUSEGRAD_TSAN(++barrier_count;)
-  return released != 0;
 }
 
 void exchange(unsigned mask, std::uint64_t offer) {
-  if ((mask >> current->thread % kWarpSize & 1U) == 0) fail("a thread is not in its own mask");
-  current->mask = mask;
-  current->offered = offer;
-  suspend(State::at_barrier);
+  if ((mask >> own_lane & 1U) == 0) fail("a thread is not in its own mask");
+  own().mask = mask;
+  own().offered = offer;
+  wait_in(own_warp->at_barrier);
 }
 
-/// Lets waiting threads go on. Returns whether there were any.
-bool release_waiting() {
-  auto& all = lanes();
-  if (const auto* first = std::ranges::find(all, State::at_mask, &Lane::state); first != all.end()) {
-    unsigned mask = 0;
-    for (unsigned k = 0; k < kWarpSize; ++k)
-      mask |= all[k].state == State::at_mask && all[k].call_site == first->call_site ? 1U << k : 0;
-    for (unsigned k = 0; k < kWarpSize; ++k) {
-      if ((mask >> k & 1U) == 0) continue;
-      all[k].mask = mask;
-      all[k].state = State::ready;
+void run_block(unsigned threads, const auto& warps) {
+  for (unsigned thread = 0; thread < threads; ++thread)
+    warps[thread / kWarpSize].ready |= 1U << thread % kWarpSize;
+  for (;;) {
+    while (std::ranges::any_of(warps, &Warp::ready)) {
+      for (Warp& warp : warps | std::views::reverse) {
+        if (warp.ready != 0) warp.take_turn();
+        while (warp.ready != 0 && blockIdx.x % 2 == 0) warp.take_turn();
+      }
     }
-    return true;
+    unsigned waiting = 0;
+    for (Warp& warp : warps) waiting += std::popcount(warp.ready = std::exchange(warp.at_block_barrier, 0));
+    if (waiting == 0) return;
+    if (waiting < threads) fail("some threads of a block wait at a barrier that the others never reach");
+    FUSEGRAD_TSAN(++block_barrier.openings;)
   }
-  if (release_barriers()) return true;
-  if (std::ranges::count(all, State::at_barrier, &Lane::state) > 0)
-    fail("some threads of a warp wait at a barrier that the others never reach");
-  return false;
-}
-
-void run_warp(unsigned first_thread) {
-  for (unsigned thread = first_thread; Lane & lane : lanes()) {
-    lane.state = thread < blockDim.x ? State::ready : State::ended;
-    lane.thread = thread++;
-  }
-  do {
-    for (Lane& lane : lanes() | std::views::reverse) {
-      if (lane.state == State::ready) resume(lane);
-    }
-  } while (release_waiting());
 }
 
 }  // namespace
 
-void run_grid(unsigned blocks, unsigned threads, std::size_t shared_bytes,
+void run_grid(unsigned blocks, kernels::BlockShape block, std::size_t shared_bytes,
               const std::function<void()>& thread) {
+  static auto& all_warps = *new std::deque<Warp>;  // Their fibres never end.
+  const unsigned threads = block.x * block.y * block.z;
+  const unsigned warps = (threads - 1) / kWarpSize + 1;
+  while (all_warps.size() < warps) all_warps.emplace_back();
+  for (unsigned k = 0; k < threads; ++k)
+    all_warps[k / kWarpSize].lanes[k % kWarpSize].index = {k % block.x, k / block.x % block.y,
+                                                           k / block.x / block.y};
+
   auto* shared = reinterpret_cast<std::byte*>(fusegrad_shared_memory);
   FUSEGRAD_ASAN(ASAN_UNPOISON_MEMORY_REGION(shared, shared_bytes);)
   FUSEGRAD_ASAN(ASAN_POISON_MEMORY_REGION(shared + shared_bytes, kMostSharedBytes - shared_bytes);)
   body = &thread;
   gridDim.x = blocks;
-  blockDim.x = threads;
+  blockDim = {block.x, block.y, block.z};
   for (blockIdx.x = blocks; blockIdx.x-- > 0;) {
     std::fill_n(shared, shared_bytes, std::byte{0xff});
     FUSEGRAD_TSAN(__tsan_release(&launched);)
-    for (unsigned warp = (threads - 1) / kWarpSize + 1; warp-- > 0;) run_warp(warp * kWarpSize);
+    run_block(threads, std::ranges::subrange(all_warps.begin(), all_warps.begin() + warps));
     FUSEGRAD_TSAN(__tsan_acquire(&finished);)
+    FUSEGRAD_TRACE(trace::end_of_block();)
   }
 }
 
 }  // namespace fusegrad::emulator
 
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): these are CUDA's names.
-EmulatedIndex emulated_thread_index() { return {fusegrad::emulator::current->thread}; }
+using namespace fusegrad::emulator;
+
+void __trap() { fail("a kernel has trapped"); }
+
+void __syncthreads() {
+  FUSEGRAD_TSAN(char* barrier = block_barrier.now(); __tsan_release(barrier);)
+  wait_in(own_warp->at_block_barrier);
+  FUSEGRAD_TSAN(__tsan_acquire(barrier);)
+}
 
 void __syncwarp(unsigned mask) {
-  using namespace fusegrad::emulator;
-  // Barriers take turns with two addresses, so that a quick thread's next one does not count for a slow one's
-  // last.
-  FUSEGRAD_TSAN(char* barrier = &barriers[barrier_count % 2]; __tsan_release(barrier);)
+  FUSEGRAD_TSAN(char* barrier = own_warp->name_of(mask).now(); __tsan_release(barrier);)
   exchange(mask, 0);
   FUSEGRAD_TSAN(__tsan_acquire(barrier);)
 }
 
 unsigned __ballot_sync(unsigned mask, bool condition) {
-  using namespace fusegrad::emulator;
   exchange(mask, condition ? 1 : 0);
   unsigned votes = 0;
-  for (unsigned k = 0; k < kWarpSize; ++k) votes |= (exchanged[k] & 1U) << k;
-  return votes & mask;
+  for_each_bit(mask, [&](int k) { votes |= own_warp->exchanged[k] << k; });
+  return votes;
 }
 
-double emulated_shuffle(unsigned mask, double value, unsigned from) {
-  using namespace fusegrad::emulator;
-  if ((mask >> from & 1U) == 0) fail("a shuffle reads a thread that is not in its mask");
+double emulated_shuffle(unsigned mask, double value, unsigned from, unsigned own_bits, unsigned width) {
+  const unsigned source = own_lane / width * width + (from ^ (own_lane & own_bits)) % width;
+  if ((mask >> source & 1U) == 0) fail("a shuffle reads a thread that is not in its mask");
   exchange(mask, std::bit_cast<std::uint64_t>(value));
-  return std::bit_cast<double>(exchanged[from]);
+  return std::bit_cast<double>(own_warp->exchanged[source]);
 }
 
 void __pipeline_memcpy_async(void* to, const void* from, std::size_t bytes) {
-  using fusegrad::emulator::current;
-  current->copies.at(current->copy_count++) = {to, from, bytes};
+  FUSEGRAD_TRACE(trace::access(__builtin_return_address(0), from, bytes);)
+  own().copies.at(own().copy_count++) = {to, from, bytes};
 }
 
 void __pipeline_wait_prior(unsigned /*batches*/) {
-  using fusegrad::emulator::current;
-  for (const auto& [to, from, bytes] :
-       current->copies | std::views::take(std::exchange(current->copy_count, 0)))
+  for (const auto& [to, from, bytes] : own().copies | std::views::take(std::exchange(own().copy_count, 0)))
     std::memcpy(to, from, bytes);
 }
 
 unsigned __match_all_sync(unsigned mask, unsigned long value, int* same) {
-  using namespace fusegrad::emulator;
   exchange(mask, value);
-  *same = std::ranges::count(exchanged, value) == kWarpSize ? 1 : 0;
+  *same = std::ranges::count(own_warp->exchanged, value) == kWarpSize ? 1 : 0;
   return *same != 0 ? mask : 0;
 }
 
 unsigned __activemask() {
-  using namespace fusegrad::emulator;
-  current->call_site = __builtin_return_address(0);
-  suspend(State::at_mask);
-  return current->mask;
+  own().call_site = __builtin_return_address(0);
+  wait_in(own_warp->at_mask);
+  return own().mask;
 }
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)

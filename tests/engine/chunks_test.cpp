@@ -1,4 +1,4 @@
-/// Host arrays on their way through a GPU. `Chunks` launches every kernel, and is what the sanitizers run.
+/// Host arrays on their way through a GPU.
 #include "engine/backends/cuda/loader.hpp"
 #include "fusegrad/loss_node.hpp"
 #include "tests/support/emulated.hpp"

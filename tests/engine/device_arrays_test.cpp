@@ -131,7 +131,6 @@ TEST_P(DeviceArrays, AreRefusedWhereTheyCannotWork) {
   expect_refusal([&] { return runtime.gradients(x.cost, x.on_gpu); }, "Runtime::on(stream)");
   expect_refusal([&] { there.fuse_into(Rule::average, x.on_gpu, {x.caller.upload(x.group)}, {}); },
                  "needs its count");
-  expect_refusal([&] { there.gradients_into<double>({.dim = 33}, {{Cost("kl")}}); }, "stop at d = 32");
   expect_refusal<std::runtime_error>([] { return Runtime({.backend = "cuda", .device = 99}); }, "no GPU 99");
 }
 
@@ -157,6 +156,19 @@ TEST_P(OnAStream, NothingIsCopiedOrAwaited) {
   EXPECT_EQ(gpu->bytes_uploaded, before.bytes_uploaded);
   EXPECT_EQ(gpu->bytes_downloaded, before.bytes_downloaded);
   EXPECT_THAT(x.caller.download(out).status, testing::Contains(Status::ok));
+}
+
+TEST_P(OnAStream, LargeEstimatesStayOnTheCard) {
+  Caller caller;
+  const auto estimates = Sampler(1, 40).draw<double>(3);
+  const Estimates<> on_gpu{40, caller.upload(estimates.mean), caller.upload(estimates.cov)};
+  const auto want = reference.gradients(Cost("kl"), estimates.estimates());
+  const GradientSpans<> out = caller.space_for(want);
+  const emulator::Controls before = *gpu;
+  runtime.on(caller.stream()).gradients_into(on_gpu, {{Cost("kl"), {}, out}});
+  EXPECT_EQ(gpu->synchronisations, before.synchronisations);
+  EXPECT_EQ(gpu->bytes_downloaded, before.bytes_downloaded);
+  EXPECT_TRUE(agree(caller.download(out), want, 10));
 }
 
 TEST_P(OnAStream, CaptureIsRefusedByName) {

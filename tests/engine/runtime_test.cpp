@@ -109,8 +109,8 @@ TEST(Auto, SendsOnlyBatchesWithMuchWorkForEachByteToTheGpu) {
   EXPECT_FALSE(goes_to_gpu(router, {32, 5, 1}));
   EXPECT_FALSE(goes_to_gpu(router, {3, kMany, 1}));
   EXPECT_TRUE(goes_to_gpu(router, {3, kMany, 15}));
-  EXPECT_FALSE(goes_to_gpu(router, {3, kMany, 15, 10})) << "ten groups would take ten threads";
-  EXPECT_FALSE(goes_to_gpu(router, {64, kMany, 1}));
+  EXPECT_FALSE(goes_to_gpu(router, {3, kMany, 15, 10})) << "ten groups would take ten blocks";
+  EXPECT_TRUE(goes_to_gpu(router, {64, kMany, 1}));
   engine::Router cpu({.backend = "cpu"}, {});
   EXPECT_FALSE(goes_to_gpu(cpu, {32, kMany, 1}));
 }

@@ -25,15 +25,19 @@ def gpu(monkeypatch):
     if not EMULATOR.exists():
         pytest.skip("needs the CUDA toolkit")
     monkeypatch.setenv("FUSEGRAD_CUDA_PLUGIN", str(EMULATOR))
-    context, held = fg.Context("cuda"), []
+    context, held, fetches = fg.Context("cuda"), [], []
     probe = fg.Runtime(context)
     probe.set_var("probe", [0.0])
 
     class Array:
         def __init__(self, values, device=0):
             self.values, self.device = values, device
-            self.shape, self.dtype, self.min, self.max = values.shape, values.dtype, values.min, values.max
-            self.ndim = values.ndim
+            self.shape, self.dtype, self.ndim, self.ravel = (
+                values.shape,
+                values.dtype,
+                values.ndim,
+                values.ravel,
+            )
             held.append(values)  # As a pool would, until the stream is done with it
 
         def __len__(self):
@@ -46,19 +50,23 @@ def gpu(monkeypatch):
             return as_cuda(self.values.__dlpack__())
 
         def get(self):
+            fetches.append(self.shape)
             probe.get_var("probe")  # Waits for the default stream, which is when the emulator runs its work.
             return self.values
 
     cupy = SimpleNamespace(
         ndarray=Array,
         asarray=lambda array, *how, **more: Array(np.asarray(getattr(array, "values", array), *how, **more)),
+        stack=lambda arrays: Array(np.stack(arrays)),
         empty=lambda shape, dtype: Array(np.full(shape, 99, dtype)),
         cuda=SimpleNamespace(
             Device=lambda: SimpleNamespace(id=0), get_current_stream=lambda: SimpleNamespace(ptr=0)
         ),
     )
     monkeypatch.setitem(sys.modules, "cupy", cupy)
-    yield SimpleNamespace(Array=Array, context=context, held=held, wait=lambda: probe.get_var("probe"))
+    yield SimpleNamespace(
+        Array=Array, context=context, held=held, fetches=fetches, wait=lambda: probe.get_var("probe")
+    )
     probe.get_var("probe")
 
 
@@ -79,6 +87,13 @@ def test_results_stay_on_the_device_and_have_the_bits_of_host_arrays(gpu, rng, r
         lambda m, s, g: fg.pull_back(m, s, g, "mixture", *target, context=gpu.context),
     ):
         assert_same(fetched(call(*map(gpu.Array, (mean, cov, group)))), call(mean, cov, group))
+
+
+@pytest.mark.parametrize(("group", "is_sorted"), [([0, 0, 2], True), ([0, 2, 0], False), ([2], True)])
+def test_one_wait_tells_the_range_and_the_order_of_groups(gpu, group, is_sorted):
+    group = gpu.Array(np.array(group, np.uint8))
+    assert fg._arrays.device_of(group).groups("group", group)[1:] == (3, is_sorted)
+    assert len(gpu.fetches) == 1
 
 
 def test_it_warns_and_checks_groups_and_devices(gpu):

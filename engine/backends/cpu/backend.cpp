@@ -22,12 +22,8 @@ constexpr std::int64_t kTasksBetweenChecks = 16;
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(InstructionSet set, int threads, const kernels::Dense* dense)
-      : set_(set),
-        dense_(dense != nullptr ? *dense : set.table()->dense()),
-        most_dim_(dense != nullptr ? kernels::kMaxLaneDim : set.table()->most_dim),
-        threads_(threads),
-        arena_(new tbb::task_arena(threads), [](tbb::task_arena* arena) {
+  CpuBackend(InstructionSet set, int threads)
+      : set_(set), threads_(threads), arena_(new tbb::task_arena(threads), [](tbb::task_arena* arena) {
           if (!arena->is_active() || may_use_threads()) delete arena;
         }) {}
 
@@ -47,10 +43,11 @@ class CpuBackend final : public Backend {
   void launch(const kernels::Launch& launch, Workspace& /*workspace*/) const override {
     const std::size_t scratch_bytes =
         kernels::scratch_size(launch.scratch, kernels::kMaxLaneDim) * float64_lanes() * sizeof(double);
-    const bool is_large = launch.dim > (is_simd(launch.lanes) ? most_dim_ : kernels::kMaxLaneDim);
+    const bool is_large =
+        launch.dim > (is_simd(launch.lanes) ? set_.table()->most_dim : kernels::kMaxLaneDim);
     share_out(is_large ? 1 : kernels::kMostLanes, launch.items.count, launch.effort,
               [&](Index begin, Index end) {
-                if (is_large) return run_large(dense_, launch, begin, end);
+                if (is_large) return run_large(set_.table()->dense(), launch, begin, end);
                 const Buffer scratch =
                     scratch_bytes > 0 ? allocate_on_host(scratch_bytes) : Buffer(nullptr, nullptr);
                 set_.table()->run({launch, begin, end, scratch.get()});
@@ -80,8 +77,6 @@ class CpuBackend final : public Backend {
   }
 
   InstructionSet set_;
-  const kernels::Dense& dense_;
-  int most_dim_;  ///< For SIMD lanes
   int threads_;
   std::unique_ptr<tbb::task_arena, void (*)(tbb::task_arena*)> arena_;
 };
@@ -93,9 +88,8 @@ int usable_threads(int asked) {
   return asked == 0 ? kCores : std::min(asked, kCores);
 }
 
-std::unique_ptr<Backend> make_cpu_backend(std::string_view instruction_set, int threads,
-                                          const kernels::Dense* dense) {
-  return std::make_unique<CpuBackend>(instruction_set_named(instruction_set), usable_threads(threads), dense);
+std::unique_ptr<Backend> make_cpu_backend(std::string_view instruction_set, int threads) {
+  return std::make_unique<CpuBackend>(instruction_set_named(instruction_set), usable_threads(threads));
 }
 
 }  // namespace fusegrad::engine

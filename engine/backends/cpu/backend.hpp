@@ -10,9 +10,7 @@ namespace fusegrad::engine {
 /// How many threads the cpu back end takes for `RuntimeOptions::threads`.
 int usable_threads(int asked);
 
-/// SIMD across the batch, on oneTBB's threads. The arguments are those of `RuntimeOptions`, and what does the
-/// cubic work above `kernels::kMaxLaneDim` in place of the CPU.
-std::unique_ptr<Backend> make_cpu_backend(std::string_view instruction_set, int threads,
-                                          const kernels::Dense* dense = nullptr);
+/// SIMD across the batch, on oneTBB's threads. The arguments are those of `RuntimeOptions`.
+std::unique_ptr<Backend> make_cpu_backend(std::string_view instruction_set, int threads);
 
 }  // namespace fusegrad::engine

@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "device.cuh"
-#include "engine/backends/cuda/dense.cuh"
+#include "engine/backends/cuda/expressions.cuh"
 #include "engine/backends/cuda/keys.hpp"
 #include "engine/backends/cuda/plugin.hpp"
 #include "engine/backends/cuda/pool.cuh"
@@ -22,7 +22,6 @@ class CudaBackend final : public Backend {
 
   [[nodiscard]] std::string describe() const override { return device_.describe(); }
   [[nodiscard]] const Gpu* gpu() const override { return &pool_; }
-  [[nodiscard]] const kernels::Dense* dense() const override { return &dense_; }
 
   [[nodiscard]] Index newest(const NewestJob& job, Workspace& workspace) const override {
     return select_newest(device_, job, workspace);
@@ -33,29 +32,32 @@ class CudaBackend final : public Backend {
   }
 
   void launch(const kernels::Launch& launch, Workspace& workspace) const override {
-    const kernels::GridFunction grid = kernels::function_for(launch);
-    kernels::GridArguments arguments{.kernel = {},
-                                     .items = launch.items,
-                                     .dim = launch.dim,
-                                     .scratch = nullptr,
-                                     .scratch_each = kernels::scratch_size(launch.scratch, grid.capacity)};
-    std::memcpy(arguments.kernel, launch.arguments, launch.arguments_size);
-    std::size_t blocks = (launch.items.count - 1) / (grid.threads / grid.threads_each) + 1;
-    if (arguments.scratch_each > 0) {
-      const std::size_t bytes_each =
-          arguments.scratch_each * (launch.precision == Precision::f64 ? sizeof(double) : sizeof(float));
-      blocks = std::min(blocks, kernels::tuning::kMostScratchBytes / (bytes_each * grid.threads) + 1);
-      arguments.scratch = workspace.scratch<std::byte>(
-          std::min<std::size_t>(launch.items.count, blocks * grid.threads) * bytes_each);
+    void* stream = workspace.queue()->stream();
+    kernels::GridArguments arguments{.bytes = {}, .items = launch.items, .dim = launch.dim, .memory = {}};
+    std::memcpy(arguments.bytes, launch.arguments, launch.arguments_size);
+    const kernels::Uncompiled quicker = kernels::uncompiled_for(launch);
+    if (void* function = compiled_.find(quicker.name))
+      return device_.launch_compiled(stream, function, quicker.grid, arguments);
+
+    for (const kernels::Grid& grid : kernels::grids_for(launch)) {
+      std::size_t blocks = grid.blocks;
+      arguments.memory = grid.memory;
+      if (const std::size_t crews = std::size_t{grid.block.y} * grid.block.z; grid.memory.bytes_each > 0) {
+        const std::size_t bytes = crews * grid.memory.bytes_each;
+        const std::size_t most = std::min(device_.threads_at_once() / (crews * grid.block.x),
+                                          kernels::tuning::kMostCrewBytes / bytes);
+        blocks = std::clamp<std::size_t>(most, 1, blocks);
+        arguments.memory.start = workspace.launch_scratch(blocks * bytes);
+      }
+      device_.launch(stream, grid.function, static_cast<unsigned>(blocks), grid.block, grid.shared_bytes,
+                     arguments);
     }
-    device_.launch(workspace.queue()->stream(), grid.function, static_cast<unsigned>(blocks), grid.threads,
-                   grid.shared_bytes, arguments);
   }
 
  private:
   Device device_;
   Pool pool_{device_};
-  GpuDense dense_{device_, pool_};
+  mutable CompiledExpressions compiled_{device_};
 };
 
 }  // namespace

@@ -103,7 +103,7 @@ class Pool::Loan final : public Queue {
       const std::size_t count = std::min(bytes - done, Parcel::kSize);
       Parcel parcel{};
       std::memcpy(parcel.bytes, static_cast<const unsigned char*>(from) + done, count);
-      device_.launch(stream(), deliver, 1, kernels::tuning::kCopyThreads, 0, parcel,
+      device_.launch(stream(), deliver, 1, {kernels::tuning::kCopyThreads}, 0, parcel,
                      static_cast<unsigned char*>(to) + done, count);
     }
   }

@@ -213,7 +213,8 @@ class Corrected {
       }
     }
     const auto [value, jacobian] = run_model(tape, mean_, recording_.add(Matrix(0, 1)), parameters_, axes);
-    const Traced spread = recording_.add(Matrix(Matrix::Identity(tape.axes, tape.axes))(Eigen::indexing::all, axes));
+    const Traced spread =
+        recording_.add(Matrix(Matrix::Identity(tape.axes, tape.axes))(Eigen::indexing::all, axes));
     new_mean_ = spread * value;
     new_cov_ = sandwich(spread * jacobian, cov_);
     if (x.has("log_det") || (x.job.pulls_back && !x.gradient_at("log_det").isZero(0)))

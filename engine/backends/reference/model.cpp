@@ -28,7 +28,8 @@ TracedModel run_model(const kernels::ModelTape& tape, Traced x, Traced extras, T
   const Matrix all = run_routine(tape, tape.forward, tape.outputs * (1 + tape.axes),
                                  {x.value(), extras.value(), parameters.value()});
   const Matrix value = all(outputs, Eigen::indexing::all);
-  const Matrix jacobian = Matrix::Map(&all(tape.outputs, 0), tape.outputs, tape.axes)(outputs, Eigen::indexing::all);
+  const Matrix jacobian =
+      Matrix::Map(&all(tape.outputs, 0), tape.outputs, tape.axes)(outputs, Eigen::indexing::all);
   if (!value.allFinite() || !jacobian.allFinite()) throw Fault{Status::not_finite};
 
   // The Jacobian's node comes later, so its gradient is whole by the time that the value's pulls back.

@@ -102,13 +102,17 @@ class Device:
             raise ValueError(f"{name} must hold real numbers: {error}") from None
 
     def indices(self, name: str, array: Array) -> tuple[Array, int]:
-        """As int32, and max + 1. Those on the host are checked there, which spares a wait for a GPU."""
+        """As int32, and max + 1."""
+        return self.groups(name, array)[:2]
+
+    def groups(self, name: str, array: Array) -> tuple[Array, int, bool]:
+        """The same, and for a GPU whether they never fall. Those on the host are read there, which spares a wait."""
         if self.on_gpu and _gpu_of(array) is None:
             numbers, count = HOST.indices(name, array)
-            return self.view(name, numbers), count
+            return self.view(name, numbers), count, not (np.diff(numbers.ravel()) < 0).any()
         array = self.view(name, array)
         if 0 in array.shape:
-            return self.convert(array, "int32"), 0
+            return self.convert(array, "int32"), 0, False
         if not type_name(array).startswith(("int", "uint", "long", "ulong")):
             raise ValueError(
                 f"{name} must hold integers from 0, or names, not {array.dtype}; "
@@ -117,12 +121,16 @@ class Device:
         if not self.on_gpu and array.ndim == 1 and array.dtype == np.int64:
             narrowed, count = _core.narrow(self.convert(array, "int64"))
             if 0 < count <= _MOST_INDEX + 1:
-                return narrowed, count
-        lowest, highest = int(array.min()), int(array.max())
+                return narrowed, count, False
+        lowest, highest, is_sorted = self.survey(array)
         if lowest < 0 or highest > _MOST_INDEX:
             wrong = lowest if lowest < 0 else highest
             raise ValueError(f"{name} holds {wrong}; its numbers must be from 0 to {_MOST_INDEX}")
-        return self.convert(array, "int32"), highest + 1
+        return self.convert(array, "int32"), highest + 1, is_sorted
+
+    def survey(self, numbers: Array) -> tuple[int, int, bool]:
+        """The lowest, the highest, and whether to promise that they are sorted. On the host the engine looks."""
+        return int(numbers.min()), int(numbers.max()), False
 
 
 class _Gpu(Device):
@@ -139,6 +147,13 @@ class _Gpu(Device):
         if device not in (None, self.device):
             raise ValueError(f"{name} is on GPU {device}, but this call's arrays are on GPU {self.device}")
         return device is not None
+
+    def survey(self, numbers: Array) -> tuple[int, int, bool]:
+        """With one wait for the stream."""
+        flat = self.convert(numbers, "int64").ravel()
+        facts = self.library.stack([flat.min(), flat.max(), (flat[1:] < flat[:-1]).sum()])
+        lowest, highest, falls = self.to_host(facts).tolist()
+        return lowest, highest, falls == 0
 
     def export(self, arrays: dict[str, Array]) -> dict[str, Array]:
         # No wait is asked for (−1), since the engine's work follows theirs on the same stream.
@@ -221,11 +236,6 @@ def estimates(place: Device, mean: Array, cov: Array, real: str = "float64") -> 
     return mean, cov
 
 
-def is_sorted(group: Array) -> bool:
-    """False on a GPU, where it would take a wait to find out."""
-    return _gpu_of(group) is None and not (np.diff(on_host("group", group).ravel()) < 0).any()
-
-
 def check_not_sparse(name: str, count: int, estimates: int, bytes_each: int) -> None:
     """For a result that has a row for each of `count` numbers, used or not."""
     if (count - estimates) * bytes_each > _core.MOST_EMPTY_BYTES:
@@ -235,7 +245,7 @@ def check_not_sparse(name: str, count: int, estimates: int, bytes_each: int) -> 
         )
 
 
-def one_index_each(place: Device, name: str, array: Array, mean: Array) -> tuple[Array, int]:
-    array, count = place.indices(name, array)
+def one_index_each(place: Device, name: str, array: Array, mean: Array) -> tuple[Array, int, bool]:
+    array, count, is_sorted = place.groups(name, array)
     check_shape(name, array, f"mean has shape {tuple(mean.shape)}", (len(mean),))
-    return array, count
+    return array, count, is_sorted

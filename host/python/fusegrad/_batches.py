@@ -126,8 +126,9 @@ class Batch(Caller):
         self.count = len(self.mean)
         self.group = None
         if group is not None:
-            self.group, self.groups = _arrays.one_index_each(self.place, "group", group, self.mean)
-            self.sorted = self.place.on_gpu and _arrays.is_sorted(group)
+            self.group, self.groups, self.sorted = _arrays.one_index_each(
+                self.place, "group", group, self.mean
+            )
         self.dim = self.sensors.kept_dim(self.mean.shape[1])
         if self.names:
             self.dim = len(self.settings("to_common").result_names())

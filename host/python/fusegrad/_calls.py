@@ -144,9 +144,9 @@ class Caller:
             if dtype != "int32":
                 converted[name] = self.place.reals(name, self.cov if name == "cov" else array, dtype)
                 continue
-            converted[name], count = self.place.indices(name, array)
+            converted[name], count, is_sorted = self.place.groups(name, array)
             if name == "group":
-                self.groups, self.sorted = count, self.place.on_gpu and _arrays.is_sorted(array)
+                self.groups, self.sorted = count, is_sorted
             if self.place.on_gpu:  # The engine cannot read it there.
                 self.check_index(name, count, arrays, operation)
         return converted

@@ -20,7 +20,7 @@ FUSEGRAD_KERNEL void store_columns(Lane* base, Index row, const Array<Lane, Dim,
   const auto count = height(columns);
   Lane* start = base + static_cast<std::size_t>(row) * count * width(columns);
   FUSEGRAD_BELOW(i, count.is_in() ? width(columns) : 0, columns.size())
-  start[i * count + count.me()] = columns[i];
+    start[i * count + count.me()] = columns[i];
 }
 
 /// Returns this row's part of the asymmetry.

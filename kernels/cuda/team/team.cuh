@@ -39,7 +39,7 @@ struct Team : UpTo<Size> {
   /// Column `Size` is spare.
   template <class Real, int Board = 0>
   static FUSEGRAD_KERNEL Real& at(int i, int j) {
-    double* start = fusegrad_shared_memory + threadIdx.x / Size * kSharedDoubles + Board * kBoardDoubles;
+    double* start = fusegrad_shared_memory + threadIdx.y * kSharedDoubles + Board * kBoardDoubles;
     return static_cast<Real*>(__builtin_assume_aligned(start, 16))[i * kPitch<Real> + j];
   }
 
@@ -65,7 +65,7 @@ struct Team : UpTo<Size> {
   [[nodiscard]] FUSEGRAD_KERNEL bool is_in() const { return me() < this->value; }
 
  private:
-  static FUSEGRAD_KERNEL int first() { return Size == kWarpSize ? 0 : threadIdx.x % kWarpSize - me(); }
+  static FUSEGRAD_KERNEL int first() { return Size == kWarpSize ? 0 : threadIdx.y * Size % kWarpSize; }
   static FUSEGRAD_KERNEL unsigned threads() { return ~0U >> (kWarpSize - Size) << first(); }
 };
 

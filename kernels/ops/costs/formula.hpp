@@ -68,34 +68,42 @@ struct AtTarget {
   }
 };
 
-/// Runs an expression's parts, each with its own parameter and default T, and then its tape.
+/// Calls `action(pair)` with what a part of an expression takes: its own parameter, and its own default T.
+template <class Lane, class Dim>
+FUSEGRAD_KERNEL void with_part(const Formula& formula, int number, const Pair<Lane, Dim>& x,
+                               const auto& action) {
+  const BuiltIn& part = formula.tape.parts[number];
+  const auto target_cov = formula.target_cov_given
+                              ? x.target_cov
+                              : constant<Lane>(part.default_target_variance) * identity<Lane>(x.dim);
+  action(Pair<Lane, Dim>{x.dim, x.mean, x.cov, x.target_mean, target_cov, x.error, part.parameter,
+                         part.offset, formula.tape.parts_want_cov});
+}
+
+/// Runs an expression's parts, and then its tape.
 template <class Side, class Lane, class Dim>
 FUSEGRAD_NOINLINE Evaluation<Lane, Dim> interpret(const Formula& formula, const Pair<Lane, Dim>& x,
                                                   Lane* scratch) {
   const Tape& tape = formula.tape;
-  const Interpreter<Lane, Dim> interpreter(tape, scratch);
+  const Interpreter<Lane, Dim> interpreter(tape.numbers, tape.counts, x.dim, scratch);
   Lane status{};
   for (int k = 0; k < tape.part_count; ++k) {
-    const BuiltIn& part = tape.parts[k];
-    const auto target_cov = formula.target_cov_given
-                                ? x.target_cov
-                                : constant<Lane>(part.default_target_variance) * identity<Lane>(x.dim);
-    const Pair<Lane, Dim> own{x.dim,   x.mean,         x.cov,       x.target_mean,      target_cov,
-                              x.error, part.parameter, part.offset, tape.parts_want_cov};
-    status = first_fault(status, interpreter.set_part(k, Side::evaluate(part, own)));
-    if constexpr (Side::kParameters) {
-      if (tape.parameter_slopes != nullptr)
-        interpreter.number(slots_of_part(k).number + 1) = Side::parameter_slope(part, own);
-    }
+    with_part(formula, k, x, [&](const Pair<Lane, Dim>& own) {
+      status = first_fault(status, interpreter.set_part(k, Side::evaluate(tape.parts[k], own)));
+      if constexpr (Side::kParameters) {
+        if (tape.parameter_slopes != nullptr)
+          interpreter.set_number(slots_of_part(k).number + 1, Side::parameter_slope(tape.parts[k], own));
+      }
+    });
   }
-  return interpreter.run(x, status);
+  return interpreter.run_all(tape, x, status);
 }
 
 /// `scratch` has the tape's slots. Expressions stop at `kMaxLaneDim`.
 template <class Side, class Lane, class Dim>
 FUSEGRAD_CALLED Evaluation<Lane, Dim> evaluate(const Formula& formula, const Pair<Lane, Dim>& x,
                                                Lane* scratch) {
-  if constexpr (!Dim::kOnHeap) {
+  if constexpr (!Dim::kOnHeap || InCrew<Dim>) {
     if (formula.is_expression) return interpret<Side>(formula, x, scratch);
   }
   return Side::evaluate(formula.built_in, x);

@@ -31,7 +31,7 @@ FUSEGRAD_NOINLINE void store_in_frame(const Operand& frame, const Rows<Lane>& ro
 template <class Lane, class Dim>
 FUSEGRAD_NOINLINE Vector<Lane, Dim> plus_frame(Vector<Lane, Dim> gradient, const Operand& grad_frame,
                                                const Rows<Lane>& rows, FramePart part) {
-  for (int i = 0; i < gradient.dim(); ++i)
+  FUSEGRAD_SHARE(crew, i, 0, gradient.dim())
     gradient[i] += gather<Lane>(grad_frame.as<RealOf<Lane>>() + place_in_frame(part, gradient.dim(), i), rows,
                                 grad_frame.stride);
   return gradient;

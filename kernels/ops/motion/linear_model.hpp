@@ -33,7 +33,7 @@ class LinearModel {
         grad_densities_(inputs_.densities.dim(), Lane{}),
         grad_prior_(zero()),
         grad_parameters_(scratch + job.models.slots) {
-    for (int p = 0; p < job.sizes[Extent::model]; ++p) grad_parameters_[p] = Lane{};
+    FUSEGRAD_SHARE(crew, p, 0, job.sizes[Extent::model]) grad_parameters_[p] = Lane{};
     if (job.starts_with != nullptr) return;
     const auto prior =
         load_screened<Lane>(estimate_rows<double>(job.values.prior_mean, job.values.prior_cov), tracks, k_);
@@ -128,7 +128,7 @@ class LinearModel {
   }
 
   FUSEGRAD_NOINLINE void add_parameter_gradients(const ModelRun<Lane, Dim>& run) {
-    for (int p = 0; p < job_.sizes[Extent::model]; ++p) grad_parameters_[p] += run.grad_parameter(p);
+    FUSEGRAD_SHARE(crew, p, 0, job_.sizes[Extent::model]) grad_parameters_[p] += run.grad_parameter(p);
   }
 
   FUSEGRAD_NOINLINE MessageGradients<Lane, Dim> pull_back_update(State& adjoint, const Step<Lane>& step,

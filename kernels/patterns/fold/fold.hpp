@@ -29,9 +29,10 @@ FUSEGRAD_NOINLINE void store_fused(const FusedRows<RealOf<Lane>>& out, const Row
   store_status(out.status, groups, fused.status);
   for (int lane = 0; lane < kWidth<Lane>; ++lane) {
     const Index group = groups[lane];
-    out.count[group] = static_cast<Index>(Lanes<Wide<Lane>>::get(count, lane));
-    if (out.status[group] != Status::ok) [[unlikely]] {
-      out.count[group] = 0;
+    const bool failed = out.status[group] != Status::ok;
+    FUSEGRAD_ONCE(crew)
+      out.count[group] = failed ? 0 : static_cast<Index>(Lanes<Wide<Lane>>::get(count, lane));
+    if (failed) [[unlikely]] {
       blank(out.mean, group, dim);
       blank(out.cov, group, dim * dim);
       blank(out.agreement, group, 1);

@@ -41,25 +41,10 @@ class OutlierSearch {
 
   /// `limit` is the largest squared distance that passes.
   FUSEGRAD_KERNEL void run(double limit) {
-    restart();
-    while (group_.good_count() > 2) {
-      const Suspect worst = find_worst();
-      const Distance distance = group_.distance(worst.place);
-      // After huge outliers, the bounds are too coarse for those that are left.
-      if (round_ > 0 && (distance.squared < 0x1p-40 * largest_ || distance.squared == kInfinity<double>)) {
-        restart();
-        continue;
-      }
-      if (!(distance.squared > limit * scale_ * scale_)) return;
-      group_.set_aside(worst.place, Status::gated);
-      if (!allow_for(distance)) {
-        restart();
-        continue;
-      }
-      Suspect& own = leaf(worst.leaf);
-      own.place = next_copy_[own.place];
-      measure(worst.leaf);
-      for (Index heavy = first_heavy_; heavy != kNone; heavy = leaf(heavy).next_heavy) measure(heavy);
+    for (bool done = false; !done; done = all_among<Among::group>(done)) {
+      restart();
+      done = true;
+      FUSEGRAD_ONCE(crews) done = remove_outliers(limit);
     }
   }
 
@@ -70,35 +55,67 @@ class OutlierSearch {
     return suspects_[std::size_t{1} * group_.size() + number];
   }
 
+  /// Returns whether none is left. If not, the bounds are of no more use.
+  FUSEGRAD_KERNEL bool remove_outliers(double limit) {
+    while (group_.good_count() > 2) {
+      const Suspect worst = find_worst();
+      const Distance distance = group_.distance(worst.place);
+      // After huge outliers, the bounds are too coarse for those that are left.
+      if (round_ > 0 && (distance.squared < 0x1p-40 * largest_ || distance.squared == kInfinity<double>))
+        return false;
+      if (!(distance.squared > limit * scale_ * scale_)) return true;
+      group_.set_aside(worst.place, Status::gated);
+      if (!allow_for(distance)) return false;
+      FUSEGRAD_ONCE(crew) leaf(worst.leaf).place = next_copy_[worst.place];
+      measure(worst.leaf);
+      for (Index heavy = first_heavy(); heavy != kNone; heavy = leaf(heavy).next_heavy) measure(heavy);
+    }
+    return true;
+  }
+
+  /// Heavy members have no bound, and are measured in every round. The tree has no use for its node 0.
+  [[nodiscard]] FUSEGRAD_KERNEL Index& first_heavy() const { return suspects_[0].next_heavy; }
+
   /// Measures every member. If a distance overflows, all means are scaled down until they can be compared.
   FUSEGRAD_NOINLINE void restart() {
     for (scale_ = 1; !measure_all() && scale_ > 0x1p-1020;) scale_ *= 0x1p-48;
-    for (std::size_t node = group_.size() - 1; node > 0; --node) play(node);
+    for (Index end = group_.size(); end > 1; end = above(end)) {
+      FUSEGRAD_SHARE(group, node, above(end), end) play(node);
+    }
+    FUSEGRAD_ONCE(group) link_heavy();
   }
 
   FUSEGRAD_KERNEL bool measure_all() {
     group_.build(scale_);
-    link_copies();
+    FUSEGRAD_ONCE(group) link_copies();
     const double heavy_from = min(kMostLightLeverage, 4 / std::sqrt(1.0 * group_.size()));
     round_ = 0;
-    first_heavy_ = kNone;
     drift_ = largest_ = most_leverage_ = 0;
-    for (Index place = 0; place < group_.size(); ++place) {
-      Suspect& own = leaf(place) = {-kInfinity<double>, kNone, place, 0, kNone};
-      if (first_copy_of(place) != place) continue;
-      const Distance distance = group_.distance(place);
-      own.bound = std::sqrt(distance.squared);
-      own.place = place;
-      largest_ = max(largest_, distance.squared);
-      if (distance.leverage < heavy_from) {
-        most_leverage_ = max(most_leverage_, distance.leverage);
-      } else {
-        own.next_heavy = first_heavy_;
-        first_heavy_ = place;
+    FUSEGRAD_SHARE(crews, place, 0, group_.size()) {
+      Suspect own{-kInfinity<double>, kNone, place, 0, kNone};
+      if (first_copy_of(place) == place) {
+        const Distance distance = group_.distance(place);
+        const bool is_light = distance.leverage < heavy_from;
+        own = {std::sqrt(distance.squared), place, place, 0, is_light ? kNone : place};
+        largest_ = max(largest_, distance.squared);
+        if (is_light) most_leverage_ = max(most_leverage_, distance.leverage);
       }
+      FUSEGRAD_ONCE(crew) leaf(place) = own;
     }
+    largest_ = max_among<Among::group>(largest_);
+    most_leverage_ = max_among<Among::group>(most_leverage_);
     leverage_limit_ = 2 * most_leverage_;
     return largest_ < kInfinity<double>;
+  }
+
+  /// Until then, each heavy leaf names itself as the next.
+  FUSEGRAD_KERNEL void link_heavy() const {
+    first_heavy() = kNone;
+    for (Index place = 0; place < group_.size(); ++place) {
+      if (leaf(place).next_heavy != place) continue;
+      leaf(place).next_heavy = first_heavy();
+      first_heavy() = place;
+    }
   }
 
   [[nodiscard]] FUSEGRAD_KERNEL Index& first_copy_of(Index place) const {
@@ -123,10 +140,13 @@ class OutlierSearch {
 
   FUSEGRAD_NOINLINE void measure(Index number) const {
     Suspect& own = leaf(number);
-    own.bound =
+    const double bound =
         own.place != kNone ? std::sqrt(group_.distance(own.place).squared) - drift_ : -kInfinity<double>;
-    own.round = round_;
-    for (std::size_t node = (&own - suspects_) / 2; node > 0; node /= 2) play(node);
+    FUSEGRAD_ONCE(crew) {
+      own.bound = bound;
+      own.round = round_;
+      for (std::size_t node = (&own - suspects_) / 2; node > 0; node /= 2) play(node);
+    }
   }
 
   [[nodiscard]] FUSEGRAD_KERNEL Suspect find_worst() const {
@@ -165,7 +185,6 @@ class OutlierSearch {
   double most_leverage_ = 0;  // H
   double leverage_limit_ = 0;
   Index round_ = 0;
-  Index first_heavy_ = kNone;  // Heavy members have no bound, and are measured in every round.
 };
 
 template <class Real>
@@ -175,6 +194,8 @@ struct Gate {
   Members<Real> members;
   GateMemory memory;
   double limit;
+
+  [[nodiscard]] constexpr const Groups& whole_groups() const { return members.groups; }
 
   template <class Dim>
   FUSEGRAD_KERNEL void operator()(const Tile<Real, Dim>& tile) const {

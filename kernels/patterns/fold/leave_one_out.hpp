@@ -17,6 +17,9 @@ struct Distance {
 /// Up to this leverage, S − P does not cancel.
 inline constexpr double kMostLightLeverage = 0.25;
 
+/// In the tree below, the nodes from here up to `end` have both their children from `end` on.
+constexpr Index above(Index end) { return end - end / 2; }
+
 /// One group's good members, in a binary tree of summaries. Node k has the children 2k and 2k + 1, and the
 /// members are the nodes from n on. Nothing is ever subtracted from a total, since that would cancel where
 /// one member holds nearly all the information, or lies far away.
@@ -44,17 +47,19 @@ class LeaveOneOut {
   /// Every mean, and so every distance, is multiplied by `scale`. The group must not be empty.
   FUSEGRAD_NOINLINE void build(double scale) {
     scale_ = scale;
-    for (Index place = 0; place < size_; ++place) {
+    FUSEGRAD_SHARE(crews, place, 0, size_) {
       Summary own(dim_);
       if (is_good(place)) InformationSum::merge(own, InformationSum::Member<Real, Dim>(estimate(place)));
       write(leaf(place), own);
     }
-    for (std::size_t node = size_ - 1; node > 0; --node) join(node);
+    for (Index end = size_; end > 1; end = above(end)) {
+      FUSEGRAD_SHARE(crews, node, above(end), end) join(node);
+    }
     fuse_all();
   }
 
   FUSEGRAD_KERNEL void set_aside(Index place, Status reason) {
-    members_.status[member(place)] = reason;
+    FUSEGRAD_ONCE(crew) members_.status[member(place)] = reason;
     write(leaf(place), Summary(dim_));
     for (std::size_t node = leaf(place) / 2; node > 0; node /= 2) join(node);
     fuse_all();
@@ -145,16 +150,20 @@ struct MeasureMembers {
   Real* nis;       ///< May be null.
   Index* freedom;  ///< May be null.
 
+  [[nodiscard]] constexpr const Groups& whole_groups() const { return members.groups; }
+
   template <class Dim>
   FUSEGRAD_KERNEL void operator()(const Tile<Real, Dim>& tile) const {
     LeaveOneOut<Real, Dim> group(members, nodes, tile.first, tile.dim);
     if (group.size() > 0) group.build(1);
-    for (Index place = 0; place < group.size(); ++place) {
+    FUSEGRAD_SHARE(crews, place, 0, group.size()) {
       const Distance distance = group.is_good(place)
                                     ? group.distance(place)
                                     : Distance{std::numeric_limits<double>::quiet_NaN(), 0, 0};
-      if (nis != nullptr) nis[group.member(place)] = static_cast<Real>(distance.squared);
-      if (freedom != nullptr) freedom[group.member(place)] = distance.freedom;
+      FUSEGRAD_ONCE(crew) {
+        if (nis != nullptr) nis[group.member(place)] = static_cast<Real>(distance.squared);
+        if (freedom != nullptr) freedom[group.member(place)] = distance.freedom;
+      }
     }
   }
 };

@@ -32,9 +32,11 @@ class WeightTile {
                     (from.scratch_starts != nullptr ? from.scratch_starts[tile.first / kWidth<Lane>]
                                                     : runs_.first() * weights_scratch_per_member(tile.dim)),
                 runs_.steps(), tile.dim, from.objective) {
-    for (Index i = 0; i < problem.size(); ++i) {
-      problem[i] = WeightedMember<Lane>();
-      problem[i].free = select(present(i), constant<Lane>(1), Lane{});
+    FUSEGRAD_SHARE(crews, i, 0, problem.size()) {
+      FUSEGRAD_ONCE(crew) {
+        problem[i] = WeightedMember<Lane>();
+        problem[i].free = select(present(i), constant<Lane>(1), Lane{});
+      }
       problem.set_information(i, information(i));
     }
     problem.whiten();
@@ -59,7 +61,7 @@ class WeightTile {
 
   // NOLINTNEXTLINE(readability-non-const-parameter): it is written to, which clang-tidy misses in a template.
   FUSEGRAD_NOINLINE void store_for_members(double* base, Lane WeightedMember<Lane>::* field) const {
-    for (Index i = 0; i < problem.size(); ++i) {
+    FUSEGRAD_SHARE(group, i, 0, problem.size()) {
       const Rows<Lane> rows = members(i);
       for (int lane = 0; lane < kWidth<Lane>; ++lane) {
         if (!Lanes<Mask<Lane>>::get(runs_.ended(i), lane))
@@ -85,6 +87,8 @@ struct Weigh {
   double* weight;
   double* slack;  ///< The multiplier of each wᵢ ≥ 0, which the pull-back needs
 
+  [[nodiscard]] constexpr const Groups& whole_groups() const { return groups.members.groups; }
+
   template <class Lane, class Dim>
   FUSEGRAD_KERNEL void operator()(const Tile<Lane, Dim>& tile) const {
     if (find_run(groups.members.groups, groups.pass, tile.first).length == 0) return;
@@ -109,6 +113,8 @@ struct PullBackWeights {
   double* response;
   Real* group_term;
 
+  [[nodiscard]] constexpr const Groups& whole_groups() const { return groups.members.groups; }
+
   template <class Lane, class Dim>
   FUSEGRAD_KERNEL void operator()(const Tile<Lane, Dim>& tile) const {
     const Dim dim = tile.dim;
@@ -122,22 +128,27 @@ struct PullBackWeights {
     const auto mean = gather_vector<Lane>(fused.mean, dim, own.groups(), dim);
     const auto remainder = gather_vector<Lane>(fused.remainder, dim, own.groups(), dim);
 
-    for (Index i = 0; i < own.problem.size(); ++i) {
+    FUSEGRAD_SHARE(crews, i, 0, own.problem.size()) {
       const auto y = own.information(i);
       const auto residual =
           only_on(Vector<Lane, Dim>(dim, Lane{}) < diagonal(y),
                   gather_vector<Lane>(groups.members.rows.mean, dim, own.members(i), dim) - mean - remainder);
-      auto& member = own.problem[i];
-      member.weight = select(own.present(i), gather<Lane>(weight, own.members(i)), Lane{});
-      member.slack = select(own.present(i), gather<Lane>(slack, own.members(i)), Lane{});
-      member.saved = InformationSum::weight_slope(y, residual, p, at_mean, at_cov);
+      const Lane slope = InformationSum::weight_slope(y, residual, p, at_mean, at_cov);
+      FUSEGRAD_ONCE(crew) {
+        auto& member = own.problem[i];
+        member.weight = select(own.present(i), gather<Lane>(weight, own.members(i)), Lane{});
+        member.slack = select(own.present(i), gather<Lane>(slack, own.members(i)), Lane{});
+        member.saved = slope;
+      }
     }
     find_responses(own.problem, smoothed);
     own.store_for_members(response, &WeightedMember<Lane>::solution);
 
-    Symmetric<Lane, Dim> rise(dim, Lane{});
-    for (Index i = 0; i < own.problem.size(); ++i) rise += own.problem[i].solution * own.information(i);
-    scatter(group_term, own.groups(), OptimalWeights::term_of_group(groups.objective, p, rise));
+    FUSEGRAD_ONCE(crews) {
+      Symmetric<Lane, Dim> rise(dim, Lane{});
+      for (Index i = 0; i < own.problem.size(); ++i) rise += own.problem[i].solution * own.information(i);
+      scatter(group_term, own.groups(), OptimalWeights::term_of_group(groups.objective, p, rise));
+    }
   }
 };
 

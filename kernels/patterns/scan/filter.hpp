@@ -98,11 +98,12 @@ class FilterSweeps {
     last_used_ = select(informs, time, last_used_);
     strikes_ = select(informs, Lane{}, strikes_);
     segment_ += select(step.starts, constant<Lane>(1), Lane{});
-    if (record != nullptr) {
-      record[0] = step.gap;
-      record[1] = as_sign<Lane>(step.moves, step.starts);
-      record[2] = as_sign<Lane>(step.updates, !step.used);
-    }
+    if (record != nullptr)
+      FUSEGRAD_ONCE(crew) {
+        record[0] = step.gap;
+        record[1] = as_sign<Lane>(step.moves, step.starts);
+        record[2] = as_sign<Lane>(step.updates, !step.used);
+      }
     if (writes) write(step, cost, status, coming);
   }
 
@@ -198,7 +199,8 @@ class FilterSweeps {
     }
     const Mask<Lane> overflows = step.used && !is_ok(overflow);
     for (int lane = 0; any(overflows) && lane < kWidth<Lane>; ++lane) {
-      if (Lanes<Mask<Lane>>::get(overflows, lane)) job_.status[step.rows[lane]] = Status::not_finite;
+      if (Lanes<Mask<Lane>>::get(overflows, lane))
+        FUSEGRAD_ONCE(crew) job_.status[step.rows[lane]] = Status::not_finite;
     }
   }
 

@@ -91,7 +91,8 @@ struct LaneCursor {
   template <class Field>
   FUSEGRAD_KERNEL void move(Field& field) {
     if constexpr (!std::is_class_v<Field>) {
-      if constexpr (Store) *next = field;
+      if constexpr (Store)
+        FUSEGRAD_ONCE(crew) *next = field;
       if constexpr (!Store) field = *next;
       ++next;
     } else {

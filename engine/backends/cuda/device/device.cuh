@@ -9,9 +9,12 @@
 #include <cuda_runtime.h>
 
 #include "engine/memory/gpu.hpp"
-#include "vendor.cuh"
+#include "kernels/cuda/table.hpp"
+#include "kernels/cuda/tuning.hpp"
+#include "libraries.cuh"
+#include "nvrtc.hpp"
 
-#define FUSEGRAD_DRIVER(function) FUSEGRAD_VENDOR(open_library("libcuda.so.1"), function)
+#define FUSEGRAD_DRIVER(function) FUSEGRAD_FUNCTION(driver_library(), function)
 
 namespace fusegrad::engine {
 
@@ -40,12 +43,17 @@ class Device {
       const std::string name = std::string(gpu.name) + " (sm_" + std::to_string(capability) + ", " +
                                std::to_string(gpu.totalGlobalMem >> 20) + " MiB)";
       if (other == index && capability < 75) throw std::runtime_error(name + " is older than sm_75");
-      if (other == index) shares_managed_memory_ = gpu.concurrentManagedAccess != 0;
+      if (other == index) {
+        shares_managed_memory_ = gpu.concurrentManagedAccess != 0;
+        capability_ = capability;
+        threads_at_once_ = std::size_t{1} * gpu.multiProcessorCount * gpu.maxThreadsPerMultiProcessor;
+      }
       names_ += (other == 0 ? "" : "; ") + name + (other == index && count > 1 ? ", in use" : "");
     }
   }
 
   [[nodiscard]] std::string describe() const { return names_; }
+  [[nodiscard]] std::size_t threads_at_once() const { return threads_at_once_; }
 
   // Freeing waits for the work that may still use the memory. A destructor has nobody to tell of a failure,
   // and one that matters shows again at the next checked call.
@@ -135,13 +143,13 @@ class Device {
   }
 
   template <class... Arguments>
-  void launch(void* stream, void (*kernel)(Arguments...), unsigned blocks, unsigned threads,
+  void launch(void* stream, void (*kernel)(Arguments...), unsigned blocks, kernels::BlockShape block,
               std::size_t shared_bytes, Arguments... arguments) const {
     void* pointers[] = {&arguments...};
     call(
         [&] {
-          return cudaLaunchKernel(kernel, dim3(blocks), dim3(threads), pointers, shared_bytes,
-                                  as_stream(stream));
+          return cudaLaunchKernel(kernel, dim3(blocks), dim3(block.x, block.y, block.z), pointers,
+                                  shared_bytes, as_stream(stream));
         },
         "launch a kernel");
   }
@@ -151,22 +159,39 @@ class Device {
   template <class Algorithm>
   void with_thrust(Queue& queue, const Algorithm& algorithm) const;
 
-  // As the operations of `Dense`, in device memory. One thread at a time may call these.
+  struct Compiled {
+    Buffer module{nullptr, nullptr};
+    void* function = nullptr;
+  };
 
-  /// `info` becomes 0 if A is positive definite.
-  void potrf(Queue& queue, int dim, double* a, int* info) {
-    with_vendor(queue, [&](const Vendor& vendor) {
-      const int size = vendor.potrf_workspace_size(dim, a);
-      vendor.potrf(dim, a, static_cast<double*>(queue.allocate((size + 1) * sizeof(double))), size, info);
-    });
+  /// A function of kernels/cuda/compiled.cuh. It is null without NVRTC, or if it would take too much local
+  /// memory.
+  [[nodiscard]] Compiled compile(const std::string& name) const {
+    const Cubin cubin = compile_cubin(name, capability_);
+    if (cubin.code.empty()) return {};
+    const Current current(index_);
+    CUmodule module = nullptr;
+    check(FUSEGRAD_DRIVER(cuModuleLoadData)(&module, cubin.code.data()), "load a compiled expression");
+    Buffer owned(module,
+                 [](void* handle) { FUSEGRAD_DRIVER(cuModuleUnload)(static_cast<CUmodule>(handle)); });
+    CUfunction function = nullptr;
+    int local_bytes = 0;
+    check(FUSEGRAD_DRIVER(cuModuleGetFunction)(&function, module, cubin.symbol.c_str()),
+          "find a compiled expression");
+    check(FUSEGRAD_DRIVER(cuFuncGetAttribute)(&local_bytes, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, function),
+          "describe a compiled expression");
+    if (local_bytes > kernels::tuning::kMostLocalBytes) return {};
+    return {std::move(owned), function};
   }
 
-  void trsm(Queue& queue, int dim, const double* lower, double* b) {
-    with_vendor(queue, [&](const Vendor& vendor) { vendor.trsm(dim, lower, b); });
-  }
-
-  void gemm(Queue& queue, kernels::ProductSizes sizes, const double* a, const double* b, double* c) {
-    with_vendor(queue, [&](const Vendor& vendor) { vendor.gemm(sizes, a, b, c); });
+  void launch_compiled(void* stream, void* function, const kernels::Grid& grid,
+                       kernels::GridArguments arguments) const {
+    static const auto kLaunch = FUSEGRAD_DRIVER(cuLaunchKernel);
+    const Current current(index_);
+    void* pointers[] = {&arguments};
+    check(kLaunch(static_cast<CUfunction>(function), grid.blocks, 1, 1, grid.block.x, grid.block.y,
+                  grid.block.z, grid.shared_bytes, as_stream(stream), pointers, nullptr),
+          "launch a compiled expression");
   }
 
  private:
@@ -176,7 +201,7 @@ class Device {
    public:
     explicit Current(int index) {
       static const auto kGet = FUSEGRAD_DRIVER(cuCtxGetCurrent);
-      if (kGet(&before_) != CUDA_SUCCESS) throw GpuFailure("CUDA could not find the current context");
+      check(kGet(&before_), "find the current context");
       check(cudaSetDevice(index), "select a GPU");
     }
     Current(const Current&) = delete;
@@ -210,24 +235,25 @@ class Device {
     throw GpuFailure(message);
   }
 
+  static void check(CUresult result, const char* action) {
+    if (result == CUDA_SUCCESS) return;
+    const std::string message =
+        std::string("CUDA could not ") + action + " (error " + std::to_string(result) + ")";
+    if (result == CUDA_ERROR_OUT_OF_MEMORY) throw OutOfMemory(message);
+    throw GpuFailure(message);
+  }
+
   template <class Call>
   void call(const Call& cuda, const char* action) const {
     const Current current(index_);
     check(cuda(), action);
   }
 
-  template <class Call>
-  void with_vendor(Queue& queue, const Call& use) {
-    const Current current(index_);
-    if (!vendor_) vendor_ = std::make_unique<Vendor>();
-    vendor_->set_stream(as_stream(queue.stream()));
-    use(*vendor_);
-  }
-
   int index_;
   std::string names_;
   bool shares_managed_memory_ = false;
-  std::unique_ptr<Vendor> vendor_;
+  int capability_ = 0;
+  std::size_t threads_at_once_ = 0;
 };
 
 }  // namespace fusegrad::engine

@@ -117,17 +117,18 @@ class Plan:
 
     def _converted(
         self, place: _arrays.Device, real: str, inputs: Tensors, groups: int
-    ) -> tuple[dict[str, Any], int]:
-        declared, arrays = ports(self.operation, real), {}
+    ) -> tuple[dict[str, Any], int, bool]:
+        declared, arrays, is_sorted = ports(self.operation, real), {}, self.sorted
         for name, tensor in inputs.items():
             if name == "group" and groups and tensor.is_cuda:
                 torch._assert_async(((tensor >= 0) & (tensor < groups)).all())
                 arrays[name] = place.convert(tensor, "int32")
             elif name in INDICES:
-                arrays[name], count = place.indices(name, tensor)
+                arrays[name], count, never_falls = place.groups(name, tensor)
                 if name == "group" and 0 < groups < count:
                     raise ValueError(f"group holds {count - 1}, but groups is {groups}")
-                groups = groups or count if name == "group" else groups
+                if name == "group":
+                    groups, is_sorted = groups or count, is_sorted or never_falls
                 if place.on_gpu:
                     self.caller.check_index(name, count, inputs, self.operation)
             elif name not in ("mask", "params", "seen"):
@@ -136,7 +137,7 @@ class Plan:
                     arrays[name] = np.asarray(tensor.numpy(force=True), dtype, order="C")
                 else:
                     arrays[name] = place.reals(name, tensor, dtype)
-        return arrays, groups
+        return arrays, groups, is_sorted
 
     def _engine(
         self, inputs: Tensors, wrt: tuple[str, ...], groups: int, only: str = ""
@@ -144,8 +145,7 @@ class Plan:
         """Every result, or `only` that one and the gradients; whether any may be faulty; the groups."""
         cov = inputs["cov"]
         place, real = HOST if cov.is_cpu else _arrays.device_of(cov), self.real_type(cov)
-        arrays, groups = self._converted(place, real, inputs, groups)
-        is_sorted = self.sorted or (place.on_gpu and "group" in inputs and _arrays.is_sorted(inputs["group"]))
+        arrays, groups, is_sorted = self._converted(place, real, inputs, groups)
         shapes = tuple([(name, array.shape) for name, array in arrays.items()])
         settings, layouts = self.layouts(real, shapes, wrt, groups, is_sorted)
         if "params" in inputs and self.cost is not None:

@@ -23,25 +23,25 @@ class NewtonSystem {
         rows_(direct_ ? problem.size() : width_),
         vector_(problem.spare_scratch()),
         matrix_(vector_ + rows_) {
-    for (auto& member : problem) {
+    problem.each_member([&](Member& member) {
       member.damping =
           select(member.free > 0, member.slack / member.weight + extra(member), constant<Lane>(1));
-    }
+    });
     factorise();
   }
 
   /// From each member's `rhs` to its `step`.
   FUSEGRAD_NOINLINE void solve() const {
     if (direct_) {
-      for (int i = 0; i < rows_; ++i) vector_[i] = problem_[i].free * problem_[i].rhs;
+      FUSEGRAD_SHARE(group, i, 0, rows_) vector_[i] = problem_[i].free * problem_[i].rhs;
       substitute();
-      for (int i = 0; i < rows_; ++i) problem_[i].step = vector_[i];
+      FUSEGRAD_SHARE(group, i, 0, rows_) problem_[i].step = vector_[i];
       return;
     }
-    for (auto& member : problem_) member.step = member.free * member.rhs / member.damping;
-    project(&WeightedMember<Lane>::step, vector_);
+    problem_.each_member([](Member& member) { member.step = member.free * member.rhs / member.damping; });
+    FUSEGRAD_TOGETHER(group) project<Among::group>(&Member::step, vector_);
     substitute();
-    for (Index i = 0; i < problem_.size(); ++i) {
+    FUSEGRAD_SHARE(group, i, 0, problem_.size()) {
       auto& member = problem_[i];
       member.step = member.free * (member.rhs - along(i, vector_)) / member.damping;
     }
@@ -51,20 +51,22 @@ class NewtonSystem {
   FUSEGRAD_NOINLINE void solve_exactly() const {
     constexpr int kRounds = 4;
     Square<Lane, Dim> image(problem_.dim());
-    for (auto& member : problem_) member.solution = Lane{};
+    problem_.each_member([](Member& member) { member.solution = Lane{}; });
     for (int round = 0; round < kRounds; ++round) {
-      project(&WeightedMember<Lane>::solution, &image[0]);
-      for (Index i = 0; i < problem_.size(); ++i) {
+      FUSEGRAD_TOGETHER(crew) project<Among::crew>(&Member::solution, &image[0]);
+      FUSEGRAD_SHARE(group, i, 0, problem_.size()) {
         auto& member = problem_[i];
         const Lane own = member.slack / member.weight * member.solution;
         member.rhs = select(member.free > 0, member.goal - own - along(i, &image[0]), Lane{});
       }
       solve();
-      for (auto& member : problem_) member.solution += member.step;
+      problem_.each_member([](Member& member) { member.solution += member.step; });
     }
   }
 
  private:
+  using Member = WeightedMember<Lane>;
+
   [[nodiscard]] FUSEGRAD_KERNEL Lane* row(int i) const { return matrix_ + SymmetricShape::size(i); }
 
   /// ⟨aᵢ, x⟩.
@@ -76,28 +78,31 @@ class NewtonSystem {
   }
 
   /// Σ xᵢaᵢ, for a field x.
-  FUSEGRAD_NOINLINE void project(Lane WeightedMember<Lane>::* factor, Lane* sum) const {
-    for (int k = 0; k < width_; ++k) sum[k] = Lane{};
-    for (Index i = 0; i < problem_.size(); ++i) {
-      const Lane* feature = problem_.feature(i);
-      const Lane x = problem_[i].*factor;
-      for (int k = 0; k < width_; ++k) sum[k] += x * feature[k];
-    }
+  template <Among Sharers>
+  FUSEGRAD_NOINLINE void project(Lane Member::* factor, Lane* sum) const {
+    problem_.template sum_each<Sharers>([&](Index i) { return problem_[i].*factor; },
+                                        [&](Index i) { return problem_.feature(i); }, width_, sum);
   }
 
   FUSEGRAD_KERNEL void fill_direct() const {
-    for (int i = 0; i < rows_; ++i) {
-      for (int j = 0; j <= i; ++j)
+    FUSEGRAD_SHARE(crews, i, 0, rows_) {
+      FUSEGRAD_OWN(crew, j, 0, i + 1) {
         row(i)[j] = problem_[i].free * problem_[j].free * along(i, problem_.feature(j));
-      row(i)[i] += problem_[i].damping;
+        if (j == i) row(i)[i] += problem_[i].damping;
+      }
     }
   }
 
   FUSEGRAD_KERNEL void fill_woodbury() const {
-    for (int k = 0; k < rows_; ++k) {
-      for (int l = 0; l <= k; ++l) row(k)[l] = constant<Lane>(k == l ? 1 : 0);
+    FUSEGRAD_SHARE(crews, k, 0, rows_) {
+      FUSEGRAD_OWN(crew, l, 0, k + 1) {
+        Lane sum = constant<Lane>(k == l ? 1 : 0);
+        for (Index i = 0; InCrew<Dim> && i < problem_.size(); ++i)
+          sum += problem_[i].free / problem_[i].damping * problem_.feature(i)[k] * problem_.feature(i)[l];
+        row(k)[l] = sum;
+      }
     }
-    for (Index i = 0; i < problem_.size(); ++i) {
+    for (Index i = 0; !InCrew<Dim> && i < problem_.size(); ++i) {  // As in `sum_each`
       const Lane* feature = problem_.feature(i);
       const Lane scale = problem_[i].free / problem_[i].damping;
       for (int k = 0; k < rows_; ++k) {
@@ -110,30 +115,32 @@ class NewtonSystem {
   /// L D Lᵀ in place, with D⁻¹ on the diagonal. No pivot can truly be below what was added to a Gram matrix.
   FUSEGRAD_NOINLINE void factorise() const {
     direct_ ? fill_direct() : fill_woodbury();
-    for (int i = 0; i < rows_; ++i) {
-      Lane* own = row(i);
-      for (int j = 0; j < i; ++j) {
-        Lane sum = own[j];
-        for (int k = 0; k < j; ++k) sum -= own[k] * row(j)[k];
-        own[j] = sum;
+    for (int j = 0; j < rows_; ++j) {
+      Lane* own = row(j);
+      FUSEGRAD_ONCE(group) {
+        Lane pivot = own[j];
+        for (int k = 0; k < j; ++k) {
+          const Lane multiplier = own[k] * row(k)[k];
+          pivot -= multiplier * own[k];
+          own[k] = multiplier;
+        }
+        own[j] = 1 / max(direct_ ? problem_[j].damping : constant<Lane>(1), pivot);
       }
-      Lane pivot = own[i];
-      for (int j = 0; j < i; ++j) {
-        const Lane multiplier = own[j] * row(j)[j];
-        pivot -= multiplier * own[j];
-        own[j] = multiplier;
+      FUSEGRAD_SHARE(group, i, j + 1, rows_) {
+        Lane sum = row(i)[j];
+        for (int k = 0; k < j; ++k) sum -= row(i)[k] * own[k];
+        row(i)[j] = sum;
       }
-      own[i] = 1 / max(direct_ ? problem_[i].damping : constant<Lane>(1), pivot);
     }
   }
 
   FUSEGRAD_NOINLINE void substitute() const {
-    for (int i = 0; i < rows_; ++i) {
-      for (int k = 0; k < i; ++k) vector_[i] -= row(i)[k] * vector_[k];
+    for (int k = 0; k < rows_ - 1; ++k) {
+      FUSEGRAD_SHARE(group, i, k + 1, rows_) vector_[i] -= row(i)[k] * vector_[k];
     }
-    for (int i = 0; i < rows_; ++i) vector_[i] *= row(i)[i];
+    FUSEGRAD_SHARE(group, i, 0, rows_) vector_[i] *= row(i)[i];
     for (int i = rows_ - 1; i > 0; --i) {
-      for (int k = 0; k < i; ++k) vector_[k] -= row(i)[k] * vector_[i];
+      FUSEGRAD_SHARE(group, k, 0, i) vector_[k] -= row(i)[k] * vector_[i];
     }
   }
 

@@ -13,17 +13,17 @@ template <class Lane, class Dim>
 class WeightOptimiser {
  public:
   FUSEGRAD_KERNEL WeightOptimiser(WeightProblem<Lane, Dim>& problem, double smoothing)
-      : problem_(problem), smoothing_(smoothing) {
-    for (const auto& member : problem) count_ += member.free;
-  }
+      : problem_(problem),
+        smoothing_(smoothing),
+        count_(problem.sum([](const Member& member) { return member.free; })) {}
 
   /// Leaves each member's `weight` and `slack`.
   FUSEGRAD_NOINLINE void run() {
     constexpr int kMostIterations = 100;
-    for (auto& member : problem_) {
+    problem_.each_member([&](Member& member) {
       member.weight = member.free * (1 / count_ + smoothing_);
       member.slack = member.free;
-    }
+    });
     Mask<Lane> going = count_ > 1;  // A lane that has stopped is frozen, so that others cannot change it.
     for (int iteration = 0; iteration < kMostIterations; ++iteration) {
       problem_.linearise();
@@ -48,16 +48,16 @@ class WeightOptimiser {
 
   /// A lane with NaN counts as finished.
   [[nodiscard]] FUSEGRAD_KERNEL Progress measure() const {
-    Lane gap{};
-    Lane infeasible{};
+    const Lane gap = problem_.sum([](const Member& member) { return member.weight * member.slack; });
+    const Lane infeasible = problem_.sum(
+        [](const Member& member) { return member.weight * abs(member.share - 1 + member.slack); });
     Lane worst{};
-    for (const Member& member : problem_) {
-      gap += member.weight * member.slack;
-      infeasible += member.weight * abs(member.share - 1 + member.slack);
+    problem_.each_member([&](const Member& member) {
       const Lane excess =
           smoothing_ > 0 ? abs(member.share - 1 + smoothing_ / member.weight) : member.share - 1;
       worst = max(worst, select(member.free > 0, excess, Lane{}));
-    }
+    });
+    worst = max_among<Among::group>(worst);
     const Mask<Lane> unfinished =
         smoothing_ > 0 ? worst > 1e-13 : gap > 1e-14 || infeasible > 1e-12 || worst > 1e-12;
     return {.gap = gap, .infeasible = infeasible, .unfinished = unfinished};
@@ -65,59 +65,60 @@ class WeightOptimiser {
 
   /// The Newton step towards wᵢzᵢ = goalᵢ. Returns the length at which some w or z would reach 0.
   [[nodiscard]] FUSEGRAD_NOINLINE Lane aim(const NewtonSystem<Lane, Dim>& system) const {
-    for (Member& member : problem_) {
+    problem_.each_member([](Member& member) {
       member.rhs = select(member.free > 0, member.share - 1 + member.goal / member.weight, Lane{});
-    }
+    });
     system.solve();
     Lane fastest{};
-    for (Member& member : problem_) {
+    problem_.each_member([&](Member& member) {
       const Lane change = (member.goal - member.slack * member.step) / member.weight - member.slack;
       member.slack_step = select(member.free > 0, change, Lane{});
       const Lane fall = max(-member.step / member.weight, -change / member.slack);
       fastest = max(fastest, select(member.free > 0, fall, Lane{}));
-    }
-    return 1 / abs(fastest);
+    });
+    return 1 / abs(max_among<Among::group>(fastest));
   }
 
   FUSEGRAD_KERNEL void advance(const Progress& progress, Mask<Lane> going) const {
     const Lane extra = 1e-12 + 1e-13 * count_;
     const NewtonSystem system(problem_, [extra](const Member& member) { return extra * member.stiffness; });
     if (smoothing_ > 0) {
-      for (Member& member : problem_)
-        member.goal = max(constant<Lane>(smoothing_), 0.1 * progress.gap / count_);
+      const Lane goal = max(constant<Lane>(smoothing_), 0.1 * progress.gap / count_);
+      problem_.each_member([&](Member& member) { member.goal = goal; });
     } else {
       predict(system, progress);
     }
     const Lane length = min(0.99 * aim(system), constant<Lane>(1));
-    for (Member& member : problem_) {
+    problem_.each_member([&](Member& member) {
       const Lane weight = member.weight + length * member.step;
       const Mask<Lane> moves = going && weight > 0;
       member.weight = select(moves, weight, member.weight);
       member.slack = select(moves, member.slack + length * member.slack_step, member.slack);
-    }
+    });
   }
 
   /// Tries the step to the optimum itself, and sets the goals by how far that would get.
   FUSEGRAD_KERNEL void predict(const NewtonSystem<Lane, Dim>& system, const Progress& progress) const {
-    for (Member& member : problem_) member.goal = Lane{};
+    problem_.each_member([](Member& member) { member.goal = Lane{}; });
     const Lane length = min(aim(system), constant<Lane>(1));
-    Lane gap{};
-    for (const Member& member : problem_) {
-      gap += (member.weight + length * member.step) * (member.slack + length * member.slack_step);
-    }
+    const Lane gap = problem_.sum([&](const Member& member) {
+      return (member.weight + length * member.step) * (member.slack + length * member.slack_step);
+    });
     const Lane ratio = gap / progress.gap;
     const Lane goal =
         max(ratio * ratio * ratio * progress.gap, min(progress.gap, 0.1 * progress.infeasible)) / count_;
-    for (Member& member : problem_) member.goal = goal - length * member.step * member.slack_step;
+    problem_.each_member(
+        [&](Member& member) { member.goal = goal - length * member.step * member.slack_step; });
   }
 
   /// A weight on its way to 0 gets there, unless even so little of its member shapes P.
   FUSEGRAD_KERNEL void drop_the_vanishing() const {
     const auto fused = Cholesky(problem_.total(&Member::weight)).inverse();
-    for (Index i = 0; i < problem_.size(); ++i) {
+    FUSEGRAD_SHARE(crews, i, 0, problem_.size()) {
       Member& member = problem_[i];
       const Lane leverage = member.weight * dot(fused, problem_.information(i));
-      member.weight = select(count_ > 1 && member.slack > 1e-3 && leverage < 1e-8, Lane{}, member.weight);
+      const Mask<Lane> vanishes = count_ > 1 && member.slack > 1e-3 && leverage < 1e-8;
+      FUSEGRAD_ONCE(crew) member.weight = select(vanishes, Lane{}, member.weight);
     }
   }
 
@@ -125,7 +126,7 @@ class WeightOptimiser {
   /// form treats them alike, and needs no help.
   FUSEGRAD_KERNEL void share_among_twins() const {
     const int width = problem_.dim() * problem_.dim();
-    for (Index i = 0; i < problem_.size(); ++i) {
+    FUSEGRAD_SHARE(group, i, 0, problem_.size()) {
       Lane sum{};
       Lane twins{};
       for (Index j = 0; j < problem_.size(); ++j) {
@@ -137,21 +138,20 @@ class WeightOptimiser {
       }
       problem_[i].saved = sum / twins;
     }
-    for (Member& member : problem_) member.weight = member.saved;
+    problem_.each_member([](Member& member) { member.weight = member.saved; });
   }
 
   FUSEGRAD_KERNEL void normalise() const {
-    Lane sum{};
-    for (const Member& member : problem_) sum += member.weight;
-    for (Member& member : problem_) {
+    const Lane sum = problem_.sum([](const Member& member) { return member.weight; });
+    problem_.each_member([&](Member& member) {
       member.weight /= sum;
       member.slack *= sum;
-    }
+    });
   }
 
   WeightProblem<Lane, Dim>& problem_;
   double smoothing_;
-  Lane count_{};
+  Lane count_;
 };
 
 }  // namespace fusegrad::kernels

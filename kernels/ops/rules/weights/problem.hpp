@@ -70,9 +70,40 @@ class WeightProblem {
 
   [[nodiscard]] FUSEGRAD_KERNEL Index size() const { return size_; }
   [[nodiscard]] FUSEGRAD_KERNEL Dim dim() const { return dim_; }
-  [[nodiscard]] FUSEGRAD_KERNEL Member* begin() const { return members_; }
-  [[nodiscard]] FUSEGRAD_KERNEL Member* end() const { return members_ + size_; }
   FUSEGRAD_KERNEL Member& operator[](Index i) const { return members_[i]; }
+
+  /// A thread of a crew gets only some of them.
+  template <class Action>
+  FUSEGRAD_KERNEL void each_member(const Action& action) const {
+    FUSEGRAD_SHARE(group, i, 0, size_) action(members_[i]);
+  }
+
+  // Every sum over the members goes in their order, so that a bad one among them changes no bit.
+
+  /// Σ term(member).
+  template <class Term>
+  [[nodiscard]] FUSEGRAD_KERNEL Lane sum(const Term& term) const {
+    Lane total{};
+    FUSEGRAD_ONCE(group)
+      for (Index i = 0; i < size_; ++i) total += term(members_[i]);
+    return sum_among<Among::group>(total);
+  }
+
+  /// Σ factor(i) × entries(i)[k], for each k below `count`. Those who have `sums` in common must wait for
+  /// each other before and after.
+  template <Among Sharers>
+  FUSEGRAD_KERNEL void sum_each(const auto& factor, const auto& entries, int count, Lane* sums) const {
+    FUSEGRAD_DEAL(Sharers, k, 0, count) {
+      Lane total{};
+      for (Index i = 0; InCrew<Dim> && i < size_; ++i) total += factor(i) * entries(i)[k];
+      sums[k] = total;
+    }
+    for (Index i = 0; !InCrew<Dim> && i < size_; ++i) {  // A single holder reads each member once.
+      const Lane x = factor(i);
+      const Lane* own = entries(i);
+      for (int k = 0; k < count; ++k) sums[k] += x * own[k];
+    }
+  }
 
   [[nodiscard]] FUSEGRAD_KERNEL const Lane* feature(Index i) const { return matrices_of(i) + packed_size(); }
 
@@ -89,14 +120,16 @@ class WeightProblem {
   /// new noise in every iteration.
   FUSEGRAD_NOINLINE void whiten() {
     whitener_ = Cholesky(total(&Member::free)).inverse_root();
-    for (Index i = 0; i < size_; ++i) set_information(i, sandwich(whitener_, information(i)));
+    FUSEGRAD_SHARE(crews, i, 0, size_) set_information(i, sandwich(whitener_, information(i)));
   }
 
   /// Σ xᵢYᵢ, for a field x.
   [[nodiscard]] FUSEGRAD_NOINLINE Symmetric<Lane, Dim> total(Lane Member::* factor) const {
-    Symmetric<Lane, Dim> sum(dim_, Lane{});
-    for (Index i = 0; i < size_; ++i) sum += members_[i].*factor * information(i);
-    return sum;
+    Symmetric<Lane, Dim> result(dim_);
+    FUSEGRAD_TOGETHER(crew)
+      sum_each<Among::crew>([&](Index i) { return members_[i].*factor; },
+                            [&](Index i) { return matrices_of(i); }, packed_size(), &result[0]);
+    return result;
   }
 
   /// Finds each member's share, stiffness and feature at the present weights.
@@ -105,13 +138,16 @@ class WeightProblem {
     const Square<Lane, Dim> unit = unit_of(whitener);
     const auto right = product(transposed(whitener), unit);
     const Lane stretch = constant<Lane>(by_trace_ ? std::numbers::sqrt2 : 1);
-    for (Index i = 0; i < size_; ++i) {
+    FUSEGRAD_SHARE(crews, i, 0, size_) {
       auto image = product(product(whitener, information(i)), right);
-      Member& member = members_[i];
-      member.share = dot(image, unit);
+      const Lane share = dot(image, unit);
       image *= stretch;
-      image += ((1 - stretch) * member.share) * unit;  // Now the feature
-      member.stiffness = dot(image, image);
+      image += ((1 - stretch) * share) * unit;  // Now the feature
+      const Lane stiffness = dot(image, image);
+      FUSEGRAD_ONCE(crew) {
+        members_[i].share = share;
+        members_[i].stiffness = stiffness;
+      }
       pack(image, matrices_of(i) + packed_size());
     }
   }

@@ -24,10 +24,11 @@ class TiedSystem {
     for (int pass = 0; pass < kFilters; ++pass) remove_ties();
     system_.solve_exactly();
     // Rounding has put some of the ties back, much enlarged. For v, the filter is D⁻¹ (I − E³) D.
-    for (Member& member : problem_) member.goal = extra(member) * member.solution;
+    problem_.each_member([](Member& member) { member.goal = extra(member) * member.solution; });
     remove_ties();
-    for (Member& member : problem_)
+    problem_.each_member([](Member& member) {
       member.solution = select(member.free > 0, member.goal / extra(member), Lane{});
+    });
   }
 
  private:
@@ -39,12 +40,12 @@ class TiedSystem {
 
   /// Multiplies the goals by I − E³.
   FUSEGRAD_NOINLINE void remove_ties() const {
-    for (Member& member : problem_) member.rhs = member.goal;
+    problem_.each_member([](Member& member) { member.rhs = member.goal; });
     for (int power = 0; power < 3; ++power) {
       system_.solve();
-      for (Member& member : problem_) member.rhs = extra(member) * member.step;
+      problem_.each_member([](Member& member) { member.rhs = extra(member) * member.step; });
     }
-    for (Member& member : problem_) member.goal -= member.rhs;
+    problem_.each_member([](Member& member) { member.goal -= member.rhs; });
   }
 
   const WeightProblem<Lane, Dim>& problem_;
@@ -56,18 +57,18 @@ class TiedSystem {
 template <class Lane, class Dim>
 FUSEGRAD_NOINLINE void find_responses(WeightProblem<Lane, Dim>& problem, bool smoothed) {
   problem.linearise();
-  Lane weighted{};
-  Lane total{};
-  for (auto& member : problem) {
+  problem.each_member([&](auto& member) {
     // Without smoothing, one of w and z is truly 0. What the solver has left of it must not pass for
     // curvature.
     const Mask<Lane> moves = smoothed ? member.weight > 0 : member.slack < member.weight * member.stiffness;
     member.free = select(moves, member.free, Lane{});
     if (!smoothed) member.slack = Lane{};
-    weighted += select(moves, member.weight * member.saved, Lane{});
-    total += select(moves, member.weight, Lane{});
-  }
-  for (auto& member : problem) member.goal = select(member.free > 0, member.saved - weighted / total, Lane{});
+  });
+  const Lane mean = problem.sum([](const auto& member) {
+    return select(member.free > 0, member.weight * member.saved, Lane{});
+  }) / problem.sum([](const auto& member) { return select(member.free > 0, member.weight, Lane{}); });
+  problem.each_member(
+      [&](auto& member) { member.goal = select(member.free > 0, member.saved - mean, Lane{}); });
   TiedSystem(problem).solve();
 }
 

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstddef>
+
+#include "kernels/cuda/grid.cuh"
+#include "kernels/launch.hpp"
+
+namespace fusegrad::kernels {
+
+/// What every CUDA function is given.
+struct GridArguments {
+  static constexpr std::size_t kMostBytes = 1536;
+
+  alignas(double) unsigned char bytes[kMostBytes];  ///< A copy of the kernel
+  Items items;
+  int dim;
+  CrewMemory memory;
+
+  template <class Kernel>
+  [[nodiscard]] FUSEGRAD_KERNEL const Kernel& kernel() const {
+    static_assert(sizeof(Kernel) <= kMostBytes);
+    return *reinterpret_cast<const Kernel*>(bytes);
+  }
+};
+
+FUSEGRAD_KERNEL std::int64_t thread_number() { return std::int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
+
+}  // namespace fusegrad::kernels
