@@ -1,6 +1,6 @@
 """Describes each operation's kernels without a GPU: report.py BUILD
 
-Registers and local memory are the compiler's, for sm_90. The launches and their reads and writes are the emulator's.
+Registers and local memory are the compiler's, for sm_90. The rest is counted by the emulator.
 """
 
 import os
@@ -58,10 +58,11 @@ def compiled(build: Path) -> dict[str, tuple[int, int]]:
 def row(launches: list[Launch]) -> str:
     main = max(launches, key=lambda launch: launch.needed)
     needed = sum(launch.needed for launch in launches)
+    touched = sum(launch.touched for launch in launches)
+    requested = sum(launch.requested for launch in launches)
     return (
         f"{len(launches):8} {main.registers:9} {max(launch.local_bytes for launch in launches):7} "
-        f"{main.shared_bytes:8} {main.occupancy:9.0%} {sum(launch.touched for launch in launches) / needed:7.2f} "
-        f"{sum(launch.requested for launch in launches) / needed:9.2f}"
+        f"{main.shared_bytes:8} {main.occupancy:9.0%} {touched / needed:7.2f} {requested / needed:9.2f}"
     )
 
 

@@ -38,6 +38,9 @@ inline constexpr unsigned kSmallestCrew = 4;  // Whose doubles fill a sector of 
 inline constexpr unsigned kLargestCrew = 256;
 inline constexpr unsigned kThreadsInCrews = 128;  // In a block of crews that have a warp or less
 
+/// About as many as the registers allow. More would only wait, and hold memory meanwhile.
+inline constexpr unsigned kCrewThreadsPerProcessor = 512;
+
 /// For its gate or its weights, a larger group gets a block.
 inline constexpr int kMostMembersInWarp = 128;
 

@@ -6,8 +6,7 @@
 /// whole groups gives each group several crews, which have arrays of their own and share the group's scratch.
 ///
 /// - `FUSEGRAD_SHARE(among, i, begin, end)` is a loop whose turns are dealt out. No turn may read what
-/// another
-///   writes. The sharers wait for each other before and after it.
+///   another writes. The sharers wait for each other before and after it.
 /// - `FUSEGRAD_SPREAD(i, begin, end)` is the same among a crew, and is unrolled as `FUSEGRAD_FOR` is.
 /// - `FUSEGRAD_ONCE(among)` leaves a statement to the first sharer, and also waits before and after.
 /// - `FUSEGRAD_TOGETHER(among)` only waits, and `FUSEGRAD_OWN(among, i, begin, end)` only deals.

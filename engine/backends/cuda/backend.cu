@@ -56,8 +56,8 @@ class CudaBackend final : public Backend {
 
  private:
   Device device_;
-  Pool pool_{device_};
   mutable CompiledExpressions compiled_{device_};
+  Pool pool_{device_};  // It goes first, and waits for the kernels that are still running.
 };
 
 }  // namespace

@@ -106,8 +106,8 @@ class Device:
         return self.groups(name, array)[:2]
 
     def groups(self, name: str, array: Array) -> tuple[Array, int, bool]:
-        """The same, and for a GPU whether they never fall. Those on the host are read there, which spares a wait."""
-        if self.on_gpu and _gpu_of(array) is None:
+        """The same, and for a GPU whether they are sorted."""
+        if self.on_gpu and _gpu_of(array) is None:  # Reading them on the host spares a wait.
             numbers, count = HOST.indices(name, array)
             return self.view(name, numbers), count, not (np.diff(numbers.ravel()) < 0).any()
         array = self.view(name, array)
@@ -129,7 +129,7 @@ class Device:
         return self.convert(array, "int32"), highest + 1, is_sorted
 
     def survey(self, numbers: Array) -> tuple[int, int, bool]:
-        """The lowest, the highest, and whether to promise that they are sorted. On the host the engine looks."""
+        """The lowest, the highest, and whether they are known to be sorted. On the host the engine looks."""
         return int(numbers.min()), int(numbers.max()), False
 
 
@@ -245,7 +245,7 @@ def check_not_sparse(name: str, count: int, estimates: int, bytes_each: int) -> 
         )
 
 
-def one_index_each(place: Device, name: str, array: Array, mean: Array) -> tuple[Array, int, bool]:
-    array, count, is_sorted = place.groups(name, array)
+def one_index_each(place: Device, name: str, array: Array, mean: Array) -> tuple[Array, int]:
+    array, count = place.indices(name, array)
     check_shape(name, array, f"mean has shape {tuple(mean.shape)}", (len(mean),))
-    return array, count, is_sorted
+    return array, count

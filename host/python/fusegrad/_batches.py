@@ -126,8 +126,9 @@ class Batch(Caller):
         self.count = len(self.mean)
         self.group = None
         if group is not None:
-            self.group, self.groups, self.sorted = _arrays.one_index_each(
-                self.place, "group", group, self.mean
+            self.group, self.groups, self.sorted = self.place.groups("group", group)
+            _arrays.check_shape(
+                "group", self.group, f"mean has shape {tuple(self.mean.shape)}", (self.count,)
             )
         self.dim = self.sensors.kept_dim(self.mean.shape[1])
         if self.names:

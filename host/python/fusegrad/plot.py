@@ -84,7 +84,7 @@ def estimates(
     """
     mean, cov = _arrays.estimates(HOST, mean, cov)
     pair, radius = _pair(axes, mean), _radius(probability)
-    numbers, senders, _ = _arrays.one_index_each(
+    numbers, senders = _arrays.one_index_each(
         HOST, "sender", [0] * len(mean) if sender is None else sender, mean
     )
     ax = ax or pyplot.subplots()[1]
@@ -169,7 +169,7 @@ def residuals(
 
     Residuals with one axis are drawn in the order of the messages.
     """
-    numbers, senders, _ = _arrays.one_index_each(HOST, "sender", sender, found.residual)
+    numbers, senders = _arrays.one_index_each(HOST, "sender", sender, found.residual)
     is_flat = found.residual.shape[1] == 1
     chosen = [0] if is_flat else _pair(axes, found.residual)
     labels = ["message"] * is_flat + [found.names[axis] if found.names else f"axis {axis}" for axis in chosen]

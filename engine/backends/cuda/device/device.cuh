@@ -46,7 +46,8 @@ class Device {
       if (other == index) {
         shares_managed_memory_ = gpu.concurrentManagedAccess != 0;
         capability_ = capability;
-        threads_at_once_ = std::size_t{1} * gpu.multiProcessorCount * gpu.maxThreadsPerMultiProcessor;
+        threads_at_once_ =
+            std::size_t{1} * gpu.multiProcessorCount * kernels::tuning::kCrewThreadsPerProcessor;
       }
       names_ += (other == 0 ? "" : "; ") + name + (other == index && count > 1 ? ", in use" : "");
     }

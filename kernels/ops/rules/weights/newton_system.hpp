@@ -94,17 +94,18 @@ class NewtonSystem {
   }
 
   FUSEGRAD_KERNEL void fill_woodbury() const {
+    problem_.each_member([](Member& member) { member.step = member.free / member.damping; });
     FUSEGRAD_SHARE(crews, k, 0, rows_) {
       FUSEGRAD_OWN(crew, l, 0, k + 1) {
         Lane sum = constant<Lane>(k == l ? 1 : 0);
         for (Index i = 0; InCrew<Dim> && i < problem_.size(); ++i)
-          sum += problem_[i].free / problem_[i].damping * problem_.feature(i)[k] * problem_.feature(i)[l];
+          sum += problem_[i].step * problem_.feature(i)[k] * problem_.feature(i)[l];
         row(k)[l] = sum;
       }
     }
     for (Index i = 0; !InCrew<Dim> && i < problem_.size(); ++i) {  // As in `sum_each`
       const Lane* feature = problem_.feature(i);
-      const Lane scale = problem_[i].free / problem_[i].damping;
+      const Lane scale = problem_[i].step;
       for (int k = 0; k < rows_; ++k) {
         const Lane scaled = scale * feature[k];
         for (int l = 0; l <= k; ++l) row(k)[l] += scaled * feature[l];
