@@ -257,8 +257,12 @@ class Stages {
 double passes_of(const Call& call) {
   using kernels::tuning::kIterativeWork;
   const Operation& settings = *call.operation;
-  // A GPU gives each track one thread, so `auto` leaves them to the CPU.
+  // `auto` leaves these to the CPU: a track has few threads on a GPU, and a small expression takes seconds to
+  // compile.
   if (call.declaration->pattern == kernels::Pattern::scan) return 0;
+  if (settings.cost && CostDefinition::of(*settings.cost).program &&
+      call.sizes.d() <= kernels::tuning::kMostCompiledDim)
+    return 0;
   if (settings.fusion)
     return (settings.fusion->max_dim() < kMaxDim ? kIterativeWork : 0.5) + (call.pulls_back() ? 2 : 0);
   return settings.cost && CostDefinition::of(*settings.cost).iterates() ? kIterativeWork : 1;

@@ -10,6 +10,12 @@
 
 namespace fusegrad::kernels {
 
+/// At d = 1 nothing lies below the diagonal, and NVRTC has no empty arrays.
+template <class Lane>
+struct Storage<Lane, false, 0> : Storage<Lane, false, 1> {
+  using Storage<Lane, false, 1>::Storage;
+};
+
 /// An `Instruction`.
 template <int Code, int Out, int A, int B, int I>
 struct Known {

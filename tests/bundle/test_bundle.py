@@ -48,7 +48,7 @@ def test_a_rehearsal_passes_every_part(bundle, tmp_path):
     pytest.importorskip("torch")
     code, report = rehearse(bundle, tmp_path / "report", sys.executable)
     assert code == 0, report
-    assert report.count("passed   ") + report.count("skipped  compute-sanitizer") == 7
+    assert report.count("passed   ") + report.count("skipped  compute-sanitizer") == 8
     assert len(re.findall("^through +d=3 ", report, re.MULTILINE)) == 2
 
 

@@ -33,12 +33,12 @@ TEST_P(Compiled, EveryExpressionBecomesACubin) {
   for (const char* name : {"cost of parts", "cost of matrices"})
     all.push_back(*every_operation().at(name).cost);
   for (const Cost& cost : all) expect_right<double>(cost, 3, runtime);
-  expect_right<double>(all[0], 6, runtime);
+  for (const int dim : {1, 5, 6}) expect_right<double>(all[0], dim, runtime);
   std::string every_part = "0";
   for (const CostInfo& info : costs()) every_part += info.of_group ? "" : '+' + std::string(info.name);
   std::ranges::replace(every_part, '-', '_');
   expect_right<float>(compile(every_part), 2, runtime);
-  ASSERT_EQ(gpu->asked_to_compile.size(), all.size() + 2);
+  ASSERT_EQ(gpu->asked_to_compile.size(), all.size() + 4);
   for (std::size_t k = 0; const std::string& function : gpu->asked_to_compile) {
     const engine::Cubin cubin = engine::compile_cubin(function, std::array{90, 80, 75}[k++ % 3]);
     EXPECT_THAT(cubin.code, testing::StartsWith("\177ELF")) << function;

@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -18,19 +19,29 @@ class CompiledExpressions {
   /// Compiles it the first time. Null means that the interpreter has to do.
   void* find(const std::string& name) {
     if (name.empty() || turned_off_) return nullptr;
-    const std::scoped_lock lock(mutex_);
-    auto found = functions_.find(name);
-    if (found == functions_.end()) found = functions_.emplace(name, device_.compile(name)).first;
-    return found->second.function;
+    Entry& entry = entry_of(name);
+    const std::scoped_lock lock(entry.mutex);
+    if (!entry.compiled) entry.compiled = device_.compile(name);
+    return entry.compiled->function;
   }
 
  private:
+  struct Entry {
+    std::mutex mutex;  // Only those who need this one wait for its compiler.
+    std::optional<Device::Compiled> compiled;
+  };
+
+  Entry& entry_of(const std::string& name) {
+    const std::scoped_lock lock(mutex_);
+    return entries_[name];
+  }
+
   static bool is_zero(const char* setting) { return setting != nullptr && std::string_view(setting) == "0"; }
 
   const Device& device_;
   bool turned_off_ = is_zero(std::getenv("FUSEGRAD_NVRTC"));
   std::mutex mutex_;
-  std::map<std::string, Device::Compiled> functions_;
+  std::map<std::string, Entry> entries_;
 };
 
 }  // namespace fusegrad::engine::cuda

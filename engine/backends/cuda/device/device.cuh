@@ -53,7 +53,9 @@ class Device {
     }
   }
 
-  [[nodiscard]] std::string describe() const { return names_; }
+  [[nodiscard]] std::string describe() const {
+    return names_ + (has_nvrtc_for(capability_) ? "; with NVRTC" : "; without NVRTC");
+  }
   [[nodiscard]] std::size_t threads_at_once() const { return threads_at_once_; }
 
   // Freeing waits for the work that may still use the memory. A destructor has nobody to tell of a failure,

@@ -36,14 +36,6 @@ void check(nvrtcResult result) {
     throw GpuFailure(std::string("NVRTC has failed: ") + FUSEGRAD_NVRTC(nvrtcGetErrorString)(result));
 }
 
-bool knows(int capability) {
-  int count = 0;
-  check(FUSEGRAD_NVRTC(nvrtcGetNumSupportedArchs)(&count));
-  std::vector<int> known(count);
-  check(FUSEGRAD_NVRTC(nvrtcGetSupportedArchs)(known.data()));
-  return std::ranges::count(known, capability) > 0;
-}
-
 std::string read(nvrtcProgram program, const auto& get_size, const auto& get) {
   std::size_t size = 0;
   check(get_size(program, &size));
@@ -54,8 +46,17 @@ std::string read(nvrtcProgram program, const auto& get_size, const auto& get) {
 
 }  // namespace
 
+bool has_nvrtc_for(int capability) {
+  if (nvrtc_library() == nullptr) return false;
+  int count = 0;
+  check(FUSEGRAD_NVRTC(nvrtcGetNumSupportedArchs)(&count));
+  std::vector<int> known(count);
+  check(FUSEGRAD_NVRTC(nvrtcGetSupportedArchs)(known.data()));
+  return std::ranges::count(known, capability) > 0;
+}
+
 Cubin compile_cubin(const std::string& function, int capability) {
-  if (nvrtc_library() == nullptr || !knows(capability)) return {};
+  if (!has_nvrtc_for(capability)) return {};
   std::vector<const char*> names;
   std::vector<const char*> texts;
   for (const Header& header : kHeaders) {
@@ -73,8 +74,12 @@ Cubin compile_cubin(const std::string& function, int capability) {
       &program, FUSEGRAD_NVRTC(nvrtcDestroyProgram));
   check(FUSEGRAD_NVRTC(nvrtcAddNameExpression)(program, function.c_str()));
   const std::string card = "--gpu-architecture=sm_" + std::to_string(capability);
-  const std::array options{"--std=c++20", "--device-as-default-execution-space", card.c_str()};
-  if (FUSEGRAD_NVRTC(nvrtcCompileProgram)(program, options.size(), options.data()) != NVRTC_SUCCESS) {
+  // Without fused products, a gradient has the same bits whichever others are wanted.
+  const std::array options{"--std=c++20", "--fmad=false", "--device-as-default-execution-space",
+                           card.c_str()};
+  const nvrtcResult result = FUSEGRAD_NVRTC(nvrtcCompileProgram)(program, options.size(), options.data());
+  if (result == NVRTC_ERROR_BUILTIN_OPERATION_FAILURE) return {};  // Its second library is missing.
+  if (result != NVRTC_SUCCESS) {
     throw GpuFailure(
         "NVRTC could not compile an expression; with FUSEGRAD_NVRTC=0 it is interpreted. " +
         read(program, FUSEGRAD_NVRTC(nvrtcGetProgramLogSize), FUSEGRAD_NVRTC(nvrtcGetProgramLog)));

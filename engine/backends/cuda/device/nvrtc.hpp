@@ -9,8 +9,11 @@ struct Cubin {
   std::string symbol;
 };
 
-/// Compiles a function of kernels/cuda/compiled.cuh for a card such as 90, which need not be present. The
-/// code is empty if NVRTC is missing, or does not know that card.
+/// Whether its library is installed, and knows a card such as 90.
+bool has_nvrtc_for(int capability);
+
+/// Compiles a function of kernels/cuda/compiled.cuh. The card need not be present. Without NVRTC for it, the
+/// code is empty.
 Cubin compile_cubin(const std::string& function, int capability);
 
 }  // namespace fusegrad::engine
