@@ -49,7 +49,8 @@ function(add_sanitized_emulator name sanitizers)
   add_executable(engine_tests_${name})
   target_link_libraries(engine_tests_${name} PRIVATE engine_test_objects)
   target_link_options(engine_tests_${name} PRIVATE -fsanitize=${sanitizers})
-  add_test(NAME kernels_${name} COMMAND engine_tests_${name} --gtest_filter=*Chunks*/emulated_gpu:*DeviceArrays*/emulated_gpu:*Newest*/emulated_gpu:*Holders*/emulated_gpu)
+  add_test(NAME kernels_${name} COMMAND engine_tests_${name}
+           --gtest_filter=Holders.*/emulated_gpu:Chunks.*/emulated_gpu:DeviceArrays.*/emulated_gpu:*Newest*/emulated_gpu)
   set_tests_properties(emulator_${name} kernels_${name} PROPERTIES ENVIRONMENT
                        "FUSEGRAD_EMULATOR=libfusegrad_cuda_emulated_${name}.so;TSAN_OPTIONS=halt_on_error=1")
 endfunction()
