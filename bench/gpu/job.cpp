@@ -16,7 +16,8 @@ namespace {
 constexpr int kGroupSize = 8;
 
 std::size_t size_of(VarType type) {
-  return type == VarType::f64 ? sizeof(double) : type == VarType::status ? sizeof(Status) : sizeof(Index);
+  if (type == VarType::status) return sizeof(Status);
+  return type == VarType::f64 ? sizeof(double) : sizeof(Index);
 }
 
 /// Drawing covariances is slow, so a small example is repeated.
@@ -113,9 +114,8 @@ double Call::checksum() const {
 }
 
 void* Call::allocate(std::size_t bytes) {
-  return (place_ == Memory::pageable ? owned_.emplace_back(engine::allocate_on_host(bytes)).get()
-          : place_ == Memory::device ? queue_->allocate(bytes)
-                                     : queue_->allocate_pinned(bytes));
+  if (place_ == Memory::pageable) return owned_.emplace_back(engine::allocate_on_host(bytes)).get();
+  return place_ == Memory::device ? queue_->allocate(bytes) : queue_->allocate_pinned(bytes);
 }
 
 }  // namespace fusegrad::bench

@@ -23,11 +23,11 @@ inline constexpr bool kHasFixedSizes = SquareKernels<Real>::template kHas<Kernel
 /// 0 if it has no teams, as `wasserstein` has not: a team cannot turn its rows. The others stop where their
 /// matrices no longer fit in the registers.
 template <class Kernel, class Real>
-inline constexpr int kLargestTeam = std::is_same_v<Kernel, CostKernel<Wasserstein, Real>> ? 0
-                                    : kHasFixedSizes<Kernel, Real>                        ? kMaxLaneDim
-                                    : std::is_same_v<Kernel, Map<Transform, Real>>        ? 16
-                                    : std::is_same_v<Kernel, Map<Update, Real>>           ? 16
-                                                                                          : 0;
+inline constexpr int kLargestTeam = [] {
+  if (TypeList<Map<Transform, Real>, Map<Update, Real>>::template kHas<Kernel>) return kMaxLaneDim / 2;
+  return kHasFixedSizes<Kernel, Real> && !std::is_same_v<Kernel, CostKernel<Wasserstein, Real>> ? kMaxLaneDim
+                                                                                                : 0;
+}();
 
 /// Tracks and frames nest the most steps.
 template <class Kernel, class Real>

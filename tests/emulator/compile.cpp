@@ -24,6 +24,7 @@ Device::Compiled Device::compile(const std::string& name) const {
       ("fusegrad-" + std::to_string(getpid()) + '-' + std::to_string(controls.asked_to_compile.size()));
   const std::string command =
       FUSEGRAD_COMPILER " -x none '" + std::string(plugin.dli_fname) + "' -o " + file.string();
+  // NOLINTNEXTLINE(bugprone-command-processor): the command comes from the build.
   std::FILE* compiler = popen(command.c_str(), "w");
   std::fprintf(compiler,
                "#include \"kernels/cuda/compiled.cuh\"\nusing namespace fusegrad::kernels;\n"

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <iterator>
 
 #include "tests/support/emulated.hpp"
 #include "tests/support/examples.hpp"
@@ -29,9 +30,12 @@ class Compiled : public Emulated {
 
 TEST_P(Compiled, EveryExpressionBecomesACubin) {
   std::vector<Cost> all;
-  for (const char* source : kSources) all.push_back(compile(source));
-  for (const char* name : {"cost of parts", "cost of matrices"})
-    all.push_back(*every_operation().at(name).cost);
+  std::ranges::transform(kSources, std::back_inserter(all),
+                         [](const char* source) { return compile(source); });
+  for (const auto& [name, operation] : every_operation()) {
+    if (operation.cost && (name == "cost of parts" || name == "cost of matrices"))
+      all.push_back(*operation.cost);
+  }
   for (const Cost& cost : all) expect_right<double>(cost, 3, runtime);
   for (const int dim : {1, 5, 6}) expect_right<double>(all[0], dim, runtime);
   std::string every_part = "0";

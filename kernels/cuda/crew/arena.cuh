@@ -71,9 +71,9 @@ class Arena {
 
 template <class Lane, int Capacity>
 struct Storage<Lane, true, Capacity> {
-  static constexpr int kShelf = Capacity == kMaxDim            ? CrewMemory::kVectors
-                                : Capacity < kMaxDim * kMaxDim ? CrewMemory::kTriangles
-                                                               : CrewMemory::kSquares;
+  static constexpr int kMatrixShelf =
+      Capacity < kMaxDim * kMaxDim ? CrewMemory::kTriangles : CrewMemory::kSquares;
+  static constexpr int kShelf = Capacity == kMaxDim ? CrewMemory::kVectors : kMatrixShelf;
 
   FUSEGRAD_KERNEL explicit Storage(int /*size*/) : values(static_cast<Lane*>(Arena::take(kShelf))) {}
   Storage(const Storage&) = delete;
