@@ -47,6 +47,7 @@ def interrupt():
     time.sleep(0.05)
     os.kill(os.getpid(), signal.SIGINT)
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with SIGINT ignored.
 threading.Thread(target=interrupt).start()
 try:
     fg.gradients(mean, cov, **keywords)
