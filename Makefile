@@ -47,14 +47,14 @@ test: configure-python
 	ctest --test-dir $(BUILD) -j $(JOBS) --progress --output-on-failure --no-tests=error
 	$(PYTEST) $(PYTEST_FLAGS)
 
-# oneTBB is not built for the thread sanitizer, so that one runs the node's tests alone. Nor are Python and the
-# outside project of the install tests, for either.
+# oneTBB is not built for the thread sanitizer, so that one runs only the node's tests, and on one core, where
+# oneTBB starts no threads. Python and the outside project of the install tests are built for no sanitizer.
 test-sanitizers: $(VENV)/installed
 	$(MAKE) test BUILD=build/asan PYTEST_FLAGS="--ignore=tests/python --ignore=tests/install" \
 	  CMAKE_FLAGS="-DFUSEGRAD_SANITIZE=address,undefined -DFUSEGRAD_PYTHON=OFF $(CMAKE_FLAGS)"
 	$(CONFIGURE) -B build/tsan -DFUSEGRAD_SANITIZE=thread -DFUSEGRAD_CUDA=OFF
 	cmake --build build/tsan -j $(JOBS) --target node_tests
-	build/tsan/bin/node_tests --gtest_brief=1
+	taskset -c 0 build/tsan/bin/node_tests --gtest_brief=1
 
 # A wheel, and pip install of the last commit, each in a fresh environment.
 test-packages: python wheel
