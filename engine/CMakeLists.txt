@@ -4,15 +4,16 @@ find_package(TBB REQUIRED)
 add_library(fusegrad_engine STATIC backends/cuda/loader.cpp)
 # What runs once for a call, and what goes over its items.
 fusegrad_add_together(fusegrad_engine calls -O1
-  api/catalogue.cpp api/context.cpp api/cost.cpp api/operation.cpp api/replay.cpp api/run_on_variables.cpp api/runtime.cpp
+  api/catalogue.cpp api/context.cpp api/cost.cpp api/replay.cpp api/run_on_variables.cpp api/runtime.cpp
   api/sensors.cpp api/typed_calls.cpp api/variables.cpp
   compiler/differentiate.cpp compiler/graph.cpp compiler/mistakes.cpp compiler/operators.cpp
   compiler/model.cpp compiler/parser.cpp compiler/program.cpp compiler/sensor_frame.cpp
-  dispatch/axis_names.cpp dispatch/check.cpp dispatch/check_motion.cpp dispatch/models.cpp dispatch/operands.cpp dispatch/pose_lookup.cpp
-  dispatch/router.cpp dispatch/settings.cpp dispatch/slabs.cpp
-  dispatch/sparse_groups.cpp dispatch/stages.cpp dispatch/steps.cpp dispatch/track_job.cpp memory/variables.cpp)
+  plan/check.cpp plan/check_motion.cpp plan/models.cpp plan/motion_layout.cpp plan/plan.cpp plan/pose_lookup.cpp
+  plan/preprocessing.cpp plan/state_space.cpp plan/step.cpp
+  execute/executor.cpp execute/operands.cpp execute/reduction_blocks.cpp execute/router.cpp execute/run_steps.cpp
+  execute/settings.cpp execute/sparse_groups.cpp execute/track_job.cpp memory/variables.cpp)
 fusegrad_add_together(fusegrad_engine items "-O2;-fvect-cost-model=dynamic"
-  dispatch/chunks.cpp memory/process.cpp memory/workspace.cpp patterns/fold.cpp patterns/fold_plan.cpp patterns/map.cpp
+  execute/chunks.cpp memory/process.cpp memory/workspace.cpp patterns/fold.cpp patterns/fold_plan.cpp patterns/map.cpp
   patterns/pools.cpp patterns/scan.cpp patterns/sum.cpp
   backends/cpu/backend.cpp backends/cpu/instruction_sets.cpp backends/cpu/keys.cpp)
 fusegrad_add_together(fusegrad_engine large "-O2;-fvect-cost-model=dynamic" backends/dense/drivers.cpp)

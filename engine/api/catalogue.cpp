@@ -6,7 +6,7 @@
 #include <string>
 
 #include "engine/api/cost_definition.hpp"
-#include "engine/dispatch/call.hpp"
+#include "engine/execute/call.hpp"
 #include "fusegrad/rule.hpp"
 #include "fusegrad/status.hpp"
 #include "kernels/ops/costs/list.hpp"
@@ -32,6 +32,12 @@ constexpr auto declarations_of(kernels::TypeList<Ops...> /*list*/) {
 
 constexpr auto kOperations = declarations_of(kernels::Operations{});
 
+template <class... Rules>
+constexpr bool traits_match_methods(kernels::TypeList<Rules...> /*list*/) {
+  return ((Rules::kInfo.inverts_members == decltype(Rules::method(Rule{}))::kInvertsMembers) && ...);
+}
+
+static_assert(traits_match_methods(kernels::Rules{}), "a rule must say whether its method inverts members");
 static_assert(std::ranges::is_sorted(kRules, {}, &RuleInfo::rule), "a Rule is its position in the list");
 
 template <class Info>
@@ -74,14 +80,16 @@ std::span<const RuleInfo> rules() { return kRules; }
 
 Rule rule_named(std::string_view name) { return kRules[position_of(name, rules(), "rule")].rule; }
 
+const RuleInfo& Fusion::info() const { return kRules.at(static_cast<std::size_t>(rule)); }
+
 int Fusion::max_dim() const {
-  return rule == Rule::intersection && weights != Weights::equal ? kernels::kMaxLaneDim : kMaxDim;
+  return info().weighs_members && weights != Weights::equal ? kernels::kMaxLaneDim : kMaxDim;
 }
 
 void Fusion::check() const {
   if (static_cast<std::size_t>(rule) >= kRules.size()) throw std::invalid_argument("not a fusegrad::Rule");
   if (!(smoothing >= 0) || std::isinf(smoothing)) throw std::invalid_argument("smoothing must be 0 or more");
-  if (rule != Rule::intersection && (weights != Weights::det || smoothing > 0)) {
+  if (!info().weighs_members && (weights != Weights::det || smoothing > 0)) {
     throw std::invalid_argument("only intersection has weights and smoothing");
   }
 }

@@ -9,7 +9,7 @@
 #include <thread>
 
 #include "engine/compiler/cache.hpp"
-#include "engine/dispatch/router.hpp"
+#include "engine/execute/router.hpp"
 #include "engine/memory/process.hpp"
 #include "fusegrad/context.hpp"
 

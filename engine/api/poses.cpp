@@ -7,7 +7,7 @@
 
 #include <Eigen/Geometry>
 
-#include "engine/dispatch/check.hpp"
+#include "engine/plan/check.hpp"
 #include "kernels/linalg/space.hpp"
 
 namespace fusegrad {

@@ -7,9 +7,10 @@
 #include <tuple>
 #include <utility>
 
-#include "engine/dispatch/check.hpp"
-#include "engine/dispatch/pose_lookup.hpp"
-#include "engine/dispatch/steps.hpp"
+#include "engine/plan/check.hpp"
+#include "engine/plan/plan_steps.hpp"
+#include "engine/plan/pose_lookup.hpp"
+#include "engine/plan/preprocessing.hpp"
 #include "fusegrad/runtime.hpp"
 #include "kernels/tape/tape.hpp"
 
@@ -162,7 +163,7 @@ Replay moments_of(const std::vector<TickRange>& stays, std::span<const Index> gr
 }  // namespace
 
 Replay replay(std::span<const double> time, std::span<const Index> group, const Keys& keys, double every,
-              double max_age) {
+              double max_age, std::optional<double> until) {
   const Ticks ticks(every);
   const auto fits = [&](std::size_t size) { return size == 0 || size == time.size(); };
   if (group.size() != time.size() || !fits(keys.sender.size()) || keys.object.size() != keys.sender.size() ||
@@ -175,7 +176,7 @@ Replay replay(std::span<const double> time, std::span<const Index> group, const 
   std::ranges::stable_sort(order, {}, [&](Index message) { return time[message]; });
   if (order.empty()) return {};
 
-  const double last = time[order.back()];
+  const double last = std::max(time[order.back()], until.value_or(time[order.back()]));
   const auto rank = [&](Index i) {
     return std::tuple(keys.epoch.empty() ? 0 : keys.epoch[i], keys.counter.empty() ? 0 : keys.counter[i],
                       keys.counter.empty() ? time[i] : 0, -i);
@@ -199,27 +200,38 @@ Replay replay(std::span<const double> time, std::span<const Index> group, const 
 }
 
 /// A first run finds the segments. In a second, a message that measures nothing stands at each multiple.
-Results Runtime::resample(const Operation& track, const ArrayViews& inputs, double every) const {
+Results Plan::resample(const Runtime& runtime, const ArrayViews& inputs, double every) const {
   const Ticks ticks(every);
-  if (track.name != "track" || track.motion.model.empty())
+  const engine::Step& last = steps_->fewest().back();
+  if (!last.declaration->tracks() || last.operation.motion.model.empty())
     engine::refuse("`every` needs a track with a `motion`");
-  Operation filter = track;
+  Operation filter = operation();
   filter.motion.smooth = false;
-  Results first = apply(filter, inputs);
+  Results first = Plan(filter).with_groups(groups_).run(runtime, inputs);
   first.by_name.erase("new_cov");
 
+  // The added messages have no sender and no pose, so the given ones are converted by themselves.
   std::optional<engine::PoseLookup> lookup;
-  engine::PlainCall call =
-      track.poses ? lookup.emplace(track, inputs, true).call() : engine::PlainCall{track, inputs};
+  ArrayViews arrays = operation().poses ? lookup.emplace(*operation().poses, inputs, true).arrays() : inputs;
+  const std::span<const engine::Step> steps = steps_->choose(arrays);
   Results converted;
-  if (engine::has_steps(call.operation, call.arrays))
-    call = engine::convert_first(call.operation, call.arrays, converted,
-                                 [this](const auto&... all) { return apply(all...); });
-  if (const auto matrix = call.arrays.find("matrix");
-      matrix != call.arrays.end() && matrix->second.shape && matrix->second.shape->size() > 2)
+  if (steps.size() > 1) {
+    const engine::BoundSteps bound(steps, arrays);
+    const engine::BoundStep& conversion = bound.steps.front();
+    const auto layouts = engine::possible_results(*conversion.step, conversion.arrays, {});
+    converted = Plan(conversion.step->operation).run(runtime, conversion.arrays, {"new_frame"});
+    arrays = bound.steps.back().arrays;
+    for (const std::string& name : conversion.passes) {
+      arrays[name] =
+          std::visit([&](const auto& values) { return ArrayView(values, layouts.at("new_" + name).shape); },
+                     converted.by_name.at("new_" + name));
+    }
+  }
+  if (const auto matrix = arrays.find("matrix");
+      matrix != arrays.end() && matrix->second.shape && matrix->second.shape->size() > 2)
     engine::refuse("`every` needs one matrix for all messages");
 
-  PaddedMessages messages(call.arrays);
+  PaddedMessages messages(arrays);
   const std::size_t count = messages.time.size();
   std::map<std::pair<Index, Index>, std::pair<double, double>> segments;
   for (std::size_t i = 0; const Index segment : first.get<Index>("segment")) {
@@ -243,7 +255,7 @@ Results Runtime::resample(const Operation& track, const ArrayViews& inputs, doub
     messages.group.resize(messages.time.size(), group);
   }
 
-  Results second = apply(call.operation, messages.views());
+  Results second = Plan(steps.back().operation).with_groups(groups_).run(runtime, messages.views());
   std::vector<std::size_t> rows;
   for (std::size_t row = count; row < messages.time.size(); ++row) {
     if (second.get<Status>("status")[row] == Status::ok) rows.push_back(row);

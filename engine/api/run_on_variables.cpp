@@ -4,10 +4,10 @@
 #include <stdexcept>
 #include <utility>
 
-#include "engine/dispatch/check.hpp"
-#include "engine/dispatch/router.hpp"
-#include "engine/dispatch/steps.hpp"
+#include "engine/execute/router.hpp"
 #include "engine/memory/variables.hpp"
+#include "engine/plan/check.hpp"
+#include "engine/plan/preprocessing.hpp"
 #include "kernels/linalg/lane.hpp"
 
 namespace fusegrad {
@@ -33,9 +33,14 @@ class Runtime::VariableRun {
   /// With `by_size`, only the shape of `mean` counts, and any other array needs only the right size.
   void run(const std::vector<std::string>& wrt, bool by_size = false) {
     read_inputs(by_size);
-    if (operation_.poses || engine::has_steps(operation_, arrays_))
+    const engine::Declaration& declared = engine::declaration_of(operation_.name);
+    if (operation_.poses || (engine::takes_preprocessing(declared) &&
+                             (engine::needs_conversion(operation_) ||
+                              (!declared.takes_motion && !operation_.motion.model.empty()))))
       engine::refuse("on variables, run to_common and predict as operations of their own");
-    const engine::Gpu* gpu = place();
+    const engine::Step step(operation_);
+    const GroupCount groups{operation_.groups, operation_.sorted};
+    const engine::Gpu* gpu = place(engine::check_call(step, arrays_, groups, true));
     for (const auto& [port, variable] : inputs_) {
       variable->move_to(gpu);
       arrays_[port].data = variable->view().data;
@@ -50,7 +55,7 @@ class Runtime::VariableRun {
     Runtime there = runtime_;
     there.stream_ =
         gpu != nullptr ? std::optional(Stream{.device = runtime_.router().device()}) : std::nullopt;
-    const engine::Call call = engine::check_call(operation_, arrays_, gpu != nullptr);
+    const engine::Call call = engine::check_call(step, arrays_, groups, gpu != nullptr);
     engine::check_picked_rows(call, picked_rows_);
     there.execute({&call, 1});
     commit();
@@ -90,16 +95,15 @@ class Runtime::VariableRun {
       variable.move_to(nullptr);
       variable.numbered = engine::count_numbered(port, variable.values<Index>());
     }
-    if (port == "target_index" || operation_.name == "to_common" || operation_.name == "predict")
+    if (std::ranges::count(engine::declaration_of(operation_.name).ports, port, &kernels::Port::index) > 0)
       picked_rows_ = variable.numbered;
     if (port != "group") return;
     operation_.groups = std::max(operation_.groups, variable.numbered);
     operation_.sorted = variable.sorted;
   }
 
-  /// Null for the host.
-  const engine::Gpu* place() {
-    const engine::Call call = engine::check_call(operation_, arrays_, true);
+  /// Returns the GPU on which the call will run, or null for the host.
+  const engine::Gpu* place(const engine::Call& call) {
     const Routes routes = runtime_.context_.routes();
     const std::string& route = call.declaration->on_groups() ? routes.fuse : routes.cost;
     return route == "auto" ? peek("mean").gpu() : runtime_.router().backend(route).gpu();
@@ -177,7 +181,7 @@ void Runtime::run(const Executable& executable, const Bindings& bindings) const 
   std::vector<std::string> wrt;
   if (cost || pulls_back) {
     wrt = {"mean", "cov"};
-  } else if (fusion && fusion->rule == Rule::intersection) {
+  } else if (fusion && fusion->info().weighs_members) {
     wrt = {"weight"};
   }
   variable_run.run(wrt, true);

@@ -1,4 +1,3 @@
-/// The way of every call: check its arrays, pick a back end, and run its stages on each chunk.
 #include "fusegrad/runtime.hpp"
 
 #include <algorithm>
@@ -9,13 +8,10 @@
 #include "engine/api/context_state.hpp"
 #include "engine/api/cost_definition.hpp"
 #include "engine/backends/cpu/instruction_sets.hpp"
-#include "engine/dispatch/check.hpp"
-#include "engine/dispatch/pose_lookup.hpp"
-#include "engine/dispatch/slabs.hpp"
-#include "engine/dispatch/sparse_groups.hpp"
-#include "engine/dispatch/stages.hpp"
-#include "engine/dispatch/steps.hpp"
+#include "engine/execute/executor.hpp"
+#include "engine/execute/reduction_blocks.hpp"
 #include "engine/memory/variables.hpp"
+#include "engine/plan/check.hpp"
 
 namespace fusegrad {
 namespace {
@@ -23,16 +19,6 @@ namespace {
 void check_one_each(std::string_view name, std::size_t size, Index count) {
   if (std::cmp_not_equal(size, count))
     engine::refuse(name, " has ", size, " entries, but there are ", count, " items");
-}
-
-Results::Values values_of(const VarMeta& meta) {
-  const std::size_t size = engine::product_of(meta.shape);
-  switch (meta.precision) {
-    case VarType::f64: return std::vector<double>(size);
-    case VarType::f32: return std::vector<float>(size);
-    case VarType::index: return std::vector<Index>(size);
-    default: return std::vector<Status>(size);
-  }
 }
 
 }  // namespace
@@ -86,22 +72,22 @@ void Runtime::refuse_if_on_stream() const {
   if (stream_) engine::refuse("a runtime on a stream takes device arrays; call its _into functions");
 }
 
-/// Several calls must be on one batch, and need no slabs.
+/// Several calls must be on one batch, and need no blocks.
 void Runtime::execute(std::span<const engine::Call> calls) const {
   const auto is_timed = [](const engine::Call& call) {
-    return call.operation->cost && call.operation->cost->is_wrapped();
+    return call.operation().cost && call.operation().cost->is_wrapped();
   };
   const bool timed = std::ranges::any_of(calls, is_timed);
   const auto start = timed ? context_.now() : std::chrono::steady_clock::time_point();
-  if (calls.size() == 1 && engine::needs_slabs(calls.front())) {
-    engine::run_in_slabs(router(), stream_, calls.front());
+  if (calls.size() == 1 && engine::needs_blocks(calls.front())) {
+    engine::run_in_blocks(router(), stream_, calls.front());
   } else {
-    engine::run_stages(router(), stream_, calls);
+    engine::execute(router(), stream_, calls);
   }
   if (!timed) return;
   const std::chrono::nanoseconds taken = context_.now() - start;
   for (const engine::Call& call : calls) {
-    const std::optional<Cost>& cost = call.operation->cost;
+    const std::optional<Cost>& cost = call.operation().cost;
     if (!cost) continue;
     for (const auto& wrapper : engine::CostDefinition::of(*cost).wrappers) {
       if (!wrapper.timer) continue;
@@ -113,41 +99,16 @@ void Runtime::execute(std::span<const engine::Call> calls) const {
 }
 
 void Runtime::apply_into(const Operation& operation, const ArrayViews& arrays) const {
-  if (operation.poses) {
-    if (stream_)
-      engine::refuse("`poses` is looked up on the host; with device arrays, give each message's pose");
-    const engine::PoseLookup lookup(operation, arrays, true);
-    apply_into(lookup.call().operation, lookup.call().arrays);
-    return lookup.finish();
-  }
-  if (engine::has_steps(operation, arrays))
-    return engine::run_with_steps(router(), stream_, operation, arrays,
-                                  std::bind_front(&Runtime::apply_into, this));
-
-  engine::Call call = engine::check_call(operation, arrays, stream_.has_value());
-  std::vector<Index> renumbered;
-  if (engine::has_needless_groups(call) && stream_) {
-    engine::check_empty_groups(call.grouping.count, call.count,
-                               sizeof(double) * (call.sizes.d() + 2) * (call.sizes.d() + 2));
-  } else if (engine::has_needless_groups(call)) {
-    renumbered = engine::without_gaps(call.grouping.group);
-    call.grouping.group = renumbered;
-    call.grouping.count = std::ranges::max(renumbered) + 1;
-  }
-  execute({&call, 1});
+  Plan(operation).run_into(*this, arrays);
 }
 
 Results Runtime::apply(const Operation& operation, const ArrayViews& inputs,
                        const std::vector<std::string>& wrt) const {
-  refuse_if_on_stream();
-  Results results;
-  ArrayViews arrays = inputs;
-  for (const auto& [name, meta] : results_of(operation, inputs, wrt)) {
-    Results::Values& values = results.by_name[name] = values_of(meta);
-    arrays[name] = std::visit([](auto& own) { return ArrayView(own); }, values);
-  }
-  apply_into(operation, arrays);
-  return results;
+  return Plan(operation).run(*this, inputs, wrt);
+}
+
+Results Runtime::resample(const Operation& track, const ArrayViews& inputs, double every) const {
+  return Plan(track).resample(*this, inputs, every);
 }
 
 std::vector<BackendInfo> Runtime::backends() {

@@ -1,8 +1,7 @@
 /// The runtime's calls on structs of arrays, each of which names its arrays for one operation.
-#include <deque>
 #include <utility>
 
-#include "engine/dispatch/check.hpp"
+#include "engine/plan/check.hpp"
 #include "fusegrad/runtime.hpp"
 
 namespace fusegrad {
@@ -101,7 +100,8 @@ void Runtime::fuse_into(const Fusion& fusion, const Estimates<Real>& estimates, 
       .add("fused_cov", out.cov)
       .add("count", out.count);
   arrays.add("fused_status", out.status).add("member_status", out.member_status);
-  if (fusion.rule == Rule::intersection || !out.weight.empty()) arrays.add("weight", out.weight);
+  fusion.check();
+  if (fusion.info().weighs_members || !out.weight.empty()) arrays.add("weight", out.weight);
   arrays.add_unless_empty("agreement", out.agreement);
   apply_into(on_groups("fuse", fusion, grouping, sensors), arrays.views);
 }
@@ -109,14 +109,16 @@ void Runtime::fuse_into(const Fusion& fusion, const Estimates<Real>& estimates, 
 template <class Real>
 void Runtime::gradients_into(const Estimates<Real>& estimates,
                              const std::vector<CostCall<Real>>& calls) const {
-  std::deque<Operation> settings;
-  std::vector<engine::Call> checked;
+  std::vector<Plan> plans;
+  plans.reserve(calls.size());
+  std::vector<Plan::Run> runs;
+  runs.reserve(calls.size());
   for (const CostCall<Real>& call : calls) {
-    settings.push_back({.name = "cost", .cost = call.cost, .sensors = call.sensors});
-    checked.push_back(engine::check_call(
-        settings.back(), NamedArrays(estimates).add(call.targets).add(call.out).views, stream_.has_value()));
+    runs.push_back(
+        {&plans.emplace_back(Operation{.name = "cost", .cost = call.cost, .sensors = call.sensors}),
+         std::move(NamedArrays(estimates).add(call.targets).add(call.out).views)});
   }
-  execute(checked);
+  Plan::run_together(*this, runs);
 }
 
 template <class Real>
@@ -147,8 +149,9 @@ template <class Real>
 Fused<Real> Runtime::fuse(const Fusion& fusion, const Estimates<Real>& estimates,
                           std::span<const Index> group, const Sensors& sensors) const {
   std::vector<std::string> optional;
-  if (fusion.rule == Rule::information) optional = {"agreement"};
-  if (fusion.rule == Rule::intersection) optional = {"agreement", "weight"};
+  fusion.check();
+  if (fusion.info().inverts_members) optional.emplace_back("agreement");
+  if (fusion.info().weighs_members) optional.emplace_back("weight");
   Results results = apply(on_groups("fuse", fusion, {}, sensors),
                           NamedArrays(estimates).add("group", group).views, optional);
   return {take<double>(results, "fused_mean"),    take<Real>(results, "fused_cov"),

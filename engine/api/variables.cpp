@@ -6,8 +6,8 @@
 #include <numeric>
 #include <stdexcept>
 
-#include "engine/dispatch/check.hpp"
-#include "engine/dispatch/router.hpp"
+#include "engine/execute/router.hpp"
+#include "engine/plan/check.hpp"
 
 namespace fusegrad {
 

@@ -12,12 +12,12 @@ class PooledFold {
         job_(job),
         count_(job.groups.member_count),
         dim_(job.dim),
-        first_stage_{.fusion = {within, within == Rule::intersection ? Weights::equal : Weights::det},
+        first_stage_{.fusion = {within, Fusion(within).info().weighs_members ? Weights::equal : Weights::det},
                      .dim = job.dim,
                      .members = job.members,
                      .groups = find_pools(sender),
                      .screen = job.screen,
-                     .partial = within == Rule::information || within == Rule::intersection} {}
+                     .partial = Fusion(within).info().inverts_members} {}
 
   void run() {
     FoldJob<Real> pooling = first_stage_;

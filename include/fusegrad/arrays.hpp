@@ -9,7 +9,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
-#include <tuple>
 #include <type_traits>
 #include <vector>
 
@@ -25,6 +24,9 @@ inline constexpr int kMaxDim = 512;
 
 /// Chooses `Real` where estimates do not come as arrays.
 enum class Precision : std::uint8_t { f64, f32 };
+
+/// `double`, `float`, `Index` and `Status`.
+enum class VarType : std::uint8_t { f64, f32, index, status };
 
 template <class Real>
 concept FloatingPoint = std::same_as<Real, double> || std::same_as<Real, float>;
@@ -119,14 +121,6 @@ struct Fused {
   }
 };
 
-/// A structured binding of a `Fused` or a `FusedSpans` names the six fields from `mean` to `weight`.
-template <std::size_t Field, class Result>
-  requires requires(Result fused) { fused.agreement; }
-auto& get(Result&& fused) {
-  return std::get<Field>(
-      std::tie(fused.mean, fused.cov, fused.count, fused.status, fused.member_status, fused.weight));
-}
-
 /// A view of the gradient of some loss with respect to each of G fused estimates.
 template <FloatingPoint Real = double>
 struct FusedGradients {
@@ -163,19 +157,3 @@ struct PairCosts {
 };
 
 }  // namespace fusegrad
-
-// NOLINTBEGIN(bugprone-std-namespace-modification): the standard lets a program specialise these.
-template <class Real>
-struct std::tuple_size<fusegrad::Fused<Real>> : std::integral_constant<std::size_t, 6> {};
-
-template <class Real>
-struct std::tuple_size<fusegrad::FusedSpans<Real>> : std::integral_constant<std::size_t, 6> {};
-
-template <std::size_t Field, class Real>
-struct std::tuple_element<Field, fusegrad::Fused<Real>>
-    : std::remove_reference<decltype(fusegrad::get<Field>(fusegrad::Fused<Real>()))> {};
-
-template <std::size_t Field, class Real>
-struct std::tuple_element<Field, fusegrad::FusedSpans<Real>>
-    : std::remove_reference<decltype(fusegrad::get<Field>(fusegrad::FusedSpans<Real>()))> {};
-// NOLINTEND(bugprone-std-namespace-modification)

@@ -7,7 +7,6 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <tuple>
 #include <type_traits>
 #include <utility>
 #include <variant>
@@ -59,20 +58,6 @@ struct InfoMessage {
   Estimate pose{};
 
   bool operator==(const InfoMessage&) const = default;
-
-  // A structured binding takes the first six members.
-  template <std::size_t K>
-  auto& get() & {
-    return std::get<K>(std::tie(sender, receiver, object, estimate, counter, epoch));
-  }
-  template <std::size_t K>
-  [[nodiscard]] const auto& get() const& {
-    return std::get<K>(std::tie(sender, receiver, object, estimate, counter, epoch));
-  }
-  template <std::size_t K>
-  auto&& get() && {
-    return std::move(get<K>());
-  }
 };
 
 /// A cost's derivatives at one estimate. The mean gradient alone converts to one.
@@ -135,10 +120,3 @@ struct ControlMessage {
 using Message = std::variant<InfoMessage, GradientMessage, RejectedMessage, ControlMessage>;
 
 }  // namespace fusegrad
-
-template <>
-struct std::tuple_size<fusegrad::InfoMessage> : std::integral_constant<std::size_t, 6> {};
-
-template <std::size_t K>
-struct std::tuple_element<K, fusegrad::InfoMessage>
-    : std::remove_reference<decltype(std::declval<fusegrad::InfoMessage&>().get<K>())> {};

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <limits>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -57,8 +58,10 @@ struct Replay {
 /// stays, and with no counters among them the later is the newer. A message whose time is not finite is left
 /// out.
 ///
+/// If these messages are only a part of a log, `until` is the last time of the whole.
+///
 /// To fuse the moments, give `fuse` those messages with `moment` as their `group`, and `time` as `at`.
 Replay replay(std::span<const double> time, std::span<const Index> group, const Keys& keys, double every,
-              double max_age = std::numeric_limits<double>::infinity());
+              double max_age = std::numeric_limits<double>::infinity(), std::optional<double> until = {});
 
 }  // namespace fusegrad

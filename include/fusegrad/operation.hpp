@@ -5,7 +5,7 @@
 ///                                         {"measured_mean", {fixes, {n, 2}}}, {"measured_cov", noise},
 ///                                         {"matrix", positions}},
 ///                                        {"measured_cov"});
-///     const std::vector<double>& slope = results.get<double>("grad_measured_cov");
+///     const std::vector<double>& gradient = results.get<double>("grad_measured_cov");
 ///
 /// An input is one for all items, or has one more axis in front with a row for each. The array grad_NAME is
 /// the gradient of a loss with respect to the port NAME: you give it for outputs, and get it for inputs. If
@@ -29,6 +29,7 @@
 
 #include "fusegrad/models.hpp"
 #include "fusegrad/motion.hpp"
+#include "fusegrad/ports.hpp"
 #include "fusegrad/poses.hpp"
 #include "fusegrad/variables.hpp"
 
@@ -111,34 +112,14 @@ struct Results {
   }
 };
 
-enum class PortRole : std::uint8_t {
-  input,
-  setting,  ///< It is part of the `Operation`, and has only a gradient.
-  output,
-  optional_output,  ///< It is computed only if it is named.
-};
-
-struct PortInfo {
-  std::string_view name;
-  PortRole role;
-  VarType type;
-  int rank;  ///< How many axes one item has
-  bool differentiable;
-};
-
 /// The name of every operation.
 std::vector<std::string_view> operations();
 
 /// Throws `std::invalid_argument`, with the known names, for any other operation.
 std::vector<PortInfo> ports_of(std::string_view operation, Precision precision = Precision::f64);
 
-/// The names of the results' axes: the common ones or, for a track with a motion, those of its state. Empty
-/// if the operation has no names.
+/// As `Plan::result_names` and `Plan::shapes`.
 std::vector<std::string> result_names(const Operation& operation);
-
-/// The type and shape of each result: the outputs but the optional ones, and grad_NAME for each input in
-/// `wrt`, which may name optional outputs too. Of the inputs' values, only `group` is read, if
-/// `Operation::groups` is 0.
 std::map<std::string, VarMeta> results_of(const Operation& operation, const ArrayViews& inputs,
                                           const std::vector<std::string>& wrt = {});
 

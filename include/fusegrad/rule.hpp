@@ -19,6 +19,8 @@ enum class Rule : std::uint8_t {
 /// The weights of `intersection`: those that minimise det P or trace P, or 1/n.
 enum class Weights : std::uint8_t { det, trace, equal };
 
+struct RuleInfo;
+
 /// A rule with its settings. A `Rule` alone converts to one.
 struct Fusion {
   Fusion(Rule chosen_rule, Weights chosen_weights = Weights::det, double chosen_smoothing = 0)
@@ -30,6 +32,8 @@ struct Fusion {
   /// the weights minimise f − μ Σ log wᵢ instead, where f is (log det P)/d or log trace P. That optimum is
   /// unique and smooth, which suits training.
   double smoothing;
+
+  [[nodiscard]] const RuleInfo& info() const;
 
   /// The largest d that it takes: optimal weights stop at 32.
   [[nodiscard]] int max_dim() const;
@@ -44,6 +48,11 @@ struct RuleInfo {
   Rule rule;
   std::string_view name;
   std::string_view summary;
+  /// Whether the rule adds inverse covariances. Each member must then be positive definite, a member may
+  /// leave axes unmeasured, and a group has an agreement.
+  bool inverts_members = false;
+  /// Whether each member has a weight, which `Fusion::weights` or the input `member_weight` chooses.
+  bool weighs_members = false;
 };
 
 /// Every rule, for menus and help texts.

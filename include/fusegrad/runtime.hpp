@@ -12,6 +12,7 @@
 #include "fusegrad/context.hpp"
 #include "fusegrad/cost.hpp"
 #include "fusegrad/operation.hpp"
+#include "fusegrad/plan.hpp"
 #include "fusegrad/rule.hpp"
 #include "fusegrad/sensors.hpp"
 #include "fusegrad/variables.hpp"
@@ -120,15 +121,14 @@ class Runtime {
   [[nodiscard]] PairCosts<Real> pairwise(const Cost& cost, const Estimates<Real>& estimates,
                                          const Estimates<Real>& targets, const Sensors& sensors = {}) const;
 
-  /// Any operation (fusegrad/operation.hpp). It gives what `results_of` lists.
+  /// Any operation (fusegrad/operation.hpp). It gives what `Plan::shapes` lists.
   [[nodiscard]] Results apply(const Operation& operation, const ArrayViews& inputs,
                               const std::vector<std::string>& wrt = {}) const;
 
   /// The same into your own memory. It computes the outputs and gradients that are among the arrays.
   void apply_into(const Operation& operation, const ArrayViews& arrays) const;
 
-  /// The operation `track`, with a state at each multiple of `every` inside each segment. It gives `group`,
-  /// `segment`, `time`, `new_mean` and `new_cov` for each of those, and `status` for each message.
+  /// As `Plan::resample`.
   [[nodiscard]] Results resample(const Operation& track, const ArrayViews& inputs, double every) const;
 
   // The first four into your own memory, such as an earlier result's `spans()`. It must have the results'
@@ -191,6 +191,7 @@ class Runtime {
   static std::vector<std::string> instruction_sets();
 
  private:
+  friend class Plan;
   class VariableRun;
 
   [[nodiscard]] engine::Router& router() const;

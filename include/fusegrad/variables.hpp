@@ -15,9 +15,6 @@
 
 namespace fusegrad {
 
-/// `double`, `float`, `Index` and `Status`.
-enum class VarType : std::uint8_t { f64, f32, index, status };
-
 struct VarMeta {
   std::vector<std::size_t> shape;
   VarType precision = VarType::f64;

@@ -15,7 +15,7 @@
 #include <span>
 #include <string_view>
 
-#include "fusegrad/operation.hpp"
+#include "fusegrad/ports.hpp"
 
 namespace fusegrad::kernels {
 
@@ -164,6 +164,7 @@ struct OperationInfo {
   bool takes_cost = false;
   bool takes_sensors = false;  ///< They act on its first two ports, a mean and a covariance.
   bool takes_motion = false;
+  bool converts = false;  ///< Whether it takes messages from their senders' frames to the common one
 
   [[nodiscard]] constexpr bool on_groups() const {
     return pattern == Pattern::fold || pattern == Pattern::scan;

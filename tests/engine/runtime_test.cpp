@@ -5,7 +5,7 @@
 #include <gmock/gmock.h>
 
 #include "engine/backends/cuda/plugin.hpp"
-#include "engine/dispatch/router.hpp"
+#include "engine/execute/router.hpp"
 #include "tests/support/each_backend.hpp"
 #include "tests/support/gaussians.hpp"
 

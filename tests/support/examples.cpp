@@ -5,7 +5,7 @@
 #include <numeric>
 #include <random>
 
-#include "engine/dispatch/check.hpp"
+#include "engine/plan/check.hpp"
 #include "kernels/tape/tape.hpp"
 #include "tests/support/gaussians.hpp"
 

@@ -6,7 +6,7 @@
 
 #include "engine/backends/reference/group.hpp"
 #include "engine/backends/reference/item.hpp"
-#include "engine/dispatch/call.hpp"
+#include "engine/execute/call.hpp"
 #include "engine/memory/process.hpp"
 
 namespace fusegrad::engine::reference {

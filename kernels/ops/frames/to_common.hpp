@@ -23,7 +23,7 @@ constexpr Port of_sender(std::string_view name, Form form, Absent absent, auto..
 /// Each step calls the next, and pulls back the gradients which that returns. Between the steps, an
 /// unmeasured axis has zeros. `log_det` is the sum of log |det J| over the correction and the conversion.
 struct ToCommon {
-  static constexpr OperationInfo kInfo{.name = "to_common", .takes_sensors = true};
+  static constexpr OperationInfo kInfo{.name = "to_common", .takes_sensors = true, .converts = true};
   static constexpr KernelTraits kTraits{};
   static constexpr std::array kPorts{
       takes("mean", Form::mean, kD),

@@ -209,7 +209,8 @@ struct InformationSum {
 struct Information {
   static constexpr RuleInfo kInfo{.rule = Rule::information,
                                   .name = "information",
-                                  .summary = "weight by inverse covariance; for independent errors"};
+                                  .summary = "weight by inverse covariance; for independent errors",
+                                  .inverts_members = true};
   static InformationSum method(const Fusion& /*fusion*/) { return {}; }
 };
 

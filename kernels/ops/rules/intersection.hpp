@@ -45,7 +45,9 @@ struct OptimalWeights : InformationSum {
 struct Intersection {
   static constexpr RuleInfo kInfo{.rule = Rule::intersection,
                                   .name = "intersection",
-                                  .summary = "covariance intersection; safe under unknown correlation"};
+                                  .summary = "covariance intersection; safe under unknown correlation",
+                                  .inverts_members = true,
+                                  .weighs_members = true};
   static InformationSum method(const Fusion& fusion) {
     return {.equal_weights = fusion.weights == Weights::equal};
   }

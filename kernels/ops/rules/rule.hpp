@@ -1,4 +1,5 @@
-/// A rule is a struct with `kInfo`, its name and help text, and `method(fusion)`, which gives its maths.
+/// A rule is a struct with `kInfo`, its name, help text and traits, and `method(fusion)`, which gives its
+/// maths.
 ///
 /// A method is a fold, so that a group of any size can be cut into runs for lanes and threads. It has
 ///

@@ -1,0 +1,74 @@
+/// A step with its arrays, once they have been checked.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <span>
+#include <string_view>
+
+#include "engine/plan/step.hpp"
+#include "fusegrad/plan.hpp"
+
+namespace fusegrad::engine {
+
+/// One of the caller's arrays.
+struct Argument {
+  bool given = false;
+  std::byte* data = nullptr;
+  std::size_t row_size = 0;  ///< In numbers
+  std::size_t row_bytes = 0;
+  std::size_t rows = 0;
+  bool shared = false;           ///< Whether its one row is for all
+  const Index* index = nullptr;  ///< The row of each item or group; null if that is its own number
+};
+
+struct Call {
+  const Step* step;
+  const Declaration* declaration = step->declaration;  ///< A block of pairs has that of a plain cost.
+  Precision precision = Precision::f64;
+  int given_dim = 0;  ///< Of the estimates, before the sensors choose their axes
+  kernels::Sizes sizes{};
+  Index count = 0;   ///< Of the items
+  Index others = 0;  ///< Of the second set
+  Grouping grouping{};
+  std::array<Argument, kernels::kMostPorts> values{};  ///< In the order of the ports
+  std::array<Argument, kernels::kMostPorts> gradients{};
+
+  [[nodiscard]] const Operation& operation() const { return step->operation; }
+  [[nodiscard]] std::span<const kernels::Port> ports() const { return declaration->ports; }
+  [[nodiscard]] bool is_input(std::size_t port) const { return ports()[port].role < PortRole::output; }
+
+  /// Whether a gradient is asked for at this port, as opposed to given.
+  [[nodiscard]] bool wants(std::size_t port) const { return is_input(port) && gradients[port].given; }
+
+  [[nodiscard]] bool pulls_back() const {
+    for (std::size_t port = 0; port < ports().size(); ++port) {
+      if (wants(port)) return true;
+    }
+    return false;
+  }
+
+  /// Whether some array has a row for each group. With `outputs_only`, gradients and inputs do not count.
+  [[nodiscard]] bool has_rows_for_groups(bool outputs_only = false) const {
+    const auto has_rows = [](const Argument& array) { return array.given && !array.shared; };
+    for (std::size_t at = 0; at < ports().size(); ++at) {
+      const kernels::Port& port = ports()[at];
+      if (port.rows == kernels::Per::group && has_rows(values[at]) && !(outputs_only && is_input(at)))
+        return true;
+      if (port.gradient_rows == kernels::Per::group && has_rows(gradients[at]) && !outputs_only) return true;
+    }
+    return false;
+  }
+
+  /// How many rows there are to have one for each.
+  [[nodiscard]] std::size_t rows_per(kernels::Per per) const {
+    switch (per) {
+      case kernels::Per::group: return grouping.count;
+      case kernels::Per::other: return others;
+      case kernels::Per::pair: return static_cast<std::size_t>(count) * others;
+      default: return count;
+    }
+  }
+};
+
+}  // namespace fusegrad::engine

@@ -1,0 +1,297 @@
+#include "engine/execute/executor.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "engine/execute/operands.hpp"
+#include "engine/execute/settings.hpp"
+#include "engine/execute/track_job.hpp"
+#include "engine/patterns/patterns.hpp"
+#include "engine/plan/check.hpp"
+#include "kernels/cuda/tuning.hpp"
+
+namespace fusegrad::engine {
+namespace {
+
+using kernels::kPort;
+using CostOperation = kernels::Evaluate<>;
+
+/// One call on one chunk. Its arrays go to the back end once, and what each kernel makes stays there for the
+/// next.
+template <class Real>
+class Executor {
+ public:
+  Executor(const Launcher& launcher, const Call& call, const Chunk& chunk)
+      : launcher_(launcher),
+        workspace_(launcher.workspace),
+        call_(call),
+        settings_(call.operation()),
+        chunk_(chunk),
+        members_{chunk.members.count},
+        dim_(call.sizes.d()),
+        job_(place_operands(call, chunk, launcher.workspace)) {}
+
+  void run() {
+    if (call_.declaration->takes_sensors) apply_sensor_settings();
+    if (settings_.cost) {
+      prepare_cost(*settings_.cost);
+      settings_.fusion ? cost_through(*settings_.cost, *settings_.fusion) : cost_of_each(*settings_.cost);
+    } else if (settings_.fusion) {
+      fuse(*settings_.fusion);
+    } else if (call_.declaration->pattern == kernels::Pattern::scan) {
+      run_tracks<Real>(launcher_, call_, job_, chunk_.groups);
+    } else {
+      if (call_.declaration->converts) prepare_conversion();
+      if (call_.declaration->takes_motion) job_.motion = motion_of(call_, workspace_);
+      job_.models = call_.step->models.placed(workspace_);
+      launcher_.map({static_cast<std::size_t>(call_.declaration - declarations().data()), call_.precision},
+                    job_, members_);
+    }
+  }
+
+ private:
+  template <kernels::PortName Name, class Op = CostOperation>
+  Operand& value() {
+    return job_.values[kPort<Op, Name>];
+  }
+
+  template <kernels::PortName Name, class Op = CostOperation>
+  Operand& gradient() {
+    return job_.gradients[kPort<Op, Name>];
+  }
+
+  template <class T>
+  Operand scratch(std::size_t rows, std::size_t row_size) {
+    return {workspace_.scratch<T>(rows * row_size), row_size};
+  }
+
+  void apply_sensor_settings() {
+    const Sensors& sensors = settings_.sensors;
+    job_.screen = screen_of(call_, workspace_);
+    if (sensors.axes.empty() && sensors.min_variance == 0) return;
+    const Operand mean = scratch<double>(members_.count, dim_);
+    const Operand cov = scratch<Real>(members_.count, dim_ * dim_);
+    launcher_.run<Real>(kernels::ChooseAxes<Real>{.from_mean = job_.values[0],
+                                                  .from_cov = job_.values[1],
+                                                  .from_dim = static_cast<std::size_t>(call_.given_dim),
+                                                  .axes = workspace_.constant(sensors.axes),
+                                                  .dim = dim_,
+                                                  .min_variance = static_cast<Real>(sensors.min_variance),
+                                                  .mean = mean.as<double>(),
+                                                  .cov = cov.as<Real>()},
+                        members_, dim_ * dim_);
+    job_.values[0] = mean;
+    job_.values[1] = cov;
+  }
+
+  template <class Op>
+  [[nodiscard]] const void* senders() const {
+    return workspace_.input(call_.values[kPort<Op, "sender">].data, sizeof(Index), chunk_.members);
+  }
+
+  void prepare_conversion() {
+    using Op = kernels::ToCommon;
+    job_.frame = frame_of(call_, workspace_);
+    if (settings_.correct.models.size() > 1) value<"sender", Op>() = {const_cast<void*>(senders<Op>()), 1};
+  }
+
+  /// Fills in the cost's default T, and both gradients of a clipped cost, since the limit is on the two
+  /// together.
+  void prepare_cost(const Cost& cost) {
+    wrappers_ = CostDefinition::of(cost).combined();
+    target_cov_given_ = value<"target_cov">().data != nullptr;
+    if (!target_cov_given_) {
+      value<"target_cov">() = stand_in(call_, call_.ports()[kPort<CostOperation, "target_cov">],
+                                       kVarType<Real>, cost.info().default_target_variance, workspace_);
+    }
+    Operand& mean = gradient<"mean">();
+    Operand& cov = gradient<"cov">();
+    if (wrappers_.limit == CostDefinition::kNoLimit || (mean.data == nullptr) == (cov.data == nullptr))
+      return;
+    (mean.data == nullptr ? mean : cov) =
+        scratch<Real>(members_.count, mean.data == nullptr ? dim_ : dim_ * dim_);
+  }
+
+  kernels::Formula formula(const Cost& cost, const Wanted& wanted) {
+    kernels::Formula result = formula_of(cost, call_.sizes.d(), wanted, workspace_);
+    result.target_cov_given = target_cov_given_;
+    result.scale = wrappers_.scale;
+    return result;
+  }
+
+  Wanted wanted_at_target() {
+    return {.side = Side::target,
+            .mean = gradient<"target_mean">().data != nullptr,
+            .cov = gradient<"target_cov">().data != nullptr,
+            .parameters = gradient<"params">().data != nullptr};
+  }
+
+  bool pulls_to_target() {
+    const Wanted wanted = wanted_at_target();
+    return wanted.mean || wanted.cov || wanted.parameters;
+  }
+
+  void pull_to_target(const Cost& cost, MapJob job, Items items) {
+    job.formula = formula(cost, wanted_at_target());
+    constexpr int kCost = kPort<CostOperation, "cost">;
+    if (job.gradients[kCost].data == nullptr)
+      job.gradients[kCost] = stand_in(call_, call_.ports()[kCost], kVarType<Real>, 1, workspace_);
+    launcher_.map(mapped<kernels::PullToTarget, Real>(), job, items);
+  }
+
+  kernels::GradientRows<Real> cost_results() {
+    return {value<"cost">().template as<Real>(), gradient<"mean">().template as<Real>(),
+            gradient<"cov">().template as<Real>(), value<"status">().template as<Status>(),
+            gradient<"member_weight", kernels::Through>().template as<Real>()};
+  }
+
+  /// Wrappers act on what each estimate's sender gets.
+  void rescale(const Operand& grad_cost) {
+    if (wrappers_ == CostDefinition::Wrapper() && grad_cost.data == nullptr) return;
+    launcher_.run<Real>(
+        kernels::Rescale<Real>{cost_results(), dim_, wrappers_.scale, wrappers_.limit, grad_cost}, members_,
+        dim_ * dim_);
+  }
+
+  void cost_of_each(const Cost& cost) {
+    job_.formula =
+        formula(cost, {.mean = gradient<"mean">().data != nullptr, .cov = gradient<"cov">().data != nullptr});
+    launcher_.map(mapped<CostOperation, Real>(), job_, members_);
+    rescale(gradient<"cost">());
+    if (pulls_to_target()) pull_to_target(cost, job_, members_);
+  }
+
+  template <class Op>
+  FoldJob<Real> fold_job(const Fusion& fusion) {
+    return {.fusion = fusion,
+            .dim = call_.sizes.d(),
+            .members = kernels::estimate_rows<Real>(job_.values[0], job_.values[1]),
+            .groups = chunk_.groups,
+            .screen = job_.screen,
+            .member_weight = value<"member_weight", Op>().template as<double>()};
+  }
+
+  template <class Op>
+  void run_fold(const FoldJob<Real>& fold) {
+    if (!settings_.within) return launcher_.fold(fold);
+    launcher_.fold_within(fold, *settings_.within, static_cast<const Index*>(senders<Op>()));
+  }
+
+  /// The gate has done its work in the groups by the time that the cost is taken.
+  void cost_through(const Cost& cost, const Fusion& fusion) {
+    const Index groups = chunk_.groups.count;
+    FoldJob<Real> fold = fold_job<kernels::Through>(fusion);
+    fold.loss = cost.info().of_group ? kernels::Loss::disagreement : kernels::Loss::cost;
+    fold.out = cost_results();
+    fold.cost = job_;
+    fold.cost.screen.gate = 0;
+    fold.cost.formula = formula(cost, {});
+    fold.cost.values[kPort<CostOperation, "cost">] = fold.cost.gradients[0] = fold.cost.gradients[1] = {};
+    if (pulls_to_target()) {
+      fold.fused = {workspace_.scratch<double>(groups * dim_), workspace_.scratch<Real>(groups * dim_ * dim_),
+                    nullptr, workspace_.scratch<Status>(groups), workspace_.scratch<double>(groups * dim_)};
+    }
+    run_fold<kernels::Through>(fold);
+    Operand grad_cost = gradient<"cost">();
+    grad_cost.index = chunk_.groups.group_of;
+    rescale(grad_cost);
+    if (!pulls_to_target()) return;
+
+    MapJob at_groups = fold.cost;
+    at_groups.values[0] = {fold.fused.mean, dim_};
+    at_groups.values[1] = {fold.fused.cov, dim_ * dim_};
+    at_groups.values[kPort<CostOperation, "status">] = {fold.fused.status, 1};
+    at_groups.remainder = fold.fused.remainder;
+    pull_to_target(cost, at_groups, {groups});
+    launcher_.run<Real>(
+        kernels::InheritFaults<Real>{chunk_.groups.group_of, fold.fused.status, fold.out, dim_}, members_, 1);
+  }
+
+  void fuse(const Fusion& fusion) {
+    using Op = kernels::Fuse;
+    FoldJob<Real> fold = fold_job<Op>(fusion);
+    fold.fused = {value<"fused_mean", Op>().template as<double>(),
+                  value<"fused_cov", Op>().template as<Real>(),
+                  value<"count", Op>().template as<Index>(),
+                  value<"fused_status", Op>().template as<Status>(),
+                  nullptr,
+                  value<"agreement", Op>().template as<double>()};
+    fold.of_members = {nullptr, value<"weight", Op>().template as<double>(),
+                       value<"member_nis", Op>().template as<Real>(),
+                       value<"member_freedom", Op>().template as<Index>()};
+    fold.freedom = value<"freedom", Op>().template as<Index>();
+    const bool shows_groups =
+        !job_.pulls_back || fold.of_members.weight != nullptr || call_.has_rows_for_groups(true);
+    if (shows_groups && fold.fused.mean == nullptr)
+      fold.fused.mean = workspace_.scratch<double>(chunk_.groups.count * dim_);
+
+    auto* member_status = value<"member_status", Op>().template as<Status>();
+    if (job_.pulls_back) {
+      fold.loss = kernels::Loss::given;
+      fold.grad_fused_mean = gradient<"fused_mean", Op>();
+      fold.grad_fused_cov = gradient<"fused_cov", Op>();
+      fold.out = {nullptr, gradient<"mean", Op>().template as<Real>(),
+                  gradient<"cov", Op>().template as<Real>(), member_status,
+                  gradient<"member_weight", Op>().template as<Real>()};
+      if (fold.freedom != nullptr) fold.of_members.status = workspace_.scratch<Status>(members_.count);
+    } else {
+      fold.of_members.status = member_status;
+    }
+    run_fold<Op>(fold);
+  }
+
+  const Launcher& launcher_;
+  Workspace& workspace_;
+  const Call& call_;
+  const Operation& settings_;
+  const Chunk& chunk_;
+  Items members_;
+  std::size_t dim_;
+  MapJob job_;
+  CostDefinition::Wrapper wrappers_;
+  bool target_cov_given_ = false;
+};
+
+/// How many passes a call makes over each estimate, where `kl` makes one.
+double passes_of(const Call& call) {
+  using kernels::tuning::kIterativeWork;
+  const Operation& settings = call.operation();
+  // `auto` leaves these to the CPU: a track has few threads on a GPU, and a small expression takes seconds to
+  // compile.
+  if (call.declaration->pattern == kernels::Pattern::scan) return 0;
+  if (settings.cost && CostDefinition::of(*settings.cost).program &&
+      call.sizes.d() <= kernels::tuning::kMostCompiledDim)
+    return 0;
+  if (settings.fusion)
+    return (settings.fusion->max_dim() < kMaxDim ? kIterativeWork : 0.5) + (call.pulls_back() ? 2 : 0);
+  return settings.cost && CostDefinition::of(*settings.cost).iterates() ? kIterativeWork : 1;
+}
+
+}  // namespace
+
+void execute(Router& router, const std::optional<Stream>& stream, std::span<const Call> calls) {
+  if (calls.empty()) return;
+  const Call& first = calls.front();
+  Load load{.count = first.count};
+  for (const Call& call : calls) {
+    load.dim = std::max({load.dim, call.sizes.d(), call.sizes.k()});
+    load.passes += passes_of(call);
+    const Operation& settings = call.operation();
+    if (settings.fusion && (settings.fusion->max_dim() < kMaxDim || settings.sensors.gate > 0))
+      load.whole_groups = call.grouping.count;
+  }
+  const std::size_t dim = std::max(first.given_dim, first.sizes.k());
+  const std::size_t real_bytes = first.precision == Precision::f64 ? sizeof(double) : sizeof(float);
+  const Workload batch{first.count, dim * (sizeof(double) + dim * real_bytes), first.grouping};
+  const Family family = first.declaration->on_groups() ? &Routes::fuse : &Routes::cost;
+  router.dispatch(family, load, stream, [&](const Destination& destination) {
+    in_chunks(destination, batch, [&](Workspace& workspace, const Chunk& chunk) {
+      const Launcher launcher{destination.backend, workspace};
+      for (const Call& call : calls)
+        kernels::in_precision(call.precision,
+                              [&]<class Real>(Real) { Executor<Real>(launcher, call, chunk).run(); });
+    });
+  });
+}
+
+}  // namespace fusegrad::engine

@@ -1,0 +1,86 @@
+#include "engine/execute/operands.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "engine/plan/check.hpp"
+
+namespace fusegrad::engine {
+namespace {
+
+using kernels::Absent;
+
+Operand place_input(const Argument& input, const Part& rows, Workspace& workspace) {
+  const auto upload = [&](const Part& part) {
+    return const_cast<void*>(workspace.input(input.data, input.row_bytes, part));
+  };
+  if (input.shared) return {upload({.count = 1}), 0};
+  if (input.index == nullptr) return {upload(rows), input.row_size};
+  if (workspace.stages() && std::cmp_greater(input.rows, rows.count))  // Fewer bytes than the whole table
+    return {upload({.count = rows.count, .list = input.index + rows.first}), input.row_size};
+  return {upload({.count = static_cast<Index>(input.rows)}), input.row_size,
+          static_cast<const Index*>(workspace.input(input.index, sizeof(Index), rows))};
+}
+
+Operand place_result(const Argument& result, const Part& rows, Workspace& workspace) {
+  return {workspace.output(result.data, result.row_bytes, rows), result.row_size};
+}
+
+Operand input_or_stand_in(const Call& call, std::size_t at, const Part& rows, Workspace& workspace) {
+  const kernels::Port& port = call.ports()[at];
+  if (port.form == kernels::Form::index)
+    return {};  // Chunks and other ports have taken what they need of it.
+  if (call.values[at].given) return place_input(call.values[at], rows, workspace);
+  if (port.absent != Absent::zero && port.absent != Absent::identity) return {};
+  return stand_in(call, port, type_of(port.form, call.precision), port.absent == Absent::zero ? 0 : 1,
+                  workspace);
+}
+
+}  // namespace
+
+Operand stand_in(const Call& call, const kernels::Port& port, VarType type, double diagonal,
+                 Workspace& workspace) {
+  const std::size_t width = call.sizes[port.width];
+  std::vector<double> values(call.sizes[port.height] * width);
+  for (std::size_t at = 0; at < values.size(); at += width > 1 ? width + 1 : 1) values[at] = diagonal;
+  if (type == VarType::f64) return {const_cast<double*>(workspace.constant(values)), 0};
+  return {const_cast<float*>(workspace.constant(std::vector<float>(values.begin(), values.end()))), 0};
+}
+
+MapJob place_operands(const Call& call, const Chunk& chunk, Workspace& workspace) {
+  const auto rows_per = [&](kernels::Per per) -> const Part& {
+    return per == kernels::Per::group ? chunk.group_rows : chunk.members;
+  };
+  const VarType real = type_of(kernels::Form::number, call.precision);
+  bool loss_given = false;
+  for (std::size_t at = 0; at < call.ports().size(); ++at)
+    loss_given = loss_given || (!call.is_input(at) && call.gradients[at].given);
+
+  MapJob job;
+  job.sizes = call.sizes;
+  job.pulls_back = call.pulls_back();
+  for (std::size_t at = 0; at < call.ports().size(); ++at) {
+    const kernels::Port& port = call.ports()[at];
+    const Argument& value = call.values[at];
+    const Argument& gradient = call.gradients[at];
+    const Part& rows = rows_per(port.rows);
+    if (call.is_input(at)) {
+      job.values[at] = input_or_stand_in(call, at, rows, workspace);
+      if (gradient.given) job.gradients[at] = place_result(gradient, rows, workspace);
+      continue;
+    }
+    if (value.given) {
+      job.values[at] = place_result(value, rows, workspace);
+    } else if (port.form == kernels::Form::status) {
+      job.values[at] = {workspace.scratch<Status>(rows.count), 1};
+    }
+    if (gradient.given) {
+      job.gradients[at] = place_input(gradient, rows_per(port.gradient_rows), workspace);
+    } else if (job.pulls_back && port.differentiable && !call.declaration->takes_cost) {
+      job.gradients[at] = stand_in(call, port, real, port.name == "cost" && !loss_given ? 1 : 0, workspace);
+    }
+  }
+  return job;
+}
+
+}  // namespace fusegrad::engine

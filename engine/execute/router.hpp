@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "engine/execute/chunks.hpp"
+#include "engine/memory/process.hpp"
+#include "fusegrad/runtime.hpp"
+
+namespace fusegrad::engine {
+
+using Family = std::string Routes::*;
+
+/// How much a call has to do.
+struct Load {
+  int dim = 0;
+  Index count = 0;
+  double passes = 0;       ///< Over each estimate, in units of the work of `kl`
+  Index whole_groups = 0;  ///< How many there are, if a GPU would give each one warp or block
+};
+
+/// Whether a GPU would be done with host arrays well before the CPU, the trip included.
+bool repays_the_trip(const Load& load, int threads, bool gpu_started);
+
+/// Owns a context's back ends, and picks one for each call.
+class Router {
+ public:
+  Router(RuntimeOptions options, LogSink log);
+
+  /// Those that hold on this thread.
+  [[nodiscard]] Routes routes() const;
+
+  void add_alias(const std::string& name, const Routes& routes);
+
+  /// A scope of this thread, known by its address.
+  void enter(const void* scope, const Routes& routes) const;
+  static void leave(const void* scope);
+
+  /// By a proper name. "auto" gives the cpu.
+  const Backend& backend(const std::string& name, int threads = 0);
+
+  /// The cuda back end of one GPU.
+  const Backend& cuda(int device);
+  [[nodiscard]] int device() const { return options_.device; }
+
+  /// Calls `work` with the destination for a call: the stream's GPU if there is one, and else by its family's
+  /// route.
+  void dispatch(Family family, const Load& load, const std::optional<Stream>& stream,
+                const std::function<void(const Destination&)>& work);
+
+ private:
+  /// `routes` with what `changes` sets, by proper names.
+  [[nodiscard]] Routes changed(Routes routes, const Routes& changes) const;
+
+  /// Null if there is no GPU, or the load does not repay the trip.
+  const Backend* gpu_worth_using(const Load& load, int threads);
+
+  const Backend& loaded(const std::string& name, int number,
+                        const std::function<std::unique_ptr<Backend>()>& load);
+
+  const RuntimeOptions options_;
+  const LogSink log_;
+  mutable ForkSafeMutex mutex_;
+  std::map<std::string, Routes> aliases_;
+  Routes usual_;
+  std::map<std::pair<std::string, int>, std::unique_ptr<Backend>>
+      backends_;  // By name, and threads or device
+  bool no_gpu_ = false;
+};
+
+}  // namespace fusegrad::engine

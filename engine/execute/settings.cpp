@@ -1,0 +1,87 @@
+#include "engine/execute/settings.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <numeric>
+#include <string>
+#include <vector>
+
+#include <boost/math/distributions/chi_squared.hpp>
+
+namespace fusegrad::engine {
+namespace {
+
+/// In the terms of kernels/cuda/compiled.cuh.
+std::string tape_type(const Schedule& schedule, const std::vector<std::size_t>& parts) {
+  const auto add = [](std::string& list, const char* name, auto first, auto... rest) {
+    list += (list.empty() ? "" : ",") + std::string(name) + '<' + std::to_string(first);
+    ((list += ',' + std::to_string(rest)), ...);
+    list += '>';
+  };
+  std::string slots;
+  for (const kernels::Slots& some : {schedule.counts, schedule.results})
+    add(slots, "KnownSlots", some.number, some.vector, some.matrix);
+  std::string costs;
+  for (std::size_t part = 0; part < parts.size(); ++part) add(costs, "KnownPart", part, parts[part]);
+  std::string code;
+  for (const auto& [op, out, a, b, i] : schedule.code) add(code, "Known", static_cast<int>(op), out, a, b, i);
+  return "KnownTape<" + slots + ",TypeList<" + costs + ">,TypeList<" + code + ">>";
+}
+
+}  // namespace
+
+double gate_limit(double probability, int axes) {
+  return std::max(quantile(boost::math::chi_squared(axes), probability), std::numeric_limits<double>::min());
+}
+
+kernels::Screen screen_of(const Call& call, Workspace& workspace) {
+  const Sensors& sensors = call.operation().sensors;
+  const std::vector<int>& angles = call.step->space.angles();
+  std::vector<std::uint8_t> is_angle(angles.empty() ? 0 : call.sizes.d());
+  for (const int axis : angles) is_angle[axis] = 1;
+  return {.is_angle = workspace.constant(is_angle),
+          .gate = sensors.gate > 0 ? gate_limit(sensors.gate, call.sizes.d()) : 0};
+}
+
+const kernels::FrameAxes* frame_of(const Call& call, Workspace& workspace) {
+  const StateSpace& space = call.step->space;
+  kernels::FrameAxes frame = frame_axes(space);
+  std::vector<int> in_order(call.sizes.d());
+  std::iota(in_order.begin(), in_order.end(), 0);
+  frame.place = workspace.constant(space.has_names() ? space.place() : in_order);
+  return workspace.constant(std::vector{frame});
+}
+
+kernels::Motion motion_of(const Call& call, Workspace& workspace) {
+  const auto layout = call.step->layout(call.sizes.d());
+  return {workspace.constant(layout->axes), layout->order,
+          std::min(call.operation().motion.max_age, std::numeric_limits<double>::max())};
+}
+
+kernels::Formula formula_of(const Cost& cost, int dim, const Wanted& wanted, Workspace& workspace) {
+  const CostDefinition& definition = CostDefinition::of(cost);
+  if (!cost.is_expression()) return {.built_in = definition.built_in(dim, wanted.parameters)};
+
+  const Program& program = *definition.program;
+  const Schedule schedule = program.schedule(wanted);
+  std::vector<double> numbers = definition.parameters;
+  numbers.insert(numbers.end(), program.graph.literals().begin(), program.graph.literals().end());
+  std::vector<kernels::BuiltIn> parts;
+  parts.reserve(program.parts.size());
+  for (std::size_t part = 0; part < program.parts.size(); ++part)
+    parts.push_back(CostDefinition::of(definition.part(part)).built_in(dim, wanted.parameters));
+  return {.is_expression = true,
+          .tape = {.code = workspace.constant(schedule.code),
+                   .length = static_cast<int>(schedule.code.size()),
+                   .numbers = workspace.constant(numbers),
+                   .parts = workspace.constant(parts),
+                   .part_count = static_cast<int>(parts.size()),
+                   .counts = schedule.counts,
+                   .results = schedule.results,
+                   .parameter_slopes = workspace.constant(schedule.parameter_slopes),
+                   .parts_want_cov = wanted.cov},
+          .tape_type =
+              workspace.queue() != nullptr ? workspace.keep(tape_type(schedule, program.parts)) : nullptr};
+}
+
+}  // namespace fusegrad::engine

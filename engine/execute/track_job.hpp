@@ -1,0 +1,12 @@
+#pragma once
+
+#include "engine/execute/call.hpp"
+#include "engine/patterns/patterns.hpp"
+
+namespace fusegrad::engine {
+
+/// Runs `track` on a chunk whose arrays are in `arrays`. Those in float32 go through copies in float64.
+template <class Real>
+void run_tracks(const Launcher& launcher, const Call& call, const MapJob& arrays, const Groups& groups);
+
+}  // namespace fusegrad::engine

@@ -1,0 +1,48 @@
+/// Checks that a caller's arrays fit an operation's ports. Each function throws `std::invalid_argument` if
+/// not.
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <span>
+#include <sstream>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "engine/execute/call.hpp"
+
+namespace fusegrad::engine {
+
+template <class... Parts>
+[[gnu::cold]] std::string joined(const Parts&... parts) {
+  std::ostringstream text;
+  (text << ... << parts);
+  return text.str();
+}
+
+template <class... Parts>
+[[noreturn, gnu::cold]] void refuse(const Parts&... parts) {
+  throw std::invalid_argument(joined(parts...));
+}
+
+/// `size` as an `Index`.
+Index checked_count(std::size_t size);
+
+/// One more than the largest of `numbers`, none of which may be negative.
+Index count_numbered(std::string_view name, std::span<const Index> numbers);
+
+/// Checks that the ports which an index picks from have at least `needed` rows.
+void check_picked_rows(const Call& call, Index needed);
+
+VarType type_of(kernels::Form form, Precision precision);
+
+/// Numbers on a GPU cannot be read, so they are trusted. The call refers to `step`.
+Call check_call(const Step& step, const ArrayViews& arrays, GroupCount groups, bool on_gpu);
+
+/// The type and shape of every result. If there are groups, `groups` must have their count.
+std::map<std::string, VarMeta> possible_results(const Step& step, const ArrayViews& inputs,
+                                                GroupCount groups);
+
+}  // namespace fusegrad::engine

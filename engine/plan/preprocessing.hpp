@@ -1,0 +1,61 @@
+/// The steps that may come before an operation: `to_common`, which takes each message out of its sender's
+/// frame, and `predict`, which brings a group's members to one time.
+///
+/// A run with such steps is a sequence of plain calls: each step, the operation, and each step's pull-back in
+/// reverse. The arrays between the calls stay where the caller's arrays are.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "engine/execute/call.hpp"
+#include "engine/execute/router.hpp"
+
+namespace fusegrad::engine {
+
+bool takes_preprocessing(const Declaration& declared);
+/// The ports that an operation has beyond its own, by way of the preprocessing.
+std::vector<kernels::Port> preprocessing_ports(const Declaration& declared);
+/// Whether a call that has this port needs `to_common`.
+bool needs_conversion(std::string_view port);
+/// Whether these settings need `to_common`, whatever the arrays are.
+bool needs_conversion(const Operation& operation);
+/// Shares out the settings among the steps. The last step is the operation itself.
+std::vector<Step> steps_of(Operation operation, bool converts);
+
+/// Whether a step predicts each group to the time of its latest member, for want of the input `at`.
+inline bool finds_its_time(const Step& step, const ArrayViews& arrays) {
+  return step.declaration->takes_motion && step.declaration->has_port("at") && arrays.contains("group") &&
+         !arrays.contains("at");
+}
+/// Whether a run needs no `BoundSteps`.
+inline bool is_one_call(std::span<const Step> steps, const ArrayViews& arrays) {
+  return steps.size() == 1 && !finds_its_time(steps.front(), arrays);
+}
+
+/// One step with its share of a run's arrays.
+struct BoundStep {
+  const Step* step;
+  ArrayViews arrays{};                ///< The step's inputs, and the results that the caller wants of it
+  ArrayViews wanted{};                ///< The gradients at the step's inputs that the caller wants
+  std::vector<std::string> passes{};  ///< The next step's inputs NAME, which are this step's outputs new_NAME
+};
+
+/// The steps of one run.
+struct BoundSteps {
+  BoundSteps(std::span<const Step> plan, ArrayViews arrays);
+
+  /// The type and shape of every result that the run could give.
+  std::map<std::string, VarMeta> possible_results(GroupCount groups) &&;
+  void run(Router& router, const std::optional<Stream>& stream, GroupCount groups,
+           const std::function<void(const Step&, const ArrayViews&)>& run_step) &&;
+
+  std::vector<BoundStep> steps;
+  ArrayViews between;  ///< The results that are arrays between two steps, such as `fused_time`
+};
+
+}  // namespace fusegrad::engine

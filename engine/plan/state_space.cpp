@@ -1,0 +1,114 @@
+#include "fusegrad/state_space.hpp"
+
+#include <algorithm>
+#include <set>
+#include <string>
+
+#include "engine/compiler/parser.hpp"
+#include "engine/plan/axis_roles.hpp"
+#include "engine/plan/motion_layout.hpp"
+
+namespace fusegrad {
+
+using engine::find_name;
+using engine::kOrientation;
+using engine::kSighting;
+
+StateSpace::StateSpace(const std::vector<std::string>& names, const Sensors& sensors,
+                       std::string_view measure)
+    : angles_(sensors.angles) {
+  if (names.empty()) return;
+  engine::check_distinct("names", names);
+  sensors.check();
+  if (!sensors.fits(static_cast<int>(names.size())))
+    engine::refuse("`axes` and `angles` must name axes from 0 to ", names.size() - 1);
+  if (sensors.axes.empty()) kept_ = names;
+  for (const int axis : sensors.axes) kept_.push_back(names[axis]);
+
+  measured_ = engine::assigned_in(measure);
+  const auto is_converted = [&](std::string_view name) {
+    return find_name(kept_, name) >= 0 && !is_measured(name);
+  };
+  has_sighting_ = is_converted("range") && is_converted("bearing");
+  for (const std::string& own : kept_) {
+    const int sighted = has_sighting_ ? find_name(kSighting, own) : -1;
+    const std::string_view name = sighted >= 0 ? engine::kPosition[sighted] : own;
+    const int known = has_sighting_ && find_name(engine::kPosition, name) >= 0 ? find(name) : -1;
+    place_.push_back(known >= 0 ? known : static_cast<int>(common_.size()));
+    if (known < 0) common_.emplace_back(name);
+  }
+
+  std::set<int> wrapped;
+  for (const int axis : sensors.angles) {
+    if (kept_[axis] == common_[place_[axis]]) wrapped.insert(place_[axis]);
+  }
+  for (int axis = 0; axis < std::ssize(common_); ++axis) {
+    if (is_angle(common_[axis])) wrapped.insert(axis);
+  }
+  angles_.assign(wrapped.begin(), wrapped.end());
+}
+
+int StateSpace::find(std::string_view name) const { return find_name(common_, name); }
+
+bool StateSpace::is_measured(std::string_view name) const { return find_name(measured_, name) >= 0; }
+
+bool StateSpace::is_angle(std::string_view name) {
+  return find_name(kOrientation, name) >= 0 || engine::is_same_name(name, "bearing");
+}
+
+std::string StateSpace::half_sighting_fault(std::string_view user) const {
+  for (const std::string_view name : kSighting) {
+    if (find(name) < 0 || is_measured(name)) continue;
+    return engine::joined(user, " needs a whole sighting, with both range and bearing, but the axes are ",
+                          engine::listed(kept_), "; leave ", name,
+                          " out with `axes`, give it another name, or assign it in a track's `measure`");
+  }
+  return {};
+}
+
+std::string StateSpace::pose_fault(std::string_view input, int size) const {
+  using engine::joined;
+  if (size != 3 && size != 6)
+    return joined("a ", input, " is (x, y, yaw) or (x, y, z, roll, pitch, yaw), but this one has ", size,
+                  " numbers");
+  if (!has_names())
+    return joined("a ", input, " needs to know which axes are positions; give `names`, such as x,y");
+  if (std::string fault = half_sighting_fault("a " + std::string(input)); !fault.empty()) return fault;
+  const kernels::FrameAxes axes = engine::frame_axes(*this);
+  if (measured_.empty() && !axes.angles.exists() &&
+      std::ranges::none_of(axes.vectors, &kernels::Triple::exists)) {
+    return joined("there is a ", input, ", but none of the axes ", engine::listed(kept_),
+                  " is a position, a sighting or an orientation; call them x,y or range,bearing, in the "
+                  "header or with `names`");
+  }
+  for (const std::string& name : common_) {
+    if (size == 6 && engine::level_of(name) > 0 && find_name(kOrientation, name.substr(1)) >= 0)
+      return joined("a ", input, " in three dimensions cannot turn ", name,
+                    ", the rate of an angle; leave it out with `axes`");
+  }
+  return {};
+}
+
+/// Axes that turn together must all be there, or none of them.
+bool StateSpace::takes_pose(int size) const {
+  const auto is_whole = [turning = size == 3 ? 2 : 3](const kernels::Triple& triple) {
+    const auto absent = std::count(triple.axis, triple.axis + turning, -1);
+    return absent == 0 || absent == turning;
+  };
+  const kernels::FrameAxes axes = engine::frame_axes(*this);
+  return pose_fault("pose", size).empty() && std::ranges::all_of(axes.vectors, is_whole) &&
+         (size == 3 || is_whole(axes.angles));
+}
+
+kernels::FrameAxes engine::frame_axes(const StateSpace& space) {
+  kernels::FrameAxes axes{};
+  for (int i = 0; i < 3; ++i) {
+    if (space.has_sighting()) axes.sighting.axis[i] = find_name(space.kept(), kSighting[i]);
+    axes.angles.axis[i] = space.find(kOrientation[i]);
+    for (int level = 0; level < 3; ++level)
+      axes.vectors[level].axis[i] = space.find(std::string(kLevelPrefixes[level]).append(kPosition[i]));
+  }
+  return axes;
+}
+
+}  // namespace fusegrad

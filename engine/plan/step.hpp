@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string_view>
+
+#include "engine/plan/models.hpp"
+#include "engine/plan/motion_layout.hpp"
+#include "fusegrad/operation.hpp"
+#include "fusegrad/state_space.hpp"
+#include "kernels/ops/ports.hpp"
+
+namespace fusegrad::engine {
+
+struct Declaration : kernels::OperationInfo {
+  std::span<const kernels::Port> ports;
+
+  [[nodiscard]] bool has_port(std::string_view port) const { return kernels::position_of(ports, port) >= 0; }
+  [[nodiscard]] bool tracks() const { return pattern == kernels::Pattern::scan; }
+};
+
+/// In the order of `kernels::Operations`.
+std::span<const Declaration> declarations();
+/// Throws `std::invalid_argument`, with the known names, for any other name.
+const Declaration& declaration_of(std::string_view name);
+
+/// One operation of a plan, with all that follows from its settings alone.
+struct Step {
+  /// Throws `std::invalid_argument` for settings that the operation does not take.
+  explicit Step(Operation settings);
+
+  /// The layout of the step's motion, for messages with so many common axes.
+  [[nodiscard]] std::shared_ptr<const MotionLayout> layout(int dim) const;
+
+  Operation operation;
+  const Declaration* declaration;
+  StateSpace space;
+  std::shared_ptr<const MotionLayout> named_layout;  ///< Null without a motion or without names
+  CompiledModels models;
+};
+
+}  // namespace fusegrad::engine
