@@ -136,7 +136,7 @@ std::vector<Message> MqttCommunicator::State::decode_arrivals(MessageBatch* info
   for (const auto& [sender, payload] : take()) {
     const std::size_t infos_before = infos != nullptr ? infos->size() : 0;
     wire::Decoded decoded = mqtt::decode(payload, sender, id, infos);
-    // A question says nothing of the version that its sender's estimates have.
+    // A frame of control messages says nothing of the version that its sender's estimates have.
     const bool only_asks = (infos == nullptr || infos->size() == infos_before) &&
                            std::ranges::all_of(decoded.messages, [](const Message& message) {
                              return std::holds_alternative<ControlMessage>(message);
@@ -176,8 +176,9 @@ void MqttCommunicator::State::write(const Message& message) {
 }
 
 void MqttCommunicator::State::send(const Id& receiver, std::span<const Message> messages) {
-  const auto is_timed_estimate = [](const Message& message) {
-    return std::holds_alternative<InfoMessage>(message) && wire::least_version(message) > 1;
+  const auto has_time_or_pose = [](const Message& message) {
+    const auto* info = std::get_if<InfoMessage>(&message);
+    return info != nullptr && (info->time || !info->pose.mean.empty());
   };
   const std::scoped_lock lock(send_mutex);
   const auto has = [&]<class Kind>(std::type_identity<Kind>) {
@@ -187,7 +188,7 @@ void MqttCommunicator::State::send(const Id& receiver, std::span<const Message> 
   mqtt::Dialect dialect = dialect_of(receiver);
   // An estimate that comes with a gradient is part of a reply, which is in the version of its receiver.
   if (has(std::type_identity<InfoMessage>()) && !has(std::type_identity<GradientMessage>())) {
-    if (std::ranges::any_of(messages, is_timed_estimate)) own_version = 2;
+    if (std::ranges::any_of(messages, has_time_or_pose)) own_version = 2;
     dialect.version = own_version;
   }
   while (!messages.empty()) {

@@ -16,6 +16,12 @@ constexpr std::string_view kMagic = "FGF";
 constexpr int kLatestVersion = 2;
 constexpr std::size_t kMostMessages = 200'000;  // The shortest takes 40 times its bytes once it is read.
 
+/// Version 1 has no code for `no_pose` or `expired`, so it gets the nearest reason that it has.
+Status reason_in(int version, Status reason) {
+  if (version >= 2 || reason <= Status::superseded) return reason;
+  return reason == Status::expired ? Status::superseded : Status::malformed;
+}
+
 /// The layout of each kind of message, for counting, writing and reading alike.
 template <class Any, class Visit>
 void each_field(Any& message, Visit& visit) {

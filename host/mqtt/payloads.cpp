@@ -31,7 +31,7 @@ void PayloadWriter::add(const Message& message) {
     if (dialect_.format == WireFormat::frames) {
       wire::append_to_frame(text_, message, dialect_.version);
     } else {
-      wire::append_json(text_ += ',', message, dialect_.version);
+      wire::append_json(text_ += ',', message);
     }
     if (const std::size_t size = text_.size() - start + kWrapping; size > limits_.most) {
       throw std::invalid_argument("a message of " + std::to_string(size) +

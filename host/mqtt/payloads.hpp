@@ -14,7 +14,7 @@ namespace fusegrad::mqtt {
 /// How a party writes, and so how it is answered.
 struct Dialect {
   WireFormat format;
-  int version = 1;
+  int version = 1;  ///< The version of frames. JSON ignores it.
 
   bool operator==(const Dialect&) const = default;
 };

@@ -53,9 +53,9 @@ void append(std::string& out, const GradientMessage& reply) {
   object.close();
 }
 
-void append(std::string& out, const RejectedMessage& reply, int version) {
+void append(std::string& out, const RejectedMessage& reply) {
   JsonWriter object = open_reply(out, "rejected", reply);
-  object.text("reason", to_string(reason_in(version, reply.reason)));
+  object.text("reason", to_string(reply.reason));
   object.close();
 }
 
@@ -185,29 +185,8 @@ class ItemDecoder {
 
 std::string_view name_of(Mode mode) { return kModes[static_cast<std::size_t>(mode)]; }
 
-int least_version(const Message& message) {
-  if (const auto* info = std::get_if<InfoMessage>(&message))
-    return info->time || !info->pose.mean.empty() ? 2 : 1;
-  if (const auto* reply = std::get_if<GradientMessage>(&message)) return reply->grad_time ? 2 : 1;
-  const auto* rejected = std::get_if<RejectedMessage>(&message);
-  return rejected != nullptr && rejected->reason > Status::superseded ? 2 : 1;
-}
-
-Status reason_in(int version, Status reason) {
-  if (version >= 2 || reason <= Status::superseded) return reason;
-  return reason == Status::expired ? Status::superseded : Status::malformed;
-}
-
-void append_json(std::string& out, const Message& message, int version) {
-  std::visit(
-      [&]<class Kind>(const Kind& any) {
-        if constexpr (std::is_same_v<Kind, RejectedMessage>) {
-          append(out, any, version);
-        } else {
-          append(out, any);
-        }
-      },
-      message);
+void append_json(std::string& out, const Message& message) {
+  std::visit([&](const auto& any) { append(out, any); }, message);
 }
 
 std::string encode_json(std::span<const Message> messages) {
@@ -215,7 +194,7 @@ std::string encode_json(std::span<const Message> messages) {
   if (messages.size() != 1) payload += '[';
   for (const Message& message : messages) {
     if (&message != messages.data()) payload += ',';
-    append_json(payload, message, 2);
+    append_json(payload, message);
   }
   if (messages.size() != 1) payload += ']';
   return payload;
@@ -235,7 +214,6 @@ Decoded decode_json(std::string_view payload, const Id& sender, const Id& receiv
       if (decoded.unreadable++ == 0) decoded.first_fault = decoder.fault();
       return;
     }
-    decoded.version = std::max(decoded.version, least_version(message));
     if (const auto* info = std::get_if<InfoMessage>(&message); info != nullptr && infos != nullptr) {
       infos->add(InfoView::of(*info));
     } else {

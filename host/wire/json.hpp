@@ -20,13 +20,7 @@ namespace fusegrad::wire {
 std::string encode_json(std::span<const Message> messages);
 
 /// Appends one object.
-void append_json(std::string& out, const Message& message, int version);
-
-/// Version 2 has times and poses, and the reasons `no_pose` and `expired`.
-int least_version(const Message& message);
-
-/// The nearest that a neighbour of this version knows.
-Status reason_in(int version, Status reason);
+void append_json(std::string& out, const Message& message);
 
 struct Decoded {
   /// An info message whose numbers cannot be read is here with an empty estimate, so that it gets its reply.
@@ -35,7 +29,7 @@ struct Decoded {
   /// deeper than `kDeepestJson` counts as one, and gives no messages at all.
   std::size_t unreadable = 0;
   std::string first_fault{};  ///< Why the first of those is unreadable
-  int version = 1;            ///< A frame's own, or the least that the messages of JSON need
+  int version = 1;            ///< The frame's version. JSON has none, and leaves this at 1.
 };
 
 /// Never throws for a bad payload, and ignores any `sender` in it. Info messages go to `infos`, if there is

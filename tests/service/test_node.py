@@ -69,6 +69,13 @@ def test_each_version_of_a_frame_is_answered_in_that_version(serve, broker, robo
     assert robot.next_payload(lambda payload: b"map" in payload).startswith(b"FGF\1" + rejection)
 
 
+def test_a_json_neighbour_that_sends_no_pose_is_told_the_true_reason(serve, broker, robot, tmp_path):
+    (tmp_path / "poses.csv").write_text("sender,time,x,y,yaw\nother,0,0,0,0\nother,9,0,0,0\n")
+    serve(broker.url, NAMED + 'names = ["x", "y"]\nposes = "poses.csv"\n').logs("connected to")
+    robot.publish(info("a", [1, 2]))
+    assert [reply["reason"] for reply in robot.replies()] == ["no-pose"]
+
+
 def test_bad_messages_are_rejected_or_counted(serve, broker, robot):
     node = serve(broker.url).logs("connected to")
     for payload in [

@@ -45,6 +45,15 @@ TEST(Json, ExtremesSurviveARoundTrip) {
   EXPECT_THROW(encode_json(Messages{ControlMessage{"a", "b", "\xff"}}), std::invalid_argument);
 }
 
+TEST(Json, EveryReasonSurvivesARoundTrip) {
+  for (auto code = static_cast<int>(Status::malformed); code <= static_cast<int>(Status::expired); ++code) {
+    const Message message = RejectedMessage{{"a", "b", "x", {"map"}, 7}, static_cast<Status>(code)};
+    std::string text;
+    append_json(text, message);
+    EXPECT_EQ(decode(text).messages, Messages{message}) << text;
+  }
+}
+
 TEST(Json, OnlyTheTopicNamesTheSender) {
   EXPECT_EQ(
       decode(R"({"type":"control","sender":"boss","receiver":"c","object":"x","command":"UUI"})").messages,
