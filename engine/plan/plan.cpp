@@ -223,7 +223,12 @@ std::vector<PortInfo> ports_of(std::string_view operation, Precision precision) 
   return ports;
 }
 
-std::vector<std::string> result_names(const Operation& operation) { return Plan(operation).result_names(); }
+std::vector<std::string> result_names(const Operation& operation) {
+  if (operation.names.empty()) return {};
+  if (engine::declaration_of(operation.name).tracks()) return Plan(operation).result_names();
+  // The names do not depend on a gate, a rule or a cost, so those need not suit the operation.
+  return StateSpace(operation.names, operation.sensors, operation.motion.measure).common();
+}
 
 std::map<std::string, VarMeta> results_of(const Operation& operation, const ArrayViews& inputs,
                                           const std::vector<std::string>& wrt) {
