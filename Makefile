@@ -5,6 +5,8 @@ CMAKE_FLAGS ?=
 PYTEST_FLAGS ?=
 # The system's, so that the tests can use Debian's PyTorch.
 PYTHON ?= /usr/bin/python3
+# If this is empty, `test` leaves out the CUDA plug-in, which is slow to build. It is set where there is an NVIDIA card.
+WITH_PLUGIN ?= $(FUSEGRAD_HAS_GPU)$(wildcard /dev/nvidiactl)$(shell nvidia-smi -L 2>/dev/null | grep ^GPU)
 
 VENV := build/venv
 RECENT := build/recent
@@ -21,7 +23,7 @@ export CCACHE_BASEDIR := $(CURDIR)
 CONFIGURE = cmake -S . -G Ninja -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_CUDA_COMPILER_LAUNCHER=ccache \
             --log-level=WARNING
 
-.PHONY: all configure configure-python python demo test test-sanitizers test-packages test-recent test-arm test-full wheel bench gpu-bundle gpu-report nvcc lint format clean
+.PHONY: all configure configure-python python demo test test-cuda test-emulator test-sanitizers test-packages test-recent test-arm test-full wheel bench gpu-bundle gpu-report nvcc lint format clean
 
 all: configure
 	cmake --build $(BUILD) -j $(JOBS) --target product
@@ -43,9 +45,18 @@ demo: configure
 	$(BUILD)/bin/fusegrad demo
 
 test: configure-python
-	cmake --build $(BUILD) -j $(JOBS)
+	cmake --build $(BUILD) -j $(JOBS) --target $(if $(WITH_PLUGIN),all,without_plugin)
 	ctest --test-dir $(BUILD) -j $(JOBS) --progress --output-on-failure --no-tests=error
 	$(PYTEST) $(PYTEST_FLAGS)
+
+# The same with the real plug-in, on any machine that has nvcc.
+test-cuda:
+	$(MAKE) test WITH_PLUGIN=yes
+
+# The CUDA kernels on the emulator, under ASan with UBSan and under TSan.
+test-emulator: configure
+	cmake --build $(BUILD) -j $(JOBS) --target sanitized_emulators
+	FUSEGRAD_SANITIZED_EMULATORS=1 ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --no-tests=error -L sanitized_emulator
 
 # oneTBB is not built for the thread sanitizer, so that one runs only the node's tests, and on one core, where
 # oneTBB starts no threads. Python and the outside project of the install tests are built for no sanitizer.
@@ -79,7 +90,7 @@ test-arm:
 	qemu-aarch64 build/arm/bin/engine_tests --gtest_brief=1
 
 # It ends with what a newcomer does: the last commit, cloned elsewhere, with no CUDA toolkit and no shared data.
-test-full: test test-sanitizers test-packages test-recent test-arm
+test-full: test-cuda test-emulator test-sanitizers test-packages test-recent test-arm
 	scripts/on-debian trixie test
 	clone=$$(mktemp -d) && trap 'rm -rf "$$clone"' EXIT && git clone -q . "$$clone/fusegrad" && \
 	  $(MAKE) -C "$$clone/fusegrad" demo test CMAKE_FLAGS=-DFUSEGRAD_CUDA=OFF

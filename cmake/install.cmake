@@ -9,7 +9,12 @@ if(FUSEGRAD_CLI)
   install(TARGETS fusegrad_cli DESTINATION bin)
 endif()
 if(TARGET fusegrad_cuda)
-  install(TARGETS fusegrad_cuda DESTINATION lib)
+  # `make demo` does not build it, and neither does `make test` with no card.
+  install(TARGETS fusegrad_cuda DESTINATION lib OPTIONAL)
+  install(CODE [[
+    if(NOT EXISTS "$<TARGET_FILE:fusegrad_cuda>")
+      message(STATUS "Not installing the CUDA plug-in, which has not been built; plain `make` builds it")
+    endif()]])
 endif()
 install(TARGETS ${libraries} EXPORT fusegrad DESTINATION lib INCLUDES DESTINATION include)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ DESTINATION include)

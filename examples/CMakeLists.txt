@@ -1,3 +1,5 @@
+add_compile_options(-O1)  # Quicker to build; the work is in the library.
+
 foreach(example IN ITEMS fuse_arrays loss_node mrclam programmable)
   add_executable(example_${example} ${example}.cpp)
   target_link_libraries(example_${example} PRIVATE fusegrad::fusegrad)

@@ -17,38 +17,53 @@ fusegrad_sees(test_examples tests engine kernels)
 target_link_libraries(test_examples PUBLIC fusegrad Eigen3::Eigen)
 target_compile_options(test_examples PRIVATE -O1)
 
-# Objects, since the emulator links them again with each sanitizer.
-add_library(engine_test_objects OBJECT
-  support/each_backend.cpp engine/holders_test.cpp
-  engine/declarations_test.cpp engine/operations_test.cpp
-  engine/extremes_test.cpp engine/gate_test.cpp engine/group_options_test.cpp engine/ties_test.cpp
+add_library(each_backend STATIC support/each_backend.cpp)
+fusegrad_sees(each_backend tests)
+target_link_libraries(each_backend PUBLIC fusegrad GTest::gmock ${CMAKE_DL_LIBS})
+target_compile_options(each_backend PRIVATE -O0)
+
+# Objects, since the emulator links them again with each sanitizer. They are unoptimised, since the work is in the
+# library. Files that use one name for two things, such as kCondition, must be in different units.
+add_library(engine_test_objects OBJECT)
+fusegrad_add_together(engine_test_objects calls -O0
   engine/chunks_test.cpp engine/compiler_test.cpp engine/context_test.cpp engine/device_arrays_test.cpp
-  engine/expressions_test.cpp engine/variables_test.cpp
-  engine/cost_accuracy_test.cpp engine/costs_test.cpp engine/large_test.cpp engine/newest_test.cpp
-  engine/rule_accuracy_test.cpp engine/rules_test.cpp engine/runtime_test.cpp engine/same_bits_test.cpp
-  engine/screening_test.cpp engine/sensors_test.cpp engine/through_test.cpp engine/weights_test.cpp)
+  engine/expressions_test.cpp engine/newest_test.cpp engine/runtime_test.cpp engine/variables_test.cpp)
+fusegrad_add_together(engine_test_objects operations -O0
+  engine/costs_test.cpp engine/declarations_test.cpp engine/extremes_test.cpp engine/large_test.cpp
+  engine/operations_test.cpp engine/same_bits_test.cpp engine/screening_test.cpp engine/sensors_test.cpp
+  engine/cost_accuracy_test.cpp)
+fusegrad_add_together(engine_test_objects groups -O0
+  engine/gate_test.cpp engine/group_options_test.cpp engine/holders_test.cpp engine/rule_accuracy_test.cpp
+  engine/rules_test.cpp engine/through_test.cpp engine/ties_test.cpp engine/weights_test.cpp)
 fusegrad_sees(engine_test_objects tests engine kernels)
-target_link_libraries(engine_test_objects PUBLIC test_examples GTest::gmock GTest::gtest_main ${CMAKE_DL_LIBS})
-target_compile_options(engine_test_objects PRIVATE -O1)
+target_link_libraries(engine_test_objects PUBLIC each_backend test_examples GTest::gtest_main)
 add_test_program(engine_tests)
 target_link_libraries(engine_tests PRIVATE engine_test_objects)
 
-add_test_program(node_tests
-  node/batches_test.cpp node/moving_test.cpp node/channels_test.cpp node/client_test.cpp node/limits_test.cpp node/gradient_checker_test.cpp node/groups_test.cpp
-  node/keeping_test.cpp node/network_test.cpp node/replay_test.cpp node/run_test.cpp)
+add_test_program(node_tests)
+fusegrad_add_together(node_tests node -O0
+  node/batches_test.cpp node/channels_test.cpp node/client_test.cpp node/gradient_checker_test.cpp node/groups_test.cpp
+  node/keeping_test.cpp node/limits_test.cpp node/moving_test.cpp node/network_test.cpp node/replay_test.cpp
+  node/run_test.cpp)
 target_link_libraries(node_tests PRIVATE nlohmann_json::nlohmann_json)
 target_compile_definitions(node_tests PRIVATE FUSEGRAD_SHARED_DIR="${FUSEGRAD_SHARED_DIR}")
 
+add_custom_target(sanitized_emulators)  # For `make test-emulator`
+set_target_properties(sanitized_emulators PROPERTIES EXCLUDE_FROM_ALL ON)
 if(FUSEGRAD_HAS_CUDA)
   add_subdirectory(emulator)
+else()
+  add_test(NAME emulator COMMAND echo "Skipped: needs the CUDA toolkit")
+  set_tests_properties(emulator PROPERTIES LABELS sanitized_emulator SKIP_REGULAR_EXPRESSION Skipped)
 endif()
 
 if(FUSEGRAD_CLI)
   foreach(part IN ITEMS fuzz shares wire)
     add_subdirectory(${part})
   endforeach()
-  add_executable(test_neighbor service/neighbor.cpp)
-  target_link_libraries(test_neighbor PRIVATE fusegrad::mqtt)
-  add_executable(test_relay service/relay.cpp)
-  target_link_libraries(test_relay PRIVATE fusegrad::mqtt)
+  foreach(name IN ITEMS neighbor relay)
+    add_executable(test_${name} service/${name}.cpp)
+    target_link_libraries(test_${name} PRIVATE fusegrad::mqtt)
+    target_compile_options(test_${name} PRIVATE -O0)
+  endforeach()
 endif()

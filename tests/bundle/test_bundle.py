@@ -15,8 +15,8 @@ BUILD = ROOT / os.environ.get("FUSEGRAD_BUILD", "build")
 
 @pytest.fixture(scope="module")
 def bundle(tmp_path_factory):
-    if not (BUILD / "lib/libfusegrad_cuda.so").exists():
-        pytest.skip("needs the CUDA toolkit")
+    if not all((BUILD / part).exists() for part in ("lib/libfusegrad_cuda.so", "bin/fusegrad_bench_gpu")):
+        pytest.skip("needs the CUDA plug-in, which `make test-cuda` builds where nvcc is")
     subprocess.run([ROOT / "bench/gpu/pack", BUILD], check=True)
     return shutil.copytree(BUILD / "gpu-bundle", tmp_path_factory.mktemp("elsewhere") / "bundle")
 

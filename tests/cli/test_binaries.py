@@ -20,6 +20,6 @@ def test_each_instruction_set_shows_the_linker_one_symbol(build):
 def test_the_plugin_exports_one_function_and_needs_no_cuda_library(build):
     plugin = build / "lib/libfusegrad_cuda.so"
     if not plugin.exists():
-        pytest.skip("needs the CUDA toolkit")
+        pytest.skip("needs the CUDA plug-in, which `make test-cuda` builds where nvcc is")
     assert output_of("nm", "-Dj", "--defined-only", plugin).split() == ["fusegrad_open_cuda"]
     assert "libcu" not in output_of("readelf", "-d", plugin)

@@ -25,12 +25,13 @@ function(add_emulator suffix)
   target_link_libraries(fusegrad_cuda_emulated${suffix} PRIVATE fusegrad_emulator${suffix})
 endfunction()
 
+# Any further arguments launch the test.
 function(add_tested_emulator suffix)
   add_emulator("${suffix}")
   add_executable(emulator_tests${suffix} device_test.cpp)
   fusegrad_sees(emulator_tests${suffix} engine kernels tests)
   target_link_libraries(emulator_tests${suffix} PRIVATE fusegrad_emulator${suffix} GTest::gmock GTest::gtest_main)
-  add_test(NAME emulator${suffix} COMMAND emulator_tests${suffix})
+  add_test(NAME emulator${suffix} COMMAND ${ARGN} $<TARGET_FILE:emulator_tests${suffix}>)
 endfunction()
 
 add_tested_emulator("")
@@ -38,9 +39,10 @@ add_tested_emulator("")
 target_compile_options(fusegrad_emulator PUBLIC -O1 -fno-sanitize=null)
 
 # The same under a sanitizer, with one fixed size and unoptimised, to be quick to build. The engine's tests
-# are only linked with it: what is checked is the plug-in.
+# are only linked with it: what is checked is the plug-in. Only `make test-emulator` builds and runs these.
 function(add_sanitized_emulator name sanitizers)
-  add_tested_emulator(_${name})
+  set(if_asked ${CMAKE_CURRENT_SOURCE_DIR}/if-asked)
+  add_tested_emulator(_${name} ${if_asked})
   target_compile_options(fusegrad_emulator_${name} PUBLIC
                          -O0 -fsanitize=${sanitizers} -fno-sanitize=null,vptr -fno-sanitize-recover=all)
   target_compile_definitions(fusegrad_emulator_${name} PUBLIC FUSEGRAD_ONE_SIZE ${ARGN})
@@ -49,10 +51,14 @@ function(add_sanitized_emulator name sanitizers)
   add_executable(engine_tests_${name})
   target_link_libraries(engine_tests_${name} PRIVATE engine_test_objects)
   target_link_options(engine_tests_${name} PRIVATE -fsanitize=${sanitizers})
-  add_test(NAME kernels_${name} COMMAND engine_tests_${name}
+  add_test(NAME kernels_${name} COMMAND ${if_asked} $<TARGET_FILE:engine_tests_${name}>
            --gtest_filter=Holders.*/emulated_gpu:Chunks.*/emulated_gpu:DeviceArrays.*/emulated_gpu:*Newest*/emulated_gpu)
-  set_tests_properties(emulator_${name} kernels_${name} PROPERTIES ENVIRONMENT
-                       "FUSEGRAD_EMULATOR=libfusegrad_cuda_emulated_${name}.so;TSAN_OPTIONS=halt_on_error=1")
+  set_tests_properties(emulator_${name} kernels_${name} PROPERTIES LABELS sanitized_emulator SKIP_RETURN_CODE 77
+                       ENVIRONMENT "FUSEGRAD_EMULATOR=libfusegrad_cuda_emulated_${name}.so;TSAN_OPTIONS=halt_on_error=1")
+
+  set(built fusegrad_emulator_${name} fusegrad_cuda_emulated_${name} emulator_tests_${name} engine_tests_${name})
+  set_target_properties(${built} PROPERTIES EXCLUDE_FROM_ALL ON)
+  add_dependencies(sanitized_emulators ${built})
 endfunction()
 
 if(NOT FUSEGRAD_SANITIZE)
@@ -69,7 +75,7 @@ target_compile_options(fusegrad_cuda_emulated_traced PRIVATE -O1 -fno-builtin --
 set_target_properties(fusegrad_emulator_traced fusegrad_cuda_emulated_traced PROPERTIES EXCLUDE_FROM_ALL ON)
 
 if(TARGET fusegrad_nvrtc)
-  add_test_program(nvrtc_tests nvrtc_test.cpp ../support/each_backend.cpp)
+  add_test_program(nvrtc_tests nvrtc_test.cpp)
   fusegrad_sees(nvrtc_tests engine kernels)
-  target_link_libraries(nvrtc_tests PRIVATE fusegrad_nvrtc test_examples)
+  target_link_libraries(nvrtc_tests PRIVATE fusegrad_nvrtc each_backend test_examples)
 endif()

@@ -9,7 +9,7 @@ namespace {
 
 const double kLog2Pi = std::log(2 * std::numbers::pi);
 
-struct Example {
+struct WorkedExample {
   const char* cost;
   std::vector<double> target_cov;
   double value;
@@ -18,7 +18,7 @@ struct Example {
 };
 
 /// Worked by hand for m = (2, 1), S = [2 1; 1 2] and t = (1, −1), so e = (1, 2).
-std::vector<Example> examples() {
+std::vector<WorkedExample> worked_examples() {
   return {
       {"linear", {}, 1, {1, -1}, {0, 0, 0, 0}},
       {"quadratic", {}, 2.5, {1, 2}, {0, 0, 0, 0}},
@@ -48,7 +48,7 @@ using Costs = EachBackend;
 TEST_P(Costs, MatchWorkedExamples) {
   in_both_precisions([&]<class Real>(Real) {
     const Gaussians<Real> estimate{2, {2, 1}, {2, 1, 1, 2}};
-    for (const Example& example : examples()) {
+    for (const WorkedExample& example : worked_examples()) {
       SCOPED_TRACE(example.cost);
       Gaussians<Real> target{2};
       target.add({1, -1}, example.target_cov);

@@ -41,17 +41,17 @@ TEST_P(Expressions, HaveTheGradientsOfTheirValues) {
 }
 
 TEST_P(Expressions, AgreeWithTheReferenceAtEverySize) {
-  constexpr double kCondition = 3;
+  constexpr double kMildCondition = 3;
   in_both_precisions([&]<class Real>(Real) {
     for (const int dim : {2, 3, 6, 7, 32}) {
       Sampler sampler(dim, dim);
-      const auto estimates = sampler.draw<Real>(dim < 32 ? 37 : 3, kCondition);
-      const auto targets = sampler.draw<Real>(1, kCondition);
+      const auto estimates = sampler.draw<Real>(dim < 32 ? 37 : 3, kMildCondition);
+      const auto targets = sampler.draw<Real>(1, kMildCondition);
       for (const char* source : kSources) {
         const Cost cost = compile(source);
         EXPECT_TRUE(agree(runtime.gradients(cost, estimates.estimates(), targets.targets()),
                           reference.gradients(cost, estimates.estimates(), targets.targets()),
-                          kCondition * kCondition))
+                          kMildCondition * kMildCondition))
             << source << " at d = " << dim;
       }
     }

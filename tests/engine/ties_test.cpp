@@ -110,16 +110,16 @@ TEST_P(Ties, ASentinelVarianceLeavesTheSlopesRight) {
 }
 
 TEST_P(Ties, GradientsThroughSmoothedWeightsKeepTheirBound) {
-  constexpr double kCondition = 100;
+  constexpr double kTieCondition = 100;
   in_both_precisions([&]<class Real>(Real) {
     for (const double smoothing : {0.1, 1e-3}) {
-      const auto members = Sampler(1, 3).draw<Real>(12, kCondition);
+      const auto members = Sampler(1, 3).draw<Real>(12, kTieCondition);
       const auto run = [&](const Runtime& on) {
         return on.gradients_through(Cost("nll"), {Rule::intersection, Weights::det, smoothing},
                                     members.estimates(), std::vector<Index>(12));
       };
       // The curvature c is at least the smoothing.
-      EXPECT_TRUE(agree(run(runtime), run(reference), (1e-12 / kPromise<Real> + kCondition) / smoothing));
+      EXPECT_TRUE(agree(run(runtime), run(reference), (1e-12 / kPromise<Real> + kTieCondition) / smoothing));
     }
   });
 }

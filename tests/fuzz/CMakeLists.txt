@@ -1,5 +1,6 @@
 # Each NAME_fuzz.cpp is a libFuzzer target, which scripts/fuzz builds with Clang. Here it becomes a test that
 # replays corpus/NAME.
+add_compile_options(-O0)  # Quicker to build; the work is in the libraries.
 add_library(fuzz_replay_main OBJECT replay.cpp)
 
 file(GLOB targets CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_fuzz.cpp)

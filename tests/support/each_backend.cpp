@@ -32,13 +32,12 @@ void EachBackend::SetUp() {
   if (name == "reference") {
     options = {.backend = name};
   } else if (name.ends_with("gpu")) {
-    if (!(name == "gpu" ? use_plugin("libfusegrad_cuda.so") : use_emulator())) {
-      GTEST_SKIP() << "needs the CUDA toolkit";
-    }
+    const bool is_built = name == "gpu" ? use_plugin("libfusegrad_cuda.so") : use_emulator();
     // The bundle has found a GPU already, by whatever way it is attached, and must not pass by skipping.
     const bool expected =
         std::getenv("FUSEGRAD_HAS_GPU") != nullptr || std::filesystem::exists("/dev/nvidiactl");
     if (name == "gpu" && !expected) GTEST_SKIP() << "needs a GPU";
+    if (!is_built) GTEST_SKIP() << "needs the CUDA toolkit";
     options = {.backend = "cuda"};
   } else {
     if (std::ranges::count(Runtime::instruction_sets(), name) == 0) GTEST_SKIP() << "needs " << name;
