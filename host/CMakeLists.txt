@@ -7,18 +7,22 @@ add_library(fusegrad STATIC)
 fusegrad_add_together(fusegrad neighbor -O2
   neighbor/client.cpp neighbor/registry.cpp)
 fusegrad_add_together(fusegrad node -O2
-  batch/columns.cpp batch/gradient_batches.cpp batch/group_batches.cpp batch/model_names.cpp batch/soundness.cpp
-  batch/steps.cpp batch/target_table.cpp batch/unlabelled.cpp
-  node/answer.cpp node/batches.cpp node/channel_terms.cpp node/inbox.cpp
-  node/gradient_checker.cpp node/group_answers.cpp node/group_memory.cpp node/in_process_network.cpp
-  node/loss_node.cpp node/neighbors.cpp node/outcome.cpp node/shards.cpp)
+  arrays/message_batch.cpp arrays/numbering.cpp
+  node/answer.cpp node/batches.cpp node/inbox.cpp node/gradient_checker.cpp node/group_memory.cpp
+  node/group_replies.cpp node/in_process_network.cpp node/loss_node.cpp node/neighbors.cpp node/outcome.cpp
+  node/shards.cpp)
+fusegrad_add_together(fusegrad pipeline -O2
+  arrays/screen.cpp
+  pipeline/cost_calls.cpp pipeline/engine_inputs.cpp pipeline/groups.cpp pipeline/matching.cpp
+  pipeline/model_names.cpp pipeline/partition.cpp pipeline/pipeline.cpp pipeline/preprocessor.cpp
+  pipeline/target_table.cpp)
 fusegrad_add_together(fusegrad calibration -O2
   calibration/calibrate.cpp calibration/curvature.cpp calibration/likelihood.cpp calibration/moving_poses.cpp
-  calibration/search.cpp calibration/sightings.cpp calibration/unknowns.cpp)
+  calibration/sample.cpp calibration/search.cpp calibration/unknowns.cpp)
 fusegrad_add_together(fusegrad association -O2
   association/assignment.cpp association/associate.cpp association/common_estimates.cpp association/distances.cpp
   association/matcher.cpp association/neighbourhoods.cpp association/scores.cpp association/targets.cpp
-  batch/chi_squared.cpp)
+  arrays/chi_squared.cpp)
 add_library(fusegrad::fusegrad ALIAS fusegrad)
 fusegrad_sees(fusegrad host)
 target_include_directories(fusegrad PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
@@ -28,7 +32,7 @@ target_link_libraries(fusegrad PUBLIC fusegrad_engine Threads::Threads
 target_include_directories(fusegrad SYSTEM PRIVATE ${FUSEGRAD_LBFGSPP_DIR})
 
 if(FUSEGRAD_CLI)
-  foreach(part IN ITEMS wire io shares mqtt service cli)
+  foreach(part IN ITEMS wire io options shares mqtt service cli)
     add_subdirectory(${part})
   endforeach()
 endif()

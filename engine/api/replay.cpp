@@ -162,6 +162,11 @@ Replay moments_of(const std::vector<TickRange>& stays, std::span<const Index> gr
 
 }  // namespace
 
+double next_multiple(double time, double every) {
+  const Ticks ticks(every);
+  return std::abs(time / every) < 0x1p51 ? ticks.time_of(ticks.from(time)) : time;
+}
+
 Replay replay(std::span<const double> time, std::span<const Index> group, const Keys& keys, double every,
               double max_age, std::optional<double> until) {
   const Ticks ticks(every);
@@ -255,7 +260,9 @@ Results Plan::resample(const Runtime& runtime, const ArrayViews& inputs, double 
     messages.group.resize(messages.time.size(), group);
   }
 
-  Results second = Plan(steps.back().operation).with_groups(groups_).run(runtime, messages.views());
+  Operation converted_track = steps.back().operation;
+  converted_track.poses = nullptr;
+  Results second = Plan(converted_track).with_groups(groups_).run(runtime, messages.views());
   std::vector<std::size_t> rows;
   for (std::size_t row = count; row < messages.time.size(); ++row) {
     if (second.get<Status>("status")[row] == Status::ok) rows.push_back(row);

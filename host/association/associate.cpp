@@ -2,10 +2,10 @@
 
 #include <cmath>
 
+#include "host/arrays/array_rows.hpp"
+#include "host/arrays/chi_squared.hpp"
 #include "host/association/matcher.hpp"
 #include "host/association/targets.hpp"
-#include "host/batch/array_rows.hpp"
-#include "host/batch/chi_squared.hpp"
 
 namespace fusegrad {
 namespace host {

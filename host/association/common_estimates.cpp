@@ -4,72 +4,55 @@
 #include <map>
 #include <numeric>
 
-#include "host/batch/array_rows.hpp"
-#include "host/batch/soundness.hpp"
-#include "host/batch/steps.hpp"
+#include "fusegrad/plan.hpp"
+#include "host/arrays/array_rows.hpp"
+#include "host/arrays/screen.hpp"
 
 namespace fusegrad::host {
 
 CommonEstimates::CommonEstimates(const Runtime& runtime, const Operation& settings, const ArrayViews& inputs,
                                  bool must_invert) {
   static_cast<void>(values_of<double>(inputs, "cov"));
-  Operation conversion{.name = "to_common",
-                       .sensors = settings.sensors,
-                       .names = settings.names,
-                       .poses = settings.poses,
-                       .correct = settings.correct};
-  conversion.sensors.gate = 0;
-  const ArrayViews given = only(inputs, {"mean", "cov", "sender", "time", "bias", "scale", "delay", "mount",
-                                         "pose", "pose_cov", "correct_params"});
-  Results common = runtime.apply(conversion, given);
-  dim = results_of(conversion, given).at("new_mean").shape.back();
+  const bool moves = !settings.motion.model.empty();
+  if (const ArrayViews idle = only(inputs, {"at", "process_noise", "motion_params"}); !moves && !idle.empty())
+    throw std::invalid_argument("`" + idle.begin()->first + "` was given, but no `motion`");
+  if (moves && !inputs.contains("time"))
+    throw std::invalid_argument("`motion` needs the time of each message");
+  Operation operation{.name = moves ? "predict" : "to_common",
+                      .sensors = settings.sensors,
+                      .names = settings.names,
+                      .motion = moves ? settings.motion : Motion(),
+                      .poses = settings.poses,
+                      .correct = settings.correct};
+  operation.sensors.gate = 0;
+  const Plan plan(std::move(operation));
+  angles = plan.space().angles();
+
+  ArrayViews arrays =
+      only(inputs, {"mean", "cov", "sender", "time", "bias", "scale", "delay", "mount", "pose", "pose_cov",
+                    "correct_params", "at", "process_noise", "motion_params"});
+  const std::size_t count =
+      Plan({.name = "to_common"}).shapes(only(inputs, {"mean", "cov"})).at("status").shape.front();
+  sender = number_for_each(inputs, "sender", count);
+  scene = number_for_each(inputs, "scene", count);
+  const bool finds_times = moves && !inputs.contains("at");
+  const std::vector<Index> group =
+      finds_times ? ranks_of({scene.begin(), scene.end()}) : std::vector<Index>();
+  std::vector<std::string> wanted;
+  if (moves)
+    wanted.emplace_back("log_det");  // So that the conversion screens the messages and takes `sender`
+  if (finds_times) {
+    arrays["group"] = group;
+    wanted.emplace_back("fused_time");
+  }
+  Results common = plan.run(runtime, arrays, wanted);
+  dim = plan.shapes(arrays, wanted).at("new_mean").shape.back();
   estimates = {take<double>(common, "new_mean"), take<double>(common, "new_cov")};
   status = take<Status>(common, "status");
-  sender = number_for_each(inputs, "sender", status.size());
-  scene = number_for_each(inputs, "scene", status.size());
-
-  Operation next = after_conversion(conversion);
-  angles = next.sensors.angles;
-  for (int axis = 0; const std::string& name : next.names) {
-    if ((name == "roll" || name == "pitch" || name == "yaw" || name == "bearing") &&
-        std::ranges::count(angles, axis) == 0)
-      angles.push_back(axis);
-    ++axis;
-  }
-  next.motion = settings.motion;
-  if (!next.motion.model.empty()) {
-    if (!inputs.contains("time")) throw std::invalid_argument("`motion` needs the time of each message");
-    predict(runtime, next, inputs, common.get<double>("new_time"));
-  } else if (const ArrayViews idle = only(inputs, {"at", "process_noise", "motion_params"}); !idle.empty()) {
-    throw std::invalid_argument("`" + idle.begin()->first + "` was given, but no `motion`");
-  }
-  if (must_invert && !status.empty())
-    note_faults(own_faults(runtime, Rule::information, estimates, static_cast<int>(dim)));
-}
-
-void CommonEstimates::predict(const Runtime& runtime, Operation operation, const ArrayViews& inputs,
-                              const std::vector<double>& own_times) {
-  time = row_for_each(inputs, "at", status.size(), 1);
-  std::map<Index, double> latest;
-  for (std::size_t i = 0; i < status.size(); ++i) {
-    double& own = latest.try_emplace(scene[i], NAN).first->second;
-    if (status[i] == Status::ok) own = std::fmax(own, own_times[i]);
-  }
-  for (const Index number : std::span(scene).subspan(time.size())) time.push_back(latest[number]);
-
-  operation.name = "predict";
-  ArrayViews arrays = only(inputs, {"process_noise", "motion_params"});
-  arrays.insert({{"mean", {estimates.mean, {status.size(), dim}}},
-                 {"cov", estimates.cov},
-                 {"time", own_times},
-                 {"at", time}});
-  Results moved = runtime.apply(operation, arrays);
-  estimates = {take<double>(moved, "new_mean"), take<double>(moved, "new_cov")};
-  note_faults(moved.get<Status>("status"));
-}
-
-void CommonEstimates::note_faults(const std::vector<Status>& later) {
-  std::ranges::transform(status, later, status.begin(),
+  time = finds_times ? picked(take<double>(common, "fused_time"), 1, group)
+                     : row_for_each(inputs, "at", count, 1);
+  if (!must_invert || status.empty()) return;
+  std::ranges::transform(status, screen(runtime, estimates, static_cast<int>(dim), true), status.begin(),
                          [](Status first, Status next) { return first != Status::ok ? first : next; });
 }
 

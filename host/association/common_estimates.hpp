@@ -5,11 +5,11 @@
 #include <vector>
 
 #include "fusegrad/associate.hpp"
-#include "host/batch/columns.hpp"
+#include "host/arrays/estimate_view.hpp"
 
 namespace fusegrad::host {
 
-/// Messages after the steps, ready to be compared.
+/// Messages in the common frame and at a common time, ready to be compared.
 struct CommonEstimates {
   /// With `must_invert`, a covariance that is not positive definite is a fault.
   CommonEstimates(const Runtime& runtime, const Operation& settings, const ArrayViews& inputs,
@@ -19,8 +19,8 @@ struct CommonEstimates {
     return {row_of(estimates.mean, message, dim), row_of(estimates.cov, message, dim * dim)};
   }
 
-  /// The sound messages of each sender in each scene. Neither their order, nor that of the sets within a
-  /// scene, depends on that of the input. A sender with more messages comes first.
+  /// Returns the valid messages of each sender in each scene. Neither their order, nor that of the sets
+  /// within a scene, depends on that of the input. A sender with more messages comes first.
   [[nodiscard]] std::vector<std::vector<Index>> sets() const;
 
   /// Leaves only the messages of those sets, in that order, so that matching them runs through memory in
@@ -34,11 +34,6 @@ struct CommonEstimates {
   std::vector<Index> sender;
   std::vector<Index> scene;
   std::vector<double> time;  ///< Under a motion, that of each message's scene
-
- private:
-  void predict(const Runtime& runtime, Operation operation, const ArrayViews& inputs,
-               const std::vector<double>& own_times);
-  void note_faults(const std::vector<Status>& later);
 };
 
 }  // namespace fusegrad::host

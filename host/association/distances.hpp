@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "fusegrad/runtime.hpp"
-#include "host/batch/columns.hpp"
+#include "host/arrays/estimate_view.hpp"
 
 namespace fusegrad::host {
 

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "host/batch/columns.hpp"
+#include "host/arrays/estimate_view.hpp"
 
 namespace fusegrad::host {
 

@@ -6,9 +6,9 @@
 #include <numeric>
 #include <stdexcept>
 
+#include "host/arrays/chi_squared.hpp"
 #include "host/association/distances.hpp"
 #include "host/association/targets.hpp"
-#include "host/batch/chi_squared.hpp"
 
 namespace fusegrad::host {
 namespace {

@@ -3,8 +3,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "host/arrays/array_rows.hpp"
 #include "host/association/matcher.hpp"
-#include "host/batch/array_rows.hpp"
 
 namespace fusegrad::host {
 

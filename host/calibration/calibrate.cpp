@@ -7,8 +7,8 @@
 #include <random>
 #include <tuple>
 
-#include "host/batch/array_rows.hpp"
-#include "host/batch/chi_squared.hpp"
+#include "host/arrays/array_rows.hpp"
+#include "host/arrays/chi_squared.hpp"
 #include "host/calibration/curvature.hpp"
 
 namespace fusegrad {
@@ -32,17 +32,17 @@ Evidence evidence_in(const Operation& settings, const ArrayViews& inputs) {
 class Rounds {
  public:
   Rounds(const Runtime& runtime, const Operation& settings, const ArrayViews& inputs,
-         const CalibrationOptions& options, Sightings sightings)
+         const CalibrationOptions& options, Sample sample)
       : options_(options),
         gate_(settings.sensors.gate),
-        unknowns_(settings, inputs, options, sightings),
+        unknowns_(settings, inputs, options, sample),
         problem_{runtime,
                  settings,
                  unknowns_,
                  evidence_in(settings, inputs),
                  only(inputs, {"target_mean", "target_cov"}),
                  [this](std::size_t rows, double cost) { report(rows, cost); }},
-        everything_(problem_, std::move(sightings)) {}
+        everything_(problem_, std::move(sample)) {}
 
   Calibration run() {
     Point point = Point::Zero(unknowns_.size());
@@ -51,16 +51,16 @@ class Rounds {
     point = gate_ > 0 ? approach_without_outliers(point) : approach(*fit_, point);
     const double tolerance = gate_ > 0 ? 1 : kLastTolerance;
     point = minimise(*fit_, point, tolerance);
-    if (revive(*fit_, point)) point = minimise(*fit_, point, tolerance);
-    bool has_settled = false;
-    while (!has_settled && progress_.round < kMostRounds) {
+    if (restart_collapsed(*fit_, point)) point = minimise(*fit_, point, tolerance);
+    bool has_converged = false;
+    while (!has_converged && progress_.round < kMostRounds) {
       const Point earlier = point;
       const bool has_changed = choose(everything_.screen(point + lost_tail, gate_), point);
       if (!has_changed && gate_ == 0) break;
       const double cost = fit_->at(earlier).cost;
       point = minimise(*fit_, point, kRoundTolerance);
       // A move of s standard errors in every unknown lowers the cost by s²/2 for each.
-      has_settled = cost - fit_->at(point).cost <= 0.05 * static_cast<double>(point.size());
+      has_converged = cost - fit_->at(point).cost <= 0.05 * static_cast<double>(point.size());
     }
     return finish(point, lost_tail);
   }
@@ -68,7 +68,7 @@ class Rounds {
  private:
   void report(std::size_t rows, double cost) {
     ++progress_.evaluations;
-    if (!fit_ || rows != fit_->sightings().size()) return;  // It only chose the next rows.
+    if (!fit_ || rows != fit_->sample().size()) return;  // It only chose the next rows.
     std::tie(progress_.rows, progress_.cost) = std::tie(rows, cost);
     if (options_.progress) options_.progress(progress_);
   }
@@ -80,7 +80,7 @@ class Rounds {
     constexpr Index kEnoughForAGroup = 32;
     Likelihood::Screening screening = everything_.screen(point, 0);
     if (problem_.evidence == Evidence::innovation) return screening;
-    const Sightings& all = everything_.sightings();
+    const Sample& all = everything_.sample();
     std::vector<Index> rows(unknowns_.senders());
     for (const Index row : all.row) rows[all.sender[row]] += screening.status[row] == Status::ok ? 1 : 0;
     std::mt19937 random(1);
@@ -92,9 +92,9 @@ class Rounds {
     return screening;
   }
 
-  /// Makes the sound rows those of the fit. Returns whether they are others than before.
+  /// Makes the valid rows those of the fit. Returns whether they are others than before.
   bool choose(Likelihood::Screening screening, const Point& point) {
-    const Sightings& all = everything_.sightings();
+    const Sample& all = everything_.sample();
     status_ = std::move(screening.status);
     for (bool is_first = true;; is_first = false) {
       std::vector<Index> rows;
@@ -107,7 +107,7 @@ class Rounds {
       }
       if (problem_.evidence != Evidence::targets) drop_loners(rows, keys);
       std::vector<Index> groups = ranks_of(keys);
-      if (fit_ && rows == fit_->sightings().row && groups == fit_->sightings().group) return !is_first;
+      if (fit_ && rows == fit_->sample().row && groups == fit_->sample().group) return !is_first;
       progress_.round += is_first ? 1 : 0;
       fit_ = std::make_unique<Likelihood>(problem_, all.subset(rows, std::move(groups)));
       if (std::isfinite(fit_->at(point).cost)) return true;
@@ -133,34 +133,34 @@ class Rounds {
   /// Even a few misread rows can lead a fit so far astray that no gate finds them afterwards. So they are
   /// trimmed before it starts, and again whenever it has come so much closer that more may show.
   Point approach_without_outliers(Point point) {
-    constexpr int kMostTurns = 4;
-    const std::unique_ptr<Likelihood> sound = std::move(fit_);
+    constexpr int kMostIterations = 4;
+    const std::unique_ptr<Likelihood> valid = std::move(fit_);
     progress_.round = 0;
-    for (int turn = 0; turn < kMostTurns; ++turn) {
+    for (int iteration = 0; iteration < kMostIterations; ++iteration) {
       const std::vector<Status> earlier = status_;
-      choose(trimmed(*sound, point), point);
+      choose(trimmed(*valid, point), point);
       const auto is_newly_gated = [](Status now, Status before) {
         return now == Status::gated && before == Status::ok;
       };
-      if (turn > 0 && std::ranges::equal(status_, earlier, std::not_fn(is_newly_gated))) break;
+      if (iteration > 0 && std::ranges::equal(status_, earlier, std::not_fn(is_newly_gated))) break;
       const double cost = fit_->at(point).cost;
       point = approach(*fit_, point);
-      if (turn > 0 && cost - fit_->at(point).cost < 0.5 * static_cast<double>(fit_->sightings().size()))
+      if (iteration > 0 && cost - fit_->at(point).cost < 0.5 * static_cast<double>(fit_->sample().size()))
         break;
     }
     return point;
   }
 
   /// Far from the fit the covariances make a poor gate, so this one goes by each sender's median.
-  Likelihood::Screening trimmed(Likelihood& sound, const Point& point) {
-    const Sightings& used = sound.sightings();
-    const Likelihood::Evaluation& found = sound.at(point);
+  Likelihood::Screening trimmed(Likelihood& valid, const Point& point) {
+    const Sample& used = valid.sample();
+    const Likelihood::Evaluation& found = valid.at(point);
     std::vector<std::vector<double>> squares(unknowns_.senders());
     for (std::size_t i = 0; i < used.size(); ++i)
       squares[used.sender[i]].push_back(std::fmin(found.squared_residual(i), INFINITY));
     for (std::vector<double>& own : squares) std::ranges::nth_element(own, own.begin() + std::ssize(own) / 2);
-    const auto freedom = static_cast<double>(found.dim);
-    const double most = chi_squared_quantile(gate_, freedom) / chi_squared_quantile(0.5, freedom);
+    const auto degrees = static_cast<double>(found.dim);
+    const double most = chi_squared_quantile(gate_, degrees) / chi_squared_quantile(0.5, degrees);
     Likelihood::Screening screening = first_rows(point);
     for (std::size_t i = 0; i < used.size(); ++i) {
       const std::vector<double>& own = squares[used.sender[i]];
@@ -172,12 +172,12 @@ class Rounds {
 
   /// What to add to each logarithm, since a gate leaves only so much of a Gaussian's covariance.
   [[nodiscard]] Point tail_lost_to_the_gate() const {
-    const auto dim = static_cast<double>(fit_->sightings().dim);
+    const auto dim = static_cast<double>(fit_->sample().dim());
     const double after_one_test = chi_squared_probability(chi_squared_quantile(gate_, dim), dim + 2) / gate_;
     // A group of n has n − 1 independent differences, and they face n tests; a pair faces one.
     double differences = 0;
     double tests = 0;
-    for (std::size_t i = 0; i < fit_->sightings().size(); ++i) {
+    for (std::size_t i = 0; i < fit_->sample().size(); ++i) {
       differences += 1 - 1.0 / fit_->members_with(i);
       tests += fit_->members_with(i) > 2 ? 1 : 0.5;
     }
@@ -215,7 +215,7 @@ class Rounds {
   std::pair<double, std::vector<double>> summary_at(const Point& point) {
     const Likelihood::Evaluation& found = fit_->at(point);
     std::vector<double> residuals(status_.size() * found.dim, NAN);
-    for (std::size_t i = 0; const Index row : fit_->sightings().row)
+    for (std::size_t i = 0; const Index row : fit_->sample().row)
       found.residual(i++, &residuals[row * found.dim]);
     return {found.cost, std::move(residuals)};
   }
@@ -247,7 +247,7 @@ Calibration calibrate(const Runtime& runtime, const Operation& settings, const A
   settings.sensors.check();
   if (settings.sensors.gate > 0 && settings.sensors.gate < host::kLowestGate)
     throw std::invalid_argument("this `gate` cuts too much to calibrate on; give 0.95 or more");
-  return host::Rounds(runtime, settings, inputs, options, host::Sightings::read(runtime, settings, inputs))
+  return host::Rounds(runtime, settings, inputs, options, host::Sample::read(runtime, settings, inputs))
       .run();
 }
 

@@ -91,13 +91,13 @@ void Curvature::polish() {
   constexpr int kMostSteps = 6;
   const VectorXd excess = values_.unaryExpr([](double value) { return (value > kWeak ? 1 / value : 0) - 1; });
   double cost = likelihood_.at(point_, true).cost;
-  for (int turn = 0;; ++turn) {
+  for (int iteration = 0;; ++iteration) {
     const VectorXd along = vectors_.transpose() * gradient_;
     const VectorXd steps = -(gradient_ + vectors_ * excess.cwiseProduct(along));
     const double weak = (values_.array() > kWeak).select(0, along).norm();
     distance_ = std::sqrt(std::abs(steps.dot(gradient_))) + weak;
-    if (turn == 0) first_distance_ = distance_;
-    if (turn == kMostSteps || distance_ - weak < 1e-4) return;
+    if (iteration == 0) first_distance_ = distance_;
+    if (iteration == kMostSteps || distance_ - weak < 1e-4) return;
     const Likelihood::Evaluation& found = likelihood_.at(point_ + whitening_.directions * steps, true);
     if (!(found.cost < cost)) return;
     cost = found.cost;

@@ -5,6 +5,7 @@
 #include <functional>
 #include <vector>
 
+#include "fusegrad/plan.hpp"
 #include "host/calibration/moving_poses.hpp"
 #include "host/calibration/unknowns.hpp"
 
@@ -26,7 +27,7 @@ struct Problem {
 /// The negative log likelihood of some messages, in their senders' own units.
 class Likelihood {
  public:
-  Likelihood(const Problem& problem, Sightings sightings);
+  Likelihood(const Problem& problem, Sample sample);
   Likelihood(const Likelihood&) = delete;
   Likelihood& operator=(const Likelihood&) = delete;
   ~Likelihood() = default;
@@ -35,10 +36,9 @@ class Likelihood {
     Point point;
     double cost = 0;  ///< ∞ if some message is set aside there
     Eigen::VectorXd gradient;
-    std::size_t dim = 0;  ///< Of the common terms
-    Results common;       ///< The messages in those terms
-    Results scored;       ///< The cost's gradients at those
-    Results pulled;       ///< Its gradients at each message's copy of its sender's inputs
+    std::size_t dim = 0;  ///< Of the messages in the common frame
+    /// The cost's gradients at each message in the common frame, and at its copy of its sender's inputs
+    Results results;
 
     /// The message less where all the messages put its object, and the square of that in its own σ.
     void residual(std::size_t message, double* to) const;
@@ -67,37 +67,32 @@ class Likelihood {
   /// Why the cost is infinite at this point, for each message.
   std::vector<Status> faults(const Point& point);
 
-  [[nodiscard]] const Sightings& sightings() const { return sightings_; }
+  [[nodiscard]] const Sample& sample() const { return sample_; }
   [[nodiscard]] const Unknowns& unknowns() const { return problem_.unknowns; }
-  [[nodiscard]] Index members_with(std::size_t message) const {
-    return group_sizes_[sightings_.group[message]];
-  }
+  [[nodiscard]] Index members_with(std::size_t message) const { return group_sizes_[sample_.group[message]]; }
 
  private:
   /// The engine's inputs at one point, with a row for each message.
   struct Inputs {
     Tables tables;
     Results own;
-    ArrayViews of_conversion;
+    ArrayViews arrays;
   };
 
   Inputs inputs_at(const Point& point, const std::vector<double>& means, bool smooth);
-  [[nodiscard]] Results convert(const Inputs& inputs) const;
-  [[nodiscard]] ArrayViews scoring_inputs(const Inputs& inputs, const Results& common) const;
   Evaluation evaluate(const Point& point, const std::vector<double>& means, bool smooth);
-  void pull_back(Inputs& inputs, Evaluation& found) const;
+  void finish_gradients(const Inputs& inputs, Results& results) const;
   void each_gradient(const Evaluation& found,
-                     const std::function<void(Index sender, const Eigen::VectorXd& slopes)>& visit) const;
+                     const std::function<void(Index sender, const Eigen::VectorXd& gradients)>& visit) const;
   [[nodiscard]] std::vector<Status> gate_groups(const ArrayViews& arrays, double gate) const;
 
   const Problem& problem_;
-  Sightings sightings_;
-  MovingPoses poses_{problem_.settings.poses.get(), sightings_};
-  Operation conversion_;
-  Operation scoring_;
-  std::size_t common_dim_;
+  Sample sample_;
+  MovingPoses poses_{problem_.settings.poses.get(), sample_};
+  Plan plan_;  ///< From the messages as they were sent to their costs
+  std::size_t common_dim_ = plan_.space().common_dim(static_cast<int>(sample_.dim()));
   std::vector<Index> group_sizes_;
-  std::vector<Index> numbers_;  ///< 0, 1, 2…
+  std::vector<Index> numbers_;  ///< Each message counts as a sender of its own.
   std::vector<double> times_;   ///< From the first, so that a delay is not lost in rounding
   Evaluation latest_;
   bool latest_is_smooth_ = false;

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "fusegrad/poses.hpp"
-#include "host/calibration/sightings.hpp"
+#include "host/calibration/sample.hpp"
 
 namespace fusegrad::host {
 
@@ -16,7 +16,7 @@ namespace fusegrad::host {
 class MovingPoses {
  public:
   /// The table may be null.
-  MovingPoses(const PoseTable* table, const Sightings& sightings);
+  MovingPoses(const PoseTable* table, const Sample& sample);
 
   /// `delays` has one for each sender. A message that has never had a pose has NaN.
   void move(const std::vector<double>& delays, bool along_tangents);
@@ -30,7 +30,7 @@ class MovingPoses {
 
  private:
   const PoseTable* table_;
-  const Sightings& sightings_;
+  const Sample& sample_;
   std::vector<double> delay_;  ///< At which each tangent touches
   std::vector<PoseTable::Sample> tangents_;
 };

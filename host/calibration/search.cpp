@@ -88,9 +88,9 @@ std::pair<Eigen::VectorXd, Eigen::VectorXd> squares_by_sender(Likelihood& likeli
   const Likelihood::Evaluation& found = likelihood.at(point);
   Eigen::VectorXd seen = Eigen::VectorXd::Zero(likelihood.unknowns().senders());
   Eigen::VectorXd expected = seen;
-  for (std::size_t i = 0; i < likelihood.sightings().size(); ++i) {
-    seen[likelihood.sightings().sender[i]] += found.squared_residual(i);
-    expected[likelihood.sightings().sender[i]] += found.expected_square(i);
+  for (std::size_t i = 0; i < likelihood.sample().size(); ++i) {
+    seen[likelihood.sample().sender[i]] += found.squared_residual(i);
+    expected[likelihood.sample().sender[i]] += found.expected_square(i);
   }
   return {seen, expected};
 }
@@ -199,7 +199,7 @@ Whitening::Whitening(Likelihood& likelihood, const Point& point)
 }
 
 Point approach(Likelihood& likelihood, Point point) {
-  constexpr int kMostTurns = 10;
+  constexpr int kMostIterations = 10;
   const Unknowns& unknowns = likelihood.unknowns();
   const auto moves_means = [](const Unknowns::Unknown& unknown) { return !unknown.is_logarithm(); };
   bool has_any = false;
@@ -214,21 +214,22 @@ Point approach(Likelihood& likelihood, Point point) {
                           [&](const Unknowns::Unknown& unknown) { return unknowns.is_angle(unknown); });
     rescale(likelihood, point, true);
   }
-  for (int turn = 0; turn < kMostTurns; ++turn) {
+  for (int iteration = 0; iteration < kMostIterations; ++iteration) {
     const double change = scan_decades(likelihood, point, is_process_noise);
     if (has_any) point = minimise_some(likelihood, point, 1, moves_means);
     if (rescale(likelihood, point, true) + change < 2) break;
   }
-  for (int turn = 0; turn < kMostTurns && rescale(likelihood, point, false) > 0.3;) ++turn;
+  for (int iteration = 0; iteration < kMostIterations && rescale(likelihood, point, false) > 0.3;)
+    ++iteration;
   return point;
 }
 
-bool revive(Likelihood& likelihood, Point& point) {
+bool restart_collapsed(Likelihood& likelihood, Point& point) {
   constexpr double kLeastExpected =
       0.01;  // Of a row's squared residual. Below it, the sender is believed outright.
   const Eigen::VectorXd expected = squares_by_sender(likelihood, point).second;
   Eigen::VectorXd rows = Eigen::VectorXd::Zero(expected.size());
-  for (const Index sender : likelihood.sightings().sender) ++rows[sender];
+  for (const Index sender : likelihood.sample().sender) ++rows[sender];
   const auto has_collapsed = [&](const Unknowns::Unknown& unknown) {
     return unknown.input == "scale" && expected[unknown.sender] < kLeastExpected * rows[unknown.sender];
   };

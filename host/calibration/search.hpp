@@ -25,6 +25,6 @@ Point minimise(Likelihood& likelihood, Point point, double tolerance);
 
 /// A search can strand a noise near 0, where the cost is flat. Returns whether larger ones are better, and
 /// moves there.
-bool revive(Likelihood& likelihood, Point& point);
+bool restart_collapsed(Likelihood& likelihood, Point& point);
 
 }  // namespace fusegrad::host

@@ -4,8 +4,9 @@
 #include <numbers>
 #include <set>
 
-#include "host/batch/array_rows.hpp"
-#include "host/batch/model_names.hpp"
+#include "fusegrad/state_space.hpp"
+#include "host/arrays/array_rows.hpp"
+#include "host/pipeline/model_names.hpp"
 
 namespace fusegrad::host {
 namespace {
@@ -16,24 +17,23 @@ std::size_t rows_in(const ArrayViews& inputs, const std::string& name, std::size
   return size > width && width > 0 ? size / width : 0;
 }
 
-std::size_t mount_size_of(const Operation& settings, const ArrayViews& inputs, const Sightings& sightings) {
+std::size_t mount_size_of(const Operation& settings, const ArrayViews& inputs, const Sample& sample) {
   if (const auto given = inputs.find("mount"); given != inputs.end()) {
     const std::vector<std::size_t> shape = given->second.shape.value_or(std::vector<std::size_t>());
     if (shape.empty()) throw std::invalid_argument("mount needs its shape");
     return shape.back();
   }
-  std::vector<std::string> names =
-      result_names({.name = "to_common", .sensors = settings.sensors, .names = settings.names});
+  std::vector<std::string> names = StateSpace(settings.names, settings.sensors).common();
   names.insert(names.end(), settings.motion.state.begin(), settings.motion.state.end());
-  return sightings.pose_size == 6 || std::ranges::count(names, "z") > 0 ? 6 : 3;
+  return sample.pose_size() == 6 || std::ranges::count(names, "z") > 0 ? 6 : 3;
 }
 
-std::size_t count_senders(const ArrayViews& inputs, const Sightings& sightings) {
-  std::size_t senders = sightings.size() > 0 ? std::size_t{1} + std::ranges::max(sightings.sender) : 0;
-  senders = std::max({senders, rows_in(inputs, "bias", sightings.dim),
-                      rows_in(inputs, "scale", sightings.dim), rows_in(inputs, "delay", 1)});
-  if (senders > sightings.size() &&
-      (senders - sightings.size()) * sizeof(double) * (8 + sightings.dim) > kMostEmptyBytes)
+std::size_t count_senders(const ArrayViews& inputs, const Sample& sample) {
+  std::size_t senders = sample.size() > 0 ? std::size_t{1} + std::ranges::max(sample.sender) : 0;
+  senders = std::max({senders, rows_in(inputs, "bias", sample.dim()), rows_in(inputs, "scale", sample.dim()),
+                      rows_in(inputs, "delay", 1)});
+  if (senders > sample.size() &&
+      (senders - sample.size()) * sizeof(double) * (8 + sample.dim()) > kMostEmptyBytes)
     throw std::invalid_argument("sender has too many unused numbers; number the senders from 0 without gaps");
   return senders;
 }
@@ -46,15 +46,15 @@ bool has_parameter(const Correction& correct, Index sender, std::size_t paramete
 }  // namespace
 
 Unknowns::Unknowns(const Operation& settings, const ArrayViews& inputs, const CalibrationOptions& options,
-                   const Sightings& sightings) {
+                   const Sample& sample) {
   const std::set<std::string> learn(options.learn.begin(), options.learn.end());
   if (learn.empty()) throw std::invalid_argument("`learn` must name something, such as scale");
   if (learn.contains("scale") && learn.contains("axis-scale"))
     throw std::invalid_argument("`learn` takes one of scale and axis-scale");
-  const std::size_t senders = count_senders(inputs, sightings);
+  const std::size_t senders = count_senders(inputs, sample);
   if (options.anchor && (*options.anchor < 0 || std::cmp_greater_equal(*options.anchor, senders)))
     throw std::invalid_argument("`anchor` must be one of the " + std::to_string(senders) + " senders");
-  read_start(settings, inputs, sightings, static_cast<Index>(senders), learn.contains("mount"));
+  read_start(settings, inputs, sample, static_cast<Index>(senders), learn.contains("mount"));
   if (learn.contains("process-noise") && !settings.motion.model.empty())
     start_.try_emplace("process_noise", CalibratedInput{{1}, {1}});
 
@@ -78,19 +78,19 @@ Unknowns::Unknowns(const Operation& settings, const ArrayViews& inputs, const Ca
   }
 }
 
-void Unknowns::read_start(const Operation& settings, const ArrayViews& inputs, const Sightings& sightings,
+void Unknowns::read_start(const Operation& settings, const ArrayViews& inputs, const Sample& sample,
                           Index senders, bool learns_mount) {
   const auto of_senders = [&](const std::string& name, std::size_t width, double otherwise) {
     const std::size_t rows = senders;
     CalibratedInput& table = start_[name] = {{rows, width}, row_for_each(inputs, name, rows, width)};
     table.values.resize(rows * width, otherwise);
   };
-  of_senders("bias", sightings.dim, 0);
-  of_senders("scale", sightings.dim, 1);
+  of_senders("bias", sample.dim(), 0);
+  of_senders("scale", sample.dim(), 1);
   of_senders("delay", 1, 0);
   start_["delay"].shape.pop_back();
   if (learns_mount || inputs.contains("mount"))
-    of_senders("mount", mount_size_of(settings, inputs, sightings), 0);
+    of_senders("mount", mount_size_of(settings, inputs, sample), 0);
   if (inputs.contains("correct_params")) of_senders("correct_params", settings.correct.parameters.size(), 0);
   for (const char* name : {"process_noise", "motion_params"}) {
     const auto given = values_of<double>(inputs, name);

@@ -8,7 +8,7 @@
 #include <Eigen/Core>
 
 #include "fusegrad/calibrate.hpp"
-#include "host/calibration/sightings.hpp"
+#include "host/calibration/sample.hpp"
 
 namespace fusegrad::host {
 
@@ -33,7 +33,7 @@ class Unknowns {
   };
 
   Unknowns(const Operation& settings, const ArrayViews& inputs, const CalibrationOptions& options,
-           const Sightings& sightings);
+           const Sample& sample);
 
   [[nodiscard]] Eigen::Index size() const { return std::ssize(all_); }
   [[nodiscard]] const Unknown& operator[](Eigen::Index k) const { return all_[k]; }
@@ -61,8 +61,8 @@ class Unknowns {
   static constexpr double kLargestLogarithm = 60;
 
  private:
-  void read_start(const Operation& settings, const ArrayViews& inputs, const Sightings& sightings,
-                  Index senders, bool learns_mount);
+  void read_start(const Operation& settings, const ArrayViews& inputs, const Sample& sample, Index senders,
+                  bool learns_mount);
   [[nodiscard]] std::vector<Unknown> named(const std::string& name, const Operation& settings) const;
   [[nodiscard]] std::size_t position_of(const Unknown& unknown) const;
 

@@ -4,13 +4,11 @@ find_package(TBB REQUIRED)
 
 add_executable(fusegrad_cli)
 fusegrad_add_together(fusegrad_cli rows -O2
-  account.cpp batch_job.cpp disagreement.cpp fuse.cpp gradients_run.cpp meetings.cpp printers.cpp
-  progress.cpp share.cpp combine.cpp terms.cpp track.cpp transform.cpp)
-fusegrad_add_together(fusegrad_cli fleets -O1
-  associate.cpp calibrate.cpp calibration_table.cpp demo_fleet.cpp matching.cpp score.cpp truth.cpp)
+  batch_job.cpp combine.cpp disagreement.cpp estimates.cpp gradients.cpp printers.cpp progress.cpp reject_log.cpp
+  share.cpp)
+fusegrad_add_together(fusegrad_cli fleets -O1 calibrate.cpp calibration_table.cpp demo_fleet.cpp score.cpp truth.cpp)
 fusegrad_add_together(fusegrad_cli flags -O0
-  batch_flags.cpp command.cpp main.cpp output_names.cpp bench.cpp demo.cpp gradients.cpp info.cpp question.cpp
-  serve.cpp)
+  batch_flags.cpp bench.cpp command.cpp demo.cpp file_channels.cpp info.cpp main.cpp output_names.cpp serve.cpp)
 set_target_properties(fusegrad_cli PROPERTIES OUTPUT_NAME fusegrad
                       BUILD_RPATH ${CMAKE_LIBRARY_OUTPUT_DIRECTORY} INSTALL_RPATH $ORIGIN/../lib)
 fusegrad_sees(fusegrad_cli host)

@@ -16,17 +16,26 @@ constexpr std::size_t kMostWaitingRejects = 1 << 14;
 
 std::deque<host::OutputFile> open_outputs(const BatchOptions& options,
                                           const std::vector<std::string>& outputs,
-                                          const std::vector<std::string>& other_inputs) {
+                                          const std::vector<host::Options>& channels,
+                                          const std::string& config) {
   std::vector<std::string> read = options.files;
-  read.insert(read.end(), other_inputs.begin(), other_inputs.end());
-  read.insert(read.end(), {options.steps.senders, options.steps.poses});
+  read.push_back(config);
+  for (const host::Options& own : channels.empty() ? std::vector<host::Options>{options} : channels)
+    read.insert(read.end(), {own.senders.name, own.poses.name, own.target.name, own.truth.name});
   std::vector<std::string> written = outputs;
   written.push_back(options.rejects);
   check_names(read, written);
   return {outputs.begin(), outputs.end()};
 }
 
-/// 0 if some file has no size, as a pipe has none.
+/// A cell that cannot be read is a fault unless every channel drops its axis.
+host::Reading reading_for(host::Options options, const std::vector<host::Options>& channels) {
+  const auto is_as_first = [&](const host::Options& own) { return own.axes == channels[0].axes; };
+  if (!channels.empty() && std::ranges::all_of(channels, is_as_first)) options.axes = channels[0].axes;
+  return host::reading_of(options);
+}
+
+/// Returns 0 if some file has no size, as a pipe has none.
 std::size_t total_size(const std::vector<std::string>& paths) {
   std::size_t total = 0;
   for (const std::string& path : paths) {
@@ -40,101 +49,103 @@ std::size_t total_size(const std::vector<std::string>& paths) {
 }  // namespace
 
 BatchJob::BatchJob(const BatchOptions& options, const std::vector<std::string>& outputs,
-                   const std::vector<std::string>& other_inputs)
+                   const std::vector<host::Options>& channels, const std::string& config)
     : options_(options),
       runtime_(options.runtime),
-      outputs_(open_outputs(options, outputs, other_inputs)),
-      terms_(options),
-      account_(options, terms_.sensors()) {}
+      outputs_(open_outputs(options, outputs, channels, config)),
+      reading_(reading_for(options, channels)),
+      rejects_(options) {
+  if (channels.empty()) setups_.emplace_back(options, &reading_);
+  for (const host::Options& channel : channels) setups_.emplace_back(channel, &reading_);
+}
 
 host::OutputFile& BatchJob::output(std::size_t number) {
   if (outputs_[number].is_terminal()) progress_.stop();
   return outputs_[number];
 }
 
-host::MessageTable BatchJob::read(const host::MessageTable::Observer& stream) {
+/// Reads what any channel needs.
+host::ReadOptions BatchJob::read_options() const {
+  const auto timed = std::ranges::find_if(setups_, &host::Setup::uses_time);
+  host::ReadOptions all = (timed != setups_.end() ? *timed : setups_.front()).read_options();
+  for (const host::Setup& setup : setups_) {
+    const host::ReadOptions own = setup.read_options();
+    if (own.keep == Keep::all) all.keep = Keep::all;
+    all.needs_ids = all.needs_ids || own.needs_ids;
+    if (all.names.empty()) all.names = own.names;
+    if (!own.names.empty() && own.names != all.names)
+      throw std::invalid_argument("--config needs channels that agree in names; give each its own file");
+  }
+  return all;
+}
+
+BatchJob::Messages BatchJob::read(const Messages::Observer& stream) {
   const std::size_t size = total_size(options_.files);
-  host::MessageTable messages(options_.files, terms_.read_options(), runtime_,
-                              [&](host::MessageTable& so_far) {
-                                if (stream && !so_far.names_may_change()) {
-                                  if (so_far.first_dim() > 0 && !so_far.rows().empty()) {
-                                    terms_.settle(so_far);
-                                    stream(so_far);
-                                  }
-                                  so_far.forget_rows();
-                                }
-                                if (so_far.waiting_rejects() > kMostWaitingRejects)
-                                  account_.record(so_far.take_rejects());
-                                progress_.show("read", so_far.rows_read(), so_far.bytes_read(), size);
-                              });
-  terms_.settle(messages);
+  Messages messages({options_.files.begin(), options_.files.end()}, read_options(), runtime_,
+                    [&](Messages& so_far) {
+                      if (stream && !so_far.names_may_change()) {
+                        if (so_far.first_dim() > 0 && so_far.size() > 0) stream(so_far);
+                        so_far.forget_rows();
+                        is_listed_.clear();
+                      }
+                      if (so_far.waiting_rejects() > kMostWaitingRejects)
+                        rejects_.record(so_far.take_rejects());
+                      progress_.show("read", so_far.rows_read(), so_far.bytes_read(), size);
+                    });
   has_every_row_ = !stream;
   return messages;
 }
 
-void BatchJob::check_dimension(const host::MessageTable& messages, const Sensors& sensors,
-                               const std::optional<Fusion>& fusion, const std::optional<Cost>& cost,
-                               int unread_dim) const {
-  int dim = std::max(messages.first_dim(), unread_dim);
-  for (const Row& row : messages.rows()) dim = std::max<int>(dim, row.dim);
-  if (dim == 0) return;
-  check_fit(sensors, dim);
-  dim = terms_.all_steps().common_dim(sensors, sensors.kept_dim(dim));
-  if (cost && !cost->fits(dim)) {
-    throw std::invalid_argument(fmt::format(
-        "the expression does not fit d = {}: its indices count from 0, and expressions stop at d = 32", dim));
-  }
-  if (fusion && dim > fusion->max_dim()) {
-    throw std::invalid_argument(
-        fmt::format("optimal weights stop at d = {}; use --weights equal", fusion->max_dim()));
-  }
+host::Job BatchJob::job_for(const Messages& messages, std::size_t channel, int unread_dim) {
+  host::Job job = setups_[channel].job_for(messages, unread_dim);
+  if (channel == 0) rejects_.advise_for(job);
+  return job;
 }
 
-BatchJob::Admitted BatchJob::admit(host::MessageTable& messages, std::span<const Row> rows,
-                                   const std::function<Status(const Row&)>& test) {
-  Admitted admitted;
-  for (const Row& row : rows) {
-    const host::Circumstances message = terms_.circumstances(messages, row);
-    Status status = host::admit(row.estimate(), terms_.sensors(), &terms_.all_steps(), message);
+std::vector<Index> BatchJob::admit(Messages& messages, const host::Preprocessor& preprocessor,
+                                   const std::function<Status(Index)>& test) {
+  std::vector<Index> rows;
+  for (Index row = 0; std::cmp_less(row, messages.size()); ++row) {
+    Status status = preprocessor.admit(messages.batch(), row);
     if (status == Status::ok && test) status = test(row);
-    if (status != Status::ok) {
-      set_aside(messages, row, status);
-      continue;
-    }
-    admitted.rows.push_back(&row);
-    admitted.columns.append(row.estimate(), terms_.sensors().axes, message, true);
+    status == Status::ok ? rows.push_back(row) : set_aside(messages, row, status);
   }
-  return admitted;
+  return rows;
 }
 
-void BatchJob::set_aside(host::MessageTable& messages, const Row& row, Status reason, std::string cause) {
-  if (options_.steps.every && !listed_.emplace(row.file, row.line).second) return;
-  if (reason == Status::not_positive_definite && cause.empty() && row.dim > 0)
-    account_.note_variances(row.estimate());
+void BatchJob::set_aside(Messages& messages, Index row, Status reason, std::string cause) {
+  const host::EstimateView estimate = host::view_of(messages.batch(), row);
+  is_listed_.resize(messages.size());
+  if (is_listed_[row] || estimate.dim() == 0) return;
+  is_listed_[row] = true;
+  if (reason == Status::superseded) return messages.count_as_superseded();
+  if (reason == Status::not_positive_definite && cause.empty()) rejects_.note_variances(estimate);
   messages.set_aside(row, reason, std::move(cause));
 }
 
-void BatchJob::show_progress(const host::MessageTable& messages, std::size_t rows_done) {
-  if (has_every_row_) progress_.show("finished", rows_done, rows_done, messages.rows().size());
+void BatchJob::show_progress(const Messages& messages, std::size_t rows_done) {
+  rows_done = std::min(rows_done, messages.size());
+  if (has_every_row_) progress_.show("finished", rows_done, rows_done, messages.size());
 }
 
-host::TableStyle BatchJob::style(const MathsOptions& options, const host::MessageTable& messages, int dim,
-                                 std::vector<std::string> names) {
+host::TableStyle BatchJob::style(const Messages& messages, int dim, std::vector<std::string> names) const {
   if (!messages.has_named_columns()) names.clear();
-  return {options.output.format(), options.precision, dim, std::move(names)};
+  return {options_.output.format(), options_.job.precision, dim, std::move(names)};
 }
 
-ExitCode BatchJob::finish(host::MessageTable& messages, std::string_view outcome) {
+ExitCode BatchJob::finish(Messages& messages, std::string_view outcome) {
   progress_.stop();
-  account_.record(messages.take_rejects());
+  rejects_.record(messages.take_rejects());
   for (host::OutputFile& file : outputs_) file.close();  // No file gets its name unless all are whole.
-  account_.commit();
+  rejects_.commit();
   for (host::OutputFile& file : outputs_) file.commit();
-  for (const std::string& warning : terms_.warnings()) fmt::print(stderr, "{}\n", warning);
-  return account_.summarise(messages, outcome);
+  for (const std::string& warning :
+       reading_.warnings(std::ranges::any_of(setups_, &host::Setup::has_transforms)))
+    fmt::print(stderr, "{}\n", warning);
+  return rejects_.summarise(messages, outcome);
 }
 
-void BatchJob::give_up(host::MessageTable& messages) {
+void BatchJob::give_up(Messages& messages) {
   outputs_.clear();
   finish(messages, "used");
 }

@@ -14,7 +14,7 @@ namespace {
 constexpr std::size_t kGroupSize = 8;
 
 struct BenchOptions {
-  RuntimeOptions runtime;
+  host::Options common{host::kForRuntime};
   int entries = 1'000'000;
 };
 
@@ -69,10 +69,10 @@ void print_row(const Runtime& runtime, int dim, std::size_t entries) {
 
 ExitCode bench(const BenchOptions& options) {
   if (options.entries < 1) throw std::invalid_argument("--entries must be positive");
-  const Runtime runtime(options.runtime);
+  const Runtime runtime(options.common.runtime);
   fmt::print(
       "Millions of estimates a second, in float64, on {} (the CPU has {})\n\n{:>3}{:>14}{:>14}{:>14}{:>14}\n",
-      options.runtime.backend, Runtime::instruction_sets().front(), "d", "nll", "kl", "wasserstein",
+      options.common.runtime.backend, Runtime::instruction_sets().front(), "d", "nll", "kl", "wasserstein",
       "information");
   for (const int dim : {2, 3, 6, 12, 32}) print_row(runtime, dim, options.entries);
   fmt::print("\nCosts include their gradients, and information fuses groups of {}.\n", kGroupSize);
@@ -82,7 +82,7 @@ ExitCode bench(const BenchOptions& options) {
 Command::Run declare_bench(Flags& flags) {
   const auto options = std::make_shared<BenchOptions>();
   flags.add("--entries", &options->entries, "The covariance entries in a batch").show_default();
-  add_flags(flags, options->runtime);
+  add_flags(flags, options->common);
   return [options] { return bench(*options); };
 }
 

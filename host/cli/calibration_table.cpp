@@ -66,7 +66,7 @@ void CalibrationTable::add(const std::string& input, std::span<const std::string
   }
 }
 
-void CalibrationTable::write(const host::TextSink& sink, const host::Numbering& ids,
+void CalibrationTable::write(const host::TextSink& sink, const Numbering& ids,
                              std::span<const Index> senders) const {
   host::CsvWriter table(sink);
   table.text("sender");
@@ -88,7 +88,7 @@ void CalibrationTable::write(const host::TextSink& sink, const host::Numbering& 
   }
 }
 
-std::string CalibrationTable::undetermined(const host::Numbering& ids, std::span<const Index> senders) const {
+std::string CalibrationTable::undetermined(const Numbering& ids, std::span<const Index> senders) const {
   constexpr std::size_t kMostNamed = 8;
   std::map<std::vector<std::string_view>, std::vector<std::string_view>> names_by_senders;
   for (const Column& column : columns_) {

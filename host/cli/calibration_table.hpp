@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "fusegrad/calibrate.hpp"
-#include "host/batch/numbering.hpp"
+#include "fusegrad/numbering.hpp"
 #include "host/io/output_file.hpp"
 
 namespace fusegrad::cli {
@@ -19,10 +19,10 @@ class CalibrationTable {
   CalibrationTable(const Calibration& found, const Operation& settings, std::span<const std::string> learnt,
                    std::span<const std::string> axes);
 
-  void write(const host::TextSink& sink, const host::Numbering& ids, std::span<const Index> senders) const;
+  void write(const host::TextSink& sink, const Numbering& ids, std::span<const Index> senders) const;
 
   /// As in "bias_x, bias_y of robot1, robot2; process_noise". Empty if the data determines everything.
-  [[nodiscard]] std::string undetermined(const host::Numbering& ids, std::span<const Index> senders) const;
+  [[nodiscard]] std::string undetermined(const Numbering& ids, std::span<const Index> senders) const;
 
  private:
   struct Column {

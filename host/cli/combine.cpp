@@ -19,7 +19,7 @@ struct CombineOptions {
   std::vector<std::string> files;
   bool reveal = false;
   OutputOptions output;
-  RuntimeOptions runtime;
+  host::Options common{host::kForRuntime};
 };
 
 Sums read_sums(const std::string& path) {
@@ -49,7 +49,7 @@ ExitCode sum(const CombineOptions& options, host::OutputFile& output) {
 }
 
 ExitCode reveal(const CombineOptions& options, host::OutputFile& output) {
-  const Runtime runtime(options.runtime);
+  const Runtime runtime(options.common.runtime);
   std::vector<Sums> all;
   std::ranges::transform(options.files, std::back_inserter(all), read_sums);
   std::vector<shares::ShareRecord> totals = Sums::reveal(all);
@@ -84,7 +84,7 @@ Command::Run declare_combine(Flags& flags) {
   flags.add("FILE", &options->files, "One party's shares or, with --reveal, every party's sums").required();
   flags.add("--reveal", &options->reveal, "Write the information fusion of each object");
   add_flags(flags, options->output);
-  add_flags(flags, options->runtime);
+  add_flags(flags, options->common);
   return [options] {
     check_names(options->files, {&options->output.path, 1});
     host::OutputFile output(options->output.path);

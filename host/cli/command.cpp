@@ -28,8 +28,8 @@ Flag& Flag::excludes(const Flag& other) {
   return *this;
 }
 
-Flag& Flag::needs(const Flag& other) {
-  option_->needs(other.option_);
+Flag& Flag::when_given(const std::function<void()>& act) {
+  option_->each([act](const std::string& /*value*/) { act(); });
   return *this;
 }
 
@@ -68,6 +68,15 @@ Flag Flags::add_one_of(const std::string& names, const std::vector<std::string>&
   return Flag(*command_.add_option_function<std::string>(names, take, help)
                    ->check(CLI::IsMember(words))
                    ->default_str(present));
+}
+
+Flag Flags::add_repeated(const std::string& names, const std::function<void(const std::string&)>& take,
+                         const std::string& help) {
+  const auto take_all = [take](const std::vector<std::string>& values) {
+    std::ranges::for_each(values, take);
+  };
+  return Flag(*command_.add_option_function<std::vector<std::string>>(names, take_all, help)
+                   ->allow_extra_args(false));
 }
 
 ExitCode dispatch(std::span<const Command> commands, const std::string& reference, int argc, char** argv) {

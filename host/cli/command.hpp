@@ -25,7 +25,9 @@ class Flag {
 
   Flag& required();
   Flag& excludes(const Flag& other);
-  Flag& needs(const Flag& other);
+
+  /// Calls `act` if the flag is given.
+  Flag& when_given(const std::function<void()>& act);
 
   /// Lets a list take several values at once, as in `0,1,5`.
   Flag& split_at_commas();
@@ -52,28 +54,18 @@ class Flags {
   /// `names` is like "-o,--output". A name without dashes takes the arguments that are not flags.
   Flag add(const std::string& names, Variable variable, const std::string& help);
 
-  /// One that has been added.
+  /// Returns a flag that has been added.
   [[nodiscard]] Flag named(const std::string& name) const;
 
-  /// Takes one of some names. The help gives the variable's present value as the default.
-  template <class Enum>
-  Flag add_choice(const std::string& names, Enum* variable,
-                  const std::vector<std::pair<std::string, Enum>>& choices, const std::string& help) {
-    std::vector<std::string> words;
-    words.reserve(choices.size());
-    std::string present;
-    for (const auto& [word, value] : choices) {
-      words.push_back(word);
-      if (value == *variable) present = word;
-    }
-    return add_one_of(
-        names, words, present, [=](std::size_t chosen) { *variable = choices[chosen].second; }, help);
-  }
-
- private:
+  /// Takes one of some words, and gives `choose` its position. The help shows `present` as the default.
   Flag add_one_of(const std::string& names, const std::vector<std::string>& words, const std::string& present,
                   const std::function<void(std::size_t)>& choose, const std::string& help);
 
+  /// Gives `take` each value, however often the flag comes.
+  Flag add_repeated(const std::string& names, const std::function<void(const std::string&)>& take,
+                    const std::string& help);
+
+ private:
   CLI::App& command_;
 };
 

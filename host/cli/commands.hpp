@@ -1,4 +1,4 @@
-/// Each command has a file of its own, and a line in main.cpp.
+/// Each command has a line in main.cpp.
 #pragma once
 
 #include "host/cli/command.hpp"

@@ -114,9 +114,9 @@ ExitCode demo(const RuntimeOptions& options) {
 }
 
 Command::Run declare_demo(Flags& flags) {
-  const auto runtime = std::make_shared<RuntimeOptions>();
-  add_flags(flags, *runtime);
-  return [runtime] { return demo(*runtime); };
+  const auto options = std::make_shared<host::Options>(host::kForRuntime);
+  add_flags(flags, *options);
+  return [options] { return demo(options->runtime); };
 }
 
 }  // namespace

@@ -5,8 +5,7 @@
 #include <span>
 #include <string>
 
-#include "host/batch/group_batches.hpp"
-#include "host/cli/batch_flags.hpp"
+#include "host/pipeline/results.hpp"
 
 namespace fusegrad::cli {
 
@@ -16,7 +15,7 @@ class Disagreement {
   void test(std::span<const host::Agreement> groups);
 
   /// Lines for the summary, with the likely causes that the options leave open. Empty if no group failed.
-  [[nodiscard]] std::string warning(const BatchOptions& options) const;
+  [[nodiscard]] std::string warning(const host::Job& job) const;
 
  private:
   std::size_t tested_ = 0;

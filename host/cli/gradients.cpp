@@ -1,179 +1,288 @@
 #include <algorithm>
+#include <deque>
 #include <memory>
 #include <optional>
+#include <set>
 #include <stdexcept>
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
-#include "host/batch/model_names.hpp"
+#include "host/arrays/array_rows.hpp"
+#include "host/arrays/screen.hpp"
+#include "host/cli/batch_job.hpp"
 #include "host/cli/commands.hpp"
-#include "host/cli/gradients_run.hpp"
-#include "host/cli/track.hpp"
-#include "host/io/target_file.hpp"
+#include "host/cli/file_channels.hpp"
+#include "host/cli/printers.hpp"
+#include "host/pipeline/matching.hpp"
+#include "host/pipeline/pipeline.hpp"
 
 namespace fusegrad::cli {
 namespace {
 
-constexpr std::string_view kInnovation = "innovation";
+std::vector<host::Options> options_of(const std::vector<FileChannel>& channels) {
+  std::vector<host::Options> all;
+  all.reserve(channels.size());
+  for (const FileChannel& channel : channels) all.push_back(channel.options);
+  return all;
+}
 
-struct GradientsOptions : MathsOptions {
-  std::string cost;
-  std::string expression;
-  std::string config;
-  std::string target;
-  std::string through;
+/// Reads the messages, and writes their gradients on each channel. If no row can be superseded and each
+/// stands alone, rows are written while the rest is still unread.
+class GradientsRun {
+ public:
+  GradientsRun(const BatchOptions& options, std::vector<FileChannel> channels, const std::string& config)
+      : options_(options),
+        channels_(std::move(channels)),
+        job_(options, {options.output.path}, options_of(channels_), config) {
+    for (std::size_t k = 0; k < channels_.size(); ++k) {
+      const host::Job& job = job_.setup(k).options().job;
+      rows_stand_alone_ = rows_stand_alone_ && !host::fusion_of(job) && !job.tracks() && job.associate == 0;
+      (job.keep == Keep::all ? some_keep_all_ : some_keep_newest_) = true;
+      if (job.every && channels_.size() > 1)
+        throw std::invalid_argument("a channel that has the key every needs a file of its own here");
+      std::string& name = channels_[k].channel.name;
+      if (name.empty()) name = job.built_in() != nullptr ? job.built_in()->info().name : host::kInnovation;
+    }
+  }
+
+  ExitCode run() {
+    const Messages::Observer stream = [&](Messages& so_far) {
+      if (!style_ && so_far.names().empty())
+        unread_dim_ = host::largest_stated_dim(options_.files, job_.reading());
+      answer(so_far);
+    };
+    Messages messages = job_.read(rows_stand_alone_ && !some_keep_newest_ ? stream : nullptr);
+    answer(messages);
+    return job_.finish(messages, "answered");
+  }
+
+ private:
+  using Messages = host::MessageTable;
+
+  /// One member's result on one channel.
+  struct Reply {
+    const host::ResultBatch* results;
+    Index member;
+    Index channel;
+
+    [[nodiscard]] Index row() const { return results->groups.rows[member]; }
+    [[nodiscard]] Status status() const { return results->status(member); }
+  };
+
+  void answer(Messages& messages) {
+    for (std::size_t k = pipelines_.size(); k < channels_.size(); ++k) {
+      host::Job job = job_.job_for(messages, k, unread_dim_);
+      if (job.weight != 1) job.cost = scaled(*job.built_in(), job.weight);
+      pipelines_.emplace_back(std::move(job));
+    }
+    const MessageBatch& batch = messages.batch();
+    const std::vector<Index> all = host::counting(messages.size());
+    is_newest_.assign(some_keep_all_ && some_keep_newest_ ? all.size() : 0, false);
+    if (!is_newest_.empty()) {
+      for (const Index row : host::newest_rows(job_.runtime(), batch)) is_newest_[row] = true;
+    }
+    set_aside_strangers(messages);
+    if (channels_.size() == 1) {
+      return pipelines_[0].for_each_part(
+          job_.runtime(), batch, members_of(0, batch, all),
+          [&](const host::ResultBatch& results) { write(messages, {&results, 1}); });
+    }
+    std::vector<host::ResultBatch> results(channels_.size());
+    std::size_t begin = 0;
+    do {
+      const std::size_t end =
+          rows_stand_alone_ ? host::slice_end(job_.runtime(), batch, all, begin) : all.size();
+      host::CostCalls calls;
+      for (std::size_t k = 0; k < channels_.size(); ++k) {
+        pipelines_[k].group(batch, members_of(k, batch, std::span(all).subspan(begin, end - begin)),
+                            results[k].groups);
+        pipelines_[k].run(job_.runtime(), batch, results[k], calls);
+      }
+      calls.run(job_.runtime());
+      write(messages, results);
+      begin = end;
+    } while (begin < all.size());
+  }
+
+  [[nodiscard]] bool is_kept(std::size_t channel, Index row) const {
+    return is_newest_.empty() || is_newest_[row] || pipelines_[channel].job().keep == Keep::all;
+  }
+
+  [[nodiscard]] std::vector<Index> members_of(std::size_t channel, const MessageBatch& batch,
+                                              std::span<const Index> rows) const {
+    const FileChannel::Senders& joins = channels_[channel].joins;
+    std::vector<Index> members(rows.begin(), rows.end());
+    if (!joins) return members;
+    std::erase_if(members, [&](Index row) {
+      return !is_kept(channel, row) || !joins(batch.senders[batch.sender[row]]);
+    });
+    return members;
+  }
+
+  [[nodiscard]] bool answers(std::size_t channel, const MessageBatch& batch, Index row) const {
+    return !channels_[channel].answers || channels_[channel].answers(batch.senders[batch.sender[row]]);
+  }
+
+  /// Accounts for the rows that no channel answers.
+  void set_aside_strangers(Messages& messages) {
+    for (Index row = 0; std::cmp_less(row, messages.size()); ++row) {
+      Status status = Status::unknown_sender;
+      for (std::size_t k = 0; k < channels_.size() && status != Status::ok; ++k) {
+        if (answers(k, messages.batch(), row)) status = is_kept(k, row) ? Status::ok : Status::superseded;
+      }
+      if (status != Status::ok) job_.set_aside(messages, row, status);
+    }
+  }
+
+  /// A valid message also gets its target's fault, which would send its reader to the wrong file.
+  [[nodiscard]] bool is_fault_of(const Estimate& target, host::EstimateView message, const host::Job& job,
+                                 Status status) const {
+    const auto has_it = [&](host::EstimateView estimate, const std::vector<int>& axes) {
+      host::EstimateColumns one;
+      one.append(estimate, axes);
+      one.cov.resize(one.mean.size() * one.mean.size());
+      return host::screen(job_.runtime(), one, static_cast<int>(one.mean.size()),
+                          status == Status::not_positive_definite, 0, job.precision)[0] == status;
+    };
+    if (status == Status::not_positive_definite)
+      return !target.cov.empty() && has_it(host::view_of(target), {}) && !has_it(message, job.sensors.axes);
+    return (status == Status::not_finite || status == Status::negative_variance ||
+            status == Status::asymmetric) &&
+           has_it(host::view_of(target), {});
+  }
+
+  void set_aside(Messages& messages, const Reply& reply) {
+    const host::GroupBatch& groups = reply.results->groups;
+    const host::Job& job = pipelines_[reply.channel].job();
+    const InfoView message = messages.batch()[reply.row()];
+    const Estimate* target =
+        groups.targets.empty() ? nullptr : groups.targets[groups.group_of(reply.member)].estimate;
+    std::vector<std::string> causes;
+    if (channels_.size() > 1)
+      causes.push_back(fmt::format("on channel '{}'", channels_[reply.channel].channel.name));
+    if (reply.status() == Status::no_target) {
+      causes.push_back(host::matches_targets(job)
+                           ? "it matches no target that is free"
+                           : fmt::format("the target file has none for object '{}'", message.object));
+    }
+    if (target != nullptr && is_fault_of(*target, host::view_of(message), job, reply.status()))
+      causes.push_back(fmt::format("see object '{}' in the target file", message.object));
+    job_.set_aside(messages, reply.row(), reply.status(), fmt::format("{}", fmt::join(causes, "; ")));
+  }
+
+  /// The columns have room for the largest d among the first replies and whatever may follow them.
+  [[nodiscard]] host::TableStyle style_for(const Messages& messages, std::span<const Reply> first,
+                                           std::size_t unanswered) const {
+    int dim = unread_dim_;
+    const auto widen = [&](std::size_t row) { dim = std::max(dim, view_of(messages, row).dim()); };
+    for (const Reply& reply : first) widen(reply.row());
+    for (std::size_t row = rows_stand_alone_ ? unanswered : messages.size(); row < messages.size(); ++row)
+      widen(row);
+    int widest = 0;
+    std::set<std::vector<std::string>> names;
+    bool uses_time = false;
+    for (const host::Pipeline& pipeline : pipelines_) {
+      widest = std::max(widest, pipeline.job().sensors.kept_dim(dim > 0 ? dim : messages.first_dim()));
+      names.insert(pipeline.result_names());
+      uses_time = uses_time || pipeline.job().uses_time();
+    }
+    host::TableStyle style =
+        job_.style(messages, widest, names.size() == 1 ? *names.begin() : std::vector<std::string>());
+    style.has_time = pipelines_[0].job().every.has_value();
+    style.has_grad_time = uses_time;
+    return style;
+  }
+
+  static host::EstimateView view_of(const Messages& messages, std::size_t row) {
+    return host::view_of(messages.batch(), row);
+  }
+
+  /// Returns the replies that have a gradient, in the order of their messages, and sets the others aside.
+  std::vector<Reply> replies_among(Messages& messages, std::span<const host::ResultBatch> by_channel) {
+    std::vector<Reply> replies;
+    for (Index k = 0; k < std::ssize(by_channel); ++k) {
+      job_.note_agreements(by_channel[k]);
+      for (Reply reply{&by_channel[k], 0, k}; reply.member < std::ssize(by_channel[k].of_members);
+           ++reply.member) {
+        if (!answers(k, messages.batch(), reply.row())) continue;
+        reply.status() == Status::ok ? replies.push_back(reply) : set_aside(messages, reply);
+      }
+    }
+    if (by_channel.size() > 1) std::ranges::stable_sort(replies, {}, &Reply::row);
+    return replies;
+  }
+
+  void write(Messages& messages, std::span<const host::ResultBatch> by_channel) {
+    const std::vector<Reply> replies = replies_among(messages, by_channel);
+    std::size_t unanswered = 0;
+    for (const host::ResultBatch& results : by_channel) {
+      if (!results.groups.rows.empty())
+        unanswered = std::max<std::size_t>(unanswered, results.groups.rows.back() + 1);
+    }
+    if (!style_) {
+      style_ = style_for(messages, replies, unanswered);
+      host::GradientWriter(job_.output().sink(), *style_).write_header();
+    }
+    const host::TableStyle& style = *style_;
+    for (const Reply& reply : replies) {
+      const int dim = view_of(messages, reply.row()).dim();
+      if (style.has_room_for(pipelines_[reply.channel].job().sensors.kept_dim(dim))) continue;
+      messages.refuse(reply.row(),
+                      fmt::format("d rises to {} here, but the CSV header is written already; use "
+                                  "--format jsonl, or put the largest d first",
+                                  dim));
+    }
+    const auto print = [&](std::size_t begin, std::size_t end, const host::TextSink& sink) {
+      host::GradientWriter table(sink, style);
+      for (const Reply& reply : std::span(replies).subspan(begin, end - begin)) {
+        const InfoView message = messages.batch()[reply.row()];
+        const host::GroupBatch& groups = reply.results->groups;
+        host::ResultView result = reply.results->member(reply.member);
+        if (!pipelines_[reply.channel].job().uses_time()) result.time = 0;
+        table.write({message.sender, message.object, message.counter, message.epoch,
+                     style.has_time ? groups.times[groups.group[reply.member]] : 0},
+                    channels_[reply.channel].channel, result);
+      }
+    };
+    printers_.print(replies.size(), style.columns_dim, print, [&](std::size_t end, std::string_view text) {
+      job_.output().write(text);
+      job_.show_progress(messages, replies[end - 1].row() + 1);
+    });
+  }
+
+  const BatchOptions& options_;
+  std::vector<FileChannel> channels_;
+  BatchJob job_;
+  std::deque<host::Pipeline> pipelines_;
+  bool rows_stand_alone_ = true;
+  bool some_keep_all_ = false;
+  bool some_keep_newest_ = false;
+  std::vector<bool> is_newest_;            ///< Empty unless the channels differ in what they keep
+  int unread_dim_ = 0;                     ///< The largest d that headers promise, when streaming
+  std::optional<host::TableStyle> style_;  ///< Once the header is written
+  Printers printers_{options_.runtime.threads};
 };
 
-/// An expression may share a parameter with a model.
-Cost cost_of(const GradientsOptions& options, Parameters parameters, bool is_expression) {
-  if (!is_expression) return Cost(options.cost, parameters);
-  for (const auto& [name, value] : parse_assignments("--set", options.steps.parameters)) {
-    if (host::words_in(options.expression).contains(name)) parameters[name] = value;
-  }
-  return compile(options.expression, {parameters});
-}
-
-ExitCode by_flags(GradientsOptions options, bool is_expression) {
-  options.steps.has_a_cost = true;
-  options.needs_ids = !options.associate;
-  BatchJob job(options, {options.output.path}, {options.target});
-  const Cost cost = cost_of(options, job.terms().other_parameters(), is_expression);
-  Fusion fusion = options.fusion;
-  if (!options.through.empty()) fusion.rule = rule_named(options.through);
-  fusion.check();
-  const bool grouped = !options.through.empty() || cost.info().of_group;
-  if (options.within && !grouped)
-    throw std::invalid_argument("--within needs --through, the rule that fuses the senders");
-
-  if (!options.steps.motion.model.empty() && !grouped && options.steps.at.empty())
-    throw std::invalid_argument(
-        "--motion needs --through or --cost innovation, or else the time --at to predict to");
-
-  if (options.associate && !grouped && options.target.empty())
-    throw std::invalid_argument(
-        "--associate needs --through to find groups, or a --target to match the messages to");
-
-  const Question question{.channel = Channel{std::string(cost.info().name)},
-                          .cost = cost,
-                          .targets = nullptr,
-                          .through = grouped ? std::optional(fusion) : std::nullopt,
-                          .sensors = {}};
-  const auto complete = [&](Question& own) {
-    own.sensors = job.terms().sensors();
-    if (options.target.empty()) return;
-    if (options.associate) {
-      own.unlabelled = std::make_shared<const UnlabelledTargets>(job, options.target);
-    } else {
-      own.targets = std::make_shared<const TargetTable>(
-          host::read_targets(options.target, job.terms().common_names(own.sensors), &job.terms().reading()));
-    }
-  };
-  return GradientsRun(job, options, {question}, complete).run();
-}
-
-void refuse_given(const Flags& flags, std::initializer_list<const char*> names, std::string_view cause) {
-  for (const char* name : names) {
-    if (flags.named(name).given()) throw std::invalid_argument(fmt::format("{} {}", name, cause));
-  }
-}
-
-ExitCode by_track(const GradientsOptions& options, const Flags& flags) {
-  if (options.steps.motion.model.empty()) throw std::invalid_argument("the cost innovation needs --motion");
-  refuse_given(flags, {"--target", "--associate", "--through", "--within", "--at", "--every"},
-               "does not go with the cost innovation, which compares each message with its object's track");
-  if (options.keep != host::Keep::all) refuse_given(flags, {"--keep"}, "must be all for the cost innovation");
-  return write_innovations(options);
-}
-
-/// A run has one set of steps, which all the channels that have a cost must then share.
-void take_steps(const service::Config& config, GradientsOptions& options) {
-  std::vector<const service::ChannelConfig*> channels;
-  for (const service::ChannelConfig& channel : config.channels) {
-    if (std::holds_alternative<Cost>(channel.cost.cost)) channels.push_back(&channel);
-  }
-  const auto has_steps = [](const auto* channel) {
-    return channel->cost.steps || channel->cost.associate > 0;
-  };
-  if (std::ranges::none_of(channels, has_steps)) return;
-  const auto settings_of = [](const service::ChannelConfig* channel) {
-    const ChannelSteps steps = channel->cost.steps ? *channel->cost.steps : ChannelSteps();
-    return std::tuple(steps.names, steps.correct, steps.parameters, steps.motion.model, steps.motion.state,
-                      steps.motion.max_age, steps.process_noise, channel->senders_file, channel->poses_file,
-                      channel->cost.sensors.axes);
-  };
-  const auto differs = [&](const auto* channel) { return settings_of(channel) != settings_of(channels[0]); };
-  if (std::ranges::any_of(channels, differs) ||
-      (channels.size() > 1 &&
-       std::ranges::any_of(channels, [](const auto* channel) { return channel->cost.associate > 0; }))) {
-    throw std::invalid_argument(
-        "--config needs channels that agree in names, axes, senders, poses, models and motion, or one alone "
-        "that associates; give each its own file");
-  }
-  Parameters parameters;
-  StepOptions& steps = options.steps;
-  std::tie(options.names, steps.correct, parameters, steps.motion.model, steps.motion.state,
-           steps.motion.max_age, steps.process_noise, steps.senders, steps.poses, std::ignore) =
-      settings_of(channels[0]);
-  for (const int axis : channels[0]->cost.sensors.axes) options.axes.push_back(std::to_string(axis));
-  for (const auto& [name, value] : parameters) steps.parameters.push_back(fmt::format("{}={}", name, value));
-  if (channels[0]->cost.associate == 0) return;
-  options.associate = channels[0]->cost.associate;
-  options.sensors = host::without_axes(channels[0]->cost.sensors);
-  options.target = channels[0]->target_file;
-}
-
-/// Flags that were given outrank the file's `[node]`.
-ExitCode by_config(GradientsOptions options, const Flags& flags) {
-  const service::Config config = service::read_config(options.config);
-  if (!flags.named("--backend").given()) options.runtime.backend = config.runtime.backend;
-  if (!flags.named("--threads").given()) options.runtime.threads = config.runtime.threads;
-  if (!flags.named("--device").given()) options.runtime.device = config.runtime.device;
-  if (!flags.named("--precision").given()) options.precision = config.node.precision;
-
-  std::vector inputs{options.config};
-  for (const service::ChannelConfig& channel : config.channels) inputs.push_back(channel.target_file);
-  take_steps(config, options);
-  if (!options.steps.at.empty() && options.steps.motion.model.empty())
-    throw std::invalid_argument("--at needs channels that have a motion");
-  BatchJob job(options, {options.output.path}, inputs);
-  const auto complete = [&](Question& own) {
-    if (options.associate && own.targets)
-      own.unlabelled = std::make_shared<const UnlabelledTargets>(job, options.target);
-  };
-  return GradientsRun(job, options, questions_in(config), complete).run();
-}
-
 Command::Run declare_gradients(Flags& flags) {
-  const auto options = std::make_shared<GradientsOptions>();
-  const Flag cost = flags.add("--cost", &options->cost, "One of the costs below");
-  const Flag expression =
-      flags.add("--expr", &options->expression, "Or a cost of your own, in m, S, t, T and e").excludes(cost);
-  Flag config = flags.add("--config", &options->config, "Or the channels in a node's TOML file");
-  flags.add("--target", &options->target, "Targets as CSV or JSON Lines (default: mean 0, no covariance)");
-  flags.add("--through", &options->through, "Take the cost of each object's estimate, fused by a rule below");
-  add_fusion_flags(flags, *options);
-  add_association_flags(flags, *options);
-  add_gate_flag(flags, options->sensors);
-  add_motion_flags(flags, options->steps);
-  add_replay_flag(flags, options->steps);
-  add_time_flag(flags, options->steps, false);
-  add_track_flags(flags, options->steps);
+  const auto options = std::make_shared<BatchOptions>(host::kForGradients);
+  options->job.tests_agreement = true;
+  const auto config = std::make_shared<std::string>();
+  Flag by_file = flags.add("--config", config.get(), "Answer on the channels in a node's TOML file");
   add_flags(flags, *options);
-  for (const char* name : {"--cost", "--expr", "--target", "--set", "--through", "--weights", "--smoothing",
-                           "--within", "--axes", "--angles", "--gate", "--min-variance", "--senders",
-                           "--poses", "--motion", "--correct", "--associate"}) {
-    config.excludes(flags.named(name));
+  // These say how to read the messages and where to compute. The file has the rest.
+  const std::set<std::string_view> beside_a_file{
+      "keep", "names", "at", "rename", "zero_is_unmeasured", "precision", "backend", "device", "threads"};
+  for (const host::OptionInfo& option : host::options_for(host::kForGradients)) {
+    if (!beside_a_file.contains(option.name)) by_file.excludes(flags.named(flag_of(option.name)));
   }
-
   return [=] {
-    if (!config.given() && !flags.named("--motion").given())
-      refuse_given(flags, {"--at"}, "requires --motion");
-    if (options->cost == kInnovation) return by_track(*options, flags);
-    refuse_given(flags, {"--measure", "--initial", "--initial-variance", "--restart-after"},
-                 "is for --cost innovation");
-    if (config.given()) return by_config(*options, flags);
-    if (expression.given() || cost.given()) return by_flags(*options, expression.given());
-    throw std::invalid_argument("one of --cost, --expr and --config is required");
+    if (by_file.given()) {
+      std::vector<FileChannel> channels = channels_in(*config, *options);
+      return GradientsRun(*options, std::move(channels), *config).run();
+    }
+    if (!options->has("cost") && !options->has("expr"))
+      throw std::invalid_argument("one of --cost, --expr and --config is required");
+    return GradientsRun(*options, {{*options}}, {}).run();
   };
 }
 

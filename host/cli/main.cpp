@@ -8,7 +8,6 @@
 #include <string>
 #include <system_error>
 
-#include <boost/algorithm/string/replace.hpp>
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -33,21 +32,6 @@ ExitCode run(int argc, char** argv) {
 ExitCode report(const char* cause, ExitCode code) {
   std::fprintf(stderr, "fusegrad: %s\n", cause);
   return code;
-}
-
-/// The library marks a setting in its errors as `max_age`, which here is --max-age.
-std::string with_flags(std::string cause) {
-  for (const std::string setting : {"anchor",        "at",      "axes",
-                                    "correct",       "every",   "gate",
-                                    "gospa",         "initial", "initial_variance",
-                                    "learn",         "max_age", "measure",
-                                    "motion",        "names",   "poses",
-                                    "process_noise", "rename",  "restart_after",
-                                    "scene",         "senders", "set",
-                                    "state",         "target"}) {
-    boost::replace_all(cause, '`' + setting + '`', "--" + boost::replace_all_copy(setting, "_", "-"));
-  }
-  return cause;
 }
 
 /// A closed standard stream leaves its number to the next file that is opened, which would then get that
@@ -86,6 +70,6 @@ int main(int argc, char** argv) {
     if (error.code() == std::errc::broken_pipe) cli::end_by(SIGPIPE);  // As `head` expects
     return cli::report(error.what(), cli::kFailed);
   } catch (const std::exception& error) {
-    return cli::report(error.what(), cli::kFailed);
+    return cli::report(cli::with_flags(error.what()).c_str(), cli::kFailed);
   }
 }

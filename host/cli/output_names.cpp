@@ -1,8 +1,11 @@
 #include "host/cli/output_names.hpp"
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 #include <stdexcept>
+
+#include <boost/algorithm/string/predicate.hpp>
 
 namespace fusegrad::cli {
 namespace {
@@ -20,12 +23,35 @@ bool same_file(const fs::path& a, const fs::path& b) {
   return fs::weakly_canonical(fs::absolute(a), ignored) == fs::weakly_canonical(fs::absolute(b), ignored);
 }
 
+/// Other programs go by a file's ending, and would fail on text under such a name.
+void refuse_binary_ending(const std::string& name) {
+  constexpr const char* kTable = "; write NAME.csv, or make the table in Python";
+  constexpr const char* kPacked = "; write to standard output, and pipe that into the compressor";
+  constexpr std::array<std::array<const char*, 3>, 11> kEndings{{{".parquet", "Parquet", kTable},
+                                                                 {".pq", "Parquet", kTable},
+                                                                 {".arrow", "Arrow", kTable},
+                                                                 {".feather", "Arrow", kTable},
+                                                                 {".xlsx", "a spreadsheet", kTable},
+                                                                 {".gz", "gzip", kPacked},
+                                                                 {".zst", "zstd", kPacked},
+                                                                 {".bz2", "bzip2", kPacked},
+                                                                 {".xz", "xz", kPacked},
+                                                                 {".lz4", "LZ4", kPacked},
+                                                                 {".zip", "zip", kPacked}}};
+  for (const auto& [ending, format, advice] : kEndings) {
+    if (boost::iends_with(name, ending))
+      throw std::invalid_argument(name + " is a name for " + format + ", which fusegrad does not write" +
+                                  advice);
+  }
+}
+
 }  // namespace
 
 void check_names(std::span<const std::string> inputs, std::span<const std::string> outputs) {
   if (std::ranges::count(inputs, "-") > 1)
     throw std::invalid_argument("standard input can be read only once");
   for (std::size_t i = 0; i < outputs.size(); ++i) {
+    refuse_binary_ending(outputs[i]);
     for (const std::string& input : inputs) {
       if (!same_file(as_input(input), as_output(outputs[i]))) continue;
       throw std::invalid_argument((input == "-" ? outputs[i] : input) +

@@ -9,44 +9,37 @@
 #include "host/cli/commands.hpp"
 #include "host/cli/truth.hpp"
 #include "host/io/input_error.hpp"
+#include "host/pipeline/engine_inputs.hpp"
 
 namespace fusegrad::cli {
 namespace {
 
-struct ScoreOptions : MathsOptions {
-  std::string truth;
-  std::optional<double> cutoff;
-};
-
 class ScoreRun {
  public:
-  explicit ScoreRun(const ScoreOptions& options) : options_(options) {
-    job_.check_dimension(messages_, terms_.sensors(), std::nullopt);
-    admitted_ = job_.admit(messages_, messages_.rows());
-  }
+  explicit ScoreRun(const BatchOptions& options) : options_(options) {}
 
   ExitCode run() {
-    const auto call = admitted_.columns.call({.name = {}, .sensors = terms_.sensors()}, &terms_.all_steps(),
-                                             Precision::f64);
-    host::CommonEstimates estimates(job_.runtime(), call.operation, call.arrays, false);
-    for (std::size_t i = 0; i < admitted_.rows.size(); ++i) {
-      estimates.sender[i] = senders_.number(messages_.sender(*admitted_.rows[i]));
-      estimates.scene[i] = scenes_.number(messages_.scene(*admitted_.rows[i]));
+    host::EngineInputs inputs;
+    inputs.gather(preprocessor_, batch_, rows_, std::max(settings_.dim, 1), Precision::f64);
+    host::CommonEstimates estimates(job_.runtime(), preprocessor_.operation({}), inputs.arrays, false);
+    for (std::size_t i = 0; i < rows_.size(); ++i) {
+      estimates.sender[i] = senders_.number(batch_[rows_[i]].sender);
+      estimates.scene[i] = scenes_.number(host::scene_of(batch_, rows_[i]));
     }
     const std::size_t dim = estimates.dim;
-    const std::vector<std::string> names = terms_.common_names(terms_.sensors());
+    const std::vector<std::string> names = preprocessor_.space().common();
     const Truth truth({options_.truth,
                        {.names = names,
-                        .needs_ids = !options_.cutoff,
+                        .needs_ids = !options_.gospa,
                         .truth = true,
                         .scene = options_.scene,
-                        .reading = &terms_.reading()}},
-                      names, admitted_.rows.empty() && names.empty() ? kMaxDim : dim, estimates.angles);
-    const host::Scores scores = options_.cutoff ? by_distance(std::move(estimates), truth, *options_.cutoff)
-                                                : by_id(estimates, truth);
+                        .reading = &job_.reading()}},
+                      names, rows_.empty() && names.empty() ? kMaxDim : dim, estimates.angles);
+    const host::Scores scores =
+        options_.gospa ? by_distance(std::move(estimates), truth, *options_.gospa) : by_id(estimates, truth);
     for (std::size_t i = 0; i < scores.status.size(); ++i) {
       if (scores.status[i] == Status::ok) continue;
-      job_.set_aside(messages_, *admitted_.rows[i], scores.status[i],
+      job_.set_aside(messages_, rows_[i], scores.status[i],
                      scores.status[i] == Status::no_target
                          ? fmt::format("the truth has nothing for this object{}",
                                        truth.has_times() ? " at this time" : "")
@@ -72,18 +65,16 @@ class ScoreRun {
                  options_.scene);
   }
 
-  double time_of(const BatchJob::Row& row) {
-    if (std::isnan(row.time))
-      throw host::InputError(messages_.paths()[row.file], row.line,
-                             "there is no time, but the truth has times");
-    return terms_.all_steps().corrected_time(terms_.circumstances(messages_, row));
+  double time_of(Index row) {
+    if (std::isnan(batch_.time[row])) messages_.refuse(row, "there is no time, but the truth has times");
+    return preprocessor_.time_of(batch_, row);
   }
 
   host::Scores by_id(const host::CommonEstimates& estimates, const Truth& truth) {
     truth.check_ids();
     std::vector<double> values;
-    for (const BatchJob::Row* row : admitted_.rows) {
-      if (!truth.append(messages_.object(*row), truth.has_times() ? time_of(*row) : 0, values))
+    for (const Index row : rows_) {
+      if (!truth.append(Id(batch_[row].object), truth.has_times() ? time_of(row) : 0, values))
         values.resize(values.size() + estimates.dim, NAN);
     }
     return host::score(job_.runtime(), estimates, values);
@@ -97,11 +88,12 @@ class ScoreRun {
     if (truth.has_times() && rows.front().scene.empty()) {
       if (rows.front().object.empty())
         throw host::InputError(
-            options_.truth, "the truth has times, but neither objects to follow nor the column of --scene");
+            options_.truth.name,
+            "the truth has times, but neither objects to follow nor the column of --scene");
       truth.check_ids();
       std::vector<double> latest(scenes_.size(), NAN);
-      for (std::size_t i = 0; i < admitted_.rows.size(); ++i)
-        latest[estimates.scene[i]] = std::fmax(latest[estimates.scene[i]], time_of(*admitted_.rows[i]));
+      for (std::size_t i = 0; i < rows_.size(); ++i)
+        latest[estimates.scene[i]] = std::fmax(latest[estimates.scene[i]], time_of(rows_[i]));
       for (const Id& object : truth.objects()) {
         for (Index scene = 0; scene < scenes_.size(); ++scene) {
           if (truth.append(object, latest[scene], values)) scenes.push_back(scene);
@@ -113,15 +105,14 @@ class ScoreRun {
         if (!row.scene.empty()) scenes.push_back(scenes_.number(row.scene));
       }
     }
-    if (admitted_.rows.empty() && !rows.empty())
-      estimates.dim = std::max<std::size_t>(values.size() / rows.size(), 1);
+    if (rows_.empty() && !rows.empty()) estimates.dim = std::max<std::size_t>(values.size() / rows.size(), 1);
     return host::score_sets(job_.runtime(), std::move(estimates), std::move(values), scenes, cutoff);
   }
 
   void write(const host::Scores& scores) {
     using Number = host::EstimateWriter::Number;
     std::vector<std::string_view> labels{"sender", "count", "rmse", "nees", "nees_low", "nees_high"};
-    if (options_.cutoff) labels.insert(labels.end(), {"gospa", "missed", "false"});
+    if (options_.gospa) labels.insert(labels.end(), {"gospa", "missed", "false"});
     host::EstimateWriter table(job_.output().sink(), {.format = options_.output.format()}, labels, "score");
     table.write_header();
     const auto write_row = [&](std::string_view sender, const host::Score& own) {
@@ -135,28 +126,22 @@ class ScoreRun {
     write_row("*", scores.of_all);
   }
 
-  const ScoreOptions& options_;
-  BatchJob job_{options_, {options_.output.path}, {options_.truth}};
-  Terms& terms_ = job_.terms();
+  const BatchOptions& options_;
+  BatchJob job_{options_};
   host::MessageTable messages_ = job_.read();
-  BatchJob::Admitted admitted_;
-  host::Numbering senders_;
-  host::Numbering scenes_;
+  const MessageBatch& batch_ = messages_.batch();
+  host::Job settings_ = job_.job_for(messages_);
+  host::Preprocessor preprocessor_{settings_};
+  std::vector<Index> rows_ = job_.admit(messages_, preprocessor_);
+  Numbering senders_;
+  Numbering scenes_;
 };
 
 Command::Run declare_score(Flags& flags) {
-  const auto options = std::make_shared<ScoreOptions>();
-  options->keep = host::Keep::all;
-  options->steps.writes_times = true;
-  flags.add("--truth", &options->truth, "A file of targets, or of the objects' poses").required();
-  const Flag gospa = flags.add("--gospa", &options->cutoff,
-                               "Match by distance and not by id, up to this cutoff, and give GOSPA too");
-  add_scene_flag(flags, *options).needs(gospa);
+  const auto options = std::make_shared<BatchOptions>(host::kForScore);
   add_flags(flags, *options);
-  return [options] {
-    options->needs_ids = !options->cutoff;
-    return ScoreRun(*options).run();
-  };
+  flags.named("--truth").required();
+  return [options] { return ScoreRun(*options).run(); };
 }
 
 }  // namespace

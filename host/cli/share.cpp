@@ -4,10 +4,9 @@
 #include <memory>
 #include <unordered_map>
 
-#include "host/batch/columns.hpp"
+#include "host/arrays/array_rows.hpp"
 #include "host/cli/batch_job.hpp"
 #include "host/cli/commands.hpp"
-#include "host/io/input_error.hpp"
 #include "host/shares/share_file.hpp"
 
 namespace fusegrad::cli {
@@ -16,6 +15,8 @@ namespace {
 using host::MessageTable;
 
 struct ShareOptions : BatchOptions {
+  using BatchOptions::BatchOptions;
+
   int parties = 0;
   std::string folder;
 };
@@ -23,8 +24,8 @@ struct ShareOptions : BatchOptions {
 /// Writes each party its share of each message.
 class Dealer {
  public:
-  Dealer(BatchJob& job, const ShareOptions& options, MessageTable& messages)
-      : job_(job), options_(options), messages_(messages) {
+  Dealer(BatchJob& job, const ShareOptions& options, MessageTable& messages, const Sensors& sensors)
+      : job_(job), options_(options), messages_(messages), sensors_(sensors) {
     const RingElement origin = shares::random_element();
     for (int party = 0; party < options.parties; ++party) {
       writers_.emplace_back([&file = job.output(party)](std::string_view bytes) { file.write(bytes); },
@@ -32,9 +33,10 @@ class Dealer {
     }
   }
 
-  void deal(std::span<const MessageTable::Row> rows) {
+  void deal(std::span<const Index> rows) {
     std::vector<host::EstimateView> estimates;
-    for (const auto& row : rows) estimates.push_back(row.estimate());
+    estimates.reserve(rows.size());
+    for (const Index row : rows) estimates.push_back(host::view_of(batch_, row));
     auto forms = shares::to_information(job_.runtime(), estimates, sensors_);
     for (std::size_t i = 0; i < rows.size(); ++i) {
       const Status status = status_in_group(rows[i], forms[i].status);
@@ -51,31 +53,32 @@ class Dealer {
   }
 
  private:
-  /// As in `fuse`, a group has the dimension of its first sound member.
-  Status status_in_group(const MessageTable::Row& row, Status own) {
-    if (host::admit(row.estimate(), sensors_) != Status::ok) return Status::dimension_mismatch;
-    const int dim = sensors_.kept_dim(row.dim);
-    if (own == Status::ok) dim_of_.try_emplace(row.object, dim);
-    const auto known = dim_of_.find(row.object);
+  /// As in `fuse`, a group has the dimension of its first valid member.
+  Status status_in_group(Index row, Status own) {
+    const host::EstimateView estimate = host::view_of(batch_, row);
+    if (estimate.fit(sensors_) != Status::ok) return Status::dimension_mismatch;
+    const int dim = sensors_.kept_dim(estimate.dim());
+    if (own == Status::ok) dim_of_.try_emplace(batch_.object[row], dim);
+    const auto known = dim_of_.find(batch_.object[row]);
     return known != dim_of_.end() && known->second != dim ? Status::dimension_mismatch : own;
   }
 
-  void deal(const MessageTable::Row& row, shares::ScreenedForm screened) {
+  void deal(Index row, shares::ScreenedForm screened) {
     if (!screened.in_range) {
-      throw host::InputError(
-          messages_.paths()[row.file], row.line,
-          "the estimate is out of range for a share: the mean, the inverse covariance and their "
-          "product must be below 2^95, and each variance below 2^80 or inf; change the units");
+      messages_.refuse(row,
+                       "the estimate is out of range for a share: the mean, the inverse covariance and their "
+                       "product must be below 2^95, and each variance below 2^80 or inf; change the units");
     }
     auto parts = shares::split(std::move(screened.form.values), options_.parties);
     for (int party = 0; party < options_.parties; ++party)
-      writers_[party].write({messages_.object(row), 1, {screened.form.dim, std::move(parts[party])}});
+      writers_[party].write({Id(batch_[row].object), 1, {screened.form.dim, std::move(parts[party])}});
   }
 
   BatchJob& job_;
   const ShareOptions& options_;
   MessageTable& messages_;
-  const Sensors& sensors_ = job_.terms().sensors();
+  const MessageBatch& batch_ = messages_.batch();
+  const Sensors& sensors_;
   std::deque<shares::ShareWriter> writers_;
   std::unordered_map<Index, int> dim_of_;
 };
@@ -94,30 +97,29 @@ ExitCode share(const ShareOptions& options) {
   if (options.folder.empty() || options.folder == "-") throw std::invalid_argument("-o must name a folder");
   BatchJob job(options, prepare_folder(options.folder, options.parties));
   MessageTable messages = job.read();
-  const Terms& terms = job.terms();
-  job.check_dimension(messages, terms.sensors(), std::nullopt);
-  const bool has_poses =
-      std::ranges::any_of(messages.rows(), [](const auto& row) { return row.pose_size > 0; });
-  if (has_poses || terms.common_names(terms.sensors()) != terms.all_steps().kept_names(terms.sensors()))
+  const host::Job settings = job.job_for(messages);
+  if (!messages.batch().pose.values().empty() ||
+      StateSpace(messages.names(), settings.sensors).has_sighting())
     throw std::invalid_argument(
-        "sightings and poses are in each sender's own terms; run transform on them first");
+        "sightings and poses are in each sender's own frame; run transform on them first");
 
-  Dealer dealer(job, options, messages);
-  for (std::size_t done = 0; done < messages.rows().size();) {
-    const auto rows = messages.slice_from(done);
-    dealer.deal(rows);
-    job.show_progress(messages, done += rows.size());
+  Dealer dealer(job, options, messages, settings.sensors);
+  const std::vector<Index> rows = host::counting(messages.size());
+  for (std::size_t done = 0, end = 0; done < rows.size(); done = end) {
+    end = host::slice_end(job.runtime(), messages.batch(), rows, done);
+    dealer.deal(std::span(rows).subspan(done, end - done));
+    job.show_progress(messages, end);
   }
   dealer.finish();
   return job.finish(messages, "shared");
 }
 
 Command::Run declare_share(Flags& flags) {
-  const auto options = std::make_shared<ShareOptions>();
+  const auto options = std::make_shared<ShareOptions>(host::kForShare);
   flags.add("--parties", &options->parties, "How many; all of them together can see the estimates")
       .required();
   flags.add("-o,--output", &options->folder, "The folder for share-0, share-1 and so on").required();
-  add_flags(flags, *options);
+  add_flags(flags, static_cast<BatchOptions&>(*options));
   return [options] { return share(*options); };
 }
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "host/io/csv_reader.hpp"
+#include "host/io/table.hpp"
 
 namespace fusegrad::host {
 
@@ -17,9 +17,15 @@ namespace fusegrad::host {
 /// support that, the whole file is refused: by then other rows may have been misread.
 class NumberReader {
  public:
-  explicit NumberReader(const CsvReader& file) : file_(file) {}
+  explicit NumberReader(const Table& file) : file_(file) {}
 
   std::optional<double> read(std::string_view cell);
+
+  /// Reads a cell of the table's current row.
+  std::optional<double> read(const auto& table, std::size_t column) {
+    if (const auto stored = table.stored_number(column)) return stored;
+    return read(table.cell(column));
+  }
 
   /// Call after the last row.
   void finish() const;
@@ -28,13 +34,19 @@ class NumberReader {
   bool accept_mark(char mark, std::string_view number);
   [[noreturn]] void refuse_doubtful() const;
 
-  const CsvReader& file_;
+  const Table& file_;
   char mark_ = '\0';
   bool proven_ = false;
   std::string doubtful_;
   std::size_t doubtful_line_ = 0;
   std::string with_point_;
 };
+
+inline std::string_view trimmed(std::string_view cell) {
+  while (cell.starts_with(' ') || cell.starts_with('\t')) cell.remove_prefix(1);
+  while (cell.ends_with(' ') || cell.ends_with('\t')) cell.remove_suffix(1);
+  return cell;
+}
 
 /// A counter or an epoch: a whole number from 0 to 2⁶⁴ − 1, which may be written `7.0`.
 std::optional<std::uint64_t> read_count(std::string_view cell);

@@ -8,18 +8,13 @@
 
 #include <csv.h>
 
+#include "host/io/cells.hpp"
 #include "host/io/input_error.hpp"
 #include "host/io/ros_layout.hpp"
 #include "host/io/table_layout.hpp"
 
 namespace fusegrad::host {
 namespace {
-
-std::string_view trimmed(std::string_view cell) {
-  while (cell.starts_with(' ') || cell.starts_with('\t')) cell.remove_prefix(1);
-  while (cell.ends_with(' ') || cell.ends_with('\t')) cell.remove_suffix(1);
-  return cell;
-}
 
 bool starts_like_a_number(std::string_view cell) {
   return !cell.empty() && (cell[0] == '-' || std::isdigit(static_cast<unsigned char>(cell[0])) != 0);
@@ -93,7 +88,8 @@ class CsvReader::Splitter {
   bool row_ended_ = true;
 };
 
-CsvReader::CsvReader(LineReader& lines, HeaderRule rule) : lines_(lines), rule_(std::move(rule)) {
+CsvReader::CsvReader(LineReader& lines, HeaderRule rule)
+    : Table(lines.name()), lines_(lines), rule_(std::move(rule)) {
   find_header();
 }
 
@@ -147,7 +143,7 @@ bool CsvReader::take_header(NearMiss& closest) {
     if (missing.empty()) {
       header_ = std::move(names);
       separator_ = separator;
-      row_line_ = lines_.number();
+      line_ = lines_.number();
       line_waiting_ = is_a_row;
       return true;
     }
@@ -174,11 +170,11 @@ bool CsvReader::split_line() {
 bool CsvReader::read_row() {
   const std::size_t start = lines_.bytes_read();
   if (!std::exchange(line_waiting_, false) && !lines_.next()) return false;
-  row_line_ = lines_.number();
+  line_ = lines_.number();
   commented_out_ = comments_out_a_row(lines_.text());
   while (!split_line()) {
     if (lines_.bytes_read() - start > LineReader::kLongestLine || !lines_.next())
-      throw InputError(name(), row_line_, "a quote opens here and is never closed");
+      throw InputError(name(), line_, "a quote opens here and is never closed");
   }
   return true;
 }
@@ -207,7 +203,7 @@ bool CsvReader::row_repeats_header() const {
   const std::vector<std::string> names = cells_as_names();
   if (names == header_) return true;
   if (!rule_.missing(names).empty()) return false;
-  throw InputError(name(), row_line_,
+  throw InputError(name(), line_,
                    "here is a second header, with other columns; give each table its own file");
 }
 

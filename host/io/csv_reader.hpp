@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -9,22 +8,13 @@
 #include <vector>
 
 #include "host/io/line_reader.hpp"
-#include "host/io/reading.hpp"
+#include "host/io/table.hpp"
 
 namespace fusegrad::host {
 
-/// What makes a line the header of some kind of table.
-struct HeaderRule {
-  /// The column that these names lack to make one, or else nothing.
-  std::function<std::string_view(std::span<const std::string> names)> missing;
-  std::string_view expected;   ///< In words
-  Reading* reading = nullptr;  ///< Its renames come first.
-  bool of_messages = false;
-};
-
 /// The rows of a CSV file under its header. The header is the first line that has the columns which make one,
 /// and it shows the separator. Lines above it, blank rows, comments and repeats of it are passed over.
-class CsvReader {
+class CsvReader final : public Table {
  public:
   static constexpr std::string_view kSeparators = ",;\t|";
   static constexpr std::size_t kMostCells = std::size_t{1} << 19;  // Twice what the largest d needs
@@ -32,31 +22,16 @@ class CsvReader {
 
   /// Looks for the header from the current line on.
   CsvReader(LineReader& lines, HeaderRule rule);
-  ~CsvReader();
+  ~CsvReader() override;
 
-  /// Moves to the next row, if there is one.
-  bool next();
+  bool next() override;
 
-  [[nodiscard]] const std::string& name() const { return lines_.name(); }
-  [[nodiscard]] char separator() const { return separator_; }
-
-  /// Column names in lower case, with `_` for spaces and hyphens.
-  [[nodiscard]] const std::vector<std::string>& header() const { return header_; }
-
-  /// The current row, valid until `next`.
-  [[nodiscard]] const std::vector<std::string_view>& cells() const { return cells_; }
-
-  /// Empty past the row's end.
-  [[nodiscard]] std::string_view cell(std::size_t column) const {
+  /// A cell past the row's end is empty.
+  [[nodiscard]] std::string_view cell(std::size_t column) const override {
     return column < cells_.size() ? cells_[column] : std::string_view();
   }
-
-  /// Empty unless it has a cell too many or too few. Its numbers may then be readable and in the wrong
-  /// columns.
-  [[nodiscard]] std::string fault_of_width() const;
-
-  /// Where the current row starts, counted from 1. Before the first `next`, the header's line.
-  [[nodiscard]] std::size_t line() const { return row_line_; }
+  [[nodiscard]] bool is_empty(std::size_t column) const override { return cell(column).empty(); }
+  [[nodiscard]] std::string fault_of_width() const override;
 
  private:
   class Splitter;
@@ -83,11 +58,8 @@ class CsvReader {
   LineReader& lines_;
   HeaderRule rule_;
   std::unique_ptr<Splitter> splitter_;
-  char separator_ = ',';
-  std::size_t row_line_ = 0;
   bool line_waiting_ = false;  ///< Whether the search for the header has read the first row's line
   bool commented_out_ = false;
-  std::vector<std::string> header_;
   std::vector<std::string_view> cells_;
 };
 

@@ -3,43 +3,21 @@
 #include <cmath>
 
 #include "host/io/cells.hpp"
-#include "host/io/csv_reader.hpp"
 #include "host/io/input_error.hpp"
 #include "host/io/iso_time.hpp"
-#include "host/io/ros_layout.hpp"
 
 namespace fusegrad::host {
 
-bool starts_as_json(LineReader& lines) {
-  constexpr std::string_view kSpace = " \t";
-  while (lines.next()) {
-    const std::string_view text = lines.text();
-    if (text.starts_with("#ROSBAG")) throw InputError(lines.name(), advice_on_ros_file(text));
-    const std::size_t first = text.find_first_not_of(kSpace);
-    // NumPy writes a header as a comment.
-    const bool has_cells = text.find_first_of(CsvReader::kSeparators) != std::string_view::npos;
-    if (first == std::string_view::npos || (is_comment(text) && !has_cells)) continue;
-    if (text[first] != '{' && text[first] != '[') return false;
-    const std::size_t second = text.find_first_not_of(kSpace, first + 1);
-    if (second == std::string_view::npos) {
-      throw InputError(lines.name(), lines.number(),
-                       "JSON Lines needs each object on one line; jq -c writes them so");
-    }
-    return text[first] == '{' || text[second] == '{' || text[second] == ']';  // Unlike the title "[Run 5]"
-  }
-  throw InputError(lines.name(), "the file is empty, or has only comments");
-}
-
-std::unique_ptr<EstimateReader> EstimateReader::open(LineReader& lines, const Content& content) {
-  return starts_as_json(lines) ? open_json_lines(lines, content) : open_csv(lines, content);
+std::unique_ptr<EstimateReader> EstimateReader::open(Input& input, const Content& content) {
+  LineReader* lines = input.json_lines();
+  return lines != nullptr ? open_json_lines(*lines, content) : open_table(input, content);
 }
 
 std::string_view EstimateReader::id(Key key) const {
   const std::string_view id = text(key).value_or("");
   if (id.empty()) refuse(key, "an id");
   // In another encoding it would silently differ from the same id in another file.
-  if (!wire::is_utf8(id))
-    throw InputError(lines_.name(), line(), "this is not UTF-8 text; save it as CSV UTF-8");
+  if (!wire::is_utf8(id)) throw InputError(name_, line(), "this is not UTF-8 text; save it as CSV UTF-8");
   return id;
 }
 
@@ -49,9 +27,8 @@ std::uint64_t EstimateReader::count(Key key) const {
 }
 
 double EstimateReader::time_if_any() {
-  const std::string_view written = text(Key::time).value_or("");
-  auto value = seconds(written);
-  if (!value) value = read_iso_time(written);
+  auto value = seconds();
+  if (!value) value = read_iso_time(text(Key::time).value_or(""));
   return value && std::isfinite(*value) ? *value : NAN;
 }
 

@@ -12,14 +12,15 @@
 #include <vector>
 
 #include "fusegrad/messages.hpp"
-#include "host/io/csv_reader.hpp"
 #include "host/io/gaps.hpp"
 #include "host/io/reading.hpp"
+#include "host/io/source.hpp"
 #include "host/wire/json_reader.hpp"
 
 namespace fusegrad::host {
 
 using wire::Key;
+struct TableLayout;
 
 /// A row that cannot be read. The rest of its file may be fine.
 struct MalformedRow : std::runtime_error {
@@ -55,17 +56,21 @@ struct FileAxes {
 /// fault of the whole file throws `InputError`, and one of a row `MalformedRow`.
 class EstimateReader {
  public:
-  /// Reads as far as the header. The first line that is not blank shows the format.
-  static std::unique_ptr<EstimateReader> open(LineReader& lines, const Content& content = {});
+  /// Reads as far as the header. The reader must not outlive the input.
+  static std::unique_ptr<EstimateReader> open(Input& input, const Content& content = {});
 
   EstimateReader(const EstimateReader&) = delete;
   EstimateReader& operator=(const EstimateReader&) = delete;
   virtual ~EstimateReader() = default;
 
-  /// That of every row, or 0 if the format does not say.
+  /// The d of every row, or 0 if the format does not say.
   [[nodiscard]] virtual int dim() const = 0;
 
   [[nodiscard]] virtual FileAxes axes() const { return {}; }
+
+  /// The table that is read, and which of its columns hold what. Either is null if the format has none.
+  [[nodiscard]] virtual Table* table() { return nullptr; }
+  [[nodiscard]] virtual const TableLayout* layout() const { return nullptr; }
 
   /// Whether a time, and not a counter beside it, says which row is the newest.
   [[nodiscard]] virtual bool orders_by_time() const { return false; }
@@ -85,8 +90,8 @@ class EstimateReader {
   /// Valid until the next row. A target's covariance may be empty.
   virtual const Estimate& estimate() = 0;
 
-  /// Of the sender's platform, likewise. It is empty if the file has no poses, or its axes have no names. It
-  /// is NaN if only this row has none.
+  /// The pose of the sender's platform, valid until the next row. It is empty if the file has no poses, or
+  /// its axes have no names. It is NaN if only this row has none.
   virtual const Estimate& pose() = 0;
 
   [[nodiscard]] std::string_view id(Key key) const;
@@ -99,17 +104,15 @@ class EstimateReader {
   double time_if_any();
 
  protected:
-  EstimateReader(LineReader& lines, Content content) : content_(std::move(content)), lines_(lines) {}
+  EstimateReader(std::string name, Content content) : content_(std::move(content)), name_(std::move(name)) {}
 
   [[nodiscard]] Reading& reading() { return content_.reading != nullptr ? *content_.reading : own_reading_; }
 
   /// Finishes an estimate whose gaps have been noted. Throws for one that matters.
   void close_gaps(Estimate& estimate);
 
-  [[nodiscard]] LineReader& lines() const { return lines_; }
-
-  /// A time that is written as a number.
-  virtual std::optional<double> seconds(std::string_view text) = 0;
+  /// The row's time, if it is written as a number.
+  virtual std::optional<double> seconds() = 0;
 
   /// Throws if the row as a whole is broken, which explains a bad value better than the value does.
   virtual void check_row() const = 0;
@@ -120,23 +123,18 @@ class EstimateReader {
  private:
   [[noreturn]] void refuse(Key key, std::string_view expected) const;
 
-  LineReader& lines_;
+  std::string name_;
   Reading own_reading_;
 };
-
-/// Moves to the first line that is neither blank nor a comment, and says whether it starts JSON Lines.
-bool starts_as_json(LineReader& lines);
 
 /// Why a value is not what was expected.
 std::string unreadable(std::string_view name, std::string_view text, std::string_view expected);
 std::string unreadable_number(std::string_view name, std::string_view text);
 
-/// This starts under a header that `file` has found.
-std::unique_ptr<EstimateReader> open_ros(LineReader& lines, std::unique_ptr<CsvReader> file,
-                                         const Content& content);
-
-/// Each of these starts at the current line.
-std::unique_ptr<EstimateReader> open_csv(LineReader& lines, const Content& content);
+/// One reader for each format. `open_ros` starts under the table's header, and the others at the current
+/// line.
+std::unique_ptr<EstimateReader> open_ros(std::unique_ptr<Table> file, const Content& content);
+std::unique_ptr<EstimateReader> open_table(Input& input, const Content& content);
 std::unique_ptr<EstimateReader> open_json_lines(LineReader& lines, const Content& content);
 
 }  // namespace fusegrad::host

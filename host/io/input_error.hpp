@@ -21,8 +21,9 @@ class InputError : public std::runtime_error {
  public:
   InputError(std::string_view file, std::string_view cause)
       : runtime_error(fmt::format("{}: {}", file, cause)) {}
+  /// Line 0 is the header of columns in memory, which has no number.
   InputError(std::string_view file, std::size_t line, std::string_view cause)
-      : runtime_error(fmt::format("{}:{}: {}", file, line, cause)) {}
+      : InputError(line > 0 ? fmt::format("{}:{}", file, line) : std::string(file), cause) {}
 };
 
 }  // namespace fusegrad::host

@@ -7,7 +7,7 @@
 #include <boost/algorithm/string.hpp>
 
 #include "fusegrad/arrays.hpp"
-#include "host/batch/estimate_view.hpp"
+#include "host/arrays/estimate_view.hpp"
 #include "host/io/estimate_reader.hpp"
 #include "host/io/input_error.hpp"
 #include "host/wire/digits.hpp"
@@ -17,7 +17,8 @@ namespace {
 
 class JsonEstimates final : public EstimateReader {
  public:
-  JsonEstimates(LineReader& lines, Content content) : EstimateReader(lines, std::move(content)) {
+  JsonEstimates(LineReader& lines, Content content)
+      : EstimateReader(lines.name(), std::move(content)), lines_(lines) {
     static_cast<void>(reader_.read(lines.text(), [&](const wire::JsonObject& object) {
       if (names_.empty()) read_names(object);
     }));
@@ -32,7 +33,7 @@ class JsonEstimates final : public EstimateReader {
   }
 
   [[nodiscard]] int dim() const override { return 0; }
-  [[nodiscard]] std::size_t line() const override { return lines().number(); }
+  [[nodiscard]] std::size_t line() const override { return lines_.number(); }
 
   void for_each_row(const std::function<void()>& visit) override {
     const wire::JsonReader::Visit visit_object = [&](const wire::JsonObject& object) {
@@ -40,14 +41,14 @@ class JsonEstimates final : public EstimateReader {
       visit();
     };
     do {
-      const std::string_view line = lines().text();
+      const std::string_view line = lines_.text();
       if (line.find_first_not_of(" \t") == std::string_view::npos || is_comment(line)) continue;
       if (std::string fault = reader_.read(line, visit_object); !fault.empty()) {
         object_ = &no_object_;
         fault_ = std::move(fault);
         visit();
       }
-    } while (lines().next());
+    } while (lines_.next());
   }
 
   [[nodiscard]] std::optional<std::string_view> text(Key key) const override {
@@ -95,7 +96,7 @@ class JsonEstimates final : public EstimateReader {
   }
 
  protected:
-  std::optional<double> seconds(std::string_view text) override { return wire::parse_number(text); }
+  std::optional<double> seconds() override { return wire::parse_number(text(Key::time).value_or("")); }
 
   void check_row() const override {
     if (!fault_.empty()) throw MalformedRow(fault_);
@@ -109,7 +110,7 @@ class JsonEstimates final : public EstimateReader {
     if (listed_.empty() || names_.size() != object.vector(Key::mean).size()) names_.clear();
     if (names_.empty() && object.has(Key::names))
       reading().warn(
-          lines().name() +
+          lines_.name() +
           R"(: the key names is passed over, since it is not a text with a name for each axis, as in "x,y")");
   }
 
@@ -122,7 +123,7 @@ class JsonEstimates final : public EstimateReader {
          std::span(content_.names).first(names_.empty() ? 0 : content_.names.size())) {
       picked_.push_back(std::ranges::find(names_, name) - names_.begin());
       if (picked_.back() == names_.size())
-        throw InputError(lines().name(), lines().number(), "the targets have no axis " + name);
+        throw InputError(lines_.name(), lines_.number(), "the targets have no axis " + name);
     }
   }
 
@@ -145,6 +146,7 @@ class JsonEstimates final : public EstimateReader {
   std::string listed_;
   std::vector<std::string> names_;
   std::vector<std::size_t> picked_;
+  LineReader& lines_;
   wire::JsonReader reader_;
   const wire::JsonObject no_object_{};
   const wire::JsonObject* object_ = &no_object_;

@@ -1,5 +1,6 @@
 #include "host/io/line_reader.hpp"
 
+#include <array>
 #include <cstring>
 #include <utility>
 
@@ -10,6 +11,31 @@ namespace {
 
 constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 constexpr std::size_t kBlock = 1 << 16;
+
+/// Refuses a file that starts as some well-known binary format does, and says what to do with it.
+void refuse_binary(std::string_view start, const std::string& name) {
+  using namespace std::string_view_literals;
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 8> kFormats{{
+      {"PAR1\x15", "a Parquet file; read it in Python with fusegrad.read_messages, or convert it to CSV"},
+      {"ARROW1\0"sv, "an Arrow file; read it in Python with pyarrow, or convert it to CSV"},
+      {"\x1f\x8b", "compressed with gzip; unpack it, or pipe it in with gzip -dc FILE | fusegrad COMMAND -"},
+      {"\x28\xb5\x2f\xfd",
+       "compressed with zstd; unpack it, or pipe it in with zstd -dc FILE | fusegrad COMMAND -"},
+      {"\xfd"
+       "7zXZ",
+       "compressed with xz; unpack it, or pipe it in with xz -dc FILE | fusegrad COMMAND -"},
+      {"BZh91AY&SY",
+       "compressed with bzip2; unpack it, or pipe it in with bzip2 -dc FILE | fusegrad COMMAND -"},
+      {"\x04\x22\x4d\x18",
+       "compressed with LZ4; unpack it, or pipe it in with lz4 -dc FILE | fusegrad COMMAND -"},
+      {"PK\x03\x04", "a zip archive or a spreadsheet; unpack it, or save it as CSV UTF-8"},
+  }};
+  std::string first(start.substr(0, 10));
+  if (first.starts_with("BZh") && first.size() > 3) first[3] = '9';  // The block size
+  for (const auto& [signature, what] : kFormats) {
+    if (first.starts_with(signature)) throw InputError(name, fmt::format("this is {}", what));
+  }
+}
 
 }  // namespace
 
@@ -46,6 +72,7 @@ bool LineReader::refill() {
   const std::size_t kept = buffer_.size();
   buffer_.resize(kept + kBlock);
   buffer_.resize(kept + file_.read(std::span(buffer_).subspan(kept)));
+  if (dropped_ + kept == 0) refuse_binary(buffer_, name());
   return buffer_.size() > kept;
 }
 

@@ -8,42 +8,35 @@
 #include <map>
 #include <ranges>
 #include <set>
+#include <tuple>
 #include <utility>
 
 #include <fmt/ranges.h>
 
-#include "host/io/estimate_reader.hpp"
+#include "host/arrays/array_rows.hpp"
 #include "host/io/input_error.hpp"
+#include "host/pipeline/groups.hpp"
 #include "host/wire/digits.hpp"
 
 namespace fusegrad::host {
 namespace {
 
 namespace fs = std::filesystem;
-using Row = MessageTable::Row;
 
 /// Selecting only when the table has doubled keeps the time linear, and this keeps the calls few.
 constexpr std::size_t kBytesBetweenSelections = 1 << 21;
 constexpr std::size_t kBytesBetweenObservations = 1 << 21;
-constexpr std::size_t kNumbersInASlice = 1 << 16;
-
-template <class Field>
-std::vector<Field> column_of(std::span<const Row> rows, Field Row::* field) {
-  std::vector<Field> column(rows.size());
-  std::ranges::transform(rows, column.begin(), field);
-  return column;
-}
 
 /// The sender of each file that names none: its name without folder or ending, unless two would then be one.
-std::vector<Id> senders_of(const std::vector<std::string>& paths) {
+std::vector<Id> senders_of(const std::vector<Source>& sources) {
   std::vector<Id> senders;
   std::map<Id, std::set<fs::path>> files_named;
-  for (const std::string& path : paths) {
+  for (const auto& [path, columns] : sources) {
     senders.push_back(path == "-" ? "stdin" : fs::path(path).stem().string());
     files_named[senders.back()].insert(fs::absolute(path).lexically_normal());
   }
-  for (std::size_t file = 0; file < paths.size(); ++file) {
-    if (files_named[senders[file]].size() > 1) senders[file] = paths[file];
+  for (std::size_t file = 0; file < sources.size(); ++file) {
+    if (files_named[senders[file]].size() > 1) senders[file] = sources[file].name;
   }
   return senders;
 }
@@ -73,58 +66,67 @@ Estimate on_all_axes(EstimateView estimate, const std::vector<std::string>& own,
 
 }  // namespace
 
-MessageTable::MessageTable(std::vector<std::string> paths, ReadOptions options, const Runtime& runtime,
+MessageTable::MessageTable(std::vector<Source> sources, ReadOptions options, const Runtime& runtime,
                            const Observer& observer)
-    : paths_(std::move(paths)), options_(std::move(options)) {
-  const Keep keep = options_.keep;
-  const std::vector<Id> senders = senders_of(paths_);
+    : sources_(std::move(sources)), options_(std::move(options)) {
+  const bool selects = options_.keep == Keep::newest;
+  const std::vector<Id> senders = senders_of(sources_);
   std::size_t next_selection = kBytesBetweenSelections;
   std::size_t next_observation = kBytesBetweenObservations;
-  // What is held counts too, since a diagonal or an empty object is small only as text.
-  const auto bytes_seen = [&] { return bytes_read_ + bytes_held() + std::span(rejects_).size_bytes(); };
-  for (std::uint32_t file = 0; file < paths_.size(); ++file) {
-    LineReader lines(paths_[file]);
-    const auto reader = EstimateReader::open(lines, {.names = options_.names,
+  for (; file_ < sources_.size(); ++file_) {
+    Input input(sources_[file_]);
+    const auto reader = EstimateReader::open(input, {.names = options_.names,
                                                      .needs_ids = options_.needs_ids,
                                                      .scene = options_.scene,
                                                      .reading = options_.reading});
-    note_axes(*reader, paths_[file]);
+    files_sender_ = senders[file_];
+    header_ = reader->table() != nullptr ? reader->table()->header() : std::vector<std::string>();
+    note_axes(*reader, input.name());
     reader->keep_only(kept_axes(reader->dim()));
     if (first_dim_ == 0) first_dim_ = reader->dim();
+    auto* columns = dynamic_cast<ColumnTable*>(reader->table());
+    if (columns != nullptr && reader->layout() != nullptr) {
+      read_columns(*reader, *columns, *reader->layout());
+      continue;
+    }
     const std::size_t earlier_bytes = bytes_read_;
     reader->for_each_row([&] {
-      add_row(*reader, file, senders[file]);
-      bytes_read_ = earlier_bytes + lines.bytes_read();
-      if (keep == Keep::newest && bytes_held() >= next_selection) {
-        keep_newest(runtime);
+      read_row(*reader);
+      bytes_read_ = earlier_bytes + input.bytes_read();
+      const std::size_t held = bytes_held();
+      if (selects && held >= next_selection && columns == nullptr) {
+        keep_newest(runtime, false);
         next_selection = 2 * bytes_held() + kBytesBetweenSelections;
       }
-      if (observer && bytes_seen() >= next_observation) {
+      // What is held counts too, since a diagonal or an empty object is small only as text.
+      const auto seen_with = [&](std::size_t bytes) {
+        return bytes_read_ + bytes + std::span(rejects_).size_bytes();
+      };
+      if (observer && seen_with(held) >= next_observation) {
         observer(*this);
-        next_observation = bytes_seen() + kBytesBetweenObservations;
+        next_observation = seen_with(bytes_held()) + kBytesBetweenObservations;
       }
     });
   }
-  if (keep == Keep::newest) keep_newest(runtime);
+  if (selects) keep_newest(runtime, options_.keeps_malformed);
 }
 
 void MessageTable::note_axes(const EstimateReader& reader, const std::string& path) {
-  using Source = FileAxes::Source;
   FileAxes axes = reader.axes();
   if (!options_.time_needed_by.empty() && reader.dim() > 0 && !reader.text(Key::time)) {
     throw InputError(path, reader.line(),
                      fmt::format("the header has no column time, which {} needs", options_.time_needed_by));
   }
-  if (axes.source == Source::columns && paths_.size() == 1 && !options_.names.empty() &&
+  if (axes.source == FileAxes::Source::columns && sources_.size() == 1 && !options_.names.empty() &&
       axes.names != options_.names)
     throw std::invalid_argument(fmt::format("`names` is for numbered axes, but {} calls its own {}", path,
                                             fmt::join(axes.names, ",")));
-  if (axes.source != Source::columns && !options_.names.empty()) axes.names = options_.names;
+  if (axes.source != FileAxes::Source::columns && !options_.names.empty()) axes.names = options_.names;
   if (!axes.names.empty() && reader.dim() > 0 && std::cmp_not_equal(axes.names.size(), reader.dim())) {
     throw std::invalid_argument(
         fmt::format("`names` has {} names, but {} has {} axes", axes.names.size(), path, reader.dim()));
   }
-  has_named_columns_ = has_named_columns_ || axes.source == Source::columns;
+  has_named_columns_ = has_named_columns_ || axes.source == FileAxes::Source::columns;
   for (const std::string& name : file_names_.emplace_back(std::move(axes.names))) {
     if (std::ranges::count(names_, name) == 0) names_.push_back(name);
   }
@@ -134,14 +136,17 @@ void MessageTable::note_axes(const EstimateReader& reader, const std::string& pa
   if (unnamed != file_names_.end() && has_named_columns_) {
     throw std::invalid_argument(
         fmt::format("{} numbers its axes, and another file names them; name these with `names`",
-                    paths_[unnamed - file_names_.begin()]));
+                    sources_[unnamed - file_names_.begin()].name));
   }
   if (unnamed != file_names_.end()) names_.clear();  // A ROS export then goes by position too.
   if (!names_.empty()) first_dim_ = static_cast<int>(names_.size());
-  if (!names_.empty() && file_names_.size() == paths_.size()) align_axes();
+  const bool is_last = !names_.empty() && !names_may_change();
+  if (is_last) align_axes();
+  needs_aligning_ = is_last && file_names_.back() != names_;
 }
 
-/// Of the file that was opened last. A number counts the axes of all the files.
+/// Flags the axes that are kept of the source that was opened last. A number counts the axes of all the
+/// files.
 std::vector<bool> MessageTable::kept_axes(int dim) const {
   if (options_.reading == nullptr || options_.reading->options().axes.empty()) return {};
   const std::vector<std::string>& wanted = options_.reading->options().axes;
@@ -161,175 +166,189 @@ bool MessageTable::lost_ros_names() const {
   return names_.empty() && !std::ranges::all_of(file_names_, &std::vector<std::string>::empty);
 }
 
-/// For the rows so far. Once the last file is open, rows are stored with all the axes.
+/// Gives the messages so far all the axes. Those of the last source get them as they are read.
 void MessageTable::align_axes() {
-  NumberStore aligned;
-  for (Row& row : rows_) {
-    if (row.dim == 0) continue;
-    row.numbers =
-        aligned.add(view_of(on_all_axes(row.estimate(), file_names_[row.file], names_)), row.pose());
-    row.dim = names_.size();
+  Ragged mean;
+  Ragged cov;
+  for (std::size_t row = 0; row < size(); ++row) {
+    const EstimateView own = view_of(batch_, row);
+    const Estimate wide =
+        own.dim() > 0 ? on_all_axes(own, file_names_[origins_[row].file], names_) : Estimate();
+    mean.push_back(wide.mean);
+    cov.push_back(wide.cov);
   }
-  numbers_ = std::move(aligned);
+  batch_.mean = std::move(mean);
+  batch_.cov = std::move(cov);
 }
 
-void MessageTable::add_numbers(EstimateReader& reader) {
-  const std::vector<std::string>& own = file_names_.back();
-  EstimateView estimate = view_of(reader.estimate());
-  const EstimateView pose = view_of(reader.pose());
-  if (!own.empty() && own.size() != estimate.mean.size())
-    throw MalformedRow(
-        fmt::format("mean has {} numbers, but there are {} names", estimate.dim(), own.size()));
+void MessageTable::append(const MessageHeader& header, std::size_t line, EstimateView estimate,
+                          EstimateView pose) {
   Estimate aligned;
-  if (!names_.empty() && !names_may_change() && own != names_)
-    estimate = view_of(aligned = on_all_axes(estimate, own, names_));
-  Row& row = rows_.back();
-  row.numbers = numbers_.add(estimate, pose);
-  row.dim = estimate.dim();
-  row.pose_size = pose.mean.size();
-  row.has_pose_cov = !pose.cov.empty();
-  if (first_dim_ == 0) first_dim_ = row.dim;
+  if (needs_aligning_ && estimate.dim() > 0)
+    estimate = view_of(aligned = on_all_axes(estimate, file_names_.back(), names_));
+  if (first_dim_ == 0) first_dim_ = estimate.dim();
+  origins_.push_back({line, line, file_, header.order});
+  batch_.sender.push_back(header.sender);
+  batch_.object.push_back(header.object);
+  if (!options_.scene.empty()) batch_.scene.push_back(header.scene);
+  batch_.counter.push_back(header.counter);
+  batch_.epoch.push_back(header.epoch);
+  batch_.rank.push_back(header.order == Order::time ? rank_of(header.time) : header.counter);
+  batch_.time.push_back(header.time);
+  batch_.mean.push_back(estimate.mean);
+  batch_.cov.push_back(estimate.cov);
+  batch_.pose.push_back(pose.mean);
+  batch_.pose_cov.push_back(pose.cov);
 }
 
-Index MessageTable::number_object(std::string_view scene, std::string_view object) {
-  if (options_.scene.empty()) return ids_->objects.number(object);
-  const Index scene_number = ids_->scenes.number(scene);
-  const Index number = ids_->objects.number(fmt::format("{} {}", scene_number, object));
-  if (std::cmp_equal(number, ids_->labels.size())) {
-    ids_->labels.emplace_back(object);
-    ids_->scene_of.push_back(scene_number);
-  }
-  return number;
-}
-
-std::string_view MessageTable::object_of(const EstimateReader& reader, std::uint32_t file) {
+std::string_view MessageTable::object_of(const EstimateReader& reader) {
   if (!reader.text(Key::object)) {
     if (!options_.needs_ids) return own_object_ = std::to_string(rows_read_);
-    file_without_objects_ = file;
+    file_without_objects_ = file_;
     return kOnlyObject;
   }
-  if (file_without_objects_ == file) {  // The first lines of JSON only lacked the key.
+  if (file_without_objects_ == file_) {  // The first lines of JSON only lacked the key.
     file_without_objects_.reset();
-    const auto is_of_file = [&](const Row& row) { return row.file == file; };
-    for (const Row& row : rows_ | std::views::filter(is_of_file))
-      set_aside(row, Status::malformed, "object is missing");
-    std::erase_if(rows_, is_of_file);
+    std::vector<Index> others;
+    for (Index row = 0; std::cmp_less(row, size()); ++row)
+      origins_[row].file == file_ ? set_aside(row, Status::malformed, "object is missing")
+                                  : others.push_back(row);
+    keep(others);
   }
   return reader.id(Key::object);
 }
 
-void MessageTable::add_row(EstimateReader& reader, std::uint32_t file, const Id& files_sender) {
+/// Returns nothing for a row that is too late.
+std::optional<MessageTable::MessageHeader> MessageTable::read_header(EstimateReader& reader) {
+  MessageHeader header{.counter = rows_read_};
+  const bool has_sender = reader.text(Key::sender).has_value();
+  lacked_a_sender_ = lacked_a_sender_ || !has_sender;
+  const std::string_view sender = has_sender ? reader.id(Key::sender) : files_sender_;
+  header.sender = batch_.senders.number(sender);
+  header.object = batch_.objects.number(object_of(reader));
+  if (!options_.scene.empty()) header.scene = batch_.scenes.number(reader.id(Key::scene));
+  if (reader.text(Key::counter)) {
+    header.order = Order::counter;
+    header.counter = reader.count(Key::counter);
+  }
+  const bool has_time = reader.text(Key::time).has_value();
+  if (has_time && (header.order != Order::counter || reader.orders_by_time())) header.order = Order::time;
+  if (!options_.time_needed_by.empty() && !has_time) {
+    static_cast<void>(reader.estimate());
+    throw InputError(sources_[file_].name, reader.line(),
+                     fmt::format("there is no time, which {} needs", options_.time_needed_by));
+  }
+  if (header.order == Order::time || !options_.time_needed_by.empty()) {
+    header.time = reader.time();
+  } else if (options_.wants_time) {
+    header.time = reader.time_if_any();
+  }
+  if (options_.is_too_late && options_.is_too_late(batch_.senders[header.sender], header.time)) return {};
+  if (reader.text(Key::epoch)) {
+    header.epoch = reader.count(Key::epoch);
+    has_epochs_ = true;
+  }
+  return header;
+}
+
+void MessageTable::read_row(EstimateReader& reader) {
   ++rows_read_;
+  std::optional<MessageHeader> header;
   try {
-    Row row{.sender = 0,
-            .object = 0,
-            .counter = rows_read_,
-            .epoch = 0,
-            .rank = rows_read_,
-            .line = reader.line(),
-            .time = NAN,
-            .numbers = nullptr,
-            .file = file,
-            .dim = 0,
-            .order = Order::position,
-            .pose_size = 0,
-            .has_pose_cov = false};
-    const bool has_sender = reader.text(Key::sender).has_value();
-    lacked_a_sender_ = lacked_a_sender_ || !has_sender;
-    const std::string_view sender = has_sender ? reader.id(Key::sender) : files_sender;
-    const std::string_view object = object_of(reader, file);
-    const std::string_view scene = options_.scene.empty() ? "" : reader.id(Key::scene);
-    if (reader.text(Key::counter)) {
-      row.order = Order::counter;
-      row.rank = row.counter = reader.count(Key::counter);
-    }
-    if (reader.text(Key::time) && (row.order != Order::counter || reader.orders_by_time())) {
-      row.order = Order::time;
-      row.rank = rank_of(row.time = reader.time());
-    }
-    if (!options_.time_needed_by.empty() && !reader.text(Key::time)) {
-      static_cast<void>(reader.estimate());
-      throw InputError(paths_[file], reader.line(),
-                       fmt::format("there is no time, which {} needs", options_.time_needed_by));
-    }
-    if (row.order != Order::time && options_.wants_time)
-      row.time = options_.time_needed_by.empty() ? reader.time_if_any() : reader.time();
-    if (options_.is_too_late && options_.is_too_late(sender, row.time)) {
-      ++too_late_;
-      return;
-    }
-    if (reader.text(Key::epoch)) {
-      row.epoch = reader.count(Key::epoch);
-      has_epochs_ = true;
-    }
-    row.sender = ids_->senders.number(sender);
-    row.object = number_object(scene, object);
-    rows_.push_back(row);
-    add_numbers(reader);
+    header = read_header(reader);
+    if (!header) return static_cast<void>(++too_late_);
+    const EstimateView estimate = view_of(reader.estimate());
+    const EstimateView pose = view_of(reader.pose());
+    if (const std::size_t names = file_names_.back().size(); names > 0 && names != estimate.mean.size())
+      throw MalformedRow(fmt::format("mean has {} numbers, but there are {} names", estimate.dim(), names));
+    append(*header, reader.line(), estimate, pose);
   } catch (const MalformedRow& fault) {
-    rejects_.push_back({.file = file,
-                        .line = reader.line(),
-                        .sender = Id(reader.text(Key::sender).value_or(files_sender)),
-                        .object = Id(reader.text(Key::object).value_or("")),
-                        .counter = std::string(reader.text(Key::counter).value_or("")),
-                        .reason = Status::malformed,
-                        .cause = fault.what()});
+    const Reject& reject =
+        rejects_.emplace_back(Reject{.file = file_,
+                                     .line = reader.line(),
+                                     .sender = Id(reader.text(Key::sender).value_or(files_sender_)),
+                                     .object = Id(reader.text(Key::object).value_or("")),
+                                     .counter = std::string(reader.text(Key::counter).value_or("")),
+                                     .reason = Status::malformed,
+                                     .cause = fault.what()});
+    if (!header && options_.keeps_malformed) {
+      header = {.sender = batch_.senders.number(reject.sender),
+                .object = batch_.objects.number(reader.text(Key::object) ? reject.object : object_of(reader)),
+                .scene = batch_.scenes.number(reader.text(Key::scene).value_or("")),
+                .order = Order::none};
+    }
+    if (header) append(*header, reader.line(), {}, {});
   }
 }
 
 /// Nothing says whether counter 7 is newer than half past nine.
 void MessageTable::check_orders() const {
-  if (std::ranges::all_of(rows_, [&](const Row& row) { return row.order == rows_[0].order; })) return;
+  if (std::ranges::all_of(origins_,
+                          [&](const Origin& origin) { return origin.order == origins_[0].order; }) ||
+      options_.keeps_malformed)
+    return;
   constexpr std::array kWords{"a counter", "only a time", "no counter or time"};
-  std::map<std::pair<Index, Index>, const Row*> first_of;
-  for (const Row& row : rows_) {
-    const Row& first = *first_of.try_emplace({row.sender, row.object}, &row).first->second;
-    if (first.order == row.order) continue;
-    throw InputError(
-        paths_[row.file], row.line,
-        fmt::format("this row has {}, and {}:{} has {} for the same sender and object, so neither "
-                    "is the newer; number them alike, or use --keep all",
-                    kWords[static_cast<std::size_t>(row.order)], paths_[first.file], first.line,
-                    kWords[static_cast<std::size_t>(first.order)]));
+  std::map<std::tuple<Index, Index, std::string_view>, const Origin*> first_of;
+  for (Index row = 0; std::cmp_less(row, size()); ++row) {
+    const std::tuple key(batch_.sender[row], batch_.object[row], scene_of(batch_, row));
+    const Origin& first = *first_of.try_emplace(key, &origins_[row]).first->second;
+    if (first.order == origins_[row].order) continue;
+    refuse(row, fmt::format("this row has {}, and {}:{} has {} for the same sender and object, so neither "
+                            "is the newer; number them alike, or use --keep all",
+                            kWords[static_cast<std::size_t>(origins_[row].order)], sources_[first.file].name,
+                            first.line, kWords[static_cast<std::size_t>(first.order)]));
   }
 }
 
-void MessageTable::keep_newest(const Runtime& runtime) {
+void MessageTable::keep(std::span<const Index> rows) {
+  batch_.keep(rows);
+  origins_ = picked(origins_, 1, rows);
+}
+
+void MessageTable::keep_newest(const Runtime& runtime, bool notes_first_lines) {
   check_orders();
-  const std::vector<Index> kept = runtime.newest({.sender = column_of(rows(), &Row::sender),
-                                                  .object = column_of(rows(), &Row::object),
-                                                  .counter = column_of(rows(), &Row::rank),
-                                                  .epoch = column_of(rows(), &Row::epoch)});
-  if (kept.size() == rows_.size()) return;
-  std::vector<Row> kept_rows;
-  kept_rows.reserve(kept.size());
-  NumberStore kept_numbers;
-  for (const Index position : kept) {
-    Row& row = kept_rows.emplace_back(rows_[position]);
-    if (row.dim > 0) row.numbers = kept_numbers.add(row.estimate(), row.pose());
+  // A row that has no order counts as the only one of a sender of its own.
+  std::vector<Index> sender =
+      options_.keeps_malformed && !rejects_.empty() ? batch_.sender : std::vector<Index>();
+  for (Index row = 0, next = batch_.senders.size(); row < std::ssize(sender); ++row) {
+    if (origins_[row].order == Order::none) sender[row] = next++;
   }
-  const auto readable = [](const Row& row) { return row.dim > 0; };
-  superseded_ += std::ranges::count_if(rows_, readable) - std::ranges::count_if(kept_rows, readable);
-  rows_ = std::move(kept_rows);
-  numbers_ = std::move(kept_numbers);
+  const std::vector<Index> kept = newest_rows(runtime, batch_, sender);
+  if (kept.size() == size()) return;
+  if (notes_first_lines) {
+    for (std::size_t at = 0; const Index first : first_rows(runtime, batch_, sender))
+      origins_[kept[at++]].first_line = origins_[first].line;
+  }
+  const auto count_readable = [&] {
+    return std::ranges::count_if(std::views::iota(std::size_t{0}, size()),
+                                 [&](std::size_t row) { return !batch_.mean[row].empty(); });
+  };
+  superseded_ += count_readable();
+  keep(kept);
+  superseded_ -= count_readable();
 }
 
-std::span<const Row> MessageTable::slice_from(std::size_t first) const {
-  std::size_t end = first;
-  for (std::size_t numbers = 0; end < rows_.size() && numbers < kNumbersInASlice; ++end)
-    numbers += rows_[end].dim * (rows_[end].dim + 1);
-  return rows().subspan(first, end - first);
+int MessageTable::largest_dim() const {
+  std::size_t dim = std::max<std::size_t>(first_dim_, size() > 0 ? batch_.mean.width() : 0);
+  for (std::size_t row = 0; row < size() && !batch_.mean.is_uniform(); ++row)
+    dim = std::max(dim, batch_.mean[row].size());
+  return static_cast<int>(dim);
 }
 
-void MessageTable::set_aside(const Row& row, Status reason, std::string cause) {
-  if (row.dim == 0) return;
-  rejects_.push_back({.file = row.file,
-                      .line = row.line,
-                      .sender = sender(row),
-                      .object = object(row),
-                      .counter = std::to_string(row.counter),
+void MessageTable::set_aside(Index row, Status reason, std::string cause) {
+  if (batch_.mean[row].empty()) return;
+  const InfoView message = batch_[row];
+  rejects_.push_back({.file = origins_[row].file,
+                      .line = origins_[row].line,
+                      .sender = Id(message.sender),
+                      .object = Id(message.object),
+                      .counter = std::to_string(message.counter),
                       .reason = reason,
                       .cause = std::move(cause)});
+}
+
+void MessageTable::refuse(Index row, std::string_view cause) const {
+  throw InputError(sources_[origins_[row].file].name, origins_[row].line, cause);
 }
 
 std::vector<Reject> MessageTable::take_rejects() {
@@ -338,19 +357,16 @@ std::vector<Reject> MessageTable::take_rejects() {
 }
 
 void MessageTable::forget_rows() {
-  rows_.clear();
-  numbers_ = {};
-  ids_ = std::make_unique<Ids>();
+  batch_.truncate(0);
+  origins_.clear();
 }
-
-std::size_t MessageTable::bytes_held() const { return rows().size_bytes() + numbers_.bytes(); }
 
 int largest_stated_dim(std::span<const std::string> paths, Reading& reading) {
   int dim = 0;
   for (const std::string& path : paths) {
     if (path == "-" || !fs::is_regular_file(path)) continue;
-    LineReader lines(path);
-    dim = std::max(dim, EstimateReader::open(lines, {.reading = &reading})->dim());
+    Input input(path);
+    dim = std::max(dim, EstimateReader::open(input, {.reading = &reading})->dim());
   }
   return dim;
 }

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "host/arrays/estimate_view.hpp"
 #include "host/io/covariance_columns.hpp"
 #include "host/io/estimate_reader.hpp"
 #include "host/io/input_error.hpp"
@@ -65,12 +66,12 @@ std::shared_ptr<const PoseTable> read_ros_poses(EstimateReader& reader, const st
 
 }  // namespace
 
-std::shared_ptr<const PoseTable> read_poses(const std::string& path, Numbering& senders, Reading* reading) {
-  SenderTable table(path, {missing_from_poses, "a line with the columns sender, time and pose_0", reading});
+std::shared_ptr<const PoseTable> read_poses(const Source& source, Numbering& senders, Reading* reading) {
+  SenderTable table(source, {missing_from_poses, "a line with the columns sender, time and pose_0", reading});
   PoseRows rows{senders};
   if (auto file = table.release_ros_export()) {
     const Content content{.targets = true, .truth = true, .poses = true};
-    return read_ros_poses(*open_ros(table.lines(), std::move(file), content), path, rows);
+    return read_ros_poses(*open_ros(std::move(file), content), source.name, rows);
   }
   const Header& header = table.header();
   const PoseColumns columns(header, header.has("pose_0") || header.has("pose_x") ? "pose_" : "");

@@ -30,16 +30,16 @@ void GradientWriter::write_header() {
   table_.end_row();
 }
 
-void GradientWriter::write(const Answered& message, const Channel& channel, const GradientView& result) {
-  const auto dim = static_cast<int>(result.grad_mean.size());
+void GradientWriter::write(const Answered& message, const Channel& channel, const ResultView& result) {
+  const auto dim = static_cast<int>(result.estimate.mean.size());
   if (style_.format == Format::csv) {
     table_.texts({message.sender, message.object, channel.name});
     table_.integer(message.counter);
     if (style_.has_time) table_.time(message.time);
     table_.number(result.cost, style_.precision);
-    table_.vector(result.grad_mean, style_.columns_dim, style_.precision);
-    table_.matrix(result.grad_cov, dim, style_.columns_dim, style_.precision);
-    if (style_.has_grad_time) table_.number(result.grad_time, style_.precision);
+    table_.vector(result.estimate.mean, style_.columns_dim, style_.precision);
+    table_.matrix(result.estimate.cov, dim, style_.columns_dim, style_.precision);
+    if (style_.has_grad_time) table_.number(result.time, style_.precision);
     table_.end_row();
     return;
   }
@@ -53,9 +53,9 @@ void GradientWriter::write(const Answered& message, const Channel& channel, cons
   object.text("mode", wire::name_of(channel.mode));
   if (style_.has_time) object.number("time", message.time, Precision::f64);
   object.number("cost", result.cost, style_.precision);
-  object.vector("gradient", result.grad_mean, style_.precision);
-  object.matrix("grad_cov", result.grad_cov, dim, style_.precision);
-  if (style_.has_grad_time) object.number("grad_time", result.grad_time, style_.precision);
+  object.vector("gradient", result.estimate.mean, style_.precision);
+  object.matrix("grad_cov", result.estimate.cov, dim, style_.precision);
+  if (style_.has_grad_time) object.number("grad_time", result.time, style_.precision);
   end_line(object, style_, line_, sink_);
 }
 
@@ -66,10 +66,10 @@ void EstimateWriter::write_header() {
   table_.end_row();
 }
 
-void EstimateWriter::write(std::initializer_list<Label> values, EstimateView estimate) {
-  const std::span labels(values.begin(), labels_.size());
+void EstimateWriter::write(const std::vector<Cell>& values, EstimateView estimate) {
+  const std::span labels(values.data(), labels_.size());
   if (style_.format == Format::csv) {
-    for (const Label& label : labels) {
+    for (const Cell& label : labels) {
       if (const auto* id = std::get_if<std::string_view>(&label)) table_.text(*id);
       if (const auto* count = std::get_if<std::uint64_t>(&label)) table_.integer(*count);
       if (const auto* time = std::get_if<double>(&label)) table_.time(*time);

@@ -8,8 +8,8 @@
 #include <variant>
 #include <vector>
 
-#include "host/batch/estimate_view.hpp"
 #include "host/io/csv_writer.hpp"
+#include "host/pipeline/results.hpp"
 
 namespace fusegrad::host {
 
@@ -40,7 +40,7 @@ class GradientWriter {
   GradientWriter(TextSink sink, TableStyle style) : sink_(std::move(sink)), style_(std::move(style)) {}
 
   void write_header();
-  void write(const Answered& message, const Channel& channel, const GradientView& result);
+  void write(const Answered& message, const Channel& channel, const ResultView& result);
 
  private:
   TextSink sink_;
@@ -57,7 +57,7 @@ class EstimateWriter {
   };
 
   /// An id, a count, a time, or another number. The last two are left empty if they are NaN.
-  using Label = std::variant<std::string_view, std::uint64_t, double, Number>;
+  using Cell = std::variant<std::string_view, std::uint64_t, double, Number>;
 
   EstimateWriter(TextSink sink, TableStyle style, std::vector<std::string_view> labels,
                  std::string_view json_type = "info")
@@ -66,7 +66,7 @@ class EstimateWriter {
   void write_header();
 
   /// Any values beyond the table's labels are passed over.
-  void write(std::initializer_list<Label> values, EstimateView estimate = {});
+  void write(const std::vector<Cell>& values, EstimateView estimate = {});
 
  private:
   TextSink sink_;

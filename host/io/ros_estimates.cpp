@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "fusegrad/poses.hpp"
-#include "host/batch/columns.hpp"
+#include "host/arrays/estimate_view.hpp"
 #include "host/io/cells.hpp"
 #include "host/io/estimate_reader.hpp"
 #include "host/io/input_error.hpp"
@@ -25,8 +25,8 @@ constexpr std::size_t kMostRowsWaiting = 20'000;
 
 class RosEstimates final : public EstimateReader {
  public:
-  RosEstimates(LineReader& lines, std::unique_ptr<CsvReader> file, Content content)
-      : EstimateReader(lines, std::move(content)), file_(std::move(file)) {
+  RosEstimates(std::unique_ptr<Table> file, Content content)
+      : EstimateReader(file->name(), std::move(content)), file_(std::move(file)) {
     const Header header(file_->header(), file_->name(), file_->line());
     topics_ = find_ros_topics(header);
     for (const Key key : {Key::sender, Key::object, Key::counter, Key::epoch})
@@ -53,6 +53,7 @@ class RosEstimates final : public EstimateReader {
   }
 
   [[nodiscard]] FileAxes axes() const override { return {names_, FileAxes::Source::ros}; }
+  [[nodiscard]] Table* table() override { return file_.get(); }
   [[nodiscard]] int dim() const override { return static_cast<int>(names_.size()); }
   [[nodiscard]] std::size_t line() const override { return row_.line; }
   [[nodiscard]] bool orders_by_time() const override {
@@ -92,7 +93,7 @@ class RosEstimates final : public EstimateReader {
   const Estimate& pose() override { return no_pose_; }
 
  protected:
-  std::optional<double> seconds(std::string_view /*text*/) override { return row_.time; }
+  std::optional<double> seconds() override { return row_.time; }
 
   void check_row() const override {
     if (!row_.fault.empty()) throw MalformedRow(row_.fault);
@@ -185,7 +186,7 @@ class RosEstimates final : public EstimateReader {
   }
 
   double read(Column column, std::size_t i, std::size_t j) {
-    if (const auto value = numbers_.read(cell(column))) return *value;
+    if (const auto value = numbers_.read(*file_, column)) return *value;
     return gaps_.add(i, j, unreadable_number(file_->header()[column], cell(column)));
   }
 
@@ -225,7 +226,7 @@ class RosEstimates final : public EstimateReader {
     bool is_readable = true;
     for (std::size_t part = 0; part < quaternion.size(); ++part) {
       const Column column = topic.pose.values[3 + part];
-      const auto value = numbers_.read(cell(column));
+      const auto value = numbers_.read(*file_, column);
       if (!value && std::exchange(is_readable, false))
         fault = unreadable_number(file_->header()[column], cell(column));
       quaternion[part] = value.value_or(NAN);
@@ -260,7 +261,7 @@ class RosEstimates final : public EstimateReader {
     row.estimate = {std::move(picked.mean), std::move(picked.cov)};
   }
 
-  std::unique_ptr<CsvReader> file_;
+  std::unique_ptr<Table> file_;
   NumberReader numbers_{*file_};
   std::vector<RosTopic> topics_;
   std::array<std::optional<Column>, static_cast<std::size_t>(Key::scene) + 1> labels_{};
@@ -277,9 +278,8 @@ class RosEstimates final : public EstimateReader {
 
 }  // namespace
 
-std::unique_ptr<EstimateReader> open_ros(LineReader& lines, std::unique_ptr<CsvReader> file,
-                                         const Content& content) {
-  return std::make_unique<RosEstimates>(lines, std::move(file), content);
+std::unique_ptr<EstimateReader> open_ros(std::unique_ptr<Table> file, const Content& content) {
+  return std::make_unique<RosEstimates>(std::move(file), content);
 }
 
 }  // namespace fusegrad::host

@@ -7,11 +7,12 @@
 
 #include <fmt/ranges.h>
 
-#include "host/batch/model_names.hpp"
+#include "fusegrad/plan.hpp"
 #include "host/io/cells.hpp"
 #include "host/io/covariance_columns.hpp"
 #include "host/io/input_error.hpp"
 #include "host/io/sender_table.hpp"
+#include "host/pipeline/model_names.hpp"
 #include "host/wire/digits.hpp"
 
 namespace fusegrad::host {
@@ -41,14 +42,14 @@ std::string_view missing_from_senders(std::span<const std::string> names,
 
 }  // namespace
 
-SenderFile::SenderFile(const std::string& path, const std::set<std::string>& parameters, Reading* reading)
-    : path_(path) {
-  SenderTable table(path,
+SenderFile::SenderFile(const Source& source, const std::set<std::string>& parameters, Reading* reading)
+    : path_(source.name) {
+  SenderTable table(source,
                     {[&](auto names) { return missing_from_senders(names, parameters); },
                      "a line with the column sender, and scale, bias_0, delay, mount_0 or correct", reading});
   const Header::Column sender = table.header().require("sender");
   names_.assign(table.header().names().begin(), table.header().names().end());
-  header_ = std::make_unique<Header>(names_, path, table.line());
+  header_ = std::make_unique<Header>(names_, path_, table.line());
   const auto correct = header_->find("correct");
   while (table.next()) {
     if (std::cmp_less(senders_.number(table.id(sender)), rows_.size()))
@@ -145,7 +146,7 @@ std::set<std::string> SenderFile::names_in_models() const {
 }
 
 std::map<std::string, Header::Column> SenderFile::parameters_among(const std::set<std::string>& names,
-                                                                   const Steps& steps) const {
+                                                                   const ChannelSteps& steps) const {
   std::map<std::string, Header::Column> found;
   for (const std::string& name : names) {
     if (std::ranges::count(steps.names, name) + std::ranges::count(steps.motion.state, name) > 0) continue;
@@ -160,39 +161,31 @@ std::map<std::string, Header::Column> SenderFile::parameters_among(const std::se
 }
 
 /// Each sender's model is compiled here, so that a mistake gets its line.
-void SenderFile::check_models(const Steps& steps, std::span<const std::string> kept) const {
+void SenderFile::check_models(const ChannelSteps& steps, const std::vector<std::string>& kept,
+                              std::size_t dim) const {
   const std::vector<double> none;
   std::set<std::string> checked;
   for (const Row& row : rows_) {
     if (row.correct.empty() || !checked.insert(row.correct).second) continue;
-    Operation convert{.name = "to_common", .names = {kept.begin(), kept.end()}, .correct = {{row.correct}}};
-    for (const auto& [name, value] : steps.parameters) convert.correct.parameters.push_back(name);
-    ArrayViews arrays{{"mean", {none, {0, steps.calibration.dim}}}, {"cov", none}};
-    if (!steps.parameters.empty()) arrays["correct_params"] = {none, {0, steps.parameters.size()}};
+    Operation convert{.name = "to_common", .names = kept, .correct = {{row.correct}}};
+    std::vector<std::string>& parameters = convert.correct.parameters;
+    for (const std::string& name : names_in(row.correct)) {
+      if (steps.parameters.contains(name)) parameters.push_back(name);
+    }
+    ArrayViews arrays{{"mean", {none, {0, dim}}}, {"cov", none}};
+    if (!parameters.empty()) arrays["correct_params"] = {none, {0, parameters.size()}};
     try {
-      results_of(convert, arrays);
+      static_cast<void>(Plan(convert).shapes(arrays));
     } catch (const CompileError& mistake) {
       throw InputError(path_, row.line, fmt::format("in correct: {}", mistake.what()));
     }
   }
 }
 
-std::vector<std::pair<Header::Column, std::size_t>> SenderFile::add_parameters(Steps& steps) const {
-  std::set<std::string> in_corrections = names_in_models();
-  in_corrections.merge(names_in(steps.correct));
-  const auto parameters = parameters_among(in_corrections, steps);
-  for (const auto& [name, column] : parameters) steps.parameters.try_emplace(name, kEmptyCell);
-  std::vector<std::pair<Header::Column, std::size_t>> parameter_columns;
-  parameter_columns.reserve(parameters.size());
-  for (const auto& [name, column] : parameters)
-    parameter_columns.emplace_back(column,
-                                   std::distance(steps.parameters.begin(), steps.parameters.find(name)));
-  return parameter_columns;
-}
-
-void SenderFile::apply_to(Steps& steps, std::span<const std::string> kept,
-                          std::span<const std::string> dropped) const {
-  const std::size_t dim = steps.dim;
+void SenderFile::apply_to(ChannelSteps& steps, const Sensors& sensors, std::size_t dim) const {
+  const std::vector<std::string> kept = StateSpace(steps.names, sensors).kept();
+  std::vector<std::string> dropped = steps.names;
+  std::erase_if(dropped, [&](const std::string& name) { return std::ranges::count(kept, name) > 0; });
   const bool spatial =
       std::ranges::any_of(std::array{"3", "4", "5", "z", "roll", "pitch"},
                           [&](const char* axis) { return header_->has(std::string("mount_") + axis); });
@@ -203,42 +196,40 @@ void SenderFile::apply_to(Steps& steps, std::span<const std::string> kept,
   auto scale = columns_of("scale", dim, kept, dropped);
   const auto common_scale = header_->find("scale");
 
-  SenderColumns& columns = steps.calibration;
-  columns = {.dim = dim, .mount_size = mount.empty() ? 0 : mount_axes.size()};
-  const auto parameter_columns = add_parameters(steps);
-  if (std::ranges::any_of(rows_, [](const Row& row) { return !row.correct.empty(); }))
-    columns.correct = {steps.correct};
+  std::set<std::string> in_corrections = names_in_models();
+  in_corrections.merge(names_in(steps.correct));
+  const auto parameters = parameters_among(in_corrections, steps);
+  for (const auto& [name, column] : parameters) steps.parameters.try_emplace(name, kEmptyCell);
 
-  for (Index number = 0; number < senders_.size(); ++number) steps.senders.number(senders_[number]);
-  steps.add_rows();
   for (Index number = 0; const Row& row : rows_) {
-    const std::size_t sender = steps.senders.number(senders_[number]);
-    const auto fill = [&](std::vector<double>& to, std::size_t width, const auto& from) {
-      for (const auto& [column, position] : from) {
-        if (!row.is_empty[column]) to[sender * width + position] = parameter_in(row, column);
+    const auto filled = [&](std::size_t size, double neutral, const auto& columns) {
+      std::vector<double> values(size, neutral);
+      for (const auto& [column, position] : columns) {
+        if (!row.is_empty[column]) values[position] = parameter_in(row, column);
       }
+      return values;
     };
-    fill(columns.parameters, steps.parameters.size(), parameter_columns);
-    if (!row.correct.empty()) columns.correct[sender] = row.correct;
-    fill(columns.bias, dim, bias);
-    fill(columns.scale, dim, scale);
-    fill(columns.mount, columns.mount_size, mount);
-    columns.delay[sender] = delay_of(senders_[number++]);
+    const std::string_view id = senders_[number++];
+    SenderCalibration& own =
+        steps.senders[Id(id)] = {filled(dim, 0, bias), filled(dim, 1, scale), delay_of(id),
+                                 filled(mount.empty() ? 0 : mount_axes.size(), 0, mount), row.correct};
+    for (const auto& [name, column] : parameters) {
+      if (!row.is_empty[column]) own.parameters[name] = parameter_in(row, column);
+    }
     if (!common_scale || row.is_empty[*common_scale]) continue;
-    for (double& factor : std::span(columns.scale).subspan(sender * dim, dim))
-      factor *= row.numbers[*common_scale];
+    for (double& factor : own.scale) factor *= row.numbers[*common_scale];
   }
-  check_models(steps, kept);
+  check_models(steps, kept, dim);
   apply_to_the_motion(steps);
 }
 
-void SenderFile::apply_to_the_motion(Steps& steps) const {
+void SenderFile::apply_to_the_motion(ChannelSteps& steps) const {
   if (steps.process_noise.empty()) steps.process_noise = process_noise();
   for (const auto& [name, column] : parameters_among(names_in(steps.motion), steps)) {
     const double value = common_value(column);
     if (std::isnan(value) || std::ranges::count(steps.motion.parameters, name) > 0) continue;
     steps.motion.parameters.push_back(name);
-    steps.motion_parameters.push_back(value);
+    steps.parameters[name] = value;
   }
 }
 

@@ -10,11 +10,10 @@
 #include <vector>
 
 #include "fusegrad/loss_node.hpp"
+#include "fusegrad/numbering.hpp"
 #include "fusegrad/poses.hpp"
-#include "host/batch/numbering.hpp"
-#include "host/batch/steps.hpp"
 #include "host/io/header.hpp"
-#include "host/io/reading.hpp"
+#include "host/io/source.hpp"
 
 namespace fusegrad::host {
 
@@ -22,7 +21,7 @@ namespace fusegrad::host {
 class SenderFile {
  public:
   /// It may have no other columns than the sender and some of `parameters`.
-  explicit SenderFile(const std::string& path, const std::set<std::string>& parameters = {},
+  explicit SenderFile(const Source& source, const std::set<std::string>& parameters = {},
                       Reading* reading = nullptr);
 
   [[nodiscard]] bool has_mounts() const;
@@ -34,9 +33,12 @@ class SenderFile {
   [[nodiscard]] double delay_of(std::string_view sender) const;
 
   /// Gives the steps each sender's calibration and model. They also get the process noise and the motion's
-  /// parameters, unless they have those. `dropped` names the axes that are not kept, whose columns are passed
-  /// over.
-  void apply_to(Steps& steps, std::span<const std::string> kept, std::span<const std::string> dropped) const;
+  /// parameters, unless they have those. `dim` axes are kept, and the columns of the others are passed over.
+  /// A correction's parameter that has a column gets the default NaN, unless it has one.
+  void apply_to(ChannelSteps& steps, const Sensors& sensors, std::size_t dim) const;
+
+  /// In the order of the rows.
+  [[nodiscard]] const Numbering& senders() const { return senders_; }
 
   [[nodiscard]] bool has(std::string_view sender) const { return senders_.find(sender).has_value(); }
 
@@ -53,15 +55,11 @@ class SenderFile {
   /// What every row has in a column, or NaN if none has anything.
   [[nodiscard]] double common_value(Header::Column column) const;
 
-  /// Of those names in a model that are no axes, the ones that are columns.
+  /// Returns the model's parameters that have a column in the file. `names` are all the names in the model.
   [[nodiscard]] std::map<std::string, Header::Column> parameters_among(const std::set<std::string>& names,
-                                                                       const Steps& steps) const;
-
-  /// Adds the corrections' parameters that are columns to those of the steps, and gives each column's place
-  /// there.
-  [[nodiscard]] std::vector<std::pair<Header::Column, std::size_t>> add_parameters(Steps& steps) const;
-  void check_models(const Steps& steps, std::span<const std::string> kept) const;
-  void apply_to_the_motion(Steps& steps) const;
+                                                                       const ChannelSteps& steps) const;
+  void check_models(const ChannelSteps& steps, const std::vector<std::string>& kept, std::size_t dim) const;
+  void apply_to_the_motion(ChannelSteps& steps) const;
 
   struct Row {
     std::size_t line;
@@ -82,11 +80,7 @@ class SenderFile {
 
 /// Numbers the senders that are new to `senders`. The rows of the sender `*`, or of a file that names none,
 /// serve every sender that has no others.
-std::shared_ptr<const PoseTable> read_poses(const std::string& path, Numbering& senders,
+std::shared_ptr<const PoseTable> read_poses(const Source& source, Numbering& senders,
                                             Reading* reading = nullptr);
-
-/// A node's steps, with what a file of senders and one of poses add to them. Either path may be empty.
-ChannelSteps with_files(ChannelSteps steps, const Sensors& sensors, const std::string& senders_path,
-                        const std::string& poses_path);
 
 }  // namespace fusegrad::host

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "host/batch/numbering.hpp"
+#include "fusegrad/numbering.hpp"
 #include "host/io/estimate_reader.hpp"
 #include "host/io/input_error.hpp"
 #include "host/io/iso_time.hpp"
@@ -12,26 +12,26 @@
 
 namespace fusegrad::host {
 
-SenderTable::SenderTable(const std::string& path, HeaderRule rule) : lines_(path) {
-  if (starts_as_json(lines_)) {
-    read_json(rule);
+SenderTable::SenderTable(const Source& source, HeaderRule rule) : input_(source) {
+  if (LineReader* lines = input_.json_lines()) {
+    read_json(*lines, rule);
   } else {
-    csv_ = std::make_unique<CsvReader>(lines_, std::move(rule));
-    numbers_ = std::make_unique<NumberReader>(*csv_);
-    names_ = csv_->header();
-    line_ = csv_->line();
+    table_ = input_.table(std::move(rule));
+    numbers_ = std::make_unique<NumberReader>(*table_);
+    names_ = table_->header();
+    line_ = table_->line();
   }
-  header_ = std::make_unique<Header>(names_, path, line_);
+  header_ = std::make_unique<Header>(names_, source.name, line_);
 }
 
 /// The columns are the keys of all the lines.
-void SenderTable::read_json(const HeaderRule& rule) {
+void SenderTable::read_json(LineReader& lines, const HeaderRule& rule) {
   constexpr std::size_t kMostKeys = 4096;
-  const std::size_t first_line = lines_.number();
+  const std::size_t first_line = lines.number();
   Numbering keys;
   do {
-    line_ = lines_.number();
-    const std::string_view text = lines_.text();
+    line_ = lines.number();
+    const std::string_view text = lines.text();
     if (text.find_first_not_of(" \t") == std::string_view::npos || is_comment(text)) continue;
     const auto objects = wire::read_json_cells(text);
     if (!objects) refuse("this is not one whole JSON object, or an array of them");
@@ -46,59 +46,60 @@ void SenderTable::read_json(const HeaderRule& rule) {
       if (std::cmp_greater(keys.size(), kMostKeys))
         refuse(fmt::format("there are more than {} keys", kMostKeys));
     }
-  } while (lines_.next());
+  } while (lines.next());
   line_ = first_line;
-  for (Index key = 0; key < keys.size(); ++key) names_.push_back(keys[key]);
+  for (Index key = 0; key < keys.size(); ++key) names_.emplace_back(keys[key]);
   if (rule.reading != nullptr) rule.reading->rename(names_, false);
   if (const std::string_view missing = rule.missing(names_); !missing.empty())
     refuse(fmt::format("no line has the key {}", missing));
 }
 
 bool SenderTable::next() {
-  if (!csv_) {
+  if (!table_) {
     if (json_rows_read_ == json_rows_.size()) return false;
     line_ = json_rows_[json_rows_read_++].line;
     return true;
   }
-  if (!csv_->next()) {
+  if (!table_->next()) {
     numbers_->finish();
     return false;
   }
-  line_ = csv_->line();
-  if (const std::string fault = csv_->fault_of_width(); !fault.empty()) refuse(fault);
+  line_ = table_->line();
+  if (const std::string fault = table_->fault_of_width(); !fault.empty()) refuse(fault);
   return true;
 }
 
 std::string_view SenderTable::cell(Header::Column column) const {
-  if (csv_) return csv_->cell(column);
+  if (table_) return table_->cell(column);
   const auto& cells = json_rows_[json_rows_read_ - 1].cells;
   const auto found = std::ranges::lower_bound(cells, column, {}, [](const auto& cell) { return cell.first; });
   return found != cells.end() && found->first == column ? std::string_view(found->second) : "";
 }
 
 std::string_view SenderTable::id(Header::Column column) const {
-  const std::string_view id = csv_ ? read_id(cell(column)) : cell(column);
+  const std::string_view id = table_ ? read_id(cell(column)) : cell(column);
   if (id.empty()) refuse(names_[column] + " is empty");
   if (!wire::is_utf8(id)) refuse("this is not UTF-8 text; save it as CSV UTF-8");
   return id;
 }
 
 double SenderTable::number(Header::Column column, bool may_be_a_date) {
-  auto value = csv_ ? numbers_->read(cell(column)) : wire::parse_number(cell(column));
+  auto value = table_ ? numbers_->read(*table_, column) : wire::parse_number(cell(column));
   if (!value && may_be_a_date) value = read_iso_time(cell(column));
   if (value && std::isfinite(*value)) return *value;
   refuse(unreadable(names_[column], cell(column), "a finite number written like the file's others"));
 }
 
 double SenderTable::number_if_any(Header::Column column) {
-  const auto value = csv_ ? NumberReader(*numbers_).read(cell(column)) : wire::parse_number(cell(column));
+  const auto value =
+      table_ ? NumberReader(*numbers_).read(*table_, column) : wire::parse_number(cell(column));
   return value && std::isfinite(*value) ? *value : NAN;
 }
 
-void SenderTable::refuse(std::string_view cause) const { throw InputError(lines_.name(), line_, cause); }
+void SenderTable::refuse(std::string_view cause) const { throw InputError(input_.name(), line_, cause); }
 
-std::unique_ptr<CsvReader> SenderTable::release_ros_export() {
-  return is_ros_header(names_) ? std::move(csv_) : nullptr;
+std::unique_ptr<Table> SenderTable::release_ros_export() {
+  return is_ros_header(names_) ? std::move(table_) : nullptr;
 }
 
 }  // namespace fusegrad::host

@@ -9,14 +9,15 @@
 
 #include "host/io/cells.hpp"
 #include "host/io/header.hpp"
+#include "host/io/source.hpp"
 
 namespace fusegrad::host {
 
-/// A table about senders, as CSV or JSON Lines. Any cell that is read must be sound, or it throws
+/// A table about senders, from any source. Any cell that is read must be valid, or it throws
 /// `InputError`.
 class SenderTable {
  public:
-  SenderTable(const std::string& path, HeaderRule rule);
+  SenderTable(const Source& source, HeaderRule rule);
 
   [[nodiscard]] const Header& header() const { return *header_; }
   [[nodiscard]] std::size_t line() const { return line_; }
@@ -33,8 +34,7 @@ class SenderTable {
   [[noreturn]] void refuse(std::string_view cause) const;
 
   /// For a ROS export, whose rows another reader then takes over. Null for any other table.
-  std::unique_ptr<CsvReader> release_ros_export();
-  [[nodiscard]] LineReader& lines() { return lines_; }
+  std::unique_ptr<Table> release_ros_export();
 
  private:
   struct JsonRow {
@@ -42,10 +42,10 @@ class SenderTable {
     std::vector<std::pair<Header::Column, std::string>> cells;
   };
 
-  void read_json(const HeaderRule& rule);
+  void read_json(LineReader& lines, const HeaderRule& rule);
 
-  LineReader lines_;
-  std::unique_ptr<CsvReader> csv_;  ///< These two are null for JSON Lines.
+  Input input_;
+  std::unique_ptr<Table> table_;  ///< These two are null for JSON Lines.
   std::unique_ptr<NumberReader> numbers_;
   std::vector<JsonRow> json_rows_;
   std::size_t json_rows_read_ = 0;

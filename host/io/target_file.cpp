@@ -5,16 +5,16 @@
 #include <map>
 #include <utility>
 
-#include "host/batch/soundness.hpp"
+#include "host/arrays/screen.hpp"
 #include "host/io/estimate_reader.hpp"
 #include "host/io/input_error.hpp"
 
 namespace fusegrad::host {
 
-TargetTable read_targets(const std::string& path, const std::vector<std::string>& names, Reading* reading) {
+TargetTable read_targets(const Source& source, const std::vector<std::string>& names, Reading* reading) {
   constexpr std::string_view kAny = TargetTable::kAnyObject;
-  LineReader lines(path);
-  const auto reader = EstimateReader::open(lines, {.targets = true, .names = names, .reading = reading});
+  Input input(source);
+  const auto reader = EstimateReader::open(input, {.targets = true, .names = names, .reading = reading});
   TargetTable targets;
   std::map<std::pair<Id, Id>, std::size_t> line_of;
   try {
@@ -38,14 +38,14 @@ TargetTable read_targets(const std::string& path, const std::vector<std::string>
       }
     });
   } catch (const MalformedRow& fault) {
-    throw InputError(path, reader->line(), fault.what());
+    throw InputError(input.name(), reader->line(), fault.what());
   }
   return targets;
 }
 
 void check_targets(const std::string& path, const std::vector<std::string>& names) {
-  LineReader lines(path);
-  const auto reader = EstimateReader::open(lines, {.targets = true, .names = names});
+  Input input(path);
+  const auto reader = EstimateReader::open(input, {.targets = true, .names = names});
   const Runtime runtime({.backend = "cpu", .threads = 1});
   bool has_rows = false;
   try {
@@ -53,21 +53,20 @@ void check_targets(const std::string& path, const std::vector<std::string>& name
       Estimate target = reader->estimate();
       target.cov.resize(target.mean.size() * target.mean.size());
       const Status fault =
-          own_faults(runtime, Rule::average, {target.mean, target.cov}, static_cast<int>(target.mean.size()))
-              .front();
+          screen(runtime, {target.mean, target.cov}, static_cast<int>(target.mean.size()), false).front();
       if (fault != Status::ok) throw MalformedRow(fmt::format("this target is {}", to_string(fault)));
       has_rows = true;
     });
   } catch (const MalformedRow& fault) {
-    throw InputError(path, reader->line(), fault.what());
+    throw InputError(input.name(), reader->line(), fault.what());
   }
   if (!has_rows) throw InputError(path, "the file has no targets");
 }
 
-TargetRows::TargetRows(std::string its_path, Content content) : path(std::move(its_path)) {
+TargetRows::TargetRows(const Source& source, Content content) : path(source.name) {
   content.targets = true;
-  LineReader lines(path);
-  const auto reader = EstimateReader::open(lines, content);
+  Input input(source);
+  const auto reader = EstimateReader::open(input, content);
   names = reader->axes().names;
   try {
     reader->for_each_row([&] {
@@ -87,7 +86,7 @@ TargetRows::TargetRows(std::string its_path, Content content) : path(std::move(i
           {object, Id(reader->text(Key::scene) ? reader->id(Key::scene) : ""), time, reader->line(), target});
     });
   } catch (const MalformedRow& fault) {
-    throw InputError(path, reader->line(), fault.what());
+    throw InputError(input.name(), reader->line(), fault.what());
   }
 }
 

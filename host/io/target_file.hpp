@@ -10,7 +10,7 @@ namespace fusegrad::host {
 
 /// Throws `InputError` for any row that cannot be read or is given twice: passing over it would compare
 /// its object with the default, without a word. A file that names its axes must have those in `names`.
-TargetTable read_targets(const std::string& path, const std::vector<std::string>& names = {},
+TargetTable read_targets(const Source& source, const std::vector<std::string>& names = {},
                          Reading* reading = nullptr);
 
 /// Throws `InputError` if the file has no rows, or a target that no cost could use.
@@ -26,7 +26,7 @@ struct TargetRows {
     Estimate estimate;
   };
 
-  TargetRows(std::string its_path, Content content);
+  TargetRows(const Source& source, Content content);
 
   std::string path;
   std::vector<std::string> names;  ///< Of the axes, if the file has any

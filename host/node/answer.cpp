@@ -2,80 +2,83 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <utility>
 #include <variant>
+
+#include "host/arrays/array_rows.hpp"
 
 namespace fusegrad::host {
 namespace {
 
-/// On the CPU, estimates are batched so many numbers at a time, which stay in the cache from their message to
-/// their reply.
-constexpr std::size_t kNumbersAtOnce = 1 << 15;
+/// Returns a flag for each row that a newer one hides from channels that keep only the newest. It returns
+/// none if the inbox has dropped those rows already.
+std::vector<bool> superseded_among(const Runtime& runtime, const MessageBatch& messages,
+                                   std::span<const Index> rows,
+                                   std::span<const std::shared_ptr<const Channels>> channels) {
+  if (std::ranges::none_of(channels, [](const auto& list) { return list && keep_of(*list) == Keep::all; }))
+    return {};
+  const auto own = [&](const auto& column) { return picked(column, 1, rows); };
+  std::vector<bool> is_superseded(rows.size(), true);
+  for (const Index at : runtime.newest(
+           {own(messages.sender), own(messages.object), own(messages.counter), own(messages.epoch)}))
+    is_superseded[at] = false;
+  return is_superseded;
+}
 
 }  // namespace
 
 /// Also remembers what the groups need.
-void Answerer::list_tasks(const MessageBatch& messages, std::span<const Question> questions,
-                          AnswerCounts& counts) {
-  tasks_.clear();
+void Answerer::list_requests(const MessageBatch& messages, std::span<const Index> rows,
+                             std::span<const std::shared_ptr<const Channels>> channels,
+                             AnswerCounts& counts) {
+  requests_.clear();
   places_.clear();
-  for (const auto& [row, channels] : questions) {
-    const InfoView message = messages[row];
+  const std::vector<bool> is_superseded = superseded_among(options_.runtime, messages, rows, channels);
+  for (std::size_t at = 0; at < rows.size(); ++at) {
+    const Index row = rows[at];
     const bool too_large =
-        std::cmp_greater(message.mean.size(), options_.max_dim) && view_of(message).well_formed();
-    for (const auto& [channel, spec] : *channels) {
+        std::cmp_greater(messages.mean[row].size(), options_.max_dim) && view_of(messages, row).well_formed();
+    for (const auto& [channel, spec] : *channels[messages.sender[row]]) {
       if (std::holds_alternative<std::monostate>(spec->cost)) continue;
-      Task task{row, too_large ? Status::dimension_mismatch : Status::ok, &channel, spec.get(),
-                places_.size()};
-      if (spec->fusion && !too_large) {
+      if (!is_superseded.empty() && is_superseded[at] && spec->keep == Keep::newest) continue;
+      Request request{row, too_large ? Status::dimension_mismatch : Status::ok, &channel, spec.get(),
+                      places_.size()};
+      if (spec->has_groups && !too_large) {
         const GroupMemory::Place& place =
-            places_.emplace_back(memory_.remember(channel, message, spec->max_age));
-        if (place.superseded) task.refusal = Status::superseded;
+            places_.emplace_back(memory_.remember(channel, messages[row], *spec));
+        if (place.superseded) request.refusal = Status::superseded;
         if (place.entry == nullptr && !place.superseded) {
           ++counts.unremembered;
           continue;
         }
       }
-      tasks_.push_back(task);
+      requests_.push_back(request);
     }
   }
 }
 
-void Answerer::add_single(const InfoView& message, Task& task, std::size_t& plain_count) {
-  const ChannelSpec& spec = *task.spec;
-  const auto* cost = std::get_if<Cost>(&spec.cost);
-  if (cost == nullptr || spec.fusion || task.refusal != Status::ok) return;
-  const Target target = target_in(spec.targets.get(), sender_, object_);
-  if (!spec.terms) {
-    asks_.push_back({*cost, spec.sensors, target});
-    task.number = plain_count++;
-    return;
+/// Runs the requests that have a `Cost` and no group.
+void Answerer::run_alone(const MessageBatch& messages, std::span<Request> requests, AnswerCounts& counts) {
+  for (auto& [pipeline, results] : alone_) results.groups.clear();
+  auto latest = alone_.end();
+  for (Request& request : requests) {
+    const ChannelSpec& spec = *request.spec;
+    if (!spec.pipeline || spec.has_groups || request.refusal != Status::ok) continue;
+    if (latest == alone_.end() || latest->first != spec.pipeline.get())
+      latest = alone_.try_emplace(spec.pipeline.get()).first;
+    GroupBatch& members = latest->second.groups;
+    request.results = &latest->second;
+    request.number = members.rows.size();
+    members.rows.push_back(request.row);
+    if (!spec.targets && members.targets.empty()) continue;
+    members.targets.resize(request.number);
+    members.targets.push_back(target_in(spec.targets.get(), messages.senders[messages.sender[request.row]],
+                                        messages.objects[messages.object[request.row]]));
   }
-  task.refusal = spec.terms->admit(message);
-  if (task.refusal != Status::ok) return;
-  task.number = with_steps_.try_emplace(spec.terms.get(), &spec.terms->steps())
-                    .first->second.add(*cost, spec.sensors, view_of(message), target,
-                                       spec.terms->circumstances(message));
-}
-
-/// Batches those of the first tasks that have a `Cost` and no group. Returns how many tasks it has looked at.
-std::size_t Answerer::batch_singles(const MessageBatch& messages, std::span<Task> tasks,
-                                    std::size_t most_numbers) {
-  plain_.clear();
-  with_steps_.clear();
-  std::size_t done = 0;
-  for (std::size_t numbers = 0, plain_count = 0; numbers < most_numbers && done < tasks.size();) {
-    const std::uint32_t row = tasks[done].row;
-    const InfoView message = messages[row];
-    if (sender_ != message.sender) sender_ = message.sender;
-    object_ = message.object;
-    for (asks_.clear(); done < tasks.size() && tasks[done].row == row; ++done)
-      add_single(message, tasks[done], plain_count);
-    plain_.add(view_of(message), asks_);
-    numbers += message.cov.size() + 4;
-  }
-  return done;
+  std::erase_if(alone_, [](const auto& entry) { return entry.second.groups.rows.empty(); });
+  CostCalls calls;
+  for (auto& [pipeline, results] : alone_) pipeline->run(options_.runtime, messages, results, calls);
+  counts.batches += calls.run(options_.runtime);
 }
 
 /// Returns whether all is still finite: a cost function or the weight may have spoilt it.
@@ -95,30 +98,29 @@ bool Answerer::weigh(ReplyView& reply, double weight) {
   return finite;
 }
 
-void Answerer::reply_to(const InfoView& message, const Task& task, const GroupAnswers& groups,
+void Answerer::reply_to(const InfoView& message, const Request& request, const GroupReplies& groups,
                         AnswerCounts& counts) {
-  const ChannelSpec& spec = *task.spec;
+  const ChannelSpec& spec = *request.spec;
   const auto head = [&](Status status) {
-    return ReplyView{message.sender,     message.object,     message.counter, message.epoch,
-                     task.channel->name, task.channel->mode, status};
+    return ReplyView{message.sender,        message.object,        message.counter, message.epoch,
+                     request.channel->name, request.channel->mode, status};
   };
-  ReplyView reply = head(task.refusal);
+  ReplyView reply = head(request.refusal);
   const auto* function = std::get_if<CostFunction>(&spec.cost);
   Outcome outcome;
-  if (task.refusal != Status::ok) {
+  if (request.refusal != Status::ok) {
     ++counts.rejections;
     return replies_.add(reply);
   }
-  if (spec.fusion) {
-    if (!groups.fill(reply, task.number)) return;
+  if (spec.has_groups) {
+    if (!groups.fill(reply, request.number)) return;
   } else if (function != nullptr) {
     estimate_.mean.assign(message.mean.begin(), message.mean.end());
     estimate_.cov.assign(message.cov.begin(), message.cov.end());
-    outcome = call(*function, estimate_, message, *task.channel, counts);
+    outcome = call(*function, estimate_, message, *request.channel, counts);
     if (!fill(reply, outcome)) return;
   } else {
-    fill(reply, (spec.terms ? with_steps_.at(spec.terms.get()) : plain_)[task.number],
-         spec.terms && spec.terms->steps().uses_time());
+    fill(reply, request.results->member(request.number), spec.pipeline->job().uses_time());
   }
   if (reply.status == Status::ok && (spec.weight != 1 || function != nullptr) && !weigh(reply, spec.weight))
     reply.status = Status::not_finite;
@@ -126,31 +128,28 @@ void Answerer::reply_to(const InfoView& message, const Task& task, const GroupAn
   replies_.add(reply.status == Status::ok ? reply : head(reply.status));
 }
 
-const ReplyBatch& Answerer::answer(const MessageBatch& messages, std::span<const Question> questions,
+const ReplyBatch& Answerer::answer(const MessageBatch& messages, std::span<const Index> rows,
+                                   std::span<const std::shared_ptr<const Channels>> channels,
                                    GroupMemory::Time now, AnswerCounts& counts) {
   memory_.advance_to(now);
   replies_.clear();
-  list_tasks(messages, questions, counts);
-  GroupAnswers groups(memory_, options_);
-  for (Task& task : std::span(tasks_).first(places_.empty() ? 0 : tasks_.size())) {
-    if (task.spec->fusion && task.refusal == Status::ok)
-      task.number = groups.add(places_[task.number], *task.channel, *task.spec);
+  list_requests(messages, rows, channels, counts);
+  GroupReplies groups(memory_);
+  for (Request& request : std::span(requests_).first(places_.empty() ? 0 : requests_.size())) {
+    if (request.spec->has_groups && request.refusal == Status::ok)
+      request.number = groups.add(places_[request.number], *request.channel, *request.spec);
   }
-  groups.run(counts);
+  groups.run(options_.runtime, counts);
 
-  const Routes routes = options_.runtime.context().routes();
-  const std::size_t most_numbers =
-      routes.cost == "cuda" ? std::numeric_limits<std::size_t>::max() : kNumbersAtOnce;
-  for (std::span<Task> rest = tasks_; !rest.empty();) {
-    const std::span<const Task> some = rest.first(batch_singles(messages, rest, most_numbers));
-    rest = rest.subspan(some.size());
-    plain_.run(options_.runtime, options_.precision);
-    counts.batches += plain_.batch_count();
-    for (auto& [terms, singles] : with_steps_) {
-      singles.run(options_.runtime, options_.precision);
-      counts.batches += singles.batch_count();
+  std::span<Request> rest = requests_;
+  for (std::size_t next = 0; !rest.empty();) {
+    std::size_t count = 0;
+    for (const std::size_t end = slice_end(options_.runtime, messages, rows, next); next < end; ++next) {
+      while (count < rest.size() && rest[count].row == rows[next]) ++count;
     }
-    for (const Task& task : some) reply_to(messages[task.row], task, groups, counts);
+    run_alone(messages, rest.first(count), counts);
+    for (const Request& request : rest.first(count)) reply_to(messages[request.row], request, groups, counts);
+    rest = rest.subspan(count);
   }
   return replies_;
 }

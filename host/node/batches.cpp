@@ -51,48 +51,15 @@ void InfoView::copy_to(InfoMessage& message) const {
   assign(message.pose.cov, pose_cov);
 }
 
-BatchStore::Text BatchStore::store(std::string_view text, Text last) {
+ReplyBatch::Text ReplyBatch::store(std::string_view text, Text last) {
   if (text == this->text(last)) return last;
   texts_.append(text);
   return {texts_.size() - text.size(), text.size()};
 }
 
-std::uint32_t BatchStore::store(std::span<const double> values) {
+std::uint32_t ReplyBatch::store(std::span<const double> values) {
   if (!values.empty()) numbers_.insert(numbers_.end(), values.begin(), values.end());
   return static_cast<std::uint32_t>(values.size());
-}
-
-void MessageBatch::add(const InfoView& info) {
-  rows_.push_back({store(info.sender, rows_.empty() ? Text() : rows_.back().sender),
-                   store(info.object, {}),
-                   info.counter,
-                   info.epoch,
-                   info.time,
-                   numbers_.size(),
-                   {store(info.mean), store(info.cov), store(info.pose), store(info.pose_cov)}});
-}
-
-void MessageBatch::add(Message message) {
-  if (const auto* info = std::get_if<InfoMessage>(&message)) return add(InfoView::of(*info));
-  others.push_back(std::move(message));
-}
-
-InfoView MessageBatch::operator[](std::size_t row) const {
-  const Row& own = rows_[row];
-  RowCursor at{numbers_.data() + own.start, own.sizes};
-  return {text(own.sender), text(own.object), own.counter, own.epoch,  at.values(),
-          at.values(),      own.time,         at.values(), at.values()};
-}
-
-std::size_t MessageBatch::bytes() const {
-  return texts_.size() + std::span(numbers_).size_bytes() + std::span(rows_).size_bytes();
-}
-
-void MessageBatch::truncate(std::size_t rows) {
-  if (rows >= rows_.size()) return;
-  numbers_.resize(rows_[rows].start);
-  rows_.resize(rows);
-  if (rows == 0) texts_.clear();
 }
 
 void ReplyBatch::add(const ReplyView& reply) {

@@ -22,7 +22,7 @@ void GroupMemory::advance_to(Time now) {
     for (auto& [object, senders] : objects) {
       size_ -= std::erase_if(senders, [this](const auto& pair) {
         return expired(pair.second) &&
-               quota_.exchange(pair.first, pairs_in(InfoView::of(pair.second.message)), 0);
+               quota_.exchange(pair.second.message.sender, pairs_in(InfoView::of(pair.second.message)), 0);
       });
     }
     std::erase_if(objects, [](const auto& pair) { return pair.second.empty(); });
@@ -30,10 +30,14 @@ void GroupMemory::advance_to(Time now) {
 }
 
 GroupMemory::Place GroupMemory::remember(const Channel& channel, const InfoView& message,
-                                         std::chrono::nanoseconds max_age) {
+                                         const ChannelCost& settings) {
   Objects& objects = channels_[channel];
   const auto group = find_or_add(objects, message.object).first;
-  const auto [place, is_new] = find_or_add(group->second, message.sender);
+  const Id own_key = settings.keep == Keep::all
+                         ? (Id(message.sender) += '\0') + std::to_string(message.epoch) + ' ' +
+                               std::to_string(message.counter)
+                         : Id();
+  const auto [place, is_new] = find_or_add(group->second, own_key.empty() ? message.sender : own_key);
   Entry& entry = place->second;
   const bool fresh = is_new || expired(entry);
   const auto age =
@@ -51,7 +55,7 @@ GroupMemory::Place GroupMemory::remember(const Channel& channel, const InfoView&
   size_ += is_new ? 1 : 0;
   if (fresh) entry.order = next_order_++;
   entry.heard = now_;
-  entry.max_age = max_age;
+  entry.max_age = settings.max_age;
   return {&objects, &group->second, &entry};
 }
 

@@ -6,12 +6,13 @@
 #include <map>
 #include <vector>
 
+#include "fusegrad/loss_node.hpp"
 #include "host/bounded/quota.hpp"
 
 namespace fusegrad::host {
 
-/// Each neighbour's newest estimate of each object, on each channel that works on groups, so that senders who
-/// are out of step still meet.
+/// Each neighbour's newest estimate of each object, or all of them, on each channel that works on groups, so
+/// that senders who are out of step still meet.
 class GroupMemory {
  public:
   using Time = std::chrono::steady_clock::time_point;
@@ -23,7 +24,7 @@ class GroupMemory {
     std::chrono::nanoseconds max_age{};
   };
 
-  using Group = std::map<Id, Entry, std::less<>>;    ///< By sender
+  using Group = std::map<Id, Entry, std::less<>>;    ///< By sender or, with `Keep::all`, by message
   using Objects = std::map<Id, Group, std::less<>>;  ///< Of one channel
 
   GroupMemory(std::size_t max_pairs, std::size_t max_pairs_per_sender)
@@ -41,9 +42,9 @@ class GroupMemory {
   };
 
   /// An equally new message renews the first for another `max_age`.
-  Place remember(const Channel& channel, const InfoView& message, std::chrono::nanoseconds max_age);
+  Place remember(const Channel& channel, const InfoView& message, const ChannelCost& settings);
 
-  /// Adds those that have not expired.
+  /// Adds the members that have not expired.
   void append_members(const Group& group, std::vector<const Entry*>& members) const;
 
   [[nodiscard]] std::size_t size() const { return size_; }

@@ -4,8 +4,6 @@
 #include <mutex>
 #include <stdexcept>
 
-#include "host/batch/group_batches.hpp"
-#include "host/batch/numbering.hpp"
 #include "host/bounded/message_queue.hpp"
 #include "host/node/answer.hpp"
 #include "host/node/inbox.hpp"
@@ -27,10 +25,8 @@ struct LossNode::State {
   host::Inbox inbox{options.max_pairs, options.max_pairs_per_sender};
   std::size_t unknown_pairs = 0;
   host::Answerer answerer{id, options};
-  std::vector<host::Question> questions;
-  std::vector<std::shared_ptr<const host::Channels>> lists;  // Which the questions point to
-  Id sender;                                                 // The last that was looked up
-  bool sender_is_known = false;
+  /// The channels of each sender in the inbox, by its number there. Null until they are looked up.
+  std::vector<std::shared_ptr<const host::Channels>> channels;
 
   // Held briefly, and never while a cost function or the communicator runs.
   std::mutex mutex;
@@ -43,9 +39,8 @@ struct LossNode::State {
   std::vector<Id> neighbor_ids();
   void announce_mode(const std::vector<Id>& receivers) const;
   std::vector<Id> receive();
-  bool is_neighbor(std::string_view name, std::vector<Id>& newcomers);
-  void keep(host::Inbox::Row row, std::vector<Id>& newcomers);
-  void list_questions();
+  const host::Channels* channels_of(Index sender, std::vector<Id>& newcomers);
+  void keep(Index row, std::vector<Id>& newcomers);
   void answer_kept();
 };
 
@@ -64,6 +59,7 @@ void LossNode::State::announce_mode(const std::vector<Id>& receivers) const {
 
 /// Returns the senders that have just become neighbours.
 std::vector<Id> LossNode::State::receive() {
+  inbox.compact();  // A step that failed has left its rows.
   MessageBatch& batch = inbox.batch();
   communicator->get_batch(batch);
   const std::scoped_lock lock(mutex);
@@ -71,72 +67,60 @@ std::vector<Id> LossNode::State::receive() {
     stats.dropped_others += others.push(std::move(message), options.max_other_messages);
   batch.others.clear();
   // In gradient mode this step's messages go first: they set the order of the replies, and win ties.
-  std::span<const host::Inbox::Row> earlier;
+  std::span<const Index> earlier;
   if (mode == ProcessingMode::gradient) {
     earlier = inbox.start_over();
     unknown_pairs = 0;
   }
   std::vector<Id> newcomers;
-  for (host::Inbox::Row row = inbox.take_arrivals(); row < batch.size(); ++row) {
+  channels.assign(batch.senders.size(), nullptr);
+  for (Index row = inbox.take_arrivals(); std::cmp_less(row, batch.size()); ++row) {
     ++stats.info_messages;
     keep(row, newcomers);
   }
-  for (const host::Inbox::Row row : earlier) keep(row, newcomers);
-  inbox.compact();
+  for (const Index row : earlier) keep(row, newcomers);
+  if (mode == ProcessingMode::info) inbox.compact();
   stats.kept = inbox.kept().size();
   return newcomers;
 }
 
-/// It becomes one if anyone may.
-bool LossNode::State::is_neighbor(std::string_view name, std::vector<Id>& newcomers) {
-  if (sender_is_known && sender == name) return true;
-  sender = name;
-  sender_is_known = neighbors.contains(sender);
-  if (sender_is_known || !neighbors.admits_anyone() || neighbors.ids().size() >= options.max_neighbors ||
-      sender == kAnyNeighbor)
-    return sender_is_known;
-  neighbors.add(newcomers.emplace_back(sender));
-  return true;
+/// Returns null for a stranger, who becomes a neighbour if anyone may.
+const host::Channels* LossNode::State::channels_of(Index sender, std::vector<Id>& newcomers) {
+  if (channels[sender]) return channels[sender].get();
+  const Id name(inbox.batch().senders[sender]);
+  if (!neighbors.contains(name) && neighbors.admits_anyone() &&
+      neighbors.ids().size() < options.max_neighbors && name != kAnyNeighbor)
+    neighbors.add(newcomers.emplace_back(name));
+  return (channels[sender] = neighbors.channels_of(name)).get();
 }
 
-void LossNode::State::keep(host::Inbox::Row row, std::vector<Id>& newcomers) {
-  const InfoView message = inbox.batch()[row];
-  if (shard_of(message.object, options.shards) != options.shard) {
+void LossNode::State::keep(Index row, std::vector<Id>& newcomers) {
+  const MessageBatch& batch = inbox.batch();
+  if (options.shards > 1 && shard_of(batch.objects[batch.object[row]], options.shards) != options.shard) {
     ++stats.misrouted;
     return;
   }
   const bool gradient_mode = mode == ProcessingMode::gradient;
-  if (!is_neighbor(message.sender, newcomers) && (gradient_mode || !inbox.has_pair_of(message))) {
+  const host::Channels* own = channels_of(batch.sender[row], newcomers);
+  if (own == nullptr && (gradient_mode || !inbox.has_pair_of(row))) {
+    const InfoView message = batch[row];
     if (gradient_mode || unknown_pairs + host::pairs_in(message) > options.max_unknown_pairs) {
       ++stats.unknown_sender;
       return;
     }
     unknown_pairs += host::pairs_in(message);
   }
-  const host::Inbox::Offer offer = inbox.offer(row, message);
+  const host::Inbox::Offer offer = inbox.offer(row, own != nullptr ? host::keep_of(*own) : Keep::newest);
   if (offer == host::Inbox::Offer::known_pair) ++stats.superseded;
   if (offer == host::Inbox::Offer::no_room) ++stats.over_limit;
 }
 
-void LossNode::State::list_questions() {
-  questions.clear();
-  lists.clear();
-  sender_is_known = false;
-  const std::scoped_lock lock(mutex);
-  for (const host::Inbox::Row row : inbox.kept()) {
-    if (const std::string_view own = inbox.batch()[row].sender; lists.empty() || own != sender)
-      lists.push_back(neighbors.channels_of(sender = own));
-    questions.push_back({row, lists.back().get()});
-  }
-}
-
 void LossNode::State::answer_kept() {
-  list_questions();
   host::AnswerCounts counts;
-  const ReplyBatch& replies = answerer.answer(inbox.batch(), questions, now(), counts);
+  const ReplyBatch& replies = answerer.answer(inbox.batch(), inbox.kept(), channels, now(), counts);
   if (replies.size() > 0) communicator->send_batch(replies);
   inbox.clear();
-  lists.clear();
+  channels.clear();
   if (counts.failed_calls > 0)
     options.runtime.context().log(LogLevel::warning, "replies were lost: " + counts.last_failure);
 
@@ -222,22 +206,20 @@ std::vector<Message> LossNode::take_other_messages() {
 }
 
 std::vector<SenderAverage> LossNode::average_per_sender() const {
-  host::Numbering senders;
-  host::GroupBatches batches(Rule::average, {}, state_->options.precision);
-  {
-    const std::scoped_lock lock(state_->step_mutex);
-    for (const host::Inbox::Row row : state_->inbox.kept()) {
-      const InfoView message = state_->inbox.batch()[row];
-      batches.add(senders.number(message.sender), host::view_of(message));
-    }
-  }
-  batches.fuse(state_->options.runtime);
+  const std::scoped_lock lock(state_->step_mutex);
+  const MessageBatch& messages = state_->inbox.batch();
+  host::Job job{{.through = Rule::average}};
+  job.task = host::Task::fuse;
+  job.precision = state_->options.precision;
+  job.by = host::GroupBy::sender;
   std::vector<SenderAverage> averages;
-  for (Index sender = 0; sender < senders.size(); ++sender) {
-    const auto [count, average, time] = batches.group(sender);
-    if (count == 0) continue;
-    averages.push_back({.sender = senders[sender], .count = count, .estimate = average.copy()});
-  }
+  host::Pipeline(job).for_each_part(
+      state_->options.runtime, messages, state_->inbox.kept(), [&](const host::ResultBatch& results) {
+        for (std::size_t group = 0; const Index row : results.groups.first) {
+          if (const host::ResultView average = results.group(group++); average.count > 0)
+            averages.push_back({Id(messages[row].sender), average.count, average.estimate.copy()});
+        }
+      });
   return averages;
 }
 

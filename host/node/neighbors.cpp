@@ -26,8 +26,16 @@ void put(std::shared_ptr<const Channels>& list, const Channel& channel, const Sh
 
 [[noreturn]] void refuse(const char* cause) { throw std::invalid_argument(cause); }
 
+bool has_groups(const ChannelCost& cost) {
+  return !std::holds_alternative<std::monostate>(cost.cost) && fusion_of(cost);
+}
+
 void check_steps(const ChannelCost& cost, int shards) {
-  const bool grouped = fusion_of(cost).has_value();
+  const bool grouped = has_groups(cost);
+  if (cost.within && !grouped) refuse("fuses within each sender, so it needs a rule to go through");
+  if (cost.every && (!cost.steps || cost.steps->motion.model.empty()))
+    refuse("has a period to predict to, so it needs a motion");
+  if (cost.every && !(*cost.every > 0 && std::isfinite(*cost.every))) refuse("needs a period above 0");
   if ((cost.steps || cost.associate != 0) && !std::holds_alternative<Cost>(cost.cost))
     refuse("has steps or associates, which needs a built-in cost or an expression");
   if (cost.steps && !cost.steps->motion.model.empty() && !grouped)
@@ -42,10 +50,9 @@ void check_steps(const ChannelCost& cost, int shards) {
 
 }  // namespace
 
-std::optional<Fusion> fusion_of(const ChannelCost& spec) {
-  if (std::holds_alternative<std::monostate>(spec.cost)) return std::nullopt;
-  const auto* cost = std::get_if<Cost>(&spec.cost);
-  return cost != nullptr && cost->info().of_group ? spec.through.value_or(Rule::information) : spec.through;
+Keep keep_of(const Channels& channels) {
+  const auto keeps_all = [](const auto& channel) { return channel.second->keep == Keep::all; };
+  return std::ranges::any_of(channels, keeps_all) ? Keep::all : Keep::newest;
 }
 
 void check_channel(const Channel& channel, const ChannelCost& cost, int shards) {
@@ -74,20 +81,34 @@ void Neighbors::add(const Id& id) {
   if (id != kAnyNeighbor && channels_.try_emplace(id, for_anyone_).second) ids_.push_back(id);
 }
 
+SharedCost Neighbors::spec_of(const ChannelCost& cost) {
+  const auto spec = std::make_shared<ChannelSpec>(ChannelSpec{cost, has_groups(cost)});
+  const auto* built_in = std::get_if<Cost>(&cost.cost);
+  if (built_in == nullptr && !spec->has_groups) return spec;
+  const auto targets = cost.associate > 0 ? cost.targets : nullptr;
+  const Key key(built_in != nullptr ? std::optional(*built_in) : std::nullopt, fusion_of(cost), cost.sensors,
+                cost.steps.get(), cost.associate, targets.get(), cost.publish_fused, cost.within, cost.every);
+  if ((spec->pipeline = pipelines_[key].lock())) return spec;
+
+  Job job{cost};
+  if (built_in == nullptr) job.cost = std::monostate();
+  job.targets = targets;
+  job.precision = options_.precision;
+  job.is_live = true;
+  std::erase_if(pipelines_, [](const auto& entry) { return entry.second.expired(); });
+  pipelines_[key] = spec->pipeline = std::make_shared<Pipeline>(std::move(job));
+  return spec;
+}
+
 void Neighbors::set_channel(const Id& id, const Channel& channel, const ChannelCost& cost) {
   cost.sensors.check();
   if (cost.through) cost.through->check();
-  const auto shared = std::make_shared<ChannelSpec>(ChannelSpec{cost, fusion_of(cost), nullptr});
   try {
     check_channel(channel, cost, options_.shards);
   } catch (const std::invalid_argument& fault) {
     throw std::invalid_argument("channel '" + channel.name + "' of neighbour '" + id + "' " + fault.what());
   }
-  if (cost.steps || cost.associate > 0) {
-    if (!latest_terms_ || !latest_terms_->serves(cost))
-      latest_terms_ = std::make_shared<ChannelTerms>(cost, options_.runtime);
-    shared->terms = latest_terms_;
-  }
+  const SharedCost shared = spec_of(cost);
   add(id);
   if (id != kAnyNeighbor) return put(channels_[id], channel, shared);
   for (auto& [neighbor, channels] : channels_) {
@@ -102,9 +123,9 @@ void Neighbors::set_targets(const Channel& channel, const std::shared_ptr<const 
     const SharedCost old = cost_in(*channels, channel);
     if (!old || !std::holds_alternative<Cost>(old->cost)) return;
     if (!replacements.contains(old)) {
-      const auto changed = std::make_shared<ChannelSpec>(*old);
-      changed->targets = targets;
-      replacements[old] = changed;
+      ChannelCost changed = static_cast<const ChannelCost&>(*old);
+      changed.targets = targets;
+      replacements[old] = spec_of(changed);
     }
     put(channels, channel, replacements[old]);
   };

@@ -1,23 +1,24 @@
 #pragma once
 
+#include <map>
 #include <memory>
+#include <tuple>
 #include <unordered_map>
 #include <utility>
 #include <vector>
 
 #include "fusegrad/loss_node.hpp"
-#include "host/node/channel_terms.hpp"
+#include "host/pipeline/pipeline.hpp"
 
 namespace fusegrad::host {
 
 /// What a channel computes, made ready.
 struct ChannelSpec : ChannelCost {
-  std::optional<Fusion> fusion;         ///< If it works on groups
-  std::shared_ptr<ChannelTerms> terms;  ///< If it has steps, or associates
+  bool has_groups = false;
+  /// Null for no cost, and for a cost function with no groups. Only the thread that steps the node may use
+  /// it.
+  std::shared_ptr<Pipeline> pipeline{};
 };
-
-/// The rule that a channel works through, if it works on groups.
-std::optional<Fusion> fusion_of(const ChannelCost& spec);
 
 /// Throws `std::invalid_argument`, with a cause that follows the channel's name.
 void check_channel(const Channel& channel, const ChannelCost& cost, int shards);
@@ -25,6 +26,9 @@ void check_channel(const Channel& channel, const ChannelCost& cost, int shards);
 /// A neighbour's channels, in the order in which they were first added. Costs are shared rather than
 /// copied, since a cost function may have state.
 using Channels = std::vector<std::pair<Channel, std::shared_ptr<const ChannelSpec>>>;
+
+/// Returns `Keep::all` if any of the channels wants every message.
+Keep keep_of(const Channels& channels);
 
 class Neighbors {
  public:
@@ -48,8 +52,15 @@ class Neighbors {
   [[nodiscard]] const std::vector<Id>& ids() const { return ids_; }
 
  private:
+  /// The settings that decide a pipeline. Targets are among them only under association.
+  using Key = std::tuple<std::optional<Cost>, std::optional<Fusion>, Sensors, const ChannelSteps*, double,
+                         const TargetTable*, bool, std::optional<Rule>, std::optional<double>>;
+
+  /// Channels with equal settings get one pipeline, and so share their calls to the engine.
+  std::shared_ptr<const ChannelSpec> spec_of(const ChannelCost& cost);
+
   const LossNodeOptions& options_;
-  std::shared_ptr<ChannelTerms> latest_terms_;
+  std::map<Key, std::weak_ptr<Pipeline>> pipelines_;
   std::shared_ptr<const Channels> for_anyone_ = std::make_shared<const Channels>();
   std::vector<Id> ids_;
   std::unordered_map<Id, std::shared_ptr<const Channels>> channels_;

@@ -4,13 +4,13 @@
 
 namespace fusegrad::host {
 
-void fill(ReplyView& reply, const GradientView& result, bool with_time) {
+void fill(ReplyView& reply, const ResultView& result, bool with_time) {
   reply.status = result.status;
   if (result.status != Status::ok) return;
   reply.cost = result.cost;
-  reply.grad_mean = result.grad_mean;
-  reply.grad_cov = result.grad_cov;
-  if (with_time) reply.grad_time = result.grad_time;
+  reply.grad_mean = result.estimate.mean;
+  reply.grad_cov = result.estimate.cov;
+  if (with_time) reply.grad_time = result.time;
 }
 
 bool fill(ReplyView& reply, const Outcome& outcome) {

@@ -7,7 +7,7 @@
 #include <variant>
 
 #include "fusegrad/loss_node.hpp"
-#include "host/batch/estimate_view.hpp"
+#include "host/pipeline/results.hpp"
 
 namespace fusegrad::host {
 
@@ -28,7 +28,7 @@ struct AnswerCounts {
 Outcome call(const CostFunction& function, const Estimate& estimate, const InfoView& message,
              const Channel& channel, AnswerCounts& counts);
 
-void fill(ReplyView& reply, const GradientView& result, bool with_time);
+void fill(ReplyView& reply, const ResultView& result, bool with_time);
 
 /// Returns whether there is anything to send.
 bool fill(ReplyView& reply, const Outcome& outcome);

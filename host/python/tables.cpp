@@ -1,13 +1,13 @@
 /// Files of messages, senders and poses, through the command line's readers.
 #include <algorithm>
 
-#include "host/batch/model_names.hpp"
-#include "host/batch/soundness.hpp"
+#include "host/arrays/screen.hpp"
 #include "host/io/cells.hpp"
 #include "host/io/input_error.hpp"
 #include "host/io/message_table.hpp"
 #include "host/io/ros_pose.hpp"
 #include "host/io/sender_files.hpp"
+#include "host/pipeline/model_names.hpp"
 #include "host/python/binding.hpp"
 
 namespace fusegrad::python {

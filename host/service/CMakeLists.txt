@@ -7,5 +7,5 @@ fusegrad_add_together(fusegrad_service service -O0
   config.cpp section.cpp serve.cpp)
 fusegrad_add_together(fusegrad_service metrics -O2 metrics.cpp)  # It looks at every reply.
 fusegrad_sees(fusegrad_service host)
-target_link_libraries(fusegrad_service PUBLIC fusegrad_io fusegrad_mqtt
+target_link_libraries(fusegrad_service PUBLIC fusegrad_options fusegrad_mqtt
                       PRIVATE fusegrad_wire prometheus-cpp::pull spdlog::spdlog tomlplusplus::tomlplusplus)

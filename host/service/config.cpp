@@ -7,14 +7,12 @@
 #include <fstream>
 #include <limits>
 
-#include "host/batch/model_names.hpp"
 #include "host/io/input_error.hpp"
-#include "host/io/sender_files.hpp"
 #include "host/io/target_file.hpp"
 #include "host/mqtt/client.hpp"
 #include "host/node/neighbors.hpp"
+#include "host/options/setup.hpp"
 #include "host/service/section.hpp"
-#include "host/wire/digits.hpp"
 #include "host/wire/json.hpp"
 
 namespace fusegrad::service {
@@ -31,30 +29,18 @@ void read_seconds(const Section& section, const std::string& key, std::chrono::n
   into = std::chrono::round<std::chrono::nanoseconds>(std::chrono::duration<double>(seconds));
 }
 
+std::vector<std::string> keys_of(host::Use use, std::vector<std::string> keys) {
+  for (const host::OptionInfo& option : host::options_for(use)) keys.emplace_back(option.name);
+  return keys;
+}
+
 void read_node(const toml::table& table, const std::string& path, Config& config) {
-  const Section node(table, path,
-                     {"id",
-                      "broker",
-                      "period",
-                      "shards",
-                      "user",
-                      "password_file",
-                      "password_env",
-                      "ca_file",
-                      "cert_file",
-                      "key_file",
-                      "backend",
-                      "precision",
-                      "threads",
-                      "device",
-                      "max_pairs",
-                      "max_pairs_per_sender",
-                      "max_neighbors",
-                      "max_dim",
-                      "metrics_port",
-                      "metrics_host",
-                      "switch_modes",
-                      "max_payload"});
+  const Section node(
+      table, path,
+      keys_of(host::kForNode,
+              {"id", "broker", "period", "shards", "user", "password_file", "password_env", "ca_file",
+               "cert_file", "key_file", "max_pairs", "max_pairs_per_sender", "max_neighbors", "max_dim",
+               "metrics_port", "metrics_host", "switch_modes", "max_payload"}));
   node.read("switch_modes", config.node.switch_modes);
   node.read_between<std::size_t>("max_payload", config.mqtt.max_payload, 1024,
                                  MqttCommunicator::kLongestPayload);
@@ -80,11 +66,10 @@ void read_node(const toml::table& table, const std::string& path, Config& config
     if (node.has(key) && !mqtt::parse_address(config.mqtt.broker).tls)
       node.refuse(key, "certificates are for TLS, so the broker must start with mqtts://");
   }
-  const auto check_runtime = [&] { Context{config.runtime}; };
-  node.read("backend", config.runtime.backend, check_runtime);
-  node.read("threads", config.runtime.threads, check_runtime);
-  node.read("device", config.runtime.device, check_runtime);
-  node.read_choice("precision", config.node.precision, {"f64", "f32"});
+  host::Options options(host::kForNode);
+  node.read_options(options, [&] { Context{options.runtime}; });
+  config.runtime = options.runtime;
+  config.node.precision = options.job.precision;
   node.read_between<std::size_t>("max_pairs", config.node.max_pairs, 1, kAnyCount);
   node.read_between<std::size_t>("max_pairs_per_sender", config.node.max_pairs_per_sender, 1, kAnyCount);
   node.read_between<std::size_t>("max_neighbors", config.node.max_neighbors, 1, kAnyCount);
@@ -93,108 +78,49 @@ void read_node(const toml::table& table, const std::string& path, Config& config
   node.read("metrics_host", config.metrics_host);
 }
 
-/// By number or by name.
-void read_axes(const Section& section, const std::string& key, const std::vector<std::string>& names,
-               std::vector<int>& into) {
-  if (names.empty()) return section.read(key, into);
-  std::vector<std::string> words;
-  section.read_words(key, words);
-  section.at_key(key, [&] { into = host::axis_positions(key, words, names); });
-}
-
-/// Returns the parameters that no model has.
-Parameters read_steps(const Section& section, ChannelConfig& channel) {
-  ChannelSteps steps;
-  section.read_words("names", steps.names);
-  section.read("correct", steps.correct);
-  section.read("motion", steps.motion.model);
-  section.read_words("state", steps.motion.state);
-  section.read_between("expire_after", steps.motion.max_age, 0.0, std::numeric_limits<double>::infinity());
-  std::vector<std::string> densities;
-  section.read_words("process_noise", densities);
-  for (const std::string& density : densities) {
-    const double value = steps.process_noise.emplace_back(wire::parse_number(density).value_or(-1));
-    if (value < 0 || !std::isfinite(value))
-      section.refuse("process_noise", "process_noise must be finite, and 0 or more");
+/// Finds every fault that shows without the file of poses, which may be long.
+void check_options(const Section& section, ChannelConfig& own, int shards) {
+  const host::Options& options = own.options;
+  if (!options.has("cost") && !options.has("expr")) {
+    if (own.channel.mode == Mode::probe) section.refuse("cost", "a probe channel needs cost or expr");
+    for (const std::string key : {"set", "target", "through", "axes", "angles", "gate", "min_variance"}) {
+      if (options.has(key)) section.refuse(key, key + " needs cost or expr");
+    }
   }
-  section.read_path("senders", channel.senders_file);
-  section.read_path("poses", channel.poses_file);
-  for (const std::string key : {"state", "expire_after", "process_noise"}) {
-    if (section.has(key) && !section.has("motion")) section.refuse(key, key + " needs motion");
+  try {
+    host::Options without_poses = options;
+    without_poses.poses = {};
+    const host::Setup setup(without_poses);
+    // The command can take the names that a file of senders needs from the messages.
+    const bool has_names = options.senders.empty() || !options.steps.names.empty();
+    const host::Job job = has_names ? setup.live_job() : setup.options().job;
+    own.has_groups = host::fusion_of(job).has_value();
+    if (!has_names) return;
+    host::at_option("name", [&] {
+      try {
+        host::check_channel(own.channel, job, shards);
+      } catch (const std::invalid_argument& fault) {
+        section.refuse("name", std::string("this channel ") + fault.what());
+      }
+      if (job.built_in() != nullptr) host::Pipeline{job};
+    });
+  } catch (const host::OptionError& fault) {
+    const bool names_it = std::string_view(fault.what()).starts_with('`' + fault.option);
+    section.refuse(fault.option, names_it ? fault.what() : fault.option + ": " + fault.what());
   }
-
-  Parameters others;
-  section.read("set", others);
-  std::set<std::string> of_models = host::names_in(steps.motion);
-  of_models.merge(host::names_in(steps.correct));
-  std::string expression;
-  section.read("expr", expression);
-  for (const std::string& name : of_models) {
-    if (!others.contains(name)) continue;
-    steps.parameters[name] = others[name];
-    if (!host::words_in(expression).contains(name)) others.erase(name);
-  }
-  if (std::ranges::any_of(std::array{"names", "correct", "motion", "senders", "poses"},
-                          [&](const char* key) { return section.has(key); }))
-    channel.cost.steps = std::make_shared<const ChannelSteps>(std::move(steps));
-  return others;
-}
-
-void read_cost(const Section& section, ChannelCost& spec, const Parameters& parameters) {
-  if (section.has("cost") && section.has("expr")) section.refuse("expr", "give cost or expr, not both");
-  section.with<std::string>("expr",
-                            [&](const std::string& source) { spec.cost = compile(source, {parameters}); });
-  section.with<std::string>("cost", [&](const std::string& name) { spec.cost = Cost(name); });
-  if (section.has("cost"))
-    section.at_key("set", [&] { spec.cost = std::get<Cost>(spec.cost).with(parameters); });
-  section.read_between("weight", spec.weight, -1e300, 1e300);
-  read_seconds(section, "max_age", spec.max_age, 0);
-
-  Fusion fusion(Rule::information);
-  section.with<std::string>("through", [&](const std::string& name) {
-    fusion.rule = rule_named(name);
-    const auto* cost = std::get_if<Cost>(&spec.cost);
-    if (cost != nullptr && cost->info().of_group && fusion.rule != Rule::information)
-      throw std::invalid_argument("this cost goes through information, and no other rule");
-  });
-  section.read_choice("weights", fusion.weights, {"det", "trace", "equal"});
-  section.with<std::string>("weights", [&](const std::string& /*name*/) { fusion.check(); });
-  section.read("smoothing", fusion.smoothing, [&] { fusion.check(); });
-  if (section.has("through")) spec.through = fusion;
-
-  const auto check_sensors = [&] { spec.sensors.check(); };
-  host::Steps named;
-  if (spec.steps) named.names = spec.steps->names;
-  read_axes(section, "axes", named.names, spec.sensors.axes);
-  section.at_key("axes", [&] {
-    check_sensors();
-    if (!named.names.empty() && !spec.sensors.fits(static_cast<int>(named.names.size())))
-      throw std::invalid_argument("there are not so many names");
-  });
-  read_axes(section, "angles", named.kept_names(spec.sensors), spec.sensors.angles);
-  section.at_key("angles", check_sensors);
-  section.read("gate", spec.sensors.gate, check_sensors);
-  section.read("min_variance", spec.sensors.min_variance, check_sensors);
-  section.read("associate", spec.associate);
-  section.with<std::string>("publish", [&](const std::string& what) {
-    if (what != "fused") throw std::invalid_argument("the one thing to publish is \"fused\"");
-    spec.publish_fused = true;
-  });
 }
 
 void read_channel(const toml::table& table, const std::string& path, Config& config) {
-  const Section section(
-      table, path, {"name",   "mode",          "neighbors",    "cost",      "expr",    "set",     "target",
-                    "weight", "through",       "weights",      "smoothing", "max_age", "axes",    "angles",
-                    "gate",   "min_variance",  "names",        "senders",   "poses",   "correct", "motion",
-                    "state",  "process_noise", "expire_after", "associate", "publish"});
+  const Section section(table, path, keys_of(host::kForChannel, {"name", "mode", "neighbors"}));
   for (const std::string key : {"name", "neighbors"}) {
     if (!section.has(key)) section.refuse(key, "this channel needs the key " + key);
   }
   ChannelConfig own;
   section.read("name", own.channel.name);
-  section.read_choice("mode", own.channel.mode,
-                      std::vector<std::string>(wire::kModes.begin(), wire::kModes.end()));
+  section.read_field("mode",
+                     host::Choice{{wire::kModes.begin(), wire::kModes.end()}, 0, [&](std::size_t mode) {
+                                    own.channel.mode = static_cast<Mode>(mode);
+                                  }});
   section.read("neighbors", own.neighbors, [&] {
     if (own.neighbors.empty()) throw std::invalid_argument("name at least one, or \"*\" for anyone");
     std::ranges::for_each(own.neighbors, MqttCommunicator::check_id);
@@ -204,21 +130,8 @@ void read_channel(const toml::table& table, const std::string& path, Config& con
     if (other.channel == own.channel && twice != own.neighbors.end())
       section.refuse("neighbors", host::excerpt(*twice) + " has a channel of this name and mode already");
   }
-  read_cost(section, own.cost, read_steps(section, own));
-  section.read_path("target", own.target_file);
-  if (!std::holds_alternative<Cost>(own.cost.cost)) {
-    if (own.channel.mode == Mode::probe) section.refuse("cost", "a probe channel needs cost or expr");
-    for (const std::string key : {"set", "target", "through", "axes", "angles", "gate", "min_variance"}) {
-      if (section.has(key)) section.refuse(key, key + " needs cost or expr");
-    }
-  }
-  try {
-    host::check_channel(own.channel, own.cost, config.node.shards);
-  } catch (const std::invalid_argument& fault) {
-    section.refuse("name", std::string("this channel ") + fault.what());
-  }
-  if (own.cost.steps && own.senders_file.empty() && own.poses_file.empty())
-    section.at_key("name", [&] { host::ChannelTerms(own.cost, Runtime({.backend = "cpu"})); });
+  section.read_options(own.options);
+  check_options(section, own, config.node.shards);
   config.channels.push_back(std::move(own));
 }
 
@@ -252,23 +165,20 @@ Config read_config(const std::string& path) {
   return config;
 }
 
-ChannelCost with_steps_read(const ChannelConfig& channel) {
-  ChannelCost cost = channel.cost;
-  if (!cost.steps) return cost;
-  cost.steps = std::make_shared<const ChannelSteps>(
-      host::with_files(*cost.steps, cost.sensors, channel.senders_file, channel.poses_file));
-  return cost;
+ChannelCost cost_of(const ChannelConfig& channel) {
+  const host::Job job = host::Setup(channel.options).live_job();
+  return static_cast<const ChannelCost&>(job);
 }
 
 std::vector<std::shared_ptr<const TargetTable>> read_all_targets(const Config& config, bool strictly) {
   std::map<std::pair<std::string, std::vector<std::string>>, std::shared_ptr<const TargetTable>> by_file;
   std::vector<std::shared_ptr<const TargetTable>> targets;
   for (const ChannelConfig& channel : config.channels) {
-    const std::string& file = channel.target_file;
+    host::Options options = channel.options;
+    host::resolve(options);
+    const std::string& file = options.target.name;
     const std::vector<std::string> names =
-        result_names({.name = "to_common",
-                      .sensors = channel.cost.sensors,
-                      .names = channel.cost.steps ? channel.cost.steps->names : std::vector<std::string>()});
+        StateSpace(options.steps.names, host::sensors_of(options, options.steps.names)).common();
     auto& table = by_file[{file, names}];
     if (!table && !file.empty()) {
       if (strictly) host::check_targets(file, names);

@@ -5,16 +5,15 @@
 
 #include "fusegrad/loss_node.hpp"
 #include "fusegrad/mqtt.hpp"
+#include "host/options/options.hpp"
 
 namespace fusegrad::service {
 
 struct ChannelConfig {
   Channel channel;
   std::vector<Id> neighbors;
-  ChannelCost cost;         ///< Without its targets, and its steps without their senders and poses
-  std::string target_file;  ///< Each of these is empty if it has none.
-  std::string senders_file;
-  std::string poses_file;
+  host::Options options{host::kForChannel};
+  bool has_groups = false;
 };
 
 /// A node's configuration file. Its paths have been made relative to the working directory.
@@ -30,14 +29,15 @@ struct Config {
   std::vector<ChannelConfig> channels{};
 };
 
-/// Throws `InputError`, with the line, for any key or value that is wrong. It opens no other file.
+/// Throws `InputError`, with the line, for any key or value that is wrong. The files of poses and
+/// targets are not read yet.
 Config read_config(const std::string& path);
 
-/// Its cost, with the files of senders and poses read. Throws `InputError`.
-ChannelCost with_steps_read(const ChannelConfig& channel);
+/// Returns a channel's cost, with the files of senders and poses read. Throws `InputError`.
+ChannelCost cost_of(const ChannelConfig& channel);
 
 /// The targets of each channel, null where it has none. Throws `InputError`, and
-/// `strictly` also for a file that could answer nothing, or has a target that is not sound.
+/// `strictly` also for a file that could answer nothing, or has a target that is not valid.
 std::vector<std::shared_ptr<const TargetTable>> read_all_targets(const Config& config, bool strictly = false);
 
 }  // namespace fusegrad::service

@@ -38,17 +38,44 @@ void Section::refuse(const std::string& key, const std::string& cause) const {
   throw host::InputError(path_, has(key) ? nodes_.at(key)->source().begin.line : line_, cause);
 }
 
-void Section::read_words(const std::string& key, std::vector<std::string>& into) const {
+void Section::read_field(const std::string& key, const host::Field& field) const {
   if (!has(key)) return;
-  const auto add = [&](const toml::node& item) {
-    into.push_back(item.is_number() ? fmt::format("{}", item.value_or(0.0))
-                                    : host::column_name(value_of<std::string>(item, "a name or a number")));
-  };
-  const toml::node& node = *nodes_.at(key);
-  at_key(key, [&] {
+  const auto read_list = [&]<class Value>(std::vector<Value>& into) {
+    const auto add = [&](const toml::node& item) {
+      if constexpr (std::is_same_v<Value, std::string>) {
+        into.push_back(item.is_number()
+                           ? fmt::format("{}", item.value_or(0.0))
+                           : host::column_name(value_of<std::string>(item, "a name or a number")));
+      } else {
+        convert(item, into.emplace_back());
+      }
+    };
+    const toml::node& node = *nodes_.at(key);
     if (!node.is_array()) return add(node);
     for (const toml::node& item : *node.as_array()) add(item);
-  });
+  };
+  const auto read_into = [&]<class Place>(const Place& place) {
+    if constexpr (std::is_same_v<Place, host::Choice>) {
+      with<std::string>(key, [&](const std::string& word) { place.set(word); });
+    } else if constexpr (std::is_same_v<Place, host::Source*>) {
+      read_path(key, place->name);
+    } else if constexpr (requires { place->emplace_back(); }) {
+      at_key(key, [&] { read_list(*place); });
+    } else {
+      read(key, *place);
+    }
+  };
+  std::visit(read_into, field);
+}
+
+void Section::read_options(host::Options& options, const std::function<void()>& check) const {
+  for (const host::OptionInfo& option : host::options_for(options.use)) {
+    const std::string key(option.name);
+    if (!has(key)) continue;
+    options.given.insert(key);
+    read_field(key, option.field(options));
+    at_key(key, check);
+  }
 }
 
 void Section::convert(const toml::node& node, bool& value) {
@@ -85,13 +112,6 @@ void Section::convert(const toml::node& node, Parameters& values) {
 
 void Section::refuse_range(double least, double most) {
   throw std::invalid_argument(fmt::format("expected a value from {} to {}", least, most));
-}
-
-std::size_t Section::position_of(const std::string& name, const std::vector<std::string>& names) {
-  const auto found = std::ranges::find(names, name);
-  if (found != names.end()) return found - names.begin();
-  throw std::invalid_argument(
-      fmt::format("{} is not one of {}", host::excerpt(name), fmt::join(names, ", ")));
 }
 
 }  // namespace fusegrad::service

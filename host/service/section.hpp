@@ -8,7 +8,7 @@
 
 #include <toml++/toml.h>
 
-#include "fusegrad/cost.hpp"
+#include "host/options/options.hpp"
 
 namespace fusegrad::service {
 
@@ -47,14 +47,11 @@ class Section {
     });
   }
 
-  template <class Enum>
-  void read_choice(const std::string& key, Enum& into, const std::vector<std::string>& names) const {
-    with<std::string>(key,
-                      [&](const std::string& name) { into = static_cast<Enum>(position_of(name, names)); });
-  }
+  /// A field that is a list takes one value alone too. Numbers in a list of texts become text.
+  void read_field(const std::string& key, const host::Field& field) const;
 
-  /// A list, or one value alone. Numbers among texts become text.
-  void read_words(const std::string& key, std::vector<std::string>& into) const;
+  /// Reads each option of `options.use` that is there, and calls `check` after each.
+  void read_options(host::Options& options, const std::function<void()>& check = [] {}) const;
 
   /// Calls `action`, and gives what it throws as `std::invalid_argument` the line of the key, or else of the
   /// table.
@@ -72,6 +69,9 @@ class Section {
   static void convert(const toml::node& node, double& value);
   static void convert(const toml::node& node, int& value);
   static void convert(const toml::node& node, std::size_t& value);
+  static void convert(const toml::node& node, std::optional<double>& value) {
+    convert(node, value.emplace());
+  }
   static void convert(const toml::node& node, Parameters& values);
 
   template <class Value>
@@ -81,7 +81,6 @@ class Section {
   }
 
   [[noreturn]] static void refuse_range(double least, double most);
-  static std::size_t position_of(const std::string& name, const std::vector<std::string>& names);
 
   std::string path_;
   std::size_t line_;

@@ -127,7 +127,7 @@ void serve(const Config& config, int shard) {
   const LogSink log = make_log(id);
   const Targets targets = read_all_targets(config);
   std::vector<ChannelCost> costs;
-  std::ranges::transform(config.channels, std::back_inserter(costs), with_steps_read);
+  std::ranges::transform(config.channels, std::back_inserter(costs), cost_of);
   LossNodeOptions options = config.node;
   options.shard = shard;
   options.runtime = Runtime(config.runtime);

@@ -7,7 +7,7 @@
 #include <optional>
 #include <utility>
 
-#include "host/batch/columns.hpp"
+#include "host/arrays/estimate_view.hpp"
 
 namespace fusegrad::shares {
 namespace {
@@ -140,7 +140,7 @@ std::vector<ScreenedForm> to_information(const Runtime& runtime,
   std::vector<ScreenedForm> results(estimates.size());
   std::vector<Estimate> admitted;
   for (std::size_t k = 0; k < estimates.size(); ++k) {
-    results[k].status = host::admit(estimates[k], sensors);
+    results[k].status = estimates[k].fit(sensors);
     if (results[k].status != Status::ok) continue;
     host::EstimateColumns chosen;
     chosen.append(estimates[k], sensors.axes);

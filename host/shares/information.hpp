@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "fusegrad/runtime.hpp"
-#include "host/batch/estimate_view.hpp"
+#include "host/arrays/estimate_view.hpp"
 #include "host/shares/ring.hpp"
 
 namespace fusegrad::shares {

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "fusegrad/messages.hpp"
+#include "fusegrad/numbering.hpp"
 
 namespace fusegrad {
 
@@ -51,56 +52,78 @@ struct ReplyView {
   std::optional<double> fused_time{};
 };
 
-/// The texts and numbers of a batch's rows.
-class BatchStore {
- protected:
-  struct Text {
-    std::size_t start = 0;
-    std::size_t size = 0;
-  };
+/// Rows of numbers, one after another in one array. The rows may differ in length.
+class Ragged {
+ public:
+  Ragged() = default;
+  Ragged(std::vector<double> values, std::size_t rows, std::size_t width);
 
-  /// Neighbouring rows often have the same text, and then share it.
-  Text store(std::string_view text, Text last);
-  std::uint32_t store(std::span<const double> values);
-  [[nodiscard]] std::string_view text(Text at) const { return {texts_.data() + at.start, at.size}; }
+  void push_back(std::span<const double> row) {
+    if (row.size() != width_ || !is_uniform()) return push_other(row);
+    ++rows_;
+    if (!row.empty()) values_.insert(values_.end(), row.begin(), row.end());
+  }
+  void reserve(std::size_t numbers) { values_.reserve(numbers); }
+  void truncate(std::size_t rows);
+  [[nodiscard]] Ragged subset(std::span<const Index> rows) const;
 
-  std::string texts_;
-  std::vector<double> numbers_;
+  [[nodiscard]] std::span<const double> operator[](std::size_t row) const {
+    if (is_uniform()) return {values_.data() + row * width_, width_};
+    const std::size_t start = row > 0 ? ends_[row - 1] : 0;
+    return {values_.data() + start, ends_[row] - start};
+  }
+
+  /// Whether every row has `width()` numbers.
+  [[nodiscard]] bool is_uniform() const { return ends_.empty(); }
+  [[nodiscard]] std::size_t width() const { return width_; }
+  [[nodiscard]] const std::vector<double>& values() const { return values_; }
+
+ private:
+  void push_other(std::span<const double> row);
+
+  std::vector<double> values_;
+  std::vector<std::size_t> ends_;  ///< Where each row ends. It stays empty while the rows are alike.
+  std::size_t rows_ = 0;
+  std::size_t width_ = 0;
 };
 
-/// What a node receives.
-class MessageBatch : BatchStore {
- public:
+/// Messages as columns, with numbered ids. A node receives them so, and files and tables are read into one.
+struct MessageBatch {
   void add(const InfoView& info);
 
-  /// Any that is not an info message goes to `others`.
+  /// A message that is not an info message goes to `others`.
   void add(Message message);
 
-  [[nodiscard]] std::size_t size() const { return rows_.size(); }
+  [[nodiscard]] std::size_t size() const { return sender.size(); }
   [[nodiscard]] InfoView operator[](std::size_t row) const;
   [[nodiscard]] std::size_t bytes() const;
 
   /// Keeps only the first info messages.
   void truncate(std::size_t rows);
+  /// Keeps only these info messages, in this order. The ids keep their numbers.
+  void keep(std::span<const Index> rows);
+
+  Numbering senders;
+  Numbering objects;
+  Numbering scenes;
+
+  std::vector<Index> sender;
+  std::vector<Index> object;
+  std::vector<Index> scene;  ///< Empty if all are in one scene. An object's id holds within its scene.
+  std::vector<std::uint64_t> counter;
+  std::vector<std::uint64_t> epoch;
+  std::vector<std::uint64_t> rank;  ///< If not empty, this tells the newest in place of `counter`.
+  std::vector<double> time;         ///< NaN for a message that has none
+  Ragged mean;
+  Ragged cov;
+  Ragged pose;
+  Ragged pose_cov;
 
   std::vector<Message> others;
-
- private:
-  struct Row {
-    Text sender;
-    Text object;
-    std::uint64_t counter;
-    std::uint64_t epoch;
-    std::optional<double> time;
-    std::size_t start;
-    std::uint32_t sizes[4];
-  };
-
-  std::vector<Row> rows_;
 };
 
 /// What a node sends. The replies to one estimate are neighbours, and should travel together.
-class ReplyBatch : BatchStore {
+class ReplyBatch {
  public:
   explicit ReplyBatch(Id sender) : sender_(std::move(sender)) {}
 
@@ -118,6 +141,11 @@ class ReplyBatch : BatchStore {
   bool copy_fused_to(std::size_t row, Message& message) const;
 
  private:
+  struct Text {
+    std::size_t start = 0;
+    std::size_t size = 0;
+  };
+
   struct Row {
     Text receiver;
     Text object;
@@ -130,7 +158,14 @@ class ReplyBatch : BatchStore {
     Status status;
   };
 
+  /// Neighbouring rows often have the same text, and then share it.
+  Text store(std::string_view text, Text last);
+  std::uint32_t store(std::span<const double> values);
+  [[nodiscard]] std::string_view text(Text at) const { return {texts_.data() + at.start, at.size}; }
+
   Id sender_;
+  std::string texts_;
+  std::vector<double> numbers_;
   std::vector<Row> rows_;
 };
 

@@ -36,7 +36,7 @@ struct SenderCalibration {
   Parameters parameters{};      ///< Of that model
 };
 
-/// How a channel takes messages out of their senders' terms, and brings them to one time.
+/// How a channel brings messages into the common frame, and to one time.
 struct ChannelSteps {
   /// Of the messages' axes. Without names, the messages' poses are ignored.
   std::vector<std::string> names{};
@@ -50,6 +50,9 @@ struct ChannelSteps {
   Motion motion{};
   std::vector<double> process_noise{};
 };
+
+/// Which of a sender's messages about one object are used.
+enum class Keep : std::uint8_t { newest, all };
 
 /// What a channel computes.
 struct ChannelCost {
@@ -73,6 +76,13 @@ struct ChannelCost {
   double associate = 0;
   /// With `through`, each gradient is followed by an info message with its group's estimate.
   bool publish_fused = false;
+  /// With `Keep::all`, every message is answered, and stays in its group for `max_age`.
+  Keep keep = Keep::newest;
+  /// With `through`, each sender's members of a group are first fused into one by this rule.
+  std::optional<Rule> within{};
+  /// Under a motion, groups are predicted to a multiple of so many seconds: in a node, to the first one that
+  /// is not before their latest member.
+  std::optional<double> every{};
 };
 
 /// As a neighbour's id, gives the channel to every neighbour that has no such channel of its own, and makes a

@@ -42,6 +42,10 @@ struct Motion {
 /// `replay` and `Runtime::resample` refuse to give more rows than this.
 inline constexpr std::size_t kMostReplayed = 10'000'000;
 
+/// Returns the first multiple of `every` that is not before `time`. It is `time` itself if that is not
+/// finite, or so large that a double cannot tell the multiples apart.
+double next_multiple(double time, double every);
+
 /// Which messages meet at each multiple of some period. A moment is one group at one of those times.
 struct Replay {
   // For each message at each moment, in the order of the moments

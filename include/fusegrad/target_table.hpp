@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string_view>
 #include <unordered_map>
 
@@ -19,19 +20,25 @@ class TargetTable {
   /// The same for one sender alone.
   void set(const Id& sender, const Id& object, Estimate target);
 
-  /// The first that exists of (sender, object), object, (sender, `*`) and `*`, or else null.
-  [[nodiscard]] const Estimate* find(const Id& sender, const Id& object) const;
+  /// The most specific target wins: this sender and object, then this object, this sender, and `*`. It is
+  /// null if there is none of those.
+  [[nodiscard]] const Estimate* find(std::string_view sender, std::string_view object) const;
 
   /// A group's target, which is no one sender's: that of the object, or of `*`, or else null.
-  [[nodiscard]] const Estimate* find(const Id& object) const;
+  [[nodiscard]] const Estimate* find(std::string_view object) const;
 
   /// The targets that are no one sender's, in the order of their objects.
   [[nodiscard]] std::vector<const Estimate*> common_targets() const;
 
  private:
-  using ByObject = std::unordered_map<Id, Estimate>;
-  ByObject common_;
-  std::unordered_map<Id, ByObject> by_sender_;
+  struct Hash : std::hash<std::string_view> {
+    using is_transparent = void;  // NOLINT(readability-identifier-naming): the standard's name
+  };
+  template <class Value>
+  using ById = std::unordered_map<Id, Value, Hash, std::equal_to<>>;
+
+  ById<Estimate> common_;
+  ById<ById<Estimate>> by_sender_;
 };
 
 }  // namespace fusegrad

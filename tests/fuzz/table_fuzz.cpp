@@ -1,7 +1,7 @@
 // Files of messages and of targets, from their lines to their estimates.
 //
-// Instrument: host/io/{cells,csv_estimates,csv_reader,estimate_reader,iso_time,json_estimates}.cpp
-// Instrument: host/io/{line_reader,table_layout,target_file,header,covariance_columns,reading}.cpp
+// Instrument: host/io/{cells,table_estimates,csv_reader,estimate_reader,iso_time,json_estimates}.cpp
+// Instrument: host/io/{line_reader,source,table_layout,target_file,header,covariance_columns,reading}.cpp
 // Instrument: host/io/{ros_estimates,ros_layout,pose_file,sender_files,sender_table}.cpp
 #include <string>
 
@@ -44,9 +44,9 @@ void read_row(EstimateReader& reader) {
 }
 
 void read_messages(const std::string& path) {
-  LineReader lines(path);
+  Input input(path);
   Reading reading({.renames = {"id=object"}, .axes = {"x", "vx"}, .zero_is_unmeasured = true});
-  const auto reader = EstimateReader::open(lines, {.reading = &reading});
+  const auto reader = EstimateReader::open(input, {.reading = &reading});
   reader->for_each_row([&] {
     try {
       read_row(*reader);
@@ -57,10 +57,10 @@ void read_messages(const std::string& path) {
 }
 
 void read_senders(const std::string& path) {
-  Steps steps;
-  steps.dim = 2;
-  SenderFile(path).apply_to(steps, std::vector<std::string>{"x", "y"}, {});
-  require(steps.calibration.bias.size() == 2 * steps.calibration.delay.size(), "each sender has its rows");
+  ChannelSteps steps{.names = {"x", "y"}};
+  SenderFile(path).apply_to(steps, {}, 2);
+  for (const auto& [sender, own] : steps.senders)
+    require(own.bias.size() == 2 && own.scale.size() == 2, "each sender has its rows");
 }
 
 template <class Read>
@@ -83,7 +83,7 @@ int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   host::try_reading(host::read_senders, path);
   host::try_reading(
       [](const std::string& file) {
-        host::Numbering senders;
+        fusegrad::Numbering senders;
         host::read_poses(file, senders);
       },
       path);

@@ -1,0 +1,58 @@
+#include "host/calibration/sample.hpp"
+
+#include <cmath>
+
+#include "fusegrad/plan.hpp"
+#include "host/arrays/array_rows.hpp"
+
+namespace fusegrad::host {
+
+Sample Sample::read(const Runtime& runtime, const Operation& settings, const ArrayViews& inputs) {
+  static_cast<void>(values_of<double>(inputs, "cov"));
+  const Plan choose(
+      {.name = "to_common",
+       .sensors = {.axes = settings.sensors.axes, .min_variance = settings.sensors.min_variance}});
+  const ArrayViews estimates = only(inputs, {"mean", "cov"});
+  Results kept = choose.run(runtime, estimates);
+  const std::size_t dim = choose.shapes(estimates).at("new_mean").shape.back();
+  Sample all;
+  all.status = take<Status>(kept, "status");
+  const std::size_t count = all.status.size();
+  all.mean = {take<double>(kept, "new_mean"), count, dim};
+  all.cov = {take<double>(kept, "new_cov"), count, dim * dim};
+  all.row = counting(count);
+  all.sender = number_for_each(inputs, "sender", count);
+  all.object = number_for_each(inputs, "group", count);
+  all.group = ranks_of({all.object.begin(), all.object.end()});
+  all.time = row_for_each(inputs, "time", count, 1);
+  if (!inputs.contains("time") && (settings.poses || !settings.motion.model.empty()))
+    throw std::invalid_argument(settings.poses ? "`poses` needs the time of each message"
+                                               : "`motion` needs the time of each message");
+
+  std::size_t size = 0;
+  if (const auto pose = inputs.find("pose"); pose != inputs.end()) {
+    const std::vector<std::size_t> shape = pose->second.shape.value_or(std::vector<std::size_t>());
+    if (shape.empty()) throw std::invalid_argument("pose needs its shape");
+    size = shape.back();
+  }
+  if (settings.poses) size = settings.poses->size();
+  std::vector<double> pose = row_for_each(inputs, "pose", count, size);
+  std::vector<double> pose_cov = row_for_each(inputs, "pose_cov", count, size * size);
+  if (settings.poses) pose.resize(count * size, NAN);
+  if (settings.poses && settings.poses->has_cov()) pose_cov.resize(pose.size() * size);
+  const std::size_t cov_width = pose_cov.empty() ? 0 : size * size;
+  all.pose = {std::move(pose), count, size};
+  all.pose_cov = {std::move(pose_cov), count, cov_width};
+  return all;
+}
+
+Sample Sample::subset(std::span<const Index> rows, std::vector<Index> groups) const {
+  Sample some = *this;
+  some.keep(rows);
+  some.row = picked(row, 1, rows);
+  some.group = std::move(groups);
+  some.status = picked(status, 1, rows);
+  return some;
+}
+
+}  // namespace fusegrad::host

@@ -1,0 +1,168 @@
+/// The commands that write estimates or groups: fuse, track, transform and associate.
+#include <algorithm>
+#include <memory>
+#include <optional>
+#include <unordered_map>
+
+#include "host/arrays/array_rows.hpp"
+#include "host/cli/batch_job.hpp"
+#include "host/cli/commands.hpp"
+#include "host/cli/printers.hpp"
+#include "host/io/input_error.hpp"
+#include "host/io/result_table.hpp"
+#include "host/pipeline/pipeline.hpp"
+
+namespace fusegrad::cli {
+namespace {
+
+using host::Task;
+
+/// If no row can be superseded and each stands alone, rows are written while the rest is still unread.
+class EstimatesRun {
+ public:
+  explicit EstimatesRun(const BatchOptions& options) : options_(options) {}
+
+  ExitCode run(std::string_view outcome) {
+    const Messages::Observer stream = [&](Messages& so_far) { process(so_far); };
+    Messages messages =
+        job_.read(task_ == Task::transform && options_.job.keep == Keep::all ? stream : nullptr);
+    process(messages);
+    const ExitCode code = job_.finish(messages, outcome);
+    if (went_back_) {
+      fmt::print(stderr,
+                 "Some rows are out of time order, or their counter is. To get the newest by time\n"
+                 "from these results, drop the column counter, or run transform with --keep newest.\n");
+    }
+    return code;
+  }
+
+ private:
+  using Messages = host::MessageTable;
+
+  void process(Messages& messages) {
+    if (!pipeline_) {
+      pipeline_ = std::make_unique<host::Pipeline>(job_.job_for(messages));
+      has_epochs_ = messages.has_epochs();
+    }
+    const host::ResultTable table(pipeline_->job(), has_epochs_);
+    pipeline_->for_each_part(job_.runtime(), messages.batch(), host::counting(messages.size()),
+                             [&](const host::ResultBatch& results) {
+                               job_.note_agreements(results);
+                               for (std::size_t member = 0; const Index row : results.groups.rows)
+                                 note_member(messages, row, results.status(member++));
+                               write(messages, table, results);
+                             });
+  }
+
+  void note_member(Messages& messages, Index row, Status status) {
+    if (status != Status::ok) return job_.set_aside(messages, row, status);
+    if (task_ != Task::transform) return;
+    if (messages.batch().epoch[row] != 0 && !has_epochs_)
+      messages.refuse(row, "this row has an epoch, but the header is written already; put its file first");
+    if (messages.origins()[row].order != Messages::Order::time) return;
+    const InfoView message = messages.batch()[row];
+    const std::pair now(messages.batch().time[row], message.counter);
+    auto& latest =
+        latest_.try_emplace(fmt::format("{}\n{}", message.sender, message.object), now).first->second;
+    went_back_ = went_back_ || (now.first < latest.first) != (now.second < latest.second);
+    latest = now;
+  }
+
+  /// The columns have room for the largest fused estimate.
+  [[nodiscard]] host::TableStyle style_for(const Messages& messages, const host::ResultBatch& results) const {
+    if (task_ == Task::associate) return {.format = options_.output.format()};
+    int dim = 0;
+    for (std::size_t group = 0; group < results.of_groups.size(); ++group) {
+      if (const host::ResultView fused = results.group(group); fused.count > 0)
+        dim = std::max(dim, fused.estimate.dim());
+    }
+    return job_.style(messages, dim > 0 ? dim : pipeline_->result_dim(), pipeline_->result_names());
+  }
+
+  void write(const Messages& messages, const host::ResultTable& table, const host::ResultBatch& results) {
+    std::vector<std::string_view> labels;
+    for (const host::Label label : table.labels()) labels.push_back(name_of(label));
+    const std::string_view type = task_ == Task::associate ? "association" : "info";
+    if (!style_) {
+      style_ = style_for(messages, results);
+      host::EstimateWriter(job_.output().sink(), *style_, labels, type).write_header();
+    }
+    const std::vector<Index> order = table.order(messages.batch(), results);
+    const auto print = [&, &style = *style_](std::size_t begin, std::size_t end, const host::TextSink& sink) {
+      host::EstimateWriter writer(sink, style, labels, type);
+      std::vector<host::EstimateWriter::Cell> cells;
+      for (const Index number : std::span(order).subspan(begin, end - begin)) {
+        const host::ResultRow row = table.row(results, number);
+        if (task_ == Task::fuse ? row.result.count == 0 : row.result.status != Status::ok) continue;
+        cells.clear();
+        for (const host::Label label : table.labels()) cells.push_back(cell_of(label, messages.batch(), row));
+        writer.write(cells, row.result.estimate);
+      }
+    };
+    const std::size_t rows = results.groups.rows.size();
+    printers_.print(order.size(), style_->columns_dim, print, [&](std::size_t end, std::string_view text) {
+      job_.output().write(text);
+      job_.show_progress(messages, rows_done_ + rows * end / order.size());
+    });
+    rows_done_ += rows;
+  }
+
+  const BatchOptions& options_;
+  Task task_ = options_.job.task;
+  BatchJob job_{options_};
+  Printers printers_{options_.runtime.threads};
+  std::unique_ptr<host::Pipeline> pipeline_;
+  std::optional<host::TableStyle> style_;  ///< Once the header is written
+  std::size_t rows_done_ = 0;
+  bool has_epochs_ = false;
+  /// The time and the counter of each sender and object, for rows that go by their time
+  std::unordered_map<std::string, std::pair<double, std::uint64_t>> latest_;
+  bool went_back_ = false;
+};
+
+/// `outcome` says in the summary what became of the rows that were used.
+auto declare_estimates(host::Use use, const char* required, const char* outcome) {
+  return [=](Flags& flags) -> Command::Run {
+    const auto options = std::make_shared<BatchOptions>(use);
+    options->job.tests_agreement = true;
+    add_flags(flags, *options);
+    // The conformance cases (tests/cli) give their targets to fuse too.
+    if (use == host::kForFuse)
+      flags.add_repeated("--target", [](const std::string& /*path*/) {}, "Has no effect on a fusion");
+    if (required != nullptr) flags.named(required).required();
+    return [=] { return EstimatesRun(*options).run(outcome); };
+  };
+}
+
+}  // namespace
+
+Command fuse_command() {
+  return {.name = "fuse",
+          .summary = "One estimate for each object or sender",
+          .examples = {"fusegrad fuse messages.csv --rule information -o map.csv"},
+          .reference = rules_help(),
+          .declare = declare_estimates(host::kForFuse, "--rule", "fused")};
+}
+
+Command track_command() {
+  return {.name = "track",
+          .summary = "One track for each moving object, from every sender's messages",
+          .examples = {"fusegrad track messages.csv --motion constant-velocity --process-noise 0.5 --smooth"},
+          .declare = declare_estimates(host::kForTrack, "--motion", "tracked")};
+}
+
+Command transform_command() {
+  return {.name = "transform",
+          .summary = "Each message in the common frame, from its sender's own",
+          .examples = {"fusegrad transform sightings.csv --poses poses.csv -o positions.csv"},
+          .declare = declare_estimates(host::kForTransform, nullptr, "transformed")};
+}
+
+Command associate_command() {
+  return {.name = "associate",
+          .summary = "Which messages are about one object, for senders that share no ids",
+          .examples = {"fusegrad associate tracks.csv --scene frame --gate 0.999"},
+          .declare = declare_estimates(host::kForAssociate, "--gate", "associated")};
+}
+
+}  // namespace fusegrad::cli

@@ -1,0 +1,123 @@
+#include "host/cli/reject_log.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "host/io/csv_writer.hpp"
+
+namespace fusegrad::cli {
+namespace {
+
+constexpr std::size_t kRejectsShown = 5;
+
+}  // namespace
+
+RejectLog::RejectLog(const BatchOptions& options) : options_(options) {
+  if (options.rejects.empty()) return;
+  host::CsvWriter table(file_.emplace(options.rejects).sink());
+  table.texts({"file", "line", "sender", "object", "counter", "reason"});
+  table.end_row();
+}
+
+void RejectLog::record(const std::vector<host::Reject>& rejects) {
+  for (const host::Reject& reject : rejects) {
+    ++counts_[reject.reason];
+    if (first_.size() < kRejectsShown) first_.push_back(reject);
+  }
+  if (!file_) return;
+  host::CsvWriter table(file_->sink());
+  for (const host::Reject& reject : rejects) {
+    table.text(options_.files[reject.file]);
+    table.integer(reject.line);
+    table.texts({reject.sender, reject.object, reject.counter, to_string(reject.reason)});
+    table.end_row();
+  }
+}
+
+std::vector<int> RejectLog::axes_in_use(int dim) const {
+  if (!job_.sensors.axes.empty()) return job_.sensors.axes;
+  std::vector<int> axes(dim);
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
+}
+
+void RejectLog::note_variances(host::EstimateView estimate) {
+  if (job_.sensors.min_variance > 0 || !job_.sensors.fits(estimate.dim())) return;
+  std::vector<int> zeros = axes_in_use(estimate.dim());
+  const bool has_others =
+      std::erase_if(zeros, [&](int axis) { return estimate.cov[axis * estimate.dim() + axis] != 0; }) > 0;
+  if (!has_others) {
+    all_zero_ = true;
+  } else if (!zeros.empty()) {
+    zero_axes_.insert(zeros.begin(), zeros.end());
+    zero_axes_dim_ = std::min(zero_axes_dim_, estimate.dim());
+  }
+}
+
+void RejectLog::advise_on_variances(const std::vector<std::string>& names) const {
+  const auto listed = [&](const auto& axes) {
+    std::string text;
+    for (const int axis : axes)
+      text.append(text.empty() ? "" : ",").append(names.empty() ? std::to_string(axis) : names[axis]);
+    return text;
+  };
+  std::vector<int> others = axes_in_use(zero_axes_dim_);
+  std::erase_if(others, [&](int axis) { return zero_axes_.contains(axis); });
+  if (!zero_axes_.empty() && !others.empty()) {
+    fmt::print(stderr,
+               "Rows were set aside with a variance of 0 on {} {}. Add --axes {} to use the others, or "
+               "--zero-is-unmeasured if 0 means that an axis was not measured.\n",
+               zero_axes_.size() == 1 ? "axis" : "axes", listed(zero_axes_), listed(others));
+  } else if (!zero_axes_.empty() || all_zero_) {
+    fmt::print(stderr, "Rows were set aside with variances of 0. Add --min-variance V to raise them to V.\n");
+  }
+}
+
+void RejectLog::commit() {
+  if (file_) file_->commit();
+}
+
+ExitCode RejectLog::summarise(const host::MessageTable& messages, std::string_view outcome) const {
+  std::size_t set_aside = 0;
+  std::vector<std::string> reasons;
+  for (const auto& [reason, count] : counts_) {
+    set_aside += count;
+    reasons.push_back(fmt::format("{} {}", count, to_string(reason)));
+  }
+  for (const host::Reject& reject : first_) {
+    fmt::print(stderr, "{}:{}: {}{}{}\n", options_.files[reject.file], reject.line, to_string(reject.reason),
+               reject.cause.empty() ? "" : ": ", reject.cause);
+  }
+  if (set_aside > first_.size()) fmt::print(stderr, "... and {} more\n", set_aside - first_.size());
+  fmt::print(stderr, "{} rows read: {} {}, {} superseded, {}{} set aside{}\n", messages.rows_read(),
+             messages.rows_read() - messages.superseded() - messages.too_late() - set_aside, outcome,
+             messages.superseded(),
+             messages.too_late() > 0 ? fmt::format("{} later than --at, ", messages.too_late()) : "",
+             set_aside, reasons.empty() ? "" : fmt::format(" ({})", fmt::join(reasons, ", ")));
+  const auto by_position = [](const auto& row) { return row.order == host::MessageTable::Order::position; };
+  if (messages.superseded() > 0 && std::ranges::any_of(messages.origins(), by_position))
+    fmt::print(stderr,
+               "With no counter or time, the last row of a sender and object counts as the newest.\n");
+  if (messages.superseded() > 0 && messages.lacked_a_sender())
+    fmt::print(stderr, "With no sender, all the rows of a file count as one sender's.\n");
+  if (messages.rows_read() > 1 && messages.lacked_an_object()) {
+    fmt::print(stderr,
+               "With no column object, all the rows of a file are about one, {}. If a column tells objects "
+               "apart, add --rename COLUMN=object.\n",
+               host::kOnlyObject);
+  }
+  advise_on_variances(messages.has_named_columns() ? messages.names() : std::vector<std::string>());
+  fmt::print(stderr, "{}", disagreement_.warning(job_));
+
+  const bool filtered_as_asked = counts_.size() == counts_.count(Status::gated) +
+                                                       counts_.count(Status::expired) +
+                                                       counts_.count(Status::unknown_sender);
+  if (file_ || filtered_as_asked) return kDone;
+  fmt::print(stderr, "Add --rejects FILE to get the list of rows set aside, and exit code 0.\n");
+  return kRowsSetAside;
+}
+
+}  // namespace fusegrad::cli

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "host/cli/batch_flags.hpp"
+#include "host/cli/disagreement.hpp"
+#include "host/io/message_table.hpp"
+#include "host/io/output_file.hpp"
+
+namespace fusegrad::cli {
+
+/// RejectLogs for the rows that were set aside: in the rejects file, and on standard error. It keeps counts
+/// and not rows.
+class RejectLog {
+ public:
+  explicit RejectLog(const BatchOptions& options);
+
+  /// Makes the advice fit this job. It must come before any row is noted.
+  void advise_for(const host::Job& job) { job_ = job; }
+
+  void record(const std::vector<host::Reject>& rejects);
+
+  /// Notes the zeros of a row that is not positive definite, to see whether other axes would do.
+  void note_variances(host::EstimateView estimate);
+
+  void note_agreements(std::span<const host::Agreement> groups) { disagreement_.test(groups); }
+
+  void commit();
+
+  /// Prints the first faults, the sum of all rows, and advice. `outcome` says what became of the rows used.
+  [[nodiscard]] ExitCode summarise(const host::MessageTable& messages, std::string_view outcome) const;
+
+ private:
+  [[nodiscard]] std::vector<int> axes_in_use(int dim) const;
+  void advise_on_variances(const std::vector<std::string>& names) const;
+
+  const BatchOptions& options_;
+  host::Job job_;
+  std::optional<host::OutputFile> file_;
+  std::vector<host::Reject> first_;
+  std::map<Status, std::size_t> counts_;
+  Disagreement disagreement_;
+  std::set<int> zero_axes_;  ///< Only from rows that have other axes too
+  int zero_axes_dim_ = kMaxDim;
+  bool all_zero_ = false;  ///< Whether some row has no other
+};
+
+}  // namespace fusegrad::cli

@@ -1,0 +1,60 @@
+/// The rows and labels of a job's table of results, whoever writes it out.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "host/io/result_writers.hpp"
+#include "host/pipeline/results.hpp"
+
+namespace fusegrad::host {
+
+/// A column that stands before the numbers.
+enum class Label : std::uint8_t {
+  sender,
+  receiver,
+  object,
+  scene,
+  channel,
+  counter,
+  epoch,
+  group,
+  count,
+  segment,
+  time,
+  cost
+};
+
+std::string_view name_of(Label label);
+
+/// One row of the table.
+struct ResultRow {
+  Index message;  ///< The message that has the row's ids
+  Index group;    ///< Counted over the whole run
+  double time;
+  ResultView result;
+};
+
+class ResultTable {
+ public:
+  ResultTable(const Job& job, bool has_epochs);
+
+  [[nodiscard]] const std::vector<Label>& labels() const { return labels_; }
+  /// Whether the rows are groups, or states at the multiples of a period. Otherwise they are members.
+  [[nodiscard]] bool has_group_rows() const { return has_group_rows_; }
+
+  /// Returns the numbers of a part's rows in the order of the table. Tracks go by their object and time.
+  [[nodiscard]] std::vector<Index> order(const MessageBatch& messages, const ResultBatch& results) const;
+  [[nodiscard]] ResultRow row(const ResultBatch& results, Index number) const;
+
+ private:
+  Task task_;
+  bool has_group_rows_;
+  std::vector<Label> labels_;
+};
+
+/// Returns what a row has under a label.
+EstimateWriter::Cell cell_of(Label label, const MessageBatch& messages, const ResultRow& row);
+
+}  // namespace fusegrad::host

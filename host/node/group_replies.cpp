@@ -1,0 +1,103 @@
+#include "host/node/group_replies.hpp"
+
+#include <algorithm>
+
+#include "host/pipeline/matching.hpp"
+
+namespace fusegrad::host {
+
+/// Adds a group or, under association, a whole scene. Its members keep the order in which they were heard.
+void GroupReplies::add_group(Window& window, const GroupMemory::Place& place) {
+  GroupBatch& groups = window.results.groups;
+  const auto first = static_cast<Index>(window.entries.size());
+  if (window.pipeline->job().associate > 0) {
+    for (const auto& [object, senders] : *place.objects) memory_.append_members(senders, window.entries);
+  } else {
+    memory_.append_members(*place.group, window.entries);
+  }
+  std::ranges::sort(std::span(window.entries).subspan(first), {}, &Entry::order);
+  for (Index row = first; row < std::ssize(window.entries); ++row) {
+    InfoView message = InfoView::of(window.entries[row]->message);
+    message.object = {};  // The groups and their targets are known, so the id need not be numbered.
+    window.messages.add(message);
+    groups.rows.push_back(row);
+    groups.group.push_back(static_cast<Index>(groups.first.size()));
+  }
+  groups.first.push_back(first);
+}
+
+std::size_t GroupReplies::add(const GroupMemory::Place& place, const Channel& channel,
+                              const ChannelSpec& spec) {
+  const bool associates = spec.associate > 0;
+  const std::pair<const Pipeline*, const void*> key(spec.pipeline.get(),
+                                                    associates ? place.objects : nullptr);
+  auto found = windows_.find(key);
+  if (found == windows_.end())
+    found =
+        windows_.emplace(key, Window{spec.pipeline.get(), &channel, decltype(Window::ranges)(&arena_)}).first;
+  Window& window = found->second;
+
+  const auto* function = std::get_if<CostFunction>(&spec.cost);
+  const bool has_target = !associates && function == nullptr && !std::get<Cost>(spec.cost).info().of_group;
+  const Target target = has_target ? target_in(spec.targets.get(), place.entry->message.object) : Target();
+  const void* loss = function != nullptr ? static_cast<const void*>(function) : target.estimate;
+  const auto [entry, is_new] =
+      window.ranges.try_emplace({associates ? nullptr : place.group, loss, target.missing});
+  auto& [first, end] = entry->second;
+  if (is_new) {
+    first = static_cast<Index>(window.entries.size());
+    add_group(window, place);
+    end = static_cast<Index>(window.entries.size());
+    if (has_target) window.results.groups.targets.push_back(target);
+    if (function != nullptr) window.calls.push_back({function, place.entry, &channel});
+  }
+  const auto own = std::ranges::lower_bound(window.entries.begin() + first, window.entries.begin() + end,
+                                            place.entry->order, {}, &Entry::order);
+  replies_.emplace_back(&window, own - window.entries.begin());
+  return replies_.size() - 1;
+}
+
+void GroupReplies::run(const Runtime& runtime, AnswerCounts& counts) {
+  for (auto& [key, window] : windows_) {
+    try {
+      CostCalls calls;
+      window.pipeline->run(runtime, window.messages, window.results, calls);
+      counts.batches += calls.run(runtime);
+    } catch (const AssociationError& fault) {
+      window.failure = fault.what();
+      counts.failed_calls += std::ranges::count(replies_, &window, &decltype(replies_)::value_type::first);
+      counts.last_failure = "channel '" + window.channel->name + "' cannot associate: " + window.failure;
+    }
+    if (window.calls.empty()) continue;
+    window.pipeline->pull_back(runtime, window.results, [&own = window, &counts](Index group) {
+      auto& [function, asker, channel, outcome] = own.calls[group];
+      if (const ResultView fused = own.results.group(group); fused.count > 0)
+        outcome = call(*function, fused.estimate.copy(), InfoView::of(asker->message), *channel, counts);
+      const auto* gradient = std::get_if<Gradient>(&outcome);
+      return gradient != nullptr ? EstimateView{gradient->grad_mean, gradient->grad_cov} : EstimateView();
+    });
+  }
+}
+
+bool GroupReplies::fill(ReplyView& reply, std::size_t number) const {
+  const auto [window, member] = replies_[number];
+  if (!window->failure.empty()) return false;
+  const Job& job = window->pipeline->job();
+  const Index group = window->results.groups.group[member];
+  host::fill(reply, window->results.member(member), job.uses_time());
+  if (reply.status != Status::ok) return true;
+  if (!window->calls.empty()) {
+    const Outcome& outcome = window->calls[group].outcome;
+    const auto* at_fused = std::get_if<Gradient>(&outcome);
+    if (at_fused == nullptr) return host::fill(reply, outcome);
+    reply.cost = at_fused->cost;
+  }
+  if (!job.publish_fused) return true;
+  const ResultView fused = window->results.group(group);
+  reply.fused_mean = fused.estimate.mean;
+  reply.fused_cov = fused.estimate.cov;
+  if (job.has_motion()) reply.fused_time = fused.time;
+  return true;
+}
+
+}  // namespace fusegrad::host

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <memory_resource>
+#include <string>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "host/node/group_memory.hpp"
+#include "host/node/neighbors.hpp"
+#include "host/node/outcome.hpp"
+
+namespace fusegrad::host {
+
+/// One step's replies on the channels that work on groups. Neighbours who share a channel form the groups
+/// together. Each is answered by its own pipeline, and those who share one share the work.
+class GroupReplies {
+ public:
+  explicit GroupReplies(const GroupMemory& memory) : memory_(memory) {}
+
+  /// Returns the number under which the reply will be. The step's messages must all be remembered by now.
+  std::size_t add(const GroupMemory::Place& place, const Channel& channel, const ChannelSpec& spec);
+
+  void run(const Runtime& runtime, AnswerCounts& counts);
+
+  /// Returns whether there is anything to send.
+  bool fill(ReplyView& reply, std::size_t number) const;
+
+ private:
+  using Entry = GroupMemory::Entry;
+
+  /// The call of a cost function on one group's estimate.
+  struct FunctionCall {
+    const CostFunction* function;
+    const Entry* asker;
+    const Channel* channel;
+    Outcome outcome{};
+  };
+
+  /// The remembered messages that go through one pipeline together.
+  struct Window {
+    Pipeline* pipeline;
+    const Channel* channel;
+    /// Where the members of each group start and end, by the group and what it is compared with
+    std::pmr::map<std::tuple<const void*, const void*, bool>, std::pair<Index, Index>> ranges;
+    MessageBatch messages{};
+    std::vector<const Entry*> entries{};  ///< Each message's
+    ResultBatch results{};
+    std::vector<FunctionCall> calls{};
+    std::string failure{};  ///< Why the scene could not be associated
+  };
+
+  void add_group(Window& window, const GroupMemory::Place& place);
+
+  const GroupMemory& memory_;
+  std::pmr::monotonic_buffer_resource arena_;
+  std::map<std::pair<const Pipeline*, const void*>, Window>
+      windows_;  ///< Under association, one for each scene
+  std::vector<std::pair<const Window*, Index>> replies_;
+};
+
+}  // namespace fusegrad::host

@@ -1,0 +1,241 @@
+#include "host/options/setup.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "fusegrad/plan.hpp"
+#include "host/io/input_error.hpp"
+#include "host/io/target_file.hpp"
+#include "host/pipeline/model_names.hpp"
+
+namespace fusegrad::host {
+namespace {
+
+constexpr double kFirstGuess = 1;  // For a parameter that is learnt, which is most often a factor
+
+void refuse_any(const Options& options, std::initializer_list<const char*> names, std::string_view cause) {
+  for (const char* name : names) {
+    if (options.has(name)) throw OptionError(name, fmt::format("`{}` {}", name, cause));
+  }
+}
+
+std::vector<Id> ids_in(const Numbering& ids) {
+  std::vector<Id> all;
+  all.reserve(ids.size());
+  for (Index number = 0; number < ids.size(); ++number) all.emplace_back(ids[number]);
+  return all;
+}
+
+void check_dimension(const Job& job, int dim) {
+  if (!job.sensors.fits(dim))
+    throw std::invalid_argument(fmt::format("`axes` and `angles` must name axes from 0 to {}", dim - 1));
+  dim = StateSpace(job.steps->names, job.sensors).common_dim(job.sensors.kept_dim(dim));
+  if (const Cost* cost = job.built_in(); cost != nullptr && !cost->fits(dim)) {
+    throw std::invalid_argument(fmt::format(
+        "the expression does not fit d = {}: its indices count from 0, and expressions stop at d = 32", dim));
+  }
+  if (job.through && dim > job.through->max_dim()) {
+    throw std::invalid_argument(
+        fmt::format("optimal weights stop at d = {}; use `weights` equal", job.through->max_dim()));
+  }
+}
+
+}  // namespace
+
+Setup::Setup(Options options, Reading* reading) : options_(std::move(options)), reading_(reading) {
+  resolve(options_);
+  ChannelSteps& steps = options_.steps;
+  if (options_.cost == kInnovation && options_.use == kForGradients) {
+    options_.job.task = Task::innovation;
+    if (!options_.has("keep")) options_.job.keep = Keep::all;
+  }
+  // A motion that goes by a name needs no axes to be checked, so a wrong one shows before a long read.
+  if (options_.has("motion") && names_in(steps.motion.model).empty())
+    at_option("motion", [&] { Plan({.name = "track", .names = {"x"}, .motion = {steps.motion.model}}); });
+  if (!options_.senders.empty()) {
+    std::set<std::string> parameters = names_in(steps.motion);
+    parameters.merge(names_in(steps.correct));
+    senders_.emplace(options_.senders, parameters, reading);
+  }
+  share_out_parameters();
+  check_together();
+
+  Numbering senders;
+  for (const Id& sender : steps.pose_senders) senders.number(sender);
+  if (!options_.poses.empty()) steps.poses = read_poses(options_.poses, senders, reading);
+  for (const Id& sender : senders_ ? ids_in(senders_->senders()) : std::vector<Id>()) senders.number(sender);
+  steps.pose_senders = ids_in(senders);
+}
+
+void Setup::share_out_parameters() {
+  ChannelSteps& steps = options_.steps;
+  const std::set<std::string> of_motion = names_in(steps.motion);
+  std::set<std::string> of_corrections = names_in(steps.correct);
+  if (senders_) of_corrections.merge(senders_->names_in_models());
+  for (const auto& [sender, own] : steps.senders) of_corrections.merge(names_in(own.correct));
+  const bool has_cost = options_.has("cost") || options_.has("expr") || options_.job.built_in() != nullptr;
+  Parameters of_cost;
+  for (const auto& [name, value] : options_.parameters) {
+    const bool of_a_model = of_corrections.contains(name) || of_motion.contains(name);
+    if (!of_a_model && (!has_cost || options_.job.task == Task::innovation))
+      throw OptionError("set", fmt::format("`set` has {}, but no model has that parameter", name));
+    if (of_a_model && !std::isfinite(value))
+      throw OptionError("set", fmt::format("`set` must give {} a finite value", name));
+    if (of_a_model) steps.parameters[name] = value;
+    if (of_motion.contains(name)) steps.motion.parameters.push_back(name);
+    // An expression may share a parameter with a model.
+    if (!of_a_model || words_in(options_.expression).contains(name)) of_cost[name] = value;
+  }
+  for (const std::string& name : options_.learn) {
+    if (of_corrections.contains(name)) steps.parameters.try_emplace(name, kFirstGuess);
+  }
+  if (has_cost) make_cost(std::move(of_cost));
+}
+
+void Setup::make_cost(Parameters parameters) {
+  Job& job = options_.job;
+  if (options_.has("expr")) {
+    if (options_.has("cost") || job.built_in() != nullptr)
+      throw OptionError("expr", "`cost` excludes `expr`; give one of them");
+    return at_option("expr", [&] { job.cost = compile(options_.expression, {std::move(parameters)}); });
+  }
+  if (job.task == Task::innovation) return;
+  if (options_.has("cost")) at_option("cost", [&] { job.cost = Cost(options_.cost); });
+  if (!parameters.empty()) at_option("set", [&] { job.cost = job.built_in()->with(parameters); });
+}
+
+void Setup::check_together() const {
+  const Job& job = options_.job;
+  if (job.at) refuse_any(options_, {"every"}, "excludes `at`");
+  if (job.by == GroupBy::sender) {
+    refuse_any(options_, {"associate"}, "finds objects, so it needs `by` object");
+    refuse_any(options_, {"within"}, "pools each sender's messages about an object, so it needs `by` object");
+  }
+  if (job.task == Task::track && job.keep != Keep::all)
+    throw OptionError("keep", "a track uses every message, so it needs `keep` all");
+  const Cost* cost = job.built_in();
+  if (cost != nullptr && cost->info().of_group && job.through && job.through->rule != Rule::information)
+    throw OptionError("through", "this cost goes through information, and no other rule");
+  if (options_.use == kForGradients) check_gradients();
+}
+
+void Setup::check_gradients() const {
+  const Job& job = options_.job;
+  if (job.task == Task::innovation) {
+    if (!options_.has("motion")) throw OptionError("cost", "the cost innovation needs `motion`");
+    refuse_any(options_, {"target", "associate", "through", "within", "at", "every"},
+               "does not go with the cost innovation, which compares each message with its object's track");
+    if (job.keep != Keep::all) refuse_any(options_, {"keep"}, "must be all for the cost innovation");
+    return;
+  }
+  if (job.built_in() == nullptr) throw OptionError("cost", "give one of `cost` and `expr`");
+  refuse_any(options_, {"measure", "initial", "initial_variance", "restart_after"},
+             "is for `cost` innovation");
+  if (fusion_of(job)) return;
+  refuse_any(options_, {"within"}, "needs `through`, the rule that fuses the senders");
+  if (!job.at && !job.arrays.contains("at"))
+    refuse_any(options_, {"motion"},
+               "needs `through` or `cost` innovation, or else the time `at` to predict to");
+  if (options_.target.empty())
+    refuse_any(options_, {"associate"},
+               "needs `through` to find groups, or a `target` to match the messages to");
+}
+
+ReadOptions Setup::read_options() const {
+  const Job& job = options_.job;
+  ReadOptions read{
+      .keep = job.every ? Keep::all : job.keep,
+      .names = options_.steps.names,
+      .wants_time = (options_.use & (kForTransform | kForScore)) != 0 || uses_time() || job.tracks(),
+      .scene = options_.scene,
+      .needs_ids = job.associate == 0 && !options_.gospa,
+      .reading = reading_};
+  if (uses_time()) read.time_needed_by = options_.steps.motion.model.empty() ? "`poses`" : "`motion`";
+  if (job.at) {
+    read.is_too_late = [this, at = *job.at](std::string_view sender, double time) {
+      if (senders_) return time - senders_->delay_of(sender) > at;
+      const auto own = options_.steps.senders.find(Id(sender));
+      return time - (own != options_.steps.senders.end() ? own->second.delay : 0) > at;
+    };
+  }
+  return read;
+}
+
+/// `dim` is that of the messages before their axes are picked, or 0 if it is unknown.
+Job Setup::job_with(const std::vector<std::string>& names, int dim) const {
+  Job job = options_.job;
+  ChannelSteps steps = options_.steps;
+  steps.names = names;
+  job.sensors = sensors_of(options_, names);
+  job.dim = job.sensors.kept_dim(dim);
+  if (senders_ && job.dim > 0) senders_->apply_to(steps, job.sensors, job.dim);
+  for (auto& [sender, own] : steps.senders) {
+    if (own.scale.size() == 1 && job.dim > 1) own.scale.resize(job.dim, own.scale.front());
+  }
+  // The values in the table of senders come first.
+  for (const std::string& name : options_.learn) {
+    if (!names_in(steps.motion).contains(name) || std::ranges::count(steps.motion.parameters, name) > 0)
+      continue;
+    steps.motion.parameters.push_back(name);
+    steps.parameters[name] = kFirstGuess;
+  }
+  job.steps = std::make_shared<const ChannelSteps>(std::move(steps));
+  return job;
+}
+
+Job Setup::job_for(const MessageTable& messages, int unread_dim) const {
+  if (messages.lost_ros_names() && options_.angles.empty() && reading_ != nullptr)
+    reading_->warn(
+        "A file numbers its axes, so the ROS angles do not wrap. Add --names x,y,z,roll,pitch,yaw.");
+  Job job = job_with(messages.names(), messages.first_dim());
+  if (const int dim = std::max(messages.largest_dim(), unread_dim); dim > 0) check_dimension(job, dim);
+  if (!options_.target.empty()) read_targets_of(job);
+  return job;
+}
+
+Job Setup::live_job() const {
+  const std::vector<std::string>& names = options_.steps.names;
+  const int dim = names.empty() && senders_ ? senders_->stated_dim() : static_cast<int>(names.size());
+  Job job = job_with(names, dim);
+  if (senders_ && job.dim == 0)
+    throw InputError(options_.senders.name,
+                     "this does not show how many axes there are; give the channel names");
+  job.is_live = true;
+  const ChannelSteps& steps = *job.steps;
+  if (names.empty() && steps.senders.empty() && steps.correct.empty() && !uses_time()) job.steps = nullptr;
+  return job;
+}
+
+void Setup::read_targets_of(Job& job) const {
+  const StateSpace space(job.steps->names, job.sensors);
+  if (job.associate == 0) {
+    job.targets =
+        std::make_shared<const TargetTable>(read_targets(options_.target, space.common(), reading_));
+    return;
+  }
+  const TargetRows file(
+      options_.target,
+      {.names = space.common(), .needs_ids = false, .scene = options_.scene, .reading = reading_});
+  const auto for_all = std::ranges::find(file.rows, TargetTable::kAnyObject, &TargetRows::Row::object);
+  if (for_all != file.rows.end()) {
+    TargetTable table;
+    table.set(for_all->object, for_all->estimate);
+    job.targets = std::make_shared<const TargetTable>(std::move(table));
+    return;
+  }
+  UnlabelledTargets targets;
+  const int dim = space.common_dim(job.dim);
+  for (const TargetRows::Row& row : file.rows) {
+    if (dim > 0 && std::cmp_not_equal(row.estimate.mean.size(), dim)) {
+      throw InputError(
+          file.path, row.line,
+          fmt::format("this target has {} axes, but the messages have {}", row.estimate.mean.size(), dim));
+    }
+    targets.estimates.push_back(row.estimate);
+    if (!row.scene.empty()) targets.scenes.push_back(row.scene);
+  }
+  job.unlabelled = std::make_shared<const UnlabelledTargets>(std::move(targets));
+}
+
+}  // namespace fusegrad::host

@@ -1,0 +1,163 @@
+/// Every option, once. docs/architecture.md says how to add one.
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "host/options/options.hpp"
+
+namespace fusegrad::host {
+namespace {
+
+constexpr int kGrouping = kForGradients | kForFuse;
+constexpr int kTracking = kForGradients | kForTrack | kForCalibrate;
+constexpr int kMoving = kGrouping | kTracking | kForAssociate;
+constexpr int kStepping = kMoving | kForTransform | kForScore;
+constexpr int kReading = kStepping | kForShare;
+constexpr int kElsewhere = kForChannel | kForArrays;
+
+template <class Enum>
+Choice choice(Enum& field, std::vector<std::string> words) {
+  return {std::move(words), static_cast<std::size_t>(field),
+          [&field](std::size_t chosen) { field = static_cast<Enum>(chosen); }};
+}
+
+void require(bool holds, const char* cause) {
+  if (!holds) throw std::invalid_argument(cause);
+}
+
+void check_rule(const Options& o) { rule_named(o.rule); }
+void check_fusion(const Options& o) {
+  Fusion fusion = o.fusion;
+  if (!o.rule.empty()) fusion.rule = rule_named(o.rule);
+  fusion.check();
+}
+void check_gate(const Options& o) { Sensors{.gate = o.job.sensors.gate}.check(); }
+void check_association(const Options& o) {
+  require(o.job.associate > 0 && o.job.associate < 1,
+          "an association's gate is a probability between 0 and 1, such as 0.999");
+}
+void check_max_age(const Options& o) { require(o.steps.motion.max_age >= 0, "an age must be 0 or more"); }
+
+// NOLINTNEXTLINE(cppcoreguidelines-macro-usage): a lambda in each row would hide the table.
+#define FIELD(value) [](Options& o) -> Field { return value; }
+
+// clang-format off
+constexpr auto kOptions = std::to_array<OptionInfo>({
+  // What to compute
+  {"cost", kForGradients | kForChannel, FIELD(&o.cost), "One of the costs below"},
+  {"expr", kForGradients | kForChannel, FIELD(&o.expression), "Or a cost of your own, in m, S, t, T and e"},
+  {"set", kStepping | kForChannel, FIELD(&o.parameters), "A parameter of a cost or a model, as in s=1.02",
+   {}, nullptr, "params"},
+  {"target", kForGradients | kForChannel, FIELD(&o.target),
+   "Targets as CSV or JSON Lines (default: mean 0, no covariance)"},
+  {"weight", kForChannel, FIELD(&o.job.weight), "Multiplies the cost and its gradients",
+   {}, [](const Options& o) { require(std::isfinite(o.job.weight), "the weight must be finite"); }},
+  {"learn", kForCalibrate, FIELD(&o.learn),
+   "Any of scale or axis-scale, bias, delay, mount, process-noise, and a model's parameters"},
+  {"anchor", kForCalibrate, FIELD(&o.anchor), "Hold this sender's bias, mount and delay"},
+  {"target", kForCalibrate, FIELD(&o.target),
+   "Where the objects truly are (default: go by how the messages disagree)"},
+  {"truth", kForScore, FIELD(&o.truth), "A file of targets, or of the objects' poses"},
+  {"gospa", kForScore, FIELD(&o.gospa),
+   "Match by distance and not by id, up to this cutoff, and give GOSPA too"},
+
+  // Groups
+  {"rule", kForFuse | kForArrays, FIELD(&o.rule), "One of the rules below", {}, check_rule},
+  {"through", kForGradients | kElsewhere, FIELD(&o.rule),
+   "Take the cost of each object's estimate, fused by a rule below", {}, check_rule},
+  {"by", kForFuse, FIELD(choice(o.job.by, {"object", "sender"})), "What a group shares"},
+  {"weights", kGrouping | kElsewhere, FIELD(choice(o.fusion.weights, {"det", "trace", "equal"})),
+   "What intersection's weights minimise", {}, check_fusion},
+  {"smoothing", kGrouping | kElsewhere, FIELD(&o.fusion.smoothing),
+   "Keep intersection's weights positive and smooth, as in 0.01", {}, check_fusion},
+  {"within", kGrouping | kElsewhere, FIELD(&o.within),
+   "First fuse each sender's messages by this rule; for use with --keep all",
+   {}, [](const Options& o) { rule_named(o.within); }},
+  {"associate", kGrouping | kForChannel, FIELD(&o.job.associate),
+   "Find the objects by association, with this gate, as in 0.999", {}, check_association},
+  {"gate", kForAssociate, FIELD(&o.job.associate),
+   "Messages may be of one object within this probability, as in 0.999", {}, check_association},
+  {"scene", kGrouping | kForAssociate, FIELD(&o.scene),
+   "The column that says which messages are about one moment", "associate"},
+  {"scene", kForScore, FIELD(&o.scene), "The column that says which results are about one moment", "gospa"},
+  {"gate", kGrouping | kTracking | kElsewhere, FIELD(&o.job.sensors.gate),
+   "Set aside outliers beyond this probability, as in 0.99", {}, check_gate},
+  {"max_age", kForChannel, FIELD(&o.window_seconds), "Seconds for which a group remembers a message",
+   {}, [](const Options& o) { require(o.window_seconds >= 0, "max_age must be 0 or more"); }},
+  {"publish", kForChannel, FIELD(&o.publish), "With fused, each gradient is followed by its group's estimate",
+   {}, [](const Options& o) { require(o.publish == "fused", "the one thing to publish is 'fused'"); }},
+
+  // Motion
+  {"motion", kMoving | kElsewhere, FIELD(&o.steps.motion.model),
+   "How objects move: random-walk, constant-velocity, constant-acceleration, constant-turn, or a model"},
+  {"state", kMoving | kElsewhere, FIELD(&o.steps.motion.state), "Name the axes of the motion's state", "motion"},
+  {"process_noise", kMoving | kForChannel, FIELD(&o.steps.process_noise),
+   "The density of the motion's noise: one, or one for each base axis", "motion",
+   [](const Options& o) {
+     const auto is_density = [](double value) { return value >= 0 && std::isfinite(value); };
+     require(std::ranges::all_of(o.steps.process_noise, is_density),
+             "`process_noise` must be finite, and 0 or more");
+   }},
+  {"max_age", kMoving | kForArrays, FIELD(&o.steps.motion.max_age),
+   "Seconds after which a message expires, or a track starts again", "motion"},
+  {"expire_after", kForChannel, FIELD(&o.steps.motion.max_age),
+   "Seconds of the messages' own time after which one expires", "motion", check_max_age},
+  {"every", kGrouping | kForTrack | kForChannel, FIELD(&o.job.every),
+   "Give results at each multiple of so many seconds", "motion",
+   [](const Options& o) { next_multiple(0, o.job.every.value_or(0)); }},
+  {"at", kGrouping | kForAssociate, FIELD(&o.at), "Predict to this time (default: each group's latest)", "motion"},
+  {"measure", kTracking | kForArrays, FIELD(&o.steps.motion.measure),
+   "A model that gives the messages' axes from the state", "motion"},
+  {"initial", kTracking | kForArrays, FIELD(&o.steps.motion.initial),
+   "Where an axis starts that a track's first message lacks, as in speed=1", "motion"},
+  {"initial_variance", kTracking | kForArrays, FIELD(&o.steps.motion.initial_variance),
+   "Of each axis that a track's first message lacks"},
+  {"restart_after", kTracking | kForArrays, FIELD(&o.steps.motion.restart_after),
+   "Start a track again after so many gated messages in a row"},
+  {"smooth", kForTrack | kForArrays, FIELD(&o.steps.motion.smooth),
+   "Give each row the estimate from its whole segment"},
+
+  // Senders and axes
+  {"senders", kStepping | kForChannel, FIELD(&o.senders),
+   "A table of each sender's bias, scale, delay, mount and model"},
+  {"poses", kStepping | kForChannel, FIELD(&o.poses), "A table of where each sender was, and when"},
+  {"correct", kStepping | kForChannel, FIELD(&o.steps.correct),
+   "A model that corrects each message, as in 'range = range / s'"},
+  {"names", kReading | kElsewhere, FIELD(&o.steps.names), "Name a file's numbered axes, as in x,y,vx,vy"},
+  {"axes", kReading | kElsewhere, FIELD(&o.axes),
+   "Keep these axes, as in 0,1,5 or x,y,yaw, and number them from 0"},
+  {"angles", kStepping | kElsewhere, FIELD(&o.angles), "These axes are in radians, and wrap"},
+  {"min_variance", kReading | kElsewhere, FIELD(&o.job.sensors.min_variance), "Raise smaller variances to this",
+   {}, [](const Options& o) { Sensors{.min_variance = o.job.sensors.min_variance}.check(); }},
+
+  // Reading
+  {"keep", kReading | kForChannel, FIELD(choice(o.job.keep, {"newest", "all"})),
+   "The newest message of each (sender, object), or all"},
+  {"rename", kReading, FIELD(&o.renames), "Read the column OLD as NEW, as in id=object,east=x"},
+  {"zero_is_unmeasured", kReading, FIELD(&o.zero_is_unmeasured), "Take a variance of 0 to mean \"not measured\""},
+
+  // Where to compute
+  {"precision", kStepping | kForNode, FIELD(choice(o.job.precision, {"f64", "f32"})),
+   "Of the arithmetic; means are always float64"},
+  {"backend", kReading | kForNode | kForRuntime, FIELD(&o.runtime.backend),
+   "Where to compute: auto, cpu, cuda or reference"},
+  {"device", kReading | kForNode | kForRuntime, FIELD(&o.runtime.device), "Which GPU to use, from 0"},
+  {"threads", kReading | kForNode | kForRuntime, FIELD(&o.runtime.threads),
+   "The most CPU threads to use (default: every core)"},
+});
+// clang-format on
+
+#undef FIELD
+
+}  // namespace
+
+std::vector<OptionInfo> options_for(Use use) {
+  std::vector<OptionInfo> some;
+  std::ranges::copy_if(kOptions, std::back_inserter(some),
+                       [use](const OptionInfo& option) { return (option.uses & use) != 0; });
+  return some;
+}
+
+bool is_option(std::string_view name) { return std::ranges::count(kOptions, name, &OptionInfo::name) > 0; }
+
+}  // namespace fusegrad::host

@@ -1,0 +1,169 @@
+#include "host/pipeline/matching.hpp"
+
+#include <cmath>
+#include <map>
+#include <utility>
+
+#include "fusegrad/associate.hpp"
+#include "host/arrays/array_rows.hpp"
+
+namespace fusegrad::host {
+namespace {
+
+Association attempt(decltype(associate)& call, const Runtime& runtime, const Operation& settings,
+                    const ArrayViews& inputs, const Job& job) {
+  try {
+    return call(runtime, settings, inputs, job.associate);
+  } catch (const std::invalid_argument& fault) {
+    if (job.is_live) throw AssociationError(fault.what());
+    throw;
+  }
+}
+
+/// The targets that have no ids, as the inputs of `match`.
+class Candidates {
+ public:
+  Candidates(const Job& job, const MessageBatch& messages) : job_(job) {
+    if (job.unlabelled) {
+      for (const Estimate& target : job.unlabelled->estimates) targets_.push_back(&target);
+      for (const Id& scene : job.unlabelled->scenes) {
+        const bool is_the_only_one = messages.scene.empty() && scene == "0";
+        scenes_.push_back(is_the_only_one ? 0
+                                          : messages.scenes.find(scene).value_or(messages.scenes.size() + 1));
+      }
+    } else {
+      targets_ = job.targets->common_targets();
+    }
+    dim_ = targets_.empty() ? 0 : targets_.front()->mean.size();
+    std::erase_if(targets_, [&](const Estimate* target) { return target->mean.size() != dim_; });
+    for (const Estimate* target : targets_) {
+      columns_.append(view_of(*target));
+      columns_.cov.resize(columns_.mean.size() * dim_);
+      has_cov_ = has_cov_ || !target->cov.empty();
+    }
+  }
+
+  [[nodiscard]] std::size_t dim() const { return dim_; }
+
+  /// Sets `targets[owners[i]]` for each estimate i. An estimate that is not valid gets the default target, so
+  /// that its own fault is the one that is reported.
+  void match(const Runtime& runtime, const Operation& settings, ArrayViews arrays,
+             std::span<const Index> owners, std::vector<Target>& targets) const {
+    arrays["target_mean"] = columns_.mean;
+    if (has_cov_) arrays["target_cov"] = columns_.cov;
+    if (!scenes_.empty()) arrays["target_scene"] = scenes_;
+    const Association found = attempt(fusegrad::match, runtime, settings, arrays, job_);
+    for (std::size_t at = 0; at < owners.size(); ++at) {
+      targets[owners[at]] = found.group[at] != kUnmatched ? Target{targets_[found.group[at]]}
+                                                          : Target{.missing = found.status[at] == Status::ok};
+    }
+  }
+
+ private:
+  const Job& job_;
+  std::vector<const Estimate*> targets_;
+  std::vector<Index> scenes_;
+  EstimateColumns columns_;
+  std::size_t dim_ = 0;
+  bool has_cov_ = false;
+};
+
+/// Each time counts as a sender, so that a target is free again at the next.
+void match_groups(const Runtime& runtime, const StateSpace& space, const Candidates& candidates,
+                  const MessageBatch& messages, ResultBatch& results) {
+  EstimateColumns estimates;
+  std::vector<Index> owners;
+  std::vector<Index> sender;
+  std::map<double, Index> moments;
+  for (Index group = 0; group < std::ssize(results.of_groups); ++group) {
+    const ResultView fused = results.group(group);
+    if (fused.count == 0) results.groups.targets[group] = {};
+    if (fused.count == 0 || fused.estimate.mean.size() != candidates.dim()) continue;
+    estimates.append(fused.estimate);
+    owners.push_back(group);
+    sender.push_back(
+        moments.try_emplace(std::isnan(fused.time) ? 0 : fused.time, moments.size()).first->second);
+  }
+  if (owners.empty()) return;
+  std::vector<Index> scene = picked(messages.scene, 1, picked(results.groups.first, 1, owners));
+  scene.resize(owners.size());
+  const Operation settings{.name = {}, .sensors = {.angles = space.angles()}, .names = space.common()};
+  candidates.match(runtime, settings,
+                   {{"mean", {estimates.mean, {owners.size(), candidates.dim()}}},
+                    {"cov", estimates.cov},
+                    {"sender", sender},
+                    {"scene", scene}},
+                   owners, results.groups.targets);
+}
+
+void gather_with_senders(Preprocessor& preprocessor, const MessageBatch& messages, int dim,
+                         std::span<const Index> rows, EngineInputs& inputs) {
+  inputs.gather(preprocessor, messages, rows, dim, Precision::f64);
+  inputs.add_senders(preprocessor, messages, rows);
+}
+
+}  // namespace
+
+void find_groups(const Runtime& runtime, Preprocessor& preprocessor, const MessageBatch& messages,
+                 ResultBatch& results) {
+  const Job& job = preprocessor.job();
+  GroupBatch& groups = results.groups;
+  const std::vector<Index> scenes = std::exchange(groups.group, {});
+  const std::vector<double> scene_times = std::exchange(groups.times, {});
+  Slices slices;
+  partition(runtime, preprocessor, messages, results, slices);
+
+  // A group is known at first by its first member.
+  std::vector<Index> leader = counting(groups.rows.size());
+  std::vector<double> time(job.has_motion() ? leader.size() : 0);
+  for (auto& [dim, slice] : slices) {
+    gather_with_senders(preprocessor, messages, dim, slice.rows, slice.inputs);
+    const std::vector<Index> scene = picked(scenes, 1, slice.members);
+    const std::vector<double> at = picked(scene_times, 1, scene);
+    slice.inputs.arrays["scene"] = scene;
+    if (!at.empty()) slice.inputs.arrays["at"] = at;
+    const Association found =
+        attempt(associate, runtime, preprocessor.operation({}), slice.inputs.arrays, job);
+    std::vector<Index> leaders;
+    for (std::size_t row = 0; const Index member : slice.members) {
+      if (std::cmp_equal(found.group[row], leaders.size())) leaders.push_back(member);
+      leader[member] = leaders[found.group[row]];
+      if (!time.empty() && std::isfinite(found.time[row])) time[member] = found.time[row];
+      if (job.task == Task::associate) results.of_members[member].status = found.status[row];
+      ++row;
+    }
+  }
+  groups.first.clear();
+  for (Index member = 0; member < std::ssize(leader); ++member) {
+    const bool is_first = leader[member] == member;
+    groups.group.push_back(is_first ? static_cast<Index>(groups.first.size()) : groups.group[leader[member]]);
+    if (is_first) groups.first.push_back(groups.rows[member]);
+    if (is_first && !time.empty()) groups.times.push_back(time[member]);
+  }
+}
+
+bool matches_targets(const Job& job) {
+  return job.associate > 0 &&
+         (job.unlabelled || (job.targets && job.targets->find(TargetTable::kAnyObject) == nullptr));
+}
+
+void match_targets(const Runtime& runtime, Preprocessor& preprocessor, const MessageBatch& messages,
+                   const Slices& slices, ResultBatch& results) {
+  const Job& job = preprocessor.job();
+  const Candidates candidates(job, messages);
+  results.groups.targets.assign(results.groups.size(), {.missing = true});
+  if (!results.groups.group.empty())
+    return match_groups(runtime, preprocessor.space(), candidates, messages, results);
+  for (const auto& [dim, slice] : slices) {
+    if (std::cmp_not_equal(preprocessor.space().common_dim(dim), candidates.dim())) continue;
+    EngineInputs inputs;
+    gather_with_senders(preprocessor, messages, dim, slice.rows, inputs);
+    const std::vector<Index> scene = picked(messages.scene, 1, slice.rows);
+    if (!scene.empty()) inputs.arrays["scene"] = scene;
+    if (job.at) inputs.arrays["at"] = std::span(&*job.at, 1);
+    candidates.match(runtime, preprocessor.operation({}), inputs.arrays, slice.members,
+                     results.groups.targets);
+  }
+}
+
+}  // namespace fusegrad::host

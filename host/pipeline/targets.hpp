@@ -1,0 +1,72 @@
+/// What estimates are compared with.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <memory_resource>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "fusegrad/target_table.hpp"
+#include "host/arrays/estimate_view.hpp"
+
+namespace fusegrad::host {
+
+/// The target of one message or group.
+struct Target {
+  const Estimate* estimate = nullptr;  ///< Null for t = 0 and no T. It must outlive the run.
+  bool missing = false;                ///< There are targets, but none for this one.
+
+  [[nodiscard]] Status fit(int dim) const {
+    if (missing) return Status::no_target;
+    return estimate == nullptr || std::cmp_equal(estimate->mean.size(), dim) ? Status::ok
+                                                                             : Status::dimension_mismatch;
+  }
+  [[nodiscard]] bool has_cov() const { return estimate != nullptr && !estimate->cov.empty(); }
+};
+
+/// Looks up a message's target by its sender and object, or a group's by its object. The table may be null.
+template <class... Ids>
+Target target_in(const TargetTable* table, const Ids&... ids) {
+  const Estimate* found = table != nullptr ? table->find(ids...) : nullptr;
+  return {.estimate = found, .missing = table != nullptr && found == nullptr};
+}
+
+/// Each distinct target once, and an index into them. Whatever a target leaves out is written in, so that
+/// targets of every kind share a call.
+class TargetColumns {
+ public:
+  void append(const Estimate* target, double default_variance, std::size_t dim) {
+    const auto [entry, is_new] =
+        known_->row_of.try_emplace(target, static_cast<Index>(known_->row_of.size()));
+    index.push_back(entry->second);
+    if (!is_new) return;
+    if (target != nullptr) rows.append(view_of(*target));
+    rows.mean.resize(known_->row_of.size() * dim);
+    const std::size_t start = rows.cov.size();
+    rows.cov.resize(rows.mean.size() * dim);
+    for (std::size_t at = start; at < rows.cov.size(); at += dim + 1) rows.cov[at] = default_variance;
+  }
+
+  void clear() {
+    rows.clear();
+    index.clear();
+    const std::size_t expected = known_->row_of.size();
+    known_ = std::make_unique<Known>();
+    known_->row_of.reserve(expected);
+  }
+
+  EstimateColumns rows;
+  std::vector<Index> index;
+
+ private:
+  /// A step may have a target for each message, so the map's nodes come from one arena.
+  struct Known {
+    std::pmr::monotonic_buffer_resource memory;
+    std::pmr::unordered_map<const Estimate*, Index> row_of{&memory};
+  };
+  std::unique_ptr<Known> known_ = std::make_unique<Known>();
+};
+
+}  // namespace fusegrad::host
