@@ -163,7 +163,6 @@ Tables Unknowns::at(const Point& point) const {
 Tables Unknowns::results(const Point& point, const Eigen::VectorXd& errors) const {
   Tables tables = at(point);
   for (auto& [name, table] : tables) {
-    table.fitted = table.values;
     table.errors.assign(table.values.size(), 0);
   }
   for (Eigen::Index k = 0; k < size(); ++k) {

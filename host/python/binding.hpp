@@ -46,7 +46,11 @@ std::span<const T> span_of(const HostArray<T>& values) {
   return {values.data(), values.size()};
 }
 
-/// A NumPy array that takes over the values.
+/// An object that the stub declares as a NumPy array of T.
+template <class T>
+using Numpy = nb::typed<nb::object, nb::ndarray<nb::numpy, T>>;
+
+/// Returns a NumPy array that takes over the values.
 template <class T>
 nb::object to_numpy(std::vector<T> values, const std::vector<std::size_t>& shape) {
   auto held = std::make_unique<std::vector<T>>(std::move(values));
@@ -65,7 +69,8 @@ nb::object to_numpy(std::vector<T> values) {
 
 void bind_costs(nb::module_& module);
 void bind_context(nb::module_& module);
-void bind_operations(nb::module_& module);
+void bind_plan(nb::module_& module);
+void bind_array_loops(nb::module_& module);
 void bind_motion(nb::module_& module);
 void bind_fleets(nb::module_& module);
 void bind_runtime(nb::module_& module);

@@ -27,7 +27,7 @@ Weights weights_named(const std::string& name) {
 }
 
 template <class Info>
-nb::dict summaries(std::span<const Info> all) {
+nb::typed<nb::dict, nb::str, nb::str> summaries(std::span<const Info> all) {
   nb::dict by_name;
   for (const Info& info : all) by_name[nb::cast(info.name)] = info.summary;
   return by_name;
@@ -73,11 +73,14 @@ void bind_costs(nb::module_& module) {
   module.def("rules", [] { return summaries(rules()); }, "Each rule's name and summary.");
 
   nb::class_<Fusion>(module, "Fusion")
-      .def("__init__", [](Fusion* self, std::string_view rule, const std::string& weights, double smoothing) {
-        const Fusion fusion(rule_named(rule), weights_named(weights), smoothing);
-        fusion.check();
-        new (self) Fusion(fusion);
-      });
+      .def("__init__",
+           [](Fusion* self, std::string_view rule, const std::string& weights, double smoothing) {
+             const Fusion fusion(rule_named(rule), weights_named(weights), smoothing);
+             fusion.check();
+             new (self) Fusion(fusion);
+           })
+      .def_prop_ro("inverts_members", [](const Fusion& fusion) { return fusion.info().inverts_members; })
+      .def_prop_ro("weighs_members", [](const Fusion& fusion) { return fusion.info().weighs_members; });
 
   nb::class_<Sensors>(module, "Sensors")
       .def("__init__",
@@ -87,6 +90,7 @@ void bind_costs(nb::module_& module) {
              sensors.check();
              new (self) Sensors(std::move(sensors));
            })
+      .def_ro("axes", &Sensors::axes)
       .def("kept_dim", [](const Sensors& sensors, int dim) {
         if (sensors.fits(dim)) return sensors.kept_dim(dim);
         throw std::invalid_argument(

@@ -23,26 +23,23 @@ auto on_arrays(const Runtime& runtime, const Routes& routes, const nb::dict& inp
 
 nb::dict calibrate_arrays(const Runtime& runtime, const Routes& routes, const Operation& settings,
                           const nb::dict& inputs, std::vector<std::string> learn, std::optional<Index> anchor,
-                          std::size_t most_exact_errors, const nb::callable& progress) {
+                          const nb::callable& progress) {
   const auto report = [&](const CalibrationProgress& now) {
     call_with_gil([&] { progress(now.round, now.evaluations, now.rows, now.cost); });
   };
-  const CalibrationOptions options{std::move(learn), anchor, most_exact_errors, report};
+  const CalibrationOptions options{.learn = std::move(learn), .anchor = anchor, .progress = report};
   Calibration found = on_arrays(runtime, routes, inputs, [&](const ArrayViews& arrays) {
     return calibrate(runtime, settings, arrays, options);
   });
   nb::dict tables;
   for (auto& [name, table] : found.inputs) {
     tables[name.c_str()] = nb::make_tuple(to_numpy(std::move(table.values), table.shape),
-                                          to_numpy(std::move(table.errors), table.shape),
-                                          to_numpy(std::move(table.fitted), table.shape));
+                                          to_numpy(std::move(table.errors), table.shape));
   }
   nb::dict fields;
   fields["inputs"] = tables;
   fields["status"] = to_numpy(std::move(found.status));
   fields["converged"] = found.converged;
-  fields["has_exact_errors"] = found.has_exact_errors;
-  fields["evaluations"] = found.evaluations;
   fields["cost"] = found.cost;
   fields["cost_before"] = found.cost_before;
   fields["residual"] = to_numpy(std::move(found.residual));
@@ -60,7 +57,7 @@ nb::tuple groups_by(const Runtime& runtime, const Routes& routes, const Operatio
                         to_numpy(std::move(found.time)));
 }
 
-nb::object assign_rows(const HostArray<double>& cost, double unmatched_cost) {
+Numpy<Index> assign_rows(const HostArray<double>& cost, double unmatched_cost) {
   return to_numpy(
       without_gil([&] { return assign(span_of(cost), cost.shape(0), cost.shape(1), unmatched_cost); }));
 }
@@ -87,7 +84,6 @@ nb::tuple score_arrays(const Runtime& runtime, const Routes& routes, const Opera
 }  // namespace
 
 void bind_fleets(nb::module_& module) {
-  module.attr("MOST_EXACT_ERRORS") = CalibrationOptions().most_exact_errors;
   module.def("calibrate", &calibrate_arrays);
   module.def("associate", &groups_by<associate>);
   module.def("match", &groups_by<match>);

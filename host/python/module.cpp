@@ -3,12 +3,13 @@
 NB_MODULE(_core, module) {
   using namespace fusegrad::python;
   nb::set_leak_warnings(false);  // A daemon thread may well hold a node at exit.
-  module.attr("__version__") = FUSEGRAD_VERSION;
+  module.attr("VERSION") = FUSEGRAD_VERSION;
   watch_for_exit();
   bind_costs(module);
   bind_context(module);
   bind_motion(module);
-  bind_operations(module);
+  bind_plan(module);
+  bind_array_loops(module);
   bind_fleets(module);
   bind_runtime(module);
   bind_tables(module);

@@ -1,4 +1,4 @@
-/// Messages cross into Python as records: tuples of plain values, which `fusegrad/_records.py` reads and
+/// Messages cross into Python as records: tuples of plain values, which `_network/tuples.py` reads and
 /// writes.
 #pragma once
 

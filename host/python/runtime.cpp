@@ -11,9 +11,9 @@
 namespace fusegrad::python {
 namespace {
 
-nb::object newest(const Runtime& runtime, const Routes& routes, const HostArray<Index>& sender,
-                  const HostArray<Index>& object, const HostArray<std::uint64_t>& counter,
-                  const std::optional<HostArray<std::uint64_t>>& epoch) {
+Numpy<Index> newest(const Runtime& runtime, const Routes& routes, const HostArray<Index>& sender,
+                    const HostArray<Index>& object, const HostArray<std::uint64_t>& counter,
+                    const std::optional<HostArray<std::uint64_t>>& epoch) {
   Keys keys{span_of(sender), span_of(object), span_of(counter)};
   if (epoch) keys.epoch = span_of(*epoch);
   return to_numpy(without_gil([&] {
@@ -43,13 +43,21 @@ nb::object get_var(const Runtime& runtime, const std::string& name, const std::v
   return to_numpy(std::move(values), shape);
 }
 
-nb::object get_any_var(const Runtime& runtime, const std::string& name, const VarMeta& meta) {
+nb::typed<nb::object, nb::ndarray<nb::numpy>> get_any_var(const Runtime& runtime, const std::string& name,
+                                                          const VarMeta& meta) {
   switch (meta.precision) {
     case VarType::f64: return get_var<double>(runtime, name, meta.shape);
     case VarType::f32: return get_var<float>(runtime, name, meta.shape);
     case VarType::index: return get_var<Index>(runtime, name, meta.shape);
     default: return get_var<std::uint8_t, Status>(runtime, name, meta.shape);
   }
+}
+
+void run(const Runtime& runtime, const Operation& operation, bool pulls_back, const Bindings& bindings) {
+  if (operation.within || operation.poses || !operation.names.empty() || !operation.motion.model.empty() ||
+      !operation.correct.models.empty())
+    throw std::invalid_argument("run takes only the options of a cost, a rule and sensors; call apply");
+  runtime.run({operation.cost, operation.fusion, pulls_back, operation.sensors}, bindings);
 }
 
 }  // namespace
@@ -75,12 +83,7 @@ void bind_runtime(nb::module_& module) {
       .def("get_var_meta", &Runtime::get_var_meta, WithoutGil())
       .def("del_var", &Runtime::del_var, WithoutGil())
       .def("clear", &Runtime::clear, WithoutGil())
-      .def(
-          "run",
-          [](const Runtime& runtime, const std::optional<Cost>& cost, const std::optional<Fusion>& fusion,
-             bool pulls_back, const Sensors& sensors,
-             const Bindings& bindings) { runtime.run({cost, fusion, pulls_back, sensors}, bindings); },
-          nb::call_guard<EngineCall>())
+      .def("run", &run, nb::call_guard<EngineCall>())
       .def("apply", &Runtime::apply_to_vars, nb::call_guard<EngineCall>());
 }
 

@@ -21,7 +21,9 @@ std::vector<RingElement> elements_of(const nb::bytes& bytes) {
 }
 
 /// The fields of the package's `Share`, in its order.
-nb::tuple fields_of(const Share& share) {
+using ShareFields = nb::typed<nb::tuple, int, int, bool, nb::bytes, int, nb::bytes>;
+
+ShareFields fields_of(const Share& share) {
   return nb::make_tuple(share.party, share.world_size, share.visibility == Visibility::secret,
                         bytes_of({&share.origin, 1}), share.terms, bytes_of(share.values));
 }
@@ -42,14 +44,14 @@ Share share_of(nb::handle share) {
 void bind_shares(nb::module_& module) {
   module.def("make_shares", [](const HostArray<double>& values, int world_size, bool secret) {
     const Visibility visibility = secret ? Visibility::secret : Visibility::open;
-    nb::list shares;
+    nb::typed<nb::list, ShareFields> shares;
     for (const Share& share : Io(world_size).make_shares({values.data(), values.size()}, visibility))
       shares.append(fields_of(share));
     return shares;
   });
   module.def("add_shares",
              [](nb::handle one, nb::handle other) { return fields_of(share_of(one) += share_of(other)); });
-  module.def("reconstruct", [](const nb::list& given, int world_size) {
+  module.def("reconstruct", [](const nb::list& given, int world_size) -> Numpy<double> {
     std::vector<Share> shares;
     for (const nb::handle share : given) shares.push_back(share_of(share));
     return to_numpy(Io(world_size).reconstruct(shares));

@@ -44,7 +44,6 @@ struct CalibratedInput {
   /// Standard errors. One is 0 if its value was not learnt, and ∞ if the data cannot determine it. That value
   /// is then left at its start.
   std::vector<double> errors{};
-  std::vector<double> fitted{};  ///< Where the search ended, whether it is determined or not
 };
 
 struct Calibration {

@@ -189,13 +189,13 @@ def test_the_statuses_are_those_of_the_engine():
     [
         (
             {"cov": np.ones((3, 3, 3))},
-            "cov has shape (3, 3, 3), but mean has shape (3, 2), so it must be (3, 2, 2)",
+            "cov has shape (3, 3, 3), but mean has shape (3, 2), so it must be (2, 2) or (3, 2, 2)",
         ),
         ({"mean": np.ones(6)}, "mean has shape (6,) and cov (3, 2, 2)"),
         ({"mean": [[1, 2], [3]]}, "mean is not an array"),
         ({"mean": [["a", "b"]] * 3}, "mean must hold real numbers"),
         ({"mean": np.ones((3, 2), complex)}, "mean must hold real numbers"),
-        ({"target": (np.ones((2, 3)), None)}, "has shape (2, 3), but the estimates' means have shape (3, 2)"),
+        ({"target": (np.ones((2, 3)), None)}, "target_mean has shape (2, 3), but mean has shape (3, 2)"),
         (
             {"target": (np.ones((3, 2)), None), "group": [0, 0, 1], "through": "average"},
             "must be (2,) or (2, 2)",
@@ -211,7 +211,7 @@ def test_the_statuses_are_those_of_the_engine():
         ({"expr": "kl"}, "one of cost and expr"),
         ({"cost": "klx"}, "klx"),
         ({"params": {"nu": 1}}, "no parameter 'nu'"),
-        ({"axes": [2]}, "d = 2 lack"),
+        ({"axes": [2]}, "dim = 2 lack"),
         ({"backend": "tpu"}, "no back end named 'tpu'"),
         ({"precision": "f16"}, "choose f64 or f32"),
     ],

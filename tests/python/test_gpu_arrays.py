@@ -92,7 +92,7 @@ def test_results_stay_on_the_device_and_have_the_bits_of_host_arrays(gpu, rng, r
 @pytest.mark.parametrize(("group", "is_sorted"), [([0, 0, 2], True), ([0, 2, 0], False), ([2], True)])
 def test_one_wait_tells_the_range_and_the_order_of_groups(gpu, group, is_sorted):
     group = gpu.Array(np.array(group, np.uint8))
-    assert fg._arrays.device_of(group).groups("group", group)[1:] == (3, is_sorted)
+    assert fg._base.arrays.device_of(group).groups("group", group)[1:] == (3, is_sorted)
     assert len(gpu.fetches) == 1
 
 
@@ -136,13 +136,14 @@ def test_tensors_get_the_same_gradients_there(gpu, rng, monkeypatch):
     monkeypatch.setattr(torch.cuda, "current_stream", lambda _: stream)
     monkeypatch.setattr(torch.Tensor, "is_cpu", False)
     monkeypatch.setattr(torch.Tensor, "is_cuda", True)
-    plan, execute, to = fg.torch._plan, fg.torch._plan.execute, torch.Tensor.to
-    monkeypatch.setattr(plan, "execute", lambda *call: (execute(*call), gpu.wait())[0])  # As a stream's order
+    plan, to = fg._engine.plan.Plan, torch.Tensor.to
+    launch = plan._launch
+    monkeypatch.setattr(plan, "_launch", lambda *call: (launch(*call), gpu.wait())[0])  # As a stream's order
     monkeypatch.setattr(
         torch.Tensor, "to", lambda own, *how, **more: own if how == ("cuda:0",) else to(own, *how, **more)
     )
     assert all(map(torch.equal, train(), want))
     fg.torch.cost(mean, -cov, "nll", context=gpu.context)  # Its warning must wait for the stream.
     with pytest.warns(fg.SetAsideWarning, match="negative-variance"):
-        plan.read_statuses()
+        fg.torch._passes.read_statuses()
     assert gpu.held

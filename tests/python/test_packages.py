@@ -79,6 +79,7 @@ def test_an_install_gives_the_package_and_the_command(way, tmp_path):
     )
     assert FUSED in run(programs / "fusegrad", "fuse", messages, "--rule", "information", cwd=tmp_path)
     assert (package / "py.typed").exists()
+    assert "class Plan" in (package / "_core.pyi").read_text()
 
     plugin = package / "lib/libfusegrad_cuda.so"
     assert plugin.exists() == (

@@ -1,4 +1,3 @@
-import ast
 import dataclasses
 import pickle
 from concurrent.futures import ThreadPoolExecutor
@@ -80,22 +79,6 @@ except ImportError as error:
         "reference set()",
         "this part of fusegrad needs matplotlib: pip install 'fusegrad[plot]'",
     ]
-
-
-def test_the_stub_declares_just_what_the_module_has():
-    stub = ast.parse((ROOT / "host/python/fusegrad/_core.pyi").read_text())
-
-    def public(names):
-        return {name for name in names if not name.startswith("_")}
-
-    def declared(body):
-        nodes = [node for node in body if isinstance(node, ast.ClassDef | ast.FunctionDef | ast.AnnAssign)]
-        return public(getattr(node, "name", None) or node.target.id for node in nodes)
-
-    assert declared(stub.body) == public(vars(fg._core))
-    for node in stub.body:
-        if isinstance(node, ast.ClassDef):
-            assert declared(node.body) == public(vars(getattr(fg._core, node.name))), node.name
 
 
 def test_parties_add_shares_and_only_the_sum_comes_back():

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import gaussians
+from support import ROOT, gaussians
 
 import fusegrad as fg
 
@@ -31,6 +31,17 @@ LOSSES = {
     "transform": lambda m, s, w: ft.transform(m, s, w * s[0], m[1]).cov.sum(),
     "update": lambda m, s, w: ft.update(m, information=s, measured=(m.flip(0), w * s)).cost.sum(),
     "pairwise": lambda m, s, w: ft.pairwise((m, s), (w * m[:2], s[:2]), "kl").sum(),
+    "predict": lambda m, s, w: ft.apply(
+        "predict",
+        {"mean": m, "cov": s, "time": m[:, 0], "at": 2 * w, "process_noise": w},
+        motion="random-walk",
+    )["new_cov"].sum(),
+    "to_common": lambda m, s, w: ft.to_common(
+        m + 3, s, ["range", "bearing"], sender=GROUP, bias=m[:3], correct="range = range / k", params={"k": w}
+    ).cov.sum(),
+    "one mean": lambda m, s, w: (
+        ft.transform(m[0], w * s[0]).cov.sum() + ft.pairwise((m[0], s[0]), m, "nll").sum()
+    ),
     "track": lambda m, s, w: ft.track(
         m, s, torch.arange(6.0), motion="constant-velocity", process_noise=w
     ).cost.sum(),
@@ -79,7 +90,7 @@ def test_func_grad_and_vmap_equal_a_loop(rng, name):
     torch.testing.assert_close(list(gradients), want[1:])
 
 
-@pytest.mark.parametrize("name", ["kl", "through", "fuse", "transform", "pairwise", "track"])
+@pytest.mark.parametrize("name", ["kl", "through", "fuse", "transform", "pairwise", "track", "to_common"])
 def test_opcheck(rng, name):
     calls = []
 
@@ -110,3 +121,8 @@ def test_a_cost_loads_as_weights_do():
     stream.seek(0)
     cost, arrays = torch.load(stream, weights_only=True)["cost"], ([[1.0], [90.0]], np.ones((2, 1, 1)))
     assert fg.gradients(*arrays, cost).cost.tolist() == fg.gradients(*arrays, CLIPPED).cost.tolist()
+
+
+def test_a_cost_that_an_earlier_release_saved_loads_as_weights_do():
+    cost = torch.load(ROOT / "tests/stored/pickles/cost-0.2.0.pt", weights_only=True)["cost"]
+    assert fg.gradients([[1.0]], [[[2.0]]], cost).cost.tolist() == [2 * (3 * 1 + 2)]

@@ -10,20 +10,17 @@
 import importlib
 import typing
 
-from . import _libraries as _libraries  # First, to say why the module below does not load, if it does not.
-from ._association import Association, Matches, Score, Scores, assign, associate, match, score
-from ._bags import Bag, read_bag
-from ._batches import Fused, Gradients, fuse, gradients, newest, pull_back
-from ._calibrate import Calibration, CalibrationProgress, UndeterminedWarning, calibrate
-from ._channels import ChannelCost, GradientCheck, check_gradient
-from ._client import NeighborClient, Variable
-from ._communicators import Communicator, InProcessNetwork
-from ._consistency import Consistency, consistency
-from ._context import (
+# This comes first, to say why the compiled module does not load, if it does not.
+from ._base import libraries as _libraries  # noqa: F401
+
+# isort: split
+from . import _core, _pickles
+from ._arguments.replay import Replay
+from ._base.status import SetAsideWarning, Status
+from ._core import CompileError, Cost, CostTimer, InputError, costs, operations, rules
+from ._engine.context import (
     Context,
     Routes,
-    Runtime,
-    VarMeta,
     backends,
     compile,
     default_context,
@@ -31,10 +28,20 @@ from ._context import (
     is_initialized,
     route,
 )
-from ._core import CompileError, Cost, CostTimer, InputError, costs, operations, rules
-from ._core import __version__ as __version__
-from ._files import Messages, Reject, read_messages, read_poses, read_senders
-from ._messages import (
+from ._engine.poses import Poses
+from ._functions.association import Association, Matches, Score, Scores, assign, associate, match, score
+from ._functions.calibration import Calibration, CalibrationProgress, UndeterminedWarning, calibrate
+from ._functions.consistency import Consistency, consistency
+from ._functions.fusion import fuse, gradients, pull_back
+from ._functions.newest import newest
+from ._functions.operations import apply, pairwise, to_common, track, transform, update
+from ._functions.results import Fused, Gradients, PairCosts, Results
+from ._functions.shares import Share, make_shares, reconstruct
+from ._functions.variables import Runtime, VarMeta
+from ._network.channels import ChannelCost, GradientCheck, check_gradient
+from ._network.client import NeighborClient, Variable
+from ._network.communicators import Communicator, InProcessNetwork
+from ._network.messages import (
     ControlCommand,
     ControlMessage,
     ExchangeVector,
@@ -45,13 +52,12 @@ from ._messages import (
     ProcessingMode,
     RejectedMessage,
 )
-from ._mqtt import MqttCommunicator
-from ._node import LossNode, Neighbor, SenderAverage
-from ._operations import PairCosts, Results, apply, pairwise, transform, update
-from ._shares import Share, make_shares, reconstruct
-from ._status import SetAsideWarning, Status
-from ._steps import Poses, Replay
-from ._tracks import to_common, track
+from ._network.mqtt import MqttCommunicator
+from ._network.node import LossNode, Neighbor, SenderAverage
+from ._ros.bags import Bag, read_bag
+from ._tables.files import Messages, Reject, read_messages, read_poses, read_senders
+
+__version__ = _core.VERSION
 
 __all__ = [
     "Association",
@@ -134,6 +140,8 @@ __all__ = [
     "transform",
     "update",
 ]
+
+_pickles.register({name: globals()[name] for name in __all__})
 
 if typing.TYPE_CHECKING:
     from . import dask as dask

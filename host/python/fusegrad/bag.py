@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from . import _core
-from ._bags import Bag, read_bag
+from ._ros.bags import Bag, read_bag
 
 
 def as_cell(text: str) -> str:

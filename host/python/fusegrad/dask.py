@@ -13,21 +13,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _settings
-from ._batches import INNOVATION, Batch, Gradients, newest
-from ._calls import Caller
-from ._files import keeps_all
-from ._libraries import from_extra
-from ._operations import PreparedCall
-from ._ports import OF_SENDERS
-from ._status import REASONS, Status
-from ._tracks import track_arrays
+from ._base.libraries import from_extra
+from ._base.status import REASONS, Status
+from ._engine.options import operation_from
+from ._engine.ports import SENDER_TABLES
+from ._functions import fusion, operations
+from ._functions.fusion import INNOVATION
+from ._functions.newest import newest
+from ._functions.results import Gradients
+from ._tables.files import keeps_all
 
 with from_extra("dask"):
     import dask.dataframe as dd
     import pandas as pd
 
-    from . import _data_frames
+    from ._tables import data_frames as _data_frames
 
 __all__ = ["fuse", "gradients", "track"]
 
@@ -82,9 +82,10 @@ class _Kept:
             arrays["pose_cov"] = _data_frames.reals(self.frame, covs).reshape(-1, len(means), len(means))
         return arrays
 
-    def batch(self, group: NDArray[Any] | None, keywords: dict[str, Any]) -> Batch:
+    def arguments(self, group: NDArray[Any] | None, keywords: dict[str, Any]) -> dict[str, Any]:
         sender = self.groups("sender")[0] if keywords.get("within") else None
-        return Batch(self.sound_mean(), self.cov, group, sender=sender, **self.steps(), **keywords)
+        arrays = {"mean": self.sound_mean(), "cov": self.cov, "group": group, "sender": sender}
+        return arrays | self.steps() | keywords | {"_quiet": True}
 
     def groups(self, by: str) -> tuple[NDArray[Any], NDArray[Any]]:
         """Each row's group, and each group's first row."""
@@ -99,9 +100,9 @@ def _table(head: pd.DataFrame, prefix: str, mean: Any, cov: Any, status: NDArray
     return pd.concat([head, numbers], axis=1).assign(status=pd.array(REASONS[status], "string"))
 
 
-def _fuse(kept: _Kept, by: str, settings: tuple[str, str, float], keywords: dict[str, Any]) -> pd.DataFrame:
+def _fuse(kept: _Kept, by: str, keywords: dict[str, Any]) -> pd.DataFrame:
     group, firsts = kept.groups(by)
-    fused = kept.batch(group, keywords).fuse(*settings)
+    fused = fusion.fuse(**kept.arguments(group, keywords))
     head = kept.frame.iloc[firsts][[by]].assign(count=fused.count)
     if fused.time is not None:
         head = head.assign(time=np.broadcast_to(fused.time, len(head)))
@@ -120,39 +121,36 @@ def _answers(kept: _Kept, channel: str, result: Gradients) -> pd.DataFrame:
     return table
 
 
-def _gradients(kept: _Kept, costs: Any, target: Any, rule: Any, keywords: dict[str, Any]) -> pd.DataFrame:
+def _gradients(kept: _Kept, target: Any, keywords: dict[str, Any]) -> pd.DataFrame:
     wrt = ["mean", "cov", *["time"] * ("time" in kept.frame)]
-    if costs[0] == INNOVATION:
-        return _answers(
-            kept, INNOVATION, kept.batch(kept.groups("object")[0], keywords).innovations(None, wrt)
-        )
-    models: dict[str, Any] = {name: keywords.get(name) for name in ("correct", "motion", "params")}
-    cost = Caller(kept.cov, **models).cost_for(*costs)
-    fusion = _settings.fusion(*rule)
-    group, firsts = kept.groups("object") if fusion or cost.of_group else (None, np.arange(len(kept.frame)))
+    channel, grouped = INNOVATION, True
+    if keywords["cost"] != INNOVATION:
+        options = {name: keywords.get(name) for name in ("cost", "expr", "correct", "motion", "params")}
+        operation = operation_from("", rule=keywords.get("through"), **options)
+        channel, grouped = operation.cost.name if operation.cost else "", operation.fusion is not None
+    group, firsts = kept.groups("object") if grouped else (None, np.arange(len(kept.frame)))
     if isinstance(target, _data_frames.Targets):
         rows = target.rows_for(kept.frame, by_sender=group is None)
         kept.set_aside(rows < 0, Status.NO_TARGET)
         target = target.mean[rows[firsts]], None if target.cov is None else target.cov[rows[firsts]]
-    return _answers(kept, cost.name, kept.batch(group, keywords).gradients(cost, target, fusion, wrt=wrt))
+    return _answers(
+        kept, channel, fusion.gradients(target=target, wrt=wrt, **kept.arguments(group, keywords))
+    )
 
 
 def _track(kept: _Kept, every: float | None, keywords: dict[str, Any]) -> pd.DataFrame:
-    (group, firsts), keywords = kept.groups("object"), keywords | kept.steps()
-    time = keywords["time"]
-    call = PreparedCall("track", track_arrays(kept.sound_mean(), kept.cov, group, keywords), **keywords)
+    (group, firsts), time = kept.groups("object"), kept.steps()["time"]
+    states = vars(operations.track(every=every, **kept.arguments(group, keywords)))
     if every is None:
-        states = call.results()
         head = kept.frame[["object"]].assign(segment=states["segment"], time=time)
         head = pd.concat([head, kept.frame[["sender", "counter"]]], axis=1)
         status = np.where(kept.status == Status.OK, states["status"], kept.status)
     else:
-        states = call.resample(call.inputs, every)
         head = kept.frame.iloc[firsts[states["group"]]][["object"]].assign(
             segment=states["segment"], time=states["time"]
         )
         status = np.zeros(len(head), np.uint8)
-    return _table(head, "", states["new_mean"], states["new_cov"], status)
+    return _table(head, "", states["mean"], states["cov"], status)
 
 
 def _on_partition(
@@ -166,7 +164,7 @@ def _run(
 ) -> dd.DataFrame:
     if not isinstance(messages, dd.DataFrame):
         raise TypeError(f"messages must be a Dask data frame, not {type(messages).__name__}")
-    if numbered := keywords.keys() & {*OF_SENDERS, "poses", "pose", "time", "every"}:
+    if numbered := keywords.keys() & {*SENDER_TABLES, "poses", "pose", "time", "every"}:
         raise TypeError(
             f"{min(numbered)} is not offered here; time and pose_0… may be columns, and the rest comes first"
         )
@@ -192,8 +190,6 @@ def fuse(
     *,
     by: str = "object",
     keep: str = "newest",
-    weights: str = "det",
-    smoothing: float = 0,
     **keywords: Any,
 ) -> dd.DataFrame:
     """A row for each object, or sender, with the keywords of `fusegrad.fuse`.
@@ -202,8 +198,8 @@ def fuse(
     """
     if by not in ("object", "sender"):
         raise ValueError(f"by must be 'object' or 'sender', not {by!r}")
-    job = functools.partial(_fuse, by=by, settings=(rule, weights, smoothing))
-    return _run(messages, by, keep, keywords, job)
+    job = functools.partial(_fuse, by=by)
+    return _run(messages, by, keep, keywords | {"rule": rule}, job)
 
 
 def gradients(
@@ -211,12 +207,7 @@ def gradients(
     cost: str | None = None,
     target: Any = None,
     *,
-    expr: str | None = None,
-    params: dict[str, float] | None = None,
     keep: str = "newest",
-    through: str | None = None,
-    weights: str = "det",
-    smoothing: float = 0,
     **keywords: Any,
 ) -> dd.DataFrame:
     """A row for each kept message, with the keywords of `fusegrad.gradients`. Groups are objects.
@@ -230,11 +221,8 @@ def gradients(
         target = _data_frames.Targets(target)
     elif target is not None and np.ndim(target[0] if isinstance(target, tuple) else target) > 1:
         raise ValueError("give one target for all messages, or a pandas data frame of targets")
-    rule = through, weights, smoothing
-    if cost == INNOVATION and any(given is not None for given in (target, expr, through)):
-        raise ValueError("the cost innovation takes no target, expr or through")
-    job = functools.partial(_gradients, costs=(cost, expr), target=target, rule=rule)
-    return _run(messages, "object", "all" if cost == INNOVATION else keep, keywords | {"params": params}, job)
+    job = functools.partial(_gradients, target=target)
+    return _run(messages, "object", "all" if cost == INNOVATION else keep, keywords | {"cost": cost}, job)
 
 
 def track(

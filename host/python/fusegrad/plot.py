@@ -4,13 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from . import _arrays
-from ._arrays import HOST, Array, Reals, check_shape
-from ._batches import Fused, Gradients
-from ._calibrate import Calibration
-from ._consistency import Consistency
-from ._libraries import from_extra
-from ._operations import Results
+from ._base import arrays as _arrays
+from ._base.arrays import HOST, Array, Reals, check_shape
+from ._base.libraries import from_extra
+from ._functions.calibration import Calibration
+from ._functions.consistency import Consistency
+from ._functions.results import Fused, Gradients, Results
 
 with from_extra("plot"):
     from matplotlib import pyplot

@@ -1,4 +1,4 @@
-"""A plan as a node of PyTorch's graph. Eager calls go straight to it, and others through `_operator`."""
+"""Registers the passes as a node of PyTorch's graph, for eager calls."""
 
 from typing import Any, NoReturn
 
@@ -7,10 +7,9 @@ import torch
 from torch import Tensor
 
 from .. import _core
-from .._ports import INDICES, PORTS, rank_of
-from ._plan import Plan, Tensors
+from ._passes import Passes, Tensors
 
-#: The gradients at these come with a cost, for less than a second call would take.
+#: A cost's forward pass gives the gradients at these inputs too, for less than a backward pass would take.
 _WITH_THE_COST = "mean", "cov", "member_weight"
 
 
@@ -32,73 +31,71 @@ class _Final(torch.autograd.Function):  # type: ignore[misc]
 
 
 def _scaled(
-    gradients: list[Tensor], slope: Tensor, group: Tensor | None, status: Tensor | None
+    gradients: list[Tensor], grad_cost: Tensor, group: Tensor | None, status: Tensor | None
 ) -> list[Tensor]:
-    """Each row times its cost's slope. One with a `status` stays 0, even if its slope is not finite."""
-    if status is None and slope.ndim == 1 and slope.is_cpu:
-        factors, groups = slope.numpy(force=True), None if group is None else group.numpy()
+    """Multiplies each row by the loss's gradient at its cost. A row with a `status` stays 0 in any case."""
+    if status is None and grad_cost.ndim == 1 and grad_cost.is_cpu:
+        factors, groups = grad_cost.numpy(force=True), None if group is None else group.numpy()
         scaled = []
         for gradient in gradients:
             rows = gradient.numpy()
             _core.scale_rows(rows, factors, groups, own := np.empty_like(rows))
             scaled.append(torch.from_numpy(own))
         return scaled
-    each = slope if group is None else slope[group.long()]
+    each = grad_cost if group is None else grad_cost[group.long()]
     each = each if status is None else each.masked_fill(status != 0, 0)
     return [own * each.reshape(*each.shape, *[1] * (own.ndim - each.ndim)) for own in gradients]
 
 
 class Eager(torch.autograd.Function):  # type: ignore[misc]
-    """`found` names the optional outputs that are wanted, and is filled with all that are given."""
+    """Gives the operation's outputs, and then the `optional` ones."""
 
     @staticmethod
-    def forward(ctx: Any, call: tuple[Plan, list[str], list[str], int, bool], *tensors: Tensor) -> Any:
-        plan, names, found, groups, records = call
-        inputs = dict(zip(names, tensors, strict=True))
-        needed = [
-            name for name, needs in zip(names, ctx.needs_input_grad[1:], strict=True) if needs and records
-        ]
-        kept = []
-        if plan.operation in ("cost", "through"):
-            kept = [name for name in needed if name in _WITH_THE_COST and inputs[name].ndim > rank_of(name)]
-        results, faulty = plan.forward(inputs, (*found, *kept), groups)
-        gradients = [results.pop(f"grad_{name}") for name in kept]
-        found[:] = results
-        if not needed:
-            return tuple(results.values())
-        for name in INDICES if len(names) > 2 else ():
-            if name in inputs:
-                inputs[name] = inputs[name].clone()  # The caller may reuse it before the way back.
-        ctx.set_materialize_grads(False)
-        if plan.operation not in ("cost", "through"):
-            ctx.mark_non_differentiable(
-                *(own for name, own in results.items() if not PORTS[name].differentiable)
+    def forward(
+        ctx: Any, job: tuple[Passes, tuple[str, ...], tuple[str, ...], int, bool], *tensors: Tensor
+    ) -> Any:
+        passes, names, optional, groups, records = job
+        signature, inputs = passes.signature, dict(zip(names, tensors, strict=True))
+        ports, outputs = signature.ports, signature.outputs + optional
+        early: list[str] = []  # This pass gives the gradients at these inputs.
+        late: list[str] = []  # The backward pass gives the rest.
+        sums_costs = passes.plan.cost is not None and not signature.on_pairs
+        for name, needs in zip(names, ctx.needs_input_grad[1:], strict=True) if records else ():
+            if needs:
+                is_early = sums_costs and name in _WITH_THE_COST and inputs[name].ndim > ports[name].rank
+                (early if is_early else late).append(name)
+        results, may_have_faults, counted = passes.forward(inputs, (*optional, *early), groups)
+        if early or late:
+            for name in signature.indices.intersection(names):  # The caller may overwrite them meanwhile.
+                inputs[name] = inputs[name].clone()
+            ctx.set_materialize_grads(False)
+            if optional:
+                ctx.mark_non_differentiable(*[results[name] for name in optional])
+            # Saved inputs raise if they are changed in place, which matters only to a backward pass.
+            watched = [inputs[name] for name in names if name not in signature.indices] if late else []
+            ctx.save_for_backward(
+                results[passes.status], *[results[f"grad_{name}"] for name in early], *watched
             )
-        # Saved inputs raise if they are changed in place, which matters only to a second call.
-        watched = [inputs[name] for name in names if len(kept) < len(needed) and name not in INDICES]
-        ctx.save_for_backward(results[plan.status_name], *gradients, *watched)
-        groups = len(results.get("fused_status", results.get("cost", ()))) if plan.fusion else groups
-        ctx.state = plan, inputs, found, needed, kept, groups, faulty
-        return tuple(results.values())
+            groups = counted if passes.plan.fusion else groups
+            ctx.state = passes, inputs, outputs, early, tuple(late), groups, may_have_faults
+        return tuple([results[name] for name in outputs])
 
     @staticmethod
-    def backward(ctx: Any, *slopes: Tensor | None) -> tuple[Tensor | None, ...]:
-        plan, inputs, found, needed, kept, groups, faulty = ctx.state
+    def backward(ctx: Any, *at_outputs: Tensor | None) -> tuple[Tensor | None, ...]:
+        passes, inputs, outputs, early, late, groups, may_have_faults = ctx.state
         given = {
-            f"grad_{name}": slope for name, slope in zip(found, slopes, strict=True) if slope is not None
+            f"grad_{name}": own for name, own in zip(outputs, at_outputs, strict=True) if own is not None
         }
         if not given:
             return (None,) * (1 + len(inputs))
         status, *saved = ctx.saved_tensors
         gradients: Tensors = {}
-        if kept:
-            scaled = _scaled(
-                saved[: len(kept)], given["grad_cost"], inputs.get("group"), status if faulty else None
-            )
-            gradients = {f"grad_{name}": own for name, own in zip(kept, scaled, strict=True)}
-        if len(kept) < len(needed):
-            wrt = tuple(name for name in needed if name not in kept)
-            gradients |= plan.backward(inputs | given | {"seen": status}, wrt, groups)
+        if early:
+            faults = status if may_have_faults else None
+            scaled = _scaled(saved[: len(early)], given["grad_cost"], inputs.get("group"), faults)
+            gradients = {f"grad_{name}": own for name, own in zip(early, scaled, strict=True)}
+        if late:
+            gradients |= passes.backward(inputs | given, late, groups, status)
         if torch.is_grad_enabled():
             tied = _Final.apply(len(gradients), *gradients.values(), *inputs.values(), *given.values())
             gradients = dict(zip(gradients, tied, strict=True))

@@ -1,0 +1,1 @@
+"""Normalises what a caller gives into arrays by port, and options."""

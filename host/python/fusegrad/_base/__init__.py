@@ -1,0 +1,1 @@
+"""Arrays, statuses and optional libraries. Every other subpackage may import this one."""

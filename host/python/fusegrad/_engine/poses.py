@@ -1,0 +1,30 @@
+"""Tables of the poses of senders' platforms."""
+
+import numpy as np
+
+from .. import _core
+from .._base.arrays import HOST, Array, check_shape
+
+
+class Poses:
+    """Where each sender's platform was: [M] senders and times, and [M, 3] or [M, 6] poses.
+
+    A message gets its sender's pose at its corrected time, or is `NO_POSE` outside that sender's times.
+    """
+
+    def __init__(self, sender: Array, time: Array, pose: Array, cov: Array | None = None) -> None:
+        pose = HOST.reals("pose", pose, "float64")
+        check_shape("pose", pose, "a pose has 3 or 6 numbers", (pose.size // 3, 3), (pose.size // 6, 6))
+        (rows, size), because = pose.shape, f"pose has shape {pose.shape}"
+        sender, time = HOST.indices("sender", sender)[0], HOST.reals("time", time, "float64")
+        check_shape("sender", sender, because, (rows,))
+        check_shape("time", time, because, (rows,))
+        if cov is not None:
+            check_shape("cov", cov := HOST.reals("cov", cov, "float64"), because, (rows, size, size))
+        self._table = _core.PoseTable(size, sender, time, pose, np.empty(0) if cov is None else cov)
+
+    @classmethod
+    def _around(cls, table: _core.PoseTable) -> "Poses":
+        poses = cls.__new__(cls)
+        poses._table = table
+        return poses

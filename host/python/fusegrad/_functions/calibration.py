@@ -1,0 +1,222 @@
+"""What is wrong with each sender, by maximum likelihood and with no ground truth."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _core
+from .._arguments.labels import number_labels
+from .._base.arrays import Array, Reals
+from .._base.status import warn, warn_of
+from .._engine.parameters import model_parameters
+from .._tables import is_table, on_a_table
+from .host_job import HostJob
+from .operations import to_common
+from .results import Results, Target, with_ids
+
+_OWN_WORDS = "scale", "axis-scale", "bias", "delay", "mount", "process-noise"
+_OF_THE_MOTION = "process_noise", "motion_params"
+
+
+class UndeterminedWarning(UserWarning):
+    """The data cannot determine some value of a calibration, or its fit did not converge."""
+
+
+class CalibrationProgress(NamedTuple):
+    round: int  #: From 1. Each fits another choice of rows.
+    evaluations: int
+    rows: int  #: The rows in use
+    cost: float
+
+
+class _Table(NamedTuple):
+    values: Reals
+    errors: Reals
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """For each of K senders. `apply` and `keywords` put it to use.
+
+    Each NAME has its standard error in NAME_error. That is 0 if it was not learnt, and infinite if the data
+    cannot determine it.
+    """
+
+    scale: Reals  #: [K], or [K, d] if it differs by axis
+    scale_error: Reals
+    bias: Reals  #: [K, d]
+    bias_error: Reals
+    determined: NDArray[np.bool_]  #: [K]: if not, other values fit the data about as well.
+    status: NDArray[np.uint8]  #: [N]: why an estimate was not used, such as `Status.GATED`
+    converged: bool
+    cost: float  #: This and `cost_before` cover the estimates that were used.
+    cost_before: float
+    residual: Reals  #: [N, k]: each estimate in the common frame, less where all put its object
+    residual_before: Reals
+    names: list[str] | None  #: The names of the residuals' axes
+    #: For `fuse`, `track` and the like, beside `sender` and the other keywords that `calibrate` got
+    keywords: dict[str, Any] = field(repr=False)
+    _conversion: dict[str, Any] = field(repr=False)  # The keywords for `to_common`
+
+    # Each of these is None if the call has none.
+    delay: Array = None  #: [K]
+    delay_error: Array = None
+    mount: Array = None  #: [K, 3] or [K, 6]
+    mount_error: Array = None
+    process_noise: Array = None
+    process_noise_error: Array = None
+    params: Any = None  #: By name: [K] for a correction's, and a number for a motion's
+    params_error: Any = None
+    sender_ids: list[Any] | None = None  #: If the senders had names
+
+    def apply(self, mean: Array, cov: Array, sender: Array, **keywords: Any) -> Results:
+        """What `to_common` gives for these senders' messages, calibrated. They may need their `time`."""
+        return to_common(
+            mean, cov, sender=sender, sender_ids=self.sender_ids, **(self._conversion | keywords)
+        )
+
+    def to_frame(self) -> Any:
+        """As a pandas data frame, with the columns of a file of senders."""
+        from .._tables.data_frames import report
+
+        columns = {}
+        for name in "scale", "bias", "delay", "mount", "process_noise":
+            for column in (name, f"{name}_error") if getattr(self, name) is not None else ():
+                values = getattr(self, column)
+                if name == "process_noise":
+                    values = (
+                        np.tile(values, (len(self.bias), 1)) if np.size(values) > 1 else np.ravel(values)[0]
+                    )
+                columns[column] = values
+        for name, values in (self.params or {}).items():
+            columns |= {name: values, f"{name}_error": self.params_error[name]}
+        if models := self.keywords.get("correct"):
+            columns["correct"] = np.broadcast_to(models, len(self.bias))
+        return report(self.sender_ids, columns)
+
+
+def _by_name(tables: Mapping[str, _Table], models: Mapping[str, list[str]], part: int) -> dict[str, Array]:
+    """Returns the values (part 0) or the errors (part 1) of the models' parameters."""
+    return {
+        name: tables[port][part][..., k] if port == "correct_params" else float(tables[port][part][k])
+        for port, names in models.items()
+        for k, name in enumerate(names)
+    }
+
+
+def _warn_if_undetermined(errors: Mapping[str, Array], determined: NDArray[np.bool_]) -> None:
+    lacking = [name for name, error in errors.items() if np.isinf(error).any()]
+    if not lacking:
+        return
+    whose = "the motion" if determined.all() else f"senders {np.flatnonzero(~determined).tolist()}"
+    warn(
+        UndeterminedWarning(
+            f"the data cannot calibrate {whose}, in {', '.join(lacking)}: learn less, or give an anchor or "
+            "a target. Each sender needs enough objects in common with two others who are not far worse."
+        )
+    )
+
+
+def _result(
+    found: dict[str, Any],
+    job: HostJob,
+    models: Mapping[str, list[str]],
+    options: Mapping[str, Any],
+    by_axis: bool,
+) -> Calibration:
+    tables = {name: _Table(*arrays) for name, arrays in found.pop("inputs").items()}
+    of_senders = (table.errors for name, table in tables.items() if name not in _OF_THE_MOTION)
+    determined = np.all(
+        [np.isfinite(errors).all(axis=tuple(range(1, errors.ndim))) for errors in of_senders], 0
+    )
+    keywords: dict[str, Any] = {name: table.values for name, table in tables.items() if name not in models}
+    errors = {name: tables[name].errors for name in keywords}
+    _warn_if_undetermined(errors | _by_name(tables, models, 1), determined)
+
+    fields: dict[str, Any] = found | keywords | {f"{name}_error": own for name, own in errors.items()}
+    if not by_axis and (fields["scale"] == fields["scale"][:, :1]).all():
+        fields |= {name: fields[name][:, 0].copy() for name in ("scale", "scale_error")}
+    if models:
+        fields["params"] = keywords["params"] = _by_name(tables, models, 0)
+        fields["params_error"] = _by_name(tables, models, 1)
+    if job.operation.correct.models:
+        keywords["correct"] = job.operation.correct.models
+    names = job.operation.common_names or None
+    for name in "residual", "residual_before":
+        fields[name] = found[name].reshape(-1, len(names or ()) or fields["bias"].shape[1])
+
+    conversion = {
+        name: options[name]
+        for name in ("names", "axes", "angles", "min_variance", "poses")
+        if name in options
+    }
+    conversion |= {name: value for name, value in keywords.items() if name != "process_noise"}
+    conversion["params"] = {name: fields["params"][name] for name in models.get("correct_params", ())}
+    return Calibration(
+        **fields, determined=determined, names=names, keywords=keywords, _conversion=conversion
+    )
+
+
+def calibrate(
+    mean: Array,
+    cov: Array = None,
+    sender: Array = None,
+    group: Array = None,
+    *,
+    learn: str | Sequence[str] | None = None,
+    anchor: Any = None,
+    gate: float | None = None,
+    target: Target = None,
+    progress: Callable[[CalibrationProgress], object] | None = None,
+    **options: Any,
+) -> Calibration:
+    """Finds what is wrong with each sender, from how the messages disagree or, under a `motion`, surprise.
+
+    `learn` names any of "scale" or "axis-scale", "bias", "delay", "mount", "process-noise", and the models'
+    parameters. By default it is the scale, and with an `anchor` the bias too. The anchor is a sender whose
+    bias, mount and delay are held. `target` is (t, T), with a row for each group, if the truth is known.
+
+    With `gate`, a probability such as 0.999, it fits and gates by turns. The options are those of `track`,
+    and give the starting values. `progress` is called after each evaluation.
+
+    It assumes that errors are independent, between senders and between one sender's estimates. An error that
+    senders share does not make them disagree, so it cannot be seen, and the factors then come out too small.
+    """
+    given = {"mean": mean, "cov": cov, "sender": sender, "group": group, "anchor": anchor, **options}
+    given |= {"gate": gate, "target": target}
+    if is_table(given):
+        return on_a_table(calibrate, given | {"learn": learn, "progress": progress})  # type: ignore[no-any-return]
+    ids, anchor = number_labels(given), given.pop("anchor")
+    words = learn.split(",") if isinstance(learn, str) else learn
+    words = (
+        ["scale", *["bias"] * (anchor is not None)]
+        if words is None
+        else [
+            word.strip().replace("process_noise", "process-noise").replace("axis_scale", "axis-scale")
+            for word in words
+        ]
+    )
+    first_guesses = {word: 1.0 for word in words if word not in _OWN_WORDS}
+    given["params"] = first_guesses | dict(given.get("params") or {})
+    models = model_parameters(given)
+    if unknown := set(first_guesses).difference(*models.values()):
+        raise ValueError(
+            f"learn has {min(unknown)!r}; choose from {', '.join(_OWN_WORDS)}, and a model's parameters"
+        )
+    job = HostJob(given)
+    senders, _ = job.count("sender"), job.count("group")
+    if anchor is not None and anchor not in range(senders):
+        raise ValueError(f"anchor is {anchor!r}, but the senders are numbered from 0 to {senders - 1}")
+
+    def report(*now: Any) -> None:
+        if progress:
+            progress(CalibrationProgress(*now))
+
+    found = job.run(_core.calibrate, words, None if anchor is None else int(anchor), report)
+    warn_of(estimates=found["status"])
+    if not found["converged"]:
+        warn(UndeterminedWarning("the fit did not converge; give better starting values, or learn less"))
+    return with_ids(_result(found, job, models, options, "axis-scale" in words), ids)

@@ -1,0 +1,1 @@
+"""The loss node, its clients, and the messages and communicators between them."""

@@ -1,0 +1,144 @@
+"""The call that each function of `fusegrad.torch` makes. `torch.compile` traces it."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._arguments import forms
+from .._arguments.normalise import Library, normalise, time_output
+from .._base.arrays import HOST
+from .._engine.parameters import Tables
+from .._engine.ports import Port, signature_of
+from ._autograd import Eager
+from ._passes import Passes, Tensors
+
+HAS_OPERATOR = hasattr(torch.library, "register_vmap")
+if HAS_OPERATOR:
+    from . import _operator
+
+_TRACES_SYMBOLS = torch.__version__ >= "2.9"
+_COARSE = {getattr(torch, name): spacing for name, spacing in forms.COARSE_TYPES.items()}
+
+
+def _is_compiling() -> bool:
+    return HAS_OPERATOR and torch.compiler.is_compiling()
+
+
+def _describe(operation: str, /, **options: Any) -> tuple[Tables, tuple[str, ...], tuple[str, ...]]:
+    """Returns the plan's parameters, the names of its results' axes, and its rule's optional outputs."""
+    plan = Passes(operation, options).plan
+    return plan.tables, tuple(plan.result_names), plan.rule_outputs()
+
+
+if HAS_OPERATOR:  # The compiler calls it once, and does not look inside.
+    _describe = torch.compiler.assume_constant_result(_describe)
+
+
+def _spacing(tensor: Tensor) -> float:
+    """Returns the spacing of a coarse type, or 0. Under autocast, float32 may hold coarser products."""
+    if tensor.dtype != torch.float32:
+        return _COARSE.get(tensor.dtype, 0)
+    if HAS_OPERATOR:
+        kind = tensor.device.type
+        return _COARSE.get(torch.get_autocast_dtype(kind), 0) if torch.is_autocast_enabled(kind) else 0
+    cast = torch.is_autocast_enabled() if tensor.is_cuda else torch.is_autocast_cpu_enabled()
+    return _COARSE[torch.bfloat16] if cast else 0
+
+
+def _symmetric(tensor: Tensor) -> Tensor:
+    spacing = _spacing(tensor)
+    return forms.symmetrised(torch, tensor.float(), spacing) if spacing else tensor
+
+
+class _Tensors(Library):
+    """Makes every array a tensor, and keeps each in its graph."""
+
+    def __init__(self, spread: Any) -> None:
+        self.xp = self.torch = torch
+        self.like = spread
+
+    def array(self, name: str, given: Any, port: Port) -> Tensor:
+        if not isinstance(given, Tensor):
+            is_real = port.dtype not in ("int32", "bool")
+            if _is_compiling():
+                given = torch.as_tensor(given, dtype=torch.float64 if is_real else None)
+            else:
+                real = "float32" if getattr(given, "dtype", "") == np.float32 else "float64"
+                given = torch.tensor(HOST.reals(name, given, real) if is_real else HOST.view(name, given))
+        return _symmetric(given) if port.is_covariance else given
+
+    def on_device(self, name: str, array: Tensor) -> Tensor:
+        return array
+
+    def covariance(self, form: str, spread: Any) -> Tensor:
+        spread = self.spread(form, spread)
+        real = torch.float64 if spread.dtype == torch.float64 else torch.float32
+        if form == "scale_tril" and _spacing(spread.to(real)):  # Autocast leaves float64 alone.
+            return forms.as_cov(torch, form, spread.double(), self.inverse).to(real)
+        return forms.as_cov(torch, form, spread if form == "information" else spread.to(real), self.inverse)
+
+    def inverse(self, matrices: Tensor) -> Tensor:
+        inputs = {
+            "mean": matrices.new_zeros(matrices.shape[-1]),
+            "cov": matrices.reshape(-1, *matrices.shape[-2:]),
+        }
+        inverse = _run("invert", inputs, {"_quiet": True}, (), 0)["new_cov"].reshape(matrices.shape)
+        return inverse + 0 * matrices.nan_to_num()  # This carries the NaN of on_bad="nan" back.
+
+    def arange(self, size: int) -> Tensor:
+        return torch.arange(size, device=self.like.device if isinstance(self.like, Tensor) else None)
+
+    def must_broadcast(self, counts: list[int]) -> bool:
+        """The compiler may not know a count that depends on the data, such as a number of groups."""
+        if not _is_compiling():
+            return super().must_broadcast(counts)
+        is_known = torch.fx.experimental.symbolic_shapes.statically_known_true if _TRACES_SYMBOLS else bool
+        ones = [is_known(count == 1) for count in counts]
+        return any(ones) and not all(ones)
+
+    def tables(self, operation: str, options: dict[str, Any]) -> Tables:
+        return _describe(operation, **options)[0]
+
+
+def _run(
+    operation: str, inputs: Tensors, options: dict[str, Any], optional: tuple[str, ...], groups: int
+) -> Tensors:
+    """Goes through the registered operator under the compiler and the transforms, and else straight on."""
+    names = (*signature_of(operation).outputs, *optional)
+    if _is_compiling() or (
+        HAS_OPERATOR and (torch._C._are_functorch_transforms_active() or torch._C._len_torch_dispatch_stack())
+    ):
+        run = _operator.run if _is_compiling() else _operator.transformable
+        text = _operator.text_of(operation, **options)
+        values = run(text, " ".join(inputs), " ".join(names), groups, list(inputs.values()))
+        return {
+            name: own.detach() if name in optional else own for name, own in zip(names, values, strict=True)
+        }
+    job = Passes(operation, options), tuple(inputs), optional, groups, torch.is_grad_enabled()
+    return dict(zip(names, Eager.apply(job, *inputs.values()), strict=True))
+
+
+def call(
+    operation: str, keywords: dict[str, Any], *, with_names: bool = False, with_rule_outputs: bool = False
+) -> dict[str, Any]:
+    """Runs an operation on a caller's tensors and options, and returns its outputs by port."""
+    signature, stated_groups = signature_of(operation), keywords.pop("groups", None) or 0
+    estimates = forms.take_estimates(keywords)
+    _, rows, options, leading, groups = normalise(signature, keywords, _Tensors(estimates[2]), estimates)
+    if "group" in rows and keywords.get("group") is None:
+        options["_sorted"] = True
+    else:
+        groups = stated_groups
+    optional = time_output(signature, rows)
+    if with_rule_outputs:
+        optional = (*_describe(operation, **options)[2], *optional)
+    results = _run(operation, rows, options, optional, groups)
+    if leading is not None:
+        results = {
+            name: leading.restored(own, signature.ports[name].gradient_rows) for name, own in results.items()
+        }
+    if with_names:
+        results["names"] = list(_describe(operation, **options)[1]) or None if options.get("names") else None
+    return results
