@@ -113,6 +113,7 @@ bench: python $(BENCH_VENV)/installed
 	PYTHONPATH=$(BUILD)/python $(BENCH_PYTHON) bench/tracks.py
 	PYTHONPATH=$(BUILD)/python $(BENCH_PYTHON) bench/boxes.py
 	PYTHONPATH=$(BUILD)/python $(BENCH_PYTHON) bench/fleets.py
+	PYTHONPATH=$(BUILD)/python $(BENCH_PYTHON) bench/tables.py
 	$(BENCH_PYTHON) bench/weights.py $(BUILD)/bin/fusegrad_bench_weights
 	$(BENCH_PYTHON) bench/node.py $(BUILD)/bin/fusegrad_bench_node
 	$(BENCH_PYTHON) bench/command_line.py $(BUILD)/bin/fusegrad

@@ -51,14 +51,16 @@ void CsvWriter::time(double seconds) {
   row_ += ',';
 }
 
-void CsvWriter::estimate_header(std::string_view prefix, int columns_dim,
-                                std::span<const std::string> names) {
+std::vector<std::string> estimate_columns(std::string_view prefix, int dim,
+                                          std::span<const std::string> names) {
   const auto axis = [&](int i) { return names.empty() ? std::to_string(i) : names[i]; };
-  for (int i = 0; i < columns_dim; ++i)
-    text(fmt::format("{}{}{}", prefix, names.empty() ? "mean_" : "", axis(i)));
-  for (int i = 0; i < columns_dim; ++i) {
-    for (int j = 0; j < columns_dim; ++j) text(fmt::format("{}cov_{}_{}", prefix, axis(i), axis(j)));
-  }
+  std::vector<std::string> columns;
+  columns.reserve(static_cast<std::size_t>(dim) * (dim + 1));
+  for (int i = 0; i < dim; ++i)
+    columns.push_back(fmt::format("{}{}{}", prefix, names.empty() ? "mean_" : "", axis(i)));
+  for (int at = 0; at < dim * dim; ++at)
+    columns.push_back(fmt::format("{}cov_{}_{}", prefix, axis(at / dim), axis(at % dim)));
+  return columns;
 }
 
 void CsvWriter::vector(std::span<const double> values, int columns_dim, Precision precision) {

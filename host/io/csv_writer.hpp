@@ -13,6 +13,10 @@
 
 namespace fusegrad::host {
 
+/// Returns `<prefix>mean_i` and `<prefix>cov_i_j` or, with names, `<prefix>x` and `<prefix>cov_x_y`.
+std::vector<std::string> estimate_columns(std::string_view prefix, int dim,
+                                          std::span<const std::string> names);
+
 /// Writes a table cell by cell. Numbers get the fewest digits that read back exactly in their precision.
 class CsvWriter {
  public:
@@ -27,10 +31,7 @@ class CsvWriter {
   /// In seconds, with no exponent. The cell is empty for NaN.
   void time(double seconds);
 
-  /// `<prefix>mean_i` and `<prefix>cov_i_j` or, with names, `<prefix>x` and `<prefix>cov_x_y`.
-  void estimate_header(std::string_view prefix, int columns_dim, std::span<const std::string> names);
-
-  /// The cells under those names. Any beyond the estimate's own dimension stay empty.
+  /// The cells under `estimate_columns`. Any beyond the estimate's own dimension stay empty.
   void vector(std::span<const double> values, int columns_dim, Precision precision);
   void matrix(std::span<const double> values, int dim, int columns_dim, Precision precision);
 

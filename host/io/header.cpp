@@ -38,7 +38,8 @@ std::vector<int> axis_positions(std::string_view setting, std::span<const std::s
                                 const std::vector<std::string>& names) {
   std::vector<int> found;
   for (const std::string& word : words) {
-    if (const auto named = std::ranges::find(names, column_name(word)); named != names.end()) {
+    const auto is_named = [&](const std::string& name) { return column_name(name) == column_name(word); };
+    if (const auto named = std::ranges::find_if(names, is_named); named != names.end()) {
       found.push_back(static_cast<int>(named - names.begin()));
     } else if (const auto number = wire::parse_count(column_name(word))) {
       found.push_back(static_cast<int>(std::min<std::uint64_t>(*number, kMaxDim)));

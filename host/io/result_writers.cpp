@@ -25,7 +25,8 @@ void GradientWriter::write_header() {
   table_.texts({"receiver", "object", "channel", "counter"});
   if (style_.has_time) table_.text("time");
   table_.text("cost");
-  table_.estimate_header("grad_", style_.columns_dim, style_.names);
+  for (const std::string& name : estimate_columns("grad_", style_.columns_dim, style_.names))
+    table_.text(name);
   if (style_.has_grad_time) table_.text("grad_time");
   table_.end_row();
 }
@@ -62,7 +63,7 @@ void GradientWriter::write(const Answered& message, const Channel& channel, cons
 void EstimateWriter::write_header() {
   if (style_.format != Format::csv) return;
   for (const std::string_view label : labels_) table_.text(label);
-  table_.estimate_header("", style_.columns_dim, style_.names);
+  for (const std::string& name : estimate_columns("", style_.columns_dim, style_.names)) table_.text(name);
   table_.end_row();
 }
 

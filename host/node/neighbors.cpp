@@ -81,13 +81,14 @@ void Neighbors::add(const Id& id) {
   if (id != kAnyNeighbor && channels_.try_emplace(id, for_anyone_).second) ids_.push_back(id);
 }
 
-SharedCost Neighbors::spec_of(const ChannelCost& cost) {
+SharedCost Neighbors::spec_of(const Channel& channel, const ChannelCost& cost) {
   const auto spec = std::make_shared<ChannelSpec>(ChannelSpec{cost, has_groups(cost)});
   const auto* built_in = std::get_if<Cost>(&cost.cost);
   if (built_in == nullptr && !spec->has_groups) return spec;
   const auto targets = cost.associate > 0 ? cost.targets : nullptr;
   const Key key(built_in != nullptr ? std::optional(*built_in) : std::nullopt, fusion_of(cost), cost.sensors,
-                cost.steps.get(), cost.associate, targets.get(), cost.publish_fused, cost.within, cost.every);
+                cost.steps.get(), cost.associate, targets.get(), cost.publish_fused, cost.within, cost.every,
+                spec->has_groups ? Channel() : channel);
   if ((spec->pipeline = pipelines_[key].lock())) return spec;
 
   Job job{cost};
@@ -108,7 +109,7 @@ void Neighbors::set_channel(const Id& id, const Channel& channel, const ChannelC
   } catch (const std::invalid_argument& fault) {
     throw std::invalid_argument("channel '" + channel.name + "' of neighbour '" + id + "' " + fault.what());
   }
-  const SharedCost shared = spec_of(cost);
+  const SharedCost shared = spec_of(channel, cost);
   add(id);
   if (id != kAnyNeighbor) return put(channels_[id], channel, shared);
   for (auto& [neighbor, channels] : channels_) {
@@ -125,7 +126,7 @@ void Neighbors::set_targets(const Channel& channel, const std::shared_ptr<const 
     if (!replacements.contains(old)) {
       ChannelCost changed = static_cast<const ChannelCost&>(*old);
       changed.targets = targets;
-      replacements[old] = spec_of(changed);
+      replacements[old] = spec_of(channel, changed);
     }
     put(channels, channel, replacements[old]);
   };

@@ -52,12 +52,13 @@ class Neighbors {
   [[nodiscard]] const std::vector<Id>& ids() const { return ids_; }
 
  private:
-  /// The settings that decide a pipeline. Targets are among them only under association.
+  /// The settings that decide a pipeline. Targets are among them only under association. The channel is
+  /// among them only with no groups, so that a message is in each call once and the calls can run together.
   using Key = std::tuple<std::optional<Cost>, std::optional<Fusion>, Sensors, const ChannelSteps*, double,
-                         const TargetTable*, bool, std::optional<Rule>, std::optional<double>>;
+                         const TargetTable*, bool, std::optional<Rule>, std::optional<double>, Channel>;
 
   /// Channels with equal settings get one pipeline, and so share their calls to the engine.
-  std::shared_ptr<const ChannelSpec> spec_of(const ChannelCost& cost);
+  std::shared_ptr<const ChannelSpec> spec_of(const Channel& channel, const ChannelCost& cost);
 
   const LossNodeOptions& options_;
   std::map<Key, std::weak_ptr<Pipeline>> pipelines_;

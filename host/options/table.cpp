@@ -29,6 +29,8 @@ void check_rule(const Options& o) { rule_named(o.rule); }
 void check_fusion(const Options& o) {
   Fusion fusion = o.fusion;
   if (!o.rule.empty()) fusion.rule = rule_named(o.rule);
+  require(!o.rule.empty() || fusion == Fusion(fusion.rule),
+          "only intersection has weights and smoothing, and no rule was given");
   fusion.check();
 }
 void check_gate(const Options& o) { Sensors{.gate = o.job.sensors.gate}.check(); }
@@ -63,7 +65,7 @@ constexpr auto kOptions = std::to_array<OptionInfo>({
 
   // Groups
   {"rule", kForFuse | kForArrays, FIELD(&o.rule), "One of the rules below", {}, check_rule},
-  {"through", kForGradients | kElsewhere, FIELD(&o.rule),
+  {"through", kForGradients | kForChannel, FIELD(&o.rule),
    "Take the cost of each object's estimate, fused by a rule below", {}, check_rule},
   {"by", kForFuse, FIELD(choice(o.job.by, {"object", "sender"})), "What a group shares"},
   {"weights", kGrouping | kElsewhere, FIELD(choice(o.fusion.weights, {"det", "trace", "equal"})),

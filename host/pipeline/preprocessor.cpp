@@ -22,7 +22,8 @@ Preprocessor::Preprocessor(const Job& job, bool has_table)
       steps_(steps_of(job)),
       space_(steps_.names, job.sensors, steps_.motion.measure),
       has_table_(has_table || !steps_.senders.empty()),
-      is_plain_(steps_.names.empty() && !has_table_ && !job.uses_time() && steps_.correct.empty()),
+      is_plain_(steps_.names.empty() && !has_table_ && !job.uses_time() && !job.tracks() &&
+                steps_.correct.empty()),
       takes_planar_(space_.takes_pose(3)),
       takes_spatial_(space_.takes_pose(6) && (!steps_.poses || steps_.poses->size() == 6)),
       motion_(steps_.motion) {

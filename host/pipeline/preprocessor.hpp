@@ -37,7 +37,8 @@ class Preprocessor {
 
   /// Whether the engine looks anything up by the sender.
   [[nodiscard]] bool tells_senders() const { return has_table_ || steps_.poses; }
-  /// Returns the number by which the engine knows a message's sender. A new sender gets the defaults.
+  /// Returns the number by which the engine knows a sender. A new sender gets the defaults.
+  Index number(std::string_view sender);
   Index sender_of(const MessageBatch& messages, Index row) {
     return tells_senders() ? number(messages.senders[messages.sender[row]]) : messages.sender[row];
   }
@@ -55,7 +56,6 @@ class Preprocessor {
   [[nodiscard]] Status admit_to_steps(const MessageBatch& messages, Index row, Status fit) const;
   [[nodiscard]] Status admit_live(const InfoView& message) const;
   [[nodiscard]] bool takes_pose(int size) const { return size == 3 ? takes_planar_ : takes_spatial_; }
-  Index number(std::string_view sender);
   void find_dim();
   void share_out_parameters();
   void add_senders();

@@ -4,13 +4,13 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(fusegrad_python NOMINSIZE NB_SUPPRESS_WARNINGS
-  array_loops.cpp client.cpp communicators.cpp context.cpp costs.cpp fleets.cpp gil.cpp module.cpp motion.cpp node.cpp
-  plan.cpp records.cpp runtime.cpp shares.cpp tables.cpp)
+  array_loops.cpp client.cpp communicators.cpp context.cpp costs.cpp fleets.cpp gil.cpp jobs.cpp keywords.cpp
+  module.cpp motion.cpp node.cpp plan.cpp records.cpp runtime.cpp shares.cpp sources.cpp tables.cpp)
 fusegrad_sees(fusegrad_python host)
 target_compile_definitions(fusegrad_python PRIVATE FUSEGRAD_VERSION="${PROJECT_VERSION}")
-target_link_libraries(fusegrad_python PRIVATE fusegrad_io fusegrad_mqtt fusegrad_shares)
-target_compile_options(fusegrad_python PRIVATE -O1)  # Quicker to build. Only two files have loops over arrays.
-set_source_files_properties(array_loops.cpp plan.cpp PROPERTIES COMPILE_OPTIONS -O3)
+target_link_libraries(fusegrad_python PRIVATE fusegrad_options fusegrad_mqtt fusegrad_shares)
+target_compile_options(fusegrad_python PRIVATE -O1)  # Quicker to build. Only three files have loops over arrays.
+set_source_files_properties(array_loops.cpp jobs.cpp plan.cpp PROPERTIES COMPILE_OPTIONS -O3)
 target_compile_options(nanobind-static PRIVATE -w -O1)
 
 # The package as it is tested: PYTHONPATH=build/python.

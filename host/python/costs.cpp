@@ -18,14 +18,6 @@ namespace {
 
 using namespace nb::literals;
 
-Weights weights_named(const std::string& name) {
-  constexpr std::array kNames{"det", "trace", "equal"};
-  const auto* found = std::ranges::find(kNames, name);
-  if (found == kNames.end())
-    throw std::invalid_argument("there are no weights named '" + name + "'; choose from det, trace, equal");
-  return static_cast<Weights>(found - kNames.begin());
-}
-
 template <class Info>
 nb::typed<nb::dict, nb::str, nb::str> summaries(std::span<const Info> all) {
   nb::dict by_name;
@@ -73,23 +65,10 @@ void bind_costs(nb::module_& module) {
   module.def("rules", [] { return summaries(rules()); }, "Each rule's name and summary.");
 
   nb::class_<Fusion>(module, "Fusion")
-      .def("__init__",
-           [](Fusion* self, std::string_view rule, const std::string& weights, double smoothing) {
-             const Fusion fusion(rule_named(rule), weights_named(weights), smoothing);
-             fusion.check();
-             new (self) Fusion(fusion);
-           })
       .def_prop_ro("inverts_members", [](const Fusion& fusion) { return fusion.info().inverts_members; })
       .def_prop_ro("weighs_members", [](const Fusion& fusion) { return fusion.info().weighs_members; });
 
   nb::class_<Sensors>(module, "Sensors")
-      .def("__init__",
-           [](Sensors* self, std::vector<int> axes, std::vector<int> angles, double gate,
-              double min_variance) {
-             Sensors sensors{std::move(axes), std::move(angles), gate, min_variance};
-             sensors.check();
-             new (self) Sensors(std::move(sensors));
-           })
       .def_ro("axes", &Sensors::axes)
       .def("kept_dim", [](const Sensors& sensors, int dim) {
         if (sensors.fits(dim)) return sensors.kept_dim(dim);

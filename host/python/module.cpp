@@ -12,7 +12,10 @@ NB_MODULE(_core, module) {
   bind_array_loops(module);
   bind_fleets(module);
   bind_runtime(module);
+  bind_sources(module);
   bind_tables(module);
+  bind_keywords(module);
+  bind_jobs(module);
   bind_shares(module);
   bind_communicators(module);
   bind_node(module);

@@ -25,16 +25,9 @@ nb::tuple replay_of(const HostArray<double>& time, const HostArray<Index>& group
 
 void bind_motion(nb::module_& module) {
   nb::class_<Motion>(module, "Motion")
-      .def(nb::init<>())
-      .def_rw("model", &Motion::model)
-      .def_rw("max_age", &Motion::max_age)
-      .def_rw("initial_variance", &Motion::initial_variance)
-      .def_rw("restart_after", &Motion::restart_after)
-      .def_rw("smooth", &Motion::smooth)
-      .def_rw("state", &Motion::state)
-      .def_rw("measure", &Motion::measure)
-      .def_rw("parameters", &Motion::parameters)
-      .def_rw("initial", &Motion::initial);
+      .def_ro("model", &Motion::model)
+      .def_ro("max_age", &Motion::max_age)
+      .def_rw("parameters", &Motion::parameters);
   module.def("names_in", nb::overload_cast<std::string_view>(&host::names_in));
   module.def("words_in", &host::words_in);
   nb::class_<PoseTable>(module, "PoseTable")

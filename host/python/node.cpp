@@ -4,7 +4,9 @@
 
 #include "fusegrad/gradient_checker.hpp"
 #include "fusegrad/loss_node.hpp"
-#include "host/io/sender_files.hpp"
+#include "host/io/target_file.hpp"
+#include "host/options/setup.hpp"
+#include "host/python/keywords.hpp"
 #include "host/python/records.hpp"
 
 namespace fusegrad::python {
@@ -20,27 +22,6 @@ CostFunction function_of(const Callback& call) {
   };
 }
 
-/// Each sender's record has the members of a `SenderCalibration`.
-std::shared_ptr<ChannelSteps> channel_steps(std::vector<std::string> names, const nb::dict& senders,
-                                            std::string correct, Parameters parameters,
-                                            const std::optional<Motion>& motion,
-                                            std::vector<double> process_noise, const Sensors& sensors,
-                                            const std::string& senders_path, const std::string& poses_path) {
-  ChannelSteps steps{.names = std::move(names),
-                     .correct = std::move(correct),
-                     .parameters = std::move(parameters),
-                     .motion = motion.value_or(Motion()),
-                     .process_noise = std::move(process_noise)};
-  using Numbers = std::vector<double>;
-  for (const auto [sender, own] : senders) {
-    steps.senders[nb::cast<Id>(sender)] = {nb::cast<Numbers>(own[0]),     nb::cast<Numbers>(own[1]),
-                                           nb::cast<double>(own[2]),      nb::cast<Numbers>(own[3]),
-                                           nb::cast<std::string>(own[4]), nb::cast<Parameters>(own[5])};
-  }
-  return std::make_shared<ChannelSteps>(
-      host::with_files(std::move(steps), sensors, senders_path, poses_path));
-}
-
 nb::tuple check_function(const Callback& function, nb::handle at,
                          const std::optional<std::function<double(nb::tuple)>>& value, double tolerance) {
   GradientCheckOptions options{.tolerance = tolerance};
@@ -49,22 +30,20 @@ nb::tuple check_function(const Callback& function, nb::handle at,
   return nb::make_tuple(ok, error, report);
 }
 
-ChannelCost channel_cost(const std::optional<Cost>& cost, const std::optional<Callback>& function,
-                         const std::optional<std::shared_ptr<TargetTable>>& targets, double weight,
-                         const std::optional<Fusion>& through, double max_age, const Sensors& sensors,
-                         const std::optional<std::shared_ptr<ChannelSteps>>& steps, double associate,
-                         bool publish_fused) {
-  ChannelCost made{.targets = targets.value_or(nullptr),
-                   .weight = weight,
-                   .through = through,
-                   .max_age = from_seconds(max_age),
-                   .sensors = sensors,
-                   .steps = steps.value_or(nullptr),
-                   .associate = associate,
-                   .publish_fused = publish_fused};
-  if (cost) made.cost = *cost;
-  if (function) made.cost = function_of(*function);
-  return made;
+/// The keywords are options. The other arguments are objects that stand in for some.
+ChannelCost channel_cost(const nb::dict& keywords, const std::optional<Cost>& cost,
+                         const std::optional<std::shared_ptr<TargetTable>>& targets,
+                         const nb::dict& senders) {
+  host::Options options = options_of("channel", keywords);
+  if (cost) options.job.cost = *cost;
+  options.steps.senders = calibrations_of(senders);
+  host::Job job = host::Setup(options).live_job();
+  job.targets = targets.value_or(nullptr);
+  if (!options.target.empty()) {
+    const StateSpace space(job.steps ? job.steps->names : std::vector<std::string>(), job.sensors);
+    job.targets = std::make_shared<const TargetTable>(host::read_targets(options.target, space.common()));
+  }
+  return static_cast<const ChannelCost&>(job);
 }
 
 void make_node(LossNode* self, Id id, nb::object link, const std::vector<Id>& neighbor_ids,
@@ -121,10 +100,12 @@ void bind_node(nb::module_& module) {
         sender ? table.set(*sender, object, estimate_of(target)) : table.set(object, estimate_of(target));
       });
 
-  const nb::class_<ChannelCost> opaque(module, "ChannelCost");
-  const nb::class_<ChannelSteps> opaque_steps(module, "ChannelSteps");
+  nb::class_<ChannelCost>(module, "ChannelCost")
+      .def("with_function", [](ChannelCost changed, const Callback& function) {
+        changed.cost = function_of(function);
+        return changed;
+      });
   module.def("channel_cost", &channel_cost);
-  module.def("channel_steps", &channel_steps);
   module.def("check_gradient", &check_function);
 
   nb::class_<LossNode>(module, "LossNode")

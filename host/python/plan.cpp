@@ -112,7 +112,6 @@ void bind_operation(nb::module_& module) {
       .def_rw("names", &Operation::names)
       .def_rw("motion", &Operation::motion)
       .def_rw("correct", &Operation::correct)
-      .def("set_within", [](Operation& self, std::string_view rule) { self.within = rule_named(rule); })
       .def("set_poses",
            [](Operation& self, std::shared_ptr<PoseTable> poses) { self.poses = std::move(poses); })
       .def_prop_ro(

@@ -1,168 +1,179 @@
-/// Files of messages, senders and poses, through the command line's readers.
+/// Tables of messages, senders, poses and targets as arrays, through the command line's readers.
+#include "host/python/tables.hpp"
+
 #include <algorithm>
 
+#include "host/arrays/array_rows.hpp"
 #include "host/arrays/screen.hpp"
 #include "host/io/cells.hpp"
 #include "host/io/input_error.hpp"
-#include "host/io/message_table.hpp"
 #include "host/io/ros_pose.hpp"
-#include "host/io/sender_files.hpp"
+#include "host/io/target_file.hpp"
+#include "host/options/setup.hpp"
+#include "host/pipeline/engine_inputs.hpp"
 #include "host/pipeline/model_names.hpp"
-#include "host/python/binding.hpp"
+#include "host/python/keywords.hpp"
 
 namespace fusegrad::python {
 namespace {
 
-/// As Python decodes file names, since an id in a file need not be UTF-8.
-nb::object decoded(const std::string& text) {
-  return nb::bytes(text.data(), text.size()).attr("decode")("utf-8", "surrogateescape");
+/// Returns the rows' ids numbered as they first appear, and the text of each number.
+nb::tuple renumbered(const Numbering& ids, std::span<const Index> number, std::span<const Index> rows) {
+  host::GroupBatch groups;
+  groups.rows.assign(rows.begin(), rows.end());
+  groups.group_by(number);
+  nb::list texts;
+  for (const Index first : groups.first) texts.append(decoded(number.empty() ? "0" : ids[number[first]]));
+  return nb::make_tuple(to_numpy(std::move(groups.group)), texts);
 }
 
-nb::list ids_of(const host::Numbering& numbering) {
-  nb::list ids;
-  for (Index number = 0; number < numbering.size(); ++number) ids.append(decoded(numbering[number]));
-  return ids;
+nb::object copy_of(const ArrayViews& arrays, const std::string& name, const std::vector<std::size_t>& shape) {
+  const std::span<const double> values = host::values_of<double>(arrays, name);
+  return to_numpy(std::vector(values.begin(), values.end()), shape);
 }
 
-/// The rows of one dimension, as columns.
-struct Columns {
-  host::Numbering senders;
-  host::Numbering objects;
-  host::Numbering scenes;
-  std::vector<Index> sender;
-  std::vector<Index> object;
-  std::vector<Index> scene;
-  std::vector<std::uint64_t> counter;
-  std::vector<std::uint64_t> epoch;
-  std::vector<double> time;
-  host::MessageColumns messages;
-
-  void add(const host::MessageTable& table, const host::MessageTable::Row& row) {
-    sender.push_back(senders.number(table.sender(row)));
-    object.push_back(objects.number(table.object(row)));
-    scene.push_back(scenes.number(table.scene(row)));
-    counter.push_back(row.counter);
-    epoch.push_back(row.epoch);
-    time.push_back(row.time);
-    messages.append(row.estimate(), {}, {.pose = row.pose()}, true);
-  }
-};
-
-/// That of the first row that some rule could use, or else the first file's.
-std::size_t first_sound_dim(const host::MessageTable& table, const Runtime& runtime) {
-  const auto has_first_dim = [&](const auto& row) { return row.dim == 0 || row.dim == table.first_dim(); };
-  if (std::ranges::all_of(table.rows(), has_first_dim)) return table.first_dim();
-  for (const host::MessageTable::Row& row : table.rows()) {
-    if (row.dim == 0) continue;
-    host::EstimateColumns one;
-    one.append(row.estimate());
-    const Status fault = host::own_faults(runtime, Rule::information, one, row.dim).front();
-    if (fault == Status::ok || fault == Status::not_positive_definite) return row.dim;
+/// Returns the d of the first row that some rule could use, or else the first file's.
+std::size_t first_valid_dim(const host::MessageTable& table, const Runtime& runtime) {
+  for (std::size_t row = 0; row < table.size() && !table.batch().mean.is_uniform(); ++row) {
+    const auto [mean, cov] = host::view_of(table.batch(), row).copy();
+    if (mean.empty()) continue;
+    const Status fault = host::screen(runtime, {mean, cov}, static_cast<int>(mean.size()), true).front();
+    if (fault == Status::ok || fault == Status::not_positive_definite) return mean.size();
   }
   return table.first_dim();
 }
 
-nb::tuple read_messages(const std::vector<std::string>& paths, bool keep_all, std::size_t dim,
-                        std::vector<std::string> names, const std::string& scene, const Runtime& runtime,
-                        std::vector<std::string> renames, const std::vector<std::string>& axes,
-                        bool zero_is_unmeasured) {
-  host::Reading reading({std::move(renames), axes, zero_is_unmeasured});
-  Columns columns;
-  std::vector<host::Reject> rejects;
+/// Returns the fields of `Messages`, and where each came from, with the rejects and the warnings.
+nb::tuple read_messages(const nb::list& given, const nb::dict& keywords, std::size_t dim,
+                        const Runtime& runtime) {
+  host::Options options = options_of("associate", keywords);
+  host::resolve(options);
+  std::vector<host::Source> sources;
+  for (const nb::handle source : given) sources.push_back(source_of(source));
+  host::Reading reading = host::reading_of(options);
+  std::optional<host::MessageTable> read;
+  std::vector<Index> rows;
+  host::Job job;
+  host::EngineInputs inputs;
   {
     EngineCall call;
-    host::MessageTable table(paths,
-                             {.keep = keep_all ? host::Keep::all : host::Keep::newest,
-                              .names = names,
-                              .wants_time = true,
-                              .scene = scene,
-                              .reading = &reading},
-                             runtime, [&](host::MessageTable& /*so_far*/) { call.check(); });
-    if (dim == 0) dim = first_sound_dim(table, runtime);
-    for (const host::MessageTable::Row& row : table.rows()) {
-      if (row.dim == 0) continue;
-      row.dim == dim ? columns.add(table, row) : table.set_aside(row, Status::dimension_mismatch);
-    }
-    rejects = table.take_rejects();
-    names = table.names();
+    host::MessageTable& table = read.emplace(sources,
+                                             host::ReadOptions{.keep = options.job.keep,
+                                                               .names = options.steps.names,
+                                                               .wants_time = true,
+                                                               .scene = options.scene,
+                                                               .reading = &reading},
+                                             runtime, [&](host::MessageTable& /*so_far*/) { call.check(); });
+    if (dim == 0) dim = first_valid_dim(table, runtime);
+    for (Index row = 0; std::cmp_less(row, table.size()); ++row)
+      dim > 0 && table.batch().mean[row].size() == dim ? rows.push_back(row)
+                                                       : table.set_aside(row, Status::dimension_mismatch);
+    job.sensors.axes = host::sensors_of(options, table.names()).axes;
+    if (!job.sensors.fits(static_cast<int>(dim)))
+      throw std::invalid_argument(fmt::format("axes must name some of the axes from 0 to {}", dim - 1));
+    job.steps = std::make_shared<const ChannelSteps>(ChannelSteps{.names = table.names()});
+    dim = job.sensors.kept_dim(static_cast<int>(dim));
+    host::Preprocessor preprocessor(job);
+    inputs.gather(preprocessor, table.batch(), rows, dim, Precision::f64);
   }
-  nb::list listed;
-  for (const host::Reject& reject : rejects) {
-    listed.append(nb::make_tuple(paths[reject.file], reject.line, decoded(reject.sender),
-                                 decoded(reject.object), decoded(reject.counter),
-                                 static_cast<int>(reject.reason), decoded(reject.cause)));
-  }
-  const std::size_t rows = columns.sender.size();
+  const MessageBatch& batch = read->batch();
   nb::dict fields;
-  const host::Steps none;
-  Results poses = columns.messages.call({}, &none, Precision::f64).own;
-  if (auto pose = host::take<double>(poses, "pose"); !pose.empty()) {
-    const std::size_t size = pose.size() / rows;
-    fields["pose"] = to_numpy(std::move(pose), {rows, size});
-    if (auto cov = host::take<double>(poses, "pose_cov"); !cov.empty())
-      fields["pose_cov"] = to_numpy(std::move(cov), {rows, size, size});
+  fields["mean"] = copy_of(inputs.arrays, "mean", {rows.size(), dim});
+  fields["cov"] = copy_of(inputs.arrays, "cov", {rows.size(), dim, dim});
+  if (inputs.arrays.contains("pose")) {
+    const std::size_t size = inputs.arrays.at("pose").size / rows.size();
+    fields["pose"] = copy_of(inputs.arrays, "pose", {rows.size(), size});
+    if (inputs.arrays.contains("pose_cov"))
+      fields["pose_cov"] = copy_of(inputs.arrays, "pose_cov", {rows.size(), size, size});
   }
-  host::EstimateColumns estimates = std::move(columns.messages).estimates();
-  fields["mean"] = to_numpy(std::move(estimates.mean), {rows, dim});
-  fields["cov"] = to_numpy(std::move(estimates.cov), {rows, dim, dim});
-  fields["sender"] = to_numpy(std::move(columns.sender));
-  fields["object"] = to_numpy(std::move(columns.object));
-  fields["counter"] = to_numpy(std::move(columns.counter));
-  fields["epoch"] = to_numpy(std::move(columns.epoch));
-  fields["time"] = to_numpy(std::move(columns.time));
-  fields["sender_ids"] = ids_of(columns.senders);
-  fields["object_ids"] = ids_of(columns.objects);
-  if (!names.empty()) fields["names"] = names;
-  if (!scene.empty()) {
-    fields["scene"] = to_numpy(std::move(columns.scene));
-    fields["scene_ids"] = ids_of(columns.scenes);
-  }
-  return nb::make_tuple(fields, listed, reading.warnings(false));
+  const auto add_ids = [&](const std::string& name, const Numbering& ids, std::span<const Index> number) {
+    const nb::tuple own = renumbered(ids, number, rows);
+    fields[name.c_str()] = own[0];
+    fields[(name + "_ids").c_str()] = own[1];
+  };
+  add_ids("sender", batch.senders, batch.sender);
+  add_ids("object", batch.objects, batch.object);
+  if (!options.scene.empty()) add_ids("scene", batch.scenes, batch.scene);
+  fields["counter"] = to_numpy(host::picked(batch.counter, 1, rows));
+  fields["epoch"] = to_numpy(host::picked(batch.epoch, 1, rows));
+  fields["time"] = to_numpy(host::picked(batch.time, 1, rows));
+  if (!read->names().empty()) fields["names"] = StateSpace(read->names(), job.sensors).kept();
+
+  nb::dict origins = positions_of(*read, rows);
+  origins["header"] = read->header();
+  origins["rejects"] = rejects_of(*read, sources);
+  origins["warnings"] = reading.warnings(false);
+  return nb::make_tuple(fields, origins);
 }
 
-/// The inputs that the file gives, with a row for each of `ids`.
-nb::dict read_senders(const std::string& path, const std::vector<std::string>& ids, int dim,
-                      const std::vector<std::string>& kept, const std::vector<std::string>& dropped,
-                      const Motion& motion) {
-  host::Steps steps;
-  steps.dim = dim;
-  steps.names = kept;
-  steps.motion = motion;
-  for (const std::string& id : ids) steps.number(id);
-  host::SenderFile(path, host::names_in(motion)).apply_to(steps, kept, dropped);
-  for (const std::string& id : ids) steps.number(id);
-  const host::SenderColumns& columns = steps.calibration;
-  nb::dict inputs;
-  const auto rows_of = [&](const std::vector<double>& values, std::size_t width) {
-    return std::vector(values.begin(), values.begin() + static_cast<std::ptrdiff_t>(ids.size() * width));
+/// Returns the inputs that the table gives, with a row for each of `ids`.
+nb::dict read_senders(nb::handle source, const std::vector<std::string>& ids, int dim,
+                      const Operation& settings) {
+  ChannelSteps steps{.names = settings.names, .pose_senders = ids, .motion = settings.motion};
+  host::Job job;
+  job.sensors = settings.sensors;
+  job.dim = settings.sensors.kept_dim(dim);
+  host::SenderFile(source_of(source), host::names_in(steps.motion)).apply_to(steps, job.sensors, job.dim);
+  job.steps = std::make_shared<const ChannelSteps>(steps);
+  job.task = host::Task::transform;
+  host::Preprocessor preprocessor(job, true);
+  for (const std::string& id : ids) preprocessor.number(id);
+  ArrayViews tables;
+  preprocessor.add_tables(tables);
+  const auto of_ids = [&](const std::string& name) {
+    std::vector<std::size_t> shape = tables.at(name).shape.value_or(std::vector<std::size_t>(1));
+    shape[0] = ids.size();
+    return copy_of(tables, name, shape);
   };
-  inputs["bias"] = to_numpy(rows_of(columns.bias, dim), {ids.size(), columns.dim});
-  inputs["scale"] = to_numpy(rows_of(columns.scale, dim), {ids.size(), columns.dim});
-  inputs["delay"] = to_numpy(rows_of(columns.delay, 1));
-  if (const std::size_t size = columns.mount_size; size > 0)
-    inputs["mount"] = to_numpy(rows_of(columns.mount, size), {ids.size(), size});
-  if (!steps.process_noise.empty()) inputs["process_noise"] = to_numpy(steps.process_noise);
-  if (!columns.correct.empty())
-    inputs["correct"] = std::vector(columns.correct.begin(), columns.correct.begin() + std::ssize(ids));
-  nb::dict parameters;
-  const std::size_t count = steps.parameters.size();
-  for (std::size_t column = 0; const auto& [name, ignored] : steps.parameters) {
-    std::vector<double> values(ids.size());
-    for (std::size_t sender = 0; sender < ids.size(); ++sender)
-      values[sender] = columns.parameters[sender * count + column];
-    parameters[name.c_str()] = to_numpy(std::move(values));
-    ++column;
+  nb::dict inputs;
+  for (const char* name : {"bias", "scale", "delay", "mount"}) {
+    if (tables.contains(name)) inputs[name] = of_ids(name);
   }
-  for (std::size_t at = 0; const std::string& name : steps.motion.parameters)
-    parameters[name.c_str()] = steps.motion_parameters[at++];
+  if (!steps.process_noise.empty()) inputs["process_noise"] = to_numpy(steps.process_noise);
+  const Correction correct = preprocessor.operation({}).correct;
+  if (!correct.models.empty())
+    inputs["correct"] = std::vector(correct.models.begin(), correct.models.begin() + std::ssize(ids));
+  nb::dict parameters;
+  for (std::size_t column = 0; const std::string& name : correct.parameters)
+    parameters[name.c_str()] = of_ids("correct_params").attr("take")(column++, 1);
+  for (const std::string& name : steps.motion.parameters)
+    parameters[name.c_str()] = steps.parameters.at(name);
   if (nb::len(parameters) > 0) inputs["params"] = parameters;
   return inputs;
 }
 
-PoseTable read_poses(const std::string& path, const std::vector<std::string>& ids) {
-  host::Numbering senders;
+PoseTable read_poses(nb::handle given, const std::vector<std::string>& ids) {
+  const host::Source source = source_of(given);
+  Numbering senders;
   for (const std::string& id : ids) senders.number(id);
-  return *host::read_poses(path, senders);
+  return without_gil([&] { return *host::read_poses(source, senders); });
+}
+
+/// Returns (t, T) with a row for each of the objects, which is NaN for one that has no target. With no
+/// objects, it has the table's own rows. T is None if no target has one.
+nb::tuple read_targets(nb::handle given, const std::vector<std::string>& names,
+                       const std::optional<std::vector<std::string>>& objects) {
+  std::vector<Estimate> targets;
+  if (objects) {
+    const TargetTable table = host::read_targets(source_of(given), names);
+    for (const std::string& object : *objects)
+      targets.push_back(table.find(object) != nullptr ? *table.find(object) : Estimate());
+  } else {
+    for (auto& row : host::TargetRows(source_of(given), {.names = names, .needs_ids = false}).rows)
+      targets.push_back(std::move(row.estimate));
+  }
+  std::size_t dim = std::max<std::size_t>(names.size(), 1);
+  for (const Estimate& target : targets) dim = std::max(dim, target.mean.size());
+  const bool has_cov =
+      std::ranges::any_of(targets, [](const Estimate& target) { return !target.cov.empty(); });
+  host::EstimateColumns all;
+  for (const Estimate& target : targets) {
+    target.mean.size() == dim ? all.append(host::view_of(target))
+                              : all.mean.resize(all.mean.size() + dim, NAN);
+    all.cov.resize(all.mean.size() * dim);
+  }
+  return nb::make_tuple(to_numpy(std::move(all.mean), {targets.size(), dim}),
+                        has_cov ? to_numpy(std::move(all.cov), {targets.size(), dim, dim}) : nb::none());
 }
 
 /// Each row is a position and a quaternion and, if the covariances are 12 × 12, a twist.
@@ -186,6 +197,44 @@ nb::tuple ros_estimates(const HostArray<double>& values, const HostArray<double>
 
 }  // namespace
 
+nb::list rejects_of(host::MessageTable& messages, const std::vector<host::Source>& sources) {
+  nb::list listed;
+  for (const host::Reject& reject : messages.take_rejects()) {
+    listed.append(nb::make_tuple(sources[reject.file].name, reject.line, decoded(reject.sender),
+                                 decoded(reject.object), decoded(reject.counter),
+                                 static_cast<int>(reject.reason), decoded(reject.cause)));
+  }
+  return listed;
+}
+
+nb::dict positions_of(const host::MessageTable& messages, std::span<const Index> rows) {
+  const auto column = [&](std::size_t host::MessageTable::Origin::* line) {
+    std::vector<std::int64_t> positions(rows.size());
+    std::ranges::transform(rows, positions.begin(),
+                           [&](Index row) { return messages.origins()[row].*line - 1; });
+    return to_numpy(std::move(positions));
+  };
+  nb::dict both;
+  both["position"] = column(&host::MessageTable::Origin::line);
+  both["first_position"] = column(&host::MessageTable::Origin::first_line);
+  return both;
+}
+
+nb::object ids_of(host::Label label, const host::MessageTable& messages, std::span<const Index> rows,
+                  const std::string& scene) {
+  using host::Label;
+  if (label == Label::receiver) label = Label::sender;
+  const std::vector<std::string>& header = messages.header();
+  const auto column =
+      std::ranges::find(header, label == Label::scene ? host::column_name(scene) : name_of(label));
+  if (column != header.end() && !column->empty()) return nb::int_(column - header.begin());
+  const MessageBatch& batch = messages.batch();
+  if (label == Label::sender) return renumbered(batch.senders, batch.sender, rows);
+  if (label == Label::object) return renumbered(batch.objects, batch.object, rows);
+  if (label == Label::scene) return renumbered(batch.scenes, batch.scene, rows);
+  return to_numpy(host::picked(label == Label::epoch ? batch.epoch : batch.counter, 1, rows));
+}
+
 void bind_tables(nb::module_& module) {
   const nb::exception<host::InputError> registered(module, "InputError", PyExc_ValueError);
   module.def("read_messages", &read_messages);
@@ -193,7 +242,12 @@ void bind_tables(nb::module_& module) {
   module.def("needs_apostrophe", [](const std::string& id) { return host::needs_apostrophe(id); });
   module.attr("ROS_AXES") = std::vector<std::string>(host::kRosAxes.begin(), host::kRosAxes.end());
   module.def("read_senders", &read_senders);
-  module.def("read_poses", &read_poses, WithoutGil());
+  module.def("read_poses", &read_poses);
+  module.def("read_targets", &read_targets);
+  module.def("estimate_columns",
+             [](const std::string& prefix, int dim, const std::vector<std::string>& names) {
+               return host::estimate_columns(prefix, dim, names);
+             });
 }
 
 }  // namespace fusegrad::python

@@ -247,9 +247,9 @@ def test_a_masked_entry_sets_its_item_aside():
 @pytest.mark.parametrize(
     ("keywords", "words"),
     [
-        ({"angles": [False, True]}, "angles is a list of axis numbers"),
-        ({"axes": 1}, "axes is a list of axis numbers"),
-        ({"rule": "intersection", "weights": [0.3, 0.7]}, "weights is 'det'"),
+        ({"angles": [False, True]}, "angles is a list of names or axis numbers"),
+        ({"axes": 1}, "axes is a list of names or axis numbers"),
+        ({"rule": "intersection", "weights": [0.3, 0.7]}, "weights must be 'det'"),
     ],
 )
 def test_a_keyword_of_another_kind_is_named(keywords, words):

@@ -111,9 +111,9 @@ def test_unreadable_cells_get_a_status_and_misuse_is_raised_at_once(cluster):
     }
     messages = dd.from_pandas(pd.DataFrame(cells).assign(object="door", cov_0_0=1.0), npartitions=3)
     got = fg.dask.gradients(messages, "quadratic").compute().sort_index()
-    assert got.status.tolist() == ["ok", "malformed", "malformed", "not-finite"]
+    assert got.status.tolist() == ["ok", "malformed", "malformed", "malformed"]
     assert got.grad_mean_0.iloc[0] == 0.1
-    with pytest.raises(ValueError, match="lack the columns cov_0_0"):
+    with pytest.raises(ValueError, match="no column cov_0_0"):
         fg.dask.fuse(messages.drop(columns="cov_0_0"), "average")
     with pytest.raises(ValueError, match="median"):
         fg.dask.fuse(messages, "median")
@@ -134,9 +134,9 @@ def test_a_targets_sender_may_be_a_number_beside_an_empty_cell(cluster):
 @pytest.mark.parametrize(
     ("targets", "words"),
     [
-        ("object,mean_0,var_0\n*,1,4\n", "lack the columns cov_0_0"),
-        ("object,mean_0\n*,1\n*,2\n", "two targets"),
-        ("object,mean_0,cov_0_0\n*,1,4\n7,1,\n", "cov_0_0 is empty in row 1"),
+        ("object,mean_0,sigma_0\n*,1,4\n", "no column cov_0_0"),
+        ("object,mean_0\n*,1\n*,2\n", "target:2: .* already has a target"),
+        ("object,mean_0,cov_0_0\n*,1,4\n7,,4\n", "target:2: mean_0 is empty"),
     ],
 )
 def test_targets_that_would_be_misread_are_refused(targets, words):

@@ -27,7 +27,7 @@ def test_a_parameter_that_is_an_array_is_read_at_each_call():
 def test_a_wrong_option_is_refused_after_an_equal_one_that_is_right(rng):
     arrays = *gaussians(rng, 2, 2), [0, 0]
     fg.fuse(*arrays, angles=[0, 1])
-    with pytest.raises(ValueError, match="list of axis numbers"):
+    with pytest.raises(ValueError, match="list of names or axis numbers"):
         fg.fuse(*arrays, angles=[False, True])
 
 

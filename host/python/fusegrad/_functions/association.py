@@ -49,7 +49,7 @@ class Scores:
 
     def to_frame(self) -> Any:
         """As a pandas data frame, with a row for each sender and then `*` for all."""
-        from .._tables.data_frames import report
+        from .._tables.reports import report
 
         index = [*(self.sender_ids or range(len(self.senders)))][: len(self.senders)]
         return report(

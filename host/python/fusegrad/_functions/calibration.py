@@ -80,7 +80,7 @@ class Calibration:
 
     def to_frame(self) -> Any:
         """As a pandas data frame, with the columns of a file of senders."""
-        from .._tables.data_frames import report
+        from .._tables.reports import report
 
         columns = {}
         for name in "scale", "bias", "delay", "mount", "process_noise":

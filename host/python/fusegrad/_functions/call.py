@@ -30,9 +30,9 @@ def call(
     """Runs an operation on a caller's arrays and options, which are all among the keywords.
 
     Returns the results by port, with any `replay` and NAME_ids, and the plan. `outputs` limits the outputs,
-    and `with_optional` adds a fusion's optional ones. The keyword `_quiet` turns the warning off.
+    and `with_optional` adds a fusion's optional ones.
     """
-    signature, quiet = signature_of(operation), keywords.pop("_quiet", False)
+    signature = signature_of(operation)
     extra: dict[str, Any] = number_labels(keywords)
     estimates = _, form, spread = forms.take_estimates(keywords)
     library = Library(spread)
@@ -52,7 +52,7 @@ def call(
         if out and "grad_process_noise" in out and out["grad_process_noise"].ndim == 0:
             out = {**out, "grad_process_noise": out["grad_process_noise"].reshape(1)}
         results, may_have_faults, _ = plan.run(rows, wanted, outputs=outputs, out=out)
-    if may_have_faults and not quiet:
+    if may_have_faults:
         warn_of(
             **{items: device_of(own).to_host(own).ravel() for items, own in plan.statuses(results).items()}
         )

@@ -90,7 +90,7 @@ class Consistency:
 
     def to_frame(self) -> Any:
         """As a pandas data frame."""
-        from .._tables.data_frames import report
+        from .._tables.reports import report
 
         columns = "count", "average", "expected", "lower", "upper", "verdict"
         return report(self.sender_ids, {name: getattr(self, name) for name in columns})

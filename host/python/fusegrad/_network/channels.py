@@ -1,16 +1,14 @@
 """What a node's channel computes."""
 
 import functools
-import os
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from .. import _core
-from .._engine.options import Axes, operation_from
-from .._engine.parameters import scalars
+from .._tables.frames import is_source, source_of
+from .._tables.senders import calibrations
 from . import tuples
 from .messages import ExchangeVector
 from .tuples import Record
@@ -73,21 +71,6 @@ def check_gradient(
     return GradientCheck(*_core.check_gradient(functools.partial(call, function), point, cost, tolerance))
 
 
-def _calibration(
-    dim: int,
-    bias: Any = None,
-    scale: Any = None,
-    delay: float = 0,
-    mount: Any = None,
-    correct: str = "",
-    params: Mapping[str, float] | None = None,
-) -> Record:
-    scale = [scale] * dim if np.ndim(scale) == 0 and scale is not None else scale
-    bias, scale, mount = (tuples.flat("a calibration", part).tolist() for part in (bias, scale, mount))
-    return bias, scale, float(delay), mount, correct, scalars(params)
-
-
-@dataclass(frozen=True, eq=False)
 class ChannelCost:
     """A channel's cost with its settings. The keywords are those of `gradients`, and these.
 
@@ -95,82 +78,46 @@ class ChannelCost:
     neighbour's newest estimate of an object for `max_age` seconds, so that senders who are out of step still
     form a group. `expire_after` is that limit in the messages' own time.
 
-    `senders` is a file, or has by id any of `bias`, `scale`, `delay`, `mount`, `correct` and `params`.
-    `poses` is a file, and `params` are the models'.
+    With `keep="all"`, every message is answered, and stays in its group for `max_age`.
+
+    `senders` is a file or a table, or has by id any of `bias`, `scale`, `delay`, `mount`, `correct` and `params`.
+    `poses` is a file or a table, and `target` may be one too.
     With `publish="fused"`, each gradient is followed by an info message with its group's estimate.
     """
 
-    cost: str | _core.Cost | CostFunction | None
-    target: Targets | None = None
-    _: KW_ONLY
-    weight: float = 1
-    through: str | None = None
-    weights: str = "det"
-    smoothing: float = 0
-    max_age: float = 30
-    axes: Axes | None = None
-    angles: Axes | None = None
-    gate: float | None = None
-    min_variance: float = 0
-    names: Sequence[str] | None = None
-    senders: str | os.PathLike[str] | Mapping[Any, Mapping[str, Any]] | None = None
-    poses: str | os.PathLike[str] | None = None
-    correct: str = ""
-    motion: str | None = None
-    state: Sequence[str] | None = None
-    process_noise: Any = None
-    expire_after: float | None = None
-    params: Mapping[str, float] | None = None
-    associate: float | None = None
-    publish: str | None = None
+    def __init__(
+        self, cost: str | _core.Cost | CostFunction | None, target: Targets | None = None, **options: Any
+    ) -> None:
+        if unknown := options.keys() - _core.keywords("channel"):
+            raise TypeError(f"there is no keyword {min(unknown)!r} here")
+        self.cost, self.target = cost, target
+        vars(self).update(options)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_checked"}
+
+    def __repr__(self) -> str:
+        return f"ChannelCost({', '.join(f'{name}={value!r}' for name, value in self.__getstate__().items())})"
 
     @functools.cached_property
-    def _operation(self) -> _core.Operation:
-        shared = "weights", "smoothing", "axes", "angles", "gate", "min_variance", "names", "motion", "state"
-        options = {name: getattr(self, name) for name in shared}
-        return operation_from("", rule=self.through, max_age=self.expire_after, **options)
-
-    @functools.cached_property
-    def _steps(self) -> _core.ChannelSteps | None:
-        moves = any(own is not None for own in (self.motion, self.expire_after, self.state))
-        motion = self._operation.motion if moves else None
-        if not any((self.names, self.senders, self.poses, self.correct, motion, self.params)):
-            return None
-        senders = self.senders or {}
-        listed, path = (senders, "") if isinstance(senders, Mapping) else ({}, os.fspath(senders))
-        dim = self._operation.sensors.kept_dim(len(self.names)) if self.names else 1
-        return _core.channel_steps(
-            self._operation.names,
-            {tuples.text_of(sender): _calibration(dim, **own) for sender, own in listed.items()},
-            self.correct,
-            scalars(self.params),
-            motion,
-            tuples.flat("process_noise", self.process_noise).tolist(),
-            self._operation.sensors,
-            path,
-            os.fspath(self.poses or ""),
+    def _checked(self) -> _core.ChannelCost:
+        """Neighbours that share this share the engine's steps and targets, and so its calls."""
+        options, cost = self.__getstate__(), self.cost
+        if not (cost is None or isinstance(cost, str | _core.Cost) or callable(cost)):
+            raise TypeError(f"a cost is a name, a Cost, a callable or None, not {type(cost).__name__}")
+        options["cost"] = cost if isinstance(cost, str) else None
+        options["associate"] = options.get("associate") or None
+        by_id = options.pop("senders") if isinstance(options.get("senders"), Mapping) else {}
+        targets = (
+            None if self.target is None or is_source(self.target) else target_table(options.pop("target"))
         )
-
-    @functools.cached_property
-    def _table(self) -> _core.TargetTable | None:
-        return None if self.target is None else target_table(self.target)
+        for name in "senders", "poses", "target":
+            if options.get(name) is not None:
+                options[name] = source_of(options[name], name)
+        return _core.channel_cost(
+            options, cost if isinstance(cost, _core.Cost) else None, targets, calibrations(by_id)
+        )
 
     def _for_engine(self, callback: Callable[[Record], Record]) -> _core.ChannelCost:
         """`callback` stands in for a cost function."""
-        cost = _core.Cost(self.cost) if isinstance(self.cost, str) else self.cost
-        if not (cost is None or isinstance(cost, _core.Cost) or callable(cost)):
-            raise TypeError(f"a cost is a name, a Cost, a callable or None, not {type(cost).__name__}")
-        if self.publish not in (None, "fused"):
-            raise ValueError(f"the one thing to publish is 'fused', not {self.publish!r}")
-        return _core.channel_cost(
-            cost if isinstance(cost, _core.Cost) else None,
-            callback if callable(cost) else None,
-            self._table,
-            self.weight,
-            self._operation.fusion,
-            self.max_age,
-            self._operation.sensors,
-            self._steps,
-            self.associate or 0,
-            self.publish is not None,
-        )
+        return self._checked.with_function(callback) if callable(self.cost) else self._checked

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from .. import _core
 from .._base.libraries import from_extra
 from .._base.status import Status, warn
+from .._engine.options import operation_from
 from .._engine.poses import Poses
-from .._tables.files import Messages, Reject, warn_of_rejects, with_only
+from .._tables.files import Messages, Reject, warn_of_rejects
 from . import earth, tf
 
 ODOMETRY, FIX = "nav_msgs/msg/Odometry", "sensor_msgs/msg/NavSatFix"
@@ -238,8 +239,11 @@ def read_bag(
         transforms = transforms_of(tree, frames, frame and tf.frame_name(frame), time)
     except ValueError as error:
         raise _core.InputError(f"{files[0]}: {error}") from None
+    kept = operation_from("", names=_core.ROS_AXES[:dim], axes=axes).sensors.axes or range(dim)
     return Bag(
-        **with_only(axes, mean, cov, _core.ROS_AXES[:dim]),
+        mean=mean.take(kept, 1),
+        cov=cov.take(kept, 1).take(kept, 2),
+        names=[_core.ROS_AXES[axis] for axis in kept],
         sender=sender,
         object=about,
         counter=(time.argsort(kind="stable").argsort() + 1).astype(np.uint64),

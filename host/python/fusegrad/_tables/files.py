@@ -1,8 +1,6 @@
-"""Files of messages, senders and poses."""
+"""Tables of messages, senders and poses, as arrays."""
 
-import os
-import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -12,12 +10,16 @@ from numpy.typing import NDArray
 from .. import _core
 from .._base.status import SetAsideWarning, Status, warn
 from .._engine.context import default_context
-from .._engine.options import Axes, axis_names, axis_numbers, kept_names, operation_from
+from .._engine.options import Axes, operation_from
 from .._engine.poses import Poses
+from .frames import is_source, source_of
 
 
 class Reject(NamedTuple):
-    """A row that was set aside. Its counter is text, as a malformed row may have anything there."""
+    """A row that was set aside. Its counter is text, as a malformed row may have anything there.
+
+    In a table that is no text file, `line` is the row's position, counted from 1.
+    """
 
     file: str
     line: int
@@ -52,15 +54,22 @@ class Messages:
 
     def to_frame(self) -> Any:
         """As a pandas data frame, with the columns of a file."""
-        from .data_frames import ids_of, table_of
+        import pandas as pd
 
-        return table_of(ids_of(self) | {"time": self.time}, self.mean, self.cov, self.names)
+        ids = {
+            "sender": np.array(self.sender_ids, object)[self.sender],
+            "object": np.array(self.object_ids, object)[self.object],
+            "counter": self.counter,
+            "time": self.time,
+        }
+        return pd.DataFrame(ids | columns_of(self.mean, self.cov, self.names))
 
 
-def keeps_all(keep: str) -> bool:
-    if keep not in ("newest", "all"):
-        raise ValueError(f"keep must be 'newest' or 'all', not {keep!r}")
-    return keep == "all"
+def columns_of(mean: NDArray[Any], cov: NDArray[Any], names: list[str] | None) -> dict[str, NDArray[Any]]:
+    """Returns estimates as the columns of a file."""
+    dim = mean.shape[1]
+    values = *mean.T, *cov.reshape(len(mean), dim * dim).T
+    return dict(zip(_core.estimate_columns("", dim, names or []), values, strict=True))
 
 
 def warn_of_rejects(rejects: Sequence[Reject]) -> None:
@@ -70,22 +79,29 @@ def warn_of_rejects(rejects: Sequence[Reject]) -> None:
         warn(SetAsideWarning(f"{len(rejects)} of the rows set aside, and listed in rejects; first {where}"))
 
 
-def with_only(
-    axes: Axes, mean: NDArray[np.float64], cov: NDArray[np.float64], names: list[str] | None
-) -> dict[str, Any]:
-    """The fields of `Messages` that change when only these axes are kept."""
-    kept = axis_numbers("axes", axes, names or ())
-    if not kept or not all(0 <= axis < mean.shape[1] for axis in kept):
-        raise ValueError(f"axes must name some of the axes from 0 to {mean.shape[1] - 1}, not {axes!r}")
-    return {
-        "mean": mean.take(kept, 1),
-        "cov": cov.take(kept, 1).take(kept, 2),
-        "names": names and kept_names(names, kept),
-    }
+def _rejects_in(found: Mapping[str, Any]) -> list[Reject]:
+    return [Reject._make((*row[:5], Status(row[5]), row[6])) for row in found["rejects"]]
+
+
+def warn_of_reading(found: Mapping[str, Any]) -> None:
+    """Passes on what the readers noticed."""
+    for text in found["warnings"]:
+        warn(UserWarning(text))
+    warn_of_rejects(_rejects_in(found))
+
+
+def read_with_origins(
+    sources: list[Any], options: dict[str, Any], dim: int = 0, *, quiet: bool = False
+) -> tuple[Messages, dict[str, Any]]:
+    """Also returns each message's `position` in its table, and the table's `header`."""
+    fields, origins = _core.read_messages(sources, options, dim, default_context()._runtime)
+    if not quiet:
+        warn_of_reading(origins)
+    return Messages(**fields, rejects=_rejects_in(origins)), origins
 
 
 def read_messages(
-    paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
+    paths: Any,
     *,
     keep: str = "newest",
     dim: int | None = None,
@@ -95,68 +111,40 @@ def read_messages(
     axes: Axes | None = None,
     zero_is_unmeasured: bool = False,
 ) -> Messages:
-    """Reads files, or a data frame, as the command does. A file that cannot be used raises `InputError`.
+    """Reads one or more files or tables as the command does. One that cannot be used raises `InputError`.
+
+    A table is pandas', Polars' or Arrow's. A path that ends in .parquet is read with `pyarrow`.
 
     Rows that cannot be read go to `rejects`, with one warning. So do those whose d is not `dim`, which by
-    default is that of the first sound row. Matrices are not screened until they are used. `names` names a
+    default is that of the first valid row. Matrices are not screened until they are used. `names` names a
     file's numbered axes. With `scene`, the name of a column, each scene keeps its own newest messages.
     `rename` maps a table's own headings. Only `axes` are kept, and they may name those of a ROS twist.
     """
     if dim is not None and not 1 <= dim <= _core.MAX_DIM:
         raise ValueError(f"dim must be from 1 to {_core.MAX_DIM}, not {dim}")
-    if hasattr(paths, "to_csv"):  # As text, a data frame takes every form that a file does.
-        with tempfile.TemporaryDirectory() as folder:
-            paths.to_csv(path := os.path.join(folder, "frame"), index=any(paths.index.names))  # type: ignore[union-attr]
-            more: dict[str, Any] = {"rename": rename, "axes": axes, "zero_is_unmeasured": zero_is_unmeasured}
-            return read_messages(path, keep=keep, dim=dim, names=names, scene=scene, **more)
-    files = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
-    fields, rows, warnings = _core.read_messages(
-        files,
-        keeps_all(keep),
-        dim or 0,
-        axis_names(names),
-        scene or "",
-        default_context()._runtime,
-        [f"{old}={new}" for old, new in (rename or {}).items()],
-        [str(axis) for axis in axes or ()],
-        zero_is_unmeasured,
-    )
-    if axes is not None:
-        fields |= with_only(axes, fields["mean"], fields["cov"], fields.get("names"))
-    for text in warnings:
-        warn(UserWarning(text))
-    rejects = [Reject._make((*row[:5], Status(row[5]), row[6])) for row in rows]
-    warn_of_rejects(rejects)
-    return Messages(**fields, rejects=rejects)
+    sources = [source_of(own, "frame") for own in ([paths] if is_source(paths) else paths)]
+    options = {"keep": keep, "names": names, "scene": scene, "rename": rename, "axes": axes}
+    return read_with_origins(sources, options | {"zero_is_unmeasured": zero_is_unmeasured}, dim or 0)[0]
 
 
 def read_senders(
-    path: str | os.PathLike[str],
+    path: Any,
     messages: Messages,
     axes: Axes | None = None,
     *,
     motion: str = "",
     measure: str = "",
 ) -> dict[str, Any]:
-    """A file of senders, as the keywords `bias`, `scale` and `delay`, and any others that it has.
+    """A file or table of senders, as the keywords `bias`, `scale` and `delay`, and any others that it has.
 
     The rows are those of `messages.sender_ids`, and the columns those of the `axes` that will be kept.
     `params` has the parameters of the senders' models, and those of any `motion` and `measure`.
     """
-    names = messages.names or []
-    numbers = axis_numbers("axes", axes, names)
-    kept = kept_names(names, numbers)
-    dropped = [name for name in names if name not in kept]
-    return _core.read_senders(
-        os.fspath(path),
-        messages.sender_ids,
-        len(numbers) or messages.mean.shape[1],
-        kept,
-        dropped,
-        operation_from("", motion=motion, measure=measure).motion,
-    )
+    settings = operation_from("", names=messages.names, axes=axes, motion=motion, measure=measure)
+    source = source_of(path, "senders")
+    return _core.read_senders(source, messages.sender_ids, messages.mean.shape[1], settings)
 
 
-def read_poses(path: str | os.PathLike[str], messages: Messages) -> Poses:
-    """A file of poses, with its senders numbered as those of `messages` are."""
-    return Poses._around(_core.read_poses(os.fspath(path), messages.sender_ids))
+def read_poses(path: Any, messages: Messages) -> Poses:
+    """A file or table of poses, with its senders numbered as those of `messages` are."""
+    return Poses._around(_core.read_poses(source_of(path, "poses"), messages.sender_ids))

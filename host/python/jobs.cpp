@@ -1,0 +1,217 @@
+/// A job on a table of messages, through the pipeline. Its results come back as columns.
+#include <algorithm>
+#include <cmath>
+
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string_view.h>
+
+#include "host/arrays/array_rows.hpp"
+#include "host/io/result_table.hpp"
+#include "host/options/setup.hpp"
+#include "host/pipeline/pipeline.hpp"
+#include "host/python/held_arrays.hpp"
+#include "host/python/keywords.hpp"
+#include "host/python/tables.hpp"
+
+namespace fusegrad::python {
+namespace {
+
+using host::Label;
+using host::Task;
+
+/// The rows of a table of results, over all the parts of a run. One that was set aside has NaN.
+class ResultColumns {
+ public:
+  ResultColumns(host::Pipeline& pipeline, const host::MessageTable& messages)
+      : pipeline_(pipeline),
+        messages_(messages),
+        table_(pipeline.job(), messages.has_epochs()),
+        dim_(pipeline.job().task == Task::associate ? 0 : pipeline.result_dim()),
+        numbers_(dim_ * (dim_ + 1)),
+        member_status_(messages.size()) {}
+
+  void append(const host::ResultBatch& results) {
+    const host::GroupBatch& groups = results.groups;
+    std::vector<std::int64_t> faults(pipeline_.job().task == Task::fuse ? results.of_groups.size() : 0);
+    for (std::size_t member = 0; const Index row : groups.rows) {
+      const Status status = results.status(member++);
+      if (status == Status::ok || status == Status::superseded) continue;
+      member_status_[row] = static_cast<std::uint8_t>(status);
+      if (!faults.empty()) ++faults[groups.group[member - 1]];
+    }
+    set_aside_.insert(set_aside_.end(), faults.begin(), faults.end());
+    // Unlike the command, a track keeps the order of its input.
+    const std::vector<Index> order = table_.has_group_rows() ? table_.order(messages_.batch(), results)
+                                                             : host::counting(groups.rows.size());
+    if (message_.empty()) reserve(table_.has_group_rows() ? order.size() : messages_.size());
+    for (const Index number : order) {
+      if (const host::ResultRow row = table_.row(results, number); row.result.status != Status::superseded)
+        append(row);
+    }
+  }
+
+  /// Gives up the arrays. As in the command, names given to numbered axes do not name the columns, unless
+  /// `uses_names`.
+  nb::dict to_python(const std::string& scene, bool uses_names) {
+    const host::Job& job = pipeline_.job();
+    const bool gives_gradients = job.task == Task::gradients || job.task == Task::innovation;
+    nb::dict columns;
+    for (const Label label : table_.labels())
+      columns[std::string(name_of(label)).c_str()] = column_of(label, scene);
+    if (job.task == Task::track && !job.every) columns["cost"] = to_numpy(std::move(cost_));
+    const std::vector<std::string> names = host::estimate_columns(
+        gives_gradients ? "grad_" : "", static_cast<int>(dim_),
+        uses_names || messages_.has_named_columns() ? pipeline_.result_names() : std::vector<std::string>());
+    for (std::size_t k = 0; k < names.size(); ++k)
+      columns[names[k].c_str()] = to_numpy(std::move(numbers_[k]));
+    if (gives_gradients && job.uses_time()) columns["grad_time"] = to_numpy(std::move(grad_time_));
+    columns["status"] = to_numpy(std::move(status_));
+    if (job.task == Task::fuse) columns["set_aside"] = to_numpy(std::move(set_aside_));
+
+    nb::dict all = positions_of(messages_, message_);
+    all["columns"] = columns;
+    all["has_group_rows"] = table_.has_group_rows();
+    all["member_status"] = to_numpy(std::move(member_status_));
+    return all;
+  }
+
+ private:
+  void reserve(std::size_t rows) {
+    const auto each = [rows](auto&... columns) { (columns.reserve(rows), ...); };
+    each(message_, status_, group_, count_, time_, cost_, grad_time_);
+    for (std::vector<double>& column : numbers_) column.reserve(rows);
+  }
+
+  void append(const host::ResultRow& row) {
+    const host::ResultView& result = row.result;
+    const bool is_ok = result.status == Status::ok;
+    message_.push_back(row.message);
+    status_.push_back(static_cast<std::uint8_t>(result.status));
+    group_.push_back(row.group);
+    count_.push_back(is_ok || pipeline_.job().task == Task::fuse ? result.count : -1);
+    time_.push_back(row.time);
+    cost_.push_back(is_ok ? result.cost : NAN);
+    grad_time_.push_back(is_ok ? result.time : NAN);
+    for (std::size_t k = 0; k < dim_; ++k) numbers_[k].push_back(is_ok ? result.estimate.mean[k] : NAN);
+    for (std::size_t k = 0; k < dim_ * dim_; ++k)
+      numbers_[dim_ + k].push_back(is_ok ? result.estimate.cov[k] : NAN);
+  }
+
+  nb::object column_of(Label label, const std::string& scene) {
+    const Cost* cost = pipeline_.job().built_in();
+    switch (label) {
+      case Label::channel: return nb::cast(cost != nullptr ? cost->info().name : host::kInnovation);
+      case Label::group: return to_numpy(std::move(group_));
+      case Label::count:
+      case Label::segment: return to_numpy(std::move(count_));
+      case Label::time: return to_numpy(std::move(time_));
+      case Label::cost: return to_numpy(std::move(cost_));
+      default: return ids_of(label, messages_, message_, scene);
+    }
+  }
+
+  host::Pipeline& pipeline_;
+  const host::MessageTable& messages_;
+  host::ResultTable table_;
+  std::size_t dim_;
+  std::vector<Index> message_;
+  std::vector<std::uint8_t> status_;
+  std::vector<Index> group_;
+  std::vector<Index> count_;
+  std::vector<std::int64_t> set_aside_;
+  std::vector<double> time_;
+  std::vector<double> cost_;
+  std::vector<double> grad_time_;
+  std::vector<std::vector<double>> numbers_;
+  std::vector<std::uint8_t> member_status_;  ///< Each kept message's fault
+};
+
+/// The options of a call on a table, with the arguments that are objects.
+struct TableJob {
+  TableJob(std::string_view use, const nb::dict& keywords, const std::optional<Cost>& cost,
+           const nb::dict& senders, const std::optional<std::shared_ptr<PoseTable>>& poses,
+           std::vector<Id> pose_senders, const nb::dict& inputs)
+      : options(options_of(use, keywords)) {
+    if (cost) options.job.cost = *cost;
+    options.steps.senders = calibrations_of(senders);
+    options.steps.poses = poses.value_or(nullptr);
+    options.steps.pose_senders = std::move(pose_senders);
+    arrays.add<false>(inputs);
+    options.job.arrays = arrays.views;
+  }
+
+  /// Calls `use(pipeline, messages)` without the interpreter's lock, and then `finish()` with it.
+  nb::dict with_pipeline(nb::handle source, const Runtime& runtime, const Routes& routes, const auto& use,
+                         const auto& finish) const {
+    const host::Source messages_source = source_of(source);
+    host::Reading reading = host::reading_of(options);
+    std::optional<host::MessageTable> messages;
+    std::optional<host::Pipeline> pipeline;
+    bool has_transforms = false;
+    in_the_engine([&] {
+      const RouteScope scope(runtime.context(), routes);
+      const host::Setup setup(options, &reading);
+      host::ReadOptions read = setup.read_options();
+      read.keeps_malformed = true;
+      messages.emplace(std::vector{messages_source}, read, runtime);
+      has_transforms = setup.has_transforms();
+      use(pipeline.emplace(setup.job_for(*messages)), *messages);
+    });
+    nb::dict all = finish();
+    all["rejects"] = rejects_of(*messages, {messages_source});
+    all["warnings"] = reading.warnings(has_transforms);
+    return all;
+  }
+
+  host::Options options;
+  HeldArrays arrays{false};
+};
+
+nb::dict run(TableJob& job, nb::handle source, const Runtime& runtime, const Routes& routes,
+             std::optional<double> until, bool uses_names) {
+  job.options.job.until = until;
+  std::optional<ResultColumns> columns;
+  const auto run_all = [&](host::Pipeline& pipeline, const host::MessageTable& messages) {
+    ResultColumns& own = columns.emplace(pipeline, messages);
+    pipeline.for_each_part(runtime, messages.batch(), host::counting(messages.size()),
+                           [&](const host::ResultBatch& results) { own.append(results); });
+  };
+  return job.with_pipeline(source, runtime, routes, run_all,
+                           [&] { return columns->to_python(job.options.scene, uses_names); });
+}
+
+/// Returns the latest corrected time, and the source's column for each id. A cluster needs them to split a
+/// log.
+nb::dict survey(const TableJob& job, nb::handle source, const Runtime& runtime, const Routes& routes) {
+  double last = -INFINITY;
+  std::vector<std::string> header;
+  const auto look = [&](host::Pipeline& pipeline, const host::MessageTable& messages) {
+    header = messages.header();
+    for (Index row = 0; std::cmp_less(row, messages.size()); ++row)
+      last = std::fmax(last, pipeline.preprocessor().time_of(messages.batch(), row));
+  };
+  return job.with_pipeline(source, runtime, routes, look, [&] {
+    nb::dict found;
+    found["last_time"] = last;
+    for (const std::string& name :
+         {std::string("sender"), std::string("object"), host::column_name(job.options.scene)}) {
+      const auto column = std::ranges::find(header, name);
+      if (column != header.end())
+        found[name == "sender" || name == "object" ? name.c_str() : "scene"] = column - header.begin();
+    }
+    return found;
+  });
+}
+
+}  // namespace
+
+void bind_jobs(nb::module_& module) {
+  nb::class_<TableJob>(module, "TableJob")
+      .def(nb::init<std::string_view, const nb::dict&, const std::optional<Cost>&, const nb::dict&,
+                    const std::optional<std::shared_ptr<PoseTable>>&, std::vector<Id>, const nb::dict&>())
+      .def("run", &run)
+      .def("survey", &survey);
+}
+
+}  // namespace fusegrad::python
