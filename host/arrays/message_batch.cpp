@@ -19,6 +19,15 @@ void Ragged::push_other(std::span<const double> row) {
   if (!is_uniform()) ends_.push_back(values_.size());
 }
 
+void Ragged::append(std::span<const double> values, std::size_t rows) {
+  if (rows == 0) return;
+  const std::size_t width = values.size() / rows;
+  push_back(values.first(width));
+  rows_ += rows - 1;
+  values_.insert(values_.end(), values.begin() + static_cast<std::ptrdiff_t>(width), values.end());
+  while (!is_uniform() && ends_.size() < rows_) ends_.push_back(ends_.back() + width);
+}
+
 void Ragged::truncate(std::size_t rows) {
   rows_ = rows;
   if (!is_uniform()) ends_.resize(rows);

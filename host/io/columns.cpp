@@ -16,14 +16,6 @@ Index TypedColumn::code_of(std::string_view text) {
   return text.empty() ? -1 : texts.number(text);
 }
 
-bool TypedColumn::is_empty(std::size_t row) const {
-  switch (kind) {
-    case Kind::numbers: return std::isnan(reals()[row]);
-    case Kind::texts: return codes[row] < 0;
-    default: return row < lacks_integer.size() && lacks_integer[row];
-  }
-}
-
 double seconds_of(std::int64_t ticks, std::int64_t ticks_in_a_second) {
   const std::int64_t rest = (ticks % ticks_in_a_second + ticks_in_a_second) % ticks_in_a_second;
   const std::int64_t whole = ticks / ticks_in_a_second - (ticks % ticks_in_a_second < 0 ? 1 : 0);

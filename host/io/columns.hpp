@@ -1,6 +1,7 @@
 /// Tables that are in memory as typed columns.
 #pragma once
 
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -23,7 +24,11 @@ struct TypedColumn {
   void add_text(std::string_view text) { codes.push_back(code_of(text)); }
   Index code_of(std::string_view text);
 
-  [[nodiscard]] bool is_empty(std::size_t row) const;
+  [[nodiscard]] bool is_empty(std::size_t row) const {
+    if (kind == Kind::texts) return codes[row] < 0;
+    return kind == Kind::numbers ? std::isnan(reals()[row])
+                                 : row < lacks_integer.size() && lacks_integer[row];
+  }
 
   Kind kind = Kind::numbers;
   std::vector<double> numbers;  ///< NaN for an empty cell. Dates are seconds since 1970.

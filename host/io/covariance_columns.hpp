@@ -1,6 +1,7 @@
 /// The ways in which a table can spell a covariance.
 #pragma once
 
+#include <array>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
@@ -30,28 +31,41 @@ bool has_spread(const Header& header, std::string_view axis, std::string_view pr
 std::vector<CovarianceEntry> find_covariance(const Header& header, std::span<const std::string> axes,
                                              std::string_view prefix = {});
 
-/// Fills a d × d matrix from what `read` gives for each entry.
-void fill_covariance(std::span<const CovarianceEntry> entries, std::size_t dim, std::vector<double>& cov,
-                     const auto& read) {
-  cov.assign(dim * dim, 0);
+/// Fills `rows` matrices of d × d. For each entry, `read` gives an array with its value in each row.
+void fill_covariances(std::span<const CovarianceEntry> entries, std::size_t dim, std::size_t rows,
+                      std::vector<double>& covs, const auto& read) {
+  covs.assign(rows * dim * dim, 0);
   bool has_correlations = false;
   for (const CovarianceEntry& entry : entries) {
-    const double value = read(entry);
-    // A negative deviation stays negative, so that the −1 of "no estimate" is still set aside.
-    cov[entry.i * dim + entry.j] =
-        entry.form == CovarianceEntry::Form::deviation ? value * std::abs(value) : value;
-    if (entry.mirrored) cov[entry.j * dim + entry.i] = value;
-    has_correlations = has_correlations || entry.form == CovarianceEntry::Form::correlation;
+    const auto [column, i, j, form, mirrored] = entry;
+    const auto values = read(entry);
+    for (std::size_t row = 0; row < rows; ++row) {
+      double* cov = &covs[row * dim * dim];
+      // A negative deviation stays negative, so that the −1 of "no estimate" is still set aside.
+      cov[i * dim + j] =
+          form == CovarianceEntry::Form::deviation ? values[row] * std::abs(values[row]) : values[row];
+      if (mirrored) cov[j * dim + i] = values[row];
+    }
+    has_correlations = has_correlations || form == CovarianceEntry::Form::correlation;
   }
   for (const auto& [column, i, j, form, mirrored] : has_correlations ? entries : entries.first(0)) {
-    if (form != CovarianceEntry::Form::correlation) continue;
-    const double scale = std::sqrt(std::abs(cov[i * dim + i])) * std::sqrt(std::abs(cov[j * dim + j]));
-    cov[i * dim + j] *= std::isinf(scale) ? 0 : scale;
-    if (mirrored) cov[j * dim + i] = cov[i * dim + j];
+    for (std::size_t row = 0; row < rows && form == CovarianceEntry::Form::correlation; ++row) {
+      double* cov = &covs[row * dim * dim];
+      const double scale = std::sqrt(std::abs(cov[i * dim + i])) * std::sqrt(std::abs(cov[j * dim + j]));
+      cov[i * dim + j] *= std::isinf(scale) ? 0 : scale;
+      if (mirrored) cov[j * dim + i] = cov[i * dim + j];
+    }
   }
 }
 
-/// Of a pose with 3 or 6 numbers.
+/// Fills one matrix from the number that `read` gives for each entry.
+void fill_covariance(std::span<const CovarianceEntry> entries, std::size_t dim, std::vector<double>& cov,
+                     const auto& read) {
+  fill_covariances(entries, dim, 1, cov,
+                   [&](const CovarianceEntry& entry) { return std::array<double, 1>{read(entry)}; });
+}
+
+/// Returns the axes of a pose with 3 or 6 numbers.
 inline std::vector<std::string> pose_axes(std::size_t size) {
   return size == 6 ? std::vector<std::string>{"x", "y", "z", "roll", "pitch", "yaw"}
                    : std::vector<std::string>{"x", "y", "yaw"};

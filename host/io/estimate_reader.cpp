@@ -44,7 +44,8 @@ void EstimateReader::refuse(Key key, std::string_view expected) const {
 }
 
 void EstimateReader::close_gaps(Estimate& estimate) {
-  if (!content_.targets && reading().options().zero_is_unmeasured) take_zeros_as_unmeasured(estimate);
+  if (!content_.targets && reading().options().zero_is_unmeasured)
+    take_zeros_as_unmeasured(estimate.cov, estimate.mean.size());
   if (const std::string* cause = gaps_.close(estimate)) throw MalformedRow(*cause);
 }
 

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <cstddef>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -10,9 +11,9 @@
 namespace fusegrad::host {
 
 /// Makes each variance of 0 infinite.
-inline void take_zeros_as_unmeasured(Estimate& estimate) {
-  for (std::size_t at = 0; at < estimate.cov.size(); at += estimate.mean.size() + 1) {
-    if (estimate.cov[at] == 0) estimate.cov[at] = INFINITY;
+inline void take_zeros_as_unmeasured(std::span<double> cov, std::size_t dim) {
+  for (std::size_t at = 0; at < cov.size(); at += dim + 1) {
+    if (cov[at] == 0) cov[at] = INFINITY;
   }
 }
 

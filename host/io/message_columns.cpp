@@ -1,8 +1,7 @@
-/// Messages straight from typed columns. A row that has an empty or doubtful cell goes to the reader of
-/// files, so that it means what it would there.
+/// Messages straight from typed columns, a block of rows at a time. A row that has an empty or doubtful cell
+/// goes to the reader of files, so that it means what it would there.
 #include <algorithm>
 #include <cmath>
-#include <deque>
 
 #include "host/io/cells.hpp"
 #include "host/io/message_table.hpp"
@@ -10,148 +9,224 @@
 namespace fusegrad::host {
 namespace {
 
+/// A block's numbers stay in the cache while they are turned from columns into rows.
+constexpr std::size_t kNumbersInABlock = 1 << 12;
+
 using LabelColumn = std::optional<Header::Column>;
+
+/// Some consecutive rows of a table. Reading a cell that is not plain marks its row as irregular.
+class Block {
+ public:
+  explicit Block(ColumnTable& table) : table_(table) {}
+
+  void move_to(std::size_t first, std::size_t rows) {
+    first_ = first;
+    is_regular.assign(rows, 1);
+  }
+
+  /// Returns the block's part of a column, valid until the next call.
+  const double* numbers(Header::Column column) {
+    const TypedColumn& typed = table_.typed(column);
+    const bool is_stored = typed.kind == TypedColumn::Kind::numbers;
+    converted_.resize(is_stored ? 0 : is_regular.size());
+    for (std::size_t row = 0; row < converted_.size(); ++row) {
+      table_.move_to(first_ + row);
+      converted_[row] = table_.stored_number(column).value_or(NAN);
+    }
+    const double* values = is_stored ? typed.reals().data() + first_ : converted_.data();
+    for (std::size_t row = 0; row < is_regular.size(); ++row)
+      is_regular[row] &= std::isnan(values[row]) ? 0 : 1;
+    return values;
+  }
+
+  void read(std::span<const Header::Column> mean, std::span<const CovarianceEntry> cov, EstimateColumns& to) {
+    const std::size_t rows = is_regular.size();
+    to.mean.resize(rows * mean.size());
+    for (std::size_t axis = 0; axis < mean.size(); ++axis) {
+      const double* values = numbers(mean[axis]);
+      for (std::size_t row = 0; row < rows; ++row) to.mean[row * mean.size() + axis] = values[row];
+    }
+    if (cov.empty()) return;
+    fill_covariances(cov, mean.size(), rows, to.cov,
+                     [&](const CovarianceEntry& entry) { return numbers(entry.column); });
+  }
+
+  /// Reads counters or epochs. They are 0 if there is no such column.
+  void read(LabelColumn column, std::vector<std::uint64_t>& counts) {
+    counts.assign(is_regular.size(), 0);
+    if (!column) return;
+    const TypedColumn& typed = table_.typed(*column);
+    const double* reals = typed.integers.empty() ? numbers(*column) : nullptr;
+    for (std::size_t row = 0; row < counts.size(); ++row) {
+      if (reals == nullptr) {
+        const std::int64_t count = typed.integers[first_ + row];
+        counts[row] = count;
+        if (count < 0 && typed.kind == TypedColumn::Kind::integers) is_regular[row] = 0;
+      } else if (reals[row] >= 0 && reals[row] < 0x1p53 && reals[row] == std::floor(reals[row])) {
+        counts[row] = static_cast<std::uint64_t>(reals[row]);
+      } else {
+        is_regular[row] = 0;
+      }
+    }
+    require(column);
+  }
+
+  void require(LabelColumn column) {
+    if (!column) return;
+    const TypedColumn& typed = table_.typed(*column);
+    for (std::size_t row = 0; row < is_regular.size(); ++row)
+      is_regular[row] &= typed.is_empty(first_ + row) ? 0 : 1;
+  }
+
+  std::vector<int> is_regular;
+
+ private:
+  ColumnTable& table_;
+  std::size_t first_ = 0;
+  std::vector<double> converted_;
+};
 
 /// Gives a batch's numbers to the ids in one column. Each distinct text is looked up once.
 class IdColumn {
  public:
-  IdColumn(const ColumnTable& table, LabelColumn column, Numbering& ids)
-      : table_(table),
-        column_(column.value_or(0)),
-        typed_(column ? &table.typed(*column) : nullptr),
-        ids_(ids) {
-    if (typed_ != nullptr) number_of_code_.assign(typed_->texts.size(), -1);
+  IdColumn(ColumnTable& table, LabelColumn its_column, Numbering& ids)
+      : column(its_column),
+        table_(table),
+        ids_(ids),
+        number_of_code_(column ? table.typed(*column).texts.size() : 0, -1) {}
+
+  std::string_view text(std::size_t row) {
+    table_.move_to(row);
+    return read_id(table_.cell(column.value_or(0)));
   }
 
-  [[nodiscard]] bool exists() const { return typed_ != nullptr; }
-  [[nodiscard]] bool is_empty(std::size_t row) const { return typed_ != nullptr && typed_->is_empty(row); }
-  [[nodiscard]] std::string_view text() const { return read_id(table_.cell(column_)); }
-
-  Index number(std::size_t row) {
-    if (typed_->kind != TypedColumn::Kind::texts) return ids_.number(text());
-    Index& known = number_of_code_[typed_->codes[row]];
-    return known >= 0 ? known : known = ids_.number(text());
+  void append(std::size_t first, std::size_t end, std::vector<Index>& numbers) {
+    const std::vector<Index>& codes = table_.typed(column.value_or(0)).codes;
+    for (std::size_t row = first; row < end; ++row) {
+      Index unknown = -1;
+      Index& number = codes.empty() ? unknown : number_of_code_[codes[row]];
+      if (number < 0) number = ids_.number(text(row));
+      numbers.push_back(number);
+    }
   }
+
+  const LabelColumn column;
 
  private:
-  const ColumnTable& table_;
-  Header::Column column_;
-  const TypedColumn* typed_;
+  ColumnTable& table_;
   Numbering& ids_;
   std::vector<Index> number_of_code_;
 };
 
-/// The numbers of some columns. A cell that is empty or text is NaN.
-class RealColumns {
+}  // namespace
+
+class MessageTable::ColumnReader {
  public:
-  explicit RealColumns(ColumnTable& table) : table_(table), values_(table.header().size()) {}
+  ColumnReader(MessageTable& messages, EstimateReader& reader, ColumnTable& table, const TableLayout& layout)
+      : messages_(messages), reader_(reader), table_(table), layout_(layout) {}
 
-  void add(Header::Column column) {
-    const TypedColumn& typed = table_.typed(column);
-    values_[column] = typed.reals().data();
-    if (typed.kind == TypedColumn::Kind::numbers) return;
-    std::vector<double>& converted = converted_.emplace_back(table_.rows());
-    for (std::size_t row = 0; row < converted.size(); ++row) {
-      table_.move_to(row);
-      converted[row] = table_.stored_number(column).value_or(NAN);
+  void run() {
+    const std::size_t total = messages_.size() + table_.rows();
+    const auto reserve = [&](auto&... columns) { (columns.reserve(total), ...); };
+    reserve(messages_.origins_, batch_.sender, batch_.object, batch_.counter, batch_.epoch, batch_.rank,
+            batch_.time);
+    batch_.mean.reserve(total * layout_.dim());
+    batch_.cov.reserve(total * layout_.dim() * layout_.dim());
+    messages_.lacked_a_sender_ = messages_.lacked_a_sender_ || !sender_.column;
+    messages_.has_epochs_ = messages_.has_epochs_ || label(Key::epoch);
+
+    const std::size_t most_rows = kNumbersInABlock / (layout_.dim() * layout_.dim()) + 1;
+    for (std::size_t first = 0; first < table_.rows(); first += most_rows) {
+      read_block(first, std::min(most_rows, table_.rows() - first));
+      const std::vector<int>& is_regular = block_.is_regular;
+      for (auto begin = is_regular.begin(); begin != is_regular.end(); ++begin) {
+        const auto end = std::find(begin, is_regular.end(), 0);
+        append(first, begin - is_regular.begin(), end - begin);
+        if ((begin = end) == is_regular.end()) break;
+        table_.move_to(first + (end - is_regular.begin()));
+        if (!table_.row_is_blank()) messages_.read_row(reader_);
+      }
     }
-    values_[column] = converted.data();
-  }
-
-  void add(std::span<const Header::Column> mean, std::span<const CovarianceEntry> cov) {
-    for (const Header::Column column : mean) add(column);
-    for (const CovarianceEntry& entry : cov) add(entry.column);
-  }
-
-  [[nodiscard]] double at(Header::Column column, std::size_t row) const { return values_[column][row]; }
-
-  /// Returns whether every cell holds a number.
-  bool read(std::span<const Header::Column> mean, std::span<const CovarianceEntry> cov, std::size_t row,
-            Estimate& estimate) const {
-    bool is_whole = true;
-    const auto value_in = [&](Header::Column column) {
-      is_whole &= !std::isnan(at(column, row));
-      return at(column, row);
-    };
-    estimate.mean.resize(mean.size());
-    std::ranges::transform(mean, estimate.mean.begin(), value_in);
-    if (!cov.empty())
-      fill_covariance(cov, mean.size(), estimate.cov,
-                      [&](const auto& entry) { return value_in(entry.column); });
-    return is_whole;
   }
 
  private:
+  [[nodiscard]] LabelColumn label(Key key) const { return layout_.labels[static_cast<std::size_t>(key)]; }
+
+  void read_block(std::size_t first, std::size_t rows) {
+    const ReadOptions& options = messages_.options_;
+    block_.move_to(first, rows);
+    block_.read(layout_.mean, layout_.cov, estimates_);
+    block_.read(layout_.pose.mean, layout_.pose.cov, poses_);
+    block_.read(label(Key::counter), counter_);
+    block_.read(label(Key::epoch), epoch_);
+    for (const IdColumn* ids : {&sender_, &object_, &scene_}) block_.require(ids->column);
+    time_.assign(rows, NAN);
+    if (time_column_) std::copy_n(block_.numbers(*time_column_), rows, time_.begin());
+    const bool zero_is_unmeasured =
+        options.reading != nullptr && options.reading->options().zero_is_unmeasured;
+    const std::size_t dim = layout_.dim();
+    for (std::size_t row = 0; row < rows; ++row) {
+      const bool is_late =
+          options.is_too_late &&
+          options.is_too_late(sender_.column ? sender_.text(first + row) : messages_.files_sender_,
+                              time_[row]);
+      if (is_late || std::isinf(time_[row]) || messages_.needs_aligning_) block_.is_regular[row] = 0;
+      if (zero_is_unmeasured)
+        take_zeros_as_unmeasured(std::span(estimates_.cov).subspan(row * dim * dim, dim * dim), dim);
+    }
+  }
+
+  /// Appends `count` rows from `offset` on, of the block that starts at the table's row `start`.
+  void append(std::size_t start, std::size_t offset, std::size_t count) {
+    if (count == 0) return;
+    const std::size_t first = start + offset;
+    if (sender_.column) sender_.append(first, first + count, batch_.sender);
+    if (object_.column) object_.append(first, first + count, batch_.object);
+    if (scene_.column) scene_.append(first, first + count, batch_.scene);
+    const bool has_counter = label(Key::counter).has_value();
+    const Order untimed = has_counter ? Order::counter : Order::position;
+    const Order order = time_column_ && !has_counter ? Order::time : untimed;
+    for (std::size_t row = offset; row < offset + count; ++row) {
+      ++messages_.rows_read_;
+      if (!sender_.column) batch_.sender.push_back(batch_.senders.number(messages_.files_sender_));
+      if (!object_.column) batch_.object.push_back(batch_.objects.number(messages_.object_of(reader_)));
+      messages_.append_header({.counter = has_counter ? counter_[row] : messages_.rows_read_,
+                               .epoch = epoch_[row],
+                               .time = time_[row],
+                               .order = order},
+                              start + row + 1);
+    }
+    const auto add = [&](Ragged& to, const std::vector<double>& from) {
+      const std::size_t width = from.size() / block_.is_regular.size();
+      to.append(std::span(from).subspan(offset * width, count * width), count);
+    };
+    add(batch_.mean, estimates_.mean);
+    add(batch_.cov, estimates_.cov);
+    add(batch_.pose, poses_.mean);
+    add(batch_.pose_cov, poses_.cov);
+  }
+
+  MessageTable& messages_;
+  MessageBatch& batch_ = messages_.batch_;
+  EstimateReader& reader_;
   ColumnTable& table_;
-  std::vector<const double*> values_;
-  std::deque<std::vector<double>> converted_;
+  const TableLayout& layout_;
+  IdColumn sender_{table_, label(Key::sender), batch_.senders};
+  IdColumn object_{table_, label(Key::object), batch_.objects};
+  IdColumn scene_{table_, label(Key::scene), batch_.scenes};
+  LabelColumn time_column_ =
+      !label(Key::counter) || messages_.options_.wants_time ? label(Key::time) : LabelColumn();
+
+  Block block_{table_};
+  EstimateColumns estimates_;
+  EstimateColumns poses_;
+  std::vector<std::uint64_t> counter_;
+  std::vector<std::uint64_t> epoch_;
+  std::vector<double> time_;
 };
 
-/// Reads a counter or an epoch. Returns false if the cell is not plainly a whole number from 0.
-bool read_count(const TypedColumn* column, std::size_t row, std::uint64_t& count) {
-  if (column == nullptr) return true;
-  if (column->kind == TypedColumn::Kind::numbers) {
-    const double value = column->reals()[row];
-    const bool is_count = value >= 0 && value < 0x1p53 && value == std::floor(value);
-    count = is_count ? static_cast<std::uint64_t>(value) : 0;
-    return is_count;
-  }
-  if (column->integers.empty() || column->is_empty(row)) return false;
-  count = column->integers[row];
-  return column->integers[row] >= 0 || column->kind == TypedColumn::Kind::unsigned_integers;
-}
-
-}  // namespace
-
 void MessageTable::read_columns(EstimateReader& reader, ColumnTable& table, const TableLayout& layout) {
-  const auto label = [&](Key key) { return layout.labels[static_cast<std::size_t>(key)]; };
-  const auto typed = [&](LabelColumn column) { return column ? &table.typed(*column) : nullptr; };
-  IdColumn sender(table, label(Key::sender), batch_.senders);
-  IdColumn object(table, label(Key::object), batch_.objects);
-  IdColumn scene(table, label(Key::scene), batch_.scenes);
-  const TypedColumn* counter = typed(label(Key::counter));
-  const TypedColumn* epoch = typed(label(Key::epoch));
-  const LabelColumn time = counter == nullptr || options_.wants_time ? label(Key::time) : LabelColumn();
-  RealColumns reals(table);
-  reals.add(layout.mean, layout.cov);
-  reals.add(layout.pose.mean, layout.pose.cov);
-  if (time) reals.add(*time);
-
-  const std::size_t total = size() + table.rows();
-  const auto reserve = [&](auto&... columns) { (columns.reserve(total), ...); };
-  reserve(origins_, batch_.sender, batch_.object, batch_.counter, batch_.epoch, batch_.rank, batch_.time);
-  batch_.mean.reserve(total * layout.dim());
-  batch_.cov.reserve(total * layout.dim() * layout.dim());
-  lacked_a_sender_ = lacked_a_sender_ || !sender.exists();
-  has_epochs_ = has_epochs_ || epoch != nullptr;
-
-  const bool zero_is_unmeasured =
-      options_.reading != nullptr && options_.reading->options().zero_is_unmeasured;
-  const Order untimed = counter != nullptr ? Order::counter : Order::position;
-  Estimate estimate;
-  Estimate pose;
-  for (std::size_t row = 0; row < table.rows(); ++row) {
-    table.move_to(row);
-    MessageHeader header{.counter = rows_read_ + 1,
-                         .time = time ? reals.at(*time, row) : NAN,
-                         .order = time && counter == nullptr ? Order::time : untimed};
-    const bool is_regular =
-        reals.read(layout.mean, layout.cov, row, estimate) &&
-        reals.read(layout.pose.mean, layout.pose.cov, row, pose) && (!time || std::isfinite(header.time)) &&
-        read_count(counter, row, header.counter) && read_count(epoch, row, header.epoch) &&
-        !sender.is_empty(row) && !object.is_empty(row) && !scene.is_empty(row);
-    if (!is_regular || (options_.is_too_late &&
-                        options_.is_too_late(sender.exists() ? sender.text() : files_sender_, header.time))) {
-      if (!table.row_is_blank()) read_row(reader);
-      continue;
-    }
-    ++rows_read_;
-    header.sender = sender.exists() ? sender.number(row) : batch_.senders.number(files_sender_);
-    header.object = object.exists() ? object.number(row) : batch_.objects.number(object_of(reader));
-    if (scene.exists()) header.scene = scene.number(row);
-    if (zero_is_unmeasured) take_zeros_as_unmeasured(estimate);
-    append(header, row + 1, view_of(estimate), view_of(pose));
-  }
+  ColumnReader(*this, reader, table, layout).run();
 }
 
 }  // namespace fusegrad::host

@@ -94,8 +94,8 @@ MessageTable::MessageTable(std::vector<Source> sources, ReadOptions options, con
       read_row(*reader);
       bytes_read_ = earlier_bytes + input.bytes_read();
       const std::size_t held = bytes_held();
-      if (selects && held >= next_selection && columns == nullptr) {
-        keep_newest(runtime, false);
+      if (selects && held >= next_selection) {
+        keep_newest(runtime);
         next_selection = 2 * bytes_held() + kBytesBetweenSelections;
       }
       // What is held counts too, since a diagonal or an empty object is small only as text.
@@ -108,7 +108,7 @@ MessageTable::MessageTable(std::vector<Source> sources, ReadOptions options, con
       }
     });
   }
-  if (selects) keep_newest(runtime, options_.keeps_malformed);
+  if (selects) keep_newest(runtime);
 }
 
 void MessageTable::note_axes(const EstimateReader& reader, const std::string& path) {
@@ -181,20 +181,24 @@ void MessageTable::align_axes() {
   batch_.cov = std::move(cov);
 }
 
+void MessageTable::append_header(const MessageHeader& header, std::size_t line) {
+  origins_.push_back({line, line, file_, header.order});
+  batch_.counter.push_back(header.counter);
+  batch_.epoch.push_back(header.epoch);
+  batch_.rank.push_back(header.order == Order::time ? rank_of(header.time) : header.counter);
+  batch_.time.push_back(header.time);
+}
+
 void MessageTable::append(const MessageHeader& header, std::size_t line, EstimateView estimate,
                           EstimateView pose) {
   Estimate aligned;
   if (needs_aligning_ && estimate.dim() > 0)
     estimate = view_of(aligned = on_all_axes(estimate, file_names_.back(), names_));
   if (first_dim_ == 0) first_dim_ = estimate.dim();
-  origins_.push_back({line, line, file_, header.order});
+  append_header(header, line);
   batch_.sender.push_back(header.sender);
   batch_.object.push_back(header.object);
   if (!options_.scene.empty()) batch_.scene.push_back(header.scene);
-  batch_.counter.push_back(header.counter);
-  batch_.epoch.push_back(header.epoch);
-  batch_.rank.push_back(header.order == Order::time ? rank_of(header.time) : header.counter);
-  batch_.time.push_back(header.time);
   batch_.mean.push_back(estimate.mean);
   batch_.cov.push_back(estimate.cov);
   batch_.pose.push_back(pose.mean);
@@ -305,7 +309,7 @@ void MessageTable::keep(std::span<const Index> rows) {
   origins_ = picked(origins_, 1, rows);
 }
 
-void MessageTable::keep_newest(const Runtime& runtime, bool notes_first_lines) {
+void MessageTable::keep_newest(const Runtime& runtime) {
   check_orders();
   // A row that has no order counts as the only one of a sender of its own.
   std::vector<Index> sender =
@@ -315,9 +319,12 @@ void MessageTable::keep_newest(const Runtime& runtime, bool notes_first_lines) {
   }
   const std::vector<Index> kept = newest_rows(runtime, batch_, sender);
   if (kept.size() == size()) return;
-  if (notes_first_lines) {
-    for (std::size_t at = 0; const Index first : first_rows(runtime, batch_, sender))
-      origins_[kept[at++]].first_line = origins_[first].line;
+  // The kept rows are in the order in which their keys first appear, so one pass finds those places.
+  const std::vector<Index>& of_key = sender.empty() ? batch_.sender : sender;
+  for (std::size_t row = 0, at = 0; at < kept.size(); ++row) {
+    const auto same = [&](const std::vector<Index>& ids) { return ids.empty() || ids[row] == ids[kept[at]]; };
+    if (same(batch_.object) && same(of_key) && same(batch_.scene))
+      origins_[kept[at++]].first_line = origins_[row].first_line;
   }
   const auto count_readable = [&] {
     return std::ranges::count_if(std::views::iota(std::size_t{0}, size()),

@@ -54,7 +54,7 @@ class MessageTable {
 
   struct Origin {
     std::size_t line;
-    std::size_t first_line;  ///< In columns, where the row's sender and object first appear
+    std::size_t first_line;  ///< Where the row's sender and object first appear
     std::uint32_t file;
     Order order;
   };
@@ -123,6 +123,8 @@ class MessageTable {
     Order order = Order::position;
   };
 
+  class ColumnReader;
+
   void note_axes(const EstimateReader& reader, const std::string& path);
   [[nodiscard]] std::vector<bool> kept_axes(int dim) const;
   void align_axes();
@@ -131,8 +133,10 @@ class MessageTable {
   void read_row(EstimateReader& reader);
   void read_columns(EstimateReader& reader, ColumnTable& table, const TableLayout& layout);
   void append(const MessageHeader& header, std::size_t line, EstimateView estimate, EstimateView pose);
+  /// Appends all but the ids and the numbers.
+  void append_header(const MessageHeader& header, std::size_t line);
   void keep(std::span<const Index> rows);
-  void keep_newest(const Runtime& runtime, bool notes_first_lines);
+  void keep_newest(const Runtime& runtime);
   void check_orders() const;
   [[nodiscard]] std::size_t bytes_held() const { return origins().size_bytes() + batch_.bytes(); }
 

@@ -75,13 +75,6 @@ std::vector<Index> newest_rows(const Runtime& runtime, const MessageBatch& messa
   return runtime.newest(BatchKeys(messages, sender).keys);
 }
 
-std::vector<Index> first_rows(const Runtime& runtime, const MessageBatch& messages,
-                              std::span<const Index> sender) {
-  const BatchKeys of_batch(messages, sender);
-  const std::vector<std::uint64_t> tie(messages.size());
-  return runtime.newest({of_batch.keys.sender, of_batch.keys.object, tie});
-}
-
 std::size_t slice_end(const Runtime& runtime, const MessageBatch& messages, std::span<const Index> rows,
                       std::size_t begin) {
   if (runtime.context().routes().cost == "cuda") return rows.size();

@@ -35,9 +35,6 @@ struct GroupBatch {
 /// those keys first appear. `sender`, if given, stands in for the batch's own column.
 std::vector<Index> newest_rows(const Runtime& runtime, const MessageBatch& messages,
                                std::span<const Index> sender = {});
-/// Returns the row at which each of those keys first appears.
-std::vector<Index> first_rows(const Runtime& runtime, const MessageBatch& messages,
-                              std::span<const Index> sender = {});
 
 /// Returns the end of as many rows from `begin` on as are best computed together. On the CPU they are few
 /// enough to stay in the cache from their message to their result.

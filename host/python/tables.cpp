@@ -187,7 +187,7 @@ nb::tuple ros_estimates(const HostArray<double>& values, const HostArray<double>
         host::EstimateView{own.subspan(1), span_of(cov).subspan(row * dim * dim, dim * dim)}.copy();
     std::ranges::copy(own.first(3), state.mean.begin());
     std::ranges::copy(roll_pitch_yaw(own.subspan<3, 4>()), state.mean.begin() + 3);
-    if (zero_is_unmeasured) host::take_zeros_as_unmeasured(state);
+    if (zero_is_unmeasured) host::take_zeros_as_unmeasured(state.cov, state.mean.size());
     if (dim == host::kRosAxes.size()) host::turn_twist_into_rates(state);
     all.append(host::view_of(state));
   }

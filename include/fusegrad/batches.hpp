@@ -63,6 +63,8 @@ class Ragged {
     ++rows_;
     if (!row.empty()) values_.insert(values_.end(), row.begin(), row.end());
   }
+  /// Appends some rows that are all of one length.
+  void append(std::span<const double> values, std::size_t rows);
   void reserve(std::size_t numbers) { values_.reserve(numbers); }
   void truncate(std::size_t rows);
   [[nodiscard]] Ragged subset(std::span<const Index> rows) const;

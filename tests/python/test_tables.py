@@ -115,7 +115,7 @@ def test_a_column_of_another_type_is_passed_over_unless_it_is_needed(frame):
     table = table.set_column(3, "x", pa.array([decimal.Decimal(1)] * 4))
     with pytest.raises(fg.InputError, match='the column "x" holds neither numbers, text nor dates'):
         fg.fuse(table)
-    with pytest.raises(fg.InputError, match='frame: the table has no column .*Its columns are "sender"'):
+    with pytest.raises(fg.InputError, match=r'frame: the table has no column .*Its columns are "sender"'):
         fg.fuse(frame.drop(columns="var_x"))
 
 

@@ -80,8 +80,8 @@ class ChannelCost:
 
     With `keep="all"`, every message is answered, and stays in its group for `max_age`.
 
-    `senders` is a file or a table, or has by id any of `bias`, `scale`, `delay`, `mount`, `correct` and `params`.
-    `poses` is a file or a table, and `target` may be one too.
+    `senders` is a file or a table, or has by id any of `bias`, `scale`, `delay`, `mount`, `correct` and
+    `params`. `poses` is a file or a table, and `target` may be one too.
     With `publish="fused"`, each gradient is followed by an info message with its group's estimate.
     """
 
