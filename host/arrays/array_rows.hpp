@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "fusegrad/operation.hpp"
+#include "host/arrays/huge_pages.hpp"
 
 namespace fusegrad::host {
 
@@ -56,7 +57,10 @@ inline std::vector<Index> number_for_each(const ArrayViews& arrays, const std::s
 /// Returns some rows of an array, or nothing if the array is empty.
 template <class T>
 std::vector<T> picked(const std::vector<T>& all, std::size_t width, std::span<const Index> rows) {
-  std::vector<T> some(all.empty() ? 0 : rows.size() * width);
+  std::vector<T> some;
+  if (all.empty()) return some;
+  reserve_columns(rows.size() * width, some);
+  some.resize(rows.size() * width);
   for (std::size_t at = 0, row = 0; at < some.size(); ++row) {
     for (std::size_t k = 0; k < width; ++k) some[at++] = all[rows[row] * width + k];
   }

@@ -28,6 +28,8 @@ void Ragged::append(std::span<const double> values, std::size_t rows) {
   while (!is_uniform() && ends_.size() < rows_) ends_.push_back(ends_.back() + width);
 }
 
+void Ragged::reserve(std::size_t numbers) { host::reserve_columns(numbers, values_); }
+
 void Ragged::truncate(std::size_t rows) {
   rows_ = rows;
   if (!is_uniform()) ends_.resize(rows);

@@ -118,8 +118,13 @@ void append_integers(const Chunk& chunk, TypedColumn& column) {
 void append_texts(const Chunk& chunk, TypedColumn& column,
                   std::string_view (Chunk::*text)(std::int64_t) const) {
   column.kind = TypedColumn::Kind::texts;
-  for (std::int64_t at = chunk.first; at < chunk.end; ++at)
-    column.add_text(chunk.is_null(at) ? std::string_view() : (chunk.*text)(at));
+  constexpr std::size_t kCellsAtOnce = 1024;
+  std::vector<std::string_view> cells;
+  for (std::int64_t at = chunk.first; at < chunk.end; cells.clear()) {
+    for (; at < chunk.end && cells.size() < kCellsAtOnce; ++at)
+      cells.push_back(chunk.is_null(at) ? std::string_view() : (chunk.*text)(at));
+    column.add_texts(cells);
+  }
 }
 
 /// The cells are positions among the values of a dictionary.

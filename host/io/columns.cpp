@@ -11,9 +11,9 @@
 
 namespace fusegrad::host {
 
-Index TypedColumn::code_of(std::string_view text) {
-  text = trimmed(text);
-  return text.empty() ? -1 : texts.number(text);
+void TypedColumn::add_texts(std::span<std::string_view> cells) {
+  std::ranges::transform(cells, cells.begin(), trimmed);
+  texts.number_all(cells, codes);
 }
 
 double seconds_of(std::int64_t ticks, std::int64_t ticks_in_a_second) {

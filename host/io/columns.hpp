@@ -20,9 +20,8 @@ namespace fusegrad::host {
 struct TypedColumn {
   enum class Kind : std::uint8_t { numbers, integers, unsigned_integers, texts, unreadable };
 
-  /// Appends a cell of text, without the spaces around it. An empty text is an empty cell.
-  void add_text(std::string_view text) { codes.push_back(code_of(text)); }
-  Index code_of(std::string_view text);
+  /// Appends cells of text, and takes the spaces around them off. An empty text is an empty cell.
+  void add_texts(std::span<std::string_view> cells);
 
   [[nodiscard]] bool is_empty(std::size_t row) const {
     if (kind == Kind::texts) return codes[row] < 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "host/arrays/huge_pages.hpp"
 #include "host/io/cells.hpp"
 #include "host/io/message_table.hpp"
 
@@ -127,9 +128,8 @@ class MessageTable::ColumnReader {
 
   void run() {
     const std::size_t total = messages_.size() + table_.rows();
-    const auto reserve = [&](auto&... columns) { (columns.reserve(total), ...); };
-    reserve(messages_.origins_, batch_.sender, batch_.object, batch_.counter, batch_.epoch, batch_.rank,
-            batch_.time);
+    reserve_columns(total, messages_.origins_, batch_.sender, batch_.object, batch_.counter, batch_.epoch,
+                    batch_.rank, batch_.time);
     batch_.mean.reserve(total * layout_.dim());
     batch_.cov.reserve(total * layout_.dim() * layout_.dim());
     messages_.lacked_a_sender_ = messages_.lacked_a_sender_ || !sender_.column;

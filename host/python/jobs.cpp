@@ -78,9 +78,8 @@ class ResultColumns {
 
  private:
   void reserve(std::size_t rows) {
-    const auto each = [rows](auto&... columns) { (columns.reserve(rows), ...); };
-    each(message_, status_, group_, count_, time_, cost_, grad_time_);
-    for (std::vector<double>& column : numbers_) column.reserve(rows);
+    host::reserve_columns(rows, message_, status_, group_, count_, time_, cost_, grad_time_);
+    for (std::vector<double>& column : numbers_) host::reserve_columns(rows, column);
   }
 
   void append(const host::ResultRow& row) {

@@ -1,4 +1,6 @@
 /// Tables in memory, as sources for the readers of files.
+#include <utility>
+
 #include <nanobind/stl/function.h>
 #include <nanobind/stl/string_view.h>
 
@@ -38,9 +40,11 @@ TypedColumn of_times(const HostArray<std::int64_t>& ticks, std::int64_t ticks_in
 TypedColumn of_texts(const HostArray<std::int64_t>& codes, const nb::list& texts) {
   TypedColumn column;
   column.kind = Kind::texts;
-  std::vector<Index> own_code;
-  own_code.reserve(texts.size());
-  for (const nb::handle text : texts) own_code.push_back(column.code_of(nb::cast<std::string_view>(text)));
+  std::vector<std::string_view> cells;
+  cells.reserve(texts.size());
+  for (const nb::handle text : texts) cells.push_back(nb::cast<std::string_view>(text));
+  column.add_texts(cells);
+  const std::vector<Index> own_code = std::exchange(column.codes, {});
   column.codes.reserve(codes.size());
   for (const std::int64_t code : span_of(codes)) column.codes.push_back(code < 0 ? -1 : own_code.at(code));
   return column;

@@ -65,7 +65,7 @@ class Ragged {
   }
   /// Appends some rows that are all of one length.
   void append(std::span<const double> values, std::size_t rows);
-  void reserve(std::size_t numbers) { values_.reserve(numbers); }
+  void reserve(std::size_t numbers);
   void truncate(std::size_t rows);
   [[nodiscard]] Ragged subset(std::span<const Index> rows) const;
 

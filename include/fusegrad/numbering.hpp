@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,6 +19,9 @@ class Numbering {
     if (latest_ < 0 || (*this)[latest_] != id) latest_ = find_or_add(id);
     return latest_;
   }
+
+  /// Numbers many ids at once, so that their waits for memory overlap. An empty id gets −1.
+  void number_all(std::span<const std::string_view> ids, std::vector<Index>& numbers);
 
   [[nodiscard]] std::optional<Index> find(std::string_view id) const;
 
@@ -40,6 +44,7 @@ class Numbering {
   };
 
   Index find_or_add(std::string_view id);
+  Index find_or_add(std::string_view id, std::uint32_t hash);
   [[nodiscard]] std::size_t slot_of(std::string_view id, std::uint32_t hash) const;
 
   std::string text_;

@@ -157,6 +157,8 @@ def test_arrays_beside_a_table_mean_what_they_do_beside_its_messages(frame):
     assert fg.track(frame, **given).x.tolist() == want.mean.ravel().tolist()
     with pytest.raises(TypeError, match="mask takes arrays"):
         fg.fuse(frame, mask=[True] * 4)
+    with pytest.raises(TypeError, match="device is a setting of a Context"):
+        fg.fuse(frame, device=1)
 
 
 def test_calibrate_and_match_take_tables_of_targets_and_senders(rng):

@@ -29,6 +29,8 @@ class TableJob:
         given = {name: value for name, value in keywords.items() if value is not None}
         self._runtime = (given.pop("context", None) or default_context())._runtime
         self._routes = core_routes(given.pop("backend", None), given.pop("threads", None))
+        if "device" in given:
+            raise TypeError("device is a setting of a Context, and of no single call")
         if not {"mean", "cov"} >= {*given.pop("wrt", ())}:
             raise TypeError("wrt takes arrays, and no table; read_messages gives them")
         cost = given.pop("cost") if isinstance(given.get("cost"), _core.Cost) else None
