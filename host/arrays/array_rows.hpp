@@ -55,8 +55,8 @@ inline std::vector<Index> number_for_each(const ArrayViews& arrays, const std::s
 }
 
 /// Returns some rows of an array, or nothing if the array is empty.
-template <class T>
-std::vector<T> picked(const std::vector<T>& all, std::size_t width, std::span<const Index> rows) {
+template <class Array, class T = typename Array::value_type>
+std::vector<T> picked(const Array& all, std::size_t width, std::span<const Index> rows) {
   std::vector<T> some;
   if (all.empty()) return some;
   reserve_columns(rows.size() * width, some);

@@ -35,22 +35,31 @@ CommonEstimates::CommonEstimates(const Runtime& runtime, const Operation& settin
       Plan({.name = "to_common"}).shapes(only(inputs, {"mean", "cov"})).at("status").shape.front();
   sender = number_for_each(inputs, "sender", count);
   scene = number_for_each(inputs, "scene", count);
-  const bool finds_times = moves && !inputs.contains("at");
-  const std::vector<Index> group =
-      finds_times ? ranks_of({scene.begin(), scene.end()}) : std::vector<Index>();
   std::vector<std::string> wanted;
   if (moves)
     wanted.emplace_back("log_det");  // So that the conversion screens the messages and takes `sender`
-  if (finds_times) {
-    arrays["group"] = group;
-    wanted.emplace_back("fused_time");
+  const std::vector<Index> group = moves ? ranks_of({scene.begin(), scene.end()}) : std::vector<Index>();
+  const auto run_on_scenes = [&](ArrayViews own) {
+    own["group"] = group;
+    Results found = plan.run(runtime, own, {"log_det", "fused_time"});
+    time = picked(take<double>(found, "fused_time"), 1, group);
+    return found;
+  };
+  // With `group`, a row of process noise would be a scene's and not a message's. So the times come first.
+  if (moves && !arrays.contains("at") && values_of<double>(arrays, "process_noise").size() >= count) {
+    ArrayViews with_shared_noise = arrays;
+    const double any_noise = 1;
+    with_shared_noise["process_noise"] = std::span(&any_noise, 1);
+    run_on_scenes(std::move(with_shared_noise));
+    arrays["at"] = std::as_const(time);
   }
-  Results common = plan.run(runtime, arrays, wanted);
+  const bool finds_times = moves && !arrays.contains("at");
+  Results common = finds_times ? run_on_scenes(arrays) : plan.run(runtime, arrays, wanted);
+  if (finds_times) arrays["group"] = group;
   dim = plan.shapes(arrays, wanted).at("new_mean").shape.back();
+  if (!finds_times) time = row_for_each(arrays, "at", count, 1);
   estimates = {take<double>(common, "new_mean"), take<double>(common, "new_cov")};
   status = take<Status>(common, "status");
-  time = finds_times ? picked(take<double>(common, "fused_time"), 1, group)
-                     : row_for_each(inputs, "at", count, 1);
   if (!must_invert || status.empty()) return;
   std::ranges::transform(status, screen(runtime, estimates, static_cast<int>(dim), true), status.begin(),
                          [](Status first, Status next) { return first != Status::ok ? first : next; });

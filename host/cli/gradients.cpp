@@ -77,9 +77,10 @@ class GradientsRun {
     }
     const MessageBatch& batch = messages.batch();
     const std::vector<Index> all = host::counting(messages.size());
-    is_newest_.assign(some_keep_all_ && some_keep_newest_ ? all.size() : 0, false);
-    if (!is_newest_.empty()) {
-      for (const Index row : host::newest_rows(job_.runtime(), batch)) is_newest_[row] = true;
+    if (some_keep_all_ && some_keep_newest_) {
+      newest_ = host::newest_rows(job_.runtime(), batch);
+      is_newest_.assign(all.size(), false);
+      for (const Index row : newest_) is_newest_[row] = true;
     }
     set_aside_strangers(messages);
     if (channels_.size() == 1) {
@@ -111,6 +112,9 @@ class GradientsRun {
   [[nodiscard]] std::vector<Index> members_of(std::size_t channel, const MessageBatch& batch,
                                               std::span<const Index> rows) const {
     const FileChannel::Senders& joins = channels_[channel].joins;
+    // A group's members keep the order that they would have if every channel kept only the newest.
+    if (!newest_.empty() && !rows_stand_alone_ && pipelines_[channel].job().keep == Keep::newest)
+      rows = newest_;
     std::vector<Index> members(rows.begin(), rows.end());
     if (!joins) return members;
     std::erase_if(members, [&](Index row) {
@@ -257,7 +261,8 @@ class GradientsRun {
   bool rows_stand_alone_ = true;
   bool some_keep_all_ = false;
   bool some_keep_newest_ = false;
-  std::vector<bool> is_newest_;            ///< Empty unless the channels differ in what they keep
+  std::vector<Index> newest_;              ///< Empty unless the channels differ in what they keep
+  std::vector<bool> is_newest_;            ///< Likewise
   int unread_dim_ = 0;                     ///< The largest d that headers promise, when streaming
   std::optional<host::TableStyle> style_;  ///< Once the header is written
   Printers printers_{options_.runtime.threads};

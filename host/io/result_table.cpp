@@ -53,17 +53,6 @@ std::vector<Index> ResultTable::order(const MessageBatch& messages, const Result
   return numbers;
 }
 
-ResultRow ResultTable::row(const ResultBatch& results, Index number) const {
-  const GroupBatch& groups = results.groups;
-  const ResultView result = has_group_rows_ ? results.group(number) : results.member(number);
-  const Index group = has_group_rows_ ? number : groups.group_of(number);
-  const bool has_own_time = task_ != Task::gradients;
-  return {.message = has_group_rows_ ? groups.first[number] : groups.rows[number],
-          .group = results.earlier_groups + group,
-          .time = has_own_time ? result.time : (groups.times.empty() ? NAN : groups.times[group]),
-          .result = result};
-}
-
 EstimateWriter::Cell cell_of(Label label, const MessageBatch& messages, const ResultRow& row) {
   switch (label) {
     case Label::sender:

@@ -46,7 +46,16 @@ class ResultTable {
 
   /// Returns the numbers of a part's rows in the order of the table. Tracks go by their object and time.
   [[nodiscard]] std::vector<Index> order(const MessageBatch& messages, const ResultBatch& results) const;
-  [[nodiscard]] ResultRow row(const ResultBatch& results, Index number) const;
+  [[nodiscard]] ResultRow row(const ResultBatch& results, Index number) const {
+    const GroupBatch& groups = results.groups;
+    const ResultView result = has_group_rows_ ? results.group(number) : results.member(number);
+    const Index group = has_group_rows_ ? number : groups.group_of(number);
+    const bool has_own_time = task_ != Task::gradients;
+    return {.message = has_group_rows_ ? groups.first[number] : groups.rows[number],
+            .group = results.earlier_groups + group,
+            .time = has_own_time ? result.time : (groups.times.empty() ? NAN : groups.times[group]),
+            .result = result};
+  }
 
  private:
   Task task_;

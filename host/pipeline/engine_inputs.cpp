@@ -5,6 +5,8 @@
 #include <stdexcept>
 #include <utility>
 
+#include <fmt/format.h>
+
 #include "host/arrays/array_rows.hpp"
 
 namespace fusegrad::host {
@@ -92,27 +94,39 @@ void EngineInputs::add_poses(const PoseTable* table, const MessageBatch& message
   if (has_cov) arrays["pose_cov"] = real("pose_cov", cov);
 }
 
-void EngineInputs::add_extras(const Job& job, const Operation& operation, std::span<const Index> rows,
-                              std::span<const Index> groups) {
-  if (job.arrays.empty()) return;
-  const std::vector<PortInfo> ports = ports_of(operation.name, precision_);
+std::optional<std::string> EngineInputs::add_extras(const Job& job, const std::string& operation,
+                                                    Selection rows, Selection groups) {
+  if (job.arrays.empty()) return {};
+  std::optional<std::string> unknown;
+  const std::vector<PortInfo> ports = ports_of(operation, precision_);
   for (const auto& [name, given] : job.arrays) {
     const auto port = std::ranges::find(ports, name, &PortInfo::name);
-    if (port == ports.end()) throw std::invalid_argument("this job takes no " + name);
+    if (port == ports.end()) {
+      unknown = name;
+      continue;
+    }
     std::vector<std::size_t> shape = given.shape.value_or(std::vector<std::size_t>());
     std::span<const double> values = values_of<double>(job.arrays, name);
+    if (std::cmp_greater(shape.size(), port->rank) && shape[0] == 1) shape.erase(shape.begin());
     if (std::cmp_greater(shape.size(), port->rank)) {
-      const bool of_groups = port->rows == PortRows::group || (port->picked_by == "group" && !groups.empty());
-      const std::span<const Index> wanted = of_groups ? groups : rows;
-      if (!wanted.empty() && std::cmp_greater_equal(std::ranges::max(wanted), shape[0]))
-        throw std::invalid_argument(name + " has " + std::to_string(shape[0]) + " rows, which is too few");
+      const bool of_groups =
+          port->rows == PortRows::group || (port->picked_by == "group" && groups.total > 0);
+      if (of_groups && (job.associate > 0 || (job.every && !job.tracks())))
+        throw std::invalid_argument("the groups are not known in advance here, so give one " + name +
+                                    " for all");
+      const auto& [wanted, total] = of_groups ? groups : rows;
+      if (!wanted.empty() && shape[0] != total) {
+        throw std::invalid_argument(fmt::format("{} has {} rows, but there are {} {}", name, shape[0], total,
+                                                of_groups ? "groups" : "kept messages"));
+      }
       const std::size_t width = values.size() / std::max<std::size_t>(shape[0], 1);
-      values = wide_[name] = picked(std::vector(values.begin(), values.end()), width, wanted);
+      values = wide_[name] = picked(values, width, wanted);
       shape[0] = wanted.size();
     }
     ArrayView& view = arrays[name] = port->type == VarType::f32 ? real(name, values) : ArrayView(values);
     view.shape = shape;
   }
+  return unknown;
 }
 
 }  // namespace fusegrad::host

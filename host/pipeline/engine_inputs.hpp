@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -21,9 +22,16 @@ class EngineInputs {
   /// Adds the input `sender`, if `gather` had no need of it.
   void add_senders(Preprocessor& preprocessor, const MessageBatch& messages, std::span<const Index> rows);
 
-  /// Adds `Job::arrays`. `groups` has the job's number for each of the call's groups.
-  void add_extras(const Job& job, const Operation& operation, std::span<const Index> rows,
-                  std::span<const Index> groups);
+  /// The messages or groups of a call, by their numbers among all those of the job.
+  struct Selection {
+    std::span<const Index> numbers;
+    std::size_t total;
+  };
+
+  /// Adds those of `Job::arrays` that are among the ports of `operation`. Returns the name of one that is
+  /// not.
+  std::optional<std::string> add_extras(const Job& job, const std::string& operation, Selection rows,
+                                        Selection groups = {});
 
   /// Returns a view of the values in the call's precision. A cast is stored under `name`.
   ArrayView real(const std::string& name, std::span<const double> values);

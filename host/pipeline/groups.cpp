@@ -38,8 +38,7 @@ Replay replay_of(Preprocessor& preprocessor, const MessageBatch& messages, const
   for (const Index row : all.rows) time.push_back(preprocessor.time_of(messages, row));
   const BatchKeys of_batch(messages, {});
   const auto own = [&]<class T>(std::span<const T> column) {
-    return job.keep == Keep::newest ? picked(std::vector<T>(column.begin(), column.end()), 1, all.rows)
-                                    : std::vector<T>();
+    return job.keep == Keep::newest ? picked(column, 1, all.rows) : std::vector<T>();
   };
   const auto& [sender, object, rank, epoch] = of_batch.keys;
   return replay(time, all.group, {own(sender), own(object), own(rank), own(epoch)}, job.every.value_or(0),

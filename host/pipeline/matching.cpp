@@ -100,6 +100,10 @@ void gather_with_senders(Preprocessor& preprocessor, const MessageBatch& message
                          std::span<const Index> rows, EngineInputs& inputs) {
   inputs.gather(preprocessor, messages, rows, dim, Precision::f64);
   inputs.add_senders(preprocessor, messages, rows);
+  const Job& job = preprocessor.job();
+  const auto unknown =
+      inputs.add_extras(job, job.has_motion() ? "predict" : "to_common", {rows, messages.size()});
+  if (unknown && job.task == Task::associate) throw std::invalid_argument("this job takes no " + *unknown);
 }
 
 }  // namespace

@@ -92,6 +92,8 @@ void Pipeline::group(const MessageBatch& messages, std::span<const Index> rows, 
   const std::vector<Index>& by_id = job_.by == GroupBy::object ? messages.object : messages.sender;
   groups.group_by(job_.associate > 0 ? messages.scene : by_id);
   if (job_.at) groups.times.assign(groups.first.size(), *job_.at);
+  if (fusion_ && job_.arrays.contains("at"))
+    groups.times = row_for_each(job_.arrays, "at", groups.first.size(), 1);
 }
 
 void Pipeline::for_each_part(const Runtime& runtime, const MessageBatch& messages,
@@ -195,8 +197,11 @@ void Pipeline::gather(const MessageBatch& messages, const GroupBatch& groups, in
   if (!groups.group.empty()) arrays["group"] = slice.group;
   if (!slice.times.empty()) arrays["at"] = {slice.times, {slice.times.size()}};
   if (job_.at && !has_groups()) arrays["at"] = {std::span(&*job_.at, 1), {}};
-  if (const auto& plan = plan_ ? plan_ : fusion_plan_)
-    slice.inputs.add_extras(job_, plan->operation(), slice.rows, slice.groups);
+  const auto& plan = plan_ ? plan_ : fusion_plan_;
+  if (!plan) return;
+  const auto unknown = slice.inputs.add_extras(job_, plan->operation().name, {slice.rows, messages.size()},
+                                               {slice.groups, has_groups() ? groups.size() : 0});
+  if (unknown) throw std::invalid_argument("this job takes no " + *unknown);
 }
 
 void Pipeline::fuse(const Runtime& runtime, int dim, const Slice& slice, ResultBatch& results) const {

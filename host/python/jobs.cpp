@@ -1,5 +1,6 @@
 /// A job on a table of messages, through the pipeline. Its results come back as columns.
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include <nanobind/stl/map.h>
@@ -19,6 +20,8 @@ namespace {
 
 using host::Label;
 using host::Task;
+
+constexpr std::size_t kRowsInABlock = 128;
 
 /// The rows of a table of results, over all the parts of a run. One that was set aside has NaN.
 class ResultColumns {
@@ -48,24 +51,25 @@ class ResultColumns {
     for (const Index number : order) {
       if (const host::ResultRow row = table_.row(results, number); row.result.status != Status::superseded)
         append(row);
+      if (pending_.size() == kRowsInABlock) append_pending();
     }
+    append_pending();
   }
 
   /// Gives up the arrays. As in the command, names given to numbered axes do not name the columns, unless
   /// `uses_names`.
   nb::dict to_python(const std::string& scene, bool uses_names) {
     const host::Job& job = pipeline_.job();
-    const bool gives_gradients = job.task == Task::gradients || job.task == Task::innovation;
     nb::dict columns;
     for (const Label label : table_.labels())
       columns[std::string(name_of(label)).c_str()] = column_of(label, scene);
     if (job.task == Task::track && !job.every) columns["cost"] = to_numpy(std::move(cost_));
     const std::vector<std::string> names = host::estimate_columns(
-        gives_gradients ? "grad_" : "", static_cast<int>(dim_),
+        gives_gradients_ ? "grad_" : "", static_cast<int>(dim_),
         uses_names || messages_.has_named_columns() ? pipeline_.result_names() : std::vector<std::string>());
     for (std::size_t k = 0; k < names.size(); ++k)
       columns[names[k].c_str()] = to_numpy(std::move(numbers_[k]));
-    if (gives_gradients && job.uses_time()) columns["grad_time"] = to_numpy(std::move(grad_time_));
+    if (has_grad_time_) columns["grad_time"] = to_numpy(std::move(grad_time_));
     columns["status"] = to_numpy(std::move(status_));
     if (job.task == Task::fuse) columns["set_aside"] = to_numpy(std::move(set_aside_));
 
@@ -87,15 +91,29 @@ class ResultColumns {
     const bool is_ok = result.status == Status::ok;
     message_.push_back(row.message);
     status_.push_back(static_cast<std::uint8_t>(result.status));
-    group_.push_back(row.group);
-    count_.push_back(is_ok || pipeline_.job().task == Task::fuse ? result.count : -1);
-    time_.push_back(row.time);
+    if (has_group_) group_.push_back(row.group);
+    if (has_count_) count_.push_back(is_ok || pipeline_.job().task == Task::fuse ? result.count : -1);
+    if (has_time_) time_.push_back(row.time);
     cost_.push_back(is_ok ? result.cost : NAN);
-    grad_time_.push_back(is_ok ? result.time : NAN);
-    for (std::size_t k = 0; k < dim_; ++k) numbers_[k].push_back(is_ok ? result.estimate.mean[k] : NAN);
-    for (std::size_t k = 0; k < dim_ * dim_; ++k)
-      numbers_[dim_ + k].push_back(is_ok ? result.estimate.cov[k] : NAN);
+    if (has_grad_time_) grad_time_.push_back(is_ok ? result.time : NAN);
+    const double* none = not_numbers_.data();
+    pending_.push_back(
+        {is_ok ? result.estimate.mean.data() : none, is_ok ? result.estimate.cov.data() : none});
   }
+
+  /// Turns the pending rows into columns, while they are in the cache.
+  void append_pending() {
+    for (std::size_t k = 0; k < numbers_.size(); ++k) {
+      const std::size_t part = k < dim_ ? 0 : 1;
+      std::vector<double>& column = numbers_[k];
+      column.resize(message_.size());
+      std::ranges::transform(pending_, column.end() - std::ssize(pending_),
+                             [at = k - part * dim_, part](const auto& row) { return row[part][at]; });
+    }
+    pending_.clear();
+  }
+
+  [[nodiscard]] bool has(Label label) const { return std::ranges::count(table_.labels(), label) > 0; }
 
   nb::object column_of(Label label, const std::string& scene) {
     const Cost* cost = pipeline_.job().built_in();
@@ -114,6 +132,15 @@ class ResultColumns {
   const host::MessageTable& messages_;
   host::ResultTable table_;
   std::size_t dim_;
+  const bool gives_gradients_ =
+      pipeline_.job().task == Task::gradients || pipeline_.job().task == Task::innovation;
+  const bool has_group_ = has(Label::group);
+  const bool has_count_ = has(Label::count) || has(Label::segment);
+  const bool has_time_ = has(Label::time);
+  const bool has_grad_time_ = gives_gradients_ && pipeline_.job().uses_time();
+  const std::vector<double> not_numbers_ = std::vector<double>(dim_ * dim_, NAN);
+  std::vector<std::array<const double*, 2>>
+      pending_;  ///< The means and covariances that `numbers_` lacks yet
   std::vector<Index> message_;
   std::vector<std::uint8_t> status_;
   std::vector<Index> group_;

@@ -119,6 +119,12 @@ def test_unreadable_cells_get_a_status_and_misuse_is_raised_at_once(cluster):
         fg.dask.fuse(messages, "median")
 
 
+def test_ids_that_are_read_as_one_meet_in_one_partition(cluster):
+    frame = pd.DataFrame({"sender": [*"abcd"], "object": ["p", " p", "p ", "p"], "x": 1.0, "var_x": 1.0})
+    for partitions in 2, 3, 4:
+        assert fg.dask.fuse(dd.from_pandas(frame, partitions)).compute()["count"].tolist() == [4]
+
+
 def costs_against(targets):
     messages = pd.DataFrame(
         {"Sender": ["1", "2"], "object": "7", "counter": 1, "mean_0": 3.0, "cov_0_0": 1.0}

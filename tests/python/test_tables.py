@@ -9,6 +9,8 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import scipy.stats
+import torch
 from support import assert_same, gaussians, python
 
 import fusegrad as fg
@@ -159,6 +161,44 @@ def test_arrays_beside_a_table_mean_what_they_do_beside_its_messages(frame):
         fg.fuse(frame, mask=[True] * 4)
     with pytest.raises(TypeError, match="device is a setting of a Context"):
         fg.fuse(frame, device=1)
+
+
+@pytest.fixture
+def two():
+    ids = {"sender": ["a", "b"], "object": ["p", "q"], "counter": 1, "time": [0.0, 1.0]}
+    return pd.DataFrame(ids | {"x": [0.0, 50.0], "y": 0.0, "std_x": 1.0, "std_y": 1.0})
+
+
+def test_association_uses_the_arrays_beside_a_table(two):
+    pose, walk = [[50, 0, 0], [0, 0, 0]], {"motion": "random-walk", "process_noise": 1}
+    assert fg.associate(two).group.tolist() == [0, 1]
+    assert fg.associate(two, pose=pose).group.tolist() == [0, 0]
+    assert fg.associate(two, at=np.array([1e4]), **walk).group.tolist() == [0, 0]
+    assert fg.fuse(two, associate=0.999, pose=pose)[["count", "x"]].to_numpy().tolist() == [[2, 50]]
+    # Only the first message is older than its scene.
+    for noise, groups in ([[1e4], [0]], [0, 0]), ([[0], [1e4]], [0, 1]):
+        assert fg.associate(two, motion="random-walk", process_noise=noise).group.tolist() == groups
+    with pytest.raises(ValueError, match="takes no matrix"):
+        fg.associate(two, matrix=np.eye(2))
+    with pytest.raises(ValueError, match="give one target_mean for all"):
+        fg.gradients(two, cost="nll", through="average", associate=0.999, target=(np.eye(2), None))
+
+
+def test_an_array_beside_a_table_has_one_row_or_one_for_each(two):
+    fused = fg.fuse(two, motion="random-walk", process_noise=1, at=np.array([2.0, 4.0]))
+    assert fused[["time", "cov_x_x"]].to_numpy().ravel() == pytest.approx([2, 3, 4, 4])
+    want = fg.gradients(two, cost="nll", target=([0, 1], np.eye(2))).cost.tolist()
+    normal = torch.distributions.Normal(torch.tensor([0.0, 1.0]), torch.ones(2))
+    for target in ([[0, 1]], [np.eye(2)]), scipy.stats.multivariate_normal([0, 1]), normal:
+        assert fg.gradients(two, cost="nll", target=target, wrt="mean").cost.tolist() == want
+    with pytest.raises(ValueError, match="target_mean has 3 rows, but there are 2 kept messages"):
+        fg.gradients(pd.concat([two, two[:1]]), cost="nll", target=(np.zeros((3, 2)), None))
+
+
+def test_innovation_on_a_table_takes_matrices_of_ones_own(frame):
+    own, given = fg.read_messages(frame), {"cost": "innovation", "transition": [[1]], "noise": [[1]]}
+    want = fg.gradients(own.mean, own.cov, group=own.object, **given)
+    assert fg.gradients(frame, **given).cost.tolist() == want.cost.tolist()
 
 
 def test_calibrate_and_match_take_tables_of_targets_and_senders(rng):

@@ -20,7 +20,7 @@ with from_extra("dask"):
 __all__ = ["associate", "fuse", "gradients", "to_common", "track"]
 
 _ROW_BITS = 40
-_POSITION = "fusegrad position"
+_POSITION, _KEY = "fusegrad position", "fusegrad key"
 #: The arrays that may be one for all, with the number of axes that they then have
 _RANKS = {"at": 0, "process_noise": 1, "target": 1, "prior": 1, "member_weight": 0, "pose": 1}
 
@@ -29,6 +29,14 @@ def _numbered(frame: pd.DataFrame, partition_info: dict[str, int] | None = None)
     """Adds each row's place in the input, which a shuffle would lose and which settles ties."""
     first = (partition_info["number"] if partition_info else 0) << _ROW_BITS
     return frame.assign(**{_POSITION: np.arange(first, first + len(frame), dtype=np.int64)})
+
+
+def _with_key(frame: pd.DataFrame, column: Any) -> pd.DataFrame:
+    """Adds a hash of each id. The readers take off the spaces round a text, and an apostrophe that guards it."""
+    ids = frame[column]
+    if ids.dtype.kind == "O":
+        ids = ids.astype(str).str.strip().str.lstrip("'")
+    return frame.assign(**{_KEY: pd.util.hash_pandas_object(ids, index=False).to_numpy()})
 
 
 def _last_time(partition: pd.DataFrame, task: str, keywords: dict[str, Any]) -> pd.Series:
@@ -71,7 +79,8 @@ def _run(task: str, messages: dd.DataFrame, keywords: dict[str, Any]) -> dd.Data
     key = "scene" if task == "associate" or keywords.get("associate") else keywords.get("by", "object")
     numbered = messages.map_partitions(_numbered, meta=empty)
     if key in ids:
-        numbered = numbered.shuffle(messages.columns[ids[key]])
+        keyed = numbered.map_partitions(_with_key, messages.columns[ids[key]])
+        numbered = keyed.shuffle(_KEY).drop(columns=_KEY)
     else:
         numbered = numbered.repartition(npartitions=1)
     return numbered.map_partitions(_on_partition, until, task, keywords, meta=meta)

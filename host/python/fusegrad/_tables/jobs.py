@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .. import _core
+from .._arguments import forms
 from .._base.arrays import HOST
 from .._base.status import REASONS, Status, warn_of
 from .._engine.context import core_routes, default_context
@@ -31,7 +32,8 @@ class TableJob:
         self._routes = core_routes(given.pop("backend", None), given.pop("threads", None))
         if "device" in given:
             raise TypeError("device is a setting of a Context, and of no single call")
-        if not {"mean", "cov"} >= {*given.pop("wrt", ())}:
+        wrt = given.pop("wrt", ())
+        if not {"mean", "cov"} >= ({wrt} if isinstance(wrt, str) else {*wrt}):
             raise TypeError("wrt takes arrays, and no table; read_messages gives them")
         cost = given.pop("cost") if isinstance(given.get("cost"), _core.Cost) else None
         poses = given.pop("poses")._table if isinstance(given.get("poses"), Poses) else None
@@ -44,6 +46,7 @@ class TableJob:
                 given[name] = source_of(given[name], name)
         if "at" in given:
             at = given["at"]
+            at = float(at) if isinstance(at, np.floating) else at
             given["at"] = at.isoformat() if hasattr(at, "isoformat") else str(at)
         self._core = _core.TableJob(task, given, cost, calibrations(by_id), poses, sender_ids or [], arrays)
 
@@ -107,12 +110,19 @@ def _by_sender(given: dict[str, Any], ids: list[str]) -> dict[str, dict[str, Any
     return {id: {name: columns[name][k] for name in columns} for k, id in enumerate(ids) if columns}
 
 
+def _moments(name: str, given: Any) -> tuple[Any, Any]:
+    if not forms.is_distribution(given):
+        return forms.pair(name, given)
+    mean, form, spread = forms.moments_of(given)
+    spread = HOST.reals(name, spread, "float64")
+    return mean, spread if form == "cov" else spread[..., None] * np.eye(spread.shape[-1])
+
+
 def _take_arrays(given: dict[str, Any]) -> dict[str, Any]:
     """Takes out the arrays that go to the engine as they are."""
     for name in _PAIRS:
         if name in given and not is_source(given[name]):
-            pair = given.pop(name)
-            given[f"{name}_mean"], given[f"{name}_cov"] = pair if isinstance(pair, tuple) else (pair, None)
+            given[f"{name}_mean"], given[f"{name}_cov"] = _moments(name, given.pop(name))
     arrays = {}
     for name, value in list(given.items()):
         is_option = name == "params" or (name in _OPTION_RANKS and np.ndim(value) <= _OPTION_RANKS[name])
