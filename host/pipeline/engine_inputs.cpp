@@ -5,8 +5,6 @@
 #include <stdexcept>
 #include <utility>
 
-#include <fmt/format.h>
-
 #include "host/arrays/array_rows.hpp"
 
 namespace fusegrad::host {
@@ -116,8 +114,8 @@ std::optional<std::string> EngineInputs::add_extras(const Job& job, const std::s
                                     " for all");
       const auto& [wanted, total] = of_groups ? groups : rows;
       if (!wanted.empty() && shape[0] != total) {
-        throw std::invalid_argument(fmt::format("{} has {} rows, but there are {} {}", name, shape[0], total,
-                                                of_groups ? "groups" : "kept messages"));
+        throw std::invalid_argument(name + " has " + std::to_string(shape[0]) + " rows, but there are " +
+                                    std::to_string(total) + (of_groups ? " groups" : " kept messages"));
       }
       const std::size_t width = values.size() / std::max<std::size_t>(shape[0], 1);
       values = wide_[name] = picked(values, width, wanted);

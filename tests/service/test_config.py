@@ -65,6 +65,16 @@ def test_a_senders_own_channel_outranks_anyones(run):
     assert slopes(run(GOOD + anyone)) == [("a", "map", 3), ("b", "map", 5), ("c", "map", -100)]
 
 
+def test_a_channel_that_keeps_all_changes_no_other_channels_groups(run):
+    joint = GOOD + 'through = "average"\n'
+    other = '[[channel]]\nname = "all"\nneighbors = ["a", "b"]\ncost = "quadratic"\nkeep = "all"\n'
+    row = '{{"sender": "{}", "object": "door", "counter": {}, "mean": {}, "cov": {}}}\n'.format
+    # The member whose key came first sets the group's dimension.
+    messages = row("a", 1, [1], [[1]]) + row("b", 1, [5, 5], [[1, 0], [0, 1]]) + row("a", 2, [3], [[1]])
+    for config in joint, joint + other:
+        assert [own for own in slopes(run(config, messages=messages)) if own[1] == "map"] == [("a", "map", 3)]
+
+
 def test_a_row_that_one_channel_rejects_is_set_aside_once_and_still_gets_the_others(run):
     strict = '[[channel]]\nname = "NAME"\nneighbors = ["a"]\ncost = "logdet"\n'
     result = run(
