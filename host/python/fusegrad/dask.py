@@ -32,7 +32,7 @@ def _numbered(frame: pd.DataFrame, partition_info: dict[str, int] | None = None)
 
 
 def _with_key(frame: pd.DataFrame, column: Any) -> pd.DataFrame:
-    """Adds a hash of each id. The readers take off the spaces round a text, and an apostrophe that guards it."""
+    """Adds a hash of each id as the readers see it: with no spaces round it, and no guarding apostrophe."""
     ids = frame[column]
     if ids.dtype.kind == "O":
         ids = ids.astype(str).str.strip().str.lstrip("'")
@@ -57,7 +57,7 @@ def _check_keywords(keywords: dict[str, Any]) -> None:
     if goes_by_number(keywords):
         raise TypeError("workers know the senders by their ids; give senders and poses as tables or files")
     for name, rank in _RANKS.items():
-        value = keywords.get(name)
+        value: Any = keywords.get(name)
         if not is_source(value) and np.ndim(value[0] if isinstance(value, tuple) else value) > rank:
             raise ValueError(f"give one {name} for all messages" + ", or a table" * (name == "target"))
 
