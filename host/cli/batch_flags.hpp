@@ -7,7 +7,6 @@
 
 #include "host/cli/command.hpp"
 #include "host/io/result_writers.hpp"
-#include "host/options/options.hpp"
 
 namespace fusegrad::cli {
 
@@ -28,11 +27,12 @@ struct BatchOptions : host::Options {
   OutputOptions output;
 };
 
-/// Adds a flag for each option of `options.use`. The options must outlive the command's run.
-void add_flags(Flags& flags, host::Options& options);
-void add_flags(Flags& flags, OutputOptions& options);
+/// Returns `flags`, and then one for each option of `options.use`. The options must outlive the command's
+/// run.
+std::vector<Flag> flags_of(host::Options& options, std::vector<Flag> flags = {});
+std::vector<Flag> flags_of(OutputOptions& options, std::vector<Flag> flags = {});
 /// Also adds the files and, unless the command writes shares, the output.
-void add_flags(Flags& flags, BatchOptions& options);
+std::vector<Flag> flags_of(BatchOptions& options, std::vector<Flag> flags = {});
 
 /// Returns an option's flag, as in --max-age.
 std::string flag_of(std::string_view option);

@@ -98,6 +98,7 @@ BatchJob::Messages BatchJob::read(const Messages::Observer& stream) {
 
 host::Job BatchJob::job_for(const Messages& messages, std::size_t channel, int unread_dim) {
   host::Job job = setups_[channel].job_for(messages, unread_dim);
+  job.tests_agreement = true;
   if (channel == 0) rejects_.advise_for(job);
   return job;
 }

@@ -79,20 +79,16 @@ ExitCode bench(const BenchOptions& options) {
   return kDone;
 }
 
-Command::Run declare_bench(Flags& flags) {
-  const auto options = std::make_shared<BenchOptions>();
-  flags.add("--entries", &options->entries, "The covariance entries in a batch").show_default();
-  add_flags(flags, options->common);
-  return [options] { return bench(*options); };
-}
-
 }  // namespace
 
 Command bench_command() {
+  const auto options = std::make_shared<BenchOptions>();
   return {.name = "bench",
           .summary = "How many estimates a second this machine does",
           .examples = {"fusegrad bench --threads 1"},
-          .declare = declare_bench};
+          .flags = flags_of(options->common,
+                            {{"--entries", &options->entries, "The covariance entries in a batch"}}),
+          .run = [options] { return bench(*options); }};
 }
 
 }  // namespace fusegrad::cli

@@ -121,25 +121,22 @@ class CalibrateRun {
   CalibrationProgress latest_;
 };
 
-Command::Run declare_calibrate(Flags& flags) {
+}  // namespace
+
+Command calibrate_command() {
   const auto options = std::make_shared<BatchOptions>(host::kForCalibrate);
-  add_flags(flags, *options);
-  flags.named("--learn").required();
-  return [options] {
+  const auto run = [options] {
     if (options->output.format() != host::Format::csv)
       throw std::invalid_argument("a file of senders is CSV, so calibrate writes no JSON Lines");
     return CalibrateRun(*options).run();
   };
-}
-
-}  // namespace
-
-Command calibrate_command() {
   return {.name = "calibrate",
           .summary = "What is wrong with each sender, with no ground truth",
           .examples = {"fusegrad calibrate sightings.csv --poses poses.csv --learn scale,bias,delay --gate "
                        "0.999 -o senders.csv"},
-          .declare = declare_calibrate};
+          .flags = flags_of(*options),
+          .required = {"FILE", "--learn"},
+          .run = run};
 }
 
 }  // namespace fusegrad::cli

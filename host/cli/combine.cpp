@@ -79,27 +79,24 @@ ExitCode reveal(const CombineOptions& options, host::OutputFile& output) {
   return set_aside == 0 ? kDone : kRowsSetAside;
 }
 
-Command::Run declare_combine(Flags& flags) {
-  const auto options = std::make_shared<CombineOptions>();
-  flags.add("FILE", &options->files, "One party's shares or, with --reveal, every party's sums").required();
-  flags.add("--reveal", &options->reveal, "Write the information fusion of each object");
-  add_flags(flags, options->output);
-  add_flags(flags, options->common);
-  return [options] {
-    check_names(options->files, {&options->output.path, 1});
-    host::OutputFile output(options->output.path);
-    return options->reveal ? reveal(*options, output) : sum(*options, output);
-  };
-}
-
 }  // namespace
 
 Command combine_command() {
+  const auto options = std::make_shared<CombineOptions>();
+  const std::vector<Flag> own{
+      {"FILE", &options->files, "One party's shares or, with --reveal, every party's sums"},
+      {"--reveal", &options->reveal, "Write the information fusion of each object"}};
   return {.name = "combine",
           .summary = "Sums one party's shares, or reveals the fusion from every party's sums",
           .examples = {"fusegrad combine ours/share-0 theirs/share-0 -o sum-0",
                        "fusegrad combine --reveal sum-0 sum-1 sum-2"},
-          .declare = declare_combine};
+          .flags = flags_of(options->common, flags_of(options->output, own)),
+          .required = {"FILE"},
+          .run = [options] {
+            check_names(options->files, {&options->output.path, 1});
+            host::OutputFile output(options->output.path);
+            return options->reveal ? reveal(*options, output) : sum(*options, output);
+          }};
 }
 
 }  // namespace fusegrad::cli

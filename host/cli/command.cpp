@@ -1,10 +1,12 @@
 #include "host/cli/command.hpp"
 
-#include <algorithm>
+#include <cmath>
 #include <cstdio>
 #include <type_traits>
 
 #include <CLI/CLI.hpp>
+
+#include "host/wire/digits.hpp"
 
 namespace fusegrad::cli {
 namespace {
@@ -16,68 +18,50 @@ std::string footer(const std::string& reference, const std::vector<std::string>&
   return text;
 }
 
-}  // namespace
-
-Flag& Flag::required() {
-  option_->required();
-  return *this;
+void assign(Parameters& values, const std::string& flag, const std::string& assignment) {
+  const std::size_t equals = assignment.find('=');
+  const auto value =
+      equals == std::string::npos ? std::nullopt : wire::parse_number(assignment.substr(equals + 1));
+  if (!value) throw std::invalid_argument(flag + " takes NAME=NUMBER, not '" + assignment + "'");
+  values[assignment.substr(0, equals)] = *value;
 }
 
-Flag& Flag::excludes(const Flag& other) {
-  option_->excludes(other.option_);
-  return *this;
-}
-
-Flag& Flag::when_given(const std::function<void()>& act) {
-  option_->each([act](const std::string& /*value*/) { act(); });
-  return *this;
-}
-
-Flag& Flag::split_at_commas() {
-  option_->delimiter(',');
-  return *this;
-}
-
-Flag& Flag::show_default() {
-  option_->capture_default_str();
-  return *this;
-}
-
-bool Flag::given() const { return option_->count() > 0; }
-
-Flag Flags::add(const std::string& names, Variable variable, const std::string& help) {
-  const auto add_typed = [&]<class Value>(Value* value) {
-    if constexpr (std::is_same_v<Value, bool>) {
-      return command_.add_flag(names, *value, help);
+void add_flag(CLI::App& parser, const Flag& flag) {
+  const bool has_dashes = flag.names.starts_with('-');
+  const auto add = [&]<class Place>(const Place& place) -> CLI::Option* {
+    if constexpr (std::is_same_v<Place, bool*>) {
+      return parser.add_flag(flag.names, *place);
+    } else if constexpr (std::is_same_v<Place, host::Choice>) {
+      return parser
+          .add_option_function<std::string>(flag.names,
+                                            [&place](const std::string& word) { place.set(word); })
+          ->check(CLI::IsMember(place.words))
+          ->default_str(place.present < place.words.size() ? place.words[place.present] : "");
+    } else if constexpr (std::is_same_v<Place, Parameters*>) {
+      const auto assign_all = [place, &flag](const std::vector<std::string>& assignments) {
+        for (const std::string& assignment : assignments) assign(*place, flag.names, assignment);
+      };
+      return parser.add_option_function<std::vector<std::string>>(flag.names, assign_all)->delimiter(',');
+    } else if constexpr (std::is_same_v<Place, host::Source*>) {
+      return parser.add_option(flag.names, place->name);
     } else {
-      CLI::Option* option = command_.add_option(names, *value, help);
-      if (names.starts_with('-'))
-        option->allow_extra_args(false);  // Or a list would take the files after it.
+      CLI::Option* option = parser.add_option(flag.names, *place);
+      if constexpr (requires { place->emplace_back(); }) {
+        if (has_dashes) option->delimiter(',');
+      } else if constexpr (std::is_arithmetic_v<std::remove_pointer_t<Place>>) {
+        if (*place > 0 && *place < INFINITY) option->capture_default_str();
+      } else if constexpr (std::is_same_v<Place, std::string*>) {
+        option->capture_default_str();
+      }
       return option;
     }
   };
-  return Flag(*std::visit(add_typed, variable));
+  CLI::Option* option = std::visit(add, flag.field)->description(flag.help);
+  option->each([&flag](const std::string& /*value*/) { flag.when_given(); });
+  if (has_dashes) option->allow_extra_args(false);  // Or a list would take the files after it.
 }
 
-Flag Flags::named(const std::string& name) const { return Flag(*command_.get_option(name)); }
-
-Flag Flags::add_one_of(const std::string& names, const std::vector<std::string>& words,
-                       const std::string& present, const std::function<void(std::size_t)>& choose,
-                       const std::string& help) {
-  const auto take = [=](const std::string& word) { choose(std::ranges::find(words, word) - words.begin()); };
-  return Flag(*command_.add_option_function<std::string>(names, take, help)
-                   ->check(CLI::IsMember(words))
-                   ->default_str(present));
-}
-
-Flag Flags::add_repeated(const std::string& names, const std::function<void(const std::string&)>& take,
-                         const std::string& help) {
-  const auto take_all = [take](const std::vector<std::string>& values) {
-    std::ranges::for_each(values, take);
-  };
-  return Flag(*command_.add_option_function<std::vector<std::string>>(names, take_all, help)
-                   ->allow_extra_args(false));
-}
+}  // namespace
 
 ExitCode dispatch(std::span<const Command> commands, const std::string& reference, int argc, char** argv) {
   CLI::App app("Fuses Gaussian estimates, and computes the gradients that tell their senders how to improve.",
@@ -85,13 +69,12 @@ ExitCode dispatch(std::span<const Command> commands, const std::string& referenc
   app.set_version_flag("--version", FUSEGRAD_VERSION);
   app.require_subcommand(0, 1);
 
-  std::vector<std::pair<const CLI::App*, Command::Run>> runs;
   std::vector<std::string> examples;
   for (const Command& command : commands) {
     CLI::App* parser = app.add_subcommand(command.name, command.summary);
     parser->footer(footer(command.reference, command.examples));
-    Flags flags(*parser);
-    runs.emplace_back(parser, command.declare(flags));
+    for (const Flag& flag : command.flags) add_flag(*parser, flag);
+    for (const std::string& name : command.required) parser->get_option(name)->required();
     examples.push_back(command.examples.front());
   }
   app.footer(
@@ -103,8 +86,8 @@ ExitCode dispatch(std::span<const Command> commands, const std::string& referenc
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? kDone : kWrongUsage;
   }
-  for (const auto& [parser, run] : runs) {
-    if (parser->parsed()) return run();
+  for (const Command& command : commands) {
+    if (app.got_subcommand(command.name)) return command.run();
   }
   std::fputs(app.help().c_str(), stderr);
   return kWrongUsage;

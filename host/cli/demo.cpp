@@ -113,19 +113,15 @@ ExitCode demo(const RuntimeOptions& options) {
   return kDone;
 }
 
-Command::Run declare_demo(Flags& flags) {
-  const auto options = std::make_shared<host::Options>(host::kForRuntime);
-  add_flags(flags, *options);
-  return [options] { return demo(options->runtime); };
-}
-
 }  // namespace
 
 Command demo_command() {
+  const auto options = std::make_shared<host::Options>(host::kForRuntime);
   return {.name = "demo",
           .summary = "A simulated fleet is calibrated, and learns from a loss node",
           .examples = {"fusegrad demo"},
-          .declare = declare_demo};
+          .flags = flags_of(*options),
+          .run = [options] { return demo(options->runtime); }};
 }
 
 }  // namespace fusegrad::cli

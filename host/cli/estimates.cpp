@@ -120,49 +120,51 @@ class EstimatesRun {
   bool went_back_ = false;
 };
 
-/// `outcome` says in the summary what became of the rows that were used.
-auto declare_estimates(host::Use use, const char* required, const char* outcome) {
-  return [=](Flags& flags) -> Command::Run {
-    const auto options = std::make_shared<BatchOptions>(use);
-    options->job.tests_agreement = true;
-    add_flags(flags, *options);
-    // The conformance cases (tests/cli) give their targets to fuse too.
-    if (use == host::kForFuse)
-      flags.add_repeated("--target", [](const std::string& /*path*/) {}, "Has no effect on a fusion");
-    if (required != nullptr) flags.named(required).required();
-    return [=] { return EstimatesRun(*options).run(outcome); };
-  };
+/// Completes a command. `outcome` says in the summary what became of the rows that were used.
+Command with_run(host::Use use, const char* outcome, Command command) {
+  const auto options = std::make_shared<BatchOptions>(use);
+  command.flags = flags_of(*options, std::move(command.flags));
+  command.run = [=] { return EstimatesRun(*options).run(outcome); };
+  return command;
 }
 
 }  // namespace
 
 Command fuse_command() {
-  return {.name = "fuse",
-          .summary = "One estimate for each object or sender",
-          .examples = {"fusegrad fuse messages.csv --rule information -o map.csv"},
-          .reference = rules_help(),
-          .declare = declare_estimates(host::kForFuse, "--rule", "fused")};
+  static std::vector<std::string>
+      unused;  // The conformance cases (tests/cli) give their targets to fuse too.
+  return with_run(host::kForFuse, "fused",
+                  {.name = "fuse",
+                   .summary = "One estimate for each object or sender",
+                   .examples = {"fusegrad fuse messages.csv --rule information -o map.csv"},
+                   .reference = rules_help(),
+                   .flags = {{"--target", &unused, "Has no effect on a fusion"}},
+                   .required = {"FILE", "--rule"}});
 }
 
 Command track_command() {
-  return {.name = "track",
-          .summary = "One track for each moving object, from every sender's messages",
-          .examples = {"fusegrad track messages.csv --motion constant-velocity --process-noise 0.5 --smooth"},
-          .declare = declare_estimates(host::kForTrack, "--motion", "tracked")};
+  return with_run(
+      host::kForTrack, "tracked",
+      {.name = "track",
+       .summary = "One track for each moving object, from every sender's messages",
+       .examples = {"fusegrad track messages.csv --motion constant-velocity --process-noise 0.5 --smooth"},
+       .required = {"FILE", "--motion"}});
 }
 
 Command transform_command() {
-  return {.name = "transform",
-          .summary = "Each message in the common frame, from its sender's own",
-          .examples = {"fusegrad transform sightings.csv --poses poses.csv -o positions.csv"},
-          .declare = declare_estimates(host::kForTransform, nullptr, "transformed")};
+  return with_run(host::kForTransform, "transformed",
+                  {.name = "transform",
+                   .summary = "Each message in the common frame, from its sender's own",
+                   .examples = {"fusegrad transform sightings.csv --poses poses.csv -o positions.csv"},
+                   .required = {"FILE"}});
 }
 
 Command associate_command() {
-  return {.name = "associate",
-          .summary = "Which messages are about one object, for senders that share no ids",
-          .examples = {"fusegrad associate tracks.csv --scene frame --gate 0.999"},
-          .declare = declare_estimates(host::kForAssociate, "--gate", "associated")};
+  return with_run(host::kForAssociate, "associated",
+                  {.name = "associate",
+                   .summary = "Which messages are about one object, for senders that share no ids",
+                   .examples = {"fusegrad associate tracks.csv --scene frame --gate 0.999"},
+                   .required = {"FILE", "--gate"}});
 }
 
 }  // namespace fusegrad::cli

@@ -26,7 +26,6 @@ host::Options with_flags_of(const BatchOptions& flags, host::Options own) {
   if (own.steps.names.empty()) own.steps.names = flags.steps.names;
   if (own.has("motion")) own.at = flags.at;
   own.job.precision = flags.job.precision;
-  own.job.tests_agreement = true;
   return own;
 }
 

@@ -268,39 +268,37 @@ class GradientsRun {
   Printers printers_{options_.runtime.threads};
 };
 
-Command::Run declare_gradients(Flags& flags) {
-  const auto options = std::make_shared<BatchOptions>(host::kForGradients);
-  options->job.tests_agreement = true;
-  const auto config = std::make_shared<std::string>();
-  Flag by_file = flags.add("--config", config.get(), "Answer on the channels in a node's TOML file");
-  add_flags(flags, *options);
+ExitCode gradients(BatchOptions& options, const std::string& config) {
+  if (config.empty()) {
+    if (!options.has("cost") && !options.has("expr"))
+      throw std::invalid_argument("one of --cost, --expr and --config is required");
+    return GradientsRun(options, {{options}}, {}).run();
+  }
   // These say how to read the messages and where to compute. The file has the rest.
   const std::set<std::string_view> beside_a_file{
       "keep", "names", "at", "rename", "zero_is_unmeasured", "precision", "backend", "device", "threads"};
-  for (const host::OptionInfo& option : host::options_for(host::kForGradients)) {
-    if (!beside_a_file.contains(option.name)) by_file.excludes(flags.named(flag_of(option.name)));
+  for (const std::string& name : options.given) {
+    if (!beside_a_file.contains(name)) throw std::invalid_argument("--config excludes " + flag_of(name));
   }
-  return [=] {
-    if (by_file.given()) {
-      std::vector<FileChannel> channels = channels_in(*config, *options);
-      return GradientsRun(*options, std::move(channels), *config).run();
-    }
-    if (!options->has("cost") && !options->has("expr"))
-      throw std::invalid_argument("one of --cost, --expr and --config is required");
-    return GradientsRun(*options, {{*options}}, {}).run();
-  };
+  std::vector<FileChannel> channels = channels_in(config, options);
+  return GradientsRun(options, std::move(channels), config).run();
 }
 
 }  // namespace
 
 Command gradients_command() {
+  const auto options = std::make_shared<BatchOptions>(host::kForGradients);
+  const auto config = std::make_shared<std::string>();
   return {.name = "gradients",
           .summary = "A cost and its gradients for each message",
           .examples =
               {"fusegrad gradients messages.csv --cost nll --target survey.csv",
                "fusegrad gradients messages.csv --expr 'softplus(m[0] - ceiling) + 0.1*kl' --set ceiling=2"},
           .reference = costs_help() + '\n' + rules_help(),
-          .declare = declare_gradients};
+          .flags = flags_of(*options,
+                            {{"--config", config.get(), "Answer on the channels in a node's TOML file"}}),
+          .required = {"FILE"},
+          .run = [=] { return gradients(*options, *config); }};
 }
 
 }  // namespace fusegrad::cli

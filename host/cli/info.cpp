@@ -23,7 +23,7 @@ Command info_command() {
   return {.name = "info",
           .summary = "The back ends, instruction sets and GPUs here",
           .examples = {"fusegrad info"},
-          .declare = [](Flags& /*none*/) { return info; }};
+          .run = info};
 }
 
 }  // namespace fusegrad::cli

@@ -1,28 +1,20 @@
 #include "host/cli/printers.hpp"
 
 #include <algorithm>
+#include <climits>
 #include <string>
 #include <utility>
 
 #include <oneapi/tbb/info.h>
 #include <oneapi/tbb/parallel_pipeline.h>
-#include <oneapi/tbb/task_arena.h>
 
 namespace fusegrad::cli {
 
-struct Printers::Threads {
-  tbb::task_arena arena;
-};
-
-Printers::Printers(int threads) : threads_(std::make_unique<Threads>()) {
-  const int cores = tbb::info::default_concurrency();
-  threads_->arena.initialize(threads == 0 ? cores : std::min(threads, cores));
-}
-
-Printers::~Printers() = default;
+Printers::Printers(int threads)
+    : arena_(std::min(threads > 0 ? threads : INT_MAX, tbb::info::default_concurrency())) {}
 
 void Printers::print(std::size_t count, std::size_t dim, const Print& print,
-                     const std::function<void(std::size_t end, std::string_view text)>& done) const {
+                     const std::function<void(std::size_t end, std::string_view text)>& done) {
   struct Printed {
     std::size_t end;
     std::string text{};
@@ -40,9 +32,9 @@ void Printers::print(std::size_t count, std::size_t dim, const Print& print,
     return printed;
   };
   const auto hand_over = [&](const Printed& printed) { done(printed.end, printed.text); };
-  threads_->arena.execute([&] {
+  arena_.execute([&] {
     using enum tbb::filter_mode;
-    tbb::parallel_pipeline(2 * threads_->arena.max_concurrency(),
+    tbb::parallel_pipeline(2 * arena_.max_concurrency(),
                            tbb::make_filter<void, std::size_t>(serial_in_order, cut) &
                                tbb::make_filter<std::size_t, Printed>(parallel, fill) &
                                tbb::make_filter<Printed, void>(serial_in_order, hand_over));

@@ -2,7 +2,8 @@
 
 #include <cstddef>
 #include <functional>
-#include <memory>
+
+#include <oneapi/tbb/task_arena.h>
 
 #include "host/io/output_file.hpp"
 
@@ -15,16 +16,14 @@ class Printers {
 
   /// 0 means every core.
   explicit Printers(int threads);
-  ~Printers();
 
   /// Prints `count` rows of dimension `dim`, a piece at a time on any of the threads. `done` gets each
   /// piece's end and text, in order and one at a time.
   void print(std::size_t count, std::size_t dim, const Print& print,
-             const std::function<void(std::size_t end, std::string_view text)>& done) const;
+             const std::function<void(std::size_t end, std::string_view text)>& done);
 
  private:
-  struct Threads;
-  std::unique_ptr<Threads> threads_;
+  tbb::task_arena arena_;
 };
 
 }  // namespace fusegrad::cli

@@ -1,11 +1,11 @@
 #include "host/cli/reject_log.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "host/arrays/array_rows.hpp"
 #include "host/io/csv_writer.hpp"
 
 namespace fusegrad::cli {
@@ -38,10 +38,7 @@ void RejectLog::record(const std::vector<host::Reject>& rejects) {
 }
 
 std::vector<int> RejectLog::axes_in_use(int dim) const {
-  if (!job_.sensors.axes.empty()) return job_.sensors.axes;
-  std::vector<int> axes(dim);
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
+  return job_.sensors.axes.empty() ? host::counting(dim) : job_.sensors.axes;
 }
 
 void RejectLog::note_variances(host::EstimateView estimate) {

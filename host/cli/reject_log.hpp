@@ -15,8 +15,8 @@
 
 namespace fusegrad::cli {
 
-/// RejectLogs for the rows that were set aside: in the rejects file, and on standard error. It keeps counts
-/// and not rows.
+/// Reports the rows that were set aside, in the rejects file and on standard error. It keeps counts, not
+/// rows.
 class RejectLog {
  public:
   explicit RejectLog(const BatchOptions& options);

@@ -137,20 +137,16 @@ class ScoreRun {
   Numbering scenes_;
 };
 
-Command::Run declare_score(Flags& flags) {
-  const auto options = std::make_shared<BatchOptions>(host::kForScore);
-  add_flags(flags, *options);
-  flags.named("--truth").required();
-  return [options] { return ScoreRun(*options).run(); };
-}
-
 }  // namespace
 
 Command score_command() {
+  const auto options = std::make_shared<BatchOptions>(host::kForScore);
   return {.name = "score",
           .summary = "How far results are from the truth, and whether their covariances are honest",
           .examples = {"fusegrad score map.csv --truth survey.csv"},
-          .declare = declare_score};
+          .flags = flags_of(*options),
+          .required = {"FILE", "--truth"},
+          .run = [options] { return ScoreRun(*options).run(); }};
 }
 
 }  // namespace fusegrad::cli

@@ -114,22 +114,19 @@ ExitCode share(const ShareOptions& options) {
   return job.finish(messages, "shared");
 }
 
-Command::Run declare_share(Flags& flags) {
-  const auto options = std::make_shared<ShareOptions>(host::kForShare);
-  flags.add("--parties", &options->parties, "How many; all of them together can see the estimates")
-      .required();
-  flags.add("-o,--output", &options->folder, "The folder for share-0, share-1 and so on").required();
-  add_flags(flags, static_cast<BatchOptions&>(*options));
-  return [options] { return share(*options); };
-}
-
 }  // namespace
 
 Command share_command() {
+  const auto options = std::make_shared<ShareOptions>(host::kForShare);
   return {.name = "share",
           .summary = "Splits messages into secret shares, one file for each party",
           .examples = {"fusegrad share messages.csv --parties 3 -o ours"},
-          .declare = declare_share};
+          .flags = flags_of(
+              static_cast<BatchOptions&>(*options),
+              {{"--parties", &options->parties, "How many; all of them together can see the estimates"},
+               {"-o,--output", &options->folder, "The folder for share-0, share-1 and so on"}}),
+          .required = {"FILE", "--parties", "--output"},
+          .run = [options] { return share(*options); }};
 }
 
 }  // namespace fusegrad::cli

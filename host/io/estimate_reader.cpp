@@ -13,6 +13,14 @@ std::unique_ptr<EstimateReader> EstimateReader::open(Input& input, const Content
   return lines != nullptr ? open_json_lines(*lines, content) : open_table(input, content);
 }
 
+void EstimateReader::require_each_row(const std::function<void()>& visit) {
+  try {
+    for_each_row(visit);
+  } catch (const MalformedRow& fault) {
+    throw InputError(name_, line(), fault.what());
+  }
+}
+
 std::string_view EstimateReader::id(Key key) const {
   const std::string_view id = text(key).value_or("");
   if (id.empty()) refuse(key, "an id");

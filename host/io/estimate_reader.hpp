@@ -81,6 +81,9 @@ class EstimateReader {
   /// Calls `visit` at each row, which the other members then describe.
   virtual void for_each_row(const std::function<void()>& visit) = 0;
 
+  /// The same for a file in which no row may be passed over. A `MalformedRow` becomes an `InputError`.
+  void require_each_row(const std::function<void()>& visit);
+
   [[nodiscard]] virtual std::size_t line() const = 0;
 
   /// A sender, object, counter, epoch, time or scene as it is written. There is none if the file does without

@@ -5,7 +5,6 @@
 #include "host/arrays/estimate_view.hpp"
 #include "host/io/covariance_columns.hpp"
 #include "host/io/estimate_reader.hpp"
-#include "host/io/input_error.hpp"
 #include "host/io/ros_layout.hpp"
 #include "host/io/sender_files.hpp"
 #include "host/io/sender_table.hpp"
@@ -39,22 +38,17 @@ struct PoseRows {
 /// Each child frame is a sender. The covariance is left out, since that of odometry grows without bound and
 /// is common to all the messages. Poses that are all level become planar ones, which planar messages can
 /// take.
-std::shared_ptr<const PoseTable> read_ros_poses(EstimateReader& reader, const std::string& path,
-                                                PoseRows rows) {
-  try {
-    reader.for_each_row([&] {
-      const std::string_view object = reader.id(Key::object);
-      const std::string_view child = object == kOnlyObject ? TargetTable::kAnyObject : object;
-      rows.add_sender(reader.text(Key::sender) ? reader.id(Key::sender) : child);
-      rows.time.push_back(reader.time());
-      const std::vector<double>& pose = reader.estimate().mean;
-      if (!std::ranges::all_of(pose, [](double value) { return std::isfinite(value); }))
-        throw MalformedRow("the pose is not finite");
-      rows.poses.mean.insert(rows.poses.mean.end(), pose.begin(), pose.end());
-    });
-  } catch (const MalformedRow& fault) {
-    throw InputError(path, reader.line(), fault.what());
-  }
+std::shared_ptr<const PoseTable> read_ros_poses(EstimateReader& reader, PoseRows rows) {
+  reader.require_each_row([&] {
+    const std::string_view object = reader.id(Key::object);
+    const std::string_view child = object == kOnlyObject ? TargetTable::kAnyObject : object;
+    rows.add_sender(reader.text(Key::sender) ? reader.id(Key::sender) : child);
+    rows.time.push_back(reader.time());
+    const std::vector<double>& pose = reader.estimate().mean;
+    if (!std::ranges::all_of(pose, [](double value) { return std::isfinite(value); }))
+      throw MalformedRow("the pose is not finite");
+    rows.poses.mean.insert(rows.poses.mean.end(), pose.begin(), pose.end());
+  });
   std::vector<double> planar;
   for (std::span<const double> rest = rows.poses.mean; !rest.empty(); rest = rest.subspan(6)) {
     if (rest[2] != 0 || rest[3] != 0 || rest[4] != 0) return rows.table(6);
@@ -71,7 +65,7 @@ std::shared_ptr<const PoseTable> read_poses(const Source& source, Numbering& sen
   PoseRows rows{senders};
   if (auto file = table.release_ros_export()) {
     const Content content{.targets = true, .truth = true, .poses = true};
-    return read_ros_poses(*open_ros(std::move(file), content), source.name, rows);
+    return read_ros_poses(*open_ros(std::move(file), content), rows);
   }
   const Header& header = table.header();
   const PoseColumns columns(header, header.has("pose_0") || header.has("pose_x") ? "pose_" : "");

@@ -80,8 +80,10 @@ struct Options {
 
 /// A field that takes one of some words.
 struct Choice {
+  static constexpr std::size_t kNone = -1;
+
   std::vector<std::string> words;
-  std::size_t present;
+  std::size_t present;  ///< The position of the field's value, or `kNone`
   std::function<void(std::size_t)> choose;
 
   /// Throws `std::invalid_argument`, with the words, for any other.

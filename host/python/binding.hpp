@@ -15,6 +15,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "fusegrad/runtime.hpp"
 #include "host/python/gil.hpp"
 
 namespace fusegrad::python {
@@ -24,16 +25,15 @@ namespace nb = nanobind;
 /// For each call that computes, waits or takes a lock. The lock's holder may be waiting for the GIL.
 using WithoutGil = nb::call_guard<ReleasedGil>;
 
-template <class Work>
-auto without_gil(const Work& work) {
+auto without_gil(const auto& work) {
   const ReleasedGil released;
   return work();
 }
 
-/// The same for the engine's work, which may be long.
-template <class Work>
-auto in_the_engine(const Work& work) {
+/// The same for the engine's work, which may be long, on a call's own routes.
+auto in_the_engine(const Runtime& runtime, const Routes& routes, const auto& work) {
   const EngineCall call;
+  const RouteScope scope(runtime.context(), routes);
   return work();
 }
 

@@ -5,7 +5,6 @@
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/string_view.h>
 
-#include "fusegrad/runtime.hpp"
 #include "host/python/binding.hpp"
 
 namespace fusegrad::python {

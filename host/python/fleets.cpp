@@ -11,16 +11,6 @@
 namespace fusegrad::python {
 namespace {
 
-/// Gives `work` the arrays, on the routes and without the GIL.
-auto on_arrays(const Runtime& runtime, const Routes& routes, const nb::dict& inputs, const auto& work) {
-  HeldArrays arrays(false);
-  arrays.add<false>(inputs);
-  return in_the_engine([&] {
-    const RouteScope scope(runtime.context(), routes);
-    return work(arrays.views);
-  });
-}
-
 nb::dict calibrate_arrays(const Runtime& runtime, const Routes& routes, const Operation& settings,
                           const nb::dict& inputs, std::vector<std::string> learn, std::optional<Index> anchor,
                           const nb::callable& progress) {

@@ -72,6 +72,13 @@ class HeldArrays {
   std::vector<Array> held_;
 };
 
+/// Gives `work` some arrays on the host, on the routes and without the GIL.
+auto on_arrays(const Runtime& runtime, const Routes& routes, const nb::dict& inputs, const auto& work) {
+  HeldArrays arrays(false);
+  arrays.add<false>(inputs);
+  return in_the_engine(runtime, routes, [&] { return work(arrays.views); });
+}
+
 inline nb::object to_numpy(std::vector<Status>&& all) {
   std::vector<std::uint8_t> numbers(all.size());
   std::ranges::transform(all, numbers.begin(),

@@ -175,8 +175,7 @@ struct TableJob {
     std::optional<host::MessageTable> messages;
     std::optional<host::Pipeline> pipeline;
     bool has_transforms = false;
-    in_the_engine([&] {
-      const RouteScope scope(runtime.context(), routes);
+    in_the_engine(runtime, routes, [&] {
       const host::Setup setup(options, &reading);
       host::ReadOptions read = setup.read_options();
       read.keeps_malformed = true;

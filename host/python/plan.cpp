@@ -12,7 +12,6 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/tuple.h>
 
-#include "fusegrad/runtime.hpp"
 #include "host/python/held_arrays.hpp"
 
 namespace fusegrad::python {
@@ -76,8 +75,7 @@ bool run_into(const Plan& plan, const Runtime& runtime, const Routes& routes, co
   HeldArrays arrays(on_gpu);
   arrays.add<false>(inputs);
   arrays.add<true>(results);
-  return in_the_engine([&] {
-    const RouteScope scope(runtime.context(), routes);
+  return in_the_engine(runtime, routes, [&] {
     plan.with_groups({groups, sorted}).run_into(runtime, arrays.views);
     return arrays.may_have_faults();
   });
@@ -86,11 +84,8 @@ bool run_into(const Plan& plan, const Runtime& runtime, const Routes& routes, co
 /// Returns flat arrays by name.
 nb::dict resample(const Plan& plan, const Runtime& runtime, const Routes& routes, const nb::dict& inputs,
                   double every) {
-  HeldArrays arrays(false);
-  arrays.add<false>(inputs);
-  Results results = in_the_engine([&] {
-    const RouteScope scope(runtime.context(), routes);
-    return plan.resample(runtime, arrays.views, every);
+  Results results = on_arrays(runtime, routes, inputs, [&](const ArrayViews& arrays) {
+    return plan.resample(runtime, arrays, every);
   });
   nb::dict by_name;
   for (auto& [name, values] : results.by_name) {

@@ -16,10 +16,7 @@ Numpy<Index> newest(const Runtime& runtime, const Routes& routes, const HostArra
                     const std::optional<HostArray<std::uint64_t>>& epoch) {
   Keys keys{span_of(sender), span_of(object), span_of(counter)};
   if (epoch) keys.epoch = span_of(*epoch);
-  return to_numpy(without_gil([&] {
-    const RouteScope scope(runtime.context(), routes);
-    return runtime.newest(keys);
-  }));
+  return to_numpy(in_the_engine(runtime, routes, [&] { return runtime.newest(keys); }));
 }
 
 template <class T>
