@@ -39,7 +39,7 @@ class Executor {
     } else if (settings_.fusion) {
       fuse(*settings_.fusion);
     } else if (call_.declaration->pattern == kernels::Pattern::scan) {
-      run_tracks<Real>(launcher_, call_, job_, chunk_.groups);
+      run_tracks(launcher_, call_, job_, chunk_.groups);
     } else {
       if (call_.declaration->converts) prepare_conversion();
       if (call_.declaration->takes_motion) job_.motion = motion_of(call_, workspace_);

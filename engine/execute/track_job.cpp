@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <limits>
-#include <type_traits>
 #include <vector>
 
 #include "engine/execute/operands.hpp"
@@ -34,22 +33,40 @@ kernels::TrackArrays track_arrays(const Operand* at) {
           .cost = at[kTrackPort<"cost">]};
 }
 
-/// Calls `visit(narrow, wide, rows, row_size, is_result)` for each array that a call in float32 has in
-/// float32.
-void each_narrow_array(const Call& call, const Groups& groups, const MapJob& narrow, MapJob& wide,
-                       const auto& visit) {
+/// A launch that rounds a result in float64 into the caller's array in float32.
+struct Narrowing {
+  kernels::ConvertRows<double, float> kernel;
+  Index rows;
+  std::size_t row_size;
+};
+
+/// Replaces each array in float32 by a copy in float64. Returns the launches that take the results back.
+std::vector<Narrowing> widen(const Launcher& launcher, const Call& call, const Groups& groups,
+                             MapJob& arrays) {
+  auto* status = arrays.values[kTrackPort<"status">].as<Status>();
+  std::vector<Narrowing> narrowings;
+  const auto replace = [&](const kernels::Port& port, Operand& array, bool is_result) {
+    if (array.data == nullptr) return;
+    const bool of_groups = port.rows == kernels::Per::group;
+    const Index count = of_groups ? groups.count : groups.member_count;
+    const Index rows = array.stride > 0 ? count : 1;
+    const std::size_t size = call.sizes[port.height] * call.sizes[port.width];
+    auto* narrow = array.as<float>();
+    auto* wide = launcher.workspace.scratch<double>(rows * size);
+    array.data = wide;
+    if (is_result) {
+      narrowings.push_back({{wide, narrow, size, of_groups ? nullptr : status}, rows, size});
+    } else {
+      launcher.run<float>(kernels::ConvertRows<float, double>{narrow, wide, size, nullptr}, {rows}, size);
+    }
+  };
   for (std::size_t at = 0; at < call.ports().size(); ++at) {
     const kernels::Port& port = call.ports()[at];
-    const auto offer = [&](const Operand& from, Operand& to, bool is_result) {
-      const Index rows = port.rows == kernels::Per::group ? groups.count : groups.member_count;
-      if (from.data != nullptr)
-        visit(from, to, from.stride > 0 ? rows : 1, call.sizes[port.height] * call.sizes[port.width],
-              is_result);
-    };
     if (type_of(port.form, Precision::f32) == VarType::f32)
-      offer(narrow.values[at], wide.values[at], !call.is_input(at));
-    offer(narrow.gradients[at], wide.gradients[at], call.is_input(at));
+      replace(port, arrays.values[at], !call.is_input(at));
+    replace(port, arrays.gradients[at], call.is_input(at));
   }
+  return narrowings;
 }
 
 std::vector<kernels::MotionAxis> axes_by_level(int count, int bases) {
@@ -111,20 +128,12 @@ std::vector<double> gates_by_axes(double probability, int dim) {
 
 }  // namespace
 
-template <class Real>
 void run_tracks(const Launcher& launcher, const Call& call, const MapJob& arrays, const Groups& groups) {
   Workspace& workspace = launcher.workspace;
-  auto* status = arrays.values[kTrackPort<"status">].template as<Status>();
+  auto* status = arrays.values[kTrackPort<"status">].as<Status>();
   MapJob wide = arrays;
-  if constexpr (std::is_same_v<Real, float>) {
-    each_narrow_array(call, groups, arrays, wide,
-                      [&](const Operand& from, Operand& to, Index rows, std::size_t size, bool is_result) {
-                        to.data = workspace.scratch<double>(rows * size);
-                        const kernels::ConvertRows<float, double> widen{from.as<float>(), to.as<double>(),
-                                                                        size, nullptr};
-                        if (!is_result) launcher.run<float>(widen, {rows}, size);
-                      });
-  }
+  std::vector<Narrowing> narrowings;
+  if (call.precision == Precision::f32) narrowings = widen(launcher, call, groups, wide);
 
   const Motion& motion = call.operation().motion;
   kernels::ScanJob job{
@@ -133,7 +142,7 @@ void run_tracks(const Launcher& launcher, const Call& call, const MapJob& arrays
       .values = track_arrays(wide.values),
       .gradients = track_arrays(wide.gradients),
       .status = status,
-      .segment = arrays.values[kTrackPort<"segment">].template as<Index>(),
+      .segment = arrays.values[kTrackPort<"segment">].as<Index>(),
       .motion = {.max_age = std::min(motion.max_age, std::numeric_limits<double>::max())},
       .models = call.step->models.placed(workspace),
       .is_angle = arrays.screen.is_angle,
@@ -150,32 +159,19 @@ void run_tracks(const Launcher& launcher, const Call& call, const MapJob& arrays
   const std::vector<std::uint8_t> is_state_angle = describe_state(call, job, workspace);
   launcher.scan(job);
 
-  if constexpr (std::is_same_v<Real, float>) {
-    each_narrow_array(
-        call, groups, arrays, wide,
-        [&](const Operand& to, const Operand& from, Index rows, std::size_t size, bool is_result) {
-          const bool of_messages = &to != &arrays.gradients[kTrackPort<"motion_params">] &&
-                                   &to != &arrays.gradients[kTrackPort<"process_noise">] &&
-                                   &to != &arrays.gradients[kTrackPort<"prior_mean">] &&
-                                   &to != &arrays.gradients[kTrackPort<"prior_cov">];
-          const kernels::ConvertRows<double, float> narrow{from.as<double>(), to.as<float>(), size,
-                                                           of_messages ? status : nullptr};
-          if (is_result) launcher.run<float>(narrow, {rows}, size);
-        });
-  }
+  for (const auto& [kernel, rows, row_size] : narrowings) launcher.run<float>(kernel, {rows}, row_size);
   const kernels::TrackArrays values = track_arrays(arrays.values);
   const kernels::TrackArrays gradients = track_arrays(arrays.gradients);
-  launcher.run<Real>(
-      kernels::FinishMessages<Real>{status,
-                                    job.segment,
-                                    values.state_mean,
-                                    workspace.constant(is_state_angle),
-                                    {values.state_cov, values.cost, gradients.mean, gradients.cov,
-                                     gradients.time, gradients.matrix, gradients.frame}},
-      {groups.member_count}, 1);
+  kernels::in_precision(call.precision, [&]<class Real>(Real) {
+    launcher.run<Real>(
+        kernels::FinishMessages<Real>{status,
+                                      job.segment,
+                                      values.state_mean,
+                                      workspace.constant(is_state_angle),
+                                      {values.state_cov, values.cost, gradients.mean, gradients.cov,
+                                       gradients.time, gradients.matrix, gradients.frame}},
+        {groups.member_count}, 1);
+  });
 }
-
-template void run_tracks<double>(const Launcher&, const Call&, const MapJob&, const Groups&);
-template void run_tracks<float>(const Launcher&, const Call&, const MapJob&, const Groups&);
 
 }  // namespace fusegrad::engine
