@@ -9,7 +9,6 @@
 #include "engine/api/cost_definition.hpp"
 #include "engine/backends/cpu/instruction_sets.hpp"
 #include "engine/execute/executor.hpp"
-#include "engine/execute/reduction_blocks.hpp"
 #include "engine/memory/variables.hpp"
 #include "engine/plan/check.hpp"
 

@@ -5,9 +5,6 @@
 
 #include "engine/execute/operands.hpp"
 #include "engine/execute/settings.hpp"
-#include "engine/execute/track_job.hpp"
-#include "engine/patterns/patterns.hpp"
-#include "engine/plan/check.hpp"
 #include "kernels/cuda/tuning.hpp"
 
 namespace fusegrad::engine {

@@ -1,3 +1,4 @@
+/// Runs calls that have been checked.
 #pragma once
 
 #include <optional>
@@ -5,11 +6,19 @@
 
 #include "engine/execute/call.hpp"
 #include "engine/execute/router.hpp"
+#include "engine/patterns/patterns.hpp"
 
 namespace fusegrad::engine {
 
 /// Picks a back end for calls on one batch, and runs them all on each chunk of it. With a stream, their
 /// arrays are on that GPU. Each gradient must have a row for each item or group.
 void execute(Router& router, const std::optional<Stream>& stream, std::span<const Call> calls);
+
+/// A call over pairs, or with a gradient that is a sum, goes to `execute` in blocks.
+bool needs_blocks(const Call& call);
+void run_in_blocks(Router& router, const std::optional<Stream>& stream, const Call& call);
+
+/// Runs `track` on a chunk whose arrays are in `arrays`. Those in float32 go through copies in float64.
+void run_tracks(const Launcher& launcher, const Call& call, const MapJob& arrays, const Groups& groups);
 
 }  // namespace fusegrad::engine

@@ -1,9 +1,9 @@
-#include "engine/execute/track_job.hpp"
-
+/// Turns a call of `track` into a scan.
 #include <algorithm>
 #include <limits>
 #include <vector>
 
+#include "engine/execute/executor.hpp"
 #include "engine/execute/operands.hpp"
 #include "engine/execute/settings.hpp"
 #include "engine/plan/check.hpp"

@@ -11,7 +11,6 @@
 #include "engine/api/cost_definition.hpp"
 #include "engine/backends/cpu/keys.hpp"
 #include "engine/memory/variables.hpp"
-#include "engine/plan/check_motion.hpp"
 #include "kernels/linalg/lane.hpp"
 #include "kernels/tape/tape.hpp"
 

@@ -36,6 +36,10 @@ Index count_numbered(std::string_view name, std::span<const Index> numbers);
 /// Checks that the ports which an index picks from have at least `needed` rows.
 void check_picked_rows(const Call& call, Index needed);
 
+/// Checks a call's names and motion against its arrays, and fills in the sizes that follow from them: the
+/// common axes of `to_common`, and the state of `track`.
+void check_frames_and_motion(Call& call, const ArrayViews& arrays);
+
 VarType type_of(kernels::Form form, Precision precision);
 
 /// Numbers on a GPU cannot be read, so they are trusted. The call refers to `step`.

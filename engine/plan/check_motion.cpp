@@ -1,5 +1,4 @@
-#include "engine/plan/check_motion.hpp"
-
+/// The checks of a call that depend on frames and motion.
 #include <algorithm>
 #include <cmath>
 #include <string>

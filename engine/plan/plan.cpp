@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "engine/execute/reduction_blocks.hpp"
+#include "engine/execute/executor.hpp"
 #include "engine/execute/sparse_groups.hpp"
 #include "engine/memory/variables.hpp"
 #include "engine/plan/check.hpp"
