@@ -8,7 +8,6 @@
 #include <utility>
 
 #include "engine/plan/check.hpp"
-#include "engine/plan/plan_steps.hpp"
 #include "engine/plan/pose_lookup.hpp"
 #include "engine/plan/preprocessing.hpp"
 #include "fusegrad/runtime.hpp"

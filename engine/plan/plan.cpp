@@ -7,7 +7,6 @@
 #include "engine/execute/sparse_groups.hpp"
 #include "engine/memory/variables.hpp"
 #include "engine/plan/check.hpp"
-#include "engine/plan/plan_steps.hpp"
 #include "engine/plan/pose_lookup.hpp"
 #include "engine/plan/preprocessing.hpp"
 #include "fusegrad/runtime.hpp"
@@ -94,25 +93,9 @@ Results::Values values_of(const VarMeta& meta) {
 
 }  // namespace
 
-std::span<const engine::Step> Plan::Steps::choose(const ArrayViews& arrays,
-                                                  const std::vector<std::string>& wrt) const {
-  const auto is_wanted_result = [](const std::string& port) {
-    return port.starts_with("common_") || port == "log_det";
-  };
-  const bool converts =
-      std::ranges::any_of(arrays, [](const auto& array) { return engine::needs_conversion(array.first); }) ||
-      std::ranges::any_of(wrt, is_wanted_result);
-  return converts && !converting.empty() ? converting : fewest();
-}
-
-Plan::Plan(Operation operation) : groups_{operation.groups, operation.sorted} {
-  const auto steps = std::make_shared<Steps>(Steps{std::move(operation)});
-  const Operation& own = steps->operation;
-  const bool preprocesses = engine::takes_preprocessing(engine::declaration_of(own.name));
-  if (!preprocesses || !engine::needs_conversion(own)) steps->direct = engine::steps_of(own, false);
-  if (preprocesses) steps->converting = engine::steps_of(own, true);
-  steps_ = steps;
-}
+Plan::Plan(Operation operation)
+    : steps_(std::make_shared<const Steps>(std::move(operation))),
+      groups_{steps_->operation.groups, steps_->operation.sorted} {}
 
 Plan Plan::with_groups(GroupCount groups) const {
   Plan copy = *this;

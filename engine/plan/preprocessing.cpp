@@ -23,8 +23,38 @@ constexpr std::array kConversionResults{offers("common_cov", Form::symmetric, ke
                                         offers("common_grad_cov", Form::matrix, kernels::kK, kernels::kK),
                                         kernels::may_give("log_det", Form::number)};
 
+bool is_conversion_result(std::string_view port) {
+  return kernels::position_of(kConversionResults, port) >= 0;
+}
+
 bool predicts(const Operation& operation) {
   return !operation.motion.model.empty() && !declaration_of(operation.name).takes_motion;
+}
+
+/// Shares out the settings among the steps. The last step is the operation itself.
+std::vector<Step> steps_of(Operation operation, bool converts) {
+  std::vector<Step> steps;
+  const bool adds_prediction = takes_preprocessing(declaration_of(operation.name)) && predicts(operation);
+  steps.reserve(1 + (converts ? 1 : 0) + (adds_prediction ? 1 : 0));
+  if (converts) {
+    Operation conversion{.name = std::string(kernels::ToCommon::kInfo.name),
+                         .sensors = operation.sensors,
+                         .names = operation.names,
+                         .motion = {.measure = operation.motion.measure},
+                         .correct = std::exchange(operation.correct, {})};
+    conversion.sensors.gate = 0;
+    const StateSpace& space = steps.emplace_back(std::move(conversion)).space;
+    operation.sensors = {.angles = space.angles(), .gate = operation.sensors.gate};
+    operation.names = space.common();
+  }
+  if (adds_prediction) {
+    steps.emplace_back(Operation{.name = std::string(kernels::Predict::kInfo.name),
+                                 .sensors = {.angles = operation.sensors.angles},
+                                 .names = operation.names,
+                                 .motion = std::exchange(operation.motion, {})});
+  }
+  steps.emplace_back(std::move(operation));
+  return steps;
 }
 
 /// Moves an array, and the gradient at it, from a run's arrays to a step's.
@@ -82,39 +112,10 @@ std::vector<kernels::Port> preprocessing_ports(const Declaration& declared) {
   return ports;
 }
 
-bool needs_conversion(std::string_view port) {
-  return std::ranges::count(kFrameInputs, port) > 0 || kernels::position_of(kConversionResults, port) >= 0;
-}
-
 bool needs_conversion(const Operation& operation) {
   const bool chooses_axes = !operation.sensors.axes.empty() || operation.sensors.min_variance > 0;
   return (chooses_axes && predicts(operation)) || !operation.correct.models.empty() || operation.poses ||
          StateSpace(operation.names, operation.sensors, operation.motion.measure).has_sighting();
-}
-
-std::vector<Step> steps_of(Operation operation, bool converts) {
-  std::vector<Step> steps;
-  const bool adds_prediction = takes_preprocessing(declaration_of(operation.name)) && predicts(operation);
-  steps.reserve(1 + (converts ? 1 : 0) + (adds_prediction ? 1 : 0));
-  if (converts) {
-    Operation conversion{.name = std::string(kernels::ToCommon::kInfo.name),
-                         .sensors = operation.sensors,
-                         .names = operation.names,
-                         .motion = {.measure = operation.motion.measure},
-                         .correct = std::exchange(operation.correct, {})};
-    conversion.sensors.gate = 0;
-    const StateSpace& space = steps.emplace_back(std::move(conversion)).space;
-    operation.sensors = {.angles = space.angles(), .gate = operation.sensors.gate};
-    operation.names = space.common();
-  }
-  if (adds_prediction) {
-    steps.emplace_back(Operation{.name = std::string(kernels::Predict::kInfo.name),
-                                 .sensors = {.angles = operation.sensors.angles},
-                                 .names = operation.names,
-                                 .motion = std::exchange(operation.motion, {})});
-  }
-  steps.emplace_back(std::move(operation));
-  return steps;
 }
 
 BoundSteps::BoundSteps(std::span<const Step> plan, ArrayViews arrays) {
@@ -135,3 +136,24 @@ BoundSteps::BoundSteps(std::span<const Step> plan, ArrayViews arrays) {
 }
 
 }  // namespace fusegrad::engine
+
+namespace fusegrad {
+
+Plan::Steps::Steps(Operation settings) : operation(std::move(settings)) {
+  const bool preprocesses = engine::takes_preprocessing(engine::declaration_of(operation.name));
+  if (!preprocesses || !engine::needs_conversion(operation)) direct = engine::steps_of(operation, false);
+  if (preprocesses) converting = engine::steps_of(operation, true);
+}
+
+std::span<const engine::Step> Plan::Steps::choose(const ArrayViews& arrays,
+                                                  const std::vector<std::string>& wrt) const {
+  const auto is_converted = [](const ArrayViews::value_type& array) {
+    const std::string_view port = array.first;
+    return std::ranges::count(engine::kFrameInputs, port) > 0 || engine::is_conversion_result(port);
+  };
+  const bool converts =
+      std::ranges::any_of(arrays, is_converted) || std::ranges::any_of(wrt, engine::is_conversion_result);
+  return converts && !converting.empty() ? converting : fewest();
+}
+
+}  // namespace fusegrad

@@ -15,17 +15,31 @@
 #include "engine/execute/call.hpp"
 #include "engine/execute/router.hpp"
 
-namespace fusegrad::engine {
+namespace fusegrad {
+
+/// Whether a run needs `to_common` may depend on its arrays, so a plan can hold its steps in both ways.
+struct Plan::Steps {
+  explicit Steps(Operation settings);
+
+  /// The steps for a run with these arrays, which also wants the results in `wrt`.
+  [[nodiscard]] std::span<const engine::Step> choose(const ArrayViews& arrays,
+                                                     const std::vector<std::string>& wrt = {}) const;
+  [[nodiscard]] const std::vector<engine::Step>& fewest() const {
+    return direct.empty() ? converting : direct;
+  }
+
+  Operation operation;
+  std::vector<engine::Step> direct;      ///< Empty if the settings need a conversion
+  std::vector<engine::Step> converting;  ///< Empty if the operation takes no steps before it
+};
+
+namespace engine {
 
 bool takes_preprocessing(const Declaration& declared);
 /// The ports that an operation has beyond its own, by way of the preprocessing.
 std::vector<kernels::Port> preprocessing_ports(const Declaration& declared);
-/// Whether a call that has this port needs `to_common`.
-bool needs_conversion(std::string_view port);
 /// Whether these settings need `to_common`, whatever the arrays are.
 bool needs_conversion(const Operation& operation);
-/// Shares out the settings among the steps. The last step is the operation itself.
-std::vector<Step> steps_of(Operation operation, bool converts);
 
 /// Whether a step predicts each group to the time of its latest member, for want of the input `at`.
 inline bool finds_its_time(const Step& step, const ArrayViews& arrays) {
@@ -58,4 +72,5 @@ struct BoundSteps {
   ArrayViews between;  ///< The results that are arrays between two steps, such as `fused_time`
 };
 
-}  // namespace fusegrad::engine
+}  // namespace engine
+}  // namespace fusegrad
