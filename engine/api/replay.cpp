@@ -7,6 +7,7 @@
 #include <tuple>
 #include <utility>
 
+#include "engine/memory/variables.hpp"
 #include "engine/plan/check.hpp"
 #include "engine/plan/pose_lookup.hpp"
 #include "engine/plan/preprocessing.hpp"
@@ -93,50 +94,20 @@ Results::Values rows_of(const Results::Values& values, std::size_t count,
       values);
 }
 
-/// A track's messages, and after them some that measure nothing.
-class PaddedMessages {
- public:
-  explicit PaddedMessages(const ArrayViews& arrays)
-      : arrays_(arrays),
-        count_(arrays.at("group").size),
-        dim_(count_ > 0 ? arrays.at("mean").size / count_ : 1) {
-    std::ranges::copy(values_in<double>(arrays, "time"), std::back_inserter(time));
-    std::ranges::copy(values_in<Index>(arrays, "group"), std::back_inserter(group));
-  }
-
-  ArrayViews views() {
-    const std::size_t rows = time.size();
-    if (rows == count_) return arrays_;
-    ArrayViews all = arrays_;
-    all["mean"] = {pad<double>("mean", dim_, 0), {rows, dim_}};
-    const std::vector<std::size_t> shape{rows, dim_, dim_};
-    all["cov"] = all["cov"].type == VarType::f32
-                     ? ArrayView(pad<float>("cov", dim_ * dim_, INFINITY), shape)
-                     : ArrayView(pad<double>("cov", dim_ * dim_, INFINITY), shape);
-    if (all.contains("frame"))
-      all["frame"] = {pad<double>("frame", kernels::kFrameSize, 0), {rows, kernels::kFrameSize}};
-    all["time"] = time;
-    all["group"] = group;
-    return all;
-  }
-
-  std::vector<double> time;
-  std::vector<Index> group;
-
- private:
-  template <class T>
-  const std::vector<T>& pad(const char* name, std::size_t width, T fill) {
-    const auto given = values_in<T>(arrays_, name);
-    std::vector<T> values(time.size() * width, fill);
-    std::ranges::copy(given, values.begin());
-    return std::get<std::vector<T>>(padded_.by_name[name] = std::move(values));
-  }
-
-  const ArrayViews& arrays_;
-  std::size_t count_;
-  std::size_t dim_;
-  Results padded_;
-};
+/// Appends messages that measure nothing to a track's estimates and frames, up to `rows`. The arrays then
+/// point into `storage`.
+void pad_messages(ArrayViews& arrays, std::size_t rows, Results& storage) {
+  const auto pad = [&]<class T>(const char* name, T fill, const std::vector<std::size_t>& shape) {
+    auto& values = storage.by_name[name].emplace<std::vector<T>>(engine::product_of(shape), fill);
+    std::ranges::copy(values_in<T>(arrays, name), values.begin());
+    arrays[name] = {values, shape};
+  };
+  const std::size_t dim = arrays.at("mean").size / arrays.at("group").size;
+  pad("mean", 0.0, {rows, dim});
+  arrays.at("cov").type == VarType::f32 ? pad("cov", INFINITY, {rows, dim, dim})
+                                        : pad("cov", double{INFINITY}, {rows, dim, dim});
+  if (arrays.contains("frame")) pad("frame", 0.0, {rows, kernels::kFrameSize});
+}
 
 /// `stays` has the ticks at which each message is there.
 Replay moments_of(const std::vector<TickRange>& stays, std::span<const Index> group, const Ticks& ticks) {
@@ -235,42 +206,51 @@ Results Plan::resample(const Runtime& runtime, const ArrayViews& inputs, double 
       matrix != arrays.end() && matrix->second.shape && matrix->second.shape->size() > 2)
     engine::refuse("`every` needs one matrix for all messages");
 
-  PaddedMessages messages(arrays);
-  const std::size_t count = messages.time.size();
+  std::vector<double> times;
+  std::vector<Index> groups;
+  std::ranges::copy(values_in<double>(arrays, "time"), std::back_inserter(times));
+  std::ranges::copy(values_in<Index>(arrays, "group"), std::back_inserter(groups));
+  const std::size_t count = times.size();
   std::map<std::pair<Index, Index>, std::pair<double, double>> segments;
   for (std::size_t i = 0; const Index segment : first.get<Index>("segment")) {
-    const double time = messages.time[i];
-    const Index group = messages.group[i++];
+    const double time = times[i];
+    const Index group = groups[i++];
     if (segment < 0) continue;
     auto& [earliest, latest] = segments.try_emplace({group, segment}, time, time).first->second;
     earliest = std::min(earliest, time);
     latest = std::max(latest, time);
   }
   std::vector<TickRange> ranges;
-  for (const auto& [key, times] : segments) {
-    TickRange range{key.first, ticks.from(times.first), ticks.after(times.second)};
+  for (const auto& [key, span] : segments) {
+    TickRange range{key.first, ticks.from(span.first), ticks.after(span.second)};
     if (!ranges.empty() && ranges.back().owner == range.owner)
       range.begin = std::max(range.begin, ranges.back().end);
     ranges.push_back(range);
   }
-  messages.time.reserve(count + count_rows(ranges));
+  times.reserve(count + count_rows(ranges));
   for (const auto& [group, begin, end] : ranges) {
-    for (std::int64_t tick = begin; tick < end; ++tick) messages.time.push_back(ticks.time_of(tick));
-    messages.group.resize(messages.time.size(), group);
+    for (std::int64_t tick = begin; tick < end; ++tick) times.push_back(ticks.time_of(tick));
+    groups.resize(times.size(), group);
+  }
+  Results padded;
+  if (times.size() > count) {
+    pad_messages(arrays, times.size(), padded);
+    arrays["time"] = times;
+    arrays["group"] = groups;
   }
 
   Operation converted_track = steps.back().operation;
   converted_track.poses = nullptr;
-  Results second = Plan(converted_track).with_groups(groups_).run(runtime, messages.views());
+  Results second = Plan(converted_track).with_groups(groups_).run(runtime, arrays);
   std::vector<std::size_t> rows;
-  for (std::size_t row = count; row < messages.time.size(); ++row) {
+  for (std::size_t row = count; row < times.size(); ++row) {
     if (second.get<Status>("status")[row] == Status::ok) rows.push_back(row);
   }
-  second.by_name["time"] = messages.time;
-  second.by_name["group"] = messages.group;
+  second.by_name["time"] = times;
+  second.by_name["group"] = groups;
   Results results{{{"status", first.by_name.at("status")}}};
   for (const char* name : {"new_mean", "new_cov", "segment", "time", "group"})
-    results.by_name[name] = rows_of(second.by_name.at(name), messages.time.size(), rows);
+    results.by_name[name] = rows_of(second.by_name.at(name), times.size(), rows);
   return results;
 }
 
