@@ -115,7 +115,7 @@ void in_chunks(const Destination& destination, const Workload& batch, const Chun
   if (batch.count == 0) return;
   if (destination.backend.gpu() != nullptr && !destination.stream)
     return stream_chunks(destination, batch, work);
-  Workspace workspace(destination.backend.gpu(), destination.stream);
+  Workspace workspace = destination.workspace();
   const Grouping& grouping = batch.grouping;
   run_chunk(destination.backend, workspace, {.members = {0, batch.count}, .group_rows = {0, grouping.count}},
             grouping.group.empty() ? nullptr : grouping.group.data(), grouping.sorted, work);

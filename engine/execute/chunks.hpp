@@ -16,6 +16,9 @@ struct Destination {
   const Backend& backend;
   std::optional<void*> stream{};  ///< The caller's, if its arrays are on the GPU
   std::size_t chunk_bytes = 0;    ///< As in `RuntimeOptions`
+
+  /// For arrays that the back end can use in place.
+  [[nodiscard]] Workspace workspace() const { return Workspace(backend.gpu(), stream); }
 };
 
 /// What is to be cut up.

@@ -42,8 +42,8 @@ class BlockRun {
         call_(call),
         pairs_(call.declaration->pattern == Pattern::pairs),
         folds_(call.declaration->on_groups()),
-        backend_(stream ? router.cuda(stream->device) : router.backend("cpu", router.routes().threads)),
-        whole_(new_workspace()) {}
+        home_(router.home(stream)),
+        whole_(home_.workspace()) {}
 
   void run() {
     const Index rows = folds_ ? call_.grouping.count : call_.count;
@@ -69,7 +69,7 @@ class BlockRun {
 
     for (const Sum& sum : sums_) {
       const Argument& gradient = call_.gradients[sum.port];
-      Launcher{backend_, whole_}.run<Real>(
+      Launcher{home_.backend, whole_}.run<Real>(
           kernels::RoundSums<Real>{sum.totals, gradient.row_size, reinterpret_cast<Real*>(gradient.data)},
           {static_cast<Index>(gradient.rows)}, gradient.row_size);
     }
@@ -81,10 +81,6 @@ class BlockRun {
     Real* terms;     ///< A row for each item of a block
     double* totals;  ///< Null if there are no items
   };
-
-  [[nodiscard]] Workspace new_workspace() const {
-    return stream_ ? Workspace(backend_.gpu(), stream_->handle) : Workspace();
-  }
 
   /// It does not depend on which gradients are wanted. A block adds to every row of a table that an index
   /// picks from, so it has at least as many items.
@@ -124,8 +120,8 @@ class BlockRun {
   }
 
   void run_block(const Block& block) {
-    Workspace workspace = new_workspace();
-    const Launcher launcher{backend_, workspace};
+    Workspace workspace = home_.workspace();
+    const Launcher launcher{home_.backend, workspace};
     const Index* row_of =
         pairs_ ? numbering(launcher, block.size(), block.columns.count, block.rows.count) : nullptr;
     const Index* column_of = pairs_ ? numbering(launcher, block.size(), 1, block.columns.count) : nullptr;
@@ -157,7 +153,7 @@ class BlockRun {
     const bool adds = (!by_rows && block.rows.first > 0) || (!by_columns && block.columns.first > 0);
     const auto terms = folds_ ? static_cast<Index>(call_.rows_per(per)) : block.size();
     const Index* index = to.shared ? numbering(launcher, terms, 1, 1) : to.index;
-    const Groups groups = backend_.group(
+    const Groups groups = home_.backend.group(
         {{index, static_cast<std::size_t>(terms)}, static_cast<Index>(to.rows), to.shared || by_rows},
         launcher.workspace);
     const std::size_t first_row = (to.data - call_.gradients[sum.port].data) / to.row_bytes;
@@ -169,7 +165,7 @@ class BlockRun {
   const Call& call_;
   bool pairs_;
   bool folds_;  // Then the one block is the whole call.
-  const Backend& backend_;
+  Destination home_;
   Workspace whole_;
   std::vector<Sum> sums_;
 };

@@ -25,8 +25,7 @@ thread_local std::vector<Override> overrides;
 
 Routes all_to(const std::string& name) { return {name, name, name}; }
 
-}  // namespace
-
+/// Whether a GPU would be done with host arrays well before the CPU, the trip included.
 bool repays_the_trip(const Load& load, int threads, bool gpu_started) {
   using namespace kernels::tuning;
   const double entries = 1.0 * load.count * load.dim * (load.dim + 1);
@@ -38,6 +37,8 @@ bool repays_the_trip(const Load& load, int threads, bool gpu_started) {
     gpu_rate = std::min(kCrewsWorkPerSecond, load.whole_groups * kGpuGroupWorkPerSecond);
   return cpu_seconds > kLeastGain * (trip_seconds + work / gpu_rate) + (gpu_started ? 0 : kStartSeconds);
 }
+
+}  // namespace
 
 Router::Router(RuntimeOptions options, LogSink log) : options_(std::move(options)), log_(std::move(log)) {
   for (const char* name : {"auto", "cpu", "cuda", "reference"}) aliases_[name] = all_to(name);
@@ -109,6 +110,11 @@ const Backend& Router::backend(const std::string& name, int threads) {
   return loaded("cpu", threads, [&] { return make_cpu_backend(options_.instruction_set, threads); });
 }
 
+Destination Router::home(const std::optional<Stream>& stream) {
+  if (stream) return {.backend = cuda(stream->device), .stream = stream->handle};
+  return {.backend = backend("cpu", routes().threads)};
+}
+
 const Backend* Router::gpu_worth_using(const Load& load, int threads) {
   if (!repays_the_trip(load, usable_threads(threads), true)) return nullptr;
   {
@@ -129,7 +135,7 @@ const Backend* Router::gpu_worth_using(const Load& load, int threads) {
 
 void Router::dispatch(Family family, const Load& load, const std::optional<Stream>& stream,
                       const std::function<void(const Destination&)>& work) {
-  if (stream) return work({.backend = cuda(stream->device), .stream = stream->handle});
+  if (stream) return work(home(stream));
 
   const Routes now = routes();
   const Backend* gpu = now.*family == "auto" ? gpu_worth_using(load, now.threads) : nullptr;

@@ -24,9 +24,6 @@ struct Load {
   Index whole_groups = 0;  ///< How many there are, if a GPU would give each one warp or block
 };
 
-/// Whether a GPU would be done with host arrays well before the CPU, the trip included.
-bool repays_the_trip(const Load& load, int threads, bool gpu_started);
-
 /// Owns a context's back ends, and picks one for each call.
 class Router {
  public:
@@ -44,8 +41,8 @@ class Router {
   /// By a proper name. "auto" gives the cpu.
   const Backend& backend(const std::string& name, int threads = 0);
 
-  /// The cuda back end of one GPU.
-  const Backend& cuda(int device);
+  /// The back end that shares memory with the caller's arrays: the stream's GPU, or else the cpu.
+  Destination home(const std::optional<Stream>& stream);
   [[nodiscard]] int device() const { return options_.device; }
 
   /// Calls `work` with the destination for a call: the stream's GPU if there is one, and else by its family's
@@ -60,6 +57,7 @@ class Router {
   /// Null if there is no GPU, or the load does not repay the trip.
   const Backend* gpu_worth_using(const Load& load, int threads);
 
+  const Backend& cuda(int device);
   const Backend& loaded(const std::string& name, int number,
                         const std::function<std::unique_ptr<Backend>()>& load);
 

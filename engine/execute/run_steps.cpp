@@ -24,13 +24,9 @@ ArrayView view_of(const VarMeta& meta) {
 
 class StepRun {
  public:
-  using RunStep = std::function<void(const Step&, const ArrayViews&)>;
-
-  StepRun(Router& router, const std::optional<Stream>& stream, BoundSteps& bound, GroupCount groups,
-          const RunStep& run_step)
-      : backend_(stream ? router.cuda(stream->device) : router.backend("cpu", router.routes().threads)),
-        workspace_(stream ? Workspace(backend_.gpu(), stream->handle) : Workspace()),
-        on_gpu_(stream.has_value()),
+  StepRun(const Destination& home, BoundSteps& bound, GroupCount groups, const RunStep& run_step)
+      : home_(home),
+        workspace_(home.workspace()),
         steps_(bound.steps),
         between_(bound.between),
         last_(steps_.back()),
@@ -111,7 +107,7 @@ class StepRun {
     std::erase_if(members, [](const auto& array) {
       return array.first != "mean" && array.first != "cov" && array.first != "group";
     });
-    const Call call = check_call(kAnyFold, members, groups_, on_gpu_);
+    const Call call = check_call(kAnyFold, members, groups_, home_.stream.has_value());
     if (!between_.contains("fused_time")) check_empty_groups(call.grouping.count, call.count, sizeof(double));
     if (!bound.arrays.contains("time")) refuse("`motion` needs the time of each message");
     const ArrayView& time = bound.arrays.at("time");
@@ -123,9 +119,9 @@ class StepRun {
 
     const std::size_t dim = call.sizes.d();
     kernels::in_precision(call.precision, [&]<class Real>(Real) {
-      Launcher{backend_, workspace_}.run<Real>(
+      Launcher{home_.backend, workspace_}.run<Real>(
           kernels::FindLatest<Real>{
-              backend_.group(call.grouping, workspace_),
+              home_.backend.group(call.grouping, workspace_),
               kernels::estimate_rows<Real>({call.values[0].data, dim}, {call.values[1].data, dim * dim}),
               {const_cast<void*>(time.data), time.size > 1 ? 1U : 0U},
               call.sizes.d(),
@@ -143,7 +139,7 @@ class StepRun {
     if (data_of(port) == nullptr) return;
     const Precision precision = last_.arrays.at("cov").type == VarType::f32 ? Precision::f32 : Precision::f64;
     kernels::in_precision(precision, [&]<class Real>(Real) {
-      Launcher{backend_, workspace_}.run<Real>(
+      Launcher{home_.backend, workspace_}.run<Real>(
           kernels::MergeFaults<Real>{{const_cast<void*>(of_step.data), of_step.size > 1 ? 1U : 0U},
                                      step_came_first,
                                      static_cast<Status*>(data_of(port)),
@@ -152,9 +148,8 @@ class StepRun {
     });
   }
 
-  const Backend& backend_;
+  const Destination& home_;
   Workspace workspace_;
-  bool on_gpu_;
   std::vector<BoundStep>& steps_;
   ArrayViews& between_;
   BoundStep& last_;
@@ -190,9 +185,8 @@ std::map<std::string, VarMeta> BoundSteps::possible_results(GroupCount groups) &
   return all;
 }
 
-void BoundSteps::run(Router& router, const std::optional<Stream>& stream, GroupCount groups,
-                     const StepRun::RunStep& run_step) && {
-  StepRun(router, stream, *this, groups, run_step).run();
+void BoundSteps::run(const Destination& home, GroupCount groups, const RunStep& run_step) && {
+  StepRun(home, *this, groups, run_step).run();
 }
 
 }  // namespace fusegrad::engine

@@ -171,7 +171,7 @@ void Plan::run_into(const Runtime& runtime, const ArrayViews& arrays) const {
     runtime.execute({&call, 1});
   };
   if (const std::span<const engine::Step> steps = steps_->choose(posed); !engine::is_one_call(steps, posed)) {
-    engine::BoundSteps(steps, posed).run(runtime.router(), runtime.stream_, groups_, run_step);
+    engine::BoundSteps(steps, posed).run(runtime.router().home(runtime.stream_), groups_, run_step);
   } else {
     run_step(steps.front(), posed);
   }

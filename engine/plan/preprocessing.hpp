@@ -7,13 +7,11 @@
 
 #include <functional>
 #include <map>
-#include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "engine/execute/call.hpp"
-#include "engine/execute/router.hpp"
+#include "engine/execute/chunks.hpp"
 
 namespace fusegrad {
 
@@ -59,14 +57,15 @@ struct BoundStep {
   std::vector<std::string> passes{};  ///< The next step's inputs NAME, which are this step's outputs new_NAME
 };
 
+using RunStep = std::function<void(const Step&, const ArrayViews&)>;
+
 /// The steps of one run.
 struct BoundSteps {
   BoundSteps(std::span<const Step> plan, ArrayViews arrays);
 
   /// The type and shape of every result that the run could give.
   std::map<std::string, VarMeta> possible_results(GroupCount groups) &&;
-  void run(Router& router, const std::optional<Stream>& stream, GroupCount groups,
-           const std::function<void(const Step&, const ArrayViews&)>& run_step) &&;
+  void run(const Destination& home, GroupCount groups, const RunStep& run_step) &&;
 
   std::vector<BoundStep> steps;
   ArrayViews between;  ///< The results that are arrays between two steps, such as `fused_time`
