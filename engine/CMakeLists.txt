@@ -11,7 +11,7 @@ fusegrad_add_together(fusegrad_engine calls -O1
   plan/check.cpp plan/check_motion.cpp plan/models.cpp plan/motion_layout.cpp plan/plan.cpp plan/pose_lookup.cpp
   plan/preprocessing.cpp plan/state_space.cpp plan/step.cpp
   execute/executor.cpp execute/operands.cpp execute/reduction_blocks.cpp execute/router.cpp execute/run_steps.cpp
-  execute/settings.cpp execute/sparse_groups.cpp execute/track_job.cpp memory/variables.cpp)
+  execute/settings.cpp execute/track_job.cpp memory/variables.cpp)
 fusegrad_add_together(fusegrad_engine items "-O2;-fvect-cost-model=dynamic"
   execute/chunks.cpp memory/process.cpp memory/workspace.cpp patterns/fold.cpp patterns/fold_plan.cpp patterns/map.cpp
   patterns/pools.cpp patterns/scan.cpp patterns/sum.cpp

@@ -3,7 +3,6 @@
 #include <ranges>
 #include <utility>
 
-#include "engine/execute/sparse_groups.hpp"
 #include "engine/memory/variables.hpp"
 #include "engine/patterns/patterns.hpp"
 #include "engine/plan/check.hpp"

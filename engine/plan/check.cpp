@@ -415,6 +415,13 @@ Index count_numbered(std::string_view name, std::span<const Index> numbers) {
   return highest + 1;
 }
 
+void check_empty_groups(Index groups, std::size_t members, std::size_t bytes_each) {
+  if (std::cmp_less_equal(groups, members) || (groups - members) * bytes_each <= kMostEmptyBytes) return;
+  refuse("group holds ", groups - 1, " for only ", members,
+         " estimates, and the rows of the empty groups would take over ", kMostEmptyBytes >> 20,
+         " MiB; number the groups from 0 without gaps");
+}
+
 void check_picked_rows(const Call& call, Index needed) {
   for (std::size_t at = 0; at < call.ports().size(); ++at) {
     const Port& port = call.ports()[at];

@@ -33,6 +33,9 @@ Index checked_count(std::size_t size);
 /// One more than the largest of `numbers`, none of which may be negative.
 Index count_numbered(std::string_view name, std::span<const Index> numbers);
 
+/// Checks that the rows of the groups that must be empty take at most `kMostEmptyBytes`.
+void check_empty_groups(Index groups, std::size_t members, std::size_t bytes_each);
+
 /// Checks that the ports which an index picks from have at least `needed` rows.
 void check_picked_rows(const Call& call, Index needed);
 

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "engine/execute/executor.hpp"
-#include "engine/execute/sparse_groups.hpp"
 #include "engine/memory/variables.hpp"
 #include "engine/plan/check.hpp"
 #include "engine/plan/pose_lookup.hpp"
@@ -64,6 +63,28 @@ std::size_t bytes_for_a_group(std::span<const Port> ports, const std::map<std::s
       bytes += engine::product_of(std::span(meta.shape).subspan(1)) * engine::size_of(meta.precision);
   }
   return bytes;
+}
+
+/// If most groups are empty and no array has a row for them, numbers the others without gaps. The call then
+/// points into the result. Numbers on a GPU cannot be read, so there the waste is only checked.
+[[nodiscard]] std::vector<Index> drop_needless_groups(engine::Call& call, bool on_gpu) {
+  if (call.grouping.count / 2 <= call.count || call.has_rows_for_groups()) return {};
+  if (on_gpu) {
+    engine::check_empty_groups(call.grouping.count, call.count,
+                               sizeof(double) * (call.sizes.d() + 2) * (call.sizes.d() + 2));
+    return {};
+  }
+  const std::span<const Index> group = call.grouping.group;
+  std::vector<Index> used(group.begin(), group.end());
+  std::ranges::sort(used);
+  used.erase(std::ranges::unique(used).begin(), used.end());
+  std::vector<Index> numbers(group.size());
+  std::ranges::transform(group, numbers.begin(), [&](Index number) {
+    return static_cast<Index>(std::ranges::lower_bound(used, number) - used.begin());
+  });
+  call.grouping.group = numbers;
+  call.grouping.count = static_cast<Index>(used.size());
+  return numbers;
 }
 
 [[noreturn]] void refuse_to_give(const engine::Declaration& declared, const std::string& name) {
@@ -167,7 +188,7 @@ void Plan::run_into(const Runtime& runtime, const ArrayViews& arrays) const {
       operation().poses ? lookup.emplace(*operation().poses, arrays, true).arrays() : arrays;
   const auto run_step = [&](const engine::Step& step, const ArrayViews& own) {
     engine::Call call = engine::check_call(step, own, groups_, runtime.stream_.has_value());
-    const std::vector<Index> renumbered = engine::drop_needless_groups(call, runtime.stream_.has_value());
+    const std::vector<Index> renumbered = drop_needless_groups(call, runtime.stream_.has_value());
     runtime.execute({&call, 1});
   };
   if (const std::span<const engine::Step> steps = steps_->choose(posed); !engine::is_one_call(steps, posed)) {
