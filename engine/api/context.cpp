@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <mutex>
 #include <optional>
 #include <stdexcept>
 #include <utility>
@@ -107,8 +108,7 @@ Context init(const RuntimeOptions& options) {
   if (the_default) {
     throw std::logic_error(
         "fusegrad::init was called before, and the default context is set once; ask is_initialized() first, "
-        "or "
-        "make a Context of your own");
+        "or make a Context of your own");
   }
   return the_default.emplace(options);
 }

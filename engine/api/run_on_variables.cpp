@@ -1,14 +1,12 @@
 /// Runs an operation with a runtime's variables as its arrays.
 #include <algorithm>
 #include <set>
-#include <stdexcept>
 #include <utility>
 
 #include "engine/execute/router.hpp"
 #include "engine/memory/variables.hpp"
 #include "engine/plan/check.hpp"
 #include "engine/plan/preprocessing.hpp"
-#include "kernels/linalg/lane.hpp"
 
 namespace fusegrad {
 

@@ -1,7 +1,6 @@
 #include "fusegrad/runtime.hpp"
 
 #include <algorithm>
-#include <functional>
 #include <stdexcept>
 #include <utility>
 

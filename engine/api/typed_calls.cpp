@@ -71,9 +71,9 @@ std::vector<T> take(Results& results, const char* name) {
 }
 
 template <class Real>
-Gradients<Real> as_gradients(Results results, const char* status = "status") {
+Gradients<Real> as_gradients(Results results) {
   return {take<Real>(results, "cost"), take<Real>(results, "grad_mean"), take<Real>(results, "grad_cov"),
-          take<Status>(results, status)};
+          take<Status>(results, "status")};
 }
 
 template <class Real>

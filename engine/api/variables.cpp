@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <functional>
 #include <numeric>
-#include <stdexcept>
 
 #include "engine/execute/router.hpp"
 #include "engine/plan/check.hpp"
@@ -16,10 +15,8 @@ void Runtime::set_var(const std::string& name, std::span<const T> values,
                       const std::vector<std::size_t>& shape) const {
   const double size =
       std::reduce(shape.begin(), shape.end(), 1.0, std::multiplies<double>{});  // Cannot wrap round
-  if (size != static_cast<double>(values.size())) {
-    throw std::invalid_argument("the " + std::to_string(values.size()) + " values of '" + name +
-                                "' do not fill its shape");
-  }
+  if (size != static_cast<double>(values.size()))
+    engine::refuse("the ", values.size(), " values of '", name, "' do not fill its shape");
   const auto variable =
       std::make_shared<engine::Variable>(kVarType<T>, shape, router().backend(context_.routes().cost).gpu());
   if constexpr (std::is_same_v<T, Index>) {

@@ -4,7 +4,6 @@
 #include <array>
 #include <cstddef>
 #include <span>
-#include <string_view>
 
 #include "engine/plan/step.hpp"
 #include "fusegrad/plan.hpp"

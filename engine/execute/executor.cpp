@@ -1,7 +1,6 @@
 #include "engine/execute/executor.hpp"
 
 #include <algorithm>
-#include <limits>
 
 #include "engine/execute/operands.hpp"
 #include "engine/execute/settings.hpp"

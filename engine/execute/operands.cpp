@@ -1,7 +1,7 @@
 #include "engine/execute/operands.hpp"
 
-#include <algorithm>
 #include <utility>
+#include <vector>
 
 #include "engine/plan/check.hpp"
 

@@ -1,8 +1,5 @@
 #pragma once
 
-#include <cstddef>
-#include <vector>
-
 #include "engine/execute/call.hpp"
 #include "engine/execute/chunks.hpp"
 

@@ -1,6 +1,7 @@
 #include "engine/execute/router.hpp"
 
 #include <algorithm>
+#include <mutex>
 #include <ranges>
 #include <stdexcept>
 #include <utility>

@@ -19,7 +19,6 @@ namespace {
 
 using kernels::Extent;
 using kernels::Form;
-using kernels::Pattern;
 using kernels::Per;
 using kernels::Port;
 using ArrayShape =
@@ -100,13 +99,12 @@ class Checker {
     for (std::size_t port = 0; port < ports_.size(); ++port) {
       if (values_[port] != nullptr && !call_.is_input(port)) check_output(port);
     }
+    bool has_loss = call_.declaration->has_port("cost");
     for (std::size_t port = 0; port < ports_.size(); ++port) {
-      if (gradients_[port] != nullptr) check_gradient(port);
+      if (gradients_[port] == nullptr) continue;
+      check_gradient(port);
+      if (!call_.is_input(port)) has_loss = true;
     }
-    const bool has_loss =
-        kernels::position_of(ports_, "cost") >= 0 || std::ranges::any_of(ports_, [&](const Port& port) {
-          return port.role >= PortRole::output && gradients_[&port - ports_.data()] != nullptr;
-        });
     if (call_.pulls_back() && !has_loss)
       refuse(call_.declaration->name, " has no cost, so its gradients need those of a loss at its outputs");
     return call_;
