@@ -98,7 +98,7 @@ Results::Values rows_of(const Results::Values& values, std::size_t count,
 /// point into `storage`.
 void pad_messages(ArrayViews& arrays, std::size_t rows, Results& storage) {
   const auto pad = [&]<class T>(const char* name, T fill, const std::vector<std::size_t>& shape) {
-    auto& values = storage.by_name[name].emplace<std::vector<T>>(engine::product_of(shape), fill);
+    auto& values = storage.by_name[name].template emplace<std::vector<T>>(engine::product_of(shape), fill);
     std::ranges::copy(values_in<T>(arrays, name), values.begin());
     arrays[name] = {values, shape};
   };
