@@ -3,8 +3,7 @@ find_package(spdlog REQUIRED)
 find_package(tomlplusplus REQUIRED)
 
 add_library(fusegrad_service STATIC)
-fusegrad_add_together(fusegrad_service service -O0
-  config.cpp section.cpp serve.cpp)
+fusegrad_add_together(fusegrad_service service -O0 config.cpp serve.cpp)
 fusegrad_add_together(fusegrad_service metrics -O2 metrics.cpp)  # It looks at every reply.
 fusegrad_sees(fusegrad_service host)
 target_link_libraries(fusegrad_service PUBLIC fusegrad_options fusegrad_mqtt

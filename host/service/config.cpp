@@ -8,7 +8,6 @@
 #include <limits>
 
 #include "host/io/input_error.hpp"
-#include "host/io/target_file.hpp"
 #include "host/mqtt/client.hpp"
 #include "host/node/neighbors.hpp"
 #include "host/options/setup.hpp"
@@ -117,10 +116,9 @@ void read_channel(const toml::table& table, const std::string& path, Config& con
   }
   ChannelConfig own;
   section.read("name", own.channel.name);
-  section.read_field("mode",
-                     host::Choice{{wire::kModes.begin(), wire::kModes.end()}, 0, [&](std::size_t mode) {
-                                    own.channel.mode = static_cast<Mode>(mode);
-                                  }});
+  const auto choose_mode = [&](std::size_t chosen) { own.channel.mode = static_cast<Mode>(chosen); };
+  const host::Field mode = host::Choice{{wire::kModes.begin(), wire::kModes.end()}, 0, choose_mode};
+  section.read("mode", mode);
   section.read("neighbors", own.neighbors, [&] {
     if (own.neighbors.empty()) throw std::invalid_argument("name at least one, or \"*\" for anyone");
     std::ranges::for_each(own.neighbors, MqttCommunicator::check_id);
@@ -163,30 +161,6 @@ Config read_config(const std::string& path) {
   for (const toml::node& channel : *file["channel"].as_array())
     read_channel(*channel.as_table(), path, config);
   return config;
-}
-
-ChannelCost cost_of(const ChannelConfig& channel) {
-  const host::Job job = host::Setup(channel.options).live_job();
-  return static_cast<const ChannelCost&>(job);
-}
-
-std::vector<std::shared_ptr<const TargetTable>> read_all_targets(const Config& config, bool strictly) {
-  std::map<std::pair<std::string, std::vector<std::string>>, std::shared_ptr<const TargetTable>> by_file;
-  std::vector<std::shared_ptr<const TargetTable>> targets;
-  for (const ChannelConfig& channel : config.channels) {
-    host::Options options = channel.options;
-    host::resolve(options);
-    const std::string& file = options.target.name;
-    const std::vector<std::string> names =
-        StateSpace(options.steps.names, host::sensors_of(options, options.steps.names)).common();
-    auto& table = by_file[{file, names}];
-    if (!table && !file.empty()) {
-      if (strictly) host::check_targets(file, names);
-      table = std::make_shared<const TargetTable>(host::read_targets(file, names));
-    }
-    targets.push_back(table);
-  }
-  return targets;
 }
 
 }  // namespace fusegrad::service

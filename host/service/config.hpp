@@ -33,11 +33,4 @@ struct Config {
 /// targets are not read yet.
 Config read_config(const std::string& path);
 
-/// Returns a channel's cost, with the files of senders and poses read. Throws `InputError`.
-ChannelCost cost_of(const ChannelConfig& channel);
-
-/// The targets of each channel, null where it has none. Throws `InputError`, and
-/// `strictly` also for a file that could answer nothing, or has a target that is not valid.
-std::vector<std::shared_ptr<const TargetTable>> read_all_targets(const Config& config, bool strictly = false);
-
 }  // namespace fusegrad::service

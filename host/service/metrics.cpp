@@ -22,6 +22,14 @@ ClientMetric sample(std::uint64_t value, Labels labels = {}) {
   return metric;
 }
 
+MetricFamily counter(const char* name, const char* help, std::vector<ClientMetric> samples = {}) {
+  return {name, help, MetricType::Counter, std::move(samples)};
+}
+
+MetricFamily gauge(const char* name, const char* help, std::vector<ClientMetric> samples = {}) {
+  return {name, help, MetricType::Gauge, std::move(samples)};
+}
+
 }  // namespace
 
 void Metrics::get_batch(MessageBatch& batch) {
@@ -62,12 +70,11 @@ std::vector<MetricFamily> Metrics::Collect() const {
   const auto because = [](std::uint64_t count, const char* reason) {
     return sample(count, {{"reason", reason}});
   };
-  MetricFamily replies{"fusegrad_replies_total", "Gradients sent", MetricType::Counter, {}};
-  MetricFamily rejects{"fusegrad_rejects_total", "Rejections sent", MetricType::Counter, {}};
+  MetricFamily replies = counter("fusegrad_replies_total", "Gradients sent");
+  MetricFamily rejects = counter("fusegrad_rejects_total", "Rejections sent");
   // A cost may be negative, and Prometheus takes a fall in a summary's sum for a restart.
-  MetricFamily cost_sums{
-      "fusegrad_cost_sum", "The sum of the costs in the gradients sent", MetricType::Gauge, {}};
-  MetricFamily cost_counts{"fusegrad_cost_count", "How many costs that sum has", MetricType::Counter, {}};
+  MetricFamily cost_sums = gauge("fusegrad_cost_sum", "The sum of the costs in the gradients sent");
+  MetricFamily cost_counts = counter("fusegrad_cost_count", "How many costs that sum has");
   ClientMetric steps;
 
   const std::scoped_lock lock(mutex_);
@@ -85,41 +92,27 @@ std::vector<MetricFamily> Metrics::Collect() const {
   for (const auto& [bound, count] : steps_within_) steps.histogram.bucket.push_back({count, bound});
   steps.histogram.bucket.push_back({steps_.count, std::numeric_limits<double>::infinity()});
 
-  return {{"fusegrad_messages_total",
-           "Info messages received",
-           MetricType::Counter,
-           {sample(node.info_messages)}},
+  return {counter("fusegrad_messages_total", "Info messages received", {sample(node.info_messages)}),
           replies,
           rejects,
           cost_sums,
           cost_counts,
-          {"fusegrad_broker_dropped_total",
-           "Payloads that the broker has dropped, for any client",
-           MetricType::Counter,
-           {sample(link.dropped_by_broker)}},
-          {"fusegrad_twins_total",
-           "Times that another node was heard under this id",
-           MetricType::Counter,
-           {sample(link.twins)}},
-          {"fusegrad_dropped_total",
-           "What got no reply",
-           MetricType::Counter,
-           {because(node.superseded, "superseded"), because(node.unknown_sender, "unknown-sender"),
-            because(node.over_limit + node.unremembered, "over-limit"), because(node.misrouted, "misrouted"),
-            because(link.unreadable, "unreadable"), because(link.dropped, "no-room"),
-            because(link.unsent, "unsent"), because(link.refused, "refused")}},
+          counter("fusegrad_broker_dropped_total", "Payloads that the broker has dropped, for any client",
+                  {sample(link.dropped_by_broker)}),
+          counter("fusegrad_twins_total", "Times that another node was heard under this id",
+                  {sample(link.twins)}),
+          counter("fusegrad_dropped_total", "What got no reply",
+                  {because(node.superseded, "superseded"), because(node.unknown_sender, "unknown-sender"),
+                   because(node.over_limit + node.unremembered, "over-limit"),
+                   because(node.misrouted, "misrouted"), because(link.unreadable, "unreadable"),
+                   because(link.dropped, "no-room"), because(link.unsent, "unsent"),
+                   because(link.refused, "refused")}),
           {"fusegrad_step_seconds",
            "Steps that sent replies, from reading to sending",
            MetricType::Histogram,
            {steps}},
-          {"fusegrad_kept_pairs",
-           "Estimates that wait for a gradient step",
-           MetricType::Gauge,
-           {sample(node.kept)}},
-          {"fusegrad_connected",
-           "Whether the broker is connected",
-           MetricType::Gauge,
-           {sample(link.connected ? 1 : 0)}}};
+          gauge("fusegrad_kept_pairs", "Estimates that wait for a gradient step", {sample(node.kept)}),
+          gauge("fusegrad_connected", "Whether the broker is connected", {sample(link.connected ? 1 : 0)})};
 }
 
 }  // namespace fusegrad::service

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <fstream>
 #include <future>
+#include <map>
 #include <set>
 #include <thread>
 
@@ -13,7 +14,10 @@
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 
+#include "fusegrad/state_space.hpp"
 #include "host/io/input_error.hpp"
+#include "host/io/target_file.hpp"
+#include "host/options/setup.hpp"
 #include "host/service/metrics.hpp"
 
 namespace fusegrad::service {
@@ -47,12 +51,25 @@ std::string password_of(const Config& config) {
   return password;
 }
 
-using Targets = std::vector<std::shared_ptr<const TargetTable>>;
+/// Gives each channel's cost the targets of its file. Throws `InputError`, and `strictly` also for a file
+/// that could answer nothing, or has a target that is not valid.
+void load_targets(const Config& config, std::vector<ChannelCost>& costs, bool strictly) {
+  std::map<std::pair<std::string, std::vector<std::string>>, std::shared_ptr<const TargetTable>> by_file;
+  for (std::size_t k = 0; ChannelCost & cost : costs) {
+    const std::string& file = config.channels[k++].options.target.name;
+    const std::vector<std::string> names =
+        StateSpace(cost.steps ? cost.steps->names : std::vector<std::string>(), cost.sensors).common();
+    auto& table = by_file[{file, names}];
+    if (!table && !file.empty()) {
+      if (strictly) host::check_targets(file, names);
+      table = std::make_shared<const TargetTable>(host::read_targets(file, names));
+    }
+    cost.targets = table;
+  }
+}
 
-void set_channels(LossNode& node, const Config& config, std::vector<ChannelCost> costs,
-                  const Targets& targets) {
+void set_channels(LossNode& node, const Config& config, const std::vector<ChannelCost>& costs) {
   for (std::size_t k = 0; k < config.channels.size(); ++k) {
-    costs[k].targets = targets[k];
     for (const Id& neighbor : config.channels[k].neighbors)
       node.add_neighbor(neighbor, config.channels[k].channel, costs[k]);
   }
@@ -125,9 +142,11 @@ void serve(const Config& config, int shard) {
   const sigset_t signals = block_signals();
   const Id id = shard_id(config.id, shard, config.node.shards);
   const LogSink log = make_log(id);
-  const Targets targets = read_all_targets(config);
   std::vector<ChannelCost> costs;
-  std::ranges::transform(config.channels, std::back_inserter(costs), cost_of);
+  costs.reserve(config.channels.size());
+  for (const ChannelConfig& channel : config.channels)
+    costs.push_back(host::Setup(channel.options).live_job());
+  load_targets(config, costs, false);
   LossNodeOptions options = config.node;
   options.shard = shard;
   options.runtime = Runtime(config.runtime);
@@ -142,13 +161,14 @@ void serve(const Config& config, int shard) {
   const auto transport = std::make_shared<MqttCommunicator>(id, mqtt);
   const auto metrics = std::make_shared<Metrics>(transport);
   LossNode node(id, metrics, {}, options);
-  set_channels(node, config, costs, targets);
+  set_channels(node, config, costs);
   metrics->watch(node);
   const auto exposer = expose(metrics, config, shard);
 
   run_until_signal(node, *transport, signals, [&] {
     try {
-      set_channels(node, config, costs, read_all_targets(config, true));
+      load_targets(config, costs, true);
+      set_channels(node, config, costs);
       log(LogLevel::info, "read the targets again");
     } catch (const std::exception& failure) {
       log(LogLevel::error, std::string("keeping the old targets: ") + failure.what());
