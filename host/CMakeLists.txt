@@ -21,8 +21,7 @@ fusegrad_add_together(fusegrad calibration -O2
   calibration/sample.cpp calibration/search.cpp calibration/unknowns.cpp)
 fusegrad_add_together(fusegrad association -O2
   association/assignment.cpp association/associate.cpp association/common_estimates.cpp association/distances.cpp
-  association/matcher.cpp association/neighbourhoods.cpp association/scores.cpp association/targets.cpp
-  arrays/chi_squared.cpp)
+  association/matcher.cpp association/neighbourhoods.cpp association/scores.cpp arrays/chi_squared.cpp)
 add_library(fusegrad::fusegrad ALIAS fusegrad)
 fusegrad_sees(fusegrad host)
 target_include_directories(fusegrad PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)

@@ -5,7 +5,6 @@
 #include "host/arrays/array_rows.hpp"
 #include "host/arrays/chi_squared.hpp"
 #include "host/association/matcher.hpp"
-#include "host/association/targets.hpp"
 
 namespace fusegrad {
 namespace host {

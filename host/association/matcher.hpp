@@ -17,8 +17,7 @@ class Matcher {
   /// `limits` has the largest eᵀC⁻¹e that passes, for each number of axes that a pair shares.
   Matcher(const Runtime& runtime, const CommonEstimates& messages, std::vector<double> limits);
 
-  /// Adds an item, or changes it. Its covariance may be empty, and an infinite variance is an axis that it
-  /// lacks.
+  /// Adds an item, or changes it. An infinite variance is an axis that it lacks.
   void place(Index item, Index scene, EstimateView estimate);
 
   /// Until it is placed again, nothing is matched to it.
@@ -57,5 +56,11 @@ class Matcher {
   EstimateColumns items_;
   std::vector<bool> is_there_;
 };
+
+/// Each message's row among `target_mean`, `target_cov` and `target_scene`, or `kUnmatched`. The other
+/// arguments are those of `Matcher`.
+std::vector<Index> match_to_targets(const Runtime& runtime, const CommonEstimates& messages,
+                                    const ArrayViews& targets, std::vector<double> limits,
+                                    double unmatched_cost = std::numeric_limits<double>::infinity());
 
 }  // namespace fusegrad::host

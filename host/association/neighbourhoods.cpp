@@ -22,6 +22,7 @@ namespace geometry = boost::geometry;
 using Corner = geometry::model::point<double, 3, geometry::cs::cartesian>;
 using Box = geometry::model::box<Corner>;
 using Entry = std::pair<Box, Index>;
+using Tree = geometry::index::rtree<Entry, geometry::index::quadratic<16>>;
 
 /// About how many of an axis's typical σ the middle half of the estimates covers.
 double resolution_of(const EstimateColumns& estimates, std::size_t dim, std::size_t axis) {
@@ -42,91 +43,73 @@ double resolution_of(const EstimateColumns& estimates, std::size_t dim, std::siz
   return spread > 0 ? spread / std::sqrt(quartile(variances, 2)) : 0;
 }
 
+Box box_of(EstimateView estimate, std::span<const std::size_t> axes, double radius) {
+  constexpr double kFarthest = 1e90;  // So that a volume is finite
+  std::array<double, 3> low{};
+  std::array<double, 3> high{1, 1, 1};
+  for (std::size_t k = 0; k < axes.size(); ++k) {
+    const double centre = estimate.mean[axes[k]];
+    const double reach = radius * std::sqrt(estimate.cov[axes[k] * (estimate.mean.size() + 1)]);
+    low[k] = std::clamp(centre - reach, -kFarthest, kFarthest);
+    high[k] = std::clamp(centre + reach, -kFarthest, kFarthest);
+  }
+  return {{low[0], low[1], low[2]}, {high[0], high[1], high[2]}};
+}
+
 }  // namespace
 
-class Neighbourhoods::Trees {
- public:
-  Trees(std::vector<std::size_t> axes, double limit) : axes_(std::move(axes)), radius_(std::sqrt(limit)) {}
-
-  /// A box is entered a little too large, so that most moves stay within it. An old one stays in its tree.
-  void place(Index item, Index scene, EstimateView estimate) {
-    constexpr double kSlack = 1.2;
-    if (std::cmp_greater_equal(item, boxes_.size())) {
-      boxes_.resize(item + 1);
-    } else if (geometry::covered_by(box_of(estimate, radius_), boxes_[item])) {
-      return;
-    }
-    boxes_[item] = box_of(estimate, kSlack * radius_);
-    scenes_[scene].waiting.emplace_back(boxes_[item], item);
-  }
-
-  void find(Index number, EstimateView estimate, std::vector<Index>& items) {
-    Scene& scene = scenes_[number];
-    if (scene.waiting.size() >
-        scene.tree.size()) {  // Packing them all at once is quicker, and makes a better tree.
-      scene.waiting.insert(scene.waiting.end(), scene.tree.begin(), scene.tree.end());
-      scene.tree = Tree(scene.waiting);
-    } else {
-      scene.tree.insert(scene.waiting.begin(), scene.waiting.end());
-    }
-    scene.waiting.clear();
-    const auto first = std::ssize(items);
-    scene.tree.query(
-        geometry::index::intersects(box_of(estimate, radius_)),
-        boost::make_function_output_iterator([&](const Entry& entry) { items.push_back(entry.second); }));
-    std::sort(items.begin() + first, items.end());
-    items.erase(std::unique(items.begin() + first, items.end()), items.end());
-  }
-
- private:
-  using Tree = geometry::index::rtree<Entry, geometry::index::quadratic<16>>;
-
+struct Neighbourhoods::Trees {
   struct Scene {
     Tree tree;
     std::vector<Entry> waiting;
   };
 
-  [[nodiscard]] Box box_of(EstimateView estimate, double radius) const {
-    constexpr double kFarthest = 1e90;  // So that a volume is finite
-    std::array<double, 3> low{};
-    std::array<double, 3> high{1, 1, 1};
-    for (std::size_t k = 0; k < axes_.size(); ++k) {
-      const double centre = estimate.mean[axes_[k]];
-      const double reach =
-          estimate.cov.empty() ? 0 : radius * std::sqrt(estimate.cov[axes_[k] * (estimate.mean.size() + 1)]);
-      low[k] = std::clamp(centre - reach, -kFarthest, kFarthest);
-      high[k] = std::clamp(centre + reach, -kFarthest, kFarthest);
-    }
-    return {{low[0], low[1], low[2]}, {high[0], high[1], high[2]}};
-  }
-
-  std::vector<std::size_t> axes_;
-  double radius_;
-  std::vector<Box> boxes_;
-  std::unordered_map<Index, Scene> scenes_;
+  std::vector<Box> boxes;
+  std::unordered_map<Index, Scene> scenes;
 };
 
 Neighbourhoods::Neighbourhoods(const EstimateColumns& estimates, std::size_t dim, std::span<const int> angles,
-                               double limit) {
-  std::vector<std::size_t> axes;
+                               double limit)
+    : radius_(std::sqrt(limit)), trees_(std::make_unique<Trees>()) {
   std::vector<double> resolutions;
   for (std::size_t axis = 0; axis < dim; ++axis) {
     resolutions.push_back(resolution_of(estimates, dim, axis));
-    if (std::ranges::count(angles, static_cast<int>(axis)) == 0) axes.push_back(axis);
+    if (std::ranges::count(angles, static_cast<int>(axis)) == 0) axes_.push_back(axis);
   }
-  std::ranges::stable_sort(axes, std::greater(), [&](std::size_t axis) { return resolutions[axis]; });
-  axes.resize(std::min<std::size_t>(axes.size(), 3));
-  trees_ = std::make_unique<Trees>(std::move(axes), limit);
+  std::ranges::stable_sort(axes_, std::greater(), [&](std::size_t axis) { return resolutions[axis]; });
+  axes_.resize(std::min<std::size_t>(axes_.size(), 3));
 }
 
 Neighbourhoods::~Neighbourhoods() = default;
 
+/// A box is entered a little too large, so that most moves stay within it. An old one stays in its tree.
 void Neighbourhoods::place(Index item, Index scene, EstimateView estimate) {
-  trees_->place(item, scene, estimate);
+  constexpr double kSlack = 1.2;
+  auto& [boxes, scenes] = *trees_;
+  if (std::cmp_greater_equal(item, boxes.size())) {
+    boxes.resize(item + 1);
+  } else if (geometry::covered_by(box_of(estimate, axes_, radius_), boxes[item])) {
+    return;
+  }
+  boxes[item] = box_of(estimate, axes_, kSlack * radius_);
+  scenes[scene].waiting.emplace_back(boxes[item], item);
 }
 
 void Neighbourhoods::find(Index scene, EstimateView estimate, std::vector<Index>& items) const {
-  trees_->find(scene, estimate, items);
+  auto& [tree, waiting] = trees_->scenes[scene];
+  if (waiting.size() > tree.size()) {  // Packing them all at once is quicker, and makes a better tree.
+    waiting.insert(waiting.end(), tree.begin(), tree.end());
+    tree = Tree(waiting);
+  } else {
+    tree.insert(waiting.begin(), waiting.end());
+  }
+  waiting.clear();
+  const auto first = std::ssize(items);
+  tree.query(
+      geometry::index::intersects(box_of(estimate, axes_, radius_)),
+      boost::make_function_output_iterator([&](const Entry& entry) { items.push_back(entry.second); }));
+  std::sort(items.begin() + first, items.end());
+  items.erase(std::unique(items.begin() + first, items.end()), items.end());
 }
 
 }  // namespace fusegrad::host

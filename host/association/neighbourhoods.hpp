@@ -28,7 +28,10 @@ class Neighbourhoods {
   void find(Index scene, EstimateView estimate, std::vector<Index>& items) const;
 
  private:
-  class Trees;
+  struct Trees;
+
+  std::vector<std::size_t> axes_;
+  double radius_;
   std::unique_ptr<Trees> trees_;
 };
 

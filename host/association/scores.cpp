@@ -3,12 +3,13 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <numbers>
 #include <numeric>
 #include <stdexcept>
 
 #include "host/arrays/chi_squared.hpp"
 #include "host/association/distances.hpp"
-#include "host/association/targets.hpp"
+#include "host/association/matcher.hpp"
 
 namespace fusegrad::host {
 namespace {
@@ -56,6 +57,21 @@ Scores score_errors(const Runtime& runtime, const CommonEstimates& estimates, st
   std::ranges::transform(of_senders, std::back_inserter(scores.of_senders), &ErrorSums::score);
   scores.of_all = of_all.score();
   return scores;
+}
+
+/// For GOSPA (Rahmathullah, García-Fernández and Svensson, 2017) with p = α = 2: the matching with the least
+/// sum of squared distances, where a pair that is left out counts as `cutoff` apart. The messages'
+/// covariances only say which axes count.
+std::vector<Index> match_by_distance(const Runtime& runtime, CommonEstimates messages,
+                                     const ArrayViews& targets, double cutoff) {
+  const std::size_t dim = messages.dim;
+  // With the covariance I/2π, a pair's `nll` is π times its squared distance.
+  for (std::size_t at = 0; double& entry : messages.estimates.cov) {
+    if (!std::isinf(entry)) entry = at % (dim * dim) % (dim + 1) == 0 ? std::numbers::inv_pi / 2 : 0;
+    ++at;
+  }
+  const double farthest = std::numbers::pi * cutoff * cutoff;
+  return match_to_targets(runtime, messages, targets, std::vector<double>(dim + 1, 2 * farthest), farthest);
 }
 
 /// How many true objects each scene has, for the scenes that have an object or an estimate.

@@ -112,7 +112,7 @@ class Rounds {
       fit_ = std::make_unique<Likelihood>(problem_, all.subset(rows, std::move(groups)));
       if (std::isfinite(fit_->at(point).cost)) return true;
       // Without an outlier, its group may lack an axis.
-      const std::vector<Status> faults = fit_->faults(point);
+      const std::vector<Status>& faults = fit_->at(point).results.get<Status>("status");
       for (std::size_t i = 0; i < rows.size(); ++i) status_[rows[i]] = faults[i];
     }
   }

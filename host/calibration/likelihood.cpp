@@ -226,8 +226,6 @@ Likelihood::Screening Likelihood::screen(const Point& point, double gate) {
   return found;
 }
 
-std::vector<Status> Likelihood::faults(const Point& point) { return at(point).results.get<Status>("status"); }
-
 /// The engine's gate leaves two members of each group. If those disagree too, neither can be trusted.
 std::vector<Status> Likelihood::gate_groups(const ArrayViews& arrays, double gate) const {
   Operation fuse = plan_.operation();

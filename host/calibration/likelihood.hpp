@@ -64,9 +64,6 @@ class Likelihood {
   /// Which messages can be used at this point. With a gate above 0, outliers cannot.
   Screening screen(const Point& point, double gate);
 
-  /// Why the cost is infinite at this point, for each message.
-  std::vector<Status> faults(const Point& point);
-
   [[nodiscard]] const Sample& sample() const { return sample_; }
   [[nodiscard]] const Unknowns& unknowns() const { return problem_.unknowns; }
   [[nodiscard]] Index members_with(std::size_t message) const { return group_sizes_[sample_.group[message]]; }
