@@ -55,10 +55,9 @@ void keep_busy(int seconds, const std::function<void(std::size_t)>& send,
 void with_frames(const MqttOptions& options, int seconds) {
   std::vector<std::string> payloads;
   for (std::size_t frame = 0; frame < kFrames; ++frame) {
-    std::vector<Message> messages;
+    std::string& payload = payloads.emplace_back(wire::frame_start(1));
     for (const auto& [object, estimate] : estimates_of(frame))
-      messages.emplace_back(InfoMessage{"", "", object, estimate});
-    payloads.push_back(wire::encode_frame(messages));
+      wire::append_to_frame(payload, InfoMessage{"", "", object, estimate}, 1);
   }
   std::atomic<std::size_t> answered = 0;
   mqtt::Connection link(options, "robot", [&](std::string_view /*topic*/, std::string_view payload) {

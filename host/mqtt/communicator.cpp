@@ -12,6 +12,7 @@
 #include "host/bounded/quota.hpp"
 #include "host/bounded/timeout.hpp"
 #include "host/mqtt/connection.hpp"
+#include "host/mqtt/frame.hpp"
 #include "host/mqtt/payloads.hpp"
 #include "host/node/envelope.hpp"
 
@@ -25,6 +26,11 @@ constexpr std::size_t kMostKnownFormats = 100'000;
 bool fits_a_topic(const Id& id) {
   return !id.empty() && id.size() <= kLongestId && id.find_first_of("/+#") == Id::npos &&
          mosquitto_validate_utf8(id.data(), static_cast<int>(id.size())) == MOSQ_ERR_SUCCESS;
+}
+
+template <class Kind>
+bool is_of_kind(const Message& message) {
+  return std::holds_alternative<Kind>(message);
 }
 
 struct Arrival {
@@ -135,14 +141,13 @@ std::vector<Message> MqttCommunicator::State::decode_arrivals(MessageBatch* info
   std::vector<Message> messages;
   for (const auto& [sender, payload] : take()) {
     const std::size_t infos_before = infos != nullptr ? infos->size() : 0;
-    wire::Decoded decoded = mqtt::decode(payload, sender, id, infos);
+    const bool is_frame = wire::is_frame(payload);
+    wire::Decoded decoded = (is_frame ? wire::decode_frame : wire::decode_json)(payload, sender, id, infos);
     // A frame of control messages says nothing of the version that its sender's estimates have.
     const bool only_asks = (infos == nullptr || infos->size() == infos_before) &&
-                           std::ranges::all_of(decoded.messages, [](const Message& message) {
-                             return std::holds_alternative<ControlMessage>(message);
-                           });
-    note_dialect(sender,
-                 {mqtt::format_of(payload), only_asks ? dialect_of(sender).version : decoded.version});
+                           std::ranges::all_of(decoded.messages, is_of_kind<ControlMessage>);
+    note_dialect(sender, {is_frame ? WireFormat::frames : WireFormat::json,
+                          only_asks ? dialect_of(sender).version : decoded.version});
     if (decoded.unreadable > 0)
       count(&MqttStats::unreadable, decoded.unreadable,
             "cannot read what '" + sender + "' sent: " + decoded.first_fault);
@@ -181,21 +186,18 @@ void MqttCommunicator::State::send(const Id& receiver, std::span<const Message> 
     return info != nullptr && (info->time || !info->pose.mean.empty());
   };
   const std::scoped_lock lock(send_mutex);
-  const auto has = [&]<class Kind>(std::type_identity<Kind>) {
-    return std::ranges::any_of(messages,
-                               [](const Message& one) { return std::holds_alternative<Kind>(one); });
-  };
   mqtt::Dialect dialect = dialect_of(receiver);
   // An estimate that comes with a gradient is part of a reply, which is in the version of its receiver.
-  if (has(std::type_identity<InfoMessage>()) && !has(std::type_identity<GradientMessage>())) {
+  if (std::ranges::any_of(messages, is_of_kind<InfoMessage>) &&
+      std::ranges::none_of(messages, is_of_kind<GradientMessage>)) {
     if (std::ranges::any_of(messages, has_time_or_pose)) own_version = 2;
     dialect.version = own_version;
   }
   while (!messages.empty()) {
-    const bool announces = mqtt::announces_a_mode(messages[0]);
+    const bool announces = host::announces_a_mode(messages[0]);
     const std::size_t length =
-        announces ? 1 : std::ranges::find_if(messages, mqtt::announces_a_mode) - messages.begin();
-    // An announcement is retained, and its next reader may be older than its last.
+        announces ? 1 : std::ranges::find_if(messages, host::announces_a_mode) - messages.begin();
+    // An announcement is retained by itself, and its next reader may be older than its last.
     start(receiver, announces ? mqtt::Dialect{dialect.format} : dialect, announces);
     for (const Message& message : messages.first(length)) write(message);
     writer.finish();
@@ -277,10 +279,11 @@ void MqttCommunicator::wait(std::chrono::nanoseconds timeout, std::stop_token st
 }
 
 MqttStats MqttCommunicator::stats() const {
-  std::unique_lock lock(state_->mutex);
-  MqttStats stats = state_->stats;
-  lock.unlock();
-  state_->connection.report(stats);
+  MqttStats stats = state_->connection.stats();
+  const std::scoped_lock lock(state_->mutex);
+  stats.unreadable = state_->stats.unreadable;
+  stats.dropped = state_->stats.dropped;
+  stats.unsent += state_->stats.unsent;
   return stats;
 }
 

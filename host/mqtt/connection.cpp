@@ -143,11 +143,10 @@ std::string Connection::serve(const std::stop_token& stop, Lock& lock) {
 
 /// A broker may answer a payload that is too long by ending the connection, and a recent library does so too.
 void Connection::forget_packets() {
-  const Packet* oldest = nullptr;
-  for (const auto& [id, packet] : packets_) {
-    if (oldest == nullptr || packet.order < oldest->order) oldest = &packet;
-  }
-  if (oldest != nullptr && oldest->bytes > largest_passed_ && !stalled_) lower_limit(oldest->bytes);
+  const auto oldest =
+      std::ranges::min_element(packets_, {}, [](const auto& entry) { return entry.second.order; });
+  if (oldest != packets_.end() && oldest->second.bytes > largest_passed_ && !stalled_)
+    lower_limit(oldest->second.bytes);
   stats_.unsent += packets_.size();
   packets_.clear();
   waiting_bytes_ = unacknowledged_ = 0;
@@ -280,14 +279,9 @@ PayloadLimits Connection::limits_for(const std::string& topic) const {
   return {std::min({std::clamp(largest_passed_, kSafePayload, kUsualPayload), found_limit_, most}), most};
 }
 
-void Connection::report(MqttStats& stats) const {
+MqttStats Connection::stats() const {
   const std::scoped_lock lock(mutex_);
-  stats.connected = stats_.connected;
-  stats.connections = stats_.connections;
-  stats.unsent += stats_.unsent;
-  stats.refused = stats_.refused;
-  stats.twins = stats_.twins;
-  stats.dropped_by_broker = stats_.dropped_by_broker;
+  return stats_;
 }
 
 }  // namespace fusegrad::mqtt

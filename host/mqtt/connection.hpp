@@ -37,8 +37,8 @@ class Connection final : Client::Listener {
 
   [[nodiscard]] PayloadLimits limits_for(const std::string& topic) const;
 
-  /// Fills in what the connection knows.
-  void report(MqttStats& stats) const;
+  /// Counts nothing as `unreadable` or `dropped`, and as `unsent` only what a broken connection lost.
+  [[nodiscard]] MqttStats stats() const;
 
  private:
   using Lock = std::unique_lock<std::mutex>;

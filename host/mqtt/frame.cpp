@@ -7,6 +7,8 @@
 #include <type_traits>
 #include <utility>
 
+#include "host/node/envelope.hpp"
+
 namespace fusegrad::wire {
 namespace {
 
@@ -119,7 +121,7 @@ struct Reader {
 
   template <class Kind>
   void message(Message& into, const Id& sender, const Id& receiver) {
-    Kind& any = std::holds_alternative<Kind>(into) ? std::get<Kind>(into) : into.emplace<Kind>();
+    auto& any = host::as_kind<Kind>(into);
     any.sender = sender;
     any.receiver = receiver;
     each_field(any, *this);
@@ -140,12 +142,6 @@ void append_to_frame(std::string& frame, const Message& message, int version) {
   write_message(message, version, [&, bytes = frame.data()](const void* start, std::size_t size) {
     if (size > 0) std::memcpy(bytes + std::exchange(end, end + size), start, size);
   });
-}
-
-std::string encode_frame(std::span<const Message> messages, int version) {
-  std::string frame = frame_start(version);
-  for (const Message& message : messages) append_to_frame(frame, message, version);
-  return frame;
 }
 
 Decoded decode_frame(std::string_view payload, const Id& sender, const Id& receiver, MessageBatch* infos) {

@@ -1,8 +1,6 @@
 /// Many messages in one binary payload. docs/service.md has the layout.
 #pragma once
 
-#include <cstddef>
-#include <span>
 #include <string>
 #include <string_view>
 
@@ -19,8 +17,6 @@ std::string frame_start(int version);
 
 /// In version 1, a message loses what that cannot carry.
 void append_to_frame(std::string& frame, const Message& message, int version);
-
-std::string encode_frame(std::span<const Message> messages, int version = 1);
 
 /// Never throws for a bad payload. It keeps the messages before a fault, and counts the rest as one. Info
 /// messages go to `infos`, if there is one.

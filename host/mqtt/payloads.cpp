@@ -14,11 +14,6 @@ constexpr std::size_t kFullPayload = std::size_t{2} << 20;
 
 }  // namespace
 
-bool announces_a_mode(const Message& message) {
-  const auto* control = std::get_if<ControlMessage>(&message);
-  return control != nullptr && control->command != ControlCommand::get_node_info;
-}
-
 void PayloadWriter::start(Dialect dialect, PayloadLimits limits, Send send) {
   dialect_ = dialect;
   limits_ = limits;
@@ -65,14 +60,6 @@ void PayloadWriter::send_first(std::size_t bytes, std::size_t messages) {
   count_ -= messages;
   object_start_ = count_before_object_ = 0;
   send_(payload_, messages);
-}
-
-WireFormat format_of(std::string_view payload) {
-  return wire::is_frame(payload) ? WireFormat::frames : WireFormat::json;
-}
-
-wire::Decoded decode(std::string_view payload, const Id& sender, const Id& receiver, MessageBatch* infos) {
-  return (wire::is_frame(payload) ? wire::decode_frame : wire::decode_json)(payload, sender, receiver, infos);
 }
 
 }  // namespace fusegrad::mqtt

@@ -7,7 +7,6 @@
 #include <string_view>
 
 #include "fusegrad/mqtt.hpp"
-#include "host/wire/json.hpp"
 
 namespace fusegrad::mqtt {
 
@@ -18,9 +17,6 @@ struct Dialect {
 
   bool operator==(const Dialect&) const = default;
 };
-
-/// Such a message has a payload to itself, which the broker retains.
-bool announces_a_mode(const Message& message);
 
 /// In bytes. A payload ends before the estimate that would take it past `usual`. Only one estimate's replies
 /// make it longer, and those part before `most`.
@@ -54,9 +50,5 @@ class PayloadWriter {
   std::size_t count_before_object_ = 0;
   std::string payload_;
 };
-
-WireFormat format_of(std::string_view payload);
-
-wire::Decoded decode(std::string_view payload, const Id& sender, const Id& receiver, MessageBatch* infos);
 
 }  // namespace fusegrad::mqtt

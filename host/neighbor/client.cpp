@@ -7,6 +7,7 @@
 #include "fusegrad/neighbor_client.hpp"
 #include "host/bounded/message_queue.hpp"
 #include "host/neighbor/registry.hpp"
+#include "host/node/envelope.hpp"
 
 namespace fusegrad {
 namespace {
@@ -110,8 +111,7 @@ std::size_t NeighborClient::State::sort_out(std::vector<Message> arrivals, std::
   for (Message& message : arrivals) {
     const Id& sender = std::visit([](const auto& any) -> const Id& { return any.sender; }, message);
     const auto* control = std::get_if<ControlMessage>(&message);
-    if (control != nullptr && control->command != ControlCommand::get_node_info &&
-        registry.shard_named(sender) >= 0) {
+    if (host::announces_a_mode(message) && registry.shard_named(sender) >= 0) {
       node_mode = control->command == ControlCommand::uui ? ProcessingMode::info : ProcessingMode::gradient;
       if (node_mode == ProcessingMode::info)
         to_resend[registry.shard_named(sender)] = std::min(last_counter, registry.last_counter());

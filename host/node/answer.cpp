@@ -30,7 +30,7 @@ std::vector<bool> superseded_among(const Runtime& runtime, const MessageBatch& m
 /// Also remembers what the groups need.
 void Answerer::list_requests(const MessageBatch& messages, std::span<const Index> rows,
                              std::span<const std::shared_ptr<const Channels>> channels,
-                             AnswerCounts& counts) {
+                             LossNodeStats& counts) {
   requests_.clear();
   places_.clear();
   const std::vector<bool> is_superseded = superseded_among(options_.runtime, messages, rows, channels);
@@ -58,7 +58,7 @@ void Answerer::list_requests(const MessageBatch& messages, std::span<const Index
 }
 
 /// Runs the requests that have a `Cost` and no group.
-void Answerer::run_alone(const MessageBatch& messages, std::span<Request> requests, AnswerCounts& counts) {
+void Answerer::run_alone(const MessageBatch& messages, std::span<Request> requests, LossNodeStats& counts) {
   for (auto& [pipeline, results] : alone_) results.groups.clear();
   auto latest = alone_.end();
   for (Request& request : requests) {
@@ -99,7 +99,7 @@ bool Answerer::weigh(ReplyView& reply, double weight) {
 }
 
 void Answerer::reply_to(const InfoView& message, const Request& request, const GroupReplies& groups,
-                        AnswerCounts& counts) {
+                        LossNodeStats& counts) {
   const ChannelSpec& spec = *request.spec;
   const auto head = [&](Status status) {
     return ReplyView{message.sender,        message.object,        message.counter, message.epoch,
@@ -130,7 +130,7 @@ void Answerer::reply_to(const InfoView& message, const Request& request, const G
 
 const ReplyBatch& Answerer::answer(const MessageBatch& messages, std::span<const Index> rows,
                                    std::span<const std::shared_ptr<const Channels>> channels,
-                                   GroupMemory::Time now, AnswerCounts& counts) {
+                                   GroupMemory::Time now, LossNodeStats& counts) {
   memory_.advance_to(now);
   replies_.clear();
   list_requests(messages, rows, channels, counts);

@@ -20,7 +20,7 @@ class Answerer {
   /// `channels` has the list of each sender, by its number in the batch.
   const ReplyBatch& answer(const MessageBatch& messages, std::span<const Index> rows,
                            std::span<const std::shared_ptr<const Channels>> channels, GroupMemory::Time now,
-                           AnswerCounts& counts);
+                           LossNodeStats& counts);
 
   [[nodiscard]] std::size_t remembered() const { return memory_.size(); }
 
@@ -36,10 +36,10 @@ class Answerer {
   };
 
   void list_requests(const MessageBatch& messages, std::span<const Index> rows,
-                     std::span<const std::shared_ptr<const Channels>> channels, AnswerCounts& counts);
-  void run_alone(const MessageBatch& messages, std::span<Request> requests, AnswerCounts& counts);
+                     std::span<const std::shared_ptr<const Channels>> channels, LossNodeStats& counts);
+  void run_alone(const MessageBatch& messages, std::span<Request> requests, LossNodeStats& counts);
   void reply_to(const InfoView& message, const Request& request, const GroupReplies& groups,
-                AnswerCounts& counts);
+                LossNodeStats& counts);
   bool weigh(ReplyView& reply, double weight);
 
   const LossNodeOptions& options_;

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "fusegrad/communicator.hpp"
+#include "host/node/envelope.hpp"
 
 namespace fusegrad {
 namespace {
@@ -25,11 +26,6 @@ std::span<const double> zero_or_one(const std::optional<double>& value) {
 
 void assign(std::vector<double>& to, std::span<const double> values) {
   to.assign(values.begin(), values.end());
-}
-
-template <class Kind>
-Kind& as_kind(Message& message) {
-  return std::holds_alternative<Kind>(message) ? std::get<Kind>(message) : message.emplace<Kind>();
 }
 
 }  // namespace
@@ -95,14 +91,14 @@ void ReplyBatch::copy_to(std::size_t row, Message& message) const {
   const ReplyView view = (*this)[row];
   Reply* head = nullptr;
   if (view.status == Status::ok) {
-    auto& reply = as_kind<GradientMessage>(message);
+    auto& reply = host::as_kind<GradientMessage>(message);
     reply.gradient.cost = view.cost;
     assign(reply.gradient.grad_mean, view.grad_mean);
     assign(reply.gradient.grad_cov, view.grad_cov);
     reply.grad_time = view.grad_time;
     head = &reply;
   } else {
-    auto& reply = as_kind<RejectedMessage>(message);
+    auto& reply = host::as_kind<RejectedMessage>(message);
     reply.reason = view.status;
     head = &reply;
   }
@@ -118,7 +114,7 @@ void ReplyBatch::copy_to(std::size_t row, Message& message) const {
 bool ReplyBatch::copy_fused_to(std::size_t row, Message& message) const {
   if (rows_[row].sizes[4] == 0) return false;
   const ReplyView view = (*this)[row];
-  auto& info = as_kind<InfoMessage>(message);
+  auto& info = host::as_kind<InfoMessage>(message);
   InfoView{sender_, view.object, view.counter, view.epoch, view.fused_mean, view.fused_cov, view.fused_time}
       .copy_to(info);
   info.receiver = view.receiver;

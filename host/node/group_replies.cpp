@@ -57,7 +57,7 @@ std::size_t GroupReplies::add(const GroupMemory::Place& place, const Channel& ch
   return replies_.size() - 1;
 }
 
-void GroupReplies::run(const Runtime& runtime, AnswerCounts& counts) {
+void GroupReplies::run(const Runtime& runtime, LossNodeStats& counts) {
   for (auto& [key, window] : windows_) {
     try {
       CostCalls calls;

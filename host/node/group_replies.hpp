@@ -23,7 +23,7 @@ class GroupReplies {
   /// Returns the number under which the reply will be. The step's messages must all be remembered by now.
   std::size_t add(const GroupMemory::Place& place, const Channel& channel, const ChannelSpec& spec);
 
-  void run(const Runtime& runtime, AnswerCounts& counts);
+  void run(const Runtime& runtime, LossNodeStats& counts);
 
   /// Returns whether there is anything to send.
   bool fill(ReplyView& reply, std::size_t number) const;

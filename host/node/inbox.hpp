@@ -20,7 +20,6 @@ class Inbox {
 
   /// For the communicator to add to. Those rows count for nothing until they are offered.
   [[nodiscard]] MessageBatch& batch() { return batch_; }
-  [[nodiscard]] const MessageBatch& batch() const { return batch_; }
 
   /// Makes room for the rows that have been added since the last call, and returns the first of them.
   Index take_arrivals();

@@ -88,7 +88,7 @@ std::vector<Id> LossNode::State::receive() {
 const host::Channels* LossNode::State::channels_of(Index sender, std::vector<Id>& newcomers) {
   if (channels[sender]) return channels[sender].get();
   const Id name(inbox.batch().senders[sender]);
-  if (!neighbors.contains(name) && neighbors.admits_anyone() &&
+  if (!neighbors.channels_of(name) && neighbors.admits_anyone() &&
       neighbors.ids().size() < options.max_neighbors && name != kAnyNeighbor)
     neighbors.add(newcomers.emplace_back(name));
   return (channels[sender] = neighbors.channels_of(name)).get();
@@ -116,7 +116,7 @@ void LossNode::State::keep(Index row, std::vector<Id>& newcomers) {
 }
 
 void LossNode::State::answer_kept() {
-  host::AnswerCounts counts;
+  LossNodeStats counts;  // This step's own, since `stats` needs the lock
   const ReplyBatch& replies = answerer.answer(inbox.batch(), inbox.kept(), channels, now(), counts);
   if (replies.size() > 0) communicator->send_batch(replies);
   inbox.clear();

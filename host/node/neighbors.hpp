@@ -44,8 +44,6 @@ class Neighbors {
   /// Null for a stranger. The list never changes, so a step can use it while the neighbour gets another.
   [[nodiscard]] std::shared_ptr<const Channels> channels_of(const Id& id) const;
 
-  [[nodiscard]] bool contains(const Id& id) const { return channels_.contains(id); }
-
   [[nodiscard]] bool admits_anyone() const { return !for_anyone_->empty(); }
 
   /// In the order in which they were first added.

@@ -24,7 +24,7 @@ bool fill(ReplyView& reply, const Outcome& outcome) {
 }
 
 Outcome call(const CostFunction& function, const Estimate& estimate, const InfoView& message,
-             const Channel& channel, AnswerCounts& counts) {
+             const Channel& channel, LossNodeStats& counts) {
   std::string cause = "an exception of an unknown type";
   try {
     Gradient gradient = function(estimate);

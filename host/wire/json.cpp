@@ -6,6 +6,7 @@
 #include <optional>
 #include <utility>
 
+#include "host/node/envelope.hpp"
 #include "host/wire/digits.hpp"
 #include "host/wire/json_writer.hpp"
 
@@ -79,8 +80,7 @@ class ItemDecoder {
   bool decode(Message& message) {
     const auto type = item_.text(Key::type);
     if (type == "info") {
-      read_info(std::holds_alternative<InfoMessage>(message) ? std::get<InfoMessage>(message)
-                                                             : message.emplace<InfoMessage>());
+      read_info(host::as_kind<InfoMessage>(message));
     } else if (type == "gradient") {
       message = GradientMessage{reply(), gradient(), number(Key::grad_time)};
     } else if (type == "rejected") {
@@ -183,21 +183,8 @@ class ItemDecoder {
 
 }  // namespace
 
-std::string_view name_of(Mode mode) { return kModes[static_cast<std::size_t>(mode)]; }
-
 void append_json(std::string& out, const Message& message) {
   std::visit([&](const auto& any) { append(out, any); }, message);
-}
-
-std::string encode_json(std::span<const Message> messages) {
-  std::string payload;
-  if (messages.size() != 1) payload += '[';
-  for (const Message& message : messages) {
-    if (&message != messages.data()) payload += ',';
-    append_json(payload, message);
-  }
-  if (messages.size() != 1) payload += ']';
-  return payload;
 }
 
 Decoded decode_json(std::string_view payload, const Id& sender, const Id& receiver, MessageBatch* infos) {

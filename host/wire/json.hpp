@@ -5,7 +5,6 @@
 
 #include <array>
 #include <cstddef>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,11 +14,8 @@
 
 namespace fusegrad::wire {
 
-/// One message as an object, and any other number as an array. An epoch of 0 is left out. The caller keeps
-/// the payload within `kLongestJson`. Throws `std::invalid_argument` for an id that is not UTF-8.
-std::string encode_json(std::span<const Message> messages);
-
-/// Appends one object.
+/// Appends one object. An epoch of 0 is left out. The caller keeps the payload within `kLongestJson`. Throws
+/// `std::invalid_argument` for an id that is not UTF-8.
 void append_json(std::string& out, const Message& message);
 
 struct Decoded {
@@ -40,6 +36,6 @@ Decoded decode_json(std::string_view payload, const Id& sender, const Id& receiv
 /// In the order of their enum.
 inline constexpr std::array<std::string_view, 3> kModes{"future", "past", "probe"};
 
-std::string_view name_of(Mode mode);
+inline std::string_view name_of(Mode mode) { return kModes[static_cast<std::size_t>(mode)]; }
 
 }  // namespace fusegrad::wire

@@ -23,6 +23,11 @@ std::string_view token_of(json::value& value) {
   return token.substr(0, token.find_last_not_of(kSpace) + 1);
 }
 
+void expect_end(json::document& document) {
+  if (document.current_location().error() != simdjson::OUT_OF_BOUNDS)
+    throw simdjson::simdjson_error(simdjson::TAPE_ERROR);
+}
+
 /// The library would skip a value by itself, but without looking at its syntax or its depth.
 void skip(json::value& value, int depth) {  // NOLINT(misc-no-recursion): to kDeepestJson
   const char first = token_of(value)[0];
@@ -89,8 +94,8 @@ std::optional<std::vector<JsonCells>> read_json_cells(std::string_view text) {
     } else {
       objects.push_back(cells_of(document.get_object()));
     }
-    if (document.current_location().error() == simdjson::OUT_OF_BOUNDS) return objects;
-    return std::nullopt;
+    expect_end(document);
+    return objects;
   } catch (const simdjson::simdjson_error&) {
     return std::nullopt;
   }
@@ -151,11 +156,6 @@ class JsonReader::Parser {
  private:
   using Kind = JsonObject::Kind;
   using Value = JsonObject::Value;
-
-  static void expect_end(json::document& document) {
-    if (document.current_location().error() != simdjson::OUT_OF_BOUNDS)
-      throw simdjson::simdjson_error(simdjson::TAPE_ERROR);
-  }
 
   void clear() {
     object_.fault_.clear();

@@ -2,7 +2,7 @@
 //
 // Instrument: host/wire/json*.cpp
 #include "fuzz.hpp"
-#include "host/wire/json.hpp"
+#include "tests/wire/encode_json.hpp"
 
 int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   namespace wire = fusegrad::wire;

@@ -5,6 +5,8 @@
 
 #include <gtest/gtest.h>
 
+#include "encode_json.hpp"
+
 namespace fusegrad::wire {
 namespace {
 
