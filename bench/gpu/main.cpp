@@ -8,7 +8,7 @@
 
 #include "bench/common.hpp"
 #include "bench/gpu/job.hpp"
-#include "engine/backends/cuda/loader.hpp"
+#include "engine/backends/backend.hpp"
 #include "tests/support/examples.hpp"
 
 namespace fusegrad::bench {

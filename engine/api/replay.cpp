@@ -106,7 +106,10 @@ void pad_messages(ArrayViews& arrays, std::size_t rows, Results& storage) {
   pad("mean", 0.0, {rows, dim});
   arrays.at("cov").type == VarType::f32 ? pad("cov", INFINITY, {rows, dim, dim})
                                         : pad("cov", double{INFINITY}, {rows, dim, dim});
-  if (arrays.contains("frame")) pad("frame", 0.0, {rows, kernels::kFrameSize});
+  if (!arrays.contains("frame")) return;
+  if (arrays.at("frame").size > kernels::kFrameSize) return pad("frame", 0.0, {rows, kernels::kFrameSize});
+  arrays.at("frame").shape =
+      std::vector<std::size_t>{kernels::kFrameSize};  // One frame serves the new rows too.
 }
 
 /// `stays` has the ticks at which each message is there.

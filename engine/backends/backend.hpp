@@ -2,7 +2,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <string>
+#include <string_view>
 #include <variant>
 
 #include "engine/memory/workspace.hpp"
@@ -81,5 +83,19 @@ class Backend {
 
   [[nodiscard]] virtual const OwnMaths* own_maths() const { return nullptr; }
 };
+
+/// How many threads the cpu back end takes for `RuntimeOptions::threads`.
+int usable_threads(int asked);
+
+/// SIMD across the batch, on oneTBB's threads. The arguments are those of `RuntimeOptions`.
+std::unique_ptr<Backend> make_cpu_backend(std::string_view instruction_set, int threads);
+
+/// The judge of the other back ends: plain formulas in Eigen, one item at a time, in `long double`
+/// whatever the precision. It shares no maths with the kernels.
+std::unique_ptr<Backend> make_reference_backend();
+
+/// Loads the plug-in that `FUSEGRAD_CUDA_PLUGIN` names, or else `libfusegrad_cuda.so` from the program's
+/// library path. Throws `std::runtime_error` with one sentence if there is no plug-in, driver or GPU.
+std::unique_ptr<Backend> load_cuda_backend(int device);
 
 }  // namespace fusegrad::engine

@@ -1,10 +1,9 @@
 /// How a mistake in an expression is shown.
-#include "engine/compiler/mistakes.hpp"
-
 #include <algorithm>
 #include <cctype>
 #include <utility>
 
+#include "engine/compiler/parser.hpp"
 #include "fusegrad/cost.hpp"
 
 namespace fusegrad {

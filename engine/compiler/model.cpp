@@ -6,7 +6,6 @@
 #include <stdexcept>
 
 #include "engine/compiler/parser.hpp"
-#include "engine/compiler/sensor_frame.hpp"
 
 namespace fusegrad::engine {
 namespace {

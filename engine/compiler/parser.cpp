@@ -15,7 +15,6 @@
 #include <set>
 #include <utility>
 
-#include "engine/compiler/mistakes.hpp"
 #include "engine/compiler/operators.hpp"
 #include "fusegrad/cost.hpp"
 #include "kernels/linalg/lane.hpp"

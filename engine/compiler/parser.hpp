@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <map>
 #include <string>
@@ -27,5 +28,14 @@ NamedNodes parse_model(std::string_view source, Graph& graph, const NamedNodes& 
 
 /// The names on a model's left sides, whatever else is wrong with it.
 std::vector<std::string> assigned_in(std::string_view model);
+
+/// The known name that takes the fewest edits to reach, where a change of letter case is a small one.
+const std::string& nearest_name(std::string_view name, const std::vector<std::string>& known);
+
+using ThreeNodes = std::array<Graph::Id, 3>;
+
+/// A state's axes as they look from the frame at that position, with that roll, pitch and yaw. It undoes what
+/// a pose does to a message. A part of a position, a rate or an orientation that the state lacks counts as 0.
+NamedNodes seen_from(Graph& graph, NamedNodes state, const ThreeNodes& position, const ThreeNodes& angles);
 
 }  // namespace fusegrad::engine

@@ -1,6 +1,6 @@
-#include "engine/compiler/sensor_frame.hpp"
-
 #include <string>
+
+#include "engine/compiler/parser.hpp"
 
 namespace fusegrad::engine {
 namespace {

@@ -7,10 +7,8 @@
 #include <utility>
 #include <vector>
 
-#include "engine/backends/cpu/backend.hpp"
+#include "engine/backends/backend.hpp"
 #include "engine/backends/cpu/instruction_sets.hpp"
-#include "engine/backends/cuda/loader.hpp"
-#include "engine/backends/reference/backend.hpp"
 #include "kernels/cuda/tuning.hpp"
 
 namespace fusegrad::engine {

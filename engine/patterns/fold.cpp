@@ -1,6 +1,5 @@
 /// Orders the steps of fusing and pulling back.
 #include <algorithm>
-#include <numeric>
 #include <type_traits>
 #include <utility>
 #include <vector>

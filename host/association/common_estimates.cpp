@@ -1,8 +1,6 @@
 #include "host/association/common_estimates.hpp"
 
-#include <cmath>
 #include <map>
-#include <numeric>
 
 #include "fusegrad/plan.hpp"
 #include "host/arrays/array_rows.hpp"

@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <memory_resource>
-#include <string>
 #include <string_view>
 #include <unordered_map>
 

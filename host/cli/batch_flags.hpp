@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -41,5 +42,10 @@ std::string with_flags(std::string text);
 
 std::string costs_help();
 std::string rules_help();
+
+/// Throws `std::invalid_argument` if an output is an input or another output, under any name, if its
+/// ending stands for a format that is not written, or if standard input would be read twice. "-" is standard
+/// input or output, and an empty name is none.
+void check_names(std::span<const std::string> inputs, std::span<const std::string> outputs);
 
 }  // namespace fusegrad::cli

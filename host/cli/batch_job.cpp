@@ -6,7 +6,7 @@
 
 #include <fmt/format.h>
 
-#include "host/cli/output_names.hpp"
+#include "host/cli/batch_flags.hpp"
 
 namespace fusegrad::cli {
 namespace {

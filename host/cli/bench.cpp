@@ -6,7 +6,7 @@
 #include <fmt/format.h>
 
 #include "host/cli/batch_flags.hpp"
-#include "host/cli/commands.hpp"
+#include "host/cli/command.hpp"
 
 namespace fusegrad::cli {
 namespace {

@@ -10,7 +10,7 @@
 #include "host/arrays/array_rows.hpp"
 #include "host/cli/batch_job.hpp"
 #include "host/cli/calibration_table.hpp"
-#include "host/cli/commands.hpp"
+#include "host/cli/command.hpp"
 #include "host/pipeline/engine_inputs.hpp"
 
 namespace fusegrad::cli {

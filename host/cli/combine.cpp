@@ -5,8 +5,7 @@
 #include <fmt/format.h>
 
 #include "host/cli/batch_flags.hpp"
-#include "host/cli/commands.hpp"
-#include "host/cli/output_names.hpp"
+#include "host/cli/command.hpp"
 #include "host/io/input_file.hpp"
 #include "host/shares/sums.hpp"
 

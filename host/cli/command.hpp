@@ -34,4 +34,19 @@ struct Command {
 /// Runs the command that the arguments name. `reference` ends the program's own help.
 ExitCode dispatch(std::span<const Command> commands, const std::string& reference, int argc, char** argv);
 
+/// Each command has a line in main.cpp.
+Command gradients_command();
+Command fuse_command();
+Command transform_command();
+Command track_command();
+Command associate_command();
+Command calibrate_command();
+Command score_command();
+Command serve_command();
+Command share_command();
+Command combine_command();
+Command demo_command();
+Command info_command();
+Command bench_command();
+
 }  // namespace fusegrad::cli

@@ -9,7 +9,7 @@
 
 #include "fusegrad/loss_node.hpp"
 #include "host/cli/batch_flags.hpp"
-#include "host/cli/commands.hpp"
+#include "host/cli/command.hpp"
 #include "host/cli/demo_fleet.hpp"
 
 namespace fusegrad::cli {

@@ -6,9 +6,8 @@
 
 #include "host/arrays/array_rows.hpp"
 #include "host/cli/batch_job.hpp"
-#include "host/cli/commands.hpp"
+#include "host/cli/command.hpp"
 #include "host/cli/printers.hpp"
-#include "host/io/input_error.hpp"
 #include "host/io/result_table.hpp"
 #include "host/pipeline/pipeline.hpp"
 

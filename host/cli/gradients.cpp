@@ -10,7 +10,7 @@
 #include "host/arrays/array_rows.hpp"
 #include "host/arrays/screen.hpp"
 #include "host/cli/batch_job.hpp"
-#include "host/cli/commands.hpp"
+#include "host/cli/command.hpp"
 #include "host/cli/file_channels.hpp"
 #include "host/cli/printers.hpp"
 #include "host/pipeline/matching.hpp"

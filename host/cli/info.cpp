@@ -2,7 +2,7 @@
 #include <fmt/ranges.h>
 
 #include "fusegrad/runtime.hpp"
-#include "host/cli/commands.hpp"
+#include "host/cli/command.hpp"
 
 namespace fusegrad::cli {
 namespace {

@@ -5,14 +5,13 @@
 #include <exception>
 #include <new>
 #include <stdexcept>
-#include <string>
 #include <system_error>
 
 #include <fcntl.h>
 #include <unistd.h>
 
 #include "host/cli/batch_flags.hpp"
-#include "host/cli/commands.hpp"
+#include "host/cli/command.hpp"
 #include "host/io/output_file.hpp"
 
 namespace fusegrad::cli {

@@ -1,11 +1,11 @@
-#include "host/cli/output_names.hpp"
-
 #include <algorithm>
 #include <array>
 #include <filesystem>
 #include <stdexcept>
 
 #include <boost/algorithm/string/predicate.hpp>
+
+#include "host/cli/batch_flags.hpp"
 
 namespace fusegrad::cli {
 namespace {

@@ -1,12 +1,11 @@
 #include <cmath>
 #include <memory>
-#include <optional>
 
 #include <fmt/ranges.h>
 
 #include "host/association/scores.hpp"
 #include "host/cli/batch_job.hpp"
-#include "host/cli/commands.hpp"
+#include "host/cli/command.hpp"
 #include "host/cli/truth.hpp"
 #include "host/io/input_error.hpp"
 #include "host/pipeline/engine_inputs.hpp"

@@ -1,9 +1,8 @@
-#include "host/service/serve.hpp"
-
 #include <memory>
 #include <stdexcept>
 
-#include "host/cli/commands.hpp"
+#include "host/cli/command.hpp"
+#include "host/service/config.hpp"
 
 namespace fusegrad::cli {
 namespace {

@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <deque>
 #include <filesystem>
 #include <memory>
@@ -6,7 +5,7 @@
 
 #include "host/arrays/array_rows.hpp"
 #include "host/cli/batch_job.hpp"
-#include "host/cli/commands.hpp"
+#include "host/cli/command.hpp"
 #include "host/shares/share_file.hpp"
 
 namespace fusegrad::cli {

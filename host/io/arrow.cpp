@@ -1,11 +1,10 @@
 /// The layouts are those of https://arrow.apache.org/docs/format/CDataInterface.html, which has no library.
-#include "host/io/arrow.hpp"
-
 #include <cmath>
 #include <cstring>
 #include <deque>
 #include <stdexcept>
-#include <utility>
+
+#include "host/io/columns.hpp"
 
 namespace fusegrad::host {
 namespace {

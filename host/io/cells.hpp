@@ -57,4 +57,8 @@ bool needs_apostrophe(std::string_view id);
 /// The id in a cell, without that apostrophe.
 std::string_view read_id(std::string_view cell);
 
+/// The seconds since 1970 of an ISO 8601 date, or date and time, as in `2024-03-01T09:30:00.25+01:00`. A
+/// space may stand for the `T`. With no zone, it is UTC.
+std::optional<double> read_iso_time(std::string_view text);
+
 }  // namespace fusegrad::host

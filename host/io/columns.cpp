@@ -1,7 +1,6 @@
 #include "host/io/columns.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <iterator>
 #include <utility>
 

@@ -78,4 +78,9 @@ class ColumnTable final : public Table {
   mutable std::vector<std::string> printed_;  ///< For each column, the latest number that was wanted as text
 };
 
+/// Takes over an `ArrowArrayStream` of Arrow's C interface, and reads it to its end. A column of float64 in
+/// one chunk with no nulls is never copied. Throws `std::invalid_argument` if the stream is not a table, and
+/// `std::runtime_error` if it fails.
+std::shared_ptr<const Columns> read_arrow_stream(void* stream);
+
 }  // namespace fusegrad::host

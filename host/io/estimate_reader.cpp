@@ -4,7 +4,6 @@
 
 #include "host/io/cells.hpp"
 #include "host/io/input_error.hpp"
-#include "host/io/iso_time.hpp"
 
 namespace fusegrad::host {
 

@@ -1,11 +1,10 @@
-#include "host/io/iso_time.hpp"
-
 #include <chrono>
 #include <cstring>
 #include <ctime>
 #include <initializer_list>
 #include <string>
 
+#include "host/io/cells.hpp"
 #include "host/wire/digits.hpp"
 
 namespace fusegrad::host {

@@ -4,9 +4,9 @@
 #include <cmath>
 
 #include "fusegrad/numbering.hpp"
+#include "host/io/cells.hpp"
 #include "host/io/estimate_reader.hpp"
 #include "host/io/input_error.hpp"
-#include "host/io/iso_time.hpp"
 #include "host/io/ros_layout.hpp"
 #include "host/wire/digits.hpp"
 

@@ -6,7 +6,6 @@
 #include "host/io/cells.hpp"
 #include "host/io/csv_reader.hpp"
 #include "host/io/estimate_reader.hpp"
-#include "host/io/input_error.hpp"
 #include "host/io/ros_layout.hpp"
 #include "host/io/table_layout.hpp"
 

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "fusegrad/arrays.hpp"
-#include "host/io/input_error.hpp"
 #include "host/io/ros_layout.hpp"
 
 namespace fusegrad::host {

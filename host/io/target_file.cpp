@@ -10,8 +10,20 @@
 #include "host/io/input_error.hpp"
 
 namespace fusegrad::host {
+namespace {
 
-TargetTable read_targets(const Source& source, const std::vector<std::string>& names, Reading* reading) {
+void require_valid(Estimate target) {
+  static const Runtime kRuntime({.backend = "cpu", .threads = 1});
+  target.cov.resize(target.mean.size() * target.mean.size());
+  const Status fault =
+      screen(kRuntime, {target.mean, target.cov}, static_cast<int>(target.mean.size()), false).front();
+  if (fault != Status::ok) throw MalformedRow(fmt::format("this target is {}", to_string(fault)));
+}
+
+}  // namespace
+
+TargetTable read_targets(const Source& source, const std::vector<std::string>& names, Reading* reading,
+                         bool strictly) {
   constexpr std::string_view kAny = TargetTable::kAnyObject;
   Input input(source);
   const auto reader = EstimateReader::open(input, {.targets = true, .names = names, .reading = reading});
@@ -19,6 +31,7 @@ TargetTable read_targets(const Source& source, const std::vector<std::string>& n
   std::map<std::pair<Id, Id>, std::size_t> line_of;
   reader->require_each_row([&] {
     const Estimate& target = reader->estimate();
+    if (strictly) require_valid(target);
     const bool has_sender = !reader->text(Key::sender).value_or("").empty();
     const Id sender(has_sender ? reader->id(Key::sender) : kAny);
     // What `fuse --by sender` writes has no object.
@@ -36,23 +49,8 @@ TargetTable read_targets(const Source& source, const std::vector<std::string>& n
       targets.set(sender, object, target);
     }
   });
+  if (strictly && line_of.empty()) throw InputError(input.name(), "the file has no targets");
   return targets;
-}
-
-void check_targets(const std::string& path, const std::vector<std::string>& names) {
-  Input input(path);
-  const auto reader = EstimateReader::open(input, {.targets = true, .names = names});
-  const Runtime runtime({.backend = "cpu", .threads = 1});
-  bool has_rows = false;
-  reader->require_each_row([&] {
-    Estimate target = reader->estimate();
-    target.cov.resize(target.mean.size() * target.mean.size());
-    const Status fault =
-        screen(runtime, {target.mean, target.cov}, static_cast<int>(target.mean.size()), false).front();
-    if (fault != Status::ok) throw MalformedRow(fmt::format("this target is {}", to_string(fault)));
-    has_rows = true;
-  });
-  if (!has_rows) throw InputError(path, "the file has no targets");
 }
 
 TargetRows::TargetRows(const Source& source, Content content) : path(source.name) {

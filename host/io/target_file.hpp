@@ -10,11 +10,9 @@ namespace fusegrad::host {
 
 /// Throws `InputError` for any row that cannot be read or is given twice: passing over it would compare
 /// its object with the default, without a word. A file that names its axes must have those in `names`.
+/// `strictly` also refuses a file with no rows, and a target that no cost could use.
 TargetTable read_targets(const Source& source, const std::vector<std::string>& names = {},
-                         Reading* reading = nullptr);
-
-/// Throws `InputError` if the file has no rows, or a target that no cost could use.
-void check_targets(const std::string& path, const std::vector<std::string>& names);
+                         Reading* reading = nullptr, bool strictly = false);
 
 /// The rows of a file of targets as they stand, for those who match or interpolate them. Faults are as above.
 struct TargetRows {

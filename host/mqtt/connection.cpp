@@ -4,7 +4,6 @@
 #include <array>
 #include <bit>
 #include <random>
-#include <stdexcept>
 #include <system_error>
 #include <utility>
 

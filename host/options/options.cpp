@@ -8,9 +8,9 @@
 #include <boost/algorithm/string/trim.hpp>
 
 #include "fusegrad/state_space.hpp"
+#include "host/io/cells.hpp"
 #include "host/io/header.hpp"
 #include "host/io/input_error.hpp"
-#include "host/io/iso_time.hpp"
 #include "host/wire/digits.hpp"
 
 namespace fusegrad::host {

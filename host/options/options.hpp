@@ -7,7 +7,6 @@
 #include <functional>
 #include <optional>
 #include <set>
-#include <span>
 #include <stdexcept>
 #include <string>
 #include <string_view>

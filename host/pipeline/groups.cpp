@@ -1,8 +1,6 @@
 #include "host/pipeline/groups.hpp"
 
-#include <cmath>
 #include <cstdint>
-#include <utility>
 
 #include "host/arrays/array_rows.hpp"
 

@@ -1,6 +1,4 @@
 /// Costs, rules and sensors: what says which job the engine does.
-#include <algorithm>
-#include <array>
 #include <stdexcept>
 
 #include <nanobind/stl/map.h>

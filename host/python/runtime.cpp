@@ -1,7 +1,6 @@
 /// The runtime, and its variables.
 #include "fusegrad/runtime.hpp"
 
-#include <span>
 #include <stdexcept>
 
 #include <nanobind/stl/map.h>

@@ -4,7 +4,7 @@
 #include <nanobind/stl/function.h>
 #include <nanobind/stl/string_view.h>
 
-#include "host/io/arrow.hpp"
+#include "host/io/columns.hpp"
 #include "host/io/source.hpp"
 #include "host/python/binding.hpp"
 

@@ -1,5 +1,3 @@
-#include "host/service/serve.hpp"
-
 #include <algorithm>
 #include <csignal>
 #include <cstdlib>
@@ -18,6 +16,7 @@
 #include "host/io/input_error.hpp"
 #include "host/io/target_file.hpp"
 #include "host/options/setup.hpp"
+#include "host/service/config.hpp"
 #include "host/service/metrics.hpp"
 
 namespace fusegrad::service {
@@ -60,10 +59,8 @@ void load_targets(const Config& config, std::vector<ChannelCost>& costs, bool st
     const std::vector<std::string> names =
         StateSpace(cost.steps ? cost.steps->names : std::vector<std::string>(), cost.sensors).common();
     auto& table = by_file[{file, names}];
-    if (!table && !file.empty()) {
-      if (strictly) host::check_targets(file, names);
-      table = std::make_shared<const TargetTable>(host::read_targets(file, names));
-    }
+    if (!table && !file.empty())
+      table = std::make_shared<const TargetTable>(host::read_targets(file, names, nullptr, strictly));
     cost.targets = table;
   }
 }

@@ -1,5 +1,5 @@
 /// Host arrays on their way through a GPU.
-#include "engine/backends/cuda/loader.hpp"
+#include "engine/backends/backend.hpp"
 #include "fusegrad/loss_node.hpp"
 #include "tests/support/emulated.hpp"
 #include "tests/support/matchers.hpp"

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "engine/backends/cuda/loader.hpp"
+#include "engine/backends/backend.hpp"
 #include "tests/support/emulated.hpp"
 #include "tests/support/examples.hpp"
 #include "tests/support/matchers.hpp"

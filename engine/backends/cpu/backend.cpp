@@ -1,4 +1,4 @@
-#include "engine/backends/cpu/backend.hpp"
+#include "engine/backends/backend.hpp"
 
 #include <algorithm>
 #include <cstdint>

@@ -1,5 +1,3 @@
-#include "engine/backends/cuda/loader.hpp"
-
 #include <array>
 #include <cstdlib>
 #include <stdexcept>
@@ -7,6 +5,7 @@
 
 #include <dlfcn.h>
 
+#include "engine/backends/backend.hpp"
 #include "engine/backends/cuda/plugin.hpp"
 
 namespace fusegrad::engine {

@@ -1,4 +1,4 @@
-#include "engine/backends/reference/backend.hpp"
+#include "engine/backends/backend.hpp"
 
 #include <algorithm>
 #include <map>
@@ -6,10 +6,7 @@
 #include <span>
 #include <utility>
 
-#include "engine/backends/cpu/backend.hpp"
-#include "engine/backends/reference/fold.hpp"
 #include "engine/backends/reference/item.hpp"
-#include "engine/backends/reference/motion.hpp"
 #include "engine/memory/process.hpp"
 #include "kernels/ops/list.hpp"
 

@@ -1,5 +1,3 @@
-#include "engine/backends/reference/fold.hpp"
-
 #include <array>
 #include <map>
 #include <vector>

@@ -1,12 +1,11 @@
 /// `to_common` as one function of a mean, a mount and a pose. Dual numbers give its Jacobians, and duals of
 /// those the Jacobians' own derivatives.
-#include "engine/backends/reference/frames.hpp"
-
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <vector>
 
+#include "engine/backends/reference/item.hpp"
 #include "engine/backends/reference/model.hpp"
 
 namespace fusegrad::engine::reference {

@@ -73,4 +73,15 @@ void apply(std::string_view operation, const Item& item);
 Evaluation cost_against_target(const Item& item, const Gaussian& estimate, const Vector& remainder,
                                bool at_target);
 
+void to_common(const Item& x);
+
+void predict(const Item& x);
+
+/// It leaves the rows of a message that is set aside as they are.
+void track(const kernels::ScanJob& job);
+
+/// Fuses one group at a time, and pulls back the job's loss.
+template <class Real>
+void fold(const kernels::FoldJob<Real>& job);
+
 }  // namespace fusegrad::engine::reference

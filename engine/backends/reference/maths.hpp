@@ -2,7 +2,6 @@
 /// turns that into the item's status.
 #pragma once
 
-#include <functional>
 #include <span>
 #include <string_view>
 #include <vector>

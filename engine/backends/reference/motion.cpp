@@ -1,6 +1,4 @@
 /// The textbook's prediction, filter and smoother. Each step is recorded afresh for its pull-back.
-#include "engine/backends/reference/motion.hpp"
-
 #include <algorithm>
 #include <cmath>
 #include <numbers>
@@ -8,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "engine/backends/reference/item.hpp"
 #include "engine/backends/reference/model.hpp"
 #include "engine/memory/process.hpp"
 

@@ -2,9 +2,7 @@
 #include <map>
 #include <numbers>
 
-#include "engine/backends/reference/frames.hpp"
 #include "engine/backends/reference/item.hpp"
-#include "engine/backends/reference/motion.hpp"
 #include "fusegrad/cost.hpp"
 
 namespace fusegrad::engine::reference {

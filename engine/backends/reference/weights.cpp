@@ -1,7 +1,6 @@
 /// Optimal weights by a plain path-following method. Without smoothing, it runs on a working set of distinct
 /// members, which grows by whoever breaks the optimality condition most.
 #include <algorithm>
-#include <cmath>
 #include <map>
 #include <numeric>
 
