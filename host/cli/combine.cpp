@@ -34,7 +34,7 @@ ExitCode sum(const CombineOptions& options, host::OutputFile& output) {
   Sums sums = read_sums(options.files.front());
   for (const std::string& path : std::span(options.files).subspan(1)) sums.add(read_sums(path));
 
-  shares::ShareWriter writer([&](std::string_view bytes) { output.write(bytes); }, sums.header());
+  shares::ShareWriter writer(output.sink(), sums.header());
   std::size_t messages = 0;
   for (const shares::ShareRecord& record : sums.records()) {
     writer.write(record);

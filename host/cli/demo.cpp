@@ -10,7 +10,6 @@
 #include "fusegrad/loss_node.hpp"
 #include "host/cli/batch_flags.hpp"
 #include "host/cli/command.hpp"
-#include "host/cli/demo_fleet.hpp"
 
 namespace fusegrad::cli {
 namespace {

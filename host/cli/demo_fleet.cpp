@@ -1,5 +1,3 @@
-#include "host/cli/demo_fleet.hpp"
-
 #include <array>
 #include <cmath>
 #include <memory>
@@ -8,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "fusegrad/calibrate.hpp"
+#include "host/cli/command.hpp"
 
 namespace fusegrad::cli {
 namespace {

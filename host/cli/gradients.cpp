@@ -178,7 +178,9 @@ class GradientsRun {
   [[nodiscard]] host::TableStyle style_for(const Messages& messages, std::span<const Reply> first,
                                            std::size_t unanswered) const {
     int dim = unread_dim_;
-    const auto widen = [&](std::size_t row) { dim = std::max(dim, view_of(messages, row).dim()); };
+    const auto widen = [&](std::size_t row) {
+      dim = std::max(dim, host::view_of(messages.batch(), row).dim());
+    };
     for (const Reply& reply : first) widen(reply.row());
     for (std::size_t row = rows_stand_alone_ ? unanswered : messages.size(); row < messages.size(); ++row)
       widen(row);
@@ -195,10 +197,6 @@ class GradientsRun {
     style.has_time = pipelines_[0].job().every.has_value();
     style.has_grad_time = uses_time;
     return style;
-  }
-
-  static host::EstimateView view_of(const Messages& messages, std::size_t row) {
-    return host::view_of(messages.batch(), row);
   }
 
   /// Returns the replies that have a gradient, in the order of their messages, and sets the others aside.
@@ -229,7 +227,7 @@ class GradientsRun {
     }
     const host::TableStyle& style = *style_;
     for (const Reply& reply : replies) {
-      const int dim = view_of(messages, reply.row()).dim();
+      const int dim = host::view_of(messages.batch(), reply.row()).dim();
       if (style.has_room_for(pipelines_[reply.channel].job().sensors.kept_dim(dim))) continue;
       messages.refuse(reply.row(),
                       fmt::format("d rises to {} here, but the CSV header is written already; use "
@@ -239,13 +237,12 @@ class GradientsRun {
     const auto print = [&](std::size_t begin, std::size_t end, const host::TextSink& sink) {
       host::GradientWriter table(sink, style);
       for (const Reply& reply : std::span(replies).subspan(begin, end - begin)) {
-        const InfoView message = messages.batch()[reply.row()];
+        InfoView message = messages.batch()[reply.row()];
         const host::GroupBatch& groups = reply.results->groups;
         host::ResultView result = reply.results->member(reply.member);
         if (!pipelines_[reply.channel].job().uses_time()) result.time = 0;
-        table.write({message.sender, message.object, message.counter, message.epoch,
-                     style.has_time ? groups.times[groups.group[reply.member]] : 0},
-                    channels_[reply.channel].channel, result);
+        if (style.has_time) message.time = groups.times[groups.group[reply.member]];
+        table.write(message, channels_[reply.channel].channel, result);
       }
     };
     printers_.print(replies.size(), style.columns_dim, print, [&](std::size_t end, std::string_view text) {

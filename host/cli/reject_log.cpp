@@ -6,12 +6,14 @@
 #include <fmt/ranges.h>
 
 #include "host/arrays/array_rows.hpp"
+#include "host/arrays/chi_squared.hpp"
 #include "host/io/csv_writer.hpp"
 
 namespace fusegrad::cli {
 namespace {
 
 constexpr std::size_t kRejectsShown = 5;
+constexpr double kConfidence = 0.999;  // Of the test of agreement
 
 }  // namespace
 
@@ -73,6 +75,40 @@ void RejectLog::advise_on_variances(const std::vector<std::string>& names) const
   }
 }
 
+void RejectLog::note_agreements(std::span<const host::Agreement> groups) {
+  for (const auto [statistic, degrees] : groups) {
+    if (degrees == 0) continue;
+    const auto [entry, is_new] = quantiles_.try_emplace(degrees);
+    if (is_new) entry->second = host::chi_squared_quantile(kConfidence, degrees);
+    ++tested_;
+    failed_ += statistic > entry->second ? 1 : 0;
+  }
+}
+
+/// Lists the likely causes that the options leave open.
+void RejectLog::advise_on_disagreement() const {
+  if (failed_ == 0) return;
+  fmt::print(
+      stderr,
+      "{} of {} {} failed the agreement test at {}: the members are further apart than their covariances "
+      "allow.\n"
+      "One group in 1,000 fails by chance. Otherwise the fused estimate is not to be believed. Likely "
+      "causes:\n",
+      failed_, tested_, tested_ == 1 ? "group" : "groups", kConfidence);
+  const bool keeps_all = job_.keep == Keep::all;
+  const auto suggest = [](bool is_open, std::string_view cause, std::string_view remedy) {
+    if (is_open) fmt::print(stderr, "  {:<45} {}\n", cause, remedy);
+  };
+  suggest(job_.sensors.gate == 0, "outliers, or one name for two objects", "--gate 0.99");
+  suggest(keeps_all && !job_.within, "repeated sightings with the same error", "--within intersection");
+  const bool moves = job_.has_motion();
+  suggest(!moves, "objects that moved between messages", "--motion M, or the command track");
+  suggest(moves, "objects that move more than the motion says", "a larger --process-noise, or --max-age S");
+  suggest(job_.sensors.angles.empty(), "angles that wrap", "--angles AXES");
+  suggest(true, "covariances that are too small", "--min-variance V, or the rule mixture");
+  suggest(true, "senders in different frames or units", "--poses FILE, --senders FILE");
+}
+
 void RejectLog::commit() {
   if (file_) file_->commit();
 }
@@ -107,7 +143,7 @@ ExitCode RejectLog::summarise(const host::MessageTable& messages, std::string_vi
                host::kOnlyObject);
   }
   advise_on_variances(messages.has_named_columns() ? messages.names() : std::vector<std::string>());
-  fmt::print(stderr, "{}", disagreement_.warning(job_));
+  advise_on_disagreement();
 
   const bool filtered_as_asked = counts_.size() == counts_.count(Status::gated) +
                                                        counts_.count(Status::expired) +

@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "host/cli/batch_flags.hpp"
-#include "host/cli/disagreement.hpp"
 #include "host/io/message_table.hpp"
 #include "host/io/output_file.hpp"
 
@@ -29,7 +28,8 @@ class RejectLog {
   /// Notes the zeros of a row that is not positive definite, to see whether other axes would do.
   void note_variances(host::EstimateView estimate);
 
-  void note_agreements(std::span<const host::Agreement> groups) { disagreement_.test(groups); }
+  /// Counts the groups whose members are further apart than their covariances allow.
+  void note_agreements(std::span<const host::Agreement> groups);
 
   void commit();
 
@@ -39,14 +39,17 @@ class RejectLog {
  private:
   [[nodiscard]] std::vector<int> axes_in_use(int dim) const;
   void advise_on_variances(const std::vector<std::string>& names) const;
+  void advise_on_disagreement() const;
 
   const BatchOptions& options_;
   host::Job job_;
   std::optional<host::OutputFile> file_;
   std::vector<host::Reject> first_;
   std::map<Status, std::size_t> counts_;
-  Disagreement disagreement_;
-  std::set<int> zero_axes_;  ///< Only from rows that have other axes too
+  std::size_t tested_ = 0;  ///< Groups
+  std::size_t failed_ = 0;
+  std::map<Index, double> quantiles_;  ///< By degrees of freedom
+  std::set<int> zero_axes_;            ///< Only from rows that have other axes too
   int zero_axes_dim_ = kMaxDim;
   bool all_zero_ = false;  ///< Whether some row has no other
 };

@@ -3,6 +3,8 @@
 #include <memory>
 #include <unordered_map>
 
+#include <fmt/format.h>
+
 #include "host/arrays/array_rows.hpp"
 #include "host/cli/batch_job.hpp"
 #include "host/cli/command.hpp"
@@ -21,66 +23,42 @@ struct ShareOptions : BatchOptions {
 };
 
 /// Writes each party its share of each message.
-class Dealer {
- public:
-  Dealer(BatchJob& job, const ShareOptions& options, MessageTable& messages, const Sensors& sensors)
-      : job_(job), options_(options), messages_(messages), sensors_(sensors) {
-    const RingElement origin = shares::random_element();
-    for (int party = 0; party < options.parties; ++party) {
-      writers_.emplace_back([&file = job.output(party)](std::string_view bytes) { file.write(bytes); },
-                            shares::ShareHeader{options.parties, party, {origin}});
-    }
-  }
+void deal(BatchJob& job, MessageTable& messages, const Sensors& sensors, int parties) {
+  std::deque<shares::ShareWriter> writers;
+  const RingElement origin = shares::random_element();
+  for (int party = 0; party < parties; ++party)
+    writers.emplace_back(job.output(party).sink(), shares::ShareHeader{parties, party, {origin}});
 
-  void deal(std::span<const Index> rows) {
-    std::vector<host::EstimateView> estimates;
-    estimates.reserve(rows.size());
-    for (const Index row : rows) estimates.push_back(host::view_of(batch_, row));
-    auto forms = shares::to_information(job_.runtime(), estimates, sensors_);
-    for (std::size_t i = 0; i < rows.size(); ++i) {
-      const Status status = status_in_group(rows[i], forms[i].status);
-      if (status == Status::ok) {
-        deal(rows[i], std::move(forms[i]));
-      } else {
-        job_.set_aside(messages_, rows[i], status);
-      }
-    }
-  }
-
-  void finish() {
-    for (shares::ShareWriter& writer : writers_) writer.finish();
-  }
-
- private:
-  /// As in `fuse`, a group has the dimension of its first valid member.
-  Status status_in_group(Index row, Status own) {
-    const host::EstimateView estimate = host::view_of(batch_, row);
-    if (estimate.fit(sensors_) != Status::ok) return Status::dimension_mismatch;
-    const int dim = sensors_.kept_dim(estimate.dim());
-    if (own == Status::ok) dim_of_.try_emplace(batch_.object[row], dim);
-    const auto known = dim_of_.find(batch_.object[row]);
-    return known != dim_of_.end() && known->second != dim ? Status::dimension_mismatch : own;
-  }
-
-  void deal(Index row, shares::ScreenedForm screened) {
+  const MessageBatch& batch = messages.batch();
+  std::unordered_map<Index, int>
+      dim_of;  // As in `fuse`, a group has the dimension of its first valid member.
+  const auto deal_row = [&](Index row, shares::ScreenedForm screened) {
+    const host::EstimateView estimate = host::view_of(batch, row);
+    const int dim = sensors.kept_dim(estimate.dim());
+    Status status = estimate.fit(sensors) == Status::ok ? screened.status : Status::dimension_mismatch;
+    if (status == Status::ok) dim_of.try_emplace(batch.object[row], dim);
+    if (const auto known = dim_of.find(batch.object[row]); known != dim_of.end() && known->second != dim)
+      status = Status::dimension_mismatch;
+    if (status != Status::ok) return job.set_aside(messages, row, status);
     if (!screened.in_range) {
-      messages_.refuse(row,
-                       "the estimate is out of range for a share: the mean, the inverse covariance and their "
-                       "product must be below 2^95, and each variance below 2^80 or inf; change the units");
+      messages.refuse(row,
+                      "the estimate is out of range for a share: the mean, the inverse covariance and their "
+                      "product must be below 2^95, and each variance below 2^80 or inf; change the units");
     }
-    auto parts = shares::split(std::move(screened.form.values), options_.parties);
-    for (int party = 0; party < options_.parties; ++party)
-      writers_[party].write({Id(batch_[row].object), 1, {screened.form.dim, std::move(parts[party])}});
-  }
+    auto parts = shares::split(std::move(screened.form.values), parties);
+    for (int party = 0; party < parties; ++party)
+      writers[party].write({Id(batch[row].object), 1, {screened.form.dim, std::move(parts[party])}});
+  };
 
-  BatchJob& job_;
-  const ShareOptions& options_;
-  MessageTable& messages_;
-  const MessageBatch& batch_ = messages_.batch();
-  const Sensors& sensors_;
-  std::deque<shares::ShareWriter> writers_;
-  std::unordered_map<Index, int> dim_of_;
-};
+  const std::vector<Index> rows = host::counting(messages.size());
+  for (std::size_t done = 0; done < rows.size(); job.show_progress(messages, done)) {
+    std::vector<host::EstimateView> estimates(host::slice_end(job.runtime(), batch, rows, done) - done);
+    for (std::size_t k = 0; k < estimates.size(); ++k) estimates[k] = host::view_of(batch, done + k);
+    for (auto& screened : shares::to_information(job.runtime(), estimates, sensors))
+      deal_row(rows[done++], std::move(screened));
+  }
+  for (shares::ShareWriter& writer : writers) writer.finish();
+}
 
 /// Together its files are the estimates, so a new folder is for its owner alone.
 std::vector<std::string> prepare_folder(const std::filesystem::path& folder, int parties) {
@@ -101,15 +79,7 @@ ExitCode share(const ShareOptions& options) {
       StateSpace(messages.names(), settings.sensors).has_sighting())
     throw std::invalid_argument(
         "sightings and poses are in each sender's own frame; run transform on them first");
-
-  Dealer dealer(job, options, messages, settings.sensors);
-  const std::vector<Index> rows = host::counting(messages.size());
-  for (std::size_t done = 0, end = 0; done < rows.size(); done = end) {
-    end = host::slice_end(job.runtime(), messages.batch(), rows, done);
-    dealer.deal(std::span(rows).subspan(done, end - done));
-    job.show_progress(messages, end);
-  }
-  dealer.finish();
+  deal(job, messages, settings.sensors, options.parties);
   return job.finish(messages, "shared");
 }
 

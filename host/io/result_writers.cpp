@@ -31,12 +31,12 @@ void GradientWriter::write_header() {
   table_.end_row();
 }
 
-void GradientWriter::write(const Answered& message, const Channel& channel, const ResultView& result) {
+void GradientWriter::write(const InfoView& message, const Channel& channel, const ResultView& result) {
   const auto dim = static_cast<int>(result.estimate.mean.size());
   if (style_.format == Format::csv) {
     table_.texts({message.sender, message.object, channel.name});
     table_.integer(message.counter);
-    if (style_.has_time) table_.time(message.time);
+    if (style_.has_time) table_.time(message.time.value_or(NAN));
     table_.number(result.cost, style_.precision);
     table_.vector(result.estimate.mean, style_.columns_dim, style_.precision);
     table_.matrix(result.estimate.cov, dim, style_.columns_dim, style_.precision);
@@ -52,7 +52,7 @@ void GradientWriter::write(const Answered& message, const Channel& channel, cons
   if (message.epoch != 0) object.integer("epoch", message.epoch);
   object.text("channel", channel.name);
   object.text("mode", wire::name_of(channel.mode));
-  if (style_.has_time) object.number("time", message.time, Precision::f64);
+  if (style_.has_time) object.number("time", message.time.value_or(NAN), Precision::f64);
   object.number("cost", result.cost, style_.precision);
   object.vector("gradient", result.estimate.mean, style_.precision);
   object.matrix("grad_cov", result.estimate.cov, dim, style_.precision);

@@ -25,21 +25,13 @@ struct TableStyle {
   [[nodiscard]] bool has_room_for(int dim) const { return format != Format::csv || dim <= columns_dim; }
 };
 
-/// The message that a row of gradients answers.
-struct Answered {
-  std::string_view sender;
-  std::string_view object;
-  std::uint64_t counter = 0;
-  std::uint64_t epoch = 0;
-  double time = 0;
-};
-
 class GradientWriter {
  public:
   GradientWriter(TextSink sink, TableStyle style) : sink_(std::move(sink)), style_(std::move(style)) {}
 
   void write_header();
-  void write(const Answered& message, const Channel& channel, const ResultView& result);
+  /// The message's time is that of its group.
+  void write(const InfoView& message, const Channel& channel, const ResultView& result);
 
  private:
   TextSink sink_;

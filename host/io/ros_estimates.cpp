@@ -11,7 +11,6 @@
 #include "host/io/estimate_reader.hpp"
 #include "host/io/input_error.hpp"
 #include "host/io/ros_layout.hpp"
-#include "host/io/ros_pose.hpp"
 #include "host/wire/digits.hpp"
 
 namespace fusegrad::host {

@@ -1,12 +1,14 @@
 /// The columns that each tool writes for a ROS pose: Odometry, PoseWithCovarianceStamped or PoseStamped.
 #pragma once
 
+#include <array>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "fusegrad/messages.hpp"
 #include "host/io/covariance_columns.hpp"
 
 namespace fusegrad::host {
@@ -50,5 +52,13 @@ struct RosTopic {
 
 /// Throws `InputError` for a column that is missing.
 std::vector<RosTopic> find_ros_topics(const Header& header);
+
+/// A pose's axes, and then their rates.
+inline constexpr std::array<std::string_view, 12> kRosAxes{"x",  "y",  "z",  "roll",  "pitch",  "yaw",
+                                                           "vx", "vy", "vz", "vroll", "vpitch", "vyaw"};
+
+/// `state` is a pose, and then a twist in the moving frame. The twist becomes the rates of the pose's axes,
+/// and the covariance S becomes J S Jᵀ. A rate that depends on an unmeasured axis is unmeasured.
+void turn_twist_into_rates(Estimate& state);
 
 }  // namespace fusegrad::host

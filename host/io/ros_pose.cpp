@@ -1,8 +1,8 @@
-#include "host/io/ros_pose.hpp"
-
 #include <cmath>
 
 #include <Eigen/Geometry>
+
+#include "host/io/ros_layout.hpp"
 
 namespace fusegrad::host {
 namespace {

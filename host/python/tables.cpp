@@ -7,7 +7,7 @@
 #include "host/arrays/screen.hpp"
 #include "host/io/cells.hpp"
 #include "host/io/input_error.hpp"
-#include "host/io/ros_pose.hpp"
+#include "host/io/ros_layout.hpp"
 #include "host/io/target_file.hpp"
 #include "host/options/setup.hpp"
 #include "host/pipeline/engine_inputs.hpp"
