@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ._base import arrays as _arrays
-from ._base.arrays import HOST, Array, Reals, check_shape
+from ._base.arrays import HOST, Array, Reals, check_shape, host_estimates, one_index_each
 from ._base.libraries import from_extra
 from ._functions.calibration import Calibration
 from ._functions.consistency import Consistency
@@ -48,8 +47,16 @@ def _as_a_map(ax: Axes, labels: list[str]) -> Axes:
 
 
 def _ellipses(
-    ax: Axes, mean: Reals, cov: Reals, radius: float, colour: str, label: str | None, bold: bool
+    ax: Axes,
+    mean: Reals,
+    cov: Reals,
+    pair: Array,
+    radius: float,
+    colour: str,
+    label: str | None,
+    bold: bool = False,
 ) -> None:
+    mean, cov = mean[:, pair], cov[:, pair[:, None], pair]
     drawn = np.isfinite(mean).all(axis=1) & np.isfinite(cov).all(axis=(1, 2))
     variances, directions = np.linalg.eigh(cov[drawn])
     angle = np.linspace(0, 2 * np.pi, 72, endpoint=False)
@@ -81,22 +88,18 @@ def estimates(
     mean's gradient, which is the way that its sender should move. By default the longest is a tenth of the
     picture.
     """
-    mean, cov = _arrays.estimates(HOST, mean, cov)
+    mean, cov = host_estimates(mean, cov)
     pair, radius = _pair(axes, mean), _radius(probability)
-    numbers, senders = _arrays.one_index_each(
-        HOST, "sender", [0] * len(mean) if sender is None else sender, mean
-    )
+    numbers, senders = one_index_each("sender", [0] * len(mean) if sender is None else sender, mean)
     ax = ax or pyplot.subplots()[1]
 
     for k, name in enumerate(_names(names, senders)):
         own, label = numbers == k, "estimates" if sender is None else name
-        _ellipses(
-            ax, mean[own][:, pair], cov[own][:, pair[:, None], pair], radius, f"C{k}", label, bold=False
-        )
+        _ellipses(ax, mean[own], cov[own], pair, radius, f"C{k}", label)
     if fused is not None:
-        centre, spread = _arrays.estimates(HOST, fused.mean, fused.cov)
+        centre, spread = host_estimates(fused.mean, fused.cov)
         check_shape("the fused mean", centre, f"mean has shape {mean.shape}", (len(centre), mean.shape[1]))
-        _ellipses(ax, centre[:, pair], spread[:, pair[:, None], pair], radius, "black", "fused", bold=True)
+        _ellipses(ax, centre, spread, pair, radius, "black", "fused", bold=True)
     if gradients is not None:
         slope = HOST.reals("grad_mean", gradients.grad_mean, "float64")
         check_shape("grad_mean", slope, f"mean has shape {mean.shape}", mean.shape)
@@ -131,10 +134,10 @@ def tracks(
     The messages must be in the common terms, with the state's `axes` in the same places. Those that were set
     aside are crosses. Each group gets up to so many `ellipses`, and its name from `names`.
     """
-    mean, cov = _arrays.estimates(HOST, mean, cov)
-    state, spread = _arrays.estimates(HOST, states.mean, states.cov)
+    mean, cov = host_estimates(mean, cov)
+    state, spread = host_estimates(states.mean, states.cov)
     pair, radius = _pair(axes, mean), _radius(probability)
-    numbers, groups = _arrays.one_index_each(HOST, "group", [0] * len(mean) if group is None else group, mean)
+    numbers, groups = one_index_each("group", [0] * len(mean) if group is None else group, mean)
     used = HOST.view("status", states.status) == 0
     check_shape("the states' status", used, f"mean has shape {mean.shape}", (len(mean),))
     of_states = np.asarray(getattr(states, "group", numbers))
@@ -150,9 +153,7 @@ def tracks(
         line = np.insert(state[rows][:, pair], np.flatnonzero(np.diff(segment[rows])) + 1, np.nan, axis=0)
         ax.plot(*line.T, color=colour, label=name)
         some = rows[np.unique(np.linspace(0, len(rows) - 1, min(ellipses, len(rows))).astype(int))]
-        _ellipses(
-            ax, state[some][:, pair], spread[some][:, pair[:, None], pair], radius, colour, None, bold=False
-        )
+        _ellipses(ax, state[some], spread[some], pair, radius, colour, None)
     return _as_a_map(ax, [states.names[axis] if states.names else f"axis {axis}" for axis in axes])
 
 
@@ -168,7 +169,7 @@ def residuals(
 
     Residuals with one axis are drawn in the order of the messages.
     """
-    numbers, senders = _arrays.one_index_each(HOST, "sender", sender, found.residual)
+    numbers, senders = one_index_each("sender", sender, found.residual)
     is_flat = found.residual.shape[1] == 1
     chosen = [0] if is_flat else _pair(axes, found.residual)
     labels = ["message"] * is_flat + [found.names[axis] if found.names else f"axis {axis}" for axis in chosen]

@@ -18,11 +18,7 @@ def is_distribution(given: Any) -> bool:
 
 def moments_of(distribution: Any) -> tuple[Array, str, Array]:
     """Returns the mean of a PyTorch or SciPy Gaussian, and the form and value of its spread."""
-    plain = (
-        getattr(distribution, "base_dist", distribution)
-        if type(distribution).__name__ == "Independent"
-        else distribution
-    )
+    plain = distribution.base_dist if type(distribution).__name__ == "Independent" else distribution
     if hasattr(plain, "covariance_matrix"):
         return plain.mean, "cov", plain.covariance_matrix
     if type(plain).__name__ == "Normal":
@@ -66,8 +62,7 @@ def identity_for(xp: Any, array: Array) -> Array:
 
 
 def as_cov(xp: Any, form: str, spread: Array, invert: Callable[[Array], Array]) -> Array:
-    if form == "cov":
-        return spread
+    """Returns the covariance that a spread in one of the `FORMS` stands for."""
     if spread.ndim < (1 if form == "var" else 2) or (form != "var" and spread.shape[-1] != spread.shape[-2]):
         raise ValueError(
             f"{form} has shape {tuple(spread.shape)}, but it must be (..., d{', d' * (form != 'var')})"

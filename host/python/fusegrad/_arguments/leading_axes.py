@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from .._base.arrays import Array
+from .._base.arrays import Array, Shape
 from .._engine.ports import Signature
 
 
@@ -25,6 +25,15 @@ def row_counts(signature: Signature, arrays: dict[str, Array], per_item: bool) -
     return counts
 
 
+def _broadcast(first: Shape, second: Shape) -> Shape | None:
+    """Returns the shape that both broadcast to, if any. NumPy's own cannot take the compiler's symbols."""
+    extra = len(second) - len(first)
+    pairs = [*zip((1,) * max(extra, 0) + first, (1,) * max(-extra, 0) + second, strict=True)]
+    if any(ours != 1 and theirs != 1 and ours != theirs for ours, theirs in pairs):
+        return None
+    return tuple(theirs if ours == 1 else ours for ours, theirs in pairs)
+
+
 class LeadingAxes:
     """`rows` are the arrays as the engine takes them. With `dim`, each group lies along that axis."""
 
@@ -40,14 +49,21 @@ class LeadingAxes:
                 f"mean has shape {mean} and cov {cov}, but they must be (..., d) and (..., d, d)"
             )
         self.given = [*arrays, *["group"] * (dim is not None)]
-        leads = {
-            name: self._lead(name, array) for name, array in arrays.items() if self._kind(name) == "item"
-        }
-        self.shape = self._broadcast(arrays, leads)
-        if leads.get("group", self.shape) != self.shape:
+        self.shape: Shape = ()
+        for name, array in arrays.items():
+            if self._kind(name) != "item":
+                continue
+            lead = self._lead(name, array)
+            if (shape := _broadcast(self.shape, lead)) is None:
+                raise ValueError(
+                    f"{name} has shape {tuple(array.shape)}, but mean has shape {mean}, "
+                    f"and the leading axes {lead} and {self.shape} do not broadcast"
+                )
+            self.shape = shape
+        if "group" in arrays and (group := tuple(arrays["group"].shape)) != self.shape:
             raise ValueError(
-                f"group has shape {leads['group']}, but mean has shape {tuple(arrays['mean'].shape)}, so it "
-                f"must be {self.shape}; or give dim, the axis along which each group lies"
+                f"group has shape {group}, but mean has shape {mean}, so it must be {self.shape}; "
+                "or give dim, the axis along which each group lies"
             )
         self.dim = None if dim is None else self._axis(dim)
         self.group_shape = None if self.dim is None else self.shape[: self.dim] + self.shape[self.dim + 1 :]
@@ -56,7 +72,7 @@ class LeadingAxes:
     def _kind(self, name: str) -> str:
         return self.signature.rows_of(name, self.given)
 
-    def _lead(self, name: str, array: Array) -> tuple[int, ...]:
+    def _lead(self, name: str, array: Array) -> Shape:
         return tuple(array.shape[: max(array.ndim - self.signature.ports[name].rank, 0)])
 
     def _axis(self, dim: int) -> int:
@@ -66,26 +82,11 @@ class LeadingAxes:
             raise ValueError(f"dim is {dim}, but the estimates' leading axes are {self.shape}")
         return axis
 
-    def _broadcast(self, arrays: dict[str, Array], leads: dict[str, tuple[int, ...]]) -> tuple[int, ...]:
-        shape: tuple[int, ...] = ()
-        for name, lead in leads.items():
-            width = max(len(shape), len(lead))
-            pairs = [
-                *zip((1,) * (width - len(shape)) + shape, (1,) * (width - len(lead)) + lead, strict=True)
-            ]
-            if any(ours != 1 and theirs != 1 and ours != theirs for ours, theirs in pairs):
-                raise ValueError(
-                    f"{name} has shape {tuple(arrays[name].shape)}, but mean has shape "
-                    f"{tuple(arrays['mean'].shape)}, and the leading axes {lead} and {shape} do not broadcast"
-                )
-            shape = tuple(theirs if ours == 1 else ours for ours, theirs in pairs)
-        return shape
-
     def _move_axis(self, array: Array, source: int, destination: int) -> Array:
         move = self.xp.movedim if self.xp.__name__ == "torch" else self.xp.moveaxis  # For vmap
         return move(array, source, destination)
 
-    def _shape_for(self, name: str) -> tuple[int, ...] | None:
+    def _shape_for(self, name: str) -> Shape | None:
         return {"item": self.shape, "group": self.group_shape}.get(self._kind(name))
 
     def _as_rows(self, name: str, array: Array, per_item: bool) -> Array:
@@ -98,10 +99,7 @@ class LeadingAxes:
         )
         if shape is None or (may_share and not lead):
             return array
-        if len(lead) > len(shape) or any(
-            own != 1 and own != wanted
-            for own, wanted in zip(lead, shape[len(shape) - len(lead) :], strict=True)
-        ):
+        if self._kind(name) == "group" and _broadcast(shape, lead) != shape:
             raise ValueError(
                 f"{name} has shape {tuple(array.shape)}, but the groups' leading axes are {shape}"
             )
@@ -109,9 +107,6 @@ class LeadingAxes:
         if self.dim is not None and self._kind(name) == "item":
             array = self._move_axis(array, self.dim, len(shape) - 1)
         return array.reshape((math.prod(shape), *trail))
-
-    def count_groups(self) -> int:
-        return math.prod(self.group_shape or ())
 
     def restored(self, rows: Array, kind: str) -> Array:
         """Gives the leading axes back to a result that has a row for each `kind`."""

@@ -3,6 +3,7 @@
 `torch.compile` traces this module, so it keeps to plain control flow.
 """
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -55,6 +56,13 @@ class Library:
         with np.errstate(invalid="ignore", over="ignore"):
             return forms.as_cov(self.xp, form, spread, self.inverse)
 
+    def gaussian(self, name: str, given: Any) -> tuple[Any, Any]:
+        """Returns (mean, cov) from such a tuple, a mean alone, or a distribution."""
+        if isinstance(given, tuple) or not forms.is_distribution(given):
+            return forms.pair(name, given)
+        mean, form, spread = forms.moments_of(given)
+        return mean, spread if form == "cov" else self.covariance(form, spread)
+
     def inverse(self, matrices: Array) -> Array:
         """Gives NaN for a matrix with no inverse, which the call itself then reports."""
         inputs = {"mean": np.zeros(matrices.shape[-1]), "cov": matrices.reshape(-1, *matrices.shape[-2:])}
@@ -96,12 +104,7 @@ def split(
         elif name not in _PAIRS or f"{name}_mean" not in ports:
             options[name] = value
         else:
-            if isinstance(value, tuple) or not forms.is_distribution(value):
-                mean, spread = forms.pair(name, value)
-            else:
-                mean, form, spread = forms.moments_of(value)
-                spread = spread if form == "cov" else library.covariance(form, spread)
-            inputs[f"{name}_mean"], inputs[f"{name}_cov"] = mean, spread
+            inputs[f"{name}_mean"], inputs[f"{name}_cov"] = library.gaussian(name, value)
     arrays = {name: library.array(name, own, ports[name]) for name, own in inputs.items() if own is not None}
     return arrays, options
 
@@ -148,7 +151,7 @@ def normalise(
         leading = LeadingAxes(library.xp, signature, arrays, dim, per_item)
         arrays = dict(leading.rows)
     if leading is not None and leading.dim is not None:
-        groups, members = leading.count_groups(), leading.shape[leading.dim]
+        groups, members = math.prod(leading.group_shape or ()), leading.shape[leading.dim]
     elif lacks_groups:
         groups, members = 1, arrays["mean"].shape[0] if arrays["mean"].ndim else 0
     if dim is not None or lacks_groups:

@@ -30,10 +30,8 @@ def replayed(
         raise ValueError("every needs time and group, and does not go with at or mask")
     time = HOST.reals("time", given["time"], "float64")
     check_shape("time", time, f"mean has shape {given['mean'].shape}", given["mean"].shape[:1])
-    group, groups = one_index_each(HOST, "group", given["group"], time)
-    sender, senders = (
-        one_index_each(HOST, "sender", given["sender"], time) if "sender" in given else (None, 0)
-    )
+    group, groups = one_index_each("group", given["group"], time)
+    sender, senders = one_index_each("sender", given["sender"], time) if "sender" in given else (None, 0)
     delay = given.get("delay", np.zeros(()))
     if sender is not None and delay.ndim and len(delay) < senders:
         raise ValueError(f"delay needs a row for each of the {senders} senders")

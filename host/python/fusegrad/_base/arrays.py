@@ -247,9 +247,9 @@ def device_of(array: Array) -> Device:
     raise ModuleNotFoundError("arrays on a GPU need CuPy or PyTorch, to hold the results")
 
 
-def estimates(place: Device, mean: Array, cov: Array) -> tuple[Array, Array]:
+def host_estimates(mean: Array, cov: Array) -> tuple[Array, Array]:
     """Returns means of shape [N, d] and covariances of shape [N, d, d], in float64."""
-    mean, cov = place.reals("mean", mean, "float64"), place.reals("cov", cov, "float64")
+    mean, cov = HOST.reals("mean", mean, "float64"), HOST.reals("cov", cov, "float64")
     shape = tuple(mean.shape)
     if len(shape) != 2 or not 1 <= shape[1] <= _core.MAX_DIM:
         raise ValueError(
@@ -269,7 +269,7 @@ def check_not_sparse(name: str, count: int, estimates: int, bytes_each: int) -> 
         )
 
 
-def one_index_each(place: Device, name: str, array: Array, mean: Array) -> tuple[Array, int]:
-    array, count = place.indices(name, array)
+def one_index_each(name: str, array: Array, mean: Array) -> tuple[Array, int]:
+    array, count = HOST.indices(name, array)
     check_shape(name, array, f"mean has shape {tuple(mean.shape)}", (len(mean),))
     return array, count

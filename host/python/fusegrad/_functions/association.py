@@ -11,6 +11,7 @@ from .._arguments.labels import number_labels
 from .._base.arrays import HOST, Array, Reals, check_not_sparse, one_index_each
 from .._base.status import warn_of
 from .._tables import is_table, on_a_table
+from .._tables.frames import report
 from .host_job import HostJob
 from .results import Target, with_ids
 
@@ -49,8 +50,6 @@ class Scores:
 
     def to_frame(self) -> Any:
         """As a pandas data frame, with a row for each sender and then `*` for all."""
-        from .._tables.reports import report
-
         index = [*(self.sender_ids or range(len(self.senders)))][: len(self.senders)]
         return report(
             [*index, "*"], dict(zip(Score._fields, zip(*self.senders, self.all, strict=True), strict=True))
@@ -151,7 +150,7 @@ def score(
         raise ValueError("scenes are for gospa")
     scenes = np.empty(0, np.int32)
     if truth_scene is not None:
-        scenes = one_index_each(HOST, "truth_scene", truth_scene, truth)[0]
+        scenes = one_index_each("truth_scene", truth_scene, truth)[0]
     whole = np.pad(truth, ((0, 0), (0, dim - truth.shape[1])), constant_values=np.nan)
     rows, status = job.run(_core.score, whole, scenes, gospa)
     warn_of(estimates=status)

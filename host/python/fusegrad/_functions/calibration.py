@@ -13,12 +13,14 @@ from .._base.arrays import Array, Reals
 from .._base.status import warn, warn_of
 from .._engine.parameters import model_parameters
 from .._tables import is_table, on_a_table
+from .._tables.frames import report
 from .host_job import HostJob
 from .operations import to_common
 from .results import Results, Target, with_ids
 
 _OWN_WORDS = "scale", "axis-scale", "bias", "delay", "mount", "process-noise"
 _OF_THE_MOTION = "process_noise", "motion_params"
+_OF_THE_CONVERSION = "names", "axes", "angles", "min_variance", "poses"
 
 
 class UndeterminedWarning(UserWarning):
@@ -30,11 +32,6 @@ class CalibrationProgress(NamedTuple):
     evaluations: int
     rows: int  #: The rows in use
     cost: float
-
-
-class _Table(NamedTuple):
-    values: Reals
-    errors: Reals
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,8 +77,6 @@ class Calibration:
 
     def to_frame(self) -> Any:
         """As a pandas data frame, with the columns of a file of senders."""
-        from .._tables.reports import report
-
         columns = {}
         for name in "scale", "bias", "delay", "mount", "process_noise":
             for column in (name, f"{name}_error") if getattr(self, name) is not None else ():
@@ -98,10 +93,10 @@ class Calibration:
         return report(self.sender_ids, columns)
 
 
-def _by_name(tables: Mapping[str, _Table], models: Mapping[str, list[str]], part: int) -> dict[str, Array]:
-    """Returns the values (part 0) or the errors (part 1) of the models' parameters."""
+def _by_name(tables: Mapping[str, Reals], models: Mapping[str, list[str]]) -> dict[str, Array]:
+    """Returns the column of each of the models' parameters, from tables of values or of errors."""
     return {
-        name: tables[port][part][..., k] if port == "correct_params" else float(tables[port][part][k])
+        name: tables[port][..., k] if port == "correct_params" else float(tables[port][k])
         for port, names in models.items()
         for k, name in enumerate(names)
     }
@@ -127,32 +122,26 @@ def _result(
     options: Mapping[str, Any],
     by_axis: bool,
 ) -> Calibration:
-    tables = {name: _Table(*arrays) for name, arrays in found.pop("inputs").items()}
-    of_senders = (table.errors for name, table in tables.items() if name not in _OF_THE_MOTION)
-    determined = np.all(
-        [np.isfinite(errors).all(axis=tuple(range(1, errors.ndim))) for errors in of_senders], 0
-    )
-    keywords: dict[str, Any] = {name: table.values for name, table in tables.items() if name not in models}
-    errors = {name: tables[name].errors for name in keywords}
-    _warn_if_undetermined(errors | _by_name(tables, models, 1), determined)
+    tables = found.pop("inputs")
+    values, errors = ({name: pair[part] for name, pair in tables.items()} for part in (0, 1))
+    of_senders = (own for name, own in errors.items() if name not in _OF_THE_MOTION)
+    determined = np.all([np.isfinite(own).all(axis=tuple(range(1, own.ndim))) for own in of_senders], 0)
+    keywords: dict[str, Any] = {name: own for name, own in values.items() if name not in models}
+    _warn_if_undetermined({name: errors[name] for name in keywords} | _by_name(errors, models), determined)
 
-    fields: dict[str, Any] = found | keywords | {f"{name}_error": own for name, own in errors.items()}
+    fields: dict[str, Any] = found | keywords | {f"{name}_error": errors[name] for name in keywords}
     if not by_axis and (fields["scale"] == fields["scale"][:, :1]).all():
         fields |= {name: fields[name][:, 0].copy() for name in ("scale", "scale_error")}
     if models:
-        fields["params"] = keywords["params"] = _by_name(tables, models, 0)
-        fields["params_error"] = _by_name(tables, models, 1)
+        fields["params"] = keywords["params"] = _by_name(values, models)
+        fields["params_error"] = _by_name(errors, models)
     if job.operation.correct.models:
         keywords["correct"] = job.operation.correct.models
     names = job.operation.common_names or None
     for name in "residual", "residual_before":
         fields[name] = found[name].reshape(-1, len(names or ()) or fields["bias"].shape[1])
 
-    conversion = {
-        name: options[name]
-        for name in ("names", "axes", "angles", "min_variance", "poses")
-        if name in options
-    }
+    conversion = {name: options[name] for name in _OF_THE_CONVERSION if name in options}
     conversion |= {name: value for name, value in keywords.items() if name != "process_noise"}
     conversion["params"] = {name: fields["params"][name] for name in models.get("correct_params", ())}
     return Calibration(
@@ -190,15 +179,12 @@ def calibrate(
     if is_table(given):
         return on_a_table(calibrate, given | {"learn": learn, "progress": progress})  # type: ignore[no-any-return]
     ids, anchor = number_labels(given), given.pop("anchor")
-    words = learn.split(",") if isinstance(learn, str) else learn
-    words = (
-        ["scale", *["bias"] * (anchor is not None)]
-        if words is None
-        else [
-            word.strip().replace("process_noise", "process-noise").replace("axis_scale", "axis-scale")
-            for word in words
-        ]
-    )
+    if learn is None:
+        learn = "scale" if anchor is None else "scale, bias"
+    words = [
+        word.strip().replace("process_noise", "process-noise").replace("axis_scale", "axis-scale")
+        for word in (learn.split(",") if isinstance(learn, str) else learn)
+    ]
     first_guesses = {word: 1.0 for word in words if word not in _OWN_WORDS}
     given["params"] = first_guesses | dict(given.get("params") or {})
     models = model_parameters(given)
@@ -211,11 +197,11 @@ def calibrate(
     if anchor is not None and anchor not in range(senders):
         raise ValueError(f"anchor is {anchor!r}, but the senders are numbered from 0 to {senders - 1}")
 
-    def report(*now: Any) -> None:
+    def on_progress(*now: Any) -> None:
         if progress:
             progress(CalibrationProgress(*now))
 
-    found = job.run(_core.calibrate, words, None if anchor is None else int(anchor), report)
+    found = job.run(_core.calibrate, words, None if anchor is None else int(anchor), on_progress)
     warn_of(estimates=found["status"])
     if not found["converged"]:
         warn(UndeterminedWarning("the fit did not converge; give better starting values, or learn less"))

@@ -13,17 +13,12 @@ from .._base.libraries import from_extra
 from .._base.status import Status, warn_of
 from .._engine.plan import plan_for
 from .._tables import is_table, on_a_table
+from .._tables.frames import report
 from .host_job import HostJob
 from .results import with_ids
 
 _OPTIONS = {"axes", "angles", "min_variance", "backend", "threads", "context", "precision"}
 _UNMEASURED = 1e300
-
-
-def _total_by(index: NDArray[Any], values: NDArray[Any], count: int) -> Reals:
-    totals = np.zeros((count, *values.shape[1:]))
-    np.add.at(totals, index, values)
-    return totals
 
 
 class _Estimates:
@@ -49,19 +44,27 @@ class _Estimates:
         variance[(variance >= 0) & (variance < min_variance)] = min_variance
         variance[variance >= _UNMEASURED] = np.inf
 
-    def innovations(self, rows: NDArray[Any]) -> tuple[Reals, NDArray[Any]]:
-        """Returns each row's NIS against the fusion of the others, and its degrees of freedom."""
-        arrays = {"mean": self.mean[rows], "cov": self.cov[rows], "group": self.group[rows]}
-        plan = plan_for("fuse", {"rule": "information", **self.options})
-        results = plan.run(arrays, ("member_nis", "member_freedom")).results
-        return results["member_nis"], results["member_freedom"]
+    def innovations(self) -> tuple[NDArray[np.uint8], Reals, NDArray[Any]]:
+        """Returns the statuses, and each valid row's NIS against the others, with its degrees of freedom."""
+        arrays = {"mean": self.mean, "cov": self.cov, "group": self.group}
+        screen = plan_for("through", {"cost": "disagreement", **self.options})
+        status = screen.run(arrays, ("mean", "cov")).results["status"]
+        valid = {name: array[status == Status.OK] for name, array in arrays.items()}
+        fusion = plan_for("fuse", {"rule": "information", **self.options})
+        results = fusion.run(valid, ("member_nis", "member_freedom")).results
+        return status, results["member_nis"], results["member_freedom"]
 
-    def screen(self) -> Array:
-        """Returns each estimate's status under the rule `information`."""
-        plan = plan_for("through", {"cost": "disagreement", **self.options})
-        return plan.run({"mean": self.mean, "cov": self.cov, "group": self.group}, ("mean", "cov")).results[
-            "status"
-        ]
+    def errors(self, truth: Array) -> tuple[NDArray[np.uint8], Reals, NDArray[Any]]:
+        """Returns the statuses, and each valid row's NEES, with its degrees of freedom."""
+        truth = HOST.reals("truth", truth, "float64")
+        shape = (max(self.groups, len(truth) if truth.ndim == 2 else 0), self.dim)
+        check_shape("truth", truth, f"the groups' means have shape {(self.groups, self.dim)}", shape)
+        # `quadratic` is in units of its target's covariance, so the estimates are the targets here.
+        arrays = {"mean": truth[self.given_group], "cov": np.zeros_like(self.cov)}
+        arrays |= {"target_mean": self.mean, "target_cov": self.cov}
+        results = plan_for("cost", {"cost": "quadratic", **self.options}).run(arrays).results
+        nees = 2 * results["cost"][results["status"] == Status.OK]
+        return results["status"], nees, np.full(len(nees), self.dim)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,22 +93,8 @@ class Consistency:
 
     def to_frame(self) -> Any:
         """As a pandas data frame."""
-        from .._tables.reports import report
-
         columns = "count", "average", "expected", "lower", "upper", "verdict"
         return report(self.sender_ids, {name: getattr(self, name) for name in columns})
-
-
-def _errors(estimates: _Estimates, truth: Array) -> tuple[NDArray[np.uint8], Reals]:
-    """Returns each estimate's status and NEES."""
-    truth = HOST.reals("truth", truth, "float64")
-    shape = (max(estimates.groups, len(truth) if truth.ndim == 2 else 0), estimates.dim)
-    check_shape("truth", truth, f"the groups' means have shape {(estimates.groups, estimates.dim)}", shape)
-    # `quadratic` is in units of its target's covariance, so the estimates are the targets here.
-    arrays = {"mean": truth[estimates.given_group], "cov": np.zeros_like(estimates.cov)}
-    arrays |= {"target_mean": estimates.mean, "target_cov": estimates.cov}
-    results = plan_for("cost", {"cost": "quadratic", **estimates.options}).run(arrays).results
-    return results["status"], 2 * results["cost"]
 
 
 def consistency(
@@ -132,18 +121,12 @@ def consistency(
     if not 0 < confidence < 1:
         raise ValueError(f"confidence is a probability such as 0.95, not {confidence}")
     ids, estimates = number_labels(given), _Estimates(given)
-    if truth is None:
-        status = estimates.screen()
-        rows = np.flatnonzero(status == Status.OK)
-        values, freedom = estimates.innovations(rows)
-    else:
-        status, values = _errors(estimates, truth)
-        rows = np.flatnonzero(status == Status.OK)
-        values, freedom = values[rows], np.full(len(rows), estimates.dim)
+    status, values, freedom = estimates.innovations() if truth is None else estimates.errors(truth)
     warn_of(estimates=status)
 
+    senders = estimates.sender[status == Status.OK]
     count, total, degrees = (
-        _total_by(estimates.sender[rows], each, estimates.senders) for each in (freedom > 0, values, freedom)
+        np.bincount(senders, each, estimates.senders) for each in (freedom > 0, values, freedom)
     )
     share = 1 / np.where(count > 0, count, np.nan)
     average = total * share
@@ -154,7 +137,5 @@ def consistency(
         "consistent",
     )
     statistic = "NIS" if truth is None else "NEES"
-    report = Consistency(
-        statistic, count.astype(np.int64), average, degrees * share, lower, upper, verdict.tolist()
-    )
-    return with_ids(report, ids)
+    columns = count.astype(np.int64), average, degrees * share, lower, upper, verdict.tolist()
+    return with_ids(Consistency(statistic, *columns), ids)

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from .._arguments.forms import take_estimates
 from .._arguments.normalise import Library, split
-from .._base.arrays import HOST, estimates, one_index_each
+from .._base.arrays import HOST, host_estimates, one_index_each
 from .._engine.context import core_routes, default_context
 from .._engine.options import operation_from, real_type
 from .._engine.parameters import parameter_arrays, tables_of
@@ -35,13 +35,13 @@ class HostJob:
         if self.operation.cost or self.operation.fusion:
             raise TypeError("there is no keyword for a cost or a rule here")
 
-        mean, cov = estimates(HOST, arrays.pop("mean"), arrays.pop("cov"))
+        mean, cov = host_estimates(arrays.pop("mean"), arrays.pop("cov"))
         self.inputs = {"mean": mean, "cov": cov}
         for name, array in arrays.items():
             if name == "target_scene":
                 self.inputs[name] = HOST.indices(name, array)[0]
             elif _PORTS[name].dtype == "int32":
-                self.inputs[name] = one_index_each(HOST, name, array, mean)[0]
+                self.inputs[name] = one_index_each(name, array, mean)[0]
             else:
                 array = HOST.reals(name, array, "float64")
                 self.inputs[name] = array.reshape(1) if name == "process_noise" and not array.ndim else array

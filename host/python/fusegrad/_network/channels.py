@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from .. import _core
-from .._tables.frames import is_source, source_of
-from .._tables.senders import calibrations
+from .._tables.frames import is_source
+from .._tables.objects import take_objects
 from . import tuples
 from .messages import ExchangeVector
 from .tuples import Record
@@ -102,21 +102,16 @@ class ChannelCost:
     @functools.cached_property
     def _checked(self) -> _core.ChannelCost:
         """Neighbours that share this share the engine's steps and targets, and so its calls."""
-        options, cost = self.__getstate__(), self.cost
-        if not (cost is None or isinstance(cost, str | _core.Cost) or callable(cost)):
-            raise TypeError(f"a cost is a name, a Cost, a callable or None, not {type(cost).__name__}")
-        options["cost"] = cost if isinstance(cost, str) else None
+        options = self.__getstate__()
+        if callable(self.cost):
+            del options["cost"]
+        elif not isinstance(self.cost, str | _core.Cost | None):
+            raise TypeError(f"a cost is a name, a Cost, a callable or None, not {type(self.cost).__name__}")
         options["associate"] = options.get("associate") or None
-        by_id = options.pop("senders") if isinstance(options.get("senders"), Mapping) else {}
-        targets = (
-            None if self.target is None or is_source(self.target) else target_table(options.pop("target"))
-        )
-        for name in "senders", "poses", "target":
-            if options.get(name) is not None:
-                options[name] = source_of(options[name], name)
-        return _core.channel_cost(
-            options, cost if isinstance(cost, _core.Cost) else None, targets, calibrations(by_id)
-        )
+        has_own_targets = self.target is not None and not is_source(self.target)
+        targets = target_table(options.pop("target")) if has_own_targets else None
+        cost, senders = take_objects(options)
+        return _core.channel_cost(options, cost, targets, senders)
 
     def _for_engine(self, callback: Callable[[Record], Record]) -> _core.ChannelCost:
         """`callback` stands in for a cost function."""

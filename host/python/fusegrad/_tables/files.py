@@ -45,9 +45,7 @@ class Messages:
     rejects: list[Reject]
     time: NDArray[np.float64] = field(default_factory=lambda: np.empty(0))  #: [N], in seconds; NaN for none
     names: list[str] | None = None  #: Of the axes, if they have any
-    pose: NDArray[np.float64] | None = (
-        None  #: [N, 3] or [N, 6], if the files have poses and the axes have names
-    )
+    pose: NDArray[np.float64] | None = None  #: [N, 3] or [N, 6], if the files have poses and named axes
     pose_cov: NDArray[np.float64] | None = None
     scene: NDArray[np.int32] | None = None  #: [N]: positions in `scene_ids`, if a column of scenes was named
     scene_ids: list[str] | None = None
@@ -79,25 +77,21 @@ def warn_of_rejects(rejects: Sequence[Reject]) -> None:
         warn(SetAsideWarning(f"{len(rejects)} of the rows set aside, and listed in rejects; first {where}"))
 
 
-def _rejects_in(found: Mapping[str, Any]) -> list[Reject]:
-    return [Reject._make((*row[:5], Status(row[5]), row[6])) for row in found["rejects"]]
-
-
-def warn_of_reading(found: Mapping[str, Any]) -> None:
-    """Passes on what the readers noticed."""
+def warn_of_reading(found: Mapping[str, Any]) -> list[Reject]:
+    """Passes on what the readers noticed, and returns the rows that they set aside."""
     for text in found["warnings"]:
         warn(UserWarning(text))
-    warn_of_rejects(_rejects_in(found))
+    rejects = [Reject._make((*row[:5], Status(row[5]), row[6])) for row in found["rejects"]]
+    warn_of_rejects(rejects)
+    return rejects
 
 
 def read_with_origins(
-    sources: list[Any], options: dict[str, Any], dim: int = 0, *, quiet: bool = False
+    sources: list[Any], options: dict[str, Any], dim: int = 0
 ) -> tuple[Messages, dict[str, Any]]:
     """Also returns each message's `position` in its table, and the table's `header`."""
     fields, origins = _core.read_messages(sources, options, dim, default_context()._runtime)
-    if not quiet:
-        warn_of_reading(origins)
-    return Messages(**fields, rejects=_rejects_in(origins)), origins
+    return Messages(**fields, rejects=warn_of_reading(origins)), origins
 
 
 def read_messages(

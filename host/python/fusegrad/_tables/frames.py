@@ -136,3 +136,17 @@ def source_of(given: Any, name: str) -> _core.Source | str:
 
 def is_source(given: Any) -> bool:
     return isinstance(given, str | os.PathLike) or is_frame(given)
+
+
+def report(index: list[Any] | None, columns: dict[str, Any]) -> Any:
+    """A pandas data frame with a row for each sender. A column of vectors becomes NAME_0, NAME_1, …"""
+    import pandas as pd
+
+    flat: dict[str, Any] = {}
+    for name, values in columns.items():
+        stem, error = name.removesuffix("_error"), "_error" * name.endswith("_error")
+        parts = np.transpose(values) if np.ndim(values) == 2 else ()
+        flat |= {f"{stem}_{k}{error}": part for k, part in enumerate(parts)} or {name: values}
+    table = pd.DataFrame(flat)
+    table.insert(0, "sender", range(len(table)) if index is None else index[: len(table)])
+    return table

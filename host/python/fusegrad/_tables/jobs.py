@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from .. import _core
-from .._arguments import forms
+from .._arguments.normalise import Library
 from .._base.arrays import HOST
 from .._base.status import REASONS, Status, warn_of
 from .._engine.context import core_routes, default_context
 from .._engine.ports import ALL_INPUTS, SENDER_TABLES
 from .._engine.poses import Poses
-from .files import read_with_origins, warn_of_reading
-from .frames import Frame, frame_of, is_source, source_of
-from .senders import calibrations
+from .files import warn_of_reading
+from .frames import Frame, frame_of, is_source
+from .objects import take_objects
 
 TASKS = "fuse", "gradients", "track", "to_common", "associate"
 _PAIRS = "target", "prior"
@@ -35,20 +35,16 @@ class TableJob:
         wrt = given.pop("wrt", ())
         if not {"mean", "cov"} >= ({wrt} if isinstance(wrt, str) else {*wrt}):
             raise TypeError("wrt takes arrays, and no table; read_messages gives them")
-        cost = given.pop("cost") if isinstance(given.get("cost"), _core.Cost) else None
         poses = given.pop("poses")._table if isinstance(given.get("poses"), Poses) else None
-        by_id = given.pop("senders") if isinstance(given.get("senders"), Mapping) else {}
-        if sender_ids is not None:
-            by_id = _by_sender(given, sender_ids) or by_id
+        if sender_ids is not None and (by_id := _by_sender(given, sender_ids)):
+            given["senders"] = by_id
         arrays = _take_arrays(given)
-        for name in "senders", "poses", "target":
-            if name in given:
-                given[name] = source_of(given[name], name)
+        cost, senders = take_objects(given)
         if "at" in given:
             at = given["at"]
             at = float(at) if isinstance(at, np.floating) else at
             given["at"] = at.isoformat() if hasattr(at, "isoformat") else str(at)
-        self._core = _core.TableJob(task, given, cost, calibrations(by_id), poses, sender_ids or [], arrays)
+        self._core = _core.TableJob(task, given, cost, senders, poses, sender_ids or [], arrays)
 
     def run(self, frame: Frame, *, until: float | None = None, uses_names: bool = True) -> dict[str, Any]:
         """Returns the results, whose `columns` are of the frame's kind."""
@@ -110,19 +106,11 @@ def _by_sender(given: dict[str, Any], ids: list[str]) -> dict[str, dict[str, Any
     return {id: {name: columns[name][k] for name in columns} for k, id in enumerate(ids) if columns}
 
 
-def _moments(name: str, given: Any) -> tuple[Any, Any]:
-    if not forms.is_distribution(given):
-        return forms.pair(name, given)
-    mean, form, spread = forms.moments_of(given)
-    spread = HOST.reals(name, spread, "float64")
-    return mean, spread if form == "cov" else spread[..., None] * np.eye(spread.shape[-1])
-
-
 def _take_arrays(given: dict[str, Any]) -> dict[str, Any]:
     """Takes out the arrays that go to the engine as they are."""
     for name in _PAIRS:
         if name in given and not is_source(given[name]):
-            given[f"{name}_mean"], given[f"{name}_cov"] = _moments(name, given.pop(name))
+            given[f"{name}_mean"], given[f"{name}_cov"] = Library(None).gaussian(name, given.pop(name))
     arrays = {}
     for name, value in list(given.items()):
         is_option = name == "params" or (name in _OPTION_RANKS and np.ndim(value) <= _OPTION_RANKS[name])
@@ -137,7 +125,8 @@ def run(task: str, table: Any, keywords: dict[str, Any]) -> Any:
     frame, sender_ids = frame_of(table), None
     if goes_by_number(keywords):
         reading = {name: keywords[name] for name in _READING if name in keywords}
-        sender_ids = read_with_origins([frame.source("frame")], reading, quiet=True)[0].sender_ids
+        fields, _ = _core.read_messages([frame.source("frame")], reading, 0, default_context()._runtime)
+        sender_ids = fields["sender_ids"]
     found = TableJob(task, keywords, sender_ids).run(frame)
     warn_of_reading(found)
     status = found["member_status"]
