@@ -136,9 +136,9 @@ def test_tensors_get_the_same_gradients_there(gpu, rng, monkeypatch):
     monkeypatch.setattr(torch.cuda, "current_stream", lambda _: stream)
     monkeypatch.setattr(torch.Tensor, "is_cpu", False)
     monkeypatch.setattr(torch.Tensor, "is_cuda", True)
-    plan, to = fg._engine.plan.Plan, torch.Tensor.to
-    launch = plan._launch
-    monkeypatch.setattr(plan, "_launch", lambda *call: (launch(*call), gpu.wait())[0])  # As a stream's order
+    plan, to = fg._core.Plan, torch.Tensor.to
+    launch = plan.run_into
+    monkeypatch.setattr(plan, "run_into", lambda *call: (launch(*call), gpu.wait())[0])  # As a stream's order
     monkeypatch.setattr(
         torch.Tensor, "to", lambda own, *how, **more: own if how == ("cuda:0",) else to(own, *how, **more)
     )

@@ -56,11 +56,8 @@ class Context:
     @contextlib.contextmanager
     def route(self, backend: str | None = None, *, threads: int = 0, **families: str) -> Iterator[None]:
         """Overrides the routes on this thread: all, or `select=`, `fuse=` and `cost=`. Scopes nest."""
-        scope = _core.RouteScope(self._core, core_routes(backend, threads, **families))
-        try:
+        with contextlib.closing(_core.RouteScope(self._core, core_routes(backend, threads, **families))):
             yield
-        finally:
-            scope.close()
 
     def add_alias(self, name: str, backend: str | None = None, *, threads: int = 0, **families: str) -> None:
         """Names some routes, for use wherever a back end is named."""

@@ -13,19 +13,12 @@ from .poses import Poses
 Axes: TypeAlias = Sequence[int | str]
 
 
-def operation_from(name: str, /, *, context: Context | None = None, **keywords: Any) -> _core.Operation:
-    """Converts a call's options, by the table that gives the flags too. An unknown one raises TypeError."""
+def operation_from(name: str, /, *, context: Context | None = None, **options: Any) -> _core.Operation:
+    """Converts a call's options, by the table that gives the flags too. An unknown one raises TypeError.
+
+    The table lacks `cost`, `expr`, `params`, `correct` and `poses`, since they hold objects.
+    """
     operation = _core.Operation(name)
-    _set_models_and_cost(operation, keywords, context)
-    if keywords:
-        _core.set_options(operation, keywords)
-    return operation
-
-
-def _set_models_and_cost(
-    operation: _core.Operation, options: dict[str, Any], context: Context | None
-) -> None:
-    """Takes `cost`, `expr`, `params`, `correct` and `poses` out of the options, since they hold objects."""
     by_port = model_parameters(options) if "params" in options else {}
     if by_port:
         operation.motion.parameters = by_port.get("motion_params", [])
@@ -60,6 +53,9 @@ def _set_models_and_cost(
         operation.set_poses(poses._table)
     elif poses is not None:
         raise TypeError("poses must be a fusegrad.Poses; an array with each message's own goes in pose")
+    if options:
+        _core.set_options(operation, options)
+    return operation
 
 
 def needs_senders(keywords: Mapping[str, Any]) -> bool:

@@ -78,7 +78,8 @@ class Plan:
         """Returns the layout of each output, and of the optional outputs and gradients that `wrt` names."""
         key = real, wrt, groups, *inputs.items()
         if (layouts := self._layouts.get(key)) is None:
-            given = {name: (shape, self._dtype(name, real)) for name, shape in inputs.items()}
+            ports = self.signature.ports
+            given = {name: (shape, ports[name].dtype.replace("real", real)) for name, shape in inputs.items()}
             found = self._core.shapes(given, wrt, groups)
             layouts = {name: (tuple(shape), dtype) for name, (shape, dtype) in found.items()}
             _remember(self._layouts, key, layouts)
@@ -114,7 +115,9 @@ class Plan:
         mask = place.view("mask", arrays["mask"]) if "mask" in arrays else None
         if mask is not None:  # As NaN, an item is set aside and leaves every sum.
             inputs["mean"] = place.library.where(mask[..., None], inputs["mean"], float("nan"))
-        may_have_faults = self._launch(plan, place, inputs, results, groups, is_sorted or found_sorted)
+        runtime = place.runtime(self._runtime or default_context()._runtime)
+        exported, is_sorted = (place.export(inputs), place.export(results)), is_sorted or found_sorted
+        may_have_faults = plan.run_into(runtime, self._routes, *exported, groups, is_sorted, place.on_gpu)
         if mask is not None:
             self._mark_masked(place, mask, inputs.get("group"), results)
         return Run(results, may_have_faults, groups)
@@ -126,9 +129,8 @@ class Plan:
             raise ValueError("every needs arrays on the host, and takes no mask")
         inputs, groups, _ = self._converted(place, real, arrays, 0)
         layouts = self.shapes(real, {name: array.shape for name, array in inputs.items()}, (), groups)
-        results = self._core.resample(
-            self._runtime or default_context()._runtime, self._routes, inputs, every
-        )
+        runtime = self._runtime or default_context()._runtime
+        results = self._core.resample(runtime, self._routes, inputs, every)
         for name in "new_mean", "new_cov":
             results[name] = results[name].reshape(-1, *layouts[name][0][1:])
         return Run(results, True, groups)
@@ -139,10 +141,6 @@ class Plan:
         return {
             _ITEMS[ports[name].rows]: results[name] for name in self.signature.statuses if name in results
         }
-
-    def _dtype(self, name: str, real: str) -> str:
-        dtype = self.signature.ports[name].dtype
-        return real if dtype == "real" else dtype
 
     def _converted(
         self, place: Device, real: str, arrays: Mapping[str, Array], groups: int
@@ -184,19 +182,6 @@ class Plan:
             operation.cost = self.cost.with_params(dict(zip(self.cost.params, values, strict=True)))
             self._latest = _, plan = values, _core.Plan(operation)
         return plan
-
-    def _launch(
-        self,
-        plan: _core.Plan,
-        place: Device,
-        inputs: dict[str, Array],
-        results: dict[str, Array],
-        groups: int,
-        is_sorted: bool,
-    ) -> bool:
-        runtime = place.runtime(self._runtime or default_context()._runtime)
-        arrays = place.export(inputs), place.export(results)
-        return plan.run_into(runtime, self._routes, *arrays, groups, is_sorted, place.on_gpu)
 
     def _mark_masked(self, place: Device, mask: Array, group: Array, results: dict[str, Array]) -> None:
         """Sets the status `MASKED` on each masked item, and on each group that has only such members."""

@@ -23,8 +23,10 @@ class Port(NamedTuple):
 class Signature:
     """An operation's ports, with a port grad_NAME for each gradient, and the traits that follow from them."""
 
-    def __init__(self, name: str, declared: dict[str, Port]) -> None:
+    def __init__(self, name: str) -> None:
         self.name = name
+        described: dict[str, Any] = _core.ports(name)
+        declared = {own: Port(**fields) for own, fields in described.items()}
         self.ports = declared | {"mask": Port("input", "bool")}  # The package applies the mask itself.
         #: The arrays that a caller may give: the inputs, and a loss's gradients at the outputs
         self.inputs = {own: port for own, port in self.ports.items() if port.role == "input"}
@@ -54,16 +56,11 @@ class Signature:
         return port.picked_rows if port.picked_by in given else port.rows
 
 
-def _declared(operation: str) -> Signature:
-    ports: dict[str, Any] = _core.ports(operation)
-    return Signature(operation, {name: Port(**fields) for name, fields in ports.items()})
-
-
-SIGNATURES = {operation: _declared(operation) for operation in _core.operations()}
+SIGNATURES = {operation: Signature(operation) for operation in _core.operations()}
 #: A name has one type and rank in every operation that has it.
 ALL_INPUTS = {name: port for own in SIGNATURES.values() for name, port in own.inputs.items()}
 SENDER_TABLES = tuple(name for name, port in ALL_INPUTS.items() if port.picked_by == "sender")
 
 
 def signature_of(operation: str) -> Signature:
-    return SIGNATURES.get(operation) or _declared(operation)  # For an unknown name, the engine raises.
+    return SIGNATURES.get(operation) or Signature(operation)  # For an unknown name, the engine raises.

@@ -59,9 +59,8 @@ class _NodeLink(Link):
         self.neighbors: dict[str, Id] = {}
         self.channels: dict[Record, Any] = {}
         self.functions: dict[tuple[str, Record], CostFunction] = {}
-        self.adding = (
-            threading.Lock()
-        )  # A step on another thread may use a channel before those three know it.
+        # A step on another thread may use a channel before those three know it.
+        self.adding = threading.Lock()
         # The ids that were not strings, until their messages are answered.
         self.senders: dict[str, Id] = {}
         self.objects: dict[tuple[str, str], Id] = {}
@@ -111,9 +110,8 @@ class _NodeLink(Link):
         try:
             return channels.call(function, estimate)
         except (KeyboardInterrupt, SystemExit) as interruption:
-            self.interruption = (
-                interruption  # The engine takes whatever a cost raises for that cost's failure.
-            )
+            # The engine takes whatever a cost raises for that cost's failure.
+            self.interruption = interruption
             raise
 
     def raise_interruption(self) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
+from .._base.arrays import Reals
 from .._base.libraries import from_extra
 from .._base.status import Status, warn
 from .._engine.options import operation_from
@@ -24,7 +25,6 @@ TRANSFORMS = "tf2_msgs/msg/TFMessage", "tf/msg/tfMessage"
 #: The frame of a fix, once it is converted
 EAST_NORTH_UP = "east-north-up"
 
-Reals = NDArray[np.float64]
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 
@@ -76,6 +76,10 @@ def sample_of(topic: str, kind: str, message: Any, recorded: int, dim: int) -> S
     return Sample(topic, tf.frame_name(message.header.frame_id), child, time, values, cov)
 
 
+def absolute(topic: str) -> str:
+    return "/" + topic.lstrip("/")
+
+
 def recorded_in(paths: list[Path], topics: Sequence[str] | None) -> Iterator[tuple[str, str, Any, int]]:
     """The topic, the type, the message and the time of recording, for each estimate and transform."""
     with from_extra("bags"):
@@ -86,28 +90,22 @@ def recorded_in(paths: list[Path], topics: Sequence[str] | None) -> Iterator[tup
     try:
         with AnyReader(paths, default_typestore=get_typestore(Stores.LATEST)) as reader:
             usable = sorted({one.topic for one in reader.connections if one.msgtype in ESTIMATES})
-            wanted = usable if topics is None else ["/" + topic.lstrip("/") for topic in topics]
-            known = {"/" + topic.lstrip("/"): topic for topic in usable}
-            lacking = [topic for topic in wanted if "/" + topic.lstrip("/") not in known]
+            known = [*map(absolute, usable)]
+            wanted = known if topics is None else [*map(absolute, topics)]
+            lacking = [topic for topic in wanted if topic not in known]
             if lacking or not wanted:
                 raise AnyReaderError(
                     "there is no Odometry, PoseWithCovarianceStamped or NavSatFix in "
                     + (", ".join(lacking) or "it")
                     + f"; those are in {', '.join(usable)}" * bool(usable)
                 )
-            chosen = {known["/" + topic.lstrip("/")] for topic in wanted}
             connections = [
                 one
                 for one in reader.connections
-                if one.msgtype in TRANSFORMS or (one.topic in chosen and one.msgtype in ESTIMATES)
+                if one.msgtype in TRANSFORMS or (absolute(one.topic) in wanted and one.msgtype in ESTIMATES)
             ]
-            for connection, recorded, data in reader.messages(connections):
-                yield (
-                    connection.topic,
-                    connection.msgtype,
-                    reader.deserialize(data, connection.msgtype),
-                    recorded,
-                )
+            for one, recorded, data in reader.messages(connections):
+                yield one.topic, one.msgtype, reader.deserialize(data, one.msgtype), recorded
     except (AnyReaderError, Ros1Error, Ros2Error, OSError, UnicodeDecodeError) as error:
         raise _core.InputError(f"{', '.join(map(str, paths))}: {error}") from None
 
@@ -145,8 +143,8 @@ def objects_of(samples: list[Sample], given: Mapping[str, str]) -> list[str]:
     children: defaultdict[str, set[str]] = defaultdict(set)
     for sample in samples:
         children[sample.topic] |= {sample.child} - {""}
-    names = {"/" + topic.lstrip("/"): name for topic, name in given.items()}
-    if strangers := names.keys() - {"/" + topic.lstrip("/") for topic in children}:
+    names = {absolute(topic): name for topic, name in given.items()}
+    if strangers := names.keys() - {absolute(topic) for topic in children}:
         raise ValueError(f"objects has {', '.join(sorted(strangers))}, which is not among the topics read")
     merged = {topic: min(own) for topic, own in children.items() if len(own) == 1 and topic not in names}
     if len(set(merged.values())) > 1:
@@ -157,7 +155,7 @@ def objects_of(samples: list[Sample], given: Mapping[str, str]) -> list[str]:
             )
         )
     return [
-        names.get("/" + one.topic.lstrip("/"))
+        names.get(absolute(one.topic))
         or (one.child if one.child and len(children[one.topic]) > 1 else "robot")
         for one in samples
     ]

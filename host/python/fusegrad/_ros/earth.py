@@ -1,12 +1,11 @@
 """From latitude, longitude and height on WGS 84 to east, north and up."""
 
 import numpy as np
-from numpy.typing import NDArray
+
+from .._base.arrays import Reals
 
 EQUATORIAL_RADIUS = 6378137.0  # Metres
 FLATTENING = 1 / 298.257223563
-
-Reals = NDArray[np.float64]
 
 
 def local_axes(places: Reals) -> Reals:

@@ -5,12 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .. import _core
+from .._base.arrays import Reals
 from .._base.libraries import from_extra
 
-Reals = NDArray[np.float64]
 #: [N, 3] shifts, and a SciPy `Rotation` of that length
 Rigid = tuple[Reals, Any]
 

@@ -47,11 +47,6 @@ def _spacing(tensor: Tensor) -> float:
     return _COARSE[torch.bfloat16] if cast else 0
 
 
-def _symmetric(tensor: Tensor) -> Tensor:
-    spacing = _spacing(tensor)
-    return forms.symmetrised(torch, tensor.float(), spacing) if spacing else tensor
-
-
 class _Tensors(Library):
     """Makes every array a tensor, and keeps each in its graph."""
 
@@ -67,7 +62,8 @@ class _Tensors(Library):
             else:
                 real = "float32" if getattr(given, "dtype", "") == np.float32 else "float64"
                 given = torch.tensor(HOST.reals(name, given, real) if is_real else HOST.view(name, given))
-        return _symmetric(given) if port.is_covariance else given
+        spacing = _spacing(given) if port.is_covariance else 0
+        return forms.symmetrised(torch, given.float(), spacing) if spacing else given
 
     def on_device(self, name: str, array: Tensor) -> Tensor:
         return array
