@@ -79,12 +79,9 @@ def _stacked(values: dict[str, Any], torch: Any) -> Array:
     """Stacks along a new last axis. The result is a tensor if a value is one, or if `torch` is given."""
     tensors = [value for value in values.values() if is_tensor(value)]
     shapes = {
-        name: tuple(value.shape)
-        if hasattr(value, "shape")
-        else ()
-        if isinstance(value, (int, float))
-        else np.shape(value)
+        name: tuple(value.shape) if hasattr(value, "shape") else np.shape(value)
         for name, value in values.items()
+        if not isinstance(value, (int, float))  # `torch.compile` cannot call `hasattr` on a plan's numbers.
     }
     if len(set(shapes.values()) - {()}) > 1 or any(len(shape) > 1 for shape in shapes.values()):
         raise ValueError(
