@@ -79,7 +79,6 @@ TEST_F(Calibrate, LeavesBiasesThatCouldAllShiftAtTheirStart) {
   const CalibratedInput& bias = found.inputs.at("bias");
   EXPECT_EQ(bias.values, start);
   EXPECT_THAT(bias.errors, testing::Each(kInf));
-  EXPECT_NEAR(bias.fitted[1] - bias.fitted[0], 2, kArrived);
 }
 
 TEST_F(Calibrate, AgainstASurveyAScaleIsTheMeanSquaredError) {

@@ -157,6 +157,8 @@ def test_arrays_beside_a_table_mean_what_they_do_beside_its_messages(frame):
     given = {"transition": np.eye(1), "noise": np.eye(1), "prior": ([0], [[9]])}
     want = fg.track(own.mean, own.cov, group=own.object, **given)
     assert fg.track(frame, **given).x.tolist() == want.mean.ravel().tolist()
+    with pytest.raises(ValueError, match="give senders or bias, not both"):
+        fg.fuse(frame, senders={"a": {"scale": [2]}}, bias=[1])
     with pytest.raises(TypeError, match="mask takes arrays"):
         fg.fuse(frame, mask=[True] * 4)
     with pytest.raises(TypeError, match="device is a setting of a Context"):
