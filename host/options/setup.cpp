@@ -20,13 +20,6 @@ void refuse_any(const Options& options, std::initializer_list<const char*> names
   }
 }
 
-std::vector<Id> ids_in(const Numbering& ids) {
-  std::vector<Id> all;
-  all.reserve(ids.size());
-  for (Index number = 0; number < ids.size(); ++number) all.emplace_back(ids[number]);
-  return all;
-}
-
 void check_dimension(const Job& job, int dim) {
   if (!job.sensors.fits(dim))
     throw std::invalid_argument(fmt::format("`axes` and `angles` must name axes from 0 to {}", dim - 1));
@@ -64,8 +57,10 @@ Setup::Setup(Options options, Reading* reading) : options_(std::move(options)), 
   Numbering senders;
   for (const Id& sender : steps.pose_senders) senders.number(sender);
   if (!options_.poses.empty()) steps.poses = read_poses(options_.poses, senders, reading);
-  for (const Id& sender : senders_ ? ids_in(senders_->senders()) : std::vector<Id>()) senders.number(sender);
-  steps.pose_senders = ids_in(senders);
+  for (Index row = 0; senders_ && row < senders_->senders().size(); ++row)
+    senders.number(senders_->senders()[row]);
+  steps.pose_senders.clear();
+  for (Index number = 0; number < senders.size(); ++number) steps.pose_senders.emplace_back(senders[number]);
 }
 
 void Setup::share_out_parameters() {

@@ -28,15 +28,16 @@ Pipeline::Pipeline(Job job) : job_(std::move(job)) {
   check_shapes();
 }
 
+Plan Pipeline::plan_of(const char* name, std::optional<Cost> cost, std::optional<Fusion> fusion) const {
+  Operation operation = preprocessor_.operation(name);
+  operation.cost = std::move(cost);
+  operation.fusion = fusion;
+  if (fusion) operation.within = job_.within;
+  return Plan(std::move(operation));
+}
+
 void Pipeline::make_plans() {
   planned_models_ = preprocessor_.model_count();
-  const auto plan_of = [&](const char* name, std::optional<Cost> cost, std::optional<Fusion> fusion) {
-    Operation operation = preprocessor_.operation(name);
-    operation.cost = std::move(cost);
-    operation.fusion = fusion;
-    if (fusion) operation.within = job_.within;
-    return Plan(std::move(operation));
-  };
   if (fusion_) fusion_plan_ = plan_of("fuse", {}, fusion_);
   // Only the residuals from the `information` mean have a χ² distribution.
   if (job_.tests_agreement && fusion_ && fusion_->info().inverts_members)
@@ -52,9 +53,8 @@ void Pipeline::make_plans() {
 
 /// Checks the steps against the messages' dimension, so that a mistake throws now and never in a run.
 void Pipeline::check_shapes() {
-  const bool gives_gradients = job_.task == Task::gradients || job_.task == Task::innovation;
   int dim = preprocessor_.dim() > 0 ? preprocessor_.dim() : job_.dim;
-  result_dim_ = gives_gradients ? dim : preprocessor_.space().common_dim(dim);
+  result_dim_ = job_.gives_gradients() ? dim : preprocessor_.space().common_dim(dim);
   if (preprocessor_.is_plain() || job_.task == Task::associate ||
       (dim == 0 && !job_.is_live && !job_.tracks()))
     return;
@@ -64,15 +64,11 @@ void Pipeline::check_shapes() {
   Slice none;
   gather({}, {}, dim, none);
   ArrayViews& arrays = none.inputs.arrays;
-  if (has_groups()) arrays["group"] = none.group;
+  if (has_groups() || job_.built_in() != nullptr) arrays["group"] = none.group;
   if (job_.built_in() != nullptr) {
     // Whether the cost fits the dimension is a matter for each message.
     for (const char* port : {"target_mean", "target_cov", "member_weight"}) arrays.erase(port);
-    Operation fuse = preprocessor_.operation("fuse");
-    fuse.fusion = Rule::average;
-    if (job_.within) fuse.within = job_.within;
-    arrays["group"] = none.group;
-    static_cast<void>(Plan(std::move(fuse)).shapes(arrays));
+    static_cast<void>(plan_of("fuse", {}, Rule::average).shapes(arrays));
   } else if (const auto& plan = plan_ ? plan_ : fusion_plan_) {
     const auto shapes = plan->shapes(arrays);
     if (job_.task == Task::track) result_dim_ = static_cast<int>(shapes.at("new_mean").shape.back());
@@ -81,8 +77,7 @@ void Pipeline::check_shapes() {
 
 const std::vector<std::string>& Pipeline::result_names() const {
   if (job_.task == Task::track && plan_) return plan_->result_names();
-  const bool gives_gradients = job_.task == Task::gradients || job_.task == Task::innovation;
-  return gives_gradients ? preprocessor_.space().kept() : preprocessor_.space().common();
+  return job_.gives_gradients() ? preprocessor_.space().kept() : preprocessor_.space().common();
 }
 
 void Pipeline::group(const MessageBatch& messages, std::span<const Index> rows, GroupBatch& groups) const {
@@ -228,14 +223,10 @@ void Pipeline::fuse(const Runtime& runtime, int dim, const Slice& slice, ResultB
 void Pipeline::add_agreements(const Runtime& runtime, const Slice& slice, Results fused,
                               ResultBatch& results) const {
   if (!agreement_plan_) return;
-  std::vector<double> statistic = take<double>(fused, "agreement");
-  std::vector<Index> degrees = take<Index>(fused, "freedom");
-  if (degrees.empty()) {
-    Results own =
-        for_groups(*agreement_plan_, slice).run(runtime, slice.inputs.arrays, {"agreement", "freedom"});
-    statistic = take<double>(own, "agreement");
-    degrees = take<Index>(own, "freedom");
-  }
+  if (!fused.by_name.contains("freedom"))
+    fused = for_groups(*agreement_plan_, slice).run(runtime, slice.inputs.arrays, {"agreement", "freedom"});
+  const std::vector<double> statistic = take<double>(fused, "agreement");
+  const std::vector<Index> degrees = take<Index>(fused, "freedom");
   for (std::size_t row = 0; row < degrees.size(); ++row)
     results.agreements.push_back({statistic[row], degrees[row]});
 }

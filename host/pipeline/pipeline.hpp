@@ -23,7 +23,6 @@ class Pipeline {
   explicit Pipeline(Job job);
   Pipeline(const Pipeline&) = delete;
   Pipeline& operator=(const Pipeline&) = delete;
-  ~Pipeline() = default;
 
   [[nodiscard]] const Job& job() const { return job_; }
   [[nodiscard]] Preprocessor& preprocessor() { return preprocessor_; }
@@ -55,6 +54,7 @@ class Pipeline {
                  const std::function<EstimateView(Index group)>& gradient_at);
 
  private:
+  [[nodiscard]] Plan plan_of(const char* name, std::optional<Cost> cost, std::optional<Fusion> fusion) const;
   void make_plans();
   void check_shapes();
   void gather(const MessageBatch& messages, const GroupBatch& groups, int dim, Slice& slice);

@@ -51,7 +51,10 @@ struct ResultBatch {
     if (!groups.times.empty()) view.time = groups.times[number];
     return view;
   }
-  [[nodiscard]] Status status(std::size_t member) const { return status_at(of_members[member]); }
+  [[nodiscard]] Status status(std::size_t member) const {
+    const auto [row, block, own] = of_members[member];
+    return own != Status::ok || block < 0 ? own : blocks[block].status[row];
+  }
 
   /// Forgets the results, but not the groups.
   void restart() {
@@ -75,11 +78,6 @@ struct ResultBatch {
   Index earlier_groups = 0;           ///< How many groups the earlier parts of the run had
 
  private:
-  [[nodiscard]] Status status_at(Place place) const {
-    return place.status != Status::ok || place.block < 0 ? place.status
-                                                         : blocks[place.block].status[place.row];
-  }
-
   [[nodiscard]] ResultView at(Place place) const {
     if (place.status != Status::ok || place.block < 0) return {place.status};
     const auto& [dim, status, cost, mean, cov, time, count] = blocks[place.block];
