@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <memory>
 #include <span>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -49,15 +50,16 @@ std::span<const T> span_of(const HostArray<T>& values) {
 template <class T>
 using Numpy = nb::typed<nb::object, nb::ndarray<nb::numpy, T>>;
 
-/// Returns a NumPy array that takes over the values.
+/// Returns a NumPy array that takes over the values. A status is a uint8 there.
 template <class T>
 nb::object to_numpy(std::vector<T> values, const std::vector<std::size_t>& shape) {
+  using Element = std::conditional_t<std::is_same_v<T, Status>, std::uint8_t, T>;
   auto held = std::make_unique<std::vector<T>>(std::move(values));
   held->reserve(1);  // Even an empty array needs an address.
   T* data = held->data();
   const nb::capsule owner(held.release(),
                           [](void* all) noexcept { delete static_cast<std::vector<T>*>(all); });
-  return nb::ndarray<nb::numpy, T>(data, shape.size(), shape.data(), owner).cast();
+  return nb::ndarray<nb::numpy, Element>(data, shape.size(), shape.data(), owner).cast();
 }
 
 template <class T>

@@ -8,8 +8,10 @@ namespace {
 
 using Callback = std::function<void(nb::tuple)>;
 
-Backward backward_of(const Callback& call) {
-  return [call](const GradientMessage& reply) { call_with_gil([&] { call(record_of(Message(reply))); }); };
+void set_backward(NeighborClient& client, const Id& object, const Callback& call) {
+  client.set_backward(object, [call](const GradientMessage& reply) {
+    call_with_gil([&] { call(record_of(Message(reply))); });
+  });
 }
 
 nb::list flattened(const GradientsByChannel& gradients) {
@@ -66,12 +68,7 @@ void bind_client(nb::module_& module) {
       .def(
           "add", [](NeighborClient& client, const Id& object) { client.add(object); }, WithoutGil())
       .def("remove", &NeighborClient::remove, WithoutGil())
-      .def(
-          "set_backward",
-          [](NeighborClient& client, const Id& object, const Callback& backward) {
-            client.set_backward(object, backward_of(backward));
-          },
-          WithoutGil())
+      .def("set_backward", &set_backward, WithoutGil())
       .def("set_many", &set_many)
       .def("mark_waiting_for_data", &NeighborClient::mark_waiting_for_data, WithoutGil())
       .def("get", &get)

@@ -23,7 +23,9 @@ nb::typed<nb::dict, nb::str, nb::str> summaries(std::span<const Info> all) {
   return by_name;
 }
 
-void bind_cost(nb::module_& module) {
+}  // namespace
+
+void bind_costs(nb::module_& module) {
   nb::class_<CostTimer>(module, "CostTimer", "The totals of the engine's calls on a `timed` cost.")
       .def(nb::init())
       .def_prop_ro("calls", [](const CostTimer& timer) { return timer.calls.load(); })
@@ -53,12 +55,7 @@ void bind_cost(nb::module_& module) {
       .def("__repr__", [](const Cost& cost) { return "<Cost " + std::string(cost.info().name) + ">"; });
 
   const nb::exception<CompileError> registered(module, "CompileError", PyExc_ValueError);
-}
 
-}  // namespace
-
-void bind_costs(nb::module_& module) {
-  bind_cost(module);
   module.def("costs", [] { return summaries(costs()); }, "Each built-in cost's name and summary.");
   module.def("rules", [] { return summaries(rules()); }, "Each rule's name and summary.");
 

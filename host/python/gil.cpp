@@ -22,11 +22,11 @@ void end_calls() {
   for (auto waited = 0ms; calls_running > 0 && waited < 2s; waited += 1ms) std::this_thread::sleep_for(1ms);
 }
 
-}  // namespace
-
-void wait_for_the_end() {
+[[noreturn]] void wait_for_the_end() {
   for (;;) pause();
 }
+
+}  // namespace
 
 ReleasedGil::~ReleasedGil() {
   try {

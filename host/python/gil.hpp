@@ -11,8 +11,6 @@
 
 namespace fusegrad::python {
 
-[[noreturn]] void wait_for_the_end();
-
 class ReleasedGil {
  public:
   ReleasedGil() : state_(PyEval_SaveThread()) {}

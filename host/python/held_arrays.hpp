@@ -79,11 +79,4 @@ auto on_arrays(const Runtime& runtime, const Routes& routes, const nb::dict& inp
   return in_the_engine(runtime, routes, [&] { return work(arrays.views); });
 }
 
-inline nb::object to_numpy(std::vector<Status>&& all) {
-  std::vector<std::uint8_t> numbers(all.size());
-  std::ranges::transform(all, numbers.begin(),
-                         [](Status status) { return static_cast<std::uint8_t>(status); });
-  return to_numpy(std::move(numbers));
-}
-
 }  // namespace fusegrad::python

@@ -40,7 +40,7 @@ class ResultColumns {
     for (std::size_t member = 0; const Index row : groups.rows) {
       const Status status = results.status(member++);
       if (status == Status::ok || status == Status::superseded) continue;
-      member_status_[row] = static_cast<std::uint8_t>(status);
+      member_status_[row] = status;
       if (!faults.empty()) ++faults[groups.group[member - 1]];
     }
     set_aside_.insert(set_aside_.end(), faults.begin(), faults.end());
@@ -65,7 +65,7 @@ class ResultColumns {
       columns[std::string(name_of(label)).c_str()] = column_of(label, scene);
     if (job.task == Task::track && !job.every) columns["cost"] = to_numpy(std::move(cost_));
     const std::vector<std::string> names = host::estimate_columns(
-        gives_gradients_ ? "grad_" : "", static_cast<int>(dim_),
+        job.gives_gradients() ? "grad_" : "", static_cast<int>(dim_),
         uses_names || messages_.has_named_columns() ? pipeline_.result_names() : std::vector<std::string>());
     for (std::size_t k = 0; k < names.size(); ++k)
       columns[names[k].c_str()] = to_numpy(std::move(numbers_[k]));
@@ -90,7 +90,7 @@ class ResultColumns {
     const host::ResultView& result = row.result;
     const bool is_ok = result.status == Status::ok;
     message_.push_back(row.message);
-    status_.push_back(static_cast<std::uint8_t>(result.status));
+    status_.push_back(result.status);
     if (has_group_) group_.push_back(row.group);
     if (has_count_) count_.push_back(is_ok || pipeline_.job().task == Task::fuse ? result.count : -1);
     if (has_time_) time_.push_back(row.time);
@@ -132,17 +132,15 @@ class ResultColumns {
   const host::MessageTable& messages_;
   host::ResultTable table_;
   std::size_t dim_;
-  const bool gives_gradients_ =
-      pipeline_.job().task == Task::gradients || pipeline_.job().task == Task::innovation;
   const bool has_group_ = has(Label::group);
   const bool has_count_ = has(Label::count) || has(Label::segment);
   const bool has_time_ = has(Label::time);
-  const bool has_grad_time_ = gives_gradients_ && pipeline_.job().uses_time();
+  const bool has_grad_time_ = pipeline_.job().gives_gradients() && pipeline_.job().uses_time();
   const std::vector<double> not_numbers_ = std::vector<double>(dim_ * dim_, NAN);
-  std::vector<std::array<const double*, 2>>
-      pending_;  ///< The means and covariances that `numbers_` lacks yet
+  /// The means and covariances that `numbers_` lacks yet
+  std::vector<std::array<const double*, 2>> pending_;
   std::vector<Index> message_;
-  std::vector<std::uint8_t> status_;
+  std::vector<Status> status_;
   std::vector<Index> group_;
   std::vector<Index> count_;
   std::vector<std::int64_t> set_aside_;
@@ -150,7 +148,7 @@ class ResultColumns {
   std::vector<double> cost_;
   std::vector<double> grad_time_;
   std::vector<std::vector<double>> numbers_;
-  std::vector<std::uint8_t> member_status_;  ///< Each kept message's fault
+  std::vector<Status> member_status_;  ///< Each kept message's fault
 };
 
 /// The options of a call on a table, with the arguments that are objects.

@@ -49,9 +49,7 @@ ChannelCost channel_cost(const nb::dict& keywords, const std::optional<Cost>& co
 void make_node(LossNode* self, Id id, nb::object link, const std::vector<Id>& neighbor_ids,
                const Runtime& runtime, bool float32, double period, int shard, int shards, bool switch_modes,
                const std::optional<nb::callable>& clock, const std::map<std::string, std::size_t>& limits) {
-  std::vector<Neighbor> neighbors;
-  neighbors.reserve(neighbor_ids.size());
-  for (const Id& neighbor : neighbor_ids) neighbors.push_back({neighbor});
+  const std::vector<Neighbor> neighbors(neighbor_ids.begin(), neighbor_ids.end());
   new (self) LossNode(std::move(id), communicator_of(std::move(link)), neighbors,
                       {.runtime = runtime,
                        .precision = float32 ? Precision::f32 : Precision::f64,

@@ -23,19 +23,12 @@ void set_var(const Runtime& runtime, const std::string& name, const HostArray<T>
   runtime.set_var<T>(name, span_of(values), {values.shape_ptr(), values.shape_ptr() + values.ndim()});
 }
 
-template <class T, class Stored = T>
+template <class T>
 nb::object get_var(const Runtime& runtime, const std::string& name, const std::vector<std::size_t>& shape) {
-  std::vector<T> values;
-  {
-    const ReleasedGil released;
-    if constexpr (std::same_as<T, Stored>) {
-      values = runtime.get_var<T>(name);
-    } else {
-      for (const Stored value : runtime.get_var<Stored>(name)) values.push_back(static_cast<T>(value));
-    }
-    if (runtime.get_var_meta(name).shape != shape)
-      throw std::runtime_error("another thread replaced the variable '" + name + "' while it was read");
-  }
+  auto [values, meta] =
+      without_gil([&] { return std::pair{runtime.get_var<T>(name), runtime.get_var_meta(name)}; });
+  if (meta.shape != shape)
+    throw std::runtime_error("another thread replaced the variable '" + name + "' while it was read");
   return to_numpy(std::move(values), shape);
 }
 
@@ -45,7 +38,7 @@ nb::typed<nb::object, nb::ndarray<nb::numpy>> get_any_var(const Runtime& runtime
     case VarType::f64: return get_var<double>(runtime, name, meta.shape);
     case VarType::f32: return get_var<float>(runtime, name, meta.shape);
     case VarType::index: return get_var<Index>(runtime, name, meta.shape);
-    default: return get_var<std::uint8_t, Status>(runtime, name, meta.shape);
+    default: return get_var<Status>(runtime, name, meta.shape);
   }
 }
 
