@@ -182,6 +182,8 @@ struct TableJob {
       use(pipeline.emplace(setup.job_for(*messages)), *messages);
     });
     nb::dict all = finish();
+    all["header"] = messages->header();
+    all["scene_column"] = host::column_name(options.scene);
     all["rejects"] = rejects_of(*messages, {messages_source});
     all["warnings"] = reading.warnings(has_transforms);
     return all;
@@ -204,27 +206,16 @@ nb::dict run(TableJob& job, nb::handle source, const Runtime& runtime, const Rou
                            [&] { return columns->to_python(job.options.scene, uses_names); });
 }
 
-/// Returns the latest corrected time, and the source's column for each id. A cluster needs them to split a
-/// log.
+/// Returns the source's header and its latest corrected time. A cluster needs them to split a log.
 nb::dict survey(const TableJob& job, nb::handle source, const Runtime& runtime, const Routes& routes) {
   double last = -INFINITY;
-  std::vector<std::string> header;
   const auto look = [&](host::Pipeline& pipeline, const host::MessageTable& messages) {
-    header = messages.header();
     for (Index row = 0; std::cmp_less(row, messages.size()); ++row)
       last = std::fmax(last, pipeline.preprocessor().time_of(messages.batch(), row));
   };
-  return job.with_pipeline(source, runtime, routes, look, [&] {
-    nb::dict found;
-    found["last_time"] = last;
-    for (const std::string& name :
-         {std::string("sender"), std::string("object"), host::column_name(job.options.scene)}) {
-      const auto column = std::ranges::find(header, name);
-      if (column != header.end())
-        found[name == "sender" || name == "object" ? name.c_str() : "scene"] = column - header.begin();
-    }
-    return found;
-  });
+  nb::dict found = job.with_pipeline(source, runtime, routes, look, [] { return nb::dict(); });
+  found["last_time"] = last;
+  return found;
 }
 
 }  // namespace

@@ -26,7 +26,6 @@ nb::tuple replay_of(const HostArray<double>& time, const HostArray<Index>& group
 void bind_motion(nb::module_& module) {
   nb::class_<Motion>(module, "Motion")
       .def_ro("model", &Motion::model)
-      .def_ro("max_age", &Motion::max_age)
       .def_rw("parameters", &Motion::parameters);
   module.def("names_in", nb::overload_cast<std::string_view>(&host::names_in));
   module.def("words_in", &host::words_in);

@@ -71,15 +71,16 @@ def _run(task: str, messages: dd.DataFrame, keywords: dict[str, Any]) -> dd.Data
     empty = _numbered(messages._meta)
     # The empty frame gives the columns of the results, and raises now for any wrong keyword.
     meta = _on_partition(empty, None, task, keywords)
-    ids = TableJob(task, keywords).survey(frame_of(empty))
+    survey = TableJob(task, keywords).survey(frame_of(empty))
     until = None
     if keywords.get("every") is not None and task != "track":
         until = messages.map_partitions(_last_time, task, keywords, meta=(None, float)).max()
 
-    key = "scene" if task == "associate" or keywords.get("associate") else keywords.get("by", "object")
+    associates = task == "associate" or keywords.get("associate")
+    key = survey["scene_column"] if associates else keywords.get("by", "object")
     numbered = messages.map_partitions(_numbered, meta=empty)
-    if key in ids:
-        keyed = numbered.map_partitions(_with_key, messages.columns[ids[key]])
+    if key and key in survey["header"]:
+        keyed = numbered.map_partitions(_with_key, messages.columns[survey["header"].index(key)])
         numbered = keyed.shuffle(_KEY).drop(columns=_KEY)
     else:
         numbered = numbered.repartition(npartitions=1)

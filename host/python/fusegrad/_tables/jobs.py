@@ -63,7 +63,7 @@ class TableJob:
         return found
 
     def survey(self, frame: Frame) -> dict[str, Any]:
-        """Returns the `last_time` of the messages, and the numbers of the columns that have their ids."""
+        """Returns the `last_time` of the messages, their `header` as it is read, and the `scene_column`."""
         found: dict[str, Any] = self._core.survey(frame.source("frame"), self._runtime, self._routes)
         return found
 
