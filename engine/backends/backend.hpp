@@ -5,7 +5,6 @@
 #include <memory>
 #include <string>
 #include <string_view>
-#include <variant>
 
 #include "engine/memory/workspace.hpp"
 #include "kernels/jobs.hpp"
@@ -46,8 +45,6 @@ struct MappedOperation {
   Precision precision;
 };
 
-using AnyFoldJob = std::variant<FoldJob<double>, FoldJob<float>>;
-
 /// A place to compute. Every job has at least one item, and its pointers are into the back end's memory. The
 /// jobs of one workspace run in order, and any number of threads may call at once.
 class Backend {
@@ -71,18 +68,23 @@ class Backend {
 
   virtual void launch(const kernels::Launch& launch, Workspace& workspace) const = 0;
 
-  /// A back end with maths of its own runs the patterns by itself. For the others, patterns/ turns them
-  /// into launches.
-  class OwnMaths {
-   public:
-    virtual ~OwnMaths() = default;
-    virtual void map(MappedOperation operation, const MapJob& job, Items items) const = 0;
-    virtual void fold(const AnyFoldJob& job) const = 0;
-    virtual void scan(const ScanJob& job) const = 0;
-  };
-
-  [[nodiscard]] virtual const OwnMaths* own_maths() const { return nullptr; }
+  /// The reference runs the patterns by the functions below. For the others, patterns/ turns them into
+  /// launches.
+  [[nodiscard]] virtual bool is_reference() const { return false; }
 };
+
+namespace reference {
+
+void map(MappedOperation operation, const MapJob& job, Items items);
+
+/// Fuses one group at a time, and pulls back the job's loss.
+template <class Real>
+void fold(const FoldJob<Real>& job);
+
+/// It leaves the rows of a message that is set aside as they are.
+void track(const ScanJob& job);
+
+}  // namespace reference
 
 /// How many threads the cpu back end takes for `RuntimeOptions::threads`.
 int usable_threads(int asked);

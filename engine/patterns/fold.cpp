@@ -298,8 +298,8 @@ class FoldSteps {
 
 template <class Real>
 void Launcher::fold(const FoldJob<Real>& job) const {
-  if (const auto* own = backend.own_maths()) {
-    own->fold(job);
+  if (backend.is_reference()) {
+    reference::fold(job);
   } else {
     kernels::Rules::visit(static_cast<std::size_t>(job.fusion.rule), [&]<class Chosen>(Chosen) {
       FoldSteps<Real>(*this, job).run(Chosen::method(job.fusion));

@@ -5,7 +5,7 @@
 namespace fusegrad::engine {
 
 void Launcher::map(MappedOperation operation, const MapJob& job, Items items) const {
-  if (const auto* own = backend.own_maths()) return own->map(operation, job, items);
+  if (backend.is_reference()) return reference::map(operation, job, items);
   const int dim = std::max(job.sizes.d(), job.sizes.k());
   kernels::in_precision(operation.precision, [&]<class Real>(Real) {
     kernels::Slots scratch = job.formula.tape.counts;

@@ -117,7 +117,7 @@ class ScanSteps {
 }  // namespace
 
 void Launcher::scan(const ScanJob& job) const {
-  if (const auto* own = backend.own_maths()) return own->scan(job);
+  if (backend.is_reference()) return reference::track(job);
   ScanSteps(*this, job).run();
 }
 

@@ -6,14 +6,10 @@
 #include <span>
 #include <utility>
 
-#include "engine/backends/reference/item.hpp"
-#include "engine/memory/process.hpp"
-#include "kernels/ops/list.hpp"
-
 namespace fusegrad::engine {
 namespace {
 
-class ReferenceBackend final : public Backend, Backend::OwnMaths {
+class ReferenceBackend final : public Backend {
  public:
   [[nodiscard]] std::string describe() const override { return "Eigen in long double, one item at a time"; }
 
@@ -47,30 +43,9 @@ class ReferenceBackend final : public Backend, Backend::OwnMaths {
     cpu_->launch(launch, workspace);
   }
 
-  [[nodiscard]] const Backend::OwnMaths* own_maths() const override { return this; }
-
-  void map(MappedOperation operation, const MapJob& job, Items items) const override {
-    kernels::MappedOperations::visit(operation.position, [&]<class Op>(Op) {
-      map(Op::kInfo.name, Op::kPorts, operation.precision, job, items);
-    });
-  }
-
-  void fold(const AnyFoldJob& job) const override {
-    std::visit([](const auto& typed) { reference::fold(typed); }, job);
-  }
-
-  void scan(const ScanJob& job) const override { reference::track(job); }
+  [[nodiscard]] bool is_reference() const override { return true; }
 
  private:
-  static void map(std::string_view name, std::span<const kernels::Port> ports, Precision precision,
-                  const MapJob& job, Items items) {
-    for (Index at = 0; at < items.count; ++at) {
-      check_for_interrupt();
-      const reference::Item item(job, ports, precision, items.list != nullptr ? items.list[at] : at);
-      item.status() = reference::attempt([&] { reference::apply(name, item); }, item.results());
-    }
-  }
-
   std::unique_ptr<Backend> cpu_ = make_cpu_backend({}, 1);
 };
 

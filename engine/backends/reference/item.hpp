@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "engine/backends/backend.hpp"
 #include "engine/backends/reference/rows.hpp"
 
 namespace fusegrad::engine::reference {
@@ -66,9 +67,6 @@ class Item {
   Precision precision_;
 };
 
-/// Runs the operation of that name, as in `kernels::OperationInfo`. Throws `Fault`.
-void apply(std::string_view operation, const Item& item);
-
 /// The job's cost of an estimate whose mean lacks `remainder`, against the item's target.
 Evaluation cost_against_target(const Item& item, const Gaussian& estimate, const Vector& remainder,
                                bool at_target);
@@ -76,12 +74,5 @@ Evaluation cost_against_target(const Item& item, const Gaussian& estimate, const
 void to_common(const Item& x);
 
 void predict(const Item& x);
-
-/// It leaves the rows of a message that is set aside as they are.
-void track(const kernels::ScanJob& job);
-
-/// Fuses one group at a time, and pulls back the job's loss.
-template <class Real>
-void fold(const kernels::FoldJob<Real>& job);
 
 }  // namespace fusegrad::engine::reference

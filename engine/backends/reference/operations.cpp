@@ -3,7 +3,9 @@
 #include <numbers>
 
 #include "engine/backends/reference/item.hpp"
+#include "engine/memory/process.hpp"
 #include "fusegrad/cost.hpp"
+#include "kernels/ops/list.hpp"
 
 namespace fusegrad::engine::reference {
 namespace {
@@ -142,13 +144,19 @@ Evaluation cost_against_target(const Item& item, const Gaussian& estimate, const
   return result;
 }
 
-void apply(std::string_view operation, const Item& item) {
+void map(MappedOperation operation, const MapJob& job, Items items) {
   static const std::map<std::string_view, void (*)(const Item&)> kOperations{
       {"cost", cost},           {"cost at its target", cost_at_target},
       {"transform", transform}, {"update", update},
       {"invert", invert},       {"to_common", to_common},
       {"predict", predict}};
-  kOperations.at(operation)(item);
+  kernels::MappedOperations::visit(operation.position, [&]<class Op>(Op) {
+    for (Index at = 0; at < items.count; ++at) {
+      check_for_interrupt();
+      const Item item(job, Op::kPorts, operation.precision, items.list != nullptr ? items.list[at] : at);
+      item.status() = attempt([&] { kOperations.at(Op::kInfo.name)(item); }, item.results());
+    }
+  });
 }
 
 }  // namespace fusegrad::engine::reference
