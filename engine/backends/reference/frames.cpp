@@ -294,11 +294,8 @@ void to_common(const Item& x) {
   const Conversion conversion(x.job, at);
   const Matrix whole = times(common_axes, conversion.jacobian(at.rows()));
   const Matrix jacobian = whole.leftCols(d + p);
-  Matrix mean = times(common_axes, conversion.value());
-  for (Eigen::Index i = 0; x.job.screen.is_angle != nullptr && i < mean.rows(); ++i)
-    mean(i, 0) = x.job.screen.is_angle[i] != 0 ? wrap(mean(i, 0)) : mean(i, 0);
   const Matrix cov = sandwich(jacobian, joint);
-  x.set_output("new_mean", mean);
+  x.set_output("new_mean", wrap_angles(times(common_axes, conversion.value()), x.job.screen));
   x.set_output("new_cov", clamped(cov, Vector::Constant(cov.rows(), cov.trace())));
   x.set_output("new_time", time);
   const Matrix to_frame = frame_from(p, mount.mean.size());

@@ -7,6 +7,8 @@
 #include <ranges>
 #include <utility>
 
+#include "engine/backends/reference/rows.hpp"
+
 namespace fusegrad::engine::reference {
 namespace {
 
@@ -18,20 +20,16 @@ Number log_volume(const Matrix& cov) {
 
 }  // namespace
 
-Group::Group(const std::vector<Given>& raw, const Settings& settings)
-    : fusion_(settings.fusion),
-      screen_(settings.screen),
-      limits_(settings.limits),
-      partial_(settings.partial),
+Group::Group(const std::vector<Given>& raw, Fusion fusion, kernels::Screen screen, Limits limits,
+             bool partial)
+    : fusion_(fusion),
+      screen_(screen),
+      limits_(limits),
+      partial_(partial),
       statuses_(raw.size(), Status::ok) {
   using kernels::AngleWeights;
-  for (int place = 0; std::cmp_less(place, raw.size()); ++place) {
-    try {
-      members_.emplace(place, admit(raw[place]));
-    } catch (const Fault& fault) {
-      statuses_[place] = fault.reason;
-    }
-  }
+  for (int place = 0; std::cmp_less(place, raw.size()); ++place)
+    statuses_[place] = attempt([&] { members_.emplace(place, admit(raw[place])); }, {});
   if (size() == 0) return;
   recentre(AngleWeights::tempered);
   while (screen_.gate > 0 && size() > 2) {

@@ -19,15 +19,8 @@ class Group {
     std::optional<Number> weight{};  ///< For all members or none
   };
 
-  struct Settings {
-    Fusion fusion;
-    kernels::Screen screen;
-    Limits limits;
-    bool partial;  ///< As in `FoldJob`
-  };
-
-  /// Screens the members, unwraps their angles and gates them.
-  Group(const std::vector<Given>& raw, const Settings& settings);
+  /// Screens the members, unwraps their angles and gates them. `partial` is as in `FoldJob`.
+  Group(const std::vector<Given>& raw, Fusion fusion, kernels::Screen screen, Limits limits, bool partial);
 
   [[nodiscard]] Status status(int place) const { return statuses_[place]; }
   [[nodiscard]] int size() const { return static_cast<int>(members_.size()); }

@@ -26,34 +26,6 @@ Number sinc(Number a, int order) {
          a;
 }
 
-}  // namespace
-
-Number function_of(Op op, Number a, Number b) {
-  switch (op) {
-    case Op::add: return a + b;
-    case Op::multiply: return a * b;
-    case Op::divide: return a / b;
-    case Op::chain: return a == 0 || b == 0 ? 0 : a * b;
-    case Op::power: return std::pow(a, b);
-    case Op::exp: return std::exp(a);
-    case Op::log: return std::log(a);
-    case Op::sqrt: return std::sqrt(a);
-    case Op::sin: return std::sin(a);
-    case Op::cos: return std::cos(a);
-    case Op::sinc: return sinc(a, static_cast<int>(b));
-    case Op::atan2: return std::atan2(a, b);
-    case Op::tanh: return std::tanh(a);
-    case Op::softplus: return a > 100 ? a : std::log1p(std::exp(a));
-    case Op::logistic: return 1 / (1 + std::exp(-a));
-    case Op::abs: return std::abs(a);
-    case Op::sign: return a == 0 ? 0 : a / std::abs(a);
-    case Op::max: return std::isnan(a + b) ? a + b : std::max(a, b);
-    default: return a >= b ? 1 : 0;
-  }
-}
-
-namespace {
-
 /// Vectors are matrices of one column here, and a factor is the matrix itself.
 class Machine {
  public:
@@ -149,6 +121,30 @@ class Machine {
 };
 
 }  // namespace
+
+Number function_of(Op op, Number a, Number b) {
+  switch (op) {
+    case Op::add: return a + b;
+    case Op::multiply: return a * b;
+    case Op::divide: return a / b;
+    case Op::chain: return a == 0 || b == 0 ? 0 : a * b;
+    case Op::power: return std::pow(a, b);
+    case Op::exp: return std::exp(a);
+    case Op::log: return std::log(a);
+    case Op::sqrt: return std::sqrt(a);
+    case Op::sin: return std::sin(a);
+    case Op::cos: return std::cos(a);
+    case Op::sinc: return sinc(a, static_cast<int>(b));
+    case Op::atan2: return std::atan2(a, b);
+    case Op::tanh: return std::tanh(a);
+    case Op::softplus: return a > 100 ? a : std::log1p(std::exp(a));
+    case Op::logistic: return 1 / (1 + std::exp(-a));
+    case Op::abs: return std::abs(a);
+    case Op::sign: return a == 0 ? 0 : a / std::abs(a);
+    case Op::max: return std::isnan(a + b) ? a + b : std::max(a, b);
+    default: return a >= b ? 1 : 0;
+  }
+}
 
 Evaluation interpret(const kernels::Tape& tape, const Pair& pair, std::span<const Evaluation> parts,
                      std::size_t slopes) {

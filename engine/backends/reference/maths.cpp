@@ -44,6 +44,13 @@ Number wrap(Number angle) {
   return wrapped <= -pi ? pi : wrapped;
 }
 
+Vector wrap_angles(Vector values, const kernels::Screen& screen) {
+  for (Eigen::Index i = 0; screen.is_angle != nullptr && i < values.size(); ++i) {
+    if (screen.is_angle[i] != 0) values[i] = wrap(values[i]);
+  }
+  return values;
+}
+
 Factors factorise(const Matrix& a, const Limits& limits) {
   const Eigen::LLT<Matrix> cholesky(a);
   const Matrix lower = cholesky.matrixL();

@@ -94,5 +94,6 @@ Evaluation interpret(const kernels::Tape& tape, const Pair& pair, std::span<cons
 
 /// Into (−π, π].
 Number wrap(Number angle);
+Vector wrap_angles(Vector values, const kernels::Screen& screen);
 
 }  // namespace fusegrad::engine::reference

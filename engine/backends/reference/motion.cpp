@@ -151,11 +151,6 @@ class TrackRun {
     return {read<double>(mean, row, dim, 1), read<double>(cov, row, dim, dim)};
   }
 
-  /// The rows of I for the axes that a message measures.
-  [[nodiscard]] Matrix picks(const Gaussian& seen) const {
-    return Matrix(Matrix::Identity(d_, d_))(measured_axes(seen.cov), Eigen::indexing::all);
-  }
-
   [[nodiscard]] Gaussian prior() const {
     return screen(gaussian(job_.values.prior_mean, job_.values.prior_cov, group_, k_), false);
   }
@@ -201,7 +196,7 @@ class TrackRun {
 
     Gaussian given = message_at(message.row);
     const Axes axes = measured_axes(given.cov);
-    const Traced pick = recording.add(picks(given));
+    const Traced pick = recording.add(Matrix(Matrix::Identity(d_, d_))(axes, Eigen::indexing::all));
     given.cov = given.cov.cwiseMin(kDouble.largest);
     step.h = recording.add(read<double>(job_.values.matrix, message.row, d_, k_));
     const bool has_frame = job_.values.frame.data != nullptr;
@@ -444,10 +439,7 @@ void predict(const Item& x) {
   moves.parameters = recording.add(x.input("motion_params"));
   const TracedGaussian moved = moves(state);
   const Matrix bound = times(moves.f.value().cwiseAbs(), given.cov.diagonal().cwiseSqrt());
-  Matrix mean = moved.mean.value();
-  for (Eigen::Index i = 0; x.job.screen.is_angle != nullptr && i < mean.rows(); ++i)
-    mean(i, 0) = x.job.screen.is_angle[i] != 0 ? wrap(mean(i, 0)) : mean(i, 0);
-  x.set_output("new_mean", mean);
+  x.set_output("new_mean", wrap_angles(moved.mean.value(), x.job.screen));
   x.set_output("new_cov", clamped(sandwich(moves.f.value(), given.cov), bound.cwiseAbs2()) + moves.q.value());
   if (!x.job.pulls_back) return;
 

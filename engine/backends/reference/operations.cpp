@@ -116,10 +116,7 @@ Evaluation cost_against_target(const Item& item, const Gaussian& estimate, const
                                bool at_target) {
   const kernels::MapJob& job = item.job;
   const Gaussian target = item.gaussian("target_mean", "target_cov");
-  Vector error = estimate.mean - target.mean + remainder;
-  for (int i = 0; job.screen.is_angle != nullptr && i < job.sizes.d(); ++i) {
-    if (job.screen.is_angle[i] != 0) error[i] = wrap(error[i]);
-  }
+  const Vector error = wrap_angles(estimate.mean - target.mean + remainder, job.screen);
   const auto built_in = [&](const kernels::BuiltIn& cost) {
     const Gaussian own{target.mean, job.formula.target_cov_given
                                         ? target.cov
