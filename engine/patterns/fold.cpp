@@ -1,12 +1,14 @@
 /// Orders the steps of fusing and pulling back.
 #include <algorithm>
+#include <functional>
+#include <limits>
+#include <span>
 #include <type_traits>
 #include <utility>
 #include <vector>
 
 #include "engine/patterns/fold_plan.hpp"
 #include "engine/patterns/patterns.hpp"
-#include "engine/patterns/whole_groups.hpp"
 
 namespace fusegrad::engine {
 namespace {
@@ -135,7 +137,7 @@ class FoldSteps {
     const bool round_trips = pulls_back && !launcher_.on_gpu() && job_.dim <= kernels::kMaxLaneDim;
     std::vector<Run> long_groups = round_trips ? run_round_trips(pulling) : std::vector<Run>();
     if (job_.fused.mean != nullptr || !round_trips) {
-      fuse(fusing, plan_for_all());
+      fuse(fusing, FoldPlan::of(job_.groups, launcher_.on_gpu()));
     } else if (!long_groups.empty()) {
       fuse(fusing, FoldPlan(std::move(long_groups)));
     }
@@ -174,7 +176,7 @@ class FoldSteps {
 
   kernels::InformationSum fuse_by_weights() {
     const kernels::InformationSum method{.weight = weight_};
-    fuse(method, plan_for_all());
+    fuse(method, FoldPlan::of(job_.groups, launcher_.on_gpu()));
     if (fused_.agreement == nullptr) return method;
     auto* terms = scratch<Real>(member_count());
     launch(kernels::AgreementTerms<Real>{members_, fused_, terms}, {member_count()}, entries());
@@ -199,24 +201,59 @@ class FoldSteps {
   void run_with_optimal_weights() {
     auto* slack = scratch<double>(member_count());
     const kernels::WeighedGroups<Real> weighed{members_, information_, job_.fusion.weights};
-    run_on_whole_groups<Real>(launcher_, kernels::Weigh<Real>{weighed, job_.fusion.smoothing, weight_, slack},
-                              job_.dim);
+    run_on_whole_groups(kernels::Weigh<Real>{weighed, job_.fusion.smoothing, weight_, slack});
     const kernels::InformationSum method = fuse_by_weights();
     if (job_.loss == Loss::none) return;
 
     const kernels::GroupLosses<Real> losses = find_losses();
     auto* response = scratch<double>(member_count());
     auto* group_term = scratch<Real>(group_count() * entries());
-    run_on_whole_groups<Real>(launcher_,
-                              kernels::PullBackWeights<Real>{weighed, job_.fusion.smoothing > 0, weight_,
-                                                             slack, fused_, losses, response, group_term},
-                              job_.dim);
+    run_on_whole_groups(kernels::PullBackWeights<Real>{weighed, job_.fusion.smoothing > 0, weight_, slack,
+                                                       fused_, losses, response, group_term});
     pull_back(kernels::OptimalWeights{method, job_.fusion.weights, response, group_term}, losses);
   }
 
-  [[nodiscard]] FoldPlan plan_for_all() const {
-    return launcher_.on_gpu() ? FoldPlan(job_.groups.count, member_count())
-                              : FoldPlan(whole_groups(job_.groups));
+  /// Runs a kernel of kernels/patterns/fold/weights.hpp on every group, with the scratch that it needs.
+  template <class Kernel>
+  void run_on_whole_groups(Kernel kernel) {
+    constexpr std::size_t kMostScratch = std::size_t{1} << 21;
+    kernels::WeighedGroups<Real>& tiles = kernel.groups;
+    const int dim = job_.dim;
+    if (launcher_.on_gpu()) {
+      tiles.scratch = scratch<double>(member_count() * kernels::weights_scratch_per_member(dim));
+      tiles.pass = {.run_count = job_.groups.count, .longest = std::numeric_limits<Index>::max()};
+      return launch(kernel, {job_.groups.count}, 0);
+    }
+
+    // In portions, so that the solver's scratch, which is several times its input, stays bounded.
+    const std::size_t lanes = launcher_.backend.float64_lanes();
+    const auto run_on = [&](std::span<const Run> runs) {
+      while (!runs.empty()) {
+        std::vector<std::size_t> starts;
+        std::size_t size = 0;
+        std::size_t taken = 0;
+        for (; taken < runs.size() && size * lanes < kMostScratch;
+             taken = std::min(taken + lanes, runs.size())) {
+          starts.push_back(size);
+          size += kernels::weights_scratch_size(runs[taken].length, dim);
+        }
+        Workspace portion;
+        tiles.scratch = portion.scratch<double>(size * lanes);
+        tiles.scratch_starts = starts.data();
+        tiles.pass = {.runs = runs.data(), .run_count = static_cast<Index>(taken)};
+        launch(kernel, {tiles.pass.run_count}, std::size_t{10} * dim * dim * runs.front().length);
+        runs = runs.subspan(taken);
+      }
+    };
+
+    // Small groups and large ones are solved differently, so they never share a tile.
+    std::vector<Run> runs = whole_groups(job_.groups);
+    std::erase_if(runs, [](const Run& group) { return group.length == 0; });
+    std::ranges::stable_sort(runs, std::greater{}, &Run::length);
+    const auto small = std::ranges::partition_point(
+        runs, [dim](const Run& group) { return group.length > kernels::most_for_direct_weights(dim); });
+    run_on({runs.begin(), small});
+    run_on({small, runs.end()});
   }
 
   template <class Method>
