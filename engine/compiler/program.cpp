@@ -74,14 +74,13 @@ Allocation allocate_slots(const Graph& graph, const std::vector<Id>& results, ke
   return tape;
 }
 
-Schedule Program::schedule(const Wanted& wanted) const {
+Allocation Program::schedule(const Wanted& wanted) const {
   const Derivatives& side = wanted.side == Side::estimate ? at_estimate : at_target;
   std::vector results{value, (wanted.mean ? side : zero).grad_mean, (wanted.cov ? side : zero).grad_cov};
   if (wanted.parameters)
     results.insert(results.end(), side.parameter_slopes.begin(), side.parameter_slopes.end());
-  auto [code, counts, slots] =
-      allocate_slots(graph, results, kernels::slots_of_part(static_cast<int>(parts.size())), slot_from_part);
-  return {std::move(code), counts, {slots[0], slots[1], slots[2]}, {slots.begin() + 3, slots.end()}};
+  return allocate_slots(graph, results, kernels::slots_of_part(static_cast<int>(parts.size())),
+                        slot_from_part);
 }
 
 Program compile_program(std::string_view source, const std::vector<std::string>& parameters) {

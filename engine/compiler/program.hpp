@@ -30,18 +30,10 @@ struct Allocation {
 Allocation allocate_slots(const Graph& graph, const std::vector<Graph::Id>& results, kernels::Slots reserved,
                           const std::function<int(const Graph::Node&)>& given_slot);
 
-/// The instructions of a `kernels::Tape`.
-struct Schedule {
-  std::vector<kernels::Instruction> code;
-  kernels::Slots counts{};
-  kernels::Slots results{};
-  std::vector<int> parameter_slopes;
-};
-
 /// A compiled expression, for any d and any values of its parameters.
 struct Program {
-  std::vector<std::string>
-      parameters;  ///< The tape's numbers are their values, and then the graph's literals.
+  /// The tape's numbers are their values, and then the graph's literals.
+  std::vector<std::string> parameters;
   Graph graph{static_cast<int>(parameters.size())};
   Graph::Id value = Graph::kNone;
   Derivatives at_estimate{};
@@ -52,8 +44,9 @@ struct Program {
   int least_dim = 1;
   std::string source{};
 
-  /// Only what the value and those gradients need.
-  [[nodiscard]] Schedule schedule(const Wanted& wanted) const;
+  /// Only what the value and those gradients need. The results are the value, its two gradients, and then the
+  /// parameters' slopes.
+  [[nodiscard]] Allocation schedule(const Wanted& wanted) const;
 };
 
 /// Parses and differentiates. Throws `CompileError`.

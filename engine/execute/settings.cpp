@@ -12,15 +12,15 @@ namespace fusegrad::engine {
 namespace {
 
 /// In the terms of kernels/cuda/compiled.cuh.
-std::string tape_type(const Schedule& schedule, const std::vector<std::size_t>& parts) {
+std::string tape_type(const Allocation& schedule, const std::vector<std::size_t>& parts) {
   const auto add = [](std::string& list, const char* name, auto first, auto... rest) {
     list += (list.empty() ? "" : ",") + std::string(name) + '<' + std::to_string(first);
     ((list += ',' + std::to_string(rest)), ...);
     list += '>';
   };
   std::string slots;
-  for (const kernels::Slots& some : {schedule.counts, schedule.results})
-    add(slots, "KnownSlots", some.number, some.vector, some.matrix);
+  add(slots, "KnownSlots", schedule.counts.number, schedule.counts.vector, schedule.counts.matrix);
+  add(slots, "KnownSlots", schedule.results[0], schedule.results[1], schedule.results[2]);
   std::string costs;
   for (std::size_t part = 0; part < parts.size(); ++part) add(costs, "KnownPart", part, parts[part]);
   std::string code;
@@ -63,7 +63,8 @@ kernels::Formula formula_of(const Cost& cost, int dim, const Wanted& wanted, Wor
   if (!cost.is_expression()) return {.built_in = definition.built_in(dim, wanted.parameters)};
 
   const Program& program = *definition.program;
-  const Schedule schedule = program.schedule(wanted);
+  const Allocation schedule = program.schedule(wanted);
+  const std::vector<int> slopes(schedule.results.begin() + 3, schedule.results.end());
   std::vector<double> numbers = definition.parameters;
   numbers.insert(numbers.end(), program.graph.literals().begin(), program.graph.literals().end());
   std::vector<kernels::BuiltIn> parts;
@@ -77,8 +78,8 @@ kernels::Formula formula_of(const Cost& cost, int dim, const Wanted& wanted, Wor
                    .parts = workspace.constant(parts),
                    .part_count = static_cast<int>(parts.size()),
                    .counts = schedule.counts,
-                   .results = schedule.results,
-                   .parameter_slopes = workspace.constant(schedule.parameter_slopes),
+                   .results = {schedule.results[0], schedule.results[1], schedule.results[2]},
+                   .parameter_slopes = workspace.constant(slopes),
                    .parts_want_cov = wanted.cov},
           .tape_type =
               workspace.queue() != nullptr ? workspace.keep(tape_type(schedule, program.parts)) : nullptr};
