@@ -63,13 +63,6 @@ Operation on_groups(const char* name, const Fusion& fusion, const Grouping& grou
           .sorted = grouping.sorted};
 }
 
-template <class T>
-std::vector<T> take(Results& results, const char* name) {
-  const auto found = results.by_name.find(name);
-  return found != results.by_name.end() ? std::move(std::get<std::vector<T>>(found->second))
-                                        : std::vector<T>();
-}
-
 template <class Real>
 Gradients<Real> as_gradients(Results results) {
   return {take<Real>(results, "cost"), take<Real>(results, "grad_mean"), take<Real>(results, "grad_cov"),

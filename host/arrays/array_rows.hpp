@@ -86,18 +86,6 @@ inline std::vector<Index> ranks_of(const std::vector<std::int64_t>& keys) {
   return ranks;
 }
 
-/// Moves one array out of a call's results, with floats as doubles. It is empty if there is no such result.
-template <class T>
-std::vector<T> take(Results& results, const std::string& name) {
-  Results::Values& values = results.by_name[name];
-  if (auto* own = std::get_if<std::vector<T>>(&values)) return std::move(*own);
-  if constexpr (std::is_same_v<T, double>) {
-    const auto& narrow = std::get<std::vector<float>>(values);
-    return {narrow.begin(), narrow.end()};
-  }
-  return {};
-}
-
 /// The arrays of those names, as far as there are any.
 inline ArrayViews only(const ArrayViews& arrays, std::initializer_list<const char*> names) {
   ArrayViews some;

@@ -126,8 +126,7 @@ std::unique_ptr<Queue> Pool::queue(std::optional<void*> stream) const {
   if (stream && device_.is_capturing(*stream)) {
     throw std::invalid_argument(
         "the stream is being captured into a CUDA graph, which cannot hold fusegrad's pooled memory; make "
-        "this "
-        "call outside the capture");
+        "this call outside the capture");
   }
   const std::scoped_lock lock(mutex_);
   auto kit = std::ranges::find_if(kits_, [&](const Kit& one) {

@@ -87,8 +87,7 @@ class Device {
     if (attributes.type == cudaMemoryTypeManaged && !shares_managed_memory_) {
       throw std::invalid_argument(
           "an array is in managed memory, which this machine's CPU may not touch while kernels run; pass "
-          "such "
-          "arrays to Runtime::on(stream)");
+          "such arrays to Runtime::on(stream)");
     }
     return attributes.type == cudaMemoryTypeHost;
   }
