@@ -21,6 +21,7 @@
 namespace fusegrad::python {
 
 namespace nb = nanobind;
+using namespace nb::literals;
 
 /// For each call that computes, waits or takes a lock. The lock's holder may be waiting for the GIL.
 using WithoutGil = nb::call_guard<ReleasedGil>;
@@ -66,6 +67,12 @@ template <class T>
 nb::object to_numpy(std::vector<T> values) {
   const std::size_t size = values.size();
   return to_numpy(std::move(values), {size});
+}
+
+/// Python's `dict(name=value, ...)`, with each field written `"name"_a = value`.
+template <class... Fields>
+nb::dict dict_of(Fields... fields) {
+  return nb::borrow<nb::dict>(nb::handle(&PyDict_Type)(std::move(fields)...));
 }
 
 void bind_costs(nb::module_& module);

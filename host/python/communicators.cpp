@@ -49,14 +49,9 @@ std::shared_ptr<Communicator> connect_mqtt(const Id& id, const nb::dict& given,
 
 nb::dict mqtt_stats(const Communicator& communicator) {
   const MqttStats stats = dynamic_cast<const MqttCommunicator&>(communicator).stats();
-  nb::dict counts;
-  counts["connected"] = stats.connected;
-  counts["connections"] = stats.connections;
-  counts["unreadable"] = stats.unreadable;
-  counts["dropped"] = stats.dropped;
-  counts["unsent"] = stats.unsent;
-  counts["refused"] = stats.refused;
-  return counts;
+  return dict_of("connected"_a = stats.connected, "connections"_a = stats.connections,
+                 "unreadable"_a = stats.unreadable, "dropped"_a = stats.dropped, "unsent"_a = stats.unsent,
+                 "refused"_a = stats.refused);
 }
 
 }  // namespace

@@ -14,8 +14,6 @@
 namespace fusegrad::python {
 namespace {
 
-using namespace nb::literals;
-
 template <class Info>
 nb::typed<nb::dict, nb::str, nb::str> summaries(std::span<const Info> all) {
   nb::dict by_name;

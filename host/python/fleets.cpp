@@ -26,15 +26,10 @@ nb::dict calibrate_arrays(const Runtime& runtime, const Routes& routes, const Op
     tables[name.c_str()] = nb::make_tuple(to_numpy(std::move(table.values), table.shape),
                                           to_numpy(std::move(table.errors), table.shape));
   }
-  nb::dict fields;
-  fields["inputs"] = tables;
-  fields["status"] = to_numpy(std::move(found.status));
-  fields["converged"] = found.converged;
-  fields["cost"] = found.cost;
-  fields["cost_before"] = found.cost_before;
-  fields["residual"] = to_numpy(std::move(found.residual));
-  fields["residual_before"] = to_numpy(std::move(found.residual_before));
-  return fields;
+  return dict_of("inputs"_a = tables, "status"_a = to_numpy(std::move(found.status)),
+                 "converged"_a = found.converged, "cost"_a = found.cost, "cost_before"_a = found.cost_before,
+                 "residual"_a = to_numpy(std::move(found.residual)),
+                 "residual_before"_a = to_numpy(std::move(found.residual_before)));
 }
 
 template <auto Find>

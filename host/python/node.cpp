@@ -67,21 +67,12 @@ void make_node(LossNode* self, Id id, nb::object link, const std::vector<Id>& ne
 
 nb::dict stats_of(const LossNode& node) {
   const LossNodeStats stats = without_gil([&] { return node.stats(); });
-  nb::dict counts;
-  counts["info_messages"] = stats.info_messages;
-  counts["answered"] = stats.answered;
-  counts["superseded"] = stats.superseded;
-  counts["unknown_sender"] = stats.unknown_sender;
-  counts["over_limit"] = stats.over_limit;
-  counts["misrouted"] = stats.misrouted;
-  counts["kept"] = stats.kept;
-  counts["remembered"] = stats.remembered;
-  counts["unremembered"] = stats.unremembered;
-  counts["gradients"] = stats.gradients;
-  counts["rejections"] = stats.rejections;
-  counts["batches"] = stats.batches;
-  counts["failed_calls"] = stats.failed_calls;
-  return counts;
+  return dict_of("info_messages"_a = stats.info_messages, "answered"_a = stats.answered,
+                 "superseded"_a = stats.superseded, "unknown_sender"_a = stats.unknown_sender,
+                 "over_limit"_a = stats.over_limit, "misrouted"_a = stats.misrouted, "kept"_a = stats.kept,
+                 "remembered"_a = stats.remembered, "unremembered"_a = stats.unremembered,
+                 "gradients"_a = stats.gradients, "rejections"_a = stats.rejections,
+                 "batches"_a = stats.batches, "failed_calls"_a = stats.failed_calls);
 }
 
 }  // namespace

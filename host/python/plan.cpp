@@ -31,17 +31,14 @@ nb::typed<nb::dict, nb::str, nb::object> ports(std::string_view operation) {
   nb::dict by_name;
   // In float32, a port's type shows whether it follows the precision.
   for (const PortInfo& port : ports_of(operation, Precision::f32)) {
-    nb::dict fields;
-    fields["role"] = name_in(kRoleNames, port.role);
-    fields["dtype"] = port.type == VarType::f32 ? "real" : name_in(kDtypeNames, port.type);
-    fields["rank"] = port.rank;
-    fields["differentiable"] = port.differentiable;
-    fields["rows"] = name_in(kRowsNames, port.rows);
-    fields["gradient_rows"] = name_in(kRowsNames, port.gradient_rows);
-    fields["picked_by"] = nb::str(port.picked_by.empty() ? "" : port.picked_by.data(), port.picked_by.size());
-    fields["picked_rows"] = name_in(kRowsNames, port.picked_rows);
-    fields["is_covariance"] = port.is_covariance;
-    by_name[nb::cast(port.name)] = fields;
+    by_name[nb::cast(port.name)] = dict_of(
+        "role"_a = name_in(kRoleNames, port.role),
+        "dtype"_a = port.type == VarType::f32 ? "real" : name_in(kDtypeNames, port.type),
+        "rank"_a = port.rank, "differentiable"_a = port.differentiable,
+        "rows"_a = name_in(kRowsNames, port.rows),
+        "gradient_rows"_a = name_in(kRowsNames, port.gradient_rows),
+        "picked_by"_a = std::string(port.picked_by), "picked_rows"_a = name_in(kRowsNames, port.picked_rows),
+        "is_covariance"_a = port.is_covariance);
   }
   return by_name;
 }

@@ -214,10 +214,8 @@ nb::dict positions_of(const host::MessageTable& messages, std::span<const Index>
                            [&](Index row) { return messages.origins()[row].*line - 1; });
     return to_numpy(std::move(positions));
   };
-  nb::dict both;
-  both["position"] = column(&host::MessageTable::Origin::line);
-  both["first_position"] = column(&host::MessageTable::Origin::first_line);
-  return both;
+  return dict_of("position"_a = column(&host::MessageTable::Origin::line),
+                 "first_position"_a = column(&host::MessageTable::Origin::first_line));
 }
 
 nb::object ids_of(host::Label label, const host::MessageTable& messages, std::span<const Index> rows,
