@@ -3,8 +3,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "engine/memory/workspace.hpp"
 #include "kernels/jobs.hpp"
@@ -99,5 +101,12 @@ std::unique_ptr<Backend> make_reference_backend();
 /// Loads the plug-in that `FUSEGRAD_CUDA_PLUGIN` names, or else `libfusegrad_cuda.so` from the program's
 /// library path. Throws `std::runtime_error` with one sentence if there is no plug-in, driver or GPU.
 std::unique_ptr<Backend> load_cuda_backend(int device);
+
+/// The least of `numbers` and 0, and the largest of them and −1.
+std::pair<Index, Index> extremes_of(std::span<const Index> numbers);
+
+/// The cpu back end's `newest` and `group`.
+Index select_newest(const NewestJob& job);
+Groups sort_by_group(const Grouping& grouping, Workspace& workspace);
 
 }  // namespace fusegrad::engine

@@ -99,7 +99,7 @@ class ModelCompiler {
 
 std::shared_ptr<const CompiledModel> compile_model(const ModelSource& source) {
   constexpr std::size_t kMostRemembered = 1024;
-  static std::mutex mutex;
+  static ForkSafeMutex mutex;
   static std::map<ModelSource, std::shared_ptr<const CompiledModel>> remembered;
   const std::scoped_lock lock(mutex);
   if (const auto found = remembered.find(source); found != remembered.end()) return found->second;

@@ -4,7 +4,7 @@
 #include <deque>
 #include <string>
 
-#include "engine/backends/cpu/keys.hpp"
+#include "engine/backends/backend.hpp"
 #include "engine/memory/process.hpp"
 #include "kernels/cuda/tuning.hpp"
 

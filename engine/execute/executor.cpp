@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "engine/execute/operands.hpp"
 #include "engine/execute/settings.hpp"
 #include "kernels/cuda/tuning.hpp"
 

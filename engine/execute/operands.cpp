@@ -1,8 +1,7 @@
-#include "engine/execute/operands.hpp"
-
 #include <utility>
 #include <vector>
 
+#include "engine/execute/settings.hpp"
 #include "engine/plan/check.hpp"
 
 namespace fusegrad::engine {

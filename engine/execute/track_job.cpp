@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "engine/execute/executor.hpp"
-#include "engine/execute/operands.hpp"
 #include "engine/execute/settings.hpp"
 #include "engine/plan/check.hpp"
 

@@ -9,7 +9,7 @@
 #include <boost/container/static_vector.hpp>
 
 #include "engine/api/cost_definition.hpp"
-#include "engine/backends/cpu/keys.hpp"
+#include "engine/backends/backend.hpp"
 #include "engine/memory/variables.hpp"
 #include "kernels/linalg/lane.hpp"
 #include "kernels/tape/tape.hpp"

@@ -6,6 +6,7 @@
 
 #include "fusegrad/arrays.hpp"
 #include "fusegrad/batches.hpp"
+#include "fusegrad/runtime.hpp"
 #include "fusegrad/sensors.hpp"
 
 namespace fusegrad::host {
@@ -67,5 +68,10 @@ struct EstimateColumns {
 inline std::span<const double> row_of(const std::vector<double>& values, std::size_t row, std::size_t size) {
   return std::span(values).subspan(row * size, size);
 }
+
+/// Returns each estimate's own fault, whatever its group. With `must_invert`, a covariance must be positive
+/// definite and may leave axes unmeasured, as `RuleInfo::inverts_members` asks.
+std::vector<Status> screen(const Runtime& runtime, const EstimateColumns& estimates, int dim,
+                           bool must_invert, double min_variance = 0, Precision precision = Precision::f64);
 
 }  // namespace fusegrad::host

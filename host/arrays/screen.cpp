@@ -1,8 +1,7 @@
-#include "host/arrays/screen.hpp"
-
 #include <algorithm>
 
 #include "host/arrays/array_rows.hpp"
+#include "host/arrays/estimate_view.hpp"
 
 namespace fusegrad::host {
 

@@ -4,7 +4,7 @@
 
 #include "fusegrad/plan.hpp"
 #include "host/arrays/array_rows.hpp"
-#include "host/arrays/screen.hpp"
+#include "host/arrays/estimate_view.hpp"
 
 namespace fusegrad::host {
 

@@ -6,7 +6,7 @@
 
 #include "fusegrad/state_space.hpp"
 #include "host/arrays/array_rows.hpp"
-#include "host/pipeline/model_names.hpp"
+#include "host/pipeline/job.hpp"
 
 namespace fusegrad::host {
 namespace {

@@ -1,9 +1,10 @@
+/// The commands that say what this machine can do: info and bench.
 #include <algorithm>
 #include <chrono>
 #include <cmath>
 #include <memory>
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "host/cli/batch_flags.hpp"
 #include "host/cli/command.hpp"
@@ -79,7 +80,24 @@ ExitCode bench(const BenchOptions& options) {
   return kDone;
 }
 
+ExitCode info() {
+  fmt::print("fusegrad {}\n\nBack ends\n", FUSEGRAD_VERSION);
+  for (const BackendInfo& backend : Runtime::backends()) {
+    fmt::print("  {:<10} {:<12} {}\n", backend.name, backend.available ? "available" : "unavailable",
+               backend.detail);
+  }
+  fmt::print("\nInstruction sets, best first: {}\n", fmt::join(Runtime::instruction_sets(), ", "));
+  return kDone;
+}
+
 }  // namespace
+
+Command info_command() {
+  return {.name = "info",
+          .summary = "The back ends, instruction sets and GPUs here",
+          .examples = {"fusegrad info"},
+          .run = info};
+}
 
 Command bench_command() {
   const auto options = std::make_shared<BenchOptions>();

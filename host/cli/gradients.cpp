@@ -8,7 +8,7 @@
 #include <fmt/ranges.h>
 
 #include "host/arrays/array_rows.hpp"
-#include "host/arrays/screen.hpp"
+#include "host/arrays/estimate_view.hpp"
 #include "host/cli/batch_job.hpp"
 #include "host/cli/command.hpp"
 #include "host/cli/file_channels.hpp"

@@ -11,7 +11,7 @@
 #include "host/io/covariance_columns.hpp"
 #include "host/io/input_error.hpp"
 #include "host/io/sender_table.hpp"
-#include "host/pipeline/model_names.hpp"
+#include "host/pipeline/job.hpp"
 #include "host/wire/digits.hpp"
 
 namespace fusegrad::host {

@@ -5,7 +5,7 @@
 #include <map>
 #include <utility>
 
-#include "host/arrays/screen.hpp"
+#include "host/arrays/estimate_view.hpp"
 #include "host/io/estimate_reader.hpp"
 #include "host/io/input_error.hpp"
 

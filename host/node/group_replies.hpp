@@ -6,11 +6,13 @@
 #include <string>
 #include <tuple>
 #include <utility>
+#include <variant>
 #include <vector>
 
+#include "fusegrad/loss_node.hpp"
 #include "host/node/group_memory.hpp"
 #include "host/node/neighbors.hpp"
-#include "host/node/outcome.hpp"
+#include "host/pipeline/results.hpp"
 
 namespace fusegrad::host {
 
@@ -60,5 +62,17 @@ class GroupReplies {
       windows_;  ///< Under association, one for each scene
   std::vector<std::pair<const Window*, Index>> replies_;
 };
+
+/// What a cost function has to say to an estimate: nothing, a gradient, or why there is none.
+using Outcome = std::variant<std::monostate, Gradient, Status>;
+
+/// Calls a cost function on behalf of `message`. Nothing if it throws, which is counted.
+Outcome call(const CostFunction& function, const Estimate& estimate, const InfoView& message,
+             const Channel& channel, LossNodeStats& counts);
+
+void fill(ReplyView& reply, const ResultView& result, bool with_time);
+
+/// Returns whether there is anything to send.
+bool fill(ReplyView& reply, const Outcome& outcome);
 
 }  // namespace fusegrad::host

@@ -1,6 +1,6 @@
-#include "host/node/outcome.hpp"
-
 #include <exception>
+
+#include "host/node/group_replies.hpp"
 
 namespace fusegrad::host {
 

@@ -7,7 +7,7 @@
 #include "fusegrad/plan.hpp"
 #include "host/io/input_error.hpp"
 #include "host/io/target_file.hpp"
-#include "host/pipeline/model_names.hpp"
+#include "host/pipeline/job.hpp"
 
 namespace fusegrad::host {
 namespace {

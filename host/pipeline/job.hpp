@@ -3,9 +3,13 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <set>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "fusegrad/loss_node.hpp"
+#include "fusegrad/motion.hpp"
 
 namespace fusegrad::host {
 
@@ -50,5 +54,15 @@ inline std::optional<Fusion> fusion_of(const ChannelCost& channel) {
   return cost != nullptr && cost->info().of_group ? channel.through.value_or(Rule::information)
                                                   : channel.through;
 }
+
+/// Returns every name in an expression.
+std::set<std::string> words_in(std::string_view text);
+
+/// Returns a model's axes, functions and parameters. A motion that goes by a name, such as "random-walk", has
+/// none.
+std::set<std::string> names_in(std::string_view model);
+
+/// Returns the names in a motion's model and in its measurement.
+std::set<std::string> names_in(const Motion& motion);
 
 }  // namespace fusegrad::host

@@ -1,7 +1,7 @@
-#include "host/pipeline/model_names.hpp"
-
 #include <boost/algorithm/string/classification.hpp>
 #include <boost/algorithm/string/split.hpp>
+
+#include "host/pipeline/job.hpp"
 
 namespace fusegrad::host {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "host/arrays/screen.hpp"
+#include "host/arrays/estimate_view.hpp"
 
 namespace fusegrad::host {
 namespace {

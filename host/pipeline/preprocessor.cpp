@@ -5,7 +5,7 @@
 #include <stdexcept>
 #include <utility>
 
-#include "host/pipeline/model_names.hpp"
+#include "host/pipeline/job.hpp"
 
 namespace fusegrad::host {
 namespace {

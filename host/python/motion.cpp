@@ -6,7 +6,7 @@
 #include <nanobind/stl/string_view.h>
 
 #include "fusegrad/poses.hpp"
-#include "host/pipeline/model_names.hpp"
+#include "host/pipeline/job.hpp"
 #include "host/python/binding.hpp"
 
 namespace fusegrad::python {

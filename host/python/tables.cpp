@@ -4,14 +4,14 @@
 #include <algorithm>
 
 #include "host/arrays/array_rows.hpp"
-#include "host/arrays/screen.hpp"
+#include "host/arrays/estimate_view.hpp"
 #include "host/io/cells.hpp"
 #include "host/io/input_error.hpp"
 #include "host/io/ros_layout.hpp"
 #include "host/io/target_file.hpp"
 #include "host/options/setup.hpp"
 #include "host/pipeline/engine_inputs.hpp"
-#include "host/pipeline/model_names.hpp"
+#include "host/pipeline/job.hpp"
 #include "host/python/keywords.hpp"
 
 namespace fusegrad::python {

@@ -8,7 +8,6 @@
 #include <oneapi/tbb/task_arena.h>
 
 #include "engine/backends/cpu/instruction_sets.hpp"
-#include "engine/backends/cpu/keys.hpp"
 #include "engine/backends/dense/drivers.hpp"
 #include "engine/memory/process.hpp"
 #include "kernels/linalg/lane.hpp"

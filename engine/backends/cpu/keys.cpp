@@ -1,11 +1,11 @@
-#include "engine/backends/cpu/keys.hpp"
-
 #include <algorithm>
 #include <bit>
 #include <numeric>
 #include <span>
 #include <utility>
 #include <vector>
+
+#include "engine/backends/backend.hpp"
 
 namespace fusegrad::engine {
 
