@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <map>
-#include <mutex>
 #include <stdexcept>
 
 #include "engine/compiler/parser.hpp"
+#include "engine/memory/process.hpp"
 
 namespace fusegrad::engine {
 namespace {

@@ -1,5 +1,3 @@
-#include "engine/plan/models.hpp"
-
 #include <algorithm>
 #include <unordered_map>
 

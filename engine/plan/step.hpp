@@ -3,11 +3,14 @@
 #include <memory>
 #include <span>
 #include <string_view>
+#include <vector>
 
-#include "engine/plan/models.hpp"
+#include "engine/compiler/model.hpp"
+#include "engine/memory/workspace.hpp"
 #include "engine/plan/motion_layout.hpp"
 #include "fusegrad/operation.hpp"
 #include "fusegrad/state_space.hpp"
+#include "kernels/jobs.hpp"
 #include "kernels/ops/ports.hpp"
 
 namespace fusegrad::engine {
@@ -23,6 +26,29 @@ struct Declaration : kernels::OperationInfo {
 std::span<const Declaration> declarations();
 /// Throws `std::invalid_argument`, with the known names, for any other name.
 const Declaration& declaration_of(std::string_view name);
+
+struct Step;
+
+/// The models that a step's settings name.
+class CompiledModels {
+ public:
+  CompiledModels() = default;
+  /// Throws `CompileError` for a mistake in any model.
+  explicit CompiledModels(const Step& step);
+
+  [[nodiscard]] bool empty() const { return !motion_ && !measure_ && corrections_.empty(); }
+
+  /// Copies the models to a chunk's memory.
+  [[nodiscard]] kernels::Models placed(Workspace& workspace) const;
+
+ private:
+  using Model = std::shared_ptr<const CompiledModel>;
+
+  Model motion_;
+  Model measure_;
+  std::vector<Model> corrections_;
+  std::vector<int> correction_of_;
+};
 
 /// One operation of a plan, with all that follows from its settings alone.
 struct Step {

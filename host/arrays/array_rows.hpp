@@ -4,14 +4,16 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <numeric>
 #include <span>
 #include <stdexcept>
 #include <string>
 #include <vector>
 
+#include <sys/mman.h>
+
 #include "fusegrad/operation.hpp"
-#include "host/arrays/huge_pages.hpp"
 
 namespace fusegrad::host {
 
@@ -52,6 +54,21 @@ inline std::vector<Index> number_for_each(const ArrayViews& arrays, const std::s
     throw std::invalid_argument(name + " must hold a number from 0 for each of the " + std::to_string(count) +
                                 " estimates");
   return {given.begin(), given.end()};
+}
+
+/// Reserves room for `count` values in each column. A large column asks for huge pages, as NumPy's arrays do,
+/// since faulting in small pages takes longer than filling them.
+template <class... T>
+void reserve_columns(std::size_t count, std::vector<T>&... columns) {
+  constexpr std::size_t kHugePage = 1 << 21;
+  const auto reserve = [count](auto& column) {
+    column.reserve(count);
+    void* start = column.data();
+    std::size_t bytes = count * sizeof(*column.data());
+    if (std::align(kHugePage, kHugePage, start, bytes) != nullptr)
+      ::madvise(start, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+  };
+  (reserve(columns), ...);
 }
 
 /// Returns some rows of an array, or nothing if the array is empty.

@@ -1,8 +1,8 @@
-#include "host/association/distances.hpp"
-
 #include <cmath>
 #include <numbers>
 #include <utility>
+
+#include "host/association/common_estimates.hpp"
 
 namespace fusegrad::host {
 

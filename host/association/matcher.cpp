@@ -7,7 +7,7 @@
 #include <unordered_map>
 
 #include "host/arrays/array_rows.hpp"
-#include "host/association/distances.hpp"
+#include "host/association/common_estimates.hpp"
 
 namespace fusegrad::host {
 

@@ -8,7 +8,7 @@
 #include <stdexcept>
 
 #include "host/arrays/chi_squared.hpp"
-#include "host/association/distances.hpp"
+#include "host/association/common_estimates.hpp"
 #include "host/association/matcher.hpp"
 
 namespace fusegrad::host {

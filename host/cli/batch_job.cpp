@@ -90,7 +90,7 @@ BatchJob::Messages BatchJob::read(const Messages::Observer& stream) {
                       }
                       if (so_far.waiting_rejects() > kMostWaitingRejects)
                         rejects_.record(so_far.take_rejects());
-                      progress_.show("read", so_far.rows_read(), so_far.bytes_read(), size);
+                      progress_.show("read", so_far.rows_read, so_far.bytes_read, size);
                     });
   has_every_row_ = !stream;
   return messages;
@@ -119,7 +119,7 @@ void BatchJob::set_aside(Messages& messages, Index row, Status reason, std::stri
   is_listed_.resize(messages.size());
   if (is_listed_[row] || estimate.dim() == 0) return;
   is_listed_[row] = true;
-  if (reason == Status::superseded) return messages.count_as_superseded();
+  if (reason == Status::superseded) return static_cast<void>(++messages.superseded);
   if (reason == Status::not_positive_definite && cause.empty()) rejects_.note_variances(estimate);
   messages.set_aside(row, reason, std::move(cause));
 }

@@ -1,8 +1,7 @@
-#include "host/cli/file_channels.hpp"
-
 #include <map>
 #include <memory>
 
+#include "host/cli/batch_flags.hpp"
 #include "host/service/config.hpp"
 
 namespace fusegrad::cli {

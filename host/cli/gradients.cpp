@@ -9,9 +9,9 @@
 
 #include "host/arrays/array_rows.hpp"
 #include "host/arrays/estimate_view.hpp"
+#include "host/cli/batch_flags.hpp"
 #include "host/cli/batch_job.hpp"
 #include "host/cli/command.hpp"
-#include "host/cli/file_channels.hpp"
 #include "host/cli/printers.hpp"
 #include "host/pipeline/matching.hpp"
 #include "host/pipeline/pipeline.hpp"

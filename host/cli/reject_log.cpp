@@ -125,18 +125,18 @@ ExitCode RejectLog::summarise(const host::MessageTable& messages, std::string_vi
                reject.cause.empty() ? "" : ": ", reject.cause);
   }
   if (set_aside > first_.size()) fmt::print(stderr, "... and {} more\n", set_aside - first_.size());
-  fmt::print(stderr, "{} rows read: {} {}, {} superseded, {}{} set aside{}\n", messages.rows_read(),
-             messages.rows_read() - messages.superseded() - messages.too_late() - set_aside, outcome,
-             messages.superseded(),
-             messages.too_late() > 0 ? fmt::format("{} later than --at, ", messages.too_late()) : "",
-             set_aside, reasons.empty() ? "" : fmt::format(" ({})", fmt::join(reasons, ", ")));
+  fmt::print(stderr, "{} rows read: {} {}, {} superseded, {}{} set aside{}\n", messages.rows_read,
+             messages.rows_read - messages.superseded - messages.too_late - set_aside, outcome,
+             messages.superseded,
+             messages.too_late > 0 ? fmt::format("{} later than --at, ", messages.too_late) : "", set_aside,
+             reasons.empty() ? "" : fmt::format(" ({})", fmt::join(reasons, ", ")));
   const auto by_position = [](const auto& row) { return row.order == host::MessageTable::Order::position; };
-  if (messages.superseded() > 0 && std::ranges::any_of(messages.origins(), by_position))
+  if (messages.superseded > 0 && std::ranges::any_of(messages.origins(), by_position))
     fmt::print(stderr,
                "With no counter or time, the last row of a sender and object counts as the newest.\n");
-  if (messages.superseded() > 0 && messages.lacked_a_sender())
+  if (messages.superseded > 0 && messages.lacked_a_sender())
     fmt::print(stderr, "With no sender, all the rows of a file count as one sender's.\n");
-  if (messages.rows_read() > 1 && messages.lacked_an_object()) {
+  if (messages.rows_read > 1 && messages.lacked_an_object()) {
     fmt::print(stderr,
                "With no column object, all the rows of a file are about one, {}. If a column tells objects "
                "apart, add --rename COLUMN=object.\n",

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "host/arrays/huge_pages.hpp"
+#include "host/arrays/array_rows.hpp"
 #include "host/io/cells.hpp"
 #include "host/io/message_table.hpp"
 
@@ -187,10 +187,10 @@ class MessageTable::ColumnReader {
     const Order untimed = has_counter ? Order::counter : Order::position;
     const Order order = time_column_ && !has_counter ? Order::time : untimed;
     for (std::size_t row = offset; row < offset + count; ++row) {
-      ++messages_.rows_read_;
+      ++messages_.rows_read;
       if (!sender_.column) batch_.sender.push_back(batch_.senders.number(messages_.files_sender_));
       if (!object_.column) batch_.object.push_back(batch_.objects.number(messages_.object_of(reader_)));
-      messages_.append_header({.counter = has_counter ? counter_[row] : messages_.rows_read_,
+      messages_.append_header({.counter = has_counter ? counter_[row] : messages_.rows_read,
                                .epoch = epoch_[row],
                                .time = time_[row],
                                .order = order},

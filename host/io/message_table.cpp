@@ -89,10 +89,10 @@ MessageTable::MessageTable(std::vector<Source> sources, ReadOptions options, con
       read_columns(*reader, *columns, *reader->layout());
       continue;
     }
-    const std::size_t earlier_bytes = bytes_read_;
+    const std::size_t earlier_bytes = bytes_read;
     reader->for_each_row([&] {
       read_row(*reader);
-      bytes_read_ = earlier_bytes + input.bytes_read();
+      bytes_read = earlier_bytes + input.bytes_read();
       const std::size_t held = bytes_held();
       if (selects && held >= next_selection) {
         keep_newest(runtime);
@@ -100,7 +100,7 @@ MessageTable::MessageTable(std::vector<Source> sources, ReadOptions options, con
       }
       // What is held counts too, since a diagonal or an empty object is small only as text.
       const auto seen_with = [&](std::size_t bytes) {
-        return bytes_read_ + bytes + std::span(rejects_).size_bytes();
+        return bytes_read + bytes + std::span(rejects_).size_bytes();
       };
       if (observer && seen_with(held) >= next_observation) {
         observer(*this);
@@ -207,7 +207,7 @@ void MessageTable::append(const MessageHeader& header, std::size_t line, Estimat
 
 std::string_view MessageTable::object_of(const EstimateReader& reader) {
   if (!reader.text(Key::object)) {
-    if (!options_.needs_ids) return own_object_ = std::to_string(rows_read_);
+    if (!options_.needs_ids) return own_object_ = std::to_string(rows_read);
     file_without_objects_ = file_;
     return kOnlyObject;
   }
@@ -224,7 +224,7 @@ std::string_view MessageTable::object_of(const EstimateReader& reader) {
 
 /// Returns nothing for a row that is too late.
 std::optional<MessageTable::MessageHeader> MessageTable::read_header(EstimateReader& reader) {
-  MessageHeader header{.counter = rows_read_};
+  MessageHeader header{.counter = rows_read};
   const bool has_sender = reader.text(Key::sender).has_value();
   lacked_a_sender_ = lacked_a_sender_ || !has_sender;
   const std::string_view sender = has_sender ? reader.id(Key::sender) : files_sender_;
@@ -256,11 +256,11 @@ std::optional<MessageTable::MessageHeader> MessageTable::read_header(EstimateRea
 }
 
 void MessageTable::read_row(EstimateReader& reader) {
-  ++rows_read_;
+  ++rows_read;
   std::optional<MessageHeader> header;
   try {
     header = read_header(reader);
-    if (!header) return static_cast<void>(++too_late_);
+    if (!header) return static_cast<void>(++too_late);
     const EstimateView estimate = view_of(reader.estimate());
     const EstimateView pose = view_of(reader.pose());
     if (const std::size_t names = file_names_.back().size(); names > 0 && names != estimate.mean.size())
@@ -330,9 +330,9 @@ void MessageTable::keep_newest(const Runtime& runtime) {
     return std::ranges::count_if(std::views::iota(std::size_t{0}, size()),
                                  [&](std::size_t row) { return !batch_.mean[row].empty(); });
   };
-  superseded_ += count_readable();
+  superseded += count_readable();
   keep(kept);
-  superseded_ -= count_readable();
+  superseded -= count_readable();
 }
 
 int MessageTable::largest_dim() const {

@@ -99,17 +99,17 @@ class MessageTable {
   /// The d of the first header or, in JSON Lines, of the first row that can be read. Until then, 0.
   [[nodiscard]] int first_dim() const { return first_dim_; }
   [[nodiscard]] int largest_dim() const;
-  [[nodiscard]] std::size_t rows_read() const { return rows_read_; }
-  [[nodiscard]] std::size_t bytes_read() const { return bytes_read_; }
-  [[nodiscard]] std::size_t superseded() const { return superseded_; }
-  [[nodiscard]] std::size_t too_late() const { return too_late_; }
-  void count_as_superseded() { ++superseded_; }
   [[nodiscard]] bool has_epochs() const { return has_epochs_; }
   [[nodiscard]] bool lacked_a_sender() const { return lacked_a_sender_; }
   [[nodiscard]] bool lacked_an_object() const { return file_without_objects_.has_value(); }
 
   /// Whether a ROS export lost its names, and so its angles, beside a file that has none.
   [[nodiscard]] bool lost_ros_names() const;
+
+  std::size_t rows_read = 0;
+  std::size_t bytes_read = 0;
+  std::size_t superseded = 0;  ///< A job adds the rows that it finds no use for.
+  std::size_t too_late = 0;
 
  private:
   /// What a row says beside its numbers.
@@ -153,10 +153,6 @@ class MessageTable {
   std::vector<Origin> origins_;
   std::vector<Reject> rejects_;
   int first_dim_ = 0;
-  std::size_t rows_read_ = 0;
-  std::size_t bytes_read_ = 0;
-  std::size_t superseded_ = 0;
-  std::size_t too_late_ = 0;
   bool has_epochs_ = false;
   bool lacked_a_sender_ = false;
   std::optional<std::uint32_t> file_without_objects_;  ///< The latest

@@ -12,7 +12,6 @@
 #include "host/options/setup.hpp"
 #include "host/pipeline/pipeline.hpp"
 #include "host/python/held_arrays.hpp"
-#include "host/python/keywords.hpp"
 #include "host/python/tables.hpp"
 
 namespace fusegrad::python {

@@ -1,11 +1,11 @@
-#include "host/python/keywords.hpp"
-
 #include <algorithm>
 #include <map>
 
 #include <fmt/ranges.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/string_view.h>
+
+#include "host/python/tables.hpp"
 
 namespace fusegrad::python {
 namespace {

@@ -7,7 +7,6 @@ NB_MODULE(_core, module) {
   watch_for_exit();
   bind_costs(module);
   bind_context(module);
-  bind_motion(module);
   bind_plan(module);
   bind_array_loops(module);
   bind_fleets(module);

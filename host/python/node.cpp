@@ -6,8 +6,8 @@
 #include "fusegrad/loss_node.hpp"
 #include "host/io/target_file.hpp"
 #include "host/options/setup.hpp"
-#include "host/python/keywords.hpp"
 #include "host/python/records.hpp"
+#include "host/python/tables.hpp"
 
 namespace fusegrad::python {
 namespace {

@@ -12,7 +12,6 @@
 #include "host/options/setup.hpp"
 #include "host/pipeline/engine_inputs.hpp"
 #include "host/pipeline/job.hpp"
-#include "host/python/keywords.hpp"
 
 namespace fusegrad::python {
 namespace {

@@ -166,8 +166,7 @@ TEST_P(Streaming, UploadsANodesEstimatesOnceAndThenAllocatesNothing) {
   step(false);
   EXPECT_EQ(node.stats().gradients, 2 * 3 * estimates.size());
   EXPECT_EQ(gpu->allocations, before.allocations);
-  // Each channel has one target for all, which needs no index.
-  EXPECT_EQ(gpu->bytes_uploaded - before.bytes_uploaded, (estimates.size() + 3) * kBytesEach);
+  EXPECT_EQ(gpu->bytes_uploaded - before.bytes_uploaded, estimates.size() * kBytesEach);
 }
 
 FUSEGRAD_RUN_ON(Streaming, "emulated_gpu");
