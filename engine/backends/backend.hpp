@@ -83,7 +83,7 @@ void map(MappedOperation operation, const MapJob& job, Items items);
 template <class Real>
 void fold(const FoldJob<Real>& job);
 
-/// It leaves the rows of a message that is set aside as they are.
+/// Filters each track. The rows of a message that is set aside stay as they are.
 void track(const ScanJob& job);
 
 }  // namespace reference

@@ -38,7 +38,7 @@ struct CommonEstimates {
 
 /// How large some errors e are beside their covariances C. An axis whose variance is infinite does not count.
 struct Distances {
-  /// It wraps the angles of the errors, and sets the axes that do not count to 0.
+  /// Wraps the angles of the errors, and sets the axes that do not count to 0.
   Distances(const Runtime& runtime, EstimateColumns& errors, std::size_t dim, std::span<const int> angles);
 
   std::vector<double> nll;

@@ -34,11 +34,11 @@ class Matcher {
       std::span<const Set> sets, double unmatched_cost = std::numeric_limits<double>::infinity()) const;
 
  private:
-  /// Those that may pass the gate.
+  /// The pairs of a message and a candidate that may pass the gate.
   struct Pairs {
     std::vector<Index> messages;
     std::vector<Index> items;
-    std::vector<std::size_t> ends;  ///< Of each message's
+    std::vector<std::size_t> ends;  ///< Where each message's pairs end
   };
 
   void add_pairs(const Set& set, Pairs& pairs) const;

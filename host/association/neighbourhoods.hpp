@@ -16,7 +16,7 @@ namespace fusegrad::host {
 /// axes.
 class Neighbourhoods {
  public:
-  /// It picks the axes along which these estimates are best told apart. Angles wrap, so they are not used.
+  /// Picks the axes along which these estimates are best told apart. Angles wrap, so they are not used.
   Neighbourhoods(const EstimateColumns& estimates, std::size_t dim, std::span<const int> angles,
                  double limit);
   ~Neighbourhoods();

@@ -71,7 +71,7 @@ void Curvature::measure(std::size_t most_exact) {
   values_ = spectrum.eigenvalues();
 }
 
-/// It grows from several vectors, since as many directions may be flat.
+/// The space grows from several vectors, since as many directions may be flat.
 MatrixXd Curvature::krylov_space(MatrixXd& images) {
   constexpr Eigen::Index kStarts = 8;
   const Eigen::Index size = gradient_.size();

@@ -36,7 +36,7 @@ class Likelihood {
     Point point;
     double cost = 0;  ///< ∞ if some message is set aside there
     Eigen::VectorXd gradient;
-    std::size_t dim = 0;  ///< Of the messages in the common frame
+    std::size_t dim = 0;  ///< The messages' d in the common frame
     /// The cost's gradients at each message in the common frame, and at its copy of its sender's inputs
     Results results;
 
@@ -48,7 +48,7 @@ class Likelihood {
     [[nodiscard]] double expected_square(std::size_t message) const;
   };
 
-  /// It is valid until the next. A `smooth` one moves the poses along their tangents.
+  /// The result lasts until the next call. `smooth` moves the poses along their tangents.
   const Evaluation& at(const Point& point, bool smooth = false);
 
   /// For each sender, Σ g gᵀ over its messages, where g is a message's part of the gradient at the sender's

@@ -16,7 +16,7 @@ namespace {
 constexpr int kMostRestarts = 10;
 constexpr int kIterationsBetweenRestarts = 50;
 
-/// Of one of the motion's unknowns, by a difference of gradients.
+/// Returns the cost's curvature along one of the motion's unknowns, by a difference of gradients.
 double curvature_of(Likelihood& likelihood, const Point& point, Eigen::Index k) {
   const Unknowns& unknowns = likelihood.unknowns();
   const double step =

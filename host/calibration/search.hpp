@@ -13,7 +13,7 @@ struct Whitening {
   Whitening(Likelihood& likelihood, const Point& point);
 
   Eigen::SparseMatrix<double> directions;  ///< As columns
-  Eigen::VectorXd units;  ///< That error of each unknown. It is 0 for one that no message says anything of.
+  Eigen::VectorXd units;  ///< Each unknown's error in that sense, or 0 if no message bears on it
 };
 
 /// By turns it fits the means with the noise held, and sets the noise from the residuals. A search for both

@@ -40,7 +40,7 @@ class CsvReader final : public Table {
     std::size_t known = 1;  ///< Columns. One alone may be a word of a title.
     std::size_t line = 0;
     std::string_view missing{};
-    std::vector<std::string> names{};  ///< Of that line, or else of the first with the most cells
+    std::vector<std::string> names{};  ///< That line's cells, or else the first widest line's
     std::string_view advice{};         ///< If the file is of a kind that is known, and not read
   };
 

@@ -41,7 +41,7 @@ struct Content {
   bool truth = false;
   std::string scene{};         ///< The column that has it, if any. Only targets may lack that column.
   bool poses = false;          ///< Truth that will take messages out of their senders' frames
-  Reading* reading = nullptr;  ///< That of the whole run, if there is one
+  Reading* reading = nullptr;  ///< What the run's readers share, if anything
 };
 
 /// What a file's header says of its axes.
@@ -49,7 +49,7 @@ struct FileAxes {
   enum class Source : std::uint8_t { none, ros, columns };
 
   std::vector<std::string> names{};
-  Source source = Source::none;  ///< Of the names
+  Source source = Source::none;  ///< Where the names come from
 };
 
 /// A file with an estimate in each row: what messages and targets, and CSV and JSON Lines, have in common. A

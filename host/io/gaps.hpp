@@ -25,7 +25,7 @@ class Gaps {
 
   void clear() { gaps_.clear(); }
 
-  /// That of a mean has i = j. It returns NaN, to stand in for the value.
+  /// Notes a gap at (i, j), where a mean has i = j. Returns NaN, to stand in for the value.
   double add(std::size_t i, std::size_t j, std::string cause) {
     gaps_.push_back({i, j, std::move(cause)});
     return NAN;

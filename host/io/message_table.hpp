@@ -27,7 +27,7 @@ struct ReadOptions {
   bool keeps_malformed = false;
   /// Rows for which this holds are only counted.
   std::function<bool(std::string_view sender, double time)> is_too_late{};
-  Reading* reading = nullptr;  ///< That of the whole run, which gets the warnings
+  Reading* reading = nullptr;  ///< What the run's readers share. It gets the warnings.
 };
 
 /// A row that was set aside. Its ids and counter are text, as a malformed row may have anything there.

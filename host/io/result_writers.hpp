@@ -18,7 +18,7 @@ struct TableStyle {
   Format format = Format::csv;
   Precision precision = Precision::f64;
   int columns_dim = 0;               ///< The d of a CSV header. A row of a smaller d leaves cells empty.
-  std::vector<std::string> names{};  ///< Of the axes. If it is empty, they are numbered.
+  std::vector<std::string> names{};  ///< The axes' names. Without any, the axes are numbered.
   bool has_time = false;             ///< Whether gradients have the time of their group
   bool has_grad_time = false;
 

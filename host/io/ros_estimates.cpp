@@ -265,7 +265,7 @@ class RosEstimates final : public EstimateReader {
   std::array<std::optional<Column>, static_cast<std::size_t>(Key::scene) + 1> labels_{};
   std::size_t state_dim_ = kPoseDim;
   std::vector<std::string> names_;
-  std::vector<int> picked_;  ///< Of the state's axes, or empty for all
+  std::vector<int> picked_;  ///< The state's axes that are kept, or empty for all
   std::map<const RosTopic*, std::string> first_child_;
   bool has_many_children_ = false;
   bool has_visited_ = false;

@@ -20,7 +20,7 @@ namespace fusegrad::host {
 /// A file of senders. Its columns are matched to axes only once the messages have shown theirs.
 class SenderFile {
  public:
-  /// It may have no other columns than the sender and some of `parameters`.
+  /// A column for the sender and one for any of `parameters` are enough to make such a file.
   explicit SenderFile(const Source& source, const std::set<std::string>& parameters = {},
                       Reading* reading = nullptr);
 

@@ -27,7 +27,7 @@ struct TargetRows {
   TargetRows(const Source& source, Content content);
 
   std::string path;
-  std::vector<std::string> names;  ///< Of the axes, if the file has any
+  std::vector<std::string> names;  ///< The axes' names, if the file has any
   std::vector<Row> rows;
 };
 

@@ -64,7 +64,7 @@ Connection::Connection(const MqttOptions& options, const Id& id, Receiver receiv
   changed_.wait_for(lock, kPatience, [this] { return tried_; });
 }
 
-/// It waits for as long as the broker goes on taking packets.
+/// Waits for as long as the broker goes on taking packets.
 Connection::~Connection() {
   Lock lock(mutex_);
   const auto is_done = [this] {

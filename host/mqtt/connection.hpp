@@ -79,20 +79,20 @@ class Connection final : Client::Listener {
   BrokerLimits broker_;
   int subscription_ = 0;
   std::string refusal_;
-  std::set<std::string> failures_;  ///< Those that are logged already, since the last connection
+  std::set<std::string> failures_;  ///< The failures logged since the last connection
   std::vector<std::pair<LogLevel, std::string>> lines_;
   bool tried_ = false;
   bool stalled_ = false;
   MqttStats stats_;
   Announcements announcements_;
 
-  std::multimap<int, Packet> packets_;  ///< Those that are not acknowledged or written yet, by id
+  std::multimap<int, Packet> packets_;  ///< The packets not yet written or acknowledged, by id
   int sending_id_ = 0;
   bool sending_is_done_ = false;
   std::uint64_t packets_sent_ = 0;
   std::size_t waiting_bytes_ = 0;
   std::size_t unacknowledged_ = 0;
-  std::size_t largest_passed_ = 0;  ///< Of the payloads that this broker has let through
+  std::size_t largest_passed_ = 0;  ///< The largest payload that this broker has let through
   std::size_t found_limit_ = MqttCommunicator::kLongestPayload;
 
   std::jthread thread_;

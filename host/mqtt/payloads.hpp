@@ -27,7 +27,7 @@ struct PayloadLimits {
 
 class PayloadWriter {
  public:
-  /// It gets a payload, and the number of messages in it.
+  /// The callback gets a payload, and the number of messages in it.
   using Send = std::function<void(std::string_view payload, std::size_t messages)>;
 
   /// Starts on the messages for another receiver.
@@ -45,7 +45,7 @@ class PayloadWriter {
   Send send_;
   std::string text_;  ///< The messages, each with a comma before it in JSON
   std::size_t count_ = 0;
-  Id object_;  ///< Of the last messages, which start here:
+  Id object_;  ///< The object of the last messages, which start here:
   std::size_t object_start_ = 0;
   std::size_t count_before_object_ = 0;
   std::string payload_;

@@ -25,7 +25,7 @@ class GroupMemory {
   };
 
   using Group = std::map<Id, Entry, std::less<>>;    ///< By sender or, with `Keep::all`, by message
-  using Objects = std::map<Id, Group, std::less<>>;  ///< Of one channel
+  using Objects = std::map<Id, Group, std::less<>>;  ///< One channel's groups
 
   GroupMemory(std::size_t max_pairs, std::size_t max_pairs_per_sender)
       : quota_(max_pairs, max_pairs_per_sender) {}

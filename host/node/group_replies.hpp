@@ -16,6 +16,18 @@
 
 namespace fusegrad::host {
 
+/// What a cost function has to say to an estimate: nothing, a gradient, or why there is none.
+using Outcome = std::variant<std::monostate, Gradient, Status>;
+
+/// Calls a cost function on behalf of `message`. Nothing if it throws, which is counted.
+Outcome call(const CostFunction& function, const Estimate& estimate, const InfoView& message,
+             const Channel& channel, LossNodeStats& counts);
+
+void fill(ReplyView& reply, const ResultView& result, bool with_time);
+
+/// Returns whether there is anything to send.
+bool fill(ReplyView& reply, const Outcome& outcome);
+
 /// One step's replies on the channels that work on groups. Neighbours who share a channel form the groups
 /// together. Each is answered by its own pipeline, and those who share one share the work.
 class GroupReplies {
@@ -62,17 +74,5 @@ class GroupReplies {
       windows_;  ///< Under association, one for each scene
   std::vector<std::pair<const Window*, Index>> replies_;
 };
-
-/// What a cost function has to say to an estimate: nothing, a gradient, or why there is none.
-using Outcome = std::variant<std::monostate, Gradient, Status>;
-
-/// Calls a cost function on behalf of `message`. Nothing if it throws, which is counted.
-Outcome call(const CostFunction& function, const Estimate& estimate, const InfoView& message,
-             const Channel& channel, LossNodeStats& counts);
-
-void fill(ReplyView& reply, const ResultView& result, bool with_time);
-
-/// Returns whether there is anything to send.
-bool fill(ReplyView& reply, const Outcome& outcome);
 
 }  // namespace fusegrad::host

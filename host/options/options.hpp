@@ -57,7 +57,7 @@ struct Options {
   std::string expression;
   std::string rule;
   std::string within;
-  Parameters parameters;          ///< Those of the cost and of the models together
+  Parameters parameters;          ///< The cost's and the models' parameters together
   std::vector<std::string> axes;  ///< Names or numbers
   std::vector<std::string> angles;
   std::string at;

@@ -17,7 +17,7 @@ class Metrics final : public Communicator, public prometheus::Collectable {
  public:
   explicit Metrics(std::shared_ptr<MqttCommunicator> transport) : transport_(std::move(transport)) {}
 
-  /// It must outlive every `Collect`.
+  /// The node must outlive every `Collect`.
   void watch(const LossNode& node) { node_ = &node; }
 
   std::vector<Message> get_messages() override { return transport_->get_messages(); }

@@ -21,7 +21,7 @@ namespace fusegrad {
 struct CalibrationProgress {
   int round = 0;  ///< From 1. Each fits another choice of rows.
   int evaluations = 0;
-  std::size_t rows = 0;  ///< Those in use
+  std::size_t rows = 0;  ///< The messages in use
   double cost = 0;       ///< The latest
 };
 
@@ -50,7 +50,7 @@ struct Calibration {
   /// "bias", "scale" and "delay", and whichever the call has of "mount", "correct_params", "process_noise"
   /// and "motion_params".
   std::map<std::string, CalibratedInput> inputs;
-  std::vector<Status> status;  ///< Of each message: why it was not used, such as `Status::gated`
+  std::vector<Status> status;  ///< Why each message was not used, such as `Status::gated`
   bool converged = false;
   bool has_exact_errors = true;
   int evaluations = 0;
@@ -67,7 +67,7 @@ struct Calibration {
   [[nodiscard]] ArrayViews applied_to(ArrayViews arrays) const;
 };
 
-/// Of `settings` it reads the sensors, names, motion, poses and correction. The inputs are in float64, on the
+/// `settings` gives the sensors, names, motion, poses and correction. The inputs are in float64, on the
 /// host:
 ///
 /// - `mean`, `cov`, `sender` and `group`, and any `time`, `pose` and `pose_cov`;

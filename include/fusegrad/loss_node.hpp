@@ -33,16 +33,16 @@ struct SenderCalibration {
   double delay = 0;
   std::vector<double> mount{};  ///< A pose
   std::string correct{};        ///< A model, in place of the channel's
-  Parameters parameters{};      ///< Of that model
+  Parameters parameters{};      ///< The values of that model's parameters
 };
 
 /// How a channel brings messages into the common frame, and to one time.
 struct ChannelSteps {
-  /// Of the messages' axes. Without names, the messages' poses are ignored.
+  /// The names of the messages' axes. Without them, the messages' poses are ignored.
   std::vector<std::string> names{};
   std::map<Id, SenderCalibration> senders{};
   std::string correct{};    ///< The model of each sender that has none of its own
-  Parameters parameters{};  ///< Of that and of the motion
+  Parameters parameters{};  ///< The values of that model's parameters, and of the motion's
   /// For messages that bring no pose. Its sender k is `pose_senders[k]`.
   std::shared_ptr<const PoseTable> poses{};
   std::vector<Id> pose_senders{};

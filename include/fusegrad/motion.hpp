@@ -27,7 +27,7 @@ struct Motion {
   double max_age = std::numeric_limits<double>::infinity();
 
   // These are for tracks alone.
-  double initial_variance = 1e4;  ///< Of each axis that the first message does not measure
+  double initial_variance = 1e4;  ///< The variance of each axis that the first message lacks
   int restart_after = 5;          ///< So many gated messages in a row start the track again. 0 is never.
   bool smooth = false;            ///< Whether each state is the estimate from its whole segment
 

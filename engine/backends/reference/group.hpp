@@ -69,7 +69,7 @@ class Group {
   kernels::Screen screen_;
   Limits limits_;
   bool partial_;
-  std::optional<Number> given_total_;  ///< Of the weights, if they were given
+  std::optional<Number> given_total_;  ///< The sum of the weights, if they were given
   std::vector<Status> statuses_;
   std::map<int, Member> members_;
   Vector centre_;

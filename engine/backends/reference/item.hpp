@@ -27,7 +27,7 @@ class Item {
     return job.values[position(name)].as<Index>()[row];
   }
 
-  /// It must be finite.
+  /// Throws `Fault` unless the input is finite.
   [[nodiscard]] Matrix input(std::string_view name) const;
   [[nodiscard]] Gaussian gaussian(std::string_view mean, std::string_view cov,
                                   bool allow_unmeasured = false) const;
