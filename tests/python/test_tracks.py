@@ -175,3 +175,12 @@ def test_the_picture_breaks_the_line_between_segments(rng):
     )
     assert [len(each.get_paths()) for each in ax.collections] == [4, 4]
     assert ax.get_xlabel() == "x"
+
+
+def test_one_frame_for_all_serves_every_row_of_a_resampled_track():
+    ranges, time = (np.array([[5.0], [5.2], [5.1]]), np.full((3, 1, 1), 0.01)), [0, 1.5, 3]
+    keywords = {"names": ["range"], "motion": "random-walk", "process_noise": 0.1, "every": 1}
+    keywords |= {"state": ["x", "y"], "measure": "range = sqrt(x^2 + y^2)", "initial": {"x": 6, "y": 1}}
+    frame = np.eye(12)[6]  # The platform is at x = 1.
+    shared, own = (fg.track(*ranges, time, frame=f, **keywords) for f in (frame, np.tile(frame, (3, 1))))
+    np.testing.assert_array_equal(shared.mean, own.mean)
