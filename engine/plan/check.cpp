@@ -84,6 +84,7 @@ class Checker {
     }
     if (values_[1]->second.type == VarType::f32) call_.precision = Precision::f32;
     find_extents();
+    resolve_d();
     check_frames_and_motion(call_, arrays);
     resolve_k();
     check_dim(operation, call_.sizes.d(), arrays.contains("member_weight"));
@@ -196,6 +197,10 @@ class Checker {
       if (rank > 0) note_extent(port.height, shape[shape.size() - rank], values_[at]);
       if (rank > 1) note_extent(port.width, shape.back(), values_[at]);
     }
+  }
+
+  /// Takes d down to the axes that are kept.
+  void resolve_d() {
     if (source_of(Extent::d) == nullptr) refuse("no array's shape shows d; give that of mean");
     const Sensors& sensors = call_.operation().sensors;
     call_.given_dim = call_.sizes.d();

@@ -35,7 +35,7 @@ class CalibrateRun {
     inputs.arrays["group"] = objects;
     host::TargetColumns targets;
     if (settings_.targets) {
-      for (const Index row : rows) targets.append(target_of(row).estimate, 0, dim);
+      targets.assign(rows, target_of, 0, dim);
       inputs.arrays["group"] = targets.index;
       inputs.arrays.insert({{"target_mean", targets.rows.mean}, {"target_cov", targets.rows.cov}});
     }

@@ -26,6 +26,12 @@ void assign(Parameters& values, const std::string& flag, const std::string& assi
   values[assignment.substr(0, equals)] = *value;
 }
 
+template <class T>
+bool shows_default(const T& value) {
+  if constexpr (std::is_arithmetic_v<T>) return value > 0 && value < INFINITY;
+  return std::is_same_v<T, std::string>;
+}
+
 void add_flag(CLI::App& parser, const Flag& flag) {
   const bool has_dashes = flag.names.starts_with('-');
   const auto add = [&]<class Place>(const Place& place) -> CLI::Option* {
@@ -46,14 +52,8 @@ void add_flag(CLI::App& parser, const Flag& flag) {
       return parser.add_option(flag.names, place->name);
     } else {
       CLI::Option* option = parser.add_option(flag.names, *place);
-      if constexpr (requires { place->emplace_back(); }) {
-        if (has_dashes) option->delimiter(',');
-      } else if constexpr (std::is_arithmetic_v<std::remove_pointer_t<Place>>) {
-        if (*place > 0 && *place < INFINITY) option->capture_default_str();
-      } else if constexpr (std::is_same_v<Place, std::string*>) {
-        option->capture_default_str();
-      }
-      return option;
+      if constexpr (requires { place->emplace_back(); }) return has_dashes ? option->delimiter(',') : option;
+      return shows_default(*place) ? option->capture_default_str() : option;
     }
   };
   CLI::Option* option = std::visit(add, flag.field)->description(flag.help);

@@ -4,6 +4,8 @@
 #include <optional>
 #include <unordered_map>
 
+#include <fmt/format.h>
+
 #include "host/arrays/array_rows.hpp"
 #include "host/cli/batch_job.hpp"
 #include "host/cli/command.hpp"

@@ -142,7 +142,8 @@ class MessageTable::ColumnReader {
       for (auto begin = is_regular.begin(); begin != is_regular.end(); ++begin) {
         const auto end = std::find(begin, is_regular.end(), 0);
         append(first, begin - is_regular.begin(), end - begin);
-        if ((begin = end) == is_regular.end()) break;
+        if (end == is_regular.end()) break;
+        begin = end;
         table_.move_to(first + (end - is_regular.begin()));
         if (!table_.row_is_blank()) messages_.read_row(reader_);
       }

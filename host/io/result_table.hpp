@@ -50,10 +50,10 @@ class ResultTable {
     const GroupBatch& groups = results.groups;
     const ResultView result = has_group_rows_ ? results.group(number) : results.member(number);
     const Index group = has_group_rows_ ? number : groups.group_of(number);
-    const bool has_own_time = task_ != Task::gradients;
+    const double group_time = groups.times.empty() ? NAN : groups.times[group];
     return {.message = has_group_rows_ ? groups.first[number] : groups.rows[number],
             .group = results.earlier_groups + group,
-            .time = has_own_time ? result.time : (groups.times.empty() ? NAN : groups.times[group]),
+            .time = task_ == Task::gradients ? group_time : result.time,
             .result = result};
   }
 

@@ -4,6 +4,8 @@
 #include <set>
 #include <utility>
 
+#include <fmt/format.h>
+
 #include "fusegrad/arrays.hpp"
 #include "host/io/ros_layout.hpp"
 

@@ -36,18 +36,20 @@ void Answerer::list_requests(const MessageBatch& messages, std::span<const Index
   const std::vector<bool> is_superseded = superseded_among(options_.runtime, messages, rows, channels);
   for (std::size_t at = 0; at < rows.size(); ++at) {
     const Index row = rows[at];
+    const bool has_newer = !is_superseded.empty() && is_superseded[at];
     const bool too_large =
         std::cmp_greater(messages.mean[row].size(), options_.max_dim) && view_of(messages, row).well_formed();
     for (const auto& [channel, spec] : *channels[messages.sender[row]]) {
-      if (std::holds_alternative<std::monostate>(spec->cost)) continue;
-      if (!is_superseded.empty() && is_superseded[at] && spec->keep == Keep::newest) continue;
+      if (std::holds_alternative<std::monostate>(spec->cost) || (has_newer && spec->keep == Keep::newest))
+        continue;
       Request request{row, too_large ? Status::dimension_mismatch : Status::ok, &channel, spec.get(),
                       places_.size()};
       if (spec->has_groups && !too_large) {
         const GroupMemory::Place& place =
             places_.emplace_back(memory_.remember(channel, messages[row], *spec));
-        if (place.superseded) request.refusal = Status::superseded;
-        if (place.entry == nullptr && !place.superseded) {
+        if (place.superseded) {
+          request.refusal = Status::superseded;
+        } else if (place.entry == nullptr) {
           ++counts.unremembered;
           continue;
         }

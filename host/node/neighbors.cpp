@@ -35,7 +35,7 @@ void check_steps(const ChannelCost& cost, int shards) {
   if (cost.within && !grouped) refuse("fuses within each sender, so it needs a rule to go through");
   if (cost.every && (!cost.steps || cost.steps->motion.model.empty()))
     refuse("has a period to predict to, so it needs a motion");
-  if (cost.every && !(*cost.every > 0 && std::isfinite(*cost.every))) refuse("needs a period above 0");
+  if (cost.every && (!std::isfinite(*cost.every) || *cost.every <= 0)) refuse("needs a period above 0");
   if ((cost.steps || cost.associate != 0) && !std::holds_alternative<Cost>(cost.cost))
     refuse("has steps or associates, which needs a built-in cost or an expression");
   if (cost.steps && !cost.steps->motion.model.empty() && !grouped)
@@ -89,7 +89,8 @@ SharedCost Neighbors::spec_of(const Channel& channel, const ChannelCost& cost) {
   const Key key(built_in != nullptr ? std::optional(*built_in) : std::nullopt, fusion_of(cost), cost.sensors,
                 cost.steps.get(), cost.associate, targets.get(), cost.publish_fused, cost.within, cost.every,
                 spec->has_groups ? Channel() : channel);
-  if ((spec->pipeline = pipelines_[key].lock())) return spec;
+  spec->pipeline = pipelines_[key].lock();
+  if (spec->pipeline) return spec;
 
   Job job{cost};
   if (built_in == nullptr) job.cost = std::monostate();

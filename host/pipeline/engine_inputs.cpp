@@ -101,30 +101,33 @@ std::optional<std::string> EngineInputs::add_extras(const Job& job, const std::s
     const auto port = std::ranges::find(ports, name, &PortInfo::name);
     if (port == ports.end()) {
       unknown = name;
-      continue;
+    } else {
+      add_extra(job, *port, rows, groups);
     }
-    std::vector<std::size_t> shape = given.shape.value_or(std::vector<std::size_t>());
-    std::span<const double> values = values_of<double>(job.arrays, name);
-    if (std::cmp_greater(shape.size(), port->rank) && shape[0] == 1) shape.erase(shape.begin());
-    if (std::cmp_greater(shape.size(), port->rank)) {
-      const bool of_groups =
-          port->rows == PortRows::group || (port->picked_by == "group" && groups.total > 0);
-      if (of_groups && (job.associate > 0 || (job.every && !job.tracks())))
-        throw std::invalid_argument("the groups are not known in advance here, so give one " + name +
-                                    " for all");
-      const auto& [wanted, total] = of_groups ? groups : rows;
-      if (!wanted.empty() && shape[0] != total) {
-        throw std::invalid_argument(name + " has " + std::to_string(shape[0]) + " rows, but there are " +
-                                    std::to_string(total) + (of_groups ? " groups" : " kept messages"));
-      }
-      const std::size_t width = values.size() / std::max<std::size_t>(shape[0], 1);
-      values = wide_[name] = picked(values, width, wanted);
-      shape[0] = wanted.size();
-    }
-    ArrayView& view = arrays[name] = port->type == VarType::f32 ? real(name, values) : ArrayView(values);
-    view.shape = shape;
   }
   return unknown;
+}
+
+void EngineInputs::add_extra(const Job& job, const PortInfo& port, Selection rows, Selection groups) {
+  const std::string name(port.name);
+  std::vector<std::size_t> shape = job.arrays.at(name).shape.value_or(std::vector<std::size_t>());
+  std::span<const double> values = values_of<double>(job.arrays, name);
+  if (std::cmp_greater(shape.size(), port.rank) && shape[0] == 1) shape.erase(shape.begin());
+  if (std::cmp_greater(shape.size(), port.rank)) {
+    const bool of_groups = port.rows == PortRows::group || (port.picked_by == "group" && groups.total > 0);
+    if (of_groups && (job.associate > 0 || (job.every && !job.tracks())))
+      throw std::invalid_argument("the groups are not known in advance here, so give one " + name +
+                                  " for all");
+    const auto& [wanted, total] = of_groups ? groups : rows;
+    if (!wanted.empty() && shape[0] != total) {
+      throw std::invalid_argument(name + " has " + std::to_string(shape[0]) + " rows, but there are " +
+                                  std::to_string(total) + (of_groups ? " groups" : " kept messages"));
+    }
+    values = wide_[name] = picked(values, values.size() / std::max<std::size_t>(shape[0], 1), wanted);
+    shape[0] = wanted.size();
+  }
+  ArrayView& view = arrays[name] = port.type == VarType::f32 ? real(name, values) : ArrayView(values);
+  view.shape = shape;
 }
 
 }  // namespace fusegrad::host

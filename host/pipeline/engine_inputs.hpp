@@ -41,6 +41,7 @@ class EngineInputs {
  private:
   void add_estimates(const std::vector<int>& axes, const MessageBatch& messages, std::span<const Index> rows,
                      std::size_t dim);
+  void add_extra(const Job& job, const PortInfo& port, Selection rows, Selection groups);
   void add_poses(const PoseTable* table, const MessageBatch& messages, std::span<const Index> rows);
 
   Precision precision_ = Precision::f64;

@@ -254,13 +254,9 @@ void Pipeline::add_costs(int dim, Slice& slice, ResultBatch& results, CostCalls&
     return;
   }
 
-  const double default_variance = cost->info().default_target_variance;
-  slice.targets.clear();
-  for (const Index group : has_groups() ? slice.groups : slice.members) {
-    const Target& target = groups.targets[group];
-    slice.targets.append(target.fit(common_dim) == Status::ok ? target.estimate : nullptr, default_variance,
-                         common_dim);
-  }
+  const auto target_of = [&](Index group) { return groups.targets[group]; };
+  slice.targets.assign(has_groups() ? slice.groups : slice.members, target_of,
+                       cost->info().default_target_variance, common_dim);
   // A gate tells a real T from a default, and the costs that an expression names each have their own default.
   // So for those, targets that have no T get a call of their own.
   const bool has_one_default = !cost->is_expression() && (job_.sensors.gate == 0 || has_groups());

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <cstddef>
-#include <memory>
 #include <memory_resource>
+#include <span>
 #include <unordered_map>
 #include <utility>
 #include <vector>
@@ -35,38 +35,30 @@ Target target_in(const TargetTable* table, const Ids&... ids) {
 
 /// Each distinct target once, and an index into them. Whatever a target leaves out is written in, so that
 /// targets of every kind share a call.
-class TargetColumns {
- public:
-  void append(const Estimate* target, double default_variance, std::size_t dim) {
-    const auto [entry, is_new] =
-        known_->row_of.try_emplace(target, static_cast<Index>(known_->row_of.size()));
-    index.push_back(entry->second);
-    if (!is_new) return;
-    if (target != nullptr) rows.append(view_of(*target));
-    rows.mean.resize(known_->row_of.size() * dim);
-    const std::size_t start = rows.cov.size();
-    rows.cov.resize(rows.mean.size() * dim);
-    for (std::size_t at = start; at < rows.cov.size(); at += dim + 1) rows.cov[at] = default_variance;
-  }
-
-  void clear() {
+struct TargetColumns {
+  /// Takes `target_of(item)` for each item. A target that does not fit `dim` counts as none.
+  void assign(std::span<const Index> items, const auto& target_of, double default_variance, int dim) {
+    // There may be a target for each message, so the map's nodes come from one arena.
+    std::pmr::monotonic_buffer_resource arena;
+    std::pmr::unordered_map<const Estimate*, Index> row_of(rows.mean.size() / dim, &arena);
     rows.clear();
     index.clear();
-    const std::size_t expected = known_->row_of.size();
-    known_ = std::make_unique<Known>();
-    known_->row_of.reserve(expected);
+    for (const Index item : items) {
+      const Target target = target_of(item);
+      const Estimate* estimate = target.fit(dim) == Status::ok ? target.estimate : nullptr;
+      const auto [entry, is_new] = row_of.try_emplace(estimate, static_cast<Index>(row_of.size()));
+      index.push_back(entry->second);
+      if (!is_new) continue;
+      if (estimate != nullptr) rows.append(view_of(*estimate));
+      rows.mean.resize(row_of.size() * dim);
+      const std::size_t start = rows.cov.size();
+      rows.cov.resize(rows.mean.size() * dim);
+      for (std::size_t at = start; at < rows.cov.size(); at += dim + 1) rows.cov[at] = default_variance;
+    }
   }
 
   EstimateColumns rows;
   std::vector<Index> index;
-
- private:
-  /// A step may have a target for each message, so the map's nodes come from one arena.
-  struct Known {
-    std::pmr::monotonic_buffer_resource memory;
-    std::pmr::unordered_map<const Estimate*, Index> row_of{&memory};
-  };
-  std::unique_ptr<Known> known_ = std::make_unique<Known>();
 };
 
 }  // namespace fusegrad::host

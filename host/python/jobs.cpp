@@ -165,18 +165,18 @@ struct TableJob {
   }
 
   /// Calls `use(pipeline, messages)` without the interpreter's lock, and then `finish()` with it.
-  nb::dict with_pipeline(nb::handle source, const Runtime& runtime, const Routes& routes, const auto& use,
-                         const auto& finish) const {
+  [[nodiscard]] nb::dict with_pipeline(nb::handle source, const Runtime& runtime, const Routes& routes,
+                                       const auto& use, const auto& finish) const {
     const host::Source messages_source = source_of(source);
     host::Reading reading = host::reading_of(options);
-    std::optional<host::MessageTable> messages;
+    std::unique_ptr<host::MessageTable> messages;
     std::optional<host::Pipeline> pipeline;
     bool has_transforms = false;
     in_the_engine(runtime, routes, [&] {
       const host::Setup setup(options, &reading);
       host::ReadOptions read = setup.read_options();
       read.keeps_malformed = true;
-      messages.emplace(std::vector{messages_source}, read, runtime);
+      messages = std::make_unique<host::MessageTable>(std::vector{messages_source}, read, runtime);
       has_transforms = setup.has_transforms();
       use(pipeline.emplace(setup.job_for(*messages)), *messages);
     });

@@ -38,7 +38,8 @@ std::map<Id, SenderCalibration> calibrations_of(const nb::dict& senders);
 
 /// Decodes as Python does file names, since an id in a file need not be UTF-8.
 inline nb::object decoded(std::string_view text) {
-  return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "surrogateescape"));
+  return nb::steal(
+      PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "surrogateescape"));
 }
 
 }  // namespace fusegrad::python
