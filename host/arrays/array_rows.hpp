@@ -71,13 +71,18 @@ void reserve_columns(std::size_t count, std::vector<T>&... columns) {
   (reserve(columns), ...);
 }
 
+template <class... T>
+void resize_columns(std::size_t count, std::vector<T>&... columns) {
+  reserve_columns(count, columns...);
+  (columns.resize(count), ...);
+}
+
 /// Returns some rows of an array, or nothing if the array is empty.
 template <class Array, class T = typename Array::value_type>
 std::vector<T> picked(const Array& all, std::size_t width, std::span<const Index> rows) {
   std::vector<T> some;
   if (all.empty()) return some;
-  reserve_columns(rows.size() * width, some);
-  some.resize(rows.size() * width);
+  resize_columns(rows.size() * width, some);
   for (std::size_t at = 0, row = 0; at < some.size(); ++row) {
     for (std::size_t k = 0; k < width; ++k) some[at++] = all[rows[row] * width + k];
   }

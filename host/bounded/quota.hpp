@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <chrono>
 #include <cstddef>
 #include <memory_resource>
 #include <string_view>
@@ -55,6 +57,11 @@ inline std::size_t pairs_in(const InfoView& message) {
   const std::size_t numbers =
       message.mean.size() + message.cov.size() + message.pose.size() + message.pose_cov.size();
   return 1 + (message.object.size() + numbers * sizeof(double)) / 1024;
+}
+
+/// Cuts a wait to a day, so that now + timeout fits the clock's type.
+inline std::chrono::nanoseconds bounded(std::chrono::nanoseconds timeout) {
+  return std::min<std::chrono::nanoseconds>(timeout, std::chrono::hours(24));
 }
 
 }  // namespace fusegrad::host

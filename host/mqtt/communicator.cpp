@@ -10,7 +10,6 @@
 
 #include "fusegrad/mqtt.hpp"
 #include "host/bounded/quota.hpp"
-#include "host/bounded/timeout.hpp"
 #include "host/mqtt/connection.hpp"
 #include "host/mqtt/frame.hpp"
 #include "host/mqtt/payloads.hpp"

@@ -7,7 +7,7 @@
 
 #include "fusegrad/communicator.hpp"
 #include "host/bounded/message_queue.hpp"
-#include "host/bounded/timeout.hpp"
+#include "host/bounded/quota.hpp"
 #include "host/node/envelope.hpp"
 
 namespace fusegrad {

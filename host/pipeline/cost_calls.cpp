@@ -21,11 +21,10 @@ void CostCalls::add(Plan plan, ArrayViews arrays, std::span<const Index> plain_r
   Call& call = calls_.emplace_back(Call{std::move(plan), std::move(arrays), plain_rows, &block});
   const std::size_t rows = call.arrays.at("mean").size / block.dim;
   block.count.clear();
-  block.status.resize(rows);
-  block.cost.resize(rows);
-  block.mean.resize(rows * block.dim);
-  block.cov.resize(rows * block.dim * block.dim);
-  block.time.resize(call.arrays.contains("time") ? rows : 0);
+  resize_columns(rows, block.status, block.cost);
+  resize_columns(rows * block.dim, block.mean);
+  resize_columns(rows * block.dim * block.dim, block.cov);
+  resize_columns(call.arrays.contains("time") ? rows : 0, block.time);
   call.arrays["status"] = block.status;
   const bool is_narrow = call.arrays.at("cov").type == VarType::f32;
   for (const auto& [name, field] : kOutputs) {

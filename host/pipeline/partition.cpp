@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "host/arrays/array_rows.hpp"
 #include "host/arrays/estimate_view.hpp"
 
 namespace fusegrad::host {
@@ -95,8 +96,10 @@ void partition(const Runtime& runtime, const Preprocessor& preprocessor, const M
     if (!has_groups && place.status == Status::ok) place.status = preprocessor.admit(messages, row);
     if (place.status != Status::ok) continue;
     const int dim = kept_dim(preprocessor.job(), messages, row);
-    if (latest == slices.end() || latest->first != dim) latest = slices.try_emplace(dim).first;
+    const bool is_first = latest == slices.end();
+    if (is_first || latest->first != dim) latest = slices.try_emplace(dim).first;
     Slice& slice = latest->second;
+    if (is_first) reserve_columns(groups.rows.size(), slice.members, slice.rows, slice.group);
     place.row = static_cast<Index>(slice.rows.size());
     slice.members.push_back(member);
     slice.rows.push_back(row);
