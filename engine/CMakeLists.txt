@@ -21,7 +21,7 @@ fusegrad_add_together(fusegrad_engine large "-O2;-fvect-cost-model=dynamic" back
 fusegrad_add_together(fusegrad_engine reference -O1
   api/poses.cpp backends/reference/autodiff.cpp backends/reference/frames.cpp backends/reference/motion.cpp
   backends/reference/backend.cpp backends/reference/costs.cpp backends/reference/fold.cpp
-  backends/reference/group.cpp backends/reference/interpret.cpp backends/reference/item.cpp
+  backends/reference/group.cpp backends/reference/outliers.cpp backends/reference/interpret.cpp backends/reference/item.cpp
   backends/reference/maths.cpp backends/reference/model.cpp backends/reference/operations.cpp backends/reference/weights.cpp)
 fusegrad_sees(fusegrad_engine engine kernels)
 target_link_libraries(fusegrad_engine PRIVATE fusegrad_kernels TBB::tbb ${CMAKE_DL_LIBS}

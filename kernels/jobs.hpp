@@ -140,6 +140,7 @@ struct FoldJob {
   Screen screen;
   const double* member_weight{};  ///< The caller's weights for `intersection`, or null
   bool partial = false;  ///< Whether an axis that no member has measured gets the variance 0, and is no fault
+  bool robust = false;   ///< Whether the gate is that of `robust`, and a rule that inverts widens its result
 
   // Each result may be null. The mean of `fused` is null only if all of them are.
   FusedRows<Real> fused{};

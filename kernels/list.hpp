@@ -12,6 +12,7 @@
 #include "kernels/patterns/fold/fold.hpp"
 #include "kernels/patterns/fold/gate.hpp"
 #include "kernels/patterns/fold/given_weights.hpp"
+#include "kernels/patterns/fold/outlier_search.hpp"
 #include "kernels/patterns/fold/pools.hpp"
 #include "kernels/patterns/fold/pull_back.hpp"
 #include "kernels/patterns/fold/round_trip.hpp"
@@ -42,6 +43,8 @@ using Kernels =
            TypeList<Weigh<Real>, PullBackWeights<Real>, PullBack<OptimalWeights, Real>>,
            TypeList<ScreenWeights, NormaliseWeights, PullBackGivenWeights<Real>, AgreementTerms<Real>,
                     CountFreedom<Real>>,
+           TypeList<MeasureFromFused<Real>, JudgeGroups<Real>, SearchSuspects<Real>, Widen<Real>,
+                    PullBack<WidenedSum, Real>>,
            TypeList<FindAlike, EnlistPools<Real>, CountPooled, SpreadPools<Real>>,
            TypeList<Admit<Real>, Directions<Real>, Unwrap, Gate<Real>, MeasureMembers<Real>, FinishMembers>,
            TypeList<SumTerms<Real>, ChooseAxes<Real>, Rescale<Real>, InheritFaults<Real>, Enumerate,

@@ -16,6 +16,7 @@ namespace {
 using kernels::AngleWeights;
 using kernels::Loss;
 using kernels::Run;
+using kernels::Verdict;
 
 template <class Real>
 class FoldSteps {
@@ -33,13 +34,16 @@ class FoldSteps {
 
   template <class Method>
   void run(Method method) {
-    prepare_members(Method::kInvertsMembers);
     if constexpr (Method::kInvertsMembers) {
       method.partial = job_.partial;
+      prepare_members(true, method);
+      if (job_.robust) return run_robustly(method);
       if (job_.optimal_weights()) return run_with_optimal_weights();
       if (job_.member_weight != nullptr) return run_with_given_weights();
       method.keeps_information = job_.loss == Loss::disagreement;
       if (job_.loss == Loss::disagreement) return run_passes(method, kernels::Disagreement{method});
+    } else {
+      prepare_members(false, {});
     }
     run_passes(method, method);
   }
@@ -57,7 +61,9 @@ class FoldSteps {
     return entries() * std::clamp(member_count() / job_.groups.count, 1, kernels::kLongestRun);
   }
 
-  [[nodiscard]] std::size_t group_effort() const { return entries() * (member_count() / group_count() + 1); }
+  [[nodiscard]] std::size_t mean_size() const { return member_count() / group_count() + 1; }
+  [[nodiscard]] std::size_t group_effort() const { return entries() * mean_size(); }
+  [[nodiscard]] Items all_groups() const { return {job_.groups.count}; }
 
   template <class T>
   T* scratch(std::size_t count) {
@@ -73,28 +79,34 @@ class FoldSteps {
     if (members_.status == nullptr) members_.status = scratch<Status>(member_count());
   }
 
-  /// What comes before any rule: screening, the gate, and putting the angles on one turn.
-  void prepare_members(bool inverts) {
+  /// What comes before any rule: screening, the gate, and putting the angles on one turn. The gate of `robust`
+  /// fuses the groups by `method` on its way.
+  void prepare_members(bool inverts, const kernels::InformationSum& method) {
     const bool angles = job_.screen.is_angle != nullptr;
-    const bool gates = job_.screen.gate > 0;
+    const bool gates = job_.screen.gate > 0 || job_.robust;
     const bool measures = job_.of_members.nis != nullptr || job_.of_members.freedom != nullptr;
     if (!angles && !gates && !measures && !weighs()) return;
     need_member_status();
     if (weighs() && weight_ == nullptr) weight_ = scratch<double>(member_count());
     if (job_.optimal_weights()) information_ = scratch<Real>(member_count() * entries());
-    launch(kernels::Admit<Real>{members_, inverts, inverts || gates, information_}, {member_count()},
-           entries());
-    members_.admitted = true;
+    if (angles || !inverts || !job_.robust) {
+      launch(kernels::Admit<Real>{members_, inverts, inverts || gates, information_}, {member_count()},
+             entries());
+      members_.admitted = true;
+    }
     screen_given_weights();
 
-    auto* nodes =
-        scratch<double>(gates || measures ? 2 * kernels::summary_size(job_.dim) * member_count() : 0);
     if (gates && angles) unwrap(AngleWeights::tempered, nullptr);
-    if (gates) gate(nodes);
+    if (job_.robust) {
+      leave_out_outliers(method);
+    } else if (gates) {
+      launch(gate(job_.screen.gate, all_groups()), all_groups(), group_effort());
+      screen_given_weights();
+    }
     if (angles) unwrap(inverts ? AngleWeights::information : AngleWeights::equal, job_.member_weight);
     if (measures)
-      launch(kernels::MeasureMembers<Real>{members_, nodes, job_.of_members.nis, job_.of_members.freedom},
-             {job_.groups.count}, group_effort());
+      launch(kernels::MeasureMembers<Real>{members_, nodes(), job_.of_members.nis, job_.of_members.freedom},
+             all_groups(), group_effort());
   }
 
   void screen_given_weights() {
@@ -102,17 +114,73 @@ class FoldSteps {
       launch(kernels::ScreenWeights{job_.member_weight, members_.status, weight_}, {member_count()}, 1);
   }
 
-  void gate(double* nodes) {  // NOLINT(readability-non-const-parameter): the kernel writes them.
+  double* nodes() {
+    if (nodes_ == nullptr) nodes_ = scratch<double>(2 * kernels::summary_size(job_.dim) * member_count());
+    return nodes_;
+  }
+
+  kernels::Gate<Real> gate(double limit, Items groups) {
     const std::size_t count = member_count();
     const kernels::GateMemory memory{
-        .nodes = nodes,
+        .nodes = nodes(),
         .suspects = scratch<kernels::Suspect>(2 * count),
-        .first_alike = launcher_.find_alike(job_.groups, {members_.rows.mean, dim_ * sizeof(double)},
+        .first_alike = launcher_.find_alike(job_.groups, groups, {members_.rows.mean, dim_ * sizeof(double)},
                                             {members_.rows.cov, entries() * sizeof(Real)}),
         .first_copy = scratch<Index>(count),
         .next_copy = scratch<Index>(count)};
-    launch(kernels::Gate<Real>{members_, memory, job_.screen.gate}, {job_.groups.count}, group_effort());
-    screen_given_weights();
+    return {members_, memory, limit};
+  }
+
+  /// Returns the groups for which `holds` does, in `list`. A device is not asked, so there it returns all.
+  template <class Predicate>
+  Items groups_where(std::vector<Index>& list, const Predicate& holds) const {
+    if (launcher_.on_gpu()) return all_groups();
+    list.clear();
+    for (Index group = 0; group < job_.groups.count; ++group) {
+      if (holds(group)) list.push_back(group);
+    }
+    return {static_cast<Index>(list.size()), list.data()};
+  }
+
+  void leave_out_outliers(const kernels::InformationSum& method) {
+    const double limit = job_.screen.gate > 0 ? job_.screen.gate : kernels::chance_limit(job_.dim);
+    fold_groups(method, FoldPlan::of(job_.groups, launcher_.on_gpu()));
+    members_.admitted = true;
+    distances_ = {scratch<Real>(member_count()), scratch<Real>(member_count())};
+    verdicts_ = scratch<Verdict>(group_count());
+    launch(kernels::MeasureFromFused<Real>{members_, fused_, method.equal_weights, distances_},
+           {member_count()}, entries());
+    launch(kernels::JudgeGroups<Real>{members_, distances_, limit, verdicts_}, all_groups(), mean_size());
+    std::vector<Index> list;
+    const Items suspects = groups_where(list, [&](Index group) { return verdicts_[group] == Verdict::suspect; });
+    if (suspects.count > 0)
+      launch(kernels::SearchSuspects<Real>{gate(limit, suspects), distances_, verdicts_}, suspects,
+             16 * group_effort());
+  }
+
+  /// Follows `leave_out_outliers`, whose estimates still hold for the groups that lost no member.
+  void run_robustly(const kernels::InformationSum& method) {
+    if (launcher_.on_gpu() || job_.screen.is_angle != nullptr) {
+      fold_groups(method, FoldPlan::of(job_.groups, launcher_.on_gpu()));
+    } else {
+      std::vector<Index> list;
+      groups_where(list, [&](Index group) { return verdicts_[group] != Verdict::unchanged; });
+      fold_groups(method, FoldPlan(whole_groups(job_.groups, list)));
+    }
+    auto* widenings = scratch<kernels::Widening>(group_count());
+    launch(kernels::Widen<Real>{members_, distances_, fused_, dim_, method.equal_weights, widenings},
+           all_groups(), mean_size());
+    finish_members();
+    if (job_.loss == Loss::none) return;
+
+    // The plain pull-back is faster, so on the host only the groups that were widened take another.
+    if (!launcher_.on_gpu()) {
+      if (job_.dim <= kernels::kMaxLaneDim) run_round_trips(method);
+      if (some_members_.count > 0) pull_back(method, find_losses());
+      groups_where(group_list_, [&](Index group) { return widenings[group].factor > 1; });
+      take_listed_groups();
+    }
+    if (some_members_.count > 0) pull_back(kernels::WidenedSum{method, widenings}, find_losses());
   }
 
   /// Always from the given means, so that an outlier has no say once it is gated.
@@ -164,14 +232,20 @@ class FoldSteps {
         {pass.run_count}, 2 * run_effort(),
         {tape.number, tape.vector + Kernel::kMemberSlots.vector, tape.matrix + Kernel::kMemberSlots.matrix});
 
-    for (const Run& group : long_groups) {
-      group_list_.push_back(group.output);
-      for (Index at = group.first; at < group.first + group.length; ++at)
+    for (const Run& group : long_groups) group_list_.push_back(group.output);
+    take_listed_groups();
+    return long_groups;
+  }
+
+  /// Leaves the groups in `group_list_` for the separate steps of the pull-back.
+  void take_listed_groups() {
+    member_list_.clear();
+    for (const Index group : group_list_) {
+      for (Index at = job_.groups.offsets[group]; at < job_.groups.offsets[group + 1]; ++at)
         member_list_.push_back(job_.groups.member_at(at));
     }
     some_groups_ = {static_cast<Index>(group_list_.size()), group_list_.data()};
     some_members_ = {static_cast<Index>(member_list_.size()), member_list_.data()};
-    return long_groups;
   }
 
   kernels::InformationSum fuse_by_weights() {
@@ -258,12 +332,20 @@ class FoldSteps {
 
   template <class Method>
   void fuse(const Method& method, const FoldPlan& plan) {
+    fold_groups(method, plan);
+    finish_members();
+  }
+
+  template <class Method>
+  void fold_groups(const Method& method, const FoldPlan& plan) {
     need_member_status();
+    if (fused_.agreement == nullptr && job_.robust) fused_.agreement = scratch<double>(group_count());
     if (fused_.mean == nullptr) fused_.mean = scratch<double>(group_count() * dim_);
     if (fused_.cov == nullptr) fused_.cov = scratch<Real>(group_count() * entries());
     if (fused_.count == nullptr) fused_.count = scratch<Index>(group_count());
     if (fused_.status == nullptr) fused_.status = scratch<Status>(group_count());
-    if (fused_.remainder == nullptr && (job_.loss != Loss::none || (weighs() && fused_.agreement != nullptr)))
+    const bool has_residuals = job_.loss != Loss::none || job_.robust || (weighs() && fused_.agreement != nullptr);
+    if (fused_.remainder == nullptr && has_residuals)
       fused_.remainder = scratch<double>(group_count() * dim_);
     auto* summaries = scratch<double>(plan.summary_count() * kernels::summary_size(job_.dim));
     for (const kernels::Pass& pass : plan.passes()) {
@@ -271,6 +353,9 @@ class FoldSteps {
       pass.reads_members ? launch(fold, {pass.run_count}, run_effort())
                          : launch(kernels::FoldSummaries<Method, Real>{fold}, {pass.run_count}, run_effort());
     }
+  }
+
+  void finish_members() {
     if (job_.of_members.weight != nullptr ||
         (job_.of_members.status != nullptr && some_group_may_have_failed())) {
       launch(kernels::FinishMembers{job_.groups.group_of, fused_.status, fused_.count, members_.status,
@@ -323,6 +408,9 @@ class FoldSteps {
   kernels::FusedRows<Real> fused_;
   double* weight_;
   Real* information_ = nullptr;
+  double* nodes_ = nullptr;  // For `LeaveOneOut`
+  kernels::MemberDistances<Real> distances_{};
+  Verdict* verdicts_ = nullptr;
 
   // What is left for the separate steps of the pull-back.
   Items some_members_;

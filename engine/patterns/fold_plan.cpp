@@ -30,6 +30,14 @@ std::vector<Run> whole_groups(const kernels::Groups& groups) {
   return runs;
 }
 
+std::vector<Run> whole_groups(const kernels::Groups& groups, std::span<const Index> some) {
+  std::vector<Run> runs;
+  runs.reserve(some.size());
+  for (const Index group : some)
+    runs.push_back({groups.offsets[group], groups.offsets[group + 1] - groups.offsets[group], group});
+  return runs;
+}
+
 FoldPlan::FoldPlan(std::vector<Run> groups) {
   const auto is_long = [](const Run& group) { return group.length > kLongestRun; };
   for (bool reads_members = true; !groups.empty(); reads_members = false) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "kernels/patterns/fold/pass.hpp"
@@ -8,6 +9,9 @@ namespace fusegrad::engine {
 
 /// Each group as one run, in the order of their numbers. They must be in the host's memory.
 std::vector<kernels::Run> whole_groups(const kernels::Groups& groups);
+
+/// The same for some of the groups.
+std::vector<kernels::Run> whole_groups(const kernels::Groups& groups, std::span<const Index> some);
 
 /// Sorts runs of up to `kLongestRun`, so that neighbouring lanes end together. The sort is stable, which
 /// keeps reads close to input order.

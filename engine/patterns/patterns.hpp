@@ -37,8 +37,8 @@ struct Launcher {
   /// Filters each group's messages in the order of their times, and pulls back the job's loss.
   void scan(const ScanJob& job) const;
 
-  /// For each member, the first of its group whose rows have the same bits.
-  [[nodiscard]] const Index* find_alike(const Groups& groups, kernels::WordRows key,
+  /// For each member, the first of its group whose rows have the same bits. Only `some` groups get them.
+  [[nodiscard]] Index* find_alike(const Groups& groups, Items some, kernels::WordRows key,
                                         kernels::WordRows more = {}) const;
 
   /// Sums each group's rows of `terms`, by a tree whose shape depends on the group's size alone. A NaN counts

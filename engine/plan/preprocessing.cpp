@@ -74,7 +74,7 @@ void bind_conversion(BoundStep& bound, const Step& next, const Step& last, Array
   for (const std::string_view port : kFrameInputs) hand_over(rest, bound, port);
   for (const char* port : {"log_det", "grad_log_det"}) bound.arrays.insert(rest.extract(port));
   if (const auto sender = rest.find("sender"); sender != rest.end()) bound.arrays.insert(*sender);
-  if (!last.operation.within) rest.erase("sender");
+  if (!last.operation.pools_senders()) rest.erase("sender");
 }
 
 void bind_prediction(BoundStep& bound, const Step& last, bool gets_time, ArrayViews& rest) {

@@ -54,6 +54,9 @@ struct Operation {
   /// If set, each message gets its sender's pose at its corrected time. The arrays must be on the host.
   std::shared_ptr<const PoseTable> poses{};
   Correction correct{};
+
+  /// Whether the rule has a use for the input `sender`.
+  [[nodiscard]] bool pools_senders() const { return within || (fusion && fusion->info().is_robust); }
 };
 
 /// Results have a row for every group number up to the largest. `results_of` refuses numbers so sparse that

@@ -14,6 +14,9 @@ enum class Rule : std::uint8_t {
   sample,        ///< m̄ and (1/(n−1)) Σ (mᵢ − m̄)(mᵢ − m̄)ᵀ.
   information,   ///< P Σ Sᵢ⁻¹ mᵢ and P = (Σ Sᵢ⁻¹)⁻¹. Right when the errors are independent.
   intersection,  ///< The same with weights wᵢ ≥ 0 that sum to 1. Safe under any correlation.
+  /// Leaves out gross outliers, makes each sender's members one, fuses the senders by `information`, and
+  /// widens P if they still disagree. The input `sender` is optional.
+  robust,
 };
 
 /// The weights of `intersection`: those that minimise det P or trace P, or 1/n.
@@ -53,6 +56,8 @@ struct RuleInfo {
   bool inverts_members = false;
   /// Whether each member has a weight, which `Fusion::weights` or the input `member_weight` chooses.
   bool weighs_members = false;
+  /// Whether the rule pools each sender's members, leaves out outliers and widens its covariance unasked.
+  bool is_robust = false;
 };
 
 /// Every rule, for menus and help texts.

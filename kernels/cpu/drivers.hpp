@@ -37,6 +37,7 @@ inline constexpr bool kFlatSize = Dim::kCapacity <= 3;
 template <class Kernel, class Real, class Dim>
 inline constexpr bool kFlatKernel =
     (std::is_same_v<Kernel, Fold<InformationSum, Real>> && Dim::kCapacity != 4) ||
+    (std::is_same_v<Kernel, MeasureFromFused<Real>> && kFlatSize<Dim>) ||
     (std::is_same_v<Kernel, RoundTrip<InformationSum, Real>> &&
      Dim::kCapacity <= (std::is_same_v<Real, double> ? 4 : 3));
 

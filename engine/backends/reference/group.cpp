@@ -21,27 +21,22 @@ Number log_volume(const Matrix& cov) {
 }  // namespace
 
 Group::Group(const std::vector<Given>& raw, Fusion fusion, kernels::Screen screen, Limits limits,
-             bool partial)
+             bool partial, bool robust)
     : fusion_(fusion),
       screen_(screen),
       limits_(limits),
       partial_(partial),
+      robust_(robust),
       statuses_(raw.size(), Status::ok) {
   using kernels::AngleWeights;
   for (int place = 0; std::cmp_less(place, raw.size()); ++place)
     statuses_[place] = attempt([&] { members_.emplace(place, admit(raw[place])); }, {});
   if (size() == 0) return;
   recentre(AngleWeights::tempered);
-  while (screen_.gate > 0 && size() > 2) {
-    std::map<int, Number> distances;
-    for (const int place : members_ | std::views::keys)
-      distances[place] = distance_from_others(place).squared;
-    const auto [worst, distance] =
-        *std::ranges::max_element(distances, {}, [](const auto& pair) { return pair.second; });
-    if (!(distance > screen_.gate)) break;
-    statuses_[worst] = Status::gated;
-    members_.erase(worst);
-    recentre_lengths();
+  if (robust_) {
+    gate_robustly(screen_.gate);
+  } else if (screen_.gate > 0) {
+    gate(screen_.gate);
   }
   recentre(by_information() ? AngleWeights::information : AngleWeights::equal);
   if (!raw.front().weight) return;
@@ -54,7 +49,7 @@ Group::Member Group::admit(const Given& given) const {
   const Gaussian clean = reference::screen(given.estimate, by_information());
   Member member{
       .given_mean = clean.mean, .mean = clean.mean, .cov = clean.cov, .weight = given.weight.value_or(1)};
-  if (by_information() || screen_.gate > 0) {
+  if (by_information() || robust_ || screen_.gate > 0) {
     member.information = invert_block(clean.cov, measured_axes(clean.cov), limits_);
     if (member.information.maxCoeff() > limits_.largest) throw Fault{Status::not_finite};
   }
@@ -64,7 +59,7 @@ Group::Member Group::admit(const Given& given) const {
 }
 
 bool Group::by_information() const {
-  return fusion_.rule == Rule::information || fusion_.rule == Rule::intersection;
+  return fusion_.rule == Rule::information || fusion_.rule == Rule::robust || fusion_.rule == Rule::intersection;
 }
 
 bool Group::is_angle(Eigen::Index axis) const {
@@ -106,12 +101,12 @@ void Group::recentre_lengths() {
   }
 }
 
-Group::Distance Group::distance_from_others(int place) const {
+Group::Distance Group::distance_from_others(int place, const std::set<int>& outsiders) const {
   const Member& member = members_.at(place);
   Matrix total = Matrix::Zero(centre_.size(), centre_.size());
   Vector pull = Vector::Zero(centre_.size());
   for (const auto& [other_place, other] : members_) {
-    if (other_place == place) continue;
+    if (other_place == place || outsiders.contains(other_place)) continue;
     total += other.information;
     pull.noalias() += other.information.lazyProduct(other.mean);
   }
@@ -138,6 +133,7 @@ void Group::fuse() {
     fused_ = fuse_information();
   }
   if (!by_information()) fused_ = fuse_moments();
+  if (robust_ && by_information()) widen();
   for (Eigen::Index i = 0; i < centre_.size(); ++i) {
     if (is_angle(i)) centre_[i] = wrap(centre_[i] + fused_.mean[i]) - fused_.mean[i];
   }
@@ -193,7 +189,7 @@ Gaussian Group::fuse_information() const {
   return {.mean = factors.inverse_lower.transpose() * (factors.inverse_lower * pull), .cov = factors.inverse};
 }
 
-std::map<int, Evaluation> Group::pull_back(const Evaluation& loss) const {
+std::map<int, Evaluation> Group::pull_back_unwidened(const Evaluation& loss) const {
   const Matrix grad_cov = (loss.grad_cov + loss.grad_cov.transpose()) / 2;
   const auto n = static_cast<Number>(size());
   std::map<int, Evaluation> results;

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "engine/backends/reference/maths.hpp"
@@ -19,8 +20,9 @@ class Group {
     std::optional<Number> weight{};  ///< For all members or none
   };
 
-  /// Screens the members, unwraps their angles and gates them. `partial` is as in `FoldJob`.
-  Group(const std::vector<Given>& raw, Fusion fusion, kernels::Screen screen, Limits limits, bool partial);
+  /// Screens the members, unwraps their angles and gates them. `partial` and `robust` are as in `FoldJob`.
+  Group(const std::vector<Given>& raw, Fusion fusion, kernels::Screen screen, Limits limits, bool partial,
+        bool robust);
 
   [[nodiscard]] Status status(int place) const { return statuses_[place]; }
   [[nodiscard]] int size() const { return static_cast<int>(members_.size()); }
@@ -31,7 +33,8 @@ class Group {
     Index freedom;
   };
 
-  [[nodiscard]] Distance distance_from_others(int place) const;
+  /// The others are all members but the `outsiders`.
+  [[nodiscard]] Distance distance_from_others(int place, const std::set<int>& outsiders = {}) const;
 
   /// Must succeed before any of the rest.
   void fuse();
@@ -39,7 +42,7 @@ class Group {
   /// The fused mean is their sum.
   [[nodiscard]] const Vector& centre() const { return centre_; }
   [[nodiscard]] const Vector& offset() const { return fused_.mean; }
-  [[nodiscard]] const Matrix& cov() const { return fused_.cov; }
+  [[nodiscard]] Matrix cov() const { return widening_ * fused_.cov; }
   [[nodiscard]] Number weight(int place) const { return members_.at(place).weight; }
   [[nodiscard]] Number agreement() const;
 
@@ -59,6 +62,14 @@ class Group {
   [[nodiscard]] bool is_angle(Eigen::Index axis) const;
   [[nodiscard]] std::vector<Matrix> informations() const;
   [[nodiscard]] Member admit(const Given& given) const;
+  [[nodiscard]] std::map<int, Number> distances(const std::set<int>& outsiders = {}) const;
+  void set_aside(int place);
+  void gate(Number limit);
+  void gate_robustly(Number limit);
+  bool gate_by_chance(Number limit);
+  [[nodiscard]] Number scale_of_gate() const;
+  void widen();
+  [[nodiscard]] std::map<int, Evaluation> pull_back_unwidened(const Evaluation& loss) const;
   void recentre(kernels::AngleWeights weights);
   void recentre_lengths();
   void choose_weights();
@@ -69,6 +80,9 @@ class Group {
   kernels::Screen screen_;
   Limits limits_;
   bool partial_;
+  bool robust_;
+  Number widening_ = 1;
+  Number grad_widening_ = 0;  ///< With respect to the agreement
   std::optional<Number> given_total_;  ///< The sum of the weights, if they were given
   std::vector<Status> statuses_;
   std::map<int, Member> members_;

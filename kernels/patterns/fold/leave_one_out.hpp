@@ -45,11 +45,17 @@ class LeaveOneOut {
   }
 
   /// Every mean, and so every distance, is multiplied by `scale`. The group must not be empty.
-  FUSEGRAD_NOINLINE void build(double scale) {
+  FUSEGRAD_KERNEL void build(double scale) {
+    build(scale, [](Index /*member*/) { return true; });
+  }
+
+  /// The same for the members that `takes` accepts. The others are outsiders.
+  template <class Predicate>
+  FUSEGRAD_NOINLINE void build(double scale, const Predicate& takes) {
     scale_ = scale;
     FUSEGRAD_SHARE(crews, place, 0, size_) {
       Summary own(dim_);
-      if (is_good(place)) InformationSum::merge(own, InformationSum::Member<Real, Dim>(estimate(place)));
+      if (is_good(place) && takes(member(place))) InformationSum::merge(own, InformationSum::Member<Real, Dim>(estimate(place)));
       write(leaf(place), own);
     }
     for (Index end = size_; end > 1; end = above(end)) {
@@ -76,6 +82,12 @@ class LeaveOneOut {
     const auto rest = fused(others);
     return between(own, rest, own.cov + rest.cov,
                    both(measured_axes(others.centre_variance), measured_axes(diagonal(own.cov))), leverage);
+  }
+
+  [[nodiscard]] FUSEGRAD_NOINLINE Distance distance_of_outsider(Index place) const {
+    const auto own = estimate(place);
+    const auto known = Vector<Real, Dim>(dim_, 0) < diagonal(all_.cov);
+    return between(own, all_, own.cov + all_.cov, both(known, measured_axes(diagonal(own.cov))), 0);
   }
 
  private:

@@ -1,5 +1,5 @@
-/// The light steps of a fold in two stages. A pool is what one sender says about one group, and has the
-/// number of its first member. So there are as many pools as members, and most are empty.
+/// The light steps of a fold in two stages. A pool is what one sender says about one group. On a GPU it
+/// has the number of its first member, so that nobody need wait for a count, and most pools are then empty.
 #pragma once
 
 #include <cstddef>
@@ -8,23 +8,45 @@
 
 namespace fusegrad::kernels {
 
+template <class Real>
+struct Pools {
+  Groups members;
+  FusedRows<Real> fused;
+  Status* member_status;
+  /// Whether a pool of one is its member, bit for bit. A batch of such pools then needs no first stage.
+  bool passes_loners;
+
+  [[nodiscard]] constexpr Index size(Index pool) const { return members.offsets[pool + 1] - members.offsets[pool]; }
+  [[nodiscard]] constexpr bool passes(Index pool) const { return passes_loners && size(pool) == 1; }
+};
+
 /// Makes each pool's estimate ready to be a member.
 template <class Real>
 struct EnlistPools {
   static constexpr KernelTraits kTraits{.lanes = LaneKind::rows};
 
   Groups groups;
-  FusedRows<Real> pools;
+  EstimateRows<Real> members;
+  Pools<Real> pools;
   std::size_t dim;
-  bool partial;     ///< As in `FoldJob`
-  Index* group_of;  ///< One past the last group, for a pool that has no estimate
+  bool partial;  ///< As in `FoldJob`
+  Index* group_of;
+  Index* sort_key;  ///< The group, or one past the last for a pool that has no estimate
 
   FUSEGRAD_KERNEL void operator()(Index pool) const {
-    group_of[pool] = pools.status[pool] == Status::ok ? groups.group_of[pool] : groups.count;
+    const Index first = pools.size(pool) > 0 ? pools.members.member_at(pools.members.offsets[pool]) : pool;
+    Real* cov = pools.fused.cov + pool * dim * dim;
     for (std::size_t axis = 0; partial && axis < dim; ++axis) {
-      Real& variance = pools.cov[(pool * dim + axis) * dim + axis];
-      if (variance == 0) variance = kInfinity<Real>;
+      if (cov[axis * dim + axis] == 0) cov[axis * dim + axis] = kInfinity<Real>;
     }
+    if (pools.passes(pool)) {
+      for (std::size_t k = 0; k < dim; ++k) pools.fused.mean[pool * dim + k] = members.mean[first * dim + k];
+      for (std::size_t k = 0; k < dim * dim; ++k) cov[k] = members.cov[first * dim * dim + k];
+      pools.fused.count[pool] = 1;
+      pools.fused.status[pool] = pools.member_status[first] = Status::ok;
+    }
+    group_of[pool] = groups.group_of[first];
+    sort_key[pool] = pools.fused.status[pool] == Status::ok ? group_of[pool] : groups.count;
   }
 };
 
@@ -51,9 +73,7 @@ template <class Real>
 struct SpreadPools {
   static constexpr KernelTraits kTraits{.lanes = LaneKind::rows};
 
-  const Index* pool_of;
-  const Index* pool_count;
-  const Status* status_in_pool;
+  Pools<Real> pools;
   MemberRows<Real> of_pools;
   MemberRows<Real> of_members;
   GradientRows<Real> pool_gradients;
@@ -61,22 +81,32 @@ struct SpreadPools {
   std::size_t dim;
 
   FUSEGRAD_KERNEL void operator()(Index member) const {
-    const Index pool = pool_of[member];
+    const Index pool = pools.members.group_of[member];
+    const Status* status_in_pool = pools.member_status;
     const bool pooled = status_in_pool[member] == Status::ok;
     const auto status_by = [&](const Status* statuses) {
       return pooled ? statuses[pool] : status_in_pool[member];
     };
     if (of_members.status != nullptr) of_members.status[member] = status_by(of_pools.status);
     if (of_members.weight != nullptr)
-      of_members.weight[member] = pooled ? of_pools.weight[pool] / pool_count[pool] : 0;
+      of_members.weight[member] = pooled ? of_pools.weight[pool] / pools.fused.count[pool] : 0;
     if (of_members.nis != nullptr)
       of_members.nis[member] = pooled ? of_pools.nis[pool] : std::numeric_limits<Real>::quiet_NaN();
     if (of_members.freedom != nullptr) of_members.freedom[member] = pooled ? of_pools.freedom[pool] : 0;
     if (out.status == nullptr) return;
-    if (const Status status = status_by(pool_gradients.status); status != Status::ok)
+    if (const Status status = status_by(pool_gradients.status); status != Status::ok || pools.passes(pool))
       out.status[member] = status;
+    if (pools.passes(pool)) {
+      copy_row(pool_gradients.grad_mean, pool, out.grad_mean, member, dim);
+      copy_row(pool_gradients.grad_cov, pool, out.grad_cov, member, dim * dim);
+    }
     if (out.value != nullptr && pooled) out.value[member] = pool_gradients.value[pool];
     blank_if_faulty(out, member, dim);
+  }
+
+ private:
+  static FUSEGRAD_KERNEL void copy_row(const Real* from, Index row, Real* to, Index to_row, std::size_t size) {
+    for (std::size_t k = 0; to != nullptr && k < size; ++k) to[to_row * size + k] = from[row * size + k];
   }
 };
 

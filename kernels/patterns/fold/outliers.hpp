@@ -1,0 +1,176 @@
+/// The steps of `robust` that every group takes. They cost about as much as the fold, and clear nearly all
+/// honest groups. The others go on to outlier_search.hpp.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "kernels/ops/rules/robust.hpp"
+#include "kernels/patterns/fold/pull_back.hpp"
+
+namespace fusegrad::kernels {
+
+/// What has become of a group's members.
+enum class Verdict : std::uint8_t { unchanged, trimmed, suspect };
+
+/// Each member's normalised innovation squared (NIS) against the others in its group.
+template <class Real>
+struct MemberDistances {
+  Real* nis;   ///< [N]. NaN if it is not known yet.
+  Real* axes;  ///< [N]: how many the member has measured
+};
+
+/// Finds each NIS as rᵀ(S − P)⁻¹r, where r and P come from the fusion of all. S − P cancels for a member that
+/// holds nearly all the information, so that one gets NaN.
+template <class Real>
+struct MeasureFromFused {
+  static constexpr KernelTraits kTraits{.fixed_sizes = true};
+
+  Members<Real> members;
+  FusedRows<Real> fused_rows;
+  bool equal_weights;  ///< Whether the fused covariance is n P
+  MemberDistances<Real> out;
+
+  template <class Lane, class Dim>
+  FUSEGRAD_KERNEL void operator()(const Tile<Lane, Dim>& tile) const {
+    const std::size_t size = tile.dim;
+    const Rows<Lane> rows = tile.rows();
+    const Rows<Lane> groups = look_up(members.groups.group_of, rows);
+    const EstimateRows<Real> dense{members.rows.mean, members.rows.cov, size, size * size};
+    const auto own = load_screened<Lane, true>(dense, rows, tile.dim);
+    auto fused = load_fused<Lane>(fused_rows, groups, tile.dim);
+    if (equal_weights) fused.cov *= 1 / fused.count;
+
+    const auto variances = diagonal(own.cov);
+    const auto measured = measured_axes(variances);
+    const auto rest = own.cov - fused.cov;
+    const Cholesky factors(rest);
+    const Lane nis = factors.solve(only_on(measured, membership(rows, groups, own.mean, fused).residual)).quadratic;
+    const auto keeps_digits = [](Lane whole, Lane left) { return left >= 0x1p14F * kUnitRoundoff<Lane> * whole; };
+    const auto is_known = is_ok(factors.status()) && on_every_axis(on_each_axis(keeps_digits, variances, diagonal(rest)));
+    store<Lane>(out.nis, rows, select(is_known, nis, constant<Lane>(std::numeric_limits<Real>::quiet_NaN())));
+    store<Lane>(out.axes, rows, count_axes<Lane>(measured));
+  }
+};
+
+/// The distances of one group's good members.
+template <class Real>
+class GroupDistances {
+ public:
+  /// Stands for a limit that only the search can find.
+  static constexpr double kUndecided = 0;
+
+  FUSEGRAD_KERNEL GroupDistances(const Members<Real>& members, const MemberDistances<Real>& all, Index group)
+      : members_(members), all_(all), group_(group) {}
+
+  /// Calls `visit(member)` for each good member, in order.
+  template <class Visitor>
+  FUSEGRAD_KERNEL void each(const Visitor& visit) const {
+    const Groups& groups = members_.groups;
+    for (Index at = groups.offsets[group_], end = groups.offsets[group_ + 1]; at < end; ++at) {
+      if (const Index member = groups.member_at(at); members_.status[member] == Status::ok) visit(member);
+    }
+  }
+
+  /// Returns the largest NIS that passes, or ∞ if all do. That needs no search if the members past the gate
+  /// are too few and too near to have moved the others' distances, as those that chance puts there are.
+  [[nodiscard]] FUSEGRAD_KERNEL double limit(double gate) const {
+    Index count = 0;
+    Index beyond = 0;
+    bool is_far = false;
+    double squares = 0;
+    double axes = 0;
+    each([&](Index member) {
+      const double nis = all_.nis[member];
+      ++count;
+      if (nis <= gate) [[likely]] {
+        squares += nis;
+        axes += all_.axes[member];
+      } else {
+        ++beyond;
+        is_far = is_far || !(nis <= kFarthestByChance * gate);
+      }
+    });
+    if (beyond == 0 || count <= 2) return kInfinity<double>;
+    const bool by_chance = !is_far && count >= kFewestForChance && beyond <= max(1, count / kMembersForOneByChance);
+    return by_chance && squares <= kMostScatterByChance * axes ? gate * max(1.0, squares / max(axes, 1.0)) : kUndecided;
+  }
+
+  /// Returns whether any member was past the limit.
+  FUSEGRAD_KERNEL bool set_aside_beyond(double limit) const {  // NOLINT(modernize-use-nodiscard): it writes.
+    bool some = false;
+    each([&](Index member) {
+      if (all_.nis[member] <= limit) return;
+      members_.status[member] = Status::gated;
+      some = true;
+    });
+    return some;
+  }
+
+ private:
+  const Members<Real>& members_;
+  const MemberDistances<Real>& all_;
+  Index group_;
+};
+
+template <class Real>
+struct JudgeGroups {
+  static constexpr KernelTraits kTraits{.lanes = LaneKind::rows};
+
+  Members<Real> members;
+  MemberDistances<Real> distances;
+  double gate;
+  Verdict* verdicts;
+
+  FUSEGRAD_KERNEL void operator()(Index number) const {
+    const GroupDistances<Real> group(members, distances, number);
+    const double limit = group.limit(gate);
+    if (limit == group.kUndecided) {
+      verdicts[number] = Verdict::suspect;
+    } else {
+      const bool trims = limit < kInfinity<double> && group.set_aside_beyond(limit);
+      verdicts[number] = trims ? Verdict::trimmed : Verdict::unchanged;
+    }
+  }
+};
+
+/// Widens the covariance of each group whose members disagree.
+template <class Real>
+struct Widen {
+  static constexpr KernelTraits kTraits{.lanes = LaneKind::rows};
+
+  Members<Real> members;
+  MemberDistances<Real> distances;
+  FusedRows<Real> fused;
+  std::size_t dim;
+  bool equal_weights;
+  Widening* widenings;
+
+  FUSEGRAD_KERNEL void operator()(Index group) const {
+    constexpr double kLeastLimit = 10;  // Under that of one degree of freedom
+    widenings[group] = {};
+    if (fused.status[group] != Status::ok || fused.agreement[group] < kLeastLimit) return;
+    Real* cov = fused.cov + group * dim * dim;
+    double degrees = 0;
+    GroupDistances<Real>(members, distances, group).each([&](Index member) { degrees += distances.axes[member]; });
+    for (std::size_t axis = 0; axis < dim; ++axis) degrees -= cov[axis * dim + axis] > 0 ? 1 : 0;
+    const Widening widening = Widening::of(fused.agreement[group], degrees, equal_weights ? fused.count[group] : 1);
+    if (widening.factor == 1) return;
+
+    widenings[group] = widening;
+    bool fits = true;
+    for (std::size_t k = 0; k < dim * dim; ++k) {
+      const double entry = cov[k] * widening.factor;
+      fits = fits && std::abs(entry) < kUnmeasuredVariance<Real> && std::abs(entry) <= kLargest<Real>;
+      cov[k] = fits ? static_cast<Real>(entry) : 0;
+    }
+    if (fits) return;
+    fused.status[group] = Status::not_finite;
+    fused.count[group] = 0;
+    blank(fused.mean, group, dim);
+    blank(fused.cov, group, dim * dim);
+    blank(fused.agreement, group, 1);
+  }
+};
+
+}  // namespace fusegrad::kernels
