@@ -10,10 +10,10 @@ fusegrad_add_together(fusegrad node -O2
   arrays/message_batch.cpp arrays/numbering.cpp
   node/answer.cpp node/batches.cpp node/inbox.cpp node/gradient_checker.cpp node/group_memory.cpp
   node/group_replies.cpp node/in_process_network.cpp node/loss_node.cpp node/neighbors.cpp node/outcome.cpp
-  node/shards.cpp)
+  node/shards.cpp node/time_clusters.cpp)
 fusegrad_add_together(fusegrad pipeline -O2
   arrays/screen.cpp
-  pipeline/cost_calls.cpp pipeline/engine_inputs.cpp pipeline/groups.cpp pipeline/matching.cpp
+  pipeline/admission.cpp pipeline/cost_calls.cpp pipeline/engine_inputs.cpp pipeline/groups.cpp pipeline/matching.cpp
   pipeline/model_names.cpp pipeline/partition.cpp pipeline/pipeline.cpp pipeline/preprocessor.cpp
   pipeline/target_table.cpp)
 fusegrad_add_together(fusegrad calibration -O2

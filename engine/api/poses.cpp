@@ -50,8 +50,19 @@ std::array<double, 3> roll_pitch_yaw(std::span<const double, 4> quaternion) {
   return {angles[0] + 0.0, angles[1] + 0.0, angles[2] + 0.0};  // Never −0
 }
 
+double longest_usual_gap(std::span<const double> times) {
+  std::vector<double> gaps;
+  for (std::size_t row = 1; row < times.size(); ++row) {
+    if (times[row] > times[row - 1]) gaps.push_back(times[row] - times[row - 1]);
+  }
+  if (gaps.empty()) return 0;
+  const auto median = gaps.begin() + (std::ssize(gaps) - 1) / 2;
+  std::ranges::nth_element(gaps, median);
+  return 10.001 * *median;  // Rounding must not make a hole of exactly ten steps.
+}
+
 PoseTable::PoseTable(int size, std::span<const Index> sender, std::span<const double> time,
-                     std::span<const double> pose, std::span<const double> cov)
+                     std::span<const double> pose, std::span<const double> cov, std::optional<double> max_gap)
     : size_(size), has_cov_(!cov.empty()) {
   if (size != 3 && size != 6) engine::refuse("a pose has 3 or 6 numbers, not ", size);
   if (time.size() != sender.size() || pose.size() != sender.size() * size ||
@@ -67,6 +78,19 @@ PoseTable::PoseTable(int size, std::span<const Index> sender, std::span<const do
       engine::refuse("row ", row, " of the poses is not finite");
   }
   std::ranges::stable_sort(rows_, {}, [](const Row& row) { return std::pair(row.sender, row.time); });
+  if (max_gap && !(*max_gap >= 0)) engine::refuse("`max_gap` must be 0 or more");
+  for (std::span<Row> rest = rows_; !rest.empty();) {
+    const std::span<Row> own = std::ranges::equal_range(rest, rest.front().sender, {}, &Row::sender);
+    std::vector<double> times(own.size());
+    std::ranges::transform(own, times.begin(), &Row::time);
+    const double limit = max_gap ? *max_gap : longest_usual_gap(times);
+    for (std::size_t row = 1; row < own.size(); ++row) {
+      own[row].follows_hole = times[row] - times[row - 1] > limit &&
+                              !std::equal(&values_[own[row].start], &values_[own[row].start] + size,
+                                          &values_[own[row - 1].start]);
+    }
+    rest = rest.subspan(own.size());
+  }
 }
 
 std::optional<PoseTable::Sample> PoseTable::at(Index sender, double time) const {
@@ -81,9 +105,13 @@ std::optional<PoseTable::Sample> PoseTable::at(Index sender, double time) const 
   const std::size_t width = values_.size() / rows_.size();
   Sample sample{{to, to + width}, std::vector<double>(width)};
   const double duration = last.time - first.time;
-  if (duration == 0) return sample;
+  if (duration == 0 || (last.follows_hole && time == last.time)) return sample;
 
   const double* from = &values_[first.start];
+  if (last.follows_hole) {
+    std::copy_n(from, width, sample.values.begin());
+    return time == first.time ? std::optional(sample) : std::nullopt;
+  }
   for (std::size_t k = 0; k < width; ++k) {
     const double change = to[k] - from[k];
     const bool is_yaw = size_ == 3 && k == 2;

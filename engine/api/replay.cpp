@@ -133,6 +133,61 @@ Replay moments_of(const std::vector<TickRange>& stays, std::span<const Index> gr
   return result;
 }
 
+/// The ticks inside each segment, which belong to its group.
+std::vector<TickRange> ticks_of_segments(const ArrayViews& arrays, std::span<const Index> segment_of,
+                                         const Ticks& ticks) {
+  const auto times = values_in<double>(arrays, "time");
+  const auto groups = values_in<Index>(arrays, "group");
+  std::map<std::pair<Index, Index>, std::pair<double, double>> segments;
+  for (std::size_t i = 0; i < segment_of.size(); ++i) {
+    if (segment_of[i] < 0) continue;
+    auto& [earliest, latest] = segments.try_emplace({groups[i], segment_of[i]}, times[i], times[i]).first->second;
+    earliest = std::min(earliest, times[i]);
+    latest = std::max(latest, times[i]);
+  }
+  std::vector<TickRange> ranges;
+  for (const auto& [key, span] : segments) {
+    TickRange range{key.first, ticks.from(span.first), ticks.after(span.second)};
+    if (!ranges.empty() && ranges.back().owner == range.owner)
+      range.begin = std::max(range.begin, ranges.back().end);
+    ranges.push_back(range);
+  }
+  return ranges;
+}
+
+/// Returns the states at the first `size` ticks of `ranges`, and takes those ticks off them.
+Results run_at_ticks(const Runtime& runtime, const Plan& track, ArrayViews arrays, const Ticks& ticks,
+                     std::span<TickRange>& ranges, std::size_t size) {
+  std::vector<double> times;
+  std::vector<Index> groups;
+  std::ranges::copy(values_in<double>(arrays, "time"), std::back_inserter(times));
+  std::ranges::copy(values_in<Index>(arrays, "group"), std::back_inserter(groups));
+  const std::size_t count = times.size();
+  while (times.size() < count + size) {
+    auto& [group, begin, end] = ranges.front();
+    for (; begin < end && times.size() < count + size; ++begin) times.push_back(ticks.time_of(begin));
+    groups.resize(times.size(), group);
+    if (begin >= end) ranges = ranges.subspan(1);
+  }
+  Results padded;
+  if (size > 0) {
+    pad_messages(arrays, times.size(), padded);
+    arrays["time"] = times;
+    arrays["group"] = groups;
+  }
+  Results all = track.run(runtime, arrays);
+  std::vector<std::size_t> rows;
+  for (std::size_t row = count; row < times.size(); ++row) {
+    if (all.get<Status>("status")[row] == Status::ok) rows.push_back(row);
+  }
+  all.by_name["time"] = times;
+  all.by_name["group"] = groups;
+  Results results;
+  for (const char* name : {"new_mean", "new_cov", "segment", "time", "group"})
+    results.by_name[name] = rows_of(all.by_name.at(name), times.size(), rows);
+  return results;
+}
+
 }  // namespace
 
 double next_multiple(double time, double every) {
@@ -177,8 +232,26 @@ Replay replay(std::span<const double> time, std::span<const Index> group, const 
   return moments_of(stays, group, ticks);
 }
 
-/// A first run finds the segments. In a second, a message that measures nothing stands at each multiple.
 Results Plan::resample(const Runtime& runtime, const ArrayViews& inputs, double every) const {
+  Results all;
+  resample(runtime, inputs, every, [&](Results part, bool /*is_last*/) {
+    all.by_name.merge(part.by_name);
+    part.by_name.erase("status");
+    for (const auto& [name, values] : part.by_name) {
+      std::visit(
+          [&more = values]<class T>(std::vector<T>& so_far) {
+            std::ranges::copy(std::get<std::vector<T>>(more), std::back_inserter(so_far));
+          },
+          all.by_name.at(name));
+    }
+  });
+  return all;
+}
+
+/// A first run finds the segments. In each later one, a message that measures nothing stands at each multiple of
+/// that part. A part is at least as long as the messages, so the time stays linear.
+void Plan::resample(const Runtime& runtime, const ArrayViews& inputs, double every,
+                    const std::function<void(Results, bool)>& visit) const {
   const Ticks ticks(every);
   const engine::Step& last = steps_->fewest().back();
   if (!last.declaration->tracks() || last.operation.motion.model.empty())
@@ -186,6 +259,8 @@ Results Plan::resample(const Runtime& runtime, const ArrayViews& inputs, double 
   Operation filter = operation();
   filter.motion.smooth = false;
   Results first = Plan(filter).with_groups(groups_).run(runtime, inputs);
+  const std::size_t state_size = std::visit([](const auto& values) { return values.size(); }, first.by_name.at("new_cov")) /
+                                 std::max<std::size_t>(first.get<Index>("segment").size(), 1);
   first.by_name.erase("new_cov");
 
   // The added messages have no sender and no pose, so the given ones are converted by themselves.
@@ -209,52 +284,20 @@ Results Plan::resample(const Runtime& runtime, const ArrayViews& inputs, double 
       matrix != arrays.end() && matrix->second.shape && matrix->second.shape->size() > 2)
     engine::refuse("`every` needs one matrix for all messages");
 
-  std::vector<double> times;
-  std::vector<Index> groups;
-  std::ranges::copy(values_in<double>(arrays, "time"), std::back_inserter(times));
-  std::ranges::copy(values_in<Index>(arrays, "group"), std::back_inserter(groups));
-  const std::size_t count = times.size();
-  std::map<std::pair<Index, Index>, std::pair<double, double>> segments;
-  for (std::size_t i = 0; const Index segment : first.get<Index>("segment")) {
-    const double time = times[i];
-    const Index group = groups[i++];
-    if (segment < 0) continue;
-    auto& [earliest, latest] = segments.try_emplace({group, segment}, time, time).first->second;
-    earliest = std::min(earliest, time);
-    latest = std::max(latest, time);
-  }
-  std::vector<TickRange> ranges;
-  for (const auto& [key, span] : segments) {
-    TickRange range{key.first, ticks.from(span.first), ticks.after(span.second)};
-    if (!ranges.empty() && ranges.back().owner == range.owner)
-      range.begin = std::max(range.begin, ranges.back().end);
-    ranges.push_back(range);
-  }
-  times.reserve(count + count_rows(ranges));
-  for (const auto& [group, begin, end] : ranges) {
-    for (std::int64_t tick = begin; tick < end; ++tick) times.push_back(ticks.time_of(tick));
-    groups.resize(times.size(), group);
-  }
-  Results padded;
-  if (times.size() > count) {
-    pad_messages(arrays, times.size(), padded);
-    arrays["time"] = times;
-    arrays["group"] = groups;
-  }
-
   Operation converted_track = steps.back().operation;
   converted_track.poses = nullptr;
-  Results second = Plan(converted_track).with_groups(groups_).run(runtime, arrays);
-  std::vector<std::size_t> rows;
-  for (std::size_t row = count; row < times.size(); ++row) {
-    if (second.get<Status>("status")[row] == Status::ok) rows.push_back(row);
-  }
-  second.by_name["time"] = times;
-  second.by_name["group"] = groups;
-  Results results{{{"status", first.by_name.at("status")}}};
-  for (const char* name : {"new_mean", "new_cov", "segment", "time", "group"})
-    results.by_name[name] = rows_of(second.by_name.at(name), times.size(), rows);
-  return results;
+  const Plan track = Plan(converted_track).with_groups(groups_);
+  std::vector<TickRange> ranges = ticks_of_segments(arrays, first.get<Index>("segment"), ticks);
+  constexpr std::size_t kNumbersInAPart = std::size_t{1} << 23;
+  const std::size_t part_size = std::max(arrays.at("group").size, kNumbersInAPart / (state_size + 8));
+  std::span<TickRange> rest = ranges;
+  std::size_t left = count_rows(ranges);
+  do {
+    const std::size_t size = std::min(left, part_size);
+    Results part = run_at_ticks(runtime, track, arrays, ticks, rest, size);
+    part.by_name["status"] = first.by_name.at("status");
+    visit(std::move(part), (left -= size) == 0);
+  } while (left > 0);
 }
 
 }  // namespace fusegrad

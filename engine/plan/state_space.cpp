@@ -56,6 +56,39 @@ bool StateSpace::is_angle(std::string_view name) {
   return find_name(kOrientation, name) >= 0 || engine::is_same_name(name, "bearing");
 }
 
+bool StateSpace::is_angular(std::string_view name) {
+  const std::string_view base = name.substr(engine::level_of(name) > 0 ? 1 : 0);
+  return is_angle(base) || engine::is_same_name(name, "elevation") || engine::is_same_name(name, "turn");
+}
+
+bool StateSpace::has_meaning(std::string_view name) {
+  const std::string_view base = name.substr(engine::level_of(name) > 0 ? 1 : 0);
+  return find_name(kSighting, name) >= 0 || find_name(engine::kPosition, base) >= 0 ||
+         find_name(kOrientation, base) >= 0;
+}
+
+std::vector<StateSpace::Rate> StateSpace::rates() const {
+  std::vector<Rate> all;
+  for (int axis = 0; axis < std::ssize(kept_); ++axis) {
+    const auto add = [&](const std::string& name) {
+      if (const int of = find_name(kept_, name); of >= 0) all.push_back({axis, of});
+    };
+    const std::string& name = kept_[axis];
+    if (const int level = engine::level_of(name); level > 0)
+      add(std::string(engine::kLevelPrefixes[level - 1]) + name.substr(1));
+    if (engine::is_same_name(name, "turn")) add("yaw");
+    if (engine::is_same_name(name, "speed")) std::ranges::for_each(std::array{"x", "y"}, add);
+  }
+  return all;
+}
+
+bool StateSpace::is_rate(int axis) const {
+  if (!has_names()) return false;
+  const std::string& name = common_[axis];
+  return (engine::level_of(name) > 0 && (has_meaning(name) || find(name.substr(1)) >= 0)) ||
+         engine::is_same_name(name, "speed") || engine::is_same_name(name, "turn");
+}
+
 std::string StateSpace::half_sighting_fault(std::string_view user) const {
   for (const std::string_view name : kSighting) {
     if (find(name) < 0 || is_measured(name)) continue;

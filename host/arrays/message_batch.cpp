@@ -44,6 +44,10 @@ Ragged Ragged::subset(std::span<const Index> rows) const {
 }
 
 void MessageBatch::add(const InfoView& info) {
+  if (!info.names.empty()) {
+    names.resize(size(), -1);
+    names.push_back(name_lists.number(info.names));
+  }
   sender.push_back(senders.number(info.sender));
   object.push_back(objects.number(info.object));
   counter.push_back(info.counter);
@@ -69,12 +73,13 @@ InfoView MessageBatch::operator[](std::size_t row) const {
           cov[row],
           std::isnan(time[row]) ? std::nullopt : std::optional(time[row]),
           pose[row],
-          pose_cov[row]};
+          pose_cov[row],
+          row < names.size() && names[row] >= 0 ? name_lists[names[row]] : std::string_view()};
 }
 
 std::size_t MessageBatch::bytes() const {
   constexpr std::size_t kRowBytes = 64;
-  return size() * kRowBytes + senders.bytes() + objects.bytes() +
+  return size() * kRowBytes + senders.bytes() + objects.bytes() + name_lists.bytes() +
          sizeof(double) *
              (mean.values().size() + cov.values().size() + pose.values().size() + pose_cov.values().size());
 }
@@ -82,15 +87,16 @@ std::size_t MessageBatch::bytes() const {
 void MessageBatch::truncate(std::size_t rows) {
   rows = std::min(rows, size());
   const auto cut = [rows](auto&... columns) { (columns.resize(std::min(rows, columns.size())), ...); };
-  cut(sender, object, scene, counter, epoch, rank, time);
+  cut(sender, object, scene, counter, epoch, rank, time, names);
   for (Ragged* column : {&mean, &cov, &pose, &pose_cov}) column->truncate(rows);
   if (rows > 0) return;
-  for (Numbering* ids : {&senders, &objects, &scenes}) ids->clear();
+  for (Numbering* ids : {&senders, &objects, &scenes, &name_lists}) ids->clear();
 }
 
 void MessageBatch::keep(std::span<const Index> rows) {
   const auto pick = [rows](auto&... columns) { ((columns = host::picked(columns, 1, rows)), ...); };
-  pick(sender, object, scene, counter, epoch, rank, time);
+  if (!names.empty()) names.resize(size(), -1);
+  pick(sender, object, scene, counter, epoch, rank, time, names);
   for (Ragged* column : {&mean, &cov, &pose, &pose_cov}) *column = column->subset(rows);
 }
 

@@ -4,6 +4,7 @@
 
 #include "fusegrad/plan.hpp"
 #include "host/arrays/array_rows.hpp"
+#include "host/arrays/degrees.hpp"
 #include "host/arrays/estimate_view.hpp"
 
 namespace fusegrad::host {
@@ -25,6 +26,10 @@ CommonEstimates::CommonEstimates(const Runtime& runtime, const Operation& settin
   operation.sensors.gate = 0;
   const Plan plan(std::move(operation));
   angles = plan.space().angles();
+  if (settings.sensors.axes.empty()) other_units = angular_axes(plan.space().common(), angles);
+  for (int axis = 0; settings.sensors.axes.empty() && axis < std::ssize(plan.space().common()); ++axis) {
+    if (plan.space().is_rate(axis)) other_units.push_back(axis);
+  }
 
   ArrayViews arrays =
       only(inputs, {"mean", "cov", "sender", "time", "bias", "scale", "delay", "mount", "pose", "pose_cov",

@@ -29,6 +29,9 @@ struct CommonEstimates {
 
   std::size_t dim;
   std::vector<int> angles;
+  /// For scores: the angles, rates and accelerations, which a distance leaves out unless it has nothing else
+  std::vector<int> other_units;
+  std::vector<int> in_degrees;  ///< For scores: the axes whose errors count in degrees
   EstimateColumns estimates;
   std::vector<Status> status;
   std::vector<Index> sender;

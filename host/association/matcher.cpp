@@ -10,6 +10,18 @@
 #include "host/association/common_estimates.hpp"
 
 namespace fusegrad::host {
+namespace {
+
+/// Takes each message's own cost of being left out off the costs of its pairs, which end at `ends`.
+void subtract_unmatched_costs(std::span<const std::size_t> ends, std::span<const double> at_gate, std::span<double> costs) {
+  for (std::size_t begin = 0; const std::size_t end : ends) {
+    double unmatched = -INFINITY;
+    for (const double cost : at_gate.subspan(begin, end - begin)) unmatched = std::isfinite(cost) ? std::max(unmatched, cost) : unmatched;
+    for (; begin < end; ++begin) costs[begin] = std::isfinite(costs[begin]) ? costs[begin] - unmatched : INFINITY;
+  }
+}
+
+}  // namespace
 
 Matcher::Matcher(const Runtime& runtime, const CommonEstimates& messages, std::vector<double> limits)
     : runtime_(runtime),
@@ -29,7 +41,7 @@ void Matcher::place(Index item, Index scene, EstimateView estimate) {
   neighbourhoods_.place(item, scene, estimate);
 }
 
-std::vector<double> Matcher::costs_of(std::span<const Index> messages, std::span<const Index> items) const {
+void Matcher::add_costs(std::span<const Index> messages, std::span<const Index> items, PairCosts& costs) const {
   const std::size_t dim = messages_.dim;
   EstimateColumns errors{std::vector<double>(items.size() * dim),
                          std::vector<double>(items.size() * dim * dim)};
@@ -42,10 +54,10 @@ std::vector<double> Matcher::costs_of(std::span<const Index> messages, std::span
   }
   Distances apart(runtime_, errors, dim, messages_.angles);
   for (std::size_t pair = 0; pair < items.size(); ++pair) {
-    if (apart.axes[pair] == 0 || !(apart.squared[pair] <= limits_[apart.axes[pair]]))
-      apart.nll[pair] = INFINITY;
+    const double room = limits_[apart.axes[pair]] - apart.squared[pair];
+    const double nll = costs.nll.emplace_back(apart.axes[pair] > 0 && room >= 0 ? apart.nll[pair] : INFINITY);
+    costs.at_gate.push_back(std::isinf(nll) ? nll : nll + room / 2);
   }
-  return std::move(apart.nll);
 }
 
 void Matcher::add_pairs(const Set& set, Pairs& pairs) const {
@@ -57,7 +69,7 @@ void Matcher::add_pairs(const Set& set, Pairs& pairs) const {
                                [&](Index item) { return !is_there_[item]; }),
                 items.end());
     if (items.size() > most) {
-      throw std::invalid_argument("too much overlaps to associate: over " + std::to_string(kMostPairs) +
+      throw TooCrowded("too much overlaps to associate: over " + std::to_string(kMostPairs) +
                                   " pairs may pass the gate for one sender in one scene; lower the gate, "
                                   "or cut the messages into scenes with `scene`");
     }
@@ -90,21 +102,20 @@ std::vector<Index> Matcher::assign_items(std::span<const Set> sets, const Pairs&
   return matches;
 }
 
-std::vector<Index> Matcher::match(std::span<const Set> sets, double unmatched_cost) const {
+std::vector<Index> Matcher::match(std::span<const Set> sets, std::optional<double> unmatched_cost) const {
   const std::size_t pairs_at_once = (std::size_t{1} << 18) / (messages_.dim * messages_.dim) + 1;
   std::vector<Index> matches;
   while (!sets.empty()) {
     Pairs pairs;
     std::size_t taken = 0;
     while (taken < sets.size() && pairs.items.size() < pairs_at_once) add_pairs(sets[taken++], pairs);
-    std::vector<double> costs;
+    PairCosts costs;
     for (std::size_t first = 0; first < pairs.items.size(); first += pairs_at_once) {
       const std::size_t count = std::min(pairs_at_once, pairs.items.size() - first);
-      std::ranges::copy(costs_of(std::span(pairs.messages).subspan(first, count),
-                                 std::span(pairs.items).subspan(first, count)),
-                        std::back_inserter(costs));
+      add_costs(std::span(pairs.messages).subspan(first, count), std::span(pairs.items).subspan(first, count), costs);
     }
-    std::ranges::copy(assign_items(sets.first(taken), pairs, costs, unmatched_cost),
+    if (!unmatched_cost) subtract_unmatched_costs(pairs.ends, costs.at_gate, costs.nll);
+    std::ranges::copy(assign_items(sets.first(taken), pairs, costs.nll, unmatched_cost.value_or(0)),
                       std::back_inserter(matches));
     sets = sets.subspan(taken);
   }
@@ -112,8 +123,7 @@ std::vector<Index> Matcher::match(std::span<const Set> sets, double unmatched_co
 }
 
 std::vector<Index> match_to_targets(const Runtime& runtime, const CommonEstimates& messages,
-                                    const ArrayViews& targets, std::vector<double> limits,
-                                    double unmatched_cost) {
+                                    const ArrayViews& targets, std::vector<double> limits, std::optional<double> unmatched_cost) {
   const std::size_t dim = messages.dim;
   const auto means = values_of<double>(targets, "target_mean");
   const std::size_t count = means.size() / dim;

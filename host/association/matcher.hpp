@@ -1,8 +1,9 @@
 #pragma once
 
 #include <cstddef>
-#include <limits>
+#include <optional>
 #include <span>
+#include <stdexcept>
 #include <vector>
 
 #include "host/association/assignment.hpp"
@@ -10,6 +11,11 @@
 #include "host/association/neighbourhoods.hpp"
 
 namespace fusegrad::host {
+
+/// More pairs may pass the gate than `kMostPairs` allows.
+struct TooCrowded : std::invalid_argument {
+  using invalid_argument::invalid_argument;
+};
 
 /// Matches sets of messages to items, which are groups or targets.
 class Matcher {
@@ -29,9 +35,9 @@ class Matcher {
   };
 
   /// For each message of the sets, one after another: its item, or `kUnmatched`. Each set is matched by
-  /// itself, as `fusegrad::assign` would by the pairs' `nll` against each other.
-  [[nodiscard]] std::vector<Index> match(
-      std::span<const Set> sets, double unmatched_cost = std::numeric_limits<double>::infinity()) const;
+  /// itself, as `fusegrad::assign` would by the pairs' `nll` against each other. By default, leaving a message
+  /// out costs as much as a pair at the gate would, with the vaguest of its candidates.
+  [[nodiscard]] std::vector<Index> match(std::span<const Set> sets, std::optional<double> unmatched_cost = {}) const;
 
  private:
   /// The pairs of a message and a candidate that may pass the gate.
@@ -45,9 +51,13 @@ class Matcher {
   [[nodiscard]] static std::vector<Index> assign_items(std::span<const Set> sets, const Pairs& pairs,
                                                        std::span<const double> costs, double unmatched_cost);
 
-  /// ∞ for a pair that does not pass the gate.
-  [[nodiscard]] std::vector<double> costs_of(std::span<const Index> messages,
-                                             std::span<const Index> items) const;
+  /// Both are ∞ for a pair that does not pass the gate.
+  struct PairCosts {
+    std::vector<double> nll;
+    std::vector<double> at_gate;  ///< What `nll` would be, were the pair as far apart as the gate allows
+  };
+
+  void add_costs(std::span<const Index> messages, std::span<const Index> items, PairCosts& costs) const;
 
   const Runtime& runtime_;
   const CommonEstimates& messages_;
@@ -61,6 +71,6 @@ class Matcher {
 /// arguments are those of `Matcher`.
 std::vector<Index> match_to_targets(const Runtime& runtime, const CommonEstimates& messages,
                                     const ArrayViews& targets, std::vector<double> limits,
-                                    double unmatched_cost = std::numeric_limits<double>::infinity());
+                                    std::optional<double> unmatched_cost = {});
 
 }  // namespace fusegrad::host

@@ -25,13 +25,25 @@ std::deque<host::OutputFile> open_outputs(const BatchOptions& options,
   std::vector<std::string> written = outputs;
   written.push_back(options.rejects);
   check_names(read, written);
-  return {outputs.begin(), outputs.end()};
+  std::deque<host::OutputFile> files;
+  for (const std::string& path : outputs) files.emplace_back(path, options.use == host::kForShare);
+  return files;
 }
 
 /// A cell that cannot be read is a fault unless every channel drops its axis.
 host::Reading reading_for(host::Options options, const std::vector<host::Options>& channels) {
   const auto is_as_first = [&](const host::Options& own) { return own.axes == channels[0].axes; };
   if (!channels.empty() && std::ranges::all_of(channels, is_as_first)) options.axes = channels[0].axes;
+  for (const host::Options& own : channels) {
+    options.radians = options.radians || own.radians;
+    options.renames.insert(options.renames.end(), own.renames.begin(), own.renames.end());
+    options.steps.degrees = options.steps.degrees || own.steps.degrees;
+    if (!own.has("time_unit")) continue;
+    if (options.has("time_unit") && options.time_unit != own.time_unit)
+      throw std::invalid_argument("--config needs channels that agree in time_unit; give each its own file");
+    options.time_unit = own.time_unit;
+    options.given.emplace("time_unit");
+  }
   return host::reading_of(options);
 }
 
@@ -56,7 +68,8 @@ BatchJob::BatchJob(const BatchOptions& options, const std::vector<std::string>& 
       reading_(reading_for(options, channels)),
       rejects_(options) {
   if (channels.empty()) setups_.emplace_back(options, &reading_);
-  for (const host::Options& channel : channels) setups_.emplace_back(channel, &reading_);
+  for (const host::Options& channel : channels) setups_.emplace_back(channel);
+  if (std::ranges::any_of(setups_, &host::Setup::has_transforms)) reading_.frames().expect_transforms();
 }
 
 host::OutputFile& BatchJob::output(std::size_t number) {
@@ -65,17 +78,20 @@ host::OutputFile& BatchJob::output(std::size_t number) {
 }
 
 /// Reads what any channel needs.
-host::ReadOptions BatchJob::read_options() const {
+host::ReadOptions BatchJob::read_options() {
   const auto timed = std::ranges::find_if(setups_, &host::Setup::uses_time);
   host::ReadOptions all = (timed != setups_.end() ? *timed : setups_.front()).read_options();
   for (const host::Setup& setup : setups_) {
     const host::ReadOptions own = setup.read_options();
     if (own.keep == Keep::all) all.keep = Keep::all;
+    all.keeps_sightings = all.keeps_sightings && own.keeps_sightings;
+    all.drops_repeats = all.drops_repeats && own.drops_repeats;
     all.needs_ids = all.needs_ids || own.needs_ids;
     if (all.names.empty()) all.names = own.names;
     if (!own.names.empty() && own.names != all.names)
       throw std::invalid_argument("--config needs channels that agree in names; give each its own file");
   }
+  all.reading = &reading_;
   return all;
 }
 
@@ -92,6 +108,7 @@ BatchJob::Messages BatchJob::read(const Messages::Observer& stream) {
                         rejects_.record(so_far.take_rejects());
                       progress_.show("read", so_far.rows_read, so_far.bytes_read, size);
                     });
+  messages.require_listed_sender();
   has_every_row_ = !stream;
   return messages;
 }
@@ -120,6 +137,10 @@ void BatchJob::set_aside(Messages& messages, Index row, Status reason, std::stri
   if (is_listed_[row] || estimate.dim() == 0) return;
   is_listed_[row] = true;
   if (reason == Status::superseded) return static_cast<void>(++messages.superseded);
+  if (reason == Status::malformed && cause.empty() && std::ranges::count(messages.names(), "range") > 0)
+    cause = "the range is negative";
+  if (reason == Status::no_pose && cause.empty() && !options_.poses.empty())
+    cause = "the poses have none for this sender at this time, or have a hole there; see --max-gap";
   if (reason == Status::not_positive_definite && cause.empty()) rejects_.note_variances(estimate);
   messages.set_aside(row, reason, std::move(cause));
 }
@@ -140,8 +161,7 @@ ExitCode BatchJob::finish(Messages& messages, std::string_view outcome) {
   for (host::OutputFile& file : outputs_) file.close();  // No file gets its name unless all are whole.
   rejects_.commit();
   for (host::OutputFile& file : outputs_) file.commit();
-  for (const std::string& warning :
-       reading_.warnings(std::ranges::any_of(setups_, &host::Setup::has_transforms)))
+  for (const std::string& warning : reading_.warnings())
     fmt::print(stderr, "{}\n", warning);
   return rejects_.summarise(messages, outcome);
 }

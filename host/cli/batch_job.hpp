@@ -65,7 +65,7 @@ class BatchJob {
   void give_up(Messages& messages);
 
  private:
-  [[nodiscard]] host::ReadOptions read_options() const;
+  [[nodiscard]] host::ReadOptions read_options();
 
   const BatchOptions& options_;
   Runtime runtime_;

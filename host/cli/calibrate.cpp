@@ -8,6 +8,7 @@
 #include <fmt/format.h>
 
 #include "host/arrays/array_rows.hpp"
+#include "host/arrays/degrees.hpp"
 #include "host/cli/batch_job.hpp"
 #include "host/cli/calibration_table.hpp"
 #include "host/cli/command.hpp"
@@ -41,7 +42,7 @@ class CalibrateRun {
     }
     const std::span<const Index> sender = host::values_of<Index>(inputs.arrays, "sender");
     const Operation operation = preprocessor_.operation({});
-    const Calibration found = calibrate(job_.runtime(), operation, inputs.arrays,
+    Calibration found = calibrate(job_.runtime(), operation, inputs.arrays,
                                         {.learn = options_.learn,
                                          .anchor = anchor_among(sender),
                                          .progress = [&](const CalibrationProgress& now) { show(now); }});
@@ -50,6 +51,7 @@ class CalibrateRun {
       if (found.status[i] != Status::ok) job_.set_aside(messages_, rows[i], found.status[i]);
     }
     if (std::ranges::count(found.status, Status::ok) == 0) return refuse_to_fit();
+    if (options_.steps.degrees) give_degrees(found);
     return write(found, operation, {sender.begin(), sender.end()});
   }
 
@@ -61,6 +63,15 @@ class CalibrateRun {
     throw std::invalid_argument(
         fmt::format("--anchor is '{}', but no message is from that sender; one that is there is '{}'",
                     options_.anchor, ids_[senders.front()]));
+  }
+
+  void give_degrees(Calibration& found) const {
+    for (auto& [name, table] : found.inputs) {
+      if (name != "bias" && name != "mount") continue;
+      const std::size_t width = table.shape.back();
+      const std::vector<int> angles = name == "bias" ? preprocessor_.axes_in_degrees() : host::pose_angles(width);
+      for (auto* numbers : {&table.values, &table.errors}) host::scale_axes(*numbers, {}, width, angles, 1 / host::kDegree);
+    }
   }
 
   ExitCode refuse_to_fit() {

@@ -2,9 +2,6 @@
 #include <algorithm>
 #include <memory>
 #include <optional>
-#include <unordered_map>
-
-#include <fmt/format.h>
 
 #include "host/arrays/array_rows.hpp"
 #include "host/cli/batch_job.hpp"
@@ -28,13 +25,7 @@ class EstimatesRun {
     Messages messages =
         job_.read(task_ == Task::transform && options_.job.keep == Keep::all ? stream : nullptr);
     process(messages);
-    const ExitCode code = job_.finish(messages, outcome);
-    if (went_back_) {
-      fmt::print(stderr,
-                 "Some rows are out of time order, or their counter is. To get the newest by time\n"
-                 "from these results, drop the column counter, or run transform with --keep newest.\n");
-    }
-    return code;
+    return job_.finish(messages, outcome);
   }
 
  private:
@@ -60,13 +51,6 @@ class EstimatesRun {
     if (task_ != Task::transform) return;
     if (messages.batch().epoch[row] != 0 && !has_epochs_)
       messages.refuse(row, "this row has an epoch, but the header is written already; put its file first");
-    if (messages.origins()[row].order != Messages::Order::time) return;
-    const InfoView message = messages.batch()[row];
-    const std::pair now(messages.batch().time[row], message.counter);
-    auto& latest =
-        latest_.try_emplace(fmt::format("{}\n{}", message.sender, message.object), now).first->second;
-    went_back_ = went_back_ || (now.first < latest.first) != (now.second < latest.second);
-    latest = now;
   }
 
   /// The columns have room for the largest fused estimate.
@@ -116,9 +100,6 @@ class EstimatesRun {
   std::optional<host::TableStyle> style_;  ///< Once the header is written
   std::size_t rows_done_ = 0;
   bool has_epochs_ = false;
-  /// The time and the counter of each sender and object, for rows that go by their time
-  std::unordered_map<std::string, std::pair<double, std::uint64_t>> latest_;
-  bool went_back_ = false;
 };
 
 /// Completes a command. `outcome` says in the summary what became of the rows that were used.
@@ -137,10 +118,10 @@ Command fuse_command() {
   return with_run(host::kForFuse, "fused",
                   {.name = "fuse",
                    .summary = "One estimate for each object or sender",
-                   .examples = {"fusegrad fuse messages.csv --rule information -o map.csv"},
+                   .examples = {"fusegrad fuse messages.csv -o map.csv"},
                    .reference = rules_help(),
                    .flags = {{"--target", &unused, "Has no effect on a fusion"}},
-                   .required = {"FILE", "--rule"}});
+                   .required = {"FILE"}});
 }
 
 Command track_command() {

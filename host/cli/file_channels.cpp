@@ -21,6 +21,14 @@ struct Owners {
 /// Flags that were given outrank the file.
 host::Options with_flags_of(const BatchOptions& flags, host::Options own) {
   if (flags.has("keep")) own.job.keep = flags.job.keep;
+  if (flags.has("time_unit")) own.time_unit = flags.time_unit;
+  if (flags.has("max_gap")) own.max_gap = flags.max_gap;
+  for (const char* name : {"keep", "time_unit"}) {
+    if (flags.has(name)) own.given.emplace(name);
+  }
+  own.renames.insert(own.renames.end(), flags.renames.begin(), flags.renames.end());
+  own.steps.degrees = own.steps.degrees || flags.steps.degrees;
+  own.radians = own.radians || flags.radians;
   if (own.steps.names.empty()) own.steps.names = flags.steps.names;
   if (own.has("motion")) own.at = flags.at;
   own.job.precision = flags.job.precision;

@@ -14,6 +14,12 @@ namespace {
 
 constexpr std::size_t kRejectsShown = 5;
 constexpr double kConfidence = 0.999;  // Of the test of agreement
+constexpr double kAlarm = 1e-4;       // The chance below which a run's failures are taken to mean something
+
+/// Returns the chance of at least so many events, where `expected` are due. It is Poisson's, by way of χ².
+double chance_of(std::size_t events, double expected) {
+  return events == 0 ? 1 : host::chi_squared_probability(2 * expected, 2 * static_cast<double>(events));
+}
 
 }  // namespace
 
@@ -27,7 +33,8 @@ RejectLog::RejectLog(const BatchOptions& options) : options_(options) {
 void RejectLog::record(const std::vector<host::Reject>& rejects) {
   for (const host::Reject& reject : rejects) {
     ++counts_[reject.reason];
-    if (first_.size() < kRejectsShown) first_.push_back(reject);
+    std::vector<host::Reject>& shown = reject.reason == Status::gated ? first_gated_ : first_;
+    if (shown.size() < kRejectsShown) shown.push_back(reject);
   }
   if (!file_) return;
   host::CsvWriter table(file_->sink());
@@ -81,32 +88,54 @@ void RejectLog::note_agreements(std::span<const host::Agreement> groups) {
     const auto [entry, is_new] = quantiles_.try_emplace(degrees);
     if (is_new) entry->second = host::chi_squared_quantile(kConfidence, degrees);
     ++tested_;
-    failed_ += statistic > entry->second ? 1 : 0;
+    if (!(statistic > entry->second)) continue;
+    ++failed_;
+    least_chance_ = std::min(least_chance_, std::isinf(statistic) ? 0 : 1 - host::chi_squared_probability(statistic, degrees));
   }
 }
 
-/// Lists the likely causes that the options leave open.
+/// Lists the likely causes that the options leave open, unless chance explains the failures.
 void RejectLog::advise_on_disagreement() const {
-  if (failed_ == 0) return;
-  fmt::print(
-      stderr,
-      "{} of {} {} failed the agreement test at {}: the members are further apart than their covariances "
-      "allow.\n"
-      "One group in 1,000 fails by chance. Otherwise the fused estimate is not to be believed. Likely "
-      "causes:\n",
-      failed_, tested_, tested_ == 1 ? "group" : "groups", kConfidence);
-  const bool keeps_all = job_.keep == Keep::all;
+  const auto tested = static_cast<double>(tested_);
+  if (chance_of(failed_, (1 - kConfidence) * tested) > kAlarm && least_chance_ * std::max(tested, 1.0) > kAlarm) return;
+  fmt::print(stderr,
+             "{} of {} {} failed the agreement test at {}: the members are further apart than their covariances allow.\n"
+             "{} Likely causes:\n",
+             failed_, tested_, tested_ == 1 ? "group" : "groups", kConfidence,
+             job_.is_robust() ? "The fused covariance has been widened to admit that."
+                              : "Such an estimate is not to be believed; the rule robust would widen its covariance.");
+  const bool keeps_all = job_.keep == Keep::all && !job_.is_robust();
   const auto suggest = [](bool is_open, std::string_view cause, std::string_view remedy) {
     if (is_open) fmt::print(stderr, "  {:<45} {}\n", cause, remedy);
   };
-  suggest(job_.sensors.gate == 0, "outliers, or one name for two objects", "--gate 0.99");
+  suggest(job_.sensors.gate == 0 && !job_.is_robust(), "outliers, or one name for two objects", "--gate 0.99");
   suggest(keeps_all && !job_.within, "repeated sightings with the same error", "--within intersection");
   const bool moves = job_.has_motion();
   suggest(!moves, "objects that moved between messages", "--motion M, or the command track");
   suggest(moves, "objects that move more than the motion says", "a larger --process-noise, or --max-age S");
   suggest(job_.sensors.angles.empty(), "angles that wrap", "--angles AXES");
-  suggest(true, "covariances that are too small", "--min-variance V, or the rule mixture");
+  suggest(true, "covariances that are too small", "--min-variance V, or the command calibrate");
   suggest(true, "senders in different frames or units", "--poses FILE, --senders FILE");
+}
+
+/// Leaves out the rows that a gate took, if there are no more of them than chance gives.
+void RejectLog::list_first(std::size_t rows, std::size_t set_aside) const {
+  std::vector<host::Reject> shown = first_;
+  const std::size_t gated = counts_.contains(Status::gated) ? counts_.at(Status::gated) : 0;
+  const double share = 1 - (job_.sensors.gate > 0 ? job_.sensors.gate : kConfidence);
+  const double expected = share * static_cast<double>(rows);
+  if (expected >= 0.1 && chance_of(gated, expected) > kAlarm) {
+    set_aside -= gated;
+  } else {
+    shown.insert(shown.end(), first_gated_.begin(), first_gated_.end());
+    std::ranges::stable_sort(shown, {}, [](const host::Reject& reject) { return std::pair(reject.file, reject.line); });
+    shown.resize(std::min(shown.size(), kRejectsShown));
+  }
+  for (const host::Reject& reject : shown) {
+    fmt::print(stderr, "{}:{}: {}{}{}\n", options_.files[reject.file], reject.line, to_string(reject.reason),
+               reject.cause.empty() ? "" : ": ", reject.cause);
+  }
+  if (set_aside > shown.size()) fmt::print(stderr, "... and {} more\n", set_aside - shown.size());
 }
 
 void RejectLog::commit() {
@@ -120,11 +149,7 @@ ExitCode RejectLog::summarise(const host::MessageTable& messages, std::string_vi
     set_aside += count;
     reasons.push_back(fmt::format("{} {}", count, to_string(reason)));
   }
-  for (const host::Reject& reject : first_) {
-    fmt::print(stderr, "{}:{}: {}{}{}\n", options_.files[reject.file], reject.line, to_string(reject.reason),
-               reject.cause.empty() ? "" : ": ", reject.cause);
-  }
-  if (set_aside > first_.size()) fmt::print(stderr, "... and {} more\n", set_aside - first_.size());
+  list_first(messages.rows_read, set_aside);
   fmt::print(stderr, "{} rows read: {} {}, {} superseded, {}{} set aside{}\n", messages.rows_read,
              messages.rows_read - messages.superseded - messages.too_late - set_aside, outcome,
              messages.superseded,

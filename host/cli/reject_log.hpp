@@ -40,12 +40,15 @@ class RejectLog {
   [[nodiscard]] std::vector<int> axes_in_use(int dim) const;
   void advise_on_variances(const std::vector<std::string>& names) const;
   void advise_on_disagreement() const;
+  void list_first(std::size_t rows, std::size_t set_aside) const;
 
   const BatchOptions& options_;
   host::Job job_;
   std::optional<host::OutputFile> file_;
   std::vector<host::Reject> first_;
   std::map<Status, std::size_t> counts_;
+  std::vector<host::Reject> first_gated_;  ///< These are shown only if chance does not explain them.
+  double least_chance_ = 1;  ///< Of any group's disagreement
   std::size_t tested_ = 0;  ///< Groups
   std::size_t failed_ = 0;
   std::map<Index, double> quantiles_;  ///< By degrees of freedom

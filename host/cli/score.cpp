@@ -1,8 +1,11 @@
+#include <algorithm>
 #include <cmath>
 #include <memory>
 
 #include <fmt/ranges.h>
 
+#include "host/arrays/array_rows.hpp"
+#include "host/arrays/degrees.hpp"
 #include "host/association/scores.hpp"
 #include "host/cli/batch_job.hpp"
 #include "host/cli/command.hpp"
@@ -23,17 +26,20 @@ class ScoreRun {
     host::CommonEstimates estimates(job_.runtime(), preprocessor_.operation({}), inputs.arrays, false);
     for (std::size_t i = 0; i < rows_.size(); ++i) {
       estimates.sender[i] = senders_.number(batch_[rows_[i]].sender);
-      estimates.scene[i] = scenes_.number(host::scene_of(batch_, rows_[i]));
+      estimates.scene[i] = scene_number(host::scene_of(batch_, rows_[i]), batch_.time[rows_[i]]);
     }
+    if (options_.has("axes")) estimates.other_units.clear();
+    if (options_.steps.degrees) estimates.in_degrees = host::angular_axes(preprocessor_.space().common(), estimates.angles);
     const std::size_t dim = estimates.dim;
     const std::vector<std::string> names = preprocessor_.space().common();
     const Truth truth({options_.truth,
                        {.names = names,
+                        .angles = estimates.angles,
                         .needs_ids = !options_.gospa,
                         .truth = true,
                         .scene = options_.scene,
                         .reading = &job_.reading()}},
-                      names, rows_.empty() && names.empty() ? kMaxDim : dim, estimates.angles);
+                      names, rows_.empty() && names.empty() ? kMaxDim : dim, estimates.angles, options_.max_gap);
     const host::Scores scores =
         options_.gospa ? by_distance(std::move(estimates), truth, *options_.gospa) : by_id(estimates, truth);
     for (std::size_t i = 0; i < scores.status.size(); ++i) {
@@ -41,7 +47,7 @@ class ScoreRun {
       job_.set_aside(messages_, rows_[i], scores.status[i],
                      scores.status[i] == Status::no_target
                          ? fmt::format("the truth has nothing for this object{}",
-                                       truth.has_times() ? " at this time" : "")
+                                       truth.has_times() ? " at this time, or has a hole there; see --max-gap" : "")
                          : "");
     }
     write(scores);
@@ -62,6 +68,12 @@ class ScoreRun {
     if (scenes_.size() > 1 && !truth.has_times() && truth.file().rows.front().scene.empty())
       fmt::print(stderr, "The truth has no column {}, so its objects count in every scene.\n",
                  options_.scene);
+  }
+
+  /// A scene that is a time is the same however that is written.
+  Index scene_number(std::string_view scene, double time) {
+    const bool is_time = host::column_name(options_.scene) == "time" && !std::isnan(time);
+    return is_time ? scenes_.number(fmt::to_string(time)) : scenes_.number(scene);
   }
 
   double time_of(Index row) {
@@ -93,15 +105,19 @@ class ScoreRun {
       std::vector<double> latest(scenes_.size(), NAN);
       for (std::size_t i = 0; i < rows_.size(); ++i)
         latest[estimates.scene[i]] = std::fmax(latest[estimates.scene[i]], time_of(rows_[i]));
-      for (const Id& object : truth.objects()) {
-        for (Index scene = 0; scene < scenes_.size(); ++scene) {
-          if (truth.append(object, latest[scene], values)) scenes.push_back(scene);
+      std::vector<Index> by_time = host::counting(latest.size());
+      const auto time_of_scene = [&](Index scene) { return latest[scene]; };
+      std::ranges::sort(by_time, {}, time_of_scene);
+      for (const auto& [object, first, last] : truth.stretches()) {
+        auto scene = std::ranges::lower_bound(by_time, first, {}, time_of_scene);
+        for (; scene != by_time.end() && latest[*scene] <= last; ++scene) {
+          if (truth.append(*object, latest[*scene], values)) scenes.push_back(*scene);
         }
       }
     } else {
       for (const host::TargetRows::Row& row : rows) {
         truth.append(row, values);
-        if (!row.scene.empty()) scenes.push_back(scenes_.number(row.scene));
+        if (!row.scene.empty()) scenes.push_back(scene_number(row.scene, row.time));
       }
     }
     if (rows_.empty() && !rows.empty()) estimates.dim = std::max<std::size_t>(values.size() / rows.size(), 1);

@@ -1,6 +1,7 @@
 #include <deque>
 #include <filesystem>
 #include <memory>
+#include <numbers>
 #include <unordered_map>
 
 #include <fmt/format.h>
@@ -22,12 +23,27 @@ struct ShareOptions : BatchOptions {
   std::string folder;
 };
 
+/// A sum cannot wrap. It need not if every sender keeps its angles within a quarter turn of 0.
+void check_angles(const MessageTable& messages, const host::Job& job, const StateSpace& space) {
+  const double limit = job.steps->degrees ? 90 : std::numbers::pi / 2;
+  for (const int kept : space.angles()) {
+    const int axis = job.sensors.axes.empty() ? kept : job.sensors.axes[kept];
+    for (Index row = 0; std::cmp_less(row, messages.size()); ++row) {
+      const auto [mean, cov] = host::view_of(messages.batch(), row);
+      if (axis >= std::ssize(mean) || !(std::abs(mean[axis]) > limit) || cov[axis * (mean.size() + 1)] >= 1e300) continue;
+      messages.refuse(row, fmt::format("{} is an angle, and one that is over a quarter turn from 0 cannot be summed in "
+                                       "private; leave it out with `axes`",
+                                       space.has_names() ? space.kept()[kept] : fmt::format("axis {}", kept)));
+    }
+  }
+}
+
 /// Writes each party its share of each message.
-void deal(BatchJob& job, MessageTable& messages, const Sensors& sensors, int parties) {
+void deal(BatchJob& job, MessageTable& messages, const Sensors& sensors, const std::vector<std::string>& names, int parties) {
   std::deque<shares::ShareWriter> writers;
   const RingElement origin = shares::random_element();
   for (int party = 0; party < parties; ++party)
-    writers.emplace_back(job.output(party).sink(), shares::ShareHeader{parties, party, {origin}});
+    writers.emplace_back(job.output(party).sink(), shares::ShareHeader{parties, party, {origin}, names, messages.has_named_columns()});
 
   const MessageBatch& batch = messages.batch();
   std::unordered_map<Index, int>
@@ -75,11 +91,12 @@ ExitCode share(const ShareOptions& options) {
   BatchJob job(options, prepare_folder(options.folder, options.parties));
   MessageTable messages = job.read();
   const host::Job settings = job.job_for(messages);
-  if (!messages.batch().pose.values().empty() ||
-      StateSpace(messages.names(), settings.sensors).has_sighting())
+  const StateSpace space(messages.names(), settings.sensors);
+  if (!messages.batch().pose.values().empty() || space.has_sighting())
     throw std::invalid_argument(
         "sightings and poses are in each sender's own frame; run transform on them first");
-  deal(job, messages, settings.sensors, options.parties);
+  check_angles(messages, settings, space);
+  deal(job, messages, settings.sensors, space.kept(), options.parties);
   return job.finish(messages, "shared");
 }
 

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -15,27 +16,47 @@ class Truth {
  public:
   /// `names` are the results' axes, or empty if they are numbered. Numbered axes of the truth are the
   /// results' first ones.
-  Truth(host::TargetRows file, std::span<const std::string> names, std::size_t dim, std::vector<int> angles);
+  Truth(host::TargetRows file, std::span<const std::string> names, std::size_t dim, std::vector<int> angles, std::optional<double> max_gap);
 
   [[nodiscard]] bool has_times() const { return !file_.rows.empty() && !std::isnan(file_.rows.front().time); }
   [[nodiscard]] const host::TargetRows& file() const { return file_; }
-  [[nodiscard]] std::vector<Id> objects() const;
+
+  /// The times from `first` to `last`, in which an object's truth has no hole.
+  struct Stretch {
+    const Id* object;
+    double first;
+    double last;
+  };
+
+  [[nodiscard]] std::vector<Stretch> stretches() const;
   [[nodiscard]] bool has_axis(std::size_t axis) const { return source_[axis] >= 0; }
 
   void append(const host::TargetRows::Row& row, std::vector<double>& to) const;
 
   /// That of the object, or else of `*`, interpolated if there are times. Appends nothing, and returns false,
-  /// if there is none.
+  /// if there is none, as in a hole.
   bool append(const Id& object, double time, std::vector<double>& to) const;
 
-  /// Throws `InputError` if an object has two rows, and no times tell them apart.
+  /// Throws `InputError` if an object has two rows that differ, and no times tell them apart. Rows of one time may differ as little as those of successive times do.
   void check_ids() const;
 
  private:
+  struct History {
+    std::vector<const host::TargetRows::Row*> rows;  ///< In order of time
+    double max_gap = 0;
+
+    /// Whether nothing is known between this row and the one before.
+    [[nodiscard]] bool follows_hole(std::size_t row) const {
+      return rows[row]->time - rows[row - 1]->time > max_gap && rows[row]->estimate.mean != rows[row - 1]->estimate.mean;
+    }
+  };
+
+  [[nodiscard]] double change_on(int axis, const host::TargetRows::Row& from, const host::TargetRows::Row& to) const;
+
   host::TargetRows file_;
   std::vector<int> angles_;
   std::vector<int> source_;  ///< For each of the results' axes, the file's, or −1
-  std::map<Id, std::vector<const host::TargetRows::Row*>> rows_of_;  ///< In order of time
+  std::map<Id, History> histories_;
 };
 
 }  // namespace fusegrad::cli

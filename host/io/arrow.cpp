@@ -162,6 +162,7 @@ void append(const ArrowSchema& schema, const Chunk& chunk, TypedColumn& column) 
   if (format == "U") return append_texts(chunk, column, &Chunk::text<std::int64_t>);
   if (format == "vu") return append_texts(chunk, column, &Chunk::viewed_text);
   if (format == "n") return column.numbers.resize(column.numbers.size() + chunk.end - chunk.first, NAN);
+  column.holds_dates = format.starts_with('t');
   if (format == "tdD")
     return append_numbers<std::int32_t>(chunk, column, [](double days) { return days * 86400; });
   if (format.starts_with("ts") || format.starts_with("tD") || format == "tdm") {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <boost/algorithm/string/replace.hpp>
+
 #include "host/io/input_error.hpp"
 #include "host/wire/digits.hpp"
 
@@ -73,6 +75,21 @@ std::optional<std::uint64_t> read_count(std::string_view cell) {
   std::string with_point(number);
   std::ranges::replace(with_point, ',', '.');
   return wire::parse_count(with_point);
+}
+
+bool is_text(std::string_view cell) {
+  const std::string_view number = bare(cell);
+  return number.find_first_not_of("0123456789,.") != std::string_view::npos &&
+         !wire::parse_number(boost::replace_all_copy(std::string(number), ",", "."));
+}
+
+std::string_view read_scene(std::string_view id) {
+  const std::size_t mark = id.find_first_not_of(kDigits, id.starts_with('-') ? 1 : 0);
+  if (mark == std::string_view::npos || mark == 0 || (id[mark] != '.' && id[mark] != ',') ||
+      id.find_first_not_of(kDigits, mark + 1) != std::string_view::npos)
+    return id;
+  const std::size_t last = id.find_last_not_of('0');
+  return id.substr(0, last == mark ? mark : last + 1);
 }
 
 bool needs_apostrophe(std::string_view id) {

@@ -51,6 +51,12 @@ inline std::string_view trimmed(std::string_view cell) {
 /// A counter or an epoch: a whole number from 0 to 2⁶⁴ − 1, which may be written `7.0`.
 std::optional<std::uint64_t> read_count(std::string_view cell);
 
+/// Whether a cell has something in it that is no number, with either decimal mark.
+bool is_text(std::string_view cell);
+
+/// Returns a scene's id without the zeros that end a decimal, so that `1`, `1.0` and `1,00` are one scene.
+std::string_view read_scene(std::string_view id);
+
 /// Whether an id needs an apostrophe before it, so that a spreadsheet does not run it as a formula.
 bool needs_apostrophe(std::string_view id);
 

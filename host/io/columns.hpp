@@ -30,6 +30,7 @@ struct TypedColumn {
   }
 
   Kind kind = Kind::numbers;
+  bool holds_dates = false;
   std::vector<double> numbers;  ///< NaN for an empty cell. Dates are seconds since 1970.
   std::vector<std::int64_t> integers;
   std::vector<bool> lacks_integer;  ///< May be shorter than the column
@@ -62,6 +63,10 @@ class ColumnTable final : public Table {
   [[nodiscard]] std::string_view cell(std::size_t column) const override;
   [[nodiscard]] bool is_empty(std::size_t column) const override { return typed(column).is_empty(line_ - 1); }
   [[nodiscard]] std::optional<double> stored_number(std::size_t column) const override;
+  [[nodiscard]] bool holds_dates(std::size_t column) const override { return typed(column).holds_dates; }
+  [[nodiscard]] bool may_hold_text(std::size_t column) const override {
+    return typed(column).kind == TypedColumn::Kind::texts;
+  }
 
   [[nodiscard]] std::size_t rows() const { return columns_->rows; }
   [[nodiscard]] const TypedColumn& typed(std::size_t column) const {

@@ -25,7 +25,7 @@ std::string_view EstimateReader::id(Key key) const {
   if (id.empty()) refuse(key, "an id");
   // In another encoding it would silently differ from the same id in another file.
   if (!wire::is_utf8(id)) throw InputError(name_, line(), "this is not UTF-8 text; save it as CSV UTF-8");
-  return id;
+  return key == Key::scene ? read_scene(id) : id;
 }
 
 std::uint64_t EstimateReader::count(Key key) const {
@@ -35,6 +35,7 @@ std::uint64_t EstimateReader::count(Key key) const {
 
 double EstimateReader::time_if_any() {
   auto value = seconds();
+  if (value && has_plain_times()) value = reading().seconds_of(*value);
   if (!value) value = read_iso_time(text(Key::time).value_or(""));
   return value && std::isfinite(*value) ? *value : NAN;
 }

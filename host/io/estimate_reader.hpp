@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -35,6 +36,7 @@ struct Content {
   bool targets = false;  ///< A target needs no covariance, and has no counter.
   /// For messages, the names of numbered axes. For targets, the axes to look for by name.
   std::vector<std::string> names{};
+  std::vector<int> angles{};  ///< For targets, the axes that wrap, counted as `names` are
   bool needs_ids = true;  ///< Whether each row must be about an object with a name
   /// Targets that results are scored against. They may have times, may lack some of the axes, and may be
   /// poses.
@@ -42,6 +44,12 @@ struct Content {
   std::string scene{};         ///< The column that has it, if any. Only targets may lack that column.
   bool poses = false;          ///< Truth that will take messages out of their senders' frames
   Reading* reading = nullptr;  ///< What the run's readers share, if anything
+};
+
+/// A cell that nothing reads. Its text is empty if it is a number.
+struct UnreadCell {
+  std::string_view heading;
+  std::string_view text;
 };
 
 /// What a file's header says of its axes.
@@ -93,9 +101,11 @@ class EstimateReader {
   /// Valid until the next row. A target's covariance may be empty.
   virtual const Estimate& estimate() = 0;
 
-  /// The pose of the sender's platform, valid until the next row. It is empty if the file has no poses, or
-  /// its axes have no names. It is NaN if only this row has none.
+  /// The pose of the sender's platform, valid until the next row. It is empty if the file has no poses. It is NaN if only this row has none.
   virtual const Estimate& pose() = 0;
+
+  /// The row's cells that are not read, valid until the next call.
+  virtual std::span<const UnreadCell> unread_cells() { return {}; }
 
   [[nodiscard]] std::string_view id(Key key) const;
   [[nodiscard]] std::uint64_t count(Key key) const;
@@ -105,6 +115,9 @@ class EstimateReader {
 
   /// The same, or NaN if there is none that can be read.
   double time_if_any();
+
+  /// Whether the format says that angles are in radians.
+  [[nodiscard]] bool is_in_radians() const { return axes().source == FileAxes::Source::ros; }
 
  protected:
   EstimateReader(std::string name, Content content) : content_(std::move(content)), name_(std::move(name)) {}
@@ -116,6 +129,8 @@ class EstimateReader {
 
   /// The row's time, if it is written as a number.
   virtual std::optional<double> seconds() = 0;
+  /// Whether that number is in the run's unit, where a stamp or a stored date has its own.
+  [[nodiscard]] virtual bool has_plain_times() const { return true; }
 
   /// Throws if the row as a whole is broken, which explains a bad value better than the value does.
   virtual void check_row() const = 0;

@@ -8,7 +8,9 @@
 
 #include "fusegrad/arrays.hpp"
 #include "host/arrays/estimate_view.hpp"
+#include "host/io/cells.hpp"
 #include "host/io/estimate_reader.hpp"
+#include "host/io/header.hpp"
 #include "host/io/input_error.hpp"
 #include "host/wire/digits.hpp"
 
@@ -65,8 +67,10 @@ class JsonEstimates final : public EstimateReader {
     if (cov.empty() && (!content_.targets || object_->has(Key::cov) || object_->has(Key::covariance)))
       refuse_array(Key::cov, fmt::format("{0} rows of {0} numbers", mean.size()));
     if (!names_.empty() &&
-        (object_->text(Key::names).value_or(listed_) != listed_ || mean.size() != names_.size()))
+        ((object_->text(Key::names).value_or(listed_) != listed_ && names_in(*object_) != names_) || mean.size() != names_.size()))
       throw MalformedRow(fmt::format("the axes are not {}, as on the first line", excerpt(listed_)));
+    if (names_.empty() && object_->has(Key::names) && names_in(*object_) != content_.names)
+      throw MalformedRow("this line names its axes, but the first line does not");
     estimate_.mean.assign(mean.begin(), mean.end());
     estimate_.cov.assign(cov.begin(), cov.end());
     close_gaps(estimate_);
@@ -81,7 +85,6 @@ class JsonEstimates final : public EstimateReader {
   }
 
   const Estimate& pose() override {
-    if (content_.names.empty() && names_.empty()) return pose_;
     if (!object_->has(Key::pose)) {
       pose_ = {.mean = std::vector<double>(pose_.mean.size(), NAN)};
       return pose_;
@@ -95,6 +98,12 @@ class JsonEstimates final : public EstimateReader {
     return pose_;
   }
 
+  std::span<const UnreadCell> unread_cells() override {
+    unread_.clear();
+    for (const auto& [key, text] : object_->others()) unread_.push_back({key, is_text(text) ? text : std::string_view()});
+    return unread_;
+  }
+
  protected:
   std::optional<double> seconds() override { return wire::parse_number(text(Key::time).value_or("")); }
 
@@ -103,15 +112,25 @@ class JsonEstimates final : public EstimateReader {
   }
 
  private:
-  /// The key counts only if it has a name for each axis, as in "x,y".
+  static std::vector<std::string> names_in(const wire::JsonObject& object) {
+    std::vector<std::string> names;
+    const std::string listed = boost::to_lower_copy(std::string(object.text(Key::names).value_or("")));
+    return boost::split(names, listed, boost::is_any_of(", "), boost::token_compress_on);
+  }
+
   void read_names(const wire::JsonObject& object) {
+    if (!object.has(Key::names)) return;
     listed_ = object.text(Key::names).value_or("");
-    boost::split(names_, boost::to_lower_copy(listed_), boost::is_any_of(", "), boost::token_compress_on);
-    if (listed_.empty() || names_.size() != object.vector(Key::mean).size()) names_.clear();
-    if (names_.empty() && object.has(Key::names))
-      reading().warn(
-          lines_.name() +
-          R"(: the key names is passed over, since it is not a text with a name for each axis, as in "x,y")");
+    names_ = names_in(object);
+    if (const std::size_t dim = object.vector(Key::mean).size(); listed_.empty() || (dim > 0 && names_.size() != dim)) {
+      throw InputError(lines_.name(), lines_.number(),
+                       R"(names must have a name for each axis, as in "x,y" or ["x","y"]; `rename` names= passes over it)");
+    }
+  }
+
+  wire::JsonReader::Rename renamer() {
+    if (reading().options().renames.empty()) return {};
+    return [this](std::string_view key) { return content_.targets && is_label(key) ? key : reading().renamed(key); };
   }
 
   /// A target's axes are those of the messages, in their order.
@@ -147,7 +166,8 @@ class JsonEstimates final : public EstimateReader {
   std::vector<std::string> names_;
   std::vector<std::size_t> picked_;
   LineReader& lines_;
-  wire::JsonReader reader_;
+  wire::JsonReader reader_{renamer()};
+  std::vector<UnreadCell> unread_;
   const wire::JsonObject no_object_{};
   const wire::JsonObject* object_ = &no_object_;
   std::string fault_;

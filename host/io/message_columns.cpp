@@ -90,15 +90,17 @@ class Block {
 /// Gives a batch's numbers to the ids in one column. Each distinct text is looked up once.
 class IdColumn {
  public:
-  IdColumn(ColumnTable& table, LabelColumn its_column, Numbering& ids)
+  IdColumn(ColumnTable& table, LabelColumn its_column, Numbering& ids, bool is_scene = false)
       : column(its_column),
         table_(table),
         ids_(ids),
+        is_scene_(is_scene),
         number_of_code_(column ? table.typed(*column).texts.size() : 0, -1) {}
 
   std::string_view text(std::size_t row) {
     table_.move_to(row);
-    return read_id(table_.cell(column.value_or(0)));
+    const std::string_view id = read_id(table_.cell(column.value_or(0)));
+    return is_scene_ ? read_scene(id) : id;
   }
 
   void append(std::size_t first, std::size_t end, std::vector<Index>& numbers) {
@@ -116,6 +118,7 @@ class IdColumn {
  private:
   ColumnTable& table_;
   Numbering& ids_;
+  bool is_scene_;
   std::vector<Index> number_of_code_;
 };
 
@@ -163,8 +166,9 @@ class MessageTable::ColumnReader {
     for (const IdColumn* ids : {&sender_, &object_, &scene_}) block_.require(ids->column);
     time_.assign(rows, NAN);
     if (time_column_) std::copy_n(block_.numbers(*time_column_), rows, time_.begin());
-    const bool zero_is_unmeasured =
-        options.reading != nullptr && options.reading->options().zero_is_unmeasured;
+    if (time_column_ && !table_.holds_dates(*time_column_))
+      std::ranges::transform(time_, time_.begin(), [&](double ticks) { return options.reading->seconds_of(ticks); });
+    const bool zero_is_unmeasured = options.reading->options().zero_is_unmeasured;
     const std::size_t dim = layout_.dim();
     for (std::size_t row = 0; row < rows; ++row) {
       const bool is_late =
@@ -175,6 +179,11 @@ class MessageTable::ColumnReader {
       if (zero_is_unmeasured)
         take_zeros_as_unmeasured(std::span(estimates_.cov).subspan(row * dim * dim, dim * dim), dim);
     }
+  }
+
+  [[nodiscard]] EstimateView row_in(const EstimateColumns& columns, std::size_t row) const {
+    const std::size_t dim = &columns == &poses_ ? layout_.pose.mean.size() : layout_.dim();
+    return {row_of(columns.mean, row, dim), row_of(columns.cov, row, columns.cov.empty() ? 0 : dim * dim)};
   }
 
   /// Appends `count` rows from `offset` on, of the block that starts at the table's row `start`.
@@ -196,6 +205,10 @@ class MessageTable::ColumnReader {
                                .time = time_[row],
                                .order = order},
                               start + row + 1);
+      messages_.check_units(start + row + 1, time_[row], row_in(estimates_, row), row_in(poses_, row));
+      if (!may_hide_ids_) continue;
+      table_.move_to(start + row);
+      messages_.check_unread(reader_);
     }
     const auto add = [&](Ragged& to, const std::vector<double>& from) {
       const std::size_t width = from.size() / block_.is_regular.size();
@@ -214,9 +227,10 @@ class MessageTable::ColumnReader {
   const TableLayout& layout_;
   IdColumn sender_{table_, label(Key::sender), batch_.senders};
   IdColumn object_{table_, label(Key::object), batch_.objects};
-  IdColumn scene_{table_, label(Key::scene), batch_.scenes};
-  LabelColumn time_column_ =
-      !label(Key::counter) || messages_.options_.wants_time ? label(Key::time) : LabelColumn();
+  IdColumn scene_{table_, label(Key::scene), batch_.scenes, true};
+  LabelColumn time_column_ = label(Key::time);
+  const bool may_hide_ids_ = (!sender_.column || !object_.column) &&
+      std::ranges::any_of(layout_.unread, [this](Header::Column column) { return table_.may_hold_text(column); });
 
   Block block_{table_};
   EstimateColumns estimates_;

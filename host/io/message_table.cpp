@@ -2,18 +2,16 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cmath>
 #include <filesystem>
 #include <map>
-#include <ranges>
 #include <set>
-#include <tuple>
 #include <utility>
 
 #include <fmt/ranges.h>
 
 #include "host/arrays/array_rows.hpp"
+#include "host/arrays/degrees.hpp"
 #include "host/io/input_error.hpp"
 #include "host/pipeline/groups.hpp"
 #include "host/wire/digits.hpp"
@@ -41,13 +39,6 @@ std::vector<Id> senders_of(const std::vector<Source>& sources) {
   return senders;
 }
 
-/// The bits of a number, made to sort as it does.
-std::uint64_t rank_of(double seconds) {
-  constexpr std::uint64_t kSign = std::uint64_t{1} << 63;
-  const auto bits = std::bit_cast<std::uint64_t>(seconds);
-  return seconds < 0 ? ~bits : bits | kSign;
-}
-
 Estimate on_all_axes(EstimateView estimate, const std::vector<std::string>& own,
                      const std::vector<std::string>& all) {
   const std::size_t dim = all.size();
@@ -68,47 +59,91 @@ Estimate on_all_axes(EstimateView estimate, const std::vector<std::string>& own,
 
 MessageTable::MessageTable(std::vector<Source> sources, ReadOptions options, const Runtime& runtime,
                            const Observer& observer)
-    : sources_(std::move(sources)), options_(std::move(options)) {
-  const bool selects = options_.keep == Keep::newest;
+    : sources_(std::move(sources)),
+      options_(std::move(options)),
+      next_selection_(kBytesBetweenSelections),
+      next_observation_(kBytesBetweenObservations) {
   const std::vector<Id> senders = senders_of(sources_);
-  std::size_t next_selection = kBytesBetweenSelections;
-  std::size_t next_observation = kBytesBetweenObservations;
-  for (; file_ < sources_.size(); ++file_) {
-    Input input(sources_[file_]);
-    const auto reader = EstimateReader::open(input, {.names = options_.names,
-                                                     .needs_ids = options_.needs_ids,
-                                                     .scene = options_.scene,
-                                                     .reading = options_.reading});
-    files_sender_ = senders[file_];
-    header_ = reader->table() != nullptr ? reader->table()->header() : std::vector<std::string>();
-    note_axes(*reader, input.name());
-    reader->keep_only(kept_axes(reader->dim()));
-    if (first_dim_ == 0) first_dim_ = reader->dim();
-    auto* columns = dynamic_cast<ColumnTable*>(reader->table());
-    if (columns != nullptr && reader->layout() != nullptr) {
-      read_columns(*reader, *columns, *reader->layout());
-      continue;
+  for (; file_ < sources_.size(); ++file_) read_source(senders[file_], runtime, observer);
+  note_listed_senders();
+  if (options_.keep == Keep::newest) keep_newest(runtime);
+  const bool has_only_newest = options_.keep == Keep::newest && std::ranges::all_of(origins_, [&](const Origin& origin) {
+    return can_be_superseded(origin);
+  });
+  if (options_.drops_repeats && !has_only_newest) drop_repeats();
+}
+
+/// `sender` stands in if the source names none.
+void MessageTable::read_source(const Id& sender, const Runtime& runtime, const Observer& observer) {
+  Input input(sources_[file_]);
+  const auto reader = EstimateReader::open(input, {.names = options_.names,
+                                                   .needs_ids = options_.needs_ids,
+                                                   .scene = options_.scene,
+                                                   .reading = options_.reading});
+  files_sender_ = sender;
+  header_ = reader->table() != nullptr ? reader->table()->header() : std::vector<std::string>();
+  note_axes(*reader, input.name());
+  const std::vector<bool> kept = kept_axes(reader->dim() > 0 ? reader->dim() : static_cast<int>(files_.back().names.size()));
+  reader->keep_only(kept);
+  note_meanings(*reader, kept);
+  if (first_dim_ == 0) first_dim_ = reader->dim();
+  auto* columns = dynamic_cast<ColumnTable*>(reader->table());
+  if (columns != nullptr && reader->layout() != nullptr) return read_columns(*reader, *columns, *reader->layout());
+
+  const std::size_t earlier_bytes = bytes_read;
+  reader->for_each_row([&] {
+    read_row(*reader);
+    bytes_read = earlier_bytes + input.bytes_read();
+    const std::size_t held = bytes_held();
+    if (options_.keep == Keep::newest && held >= next_selection_) {
+      keep_newest(runtime);
+      next_selection_ = 2 * bytes_held() + kBytesBetweenSelections;
     }
-    const std::size_t earlier_bytes = bytes_read;
-    reader->for_each_row([&] {
-      read_row(*reader);
-      bytes_read = earlier_bytes + input.bytes_read();
-      const std::size_t held = bytes_held();
-      if (selects && held >= next_selection) {
-        keep_newest(runtime);
-        next_selection = 2 * bytes_held() + kBytesBetweenSelections;
-      }
-      // What is held counts too, since a diagonal or an empty object is small only as text.
-      const auto seen_with = [&](std::size_t bytes) {
-        return bytes_read + bytes + std::span(rejects_).size_bytes();
-      };
-      if (observer && seen_with(held) >= next_observation) {
-        observer(*this);
-        next_observation = seen_with(bytes_held()) + kBytesBetweenObservations;
-      }
-    });
+    // What is held counts too, since a diagonal or an empty object is small only as text.
+    const auto seen_with = [&](std::size_t bytes) { return bytes_read + bytes + std::span(rejects_).size_bytes(); };
+    if (observer && seen_with(held) >= next_observation_) {
+      observer(*this);
+      next_observation_ = seen_with(bytes_held()) + kBytesBetweenObservations;
+    }
+  });
+}
+
+/// `kept` is as `kept_axes` gives it.
+void MessageTable::note_meanings(const EstimateReader& reader, const std::vector<bool>& kept) {
+  File& file = files_.back();
+  const Reading::Options& units = options_.reading->options();
+  doubtful_angles_.clear();
+  int sighted = 0;
+  for (int axis = 0; axis < std::ssize(file.names); ++axis) {
+    const std::string& name = file.names[axis];
+    if (!kept.empty() && !kept[axis]) continue;
+    sighted += name == "range" || name == "bearing" ? 1 : 0;
+    if (!units.states_angles() && !reader.is_in_radians() && (StateSpace::is_angle(name) || name == "elevation"))
+      doubtful_angles_.push_back(axis);
   }
-  if (selects) keep_newest(runtime);
+  file.has_sightings = sighted == 2;
+  radian_axes_ = units.degrees && reader.is_in_radians() ? angular_axes(reader.axes().names) : std::vector<int>();
+  for (const Header::Column column : reader.layout() != nullptr ? reader.layout()->unread : std::vector<std::size_t>()) {
+    if (file.unread_time.empty() && looks_like_a_time(header_[column])) file.unread_time = header_[column];
+  }
+}
+
+/// Stops at a pose that would be ignored, and at angles or a time that are probably in another unit.
+void MessageTable::check_units(std::size_t line, double time, EstimateView estimate, EstimateView pose) const {
+  const Reading::Options& units = options_.reading->options();
+  const Place place{sources_[file_].name, line};
+  if (looks_finer_than_seconds(time) && units.ticks_in_a_second == 0 && !options_.time_needed_by.empty())
+    refuse_time(place, time);
+  for (const int axis : doubtful_angles_) {
+    if (looks_like_degrees(estimate.mean[axis]) && estimate.cov[axis * (estimate.mean.size() + 1)] < 1e300)
+      refuse_angle(place, files_.back().names[axis], estimate.mean[axis]);
+  }
+  if (pose.mean.empty()) return;
+  if (files_.back().names.empty()) refuse_pose_without_names(place);
+  for (std::size_t axis = pose.mean.size() == 6 ? 3 : 2; axis < pose.mean.size() && !units.states_angles(); ++axis) {
+    if (looks_like_degrees(pose.mean[axis]))
+      refuse_angle(place, "the pose's " + pose_axes(pose.mean.size())[axis], pose.mean[axis]);
+  }
 }
 
 void MessageTable::note_axes(const EstimateReader& reader, const std::string& path) {
@@ -127,30 +162,30 @@ void MessageTable::note_axes(const EstimateReader& reader, const std::string& pa
         fmt::format("`names` has {} names, but {} has {} axes", axes.names.size(), path, reader.dim()));
   }
   has_named_columns_ = has_named_columns_ || axes.source == FileAxes::Source::columns;
-  for (const std::string& name : file_names_.emplace_back(std::move(axes.names))) {
+  for (const std::string& name : files_.emplace_back(File{std::move(axes.names)}).names) {
     if (std::ranges::count(names_, name) == 0) names_.push_back(name);
   }
   if (names_.size() > kMaxDim)
     throw InputError(path, fmt::format("the files have more than {} axes between them", kMaxDim));
-  const auto unnamed = std::ranges::find_if(file_names_, &std::vector<std::string>::empty);
-  if (unnamed != file_names_.end() && has_named_columns_) {
+  const auto unnamed = std::ranges::find_if(files_, &std::vector<std::string>::empty, &File::names);
+  if (unnamed != files_.end() && has_named_columns_) {
     throw std::invalid_argument(
         fmt::format("{} numbers its axes, and another file names them; name these with `names`",
-                    sources_[unnamed - file_names_.begin()].name));
+                    sources_[unnamed - files_.begin()].name));
   }
-  if (unnamed != file_names_.end()) names_.clear();  // A ROS export then goes by position too.
+  if (unnamed != files_.end()) names_.clear();  // A ROS export then goes by position too.
   if (!names_.empty()) first_dim_ = static_cast<int>(names_.size());
   const bool is_last = !names_.empty() && !names_may_change();
   if (is_last) align_axes();
-  needs_aligning_ = is_last && file_names_.back() != names_;
+  needs_aligning_ = is_last && files_.back().names != names_;
 }
 
 /// Flags the axes that are kept of the source that was opened last. A number counts the axes of all the
 /// files.
 std::vector<bool> MessageTable::kept_axes(int dim) const {
-  if (options_.reading == nullptr || options_.reading->options().axes.empty()) return {};
+  if (options_.reading->options().axes.empty()) return {};
   const std::vector<std::string>& wanted = options_.reading->options().axes;
-  const std::vector<std::string>& own = file_names_.back();
+  const std::vector<std::string>& own = files_.back().names;
   std::vector<bool> kept(dim);
   for (int axis = 0; axis < dim; ++axis) {
     const auto number = names_.empty() ? axis : std::ranges::find(names_, own[axis]) - names_.begin();
@@ -163,7 +198,7 @@ std::vector<bool> MessageTable::kept_axes(int dim) const {
 }
 
 bool MessageTable::lost_ros_names() const {
-  return names_.empty() && !std::ranges::all_of(file_names_, &std::vector<std::string>::empty);
+  return names_.empty() && !std::ranges::all_of(files_, &std::vector<std::string>::empty, &File::names);
 }
 
 /// Gives the messages so far all the axes. Those of the last source get them as they are read.
@@ -173,7 +208,7 @@ void MessageTable::align_axes() {
   for (std::size_t row = 0; row < size(); ++row) {
     const EstimateView own = view_of(batch_, row);
     const Estimate wide =
-        own.dim() > 0 ? on_all_axes(own, file_names_[origins_[row].file], names_) : Estimate();
+        own.dim() > 0 ? on_all_axes(own, files_[origins_[row].file].names, names_) : Estimate();
     mean.push_back(wide.mean);
     cov.push_back(wide.cov);
   }
@@ -191,9 +226,15 @@ void MessageTable::append_header(const MessageHeader& header, std::size_t line) 
 
 void MessageTable::append(const MessageHeader& header, std::size_t line, EstimateView estimate,
                           EstimateView pose) {
+  Estimate in_degrees;
+  if (!radian_axes_.empty()) {
+    in_degrees = estimate.copy();
+    scale_axes(in_degrees.mean, in_degrees.cov, in_degrees.mean.size(), radian_axes_, 1 / kDegree);
+    estimate = view_of(in_degrees);
+  }
   Estimate aligned;
   if (needs_aligning_ && estimate.dim() > 0)
-    estimate = view_of(aligned = on_all_axes(estimate, file_names_.back(), names_));
+    estimate = view_of(aligned = on_all_axes(estimate, files_.back().names, names_));
   if (first_dim_ == 0) first_dim_ = estimate.dim();
   append_header(header, line);
   batch_.sender.push_back(header.sender);
@@ -244,7 +285,7 @@ std::optional<MessageTable::MessageHeader> MessageTable::read_header(EstimateRea
   }
   if (header.order == Order::time || !options_.time_needed_by.empty()) {
     header.time = reader.time();
-  } else if (options_.wants_time) {
+  } else if (has_time) {
     header.time = reader.time_if_any();
   }
   if (options_.is_too_late && options_.is_too_late(batch_.senders[header.sender], header.time)) return {};
@@ -263,9 +304,11 @@ void MessageTable::read_row(EstimateReader& reader) {
     if (!header) return static_cast<void>(++too_late);
     const EstimateView estimate = view_of(reader.estimate());
     const EstimateView pose = view_of(reader.pose());
-    if (const std::size_t names = file_names_.back().size(); names > 0 && names != estimate.mean.size())
+    if (const std::size_t names = files_.back().names.size(); names > 0 && names != estimate.mean.size())
       throw MalformedRow(fmt::format("mean has {} numbers, but there are {} names", estimate.dim(), names));
+    check_units(reader.line(), header->time, estimate, pose);
     append(*header, reader.line(), estimate, pose);
+    check_unread(reader);
   } catch (const MalformedRow& fault) {
     const Reject& reject =
         rejects_.emplace_back(Reject{.file = file_,
@@ -285,54 +328,37 @@ void MessageTable::read_row(EstimateReader& reader) {
   }
 }
 
-/// Nothing says whether counter 7 is newer than half past nine.
-void MessageTable::check_orders() const {
-  if (std::ranges::all_of(origins_,
-                          [&](const Origin& origin) { return origin.order == origins_[0].order; }) ||
-      options_.keeps_malformed)
-    return;
-  constexpr std::array kWords{"a counter", "only a time", "no counter or time"};
-  std::map<std::tuple<Index, Index, std::string_view>, const Origin*> first_of;
-  for (Index row = 0; std::cmp_less(row, size()); ++row) {
-    const std::tuple key(batch_.sender[row], batch_.object[row], scene_of(batch_, row));
-    const Origin& first = *first_of.try_emplace(key, &origins_[row]).first->second;
-    if (first.order == origins_[row].order) continue;
-    refuse(row, fmt::format("this row has {}, and {}:{} has {} for the same sender and object, so neither "
-                            "is the newer; number them alike, or use --keep all",
-                            kWords[static_cast<std::size_t>(origins_[row].order)], sources_[first.file].name,
-                            first.line, kWords[static_cast<std::size_t>(first.order)]));
-  }
+/// Checks the reader's row, whose header has just been appended.
+void MessageTable::check_unread(EstimateReader& reader) {
+  const Index row = static_cast<Index>(size()) - 1;
+  const Origin& origin = origins_[row];
+  std::array<Key, 2> lacking{};
+  std::size_t count = 0;
+  if (!reader.text(Key::sender)) lacking[count++] = Key::sender;
+  if (options_.needs_ids && !reader.text(Key::object)) lacking[count++] = Key::object;
+  std::string& unread_time = files_.back().unread_time;
+  const bool may_hide_time = origin.order == Order::position && unread_time.empty() && reader.table() == nullptr;
+  if (count == 0 && !may_hide_time) return;
+
+  const std::span<const UnreadCell> cells = reader.unread_cells();
+  const auto time = std::ranges::find_if(cells, looks_like_a_time, &UnreadCell::heading);
+  if (may_hide_time && time != cells.end()) unread_time = time->heading;
+  if (count == 0 || std::ranges::all_of(cells, &std::string_view::empty, &UnreadCell::text)) return;
+  hidden_ids_.check({sources_[file_].name, origin.line},
+                    fmt::format("{}\n{}\n{}\n{} {} {}", batch_.senders[batch_.sender[row]], batch_.objects[batch_.object[row]], scene_of(batch_, row), batch_.epoch[row],
+                                origin.order == Order::position ? 0 : batch_.rank[row], rank_of(batch_.time[row])),
+                    cells, std::span(lacking).first(count));
 }
 
-void MessageTable::keep(std::span<const Index> rows) {
-  batch_.keep(rows);
-  origins_ = picked(origins_, 1, rows);
+void MessageTable::note_listed_senders() {
+  const auto is_heard = [&](const Id& sender) { return batch_.senders.find(sender).has_value(); };
+  has_listed_sender_ = has_listed_sender_ || std::ranges::any_of(options_.listed_senders, is_heard);
+  if (unlisted_sender_.empty() && batch_.senders.size() > 0) unlisted_sender_ = batch_.senders[0];
 }
 
-void MessageTable::keep_newest(const Runtime& runtime) {
-  check_orders();
-  // A row that has no order counts as the only one of a sender of its own.
-  std::vector<Index> sender =
-      options_.keeps_malformed && !rejects_.empty() ? batch_.sender : std::vector<Index>();
-  for (Index row = 0, next = batch_.senders.size(); row < std::ssize(sender); ++row) {
-    if (origins_[row].order == Order::none) sender[row] = next++;
-  }
-  const std::vector<Index> kept = newest_rows(runtime, batch_, sender);
-  if (kept.size() == size()) return;
-  // The kept rows are in the order in which their keys first appear, so one pass finds those places.
-  const std::vector<Index>& of_key = sender.empty() ? batch_.sender : sender;
-  for (std::size_t row = 0, at = 0; at < kept.size(); ++row) {
-    const auto same = [&](const std::vector<Index>& ids) { return ids.empty() || ids[row] == ids[kept[at]]; };
-    if (same(batch_.object) && same(of_key) && same(batch_.scene))
-      origins_[kept[at++]].first_line = origins_[row].first_line;
-  }
-  const auto count_readable = [&] {
-    return std::ranges::count_if(std::views::iota(std::size_t{0}, size()),
-                                 [&](std::size_t row) { return !batch_.mean[row].empty(); });
-  };
-  superseded += count_readable();
-  keep(kept);
-  superseded -= count_readable();
+void MessageTable::require_listed_sender() const {
+  if (has_listed_sender_ || options_.listed_senders.empty() || unlisted_sender_.empty()) return;
+  refuse_unheard_senders(options_.senders_file, options_.listed_senders.front(), unlisted_sender_);
 }
 
 int MessageTable::largest_dim() const {
@@ -364,6 +390,7 @@ std::vector<Reject> MessageTable::take_rejects() {
 }
 
 void MessageTable::forget_rows() {
+  note_listed_senders();
   batch_.truncate(0);
   origins_.clear();
 }

@@ -11,14 +11,16 @@
 
 #include "fusegrad/loss_node.hpp"
 #include "host/arrays/estimate_view.hpp"
-#include "host/io/table_layout.hpp"
+#include "host/io/refusals.hpp"
 
 namespace fusegrad::host {
 
 struct ReadOptions {
   Keep keep = Keep::newest;
+  bool keeps_sightings = false;  ///< Whether nothing supersedes a row of a file that has a range and a bearing
+  bool keeps_uncounted = false;  ///< The same for a row that has no counter
+  bool drops_repeats = false;    ///< Whether rows that are the same in all that they say count once
   std::vector<std::string> names{};   ///< For the axes of files that number them
-  bool wants_time = false;            ///< Whether to read times that the order of the rows does not need
   std::string_view time_needed_by{};  ///< If not empty, the option for which every row must have a time
   std::string scene{};    ///< If not empty, the column within whose values an object's label holds
   bool needs_ids = true;  ///< If not, a row with no object is about one of its own
@@ -27,7 +29,10 @@ struct ReadOptions {
   bool keeps_malformed = false;
   /// Rows for which this holds are only counted.
   std::function<bool(std::string_view sender, double time)> is_too_late{};
-  Reading* reading = nullptr;  ///< What the run's readers share. It gets the warnings.
+  /// The senders that `senders_file` describes. If there are any, some message must be from one of them.
+  std::vector<Id> listed_senders{};
+  std::string senders_file{};
+  Reading* reading = nullptr;  ///< What the run's readers share
 };
 
 /// A row that was set aside. Its ids and counter are text, as a malformed row may have anything there.
@@ -63,7 +68,7 @@ class MessageTable {
   using Observer = std::function<void(MessageTable&)>;
 
   /// With `Keep::newest`, the superseded rows of files are dropped along the way, so memory follows the keys.
-  /// Throws `InputError` for a source that cannot be used.
+  /// Throws `InputError` for a source that cannot be used. The options must have a `reading`.
   MessageTable(std::vector<Source> sources, ReadOptions options, const Runtime& runtime,
                const Observer& observer = {});
 
@@ -78,7 +83,7 @@ class MessageTable {
   [[nodiscard]] const std::vector<std::string>& names() const { return names_; }
   /// Whether a source still unread could add to the names.
   [[nodiscard]] bool names_may_change() const {
-    return !names_.empty() && file_names_.size() < sources_.size();
+    return !names_.empty() && files_.size() < sources_.size();
   }
   /// Whether some source's own columns have names, as the results then do.
   [[nodiscard]] bool has_named_columns() const { return has_named_columns_; }
@@ -106,6 +111,11 @@ class MessageTable {
   /// Whether a ROS export lost its names, and so its angles, beside a file that has none.
   [[nodiscard]] bool lost_ros_names() const;
 
+  /// Whether some message so far is from one of `ReadOptions::listed_senders`.
+  [[nodiscard]] bool has_listed_sender() const { return has_listed_sender_; }
+  /// Throws `InputError` if there are messages, and none is.
+  void require_listed_sender() const;
+
   std::size_t rows_read = 0;
   std::size_t bytes_read = 0;
   std::size_t superseded = 0;  ///< A job adds the rows that it finds no use for.
@@ -123,8 +133,19 @@ class MessageTable {
     Order order = Order::position;
   };
 
+  struct File {
+    std::vector<std::string> names;  ///< Its axes, if it has names for them
+    bool has_sightings = false;
+    std::string unread_time{};  ///< A heading that may be its times, if it has none
+  };
+
   class ColumnReader;
 
+  void read_source(const Id& sender, const Runtime& runtime, const Observer& observer);
+  void note_meanings(const EstimateReader& reader, const std::vector<bool>& kept);
+  void check_units(std::size_t line, double time, EstimateView estimate, EstimateView pose) const;
+  void check_unread(EstimateReader& reader);
+  void note_listed_senders();
   void note_axes(const EstimateReader& reader, const std::string& path);
   [[nodiscard]] std::vector<bool> kept_axes(int dim) const;
   void align_axes();
@@ -136,7 +157,10 @@ class MessageTable {
   /// Appends all but the ids and the numbers.
   void append_header(const MessageHeader& header, std::size_t line);
   void keep(std::span<const Index> rows);
+  void supersede_all_but(std::span<const Index> rows);
+  [[nodiscard]] bool can_be_superseded(const Origin& origin) const;
   void keep_newest(const Runtime& runtime);
+  void drop_repeats();
   void check_orders() const;
   [[nodiscard]] std::size_t bytes_held() const { return origins().size_bytes() + batch_.bytes(); }
 
@@ -144,7 +168,14 @@ class MessageTable {
   ReadOptions options_;
   std::uint32_t file_ = 0;  ///< The source that is being read
   Id files_sender_;         ///< Its sender, if it names none
-  std::vector<std::vector<std::string>> file_names_;
+  std::vector<File> files_;
+  std::vector<int> doubtful_angles_;  ///< The source's axes that may turn out to be in degrees
+  std::vector<int> radian_axes_;      ///< The axes that a ROS export has in radians, in a run that has degrees
+  HiddenIds hidden_ids_;
+  bool has_listed_sender_ = false;
+  Id unlisted_sender_;
+  std::size_t next_selection_;
+  std::size_t next_observation_;
   std::vector<std::string> names_;
   std::vector<std::string> header_;
   bool has_named_columns_ = false;

@@ -14,7 +14,8 @@ using TextSink = std::function<void(std::string_view)>;
 /// Standard output ("-"), pipes and devices are written directly.
 class OutputFile {
  public:
-  explicit OutputFile(const std::string& path);
+  /// Only its owner can read a file that `is_private`, from its first byte on.
+  explicit OutputFile(const std::string& path, bool is_private = false);
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
   ~OutputFile();

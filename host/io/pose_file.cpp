@@ -2,9 +2,13 @@
 #include <algorithm>
 #include <cmath>
 
+#include "host/arrays/array_rows.hpp"
+#include "host/arrays/degrees.hpp"
 #include "host/arrays/estimate_view.hpp"
 #include "host/io/covariance_columns.hpp"
 #include "host/io/estimate_reader.hpp"
+#include "host/io/input_error.hpp"
+#include "host/io/refusals.hpp"
 #include "host/io/ros_layout.hpp"
 #include "host/io/sender_files.hpp"
 #include "host/io/sender_table.hpp"
@@ -22,6 +26,7 @@ std::string_view missing_from_poses(std::span<const std::string> names) {
 
 struct PoseRows {
   Numbering& senders;
+  std::optional<double> max_gap;
   std::vector<Index> sender{};
   std::vector<double> time{};
   EstimateColumns poses{};
@@ -31,7 +36,18 @@ struct PoseRows {
   }
 
   [[nodiscard]] std::shared_ptr<const PoseTable> table(std::size_t size) const {
-    return std::make_shared<const PoseTable>(static_cast<int>(size), sender, time, poses.mean, poses.cov);
+    return std::make_shared<const PoseTable>(static_cast<int>(size), sender, time, poses.mean, poses.cov, max_gap);
+  }
+
+  /// Returns a row whose position is far from another of the same time.
+  [[nodiscard]] std::optional<std::size_t> find_clash(std::size_t size) const {
+    std::vector<Index> order = counting(time.size());
+    std::ranges::stable_sort(order, {}, [&](Index row) { return time[row]; });
+    const auto clash = first_clash(picked(time, 1, order), [&](std::size_t a, std::size_t b) {
+      const auto apart = [&](int axis) { return poses.mean[order[a] * size + axis] - poses.mean[order[b] * size + axis]; };
+      return std::hypot(apart(0), apart(1));
+    });
+    return clash ? std::optional<std::size_t>(order[*clash]) : std::nullopt;
   }
 };
 
@@ -58,33 +74,58 @@ std::shared_ptr<const PoseTable> read_ros_poses(EstimateReader& reader, PoseRows
   return rows.table(3);
 }
 
+/// Appends the current row's time and pose, in seconds and radians.
+void read_pose_row(SenderTable& table, const PoseColumns& columns, const Reading& reading, PoseRows& rows) {
+  const std::size_t size = columns.mean.size();
+  rows.time.push_back(table.time(table.header().require("time"), reading));
+  Estimate pose;
+  for (const Header::Column column : columns.mean) pose.mean.push_back(table.number(column));
+  if (!columns.cov.empty())
+    fill_covariance(columns.cov, size, pose.cov, [&](const CovarianceEntry& entry) { return table.number(entry.column); });
+  if (!std::ranges::all_of(pose.cov, [](double entry) { return std::isfinite(entry); }))
+    table.refuse("the pose's covariance overflows");
+  const std::vector<int> angles = pose_angles(size);
+  for (const int axis : angles) {
+    if (!reading.options().states_angles() && looks_like_degrees(pose.mean[axis]))
+      refuse_angle({table.name(), table.line()}, table.header().names()[columns.mean[axis]], pose.mean[axis]);
+  }
+  if (reading.options().degrees) scale_axes(pose.mean, pose.cov, size, angles, kDegree);
+  rows.poses.append(view_of(pose));
+}
+
 }  // namespace
 
-std::shared_ptr<const PoseTable> read_poses(const Source& source, Numbering& senders, Reading* reading) {
-  SenderTable table(source, {missing_from_poses, "a line with the columns sender, time and pose_0", reading});
-  PoseRows rows{senders};
+std::shared_ptr<const PoseTable> read_poses(const Source& source, Numbering& senders, Reading& reading) {
+  SenderTable table(source, {missing_from_poses, "a line with the columns sender, time and pose_0", &reading});
+  PoseRows rows{senders, reading.options().max_gap};
   if (auto file = table.release_ros_export()) {
     const Content content{.targets = true, .truth = true, .poses = true};
     return read_ros_poses(*open_ros(std::move(file), content), rows);
   }
   const Header& header = table.header();
   const PoseColumns columns(header, header.has("pose_0") || header.has("pose_x") ? "pose_" : "");
-  const Header::Column time = header.require("time");
   const auto sender = header.has("sender") ? header.find("sender") : header.find("object");
-  std::vector<double> cov;
+  HiddenIds hidden_ids;
+  std::vector<UnreadCell> cells;
+  std::vector<std::size_t> lines;
   while (table.next()) {
     rows.add_sender(sender ? table.id(*sender) : TargetTable::kAnyObject);
-    rows.time.push_back(table.number(time, true));
-    for (const Header::Column column : columns.mean) rows.poses.mean.push_back(table.number(column));
-    if (columns.cov.empty()) continue;
-    fill_covariance(columns.cov, columns.mean.size(), cov,
-                    [&](const CovarianceEntry& entry) { return table.number(entry.column); });
-    if (!std::ranges::all_of(cov, [](double entry) { return std::isfinite(entry); }))
-      table.refuse("the pose's covariance overflows");
-    rows.poses.cov.insert(rows.poses.cov.end(), cov.begin(), cov.end());
+    read_pose_row(table, columns, reading, rows);
+    if (sender) continue;
+    lines.push_back(table.line());
+    cells.clear();
+    for (Header::Column column = 0; column < header.names().size(); ++column) {
+      const std::string& name = header.names()[column];
+      if (!name.empty() && name != "time" && !table.text(column).empty()) cells.push_back({name, table.text(column)});
+    }
+    if (!cells.empty())
+      hidden_ids.check({source.name, table.line()}, fmt::to_string(rows.time.back()), cells, std::array{Key::sender});
   }
-  if (!sender && reading != nullptr)
-    reading->warn(header.located("there is no column sender, so these poses serve every sender"));
+  if (const auto row = sender ? std::nullopt : rows.find_clash(columns.mean.size())) {
+    throw InputError(source.name, lines[*row],
+                     "there is no sender, and another row has a distant pose at the same time; if a column tells "
+                     "platforms apart, add `rename` COLUMN=sender");
+  }
   return rows.table(columns.mean.size());
 }
 

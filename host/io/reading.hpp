@@ -1,6 +1,8 @@
 #pragma once
 
 #include <map>
+#include <memory>
+#include <optional>
 #include <set>
 #include <span>
 #include <string>
@@ -9,16 +11,25 @@
 
 namespace fusegrad::host {
 
+class RosFrames;
+
 /// What holds for all the files of one run: how their columns are read, and what their readers have noticed.
 class Reading {
  public:
   struct Options {
-    std::vector<std::string> renames{};  ///< Each is OLD=NEW.
+    std::vector<std::string> renames{};  ///< Each is OLD=NEW, or OLD= to pass over a column.
     std::vector<std::string> axes{};     ///< Those that will be kept, by name or number. Empty for all.
     bool zero_is_unmeasured = false;     ///< Of a message's variance
+    bool degrees = false;
+    bool radians = false;
+    double ticks_in_a_second = 0;     ///< Of the times that are plain numbers, or 0 if nobody has said
+    std::optional<double> max_gap{};  ///< As in `PoseTable`
+
+    /// Whether an angle of any size is to be believed.
+    [[nodiscard]] bool states_angles() const { return degrees || radians; }
   };
 
-  Reading() = default;
+  Reading() : Reading(Options()) {}
 
   /// Throws `std::invalid_argument` for a rename that cannot be read.
   explicit Reading(Options options);
@@ -29,21 +40,24 @@ class Reading {
   /// means something as it is, so that `sender=object` does not break a file of senders.
   void rename(std::span<std::string> names, bool of_messages);
 
-  /// The frame of a ROS pose.
-  void note_frame(std::string_view frame, const std::string& file);
-  void warn(std::string text);
+  /// The same for one key of JSON.
+  [[nodiscard]] std::string_view renamed(std::string_view key);
 
-  /// `has_transforms` is whether mounts or poses will bring the files into one frame.
-  [[nodiscard]] std::vector<std::string> warnings(bool has_transforms) const;
+  /// Returns a time that is a plain number in seconds.
+  [[nodiscard]] double seconds_of(double ticks) const {
+    return options_.ticks_in_a_second > 0 ? ticks / options_.ticks_in_a_second : ticks;
+  }
+
+  [[nodiscard]] RosFrames& frames() { return *frames_; }
+
+  /// Returns a line for each rename that no table had a use for.
+  [[nodiscard]] std::vector<std::string> warnings() const;
 
  private:
   Options options_;
   std::map<std::string, std::string> renames_;
   std::set<std::string> renamed_;
-  std::map<std::string, std::string, std::less<>> file_of_frame_;  ///< The first
-  std::map<std::string, std::string> frame_of_file_;               ///< The first
-  bool a_file_changes_frame_ = false;
-  std::vector<std::string> warnings_;
+  std::shared_ptr<RosFrames> frames_;
 };
 
 }  // namespace fusegrad::host

@@ -10,6 +10,7 @@
 #include "host/io/cells.hpp"
 #include "host/io/estimate_reader.hpp"
 #include "host/io/input_error.hpp"
+#include "host/io/refusals.hpp"
 #include "host/io/ros_layout.hpp"
 #include "host/wire/digits.hpp"
 
@@ -65,6 +66,7 @@ class RosEstimates final : public EstimateReader {
         row_ = std::move(waiting.front());
         if (auto& object = row_.label(Key::object); !object)
           object = has_many_children_ && !row_.child.empty() ? row_.child : std::string(kOnlyObject);
+        check_frames();
         visit();
         has_visited_ = true;
       }
@@ -92,6 +94,7 @@ class RosEstimates final : public EstimateReader {
 
  protected:
   std::optional<double> seconds() override { return row_.time; }
+  [[nodiscard]] bool has_plain_times() const override { return false; }
 
   void check_row() const override {
     if (!row_.fault.empty()) throw MalformedRow(row_.fault);
@@ -104,6 +107,8 @@ class RosEstimates final : public EstimateReader {
     std::size_t line = 0;
     std::array<std::optional<std::string>, static_cast<std::size_t>(Key::scene) + 1> labels{};
     std::optional<double> time{};
+    std::string_view topic{};
+    std::string frame{};
     std::string child{};
     Estimate estimate{};
     std::string fault{};
@@ -154,6 +159,20 @@ class RosEstimates final : public EstimateReader {
                     excerpt(first), excerpt(row.child), file_->header()[topic.child_frame.value_or(0)]));
   }
 
+  /// ROS 1 took "/map" for "map".
+  [[nodiscard]] std::string_view frame_in(Column column) const {
+    return cell(column).substr(cell(column).starts_with('/') ? 1 : 0);
+  }
+
+  void check_frames() {
+    if (content_.poses) return;
+    const Place place{file_->name(), row_.line};
+    const std::string_view object = content_.needs_ids ? text(Key::object).value_or("") : "";
+    reading().frames().check_frame(place, row_.topic, object, row_.frame);
+    if (object == kOnlyObject && !content_.targets && !labels_[static_cast<std::size_t>(Key::object)])
+      reading().frames().check_child(place, row_.child);
+  }
+
   Row read_row(const RosTopic& topic) {
     Row row{.line = file_->line(), .fault = file_->fault_of_width()};
     for (std::size_t key = 0; key < labels_.size(); ++key) {
@@ -163,9 +182,9 @@ class RosEstimates final : public EstimateReader {
     if (topic.seq && !row.label(Key::counter)) row.label(Key::counter) = cell(*topic.seq);
     read_time(topic, row);
     if (!row.fault.empty()) return row;
-    if (topic.child_frame)
-      row.child = cell(*topic.child_frame).substr(cell(*topic.child_frame).starts_with('/') ? 1 : 0);
-    if (topic.frame && !content_.poses) reading().note_frame(cell(*topic.frame), file_->name() + topic.name);
+    row.topic = topic.name;
+    if (topic.child_frame) row.child = frame_in(*topic.child_frame);
+    if (topic.frame) row.frame = frame_in(*topic.frame);
     read_estimate(topic, row);
     return row;
   }

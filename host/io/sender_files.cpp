@@ -7,9 +7,11 @@
 #include <fmt/ranges.h>
 
 #include "fusegrad/plan.hpp"
+#include "host/arrays/degrees.hpp"
 #include "host/io/cells.hpp"
 #include "host/io/covariance_columns.hpp"
 #include "host/io/input_error.hpp"
+#include "host/io/refusals.hpp"
 #include "host/io/sender_table.hpp"
 #include "host/pipeline/job.hpp"
 #include "host/wire/digits.hpp"
@@ -25,7 +27,8 @@ bool is_setting(std::string_view name) {
     return name == stem || name.starts_with(std::string(stem) + '_');
   };
   return !name.ends_with("_error") &&
-         std::ranges::any_of(std::array{"scale", "bias", "delay", "mount", "process_noise"}, is_one_of);
+         (std::ranges::any_of(std::array{"scale", "bias", "mount"}, is_one_of) || name == "delay" ||
+          name == "process_noise" || is_indexed(name, "process_noise_"));
 }
 
 std::string_view missing_from_senders(std::span<const std::string> names,
@@ -41,11 +44,11 @@ std::string_view missing_from_senders(std::span<const std::string> names,
 
 }  // namespace
 
-SenderFile::SenderFile(const Source& source, const std::set<std::string>& parameters, Reading* reading)
-    : path_(source.name) {
+SenderFile::SenderFile(const Source& source, const std::set<std::string>& parameters, Reading& reading)
+    : path_(source.name), units_(reading.options()) {
   SenderTable table(source,
                     {[&](auto names) { return missing_from_senders(names, parameters); },
-                     "a line with the column sender, and scale, bias_0, delay, mount_0 or correct", reading});
+                     "a line with the column sender, and scale, bias_0, delay, mount_0 or correct", &reading});
   const Header::Column sender = table.header().require("sender");
   names_.assign(table.header().names().begin(), table.header().names().end());
   header_ = std::make_unique<Header>(names_, path_, table.line());
@@ -65,6 +68,32 @@ SenderFile::SenderFile(const Source& source, const std::set<std::string>& parame
       if (names_[column].starts_with("process_noise") && value < 0)
         table.refuse(names_[column] + " must be 0 or more");
     }
+  }
+  check_columns(parameters);
+}
+
+/// A column with a NAME_error beside it was learnt, perhaps for a motion that this run does not have.
+void SenderFile::check_columns(const std::set<std::string>& parameters) const {
+  std::set<std::string> known{"", "unnamed:_0", "sender", "correct"};
+  for (const auto& names : {parameters, names_in_models()}) {
+    for (const std::string& name : names) known.insert(column_name(name));
+  }
+  for (const std::string& name : names_) {
+    if (known.contains(name) || is_setting(name) || name.ends_with("_error") || name.starts_with("former_") ||
+        header_->has(name + "_error"))
+      continue;
+    header_->refuse(fmt::format(
+        "the column {0} is not known, so it would change nothing; a file of senders has scale, bias, delay, mount, "
+        "correct, process_noise and a model's parameters. Give it such a name with `rename` {0}=NAME, or pass over "
+        "it with `rename` {0}=",
+        name));
+  }
+}
+
+void SenderFile::check_mount(const Row& row, const std::vector<double>& mount) const {
+  for (const int axis : pose_angles(mount.size())) {
+    if (!units_.states_angles() && looks_like_degrees(mount[axis]))
+      refuse_angle({path_, row.line}, "the mount's " + pose_axes(mount.size())[axis], mount[axis]);
   }
 }
 
@@ -212,6 +241,11 @@ void SenderFile::apply_to(ChannelSteps& steps, const Sensors& sensors, std::size
     SenderCalibration& own =
         steps.senders[Id(id)] = {filled(dim, 0, bias), filled(dim, 1, scale), delay_of(id),
                                  filled(mount.empty() ? 0 : mount_axes.size(), 0, mount), row.correct};
+    check_mount(row, own.mount);
+    if (units_.degrees) {
+      scale_axes(own.bias, {}, dim, angular_axes(kept, sensors.angles), kDegree);
+      scale_axes(own.mount, {}, own.mount.size(), pose_angles(own.mount.size()), kDegree);
+    }
     for (const auto& [name, column] : parameters) {
       if (!row.is_empty[column]) own.parameters[name] = parameter_in(row, column);
     }

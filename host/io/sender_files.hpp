@@ -21,8 +21,8 @@ namespace fusegrad::host {
 class SenderFile {
  public:
   /// A column for the sender and one for any of `parameters` are enough to make such a file.
-  explicit SenderFile(const Source& source, const std::set<std::string>& parameters = {},
-                      Reading* reading = nullptr);
+  /// Any other column that has no use stops the run.
+  SenderFile(const Source& source, const std::set<std::string>& parameters, Reading& reading);
 
   [[nodiscard]] bool has_mounts() const;
 
@@ -46,6 +46,8 @@ class SenderFile {
   [[nodiscard]] std::set<std::string> names_in_models() const;
 
  private:
+  struct Row;
+
   /// The position that each column `PREFIX_0…` or `PREFIX_NAME` stands for.
   [[nodiscard]] std::vector<std::pair<Header::Column, std::size_t>> columns_of(
       const std::string& prefix, std::size_t count, std::span<const std::string> names,
@@ -59,6 +61,8 @@ class SenderFile {
   [[nodiscard]] std::map<std::string, Header::Column> parameters_among(const std::set<std::string>& names,
                                                                        const ChannelSteps& steps) const;
   void check_models(const ChannelSteps& steps, const std::vector<std::string>& kept, std::size_t dim) const;
+  void check_columns(const std::set<std::string>& parameters) const;
+  void check_mount(const Row& row, const std::vector<double>& mount) const;
   void apply_to_the_motion(ChannelSteps& steps) const;
 
   struct Row {
@@ -72,6 +76,7 @@ class SenderFile {
   [[nodiscard]] double parameter_in(const Row& row, Header::Column column) const;
 
   std::string path_;
+  Reading::Options units_;
   std::vector<std::string> names_;
   std::unique_ptr<Header> header_;
   Numbering senders_;
@@ -80,7 +85,6 @@ class SenderFile {
 
 /// Numbers the senders that are new to `senders`. The rows of the sender `*`, or of a file that names none,
 /// serve every sender that has no others.
-std::shared_ptr<const PoseTable> read_poses(const Source& source, Numbering& senders,
-                                            Reading* reading = nullptr);
+std::shared_ptr<const PoseTable> read_poses(const Source& source, Numbering& senders, Reading& reading);
 
 }  // namespace fusegrad::host

@@ -7,6 +7,7 @@
 #include "host/io/cells.hpp"
 #include "host/io/estimate_reader.hpp"
 #include "host/io/input_error.hpp"
+#include "host/io/refusals.hpp"
 #include "host/io/ros_layout.hpp"
 #include "host/wire/digits.hpp"
 
@@ -83,9 +84,20 @@ std::string_view SenderTable::id(Header::Column column) const {
   return id;
 }
 
-double SenderTable::number(Header::Column column, bool may_be_a_date) {
-  auto value = table_ ? numbers_->read(*table_, column) : wire::parse_number(cell(column));
-  if (!value && may_be_a_date) value = read_iso_time(cell(column));
+double SenderTable::time(Header::Column column, const Reading& reading) {
+  if (table_ && table_->holds_dates(column)) return number(column);
+  if (const auto date = std::isnan(number_if_any(column)) ? read_iso_time(cell(column)) : std::nullopt) return *date;
+  const double ticks = number(column);
+  if (reading.options().ticks_in_a_second == 0 && looks_finer_than_seconds(ticks)) refuse_time({input_.name(), line_}, ticks);
+  return reading.seconds_of(ticks);
+}
+
+std::string_view SenderTable::text(Header::Column column) const {
+  return (!table_ || table_->may_hold_text(column)) && is_text(cell(column)) ? cell(column) : std::string_view();
+}
+
+double SenderTable::number(Header::Column column) {
+  const auto value = table_ ? numbers_->read(*table_, column) : wire::parse_number(cell(column));
   if (value && std::isfinite(*value)) return *value;
   refuse(unreadable(names_[column], cell(column), "a finite number written like the file's others"));
 }

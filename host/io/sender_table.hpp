@@ -19,13 +19,18 @@ class SenderTable {
   SenderTable(const Source& source, HeaderRule rule);
 
   [[nodiscard]] const Header& header() const { return *header_; }
+  [[nodiscard]] const std::string& name() const { return input_.name(); }
   [[nodiscard]] std::size_t line() const { return line_; }
 
   bool next();
 
   [[nodiscard]] std::string_view cell(Header::Column column) const;
   [[nodiscard]] std::string_view id(Header::Column column) const;
-  double number(Header::Column column, bool may_be_a_date = false);
+  double number(Header::Column column);
+  /// In seconds. Stops at a plain number that is too large for those, unless the unit is given.
+  double time(Header::Column column, const Reading& reading);
+  /// The text in a cell, or nothing if it has a number.
+  [[nodiscard]] std::string_view text(Header::Column column) const;
 
   /// For a column that may be only a remark. NaN if it is no number.
   double number_if_any(Header::Column column);

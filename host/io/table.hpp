@@ -37,6 +37,10 @@ class Table {
   [[nodiscard]] virtual bool is_empty(std::size_t column) const { return cell(column).empty(); }
   /// The value of a cell that is stored as a number, and so needs no parsing.
   [[nodiscard]] virtual std::optional<double> stored_number(std::size_t /*column*/) const { return {}; }
+  /// Whether a column is stored as dates, whose numbers are seconds whatever the unit of plain times.
+  [[nodiscard]] virtual bool holds_dates(std::size_t /*column*/) const { return false; }
+  /// Whether a column is stored so that a cell of it can be text.
+  [[nodiscard]] virtual bool may_hold_text(std::size_t /*column*/) const { return true; }
 
   /// Empty unless the row has a cell too many or too few. Its numbers may then be in the wrong columns.
   [[nodiscard]] virtual std::string fault_of_width() const { return {}; }

@@ -21,9 +21,7 @@ class TableEstimates final : public EstimateReader {
   TableEstimates(std::unique_ptr<Table> file, Content content)
       : EstimateReader(file->name(), std::move(content)),
         file_(static_cast<Rows*>(file.release())),
-        layout_(Header(file_->header(), file_->name(), file_->line()), content_) {
-    for (const std::string& warning : layout_.warnings) reading().warn(warning);
-  }
+        layout_(Header(file_->header(), file_->name(), file_->line()), content_) {}
 
   [[nodiscard]] FileAxes axes() const override { return layout_.axes; }
   [[nodiscard]] Table* table() override { return file_.get(); }
@@ -74,7 +72,21 @@ class TableEstimates final : public EstimateReader {
     return pose_;
   }
 
+  std::span<const UnreadCell> unread_cells() override {
+    unread_.clear();
+    for (const Column column : layout_.unread) {
+      const bool has_text = file_->may_hold_text(column) && is_text(cell(column));
+      unread_.push_back({file_->header()[column], has_text ? cell(column) : std::string_view()});
+    }
+    return unread_;
+  }
+
  protected:
+  [[nodiscard]] bool has_plain_times() const override {
+    const auto column = layout_.labels[static_cast<std::size_t>(Key::time)];
+    return !column || !file_->holds_dates(*column);
+  }
+
   std::optional<double> seconds() override {
     const auto column = layout_.labels[static_cast<std::size_t>(Key::time)];
     return column ? numbers_.read(*file_, *column) : std::nullopt;
@@ -112,6 +124,7 @@ class TableEstimates final : public EstimateReader {
   TableLayout layout_;
   Estimate estimate_;
   Estimate pose_;
+  std::vector<UnreadCell> unread_;
 };
 
 }  // namespace

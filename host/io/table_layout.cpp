@@ -7,38 +7,11 @@
 #include <fmt/format.h>
 
 #include "fusegrad/arrays.hpp"
+#include "host/io/refusals.hpp"
 #include "host/io/ros_layout.hpp"
 
 namespace fusegrad::host {
 namespace {
-
-/// As `sigma_0`, `x_std` and `covxy` do.
-bool looks_like_a_spread(std::string_view name) {
-  constexpr std::string_view kLetters = "abcdefghijklmnopqrstuvwxyz";
-  constexpr std::array<std::string_view, 14> kStems{
-      "cov",      "covar", "covariance", "corr",   "correlation", "rho",   "var",
-      "variance", "std",   "stdev",      "stddev", "sd",          "sigma", "covariances"};
-  if (name.starts_with("grad_")) return false;
-  for (std::size_t at = name.find_first_of(kLetters); at != std::string_view::npos;) {
-    const std::size_t end = name.find_first_not_of(kLetters, at);
-    const std::string_view word = name.substr(at, end - at);
-    const auto is_stem_and_axes = [&](std::string_view stem) {
-      return word.starts_with(stem) && word.size() <= stem.size() + 2 &&
-             word.find_first_not_of("xyzenu", stem.size()) == std::string_view::npos;
-    };
-    if (std::ranges::any_of(kStems, is_stem_and_axes)) return true;
-    at = name.find_first_of(kLetters, end);
-  }
-  return false;
-}
-
-/// As `sigma_0` does, which a target must not lose.
-bool hints_at_a_covariance(const Header& header) {
-  return std::ranges::any_of(header.names(), [](std::string_view name) {
-    constexpr std::array kStems{"cov", "covariance", "var", "variance", "std", "sigma"};
-    return std::ranges::count(kStems, name.substr(0, name.find_last_not_of("0123456789_") + 1)) > 0;
-  });
-}
 
 /// The columns that have a spread.
 std::vector<std::string> named_axes(const Header& header) {
@@ -88,7 +61,7 @@ void find_numbered(const Header& header, const Content& content, TableLayout& la
 
   const std::string_view prefix = diagonal_prefix(header);
   if (header.count(prefix) == 0) {
-    if (content.targets && !hints_at_a_covariance(header)) return;
+    if (content.targets) return;
     header.refuse("the header has no column cov_0_0, var_0 or std_0");
   }
   const bool all_cov = prefix == "cov_";
@@ -118,41 +91,40 @@ void find_named(const Header& header, const Content& content, TableLayout& layou
   layout.axes = {.names = axes, .source = FileAxes::Source::columns};
 }
 
-/// A column that looks like part of the covariance and is none may hold what the covariance lacks.
-void check_unplaced(const Header& header, TableLayout& layout) {
-  std::set<Header::Column> placed(layout.mean.begin(), layout.mean.end());
-  std::size_t given = 0;
-  for (const CovarianceEntry& entry : layout.cov) {
-    placed.insert(entry.column);
-    given += entry.mirrored ? 2 : 1;
+/// Whether a column is `std_`, `var_`, `cov_` or `corr_` of axes whose spread another column gives.
+bool respells_a_spread(std::string_view name, const std::set<std::string, std::less<>>& axes) {
+  const std::size_t end = name.find('_');
+  const std::string_view stem = name.substr(0, end);
+  const std::string_view rest = name.substr(std::min(stem.size() + 1, name.size()));
+  if (stem == "std" || stem == "var") return axes.contains(rest);
+  for (std::size_t at = rest.find('_'); at != std::string_view::npos; at = rest.find('_', at + 1)) {
+    if (axes.contains(rest.substr(0, at)) && axes.contains(rest.substr(at + 1))) return stem == "cov" || stem == "corr";
   }
+  return false;
+}
+
+void find_unread(const Header& header, TableLayout& layout) {
+  std::set<Header::Column> read(layout.mean.begin(), layout.mean.end());
+  read.insert(layout.pose.mean.begin(), layout.pose.mean.end());
+  for (const auto* entries : {&layout.cov, &layout.pose.cov}) {
+    for (const CovarianceEntry& entry : *entries) read.insert(entry.column);
+  }
+  for (const auto& column : layout.labels) {
+    if (column) read.insert(*column);
+  }
+  // A target may have axes that its messages lack.
+  std::set<std::string, std::less<>> axes;
   if (layout.axes.source == FileAxes::Source::columns) {
-    for (const CovarianceEntry& entry : find_covariance(header, named_axes(header)))
-      placed.insert(entry.column);
+    for (const std::string& axis : named_axes(header)) axes.insert(axis);
+  } else {
+    for (std::size_t axis = 0; axis < layout.dim() && !layout.cov.empty(); ++axis) axes.insert(std::to_string(axis));
   }
-  std::vector<std::string> unplaced;
-  std::vector<std::string> suspects;
-  for (Header::Column column = 0; const std::string& name : header.names()) {
-    if (placed.contains(column++) || name.starts_with("pose_")) continue;
-    if (name.starts_with("cov_") || name.starts_with("corr_")) {
-      unplaced.push_back(name);
-    } else if (looks_like_a_spread(name)) {
-      suspects.push_back(name);
-    }
+  for (Header::Column column = 0; column < header.names().size(); ++column) {
+    const std::string& name = header.names()[column];
+    // A table of results has a `status`.
+    if (!read.contains(column) && !name.empty() && !is_label(name) && name != "status" && !respells_a_spread(name, axes))
+      layout.unread.push_back(column);
   }
-  if (!suspects.empty()) {
-    layout.warnings.push_back(header.located(
-        fmt::format("{} may be part of the covariance, but is not read; --rename can call it std_x, var_0 or "
-                    "cov_x_y",
-                    listed_columns(suspects))));
-  }
-  if (unplaced.empty()) return;
-  const std::string cause =
-      fmt::format("the column {}{} cannot be placed in the covariance", unplaced.front(),
-                  unplaced.size() > 1 ? fmt::format(" and {} more", unplaced.size() - 1) : "");
-  if (given < layout.dim() * layout.dim())
-    header.refuse(cause + "; name its two axes, as in cov_0_1 or corr_x_y");
-  layout.warnings.push_back(header.located(cause + ", which is whole without it"));
 }
 
 bool has_a_pose(const Header& header) { return header.has("pose_0") || header.has("pose_x"); }
@@ -196,18 +168,20 @@ TableLayout::TableLayout(const Header& header, const Content& content) {
     label(Key::object) = std::exchange(label(Key::sender), {});
   } else {
     (header.has("mean_0") ? find_numbered : find_named)(header, content, *this);
-    check_unplaced(header, *this);
   }
 
   if (const std::string scene = column_name(content.scene); !scene.empty())
     label(Key::scene) = content.targets ? header.find(scene) : header.require(scene);
-  if (content.targets && !content.truth) return;
-  label(Key::epoch) = header.find("epoch");
-  label(Key::counter) = header.find("counter");
-  // Beside a counter, two columns of times are no fault until one is needed.
-  if (!label(Key::counter) || std::ranges::count(header.names(), "time") == 1)
-    label(Key::time) = header.find("time");
-  if (!content.truth && (!axes.names.empty() || !content.names.empty())) pose = PoseColumns(header);
+  if (!content.targets || content.truth) {
+    label(Key::epoch) = header.find("epoch");
+    label(Key::counter) = header.find("counter");
+    // Beside a counter, two columns of times are no fault until one is needed.
+    if (!label(Key::counter) || std::ranges::count(header.names(), "time") == 1)
+      label(Key::time) = header.find("time");
+  }
+  if (!content.targets) pose = PoseColumns(header);
+  find_unread(header, *this);
+  check_unread_columns(header, content, *this);
 }
 
 }  // namespace fusegrad::host

@@ -33,7 +33,8 @@ struct TableLayout {
   std::vector<Column> mean;
   std::vector<CovarianceEntry> cov;
   PoseColumns pose;
-  std::vector<std::string> warnings;  ///< About columns that were passed over
+  /// The columns that have a heading and are not read. Another spelling of a spread that is read is none.
+  std::vector<Column> unread;
 };
 
 }  // namespace fusegrad::host

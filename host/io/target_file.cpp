@@ -5,6 +5,7 @@
 #include <map>
 #include <utility>
 
+#include "host/arrays/degrees.hpp"
 #include "host/arrays/estimate_view.hpp"
 #include "host/io/estimate_reader.hpp"
 #include "host/io/input_error.hpp"
@@ -12,26 +13,65 @@
 namespace fusegrad::host {
 namespace {
 
-void require_valid(Estimate target) {
-  static const Runtime kRuntime({.backend = "cpu", .threads = 1});
-  target.cov.resize(target.mean.size() * target.mean.size());
-  const Status fault =
-      screen(kRuntime, {target.mean, target.cov}, static_cast<int>(target.mean.size()), false).front();
-  if (fault != Status::ok) throw MalformedRow(fmt::format("this target is {}", to_string(fault)));
-}
+/// Gives a file's targets in radians.
+class TargetReader {
+ public:
+  TargetReader(EstimateReader& reader, const Content& content) : reader_(reader) {
+    if (content.reading == nullptr || !content.reading->options().degrees || reader.is_in_radians()) return;
+    const std::vector<std::string> own = reader.axes().names;
+    std::vector<int> angles = content.angles;
+    for (int& axis : std::span(angles).first(own.empty() || content.names.empty() ? 0 : angles.size()))
+      axis = static_cast<int>(std::ranges::find(own, content.names[axis]) - own.begin());
+    in_degrees_ = angular_axes(own.empty() ? content.names : own, angles);
+  }
+
+  Estimate estimate() {
+    Estimate target = reader_.estimate();
+    scale_axes(target.mean, target.cov, target.mean.size(), in_degrees_, kDegree);
+    return target;
+  }
+
+ private:
+  EstimateReader& reader_;
+  std::vector<int> in_degrees_;
+};
 
 }  // namespace
 
-TargetTable read_targets(const Source& source, const std::vector<std::string>& names, Reading* reading,
-                         bool strictly) {
+/// The probe is an estimate at the target, with a covariance far smaller than the target's. A fault of its value
+/// alone, as an expression may have at that point, says nothing about the target.
+Status fault_of_target(Estimate target, const Cost* cost) {
+  static const Runtime kRuntime({.backend = "cpu", .threads = 1});
+  const std::size_t dim = target.mean.size();
+  const bool has_cov = !target.cov.empty();
+  target.cov.resize(dim * dim);
+  const Status fault = screen(kRuntime, {target.mean, target.cov}, static_cast<int>(dim), false).front();
+  if (fault != Status::ok || cost == nullptr || cost->info().of_group) return fault;
+  if (!cost->fits(static_cast<int>(dim))) return Status::dimension_mismatch;
+  if (!has_cov) return Status::ok;
+  std::vector<double> probe(dim * dim);
+  for (std::size_t at = 0; at < probe.size(); at += dim + 1) probe[at] = target.cov[at] > 0 ? 1e-6 * target.cov[at] : 1;
+  const Status status = kRuntime
+                            .apply({.name = "cost", .cost = *cost}, {{"mean", {target.mean, {1, dim}}},
+                                                                     {"cov", probe},
+                                                                     {"target_mean", target.mean},
+                                                                     {"target_cov", target.cov}})
+                            .get<Status>("status")
+                            .front();
+  return status == Status::not_positive_definite ? status : Status::ok;
+}
+
+TargetTable read_targets(const Source& source, Content content, const std::function<void(const Estimate&)>& check) {
   constexpr std::string_view kAny = TargetTable::kAnyObject;
   Input input(source);
-  const auto reader = EstimateReader::open(input, {.targets = true, .names = names, .reading = reading});
+  content.targets = true;
+  const auto reader = EstimateReader::open(input, content);
+  TargetReader rows(*reader, content);
   TargetTable targets;
   std::map<std::pair<Id, Id>, std::size_t> line_of;
   reader->require_each_row([&] {
-    const Estimate& target = reader->estimate();
-    if (strictly) require_valid(target);
+    const Estimate target = rows.estimate();
+    if (check) check(target);
     const bool has_sender = !reader->text(Key::sender).value_or("").empty();
     const Id sender(has_sender ? reader->id(Key::sender) : kAny);
     // What `fuse --by sender` writes has no object.
@@ -49,7 +89,7 @@ TargetTable read_targets(const Source& source, const std::vector<std::string>& n
       targets.set(sender, object, target);
     }
   });
-  if (strictly && line_of.empty()) throw InputError(input.name(), "the file has no targets");
+  if (check && line_of.empty()) throw InputError(input.name(), "the file has no targets");
   return targets;
 }
 
@@ -58,8 +98,9 @@ TargetRows::TargetRows(const Source& source, Content content) : path(source.name
   Input input(source);
   const auto reader = EstimateReader::open(input, content);
   names = reader->axes().names;
+  TargetReader in_radians(*reader, content);
   reader->require_each_row([&] {
-    const Estimate& target = reader->estimate();
+    const Estimate target = in_radians.estimate();
     if (!rows.empty() && target.mean.size() != rows.front().estimate.mean.size())
       throw MalformedRow(fmt::format("this row has {} axes, but the first has {}", target.mean.size(),
                                      rows.front().estimate.mean.size()));

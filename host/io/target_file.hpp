@@ -3,16 +3,20 @@
 #include <string>
 #include <vector>
 
+#include "fusegrad/cost.hpp"
 #include "fusegrad/target_table.hpp"
 #include "host/io/estimate_reader.hpp"
 
 namespace fusegrad::host {
 
 /// Throws `InputError` for any row that cannot be read or is given twice: passing over it would compare
-/// its object with the default, without a word. A file that names its axes must have those in `names`.
-/// `strictly` also refuses a file with no rows, and a target that no cost could use.
-TargetTable read_targets(const Source& source, const std::vector<std::string>& names = {},
-                         Reading* reading = nullptr, bool strictly = false);
+/// its object with the default, without a word. A file that names its axes must have those in the content.
+/// With a `check`, which may throw `MalformedRow` for any target, a file with no rows is refused too.
+TargetTable read_targets(const Source& source, Content content = {},
+                         const std::function<void(const Estimate&)>& check = {});
+
+/// Returns why no message could be answered against this target, or `ok`. `cost` may be null.
+Status fault_of_target(Estimate target, const Cost* cost);
 
 /// The rows of a file of targets as they stand, for those who match or interpolate them. Faults are as above.
 struct TargetRows {

@@ -2,14 +2,17 @@
 
 #include <array>
 #include <chrono>
+#include <csignal>
 #include <cstdlib>
 #include <regex>
 #include <stdexcept>
 
+#include <arpa/inet.h>
 #include <linux/sockios.h>
 #include <mosquitto.h>
 #include <mqtt_protocol.h>
 #include <poll.h>
+#include <strings.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -44,6 +47,46 @@ BrokerLimits limits_in(const mosquitto_property* properties) {
   return {packet, unacknowledged, most_qos > 0, retains > 0};
 }
 
+/// From 2.0.15 the library no longer ignores SIGPIPE for the whole process, and OpenSSL's writes raise it when the
+/// broker has gone. While this lives, that signal is held back from this thread, and at the end it is discarded.
+class NoBrokenPipe {
+ public:
+  explicit NoBrokenPipe(bool is_needed) {
+    if (!is_needed) return;
+    sigset_t before;
+    sigemptyset(&pipe_);
+    sigaddset(&pipe_, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &pipe_, &before);
+    has_blocked_ = sigismember(&before, SIGPIPE) == 0;
+  }
+  NoBrokenPipe(const NoBrokenPipe&) = delete;
+  NoBrokenPipe& operator=(const NoBrokenPipe&) = delete;
+
+  ~NoBrokenPipe() {
+    if (!has_blocked_) return;
+    constexpr timespec kAtOnce{};
+    sigtimedwait(&pipe_, nullptr, &kAtOnce);
+    pthread_sigmask(SIG_UNBLOCK, &pipe_, nullptr);
+  }
+
+ private:
+  sigset_t pipe_{};
+  bool has_blocked_ = false;
+};
+
+void destroy(mosquitto* client) {
+  const NoBrokenPipe guard(true);
+  mosquitto_destroy(client);
+}
+
+bool is_this_machine(const std::string& host) {
+  in_addr four{};
+  in6_addr six{};
+  if (inet_pton(AF_INET, host.c_str(), &four) == 1) return ntohl(four.s_addr) >> 24 == IN_LOOPBACKNET;
+  if (inet_pton(AF_INET6, host.c_str(), &six) == 1) return IN6_IS_ADDR_LOOPBACK(&six);
+  return strcasecmp(host.c_str(), "localhost") == 0;
+}
+
 struct Properties {
   Properties() = default;
   Properties(const Properties&) = delete;
@@ -69,10 +112,18 @@ Address parse_address(const std::string& broker) {
       "a broker is written mqtt://HOST[:PORT] or mqtts://HOST[:PORT], with no user or password in it");
 }
 
+void check_password_is_safe(const MqttOptions& options) {
+  const Address address = parse_address(options.broker);
+  if (address.tls || options.allow_cleartext_password || is_this_machine(address.host)) return;
+  throw std::invalid_argument("the password would go to " + address.host +
+                              " in the clear; use mqtts://, or set allow_cleartext_password on a network that you trust");
+}
+
 Client::Client(const MqttOptions& options, const std::string& name, Listener& listener)
     : address_(parse_address(options.broker)),
       listener_(listener),
-      client_(make_client(name, this), mosquitto_destroy) {
+      client_(make_client(name, this), destroy) {
+  if (!options.password.empty()) check_password_is_safe(options);
   mosquitto* client = client_.get();
   const auto check = [](int result, const std::string& what) {
     if (result != MOSQ_ERR_SUCCESS)
@@ -106,9 +157,14 @@ void Client::set_callbacks() {
   });
   mosquitto_publish_v5_callback_set(
       client, [](mosquitto*, void* self, int id, int reason, const mosquitto_property*) {
-        static_cast<Client*>(self)->listener_.on_published(id, refusal_in(reason),
-                                                           reason == MQTT_RC_PACKET_TOO_LARGE);
+        static_cast<Client*>(self)->listener_.on_published(id, {refusal_in(reason), reason == MQTT_RC_PACKET_TOO_LARGE,
+                                                                reason == MQTT_RC_NO_MATCHING_SUBSCRIBERS});
       });
+  // The library gives its own errors here too, whose codes are all below those of a broker's reasons.
+  mosquitto_disconnect_v5_callback_set(client, [](mosquitto*, void* self, int reason, const mosquitto_property*) {
+    if (const std::string_view refusal = refusal_in(reason); !refusal.empty())
+      static_cast<Client*>(self)->brokers_reason_ = "the broker ended the connection: " + std::string(refusal);
+  });
   mosquitto_message_v5_callback_set(
       client, [](mosquitto*, void* self, const mosquitto_message* message, const mosquitto_property* beside) {
         void* token = nullptr;
@@ -126,11 +182,13 @@ void Client::set_callbacks() {
 }
 
 std::string Client::cause_of(int result) const {
+  if (!brokers_reason_.empty()) return brokers_reason_;
   return result == MOSQ_ERR_SUCCESS ? "" : mosquitto_strerror(result) + library_error_;
 }
 
 /// The broker is told the longest packet, so that a longer one is never even read.
 std::string Client::connect() {
+  const NoBrokenPipe guard(address_.tls);
   constexpr std::size_t kRoomForTheTopic = 1024;
   Properties properties;
   mosquitto_property_add_int32(&properties.list, MQTT_PROP_MAXIMUM_PACKET_SIZE,
@@ -141,6 +199,7 @@ std::string Client::connect() {
 
 /// The library's own loop uses `select`, which stops at 1,024 open files.
 std::string Client::exchange(bool readable) {
+  const NoBrokenPipe guard(address_.tls);
   int result = readable ? mosquitto_loop_read(client_.get(), 1) : MOSQ_ERR_SUCCESS;
   if (result == MOSQ_ERR_SUCCESS && wants_to_write()) result = mosquitto_loop_write(client_.get(), 1);
   if (result == MOSQ_ERR_SUCCESS) result = mosquitto_loop_misc(client_.get());
@@ -148,6 +207,7 @@ std::string Client::exchange(bool readable) {
 }
 
 bool Client::publish(const Publication& publication, int& id) {
+  const NoBrokenPipe guard(address_.tls);
   const auto& [topic, payload, acknowledged, retained, lifetime, token] = publication;
   Properties properties;
   if (lifetime > 0)
@@ -171,6 +231,7 @@ int Client::subscribe(const std::string& filter) {
 /// read.
 void Client::close() {
   using namespace std::chrono_literals;
+  const NoBrokenPipe guard(address_.tls);
   const int kept_open = dup(socket());
   if (kept_open < 0) return;
   mosquitto_disconnect(client_.get());

@@ -23,6 +23,9 @@ struct Address {
 /// Throws `std::invalid_argument`.
 Address parse_address(const std::string& broker);
 
+/// Throws `std::invalid_argument` if a password would go in the clear to another host, and that is not allowed.
+void check_password_is_safe(const MqttOptions& options);
+
 /// What a broker says that it takes.
 struct BrokerLimits {
   std::size_t packet = 0;  ///< In bytes, or 0 if it has not said
@@ -40,6 +43,13 @@ struct Publication {
   std::string_view token{};    ///< It travels beside the payload.
 };
 
+/// What a broker says of a payload.
+struct Receipt {
+  std::string_view refusal;
+  bool too_large;
+  bool nobody_listens;
+};
+
 /// One thread at a time may use it. Its functions call the listener.
 class Client {
  public:
@@ -50,15 +60,15 @@ class Client {
     virtual void on_connect(std::string_view refusal, const BrokerLimits& limits) = 0;
     virtual void on_subscribe(int id, std::string_view refusal) = 0;
     /// Once a payload is acknowledged or, if it is not to be, written.
-    virtual void on_published(int id, std::string_view refusal, bool too_large) = 0;
+    virtual void on_published(int id, const Receipt& receipt) = 0;
     virtual void on_message(std::string_view topic, std::string_view payload, std::string_view token) = 0;
   };
 
   /// Throws `std::invalid_argument` for options that cannot be used.
   Client(const MqttOptions& options, const std::string& name, Listener& listener);
 
-  /// Blocks until there is a socket. This and `exchange` return why the connection has ended, or else
-  /// nothing.
+  /// Blocks until there is a socket, which can take minutes, and does not call the listener. This and `exchange`
+  /// return why the connection has ended, or else nothing.
   std::string connect();
   std::string exchange(bool readable);
 
@@ -82,6 +92,7 @@ class Client {
   Address address_;
   Listener& listener_;
   std::string library_error_;
+  std::string brokers_reason_;  ///< For disconnecting
   std::unique_ptr<mosquitto, void (*)(mosquitto*)> client_;
 };
 

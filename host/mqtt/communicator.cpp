@@ -22,6 +22,10 @@ constexpr std::size_t kLongestId = 255;
 constexpr std::size_t kBytesPerTake = std::size_t{64} << 10;  // So that a step stays in the cache
 constexpr std::size_t kMostKnownFormats = 100'000;
 
+/// Frames go out in the earliest version that holds them, so that an older node can read them. This travels
+/// beside them, where such a node does not look, and says that the answer may be in version 3.
+constexpr std::string_view kReadsVersion3 = "FGF3";
+
 bool fits_a_topic(const Id& id) {
   return !id.empty() && id.size() <= kLongestId && id.find_first_of("/+#") == Id::npos &&
          mosquitto_validate_utf8(id.data(), static_cast<int>(id.size())) == MOSQ_ERR_SUCCESS;
@@ -35,6 +39,7 @@ bool is_of_kind(const Message& message) {
 struct Arrival {
   Id sender;
   std::string payload;
+  bool reads_version_3;
 
   [[nodiscard]] std::size_t bytes() const { return sizeof(Arrival) + sender.size() + payload.size(); }
 };
@@ -63,9 +68,9 @@ struct MqttCommunicator::State {
 
   // Last, since its thread uses the rest.
   mqtt::Connection connection{
-      options, id, [this](std::string_view from, std::string_view payload) { receive(from, payload); }};
+      options, id, [this](std::string_view from, std::string_view payload, std::string_view token) { receive(from, payload, token); }};
 
-  void receive(std::string_view from, std::string_view payload);
+  void receive(std::string_view from, std::string_view payload, std::string_view token);
   std::vector<Arrival> take();
   std::vector<Message> decode_arrivals(MessageBatch* infos);
   void note_dialect(const Id& sender, mqtt::Dialect dialect);
@@ -94,10 +99,10 @@ void MqttCommunicator::State::pass_on_warnings() {
   for (const std::string& line : lines) options.log(LogLevel::warning, line);
 }
 
-void MqttCommunicator::State::receive(std::string_view from, std::string_view payload) {
+void MqttCommunicator::State::receive(std::string_view from, std::string_view payload, std::string_view token) {
   if (payload.size() > kLongestPayload)
     return count(&MqttStats::dropped, 1, "a payload is longer than 16 MiB");
-  Arrival arrival{Id(from.substr(from.rfind('/') + 1)), std::string(payload)};
+  Arrival arrival{Id(from.substr(from.rfind('/') + 1)), std::string(payload), token == kReadsVersion3};
   if (!fits_a_topic(arrival.sender))
     return count(&MqttStats::unreadable, 1, "a sender's id is empty or too long");
   std::unique_lock lock(mutex);
@@ -138,15 +143,15 @@ mqtt::Dialect MqttCommunicator::State::dialect_of(const Id& receiver) {
 /// Returns the messages that do not go to `infos`, which may be null.
 std::vector<Message> MqttCommunicator::State::decode_arrivals(MessageBatch* infos) {
   std::vector<Message> messages;
-  for (const auto& [sender, payload] : take()) {
+  for (const auto& [sender, payload, reads_version_3] : take()) {
     const std::size_t infos_before = infos != nullptr ? infos->size() : 0;
     const bool is_frame = wire::is_frame(payload);
     wire::Decoded decoded = (is_frame ? wire::decode_frame : wire::decode_json)(payload, sender, id, infos);
     // A frame of control messages says nothing of the version that its sender's estimates have.
     const bool only_asks = (infos == nullptr || infos->size() == infos_before) &&
                            std::ranges::all_of(decoded.messages, is_of_kind<ControlMessage>);
-    note_dialect(sender, {is_frame ? WireFormat::frames : WireFormat::json,
-                          only_asks ? dialect_of(sender).version : decoded.version});
+    const int version = reads_version_3 ? 3 : decoded.version;
+    note_dialect(sender, {is_frame ? WireFormat::frames : WireFormat::json, only_asks ? dialect_of(sender).version : version});
     if (decoded.unreadable > 0)
       count(&MqttStats::unreadable, decoded.unreadable,
             "cannot read what '" + sender + "' sent: " + decoded.first_fault);
@@ -162,10 +167,11 @@ std::vector<Message> MqttCommunicator::State::decode_arrivals(MessageBatch* info
 
 void MqttCommunicator::State::start(const Id& receiver, mqtt::Dialect dialect, bool announces) {
   topic.assign("fusegrad/").append(receiver).append("/").append(id);
+  const std::string_view token = dialect.format == WireFormat::frames ? kReadsVersion3 : "";
   writer.start(dialect, connection.limits_for(topic),
-               [this, announces](std::string_view payload, std::size_t messages) {
+               [this, announces, token](std::string_view payload, std::size_t messages) {
                  if (announces) return connection.announce(topic, payload);
-                 if (connection.publish(topic, payload)) return;
+                 if (connection.publish(topic, payload, token)) return;
                  count(&MqttStats::unsent, messages,
                        "not sent to " + topic + ": there is no connection, or the broker is behind");
                });
@@ -275,6 +281,11 @@ void MqttCommunicator::wait(std::chrono::nanoseconds timeout, std::stop_token st
   std::unique_lock lock(state_->mutex);
   state_->arrived.wait_for(lock, std::move(stop), host::bounded(timeout),
                            [this] { return !state_->arrivals.empty(); });
+}
+
+std::uint64_t MqttCommunicator::recoveries(const Id& receiver) {
+  const bool has_frames = state_->dialect_of(receiver).format == WireFormat::frames;
+  return state_->connection.recoveries("fusegrad/" + receiver + '/' + state_->id, has_frames ? wire::frame_start(1) : "[]");
 }
 
 MqttStats MqttCommunicator::stats() const {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <future>
 #include <random>
 #include <system_error>
 #include <utility>
@@ -57,7 +58,8 @@ Connection::Connection(const MqttOptions& options, const Id& id, Receiver receiv
       own_topic_("fusegrad/" + id + '/' + id),
       name_(random_name()),
       receive_(std::move(receive)),
-      wake_up_(make_event()) {
+      wake_up_(make_event()),
+      watches_drops_(options.expect_sole_owner) {
   const Client checked(options, name_, *this);
   thread_ = std::jthread([this](const std::stop_token& stop) { keep_up(stop); });
   Lock lock(mutex_);
@@ -93,6 +95,7 @@ void Connection::pass_on(Lock& lock) {
 void Connection::keep_up(const std::stop_token& stop) {
   Lock lock(mutex_);
   for (auto pause = kFirstPause; !stop.stop_requested(); pause = std::min(2 * pause, kLongestPause)) {
+    const auto start = std::chrono::steady_clock::now();
     std::string cause;
     try {
       cause = serve(stop, lock);
@@ -102,7 +105,10 @@ void Connection::keep_up(const std::stop_token& stop) {
     if (!lock) lock.lock();
     if (cause.empty()) break;
     client_.reset();
-    if (std::exchange(stats_.connected, false)) pause = kFirstPause;
+    if (std::exchange(stats_.connected, false)) {
+      note_end(std::chrono::steady_clock::now() - start);
+      if (short_connections_ < 2) pause = kFirstPause;
+    }
     forget_packets();
     if (failures_.insert(cause).second)
       log(LogLevel::warning, "no connection to " + options_.broker + ", and trying again: " + cause);
@@ -115,16 +121,39 @@ void Connection::keep_up(const std::stop_token& stop) {
   client_.reset();
 }
 
+/// Some brokers, such as AWS IoT's, end a connection that subscribes to `$SYS`.
+void Connection::note_end(std::chrono::steady_clock::duration lasted) {
+  short_connections_ = lasted < kPatience ? short_connections_ + 1 : 0;
+  if (!watches_drops_ || (std::exchange(drops_subscription_, 0) == 0 && short_connections_ < 3)) return;
+  watches_drops_ = false;
+  log(LogLevel::info, std::string("the broker seems not to allow ") + kBrokersDrops + ", so its drops are not counted");
+}
+
+/// The library cannot be interrupted while it looks up a host or waits for it. So that runs on a thread of its
+/// own, which is left behind after a stop or too long a wait. Each attempt has a name of its own, so that one
+/// which gets through late takes over no session.
+std::string Connection::connect(const std::stop_token& stop, Lock& lock) {
+  lock.unlock();
+  const auto client = std::make_shared<Client>(options_, random_name(), static_cast<Client::Listener&>(*this));
+  std::packaged_task<std::string()> attempt([client] { return client->connect(); });
+  std::future<std::string> outcome = attempt.get_future();
+  std::thread(std::move(attempt)).detach();
+  const auto end = std::chrono::steady_clock::now() + 3 * kPatience;
+  bool is_over = false;
+  while (!is_over && !stop.stop_requested() && std::chrono::steady_clock::now() < end)
+    is_over = outcome.wait_for(50ms) == std::future_status::ready;
+  lock.lock();
+  if (!is_over) return stop.stop_requested() ? "" : "the host does not answer";
+  client_ = client;
+  return outcome.get();
+}
+
 /// One connection, from its start. Returns why it has ended, or nothing after a stop.
 std::string Connection::serve(const std::stop_token& stop, Lock& lock) {
   constexpr int kIdleMilliseconds = 100;
   constexpr int kAnnouncingMilliseconds = 2;
   refusal_.clear();
-  lock.unlock();
-  auto client = std::make_unique<Client>(options_, name_, static_cast<Client::Listener&>(*this));
-  std::string cause = client->connect();
-  lock.lock();
-  client_ = std::move(client);
+  std::string cause = connect(stop, lock);
   while (cause.empty() && refusal_.empty() && !stop.stop_requested()) {
     const auto events = static_cast<short>(client_->wants_to_write() ? POLLIN | POLLOUT : POLLIN);
     std::array<pollfd, 2> watched{{{client_->socket(), events, 0}, {*wake_up_, POLLIN, 0}}};
@@ -168,6 +197,7 @@ void Connection::on_connect(std::string_view refusal, const BrokerLimits& limits
 }
 
 void Connection::on_subscribe(int id, std::string_view refusal) {
+  if (id == drops_subscription_) drops_subscription_ = 0;
   if (id != subscription_) return;
   if (!refusal.empty()) {
     refusal_ = "the broker refuses the subscription to " + filter_ + ": " + std::string(refusal);
@@ -177,10 +207,8 @@ void Connection::on_subscribe(int id, std::string_view refusal) {
   failures_.clear();
   stats_.connected = true;
   ++stats_.connections;
-  if (options_.expect_sole_owner) {
-    client_->subscribe(kBrokersDrops);
-    send({.topic = own_topic_, .payload = "[]", .token = '?' + name_});
-  }
+  if (watches_drops_) drops_subscription_ = client_->subscribe(kBrokersDrops);
+  if (options_.expect_sole_owner) send({.topic = own_topic_, .payload = "[]", .token = '?' + name_});
   tried_ = true;
   changed_.notify_all();
 }
@@ -192,18 +220,19 @@ void Connection::on_message(std::string_view topic, std::string_view payload, st
     if (std::bit_width(stats_.dropped_by_broker) > std::bit_width(before))
       log(LogLevel::warning, "the broker has dropped " + std::to_string(stats_.dropped_by_broker) +
                                  " payloads for clients that were behind; see its max_queued_messages");
-  } else if (topic == own_topic_ && !token.empty()) {
+  } else if (topic == own_topic_ && (token.starts_with('?') || token.starts_with('!'))) {
     if (token.ends_with(name_) || !options_.expect_sole_owner) return;
     if (std::has_single_bit(++stats_.twins))
       log(LogLevel::error, "another node runs under this id, so each estimate is answered twice");
     if (token.starts_with('?')) send({.topic = own_topic_, .payload = "[]", .token = '!' + name_});
   } else {
     largest_passed_ = std::max(largest_passed_, payload.size());
-    receive_(topic, payload);
+    receive_(topic, payload, token);
   }
 }
 
-void Connection::on_published(int id, std::string_view refusal, bool too_large) {
+void Connection::on_published(int id, const Receipt& receipt) {
+  const auto& [refusal, too_large, nobody_listens] = receipt;
   stalled_ = false;
   changed_.notify_all();
   const auto found = packets_.lower_bound(id);
@@ -215,6 +244,8 @@ void Connection::on_published(int id, std::string_view refusal, bool too_large) 
   waiting_bytes_ -= packet.bytes + kBytesBesideAPayload;
   if (!packet.acknowledged) return;
   --unacknowledged_;
+  if (packet.receiver != nullptr && refusal.empty() && std::exchange(packet.receiver->is_absent, nobody_listens) && !nobody_listens)
+    ++packet.receiver->returns;
   if (refusal.empty()) largest_passed_ = std::max(largest_passed_, packet.bytes);
   if (too_large) lower_limit(packet.bytes);
   if (!refusal.empty() && std::has_single_bit(++stats_.refused) && !too_large)  // Ever more rarely
@@ -228,25 +259,38 @@ bool Connection::send(Publication publication) {
   const std::size_t bytes = publication.payload.size();
   const std::size_t window =
       std::min(broker_.unacknowledged, bytes > largest_passed_ ? 2 * kMostAcknowledged : kMostAcknowledged);
-  publication.acknowledged = broker_.acknowledges && unacknowledged_ < window && publication.token.empty();
+  publication.acknowledged = broker_.acknowledges && unacknowledged_ < window && (publication.token.empty() || publication.topic != own_topic_);
   sending_is_done_ = false;
   if (!client_->publish(publication, sending_id_)) return false;
   if (client_->wants_to_write()) wake();
   if (sending_is_done_) return true;
-  packets_.emplace(sending_id_, Packet{bytes, publication.acknowledged, packets_sent_++});
+  const auto receiver = receivers_.find(publication.topic);
+  packets_.emplace(sending_id_, Packet{bytes, publication.acknowledged, packets_sent_++,
+                                       receiver != receivers_.end() ? &receiver->second : nullptr});
   waiting_bytes_ += bytes + kBytesBesideAPayload;
   unacknowledged_ += publication.acknowledged ? 1 : 0;
   return true;
 }
 
-bool Connection::publish(const std::string& topic, std::string_view payload) {
+bool Connection::publish(const std::string& topic, std::string_view payload, std::string_view token) {
   Lock lock(mutex_);
   const auto has_room = [this] { return waiting_bytes_ < options_.max_waiting_bytes || !stats_.connected; };
   if (!has_room() && (stalled_ || !changed_.wait_for(lock, kPatience, has_room))) {
     stalled_ = true;
     return false;
   }
-  return stats_.connected && send({topic, payload});
+  return stats_.connected && send({.topic = topic, .payload = payload, .token = token});
+}
+
+std::uint64_t Connection::recoveries(const std::string& topic, std::string_view probe) {
+  const std::scoped_lock lock(mutex_);
+  Presence& receiver = receivers_[topic];
+  const auto now = std::chrono::steady_clock::now();
+  if (receiver.is_absent && stats_.connected && now - receiver.last_probe > 250ms) {
+    receiver.last_probe = now;
+    send({.topic = topic, .payload = probe});
+  }
+  return stats_.connections + receiver.returns;
 }
 
 void Connection::announce(const std::string& topic, std::string_view payload) {

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstdint>
 #include <cstring>
+#include <stdexcept>
 #include <type_traits>
 #include <utility>
 
@@ -15,7 +16,6 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 constexpr std::string_view kMagic = "FGF";
-constexpr int kLatestVersion = 2;
 constexpr std::size_t kMostMessages = 200'000;  // The shortest takes 40 times its bytes once it is read.
 
 /// Version 1 has no code for `no_pose` or `expired`, so it gets the nearest reason that it has.
@@ -40,6 +40,7 @@ void each_field(Any& message, Visit& visit) {
     } else {
       visit(message.gradient.cost, message.gradient.grad_mean, message.gradient.grad_cov);
       if (visit.version >= 2) visit(message.grad_time);
+      if (visit.version >= 3) visit(message.members);
     }
   }
 }
@@ -104,6 +105,7 @@ struct Reader {
   }
 
   void read(std::uint64_t& field) { field = scalar<std::uint64_t>(); }
+  void read(std::uint32_t& field) { field = scalar<std::uint32_t>(); }
   void read(Mode& field) { field = up_to(Mode::probe); }
   void read(Status& field) { field = up_to(version >= 2 ? Status::expired : Status::superseded); }
   void read(ControlCommand& field) { field = up_to(ControlCommand::get_node_info); }
@@ -135,6 +137,8 @@ bool is_frame(std::string_view payload) { return payload.starts_with(kMagic); }
 std::string frame_start(int version) { return std::string(kMagic) + static_cast<char>(version); }
 
 void append_to_frame(std::string& frame, const Message& message, int version) {
+  if (const auto* info = std::get_if<InfoMessage>(&message); info != nullptr && !info->names.empty())
+    throw std::invalid_argument("a frame cannot carry the axes' names");
   std::size_t end = frame.size();
   std::size_t total = end;
   write_message(message, version, [&total](const void* /*start*/, std::size_t size) { total += size; });
@@ -154,8 +158,8 @@ Decoded decode_frame(std::string_view payload, const Id& sender, const Id& recei
     if (!is_frame(payload)) throw Fault{"this is not a frame"};
     Reader reader{payload.substr(kMagic.size())};
     reader.version = reader.scalar<std::uint8_t>();
-    if (reader.version < 1 || reader.version > kLatestVersion)
-      throw Fault{"the frame is not of version 1 or 2"};
+    if (reader.version < 1 || reader.version > kLatestFrameVersion)
+      throw Fault{"the frame is not of version 1, 2 or 3"};
     decoded.version = reader.version;
     for (std::size_t whole = 0; !reader.rest.empty(); ++whole) {
       if (whole == kMostMessages) throw Fault{"a frame has at most 200,000 messages"};

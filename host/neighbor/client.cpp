@@ -47,9 +47,15 @@ struct NeighborClient::State {
   /// says nothing about the later estimates.
   std::vector<std::pair<std::uint64_t, std::vector<Message>>> early;
   std::size_t early_count = 0;
-  std::map<int, std::uint64_t> to_resend;  // By shard: up to which counter
+
+  // By shard
+  std::map<int, host::Registry::Resend> to_resend;
+  std::map<int, ProcessingMode> modes;
+  std::vector<std::uint64_t> recoveries = std::vector<std::uint64_t>(registry.shard_ids().size());
 
   void hold_arrivals();
+  void note_mode(int shard, ProcessingMode mode, std::uint64_t last_counter, host::Registry::Time now);
+  void note_recoveries();
   void change(std::vector<std::pair<Id, Estimate>> estimates, const Stamp* stamp);
   std::size_t sort_out(std::vector<Message> arrivals, std::uint64_t last_counter);
   std::vector<Message> due_again();
@@ -76,7 +82,10 @@ void NeighborClient::State::change(std::vector<std::pair<Id, Estimate>> estimate
   const bool keep_empty_fields = stamp == nullptr;
   const bool publish = !silenced.contains(this);
   if (stamp != nullptr) check_stamp(*stamp);
-  if (publish) hold_arrivals();
+  if (publish) {
+    hold_arrivals();
+    note_recoveries();
+  }
   const auto now = options.clock();
   std::vector<Message> outgoing;
   outgoing.reserve(estimates.size());
@@ -105,16 +114,40 @@ void NeighborClient::State::change(std::vector<std::pair<Id, Estimate>> estimate
   if (!outgoing.empty()) communicator->send_messages(std::move(outgoing));
 }
 
+/// A node that goes from info mode to gradient mode answers what it has kept. One that announces gradient mode
+/// at any other time would have answered by now, so it has restarted or has lost the estimate.
+void NeighborClient::State::note_mode(int shard, ProcessingMode mode, std::uint64_t last_counter, host::Registry::Time now) {
+  constexpr std::chrono::milliseconds kUnderWay(250);
+  const ProcessingMode before = std::exchange(modes.try_emplace(shard, ProcessingMode::gradient).first->second, mode);
+  node_mode = mode;
+  if (mode == ProcessingMode::info) {
+    to_resend[shard] = {last_counter};
+  } else if (before == ProcessingMode::gradient) {
+    to_resend.try_emplace(shard, host::Registry::Resend{last_counter, now - kUnderWay});
+  }
+}
+
+void NeighborClient::State::note_recoveries() {
+  for (int shard = 0; const Id& id : registry.shard_ids()) {
+    const std::uint64_t count = communicator->recoveries(id);
+    const std::scoped_lock lock(mutex);
+    if (std::exchange(recoveries[shard], count) < count)
+      to_resend[shard] = {.up_to_counter = registry.last_counter(), .starts_over = true};
+    ++shard;
+  }
+}
+
 std::size_t NeighborClient::State::sort_out(std::vector<Message> arrivals, std::uint64_t last_counter) {
+  const auto now = options.clock();
   const std::scoped_lock lock(mutex);
   std::size_t applied = 0;
   for (Message& message : arrivals) {
     const Id& sender = std::visit([](const auto& any) -> const Id& { return any.sender; }, message);
     const auto* control = std::get_if<ControlMessage>(&message);
     if (host::announces_a_mode(message) && registry.shard_named(sender) >= 0) {
-      node_mode = control->command == ControlCommand::uui ? ProcessingMode::info : ProcessingMode::gradient;
-      if (node_mode == ProcessingMode::info)
-        to_resend[registry.shard_named(sender)] = std::min(last_counter, registry.last_counter());
+      note_mode(registry.shard_named(sender),
+                control->command == ControlCommand::uui ? ProcessingMode::info : ProcessingMode::gradient,
+                std::min(last_counter, registry.last_counter()), now);
     } else if (control == nullptr && !std::holds_alternative<InfoMessage>(message) &&
                registry.takes_replies_from(sender)) {
       applied += registry.receive(std::move(message)) ? 1 : 0;
@@ -214,6 +247,7 @@ void NeighborClient::mark_waiting_for_data(const Id& object) {
   const std::scoped_lock lock(state_->mutex);
   host::Registry::Entry& entry = state_->registry.at(object);
   state_->registry.supersede(entry, false, {});
+  entry.first_counter = entry.counter + 1;
   entry.waiting_for_data = true;
 }
 
@@ -242,6 +276,7 @@ std::size_t NeighborClient::poll() {
     if (arrivals.empty()) break;
     applied += state_->sort_out(std::move(arrivals), std::numeric_limits<std::uint64_t>::max());
   }
+  state_->note_recoveries();
   if (auto outgoing = state_->due_again(); !outgoing.empty())
     state_->communicator->send_messages(std::move(outgoing));
   state_->call_backward_functions();
@@ -254,6 +289,11 @@ bool NeighborClient::wait(const Id& object, std::chrono::nanoseconds timeout) {
 
 bool NeighborClient::wait_all(std::chrono::nanoseconds timeout) {
   return state_->wait(*this, timeout, [&] { return state_->registry.pending() == 0; });
+}
+
+std::uint64_t NeighborClient::stale_replies() const {
+  const std::scoped_lock lock(state_->mutex);
+  return state_->registry.stale_replies();
 }
 
 std::optional<ProcessingMode> NeighborClient::node_mode() const {

@@ -62,10 +62,11 @@ void Registry::set_pending(Entry& entry, bool pending) {
 
 void Registry::supersede(Entry& entry, bool pending, Time now) {
   set_pending(entry, pending);
+  if (entry.counter == 0) entry.answered.clear();
   entry.counter = ++last_counter_;
+  if (entry.first_counter == 0) entry.first_counter = entry.counter;
   entry.resends = 0;
   entry.sent = now;
-  entry.answered.clear();
   entry.rejections.clear();
 }
 
@@ -84,9 +85,28 @@ bool Registry::takes_replies_from(const Id& sender) const {
 }
 
 /// A variable that was never set has no newer state, so it takes any reply but one from an earlier life.
-bool Registry::answers_present_state(const Reply& reply, const Entry& entry) const {
+bool Registry::answers(const Reply& reply, const Entry& entry) const {
   if (entry.counter == 0) return reply.epoch == 0 || reply.epoch == epoch_;
-  return reply.epoch == epoch_ && reply.counter == entry.counter;
+  return reply.epoch == epoch_ && reply.counter >= entry.first_counter && reply.counter <= entry.counter;
+}
+
+/// Returns whether the reply is new. One that is older than all that are remembered counts as a repeat.
+bool Registry::note_answer(const Reply& reply, Entry& entry) const {
+  const std::size_t most = entry.counter == 0 ? options_.max_held + 1 : 16;
+  auto own = std::ranges::find_if(entry.answered, [&](const Answered& earlier) {
+    return earlier.sender == reply.sender && earlier.channel == reply.channel;
+  });
+  if (own == entry.answered.end()) {
+    if (entry.answered.size() > options_.max_held) entry.answered.erase(entry.answered.begin());
+    own = entry.answered.insert(entry.answered.end(), {reply.sender, reply.channel});
+  }
+  std::vector<std::uint64_t>& counters = own->counters;
+  const auto place = std::ranges::lower_bound(counters, reply.counter);
+  if ((place != counters.end() && *place == reply.counter) || (counters.size() >= most && place == counters.begin()))
+    return false;
+  counters.insert(place, reply.counter);
+  if (counters.size() > most) counters.erase(counters.begin());
+  return true;
 }
 
 bool Registry::receive(Message&& reply) {
@@ -98,15 +118,15 @@ bool Registry::receive(Message&& reply) {
     return false;
   }
   Entry& entry = found->second;
-  const auto key = std::tie(head.counter, head.sender, head.channel);
-  if (!answers_present_state(head, entry) ||
-      std::ranges::any_of(entry.answered, [&](const auto& earlier) { return earlier == key; }))
-    return false;
-  if (entry.answered.size() > options_.max_held) entry.answered.erase(entry.answered.begin());
-  entry.answered.emplace_back(key);
-  if (head.sender == shard_ids_[entry.shard]) set_pending(entry, false);
+  if (!answers(head, entry) || !note_answer(head, entry)) return false;
+  auto* gradient = std::get_if<GradientMessage>(&reply);
+  const bool stale = entry.counter != 0 && head.counter != entry.counter;
+  stale_replies_ += stale ? 1 : 0;
+  if (stale && (gradient == nullptr || options_.stale == Stale::drop)) return false;
+  if (!stale && head.sender == shard_ids_[entry.shard]) set_pending(entry, false);
 
-  if (auto* gradient = std::get_if<GradientMessage>(&reply)) {
+  if (gradient != nullptr) {
+    gradient->stale = stale;
     if (entry.backward) due.emplace_back(entry.backward, *gradient);
     entry.gradients.push_back(std::move(*gradient));
     if (entry.gradients.size() > options_.max_gradients) entry.gradients.erase(entry.gradients.begin());
@@ -116,13 +136,16 @@ bool Registry::receive(Message&& reply) {
   return true;
 }
 
-void Registry::resend(const std::map<int, std::uint64_t>& up_to_counter, Time time, Time now,
+void Registry::resend(const std::map<int, Resend>& by_shard, Time time, Time now,
                       std::vector<Message>& outgoing) {
   if (pending_ == 0 || options_.max_resends <= 0) return;
   for (auto& [object, entry] : entries_) {
-    if (!entry.pending || entry.resends >= options_.max_resends) continue;
-    const auto asked = up_to_counter.find(entry.shard);
-    if (entry.sent > time && (asked == up_to_counter.end() || entry.counter > asked->second)) continue;
+    if (!entry.pending) continue;
+    const auto asked = by_shard.find(entry.shard);
+    const bool is_asked = asked != by_shard.end() && entry.counter <= asked->second.up_to_counter &&
+                          entry.sent <= asked->second.sent_before;
+    if (is_asked && asked->second.starts_over) entry.resends = 0;
+    if (entry.resends >= options_.max_resends || (entry.sent > time && !is_asked)) continue;
     ++entry.resends;
     entry.sent = now;
     outgoing.emplace_back(message_of(object, entry));

@@ -2,27 +2,39 @@
 
 #include <algorithm>
 #include <cmath>
+#include <unordered_map>
 #include <utility>
 #include <variant>
 
-#include "host/arrays/array_rows.hpp"
+#include <boost/algorithm/string/join.hpp>
+#include <boost/algorithm/string/predicate.hpp>
 
 namespace fusegrad::host {
 namespace {
 
 /// Returns a flag for each row that a newer one hides from channels that keep only the newest. It returns
 /// none if the inbox has dropped those rows already.
-std::vector<bool> superseded_among(const Runtime& runtime, const MessageBatch& messages,
-                                   std::span<const Index> rows,
+std::vector<bool> superseded_among(const MessageBatch& messages, std::span<const Index> rows,
                                    std::span<const std::shared_ptr<const Channels>> channels) {
   if (std::ranges::none_of(channels, [](const auto& list) { return list && keep_of(*list) == Keep::all; }))
     return {};
-  const auto own = [&](const auto& column) { return picked(column, 1, rows); };
+  std::unordered_map<std::int64_t, std::size_t> newest(rows.size());
+  for (std::size_t at = 0; const Index row : rows) {
+    std::size_t& held = newest.try_emplace(std::int64_t{messages.sender[row]} << 32 | messages.object[row], at).first->second;
+    if (messages[row].is_newer_than(messages[rows[held]])) held = at;
+    ++at;
+  }
   std::vector<bool> is_superseded(rows.size(), true);
-  for (const Index at : runtime.newest(
-           {own(messages.sender), own(messages.object), own(messages.counter), own(messages.epoch)}))
-    is_superseded[at] = false;
+  for (const auto& [pair, at] : newest) is_superseded[at] = false;
   return is_superseded;
+}
+
+/// Whether a channel can use all that a message says of its frame: its own names for the axes, and its pose.
+bool fits_frame(const ChannelSpec& channel, const InfoView& message) {
+  if (!channel.steps || channel.steps->names.empty()) return false;
+  std::string listed(message.names);
+  std::erase(listed, ' ');
+  return listed.empty() || boost::iequals(listed, boost::join(channel.steps->names, ","));
 }
 
 }  // namespace
@@ -33,18 +45,20 @@ void Answerer::list_requests(const MessageBatch& messages, std::span<const Index
                              LossNodeStats& counts) {
   requests_.clear();
   places_.clear();
-  const std::vector<bool> is_superseded = superseded_among(options_.runtime, messages, rows, channels);
+  const std::vector<bool> is_superseded = superseded_among(messages, rows, channels);
   for (std::size_t at = 0; at < rows.size(); ++at) {
     const Index row = rows[at];
     const bool has_newer = !is_superseded.empty() && is_superseded[at];
     const bool too_large =
         std::cmp_greater(messages.mean[row].size(), options_.max_dim) && view_of(messages, row).well_formed();
+    const bool has_frame = !messages.pose[row].empty() || (!messages.names.empty() && !messages[row].names.empty());
     for (const auto& [channel, spec] : *channels[messages.sender[row]]) {
       if (std::holds_alternative<std::monostate>(spec->cost) || (has_newer && spec->keep == Keep::newest))
         continue;
-      Request request{row, too_large ? Status::dimension_mismatch : Status::ok, &channel, spec.get(),
+      const bool is_unfit = too_large || (has_frame && !fits_frame(*spec, messages[row]));
+      Request request{row, is_unfit ? Status::dimension_mismatch : Status::ok, &channel, spec.get(),
                       places_.size()};
-      if (spec->has_groups && !too_large) {
+      if (spec->has_groups && !is_unfit) {
         const GroupMemory::Place& place =
             places_.emplace_back(memory_.remember(channel, messages[row], *spec));
         if (place.superseded) {

@@ -32,7 +32,7 @@ void assign(std::vector<double>& to, std::span<const double> values) {
 
 InfoView InfoView::of(const InfoMessage& message) {
   return {message.sender,       message.object, message.counter,   message.epoch,   message.estimate.mean,
-          message.estimate.cov, message.time,   message.pose.mean, message.pose.cov};
+          message.estimate.cov, message.time,   message.pose.mean, message.pose.cov, message.names};
 }
 
 void InfoView::copy_to(InfoMessage& message) const {
@@ -41,6 +41,7 @@ void InfoView::copy_to(InfoMessage& message) const {
   message.counter = counter;
   message.epoch = epoch;
   message.time = time;
+  message.names = names;
   assign(message.estimate.mean, mean);
   assign(message.estimate.cov, cov);
   assign(message.pose.mean, pose);
@@ -69,6 +70,7 @@ void ReplyBatch::add(const ReplyView& reply) {
                    {store(zero_or_one(reply.cost)), store(reply.grad_mean), store(reply.grad_cov),
                     store(zero_or_one(reply.grad_time)), store(reply.fused_mean), store(reply.fused_cov),
                     store(zero_or_one(reply.fused_time))},
+                   reply.members,
                    reply.mode,
                    reply.status});
 }
@@ -84,7 +86,7 @@ ReplyView ReplyBatch::operator[](std::size_t row) const {
   RowCursor at{numbers_.data() + own.start, own.sizes};
   return {text(own.receiver), text(own.object), own.counter, own.epoch,   text(own.channel),
           own.mode,           own.status,       at.number(), at.values(), at.values(),
-          at.number(),        at.values(),      at.values(), at.number()};
+          at.number(),        at.values(),      at.values(), at.number(), own.members};
 }
 
 void ReplyBatch::copy_to(std::size_t row, Message& message) const {
@@ -96,6 +98,7 @@ void ReplyBatch::copy_to(std::size_t row, Message& message) const {
     assign(reply.gradient.grad_mean, view.grad_mean);
     assign(reply.gradient.grad_cov, view.grad_cov);
     reply.grad_time = view.grad_time;
+    reply.members = view.members;
     head = &reply;
   } else {
     auto& reply = host::as_kind<RejectedMessage>(message);

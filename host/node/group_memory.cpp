@@ -40,11 +40,11 @@ GroupMemory::Place GroupMemory::remember(const Channel& channel, const InfoView&
   const auto [place, is_new] = find_or_add(group->second, own_key.empty() ? message.sender : own_key);
   Entry& entry = place->second;
   const bool fresh = is_new || expired(entry);
-  const auto age =
-      std::pair(message.epoch, message.counter) <=> std::pair(entry.message.epoch, entry.message.counter);
-  if (!fresh && age < 0) return {.superseded = true};
-  if (fresh || age > 0) {
-    if (!quota_.exchange(message.sender, is_new ? 0 : pairs_in(InfoView::of(entry.message)),
+  const InfoView held = InfoView::of(entry.message);
+  const bool is_newer = fresh || message.is_newer_than(held);
+  if (!is_newer && held.is_newer_than(message)) return {.superseded = true};
+  if (is_newer) {
+    if (!quota_.exchange(message.sender, is_new ? 0 : pairs_in(held),
                          pairs_in(message))) {
       if (is_new) group->second.erase(place);
       if (group->second.empty()) objects.erase(group);

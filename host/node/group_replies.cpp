@@ -2,12 +2,14 @@
 
 #include <algorithm>
 
+#include "host/node/time_clusters.hpp"
 #include "host/pipeline/matching.hpp"
 
 namespace fusegrad::host {
 
 /// Adds a group or, under association, a whole scene. Its members keep the order in which they were heard.
-void GroupReplies::add_group(Window& window, const GroupMemory::Place& place) {
+/// Returns how many groups that makes, since clocks that are far apart split one.
+std::size_t GroupReplies::add_group(Window& window, const GroupMemory::Place& place) {
   GroupBatch& groups = window.results.groups;
   const auto first = static_cast<Index>(window.entries.size());
   if (window.pipeline->job().associate > 0) {
@@ -16,14 +18,21 @@ void GroupReplies::add_group(Window& window, const GroupMemory::Place& place) {
     memory_.append_members(*place.group, window.entries);
   }
   std::ranges::sort(std::span(window.entries).subspan(first), {}, &Entry::order);
+  const Job& job = window.pipeline->job();
+  const bool goes_by_time = job.has_motion() || (job.is_robust() && !window.pipeline->preprocessor().space().rates().empty());
+  const std::vector<Index> parts =
+      goes_by_time ? split_by_clock(std::span(window.entries).subspan(first), job.steps->ticks_in_a_second, place.entry->max_age)
+                   : std::vector<Index>();
+  const auto first_group = static_cast<Index>(groups.first.size());
+  groups.first.resize(first_group + (parts.empty() ? 1 : std::ranges::max(parts) + 1), first);
   for (Index row = first; row < std::ssize(window.entries); ++row) {
     InfoView message = InfoView::of(window.entries[row]->message);
     message.object = {};  // The groups and their targets are known, so the id need not be numbered.
     window.messages.add(message);
     groups.rows.push_back(row);
-    groups.group.push_back(static_cast<Index>(groups.first.size()));
+    groups.group.push_back(first_group + (parts.empty() ? 0 : parts[row - first]));
   }
-  groups.first.push_back(first);
+  return groups.first.size() - first_group;
 }
 
 std::size_t GroupReplies::add(const GroupMemory::Place& place, const Channel& channel,
@@ -46,10 +55,11 @@ std::size_t GroupReplies::add(const GroupMemory::Place& place, const Channel& ch
   auto& [first, end] = entry->second;
   if (is_new) {
     first = static_cast<Index>(window.entries.size());
-    add_group(window, place);
+    const std::size_t added = add_group(window, place);
     end = static_cast<Index>(window.entries.size());
-    if (has_target) window.results.groups.targets.push_back(target);
-    if (function != nullptr) window.calls.push_back({function, place.entry, &channel});
+    std::vector<Target>& targets = window.results.groups.targets;
+    if (has_target) targets.insert(targets.end(), added, target);
+    if (function != nullptr) window.calls.insert(window.calls.end(), added, {function, place.entry, &channel});
   }
   const auto own = std::ranges::lower_bound(window.entries.begin() + first, window.entries.begin() + end,
                                             place.entry->order, {}, &Entry::order);
@@ -64,10 +74,14 @@ void GroupReplies::run(const Runtime& runtime, LossNodeStats& counts) {
       window.pipeline->run(runtime, window.messages, window.results, calls);
       counts.batches += calls.run(runtime);
     } catch (const AssociationError& fault) {
-      window.failure = fault.what();
       counts.failed_calls += std::ranges::count(replies_, &window, &decltype(replies_)::value_type::first);
-      counts.last_failure = "channel '" + window.channel->name + "' cannot associate: " + window.failure;
+      counts.last_failure = "channel '" + window.channel->name + "' cannot associate: " + fault.what();
+      continue;
     }
+    const ResultBatch& results = window.results;
+    window.members.assign(results.groups.size(), 0);
+    for (std::size_t member = 0; member < results.of_members.size(); ++member)
+      window.members[results.groups.group[member]] += results.status(member) == Status::ok ? 1 : 0;
     if (window.calls.empty()) continue;
     window.pipeline->pull_back(runtime, window.results, [&own = window, &counts](Index group) {
       auto& [function, asker, channel, outcome] = own.calls[group];
@@ -81,11 +95,15 @@ void GroupReplies::run(const Runtime& runtime, LossNodeStats& counts) {
 
 bool GroupReplies::fill(ReplyView& reply, std::size_t number) const {
   const auto [window, member] = replies_[number];
-  if (!window->failure.empty()) return false;
+  if (window->members.empty()) {
+    reply.status = Status::no_target;
+    return true;
+  }
   const Job& job = window->pipeline->job();
   const Index group = window->results.groups.group[member];
   host::fill(reply, window->results.member(member), job.uses_time());
   if (reply.status != Status::ok) return true;
+  reply.members = window->members[group];
   if (!window->calls.empty()) {
     const Outcome& outcome = window->calls[group].outcome;
     const auto* at_fused = std::get_if<Gradient>(&outcome);

@@ -63,10 +63,11 @@ class GroupReplies {
     std::vector<const Entry*> entries{};  ///< Each message's
     ResultBatch results{};
     std::vector<FunctionCall> calls{};
-    std::string failure{};  ///< Why the scene could not be associated
+    /// How many each group used. Empty if the scene could not be matched to its targets.
+    std::vector<std::uint32_t> members{};
   };
 
-  void add_group(Window& window, const GroupMemory::Place& place);
+  std::size_t add_group(Window& window, const GroupMemory::Place& place);
 
   const GroupMemory& memory_;
   std::pmr::monotonic_buffer_resource arena_;

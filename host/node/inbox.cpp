@@ -54,8 +54,7 @@ Inbox::Offer Inbox::offer(Index row, Keep keep) {
     return Offer::new_pair;
   }
   const InfoView held = batch_[kept_[slot.place]];
-  if (std::pair(message.epoch, message.counter) <= std::pair(held.epoch, held.counter))
-    return Offer::known_pair;
+  if (!message.is_newer_than(held)) return Offer::known_pair;
   if (!quota_.exchange(held.sender, pairs_in(held), pairs_in(message))) return Offer::no_room;
   kept_[slot.place] = row;
   return Offer::known_pair;

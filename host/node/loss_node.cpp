@@ -122,7 +122,7 @@ void LossNode::State::answer_kept() {
   inbox.clear();
   channels.clear();
   if (counts.failed_calls > 0)
-    options.runtime.context().log(LogLevel::warning, "replies were lost: " + counts.last_failure);
+    options.runtime.context().log(LogLevel::warning, "gradients were lost: " + counts.last_failure);
 
   const std::scoped_lock lock(mutex);
   stats.answered += std::exchange(stats.kept, 0);

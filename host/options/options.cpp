@@ -18,9 +18,9 @@ namespace {
 
 std::string in_lower_case(const std::string& word) { return boost::to_lower_copy(boost::trim_copy(word)); }
 
-double time_in(const std::string& text) {
+double time_in(const std::string& text, double ticks_in_a_second) {
   auto time = wire::parse_number(text);
-  if (!time) time = read_iso_time(text);
+  time = time ? *time / ticks_in_a_second : read_iso_time(text);
   if (time && std::isfinite(*time)) return *time;
   throw OptionError("at", fmt::format("`at` takes seconds or an ISO 8601 time, not '{}'", text));
 }
@@ -44,6 +44,7 @@ Options::Options(Use its_use) : use(its_use) {
   job.task = Task::transform;  // A calibration or a score takes messages into the common frame too.
   if ((use & (kForGradients | kForChannel)) != 0) job.task = Task::gradients;
   if (use == kForFuse) job.task = Task::fuse;
+  if (use == kForFuse) fusion = Rule::robust;
   if (use == kForTrack) job.task = Task::track;
   if (use == kForAssociate) job.task = Task::associate;
 }
@@ -71,7 +72,7 @@ void resolve(Options& options) {
   if (!options.rule.empty()) options.fusion.rule = rule_named(options.rule);
   if (!options.rule.empty() || job.task == Task::fuse) job.through = options.fusion;
   if (!options.within.empty()) job.within = rule_named(options.within);
-  if (!options.at.empty()) job.at = time_in(options.at);
+  if (!options.at.empty()) job.at = time_in(options.at, options.ticks_in_a_second());
   job.publish_fused = !options.publish.empty();
   constexpr double kLongestSeconds = 1e9;
   job.max_age = std::chrono::round<std::chrono::nanoseconds>(

@@ -2,6 +2,7 @@
 /// keywords. Errors mark an option's name as in `max_age`, which each front end may then spell its own way.
 #pragma once
 
+#include <cmath>
 #include <cstddef>
 #include <exception>
 #include <functional>
@@ -37,6 +38,8 @@ enum Use : std::uint16_t {
 /// The cost of a message in its object's track. It is no `Cost`, since it needs a whole track.
 inline constexpr std::string_view kInnovation = "innovation";
 
+enum class TimeUnit : std::uint8_t { s, ms, us, ns };
+
 /// An option that is a plain value writes straight into `job` or `steps`. The other members wait for `Setup`,
 /// which knows the files and the names of the axes.
 struct Options {
@@ -44,6 +47,7 @@ struct Options {
   explicit Options(Use its_use);
 
   [[nodiscard]] bool has(std::string_view name) const { return given.contains(name); }
+  [[nodiscard]] double ticks_in_a_second() const { return std::pow(1000, static_cast<int>(time_unit)); }
 
   Use use;
   std::set<std::string, std::less<>> given;
@@ -71,6 +75,9 @@ struct Options {
   std::vector<std::string> renames;
   std::string scene;
   bool zero_is_unmeasured = false;
+  bool radians = false;
+  TimeUnit time_unit = TimeUnit::s;
+  std::optional<double> max_gap;
 
   std::vector<std::string> learn;
   std::string anchor;

@@ -36,7 +36,20 @@ void check_dimension(const Job& job, int dim) {
 
 }  // namespace
 
-Setup::Setup(Options options, Reading* reading) : options_(std::move(options)), reading_(reading) {
+Reading reading_of(const Options& options) {
+  return Reading({.renames = options.renames,
+                  .axes = options.axes,
+                  .zero_is_unmeasured = options.zero_is_unmeasured,
+                  .degrees = options.steps.degrees,
+                  .radians = options.radians,
+                  .ticks_in_a_second = options.has("time_unit") ? options.ticks_in_a_second() : 0,
+                  .max_gap = options.max_gap});
+}
+
+Setup::Setup(Options options, Reading* reading)
+    : options_(std::move(options)),
+      own_reading_(reading != nullptr ? nullptr : std::make_shared<Reading>(reading_of(options_))),
+      reading_(reading != nullptr ? reading : own_reading_.get()) {
   resolve(options_);
   ChannelSteps& steps = options_.steps;
   if (options_.cost == kInnovation && options_.use == kForGradients) {
@@ -49,18 +62,28 @@ Setup::Setup(Options options, Reading* reading) : options_(std::move(options)), 
   if (!options_.senders.empty()) {
     std::set<std::string> parameters = names_in(steps.motion);
     parameters.merge(names_in(steps.correct));
-    senders_.emplace(options_.senders, parameters, reading);
+    senders_.emplace(options_.senders, parameters, *reading_);
   }
   share_out_parameters();
   check_together();
+  if (options_.use == kForGradients && !options_.job.tracks() && !fusion_of(options_.job) && options_.target.empty())
+    reading_->frames().ignore();
 
   Numbering senders;
   for (const Id& sender : steps.pose_senders) senders.number(sender);
-  if (!options_.poses.empty()) steps.poses = read_poses(options_.poses, senders, reading);
+  if (!options_.poses.empty()) steps.poses = read_poses(options_.poses, senders, *reading_);
   for (Index row = 0; senders_ && row < senders_->senders().size(); ++row)
     senders.number(senders_->senders()[row]);
   steps.pose_senders.clear();
   for (Index number = 0; number < senders.size(); ++number) steps.pose_senders.emplace_back(senders[number]);
+  if (has_transforms()) reading_->frames().expect_transforms();
+  if (keeps_sightings() && options_.use == kForChannel && !steps.names.empty() &&
+      StateSpace(steps.names, sensors_of(options_, steps.names)).has_sighting()) options_.job.keep = Keep::all;
+}
+
+/// Under association a label stands for one message in its scene, so there the newest is kept as ever.
+bool Setup::keeps_sightings() const {
+  return options_.job.is_robust() && !options_.has("keep") && options_.job.associate == 0;
 }
 
 void Setup::share_out_parameters() {
@@ -142,12 +165,20 @@ ReadOptions Setup::read_options() const {
   const Job& job = options_.job;
   ReadOptions read{
       .keep = job.every ? Keep::all : job.keep,
+      .keeps_sightings = keeps_sightings(),
+      .drops_repeats = job.is_robust() || job.tracks() || options_.use == kForCalibrate,
       .names = options_.steps.names,
-      .wants_time = (options_.use & (kForTransform | kForScore)) != 0 || uses_time() || job.tracks(),
       .scene = options_.scene,
       .needs_ids = job.associate == 0 && !options_.gospa,
       .reading = reading_};
   if (uses_time()) read.time_needed_by = options_.steps.motion.model.empty() ? "`poses`" : "`motion`";
+  const bool has_own_senders = senders_ || !options_.steps.senders.empty();
+  if (has_own_senders && options_.use != kForChannel) {
+    read.senders_file = senders_ ? options_.senders.name : "`senders`";
+    for (Index row = 0; senders_ && row < senders_->senders().size(); ++row)
+      read.listed_senders.emplace_back(senders_->senders()[row]);
+    for (const auto& [sender, own] : options_.steps.senders) read.listed_senders.push_back(sender);
+  }
   if (job.at) {
     read.is_too_late = [this, at = *job.at](std::string_view sender, double time) {
       if (senders_) return time - senders_->delay_of(sender) > at;
@@ -181,10 +212,13 @@ Job Setup::job_with(const std::vector<std::string>& names, int dim) const {
 }
 
 Job Setup::job_for(const MessageTable& messages, int unread_dim) const {
-  if (messages.lost_ros_names() && options_.angles.empty() && reading_ != nullptr)
-    reading_->warn(
-        "A file numbers its axes, so the ROS angles do not wrap. Add --names x,y,z,roll,pitch,yaw.");
   Job job = job_with(messages.names(), messages.first_dim());
+  // A ROS export goes by position beside a file that numbers its axes, but its angles still wrap.
+  for (int axis = 0; messages.lost_ros_names() && options_.angles.empty() && axis < job.dim; ++axis) {
+    const int given = job.sensors.axes.empty() ? axis : job.sensors.axes[axis];
+    if (given >= 3 && given < 6) job.sensors.angles.push_back(axis);
+  }
+  if (keeps_sightings() && StateSpace(messages.names(), job.sensors).has_sighting()) job.keep = Keep::all;
   if (const int dim = std::max(messages.largest_dim(), unread_dim); dim > 0) check_dimension(job, dim);
   if (!options_.target.empty()) read_targets_of(job);
   return job;
@@ -198,21 +232,40 @@ Job Setup::live_job() const {
     throw InputError(options_.senders.name,
                      "this does not show how many axes there are; give the channel names");
   job.is_live = true;
-  const ChannelSteps& steps = *job.steps;
-  if (names.empty() && steps.senders.empty() && steps.correct.empty() && !uses_time()) job.steps = nullptr;
+  ChannelSteps steps = *job.steps;
+  steps.ticks_in_a_second = options_.ticks_in_a_second();
+  const bool is_idle = names.empty() && steps.senders.empty() && steps.correct.empty() && !uses_time() && !steps.degrees;
+  job.steps = is_idle ? nullptr : std::make_shared<const ChannelSteps>(std::move(steps));
   return job;
 }
 
+Content Setup::target_content(const ChannelCost& channel) const {
+  const StateSpace space(channel.steps ? channel.steps->names : std::vector<std::string>(), channel.sensors);
+  return {.names = space.common(), .angles = space.angles(), .reading = reading_};
+}
+
+std::shared_ptr<const TargetTable> Setup::live_targets(const ChannelCost& channel) const {
+  if (options_.target.empty()) return nullptr;
+  const Content content = target_content(channel);
+  const auto check = [&](const Estimate& target) {
+    const std::size_t dim = content.names.empty() ? channel.sensors.axes.size() : content.names.size();
+    if (dim > 0 && target.mean.size() != dim)
+      throw MalformedRow(fmt::format("this target has {} axes, but the channel has {}", target.mean.size(), dim));
+    if (const Status fault = fault_of_target(target, std::get_if<Cost>(&channel.cost)); fault != Status::ok)
+      throw MalformedRow(fmt::format("this target is {}", to_string(fault)));
+  };
+  return std::make_shared<const TargetTable>(read_targets(options_.target, content, check));
+}
+
 void Setup::read_targets_of(Job& job) const {
-  const StateSpace space(job.steps->names, job.sensors);
+  Content content = target_content(job);
   if (job.associate == 0) {
-    job.targets =
-        std::make_shared<const TargetTable>(read_targets(options_.target, space.common(), reading_));
+    job.targets = std::make_shared<const TargetTable>(read_targets(options_.target, content));
     return;
   }
-  const TargetRows file(
-      options_.target,
-      {.names = space.common(), .needs_ids = false, .scene = options_.scene, .reading = reading_});
+  content.needs_ids = false;
+  content.scene = options_.scene;
+  const TargetRows file(options_.target, content);
   const auto for_all = std::ranges::find(file.rows, TargetTable::kAnyObject, &TargetRows::Row::object);
   if (for_all != file.rows.end()) {
     TargetTable table;
@@ -221,7 +274,7 @@ void Setup::read_targets_of(Job& job) const {
     return;
   }
   UnlabelledTargets targets;
-  const int dim = space.common_dim(job.dim);
+  const int dim = content.names.empty() ? job.dim : static_cast<int>(content.names.size());
   for (const TargetRows::Row& row : file.rows) {
     if (dim > 0 && std::cmp_not_equal(row.estimate.mean.size(), dim)) {
       throw InputError(

@@ -38,6 +38,9 @@ class Setup {
   /// Returns the job of a node's channel, without the targets of its file.
   [[nodiscard]] Job live_job() const;
 
+  /// Reads the targets of a node's channel. Throws `InputError` if there are none, or its cost cannot use one.
+  [[nodiscard]] std::shared_ptr<const TargetTable> live_targets(const ChannelCost& channel) const;
+
  private:
   void share_out_parameters();
   void make_cost(Parameters parameters);
@@ -45,15 +48,16 @@ class Setup {
   void check_gradients() const;
   [[nodiscard]] Job job_with(const std::vector<std::string>& names, int dim) const;
   void read_targets_of(Job& job) const;
+  [[nodiscard]] Content target_content(const ChannelCost& channel) const;
+  [[nodiscard]] bool keeps_sightings() const;
 
   Options options_;
+  std::shared_ptr<Reading> own_reading_;  ///< Null if the run has one
   Reading* reading_;
   std::optional<SenderFile> senders_;
 };
 
 /// Returns how the options want every table of a run to be read.
-inline Reading reading_of(const Options& options) {
-  return Reading({options.renames, options.axes, options.zero_is_unmeasured});
-}
+Reading reading_of(const Options& options);
 
 }  // namespace fusegrad::host

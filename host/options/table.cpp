@@ -64,7 +64,7 @@ constexpr auto kOptions = std::to_array<OptionInfo>({
    "Match by distance and not by id, up to this cutoff, and give GOSPA too"},
 
   // Groups
-  {"rule", kForFuse | kForArrays, FIELD(&o.rule), "One of the rules below", {}, check_rule},
+  {"rule", kForFuse | kForArrays, FIELD(&o.rule), "One of the rules below (default: robust)", {}, check_rule},
   {"through", kForGradients | kForChannel, FIELD(&o.rule),
    "Take the cost of each object's estimate, fused by a rule below", {}, check_rule},
   {"by", kForFuse, FIELD(choice(o.job.by, {"object", "sender"})), "What a group shares"},
@@ -134,9 +134,18 @@ constexpr auto kOptions = std::to_array<OptionInfo>({
 
   // Reading
   {"keep", kReading | kForChannel, FIELD(choice(o.job.keep, {"newest", "all"})),
-   "The newest message of each (sender, object), or all"},
-  {"rename", kReading, FIELD(&o.renames), "Read the column OLD as NEW, as in id=object,east=x"},
+   "The newest message of each (sender, object), or all; robust keeps all sightings"},
+  {"rename", kReading | kForChannel, FIELD(&o.renames),
+   "Read the column OLD as NEW, as in id=object,east=x; OLD= passes over it"},
   {"zero_is_unmeasured", kReading, FIELD(&o.zero_is_unmeasured), "Take a variance of 0 to mean \"not measured\""},
+  {"degrees", kReading | kForChannel, FIELD(&o.steps.degrees), "Every angle, and its spread, is in degrees"},
+  {"radians", kReading | kForChannel, FIELD(&o.radians), "Angles are in radians, even those beyond a whole turn",
+   {}, [](const Options& o) { require(!o.radians || !o.steps.degrees, "`radians` excludes `degrees`"); }},
+  {"time_unit", kReading | kForChannel, FIELD(choice(o.time_unit, {"s", "ms", "us", "ns"})),
+   "Of times that are plain numbers; results are in seconds"},
+  {"max_gap", kStepping | kForChannel, FIELD(&o.max_gap),
+   "The most seconds to interpolate poses or truth across (default: ten usual gaps)",
+   {}, [](const Options& o) { require(o.max_gap.value_or(0) >= 0, "`max_gap` must be 0 or more"); }},
 
   // Where to compute
   {"precision", kStepping | kForNode, FIELD(choice(o.job.precision, {"f64", "f32"})),

@@ -57,6 +57,7 @@ std::size_t CostCalls::run(const Runtime& runtime) {
       if (call.narrow.by_name.contains(name)) call.block->*field = take<double>(call.narrow, name);
     }
   }
+  for (const auto& action : std::exchange(actions_, {})) action();
   return count;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -17,6 +18,9 @@ class CostCalls {
   /// choice of axes, and is empty for any other. All such rows must be of one `MessageBatch`.
   void add(Plan plan, ArrayViews arrays, std::span<const Index> plain_rows, ResultBlock& block);
 
+  /// Adds something to do once the blocks are filled.
+  void then(std::function<void()> action) { actions_.push_back(std::move(action)); }
+
   /// Fills the blocks. Returns how many calls to the engine that took.
   std::size_t run(const Runtime& runtime);
 
@@ -30,6 +34,7 @@ class CostCalls {
   };
 
   std::vector<Call> calls_;
+  std::vector<std::function<void()>> actions_;
 };
 
 }  // namespace fusegrad::host

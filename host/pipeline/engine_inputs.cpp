@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "host/arrays/array_rows.hpp"
+#include "host/arrays/degrees.hpp"
 
 namespace fusegrad::host {
 
@@ -20,17 +21,19 @@ void EngineInputs::gather(Preprocessor& preprocessor, const MessageBatch& messag
   const Job& job = preprocessor.job();
   precision_ = precision;
   arrays.clear();
-  add_estimates(job.sensors.axes, messages, rows, dim);
-  if (job.within || preprocessor.tells_senders()) add_senders(preprocessor, messages, rows);
+  add_estimates(preprocessor, messages, rows, dim);
+  // A group of one sender's messages has nothing to pool, so there each counts as a sender of its own.
+  const bool pools = job.within || (job.is_robust() && job.by == GroupBy::object);
+  if (pools || preprocessor.tells_senders()) add_senders(preprocessor, messages, rows);
   if (preprocessor.is_plain()) return;
   if (job.uses_time()) {
     std::vector<double>& time = wide_["time"] = picked(messages.time, 1, rows);
-    if (job.is_live) std::ranges::replace_if(time, [](double own) { return std::isnan(own); }, 0);
+    for (double& own : std::span(time).first(job.is_live ? time.size() : 0))
+      own = std::isnan(own) ? 0 : own / job.steps->ticks_in_a_second;
     arrays["time"] = {time, {rows.size()}};
   }
   preprocessor.add_tables(arrays);
-  if (preprocessor.takes_poses() && !messages.pose.values().empty())
-    add_poses(job.steps ? job.steps->poses.get() : nullptr, messages, rows);
+  if (!messages.pose.values().empty()) add_poses(preprocessor.steps(), messages, rows);
 }
 
 void EngineInputs::add_senders(Preprocessor& preprocessor, const MessageBatch& messages,
@@ -41,11 +44,13 @@ void EngineInputs::add_senders(Preprocessor& preprocessor, const MessageBatch& m
   arrays["sender"] = sender_;
 }
 
-void EngineInputs::add_estimates(const std::vector<int>& axes, const MessageBatch& messages,
+void EngineInputs::add_estimates(const Preprocessor& preprocessor, const MessageBatch& messages,
                                  std::span<const Index> rows, std::size_t dim) {
+  const std::vector<int>& axes = preprocessor.job().sensors.axes;
+  const std::vector<int>& in_degrees = preprocessor.axes_in_degrees();
   const auto is_gap = [](Index row, Index next) { return next != row + 1; };
   EstimateView all;
-  if (axes.empty() && !rows.empty() && std::ranges::adjacent_find(rows, is_gap) == rows.end()) {
+  if (axes.empty() && in_degrees.empty() && !rows.empty() && std::ranges::adjacent_find(rows, is_gap) == rows.end()) {
     all = {{messages.mean[rows[0]].data(), rows.size() * dim},
            {messages.cov[rows[0]].data(), rows.size() * dim * dim}};
   } else {
@@ -53,6 +58,7 @@ void EngineInputs::add_estimates(const std::vector<int>& axes, const MessageBatc
     estimates_.mean.reserve(rows.size() * dim);
     estimates_.cov.reserve(rows.size() * dim * dim);
     for (const Index row : rows) estimates_.append(view_of(messages, row), axes);
+    scale_axes(estimates_.mean, estimates_.cov, dim, in_degrees, kDegree);
     all = {estimates_.mean, estimates_.cov};
   }
   arrays["mean"] = {all.mean, {rows.size(), dim}};
@@ -61,8 +67,9 @@ void EngineInputs::add_estimates(const std::vector<int>& axes, const MessageBatc
 
 /// A planar pose beside spatial ones becomes spatial. With a table of poses, a message that has none gets
 /// NaN, and so the table's. Otherwise it gets zeros, which leave it as it is.
-void EngineInputs::add_poses(const PoseTable* table, const MessageBatch& messages,
+void EngineInputs::add_poses(const ChannelSteps& steps, const MessageBatch& messages,
                              std::span<const Index> rows) {
+  const PoseTable* table = steps.poses.get();
   std::size_t widest = 0;
   bool has_cov = false;
   for (const Index row : rows) {
@@ -88,6 +95,7 @@ void EngineInputs::add_poses(const PoseTable* table, const MessageBatch& message
         cov[(at * size + place(i)) * size + place(j)] = own.cov[i * count + j];
     }
   }
+  if (steps.degrees) scale_axes(pose, cov, size, pose_angles(size), kDegree);
   arrays["pose"] = {pose, {rows.size(), size}};
   if (has_cov) arrays["pose_cov"] = real("pose_cov", cov);
 }

@@ -39,10 +39,10 @@ class EngineInputs {
   ArrayViews arrays;
 
  private:
-  void add_estimates(const std::vector<int>& axes, const MessageBatch& messages, std::span<const Index> rows,
+  void add_estimates(const Preprocessor& preprocessor, const MessageBatch& messages, std::span<const Index> rows,
                      std::size_t dim);
   void add_extra(const Job& job, const PortInfo& port, Selection rows, Selection groups);
-  void add_poses(const PoseTable* table, const MessageBatch& messages, std::span<const Index> rows);
+  void add_poses(const ChannelSteps& steps, const MessageBatch& messages, std::span<const Index> rows);
 
   Precision precision_ = Precision::f64;
   EstimateColumns estimates_;

@@ -1,6 +1,10 @@
 #include "host/pipeline/groups.hpp"
 
+#include <algorithm>
+#include <cmath>
 #include <cstdint>
+#include <set>
+#include <utility>
 
 #include "host/arrays/array_rows.hpp"
 
@@ -21,12 +25,35 @@ class BatchKeys {
     for (const Index scene : messages.scene)
       pairs.push_back(std::int64_t{scene} << 32 | messages.object[pairs.size()]);
     if (!pairs.empty()) keys.object = objects_ = ranks_of(pairs);
+    if (!std::ranges::all_of(messages.time, [](double time) { return std::isnan(time); })) rank_times(messages.time);
   }
 
   Keys keys;
 
  private:
+  /// A counter starts again when its sender does, so within an epoch the time comes first. That holds for the
+  /// keys whose messages all have one.
+  void rank_times(std::span<const double> time) {
+    const auto key_of = [&](std::size_t row) { return std::pair(keys.sender[row], keys.object[row]); };
+    std::set<std::pair<Index, Index>> untimed;
+    for (std::size_t row = 0; row < time.size(); ++row) {
+      if (!std::isfinite(time[row])) untimed.insert(key_of(row));
+    }
+    ages_.reserve(time.size());
+    for (std::size_t row = 0; row < time.size(); ++row)
+      ages_.push_back(!untimed.empty() && untimed.contains(key_of(row)) ? 0 : rank_of(time[row]));
+    if (std::ranges::adjacent_find(keys.epoch, std::not_equal_to()) != keys.epoch.end()) {
+      std::vector<std::pair<std::uint64_t, std::uint64_t>> pairs(time.size());
+      for (std::size_t row = 0; row < time.size(); ++row) pairs[row] = {keys.epoch[row], ages_[row]};
+      std::ranges::sort(pairs);
+      for (std::size_t row = 0; row < time.size(); ++row)
+        ages_[row] = std::ranges::lower_bound(pairs, std::pair(keys.epoch[row], ages_[row])) - pairs.begin();
+    }
+    keys.epoch = ages_;
+  }
+
   std::vector<Index> objects_;
+  std::vector<std::uint64_t> ages_;  ///< Sorts as the epoch and then the time do
 };
 
 Replay replay_of(Preprocessor& preprocessor, const MessageBatch& messages, const GroupBatch& all) {

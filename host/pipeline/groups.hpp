@@ -1,7 +1,9 @@
 /// Which messages are used, and which of them meet.
 #pragma once
 
+#include <bit>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <span>
 #include <vector>
@@ -31,8 +33,15 @@ struct GroupBatch {
   void clear();
 };
 
+/// Returns the bits of a time, made to sort as it does.
+inline std::uint64_t rank_of(double seconds) {
+  constexpr std::uint64_t kSign = std::uint64_t{1} << 63;
+  const auto bits = std::bit_cast<std::uint64_t>(seconds);
+  return seconds < 0 ? ~bits : bits | kSign;
+}
+
 /// Returns the row of the newest message of each sender and object, in each scene, in the order in which
-/// those keys first appear. `sender`, if given, stands in for the batch's own column.
+/// those keys first appear. The epoch decides, then the time, and then the counter. `sender`, if given, stands in for the batch's own column.
 std::vector<Index> newest_rows(const Runtime& runtime, const MessageBatch& messages,
                                std::span<const Index> sender = {});
 

@@ -44,6 +44,7 @@ struct Job : ChannelCost {
   [[nodiscard]] const Cost* built_in() const { return std::get_if<Cost>(&cost); }
   [[nodiscard]] bool has_motion() const { return steps && !steps->motion.model.empty(); }
   [[nodiscard]] bool uses_time() const { return has_motion() || (steps && steps->poses); }
+  [[nodiscard]] bool is_robust() const { return through && through->info().is_robust; }
   [[nodiscard]] bool gives_gradients() const { return task == Task::gradients || task == Task::innovation; }
   [[nodiscard]] bool tracks() const { return task == Task::track || task == Task::innovation; }
 };

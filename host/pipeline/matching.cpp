@@ -1,22 +1,62 @@
 #include "host/pipeline/matching.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <map>
 #include <utility>
 
 #include "fusegrad/associate.hpp"
 #include "host/arrays/array_rows.hpp"
+#include "host/association/matcher.hpp"
+#include "host/pipeline/admission.hpp"
 
 namespace fusegrad::host {
 namespace {
 
-Association attempt(decltype(associate)& call, const Runtime& runtime, const Operation& settings,
-                    const ArrayViews& inputs, const Job& job) {
-  try {
-    return call(runtime, settings, inputs, job.associate);
-  } catch (const std::invalid_argument& fault) {
-    if (job.is_live) throw AssociationError(fault.what());
-    throw;
+/// Returns the sender whose estimates cover the most: their number, times the geometric mean of their volumes.
+Index widest_sender(const ArrayViews& inputs, const std::vector<bool>& is_out) {
+  const auto sender = values_of<Index>(inputs, "sender");
+  const auto cov = values_of<double>(inputs, "cov");
+  const std::size_t dim = inputs.at("mean").size / sender.size();
+  std::map<Index, std::pair<double, double>> count_and_log_volume;
+  for (std::size_t row = 0; row < sender.size(); ++row) {
+    if (is_out[row]) continue;
+    auto& [count, log_volume] = count_and_log_volume[sender[row]];
+    ++count;
+    for (std::size_t axis = 0; axis < dim; ++axis) {
+      const double variance = cov[(row * dim + axis) * dim + axis];
+      log_volume += variance > 0 ? std::log(std::min(variance, 1e300)) / 2 : 0;
+    }
+  }
+  return std::ranges::max_element(count_and_log_volume, {}, [](const auto& entry) {
+           return std::log(entry.second.first) + entry.second.second / entry.second.first;
+         })->first;
+}
+
+/// A live job must answer the others, so there the senders who crowd the scene are left out, as `gated`. Any
+/// other fault sets the whole scene aside.
+Association attempt(decltype(associate)& call, const Runtime& runtime, const Operation& settings, ArrayViews inputs,
+                    const Job& job) {
+  if (!job.is_live) return call(runtime, settings, inputs, job.associate);
+  const auto sender = values_of<Index>(inputs, "sender");
+  const auto given = values_of<double>(inputs, "mean");
+  std::vector<double> mean(given.begin(), given.end());
+  inputs["mean"].data = mean.data();
+  for (std::vector<bool> is_out(sender.size());;) {
+    try {
+      Association found = call(runtime, settings, inputs, job.associate);
+      for (std::size_t row = 0; row < is_out.size(); ++row) found.status[row] = is_out[row] ? Status::gated : found.status[row];
+      return found;
+    } catch (const TooCrowded&) {
+      const Index widest = widest_sender(inputs, is_out);
+      const std::size_t dim = mean.size() / sender.size();
+      for (std::size_t row = 0; row < is_out.size(); ++row) {
+        is_out[row] = is_out[row] || sender[row] == widest;
+        if (is_out[row]) std::fill_n(&mean[row * dim], dim, NAN);
+      }
+    } catch (const std::invalid_argument& fault) {
+      throw AssociationError(fault.what());
+    }
   }
 }
 
@@ -55,7 +95,7 @@ class Candidates {
     const Association found = attempt(fusegrad::match, runtime, settings, arrays, job_);
     for (std::size_t at = 0; at < owners.size(); ++at) {
       targets[owners[at]] = found.group[at] != kUnmatched ? Target{targets_[found.group[at]]}
-                                                          : Target{.missing = found.status[at] == Status::ok};
+                                                          : Target{.missing = found.status[at] == Status::ok || found.status[at] == Status::gated};
     }
   }
 
@@ -115,6 +155,11 @@ void find_groups(const Runtime& runtime, Preprocessor& preprocessor, const Messa
   const std::vector<Index> scenes = std::exchange(groups.group, {});
   const std::vector<double> scene_times = std::exchange(groups.times, {});
   Slices slices;
+  for (std::size_t member = 0; job.is_live && member < groups.rows.size(); ++member) {
+    const Index row = groups.rows[member];
+    if (preprocessor.admit(messages, row) == Status::ok && is_absurd(messages[row], job))
+      results.of_members[member].status = Status::not_finite;
+  }
   partition(runtime, preprocessor, messages, results, slices);
 
   // A group is known at first by its first member.
@@ -133,7 +178,8 @@ void find_groups(const Runtime& runtime, Preprocessor& preprocessor, const Messa
       if (std::cmp_equal(found.group[row], leaders.size())) leaders.push_back(member);
       leader[member] = leaders[found.group[row]];
       if (!time.empty() && std::isfinite(found.time[row])) time[member] = found.time[row];
-      if (job.task == Task::associate) results.of_members[member].status = found.status[row];
+      if (job.task == Task::associate || found.status[row] == Status::gated)
+        results.of_members[member].status = found.status[row];
       ++row;
     }
   }

@@ -7,7 +7,7 @@
 
 namespace fusegrad::host {
 
-/// Association refused a scene, as it does one that is too crowded.
+/// Association refused a live scene, as it does if a target is not valid.
 struct AssociationError : std::invalid_argument {
   using invalid_argument::invalid_argument;
 };

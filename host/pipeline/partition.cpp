@@ -4,6 +4,7 @@
 
 #include "host/arrays/array_rows.hpp"
 #include "host/arrays/estimate_view.hpp"
+#include "host/pipeline/admission.hpp"
 
 namespace fusegrad::host {
 namespace {
@@ -20,7 +21,24 @@ Status admit_to_group(const Preprocessor& preprocessor, const MessageBatch& mess
   const Status own = preprocessor.admit(messages, row);
   const bool fits = Target{target.estimate}.fit(preprocessor.space().common_dim(dim)) == Status::ok;
   if (own != Status::malformed && !fits) return Status::dimension_mismatch;
-  return own == Status::ok && dim > max_dim ? Status::dimension_mismatch : own;
+  if (own != Status::ok) return own;
+  if (dim > max_dim) return Status::dimension_mismatch;
+  return preprocessor.job().is_live && is_absurd(messages[row], preprocessor.job()) ? Status::not_finite : Status::ok;
+}
+
+/// Gives a mixed group the dimension of most of its members, if there is one. Otherwise one neighbour that came
+/// first would have all the others rejected.
+void choose_majorities(const Job& job, const MessageBatch& messages, const GroupBatch& groups,
+                       std::span<const std::size_t> members, std::vector<int>& dims) {
+  std::map<Index, std::size_t> sizes;
+  std::map<std::pair<Index, int>, std::size_t> votes;
+  for (const std::size_t member : members) {
+    ++sizes[groups.group[member]];
+    ++votes[{groups.group[member], kept_dim(job, messages, groups.rows[member])}];
+  }
+  for (const auto& [choice, count] : votes) {
+    if (2 * count > sizes[choice.first]) dims[choice.first] = choice.second;
+  }
 }
 
 /// Gives each group of mixed dimensions that of its first valid member, and a status to the other members.
@@ -35,6 +53,7 @@ void resolve_mixed_groups(const Runtime& runtime, const Job& job, const MessageB
     const Index row = groups.rows[member];
     by_dim[kept_dim(job, messages, row)].append(view_of(messages, row), job.sensors.axes);
   }
+  if (job.is_live) choose_majorities(job, messages, groups, members, dims);
   const Fusion first_rule = job.within ? Fusion(*job.within) : fusion_of(job).value_or(Rule::information);
   std::map<int, std::vector<Status>> faults;
   for (const auto& [dim, estimates] : by_dim) {

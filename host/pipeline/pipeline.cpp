@@ -5,6 +5,8 @@
 #include <utility>
 
 #include "host/arrays/array_rows.hpp"
+#include "host/arrays/degrees.hpp"
+#include "host/pipeline/admission.hpp"
 #include "host/pipeline/matching.hpp"
 
 namespace fusegrad::host {
@@ -41,7 +43,7 @@ void Pipeline::make_plans() {
   if (fusion_) fusion_plan_ = plan_of("fuse", {}, fusion_);
   // Only the residuals from the `information` mean have a χ² distribution.
   if (job_.tests_agreement && fusion_ && fusion_->info().inverts_members)
-    agreement_plan_ = plan_of("fuse", {}, Rule::information);
+    agreement_plan_ = plan_of("fuse", {}, job_.is_robust() ? *fusion_ : Rule::information);
   if (job_.tracks()) {
     plan_ = plan_of("track", {}, {});
   } else if (job_.task == Task::transform) {
@@ -95,6 +97,7 @@ void Pipeline::for_each_part(const Runtime& runtime, const MessageBatch& message
                              std::span<const Index> rows,
                              const std::function<void(const ResultBatch&)>& visit) {
   ResultBatch results;
+  visit_part_ = &visit;
   const auto run_part = [&] {
     CostCalls calls;
     run(runtime, messages, results, calls);
@@ -135,6 +138,8 @@ void Pipeline::run(const Runtime& runtime, const MessageBatch& messages, ResultB
   if (job_.is_live && job_.every) align_times(messages, groups);
   if (job_.associate > 0 && has_groups()) find_groups(runtime, preprocessor_, messages, results);
   if (job_.task == Task::associate) return;
+  if (job_.is_robust() && !job_.has_motion() && job_.by == GroupBy::object)
+    check_standing_still(preprocessor_, messages, results);
   const bool has_cost = job_.task == Task::gradients && job_.built_in() != nullptr;
   const bool matches = has_cost && matches_targets(job_);
   if (has_cost && !matches && groups.targets.empty()) look_up_targets(messages, groups);
@@ -159,6 +164,21 @@ void Pipeline::run(const Runtime& runtime, const MessageBatch& messages, ResultB
     } else if (plan_) {
       add_estimates(runtime, messages, slice, results);
     }
+  }
+  if (preprocessor_.steps().degrees) calls.then([this, &results] { give_degrees(results); });
+}
+
+/// A gradient with respect to degrees is smaller than one with respect to radians.
+void Pipeline::give_degrees(ResultBatch& results) const {
+  const StateSpace& space = preprocessor_.space();
+  const std::vector<std::string>& names = job_.task == Task::track ? result_names() : space.common();
+  std::vector<int> angles = space.angles();
+  for (int& axis : std::span(angles).first(space.has_names() ? angles.size() : 0))
+    axis = static_cast<int>(std::ranges::find(names, space.common()[axis]) - names.begin());
+  angles = angular_axes(names, angles);
+  for (ResultBlock& block : results.used_blocks()) {
+    block.has_gradients ? scale_axes(block.mean, block.cov, block.dim, preprocessor_.axes_in_degrees(), kDegree)
+                        : scale_axes(block.mean, block.cov, block.dim, angles, 1 / kDegree);
   }
 }
 
@@ -235,10 +255,11 @@ void Pipeline::add_costs(int dim, Slice& slice, ResultBatch& results, CostCalls&
   if (!plan_) return;
   const GroupBatch& groups = results.groups;
   const Cost* cost = job_.built_in();
-  const bool is_plain = !has_groups() && preprocessor_.is_plain() && job_.sensors.axes.empty();
+  const bool is_plain = !has_groups() && preprocessor_.is_plain() && job_.sensors.axes.empty() && !preprocessor_.steps().degrees;
   const auto add_call = [&](ArrayViews arrays) {
     const std::int16_t block = results.add_block();
     results.blocks[block].dim = dim;
+    results.blocks[block].has_gradients = true;
     calls.add(for_groups(*plan_, slice), std::move(arrays), is_plain ? slice.rows : std::span<const Index>(),
               results.blocks[block]);
     return block;
@@ -281,27 +302,36 @@ void Pipeline::add_estimates(const Runtime& runtime, const MessageBatch& message
                              ResultBatch& results) {
   if (!plan_) return;
   const Plan plan = for_groups(*plan_, slice);
-  Results found = job_.every ? plan.resample(runtime, slice.inputs.arrays, *job_.every)
-                             : plan.run(runtime, slice.inputs.arrays);
-  ResultBlock block{.dim = static_cast<std::size_t>(result_dim_),
-                    .status = take<Status>(found, "status"),
-                    .cost = take<double>(found, "cost"),
-                    .mean = take<double>(found, "new_mean"),
-                    .cov = take<double>(found, "new_cov"),
-                    .count = take<Index>(found, "segment")};
+  const auto block_of = [&](Results& found) {
+    return ResultBlock{.dim = static_cast<std::size_t>(result_dim_),
+                       .status = take<Status>(found, "status"),
+                       .cost = take<double>(found, "cost"),
+                       .mean = take<double>(found, "new_mean"),
+                       .cov = take<double>(found, "new_cov"),
+                       .count = take<Index>(found, "segment")};
+  };
   if (!job_.every) {
+    Results found = plan.run(runtime, slice.inputs.arrays);
+    ResultBlock block = block_of(found);
     for (const Index row : slice.rows) block.time.push_back(preprocessor_.time_of(messages, row));
     return give_members(slice, std::move(block), results);
   }
   // Each state stands in the place of a group, with the first message of its track.
   GroupBatch& groups = results.groups;
-  give_members(slice, {.status = std::exchange(block.status, std::vector<Status>(block.count.size()))},
-               results);
-  groups.first = picked(groups.first, 1, picked(slice.groups, 1, found.get<Index>("group")));
-  groups.times = take<double>(found, "time");
+  const std::vector<Index> first_of_track = picked(groups.first, 1, slice.groups);
   const std::int16_t number = results.add_block();
-  results.blocks[number] = std::move(block);
-  for (Index row = 0; row < std::ssize(groups.first); ++row) results.of_groups.push_back({row, number});
+  plan.resample(runtime, slice.inputs.arrays, *job_.every, [&](Results found, bool is_last) {
+    ResultBlock& block = results.blocks[number] = block_of(found);
+    std::vector<Status> of_members = std::exchange(block.status, std::vector<Status>(block.count.size()));
+    if (results.of_members[slice.members.front()].block < 0) give_members(slice, {.status = std::move(of_members)}, results);
+    groups.first = picked(first_of_track, 1, found.get<Index>("group"));
+    groups.times = take<double>(found, "time");
+    results.of_groups.clear();
+    for (Index row = 0; row < std::ssize(groups.first); ++row) results.of_groups.push_back({row, number});
+    if (is_last) return;
+    if (preprocessor_.steps().degrees) give_degrees(results);
+    (*visit_part_)(results);
+  });
 }
 
 void Pipeline::pull_back(const Runtime& runtime, ResultBatch& results,

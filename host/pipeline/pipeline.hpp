@@ -62,6 +62,7 @@ class Pipeline {
   void align_times(const MessageBatch& messages, GroupBatch& groups);
   void fuse(const Runtime& runtime, int dim, const Slice& slice, ResultBatch& results) const;
   void add_agreements(const Runtime& runtime, const Slice& slice, Results fused, ResultBatch& results) const;
+  void give_degrees(ResultBatch& results) const;
   void add_costs(int dim, Slice& slice, ResultBatch& results, CostCalls& calls) const;
   void add_estimates(const Runtime& runtime, const MessageBatch& messages, const Slice& slice,
                      ResultBatch& results);
@@ -75,6 +76,8 @@ class Pipeline {
   std::size_t planned_models_ = 0;
   int result_dim_ = 0;
   Slices slices_;
+  /// That of `for_each_part`, which alone may run a track under `every`
+  const std::function<void(const ResultBatch&)>* visit_part_ = nullptr;
 };
 
 }  // namespace fusegrad::host

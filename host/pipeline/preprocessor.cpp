@@ -5,6 +5,9 @@
 #include <stdexcept>
 #include <utility>
 
+#include <boost/algorithm/string/predicate.hpp>
+
+#include "host/arrays/degrees.hpp"
 #include "host/pipeline/job.hpp"
 
 namespace fusegrad::host {
@@ -27,6 +30,11 @@ Preprocessor::Preprocessor(const Job& job, bool has_table)
       takes_planar_(space_.takes_pose(3)),
       takes_spatial_(space_.takes_pose(6) && (!steps_.poses || steps_.poses->size() == 6)),
       motion_(steps_.motion) {
+  if (steps_.degrees) axes_in_degrees_ = angular_axes(space_.kept(), job.sensors.angles);
+  for (int axis = 0; const std::string& name : space_.kept()) {
+    if (boost::iequals(name, "range")) range_axis_ = job.sensors.axes.empty() ? axis : job.sensors.axes[axis];
+    ++axis;
+  }
   find_dim();
   share_out_parameters();
   for (const Id& sender : steps_.pose_senders) senders_.number(sender);
@@ -135,9 +143,10 @@ Index Preprocessor::number(std::string_view sender) {
 }
 
 double Preprocessor::time_of(const MessageBatch& messages, Index row) {
-  if (!has_table_) return messages.time[row];
+  const double time = messages.time[row] / steps_.ticks_in_a_second;
+  if (!has_table_) return time;
   const Index sender = sender_of(messages, row);
-  return messages.time[row] - delay_[sender];
+  return time - delay_[sender];
 }
 
 Status Preprocessor::admit_to_steps(const MessageBatch& messages, Index row, Status fit) const {
@@ -146,8 +155,13 @@ Status Preprocessor::admit_to_steps(const MessageBatch& messages, Index row, Sta
   if (fit != Status::ok) return fit;
   if (dim_ > 0 && job_.sensors.kept_dim(static_cast<int>(messages.mean[row].size())) != dim_)
     return Status::dimension_mismatch;
+  // Drivers send a negative range for no reading, which would put the object behind the sensor.
+  const auto [mean, cov] = view_of(messages, row);
+  if (range_axis_ >= 0 && range_axis_ < std::ssize(mean) && mean[range_axis_] < 0 &&
+      cov[range_axis_ * (mean.size() + 1)] < 1e300)
+    return Status::malformed;
   const std::span<const double> pose = messages.pose[row];
-  const bool lost_its_pose = !pose.empty() && std::isnan(pose[0]) && takes_poses();
+  const bool lost_its_pose = !pose.empty() && std::isnan(pose[0]);
   return lost_its_pose && !steps_.poses ? Status::no_pose : Status::ok;
 }
 
@@ -156,7 +170,7 @@ Status Preprocessor::admit_live(const InfoView& message) const {
   if (!view_of(message).well_formed() || (job_.has_motion() && !message.time)) return Status::malformed;
   if (!steps_.names.empty() && message.mean.size() != steps_.names.size()) return Status::dimension_mismatch;
   if (needs_own_row_ && !steps_.senders.contains(Id(message.sender))) return Status::unknown_sender;
-  const std::size_t size = takes_poses() ? message.pose.size() : 0;
+  const std::size_t size = message.pose.size();
   if (size == 0) return steps_.poses && !message.time ? Status::no_pose : Status::ok;
   if ((size != 3 && size != 6) || (!message.pose_cov.empty() && message.pose_cov.size() != size * size))
     return Status::no_pose;

@@ -20,6 +20,9 @@ class Preprocessor {
   explicit Preprocessor(const Job& job, bool has_table = false);
 
   [[nodiscard]] const Job& job() const { return job_; }
+  [[nodiscard]] const ChannelSteps& steps() const { return steps_; }
+  /// The kept axes that the messages have in degrees.
+  [[nodiscard]] const std::vector<int>& axes_in_degrees() const { return axes_in_degrees_; }
   [[nodiscard]] const StateSpace& space() const { return space_; }
   [[nodiscard]] const Numbering& senders() const { return senders_; }
 
@@ -27,7 +30,6 @@ class Preprocessor {
   [[nodiscard]] bool is_plain() const { return is_plain_; }
   /// The d that every message must have once its axes are picked, or 0 if any will do.
   [[nodiscard]] int dim() const { return dim_; }
-  [[nodiscard]] bool takes_poses() const { return !job_.is_live || takes_pose(3) || takes_pose(6); }
 
   /// Returns `ok`, or why this message cannot go to the engine.
   [[nodiscard]] Status admit(const MessageBatch& messages, Index row) const {
@@ -70,6 +72,8 @@ class Preprocessor {
   bool takes_planar_;
   bool takes_spatial_;
   int dim_ = 0;
+  int range_axis_ = -1;  ///< Among a message's own axes
+  std::vector<int> axes_in_degrees_;
 
   Motion motion_;
   std::vector<double> motion_values_;

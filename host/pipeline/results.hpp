@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <ranges>
 #include <vector>
 
 #include "host/pipeline/groups.hpp"
@@ -28,6 +29,7 @@ struct ResultBlock {
   std::vector<double> cov{};
   std::vector<double> time{};
   std::vector<Index> count{};
+  bool has_gradients = false;  ///< Whether `mean` and `cov` are a cost's gradients
 };
 
 /// A χ² statistic of how far apart a group's members are.
@@ -70,6 +72,8 @@ struct ResultBatch {
     return static_cast<std::int16_t>(used_blocks_++);
   }
 
+  [[nodiscard]] auto used_blocks() { return blocks | std::views::take(used_blocks_); }
+
   GroupBatch groups;
   std::vector<Place> of_members;
   std::vector<Place> of_groups;  ///< Fused estimates, or the states of a track under `every`
@@ -80,7 +84,7 @@ struct ResultBatch {
  private:
   [[nodiscard]] ResultView at(Place place) const {
     if (place.status != Status::ok || place.block < 0) return {place.status};
-    const auto& [dim, status, cost, mean, cov, time, count] = blocks[place.block];
+    const auto& [dim, status, cost, mean, cov, time, count, has_gradients] = blocks[place.block];
     const std::size_t row = place.row;
     return {status[row],
             cost.empty() ? 0 : cost[row],

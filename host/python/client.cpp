@@ -25,7 +25,7 @@ nb::list flattened(const GradientsByChannel& gradients) {
 void make_client(NeighborClient* self, Id id, nb::object link, Id node, int shards,
                  std::optional<std::uint64_t> epoch, std::vector<Id> downstream, double resend_after,
                  int max_resends, std::size_t max_gradients, std::size_t max_held,
-                 std::size_t max_other_messages, const std::optional<nb::callable>& clock) {
+                 std::size_t max_other_messages, const std::optional<nb::callable>& clock, bool drops_stale) {
   new (self) NeighborClient(std::move(id), communicator_of(std::move(link)),
                             {.node = std::move(node),
                              .shards = shards,
@@ -36,7 +36,8 @@ void make_client(NeighborClient* self, Id id, nb::object link, Id node, int shar
                              .max_gradients = max_gradients,
                              .max_held = max_held,
                              .max_other_messages = max_other_messages,
-                             .clock = clock ? clock_of(clock) : NeighborClientOptions().clock});
+                             .clock = clock ? clock_of(clock) : NeighborClientOptions().clock,
+ .stale = drops_stale ? Stale::drop : Stale::deliver});
 }
 
 void set_many(NeighborClient& client, const nb::dict& given, bool publish, std::optional<double> time,
@@ -76,6 +77,7 @@ void bind_client(nb::module_& module) {
            [](NeighborClient& client, const Id& object) {
              return flattened(without_gil([&] { return client.take_gradients(object); }));
            })
+      .def("stale_replies", &NeighborClient::stale_replies, WithoutGil())
       .def("poll", &NeighborClient::poll, WithoutGil())
       .def(
           "wait",

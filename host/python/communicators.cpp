@@ -43,8 +43,14 @@ std::shared_ptr<Communicator> connect_mqtt(const Id& id, const nb::dict& given,
                       .key_file = text("key_file"),
                       .format = text("format") == "json" ? WireFormat::json : WireFormat::frames,
                       .log = [log](LogLevel level, std::string_view line) { log->add(level, line); },
-                      .max_payload = nb::cast<std::size_t>(given["max_payload"])};
-  return without_gil([&] { return std::make_shared<MqttCommunicator>(id, std::move(options)); });
+                      .max_payload = nb::cast<std::size_t>(given["max_payload"]),
+                      .allow_cleartext_password = nb::cast<bool>(given["allow_cleartext_password"])};
+  // Only Python destroys it, and the broker then gets a few seconds in which other threads must go on.
+  const auto destroy = [](const MqttCommunicator* communicator) {
+    const ReleasedGil released;
+    delete communicator;
+  };
+  return {without_gil([&] { return new MqttCommunicator(id, std::move(options)); }), destroy};
 }
 
 nb::dict mqtt_stats(const Communicator& communicator) {
@@ -71,7 +77,8 @@ void bind_communicators(nb::module_& module) {
       .def(
           "wait",
           [](Communicator& communicator, double seconds) { communicator.wait(from_seconds(seconds), {}); },
-          WithoutGil());
+          WithoutGil())
+      .def("recoveries", &Communicator::recoveries, WithoutGil());
 
   nb::class_<InProcessNetwork>(module, "InProcessNetwork")
       .def(nb::init())

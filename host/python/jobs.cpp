@@ -171,29 +171,30 @@ struct TableJob {
     host::Reading reading = host::reading_of(options);
     std::unique_ptr<host::MessageTable> messages;
     std::optional<host::Pipeline> pipeline;
-    bool has_transforms = false;
     in_the_engine(runtime, routes, [&] {
       const host::Setup setup(options, &reading);
       host::ReadOptions read = setup.read_options();
       read.keeps_malformed = true;
       messages = std::make_unique<host::MessageTable>(std::vector{messages_source}, read, runtime);
-      has_transforms = setup.has_transforms();
+      if (!is_a_part) messages->require_listed_sender();
       use(pipeline.emplace(setup.job_for(*messages)), *messages);
     });
     nb::dict all = finish();
     all["header"] = messages->header();
     all["scene_column"] = host::column_name(options.scene);
     all["rejects"] = rejects_of(*messages, {messages_source});
-    all["warnings"] = reading.warnings(has_transforms);
+    all["warnings"] = reading.warnings();
     return all;
   }
 
   host::Options options;
+  bool is_a_part = false;  ///< Whether the listed senders may all be in other parts of the table
   HeldArrays arrays{false};
 };
 
 nb::dict run(TableJob& job, nb::handle source, const Runtime& runtime, const Routes& routes,
-             std::optional<double> until, bool uses_names) {
+             std::optional<double> until, bool is_a_part) {
+  job.is_a_part = is_a_part;
   job.options.job.until = until;
   std::optional<ResultColumns> columns;
   const auto run_all = [&](host::Pipeline& pipeline, const host::MessageTable& messages) {
@@ -202,18 +203,23 @@ nb::dict run(TableJob& job, nb::handle source, const Runtime& runtime, const Rou
                            [&](const host::ResultBatch& results) { own.append(results); });
   };
   return job.with_pipeline(source, runtime, routes, run_all,
-                           [&] { return columns->to_python(job.options.scene, uses_names); });
+                           [&] { return columns->to_python(job.options.scene, !is_a_part); });
 }
 
-/// Returns the source's header and its latest corrected time. A cluster needs them to split a log.
-nb::dict survey(const TableJob& job, nb::handle source, const Runtime& runtime, const Routes& routes) {
+/// Returns the source's header, its latest corrected time, and whether it has a sender that `senders` lists. A
+/// cluster needs them to split a log.
+nb::dict survey(TableJob& job, nb::handle source, const Runtime& runtime, const Routes& routes) {
+  job.is_a_part = true;
   double last = -INFINITY;
+  bool has_listed_sender = false;
   const auto look = [&](host::Pipeline& pipeline, const host::MessageTable& messages) {
+    has_listed_sender = messages.has_listed_sender();
     for (Index row = 0; std::cmp_less(row, messages.size()); ++row)
       last = std::fmax(last, pipeline.preprocessor().time_of(messages.batch(), row));
   };
   nb::dict found = job.with_pipeline(source, runtime, routes, look, [] { return nb::dict(); });
   found["last_time"] = last;
+  found["has_listed_sender"] = has_listed_sender;
   return found;
 }
 

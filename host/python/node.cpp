@@ -4,7 +4,6 @@
 
 #include "fusegrad/gradient_checker.hpp"
 #include "fusegrad/loss_node.hpp"
-#include "host/io/target_file.hpp"
 #include "host/options/setup.hpp"
 #include "host/python/records.hpp"
 #include "host/python/tables.hpp"
@@ -37,12 +36,9 @@ ChannelCost channel_cost(const nb::dict& keywords, const std::optional<Cost>& co
   host::Options options = options_of("channel", keywords);
   if (cost) options.job.cost = *cost;
   options.steps.senders = calibrations_of(senders);
-  host::Job job = host::Setup(options).live_job();
-  job.targets = targets.value_or(nullptr);
-  if (!options.target.empty()) {
-    const StateSpace space(job.steps ? job.steps->names : std::vector<std::string>(), job.sensors);
-    job.targets = std::make_shared<const TargetTable>(host::read_targets(options.target, space.common()));
-  }
+  const host::Setup setup(options);
+  host::Job job = setup.live_job();
+  job.targets = options.target.empty() ? targets.value_or(nullptr) : setup.live_targets(job);
   return static_cast<const ChannelCost&>(job);
 }
 

@@ -31,6 +31,7 @@ TypedColumn of_integers(const HostArray<std::int64_t>& values, bool is_unsigned)
 /// NumPy's "not a time" is the least integer.
 TypedColumn of_times(const HostArray<std::int64_t>& ticks, std::int64_t ticks_in_a_second) {
   TypedColumn column;
+  column.holds_dates = true;
   for (const std::int64_t own : span_of(ticks))
     column.numbers.push_back(own == INT64_MIN ? NAN : host::seconds_of(own, ticks_in_a_second));
   return column;

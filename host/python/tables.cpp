@@ -42,14 +42,22 @@ std::size_t first_valid_dim(const host::MessageTable& table, const Runtime& runt
   return table.first_dim();
 }
 
+/// Returns how tables are to be read under these keywords.
+host::Reading reading_from(const nb::dict& keywords) {
+  host::Options options = options_of("associate", keywords);
+  host::resolve(options);
+  return host::reading_of(options);
+}
+
 /// Returns the fields of `Messages`, and where each came from, with the rejects and the warnings.
-nb::tuple read_messages(const nb::list& given, const nb::dict& keywords, std::size_t dim,
+nb::tuple read_messages(const nb::list& given, const nb::dict& keywords, std::size_t dim, bool has_transforms, bool drops_repeats,
                         const Runtime& runtime) {
   host::Options options = options_of("associate", keywords);
   host::resolve(options);
   std::vector<host::Source> sources;
   for (const nb::handle source : given) sources.push_back(source_of(source));
   host::Reading reading = host::reading_of(options);
+  if (has_transforms) reading.frames().expect_transforms();
   std::optional<host::MessageTable> read;
   std::vector<Index> rows;
   host::Job job;
@@ -58,8 +66,9 @@ nb::tuple read_messages(const nb::list& given, const nb::dict& keywords, std::si
     EngineCall call;
     host::MessageTable& table = read.emplace(sources,
                                              host::ReadOptions{.keep = options.job.keep,
+                                                               .keeps_uncounted = !options.has("keep"),
+                                                               .drops_repeats = drops_repeats,
                                                                .names = options.steps.names,
-                                                               .wants_time = true,
                                                                .scene = options.scene,
                                                                .reading = &reading},
                                              runtime, [&](host::MessageTable& /*so_far*/) { call.check(); });
@@ -67,10 +76,10 @@ nb::tuple read_messages(const nb::list& given, const nb::dict& keywords, std::si
     for (Index row = 0; std::cmp_less(row, table.size()); ++row)
       dim > 0 && table.batch().mean[row].size() == dim ? rows.push_back(row)
                                                        : table.set_aside(row, Status::dimension_mismatch);
-    job.sensors.axes = host::sensors_of(options, table.names()).axes;
+    job.sensors = host::sensors_of(options, table.names());
     if (!job.sensors.fits(static_cast<int>(dim)))
       throw std::invalid_argument(fmt::format("axes must name some of the axes from 0 to {}", dim - 1));
-    job.steps = std::make_shared<const ChannelSteps>(ChannelSteps{.names = table.names()});
+    job.steps = std::make_shared<const ChannelSteps>(ChannelSteps{.names = table.names(), .degrees = options.steps.degrees});
     dim = job.sensors.kept_dim(static_cast<int>(dim));
     host::Preprocessor preprocessor(job);
     inputs.gather(preprocessor, table.batch(), rows, dim, Precision::f64);
@@ -101,18 +110,24 @@ nb::tuple read_messages(const nb::list& given, const nb::dict& keywords, std::si
   nb::dict origins = positions_of(*read, rows);
   origins["header"] = read->header();
   origins["rejects"] = rejects_of(*read, sources);
-  origins["warnings"] = reading.warnings(false);
+  origins["warnings"] = reading.warnings();
+  origins["superseded"] = read->superseded;
   return nb::make_tuple(fields, origins);
 }
 
 /// Returns the inputs that the table gives, with a row for each of `ids`.
-nb::dict read_senders(nb::handle source, const std::vector<std::string>& ids, int dim,
-                      const Operation& settings) {
-  ChannelSteps steps{.names = settings.names, .pose_senders = ids, .motion = settings.motion};
+nb::dict read_senders(nb::handle source, const std::vector<std::string>& ids, int dim, const Operation& settings, const nb::dict& keywords) {
+  ChannelSteps steps{.names = settings.names, .correct = settings.correct.models.empty() ? "" : settings.correct.models.front(), .pose_senders = ids, .motion = settings.motion};
   host::Job job;
   job.sensors = settings.sensors;
   job.dim = settings.sensors.kept_dim(dim);
-  host::SenderFile(source_of(source), host::names_in(steps.motion)).apply_to(steps, job.sensors, job.dim);
+  host::Reading reading = reading_from(keywords);
+  std::set<std::string> in_models = host::names_in(steps.motion);
+  in_models.merge(host::names_in(steps.correct));
+  const host::SenderFile file(source_of(source), in_models, reading);
+  if (!ids.empty() && file.senders().size() > 0 && std::ranges::none_of(ids, [&](const Id& id) { return file.has(id); }))
+    host::refuse_unheard_senders(source_of(source).name, file.senders()[0], ids.front());
+  file.apply_to(steps, job.sensors, job.dim);
   job.steps = std::make_shared<const ChannelSteps>(steps);
   job.task = host::Task::transform;
   host::Preprocessor preprocessor(job, true);
@@ -131,7 +146,7 @@ nb::dict read_senders(nb::handle source, const std::vector<std::string>& ids, in
   if (!steps.process_noise.empty()) inputs["process_noise"] = to_numpy(steps.process_noise);
   const Correction correct = preprocessor.operation({}).correct;
   if (!correct.models.empty())
-    inputs["correct"] = std::vector(correct.models.begin(), correct.models.begin() + std::ssize(ids));
+    inputs["correct"] = correct.models.size() < ids.size() ? correct.models : std::vector(correct.models.begin(), correct.models.begin() + std::ssize(ids));
   nb::dict parameters;
   for (std::size_t column = 0; const std::string& name : correct.parameters)
     parameters[name.c_str()] = of_ids("correct_params").attr("take")(column++, 1);
@@ -141,24 +156,26 @@ nb::dict read_senders(nb::handle source, const std::vector<std::string>& ids, in
   return inputs;
 }
 
-PoseTable read_poses(nb::handle given, const std::vector<std::string>& ids) {
+PoseTable read_poses(nb::handle given, const std::vector<std::string>& ids, const nb::dict& keywords) {
   const host::Source source = source_of(given);
+  host::Reading reading = reading_from(keywords);
   Numbering senders;
   for (const std::string& id : ids) senders.number(id);
-  return without_gil([&] { return *host::read_poses(source, senders); });
+  return without_gil([&] { return *host::read_poses(source, senders, reading); });
 }
 
 /// Returns (t, T) with a row for each of the objects, which is NaN for one that has no target. With no
 /// objects, it has the table's own rows. T is None if no target has one.
 nb::tuple read_targets(nb::handle given, const std::vector<std::string>& names,
-                       const std::optional<std::vector<std::string>>& objects) {
+                       const std::optional<std::vector<std::string>>& objects, const nb::dict& keywords) {
+  host::Reading reading = reading_from(keywords);
   std::vector<Estimate> targets;
   if (objects) {
-    const TargetTable table = host::read_targets(source_of(given), names);
+    const TargetTable table = host::read_targets(source_of(given), {.names = names, .reading = &reading});
     for (const std::string& object : *objects)
       targets.push_back(table.find(object) != nullptr ? *table.find(object) : Estimate());
   } else {
-    for (auto& row : host::TargetRows(source_of(given), {.names = names, .needs_ids = false}).rows)
+    for (auto& row : host::TargetRows(source_of(given), {.names = names, .needs_ids = false, .reading = &reading}).rows)
       targets.push_back(std::move(row.estimate));
   }
   std::size_t dim = std::max<std::size_t>(names.size(), 1);
@@ -238,6 +255,10 @@ void bind_tables(nb::module_& module) {
   module.def("ros_estimates", &ros_estimates);
   module.def("needs_apostrophe", [](const std::string& id) { return host::needs_apostrophe(id); });
   module.attr("ROS_AXES") = std::vector<std::string>(host::kRosAxes.begin(), host::kRosAxes.end());
+  module.def("check_seconds", [](const std::string& source, double time) {
+    if (host::looks_finer_than_seconds(time)) host::refuse_time({source, 0}, time);
+  });
+  module.def("longest_usual_gap", [](const HostArray<double>& times) { return longest_usual_gap(span_of(times)); });
   module.def("read_senders", &read_senders);
   module.def("read_poses", &read_poses);
   module.def("read_targets", &read_targets);

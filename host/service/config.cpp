@@ -38,7 +38,7 @@ void read_node(const toml::table& table, const std::string& path, Config& config
       keys_of(host::kForNode,
               {"id", "broker", "period", "shards", "user", "password_file", "password_env", "ca_file",
                "cert_file", "key_file", "max_pairs", "max_pairs_per_sender", "max_neighbors", "max_dim",
-               "metrics_port", "metrics_host", "switch_modes", "max_payload"}));
+               "metrics_port", "metrics_host", "switch_modes", "max_payload", "allow_cleartext_password"}));
   node.read("switch_modes", config.node.switch_modes);
   node.read_between<std::size_t>("max_payload", config.mqtt.max_payload, 1024,
                                  MqttCommunicator::kLongestPayload);
@@ -49,13 +49,20 @@ void read_node(const toml::table& table, const std::string& path, Config& config
   });
   node.read("broker", config.mqtt.broker, [&] { mqtt::parse_address(config.mqtt.broker); });
   read_seconds(node, "period", config.node.period, 0.001);
+  node.read("allow_cleartext_password", config.mqtt.allow_cleartext_password);
   node.read("user", config.mqtt.user);
   node.read_path("password_file", config.password_file);
   node.read("password_env", config.password_env);
   if (node.has("password_file") && node.has("password_env"))
     node.refuse("password_env", "give password_file or password_env, not both");
   for (const char* key : {"password_file", "password_env"}) {
-    if (node.has(key) && !node.has("user")) node.refuse(key, "a password needs a user");
+    if (!node.has(key)) continue;
+    if (!node.has("user")) node.refuse(key, "a password needs a user");
+    try {
+      mqtt::check_password_is_safe(config.mqtt);
+    } catch (const std::invalid_argument& fault) {
+      node.refuse(key, fault.what());
+    }
   }
   node.read_path("ca_file", config.mqtt.ca_file);
   node.read_path("cert_file", config.mqtt.cert_file);

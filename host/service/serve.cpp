@@ -4,7 +4,6 @@
 #include <cstring>
 #include <fstream>
 #include <future>
-#include <map>
 #include <set>
 #include <thread>
 
@@ -12,9 +11,7 @@
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 
-#include "fusegrad/state_space.hpp"
 #include "host/io/input_error.hpp"
-#include "host/io/target_file.hpp"
 #include "host/options/setup.hpp"
 #include "host/service/config.hpp"
 #include "host/service/metrics.hpp"
@@ -50,19 +47,9 @@ std::string password_of(const Config& config) {
   return password;
 }
 
-/// Gives each channel's cost the targets of its file. Throws `InputError`, and `strictly` also for a file
-/// that could answer nothing, or has a target that is not valid.
-void load_targets(const Config& config, std::vector<ChannelCost>& costs, bool strictly) {
-  std::map<std::pair<std::string, std::vector<std::string>>, std::shared_ptr<const TargetTable>> by_file;
-  for (std::size_t k = 0; ChannelCost & cost : costs) {
-    const std::string& file = config.channels[k++].options.target.name;
-    const std::vector<std::string> names =
-        StateSpace(cost.steps ? cost.steps->names : std::vector<std::string>(), cost.sensors).common();
-    auto& table = by_file[{file, names}];
-    if (!table && !file.empty())
-      table = std::make_shared<const TargetTable>(host::read_targets(file, names, nullptr, strictly));
-    cost.targets = table;
-  }
+/// Gives each channel's cost the targets of its file. Throws `InputError` if some channel cannot use them.
+void load_targets(std::span<const host::Setup> setups, std::vector<ChannelCost>& costs) {
+  for (std::size_t k = 0; k < costs.size(); ++k) costs[k].targets = setups[k].live_targets(costs[k]);
 }
 
 void set_channels(LossNode& node, const Config& config, const std::vector<ChannelCost>& costs) {
@@ -139,11 +126,12 @@ void serve(const Config& config, int shard) {
   const sigset_t signals = block_signals();
   const Id id = shard_id(config.id, shard, config.node.shards);
   const LogSink log = make_log(id);
+  std::vector<host::Setup> setups;
   std::vector<ChannelCost> costs;
+  setups.reserve(config.channels.size());
   costs.reserve(config.channels.size());
-  for (const ChannelConfig& channel : config.channels)
-    costs.push_back(host::Setup(channel.options).live_job());
-  load_targets(config, costs, false);
+  for (const ChannelConfig& channel : config.channels) costs.push_back(setups.emplace_back(channel.options).live_job());
+  load_targets(setups, costs);
   LossNodeOptions options = config.node;
   options.shard = shard;
   options.runtime = Runtime(config.runtime);
@@ -164,7 +152,7 @@ void serve(const Config& config, int shard) {
 
   run_until_signal(node, *transport, signals, [&] {
     try {
-      load_targets(config, costs, true);
+      load_targets(setups, costs);
       set_channels(node, config, costs);
       log(LogLevel::info, "read the targets again");
     } catch (const std::exception& failure) {
@@ -174,8 +162,6 @@ void serve(const Config& config, int shard) {
   const LossNodeStats stats = node.stats();
   log(LogLevel::info, fmt::format("stopped after {} messages, {} gradients and {} rejections",
                                   stats.info_messages, stats.gradients, stats.rejections));
-  // There is nothing left to send, and an attempt to connect can take minutes to fail.
-  if (!transport->stats().connected) std::quick_exit(0);
 }
 
 }  // namespace fusegrad::service

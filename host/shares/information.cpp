@@ -17,10 +17,6 @@ constexpr double kUnmeasuredVariance = 1e300;
 /// Each gains a factor of about u κ, which screening keeps below 0.01.
 constexpr int kMostRefinements = 10;
 
-std::size_t packed(std::size_t i, std::size_t j) {
-  return std::max(i, j) * (std::max(i, j) + 1) / 2 + std::min(i, j);
-}
-
 /// S⁻¹m and S⁻¹ of estimates of any dimensions, by one call to the engine for each dimension.
 std::vector<Revealed> inverted(const Runtime& runtime, std::span<const Estimate> estimates,
                                double min_variance = 0) {
@@ -51,7 +47,7 @@ std::optional<Elements> times(const InformationForm& form, std::span<const doubl
   for (std::size_t j = 0; j < form.dim; ++j) {
     const auto factor = to_ring(mean[j]);
     if (!factor) return std::nullopt;
-    for (std::size_t i = 0; i < form.dim; ++i) add(result[i], product(form.values[packed(i, j)], *factor));
+    for (std::size_t i = 0; i < form.dim; ++i) add(result[i], product(form.values[InformationForm::matrix_at(i, j)], *factor));
   }
   return result;
 }
@@ -76,6 +72,7 @@ std::optional<InformationForm> form_of(const Estimate& estimate, std::span<const
   const auto weighted = times(result, mean);
   if (!weighted) return std::nullopt;
   result.values.insert(result.values.end(), weighted->begin(), weighted->end());
+  for (std::size_t i = 0; i < result.dim; ++i) result.values.push_back(to_ring(measured(i) ? 1 : 0).value_or(RingElement{}));
   return result;
 }
 
@@ -83,14 +80,14 @@ std::optional<InformationForm> form_of(const Estimate& estimate, std::span<const
 Estimate matrix_of(const InformationForm& form) {
   Estimate matrix{.mean = std::vector<double>(form.dim)};
   for (std::size_t i = 0; i < form.dim; ++i) {
-    for (std::size_t j = 0; j < form.dim; ++j) matrix.cov.push_back(from_ring(form.values[packed(i, j)]));
+    for (std::size_t j = 0; j < form.dim; ++j) matrix.cov.push_back(from_ring(form.values[InformationForm::matrix_at(i, j)]));
   }
   return matrix;
 }
 
 bool has_unobserved_axis(const InformationForm& form) {
   for (std::size_t i = 0; i < form.dim; ++i) {
-    if (form.values[packed(i, i)] == RingElement{}) return true;
+    if (form.values[InformationForm::matrix_at(i, i)] == RingElement{}) return true;
   }
   return false;
 }
@@ -100,7 +97,7 @@ std::vector<double> residual(const InformationForm& form, std::span<const double
   const auto reached = times(form, mean);
   std::vector<double> result(form.dim, std::numeric_limits<double>::quiet_NaN());
   for (std::size_t i = 0; reached && i < form.dim; ++i) {
-    RingElement rest = form.values[form.values.size() - form.dim + i];
+    RingElement rest = form.values[form.vector_at(i)];
     subtract(rest, (*reached)[i]);
     result[i] = from_ring(rest);
   }
@@ -132,7 +129,30 @@ std::vector<std::size_t> refine(const Runtime& runtime, std::span<const Informat
   return moved;
 }
 
+/// What is left is the marginal of the other axes.
+void withhold_rare_axes(const InformationForm& form, int min_count, Revealed& result) {
+  auto& [mean, cov] = result.estimate;
+  for (std::size_t i = 0; i < form.dim; ++i) {
+    if (from_ring(form.values[form.count_at(i)]) >= min_count) continue;
+    result.withheld.push_back(i);
+    for (std::size_t j = 0; j < form.dim; ++j) cov[i * form.dim + j] = cov[j * form.dim + i] = 0;
+    cov[i * form.dim + i] = INFINITY;
+    mean[i] = 0;
+  }
+  if (result.withheld.size() == form.dim) result.status = Status::too_few;
+}
+
 }  // namespace
+
+InformationForm InformationForm::on_axes(std::span<const std::size_t> place, std::size_t wider) const {
+  InformationForm result{static_cast<std::uint32_t>(wider), Elements(size_for(wider))};
+  for (std::size_t i = 0; i < dim; ++i) {
+    for (std::size_t j = 0; j <= i; ++j) result.values[matrix_at(place[i], place[j])] = values[matrix_at(i, j)];
+    result.values[result.vector_at(place[i])] = values[vector_at(i)];
+    result.values[result.count_at(place[i])] = values[count_at(i)];
+  }
+  return result;
+}
 
 std::vector<ScreenedForm> to_information(const Runtime& runtime,
                                          std::span<const host::EstimateView> estimates,
@@ -160,7 +180,7 @@ std::vector<ScreenedForm> to_information(const Runtime& runtime,
   return results;
 }
 
-std::vector<Revealed> from_information(const Runtime& runtime, std::span<const InformationForm> forms) {
+std::vector<Revealed> from_information(const Runtime& runtime, std::span<const InformationForm> forms, int min_count) {
   std::vector<Estimate> matrices(forms.size());
   std::ranges::transform(forms, matrices.begin(), matrix_of);
   std::vector<Revealed> results = inverted(runtime, matrices);
@@ -171,6 +191,9 @@ std::vector<Revealed> from_information(const Runtime& runtime, std::span<const I
   }
   for (int round = 0; round < kMostRefinements && !moving.empty(); ++round)
     moving = refine(runtime, forms, matrices, moving, results);
+  for (std::size_t k = 0; k < forms.size(); ++k) {
+    if (results[k].status == Status::ok) withhold_rare_axes(forms[k], min_count, results[k]);
+  }
   return results;
 }
 

@@ -45,15 +45,23 @@ class Reader {
     if (source_(magic) != magic.size() || magic != kMagic)
       throw ShareError("this is not a file that fusegrad share or combine wrote");
     checksum_.add(magic);
-    if (const std::uint32_t version = number(); version != kFormatVersion) {
-      throw ShareError(fmt::format("the share format is version {}, and this fusegrad reads version {}",
-                                   version, kFormatVersion));
+    version_ = number();
+    if (version_ < 1 || version_ > kFormatVersion) {
+      throw ShareError(fmt::format("the share format is version {}, and this fusegrad reads versions 1 to {}", version_,
+                                   kFormatVersion));
     }
     ShareHeader header;
     header.parties = static_cast<int>(number_in(2, Io::kMostParties, "number of parties"));
     header.party = static_cast<int>(number_in(0, header.parties - 1, "party"));
     for (std::uint32_t left = number_in(1, kMostTerms, "number of inputs"); left > 0; --left)
       header.origins.insert(element());
+    party_ = header.party;
+    if (version_ == 1) return header;
+    header.names.resize(named_dim_ = number_in(0, kMaxDim, "number of names"));
+    for (std::string& name : header.names) read_text(name);
+    if (std::set(header.names.begin(), header.names.end()).size() < named_dim_)
+      throw ShareError("the file is damaged: two of its axes have one name");
+    header.names_columns = number_in(0, named_dim_ > 0 ? 1 : 0, "flag for named columns") == 1;
     return header;
   }
 
@@ -66,15 +74,23 @@ class Reader {
       if (std::array<char, 1> more{}; source_(more) != 0) throw ShareError("the file goes on after its end");
       return false;
     }
+    if (named_dim_ > 0 && record.form.dim != named_dim_)
+      throw ShareError("the file is damaged: a record does not have the axes that are named");
     record.count = number_in(1, kMostTerms, "count");
-    record.object.resize(number_in(1, kLongestId, "length of an id"));
-    take(record.object.data(), record.object.size());
-    record.form.values.resize(InformationForm::size_for(record.form.dim));
-    take(record.form.values.data(), std::span(record.form.values).size_bytes());
+    read_text(record.object);
+    // Version 1 does not count the axes apart, so each gets the record's count. Party 0 holds all of that.
+    Elements& values = record.form.values;
+    values.assign(InformationForm::size_for(record.form.dim), to_ring(party_ == 0 ? record.count : 0).value_or(RingElement{}));
+    take(values.data(), (version_ == 1 ? record.form.count_at(0) : values.size()) * sizeof(RingElement));
     return true;
   }
 
  private:
+  void read_text(std::string& text) {
+    text.resize(number_in(1, kLongestId, "length of an id"));
+    take(text.data(), text.size());
+  }
+
   void take(void* destination, std::size_t size) {
     const std::span bytes(static_cast<char*>(destination), size);
     if (source_(bytes) != size) throw ShareError("the file is cut off");
@@ -102,6 +118,9 @@ class Reader {
 
   const Source& source_;
   Checksum checksum_;
+  std::uint32_t version_ = 0;
+  int party_ = 0;
+  std::size_t named_dim_ = 0;
 };
 
 }  // namespace
@@ -114,6 +133,12 @@ ShareWriter::ShareWriter(Sink sink, const ShareHeader& header)
   put(header.party);
   put(header.origins.size());
   put(Elements(header.origins.begin(), header.origins.end()));
+  put(header.names.size());
+  for (const std::string& name : header.names) {
+    put(name.size());
+    put(name);
+  }
+  put(header.names_columns ? 1U : 0U);
 }
 
 ShareWriter::~ShareWriter() = default;

@@ -8,14 +8,16 @@
 #include <set>
 #include <span>
 #include <stdexcept>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "fusegrad/messages.hpp"
 #include "host/shares/information.hpp"
 
 namespace fusegrad::shares {
 
-inline constexpr std::uint32_t kFormatVersion = 1;
+inline constexpr std::uint32_t kFormatVersion = 2;
 inline constexpr std::size_t kLongestId = std::size_t{16} << 20;  // As long as a line of a file
 
 /// Shares that are damaged, or do not belong together.
@@ -27,6 +29,8 @@ struct ShareHeader {
   int parties = 0;
   int party = 0;
   std::set<RingElement> origins;  ///< A random tag for each run of `share` that is in the file
+  std::vector<std::string> names{};  ///< Of every record's axes. Empty if they are only numbered.
+  bool names_columns = false;        ///< Whether the results' columns have those names, as the inputs' had
 };
 
 struct ShareRecord {

@@ -13,10 +13,10 @@ namespace fusegrad::shares {
 /// One party's shares, summed per object. Whatever does not fit throws `ShareError`, which names the files.
 class Sums {
  public:
-  /// Of one file.
-  Sums(std::string name, const Source& source);
+  /// Of one file. `names` are for its axes, if it only numbers them.
+  Sums(std::string name, const Source& source, const std::vector<std::string>& names = {});
 
-  /// Adds the same party's shares of other inputs.
+  /// Adds the same party's shares of other inputs. Named axes are matched by name.
   void add(const Sums& more);
 
   [[nodiscard]] const ShareHeader& header() const { return header_; }
@@ -25,10 +25,13 @@ class Sums {
   [[nodiscard]] std::span<const ShareRecord> records() const { return records_; }
 
   /// Adds every party's sums of the same inputs, which leaves the information forms themselves.
+  /// Their axes are those of the first.
   static std::vector<ShareRecord> reveal(std::span<const Sums> all);
 
  private:
   void add(const ShareRecord& record);
+  /// Returns where each of the other's axes is among these, which it may add to. It is empty if they are alike.
+  std::vector<std::size_t> places_for(const Sums& other);
   void check_parties_match(const Sums& other) const;
 
   std::string name_;

@@ -41,6 +41,7 @@ void append(std::string& out, const InfoMessage& info) {
   if (info.time) object.number("time", *info.time, kExact);
   if (!info.pose.mean.empty()) object.vector("pose", info.pose.mean, kExact);
   if (!info.pose.cov.empty()) object.matrix("pose_cov", info.pose.cov, info.pose.mean.size(), kExact);
+  if (!info.names.empty()) object.text("names", info.names);
   object.close();
 }
 
@@ -51,6 +52,7 @@ void append(std::string& out, const GradientMessage& reply) {
   object.vector("gradient", grad_mean, kExact);
   if (!grad_cov.empty()) object.matrix("grad_cov", grad_cov, grad_mean.size(), kExact);
   if (reply.grad_time) object.number("grad_time", *reply.grad_time, kExact);
+  if (reply.members > 0) object.integer("members", reply.members);
   object.close();
 }
 
@@ -82,7 +84,8 @@ class ItemDecoder {
     if (type == "info") {
       read_info(host::as_kind<InfoMessage>(message));
     } else if (type == "gradient") {
-      message = GradientMessage{reply(), gradient(), number(Key::grad_time)};
+      message = GradientMessage{reply(), gradient(), number(Key::grad_time),
+ static_cast<std::uint32_t>(parse_count(text(Key::members)).value_or(0))};
     } else if (type == "rejected") {
       message = RejectedMessage{reply(), reason()};
     } else if (type == "control") {
@@ -148,12 +151,14 @@ class ItemDecoder {
             epoch()};
   }
 
-  /// A time or a pose that cannot be read matters only to a channel that uses it. Such a pose becomes NaN.
+  /// A time that cannot be read matters only to a channel that uses it. Such a pose becomes NaN, and such names
+  /// become "?", which no channel takes.
   void read_info(InfoMessage& info) {
     InfoView view{sender_, id(Key::object), count(Key::counter), epoch(), item_.vector(Key::mean)};
     view.cov = item_.matrix(Key::cov, view.mean.size());
     if (view.cov.empty()) view.mean = {};
     view.time = number(Key::time);
+    view.names = item_.has(Key::names) && text(Key::names).empty() ? "?" : text(Key::names);
     view.pose = item_.vector(Key::pose);
     view.pose_cov = item_.matrix(Key::pose_cov, view.pose.size());
     static constexpr std::array<double, 1> kNoPose{NAN};

@@ -131,6 +131,8 @@ std::span<const double> JsonObject::matrix(Key key, std::size_t dim) const {
 /// Broken syntax throws `simdjson_error`. A `depth` counts the arrays and objects around a value.
 class JsonReader::Parser {
  public:
+  explicit Parser(Rename rename) : rename_(std::move(rename)) {}
+
   void read(std::string_view text, const Visit& visit) {
     padded_.assign(text).append(simdjson::SIMDJSON_PADDING, '\0');
     json::document document = parser_.iterate(padded_.data(), text.size(), padded_.size());
@@ -159,22 +161,48 @@ class JsonReader::Parser {
 
   void clear() {
     object_.fault_.clear();
+    object_.others_.clear();
     for (Value& value : object_.values_) value.kind = Kind::absent;
   }
 
   void read_object(json::object fields, int depth) {
     clear();
     for (json::field field : fields) {
-      const std::string_view name = field.unescaped_key();
+      std::string_view name = field.unescaped_key();
+      if (rename_) name = rename_(name);
       const auto* known = std::ranges::find(kKeyNames, name);
       if (known == kKeyNames.end()) {
-        skip(field.value(), depth);
+        read_other(name, field.value(), depth);
         continue;
       }
       Value& value = object_.values_[known - kKeyNames.begin()];
       if (value.kind != Kind::absent) object_.fault_ = "the key " + std::string(name) + " is there twice";
-      value.kind = read_value(field.value(), depth, value);
+      const bool lists_names = name == name_of(Key::names) && token_of(field.value())[0] == '[';
+      value.kind = lists_names ? read_names(field.value(), depth, value) : read_value(field.value(), depth, value);
     }
+  }
+
+  void read_other(std::string_view name, json::value& from, int depth) {
+    constexpr std::size_t kMostOthers = 256;
+    const bool is_string = token_of(from)[0] == '"';
+    const std::string_view text = is_string ? from.get_string().value() : std::string_view();
+    if (!is_string) skip(from, depth);
+    if (!name.empty() && object_.others_.size() < kMostOthers) object_.others_.emplace_back(name, text);
+  }
+
+  Kind read_names(json::value& from, int depth, Value& value) {
+    Kind kind = Kind::text;
+    object_.names_.clear();
+    for (json::value item : from.get_array()) {
+      if (token_of(item)[0] == '"') {
+        object_.names_.append(object_.names_.empty() ? "" : ",").append(item.get_string().value());
+      } else {
+        skip(item, depth + 1);
+        kind = Kind::other;
+      }
+    }
+    value.text = object_.names_;
+    return kind;
   }
 
   static Kind read_value(json::value& from, int depth, Value& value) {
@@ -210,12 +238,13 @@ class JsonReader::Parser {
     return sound;
   }
 
+  Rename rename_;
   json::parser parser_;
   std::string padded_;
   JsonObject object_;
 };
 
-JsonReader::JsonReader() : parser_(std::make_unique<Parser>()) {}
+JsonReader::JsonReader(Rename rename) : parser_(std::make_unique<Parser>(std::move(rename))) {}
 JsonReader::~JsonReader() = default;
 
 std::string JsonReader::read(std::string_view text, const Visit& visit) {

@@ -40,13 +40,14 @@ enum class Key : std::uint8_t {
   pose_cov,
   names,
   grad_time,
+  members,
   covariance,  ///< Only a mistake for `cov`
 };
 
-inline constexpr std::array<std::string_view, 21> kKeyNames{
+inline constexpr std::array<std::string_view, 22> kKeyNames{
     "sender",   "object",   "counter", "epoch",    "time",  "scene",     "type",
     "channel",  "mode",     "reason",  "command",  "cost",  "mean",      "cov",
-    "gradient", "grad_cov", "pose",    "pose_cov", "names", "grad_time", "covariance"};
+    "gradient", "grad_cov", "pose",    "pose_cov", "names", "grad_time", "members", "covariance"};
 
 inline std::string_view name_of(Key key) { return kKeyNames[static_cast<std::size_t>(key)]; }
 
@@ -61,7 +62,7 @@ class JsonObject {
 
   [[nodiscard]] bool has(Key key) const { return (*this)[key].kind != Kind::absent; }
 
-  /// A string's content or a number's digits. It is empty for any other value.
+  /// A string's content, a number's digits, or an array of `names` with commas between them. It is empty for any other value.
   [[nodiscard]] std::optional<std::string_view> text(Key key) const;
 
   /// Empty unless the value is 1 to `kMaxDim` numbers, in a flat array or as one row or column.
@@ -70,6 +71,9 @@ class JsonObject {
   /// Empty unless the value is `dim` arrays of `dim` numbers, one array of them all, or one of the upper
   /// triangle's rows.
   [[nodiscard]] std::span<const double> matrix(Key key, std::size_t dim) const;
+
+  /// The keys that are not read, each with its value if that is a string.
+  [[nodiscard]] std::span<const std::pair<std::string_view, std::string_view>> others() const { return others_; }
 
  private:
   friend class JsonReader;
@@ -88,6 +92,8 @@ class JsonObject {
 
   std::string fault_;
   std::array<Value, kKeyNames.size()> values_;
+  std::string names_;
+  std::vector<std::pair<std::string_view, std::string_view>> others_;
 };
 
 /// A key and its value as a table would have them. An array has one for each number: `pose_0`,
@@ -102,7 +108,10 @@ class JsonReader {
  public:
   using Visit = std::function<void(const JsonObject&)>;
 
-  JsonReader();
+  using Rename = std::function<std::string_view(std::string_view key)>;
+
+  /// `rename`, if given, says which key each is to be read as.
+  explicit JsonReader(Rename rename = {});
   ~JsonReader();
 
   /// Visits the text's one object, or each item of its array. Returns why the rest of the text cannot be

@@ -26,8 +26,16 @@ struct InfoView {
   std::optional<double> time{};
   std::span<const double> pose{};
   std::span<const double> pose_cov{};
+  std::string_view names{};
 
   static InfoView of(const InfoMessage& message);
+
+  /// Whether this replaces another of its sender and object. A counter starts again when its sender does, so
+  /// within an epoch a later time does too.
+  [[nodiscard]] bool is_newer_than(const InfoView& other) const {
+    if (epoch != other.epoch) return epoch > other.epoch;
+    return counter > other.counter || (time && other.time && *time > *other.time);
+  }
 
   /// Sets all but the receiver, in the memory that the message has.
   void copy_to(InfoMessage& message) const;
@@ -50,6 +58,7 @@ struct ReplyView {
   std::span<const double> fused_mean{};
   std::span<const double> fused_cov{};
   std::optional<double> fused_time{};
+  std::uint32_t members = 0;
 };
 
 /// Rows of numbers, one after another in one array. The rows may differ in length.
@@ -108,6 +117,7 @@ struct MessageBatch {
   Numbering senders;
   Numbering objects;
   Numbering scenes;
+  Numbering name_lists;
 
   std::vector<Index> sender;
   std::vector<Index> object;
@@ -116,6 +126,7 @@ struct MessageBatch {
   std::vector<std::uint64_t> epoch;
   std::vector<std::uint64_t> rank;  ///< If not empty, this tells the newest in place of `counter`.
   std::vector<double> time;         ///< NaN for a message that has none
+  std::vector<Index> names;  ///< Among `name_lists`. It may be shorter than the rest, and has −1 for none.
   Ragged mean;
   Ragged cov;
   Ragged pose;
@@ -156,6 +167,7 @@ class ReplyBatch {
     std::uint64_t epoch;
     std::size_t start;
     std::uint32_t sizes[7];
+    std::uint32_t members;
     Mode mode;
     Status status;
   };

@@ -36,6 +36,10 @@ class Communicator {
 
   /// Returns when a message is there to take, the time is up, or a stop is requested. It may return early.
   virtual void wait(std::chrono::nanoseconds timeout, std::stop_token stop) = 0;
+
+  /// Counts the times that the way to `receiver` has come back, after messages may have been lost on it. A
+  /// `NeighborClient` asks at each poll, and sends its unanswered estimates again when the count rises.
+  virtual std::uint64_t recoveries(const Id& /*receiver*/) { return 0; }
 };
 
 /// Carries messages between the threads of one process. Everything here is thread-safe.

@@ -38,7 +38,7 @@ struct SenderCalibration {
 
 /// How a channel brings messages into the common frame, and to one time.
 struct ChannelSteps {
-  /// The names of the messages' axes. Without them, the messages' poses are ignored.
+  /// The names of the messages' axes. Without them, a message that has a pose or names is rejected.
   std::vector<std::string> names{};
   std::map<Id, SenderCalibration> senders{};
   std::string correct{};    ///< The model of each sender that has none of its own
@@ -49,6 +49,10 @@ struct ChannelSteps {
   /// With `through`, members are predicted to their group's latest time. Its `max_age` is in message time.
   Motion motion{};
   std::vector<double> process_noise{};
+  /// Whether the angles of the messages and their poses are in degrees. So are the replies' then. Those of
+  /// `senders`, `poses` and the targets are always in radians.
+  bool degrees = false;
+  double ticks_in_a_second = 1;  ///< The unit of the messages' times. Replies are in seconds.
 };
 
 /// Which of a sender's messages about one object are used.
@@ -137,7 +141,7 @@ struct LossNodeStats {
   std::uint64_t rejections = 0;      ///< Rejected messages sent
   std::uint64_t batches = 0;         ///< Calls to the engine for `Cost`s
   std::uint64_t dropped_others = 0;  ///< Lost from the host's full queue
-  std::uint64_t failed_calls = 0;    ///< Replies lost to a cost function that threw, or a failed association
+  std::uint64_t failed_calls = 0;    ///< Gradients lost to a cost function that threw, or a failed association
   std::string last_failure;          ///< The latest of those: its channel, sender, object and cause
 };
 

@@ -39,6 +39,8 @@ struct MqttOptions {
   std::chrono::seconds mode_lifetime{0};
   /// Whether to look for another party with this id that has this set too, and to log it as an error.
   bool expect_sole_owner = false;
+  /// Without TLS, anyone on the way can read the password. So it goes only to this machine, unless this is set.
+  bool allow_cleartext_password = false;
 };
 
 struct MqttStats {
@@ -78,6 +80,8 @@ class MqttCommunicator final : public Communicator {
   void get_batch(MessageBatch& batch) override;
   void send_batch(const ReplyBatch& replies) override;
   void wait(std::chrono::nanoseconds timeout, std::stop_token stop) override;
+  /// Rises with each new connection, and when a receiver is back that the broker had said was not there.
+  std::uint64_t recoveries(const Id& receiver) override;
 
   [[nodiscard]] MqttStats stats() const;
 

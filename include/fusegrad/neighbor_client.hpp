@@ -16,6 +16,9 @@
 
 namespace fusegrad {
 
+/// What becomes of a gradient for an estimate that has since been replaced.
+enum class Stale : std::uint8_t { deliver, drop };
+
 struct NeighborClientOptions {
   Id node = "loss";
   int shards = 1;
@@ -26,6 +29,7 @@ struct NeighborClientOptions {
   std::vector<Id> downstream{};
 
   /// An unanswered estimate is sent again in each info phase, and after this long without one, so many times.
+  /// It is also sent again as soon as the node or the broker is back.
   std::chrono::nanoseconds resend_after = std::chrono::seconds(10);
   int max_resends = 10;
 
@@ -35,6 +39,7 @@ struct NeighborClientOptions {
   std::size_t max_other_messages = 10'000;  ///< As `take_other_messages` gives
 
   Clock clock = std::chrono::steady_clock::now;
+  Stale stale = Stale::deliver;
 };
 
 /// Takes a gradient on, to the neighbour's own parameters or to its upstream neighbours.
@@ -65,7 +70,8 @@ struct Variable {
 ///     robot.set("door", {.mean = {1, 2}, .cov = {1, 0, 0, 1}});
 ///     robot.wait("door", std::chrono::seconds(10));
 ///
-/// Each reply is applied once, and one to an estimate that has since been replaced is ignored. Replies are
+/// Each reply is applied once. A gradient for an estimate that has since been replaced is marked `stale`, and does
+/// not end a `wait` for the newer one. Replies are
 /// taken, estimates are sent again and backward functions run only inside `poll` and `wait`. Any thread may
 /// call any member, and so may a backward function. An object that was never added throws
 /// `std::invalid_argument`.
@@ -122,6 +128,9 @@ class NeighborClient {
   /// Polls until that variable's gradient, or every one, is not pending. Returns false if the time ran out.
   bool wait(const Id& object, std::chrono::nanoseconds timeout);
   bool wait_all(std::chrono::nanoseconds timeout);
+
+  /// How many replies to replaced estimates have come, whether they were delivered or dropped.
+  [[nodiscard]] std::uint64_t stale_replies() const;
 
   /// The last that the node announced, if it has.
   [[nodiscard]] std::optional<ProcessingMode> node_mode() const;

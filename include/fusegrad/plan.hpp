@@ -6,6 +6,7 @@
 /// `Runtime::apply` and the typed calls make a plan and run it once.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <span>
@@ -64,6 +65,10 @@ class Plan {
   /// For a track: a state at each multiple of `every` inside each segment. It gives `group`, `segment`,
   /// `time`, `new_mean` and `new_cov` for each of those states, and `status` for each message.
   [[nodiscard]] Results resample(const Runtime& runtime, const ArrayViews& inputs, double every) const;
+
+  /// The same in parts, so that memory follows the messages and not the rows. Each part has all of `status`.
+  void resample(const Runtime& runtime, const ArrayViews& inputs, double every,
+                const std::function<void(Results part, bool is_last)>& visit) const;
 
  private:
   struct Steps;

@@ -13,6 +13,10 @@ namespace fusegrad {
 /// pose that points straight up or down gets a roll of 0.
 std::array<double, 3> roll_pitch_yaw(std::span<const double, 4> quaternion);
 
+/// Returns the longest gap between these sorted times that may be interpolated across: ten times the median
+/// one. A longer gap is a hole, in which anything may have happened.
+double longest_usual_gap(std::span<const double> times);
+
 /// Where each sender's platform was at some times. A pose is (x, y, yaw) or (x, y, z, roll, pitch, yaw).
 class PoseTable {
  public:
@@ -20,9 +24,10 @@ class PoseTable {
   static constexpr Index kAnySender = -1;
 
   /// `pose` is [M, size], and `cov` is [M, size, size] or empty. The rows may come in any order. Throws
-  /// `std::invalid_argument` for sizes that do not fit, or a number that is not finite.
+  /// `std::invalid_argument` for sizes that do not fit, or a number that is not finite. `max_gap` is in seconds,
+  /// and by default is each sender's `longest_usual_gap`.
   PoseTable(int size, std::span<const Index> sender, std::span<const double> time,
-            std::span<const double> pose, std::span<const double> cov = {});
+            std::span<const double> pose, std::span<const double> cov = {}, std::optional<double> max_gap = {});
 
   [[nodiscard]] int size() const { return size_; }
   [[nodiscard]] bool has_cov() const { return has_cov_; }
@@ -34,7 +39,7 @@ class PoseTable {
   };
 
   /// Between two rows, positions and covariances go in a straight line, and angles by the shortest rotation.
-  /// There is none outside the sender's times.
+  /// There is none outside the sender's times, nor in a gap of over `max_gap` whose two ends differ.
   [[nodiscard]] std::optional<Sample> at(Index sender, double time) const;
 
  private:
@@ -42,6 +47,7 @@ class PoseTable {
     Index sender;
     double time;
     std::size_t start;  ///< In `values_`
+    bool follows_hole = false;
   };
 
   int size_;

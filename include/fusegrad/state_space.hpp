@@ -47,8 +47,22 @@ class StateSpace {
   /// Says why `user` cannot take a range without a bearing. The text is empty if the axes have no such half.
   [[nodiscard]] std::string half_sighting_fault(std::string_view user) const;
 
+  /// Two kept axes, of which one says how fast the other changes.
+  struct Rate {
+    int rate;
+    int of;
+  };
+
+  [[nodiscard]] std::vector<Rate> rates() const;
+  /// Whether a common axis is a rate or an acceleration.
+  [[nodiscard]] bool is_rate(int axis) const;
+
   /// Whether an axis of this name wraps.
   static bool is_angle(std::string_view name);
+  /// Whether an axis of this name is an angle, or the rate or acceleration of one.
+  static bool is_angular(std::string_view name);
+  /// Whether an axis of this name is part of a sighting, a position or an orientation, or a rate of one.
+  static bool has_meaning(std::string_view name);
 
  private:
   std::vector<std::string> kept_;

@@ -58,7 +58,8 @@ void read_messages(const std::string& path) {
 
 void read_senders(const std::string& path) {
   ChannelSteps steps{.names = {"x", "y"}};
-  SenderFile(path).apply_to(steps, {}, 2);
+  Reading reading;
+  SenderFile(path, {}, reading).apply_to(steps, {}, 2);
   for (const auto& [sender, own] : steps.senders)
     require(own.bias.size() == 2 && own.scale.size() == 2, "each sender has its rows");
 }
@@ -79,12 +80,13 @@ int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   namespace host = fusegrad::host;
   const std::string path = host::path_of(fusegrad::fuzz::as_text(data, size));
   host::try_reading(host::read_messages, path);
-  host::try_reading([](const std::string& file) { host::read_targets(file, {"x", "y"}); }, path);
+  host::try_reading([](const std::string& file) { host::Reading reading; host::read_targets(file, {.names = {"x", "y"}, .reading = &reading}); }, path);
   host::try_reading(host::read_senders, path);
   host::try_reading(
       [](const std::string& file) {
         fusegrad::Numbering senders;
-        host::read_poses(file, senders);
+        host::Reading reading;
+ host::read_poses(file, senders, reading);
       },
       path);
   return 0;

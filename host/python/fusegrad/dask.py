@@ -39,15 +39,16 @@ def _with_key(frame: pd.DataFrame, column: Any) -> pd.DataFrame:
     return frame.assign(**{_KEY: pd.util.hash_pandas_object(ids, index=False).to_numpy()})
 
 
-def _last_time(partition: pd.DataFrame, task: str, keywords: dict[str, Any]) -> pd.Series:
-    return pd.Series([TableJob(task, keywords).survey(frame_of(partition))["last_time"]])
+def _surveyed(partition: pd.DataFrame, fact: str, task: str, keywords: dict[str, Any]) -> pd.Series:
+    return pd.Series([TableJob(task, keywords).survey(frame_of(partition))[fact]])
 
 
 def _on_partition(
-    partition: pd.DataFrame, until: float | None, task: str, keywords: dict[str, Any]
+    partition: pd.DataFrame, until: float | None, has_listed_sender: bool, task: str, keywords: dict[str, Any]
 ) -> pd.DataFrame:
+    """If no partition has a sender that `senders` lists, each refuses that as a whole table would."""
     frame = frame_of(partition.sort_values(_POSITION).set_index(_POSITION).rename_axis(None))
-    found = TableJob(task, keywords).run(frame, until=until, uses_names=False)
+    found = TableJob(task, keywords).run(frame, until=until, is_a_part=has_listed_sender or partition.empty)
     table = frame.build(found["columns"], found["first_position"])
     return table.astype({name: "string" for name in ("channel", "status") if name in table})
 
@@ -70,11 +71,14 @@ def _run(task: str, messages: dd.DataFrame, keywords: dict[str, Any]) -> dd.Data
         messages = messages.reset_index()
     empty = _numbered(messages._meta)
     # The empty frame gives the columns of the results, and raises now for any wrong keyword.
-    meta = _on_partition(empty, None, task, keywords)
+    meta = _on_partition(empty, None, True, task, keywords)
     survey = TableJob(task, keywords).survey(frame_of(empty))
     until = None
     if keywords.get("every") is not None and task != "track":
-        until = messages.map_partitions(_last_time, task, keywords, meta=(None, float)).max()
+        until = messages.map_partitions(_surveyed, "last_time", task, keywords, meta=(None, float)).max()
+    has_listed_sender = True
+    if is_source(keywords.get("senders")):
+        has_listed_sender = messages.map_partitions(_surveyed, "has_listed_sender", task, keywords, meta=(None, bool)).any()
 
     associates = task == "associate" or keywords.get("associate")
     key = survey["scene_column"] if associates else keywords.get("by", "object")
@@ -84,10 +88,10 @@ def _run(task: str, messages: dd.DataFrame, keywords: dict[str, Any]) -> dd.Data
         numbered = keyed.shuffle(_KEY).drop(columns=_KEY)
     else:
         numbered = numbered.repartition(npartitions=1)
-    return numbered.map_partitions(_on_partition, until, task, keywords, meta=meta)
+    return numbered.map_partitions(_on_partition, until, has_listed_sender, task, keywords, meta=meta)
 
 
-def fuse(messages: dd.DataFrame, rule: str = "information", **options: Any) -> dd.DataFrame:
+def fuse(messages: dd.DataFrame, rule: str = "robust", **options: Any) -> dd.DataFrame:
     """Gives a row for each object, or `by` each sender, with the keywords of `fusegrad.fuse` on a table."""
     return _run("fuse", messages, {"rule": rule, **options})
 

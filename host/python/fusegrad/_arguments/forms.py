@@ -82,6 +82,12 @@ def as_cov(xp: Any, form: str, spread: Array, invert: Callable[[Array], Array]) 
     return xp.where(unmeasured, float("inf"), invert(xp.where(unmeasured, 1, spread)))
 
 
+def unmeasured_at(xp: Any, axes: Array, cov: Array) -> Array:
+    """Gives the marked axes an infinite variance, and no covariance with any other."""
+    crossed = axes[..., :, None] | axes[..., None, :]
+    return xp.where(crossed & identity_for(xp, cov), float("inf"), xp.where(crossed, 0, cov))
+
+
 def pulled_back(xp: Any, form: str, spread: Array, cov: Array, grad_cov: Array) -> Array:
     """Turns the gradient at the result of `as_cov` into the gradient at its argument."""
     if form == "var":

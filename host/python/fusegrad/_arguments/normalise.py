@@ -17,7 +17,8 @@ from .._engine.ports import ALL_INPUTS, Port, Signature
 from . import forms
 from .leading_axes import LeadingAxes, row_counts
 
-_PAIRS = "target", "measured", "prior"
+#: The keywords that are each a mean and a covariance
+PAIRS = "target", "measured", "prior"
 
 
 class Library:
@@ -63,6 +64,17 @@ class Library:
         mean, form, spread = forms.moments_of(given)
         return mean, spread if form == "cov" else self.covariance(form, spread)
 
+    def without_masked_axes(self, given: Any, mean: Array, cov: Array) -> tuple[Array, Array]:
+        """Makes each masked axis unmeasured. A row that is masked whole stays NaN, and so is set aside."""
+        masked = np.ma.getmaskarray(given)
+        if not masked.ndim or tuple(cov.shape[-2:]) != masked.shape[-1:] * 2:
+            return mean, cov  # The call reports the shapes.
+        masked = masked & ~masked.all(-1, keepdims=True)
+        if not masked.any():
+            return mean, cov
+        masked = self.array("mask", masked, Port("input", "bool"))
+        return self.xp.where(masked, 0, mean), forms.unmeasured_at(self.xp, masked, cov)
+
     def inverse(self, matrices: Array) -> Array:
         """Gives NaN for a matrix with no inverse, which the call itself then reports."""
         inputs = {"mean": np.zeros(matrices.shape[-1]), "cov": matrices.reshape(-1, *matrices.shape[-2:])}
@@ -97,15 +109,18 @@ def split(
     inputs = {"mean": mean, "cov": spread if form == "cov" else library.covariance(form, spread)}
     options = {}
     for name, value in keywords.items():
-        if value is None and (name in ALL_INPUTS or name in _PAIRS):
+        if value is None and (name in ALL_INPUTS or name in PAIRS):
             continue
         if name in ports:
             inputs[name] = value
-        elif name not in _PAIRS or f"{name}_mean" not in ports:
+        elif name not in PAIRS or f"{name}_mean" not in ports:
             options[name] = value
         else:
             inputs[f"{name}_mean"], inputs[f"{name}_cov"] = library.gaussian(name, value)
     arrays = {name: library.array(name, own, ports[name]) for name, own in inputs.items() if own is not None}
+    for mean_port, cov_port in ("mean", "cov"), ("measured_mean", "measured_cov"):
+        if isinstance(masked := inputs.get(mean_port), np.ma.MaskedArray) and cov_port in arrays:
+            arrays[mean_port], arrays[cov_port] = library.without_masked_axes(masked, arrays[mean_port], arrays[cov_port])
     return arrays, options
 
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from .. import _core
 from .._base.arrays import HOST, Array, check_shape, on_host, one_index_each
+from .._base.times import as_seconds
 from .._engine.options import needs_senders
 from .._engine.ports import Signature
 
@@ -36,7 +37,7 @@ def replayed(
     if sender is not None and delay.ndim and len(delay) < senders:
         raise ValueError(f"delay needs a row for each of the {senders} senders")
     time = time - (delay[sender] if sender is not None and delay.ndim else delay)
-    max_age = np.inf if options.get("max_age") is None else options["max_age"]
+    max_age = np.inf if options.get("max_age") is None else as_seconds(options["max_age"])
     replay = Replay(*_core.replay(time, group, sender, every, max_age))
     for name, array in given.items():
         port = signature.ports[name]
@@ -50,6 +51,6 @@ def replayed(
             if len(array) != count:
                 raise ValueError(f"{name} has {len(array)} rows, but it must be one for all or have {count}")
             given[name] = array[rows]
-    if not needs_senders({**options, **given}):
+    if options.get("rule") != "robust" and not needs_senders({**options, **given}):
         given.pop("sender", None)
     return replay, given | {"group": replay.moment, "at": replay.time}

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
+from .times import in_seconds
 
 #: Going in, a list or any library's array. Coming out, NumPy's on the host, and the caller's kind on a GPU.
 Array: TypeAlias = Any
@@ -35,9 +36,9 @@ def _gpu_of(array: Array) -> int | None:
 
 
 def on_host(name: str, array: Array) -> NDArray[Any]:
-    """Returns a NumPy view of the array, or failing that a copy."""
+    """Returns a NumPy view of the array, or failing that a copy. Dates and durations become seconds."""
     if type(array) is np.ndarray:
-        return array
+        return in_seconds(array)
     if is_tensor(array) and array.is_cpu:
         array = array.float() if array.dtype == sys.modules["torch"].bfloat16 else array
         return array.numpy(force=True)  # type: ignore[no-any-return]
@@ -45,11 +46,11 @@ def on_host(name: str, array: Array) -> NDArray[Any]:
         raise ValueError(f"{name} is on a GPU, but this call's arrays are on the host")
     if isinstance(array, np.ma.MaskedArray) and np.any(array.mask):
         # As NaN, a masked number sets its item aside, and a masked index is refused.
-        return np.where(array.mask, np.nan, array.data)
+        return np.where(array.mask, np.nan, in_seconds(array.data))
     if hasattr(array, "__dlpack__") and not hasattr(array, "__array__"):
         return np.from_dlpack(array)
     try:
-        return np.asarray(array)
+        return in_seconds(np.asarray(array))
     except ValueError as error:
         raise ValueError(f"{name} is not an array: {error}") from None
 

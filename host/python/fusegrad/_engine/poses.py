@@ -4,15 +4,18 @@ import numpy as np
 
 from .. import _core
 from .._base.arrays import HOST, Array, check_shape
+from .._base.times import as_seconds
 
 
 class Poses:
     """Where each sender's platform was: [M] senders and times, and [M, 3] or [M, 6] poses.
 
-    A message gets its sender's pose at its corrected time, or is `NO_POSE` outside that sender's times.
+    A message gets its sender's pose at its corrected time, or is `NO_POSE` outside that sender's times and
+    in their holes. A hole is a gap of over `max_gap` seconds, by default ten times the sender's usual gap,
+    between poses that differ.
     """
 
-    def __init__(self, sender: Array, time: Array, pose: Array, cov: Array | None = None) -> None:
+    def __init__(self, sender: Array, time: Array, pose: Array, cov: Array | None = None, *, max_gap: float | None = None) -> None:
         pose = HOST.reals("pose", pose, "float64")
         check_shape("pose", pose, "a pose has 3 or 6 numbers", (pose.size // 3, 3), (pose.size // 6, 6))
         (rows, size), because = pose.shape, f"pose has shape {pose.shape}"
@@ -21,7 +24,7 @@ class Poses:
         check_shape("time", time, because, (rows,))
         if cov is not None:
             check_shape("cov", cov := HOST.reals("cov", cov, "float64"), because, (rows, size, size))
-        self._table = _core.PoseTable(size, sender, time, pose, np.empty(0) if cov is None else cov)
+        self._table = _core.PoseTable(size, sender, time, pose, np.empty(0) if cov is None else cov, as_seconds(max_gap))
 
     @classmethod
     def _around(cls, table: _core.PoseTable) -> "Poses":

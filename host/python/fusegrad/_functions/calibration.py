@@ -54,7 +54,8 @@ class Calibration:
     residual: Reals  #: [N, k]: each estimate in the common frame, less where all put its object
     residual_before: Reals
     names: list[str] | None  #: The names of the residuals' axes
-    #: For `fuse`, `track` and the like, beside `sender` and the other keywords that `calibrate` got
+    #: For `fuse`, `track` and the like, beside `sender` and the other keywords that `calibrate` got. If the
+    #: senders had names, each gets its own values there, in whatever order they come.
     keywords: dict[str, Any] = field(repr=False)
     _conversion: dict[str, Any] = field(repr=False)  # The keywords for `to_common`
 
@@ -69,7 +70,13 @@ class Calibration:
     params_error: Any = None
     sender_ids: list[Any] | None = None  #: If the senders had names
 
-    def apply(self, mean: Array, cov: Array, sender: Array, **keywords: Any) -> Results:
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """The `keywords` in a pickle of release 0.2 lack the senders' names."""
+        vars(self).update(state)
+        if self.sender_ids is not None:
+            self.keywords["sender_ids"] = self.sender_ids
+
+    def apply(self, mean: Array, cov: Array = None, sender: Array = None, **keywords: Any) -> Results:
         """What `to_common` gives for these senders' messages, calibrated. They may need their `time`."""
         return to_common(
             mean, cov, sender=sender, sender_ids=self.sender_ids, **(self._conversion | keywords)
@@ -205,4 +212,7 @@ def calibrate(
     warn_of(estimates=found["status"])
     if not found["converged"]:
         warn(UndeterminedWarning("the fit did not converge; give better starting values, or learn less"))
-    return with_ids(_result(found, job, models, options, "axis-scale" in words), ids)
+    result = _result(found, job, models, options, "axis-scale" in words)
+    if "sender_ids" in ids:
+        result.keywords["sender_ids"] = ids["sender_ids"]
+    return with_ids(result, ids)

@@ -9,6 +9,7 @@ from .._arguments.normalise import Arguments, Library, normalise, time_output
 from .._arguments.replay import replayed
 from .._base.arrays import Array, device_of
 from .._base.status import warn_of
+from .._base.times import as_seconds
 from .._engine.parameters import gradients_by_name
 from .._engine.plan import Plan, plan_for
 from .._engine.ports import Signature, signature_of
@@ -40,6 +41,7 @@ def call(
     if arguments.leading is not None and (out is not None or every is not None):
         raise ValueError("out and every need mean of shape (N, d) and cov of shape (N, d, d)")
     plan, rows = plan_for(operation, arguments.options), arguments.rows
+    every = as_seconds(every)
     if every is not None and not signature.is_scan:
         extra["replay"], rows = replayed(signature, rows, arguments.options, every)
 

@@ -18,6 +18,7 @@ from .host_job import HostJob
 from .results import with_ids
 
 _OPTIONS = {"axes", "angles", "min_variance", "backend", "threads", "context", "precision"}
+_FRAMES = {"names", "pose", "pose_cov", "mount", "poses", "time"}
 _UNMEASURED = 1e300
 
 
@@ -27,19 +28,28 @@ class _Estimates:
     def __init__(self, given: dict[str, Any]) -> None:
         self.options = {name: given[name] for name in given.keys() & _OPTIONS - {"axes", "min_variance"}}
         min_variance = given.get("min_variance") or 0
-        if unknown := given.keys() - {"mean", "cov", "sender", "group", *FORMS, *_OPTIONS}:
+        if unknown := given.keys() - {"mean", "cov", "sender", "group", *FORMS, *_OPTIONS, *_FRAMES}:
             raise TypeError(f"there is no keyword {min(unknown)!r} here")
+        conversion = {name: given[name] for name in given.keys() & {*_OPTIONS, "names", "poses"}}
         job = HostJob(given)
         self.senders, self.groups = job.count("sender"), job.count("group")
         mean, cov, self.sender, self.given_group = (
             job.inputs[name] for name in ("mean", "cov", "sender", "group")
         )
         self.group = np.unique(self.given_group, return_inverse=True)[1]  # Without gaps, which cost memory
-        self.dim = job.operation.sensors.kept_dim(mean.shape[1])
-        check_not_sparse("sender", self.senders, len(mean), 8 * (8 + self.dim))
-        kept = np.array(job.operation.sensors.axes or range(self.dim))
+        kept = np.array(job.operation.sensors.axes or range(job.operation.sensors.kept_dim(mean.shape[1])))
         self.mean: Reals = np.ascontiguousarray(mean[:, kept])
         self.cov: Reals = np.ascontiguousarray(cov[:, kept[:, None], kept])
+        self.status = np.zeros(len(mean), np.uint8)
+        if conversion.get("names"):
+            inputs = {name: own for name, own in job.inputs.items() if name != "group"}
+            if "mount" not in inputs and "poses" not in conversion:
+                del inputs["sender"]
+            common = plan_for("to_common", conversion | {"precision": "f64"}).run(inputs).results
+            self.mean, self.cov, self.status = common["new_mean"], common["new_cov"], common["status"]
+            self.options["names"] = job.operation.common_names
+        self.dim = self.mean.shape[1]
+        check_not_sparse("sender", self.senders, len(mean), 8 * (8 + self.dim))
         variance = np.einsum("nii->ni", self.cov)  # A view
         variance[(variance >= 0) & (variance < min_variance)] = min_variance
         variance[variance >= _UNMEASURED] = np.inf
@@ -112,6 +122,7 @@ def consistency(
     An estimate's NIS is its squared Mahalanobis distance from the `information` fusion of the others in its
     group. So one overconfident sender raises everyone's; `calibrate` tells them apart. The bounds assume
     independent errors. The options are `axes`, `angles`, `min_variance`, `backend`, `threads` and `context`.
+    With `names`, and any `pose`, `poses` or `mount`, the estimates are compared in the common frame.
     """
     given = {"mean": mean, "cov": cov, "sender": sender, "group": group, **options}
     if is_table(given):
@@ -122,7 +133,7 @@ def consistency(
         raise ValueError(f"confidence is a probability such as 0.95, not {confidence}")
     ids, estimates = number_labels(given), _Estimates(given)
     status, values, freedom = estimates.innovations() if truth is None else estimates.errors(truth)
-    warn_of(estimates=status)
+    warn_of(estimates=np.where(estimates.status == Status.OK, status, estimates.status))
 
     senders = estimates.sender[status == Status.OK]
     count, total, degrees = (

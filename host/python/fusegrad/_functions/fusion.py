@@ -6,7 +6,7 @@ from typing import Any
 from .. import _core
 from .._arguments.normalise import cost_operation
 from .._base.arrays import Array, device_of
-from .._tables import is_table, on_a_table
+from .._tables import Messages, is_table, on_a_table, unpacked
 from .call import DEFAULT_WRT, call
 from .results import FUSED_PORTS, Fused, Gradients, Target, arrays_of, fields_of, filled
 
@@ -17,7 +17,7 @@ def fuse(
     mean: Array,
     cov: Array = None,
     group: Array = None,
-    rule: str = "information",
+    rule: str = "robust",
     *,
     every: float | None = None,
     out: Fused | None = None,
@@ -30,8 +30,11 @@ def fuse(
     into.
 
     The arrays may have other leading axes, which broadcast. `dim` then names the axis along which each group
-    lies, in place of `group`. `scale_tril`, `var` or `information` may stand for `cov`, and a data frame of
-    messages for all three. Items whose `mask` is false are left out.
+    lies, in place of `group`. `scale_tril`, `var` or `information` may stand for `cov`, and a data frame or
+    `Messages` for all three. Items whose `mask` is false are left out.
+
+    The rule `robust` leaves out gross outliers, counts each `sender` once, and widens the covariance of members
+    that still disagree. `information` is the textbook rule for independent members.
 
     `intersection` takes `weights` and `smoothing`, or else the [N] `member_weight`. With the rule `within`,
     each sender's members of a group are first fused into one; `sender` is [N]. `axes`, `angles`, `gate` and
@@ -96,11 +99,11 @@ def gradients(
 
 def pull_back(
     mean: Array,
-    cov: Array,
-    group: Array,
-    rule: str,
-    grad_mean: Array,
-    grad_cov: Array,
+    cov: Array = None,
+    group: Array = None,
+    rule: str = "robust",
+    grad_mean: Array = None,
+    grad_cov: Array = None,
     *,
     wrt: str | Sequence[str] = DEFAULT_WRT,
     out: Gradients | None = None,
@@ -108,6 +111,9 @@ def pull_back(
 ) -> Gradients:
     """Turns a loss's gradients at what `fuse` gives for these arguments into gradients at the members."""
     given = {"mean": mean, "cov": cov, "group": group, "rule": rule, **options}
+    if grad_mean is None and grad_cov is None:
+        raise ValueError("give grad_mean and grad_cov, the loss's gradients at the fused estimates")
+    given = unpacked("pull_back", given) if isinstance(mean, Messages) else given
     given |= {"grad_fused_mean": grad_mean, "grad_fused_cov": grad_cov}
     reused = arrays_of(out, Gradients, {"status": "member_status"})
     results, _ = call("fuse", given, wrt=wrt, out=reused, outputs=("member_status",))

@@ -4,11 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from .. import _core
-from .._arguments.forms import pair
 from .._arguments.normalise import check_ports
 from .._base.arrays import Array
 from .._engine.ports import signature_of
-from .._tables import is_table, on_a_table
+from .._tables import is_table, on_a_table, paired
 from .call import call
 from .results import NEW_PORTS, PairCosts, Results, Target, arrays_of, fields_of
 
@@ -129,7 +128,7 @@ def track(
 
 
 def pairwise(
-    estimates: tuple[Array, Array],
+    estimates: Any,
     targets: Target,
     cost: str | _core.Cost | None = None,
     *,
@@ -143,6 +142,5 @@ def pairwise(
     sum over the pairs that were not set aside, each times its entry of `grad_cost` if that is given. The
     keywords are those of `apply`.
     """
-    mean, cov = pair("estimates", estimates)
-    given = {"mean": mean, "cov": cov, "target": targets, "cost": cost, **options}
+    given = paired(estimates, {"target": targets, "cost": cost, **options})
     return PairCosts(**call("pairwise", given, wrt=wrt, out=arrays_of(out, PairCosts, {}))[0])

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 from .. import _core
 from .._base.arrays import HOST, Array, check_shape
 from .._base.status import Status
+from .._base.times import as_seconds
 from . import tuples
 from .communicators import Communicator, Link
 from .messages import ExchangeVector, GradientMessage, Id, LossChannel, ProcessingMode
@@ -56,10 +57,11 @@ class _ClientLink(Link):
 class NeighborClient:
     """Publishes estimates to a loss node, and collects the gradients that come back.
 
-    Each reply is applied once, and one to an estimate that has since been replaced is ignored. An unanswered
-    estimate is sent again in each info phase, and after `resend_after` seconds without one, `max_resends`
-    times. All that, and backward functions, run only inside `poll` and `wait`. Gradients from the
-    `downstream` parties are taken too. `epoch` must be higher after each restart; by default it is the time.
+    Each reply is applied once. One to an estimate that has since been replaced is marked `stale` or, with
+    `stale="drop"`, only counted. An unanswered estimate is sent again in each info phase, when the node comes
+    back, and after `resend_after` seconds without either, `max_resends` times. All that, and backward
+    functions, run only inside `poll` and `wait`. Gradients from the `downstream` parties are taken too.
+    `epoch` must be higher after each restart; by default it is the time.
     """
 
     def __init__(
@@ -77,7 +79,10 @@ class NeighborClient:
         max_held: int = 10_000,
         max_other_messages: int = 10_000,
         clock: Callable[[], float] | None = None,
+        stale: str = "deliver",
     ) -> None:
+        if stale not in ("deliver", "drop"):
+            raise ValueError(f"stale must be 'deliver' or 'drop', not {stale!r}")
         downstream = list(downstream)
         self._link = _ClientLink(communicator, [id, node, *downstream])
         others = [text_of(party) for party in downstream]
@@ -94,6 +99,7 @@ class NeighborClient:
             max_held,
             max_other_messages,
             clock,
+            stale == "drop",
         )
 
     def add(self, object_id: Id, backward: Backward | None = None) -> None:
@@ -139,7 +145,7 @@ class NeighborClient:
             check_shape(f"the cov of {object_id!r}", cov, because, (mean.size, mean.size))
             records[text_of(object_id)] = (mean, cov)
         self._core.set_many(
-            records, publish, time, (tuples.flat("pose", pose), tuples.flat("pose_cov", pose_cov))
+            records, publish, as_seconds(time), (tuples.flat("pose", pose), tuples.flat("pose_cov", pose_cov))
         )
 
     def mark_waiting_for_data(self, object_id: Id) -> None:
@@ -172,6 +178,11 @@ class NeighborClient:
         """The last that the node announced, if it has."""
         mode = self._core.node_mode()
         return None if mode is None else ProcessingMode(mode)
+
+    @property
+    def stale_replies(self) -> int:
+        """How many replies were to estimates that had since been replaced, whether delivered or dropped."""
+        return self._core.stale_replies()
 
     def take_other_messages(self) -> list[Any]:
         """Takes the messages that were neither replies nor the node's announcements."""

@@ -20,7 +20,7 @@ log = logging.getLogger("fusegrad")
 
 
 class Communicator(Protocol):
-    """One party's end of a transport. Its class may add `send_messages(list)` and `wait(seconds)`."""
+    """One party's end of a transport. Its class may add any other method of `Endpoint`."""
 
     def get_messages(self) -> Iterable[Any]:
         """Takes what has arrived, oldest first, without waiting."""
@@ -52,6 +52,10 @@ class Endpoint:
     def wait(self, timeout: float) -> None:
         """Returns when a message is there to take, or after so many seconds."""
         self._core.wait(timeout)
+
+    def recoveries(self, receiver: Id) -> int:
+        """How often the way to `receiver` has come back. When it rises, a client sends its estimates again."""
+        return self._core.recoveries(tuples.text_of(receiver))
 
 
 class InProcessNetwork:
@@ -113,6 +117,9 @@ class Link:
             self.communicator.wait(min(seconds, _LONGEST_WAIT_SECONDS))
         else:
             time.sleep(min(seconds, _NAP_SECONDS))
+
+    def recoveries(self, receiver: str) -> int:
+        return self.communicator.recoveries(receiver) if hasattr(type(self.communicator), "recoveries") else 0
 
     def take_others(self) -> list[Any]:
         return [self.others.popleft() for _ in range(len(self.others))]

@@ -53,11 +53,12 @@ class InfoMessage:
     receiver: Id
     object_id: Id
     state: ExchangeVector
-    message_counter: int  #: The highest is the newest.
+    message_counter: int  #: The highest is the newest, unless a lower one has a later time.
     epoch: int = 0  #: Compared before the counter. A sender raises it when it restarts.
     time: float | None = None  #: In seconds, on the sender's clock
     pose: Array | None = None  #: The pose of the sender's platform: 3 or 6 numbers
     pose_cov: Array | None = None
+    names: str = ""  #: The axes, as in "x,y". A channel rejects any but its own.
 
 
 @dataclass(eq=False)
@@ -74,6 +75,8 @@ class GradientMessage:
     grad_cov: Array | None = None  #: [d, d]
     epoch: int = 0
     grad_time: float | None = None  #: On a channel that uses the messages' times
+    members: int = 0  #: How many estimates its group used, or 0 if it has no group
+    stale: bool = False  #: Whether the estimate that it answers has since been replaced
 
 
 @dataclass

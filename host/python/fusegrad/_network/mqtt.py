@@ -15,7 +15,8 @@ class MqttCommunicator(Endpoint):
     `broker` is `mqtt://HOST[:PORT]`, or `mqtts://…` for TLS. It reconnects by itself; what is sent meanwhile
     is lost, which a `NeighborClient` makes good. `format`, "frames" or "json", is for a party that has not
     been heard from. `max_payload` is for a broker that has a limit and does not state it. Connections and
-    faults go to the logger "fusegrad" as messages are taken.
+    faults go to the logger "fusegrad" as messages are taken. A password goes to another host only over TLS,
+    unless `allow_cleartext_password` is set.
     """
 
     def __init__(
@@ -30,6 +31,7 @@ class MqttCommunicator(Endpoint):
         key_file: str | os.PathLike[str] = "",
         format: str = "frames",
         max_payload: int = 0,
+        allow_cleartext_password: bool = False,
     ) -> None:
         if format not in ("frames", "json"):
             raise ValueError(f"format must be 'frames' or 'json', not {format!r}")
@@ -39,6 +41,7 @@ class MqttCommunicator(Endpoint):
             "user": user,
             "password": password,
             "format": format,
+            "allow_cleartext_password": bool(allow_cleartext_password),
         }
         files = {"ca_file": ca_file, "cert_file": cert_file, "key_file": key_file}
         options.update((name, os.fspath(path)) for name, path in files.items())

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from .._base.arrays import HOST, Array
 from .._base.status import Status
+from .._base.times import as_seconds
 from .messages import (
     ControlCommand,
     ControlMessage,
@@ -81,7 +82,7 @@ def to_estimate(record: Record) -> ExchangeVector:
 
 def _number(message: Any, name: str) -> float | None:
     """A host's own class may mean something else by that name, which then matters to no channel."""
-    value = getattr(message, name, None)
+    value = as_seconds(getattr(message, name, None))
     return float(value) if isinstance(value, numbers.Real) else None
 
 
@@ -92,6 +93,12 @@ def _pose_of(message: Any) -> Record:
         )
     except ValueError:
         return np.array([np.nan]), _NOTHING  # Which is no pose to a channel that wants one
+
+
+def _names_of(message: Any) -> str:
+    names = getattr(message, "names", "")
+    names = ",".join(map(str, names)) if isinstance(names, list | tuple) else names
+    return text_of(names) if isinstance(names, str) else ""
 
 
 def kind_of(message: Any) -> int | None:
@@ -116,7 +123,7 @@ def from_message(message: Any) -> Record:
             estimate = flat("mean", message.state.mean), flat("covariance", message.state.covariance)
         except (AttributeError, ValueError):
             estimate = _NOTHING, _NOTHING  # Which a node rejects as malformed
-        return *head, estimate, _number(message, "time"), _pose_of(message)
+        return *head, estimate, _number(message, "time"), _pose_of(message), _names_of(message)
     channel = from_channel(message.loss_channel)
     if kind == REJECTED:
         return *head, channel, _number_in(Status, message.reason)
@@ -126,6 +133,7 @@ def from_message(message: Any) -> Record:
         channel,
         (None if cost is None else float(cost), flat("gradient", message.gradient), grad_cov),
         _number(message, "grad_time"),
+        int(_number(message, "members") or 0),
     )
 
 
@@ -138,12 +146,12 @@ def to_message(record: Record) -> Message:
     if kind == INFO:
         pose, cov = rest[2]
         stamp = rest[1], pose if pose.size else None, _square(cov, len(pose)) if cov.size else None
-        return InfoMessage(sender, receiver, object_id, to_estimate(rest[0]), counter, epoch, *stamp)
+        return InfoMessage(sender, receiver, object_id, to_estimate(rest[0]), counter, epoch, *stamp, rest[3])
     channel = to_channel(rest[0])
     if kind == REJECTED:
         return RejectedMessage(sender, receiver, object_id, Status(rest[1]), channel, counter, epoch)
     cost, gradient, grad_cov = rest[1]
     grad_cov = _square(grad_cov, len(gradient)) if grad_cov.size else None
     return GradientMessage(
-        sender, receiver, object_id, gradient, channel, counter, cost, grad_cov, epoch, rest[2]
+        sender, receiver, object_id, gradient, channel, counter, cost, grad_cov, epoch, *rest[2:]
     )

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from .. import _core
 from .._base.arrays import Reals
 from .._base.libraries import from_extra
-from .._base.status import Status, warn
+from .._base.status import Status
 from .._engine.options import operation_from
 from .._engine.poses import Poses
 from .._tables.files import Messages, Reject, warn_of_rejects
@@ -43,11 +43,12 @@ class Bag(Messages):
     mount: Reals | None = None  #: A row for each sender, or None if no sender needs one
     pose_rows: PoseRows | None = None  #: None if no sender's frame moves
     origin: tuple[float, float, float] | None = None  #: The fixes' origin: latitude, longitude, height
+    max_gap: float | None = None  #: As in `Poses`
 
     @property
     def poses(self) -> Poses | None:
         """For the keyword `poses`."""
-        return Poses(*self.pose_rows) if self.pose_rows else None
+        return Poses(*self.pose_rows, max_gap=self.max_gap) if self.pose_rows else None
 
 
 class Sample(NamedTuple):
@@ -146,13 +147,12 @@ def objects_of(samples: list[Sample], given: Mapping[str, str]) -> list[str]:
     names = {absolute(topic): name for topic, name in given.items()}
     if strangers := names.keys() - {absolute(topic) for topic in children}:
         raise ValueError(f"objects has {', '.join(sorted(strangers))}, which is not among the topics read")
-    merged = {topic: min(own) for topic, own in children.items() if len(own) == 1 and topic not in names}
+    merged = {topic: min(own) for topic, own in children.items() if len(own) == 1 and absolute(topic) not in names}
     if len(set(merged.values())) > 1:
         listed = ", ".join(f"{topic} ({child})" for topic, child in merged.items())
-        warn(
-            UserWarning(
-                f"these topics have different child frames, and are all taken to be about robot: {listed}"
-            )
+        raise ValueError(
+            f"these topics have different child frames, so they may be about different robots: {listed}; "
+            "say what each is about, with `objects` or --object TOPIC=NAME"
         )
     return [
         names.get(absolute(one.topic))
@@ -161,21 +161,23 @@ def objects_of(samples: list[Sample], given: Mapping[str, str]) -> list[str]:
     ]
 
 
-def transforms_of(tree: tf.FrameTree, frames: list[str], common: str | None, time: Reals) -> dict[str, Any]:
+def transforms_of(tree: tf.FrameTree, frames: list[str], common: str | None, time: Reals, as_is: Sequence[str], max_gap: float | None) -> dict[str, Any]:
     """The fields of `Bag` that lead from the senders' frames to the common one."""
     if common is None:
         roots = [tree.ancestry(frame)[-1] for frame in frames if frame and frame != EAST_NORTH_UP]
         common = roots[0] if roots else frames[0]
     chains = [tree.chain(common, frame or common) for frame in frames]
-    if apart := sorted({frame for frame, chain in zip(frames, chains, strict=True) if chain is None}):
-        warn(
-            UserWarning(f"no transform leads from {', '.join(apart)} to {common}, so those senders get none")
+    apart = {frame for frame, chain in zip(frames, chains, strict=True) if chain is None}
+    if apart := apart.difference(map(tf.frame_name, as_is)):
+        raise ValueError(
+            f"no transform leads from {', '.join(sorted(apart))} to {common}; leave those topics out or, if "
+            "you have a mount for them or will learn one, name their frames in `as_is` or --as-is"
         )
     if not any(chains):
         return {"common_frame": common}
     # A second to spare lets a delay be learnt.
     span = time.min() - 1, time.max() + 1
-    times, poses, mounts = zip(*(tf.split(chain or [], span) for chain in chains), strict=True)
+    times, poses, mounts = zip(*(tf.split(chain or [], span, max_gap) for chain in chains), strict=True)
     pose, mount = np.concatenate(poses), np.array(mounts)
     if not pose[:, 2:5].any() and not mount[:, 2:5].any():
         pose, mount = pose.take([0, 1, 5], 1), mount.take([0, 1, 5], 1)
@@ -183,6 +185,7 @@ def transforms_of(tree: tf.FrameTree, frames: list[str], common: str | None, tim
     moves = pose.any() or not all(np.array_equal(own, span) for own in times)
     return {
         "common_frame": common,
+        "max_gap": max_gap,
         "mount": mount if mount.any() else None,
         "pose_rows": PoseRows(sender, np.concatenate(times), pose) if moves else None,
     }
@@ -197,12 +200,15 @@ def read_bag(
     objects: Mapping[str, str] | None = None,
     frame: str | None = None,
     origin: Sequence[float] | None = None,
+    as_is: Sequence[str] = (),
+    max_gap: float | None = None,
 ) -> Bag:
     """Reads Odometry, PoseWithCovarianceStamped and NavSatFix from ROS 1 or 2 bags. Topics are senders.
 
     `axes` may name a twist's, such as `vx`. `objects` says what some topics are about. `frame` is the common
     one, by default the root of the tree in `tf`. A fix becomes east, north and up from `origin`, by default
-    the first fix. A bag that cannot be read raises `InputError`.
+    the first fix. A frame that `tf` does not connect is refused, unless it is in `as_is`. `max_gap` is as in
+    `Poses`. A bag that cannot be read raises `InputError`.
     """
     files = [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     dim = 12 if {*(axes or ())} & {*_core.ROS_AXES[6:]} else 6
@@ -232,9 +238,10 @@ def read_bag(
     topics = [topic for topic, _ in sources]
     frames = [own for _, own in sources]
     time = np.array([one.time for one in samples])
-    about, object_ids = numbered(objects_of(samples, objects or {}))
     try:
-        transforms = transforms_of(tree, frames, frame and tf.frame_name(frame), time)
+        about, object_ids = numbered(objects_of(samples, objects or {}))
+        as_is = as_is.split(",") if isinstance(as_is, str) else as_is
+        transforms = transforms_of(tree, frames, frame and tf.frame_name(frame), time, as_is, max_gap)
     except ValueError as error:
         raise _core.InputError(f"{files[0]}: {error}") from None
     kept = operation_from("", names=_core.ROS_AXES[:dim], axes=axes).sensors.axes or range(dim)

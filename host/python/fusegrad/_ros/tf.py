@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .. import _core
 from .._base.arrays import Reals
@@ -40,6 +41,12 @@ class Link:
     parent: str
     is_static: bool
     samples: dict[float, list[float]] = field(default_factory=dict)  #: By time
+
+    def holes(self, max_gap: float | None) -> tuple[Reals, NDArray[np.bool_]]:
+        """Returns the link's times, and marks each gap between them that is too long to interpolate across."""
+        known = np.array(sorted(self.samples))
+        moved = np.diff([self.samples[time] for time in known], axis=0).any(1)
+        return known, moved & (np.diff(known) > (_core.longest_usual_gap(known) if max_gap is None else max_gap))
 
     def at(self, times: Reals) -> Rigid:
         known = np.array(sorted(self.samples))
@@ -106,18 +113,30 @@ class FrameTree:
         ]
 
 
-def split(chain: Chain, span: tuple[float, float]) -> tuple[Reals, Reals, Reals]:
+def shared_times(links: list[Link], max_gap: float | None) -> Reals:
+    """Returns the links' times at which every link is known. They have a hole just where some link has one."""
+    known, holes = zip(*(link.holes(max_gap) for link in links), strict=True)
+    times = np.concatenate(known)
+    if len(links) > 1:
+        # Links that tick almost together would make the usual gap tiny, and a hole of each step.
+        steps = max(known, key=len)
+        times = np.append(times, np.linspace(steps[:-1], steps[1:], len(links) + 2)[1:-1])
+    times = np.unique(times)
+    for own, is_hole in zip(known, holes, strict=True):
+        times = times[(times >= own[0]) & (times <= own[-1])]
+        times = times[np.isin(times, own) | ~np.append(False, is_hole)[np.searchsorted(own, times)]]
+    return times
+
+
+def split(chain: Chain, span: tuple[float, float], max_gap: float | None) -> tuple[Reals, Reals, Reals]:
     """Times, the poses at those times, and the mount, which is the chain's still end.
 
     The poses cover the times at which every link is known. Those of a still chain cover `span`.
     """
     moving = [not link.is_static and len({*map(tuple, link.samples.values())}) > 1 for link, _ in chain]
     cut = max((place + 1 for place, moves in enumerate(moving) if moves), default=0)
-    known = [sorted(link.samples) for (link, _), moves in zip(chain, moving, strict=True) if moves] or [
-        [*span]
-    ]
-    times = np.unique(np.concatenate(known))
-    times = times[(times >= max(own[0] for own in known)) & (times <= min(own[-1] for own in known))]
+    links = [link for (link, _), moves in zip(chain, moving, strict=True) if moves]
+    times = shared_times(links, max_gap) if links else np.array(span)
     held = [
         (Link(link.parent, not moves, link.samples), downwards)
         for (link, downwards), moves in zip(chain, moving, strict=True)

@@ -15,6 +15,11 @@ from .._engine.poses import Poses
 from .frames import is_source, source_of
 
 
+#: The keywords that say how messages are read, and those of them that hold for the run's other tables too
+READING = "keep", "names", "scene", "zero_is_unmeasured", "rename", "degrees", "radians", "time_unit", "max_gap"
+_UNITS = READING[READING.index("rename") :]
+
+
 class Reject(NamedTuple):
     """A row that was set aside. Its counter is text, as a malformed row may have anything there.
 
@@ -32,7 +37,7 @@ class Reject(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Messages:
-    """N messages as arrays. Their ids are numbered in the order in which they first appear."""
+    """N messages as arrays, with their ids numbered as they first appear. It may stand for a call's arrays."""
 
     mean: NDArray[np.float64]  #: [N, d]
     cov: NDArray[np.float64]  #: [N, d, d]
@@ -49,6 +54,9 @@ class Messages:
     pose_cov: NDArray[np.float64] | None = None
     scene: NDArray[np.int32] | None = None  #: [N]: positions in `scene_ids`, if a column of scenes was named
     scene_ids: list[str] | None = None
+    superseded: int = field(default=0, kw_only=True)  #: How many rows gave way to newer ones
+    #: The keywords that hold for the files of senders, poses and targets too
+    _units: dict[str, Any] | None = field(default=None, kw_only=True, repr=False)
 
     def to_frame(self) -> Any:
         """As a pandas data frame, with the columns of a file."""
@@ -87,27 +95,36 @@ def warn_of_reading(found: Mapping[str, Any]) -> list[Reject]:
 
 
 def read_with_origins(
-    sources: list[Any], options: dict[str, Any], dim: int = 0
+    sources: list[Any], options: dict[str, Any], dim: int = 0, *, has_transforms: bool = False, drops_repeats: bool = False
 ) -> tuple[Messages, dict[str, Any]]:
     """Also returns each message's `position` in its table, and the table's `header`."""
-    fields, origins = _core.read_messages(sources, options, dim, default_context()._runtime)
-    return Messages(**fields, rejects=warn_of_reading(origins)), origins
+    runtime = default_context()._runtime
+    fields, origins = _core.read_messages(sources, options, dim, has_transforms, drops_repeats, runtime)
+    units = {name: options[name] for name in _UNITS if options.get(name) is not None}
+    return Messages(**fields, rejects=warn_of_reading(origins), superseded=origins["superseded"], _units=units), origins
 
 
 def read_messages(
     paths: Any,
     *,
-    keep: str = "newest",
+    keep: str | None = None,
     dim: int | None = None,
     names: Sequence[str] | None = None,
     scene: str | None = None,
     rename: Mapping[str, str] | None = None,
     axes: Axes | None = None,
     zero_is_unmeasured: bool = False,
+    degrees: bool = False,
+    radians: bool = False,
+    time_unit: str | None = None,
 ) -> Messages:
     """Reads one or more files or tables as the command does. One that cannot be used raises `InputError`.
 
     A table is pandas', Polars' or Arrow's. A path that ends in .parquet is read with `pyarrow`.
+
+    `keep` is "newest" or "all". By default a row is superseded only by one with a higher counter, so a file
+    with no counters keeps every row. The arrays are in radians and seconds, whatever `degrees` and
+    `time_unit` say of the files.
 
     Rows that cannot be read go to `rejects`, with one warning. So do those whose d is not `dim`, which by
     default is that of the first valid row. Matrices are not screened until they are used. `names` names a
@@ -118,7 +135,9 @@ def read_messages(
         raise ValueError(f"dim must be from 1 to {_core.MAX_DIM}, not {dim}")
     sources = [source_of(own, "frame") for own in ([paths] if is_source(paths) else paths)]
     options = {"keep": keep, "names": names, "scene": scene, "rename": rename, "axes": axes}
-    return read_with_origins(sources, options | {"zero_is_unmeasured": zero_is_unmeasured}, dim or 0)[0]
+    options |= {"zero_is_unmeasured": zero_is_unmeasured, "time_unit": time_unit}
+    options |= {"degrees": degrees or None, "radians": radians or None}
+    return read_with_origins(sources, options, dim or 0)[0]
 
 
 def read_senders(
@@ -128,17 +147,25 @@ def read_senders(
     *,
     motion: str = "",
     measure: str = "",
+    correct: str = "",
 ) -> dict[str, Any]:
     """A file or table of senders, as the keywords `bias`, `scale` and `delay`, and any others that it has.
 
     The rows are those of `messages.sender_ids`, and the columns those of the `axes` that will be kept.
-    `params` has the parameters of the senders' models, and those of any `motion` and `measure`.
+    `params` has the parameters of the senders' models, and those of any `motion`, `measure` and `correct`.
     """
-    settings = operation_from("", names=messages.names, axes=axes, motion=motion, measure=measure)
+    settings = operation_from("", names=messages.names, axes=axes, motion=motion, measure=measure, correct=correct)
     source = source_of(path, "senders")
-    return _core.read_senders(source, messages.sender_ids, messages.mean.shape[1], settings)
+    return _core.read_senders(source, messages.sender_ids, messages.mean.shape[1], settings, messages._units or {})
 
 
-def read_poses(path: Any, messages: Messages) -> Poses:
+def read_poses(path: Any, messages: Messages, *, max_gap: float | None = None) -> Poses:
     """A file or table of poses, with its senders numbered as those of `messages` are."""
-    return Poses._around(_core.read_poses(source_of(path, "poses"), messages.sender_ids))
+    units = (messages._units or {}) | ({} if max_gap is None else {"max_gap": max_gap})
+    return Poses._around(_core.read_poses(source_of(path, "poses"), messages.sender_ids, units))
+
+
+def read_targets(path: Any, messages: Messages, names: list[str], *, by_object: bool) -> tuple[Any, ...]:
+    """Returns (t, T), with a row for each of the messages' objects, or else with the table's own rows."""
+    objects = messages.object_ids if by_object else None
+    return _core.read_targets(source_of(path, "target"), names, objects, messages._units or {})

@@ -109,7 +109,10 @@ class _Pandas(Frame):
         if kind in "mM":
             times = (self.library.DatetimeIndex if kind == "M" else self.library.TimedeltaIndex)(values)
             return _core.Column.of_times(times.asi8, _TICKS_IN_A_SECOND[times.unit])
-        codes, labels = self.library.factorize(values)
+        try:
+            codes, labels = self.library.factorize(values)
+        except TypeError:  # Cells such as lists have no hash.
+            codes, labels = self.library.factorize(values.map(str, na_action="ignore"))
         return _core.Column.of_texts(codes, list(map(str, labels.tolist())))
 
 

@@ -12,7 +12,7 @@ from .._base.status import REASONS, Status, warn_of
 from .._engine.context import core_routes, default_context
 from .._engine.ports import ALL_INPUTS, SENDER_TABLES
 from .._engine.poses import Poses
-from .files import warn_of_reading
+from .files import READING, warn_of_reading
 from .frames import Frame, frame_of, is_source
 from .objects import take_objects
 
@@ -20,7 +20,6 @@ TASKS = "fuse", "gradients", "track", "to_common", "associate"
 _PAIRS = "target", "prior"
 #: These are options if they are one for all, and otherwise arrays.
 _OPTION_RANKS = {"at": 0, "process_noise": 1}
-_READING = "names", "scene", "rename", "axes", "zero_is_unmeasured"
 
 
 class TableJob:
@@ -36,7 +35,8 @@ class TableJob:
         if not {"mean", "cov"} >= ({wrt} if isinstance(wrt, str) else {*wrt}):
             raise TypeError("wrt takes arrays, and no table; read_messages gives them")
         poses = given.pop("poses")._table if isinstance(given.get("poses"), Poses) else None
-        if sender_ids is not None and (by_id := _by_sender(given, sender_ids)):
+        row_ids = given.pop("sender_ids", sender_ids)
+        if row_ids is not None and (by_id := _by_sender(given, [*map(str, row_ids)])):
             given["senders"] = by_id
         arrays = _take_arrays(given)
         cost, senders = take_objects(given)
@@ -46,10 +46,10 @@ class TableJob:
             given["at"] = at.isoformat() if hasattr(at, "isoformat") else str(at)
         self._core = _core.TableJob(task, given, cost, senders, poses, sender_ids or [], arrays)
 
-    def run(self, frame: Frame, *, until: float | None = None, uses_names: bool = True) -> dict[str, Any]:
-        """Returns the results, whose `columns` are of the frame's kind."""
+    def run(self, frame: Frame, *, until: float | None = None, is_a_part: bool = False) -> dict[str, Any]:
+        """Returns the results, whose `columns` are of the frame's kind. Those of a part are numbered."""
         found: dict[str, Any] = self._core.run(
-            frame.source("frame"), self._runtime, self._routes, until, uses_names
+            frame.source("frame"), self._runtime, self._routes, until, is_a_part
         )
         positions, columns = found["position"], found["columns"]
         columns["status"] = columns["status"], REASONS.tolist()
@@ -63,18 +63,19 @@ class TableJob:
         return found
 
     def survey(self, frame: Frame) -> dict[str, Any]:
-        """Returns the `last_time` of the messages, their `header` as it is read, and the `scene_column`."""
+        """Returns `last_time`, `has_listed_sender`, the `header` as it is read, and the `scene_column`."""
         found: dict[str, Any] = self._core.survey(frame.source("frame"), self._runtime, self._routes)
         return found
 
 
 def goes_by_number(keywords: Mapping[str, Any]) -> bool:
     """Whether some keyword knows the senders by their numbers, as calls on arrays do."""
+    if isinstance(keywords.get("poses"), Poses) or keywords.get("sender_ids") is not None:
+        return isinstance(keywords.get("poses"), Poses)
     has_rows = any(np.ndim(value) for value in (keywords.get("params") or {}).values())
     return (
         has_rows
         or any(keywords.get(name) is not None for name in SENDER_TABLES)
-        or isinstance(keywords.get("poses"), Poses)
         or not isinstance(keywords.get("correct") or "", str)
     )
 
@@ -124,8 +125,8 @@ def _take_arrays(given: dict[str, Any]) -> dict[str, Any]:
 def run(task: str, table: Any, keywords: dict[str, Any]) -> Any:
     frame, sender_ids = frame_of(table), None
     if goes_by_number(keywords):
-        reading = {name: keywords[name] for name in _READING if name in keywords}
-        fields, _ = _core.read_messages([frame.source("frame")], reading, 0, default_context()._runtime)
+        reading = {name: keywords[name] for name in (*READING, "axes") if name in keywords}
+        fields, _ = _core.read_messages([frame.source("frame")], reading, 0, True, False, default_context()._runtime)
         sender_ids = fields["sender_ids"]
     found = TableJob(task, keywords, sender_ids).run(frame)
     warn_of_reading(found)

@@ -1,22 +1,25 @@
 """The engine's operations for PyTorch, differentiable once in every real input.
 
 They take the arguments of the plain calls, but for `out`, `wrt`, `every` and the gradients. `on_bad` says
-what becomes of an item that is set aside. With "zero" it costs 0 and gets a gradient of 0, so one bad matrix
-does not ruin a training step. With "nan" both are NaN, and "raise" raises `ValueError`. `groups`, the number
-of groups, spares a GPU a wait and gives `torch.compile` a fixed shape.
+what becomes of an item that is set aside. With "nan", the default, its cost and gradient are NaN, so a network
+that diverges shows it. With "zero" both are 0, and "raise" raises `ValueError`. `groups`, the number of
+groups, spares a GPU a wait and gives `torch.compile` a fixed shape.
+
+A new mean is float32 if `mean` is, unless a float64 position moved it: a pose, mount, offset, measurement or
+prior.
 """
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .. import _core
-from .._arguments.forms import pair
 from .._arguments.normalise import check_ports, cost_operation
 from .._base.arrays import Array
 from .._base.libraries import from_extra
 from .._engine.ports import signature_of
 from .._functions.fusion import INNOVATION
 from .._functions.results import Fused, Results, Target, fields_of
+from .._tables import Messages, paired, unpacked
 
 with from_extra("torch"):
     from torch import Tensor
@@ -27,7 +30,7 @@ __all__ = ["apply", "cost", "fuse", "pairwise", "to_common", "track", "transform
 
 
 def apply(operation: str, arrays: Mapping[str, Array | None], **options: Any) -> dict[str, Tensor]:
-    """As `fusegrad.apply`, with tensors. A mean that it gives has the type of `mean`, if that is float32."""
+    """As `fusegrad.apply`, with tensors."""
     if signature_of(operation).has_group_cost:
         raise ValueError("for a cost through a rule, call fusegrad.torch.cost")
     check_ports(signature_of(operation), arrays)
@@ -71,14 +74,13 @@ def track(
 
 def pairwise(estimates: Any, targets: Target, cost: str | _core.Cost | None = None, **options: Any) -> Tensor:
     """The [N, M] costs of `fusegrad.pairwise`. A pair that is set aside is NaN, since 0 is a match."""
-    mean, cov = pair("estimates", estimates)
-    return call("pairwise", {"mean": mean, "cov": cov, "target": targets, "cost": cost, **options})["cost"]
+    return call("pairwise", paired(estimates, {"target": targets, "cost": cost, **options}))["cost"]
 
 
 def fuse(
     mean: Array, cov: Array = None, group: Array = None, rule: str = "information", **options: Any
 ) -> Fused:
-    """As `fusegrad.fuse`, with tensors. The fused mean has the type of `mean`, if that is float32."""
+    """As `fusegrad.fuse`, with tensors. The rule is `information`, which gives every member a gradient."""
     given = {"mean": mean, "cov": cov, "group": group, "rule": rule, **options}
     return Fused(**{"time": options.get("at"), **fields_of(call("fuse", given, with_rule_outputs=True))})
 
@@ -94,4 +96,5 @@ def cost(
     if isinstance(cost, str) and cost == INNOVATION:
         raise ValueError("for the innovation, take the cost of fusegrad.torch.track")
     given = {"mean": mean, "cov": cov, "cost": cost, "target": target, **options}
+    given = unpacked("gradients", given) if isinstance(mean, Messages) else given
     return call(cost_operation(given), given)["cost"]

@@ -7,10 +7,12 @@ import torch
 from torch import Tensor
 
 from .._arguments import forms
-from .._arguments.normalise import Library, normalise, time_output
+from .._arguments.labels import number_labels
+from .._arguments.normalise import PAIRS, Library, normalise, time_output
 from .._base.arrays import HOST
 from .._engine.parameters import Tables
 from .._engine.ports import Port, signature_of
+from .._tables import Messages, unpacked
 from ._autograd import Eager
 from ._passes import Passes, Tensors
 
@@ -116,12 +118,26 @@ def _run(
     return dict(zip(names, Eager.apply(job, *inputs.values()), strict=True))
 
 
+def _has_changing_setting(operation: str, keywords: dict[str, Any]) -> bool:
+    """Whether a setting is a tensor or a NumPy number. A graph would keep its first value for ever."""
+    for name, value in keywords.items():
+        if name not in signature_of(operation).inputs and name not in (*forms.FORMS, *PAIRS):
+            for part in value if isinstance(value, list | tuple) else [value]:
+                if isinstance(part, Tensor | np.ndarray | np.generic):
+                    return True
+    return False
+
+
 def call(
     operation: str, keywords: dict[str, Any], *, with_names: bool = False, with_rule_outputs: bool = False
 ) -> dict[str, Any]:
     """Runs an operation on a caller's tensors and options, and returns its outputs by port."""
+    if isinstance(keywords.get("mean"), Messages):
+        keywords = unpacked(operation, keywords)
+    if _is_compiling() and _has_changing_setting(operation, keywords):
+        return _call_eagerly(operation, keywords, with_names=with_names, with_rule_outputs=with_rule_outputs)  # type: ignore[no-any-return]
     signature, stated_groups = signature_of(operation), keywords.pop("groups", None) or 0
-    estimates = forms.take_estimates(keywords)
+    ids, estimates = number_labels(keywords), forms.take_estimates(keywords)
     _, rows, options, leading, groups = normalise(signature, keywords, _Tensors(estimates[2]), estimates)
     if "group" in rows and keywords.get("group") is None:
         options["_sorted"] = True
@@ -137,4 +153,8 @@ def call(
         }
     if with_names:
         results["names"] = list(_describe(operation, **options)[1]) or None if options.get("names") else None
-    return results
+    return results | ids
+
+
+if HAS_OPERATOR:
+    _call_eagerly = torch.compiler.disable(call)

@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 from .. import _core
+from .._base.arrays import device_of
 from .._engine.stored_costs import restored_cost, state_of
 from ._autograd import refuse_second_derivative
 from ._passes import Passes, Tensors
@@ -102,7 +103,7 @@ def _shapes(text: str, names: str, results: str, groups: int, tensors: list[Tens
     for name in wanted:
         (shape, dtype), kind = layouts[name], _rows_of(passes, name, inputs)
         kinds = ["item", "target"] if kind == "pair" else [kind] * (len(shape) - ports[name].rank)
-        if name.endswith("_mean") and inputs["mean"].dtype == torch.float32:
+        if name.endswith("_mean") and passes.has_coarse_means(inputs):
             dtype = "float32"
         sizes = [*(counts.get(own, 1) for own in kinds), *shape[len(kinds) :]]
         empties.append(inputs["cov"].new_empty(sizes, dtype=getattr(torch, dtype)))
@@ -187,6 +188,8 @@ def _mapped(
     counts = [inputs[name].shape[1] for name in inputs if kinds[name] == "item" and has_rows(name)]
     rows = {"item": counts[0] if counts else 1, "group": groups}
     if "group" in inputs:
+        # Once they are shifted, a stray number would pass for a group of the next call.
+        device_of(inputs["group"]).counted_groups(inputs["group"], groups)
         inputs["group"] = (
             inputs["group"] + groups * torch.arange(size, device=inputs["group"].device)[:, None]
         )

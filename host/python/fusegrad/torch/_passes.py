@@ -13,6 +13,8 @@ from .._engine.plan import Run, plan_for
 
 Tensors = dict[str, Tensor]
 
+_POSITIONS = {"pose", "mount", "offset", "measured_mean", "prior_mean"}
+
 #: The statuses of calls on a GPU, each with the event after which it has reached the host
 _unread: collections.deque[tuple[Any, Tensors]] = collections.deque()
 
@@ -41,13 +43,19 @@ class Passes:
 
     def __init__(self, operation: str, options: dict[str, Any]) -> None:
         self.options, options = options, dict(options)  # The first keeps a context or poses alive.
-        self.on_bad = options.pop("on_bad", "zero")
+        self.on_bad = options.pop("on_bad", "nan")
         if self.on_bad not in ("zero", "nan", "raise"):
             raise ValueError(f"on_bad is 'zero', 'nan' or 'raise', not {self.on_bad!r}")
         self.quiet, self.is_sorted = options.pop("_quiet", False), options.pop("_sorted", False)
         self.plan = plan_for(operation, options)
         self.signature = self.plan.signature
         self.status = self.signature.statuses[0]
+
+    def has_coarse_means(self, inputs: Tensors) -> bool:
+        """Whether the new means are float32, which would round a position on the Earth to half a metre."""
+        if inputs["mean"].dtype != torch.float32 or self.options.get("poses") is not None:
+            return False
+        return all(inputs[name].dtype != torch.float64 for name in inputs.keys() & _POSITIONS)
 
     def forward(self, inputs: Tensors, wrt: tuple[str, ...], groups: int) -> Run:
         """`wrt` names optional outputs, and inputs that have a row for each item."""
@@ -70,7 +78,7 @@ class Passes:
             spoilt = _groups_with(is_fault(status), inputs["group"], groups)
             for name in results.keys() & {"cost", "fused_mean", "fused_cov"}:
                 results[name] = _filled(results[name], spoilt, torch.nan)
-        if inputs["mean"].dtype == torch.float32:
+        if self.has_coarse_means(inputs):
             for name in results.keys() & {"new_mean", "fused_mean"}:
                 results[name] = results[name].float()
         return run

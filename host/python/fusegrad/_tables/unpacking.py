@@ -1,0 +1,92 @@
+"""Turns `Messages`, as a call's first argument, into the keywords that the call has a use for."""
+
+from typing import Any
+
+import numpy as np
+
+from .. import _core
+from .._arguments.labels import reorder_senders
+from .._engine.options import needs_senders, operation_from
+from .files import Messages, read_poses, read_senders, read_targets
+from .frames import is_source
+
+#: These take the estimates as they stand. The others bring them into the common frame.
+_WITHOUT_FRAMES = "transform", "update", "pairwise"
+_ON_OBJECTS = "fuse", "pull_back", "track", "calibrate", "consistency"
+_ON_SCENES = "associate", "match", "score"
+
+
+def _is_on_objects(task: str, given: dict[str, Any]) -> bool:
+    cost = given.get("cost")
+    if isinstance(cost, str):
+        cost = _core.Cost(cost, {}) if cost != "innovation" else None
+    has_groups = given.get("through") or getattr(cost, "of_group", False)
+    return task in _ON_OBJECTS or bool(has_groups) or _is_a_track(task, given)
+
+
+def _is_a_track(task: str, given: dict[str, Any]) -> bool:
+    return task == "track" or (isinstance(given.get("cost"), str) and given["cost"] == "innovation")
+
+
+def _with_tables(task: str, messages: Messages, given: dict[str, Any]) -> dict[str, Any]:
+    """Reads the keywords that are files or tables."""
+    if is_source(given.get("senders")):
+        models = {name: given[name] for name in ("motion", "measure", "correct") if name in given}
+        own = read_senders(given.pop("senders"), messages, given.get("axes"), **models)
+        if not given.get("motion"):
+            own.pop("process_noise", None)
+        given = own | given | {"params": given.get("params", {}) | own.get("params", {})}
+    if is_source(given.get("poses")):
+        given["poses"] = read_poses(given["poses"], messages)
+    if is_source(given.get("target")):
+        names = operation_from("", names=given.get("names"), axes=given.get("axes")).common_names
+        target = read_targets(given["target"], messages, names, by_object=task not in ("match", "pairwise"))
+        if task not in ("match", "pairwise") and not _is_on_objects(task, given):
+            target = tuple(own if own is None else own[messages.object] for own in target)
+        given["target"] = target
+    return given
+
+
+def _times_of(messages: Messages) -> dict[str, Any]:
+    if np.isnan(messages.time).all():
+        return {}
+    if not (messages._units or {}).get("time_unit"):
+        _core.check_seconds("messages", np.nanmax(messages.time))
+    return {"time": messages.time}
+
+
+def unpacked(task: str, keywords: dict[str, Any]) -> dict[str, Any]:
+    """`keywords["mean"]` holds the messages. A keyword that the caller gave stands."""
+    given = {name: value for name, value in keywords.items() if value is not None}
+    messages: Messages = given["mean"]
+    given |= {"mean": messages.mean, "cov": messages.cov}
+    frames = {name: getattr(messages, name, None) for name in ("pose", "pose_cov", "mount", "poses")}
+    frames = {name: value for name, value in frames.items() if value is not None}
+    if task in _WITHOUT_FRAMES:
+        if frames and task == "pairwise":
+            raise ValueError("the messages are in their senders' frames; give pairwise what to_common gives")
+        return _with_tables(task, messages, given)
+    if messages.superseded and _is_a_track(task, given):
+        raise ValueError(
+            f"a track needs the whole log, but {messages.superseded} of its rows were superseded; "
+            "read it with keep='all'"
+        )
+
+    if "sender" not in given:
+        reorder_senders(given, messages.sender_ids)
+    if "poses" in given:
+        frames = {name: frames[name] for name in frames.keys() & {"mount"}}
+    given = _with_tables(task, messages, ({"names": messages.names} if messages.names else {}) | given)
+    given = frames | given
+    own: dict[str, Any] = {}
+    on_objects = _is_on_objects(task, given)
+    if on_objects and "group" not in given:
+        own |= {"group": messages.object, "group_ids": messages.object_ids}
+    has_senders = task in _ON_SCENES or needs_senders(given) or (on_objects and not _is_a_track(task, given))
+    if has_senders and "sender" not in given:
+        own |= {"sender": messages.sender, "sender_ids": messages.sender_ids}
+    if task in _ON_SCENES and messages.scene is not None:
+        own["scene"] = messages.scene
+    if _is_a_track(task, given) or any(name in given for name in ("motion", "poses", "every")):
+        own |= _times_of(messages)
+    return own | given
