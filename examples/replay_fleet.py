@@ -20,7 +20,8 @@ import fusegrad as fg
 
 def pose_at(poses: pd.DataFrame, time: pd.Series) -> NDArray[np.float64]:
     columns = poses["pose_0"], poses["pose_1"], np.unwrap(poses["pose_2"])
-    return np.transpose([np.interp(time, poses["time"], column) for column in columns])
+    x, y, yaw = (np.interp(time, poses["time"], column) for column in columns)
+    return np.transpose([x, y, np.angle(np.exp(1j * yaw))])
 
 
 def main(folder: Path, broker: str) -> None:

@@ -13,7 +13,7 @@ STD_RANGE, STD_BEARING = 0.05, 0.005
 
 def robot_at(number: int, time: float) -> tuple[float, float, float]:
     angle = 0.1 * time + 2.1 * number
-    return 8 * math.cos(angle), 8 * math.sin(angle), angle + math.pi
+    return 8 * math.cos(angle), 8 * math.sin(angle), math.remainder(angle + math.pi, math.tau)
 
 
 def cart_at(number: int, time: float) -> tuple[float, float]:

@@ -141,7 +141,8 @@ std::vector<TickRange> ticks_of_segments(const ArrayViews& arrays, std::span<con
   std::map<std::pair<Index, Index>, std::pair<double, double>> segments;
   for (std::size_t i = 0; i < segment_of.size(); ++i) {
     if (segment_of[i] < 0) continue;
-    auto& [earliest, latest] = segments.try_emplace({groups[i], segment_of[i]}, times[i], times[i]).first->second;
+    auto& [earliest, latest] =
+        segments.try_emplace({groups[i], segment_of[i]}, times[i], times[i]).first->second;
     earliest = std::min(earliest, times[i]);
     latest = std::max(latest, times[i]);
   }
@@ -248,8 +249,8 @@ Results Plan::resample(const Runtime& runtime, const ArrayViews& inputs, double 
   return all;
 }
 
-/// A first run finds the segments. In each later one, a message that measures nothing stands at each multiple of
-/// that part. A part is at least as long as the messages, so the time stays linear.
+/// A first run finds the segments. In each later one, a message that measures nothing stands at each multiple
+/// of that part. A part is at least as long as the messages, so the time stays linear.
 void Plan::resample(const Runtime& runtime, const ArrayViews& inputs, double every,
                     const std::function<void(Results, bool)>& visit) const {
   const Ticks ticks(every);
@@ -259,8 +260,9 @@ void Plan::resample(const Runtime& runtime, const ArrayViews& inputs, double eve
   Operation filter = operation();
   filter.motion.smooth = false;
   Results first = Plan(filter).with_groups(groups_).run(runtime, inputs);
-  const std::size_t state_size = std::visit([](const auto& values) { return values.size(); }, first.by_name.at("new_cov")) /
-                                 std::max<std::size_t>(first.get<Index>("segment").size(), 1);
+  const std::size_t state_size =
+      std::visit([](const auto& values) { return values.size(); }, first.by_name.at("new_cov")) /
+      std::max<std::size_t>(first.get<Index>("segment").size(), 1);
   first.by_name.erase("new_cov");
 
   // The added messages have no sender and no pose, so the given ones are converted by themselves.

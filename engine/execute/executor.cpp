@@ -170,7 +170,8 @@ class Executor {
   template <class Op>
   void run_fold(const FoldJob<Real>& fold) {
     if (!call_.values[kPort<Op, "sender">].given) return launcher_.fold(fold);
-    launcher_.fold_within(fold, settings_.within.value_or(Rule::intersection), static_cast<const Index*>(senders<Op>()));
+    launcher_.fold_within(fold, settings_.within.value_or(Rule::intersection),
+                          static_cast<const Index*>(senders<Op>()));
   }
 
   /// The gate has done its work in the groups by the time that the cost is taken.
@@ -273,7 +274,8 @@ void execute(Router& router, const std::optional<Stream>& stream, std::span<cons
     load.dim = std::max({load.dim, call.sizes.d(), call.sizes.k()});
     load.passes += passes_of(call);
     const Operation& settings = call.operation();
-    if (settings.fusion && (settings.fusion->max_dim() < kMaxDim || settings.sensors.gate > 0 || settings.pools_senders()))
+    if (settings.fusion &&
+        (settings.fusion->max_dim() < kMaxDim || settings.sensors.gate > 0 || settings.pools_senders()))
       load.whole_groups = call.grouping.count;
   }
   const std::size_t dim = std::max(first.given_dim, first.sizes.k());

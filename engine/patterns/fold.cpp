@@ -79,8 +79,8 @@ class FoldSteps {
     if (members_.status == nullptr) members_.status = scratch<Status>(member_count());
   }
 
-  /// What comes before any rule: screening, the gate, and putting the angles on one turn. The gate of `robust`
-  /// fuses the groups by `method` on its way.
+  /// What comes before any rule: screening, the gate, and putting the angles on one turn. The gate of
+  /// `robust` fuses the groups by `method` on its way.
   void prepare_members(bool inverts, const kernels::InformationSum& method) {
     const bool angles = job_.screen.is_angle != nullptr;
     const bool gates = job_.screen.gate > 0 || job_.robust;
@@ -152,7 +152,8 @@ class FoldSteps {
            {member_count()}, entries());
     launch(kernels::JudgeGroups<Real>{members_, distances_, limit, verdicts_}, all_groups(), mean_size());
     std::vector<Index> list;
-    const Items suspects = groups_where(list, [&](Index group) { return verdicts_[group] == Verdict::suspect; });
+    const Items suspects =
+        groups_where(list, [&](Index group) { return verdicts_[group] == Verdict::suspect; });
     if (suspects.count > 0)
       launch(kernels::SearchSuspects<Real>{gate(limit, suspects), distances_, verdicts_}, suspects,
              16 * group_effort());
@@ -344,7 +345,8 @@ class FoldSteps {
     if (fused_.cov == nullptr) fused_.cov = scratch<Real>(group_count() * entries());
     if (fused_.count == nullptr) fused_.count = scratch<Index>(group_count());
     if (fused_.status == nullptr) fused_.status = scratch<Status>(group_count());
-    const bool has_residuals = job_.loss != Loss::none || job_.robust || (weighs() && fused_.agreement != nullptr);
+    const bool has_residuals =
+        job_.loss != Loss::none || job_.robust || (weighs() && fused_.agreement != nullptr);
     if (fused_.remainder == nullptr && has_residuals)
       fused_.remainder = scratch<double>(group_count() * dim_);
     auto* summaries = scratch<double>(plan.summary_count() * kernels::summary_size(job_.dim));

@@ -39,7 +39,7 @@ struct Launcher {
 
   /// For each member, the first of its group whose rows have the same bits. Only `some` groups get them.
   [[nodiscard]] Index* find_alike(const Groups& groups, Items some, kernels::WordRows key,
-                                        kernels::WordRows more = {}) const;
+                                  kernels::WordRows more = {}) const;
 
   /// Sums each group's rows of `terms`, by a tree whose shape depends on the group's size alone. A NaN counts
   /// 0. With `adds`, the sums are added to what `totals` holds.

@@ -8,8 +8,8 @@
 namespace fusegrad::engine {
 namespace {
 
-/// Numbers the pools from 0 without gaps, group by group, and returns how many there are. One hash table serves
-/// all groups, since a slot that holds a pool of an earlier group counts as empty.
+/// Numbers the pools from 0 without gaps, group by group, and returns how many there are. One hash table
+/// serves all groups, since a slot that holds a pool of an earlier group counts as empty.
 Index number_pools(const Groups& groups, const Index* sender, Index* pool_of) {
   struct Slot {
     Index pool = -1;
@@ -56,8 +56,9 @@ class PooledFold {
 
   void run(const Index* sender) {
     const Index members = job_.groups.member_count;
-    Index* pool_of = launcher_.on_gpu() ? launcher_.find_alike(job_.groups, {job_.groups.count}, {sender, sizeof(Index)})
-                                        : launcher_.workspace.scratch<Index>(members);
+    Index* pool_of = launcher_.on_gpu()
+                         ? launcher_.find_alike(job_.groups, {job_.groups.count}, {sender, sizeof(Index)})
+                         : launcher_.workspace.scratch<Index>(members);
     count_ = launcher_.on_gpu() ? members : number_pools(job_.groups, sender, pool_of);
     if (passes_loners_ && !launcher_.on_gpu() && count_ == members) return launcher_.fold(job_);
     first_stage_.groups = sorted(pool_of, members, count_);
@@ -67,7 +68,8 @@ class PooledFold {
     pooling.of_members.status = launcher_.workspace.scratch<Status>(members);
     launcher_.fold(pooling);
 
-    const kernels::Pools<Real> pools{pooling.groups, pooling.fused, pooling.of_members.status, passes_loners_};
+    const kernels::Pools<Real> pools{pooling.groups, pooling.fused, pooling.of_members.status,
+                                     passes_loners_};
     const FoldJob<Real> fusing = second_stage(pools);
     launcher_.fold(fusing);
     if (job_.fused.count != nullptr) {
@@ -100,8 +102,8 @@ class PooledFold {
   [[nodiscard]] FoldJob<Real> second_stage(const kernels::Pools<Real>& pools) const {
     auto* group_of = rows<Index>();
     auto* sort_key = rows<Index>();
-    launcher_.run<Real>(kernels::EnlistPools<Real>{job_.groups, job_.members, pools, dim_, first_stage_.partial,
-                                                   group_of, sort_key},
+    launcher_.run<Real>(kernels::EnlistPools<Real>{job_.groups, job_.members, pools, dim_,
+                                                   first_stage_.partial, group_of, sort_key},
                         {count_}, dim_);
     FoldJob<Real> job = job_;
     job.members = {pools.fused.mean, pools.fused.cov, dim_, dim_ * dim_};
@@ -137,11 +139,12 @@ class PooledFold {
 
 }  // namespace
 
-Index* Launcher::find_alike(const Groups& groups, Items some, kernels::WordRows key, kernels::WordRows more) const {
+Index* Launcher::find_alike(const Groups& groups, Items some, kernels::WordRows key,
+                            kernels::WordRows more) const {
   const std::size_t count = groups.member_count;
   auto* first = workspace.scratch<Index>(count);
-  run<double>(kernels::FindAlike{groups, {key, more}, workspace.scratch<Index>(2 * count), first},
-              some, (count / groups.count + 1) * (key.row_bytes + more.row_bytes) / sizeof(Index));
+  run<double>(kernels::FindAlike{groups, {key, more}, workspace.scratch<Index>(2 * count), first}, some,
+              (count / groups.count + 1) * (key.row_bytes + more.row_bytes) / sizeof(Index));
   return first;
 }
 

@@ -48,7 +48,8 @@ ArrayShape concatenated(ArrayShape front, const ArrayShape& back) {
 void check_fusion(const Operation& operation, const Fusion& fusion, const ArrayViews& arrays) {
   if (operation.within && !arrays.contains("sender"))
     refuse("within needs sender, the number of each estimate's sender");
-  if (!operation.pools_senders() && arrays.contains("sender")) refuse("sender was given, but no rule for within");
+  if (!operation.pools_senders() && arrays.contains("sender"))
+    refuse("sender was given, but no rule for within");
   if (!arrays.contains("member_weight")) return;
   if (!fusion.info().weighs_members) refuse("only intersection takes member_weight");
   if (fusion.weights == Weights::trace || fusion.smoothing > 0)

@@ -28,8 +28,8 @@ inline std::vector<int> pose_angles(std::size_t size) {
 }
 
 /// Multiplies some axes of any number of means and covariances by a factor. Either array may be empty.
-inline void scale_axes(std::span<double> means, std::span<double> covs, std::size_t dim, std::span<const int> axes,
-                       double factor) {
+inline void scale_axes(std::span<double> means, std::span<double> covs, std::size_t dim,
+                       std::span<const int> axes, double factor) {
   constexpr double kUnmeasured = 1e300;
   for (const std::size_t axis : axes) {
     if (axis >= dim) continue;

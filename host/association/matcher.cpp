@@ -12,12 +12,20 @@
 namespace fusegrad::host {
 namespace {
 
+/// Leaving a message out costs as much as a pair this many gates beyond the gate would. With less,
+/// overconfident senders lose true pairs. With more, a short row of evenly spaced objects is matched one
+/// place along.
+constexpr double kBeyondTheGate = 0.5;
+
 /// Takes each message's own cost of being left out off the costs of its pairs, which end at `ends`.
-void subtract_unmatched_costs(std::span<const std::size_t> ends, std::span<const double> at_gate, std::span<double> costs) {
+void subtract_unmatched_costs(std::span<const std::size_t> ends, std::span<const double> by_pair,
+                              std::span<double> costs) {
   for (std::size_t begin = 0; const std::size_t end : ends) {
     double unmatched = -INFINITY;
-    for (const double cost : at_gate.subspan(begin, end - begin)) unmatched = std::isfinite(cost) ? std::max(unmatched, cost) : unmatched;
-    for (; begin < end; ++begin) costs[begin] = std::isfinite(costs[begin]) ? costs[begin] - unmatched : INFINITY;
+    for (const double cost : by_pair.subspan(begin, end - begin))
+      unmatched = std::isfinite(cost) ? std::max(unmatched, cost) : unmatched;
+    for (; begin < end; ++begin)
+      costs[begin] = std::isfinite(costs[begin]) ? costs[begin] - unmatched : INFINITY;
   }
 }
 
@@ -41,7 +49,8 @@ void Matcher::place(Index item, Index scene, EstimateView estimate) {
   neighbourhoods_.place(item, scene, estimate);
 }
 
-void Matcher::add_costs(std::span<const Index> messages, std::span<const Index> items, PairCosts& costs) const {
+void Matcher::add_costs(std::span<const Index> messages, std::span<const Index> items,
+                        PairCosts& costs) const {
   const std::size_t dim = messages_.dim;
   EstimateColumns errors{std::vector<double>(items.size() * dim),
                          std::vector<double>(items.size() * dim * dim)};
@@ -56,7 +65,8 @@ void Matcher::add_costs(std::span<const Index> messages, std::span<const Index> 
   for (std::size_t pair = 0; pair < items.size(); ++pair) {
     const double room = limits_[apart.axes[pair]] - apart.squared[pair];
     const double nll = costs.nll.emplace_back(apart.axes[pair] > 0 && room >= 0 ? apart.nll[pair] : INFINITY);
-    costs.at_gate.push_back(std::isinf(nll) ? nll : nll + room / 2);
+    costs.unmatched.push_back(
+        std::isinf(nll) ? nll : nll + (room + kBeyondTheGate * limits_[apart.axes[pair]]) / 2);
   }
 }
 
@@ -70,8 +80,8 @@ void Matcher::add_pairs(const Set& set, Pairs& pairs) const {
                 items.end());
     if (items.size() > most) {
       throw TooCrowded("too much overlaps to associate: over " + std::to_string(kMostPairs) +
-                                  " pairs may pass the gate for one sender in one scene; lower the gate, "
-                                  "or cut the messages into scenes with `scene`");
+                       " pairs may pass the gate for one sender in one scene; lower the gate, "
+                       "or cut the messages into scenes with `scene`");
     }
     pairs.messages.resize(items.size(), message);
     pairs.ends.push_back(items.size());
@@ -112,9 +122,10 @@ std::vector<Index> Matcher::match(std::span<const Set> sets, std::optional<doubl
     PairCosts costs;
     for (std::size_t first = 0; first < pairs.items.size(); first += pairs_at_once) {
       const std::size_t count = std::min(pairs_at_once, pairs.items.size() - first);
-      add_costs(std::span(pairs.messages).subspan(first, count), std::span(pairs.items).subspan(first, count), costs);
+      add_costs(std::span(pairs.messages).subspan(first, count), std::span(pairs.items).subspan(first, count),
+                costs);
     }
-    if (!unmatched_cost) subtract_unmatched_costs(pairs.ends, costs.at_gate, costs.nll);
+    if (!unmatched_cost) subtract_unmatched_costs(pairs.ends, costs.unmatched, costs.nll);
     std::ranges::copy(assign_items(sets.first(taken), pairs, costs.nll, unmatched_cost.value_or(0)),
                       std::back_inserter(matches));
     sets = sets.subspan(taken);
@@ -123,7 +134,8 @@ std::vector<Index> Matcher::match(std::span<const Set> sets, std::optional<doubl
 }
 
 std::vector<Index> match_to_targets(const Runtime& runtime, const CommonEstimates& messages,
-                                    const ArrayViews& targets, std::vector<double> limits, std::optional<double> unmatched_cost) {
+                                    const ArrayViews& targets, std::vector<double> limits,
+                                    std::optional<double> unmatched_cost) {
   const std::size_t dim = messages.dim;
   const auto means = values_of<double>(targets, "target_mean");
   const std::size_t count = means.size() / dim;

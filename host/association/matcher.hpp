@@ -35,9 +35,10 @@ class Matcher {
   };
 
   /// For each message of the sets, one after another: its item, or `kUnmatched`. Each set is matched by
-  /// itself, as `fusegrad::assign` would by the pairs' `nll` against each other. By default, leaving a message
-  /// out costs as much as a pair at the gate would, with the vaguest of its candidates.
-  [[nodiscard]] std::vector<Index> match(std::span<const Set> sets, std::optional<double> unmatched_cost = {}) const;
+  /// itself, as `fusegrad::assign` would by the pairs' `nll` against each other. By default, leaving a
+  /// message out costs as much as a pair at 1.5 times the gate would, with the vaguest of its candidates.
+  [[nodiscard]] std::vector<Index> match(std::span<const Set> sets,
+                                         std::optional<double> unmatched_cost = {}) const;
 
  private:
   /// The pairs of a message and a candidate that may pass the gate.
@@ -54,7 +55,7 @@ class Matcher {
   /// Both are ∞ for a pair that does not pass the gate.
   struct PairCosts {
     std::vector<double> nll;
-    std::vector<double> at_gate;  ///< What `nll` would be, were the pair as far apart as the gate allows
+    std::vector<double> unmatched;  ///< What leaving the message out costs, if this is its vaguest candidate
   };
 
   void add_costs(std::span<const Index> messages, std::span<const Index> items, PairCosts& costs) const;

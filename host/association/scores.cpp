@@ -31,8 +31,8 @@ struct ErrorSums {
   }
 };
 
-/// Returns the factor on each axis's error in a distance. It is 0 for those in other units, if some estimate and
-/// its truth share an axis that is not.
+/// Returns the factor on each axis's error in a distance. It is 0 for those in other units, if some estimate
+/// and its truth share an axis that is not.
 std::vector<double> distance_factors(const CommonEstimates& estimates, const auto& is_compared) {
   std::vector<double> factors(estimates.dim, 1);
   for (const int axis : estimates.in_degrees) factors[axis] = 1 / kDegree;
@@ -40,7 +40,8 @@ std::vector<double> distance_factors(const CommonEstimates& estimates, const aut
   for (const int axis : estimates.other_units) plain[axis] = 0;
   for (std::size_t at = 0; at < estimates.estimates.mean.size(); ++at) {
     const std::size_t axis = at % estimates.dim;
-    if (plain[axis] > 0 && std::isfinite(estimates.estimates.cov[at * estimates.dim + axis]) && is_compared(at))
+    if (plain[axis] > 0 && std::isfinite(estimates.estimates.cov[at * estimates.dim + axis]) &&
+        is_compared(at))
       return plain;
   }
   return factors;
@@ -55,14 +56,16 @@ Scores score_errors(const Runtime& runtime, const CommonEstimates& estimates, st
     errors.mean[at] -= truth[at];
     if (std::isnan(truth[at])) errors.cov[at * dim + at % dim] = INFINITY;
   }
-  const std::vector<double> factors = distance_factors(estimates, [&](std::size_t at) { return !std::isnan(truth[at]); });
+  const std::vector<double> factors =
+      distance_factors(estimates, [&](std::size_t at) { return !std::isnan(truth[at]); });
   const Distances apart(runtime, errors, dim, estimates.angles);
   Scores scores{.of_senders = {}, .of_all = {}, .status = estimates.status};
   std::vector<ErrorSums> of_senders(estimates.sender.empty() ? 0 : std::ranges::max(estimates.sender) + 1);
   ErrorSums of_all;
   for (std::size_t row = 0; row < scores.status.size(); ++row) {
     double& square = squares.emplace_back(0);
-    for (std::size_t axis = 0; axis < dim; ++axis) square += std::pow(factors[axis] * errors.mean[row * dim + axis], 2);
+    for (std::size_t axis = 0; axis < dim; ++axis)
+      square += std::pow(factors[axis] * errors.mean[row * dim + axis], 2);
     Status& status = scores.status[row];
     if (status == Status::ok) status = apart.axes[row] == 0 ? Status::no_target : apart.status[row];
     if (status != Status::ok) continue;
@@ -82,8 +85,8 @@ std::vector<Index> match_by_distance(const Runtime& runtime, CommonEstimates mes
                                      const ArrayViews& targets, double cutoff) {
   const std::size_t dim = messages.dim;
   const std::vector<double> factors = distance_factors(messages, [](std::size_t /*at*/) { return true; });
-  // With the covariance I/2π, a pair's `nll` is π times its squared distance. The volume that an axis in degrees
-  // adds is the same for every pair.
+  // With the covariance I/2π, a pair's `nll` is π times its squared distance. The volume that an axis in
+  // degrees adds is the same for every pair.
   double volume = 0;
   for (const double factor : factors) volume -= factor > 0 ? std::log(factor) : 0;
   for (std::size_t at = 0; double& entry : messages.estimates.cov) {
@@ -92,7 +95,8 @@ std::vector<Index> match_by_distance(const Runtime& runtime, CommonEstimates mes
     ++at;
   }
   const double farthest = std::numbers::pi * cutoff * cutoff;
-  return match_to_targets(runtime, messages, targets, std::vector<double>(dim + 1, 2 * farthest), farthest + volume);
+  return match_to_targets(runtime, messages, targets, std::vector<double>(dim + 1, 2 * farthest),
+                          farthest + volume);
 }
 
 /// How many true objects each scene has, for the scenes that have an object or an estimate.

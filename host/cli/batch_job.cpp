@@ -68,7 +68,8 @@ BatchJob::BatchJob(const BatchOptions& options, const std::vector<std::string>& 
       reading_(reading_for(options, channels)),
       rejects_(options) {
   if (channels.empty()) setups_.emplace_back(options, &reading_);
-  for (const host::Options& channel : channels) setups_.emplace_back(channel);
+  for (const host::Options& channel : channels) setups_.emplace_back(channel).reading().join(reading_);
+  if (std::ranges::none_of(setups_, &host::Setup::compares_poses)) reading_.frames().ignore();
   if (std::ranges::any_of(setups_, &host::Setup::has_transforms)) reading_.frames().expect_transforms();
 }
 
@@ -161,8 +162,7 @@ ExitCode BatchJob::finish(Messages& messages, std::string_view outcome) {
   for (host::OutputFile& file : outputs_) file.close();  // No file gets its name unless all are whole.
   rejects_.commit();
   for (host::OutputFile& file : outputs_) file.commit();
-  for (const std::string& warning : reading_.warnings())
-    fmt::print(stderr, "{}\n", warning);
+  for (const std::string& warning : reading_.warnings()) fmt::print(stderr, "{}\n", warning);
   return rejects_.summarise(messages, outcome);
 }
 

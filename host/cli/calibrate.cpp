@@ -43,9 +43,9 @@ class CalibrateRun {
     const std::span<const Index> sender = host::values_of<Index>(inputs.arrays, "sender");
     const Operation operation = preprocessor_.operation({});
     Calibration found = calibrate(job_.runtime(), operation, inputs.arrays,
-                                        {.learn = options_.learn,
-                                         .anchor = anchor_among(sender),
-                                         .progress = [&](const CalibrationProgress& now) { show(now); }});
+                                  {.learn = options_.learn,
+                                   .anchor = anchor_among(sender),
+                                   .progress = [&](const CalibrationProgress& now) { show(now); }});
     report_round();
     for (std::size_t i = 0; i < found.status.size(); ++i) {
       if (found.status[i] != Status::ok) job_.set_aside(messages_, rows[i], found.status[i]);
@@ -69,8 +69,10 @@ class CalibrateRun {
     for (auto& [name, table] : found.inputs) {
       if (name != "bias" && name != "mount") continue;
       const std::size_t width = table.shape.back();
-      const std::vector<int> angles = name == "bias" ? preprocessor_.axes_in_degrees() : host::pose_angles(width);
-      for (auto* numbers : {&table.values, &table.errors}) host::scale_axes(*numbers, {}, width, angles, 1 / host::kDegree);
+      const std::vector<int> angles =
+          name == "bias" ? preprocessor_.axes_in_degrees() : host::pose_angles(width);
+      for (auto* numbers : {&table.values, &table.errors})
+        host::scale_axes(*numbers, {}, width, angles, 1 / host::kDegree);
     }
   }
 

@@ -38,7 +38,8 @@ ExitCode sum(const CombineOptions& options, host::OutputFile& output) {
   if (output.is_terminal())
     throw std::invalid_argument("sums are not text; name a file with -o, or add --reveal");
   Sums sums = read_sums(options.files.front(), options.names);
-  for (const std::string& path : std::span(options.files).subspan(1)) sums.add(read_sums(path, options.names));
+  for (const std::string& path : std::span(options.files).subspan(1))
+    sums.add(read_sums(path, options.names));
 
   shares::ShareWriter writer(output.sink(), sums.header());
   std::size_t messages = 0;
@@ -68,14 +69,18 @@ ExitCode reveal(const CombineOptions& options, host::OutputFile& output) {
   const std::vector<shares::Revealed> fused = shares::from_information(runtime, forms, options.min_count);
   const shares::ShareHeader& header = all.front().header();
 
-  host::EstimateWriter table(output.sink(), {.format = options.output.format(), .columns_dim = columns_dim, .names = header.names_columns ? header.names : std::vector<std::string>()},
+  host::EstimateWriter table(output.sink(),
+                             {.format = options.output.format(),
+                              .columns_dim = columns_dim,
+                              .names = header.names_columns ? header.names : std::vector<std::string>()},
                              {"object", "count"});
   table.write_header();
   std::size_t set_aside = 0;
   bool withholds = false;
   for (std::size_t i = 0; i < totals.size(); ++i) {
     const auto& [status, estimate, withheld] = fused[i];
-    if (status == Status::ok) table.write({totals[i].object, std::uint64_t{totals[i].count}}, host::view_of(estimate));
+    if (status == Status::ok)
+      table.write({totals[i].object, std::uint64_t{totals[i].count}}, host::view_of(estimate));
     if (status != Status::ok) fmt::print(stderr, "object {:?}: {}\n", totals[i].object, to_string(status));
     for (const std::size_t axis : std::span(withheld).first(status == Status::ok ? withheld.size() : 0))
       fmt::print(stderr, "object {:?}: axis {} is withheld\n", totals[i].object,
@@ -84,9 +89,12 @@ ExitCode reveal(const CombineOptions& options, host::OutputFile& output) {
     withholds = withholds || !withheld.empty();
   }
   output.commit();
-  fmt::print(stderr, "{} objects: {} fused, {} set aside\n", totals.size(), totals.size() - set_aside, set_aside);
+  fmt::print(stderr, "{} objects: {} fused, {} set aside\n", totals.size(), totals.size() - set_aside,
+             set_aside);
   if (withholds) {
-    fmt::print(stderr, "What fewer than {} messages measured is withheld, since it would give them away. --min-count 1 reveals it.\n",
+    fmt::print(stderr,
+               "What fewer than {} messages measured is withheld, since it would give them away. --min-count "
+               "1 reveals it.\n",
                options.min_count);
   }
   return set_aside == 0 && !withholds ? kDone : kRowsSetAside;

@@ -273,7 +273,9 @@ ExitCode gradients(BatchOptions& options, const std::string& config) {
   }
   // These say how to read the messages and where to compute. The file has the rest.
   const std::set<std::string_view> beside_a_file{
-      "keep", "names", "at", "rename", "zero_is_unmeasured", "degrees", "radians", "time_unit", "max_gap", "precision", "backend", "device", "threads"};
+      "keep",    "names",   "at",        "rename",  "zero_is_unmeasured",
+      "degrees", "radians", "time_unit", "max_gap", "precision",
+      "backend", "device",  "threads"};
   for (const std::string& name : options.given) {
     if (!beside_a_file.contains(name)) throw std::invalid_argument("--config excludes " + flag_of(name));
   }

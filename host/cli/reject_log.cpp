@@ -14,7 +14,7 @@ namespace {
 
 constexpr std::size_t kRejectsShown = 5;
 constexpr double kConfidence = 0.999;  // Of the test of agreement
-constexpr double kAlarm = 1e-4;       // The chance below which a run's failures are taken to mean something
+constexpr double kAlarm = 1e-4;        // The chance below which a run's failures are taken to mean something
 
 /// Returns the chance of at least so many events, where `expected` are due. It is Poisson's, by way of χ².
 double chance_of(std::size_t events, double expected) {
@@ -90,25 +90,31 @@ void RejectLog::note_agreements(std::span<const host::Agreement> groups) {
     ++tested_;
     if (!(statistic > entry->second)) continue;
     ++failed_;
-    least_chance_ = std::min(least_chance_, std::isinf(statistic) ? 0 : 1 - host::chi_squared_probability(statistic, degrees));
+    least_chance_ = std::min(
+        least_chance_, std::isinf(statistic) ? 0 : 1 - host::chi_squared_probability(statistic, degrees));
   }
 }
 
 /// Lists the likely causes that the options leave open, unless chance explains the failures.
 void RejectLog::advise_on_disagreement() const {
   const auto tested = static_cast<double>(tested_);
-  if (chance_of(failed_, (1 - kConfidence) * tested) > kAlarm && least_chance_ * std::max(tested, 1.0) > kAlarm) return;
+  if (chance_of(failed_, (1 - kConfidence) * tested) > kAlarm &&
+      least_chance_ * std::max(tested, 1.0) > kAlarm)
+    return;
   fmt::print(stderr,
-             "{} of {} {} failed the agreement test at {}: the members are further apart than their covariances allow.\n"
+             "{} of {} {} failed the agreement test at {}: the members are further apart than their "
+             "covariances allow.\n"
              "{} Likely causes:\n",
              failed_, tested_, tested_ == 1 ? "group" : "groups", kConfidence,
-             job_.is_robust() ? "The fused covariance has been widened to admit that."
-                              : "Such an estimate is not to be believed; the rule robust would widen its covariance.");
+             job_.is_robust()
+                 ? "The fused covariance has been widened to admit that."
+                 : "Such an estimate is not to be believed; the rule robust would widen its covariance.");
   const bool keeps_all = job_.keep == Keep::all && !job_.is_robust();
   const auto suggest = [](bool is_open, std::string_view cause, std::string_view remedy) {
     if (is_open) fmt::print(stderr, "  {:<45} {}\n", cause, remedy);
   };
-  suggest(job_.sensors.gate == 0 && !job_.is_robust(), "outliers, or one name for two objects", "--gate 0.99");
+  suggest(job_.sensors.gate == 0 && !job_.is_robust(), "outliers, or one name for two objects",
+          "--gate 0.99");
   suggest(keeps_all && !job_.within, "repeated sightings with the same error", "--within intersection");
   const bool moves = job_.has_motion();
   suggest(!moves, "objects that moved between messages", "--motion M, or the command track");
@@ -128,7 +134,8 @@ void RejectLog::list_first(std::size_t rows, std::size_t set_aside) const {
     set_aside -= gated;
   } else {
     shown.insert(shown.end(), first_gated_.begin(), first_gated_.end());
-    std::ranges::stable_sort(shown, {}, [](const host::Reject& reject) { return std::pair(reject.file, reject.line); });
+    std::ranges::stable_sort(shown, {},
+                             [](const host::Reject& reject) { return std::pair(reject.file, reject.line); });
     shown.resize(std::min(shown.size(), kRejectsShown));
   }
   for (const host::Reject& reject : shown) {

@@ -48,8 +48,8 @@ class RejectLog {
   std::vector<host::Reject> first_;
   std::map<Status, std::size_t> counts_;
   std::vector<host::Reject> first_gated_;  ///< These are shown only if chance does not explain them.
-  double least_chance_ = 1;  ///< Of any group's disagreement
-  std::size_t tested_ = 0;  ///< Groups
+  double least_chance_ = 1;                ///< Of any group's disagreement
+  std::size_t tested_ = 0;                 ///< Groups
   std::size_t failed_ = 0;
   std::map<Index, double> quantiles_;  ///< By degrees of freedom
   std::set<int> zero_axes_;            ///< Only from rows that have other axes too

@@ -29,7 +29,8 @@ class ScoreRun {
       estimates.scene[i] = scene_number(host::scene_of(batch_, rows_[i]), batch_.time[rows_[i]]);
     }
     if (options_.has("axes")) estimates.other_units.clear();
-    if (options_.steps.degrees) estimates.in_degrees = host::angular_axes(preprocessor_.space().common(), estimates.angles);
+    if (options_.steps.degrees)
+      estimates.in_degrees = host::angular_axes(preprocessor_.space().common(), estimates.angles);
     const std::size_t dim = estimates.dim;
     const std::vector<std::string> names = preprocessor_.space().common();
     const Truth truth({options_.truth,
@@ -39,16 +40,18 @@ class ScoreRun {
                         .truth = true,
                         .scene = options_.scene,
                         .reading = &job_.reading()}},
-                      names, rows_.empty() && names.empty() ? kMaxDim : dim, estimates.angles, options_.max_gap);
+                      names, rows_.empty() && names.empty() ? kMaxDim : dim, estimates.angles,
+                      options_.max_gap);
     const host::Scores scores =
         options_.gospa ? by_distance(std::move(estimates), truth, *options_.gospa) : by_id(estimates, truth);
     for (std::size_t i = 0; i < scores.status.size(); ++i) {
       if (scores.status[i] == Status::ok) continue;
-      job_.set_aside(messages_, rows_[i], scores.status[i],
-                     scores.status[i] == Status::no_target
-                         ? fmt::format("the truth has nothing for this object{}",
-                                       truth.has_times() ? " at this time, or has a hole there; see --max-gap" : "")
-                         : "");
+      job_.set_aside(
+          messages_, rows_[i], scores.status[i],
+          scores.status[i] == Status::no_target
+              ? fmt::format("the truth has nothing for this object{}",
+                            truth.has_times() ? " at this time, or has a hole there; see --max-gap" : "")
+              : "");
     }
     write(scores);
     const ExitCode code = job_.finish(messages_, "scored");

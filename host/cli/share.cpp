@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include "host/arrays/array_rows.hpp"
+#include "host/arrays/degrees.hpp"
 #include "host/cli/batch_job.hpp"
 #include "host/cli/command.hpp"
 #include "host/shares/share_file.hpp"
@@ -30,20 +31,25 @@ void check_angles(const MessageTable& messages, const host::Job& job, const Stat
     const int axis = job.sensors.axes.empty() ? kept : job.sensors.axes[kept];
     for (Index row = 0; std::cmp_less(row, messages.size()); ++row) {
       const auto [mean, cov] = host::view_of(messages.batch(), row);
-      if (axis >= std::ssize(mean) || !(std::abs(mean[axis]) > limit) || cov[axis * (mean.size() + 1)] >= 1e300) continue;
-      messages.refuse(row, fmt::format("{} is an angle, and one that is over a quarter turn from 0 cannot be summed in "
-                                       "private; leave it out with `axes`",
-                                       space.has_names() ? space.kept()[kept] : fmt::format("axis {}", kept)));
+      if (axis >= std::ssize(mean) || !(std::abs(mean[axis]) > limit) ||
+          cov[axis * (mean.size() + 1)] >= 1e300)
+        continue;
+      messages.refuse(
+          row, fmt::format("{} is an angle, and one that is over a quarter turn from 0 cannot be summed in "
+                           "private; leave it out with `axes`",
+                           space.has_names() ? space.kept()[kept] : fmt::format("axis {}", kept)));
     }
   }
 }
 
 /// Writes each party its share of each message.
-void deal(BatchJob& job, MessageTable& messages, const Sensors& sensors, const std::vector<std::string>& names, int parties) {
+void deal(BatchJob& job, MessageTable& messages, const Sensors& sensors,
+          const std::vector<std::string>& names, std::span<const int> axes_in_degrees, int parties) {
   std::deque<shares::ShareWriter> writers;
   const RingElement origin = shares::random_element();
   for (int party = 0; party < parties; ++party)
-    writers.emplace_back(job.output(party).sink(), shares::ShareHeader{parties, party, {origin}, names, messages.has_named_columns()});
+    writers.emplace_back(job.output(party).sink(),
+                         shares::ShareHeader{parties, party, {origin}, names, messages.has_named_columns()});
 
   const MessageBatch& batch = messages.batch();
   std::unordered_map<Index, int>
@@ -70,6 +76,14 @@ void deal(BatchJob& job, MessageTable& messages, const Sensors& sensors, const s
   for (std::size_t done = 0; done < rows.size(); job.show_progress(messages, done)) {
     std::vector<host::EstimateView> estimates(host::slice_end(job.runtime(), batch, rows, done) - done);
     for (std::size_t k = 0; k < estimates.size(); ++k) estimates[k] = host::view_of(batch, done + k);
+    std::deque<Estimate> in_radians;
+    for (host::EstimateView& view :
+         std::span(estimates).first(axes_in_degrees.empty() ? 0 : estimates.size())) {
+      Estimate& own = in_radians.emplace_back(
+          Estimate{{view.mean.begin(), view.mean.end()}, {view.cov.begin(), view.cov.end()}});
+      host::scale_axes(own.mean, own.cov, own.mean.size(), axes_in_degrees, host::kDegree);
+      view = host::view_of(own);
+    }
     for (auto& screened : shares::to_information(job.runtime(), estimates, sensors))
       deal_row(rows[done++], std::move(screened));
   }
@@ -96,7 +110,8 @@ ExitCode share(const ShareOptions& options) {
     throw std::invalid_argument(
         "sightings and poses are in each sender's own frame; run transform on them first");
   check_angles(messages, settings, space);
-  deal(job, messages, settings.sensors, space.kept(), options.parties);
+  deal(job, messages, settings.sensors, space.kept(),
+       settings.steps->degrees ? host::angular_axes(messages.names()) : std::vector<int>(), options.parties);
   return job.finish(messages, "shared");
 }
 

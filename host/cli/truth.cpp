@@ -63,7 +63,8 @@ std::vector<Truth::Stretch> Truth::stretches() const {
 
 /// An angle goes the short way round, and an axis that the truth lacks does not change.
 double Truth::change_on(int axis, const host::TargetRows::Row& from, const host::TargetRows::Row& to) const {
-  const double change = source_[axis] >= 0 ? to.estimate.mean[source_[axis]] - from.estimate.mean[source_[axis]] : 0;
+  const double change =
+      source_[axis] >= 0 ? to.estimate.mean[source_[axis]] - from.estimate.mean[source_[axis]] : 0;
   return std::ranges::count(angles_, axis) > 0 ? std::remainder(change, 2 * std::numbers::pi) : change;
 }
 
@@ -72,14 +73,17 @@ void Truth::check_ids() const {
     const auto& rows = history.rows;
     const auto distance = [&](std::size_t a, std::size_t b) {
       double squares = 0;
-      for (int axis = 0; axis < std::ssize(source_); ++axis) squares += std::pow(change_on(axis, *rows[a], *rows[b]), 2);
+      for (int axis = 0; axis < std::ssize(source_); ++axis)
+        squares += std::pow(change_on(axis, *rows[a], *rows[b]), 2);
       return squares;
     };
-    const std::size_t twin = has_times() ? host::first_clash(times_of(rows), distance).value_or(rows.size()) : 1;
+    const std::size_t twin =
+        has_times() ? host::first_clash(times_of(rows), distance).value_or(rows.size()) : 1;
     if (twin >= rows.size()) continue;
-    throw host::InputError(file_.path, rows[twin]->line,
-                           fmt::format("object {} already has a true value{}, on line {}", host::excerpt(object),
-                                       has_times() ? " at this time" : "", rows[twin - 1]->line));
+    throw host::InputError(
+        file_.path, rows[twin]->line,
+        fmt::format("object {} already has a true value{}, on line {}", host::excerpt(object),
+                    has_times() ? " at this time" : "", rows[twin - 1]->line));
   }
 }
 

@@ -16,7 +16,8 @@ class Truth {
  public:
   /// `names` are the results' axes, or empty if they are numbered. Numbered axes of the truth are the
   /// results' first ones.
-  Truth(host::TargetRows file, std::span<const std::string> names, std::size_t dim, std::vector<int> angles, std::optional<double> max_gap);
+  Truth(host::TargetRows file, std::span<const std::string> names, std::size_t dim, std::vector<int> angles,
+        std::optional<double> max_gap);
 
   [[nodiscard]] bool has_times() const { return !file_.rows.empty() && !std::isnan(file_.rows.front().time); }
   [[nodiscard]] const host::TargetRows& file() const { return file_; }
@@ -37,7 +38,8 @@ class Truth {
   /// if there is none, as in a hole.
   bool append(const Id& object, double time, std::vector<double>& to) const;
 
-  /// Throws `InputError` if an object has two rows that differ, and no times tell them apart. Rows of one time may differ as little as those of successive times do.
+  /// Throws `InputError` if an object has two rows that differ, and no times tell them apart. Rows of one
+  /// time may differ as little as those of successive times do.
   void check_ids() const;
 
  private:
@@ -47,11 +49,13 @@ class Truth {
 
     /// Whether nothing is known between this row and the one before.
     [[nodiscard]] bool follows_hole(std::size_t row) const {
-      return rows[row]->time - rows[row - 1]->time > max_gap && rows[row]->estimate.mean != rows[row - 1]->estimate.mean;
+      return rows[row]->time - rows[row - 1]->time > max_gap &&
+             rows[row]->estimate.mean != rows[row - 1]->estimate.mean;
     }
   };
 
-  [[nodiscard]] double change_on(int axis, const host::TargetRows::Row& from, const host::TargetRows::Row& to) const;
+  [[nodiscard]] double change_on(int axis, const host::TargetRows::Row& from,
+                                 const host::TargetRows::Row& to) const;
 
   host::TargetRows file_;
   std::vector<int> angles_;

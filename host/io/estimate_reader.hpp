@@ -37,7 +37,7 @@ struct Content {
   /// For messages, the names of numbered axes. For targets, the axes to look for by name.
   std::vector<std::string> names{};
   std::vector<int> angles{};  ///< For targets, the axes that wrap, counted as `names` are
-  bool needs_ids = true;  ///< Whether each row must be about an object with a name
+  bool needs_ids = true;      ///< Whether each row must be about an object with a name
   /// Targets that results are scored against. They may have times, may lack some of the axes, and may be
   /// poses.
   bool truth = false;
@@ -101,7 +101,8 @@ class EstimateReader {
   /// Valid until the next row. A target's covariance may be empty.
   virtual const Estimate& estimate() = 0;
 
-  /// The pose of the sender's platform, valid until the next row. It is empty if the file has no poses. It is NaN if only this row has none.
+  /// The pose of the sender's platform, valid until the next row. It is empty if the file has no poses. It is
+  /// NaN if only this row has none.
   virtual const Estimate& pose() = 0;
 
   /// The row's cells that are not read, valid until the next call.

@@ -67,7 +67,8 @@ class JsonEstimates final : public EstimateReader {
     if (cov.empty() && (!content_.targets || object_->has(Key::cov) || object_->has(Key::covariance)))
       refuse_array(Key::cov, fmt::format("{0} rows of {0} numbers", mean.size()));
     if (!names_.empty() &&
-        ((object_->text(Key::names).value_or(listed_) != listed_ && names_in(*object_) != names_) || mean.size() != names_.size()))
+        ((object_->text(Key::names).value_or(listed_) != listed_ && names_in(*object_) != names_) ||
+         mean.size() != names_.size()))
       throw MalformedRow(fmt::format("the axes are not {}, as on the first line", excerpt(listed_)));
     if (names_.empty() && object_->has(Key::names) && names_in(*object_) != content_.names)
       throw MalformedRow("this line names its axes, but the first line does not");
@@ -100,7 +101,8 @@ class JsonEstimates final : public EstimateReader {
 
   std::span<const UnreadCell> unread_cells() override {
     unread_.clear();
-    for (const auto& [key, text] : object_->others()) unread_.push_back({key, is_text(text) ? text : std::string_view()});
+    for (const auto& [key, text] : object_->others())
+      unread_.push_back({key, is_text(text) ? text : std::string_view()});
     return unread_;
   }
 
@@ -122,15 +124,19 @@ class JsonEstimates final : public EstimateReader {
     if (!object.has(Key::names)) return;
     listed_ = object.text(Key::names).value_or("");
     names_ = names_in(object);
-    if (const std::size_t dim = object.vector(Key::mean).size(); listed_.empty() || (dim > 0 && names_.size() != dim)) {
-      throw InputError(lines_.name(), lines_.number(),
-                       R"(names must have a name for each axis, as in "x,y" or ["x","y"]; `rename` names= passes over it)");
+    if (const std::size_t dim = object.vector(Key::mean).size();
+        listed_.empty() || (dim > 0 && names_.size() != dim)) {
+      throw InputError(
+          lines_.name(), lines_.number(),
+          R"(names must have a name for each axis, as in "x,y" or ["x","y"]; `rename` names= passes over it)");
     }
   }
 
   wire::JsonReader::Rename renamer() {
     if (reading().options().renames.empty()) return {};
-    return [this](std::string_view key) { return content_.targets && is_label(key) ? key : reading().renamed(key); };
+    return [this](std::string_view key) {
+      return content_.targets && is_label(key) ? key : reading().renamed(key);
+    };
   }
 
   /// A target's axes are those of the messages, in their order.

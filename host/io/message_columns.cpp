@@ -167,7 +167,8 @@ class MessageTable::ColumnReader {
     time_.assign(rows, NAN);
     if (time_column_) std::copy_n(block_.numbers(*time_column_), rows, time_.begin());
     if (time_column_ && !table_.holds_dates(*time_column_))
-      std::ranges::transform(time_, time_.begin(), [&](double ticks) { return options.reading->seconds_of(ticks); });
+      std::ranges::transform(time_, time_.begin(),
+                             [&](double ticks) { return options.reading->seconds_of(ticks); });
     const bool zero_is_unmeasured = options.reading->options().zero_is_unmeasured;
     const std::size_t dim = layout_.dim();
     for (std::size_t row = 0; row < rows; ++row) {
@@ -230,7 +231,9 @@ class MessageTable::ColumnReader {
   IdColumn scene_{table_, label(Key::scene), batch_.scenes, true};
   LabelColumn time_column_ = label(Key::time);
   const bool may_hide_ids_ = (!sender_.column || !object_.column) &&
-      std::ranges::any_of(layout_.unread, [this](Header::Column column) { return table_.may_hold_text(column); });
+                             std::ranges::any_of(layout_.unread, [this](Header::Column column) {
+                               return table_.may_hold_text(column);
+                             });
 
   Block block_{table_};
   EstimateColumns estimates_;

@@ -42,8 +42,12 @@ class RowContent {
  private:
   [[nodiscard]] std::array<std::uint64_t, 6> header() const {
     const auto word = [](Index number) { return static_cast<std::uint64_t>(number); };
-    return {word(batch_.sender[row_]), word(batch_.object[row_]), batch_.scene.empty() ? 0 : word(batch_.scene[row_]),
-            batch_.epoch[row_],        batch_.rank[row_],         std::bit_cast<std::uint64_t>(batch_.time[row_])};
+    return {word(batch_.sender[row_]),
+            word(batch_.object[row_]),
+            batch_.scene.empty() ? 0 : word(batch_.scene[row_]),
+            batch_.epoch[row_],
+            batch_.rank[row_],
+            std::bit_cast<std::uint64_t>(batch_.time[row_])};
   }
 
   [[nodiscard]] std::array<std::span<const double>, 4> numbers() const {
@@ -63,7 +67,8 @@ bool MessageTable::can_be_superseded(const Origin& origin) const {
 
 /// Nothing says whether counter 7 is newer than half past nine.
 void MessageTable::check_orders() const {
-  if (std::ranges::all_of(origins_, [&](const Origin& origin) { return origin.order == origins_[0].order; }) ||
+  if (std::ranges::all_of(origins_,
+                          [&](const Origin& origin) { return origin.order == origins_[0].order; }) ||
       options_.keeps_malformed)
     return;
   constexpr std::array kWords{"a counter", "only a time", "no counter or time"};

@@ -67,9 +67,9 @@ MessageTable::MessageTable(std::vector<Source> sources, ReadOptions options, con
   for (; file_ < sources_.size(); ++file_) read_source(senders[file_], runtime, observer);
   note_listed_senders();
   if (options_.keep == Keep::newest) keep_newest(runtime);
-  const bool has_only_newest = options_.keep == Keep::newest && std::ranges::all_of(origins_, [&](const Origin& origin) {
-    return can_be_superseded(origin);
-  });
+  const bool has_only_newest =
+      options_.keep == Keep::newest &&
+      std::ranges::all_of(origins_, [&](const Origin& origin) { return can_be_superseded(origin); });
   if (options_.drops_repeats && !has_only_newest) drop_repeats();
 }
 
@@ -83,12 +83,14 @@ void MessageTable::read_source(const Id& sender, const Runtime& runtime, const O
   files_sender_ = sender;
   header_ = reader->table() != nullptr ? reader->table()->header() : std::vector<std::string>();
   note_axes(*reader, input.name());
-  const std::vector<bool> kept = kept_axes(reader->dim() > 0 ? reader->dim() : static_cast<int>(files_.back().names.size()));
+  const std::vector<bool> kept =
+      kept_axes(reader->dim() > 0 ? reader->dim() : static_cast<int>(files_.back().names.size()));
   reader->keep_only(kept);
   note_meanings(*reader, kept);
   if (first_dim_ == 0) first_dim_ = reader->dim();
   auto* columns = dynamic_cast<ColumnTable*>(reader->table());
-  if (columns != nullptr && reader->layout() != nullptr) return read_columns(*reader, *columns, *reader->layout());
+  if (columns != nullptr && reader->layout() != nullptr)
+    return read_columns(*reader, *columns, *reader->layout());
 
   const std::size_t earlier_bytes = bytes_read;
   reader->for_each_row([&] {
@@ -100,7 +102,9 @@ void MessageTable::read_source(const Id& sender, const Runtime& runtime, const O
       next_selection_ = 2 * bytes_held() + kBytesBetweenSelections;
     }
     // What is held counts too, since a diagonal or an empty object is small only as text.
-    const auto seen_with = [&](std::size_t bytes) { return bytes_read + bytes + std::span(rejects_).size_bytes(); };
+    const auto seen_with = [&](std::size_t bytes) {
+      return bytes_read + bytes + std::span(rejects_).size_bytes();
+    };
     if (observer && seen_with(held) >= next_observation_) {
       observer(*this);
       next_observation_ = seen_with(bytes_held()) + kBytesBetweenObservations;
@@ -118,18 +122,22 @@ void MessageTable::note_meanings(const EstimateReader& reader, const std::vector
     const std::string& name = file.names[axis];
     if (!kept.empty() && !kept[axis]) continue;
     sighted += name == "range" || name == "bearing" ? 1 : 0;
-    if (!units.states_angles() && !reader.is_in_radians() && (StateSpace::is_angle(name) || name == "elevation"))
+    if (!units.states_angles() && !reader.is_in_radians() &&
+        (StateSpace::is_angle(name) || name == "elevation"))
       doubtful_angles_.push_back(axis);
   }
   file.has_sightings = sighted == 2;
-  radian_axes_ = units.degrees && reader.is_in_radians() ? angular_axes(reader.axes().names) : std::vector<int>();
-  for (const Header::Column column : reader.layout() != nullptr ? reader.layout()->unread : std::vector<std::size_t>()) {
+  radian_axes_ =
+      units.degrees && reader.is_in_radians() ? angular_axes(reader.axes().names) : std::vector<int>();
+  for (const Header::Column column :
+       reader.layout() != nullptr ? reader.layout()->unread : std::vector<std::size_t>()) {
     if (file.unread_time.empty() && looks_like_a_time(header_[column])) file.unread_time = header_[column];
   }
 }
 
 /// Stops at a pose that would be ignored, and at angles or a time that are probably in another unit.
-void MessageTable::check_units(std::size_t line, double time, EstimateView estimate, EstimateView pose) const {
+void MessageTable::check_units(std::size_t line, double time, EstimateView estimate,
+                               EstimateView pose) const {
   const Reading::Options& units = options_.reading->options();
   const Place place{sources_[file_].name, line};
   if (looks_finer_than_seconds(time) && units.ticks_in_a_second == 0 && !options_.time_needed_by.empty())
@@ -140,7 +148,8 @@ void MessageTable::check_units(std::size_t line, double time, EstimateView estim
   }
   if (pose.mean.empty()) return;
   if (files_.back().names.empty()) refuse_pose_without_names(place);
-  for (std::size_t axis = pose.mean.size() == 6 ? 3 : 2; axis < pose.mean.size() && !units.states_angles(); ++axis) {
+  for (std::size_t axis = pose.mean.size() == 6 ? 3 : 2; axis < pose.mean.size() && !units.states_angles();
+       ++axis) {
     if (looks_like_degrees(pose.mean[axis]))
       refuse_angle(place, "the pose's " + pose_axes(pose.mean.size())[axis], pose.mean[axis]);
   }
@@ -337,17 +346,20 @@ void MessageTable::check_unread(EstimateReader& reader) {
   if (!reader.text(Key::sender)) lacking[count++] = Key::sender;
   if (options_.needs_ids && !reader.text(Key::object)) lacking[count++] = Key::object;
   std::string& unread_time = files_.back().unread_time;
-  const bool may_hide_time = origin.order == Order::position && unread_time.empty() && reader.table() == nullptr;
+  const bool may_hide_time =
+      origin.order == Order::position && unread_time.empty() && reader.table() == nullptr;
   if (count == 0 && !may_hide_time) return;
 
   const std::span<const UnreadCell> cells = reader.unread_cells();
   const auto time = std::ranges::find_if(cells, looks_like_a_time, &UnreadCell::heading);
   if (may_hide_time && time != cells.end()) unread_time = time->heading;
   if (count == 0 || std::ranges::all_of(cells, &std::string_view::empty, &UnreadCell::text)) return;
-  hidden_ids_.check({sources_[file_].name, origin.line},
-                    fmt::format("{}\n{}\n{}\n{} {} {}", batch_.senders[batch_.sender[row]], batch_.objects[batch_.object[row]], scene_of(batch_, row), batch_.epoch[row],
-                                origin.order == Order::position ? 0 : batch_.rank[row], rank_of(batch_.time[row])),
-                    cells, std::span(lacking).first(count));
+  hidden_ids_.check(
+      {sources_[file_].name, origin.line},
+      fmt::format("{}\n{}\n{}\n{} {} {}", batch_.senders[batch_.sender[row]],
+                  batch_.objects[batch_.object[row]], scene_of(batch_, row), batch_.epoch[row],
+                  origin.order == Order::position ? 0 : batch_.rank[row], rank_of(batch_.time[row])),
+      cells, std::span(lacking).first(count));
 }
 
 void MessageTable::note_listed_senders() {

@@ -17,9 +17,10 @@ namespace fusegrad::host {
 
 struct ReadOptions {
   Keep keep = Keep::newest;
-  bool keeps_sightings = false;  ///< Whether nothing supersedes a row of a file that has a range and a bearing
-  bool keeps_uncounted = false;  ///< The same for a row that has no counter
-  bool drops_repeats = false;    ///< Whether rows that are the same in all that they say count once
+  bool keeps_sightings =
+      false;  ///< Whether nothing supersedes a row of a file that has a range and a bearing
+  bool keeps_uncounted = false;       ///< The same for a row that has no counter
+  bool drops_repeats = false;         ///< Whether rows that are the same in all that they say count once
   std::vector<std::string> names{};   ///< For the axes of files that number them
   std::string_view time_needed_by{};  ///< If not empty, the option for which every row must have a time
   std::string scene{};    ///< If not empty, the column within whose values an object's label holds
@@ -82,9 +83,7 @@ class MessageTable {
   /// has all these axes, and those that its source lacks are unmeasured.
   [[nodiscard]] const std::vector<std::string>& names() const { return names_; }
   /// Whether a source still unread could add to the names.
-  [[nodiscard]] bool names_may_change() const {
-    return !names_.empty() && files_.size() < sources_.size();
-  }
+  [[nodiscard]] bool names_may_change() const { return !names_.empty() && files_.size() < sources_.size(); }
   /// Whether some source's own columns have names, as the results then do.
   [[nodiscard]] bool has_named_columns() const { return has_named_columns_; }
   /// The last source's columns, by their names after any `rename`. Empty for JSON Lines.
@@ -170,7 +169,7 @@ class MessageTable {
   Id files_sender_;         ///< Its sender, if it names none
   std::vector<File> files_;
   std::vector<int> doubtful_angles_;  ///< The source's axes that may turn out to be in degrees
-  std::vector<int> radian_axes_;      ///< The axes that a ROS export has in radians, in a run that has degrees
+  std::vector<int> radian_axes_;  ///< The axes that a ROS export has in radians, in a run that has degrees
   HiddenIds hidden_ids_;
   bool has_listed_sender_ = false;
   Id unlisted_sender_;

@@ -28,7 +28,8 @@ void OutputFile::remove_drafts() {
     unlink(draft->path.c_str());
 }
 
-OutputFile::OutputFile(const std::string& path, bool is_private) : name_(path == "-" ? "standard output" : path) {
+OutputFile::OutputFile(const std::string& path, bool is_private)
+    : name_(path == "-" ? "standard output" : path) {
   if (path == "-") return;
   const fs::file_status existing = fs::status(path);
   if (fs::exists(existing) && !fs::is_regular_file(existing)) {
@@ -37,7 +38,8 @@ OutputFile::OutputFile(const std::string& path, bool is_private) : name_(path ==
     destination_ = fs::weakly_canonical(path);  // Through a link, not over it.
     draft_ = destination_.string() + ".partial-" + std::to_string(getpid());
     latest_draft = new Draft{draft_, latest_draft};
-    const int descriptor = open(draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, is_private ? 0600 : 0666);
+    const int descriptor =
+        open(draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, is_private ? 0600 : 0666);
     file_ = descriptor >= 0 ? fdopen(descriptor, "wb") : nullptr;
   }
   if (file_ == nullptr) fail();

@@ -36,7 +36,8 @@ struct PoseRows {
   }
 
   [[nodiscard]] std::shared_ptr<const PoseTable> table(std::size_t size) const {
-    return std::make_shared<const PoseTable>(static_cast<int>(size), sender, time, poses.mean, poses.cov, max_gap);
+    return std::make_shared<const PoseTable>(static_cast<int>(size), sender, time, poses.mean, poses.cov,
+                                             max_gap);
   }
 
   /// Returns a row whose position is far from another of the same time.
@@ -44,7 +45,9 @@ struct PoseRows {
     std::vector<Index> order = counting(time.size());
     std::ranges::stable_sort(order, {}, [&](Index row) { return time[row]; });
     const auto clash = first_clash(picked(time, 1, order), [&](std::size_t a, std::size_t b) {
-      const auto apart = [&](int axis) { return poses.mean[order[a] * size + axis] - poses.mean[order[b] * size + axis]; };
+      const auto apart = [&](int axis) {
+        return poses.mean[order[a] * size + axis] - poses.mean[order[b] * size + axis];
+      };
       return std::hypot(apart(0), apart(1));
     });
     return clash ? std::optional<std::size_t>(order[*clash]) : std::nullopt;
@@ -81,7 +84,8 @@ void read_pose_row(SenderTable& table, const PoseColumns& columns, const Reading
   Estimate pose;
   for (const Header::Column column : columns.mean) pose.mean.push_back(table.number(column));
   if (!columns.cov.empty())
-    fill_covariance(columns.cov, size, pose.cov, [&](const CovarianceEntry& entry) { return table.number(entry.column); });
+    fill_covariance(columns.cov, size, pose.cov,
+                    [&](const CovarianceEntry& entry) { return table.number(entry.column); });
   if (!std::ranges::all_of(pose.cov, [](double entry) { return std::isfinite(entry); }))
     table.refuse("the pose's covariance overflows");
   const std::vector<int> angles = pose_angles(size);
@@ -96,7 +100,8 @@ void read_pose_row(SenderTable& table, const PoseColumns& columns, const Reading
 }  // namespace
 
 std::shared_ptr<const PoseTable> read_poses(const Source& source, Numbering& senders, Reading& reading) {
-  SenderTable table(source, {missing_from_poses, "a line with the columns sender, time and pose_0", &reading});
+  SenderTable table(source,
+                    {missing_from_poses, "a line with the columns sender, time and pose_0", &reading});
   PoseRows rows{senders, reading.options().max_gap};
   if (auto file = table.release_ros_export()) {
     const Content content{.targets = true, .truth = true, .poses = true};
@@ -116,15 +121,18 @@ std::shared_ptr<const PoseTable> read_poses(const Source& source, Numbering& sen
     cells.clear();
     for (Header::Column column = 0; column < header.names().size(); ++column) {
       const std::string& name = header.names()[column];
-      if (!name.empty() && name != "time" && !table.text(column).empty()) cells.push_back({name, table.text(column)});
+      if (!name.empty() && name != "time" && !table.text(column).empty())
+        cells.push_back({name, table.text(column)});
     }
     if (!cells.empty())
-      hidden_ids.check({source.name, table.line()}, fmt::to_string(rows.time.back()), cells, std::array{Key::sender});
+      hidden_ids.check({source.name, table.line()}, fmt::to_string(rows.time.back()), cells,
+                       std::array{Key::sender});
   }
   if (const auto row = sender ? std::nullopt : rows.find_clash(columns.mean.size())) {
-    throw InputError(source.name, lines[*row],
-                     "there is no sender, and another row has a distant pose at the same time; if a column tells "
-                     "platforms apart, add `rename` COLUMN=sender");
+    throw InputError(
+        source.name, lines[*row],
+        "there is no sender, and another row has a distant pose at the same time; if a column tells "
+        "platforms apart, add `rename` COLUMN=sender");
   }
   return rows.table(columns.mean.size());
 }

@@ -33,10 +33,11 @@ void Reading::rename(std::span<std::string> names, bool of_messages) {
     auto found = renames_.find(name);
     // Each tool puts something of its own before the fields of a ROS message.
     for (const char* field : {"header.frame_id", "child_frame_id"}) {
-      if (found == renames_.end() && boost::replace_all_copy(name, "/", ".").ends_with(field)) found = renames_.find(field);
+      if (found == renames_.end() && boost::replace_all_copy(name, "/", ".").ends_with(field))
+        found = renames_.find(field);
     }
     if (found == renames_.end() || (!of_messages && is_label(name))) continue;
-    renamed_.insert(found->first);
+    renamed_->insert(found->first);
     taken.insert(changes[&name] = found->second);
   }
   taken.erase("");
@@ -50,15 +51,16 @@ void Reading::rename(std::span<std::string> names, bool of_messages) {
 std::string_view Reading::renamed(std::string_view key) {
   const auto found = renames_.find(column_name(key));
   if (found == renames_.end()) return key;
-  renamed_.insert(found->first);
+  renamed_->insert(found->first);
   return found->second;
 }
 
 std::vector<std::string> Reading::warnings() const {
   std::vector<std::string> all;
   for (const auto& [from, to] : renames_) {
-    if (!renamed_.contains(from))
-      all.push_back(fmt::format("No table has a column {} to {}.", excerpt(from), to.empty() ? "pass over" : "rename to " + to));
+    if (!renamed_->contains(from))
+      all.push_back(fmt::format("No table has a column {} to {}.", excerpt(from),
+                                to.empty() ? "pass over" : "rename to " + to));
   }
   return all;
 }

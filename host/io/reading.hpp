@@ -50,13 +50,21 @@ class Reading {
 
   [[nodiscard]] RosFrames& frames() { return *frames_; }
 
+  /// For a channel that reads its own tables in its own units. What either reading notices then counts for
+  /// both.
+  void join(const Reading& run) {
+    run.renamed_->merge(*renamed_);
+    renamed_ = run.renamed_;
+    frames_ = run.frames_;
+  }
+
   /// Returns a line for each rename that no table had a use for.
   [[nodiscard]] std::vector<std::string> warnings() const;
 
  private:
   Options options_;
   std::map<std::string, std::string> renames_;
-  std::set<std::string> renamed_;
+  std::shared_ptr<std::set<std::string>> renamed_ = std::make_shared<std::set<std::string>>();
   std::shared_ptr<RosFrames> frames_;
 };
 

@@ -15,8 +15,8 @@ namespace fusegrad::host {
 namespace {
 
 constexpr std::array<std::string_view, 16> kSpreadWords{
-    "cov", "covar", "covariance", "covariances", "corr", "correlation", "rho",   "var",
-    "variance", "std", "stdev", "stddev", "sd", "sigma", "sig", "deviation"};
+    "cov",      "covar", "covariance", "covariances", "corr", "correlation", "rho", "var",
+    "variance", "std",   "stdev",      "stddev",      "sd",   "sigma",       "sig", "deviation"};
 
 /// Says whether a word of a heading stands for axes of this table.
 class AxisWords {
@@ -67,10 +67,12 @@ class AxisWords {
   std::vector<std::string> kept_;
 };
 
-/// The names of the parts of one robot's base, such as base_link and base_footprint, all stand for that robot.
+/// The names of the parts of one robot's base, such as base_link and base_footprint, all stand for that
+/// robot.
 std::string_view robot_of(std::string_view child) {
   const std::size_t leaf = child.rfind('/') + 1;
-  return child.substr(leaf) == "base_link" || child.substr(leaf) == "base_footprint" ? child.substr(0, leaf) : child;
+  return child.substr(leaf) == "base_link" || child.substr(leaf) == "base_footprint" ? child.substr(0, leaf)
+                                                                                     : child;
 }
 
 }  // namespace
@@ -96,50 +98,58 @@ void check_unread_columns(const Header& header, const Content& content, const Ta
     header.refuse(fmt::format(
         "{} looks like part of the covariance, but is not read; give it a name such as std_{} or {} with "
         "`rename` {}=NAME, or pass over it with `rename` {}=",
-        listed_columns(spreads), has_names ? axis : "0", has_names ? "corr_x_y" : "cov_0_1", spreads[0], spreads[0]));
+        listed_columns(spreads), has_names ? axis : "0", has_names ? "corr_x_y" : "cov_0_1", spreads[0],
+        spreads[0]));
   }
   if (!bare_axis.empty()) {
-    header.refuse(fmt::format("the axis {0} has no spread, so it would be left out; add a column std_{0}, or "
-                              "choose the other axes with `axes` {1}",
-                              bare_axis, fmt::join(layout.axes.names, ",")));
+    header.refuse(
+        fmt::format("the axis {0} has no spread, so it would be left out; add a column std_{0}, or "
+                    "choose the other axes with `axes` {1}",
+                    bare_axis, fmt::join(layout.axes.names, ",")));
   }
 }
 
 void refuse_pose_without_names(Place place) {
-  throw InputError(place.file, place.line,
-                   "there is a pose, but the axes are only numbered, so it has nothing to move; name them with "
-                   "`names`, such as x,y");
+  throw InputError(
+      place.file, place.line,
+      "there is a pose, but the axes are only numbered, so it has nothing to move; name them with "
+      "`names`, such as x,y");
 }
 
 void refuse_unheard_senders(std::string_view file, std::string_view listed, std::string_view heard) {
-  throw InputError(file, fmt::format("none of these senders has sent anything, so nothing would be corrected; this has "
-                                     "{}, and the messages are from {}",
-                                     excerpt(listed), excerpt(heard)));
+  throw InputError(
+      file, fmt::format("none of these senders has sent anything, so nothing would be corrected; this has "
+                        "{}, and the messages are from {}",
+                        excerpt(listed), excerpt(heard)));
 }
 
 bool looks_like_a_time(std::string_view heading) {
-  return boost::icontains(heading, "time") || boost::icontains(heading, "stamp") || boost::icontains(heading, "date");
+  return boost::icontains(heading, "time") || boost::icontains(heading, "stamp") ||
+         boost::icontains(heading, "date");
 }
 
 void refuse_unread_time(Place place, std::string_view heading) {
-  throw InputError(place.file, place.line,
-                   fmt::format("there is no time to say which row is the newest, but there is {0}; add `rename` "
-                               "{0}=time, or pass over it with `rename` {0}=",
-                               heading));
+  throw InputError(
+      place.file, place.line,
+      fmt::format("there is no time to say which row is the newest, but there is {0}; add `rename` "
+                  "{0}=time, or pass over it with `rename` {0}=",
+                  heading));
 }
 
 void refuse_angle(Place place, std::string_view name, double angle) {
-  throw InputError(place.file, place.line,
-                   fmt::format("{} is {}, which is more than a whole turn in radians; add `degrees`, or `radians` "
-                               "if that is meant",
-                               name, angle));
+  throw InputError(
+      place.file, place.line,
+      fmt::format("{} is {}, which is more than a whole turn in radians; add `degrees`, or `radians` "
+                  "if that is meant",
+                  name, angle));
 }
 
 void refuse_time(Place place, double time) {
-  throw InputError(place.file, place.line,
-                   fmt::format("the time {} is too large to be seconds since 1970; give `time_unit` ms, us or ns, "
-                               "or s if that is meant",
-                               time));
+  throw InputError(
+      place.file, place.line,
+      fmt::format("the time {} is too large to be seconds since 1970; give `time_unit` ms, us or ns, "
+                  "or s if that is meant",
+                  time));
 }
 
 void HiddenIds::check(Place place, std::string key, std::span<const UnreadCell> cells,
@@ -154,39 +164,47 @@ void HiddenIds::check(Place place, std::string key, std::span<const UnreadCell> 
     if (first == text) continue;
     std::vector<std::string> names;
     std::vector<std::string> remedies;
-    for (const Key id : lacking) remedies.push_back(fmt::format("{}={}", heading, names.emplace_back(name_of(id))));
+    for (const Key id : lacking)
+      remedies.push_back(fmt::format("{}={}", heading, names.emplace_back(name_of(id))));
     throw InputError(
         place.file, place.line,
-        fmt::format("there is no {}, so this row and an earlier one count as one thing at the same time, but their "
-                    "{} is {} and {}; add `rename` {}, or pass over it with `rename` {}=",
-                    fmt::join(names, " or "), heading, excerpt(text), excerpt(first), fmt::join(remedies, " or "),
-                    heading));
+        fmt::format(
+            "there is no {}, so this row and an earlier one count as one thing at the same time, but their "
+            "{} is {} and {}; add `rename` {}, or pass over it with `rename` {}=",
+            fmt::join(names, " or "), heading, excerpt(text), excerpt(first), fmt::join(remedies, " or "),
+            heading));
   }
 }
 
-void RosFrames::check_frame(Place place, std::string_view topic, std::string_view object, std::string_view frame) {
+void RosFrames::check_frame(Place place, std::string_view topic, std::string_view object,
+                            std::string_view frame) {
   if (frame.empty() || is_ignored_) return;
-  const std::string key = has_transforms_ ? fmt::format("{}\n{}\n{}", place.file, topic, object) : std::string(object);
+  const std::string key =
+      has_transforms_ ? fmt::format("{}\n{}\n{}", place.file, topic, object) : std::string(object);
   auto first = frames_.find(key);
-  if (first == frames_.end()) first = frames_.emplace(key, Seen{std::string(frame), std::string(place.file)}).first;
+  if (first == frames_.end())
+    first = frames_.emplace(key, Seen{std::string(frame), std::string(place.file)}).first;
   if (first->second.frame == frame) return;
   throw InputError(
       place.file, place.line,
-      fmt::format("this pose is in the frame {}, and one in {} is in {}; give each sender its frame's place in the "
-                  "common one, as a mount in `senders` or over time in `poses`.{} If the frames are the same, pass "
-                  "over them with `rename` header.frame_id=",
-                  excerpt(frame), first->second.file, excerpt(first->second.frame),
-                  first->second.file == place.file ? " `rename` header.frame_id=sender makes each frame a sender." : ""));
+      fmt::format(
+          "this pose is in the frame {}, and one in {} is in {}; give each sender its frame's place in the "
+          "common one, as a mount in `senders` or over time in `poses`.{} If the frames are the same, pass "
+          "over them with `rename` header.frame_id=",
+          excerpt(frame), first->second.file, excerpt(first->second.frame),
+          first->second.file == place.file ? " `rename` header.frame_id=sender makes each frame a sender."
+                                           : ""));
 }
 
 void RosFrames::check_child(Place place, std::string_view child) {
   if (child.empty() || is_ignored_) return;
   if (child_.frame.empty()) child_ = {std::string(child), std::string(place.file)};
   if (robot_of(child) == robot_of(child_.frame)) return;
-  throw InputError(place.file, place.line,
-                   fmt::format("this pose is of {}, and those in {} are of {}; add `rename` child_frame_id=object to "
-                               "keep them apart, or `rename` child_frame_id= if they are one thing",
-                               excerpt(child), child_.file, excerpt(child_.frame)));
+  throw InputError(
+      place.file, place.line,
+      fmt::format("this pose is of {}, and those in {} are of {}; add `rename` child_frame_id=object to "
+                  "keep them apart, or `rename` child_frame_id= if they are one thing",
+                  excerpt(child), child_.file, excerpt(child_.frame)));
 }
 
 /// Far is more than the median step from one time to the next.
@@ -205,7 +223,8 @@ std::optional<std::size_t> first_clash(std::span<const double> times,
   if (steps.empty()) steps.push_back(0);
   const auto usual = steps.begin() + std::ssize(steps) / 2;
   std::ranges::nth_element(steps, usual);
-  const auto clash = std::ranges::find_if(repeats, [&](std::size_t row) { return distance(row - 1, row) > *usual; });
+  const auto clash =
+      std::ranges::find_if(repeats, [&](std::size_t row) { return distance(row - 1, row) > *usual; });
   return clash != repeats.end() ? std::optional(*clash) : std::nullopt;
 }
 

@@ -1,5 +1,5 @@
-/// What a file plainly means, and the run cannot use, stops the run. Each error names the column and the option
-/// that helps. docs/files.md lists the rules. Columns that mean nothing to fusegrad are passed over.
+/// What a file plainly means, and the run cannot use, stops the run. Each error names the column and the
+/// option that helps. docs/files.md lists the rules. Columns that mean nothing to fusegrad are passed over.
 #pragma once
 
 #include <cmath>
@@ -30,7 +30,8 @@ void check_unread_columns(const Header& header, const Content& content, const Ta
 [[noreturn]] void refuse_pose_without_names(Place place);
 
 /// For a file of senders that matches nobody. The two ids are examples.
-[[noreturn]] void refuse_unheard_senders(std::string_view file, std::string_view listed, std::string_view heard);
+[[noreturn]] void refuse_unheard_senders(std::string_view file, std::string_view listed,
+                                         std::string_view heard);
 
 /// Whether a heading has "time", "stamp" or "date" in it.
 bool looks_like_a_time(std::string_view heading);
@@ -44,8 +45,8 @@ inline bool looks_like_degrees(double angle) { return std::abs(angle) > 6.29 && 
 inline bool looks_finer_than_seconds(double time) { return time > 1e11; }
 [[noreturn]] void refuse_time(Place place, double time);
 
-/// Finds an unread column that holds the ids which a file seems to lack. It shows in two rows that the run cannot
-/// tell apart, and in which that column has different texts. Its memory is bounded.
+/// Finds an unread column that holds the ids which a file seems to lack. It shows in two rows that the run
+/// cannot tell apart, and in which that column has different texts. Its memory is bounded.
 class HiddenIds {
  public:
   /// `key` has all that tells this row from others, and `lacking` is "sender", "object" or both.

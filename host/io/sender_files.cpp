@@ -46,9 +46,9 @@ std::string_view missing_from_senders(std::span<const std::string> names,
 
 SenderFile::SenderFile(const Source& source, const std::set<std::string>& parameters, Reading& reading)
     : path_(source.name), units_(reading.options()) {
-  SenderTable table(source,
-                    {[&](auto names) { return missing_from_senders(names, parameters); },
-                     "a line with the column sender, and scale, bias_0, delay, mount_0 or correct", &reading});
+  SenderTable table(
+      source, {[&](auto names) { return missing_from_senders(names, parameters); },
+               "a line with the column sender, and scale, bias_0, delay, mount_0 or correct", &reading});
   const Header::Column sender = table.header().require("sender");
   names_.assign(table.header().names().begin(), table.header().names().end());
   header_ = std::make_unique<Header>(names_, path_, table.line());
@@ -82,11 +82,13 @@ void SenderFile::check_columns(const std::set<std::string>& parameters) const {
     if (known.contains(name) || is_setting(name) || name.ends_with("_error") || name.starts_with("former_") ||
         header_->has(name + "_error"))
       continue;
-    header_->refuse(fmt::format(
-        "the column {0} is not known, so it would change nothing; a file of senders has scale, bias, delay, mount, "
-        "correct, process_noise and a model's parameters. Give it such a name with `rename` {0}=NAME, or pass over "
-        "it with `rename` {0}=",
-        name));
+    header_->refuse(
+        fmt::format("the column {0} is not known, so it would change nothing; a file of senders has scale, "
+                    "bias, delay, mount, "
+                    "correct, process_noise and a model's parameters. Give it such a name with `rename` "
+                    "{0}=NAME, or pass over "
+                    "it with `rename` {0}=",
+                    name));
   }
 }
 

@@ -86,14 +86,17 @@ std::string_view SenderTable::id(Header::Column column) const {
 
 double SenderTable::time(Header::Column column, const Reading& reading) {
   if (table_ && table_->holds_dates(column)) return number(column);
-  if (const auto date = std::isnan(number_if_any(column)) ? read_iso_time(cell(column)) : std::nullopt) return *date;
+  if (const auto date = std::isnan(number_if_any(column)) ? read_iso_time(cell(column)) : std::nullopt)
+    return *date;
   const double ticks = number(column);
-  if (reading.options().ticks_in_a_second == 0 && looks_finer_than_seconds(ticks)) refuse_time({input_.name(), line_}, ticks);
+  if (reading.options().ticks_in_a_second == 0 && looks_finer_than_seconds(ticks))
+    refuse_time({input_.name(), line_}, ticks);
   return reading.seconds_of(ticks);
 }
 
 std::string_view SenderTable::text(Header::Column column) const {
-  return (!table_ || table_->may_hold_text(column)) && is_text(cell(column)) ? cell(column) : std::string_view();
+  return (!table_ || table_->may_hold_text(column)) && is_text(cell(column)) ? cell(column)
+                                                                             : std::string_view();
 }
 
 double SenderTable::number(Header::Column column) {

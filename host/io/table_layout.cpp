@@ -98,7 +98,8 @@ bool respells_a_spread(std::string_view name, const std::set<std::string, std::l
   const std::string_view rest = name.substr(std::min(stem.size() + 1, name.size()));
   if (stem == "std" || stem == "var") return axes.contains(rest);
   for (std::size_t at = rest.find('_'); at != std::string_view::npos; at = rest.find('_', at + 1)) {
-    if (axes.contains(rest.substr(0, at)) && axes.contains(rest.substr(at + 1))) return stem == "cov" || stem == "corr";
+    if (axes.contains(rest.substr(0, at)) && axes.contains(rest.substr(at + 1)))
+      return stem == "cov" || stem == "corr";
   }
   return false;
 }
@@ -117,12 +118,14 @@ void find_unread(const Header& header, TableLayout& layout) {
   if (layout.axes.source == FileAxes::Source::columns) {
     for (const std::string& axis : named_axes(header)) axes.insert(axis);
   } else {
-    for (std::size_t axis = 0; axis < layout.dim() && !layout.cov.empty(); ++axis) axes.insert(std::to_string(axis));
+    for (std::size_t axis = 0; axis < layout.dim() && !layout.cov.empty(); ++axis)
+      axes.insert(std::to_string(axis));
   }
   for (Header::Column column = 0; column < header.names().size(); ++column) {
     const std::string& name = header.names()[column];
     // A table of results has a `status`.
-    if (!read.contains(column) && !name.empty() && !is_label(name) && name != "status" && !respells_a_spread(name, axes))
+    if (!read.contains(column) && !name.empty() && !is_label(name) && name != "status" &&
+        !respells_a_spread(name, axes))
       layout.unread.push_back(column);
   }
 }

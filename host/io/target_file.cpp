@@ -38,8 +38,8 @@ class TargetReader {
 
 }  // namespace
 
-/// The probe is an estimate at the target, with a covariance far smaller than the target's. A fault of its value
-/// alone, as an expression may have at that point, says nothing about the target.
+/// The probe is an estimate at the target, with a covariance far smaller than the target's. A fault of its
+/// value alone, as an expression may have at that point, says nothing about the target.
 Status fault_of_target(Estimate target, const Cost* cost) {
   static const Runtime kRuntime({.backend = "cpu", .threads = 1});
   const std::size_t dim = target.mean.size();
@@ -50,7 +50,8 @@ Status fault_of_target(Estimate target, const Cost* cost) {
   if (!cost->fits(static_cast<int>(dim))) return Status::dimension_mismatch;
   if (!has_cov) return Status::ok;
   std::vector<double> probe(dim * dim);
-  for (std::size_t at = 0; at < probe.size(); at += dim + 1) probe[at] = target.cov[at] > 0 ? 1e-6 * target.cov[at] : 1;
+  for (std::size_t at = 0; at < probe.size(); at += dim + 1)
+    probe[at] = target.cov[at] > 0 ? 1e-6 * target.cov[at] : 1;
   const Status status = kRuntime
                             .apply({.name = "cost", .cost = *cost}, {{"mean", {target.mean, {1, dim}}},
                                                                      {"cov", probe},
@@ -61,7 +62,8 @@ Status fault_of_target(Estimate target, const Cost* cost) {
   return status == Status::not_positive_definite ? status : Status::ok;
 }
 
-TargetTable read_targets(const Source& source, Content content, const std::function<void(const Estimate&)>& check) {
+TargetTable read_targets(const Source& source, Content content,
+                         const std::function<void(const Estimate&)>& check) {
   constexpr std::string_view kAny = TargetTable::kAnyObject;
   Input input(source);
   content.targets = true;

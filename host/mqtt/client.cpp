@@ -47,8 +47,9 @@ BrokerLimits limits_in(const mosquitto_property* properties) {
   return {packet, unacknowledged, most_qos > 0, retains > 0};
 }
 
-/// From 2.0.15 the library no longer ignores SIGPIPE for the whole process, and OpenSSL's writes raise it when the
-/// broker has gone. While this lives, that signal is held back from this thread, and at the end it is discarded.
+/// From 2.0.15 the library no longer ignores SIGPIPE for the whole process, and OpenSSL's writes raise it
+/// when the broker has gone. While this lives, that signal is held back from this thread, and at the end it
+/// is discarded.
 class NoBrokenPipe {
  public:
   explicit NoBrokenPipe(bool is_needed) {
@@ -115,8 +116,9 @@ Address parse_address(const std::string& broker) {
 void check_password_is_safe(const MqttOptions& options) {
   const Address address = parse_address(options.broker);
   if (address.tls || options.allow_cleartext_password || is_this_machine(address.host)) return;
-  throw std::invalid_argument("the password would go to " + address.host +
-                              " in the clear; use mqtts://, or set allow_cleartext_password on a network that you trust");
+  throw std::invalid_argument(
+      "the password would go to " + address.host +
+      " in the clear; use mqtts://, or set allow_cleartext_password on a network that you trust");
 }
 
 Client::Client(const MqttOptions& options, const std::string& name, Listener& listener)
@@ -157,14 +159,17 @@ void Client::set_callbacks() {
   });
   mosquitto_publish_v5_callback_set(
       client, [](mosquitto*, void* self, int id, int reason, const mosquitto_property*) {
-        static_cast<Client*>(self)->listener_.on_published(id, {refusal_in(reason), reason == MQTT_RC_PACKET_TOO_LARGE,
-                                                                reason == MQTT_RC_NO_MATCHING_SUBSCRIBERS});
+        static_cast<Client*>(self)->listener_.on_published(
+            id, {refusal_in(reason), reason == MQTT_RC_PACKET_TOO_LARGE,
+                 reason == MQTT_RC_NO_MATCHING_SUBSCRIBERS});
       });
   // The library gives its own errors here too, whose codes are all below those of a broker's reasons.
-  mosquitto_disconnect_v5_callback_set(client, [](mosquitto*, void* self, int reason, const mosquitto_property*) {
-    if (const std::string_view refusal = refusal_in(reason); !refusal.empty())
-      static_cast<Client*>(self)->brokers_reason_ = "the broker ended the connection: " + std::string(refusal);
-  });
+  mosquitto_disconnect_v5_callback_set(
+      client, [](mosquitto*, void* self, int reason, const mosquitto_property*) {
+        if (const std::string_view refusal = refusal_in(reason); !refusal.empty())
+          static_cast<Client*>(self)->brokers_reason_ =
+              "the broker ended the connection: " + std::string(refusal);
+      });
   mosquitto_message_v5_callback_set(
       client, [](mosquitto*, void* self, const mosquitto_message* message, const mosquitto_property* beside) {
         void* token = nullptr;

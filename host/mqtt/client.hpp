@@ -23,7 +23,8 @@ struct Address {
 /// Throws `std::invalid_argument`.
 Address parse_address(const std::string& broker);
 
-/// Throws `std::invalid_argument` if a password would go in the clear to another host, and that is not allowed.
+/// Throws `std::invalid_argument` if a password would go in the clear to another host, and that is not
+/// allowed.
 void check_password_is_safe(const MqttOptions& options);
 
 /// What a broker says that it takes.
@@ -67,8 +68,8 @@ class Client {
   /// Throws `std::invalid_argument` for options that cannot be used.
   Client(const MqttOptions& options, const std::string& name, Listener& listener);
 
-  /// Blocks until there is a socket, which can take minutes, and does not call the listener. This and `exchange`
-  /// return why the connection has ended, or else nothing.
+  /// Blocks until there is a socket, which can take minutes, and does not call the listener. This and
+  /// `exchange` return why the connection has ended, or else nothing.
   std::string connect();
   std::string exchange(bool readable);
 

@@ -68,7 +68,9 @@ struct MqttCommunicator::State {
 
   // Last, since its thread uses the rest.
   mqtt::Connection connection{
-      options, id, [this](std::string_view from, std::string_view payload, std::string_view token) { receive(from, payload, token); }};
+      options, id, [this](std::string_view from, std::string_view payload, std::string_view token) {
+        receive(from, payload, token);
+      }};
 
   void receive(std::string_view from, std::string_view payload, std::string_view token);
   std::vector<Arrival> take();
@@ -99,7 +101,8 @@ void MqttCommunicator::State::pass_on_warnings() {
   for (const std::string& line : lines) options.log(LogLevel::warning, line);
 }
 
-void MqttCommunicator::State::receive(std::string_view from, std::string_view payload, std::string_view token) {
+void MqttCommunicator::State::receive(std::string_view from, std::string_view payload,
+                                      std::string_view token) {
   if (payload.size() > kLongestPayload)
     return count(&MqttStats::dropped, 1, "a payload is longer than 16 MiB");
   Arrival arrival{Id(from.substr(from.rfind('/') + 1)), std::string(payload), token == kReadsVersion3};
@@ -151,7 +154,8 @@ std::vector<Message> MqttCommunicator::State::decode_arrivals(MessageBatch* info
     const bool only_asks = (infos == nullptr || infos->size() == infos_before) &&
                            std::ranges::all_of(decoded.messages, is_of_kind<ControlMessage>);
     const int version = reads_version_3 ? 3 : decoded.version;
-    note_dialect(sender, {is_frame ? WireFormat::frames : WireFormat::json, only_asks ? dialect_of(sender).version : version});
+    note_dialect(sender, {is_frame ? WireFormat::frames : WireFormat::json,
+                          only_asks ? dialect_of(sender).version : version});
     if (decoded.unreadable > 0)
       count(&MqttStats::unreadable, decoded.unreadable,
             "cannot read what '" + sender + "' sent: " + decoded.first_fault);
@@ -285,7 +289,8 @@ void MqttCommunicator::wait(std::chrono::nanoseconds timeout, std::stop_token st
 
 std::uint64_t MqttCommunicator::recoveries(const Id& receiver) {
   const bool has_frames = state_->dialect_of(receiver).format == WireFormat::frames;
-  return state_->connection.recoveries("fusegrad/" + receiver + '/' + state_->id, has_frames ? wire::frame_start(1) : "[]");
+  return state_->connection.recoveries("fusegrad/" + receiver + '/' + state_->id,
+                                       has_frames ? wire::frame_start(1) : "[]");
 }
 
 MqttStats MqttCommunicator::stats() const {

@@ -126,15 +126,17 @@ void Connection::note_end(std::chrono::steady_clock::duration lasted) {
   short_connections_ = lasted < kPatience ? short_connections_ + 1 : 0;
   if (!watches_drops_ || (std::exchange(drops_subscription_, 0) == 0 && short_connections_ < 3)) return;
   watches_drops_ = false;
-  log(LogLevel::info, std::string("the broker seems not to allow ") + kBrokersDrops + ", so its drops are not counted");
+  log(LogLevel::info,
+      std::string("the broker seems not to allow ") + kBrokersDrops + ", so its drops are not counted");
 }
 
-/// The library cannot be interrupted while it looks up a host or waits for it. So that runs on a thread of its
-/// own, which is left behind after a stop or too long a wait. Each attempt has a name of its own, so that one
-/// which gets through late takes over no session.
+/// The library cannot be interrupted while it looks up a host or waits for it. So that runs on a thread of
+/// its own, which is left behind after a stop or too long a wait. Each attempt has a name of its own, so that
+/// one which gets through late takes over no session.
 std::string Connection::connect(const std::stop_token& stop, Lock& lock) {
   lock.unlock();
-  const auto client = std::make_shared<Client>(options_, random_name(), static_cast<Client::Listener&>(*this));
+  const auto client =
+      std::make_shared<Client>(options_, random_name(), static_cast<Client::Listener&>(*this));
   std::packaged_task<std::string()> attempt([client] { return client->connect(); });
   std::future<std::string> outcome = attempt.get_future();
   std::thread(std::move(attempt)).detach();
@@ -244,7 +246,8 @@ void Connection::on_published(int id, const Receipt& receipt) {
   waiting_bytes_ -= packet.bytes + kBytesBesideAPayload;
   if (!packet.acknowledged) return;
   --unacknowledged_;
-  if (packet.receiver != nullptr && refusal.empty() && std::exchange(packet.receiver->is_absent, nobody_listens) && !nobody_listens)
+  if (packet.receiver != nullptr && refusal.empty() &&
+      std::exchange(packet.receiver->is_absent, nobody_listens) && !nobody_listens)
     ++packet.receiver->returns;
   if (refusal.empty()) largest_passed_ = std::max(largest_passed_, packet.bytes);
   if (too_large) lower_limit(packet.bytes);
@@ -259,7 +262,8 @@ bool Connection::send(Publication publication) {
   const std::size_t bytes = publication.payload.size();
   const std::size_t window =
       std::min(broker_.unacknowledged, bytes > largest_passed_ ? 2 * kMostAcknowledged : kMostAcknowledged);
-  publication.acknowledged = broker_.acknowledges && unacknowledged_ < window && (publication.token.empty() || publication.topic != own_topic_);
+  publication.acknowledged = broker_.acknowledges && unacknowledged_ < window &&
+                             (publication.token.empty() || publication.topic != own_topic_);
   sending_is_done_ = false;
   if (!client_->publish(publication, sending_id_)) return false;
   if (client_->wants_to_write()) wake();

@@ -21,7 +21,8 @@ namespace fusegrad::mqtt {
 /// One party's subscription at a broker, kept up by a thread of its own.
 class Connection final : Client::Listener {
  public:
-  using Receiver = std::function<void(std::string_view topic, std::string_view payload, std::string_view token)>;
+  using Receiver =
+      std::function<void(std::string_view topic, std::string_view payload, std::string_view token)>;
 
   /// `receive` is called on that thread, and must not call back.
   Connection(const MqttOptions& options, const Id& id, Receiver receive);
@@ -33,8 +34,8 @@ class Connection final : Client::Listener {
   /// false if there is no connection, or the broker has stalled.
   bool publish(const std::string& topic, std::string_view payload, std::string_view token = {});
 
-  /// As `Communicator::recoveries`, for the receiver of a topic. While that is not there, this sends it `probe`,
-  /// a payload with no messages, a few times a second.
+  /// As `Communicator::recoveries`, for the receiver of a topic. While that is not there, this sends it
+  /// `probe`, a payload with no messages, a few times a second.
   std::uint64_t recoveries(const std::string& topic, std::string_view probe);
 
   /// Never waits. The broker retains it.
@@ -93,7 +94,7 @@ class Connection final : Client::Listener {
   std::shared_ptr<Client> client_;
   BrokerLimits broker_;
   int subscription_ = 0;
-  bool watches_drops_;         ///< Whether it subscribes to the broker's count of them
+  bool watches_drops_;          ///< Whether it subscribes to the broker's count of them
   int drops_subscription_ = 0;  ///< Until the broker answers it
   int short_connections_ = 0;   ///< In a row
   std::map<std::string, Presence> receivers_;

@@ -114,11 +114,13 @@ void NeighborClient::State::change(std::vector<std::pair<Id, Estimate>> estimate
   if (!outgoing.empty()) communicator->send_messages(std::move(outgoing));
 }
 
-/// A node that goes from info mode to gradient mode answers what it has kept. One that announces gradient mode
-/// at any other time would have answered by now, so it has restarted or has lost the estimate.
-void NeighborClient::State::note_mode(int shard, ProcessingMode mode, std::uint64_t last_counter, host::Registry::Time now) {
+/// A node that goes from info mode to gradient mode answers what it has kept. One that announces gradient
+/// mode at any other time would have answered by now, so it has restarted or has lost the estimate.
+void NeighborClient::State::note_mode(int shard, ProcessingMode mode, std::uint64_t last_counter,
+                                      host::Registry::Time now) {
   constexpr std::chrono::milliseconds kUnderWay(250);
-  const ProcessingMode before = std::exchange(modes.try_emplace(shard, ProcessingMode::gradient).first->second, mode);
+  const ProcessingMode before =
+      std::exchange(modes.try_emplace(shard, ProcessingMode::gradient).first->second, mode);
   node_mode = mode;
   if (mode == ProcessingMode::info) {
     to_resend[shard] = {last_counter};

@@ -102,7 +102,8 @@ bool Registry::note_answer(const Reply& reply, Entry& entry) const {
   }
   std::vector<std::uint64_t>& counters = own->counters;
   const auto place = std::ranges::lower_bound(counters, reply.counter);
-  if ((place != counters.end() && *place == reply.counter) || (counters.size() >= most && place == counters.begin()))
+  if ((place != counters.end() && *place == reply.counter) ||
+      (counters.size() >= most && place == counters.begin()))
     return false;
   counters.insert(place, reply.counter);
   if (counters.size() > most) counters.erase(counters.begin());

@@ -26,7 +26,8 @@ class Registry {
     Estimate estimate;
     Stamp stamp;
     std::uint64_t counter = 0;  ///< 0 until it is first set
-    std::uint64_t first_counter = 0;  ///< Replies to earlier ones are about an estimate that no longer counts.
+    std::uint64_t first_counter =
+        0;  ///< Replies to earlier ones are about an estimate that no longer counts.
     bool pending = false;
     bool waiting_for_data = true;
     int shard = 0;

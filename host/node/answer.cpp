@@ -20,7 +20,8 @@ std::vector<bool> superseded_among(const MessageBatch& messages, std::span<const
     return {};
   std::unordered_map<std::int64_t, std::size_t> newest(rows.size());
   for (std::size_t at = 0; const Index row : rows) {
-    std::size_t& held = newest.try_emplace(std::int64_t{messages.sender[row]} << 32 | messages.object[row], at).first->second;
+    std::size_t& held =
+        newest.try_emplace(std::int64_t{messages.sender[row]} << 32 | messages.object[row], at).first->second;
     if (messages[row].is_newer_than(messages[rows[held]])) held = at;
     ++at;
   }
@@ -51,7 +52,8 @@ void Answerer::list_requests(const MessageBatch& messages, std::span<const Index
     const bool has_newer = !is_superseded.empty() && is_superseded[at];
     const bool too_large =
         std::cmp_greater(messages.mean[row].size(), options_.max_dim) && view_of(messages, row).well_formed();
-    const bool has_frame = !messages.pose[row].empty() || (!messages.names.empty() && !messages[row].names.empty());
+    const bool has_frame =
+        !messages.pose[row].empty() || (!messages.names.empty() && !messages[row].names.empty());
     for (const auto& [channel, spec] : *channels[messages.sender[row]]) {
       if (std::holds_alternative<std::monostate>(spec->cost) || (has_newer && spec->keep == Keep::newest))
         continue;

@@ -31,7 +31,7 @@ void assign(std::vector<double>& to, std::span<const double> values) {
 }  // namespace
 
 InfoView InfoView::of(const InfoMessage& message) {
-  return {message.sender,       message.object, message.counter,   message.epoch,   message.estimate.mean,
+  return {message.sender,       message.object, message.counter,   message.epoch,    message.estimate.mean,
           message.estimate.cov, message.time,   message.pose.mean, message.pose.cov, message.names};
 }
 

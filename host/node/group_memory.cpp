@@ -44,8 +44,7 @@ GroupMemory::Place GroupMemory::remember(const Channel& channel, const InfoView&
   const bool is_newer = fresh || message.is_newer_than(held);
   if (!is_newer && held.is_newer_than(message)) return {.superseded = true};
   if (is_newer) {
-    if (!quota_.exchange(message.sender, is_new ? 0 : pairs_in(held),
-                         pairs_in(message))) {
+    if (!quota_.exchange(message.sender, is_new ? 0 : pairs_in(held), pairs_in(message))) {
       if (is_new) group->second.erase(place);
       if (group->second.empty()) objects.erase(group);
       return {};

@@ -19,9 +19,11 @@ std::size_t GroupReplies::add_group(Window& window, const GroupMemory::Place& pl
   }
   std::ranges::sort(std::span(window.entries).subspan(first), {}, &Entry::order);
   const Job& job = window.pipeline->job();
-  const bool goes_by_time = job.has_motion() || (job.is_robust() && !window.pipeline->preprocessor().space().rates().empty());
+  const bool goes_by_time =
+      job.has_motion() || (job.is_robust() && !window.pipeline->preprocessor().space().rates().empty());
   const std::vector<Index> parts =
-      goes_by_time ? split_by_clock(std::span(window.entries).subspan(first), job.steps->ticks_in_a_second, place.entry->max_age)
+      goes_by_time ? split_by_clock(std::span(window.entries).subspan(first), job.steps->ticks_in_a_second,
+                                    place.entry->max_age, job.steps->motion.max_age)
                    : std::vector<Index>();
   const auto first_group = static_cast<Index>(groups.first.size());
   groups.first.resize(first_group + (parts.empty() ? 1 : std::ranges::max(parts) + 1), first);
@@ -59,7 +61,8 @@ std::size_t GroupReplies::add(const GroupMemory::Place& place, const Channel& ch
     end = static_cast<Index>(window.entries.size());
     std::vector<Target>& targets = window.results.groups.targets;
     if (has_target) targets.insert(targets.end(), added, target);
-    if (function != nullptr) window.calls.insert(window.calls.end(), added, {function, place.entry, &channel});
+    if (function != nullptr)
+      window.calls.insert(window.calls.end(), added, {function, place.entry, &channel});
   }
   const auto own = std::ranges::lower_bound(window.entries.begin() + first, window.entries.begin() + end,
                                             place.entry->order, {}, &Entry::order);

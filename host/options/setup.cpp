@@ -66,8 +66,7 @@ Setup::Setup(Options options, Reading* reading)
   }
   share_out_parameters();
   check_together();
-  if (options_.use == kForGradients && !options_.job.tracks() && !fusion_of(options_.job) && options_.target.empty())
-    reading_->frames().ignore();
+  if (!compares_poses()) reading_->frames().ignore();
 
   Numbering senders;
   for (const Id& sender : steps.pose_senders) senders.number(sender);
@@ -78,7 +77,8 @@ Setup::Setup(Options options, Reading* reading)
   for (Index number = 0; number < senders.size(); ++number) steps.pose_senders.emplace_back(senders[number]);
   if (has_transforms()) reading_->frames().expect_transforms();
   if (keeps_sightings() && options_.use == kForChannel && !steps.names.empty() &&
-      StateSpace(steps.names, sensors_of(options_, steps.names)).has_sighting()) options_.job.keep = Keep::all;
+      StateSpace(steps.names, sensors_of(options_, steps.names)).has_sighting())
+    options_.job.keep = Keep::all;
 }
 
 /// Under association a label stands for one message in its scene, so there the newest is kept as ever.
@@ -163,14 +163,13 @@ void Setup::check_gradients() const {
 
 ReadOptions Setup::read_options() const {
   const Job& job = options_.job;
-  ReadOptions read{
-      .keep = job.every ? Keep::all : job.keep,
-      .keeps_sightings = keeps_sightings(),
-      .drops_repeats = job.is_robust() || job.tracks() || options_.use == kForCalibrate,
-      .names = options_.steps.names,
-      .scene = options_.scene,
-      .needs_ids = job.associate == 0 && !options_.gospa,
-      .reading = reading_};
+  ReadOptions read{.keep = job.every ? Keep::all : job.keep,
+                   .keeps_sightings = keeps_sightings(),
+                   .drops_repeats = job.is_robust() || job.tracks() || options_.use == kForCalibrate,
+                   .names = options_.steps.names,
+                   .scene = options_.scene,
+                   .needs_ids = job.associate == 0 && !options_.gospa,
+                   .reading = reading_};
   if (uses_time()) read.time_needed_by = options_.steps.motion.model.empty() ? "`poses`" : "`motion`";
   const bool has_own_senders = senders_ || !options_.steps.senders.empty();
   if (has_own_senders && options_.use != kForChannel) {
@@ -234,9 +233,15 @@ Job Setup::live_job() const {
   job.is_live = true;
   ChannelSteps steps = *job.steps;
   steps.ticks_in_a_second = options_.ticks_in_a_second();
-  const bool is_idle = names.empty() && steps.senders.empty() && steps.correct.empty() && !uses_time() && !steps.degrees;
+  const bool is_idle =
+      names.empty() && steps.senders.empty() && steps.correct.empty() && !uses_time() && !steps.degrees;
   job.steps = is_idle ? nullptr : std::make_shared<const ChannelSteps>(std::move(steps));
   return job;
+}
+
+bool Setup::compares_poses() const {
+  return options_.use != kForGradients || options_.job.tracks() || fusion_of(options_.job) ||
+         !options_.target.empty();
 }
 
 Content Setup::target_content(const ChannelCost& channel) const {
@@ -250,7 +255,8 @@ std::shared_ptr<const TargetTable> Setup::live_targets(const ChannelCost& channe
   const auto check = [&](const Estimate& target) {
     const std::size_t dim = content.names.empty() ? channel.sensors.axes.size() : content.names.size();
     if (dim > 0 && target.mean.size() != dim)
-      throw MalformedRow(fmt::format("this target has {} axes, but the channel has {}", target.mean.size(), dim));
+      throw MalformedRow(
+          fmt::format("this target has {} axes, but the channel has {}", target.mean.size(), dim));
     if (const Status fault = fault_of_target(target, std::get_if<Cost>(&channel.cost)); fault != Status::ok)
       throw MalformedRow(fmt::format("this target is {}", to_string(fault)));
   };

@@ -23,6 +23,9 @@ class Setup {
   [[nodiscard]] bool uses_time() const {
     return !options_.steps.motion.model.empty() || options_.steps.poses;
   }
+  [[nodiscard]] Reading& reading() const { return *reading_; }
+  /// Whether a message meets another, or a target, so that their frames must agree.
+  [[nodiscard]] bool compares_poses() const;
   /// Whether poses or mounts bring the messages into one frame.
   [[nodiscard]] bool has_transforms() const {
     return options_.steps.poses || (senders_ && senders_->has_mounts());
@@ -38,7 +41,8 @@ class Setup {
   /// Returns the job of a node's channel, without the targets of its file.
   [[nodiscard]] Job live_job() const;
 
-  /// Reads the targets of a node's channel. Throws `InputError` if there are none, or its cost cannot use one.
+  /// Reads the targets of a node's channel. Throws `InputError` if there are none, or its cost cannot use
+  /// one.
   [[nodiscard]] std::shared_ptr<const TargetTable> live_targets(const ChannelCost& channel) const;
 
  private:

@@ -73,7 +73,7 @@ constexpr auto kOptions = std::to_array<OptionInfo>({
   {"smoothing", kGrouping | kElsewhere, FIELD(&o.fusion.smoothing),
    "Keep intersection's weights positive and smooth, as in 0.01", {}, check_fusion},
   {"within", kGrouping | kElsewhere, FIELD(&o.within),
-   "First fuse each sender's messages by this rule; for use with --keep all",
+   "First fuse each sender's messages of an object by this rule",
    {}, [](const Options& o) { rule_named(o.within); }},
   {"associate", kGrouping | kForChannel, FIELD(&o.job.associate),
    "Find the objects by association, with this gate, as in 0.999", {}, check_association},

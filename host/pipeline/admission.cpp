@@ -37,11 +37,12 @@ void check_standing_still(Preprocessor& preprocessor, const MessageBatch& messag
     results.of_members[member].status = Status::expired;
     if (job.is_live) continue;
     const std::vector<std::string>& names = preprocessor.space().kept();
-    throw std::invalid_argument(
-        "the messages about '" + Id(message.object) + "' are of different times, and " + names[moved->rate] +
-        " says that " + names[moved->of] + " of '" + Id(message.sender) +
-        "' has changed since by more than its standard deviation; add `motion` and `process_noise` to bring them to "
-        "one time");
+    throw std::invalid_argument("the messages about '" + Id(message.object) +
+                                "' are of different times, and " + names[moved->rate] + " says that " +
+                                names[moved->of] + " of '" + Id(message.sender) +
+                                "' has changed since by more than its standard deviation; add `motion` and "
+                                "`process_noise` to bring them to "
+                                "one time");
   }
 }
 

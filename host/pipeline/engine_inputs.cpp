@@ -50,7 +50,8 @@ void EngineInputs::add_estimates(const Preprocessor& preprocessor, const Message
   const std::vector<int>& in_degrees = preprocessor.axes_in_degrees();
   const auto is_gap = [](Index row, Index next) { return next != row + 1; };
   EstimateView all;
-  if (axes.empty() && in_degrees.empty() && !rows.empty() && std::ranges::adjacent_find(rows, is_gap) == rows.end()) {
+  if (axes.empty() && in_degrees.empty() && !rows.empty() &&
+      std::ranges::adjacent_find(rows, is_gap) == rows.end()) {
     all = {{messages.mean[rows[0]].data(), rows.size() * dim},
            {messages.cov[rows[0]].data(), rows.size() * dim * dim}};
   } else {

@@ -39,8 +39,8 @@ class EngineInputs {
   ArrayViews arrays;
 
  private:
-  void add_estimates(const Preprocessor& preprocessor, const MessageBatch& messages, std::span<const Index> rows,
-                     std::size_t dim);
+  void add_estimates(const Preprocessor& preprocessor, const MessageBatch& messages,
+                     std::span<const Index> rows, std::size_t dim);
   void add_extra(const Job& job, const PortInfo& port, Selection rows, Selection groups);
   void add_poses(const ChannelSteps& steps, const MessageBatch& messages, std::span<const Index> rows);
 

@@ -25,7 +25,8 @@ class BatchKeys {
     for (const Index scene : messages.scene)
       pairs.push_back(std::int64_t{scene} << 32 | messages.object[pairs.size()]);
     if (!pairs.empty()) keys.object = objects_ = ranks_of(pairs);
-    if (!std::ranges::all_of(messages.time, [](double time) { return std::isnan(time); })) rank_times(messages.time);
+    if (!std::ranges::all_of(messages.time, [](double time) { return std::isnan(time); }))
+      rank_times(messages.time);
   }
 
   Keys keys;

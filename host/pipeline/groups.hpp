@@ -41,7 +41,8 @@ inline std::uint64_t rank_of(double seconds) {
 }
 
 /// Returns the row of the newest message of each sender and object, in each scene, in the order in which
-/// those keys first appear. The epoch decides, then the time, and then the counter. `sender`, if given, stands in for the batch's own column.
+/// those keys first appear. The epoch decides, then the time, and then the counter. `sender`, if given,
+/// stands in for the batch's own column.
 std::vector<Index> newest_rows(const Runtime& runtime, const MessageBatch& messages,
                                std::span<const Index> sender = {});
 

@@ -13,7 +13,8 @@
 namespace fusegrad::host {
 namespace {
 
-/// Returns the sender whose estimates cover the most: their number, times the geometric mean of their volumes.
+/// Returns the sender whose estimates cover the most: their number, times the geometric mean of their
+/// volumes.
 Index widest_sender(const ArrayViews& inputs, const std::vector<bool>& is_out) {
   const auto sender = values_of<Index>(inputs, "sender");
   const auto cov = values_of<double>(inputs, "cov");
@@ -28,15 +29,18 @@ Index widest_sender(const ArrayViews& inputs, const std::vector<bool>& is_out) {
       log_volume += variance > 0 ? std::log(std::min(variance, 1e300)) / 2 : 0;
     }
   }
-  return std::ranges::max_element(count_and_log_volume, {}, [](const auto& entry) {
-           return std::log(entry.second.first) + entry.second.second / entry.second.first;
-         })->first;
+  return std::ranges::max_element(count_and_log_volume, {},
+                                  [](const auto& entry) {
+                                    return std::log(entry.second.first) +
+                                           entry.second.second / entry.second.first;
+                                  })
+      ->first;
 }
 
 /// A live job must answer the others, so there the senders who crowd the scene are left out, as `gated`. Any
 /// other fault sets the whole scene aside.
-Association attempt(decltype(associate)& call, const Runtime& runtime, const Operation& settings, ArrayViews inputs,
-                    const Job& job) {
+Association attempt(decltype(associate)& call, const Runtime& runtime, const Operation& settings,
+                    ArrayViews inputs, const Job& job) {
   if (!job.is_live) return call(runtime, settings, inputs, job.associate);
   const auto sender = values_of<Index>(inputs, "sender");
   const auto given = values_of<double>(inputs, "mean");
@@ -45,7 +49,8 @@ Association attempt(decltype(associate)& call, const Runtime& runtime, const Ope
   for (std::vector<bool> is_out(sender.size());;) {
     try {
       Association found = call(runtime, settings, inputs, job.associate);
-      for (std::size_t row = 0; row < is_out.size(); ++row) found.status[row] = is_out[row] ? Status::gated : found.status[row];
+      for (std::size_t row = 0; row < is_out.size(); ++row)
+        found.status[row] = is_out[row] ? Status::gated : found.status[row];
       return found;
     } catch (const TooCrowded&) {
       const Index widest = widest_sender(inputs, is_out);
@@ -94,8 +99,10 @@ class Candidates {
     if (!scenes_.empty()) arrays["target_scene"] = scenes_;
     const Association found = attempt(fusegrad::match, runtime, settings, arrays, job_);
     for (std::size_t at = 0; at < owners.size(); ++at) {
-      targets[owners[at]] = found.group[at] != kUnmatched ? Target{targets_[found.group[at]]}
-                                                          : Target{.missing = found.status[at] == Status::ok || found.status[at] == Status::gated};
+      targets[owners[at]] =
+          found.group[at] != kUnmatched
+              ? Target{targets_[found.group[at]]}
+              : Target{.missing = found.status[at] == Status::ok || found.status[at] == Status::gated};
     }
   }
 

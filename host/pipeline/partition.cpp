@@ -23,11 +23,12 @@ Status admit_to_group(const Preprocessor& preprocessor, const MessageBatch& mess
   if (own != Status::malformed && !fits) return Status::dimension_mismatch;
   if (own != Status::ok) return own;
   if (dim > max_dim) return Status::dimension_mismatch;
-  return preprocessor.job().is_live && is_absurd(messages[row], preprocessor.job()) ? Status::not_finite : Status::ok;
+  return preprocessor.job().is_live && is_absurd(messages[row], preprocessor.job()) ? Status::not_finite
+                                                                                    : Status::ok;
 }
 
-/// Gives a mixed group the dimension of most of its members, if there is one. Otherwise one neighbour that came
-/// first would have all the others rejected.
+/// Gives a mixed group the dimension of most of its members, if there is one. Otherwise one neighbour that
+/// came first would have all the others rejected.
 void choose_majorities(const Job& job, const MessageBatch& messages, const GroupBatch& groups,
                        std::span<const std::size_t> members, std::vector<int>& dims) {
   std::map<Index, std::size_t> sizes;

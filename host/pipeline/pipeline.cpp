@@ -70,7 +70,7 @@ void Pipeline::check_shapes() {
   if (job_.built_in() != nullptr) {
     // Whether the cost fits the dimension is a matter for each message.
     for (const char* port : {"target_mean", "target_cov", "member_weight"}) arrays.erase(port);
-    static_cast<void>(plan_of("fuse", {}, Rule::average).shapes(arrays));
+    static_cast<void>(plan_of("fuse", {}, job_.is_robust() ? Rule::robust : Rule::average).shapes(arrays));
   } else if (const auto& plan = plan_ ? plan_ : fusion_plan_) {
     const auto shapes = plan->shapes(arrays);
     if (job_.task == Task::track) result_dim_ = static_cast<int>(shapes.at("new_mean").shape.back());
@@ -177,8 +177,9 @@ void Pipeline::give_degrees(ResultBatch& results) const {
     axis = static_cast<int>(std::ranges::find(names, space.common()[axis]) - names.begin());
   angles = angular_axes(names, angles);
   for (ResultBlock& block : results.used_blocks()) {
-    block.has_gradients ? scale_axes(block.mean, block.cov, block.dim, preprocessor_.axes_in_degrees(), kDegree)
-                        : scale_axes(block.mean, block.cov, block.dim, angles, 1 / kDegree);
+    block.has_gradients
+        ? scale_axes(block.mean, block.cov, block.dim, preprocessor_.axes_in_degrees(), kDegree)
+        : scale_axes(block.mean, block.cov, block.dim, angles, 1 / kDegree);
   }
 }
 
@@ -255,7 +256,8 @@ void Pipeline::add_costs(int dim, Slice& slice, ResultBatch& results, CostCalls&
   if (!plan_) return;
   const GroupBatch& groups = results.groups;
   const Cost* cost = job_.built_in();
-  const bool is_plain = !has_groups() && preprocessor_.is_plain() && job_.sensors.axes.empty() && !preprocessor_.steps().degrees;
+  const bool is_plain = !has_groups() && preprocessor_.is_plain() && job_.sensors.axes.empty() &&
+                        !preprocessor_.steps().degrees;
   const auto add_call = [&](ArrayViews arrays) {
     const std::int16_t block = results.add_block();
     results.blocks[block].dim = dim;
@@ -323,7 +325,8 @@ void Pipeline::add_estimates(const Runtime& runtime, const MessageBatch& message
   plan.resample(runtime, slice.inputs.arrays, *job_.every, [&](Results found, bool is_last) {
     ResultBlock& block = results.blocks[number] = block_of(found);
     std::vector<Status> of_members = std::exchange(block.status, std::vector<Status>(block.count.size()));
-    if (results.of_members[slice.members.front()].block < 0) give_members(slice, {.status = std::move(of_members)}, results);
+    if (results.of_members[slice.members.front()].block < 0)
+      give_members(slice, {.status = std::move(of_members)}, results);
     groups.first = picked(first_of_track, 1, found.get<Index>("group"));
     groups.times = take<double>(found, "time");
     results.of_groups.clear();

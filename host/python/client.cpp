@@ -37,7 +37,7 @@ void make_client(NeighborClient* self, Id id, nb::object link, Id node, int shar
                              .max_held = max_held,
                              .max_other_messages = max_other_messages,
                              .clock = clock ? clock_of(clock) : NeighborClientOptions().clock,
- .stale = drops_stale ? Stale::drop : Stale::deliver});
+                             .stale = drops_stale ? Stale::drop : Stale::deliver});
 }
 
 void set_many(NeighborClient& client, const nb::dict& given, bool publish, std::optional<double> time,

@@ -206,8 +206,8 @@ nb::dict run(TableJob& job, nb::handle source, const Runtime& runtime, const Rou
                            [&] { return columns->to_python(job.options.scene, !is_a_part); });
 }
 
-/// Returns the source's header, its latest corrected time, and whether it has a sender that `senders` lists. A
-/// cluster needs them to split a log.
+/// Returns the source's header, its latest corrected time, and whether it has a sender that `senders` lists.
+/// A cluster needs them to split a log.
 nb::dict survey(TableJob& job, nb::handle source, const Runtime& runtime, const Routes& routes) {
   job.is_a_part = true;
   double last = -INFINITY;

@@ -66,7 +66,9 @@ void set_field(std::string_view keyword, const host::Field& field, nb::handle va
       if (!nb::try_cast(value, *place)) *place = {nb::cast<double>(value)};
     } else if constexpr (std::is_same_v<Place, double*> || std::is_same_v<Place, std::optional<double>*>) {
       const bool is_number = nb::isinstance<nb::float_>(value) || nb::isinstance<nb::int_>(value);
-      *place = nb::cast<double>(is_number ? nb::borrow(value) : nb::module_::import_("fusegrad._base.times").attr("as_seconds")(value));
+      *place = nb::cast<double>(is_number
+                                    ? nb::borrow(value)
+                                    : nb::module_::import_("fusegrad._base.times").attr("as_seconds")(value));
     } else {
       *place = nb::cast<std::remove_pointer_t<Place>>(value);
     }

@@ -109,11 +109,13 @@ void bind_operation(nb::module_& module) {
   module.def("names_in", nb::overload_cast<std::string_view>(&host::names_in));
   module.def("words_in", &host::words_in);
   nb::class_<PoseTable>(module, "PoseTable")
-      .def("__init__",
-           [](PoseTable* self, int size, const HostArray<Index>& sender, const HostArray<double>& time,
-              const HostArray<double>& pose, const HostArray<double>& cov, std::optional<double> max_gap) {
-             new (self) PoseTable(size, span_of(sender), span_of(time), span_of(pose), span_of(cov), max_gap);
-           }, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
+      .def(
+          "__init__",
+          [](PoseTable* self, int size, const HostArray<Index>& sender, const HostArray<double>& time,
+             const HostArray<double>& pose, const HostArray<double>& cov, std::optional<double> max_gap) {
+            new (self) PoseTable(size, span_of(sender), span_of(time), span_of(pose), span_of(cov), max_gap);
+          },
+          nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
   nb::class_<Correction>(module, "Correction")
       .def_rw("models", &Correction::models)
       .def_rw("parameters", &Correction::parameters);

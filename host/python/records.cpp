@@ -23,13 +23,15 @@ std::vector<double> numbers_of(nb::handle array) {
 }
 
 nb::tuple rest_of(const InfoMessage& info) {
-  return nb::make_tuple(info.counter, info.epoch, record_of(info.estimate), info.time, record_of(info.pose), info.names);
+  return nb::make_tuple(info.counter, info.epoch, record_of(info.estimate), info.time, record_of(info.pose),
+                        info.names);
 }
 
 nb::tuple rest_of(const GradientMessage& reply) {
   const auto& [cost, grad_mean, grad_cov] = reply.gradient;
   return nb::make_tuple(reply.counter, reply.epoch, record_of(reply.channel),
-                        nb::make_tuple(cost, to_numpy(grad_mean), to_numpy(grad_cov)), reply.grad_time, reply.members, reply.stale);
+                        nb::make_tuple(cost, to_numpy(grad_mean), to_numpy(grad_cov)), reply.grad_time,
+                        reply.members, reply.stale);
 }
 
 nb::tuple rest_of(const RejectedMessage& reply) {
@@ -47,9 +49,12 @@ Message message_of(nb::handle record) {
   const auto number = [&](int position) { return nb::cast<std::optional<double>>(record[position]); };
   if (kind == Kind::info)
     return InfoMessage{id(1),   id(2), id(3),     estimate_of(record[6]),
-                       counter, epoch, number(7), estimate_of(record[8]), id(9)};
+                       counter, epoch, number(7), estimate_of(record[8]),
+                       id(9)};
   Reply reply{id(1), id(2), id(3), channel_of(record[6]), counter, epoch};
-  if (kind == Kind::gradient) return GradientMessage{std::move(reply), gradient_of(record[7]), number(8), nb::cast<std::uint32_t>(record[9])};
+  if (kind == Kind::gradient)
+    return GradientMessage{std::move(reply), gradient_of(record[7]), number(8),
+                           nb::cast<std::uint32_t>(record[9])};
   return RejectedMessage{std::move(reply), enum_of<Status>(record[7])};
 }
 

@@ -50,8 +50,8 @@ host::Reading reading_from(const nb::dict& keywords) {
 }
 
 /// Returns the fields of `Messages`, and where each came from, with the rejects and the warnings.
-nb::tuple read_messages(const nb::list& given, const nb::dict& keywords, std::size_t dim, bool has_transforms, bool drops_repeats,
-                        const Runtime& runtime) {
+nb::tuple read_messages(const nb::list& given, const nb::dict& keywords, std::size_t dim, bool has_transforms,
+                        bool drops_repeats, const Runtime& runtime) {
   host::Options options = options_of("associate", keywords);
   host::resolve(options);
   std::vector<host::Source> sources;
@@ -79,9 +79,15 @@ nb::tuple read_messages(const nb::list& given, const nb::dict& keywords, std::si
     job.sensors = host::sensors_of(options, table.names());
     if (!job.sensors.fits(static_cast<int>(dim)))
       throw std::invalid_argument(fmt::format("axes must name some of the axes from 0 to {}", dim - 1));
-    job.steps = std::make_shared<const ChannelSteps>(ChannelSteps{.names = table.names(), .degrees = options.steps.degrees});
+    job.steps = std::make_shared<const ChannelSteps>(
+        ChannelSteps{.names = table.names(), .degrees = options.steps.degrees});
     dim = job.sensors.kept_dim(static_cast<int>(dim));
     host::Preprocessor preprocessor(job);
+    std::erase_if(rows, [&](Index row) {
+      const bool is_malformed = preprocessor.admit(table.batch(), row) == Status::malformed;
+      if (is_malformed) table.set_aside(row, Status::malformed, "the range is negative");
+      return is_malformed;
+    });
     inputs.gather(preprocessor, table.batch(), rows, dim, Precision::f64);
   }
   const MessageBatch& batch = read->batch();
@@ -116,8 +122,12 @@ nb::tuple read_messages(const nb::list& given, const nb::dict& keywords, std::si
 }
 
 /// Returns the inputs that the table gives, with a row for each of `ids`.
-nb::dict read_senders(nb::handle source, const std::vector<std::string>& ids, int dim, const Operation& settings, const nb::dict& keywords) {
-  ChannelSteps steps{.names = settings.names, .correct = settings.correct.models.empty() ? "" : settings.correct.models.front(), .pose_senders = ids, .motion = settings.motion};
+nb::dict read_senders(nb::handle source, const std::vector<std::string>& ids, int dim,
+                      const Operation& settings, const nb::dict& keywords) {
+  ChannelSteps steps{.names = settings.names,
+                     .correct = settings.correct.models.empty() ? "" : settings.correct.models.front(),
+                     .pose_senders = ids,
+                     .motion = settings.motion};
   host::Job job;
   job.sensors = settings.sensors;
   job.dim = settings.sensors.kept_dim(dim);
@@ -125,7 +135,8 @@ nb::dict read_senders(nb::handle source, const std::vector<std::string>& ids, in
   std::set<std::string> in_models = host::names_in(steps.motion);
   in_models.merge(host::names_in(steps.correct));
   const host::SenderFile file(source_of(source), in_models, reading);
-  if (!ids.empty() && file.senders().size() > 0 && std::ranges::none_of(ids, [&](const Id& id) { return file.has(id); }))
+  if (!ids.empty() && file.senders().size() > 0 &&
+      std::ranges::none_of(ids, [&](const Id& id) { return file.has(id); }))
     host::refuse_unheard_senders(source_of(source).name, file.senders()[0], ids.front());
   file.apply_to(steps, job.sensors, job.dim);
   job.steps = std::make_shared<const ChannelSteps>(steps);
@@ -146,7 +157,9 @@ nb::dict read_senders(nb::handle source, const std::vector<std::string>& ids, in
   if (!steps.process_noise.empty()) inputs["process_noise"] = to_numpy(steps.process_noise);
   const Correction correct = preprocessor.operation({}).correct;
   if (!correct.models.empty())
-    inputs["correct"] = correct.models.size() < ids.size() ? correct.models : std::vector(correct.models.begin(), correct.models.begin() + std::ssize(ids));
+    inputs["correct"] = correct.models.size() < ids.size()
+                            ? correct.models
+                            : std::vector(correct.models.begin(), correct.models.begin() + std::ssize(ids));
   nb::dict parameters;
   for (std::size_t column = 0; const std::string& name : correct.parameters)
     parameters[name.c_str()] = of_ids("correct_params").attr("take")(column++, 1);
@@ -175,7 +188,8 @@ nb::tuple read_targets(nb::handle given, const std::vector<std::string>& names,
     for (const std::string& object : *objects)
       targets.push_back(table.find(object) != nullptr ? *table.find(object) : Estimate());
   } else {
-    for (auto& row : host::TargetRows(source_of(given), {.names = names, .needs_ids = false, .reading = &reading}).rows)
+    for (auto& row :
+         host::TargetRows(source_of(given), {.names = names, .needs_ids = false, .reading = &reading}).rows)
       targets.push_back(std::move(row.estimate));
   }
   std::size_t dim = std::max<std::size_t>(names.size(), 1);
@@ -258,7 +272,13 @@ void bind_tables(nb::module_& module) {
   module.def("check_seconds", [](const std::string& source, double time) {
     if (host::looks_finer_than_seconds(time)) host::refuse_time({source, 0}, time);
   });
-  module.def("longest_usual_gap", [](const HostArray<double>& times) { return longest_usual_gap(span_of(times)); });
+  module.def("longest_usual_gap",
+             [](const HostArray<double>& times) { return longest_usual_gap(span_of(times)); });
+  module.def("rates", [](const std::vector<std::string>& names) {
+    nb::list pairs;
+    for (const auto [rate, of] : StateSpace(names, {}).rates()) pairs.append(nb::make_tuple(rate, of));
+    return pairs;
+  });
   module.def("read_senders", &read_senders);
   module.def("read_poses", &read_poses);
   module.def("read_targets", &read_targets);

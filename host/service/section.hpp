@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <ranges>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -118,11 +119,14 @@ class Section {
     convert(item, values.emplace_back());
   }
   static void append(const toml::node& item, std::vector<std::string>& names) {
-    names.push_back(item.is_number() ? fmt::format("{}", item.value_or(0.0))
-                                     : host::column_name(value_of<std::string>(item, "a name or a number")));
+    if (item.is_number()) return names.push_back(fmt::format("{}", item.value_or(0.0)));
+    const auto text = value_of<std::string>(item, "a name or a number");
+    for (const auto word : std::views::split(text, ','))
+      names.push_back(host::column_name(std::string(word.begin(), word.end())));
   }
 
-  /// A field that is a list takes one value alone too. Numbers in a list of texts become text.
+  /// A field that is a list takes one value alone too, or names with commas, as a flag does. Numbers in a
+  /// list of texts become text.
   void convert(const toml::node& node, const host::Field& field) const {
     const auto read_into = [&]<class Place>(const Place& place) {
       if constexpr (std::is_same_v<Place, host::Choice>) {

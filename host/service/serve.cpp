@@ -130,7 +130,8 @@ void serve(const Config& config, int shard) {
   std::vector<ChannelCost> costs;
   setups.reserve(config.channels.size());
   costs.reserve(config.channels.size());
-  for (const ChannelConfig& channel : config.channels) costs.push_back(setups.emplace_back(channel.options).live_job());
+  for (const ChannelConfig& channel : config.channels)
+    costs.push_back(setups.emplace_back(channel.options).live_job());
   load_targets(setups, costs);
   LossNodeOptions options = config.node;
   options.shard = shard;

@@ -47,7 +47,8 @@ std::optional<Elements> times(const InformationForm& form, std::span<const doubl
   for (std::size_t j = 0; j < form.dim; ++j) {
     const auto factor = to_ring(mean[j]);
     if (!factor) return std::nullopt;
-    for (std::size_t i = 0; i < form.dim; ++i) add(result[i], product(form.values[InformationForm::matrix_at(i, j)], *factor));
+    for (std::size_t i = 0; i < form.dim; ++i)
+      add(result[i], product(form.values[InformationForm::matrix_at(i, j)], *factor));
   }
   return result;
 }
@@ -72,7 +73,8 @@ std::optional<InformationForm> form_of(const Estimate& estimate, std::span<const
   const auto weighted = times(result, mean);
   if (!weighted) return std::nullopt;
   result.values.insert(result.values.end(), weighted->begin(), weighted->end());
-  for (std::size_t i = 0; i < result.dim; ++i) result.values.push_back(to_ring(measured(i) ? 1 : 0).value_or(RingElement{}));
+  for (std::size_t i = 0; i < result.dim; ++i)
+    result.values.push_back(to_ring(measured(i) ? 1 : 0).value_or(RingElement{}));
   return result;
 }
 
@@ -80,7 +82,8 @@ std::optional<InformationForm> form_of(const Estimate& estimate, std::span<const
 Estimate matrix_of(const InformationForm& form) {
   Estimate matrix{.mean = std::vector<double>(form.dim)};
   for (std::size_t i = 0; i < form.dim; ++i) {
-    for (std::size_t j = 0; j < form.dim; ++j) matrix.cov.push_back(from_ring(form.values[InformationForm::matrix_at(i, j)]));
+    for (std::size_t j = 0; j < form.dim; ++j)
+      matrix.cov.push_back(from_ring(form.values[InformationForm::matrix_at(i, j)]));
   }
   return matrix;
 }
@@ -147,7 +150,8 @@ void withhold_rare_axes(const InformationForm& form, int min_count, Revealed& re
 InformationForm InformationForm::on_axes(std::span<const std::size_t> place, std::size_t wider) const {
   InformationForm result{static_cast<std::uint32_t>(wider), Elements(size_for(wider))};
   for (std::size_t i = 0; i < dim; ++i) {
-    for (std::size_t j = 0; j <= i; ++j) result.values[matrix_at(place[i], place[j])] = values[matrix_at(i, j)];
+    for (std::size_t j = 0; j <= i; ++j)
+      result.values[matrix_at(place[i], place[j])] = values[matrix_at(i, j)];
     result.values[result.vector_at(place[i])] = values[vector_at(i)];
     result.values[result.count_at(place[i])] = values[count_at(i)];
   }
@@ -180,7 +184,8 @@ std::vector<ScreenedForm> to_information(const Runtime& runtime,
   return results;
 }
 
-std::vector<Revealed> from_information(const Runtime& runtime, std::span<const InformationForm> forms, int min_count) {
+std::vector<Revealed> from_information(const Runtime& runtime, std::span<const InformationForm> forms,
+                                       int min_count) {
   std::vector<Estimate> matrices(forms.size());
   std::ranges::transform(forms, matrices.begin(), matrix_of);
   std::vector<Revealed> results = inverted(runtime, matrices);

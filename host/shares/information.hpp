@@ -23,7 +23,8 @@ inline constexpr double kLeastInformation = 0x1p-80;
 
 struct InformationForm {
   std::uint32_t dim = 0;
-  Elements values{};  ///< The lower triangle of Y row by row, then y, and then how many messages measured each axis
+  Elements values{};  ///< The lower triangle of Y row by row, then y, and then how many messages measured
+                      ///< each axis
 
   static std::size_t size_for(std::size_t dim) { return dim * (dim + 5) / 2; }
 
@@ -56,8 +57,9 @@ struct Revealed {
   std::vector<std::size_t> withheld{};  ///< Axes
 };
 
-/// An axis that fewer than `min_count` messages measured is withheld: it comes back as unmeasured. A form with
-/// no other axis is `too_few`.
-std::vector<Revealed> from_information(const Runtime& runtime, std::span<const InformationForm> forms, int min_count);
+/// An axis that fewer than `min_count` messages measured is withheld: it comes back as unmeasured. A form
+/// with no other axis is `too_few`.
+std::vector<Revealed> from_information(const Runtime& runtime, std::span<const InformationForm> forms,
+                                       int min_count);
 
 }  // namespace fusegrad::shares

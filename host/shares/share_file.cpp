@@ -47,8 +47,8 @@ class Reader {
     checksum_.add(magic);
     version_ = number();
     if (version_ < 1 || version_ > kFormatVersion) {
-      throw ShareError(fmt::format("the share format is version {}, and this fusegrad reads versions 1 to {}", version_,
-                                   kFormatVersion));
+      throw ShareError(fmt::format("the share format is version {}, and this fusegrad reads versions 1 to {}",
+                                   version_, kFormatVersion));
     }
     ShareHeader header;
     header.parties = static_cast<int>(number_in(2, Io::kMostParties, "number of parties"));
@@ -80,7 +80,8 @@ class Reader {
     read_text(record.object);
     // Version 1 does not count the axes apart, so each gets the record's count. Party 0 holds all of that.
     Elements& values = record.form.values;
-    values.assign(InformationForm::size_for(record.form.dim), to_ring(party_ == 0 ? record.count : 0).value_or(RingElement{}));
+    values.assign(InformationForm::size_for(record.form.dim),
+                  to_ring(party_ == 0 ? record.count : 0).value_or(RingElement{}));
     take(values.data(), (version_ == 1 ? record.form.count_at(0) : values.size()) * sizeof(RingElement));
     return true;
   }

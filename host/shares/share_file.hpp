@@ -28,7 +28,7 @@ struct ShareError : std::runtime_error {
 struct ShareHeader {
   int parties = 0;
   int party = 0;
-  std::set<RingElement> origins;  ///< A random tag for each run of `share` that is in the file
+  std::set<RingElement> origins;     ///< A random tag for each run of `share` that is in the file
   std::vector<std::string> names{};  ///< Of every record's axes. Empty if they are only numbered.
   bool names_columns = false;        ///< Whether the results' columns have those names, as the inputs' had
 };

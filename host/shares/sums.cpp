@@ -20,11 +20,14 @@ void naming(const std::string& file, const Work& work) {
 
 }  // namespace
 
-Sums::Sums(std::string name, const Source& source, const std::vector<std::string>& names) : name_(std::move(name)) {
+Sums::Sums(std::string name, const Source& source, const std::vector<std::string>& names)
+    : name_(std::move(name)) {
   naming(name_, [&] { header_ = read_shares(source, [&](const ShareRecord& record) { add(record); }); });
   if (names.empty() || !header_.names.empty()) return;
-  if (std::ranges::any_of(records_, [&](const ShareRecord& record) { return record.form.dim != names.size(); }))
-    throw ShareError(fmt::format("{}: `names` has {} names, but some object has another d", name_, names.size()));
+  if (std::ranges::any_of(records_,
+                          [&](const ShareRecord& record) { return record.form.dim != names.size(); }))
+    throw ShareError(
+        fmt::format("{}: `names` has {} names, but some object has another d", name_, names.size()));
   header_.names = names;
 }
 
@@ -33,16 +36,19 @@ std::vector<std::size_t> Sums::places_for(const Sums& other) {
   header_.names_columns = header_.names_columns || other.header_.names_columns;
   if (names == other.header_.names || other.records_.empty()) return {};
   if (other.header_.names.empty() || (names.empty() && !records_.empty())) {
-    throw ShareError(fmt::format("{} numbers its axes, and {} names them, so their order is unknown; name the first's with `names`",
-                                 names.empty() ? name_ : other.name_, names.empty() ? other.name_ : name_));
+    throw ShareError(fmt::format(
+        "{} numbers its axes, and {} names them, so their order is unknown; name the first's with `names`",
+        names.empty() ? name_ : other.name_, names.empty() ? other.name_ : name_));
   }
   std::vector<std::size_t> own(names.size());
   std::iota(own.begin(), own.end(), 0);
   std::vector<std::size_t> places;
   for (const std::string& name : other.header_.names) {
-    if (places.emplace_back(std::ranges::find(names, name) - names.begin()) == names.size()) names.push_back(name);
+    if (places.emplace_back(std::ranges::find(names, name) - names.begin()) == names.size())
+      names.push_back(name);
   }
-  if (names.size() > kMaxDim) throw ShareError(fmt::format("the files have more than {} axes between them", kMaxDim));
+  if (names.size() > kMaxDim)
+    throw ShareError(fmt::format("the files have more than {} axes between them", kMaxDim));
   for (ShareRecord& record : std::span(records_).first(names.size() > own.size() ? records_.size() : 0))
     record.form = record.form.on_axes(own, names.size());
   return places;
@@ -87,7 +93,8 @@ void Sums::add(const Sums& more) {
         throw ShareError("an earlier file has these shares already");
     }
     for (const ShareRecord& record : more.records_)
-      places.empty() ? add(record) : add({record.object, record.count, record.form.on_axes(places, header_.names.size())});
+      places.empty() ? add(record)
+                     : add({record.object, record.count, record.form.on_axes(places, header_.names.size())});
   });
 }
 
@@ -117,13 +124,16 @@ std::vector<ShareRecord> Sums::reveal(std::span<const Sums> all) {
     if (!std::ranges::is_permutation(names, sums.header_.names)) refuse();
     std::vector<std::size_t> places;
     places.reserve(names.size());
-    for (const std::string& name : sums.header_.names) places.push_back(std::ranges::find(names, name) - names.begin());
+    for (const std::string& name : sums.header_.names)
+      places.push_back(std::ranges::find(names, name) - names.begin());
     for (ShareRecord& total : totals) {
       const auto found = sums.position_of_.find(total.object);
       if (found == sums.position_of_.end()) refuse();
       const ShareRecord& record = sums.records_[found->second];
       if (record.count != total.count || record.form.dim != total.form.dim) refuse();
-      shares::add(total.form.values, std::ranges::is_sorted(places) ? record.form.values : record.form.on_axes(places, names.size()).values);
+      shares::add(total.form.values, std::ranges::is_sorted(places)
+                                         ? record.form.values
+                                         : record.form.on_axes(places, names.size()).values);
     }
   }
   for (const ShareRecord& total : totals) {

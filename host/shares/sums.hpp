@@ -30,7 +30,8 @@ class Sums {
 
  private:
   void add(const ShareRecord& record);
-  /// Returns where each of the other's axes is among these, which it may add to. It is empty if they are alike.
+  /// Returns where each of the other's axes is among these, which it may add to. It is empty if they are
+  /// alike.
   std::vector<std::size_t> places_for(const Sums& other);
   void check_parties_match(const Sums& other) const;
 

@@ -85,7 +85,7 @@ class ItemDecoder {
       read_info(host::as_kind<InfoMessage>(message));
     } else if (type == "gradient") {
       message = GradientMessage{reply(), gradient(), number(Key::grad_time),
- static_cast<std::uint32_t>(parse_count(text(Key::members)).value_or(0))};
+                                static_cast<std::uint32_t>(parse_count(text(Key::members)).value_or(0))};
     } else if (type == "rejected") {
       message = RejectedMessage{reply(), reason()};
     } else if (type == "control") {
@@ -151,8 +151,8 @@ class ItemDecoder {
             epoch()};
   }
 
-  /// A time that cannot be read matters only to a channel that uses it. Such a pose becomes NaN, and such names
-  /// become "?", which no channel takes.
+  /// A time that cannot be read matters only to a channel that uses it. Such a pose becomes NaN, and such
+  /// names become "?", which no channel takes.
   void read_info(InfoMessage& info) {
     InfoView view{sender_, id(Key::object), count(Key::counter), epoch(), item_.vector(Key::mean)};
     view.cov = item_.matrix(Key::cov, view.mean.size());

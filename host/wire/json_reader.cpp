@@ -178,7 +178,8 @@ class JsonReader::Parser {
       Value& value = object_.values_[known - kKeyNames.begin()];
       if (value.kind != Kind::absent) object_.fault_ = "the key " + std::string(name) + " is there twice";
       const bool lists_names = name == name_of(Key::names) && token_of(field.value())[0] == '[';
-      value.kind = lists_names ? read_names(field.value(), depth, value) : read_value(field.value(), depth, value);
+      value.kind =
+          lists_names ? read_names(field.value(), depth, value) : read_value(field.value(), depth, value);
     }
   }
 

@@ -45,9 +45,9 @@ enum class Key : std::uint8_t {
 };
 
 inline constexpr std::array<std::string_view, 22> kKeyNames{
-    "sender",   "object",   "counter", "epoch",    "time",  "scene",     "type",
-    "channel",  "mode",     "reason",  "command",  "cost",  "mean",      "cov",
-    "gradient", "grad_cov", "pose",    "pose_cov", "names", "grad_time", "members", "covariance"};
+    "sender", "object",   "counter", "epoch",     "time",    "scene",     "type",     "channel",
+    "mode",   "reason",   "command", "cost",      "mean",    "cov",       "gradient", "grad_cov",
+    "pose",   "pose_cov", "names",   "grad_time", "members", "covariance"};
 
 inline std::string_view name_of(Key key) { return kKeyNames[static_cast<std::size_t>(key)]; }
 
@@ -62,7 +62,8 @@ class JsonObject {
 
   [[nodiscard]] bool has(Key key) const { return (*this)[key].kind != Kind::absent; }
 
-  /// A string's content, a number's digits, or an array of `names` with commas between them. It is empty for any other value.
+  /// A string's content, a number's digits, or an array of `names` with commas between them. It is empty for
+  /// any other value.
   [[nodiscard]] std::optional<std::string_view> text(Key key) const;
 
   /// Empty unless the value is 1 to `kMaxDim` numbers, in a flat array or as one row or column.
@@ -73,7 +74,9 @@ class JsonObject {
   [[nodiscard]] std::span<const double> matrix(Key key, std::size_t dim) const;
 
   /// The keys that are not read, each with its value if that is a string.
-  [[nodiscard]] std::span<const std::pair<std::string_view, std::string_view>> others() const { return others_; }
+  [[nodiscard]] std::span<const std::pair<std::string_view, std::string_view>> others() const {
+    return others_;
+  }
 
  private:
   friend class JsonReader;

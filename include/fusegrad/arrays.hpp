@@ -112,7 +112,8 @@ struct Fused {
   /// [N]: each member's weight under `intersection`, and 0 if it was set aside. Empty for other rules.
   std::vector<double> weight{};
   /// [G]: Σ rᵢᵀSᵢ⁻¹rᵢ over the members' residuals rᵢ from the fused mean. Honest members give about (n − 1)
-  /// d, and far more means that the result is not to be believed. Only for `information` and `intersection`.
+  /// d, and far more means that they contradict each other. Only for `robust`, `information` and
+  /// `intersection`.
   std::vector<double> agreement{};
 
   FusedSpans<Real> spans() {

@@ -141,8 +141,8 @@ struct LossNodeStats {
   std::uint64_t rejections = 0;      ///< Rejected messages sent
   std::uint64_t batches = 0;         ///< Calls to the engine for `Cost`s
   std::uint64_t dropped_others = 0;  ///< Lost from the host's full queue
-  std::uint64_t failed_calls = 0;    ///< Gradients lost to a cost function that threw, or a failed association
-  std::string last_failure;          ///< The latest of those: its channel, sender, object and cause
+  std::uint64_t failed_calls = 0;  ///< Gradients lost to a cost function that threw, or a failed association
+  std::string last_failure;        ///< The latest of those: its channel, sender, object and cause
 };
 
 /// One sender's kept estimates, averaged.

@@ -56,7 +56,8 @@ struct InfoMessage {
   std::optional<double> time{};  ///< In seconds, on the sender's clock
   /// Of the sender's platform: (x, y, yaw) or (x, y, z, roll, pitch, yaw), or empty. It needs no covariance.
   Estimate pose{};
-  /// The axes' names, as in "x,y", if the sender states them. A channel rejects any but its own. Only JSON has them.
+  /// The axes' names, as in "x,y", if the sender states them. A channel rejects any but its own. Only JSON
+  /// has them.
   std::string names{};
 
   bool operator==(const InfoMessage&) const = default;
@@ -91,8 +92,9 @@ struct Reply {
 struct GradientMessage : Reply {
   Gradient gradient;
   std::optional<double> grad_time{};  ///< On a channel that uses the messages' times
-  std::uint32_t members = 0;  ///< How many estimates its group used. 0 with no group, and from frames 1 and 2.
-  bool stale = false;         ///< Set by a `NeighborClient`, if the estimate has since been replaced
+  std::uint32_t members =
+      0;               ///< How many estimates its group used. 0 with no group, and from frames 1 and 2.
+  bool stale = false;  ///< Set by a `NeighborClient`, if the estimate has since been replaced
 
   bool operator==(const GradientMessage&) const = default;
 };

@@ -39,7 +39,8 @@ struct MqttOptions {
   std::chrono::seconds mode_lifetime{0};
   /// Whether to look for another party with this id that has this set too, and to log it as an error.
   bool expect_sole_owner = false;
-  /// Without TLS, anyone on the way can read the password. So it goes only to this machine, unless this is set.
+  /// Without TLS, anyone on the way can read the password. So it goes only to this machine, unless this is
+  /// set.
   bool allow_cleartext_password = false;
 };
 

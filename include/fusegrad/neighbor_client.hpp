@@ -70,11 +70,10 @@ struct Variable {
 ///     robot.set("door", {.mean = {1, 2}, .cov = {1, 0, 0, 1}});
 ///     robot.wait("door", std::chrono::seconds(10));
 ///
-/// Each reply is applied once. A gradient for an estimate that has since been replaced is marked `stale`, and does
-/// not end a `wait` for the newer one. Replies are
-/// taken, estimates are sent again and backward functions run only inside `poll` and `wait`. Any thread may
-/// call any member, and so may a backward function. An object that was never added throws
-/// `std::invalid_argument`.
+/// Each reply is applied once. A gradient for an estimate that has since been replaced is marked `stale`, and
+/// does not end a `wait` for the newer one. Replies are taken, estimates are sent again and backward
+/// functions run only inside `poll` and `wait`. Any thread may call any member, and so may a backward
+/// function. An object that was never added throws `std::invalid_argument`.
 class NeighborClient {
  public:
   /// While it lives, what this thread sets or updates is not published, so that a remote update does not

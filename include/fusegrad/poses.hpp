@@ -24,10 +24,11 @@ class PoseTable {
   static constexpr Index kAnySender = -1;
 
   /// `pose` is [M, size], and `cov` is [M, size, size] or empty. The rows may come in any order. Throws
-  /// `std::invalid_argument` for sizes that do not fit, or a number that is not finite. `max_gap` is in seconds,
-  /// and by default is each sender's `longest_usual_gap`.
+  /// `std::invalid_argument` for sizes that do not fit, or a number that is not finite. `max_gap` is in
+  /// seconds, and by default is each sender's `longest_usual_gap`.
   PoseTable(int size, std::span<const Index> sender, std::span<const double> time,
-            std::span<const double> pose, std::span<const double> cov = {}, std::optional<double> max_gap = {});
+            std::span<const double> pose, std::span<const double> cov = {},
+            std::optional<double> max_gap = {});
 
   [[nodiscard]] int size() const { return size_; }
   [[nodiscard]] bool has_cov() const { return has_cov_; }

@@ -15,7 +15,8 @@ using SquareKernels =
     Joined<Costs::Each<CostKernel, Real>, Methods::Each<Fold, Real>, Methods::Each<FoldSummaries, Real>,
            Methods::Each<PullBack, Real>,
            TypeList<PullBack<Disagreement, Real>, PullBack<OptimalWeights, Real>, PullBackGivenWeights<Real>,
-                    PullBack<WidenedSum, Real>, MeasureFromFused<Real>, Admit<Real>, AgreementTerms<Real>, Map<Invert, Real>>>;
+                    PullBack<WidenedSum, Real>, MeasureFromFused<Real>, Admit<Real>, AgreementTerms<Real>,
+                    Map<Invert, Real>>>;
 
 template <class Kernel, class Real>
 inline constexpr bool kHasFixedSizes = SquareKernels<Real>::template kHas<Kernel>;

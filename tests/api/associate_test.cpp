@@ -163,7 +163,8 @@ TEST_F(Match, GivesTheLikeliestAssignmentWithinTheGate) {
     Log targets;
     for (int k = 0; k < 4; ++k) log.add({{uniform(0, 10), uniform(0, 10)}, uniform(0.5, 1.5)});
     for (int k = 0; k < 3; ++k) targets.add({{uniform(0, 10), uniform(0, 10)}, uniform(0.1, 1)});
-    CostTable table{.rows = 4, .columns = 3};
+    CostTable table{.rows = 4, .columns = 3, .unmatched_cost = 0};
+    Values unmatched(4, -1e9);
     for (std::size_t pair = 0; pair < 12; ++pair) {
       const std::size_t i = pair / 3;
       const std::size_t j = pair % 3;
@@ -172,7 +173,9 @@ TEST_F(Match, GivesTheLikeliestAssignmentWithinTheGate) {
           std::hypot(log.mean[2 * i] - targets.mean[2 * j], log.mean[2 * i + 1] - targets.mean[2 * j + 1]);
       const double square = distance * distance / variance;
       table.cost.push_back(square <= limit ? square + 2 * std::log(variance) : kInf);
+      if (square <= limit) unmatched[i] = std::max(unmatched[i], 1.5 * limit + 2 * std::log(variance));
     }
+    for (std::size_t pair = 0; pair < 12; ++pair) table.cost[pair] -= unmatched[pair / 3];
     EXPECT_EQ(rows_of(log, targets.mean, {{"target_cov", {targets.cov, {3, 2, 2}}}}), table.best());
   }
 }

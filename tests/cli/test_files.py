@@ -143,17 +143,10 @@ def test_a_counter_with_an_exponent_supersedes(fusegrad):
     assert (result.code, result.rows[0]["mean_0"]) == (0, "2")
 
 
-def test_a_misnamed_sender_column_gets_a_hint_when_it_matters(fusegrad):
-    result = fusegrad(
-        "fuse m.csv --rule average", m=HEADER.replace("sender", "robot") + "a,x,1,1,1\nb,x,1,2,1\n"
-    )
-    assert "With no sender, all the rows of a file count as one sender's." in result.err
-
-
 @pytest.mark.parametrize(
     ("target", "cause"),
     [
-        ("object,mean_0,sigma_0\n*,1,2\n", "t.csv:1: the header has no column cov_0_0, var_0 or std_0"),
+        ("object,mean_0,sigma_0\n*,1,2\n", 't.csv:1: "sigma_0" looks like part of the covariance'),
         ('{"object":"*","mean":[1],"covariance":[[4]]}\n', "t.csv:1: the key cov is missing"),
         ('{"mean":[1]}\n', "t.csv:1: object is missing"),
     ],

@@ -25,7 +25,7 @@ def column(result, name):
 
 
 def test_a_senders_own_model_and_parameters_outrank_the_flags(fusegrad, backend):
-    senders = 'sender,S,correct,note\na,4,,first\nb,,"x = max(x, 0) + S",second\n'
+    senders = 'sender,S,correct\na,4,\nb,,"x = max(x, 0) + S"\n'
     done = fusegrad(
         f"transform m.csv --senders s.csv --correct x=x*S --set S=10 --backend {backend}", m=TWO, s=senders
     )

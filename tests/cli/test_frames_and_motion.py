@@ -36,14 +36,15 @@ def test_a_yaw_wraps_unasked_and_other_axes_when_named(fusegrad):
     assert [abs(float(row[axis])) for axis in ("yaw", "phase")] == pytest.approx([math.pi] * 2)
 
 
-def test_a_column_that_cannot_be_placed_stops_or_warns(fusegrad):
+def test_a_column_that_cannot_be_placed_stops_the_run(fusegrad):
     stopped = fusegrad("fuse m.csv --rule average", m="object,x,y,std_x,std_y,cov_x_w\no,1,2,1,1,0\n")
     assert stopped.code == 1
     assert "cov_x_w" in stopped.err
-    warned = fusegrad(
+    unread = fusegrad(
         "fuse m.csv --rule average", m="object,x,y,cov_x_x,cov_x_y,cov_y_y,cov_x_w\no,1,2,1,0,1,0\n"
     )
-    assert (warned.code, warned.err.count("cov_x_w")) == (0, 1)
+    assert unread.code == 1
+    assert "--rename cov_x_w=" in unread.err
 
 
 def test_poses_are_interpolated_to_the_corrected_time(fusegrad):
@@ -70,12 +71,6 @@ def test_what_transform_writes_can_be_read_again(fusegrad, form):
         fusegrad(f"fuse {name} --rule information {WALK}").out for name in ("m.csv", f"common.{form}")
     )
     assert direct == again != ""
-
-
-def test_transform_says_when_its_counters_would_choose_another_row(fusegrad):
-    rows = ["a,o,1,0,0,1,1\n", "b,o,0,0,0,1,1\n", "a,o,2,5,0,1,1\n"]
-    for order, warns in (rows, False), (rows[::-1], True):
-        assert ("out of time order" in fusegrad("transform m.csv", m=POSITIONS + "".join(order)).err) == warns
 
 
 def test_a_part_of_a_state_cannot_be_predicted(fusegrad):
@@ -140,7 +135,7 @@ def test_every_gives_rows_inside_each_segment(fusegrad):
 
 
 def test_the_senders_file_has_the_process_noise_unless_the_flag_does(fusegrad):
-    files = {"m": POSITIONS + "a,o,0,0,0,1,1\na,o,1,4,0,1,1\n", "s": "sender,scale,process_noise\nb,1,2\n"}
+    files = {"m": POSITIONS + "a,o,0,0,0,1,1\na,o,1,4,0,1,1\n", "s": "sender,scale,process_noise\na,1,2\n"}
     assert numbers(fusegrad("track m.csv --motion random-walk --senders s.csv", **files), "x")[1] == [3]
     assert numbers(fusegrad(f"track m.csv {WALK} --senders s.csv"), "x")[1] == [2]
 

@@ -30,7 +30,7 @@ VARIANTS = {
     "byte-order mark, CRLF and blank lines": "\ufeff\r\n" + lines(FIRST, SECOND).replace("\n", "\r\n \r\n"),
     "comments": f"# run 5\n{lines(FIRST)}// next, b\n{lines(SECOND)}",
     "one array": json.dumps([FIRST, SECOND]),
-    "no type, and other keys": lines(without(FIRST, "type") | {"pose": {"mean": [None, "]"]}}, SECOND),
+    "no type, and other keys": lines(without(FIRST, "type") | {"extra": {"mean": [None, "]"]}}, SECOND),
     "numbers as text, and ids as numbers": lines(
         FIRST | {"counter": "7", "mean": ["1", "2.0"]}, SECOND | {"object": 7, "counter": 1.0}
     ),

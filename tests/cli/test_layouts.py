@@ -151,7 +151,8 @@ def test_a_column_like_part_of_a_covariance_is_not_dropped_in_silence(fusegrad, 
     result = fusegrad(
         "fuse m.csv --rule average", m=f"object,x,y,std_x,std_y,{column},cover\na,1,2,1,1,0.5,0\n"
     )
-    assert f'"{column.lower()}" may be part of the covariance' in result.err
+    assert (result.code, result.out) == (1, "")
+    assert f'"{column.lower()}" looks like part of the covariance' in result.err
 
 
 @pytest.mark.parametrize(

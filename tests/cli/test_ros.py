@@ -103,15 +103,23 @@ def test_headings_wrap_unasked_against_messages_and_targets(fusegrad):
     assert numbers(row, "grad_mean_") == pytest.approx([0, 0, (6.2 - 2 * np.pi) / 0.04])
 
 
-def test_frames_that_differ_get_a_warning_until_a_mount_joins_them(fusegrad):
+def test_frames_that_differ_are_refused_until_a_mount_joins_them(fusegrad):
     files = {"a": export(message(frame="odom")), "b": export(message(frame="/map")), "c": export(message())}
     for command in ("fuse a.csv b.csv --rule average", "gradients a.csv --cost nll --target b.csv"):
-        assert '"map" in b.csv, "odom" in a.csv. To bring them together' in fusegrad(command, **files).err
-    assert "frames" not in fusegrad("fuse b.csv c.csv --rule average").err
-    assert (
-        "frames"
-        not in fusegrad("fuse a.csv b.csv --rule average --senders s.csv", s="sender,mount_x\na,1").err
-    )
+        done = fusegrad(command, **files)
+        assert (done.code, done.out) == (1, "")
+        assert all(words in done.err for words in ('"map"', '"odom"', "a.csv", "b.csv", "--senders"))
+    assert fusegrad("gradients a.csv b.csv --cost nll").code == 0
+    for more in "b.csv c.csv", "a.csv b.csv --senders s.csv", "a.csv b.csv --rename header.frame_id=":
+        assert fusegrad(f"fuse {more} --rule average", s="sender,mount_x\na,1").code == 0, more
+
+
+def test_exports_of_different_robots_are_not_taken_for_one(fusegrad):
+    files = {"a": export(message(child="tb1/base")), "b": export(message(child="tb2/base"))}
+    done = fusegrad("fuse a.csv b.csv --rule average", **files)
+    assert (done.code, done.out) == (1, "")
+    assert "tb2/base" in done.err
+    assert len(fusegrad("fuse a.csv b.csv --rule average --rename child_frame_id=object").rows) == 2
 
 
 def test_each_child_frame_is_an_object_if_there_are_several(fusegrad):

@@ -12,7 +12,7 @@ OURS = HEADER + "a,door,1,9,9,1,0,0,1\na,door,2,1,-2,1,0,0,1\na,gate,1,5,6,2,1,1
 THEIRS = HEADER + "b,wall,1,0,0,1,0,0,1\nb,door,1,3,2,1,0,0,3\n"
 
 
-def fuse_privately(fusegrad, inputs, parties=3, flags=""):
+def fuse_privately(fusegrad, inputs, parties=3, flags="", reveal="--min-count 1"):
     """Each party takes the inputs in an order of its own. Leaves `in<N>/share-<K>` and `sum-<K>`."""
     for number, path in enumerate(inputs):
         shared = fusegrad(f"share {path} --parties {parties} -o in{number} --rejects r{number}.csv {flags}")
@@ -21,7 +21,9 @@ def fuse_privately(fusegrad, inputs, parties=3, flags=""):
         files = " ".join(f"in{(number + party) % len(inputs)}/share-{party}" for number in range(len(inputs)))
         assert fusegrad(f"combine {files} -o sum-{party}").code == 0
     return fusegrad(
-        "combine --reveal " + " ".join(f"sum-{party}" for party in range(parties)) + " --format jsonl"
+        f"combine --reveal {reveal} "
+        + " ".join(f"sum-{party}" for party in range(parties))
+        + " --format jsonl"
     )
 
 
@@ -91,7 +93,8 @@ def test_the_documented_commands_run(fusegrad, root, tmp_path):
     commands = re.findall(
         r"^fusegrad ((?:share|combine) [^#\n]*)", (root / "docs/private-fusion.md").read_text(), re.M
     )
-    assert [fusegrad(command, ours=OURS, theirs=THEIRS).code for command in commands] == [0] * 5
+    both = {"ours": OURS + "a,wall,1,0,0,1,0,0,1\n", "theirs": THEIRS + "b,gate,1,5,6,2,1,1,2\n"}
+    assert [fusegrad(command, **both).code for command in commands] == [0] * 5
     assert (tmp_path / "map.csv").read_text().splitlines()[1].startswith("door,2,2,-1,")
 
 
@@ -108,14 +111,19 @@ def test_the_file_is_as_documented_and_each_share_looks_random(fusegrad, tmp_pat
     held = []
     for party in range(2):
         data = (tmp_path / f"out/share-{party}").read_bytes()
-        assert struct.unpack_from("<8s4I", data) == (b"FGSHARES", 1, 2, party, 1)
+        assert struct.unpack_from("<8s4I32x2I", data) == (b"FGSHARES", 2, 2, party, 1, 0, 0)
+        assert (tmp_path / f"out/share-{party}").stat().st_mode & 0o777 == 0o600
         assert data[-36:] == bytes(4) + hashlib.blake2b(data[:-32], digest_size=32).digest()
-        records = list(struct.iter_unpack("<3Is32s32s", data[56:-36]))
+        records = list(struct.iter_unpack("<3Is32s32s32s", data[64:-36]))
         assert [record[:4] for record in records] == [(1, 1, 1, b"x")] * 500
         held.append([int.from_bytes(value, "little") for record in records for value in record[4:]])
-        # Each bit is set 500 ± 16 times.
-        assert all(380 < sum(value >> bit & 1 for value in held[party]) < 620 for bit in range(256))
-    assert [(a + b) % 2**256 for a, b in zip(*held, strict=True)] == [4 << 128, (-12 << 128) % 2**256] * 500
+        # Each bit is set 750 ± 19 times.
+        assert all(610 < sum(value >> bit & 1 for value in held[party]) < 890 for bit in range(256))
+    assert [(a + b) % 2**256 for a, b in zip(*held, strict=True)] == [
+        4 << 128,
+        (-12 << 128) % 2**256,
+        1 << 128,
+    ] * 500
     assert (tmp_path / "out").stat().st_mode & 0o077 == 0
 
 
@@ -173,8 +181,8 @@ DAMAGE = {
     "sum-1: the file is cut off": lambda data: data[:-1],
     "sum-1: the file goes on after its end": lambda data: data + data,
     "sum-1: the file is damaged: its checksum is wrong": flip_a_top_bit,
-    "sum-1: the share format is version 2": lambda data: data[:8] + b"\2" + data[9:],
-    "sum-1: the file is damaged: its d is 4294967295": lambda data: data[:88] + b"\xff" * 4 + data[92:],
+    "sum-1: the share format is version 3": lambda data: data[:8] + b"\3" + data[9:],
+    "sum-1: the file is damaged: its d is 4294967295": lambda data: data[:96] + b"\xff" * 4 + data[100:],
     "sums to a value out of range": lambda data: with_its_checksum(flip_a_top_bit(data)),
 }
 
@@ -201,3 +209,35 @@ def test_wrong_usage_gives_exit_2(fusegrad, command, words):
     result = fusegrad(command, m=OURS)
     assert result.code == 2
     assert words in result.err
+
+
+def test_what_only_one_message_measured_is_withheld(fusegrad, tmp_path):
+    rows = "a,door,1,2,1,1", "b,door,3,4,1,1", "a,safe,77,88,1,1", "a,roof,1,99,1,1", "b,roof,3,0,1,inf"
+    (tmp_path / "m.csv").write_text("sender,object,x,y,std_x,std_y\n" + "\n".join(rows))
+    result = fuse_privately(fusegrad, ["m.csv"], reveal="")
+    assert result.code == 3
+    assert "--min-count 1" in result.err
+    assert [(row["mean"], row["cov"][1][1]) for row in result.objects] == [([2, 3], 0.5), ([2, 0], math.inf)]
+    assert [row["mean"] for row in fuse_privately(fusegrad, ["m.csv"]).objects] == [[2, 3], [77, 88], [2, 99]]
+
+
+def test_shares_with_their_axes_in_two_orders_are_not_mixed(fusegrad, tmp_path):
+    (tmp_path / "a.csv").write_text("sender,object,x,y,std_x,std_y\na,door,10,0,1,1\n")
+    (tmp_path / "b.csv").write_text("sender,object,y,x,std_y,std_x\nb,door,0,12,1,1\n")
+    (door,) = fuse_privately(fusegrad, ["a.csv", "b.csv"], reveal="").objects
+    assert (door["names"], door["mean"]) == ("x,y", [11, 0])
+
+
+def test_degrees_and_radians_are_summed_in_radians(fusegrad, tmp_path):
+    (tmp_path / "a.csv").write_text("object,yaw,std_yaw\no,30,3\n")
+    (tmp_path / "b.csv").write_text(f"object,yaw,std_yaw\no,0,{math.radians(3)}\n")
+    (fused,) = fuse_privately(fusegrad, ["a.csv --degrees", "b.csv"]).objects
+    assert fused["mean"] == pytest.approx([math.radians(15)])
+
+
+def test_angles_that_a_sum_could_not_wrap_are_refused(fusegrad):
+    done = fusegrad(
+        "share m.csv --parties 2 -o out", m="sender,object,yaw,std_yaw\na,o,3.1,0.1\nb,o,-3.1,0.1\n"
+    )
+    assert done.code in (1, 2)
+    assert "yaw" in done.err

@@ -121,7 +121,7 @@ TEST_P(GroupOptions, WithinEqualsTwoFusionsInARow) {
       EXPECT_TRUE(agree<double>(got.get<double>("fused_mean"), want.mean, 100)) << within.name;
       EXPECT_TRUE(agree<double>(got.get<double>("fused_cov"), want.cov, 100)) << within.name;
       EXPECT_TRUE(want.agreement.empty() || agree<double>(got.get<double>("agreement"), want.agreement, 100));
-      EXPECT_EQ(got.get<Index>("count")[1], std::ranges::count(group, 1));
+      EXPECT_EQ(got.get<Index>("count")[1], std::reduce(pools.count.begin() + kSenders, pools.count.end()));
     }
   }
 }

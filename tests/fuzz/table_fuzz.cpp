@@ -80,13 +80,18 @@ int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   namespace host = fusegrad::host;
   const std::string path = host::path_of(fusegrad::fuzz::as_text(data, size));
   host::try_reading(host::read_messages, path);
-  host::try_reading([](const std::string& file) { host::Reading reading; host::read_targets(file, {.names = {"x", "y"}, .reading = &reading}); }, path);
+  host::try_reading(
+      [](const std::string& file) {
+        host::Reading reading;
+        host::read_targets(file, {.names = {"x", "y"}, .reading = &reading});
+      },
+      path);
   host::try_reading(host::read_senders, path);
   host::try_reading(
       [](const std::string& file) {
         fusegrad::Numbering senders;
         host::Reading reading;
- host::read_poses(file, senders, reading);
+        host::read_poses(file, senders, reading);
       },
       path);
   return 0;

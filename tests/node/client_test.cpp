@@ -64,7 +64,21 @@ TEST_F(AClient, PublishesEachSettingWithTheNextCounter) {
   EXPECT_FALSE(client.get("door").waiting_for_data);
 }
 
-TEST_F(AClient, AppliesEachReplyOnceAndOnlyToThePresentState) {
+TEST_F(AClient, DeliversAReplyToAReplacedEstimateAsStale) {
+  client.set("door", at(1));
+  client.set("door", at(2));
+  EXPECT_EQ(receive({reply("door", 1, -1), reply("door", 1, -1)}), 1);
+  EXPECT_TRUE(client.get("door").pending);
+  receive({reply("door", 2, 7)});
+  EXPECT_FALSE(client.get("door").pending);
+  EXPECT_THAT(client.take_gradients("door")[{"map"}],
+              ElementsAre(testing::Field(&GradientMessage::stale, true),
+                          testing::Field(&GradientMessage::stale, false)));
+  EXPECT_EQ(client.stale_replies(), 1);
+}
+
+TEST_F(AClient, AppliesEachReplyOnceAndMayDropStaleOnes) {
+  start({.stale = Stale::drop});
   client.set("door", at(1));
   client.set("door", at(2));
   GradientMessage earlier_life = reply("door", 2, -2);
@@ -72,6 +86,7 @@ TEST_F(AClient, AppliesEachReplyOnceAndOnlyToThePresentState) {
   GradientMessage forged = reply("door", 2, -3);
   forged.sender = "stranger";
   EXPECT_EQ(receive({reply("door", 1, -1), earlier_life, forged}), 0);
+  EXPECT_EQ(client.stale_replies(), 1);
   EXPECT_TRUE(client.get("door").pending);
   EXPECT_THAT(client.take_other_messages(), ElementsAre(Message(forged)));
 

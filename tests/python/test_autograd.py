@@ -48,11 +48,13 @@ def test_every_cost_passes_gradcheck(rng, cost, through):
 @pytest.mark.parametrize(
     "loss",
     [
-        lambda m, s, group: fg.torch.cost(m, s, "nll"),
-        lambda m, s, group: fg.torch.cost(m, s, "nll", group=group, through="information"),
-        lambda m, s, group: fg.torch.cost(m, s, "disagreement", group=group),
+        lambda m, s, group: fg.torch.cost(m, s, "nll", on_bad="zero"),
+        lambda m, s, group: fg.torch.cost(m, s, "nll", group=group, through="information", on_bad="zero"),
+        lambda m, s, group: fg.torch.cost(m, s, "disagreement", group=group, on_bad="zero"),
         lambda m, s, group: fg.torch.cost(
-            *list(vars(fg.torch.fuse(m, s, group, "mixture")).values())[:2], "kl"
+            *list(vars(fg.torch.fuse(m, s, group, "mixture", on_bad="zero")).values())[:2],
+            "kl",
+            on_bad="zero",
         ),
     ],
 )
@@ -94,3 +96,22 @@ def test_groups_may_be_overwritten_before_the_backward_pass():
     group[:] = 1, 0
     fused.mean[0].sum().backward()
     assert mean.grad.tolist() == [[1], [0]]
+
+
+def test_a_network_that_has_diverged_gets_no_low_loss():
+    with pytest.warns(fg.SetAsideWarning):
+        assert fg.torch.cost(torch.full((20, 2), torch.nan), torch.eye(2), "nll").mean().isnan()
+
+
+@pytest.mark.parametrize(
+    "moved",
+    [
+        lambda mean, far: fg.torch.to_common(mean, torch.eye(2), ["x", "y"], pose=far),
+        lambda mean, far: fg.torch.to_common(mean, torch.eye(2), ["x", "y"], mount=far),
+        lambda mean, far: fg.torch.transform(mean, torch.eye(2), offset=far[:2]),
+    ],
+)
+def test_float32_keeps_its_millimetres_through_a_float64_position(moved):
+    mean, far = torch.tensor([[0.1, 0.1]]), torch.tensor([5400000.123, 0, 0], dtype=torch.float64)
+    assert moved(mean, far).mean[0, 0].item() == pytest.approx(5400000.223, abs=1e-6)
+    assert moved(mean, far.float()).mean.dtype == torch.float32

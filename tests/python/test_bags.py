@@ -156,14 +156,16 @@ def test_tf_takes_a_cameras_sightings_to_the_map_through_the_command(recorder, t
     assert matrix(common.mean[1]) == pytest.approx(np.linalg.inv(matrix([10, 0, 0, 0, 0, 1])) @ matrix(seen))
 
 
-def test_frames_and_robots_that_may_be_apart_get_a_warning(recorder):
+def test_frames_and_robots_that_may_be_apart_are_refused(recorder):
     recorder.odometry("/r1/odom", 1, [0] * 6, "r1/base")
     recorder.odometry("/r2/odom", 1, [0] * 6, "r2/base")
     recorder.pose("/amcl", 1, "map", [0] * 6)
-    with pytest.warns(UserWarning, match="child frames|no transform") as caught:
-        fg.read_bag(recorder.close())
-    assert ["r2/base" in str(one.message) for one in caught] == [True, False]
-    assert "from map to odom" in str(caught[1].message)
+    path, objects = recorder.close(), {"r1/odom": "one", "r2/odom": "two"}
+    with pytest.raises(fg.InputError, match=r"r2/base.*--object"):
+        fg.read_bag(path)
+    with pytest.raises(fg.InputError, match=r"from map to odom.*--as-is"):
+        fg.read_bag(path, objects=objects)
+    assert fg.read_bag(path, objects=objects, as_is=["map"]).object_ids == ["one", "two", "robot"]
 
 
 def test_a_bag_that_cannot_be_used_is_named(recorder, tmp_path):
@@ -182,3 +184,17 @@ def test_a_bag_that_cannot_be_used_is_named(recorder, tmp_path):
     data.write_bytes(data.read_bytes()[:200])
     with pytest.raises(fg.InputError, match="run"):
         fg.read_bag(path)
+
+
+def test_a_hole_in_one_link_of_tf_is_a_hole_in_the_poses(recorder):
+    for step in range(60):
+        recorder.link("/tf", 1 + step, "odom", "base_link", [step, 0, 0, 0, 0, 0])
+        if not 20 < step < 50:
+            recorder.link("/tf", 1.001 + step, "map", "odom", [0, step, 0, 0, 0, 0])
+    for time in 5.5, 30.5, 55.5:
+        recorder.pose("/seen", time, "base_link", [0] * 6)
+    path = recorder.close()
+    with pytest.warns(fg.SetAsideWarning, match="1 no-pose"):
+        seen = fg.to_common(fg.read_bag(path))
+    assert seen.mean[[0, 2], :2] == pytest.approx(np.array([[4.5, 4.499], [54.5, 54.499]]))
+    assert fg.to_common(fg.read_bag(path, max_gap=40)).mean[1, :2] == pytest.approx([29.5, 29.499])

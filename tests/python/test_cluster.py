@@ -140,7 +140,7 @@ def test_a_targets_sender_may_be_a_number_beside_an_empty_cell(cluster):
 @pytest.mark.parametrize(
     ("targets", "words"),
     [
-        ("object,mean_0,sigma_0\n*,1,4\n", "no column cov_0_0"),
+        ("object,mean_0,sigma_0\n*,1,4\n", "looks like part of the covariance"),
         ("object,mean_0\n*,1\n*,2\n", "target:2: .* already has a target"),
         ("object,mean_0,cov_0_0\n*,1,4\n7,,4\n", "target:2: mean_0 is empty"),
     ],

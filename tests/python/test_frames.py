@@ -167,7 +167,9 @@ def test_a_message_that_is_set_aside_does_not_ruin_a_training_step(rng):
     with torch.no_grad():
         mean[2] = torch.nan
     with pytest.warns(fg.SetAsideWarning):
-        track = fg.torch.track(mean, cov, time, motion="constant-velocity", process_noise=noise, smooth=True)
+        track = fg.torch.track(
+            mean, cov, time, motion="constant-velocity", process_noise=noise, smooth=True, on_bad="zero"
+        )
     (track.cost.sum() + track.mean.square().nansum()).backward()
     assert all(tensor.grad.isfinite().all() and tensor.grad.any() for tensor in (mean, cov, time, noise))
     assert not mean.grad[2].any()

@@ -132,7 +132,7 @@ def test_a_bad_tensor_gets_no_gradient_and_spoils_no_sum(rng):
     with torch.no_grad():
         cov[2] = np.nan
     with pytest.warns(fg.SetAsideWarning):
-        spoilt = fg.torch.update(mean, cov, ([0], [[1]]), h).cost.sum()
+        spoilt = fg.torch.update(mean, cov, ([0], [[1]]), h, on_bad="zero").cost.sum()
     clean = fg.torch.update(mean[:2], cov[:2], ([0], [[1]]), h).cost.sum()
     for got, want in zip(
         *(torch.autograd.grad(total, (mean, cov, h)) for total in (spoilt, clean)), strict=True

@@ -2,6 +2,7 @@
 
 import io
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -126,3 +127,41 @@ def test_a_cost_loads_as_weights_do():
 def test_a_cost_that_an_earlier_release_saved_loads_as_weights_do():
     cost = torch.load(ROOT / "tests/stored/pickles/cost-0.2.0.pt", weights_only=True)["cost"]
     assert fg.gradients([[1.0]], [[[2.0]]], cost).cost.tolist() == [2 * (3 * 1 + 2)]
+
+
+@pytest.mark.parametrize("number", [float, np.float64, torch.tensor])
+def test_a_setting_that_changes_is_not_frozen_by_the_compiler(number):
+    mean, var = torch.tensor([[1.0, 0], [0, 1]]), torch.tensor([[1.0, 4], [3, 0.5]])
+
+    def fused(smoothing):
+        return ft.fuse(mean, var=var, dim=0, rule="intersection", smoothing=smoothing).mean.sum()
+
+    torch.compiler.reset()
+    compiled = torch.compile(fused, backend="aot_eager")
+    for smoothing in 1.0, 0.5, 0.1, 0.01:
+        assert compiled(number(smoothing)) == fused(smoothing)
+
+
+@pytest.mark.parametrize("stray", [-1, 2])
+def test_vmap_keeps_a_stray_group_out_of_the_other_samples(stray):
+    count = torch.vmap(lambda mean, group: ft.fuse(mean, torch.eye(2), group, groups=2).count)
+    for groups in [[0, 0, 1, 1], [0, 0, 1, stray]], [[0, 0, 1, stray], [0, 0, 1, 1]]:
+        with pytest.raises(ValueError, match="group holds"):
+            count(torch.ones(2, 4, 2), torch.tensor(groups))
+
+
+@pytest.mark.parametrize("transform", ["aot_eager", "inductor", "vmap", "grad"])
+@pytest.mark.parametrize("bad", [1, 20])
+def test_no_transform_loses_a_warning(transform, bad):
+    def loss(mean):
+        return ft.cost(mean, torch.eye(2), "nll", on_bad="zero").sum()
+
+    functions = {"vmap": torch.vmap(loss), "grad": torch.func.grad(loss)}
+    transformed = functions.get(transform) or torch.compile(loss, backend=transform, fullgraph=True)
+    mean = torch.zeros(3, 20, 2)
+    transformed(mean)
+    mean[1, :bad] = torch.nan
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("default")
+        transformed(mean)
+    assert [(one.category, one.filename) for one in caught] == [(fg.SetAsideWarning, __file__)]

@@ -36,6 +36,15 @@ def info(object, mean, counter=1, **more):
     return {"type": "info", "object": object, "counter": counter, "mean": mean, "cov": cov} | more
 
 
+def make_certificate(folder, name):
+    """Returns the paths of a new key and its certificate, for 127.0.0.1."""
+    key, certificate = folder / f"{name}.key", folder / f"{name}.crt"
+    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1"
+    command += f" -subj /CN={name} -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*command.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    return key, certificate
+
+
 class Broker:
     def __init__(self, start, folder, settings, program=None):
         self.program = program or shutil.which("mosquitto", path=os.environ["PATH"] + ":/usr/sbin")

@@ -81,7 +81,7 @@ def test_bad_messages_are_rejected_or_counted(serve, broker, robot):
     for payload in [
         b"{",
         b"[" * 100_000,
-        b"FGF\3",
+        b"FGF\4",
         b"FGF\1" + info_record("a", 1)[:-1],
         b"FGF\1\0\xff\xff\xff\xff",
     ]:

@@ -4,7 +4,7 @@ import shutil
 import subprocess
 
 import pytest
-from harness import ROOT, Broker, PlainNeighbor, info
+from harness import ROOT, Broker, PlainNeighbor, info, make_certificate
 
 LOGIN = 'period = 0.05\nuser = "loss"\n'
 
@@ -57,11 +57,7 @@ def test_a_node_that_the_access_list_silences_says_so(serve, guarded, monkeypatc
 
 def test_tls_needs_a_certificate_that_the_node_trusts(serve, start, tmp_path):
     for name in ("broker", "unrelated"):
-        command = (
-            "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN=" + name
-        )
-        files = f" -addext subjectAltName=IP:127.0.0.1 -keyout {name}.key -out {name}.crt"
-        subprocess.run((command + files).split(), cwd=tmp_path, check=True, capture_output=True)
+        make_certificate(tmp_path, name)
     broker = Broker(start, tmp_path, "allow_anonymous true\ncertfile broker.crt\nkeyfile broker.key\n")
     url = broker.url.replace("mqtt", "mqtts")
 

@@ -36,6 +36,7 @@ MESSAGES = {
         {"type": "rejected", **TUR, **PAST, "reason": "no-pose"},
         {"type": "rejected", **TUR, **PAST, "object": "pillar", "reason": "expired"},
     ],
+    "replies-3": [GRADIENT | {"grad_time": -1.5, "members": 4}, GRADIENT | TUR],
 }
 
 
@@ -56,8 +57,8 @@ def relay(start, broker, reader):
         lines = queue.Queue()
         start(BIN / "test_relay", broker.url, format, lines=lines)
         assert lines.get(timeout=PATIENCE) == "connected\n"
-        if reader_version == 2:  # A party is answered in the version that it last sent.
-            reader.publish(frame("info-2"), "fusegrad/relay/reader")
+        if reader_version > 1:  # A party is answered in the version that it last sent.
+            reader.publish(b"FGF" + bytes([reader_version]) + frame("info-2")[4:], "fusegrad/relay/reader")
             reader.next_payload(lambda found: found != b"here")
         reader.publish(payload, "fusegrad/relay/writer")
         return reader.next_payload(lambda found: found != b"here")
@@ -77,7 +78,9 @@ def test_a_stored_frame_is_read_whole(relay, name):
 
 @pytest.mark.parametrize("name", MESSAGES)
 def test_the_same_messages_are_still_written_as_the_same_bytes(relay, name):
-    assert relay(MESSAGES[name], "frames", reader_version=2 if name == "replies-2" else 1) == frame(name)
+    assert relay(
+        MESSAGES[name], "frames", reader_version=int(name[-1]) if name.startswith("replies") else 1
+    ) == frame(name)
 
 
 def test_a_node_answers_a_stored_frame_with_the_stored_replies(serve, broker, reader):

@@ -88,8 +88,18 @@ def test_a_stored_configuration_opens():
     assert column(table, "grad_mean_0") == pytest.approx([1.6, 3, 0.4, 8])
 
 
+def test_stored_shares_of_version_2_have_their_names_and_add_to_those_of_version_1():
+    table = run("combine --reveal named-0 named-1 --min-count 1")
+    run("combine named-0 share-0 -o both-0", code=1)  # One names its axes, and the other does not.
+    assert_fused(table, FUSED)
+    for party in 0, 1:
+        run(f"combine named-{party} share-{party} --names x,y -o both-{party}")
+    assert column(run("combine --reveal both-0 both-1"), "cov_0_0") == pytest.approx([0.4, 0.5])
+
+
 def test_stored_shares_and_sums_reveal_their_fusion():
-    assert_fused(run("combine --reveal share-0 share-1"), FUSED)
+    assert_fused(run("combine --reveal share-0 share-1 --min-count 1"), FUSED)
+    assert_fused(run("combine --reveal share-0 share-1", code=3), {"door": FUSED["door"]})
     twice = {"door": [4, 2, 3, 0.4, 0, 0, 0.4], "pillar": [2, 5, 5, 0.5, 0, 0, 0.5]}
     assert_fused(run("combine --reveal sum-1 sum-0 --format csv"), twice)
 
@@ -128,7 +138,7 @@ def test_a_stored_transform_opens_as_messages(file):
 
 @pytest.mark.parametrize("file", ["senders.csv", "senders.jsonl"])
 def test_a_file_of_senders_gives_the_process_noise(file):
-    fixes = "sender,time,x,y,std_x,std_y\nc,0,0,0,1,1\nc,1,5,10,1,1\n"
+    fixes = "sender,time,x,y,std_x,std_y\nb,0,0,0,1,1\nb,1,5,10,1,1\n"
     table = run(f"track - --motion random-walk --senders {file}", stdin=fixes)
     assert column(table, "y") == pytest.approx([0, 8])  # The gain is (1 + 3) / (1 + 3 + 1).
 

@@ -14,7 +14,9 @@ template <class Real>
 class GroupRun {
  public:
   GroupRun(const kernels::FoldJob<Real>& job, Index id)
-      : job_(job), id_(id), group_(read_members(), job.fusion, job.screen, kLimits<Real>, job.partial, job.robust) {}
+      : job_(job),
+        id_(id),
+        group_(read_members(), job.fusion, job.screen, kLimits<Real>, job.partial, job.robust) {}
 
   void run() {
     if (job_.of_members.nis != nullptr || job_.of_members.freedom != nullptr) write_distances();

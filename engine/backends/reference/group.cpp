@@ -59,7 +59,8 @@ Group::Member Group::admit(const Given& given) const {
 }
 
 bool Group::by_information() const {
-  return fusion_.rule == Rule::information || fusion_.rule == Rule::robust || fusion_.rule == Rule::intersection;
+  return fusion_.rule == Rule::information || fusion_.rule == Rule::robust ||
+         fusion_.rule == Rule::intersection;
 }
 
 bool Group::is_angle(Eigen::Index axis) const {

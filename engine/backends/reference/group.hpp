@@ -82,7 +82,7 @@ class Group {
   bool partial_;
   bool robust_;
   Number widening_ = 1;
-  Number grad_widening_ = 0;  ///< With respect to the agreement
+  Number grad_widening_ = 0;           ///< With respect to the agreement
   std::optional<Number> given_total_;  ///< The sum of the weights, if they were given
   std::vector<Status> statuses_;
   std::map<int, Member> members_;

@@ -11,7 +11,9 @@
 namespace fusegrad::engine::reference {
 namespace {
 
-Number quantile_999(Number degrees) { return quantile(boost::math::chi_squared(static_cast<double>(degrees)), 0.999); }
+Number quantile_999(Number degrees) {
+  return quantile(boost::math::chi_squared(static_cast<double>(degrees)), 0.999);
+}
 
 std::pair<int, Number> worst_of(const std::map<int, Number>& distances) {
   return *std::ranges::max_element(distances, {}, [](const auto& pair) { return pair.second; });
@@ -30,7 +32,8 @@ Number count_measured(const Matrix& cov) { return static_cast<Number>(measured_a
 
 std::map<int, Number> Group::distances(const std::set<int>& outsiders) const {
   std::map<int, Number> all;
-  for (const int place : members_ | std::views::keys) all[place] = distance_from_others(place, outsiders).squared;
+  for (const int place : members_ | std::views::keys)
+    all[place] = distance_from_others(place, outsiders).squared;
   return all;
 }
 
@@ -71,7 +74,8 @@ bool Group::gate_by_chance(Number limit) {
   }
   if (beyond == 0) return true;
   if (size() < kernels::kFewestForChance || beyond > std::max(1, size() / kernels::kMembersForOneByChance) ||
-      worst_of(all).second > kernels::kFarthestByChance * limit || squares > kernels::kMostScatterByChance * axes)
+      worst_of(all).second > kernels::kFarthestByChance * limit ||
+      squares > kernels::kMostScatterByChance * axes)
     return false;
   for (const auto& [place, distance] : all) {
     if (distance > limit * std::max<Number>(1, squares / std::max<Number>(axes, 1))) set_aside(place);
@@ -101,7 +105,8 @@ void Group::widen() {
   const Number already = fusion_.rule == Rule::intersection ? size() : 1;
   widening_ = std::max<Number>(1, (1 + (agreement() - quantile_999(degrees)) / degrees) / already);
   if (widening_ > 1) grad_widening_ = 1 / (degrees * already);
-  if (widening_ > 1 && cov().maxCoeff() >= kernels::kUnmeasuredVariance<double>) throw Fault{Status::not_finite};
+  if (widening_ > 1 && cov().maxCoeff() >= kernels::kUnmeasuredVariance<double>)
+    throw Fault{Status::not_finite};
 }
 
 std::map<int, Evaluation> Group::pull_back(const Evaluation& loss) const {

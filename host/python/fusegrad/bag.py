@@ -98,8 +98,19 @@ def main() -> None:
     flags.add_argument(
         "--origin", type=place, metavar="LAT,LON,HEIGHT", help="of the fixes (default: the first)"
     )
-    flags.add_argument("--as-is", type=words, default=[], metavar="FRAME,...", help="read these frames, though tf does not connect them")
-    flags.add_argument("--max-gap", type=float, metavar="S", help="the longest gap in tf to interpolate across (default: 10 usual ones)")
+    flags.add_argument(
+        "--as-is",
+        type=words,
+        default=[],
+        metavar="FRAME,...",
+        help="read these frames, though tf does not connect them",
+    )
+    flags.add_argument(
+        "--max-gap",
+        type=float,
+        metavar="S",
+        help="the longest gap in tf to interpolate across (default: 10 usual ones)",
+    )
     options = vars(flags.parse_args())
     folder, objects = options.pop("output"), dict(options.pop("object"))
     warnings.showwarning = lambda message, *_: print(message, file=sys.stderr)

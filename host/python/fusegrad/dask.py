@@ -48,7 +48,9 @@ def _on_partition(
 ) -> pd.DataFrame:
     """If no partition has a sender that `senders` lists, each refuses that as a whole table would."""
     frame = frame_of(partition.sort_values(_POSITION).set_index(_POSITION).rename_axis(None))
-    found = TableJob(task, keywords).run(frame, until=until, is_a_part=has_listed_sender or partition.empty)
+    found = TableJob(task, keywords).run(
+        frame, until=until, is_a_part=bool(has_listed_sender) or partition.empty
+    )
     table = frame.build(found["columns"], found["first_position"])
     return table.astype({name: "string" for name in ("channel", "status") if name in table})
 
@@ -78,7 +80,9 @@ def _run(task: str, messages: dd.DataFrame, keywords: dict[str, Any]) -> dd.Data
         until = messages.map_partitions(_surveyed, "last_time", task, keywords, meta=(None, float)).max()
     has_listed_sender = True
     if is_source(keywords.get("senders")):
-        has_listed_sender = messages.map_partitions(_surveyed, "has_listed_sender", task, keywords, meta=(None, bool)).any()
+        has_listed_sender = messages.map_partitions(
+            _surveyed, "has_listed_sender", task, keywords, meta=(None, bool)
+        ).any()
 
     associates = task == "associate" or keywords.get("associate")
     key = survey["scene_column"] if associates else keywords.get("by", "object")

@@ -11,11 +11,10 @@ namespace fusegrad::kernels {
 /// The 0.999 quantile of χ² for ν ≥ 1 degrees of freedom, to within 1e-13 ν. It is ν + z √(2ν), for the
 /// normal quantile z, plus a polynomial in 1/√ν that was fitted to the remainder.
 FUSEGRAD_KERNEL double chance_limit(double degrees) {
-  constexpr double kRemainder[]{-0.1370391934016276, 0.8745360984741154,  -2.2355725970136398,
-                                2.8395393341171435,  -1.4914139800881083, -0.7535907975769371,
-                                2.0734386600274726,  -2.0732829650234517, 1.2590466306408232,
-                                -0.14135635129109048, -0.7470943034705574, 1.2735238162417166,
-                                -1.6021129161143313, 0.6190058263707022,  5.699690470504468};
+  constexpr double kRemainder[]{
+      -0.1370391934016276, 0.8745360984741154, -2.2355725970136398, 2.8395393341171435, -1.4914139800881083,
+      -0.7535907975769371, 2.0734386600274726, -2.0732829650234517, 1.2590466306408232, -0.14135635129109048,
+      -0.7470943034705574, 1.2735238162417166, -1.6021129161143313, 0.6190058263707022, 5.699690470504468};
   const double root = std::sqrt(degrees);
   const double reciprocal = 1 / root;
   double remainder = 0;
@@ -36,8 +35,8 @@ FUSEGRAD_KERNEL double honest_median(double degrees) {
   return max(degrees, 1.0) * root * root * root;
 }
 
-/// The factor on the gate. `scatter` is the median NIS of so many `others`, over its honest value. Where that is
-/// far above 1, the stated covariances say nothing, and the gate allows for the median's own error too.
+/// The factor on the gate. `scatter` is the median NIS of so many `others`, over its honest value. Where that
+/// is far above 1, the stated covariances say nothing, and the gate allows for the median's own error too.
 FUSEGRAD_KERNEL double gate_scale(double scatter, double others) {
   return scatter > 10 ? scatter * (1 + 12 / others) : max(scatter, 1.0);
 }
@@ -73,7 +72,8 @@ struct WidenedSum : InformationSum {
       Lanes<Lane>::set(shrink, lane, static_cast<RealOf<Lane>>(1 / own.factor));
       Lanes<Lane>::set(log_gradient, lane, static_cast<RealOf<Lane>>(own.log_gradient));
     }
-    const Lane grad_agreement = select(log_gradient > 0, log_gradient * dot(loss.grad_cov, in.fused.cov), Lane{});
+    const Lane grad_agreement =
+        select(log_gradient > 0, log_gradient * dot(loss.grad_cov, in.fused.cov), Lane{});
     loss.grad_mean *= shrink;
     loss.grad_cov *= shrink;
     auto result = InformationSum::pull_back(member, in, loss);

@@ -55,7 +55,8 @@ class LeaveOneOut {
     scale_ = scale;
     FUSEGRAD_SHARE(crews, place, 0, size_) {
       Summary own(dim_);
-      if (is_good(place) && takes(member(place))) InformationSum::merge(own, InformationSum::Member<Real, Dim>(estimate(place)));
+      if (is_good(place) && takes(member(place)))
+        InformationSum::merge(own, InformationSum::Member<Real, Dim>(estimate(place)));
       write(leaf(place), own);
     }
     for (Index end = size_; end > 1; end = above(end)) {

@@ -22,7 +22,8 @@ class ScaledSearch {
 
   /// The scatter is measured again after each round of removals, since they may have lowered it.
   FUSEGRAD_KERNEL void run(OutlierSearch<Real, Dim>& search, double gate) {
-    if (const double limit = measure_all() ? group_.limit(gate) : group_.kUndecided; limit != group_.kUndecided) {
+    if (const double limit = measure_all() ? group_.limit(gate) : group_.kUndecided;
+        limit != group_.kUndecided) {
       FUSEGRAD_ONCE(group) group_.set_aside_beyond(limit);
       return;
     }
@@ -59,7 +60,8 @@ class ScaledSearch {
     FUSEGRAD_SHARE(crews, place, 0, tree_.size()) {
       if (!tree_.is_good(place)) continue;
       const Index member = tree_.member(place);
-      const double squared = (is_core(member) ? tree_.distance(place) : tree_.distance_of_outsider(place)).squared;
+      const double squared =
+          (is_core(member) ? tree_.distance(place) : tree_.distance_of_outsider(place)).squared;
       largest = max(largest, squared);
       FUSEGRAD_ONCE(crew) nis_[member] = static_cast<Real>(squared);
     }
@@ -77,8 +79,8 @@ class ScaledSearch {
     return gate_scale(scatter, count - 1);
   }
 
-  /// Returns the value that has `rank` others before it. None is negative, so their bits are in the same order.
-  /// It bisects those, since it has nowhere to sort.
+  /// Returns the value that has `rank` others before it. None is negative, so their bits are in the same
+  /// order. It bisects those, since it has nowhere to sort.
   template <class Value>
   [[nodiscard]] FUSEGRAD_KERNEL double ranked(Index rank, const Value& value_of) const {
     const auto bits_of = [](double value) {

@@ -45,9 +45,13 @@ struct MeasureFromFused {
     const auto measured = measured_axes(variances);
     const auto rest = own.cov - fused.cov;
     const Cholesky factors(rest);
-    const Lane nis = factors.solve(only_on(measured, membership(rows, groups, own.mean, fused).residual)).quadratic;
-    const auto keeps_digits = [](Lane whole, Lane left) { return left >= 0x1p14F * kUnitRoundoff<Lane> * whole; };
-    const auto is_known = is_ok(factors.status()) && on_every_axis(on_each_axis(keeps_digits, variances, diagonal(rest)));
+    const Lane nis =
+        factors.solve(only_on(measured, membership(rows, groups, own.mean, fused).residual)).quadratic;
+    const auto keeps_digits = [](Lane whole, Lane left) {
+      return left >= 0x1p14F * kUnitRoundoff<Lane> * whole;
+    };
+    const auto is_known =
+        is_ok(factors.status()) && on_every_axis(on_each_axis(keeps_digits, variances, diagonal(rest)));
     store<Lane>(out.nis, rows, select(is_known, nis, constant<Lane>(std::numeric_limits<Real>::quiet_NaN())));
     store<Lane>(out.axes, rows, count_axes<Lane>(measured));
   }
@@ -92,8 +96,10 @@ class GroupDistances {
       }
     });
     if (beyond == 0 || count <= 2) return kInfinity<double>;
-    const bool by_chance = !is_far && count >= kFewestForChance && beyond <= max(1, count / kMembersForOneByChance);
-    return by_chance && squares <= kMostScatterByChance * axes ? gate * max(1.0, squares / max(axes, 1.0)) : kUndecided;
+    const bool by_chance =
+        !is_far && count >= kFewestForChance && beyond <= max(1, count / kMembersForOneByChance);
+    return by_chance && squares <= kMostScatterByChance * axes ? gate * max(1.0, squares / max(axes, 1.0))
+                                                               : kUndecided;
   }
 
   /// Returns whether any member was past the limit.
@@ -152,9 +158,12 @@ struct Widen {
     if (fused.status[group] != Status::ok || fused.agreement[group] < kLeastLimit) return;
     Real* cov = fused.cov + group * dim * dim;
     double degrees = 0;
-    GroupDistances<Real>(members, distances, group).each([&](Index member) { degrees += distances.axes[member]; });
+    GroupDistances<Real>(members, distances, group).each([&](Index member) {
+      degrees += distances.axes[member];
+    });
     for (std::size_t axis = 0; axis < dim; ++axis) degrees -= cov[axis * dim + axis] > 0 ? 1 : 0;
-    const Widening widening = Widening::of(fused.agreement[group], degrees, equal_weights ? fused.count[group] : 1);
+    const Widening widening =
+        Widening::of(fused.agreement[group], degrees, equal_weights ? fused.count[group] : 1);
     if (widening.factor == 1) return;
 
     widenings[group] = widening;

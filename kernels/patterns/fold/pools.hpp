@@ -16,7 +16,9 @@ struct Pools {
   /// Whether a pool of one is its member, bit for bit. A batch of such pools then needs no first stage.
   bool passes_loners;
 
-  [[nodiscard]] constexpr Index size(Index pool) const { return members.offsets[pool + 1] - members.offsets[pool]; }
+  [[nodiscard]] constexpr Index size(Index pool) const {
+    return members.offsets[pool + 1] - members.offsets[pool];
+  }
   [[nodiscard]] constexpr bool passes(Index pool) const { return passes_loners && size(pool) == 1; }
 };
 
@@ -105,7 +107,8 @@ struct SpreadPools {
   }
 
  private:
-  static FUSEGRAD_KERNEL void copy_row(const Real* from, Index row, Real* to, Index to_row, std::size_t size) {
+  static FUSEGRAD_KERNEL void copy_row(const Real* from, Index row, Real* to, Index to_row,
+                                       std::size_t size) {
     for (std::size_t k = 0; to != nullptr && k < size; ++k) to[to_row * size + k] = from[row * size + k];
   }
 };

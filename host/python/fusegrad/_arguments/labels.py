@@ -36,7 +36,11 @@ def _numbered(name: str, given: Any, known: list[Any] | None = None) -> tuple[ND
 
 def number_labels(given: dict[str, Any]) -> dict[str, list[Any]]:
     """Replaces the labels among a call's keywords by numbers. Returns NAME_ids for each keyword changed."""
-    ids = {name: list(known) for name in ("sender_ids", "group_ids") if (known := given.pop(name, None)) is not None}
+    ids = {
+        name: list(known)
+        for name in ("sender_ids", "group_ids")
+        if (known := given.pop(name, None)) is not None
+    }
     for name in "sender", "group", "scene":
         if name in given and _are_names(given[name]):
             given[name], ids[f"{name}_ids"] = _numbered(name, given[name], ids.get(f"{name}_ids"))
@@ -58,6 +62,8 @@ def reorder_senders(given: dict[str, Any], ids: list[str]) -> None:
 
     given |= {name: picked(given[name], ALL_INPUTS[name].rank) for name in SENDER_TABLES if name in given}
     if "params" in given:
-        given["params"] = {name: picked(own, 0) if np.ndim(own) else own for name, own in given["params"].items()}
+        given["params"] = {
+            name: picked(own, 0) if np.ndim(own) else own for name, own in given["params"].items()
+        }
     if not isinstance(models := given.get("correct", ""), str) and len(models) > 1:
         given["correct"] = [models[row] if row < len(models) else "" for row in rows]

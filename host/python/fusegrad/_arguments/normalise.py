@@ -120,7 +120,9 @@ def split(
     arrays = {name: library.array(name, own, ports[name]) for name, own in inputs.items() if own is not None}
     for mean_port, cov_port in ("mean", "cov"), ("measured_mean", "measured_cov"):
         if isinstance(masked := inputs.get(mean_port), np.ma.MaskedArray) and cov_port in arrays:
-            arrays[mean_port], arrays[cov_port] = library.without_masked_axes(masked, arrays[mean_port], arrays[cov_port])
+            arrays[mean_port], arrays[cov_port] = library.without_masked_axes(
+                masked, arrays[mean_port], arrays[cov_port]
+            )
     return arrays, options
 
 

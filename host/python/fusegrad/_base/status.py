@@ -50,10 +50,11 @@ class SetAsideWarning(UserWarning):
 def warn(warning: Warning, every_time: bool = False) -> None:
     """Warns at the line that called this package. A text shows only once there, unless `every_time`."""
     level, frame = 1, sys._getframe()
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("fusegrad.", "torch.")):
+    # The code that `torch.compile` writes has no module, and Python would drop a warning from there.
+    while frame.f_back and frame.f_globals.get("__name__", "torch.").startswith(("fusegrad.", "torch.")):
         level, frame = level + 1, frame.f_back
     if every_time:
-        module = frame.f_globals.get("__name__")
+        module = frame.f_globals.get("__name__", "__main__")
         warnings.warn_explicit(warning, type(warning), frame.f_code.co_filename, frame.f_lineno, module)
     else:
         warnings.warn(warning, stacklevel=level)

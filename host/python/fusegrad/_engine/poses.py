@@ -15,7 +15,15 @@ class Poses:
     between poses that differ.
     """
 
-    def __init__(self, sender: Array, time: Array, pose: Array, cov: Array | None = None, *, max_gap: float | None = None) -> None:
+    def __init__(
+        self,
+        sender: Array,
+        time: Array,
+        pose: Array,
+        cov: Array | None = None,
+        *,
+        max_gap: float | None = None,
+    ) -> None:
         pose = HOST.reals("pose", pose, "float64")
         check_shape("pose", pose, "a pose has 3 or 6 numbers", (pose.size // 3, 3), (pose.size // 6, 6))
         (rows, size), because = pose.shape, f"pose has shape {pose.shape}"
@@ -24,7 +32,9 @@ class Poses:
         check_shape("time", time, because, (rows,))
         if cov is not None:
             check_shape("cov", cov := HOST.reals("cov", cov, "float64"), because, (rows, size, size))
-        self._table = _core.PoseTable(size, sender, time, pose, np.empty(0) if cov is None else cov, as_seconds(max_gap))
+        self._table = _core.PoseTable(
+            size, sender, time, pose, np.empty(0) if cov is None else cov, as_seconds(max_gap)
+        )
 
     @classmethod
     def _around(cls, table: _core.PoseTable) -> "Poses":

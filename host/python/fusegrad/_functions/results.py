@@ -30,8 +30,8 @@ class Fused:
     status: Array  #: [G]
     member_status: Array  #: [N]: a member's own fault or, if it has none, its group's
     weight: Array | None = None  #: [N] under `intersection`
-    #: [G]: Σ rᵀS⁻¹r over the members' residuals r, under `information` and `intersection`. Honest members
-    #: give about (n - 1) d. Far more means that the result is not to be believed.
+    #: [G]: Σ rᵀS⁻¹r over the members' residuals r, under `robust`, `information` and `intersection`. Honest
+    #: members give about (n - 1) d. Far more means that they contradict each other.
     agreement: Array | None = None
     time: Array | None = None  #: Under a motion, each group's common time: [G], or `at` as it was given
     replay: Replay | None = None  #: With `every`, what the groups and members stand for

@@ -147,7 +147,9 @@ def objects_of(samples: list[Sample], given: Mapping[str, str]) -> list[str]:
     names = {absolute(topic): name for topic, name in given.items()}
     if strangers := names.keys() - {absolute(topic) for topic in children}:
         raise ValueError(f"objects has {', '.join(sorted(strangers))}, which is not among the topics read")
-    merged = {topic: min(own) for topic, own in children.items() if len(own) == 1 and absolute(topic) not in names}
+    merged = {
+        topic: min(own) for topic, own in children.items() if len(own) == 1 and absolute(topic) not in names
+    }
     if len(set(merged.values())) > 1:
         listed = ", ".join(f"{topic} ({child})" for topic, child in merged.items())
         raise ValueError(
@@ -161,7 +163,14 @@ def objects_of(samples: list[Sample], given: Mapping[str, str]) -> list[str]:
     ]
 
 
-def transforms_of(tree: tf.FrameTree, frames: list[str], common: str | None, time: Reals, as_is: Sequence[str], max_gap: float | None) -> dict[str, Any]:
+def transforms_of(
+    tree: tf.FrameTree,
+    frames: list[str],
+    common: str | None,
+    time: Reals,
+    as_is: Sequence[str],
+    max_gap: float | None,
+) -> dict[str, Any]:
     """The fields of `Bag` that lead from the senders' frames to the common one."""
     if common is None:
         roots = [tree.ancestry(frame)[-1] for frame in frames if frame and frame != EAST_NORTH_UP]

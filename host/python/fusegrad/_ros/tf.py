@@ -46,7 +46,9 @@ class Link:
         """Returns the link's times, and marks each gap between them that is too long to interpolate across."""
         known = np.array(sorted(self.samples))
         moved = np.diff([self.samples[time] for time in known], axis=0).any(1)
-        return known, moved & (np.diff(known) > (_core.longest_usual_gap(known) if max_gap is None else max_gap))
+        return known, moved & (
+            np.diff(known) > (_core.longest_usual_gap(known) if max_gap is None else max_gap)
+        )
 
     def at(self, times: Reals) -> Rigid:
         known = np.array(sorted(self.samples))

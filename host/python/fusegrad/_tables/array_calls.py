@@ -20,7 +20,9 @@ def run(function: Callable[..., Any], table: Any, given: dict[str, Any]) -> Any:
     reading = {"keep": "newest" if task == "match" else "all"}
     reading |= {name: given.pop(name) for name in READING if name in given}
     has_transforms = "senders" in given or needs_senders(given) or "mount" in str(given.get("learn"))
-    messages, origins = read_with_origins([frame.source("frame")], reading, has_transforms=has_transforms, drops_repeats=task == "calibrate")
+    messages, origins = read_with_origins(
+        [frame.source("frame")], reading, has_transforms=has_transforms, drops_repeats=task == "calibrate"
+    )
     given = unpacked(task, given | {"mean": messages})
     result = function(**given)
     if task == "calibrate" and has_target_table:

@@ -16,7 +16,17 @@ from .frames import is_source, source_of
 
 
 #: The keywords that say how messages are read, and those of them that hold for the run's other tables too
-READING = "keep", "names", "scene", "zero_is_unmeasured", "rename", "degrees", "radians", "time_unit", "max_gap"
+READING = (
+    "keep",
+    "names",
+    "scene",
+    "zero_is_unmeasured",
+    "rename",
+    "degrees",
+    "radians",
+    "time_unit",
+    "max_gap",
+)
 _UNITS = READING[READING.index("rename") :]
 
 
@@ -55,6 +65,7 @@ class Messages:
     scene: NDArray[np.int32] | None = None  #: [N]: positions in `scene_ids`, if a column of scenes was named
     scene_ids: list[str] | None = None
     superseded: int = field(default=0, kw_only=True)  #: How many rows gave way to newer ones
+    _holds_older_rows: bool = field(default=False, kw_only=True, repr=False)  # And nobody asked for them
     #: The keywords that hold for the files of senders, poses and targets too
     _units: dict[str, Any] | None = field(default=None, kw_only=True, repr=False)
 
@@ -95,13 +106,24 @@ def warn_of_reading(found: Mapping[str, Any]) -> list[Reject]:
 
 
 def read_with_origins(
-    sources: list[Any], options: dict[str, Any], dim: int = 0, *, has_transforms: bool = False, drops_repeats: bool = False
+    sources: list[Any],
+    options: dict[str, Any],
+    dim: int = 0,
+    *,
+    has_transforms: bool = False,
+    drops_repeats: bool = False,
 ) -> tuple[Messages, dict[str, Any]]:
     """Also returns each message's `position` in its table, and the table's `header`."""
     runtime = default_context()._runtime
     fields, origins = _core.read_messages(sources, options, dim, has_transforms, drops_repeats, runtime)
     units = {name: options[name] for name in _UNITS if options.get(name) is not None}
-    return Messages(**fields, rejects=warn_of_reading(origins), superseded=origins["superseded"], _units=units), origins
+    return Messages(
+        **fields,
+        rejects=warn_of_reading(origins),
+        superseded=origins["superseded"],
+        _units=units,
+        _holds_older_rows=not options.get("keep"),
+    ), origins
 
 
 def read_messages(
@@ -122,8 +144,8 @@ def read_messages(
 
     A table is pandas', Polars' or Arrow's. A path that ends in .parquet is read with `pyarrow`.
 
-    `keep` is "newest" or "all". By default a row is superseded only by one with a higher counter, so a file
-    with no counters keeps every row. The arrays are in radians and seconds, whatever `degrees` and
+    `keep` is "newest" or "all". By default a file with counters keeps its newest rows, and any other file
+    keeps every row. The arrays are in radians and seconds, whatever `degrees` and
     `time_unit` say of the files.
 
     Rows that cannot be read go to `rejects`, with one warning. So do those whose d is not `dim`, which by
@@ -154,9 +176,13 @@ def read_senders(
     The rows are those of `messages.sender_ids`, and the columns those of the `axes` that will be kept.
     `params` has the parameters of the senders' models, and those of any `motion`, `measure` and `correct`.
     """
-    settings = operation_from("", names=messages.names, axes=axes, motion=motion, measure=measure, correct=correct)
+    settings = operation_from(
+        "", names=messages.names, axes=axes, motion=motion, measure=measure, correct=correct
+    )
     source = source_of(path, "senders")
-    return _core.read_senders(source, messages.sender_ids, messages.mean.shape[1], settings, messages._units or {})
+    return _core.read_senders(
+        source, messages.sender_ids, messages.mean.shape[1], settings, messages._units or {}
+    )
 
 
 def read_poses(path: Any, messages: Messages, *, max_gap: float | None = None) -> Poses:

@@ -126,7 +126,9 @@ def run(task: str, table: Any, keywords: dict[str, Any]) -> Any:
     frame, sender_ids = frame_of(table), None
     if goes_by_number(keywords):
         reading = {name: keywords[name] for name in (*READING, "axes") if name in keywords}
-        fields, _ = _core.read_messages([frame.source("frame")], reading, 0, True, False, default_context()._runtime)
+        fields, _ = _core.read_messages(
+            [frame.source("frame")], reading, 0, True, False, default_context()._runtime
+        )
         sender_ids = fields["sender_ids"]
     found = TableJob(task, keywords, sender_ids).run(frame)
     warn_of_reading(found)

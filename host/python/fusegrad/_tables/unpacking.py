@@ -9,6 +9,7 @@ from .._arguments.labels import reorder_senders
 from .._engine.options import needs_senders, operation_from
 from .files import Messages, read_poses, read_senders, read_targets
 from .frames import is_source
+from .selection import check_standing_still, newest_rows, repeated_rows
 
 #: These take the estimates as they stand. The others bring them into the common frame.
 _WITHOUT_FRAMES = "transform", "update", "pairwise"
@@ -55,6 +56,31 @@ def _times_of(messages: Messages) -> dict[str, Any]:
     return {"time": messages.time}
 
 
+def _selection(task: str, messages: Messages, given: dict[str, Any]) -> dict[str, Any]:
+    """Masks the rows that a command would not count, so that the results still have a row for each message."""
+    is_robust = "robust" in (given.get("rule"), given.get("through"))
+    is_a_log = task == "calibrate" or "every" in given or _is_a_track(task, given)
+    is_all_sightings = is_robust and {"range", "bearing"} <= {name.lower() for name in messages.names or ()}
+    counts = np.ones(len(messages.mean), bool)
+    if messages._holds_older_rows and not (is_a_log or is_all_sightings):
+        counts = newest_rows(messages)
+    elif is_robust or task == "calibrate" or _is_a_track(task, given):
+        counts = ~repeated_rows(messages)
+    if is_robust and "motion" not in given:
+        check_standing_still(
+            messages, counts, operation_from("", names=messages.names, axes=given.get("axes")).sensors.axes
+        )
+    if counts.all():
+        return {}
+    if task == "calibrate" or "every" in given:
+        raise ValueError(
+            f"{(~counts).sum()} of the messages are exact repeats; read each file once, or give a table"
+        )
+    if "mask" in given:
+        given["mask"] = np.asarray(given["mask"], bool) & counts
+    return {"mask": counts}
+
+
 def unpacked(task: str, keywords: dict[str, Any]) -> dict[str, Any]:
     """`keywords["mean"]` holds the messages. A keyword that the caller gave stands."""
     given = {name: value for name, value in keywords.items() if value is not None}
@@ -82,11 +108,18 @@ def unpacked(task: str, keywords: dict[str, Any]) -> dict[str, Any]:
     on_objects = _is_on_objects(task, given)
     if on_objects and "group" not in given:
         own |= {"group": messages.object, "group_ids": messages.object_ids}
-    has_senders = task in _ON_SCENES or needs_senders(given) or (on_objects and not _is_a_track(task, given))
+    has_senders = (
+        task in (*_ON_SCENES, "calibrate", "consistency")
+        or needs_senders(given)
+        or "robust" in (given.get("rule"), given.get("through"))
+        or (on_objects and "every" in given and not _is_a_track(task, given))
+    )
     if has_senders and "sender" not in given:
         own |= {"sender": messages.sender, "sender_ids": messages.sender_ids}
     if task in _ON_SCENES and messages.scene is not None:
         own["scene"] = messages.scene
     if _is_a_track(task, given) or any(name in given for name in ("motion", "poses", "every")):
         own |= _times_of(messages)
+    if "group" in own and task != "consistency":
+        own |= _selection(task, messages, given)
     return own | given

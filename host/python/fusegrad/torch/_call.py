@@ -82,7 +82,9 @@ class _Tensors(Library):
             "mean": matrices.new_zeros(matrices.shape[-1]),
             "cov": matrices.reshape(-1, *matrices.shape[-2:]),
         }
-        inverse = _run("invert", inputs, {"_quiet": True}, (), 0)["new_cov"].reshape(matrices.shape)
+        inverse = _run("invert", inputs, {"_quiet": True, "on_bad": "zero"}, (), 0)["new_cov"].reshape(
+            matrices.shape
+        )
         return inverse + 0 * matrices.nan_to_num()  # This carries the NaN of on_bad="nan" back.
 
     def arange(self, size: int) -> Tensor:
