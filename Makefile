@@ -108,6 +108,7 @@ bench: python $(BENCH_VENV)/installed
 	cmake --build $(BUILD) -j $(JOBS) --target benchmarks
 	$(BUILD)/bin/fusegrad_bench
 	$(BUILD)/bin/fusegrad_bench_menu
+	$(BUILD)/bin/fusegrad_bench_robust
 	$(BUILD)/bin/fusegrad_bench_shapes
 	PYTHONPATH=$(BUILD)/python $(BENCH_PYTHON) bench/peers.py $(BUILD)/peers.png
 	PYTHONPATH=$(BUILD)/python $(BENCH_PYTHON) bench/tracks.py

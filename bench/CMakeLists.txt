@@ -8,7 +8,7 @@ set_source_files_properties(eigen_loops.cpp eigen_tracks.cpp PROPERTIES
                             COMPILE_OPTIONS "-O3;-march=native;-fno-math-errno;-ffp-contract=fast;-w")
 
 add_custom_target(benchmarks DEPENDS fusegrad_bench)
-foreach(name IN ITEMS menu node shapes weights)
+foreach(name IN ITEMS menu node robust shapes weights)
   add_executable(fusegrad_bench_${name} EXCLUDE_FROM_ALL ${name}.cpp)
   fusegrad_sees(fusegrad_bench_${name} bench)
   target_link_libraries(fusegrad_bench_${name} PRIVATE fusegrad)

@@ -148,9 +148,11 @@ class FoldSteps {
     members_.admitted = true;
     distances_ = {scratch<Real>(member_count()), scratch<Real>(member_count())};
     verdicts_ = scratch<Verdict>(group_count());
+    least_axes_ = scratch<float>(group_count());
     launch(kernels::MeasureFromFused<Real>{members_, fused_, method.equal_weights, distances_},
            {member_count()}, entries());
-    launch(kernels::JudgeGroups<Real>{members_, distances_, limit, verdicts_}, all_groups(), mean_size());
+    launch(kernels::JudgeGroups<Real>{members_, distances_, limit, verdicts_, least_axes_}, all_groups(),
+           mean_size());
     std::vector<Index> list;
     const Items suspects =
         groups_where(list, [&](Index group) { return verdicts_[group] == Verdict::suspect; });
@@ -169,7 +171,8 @@ class FoldSteps {
       fold_groups(method, FoldPlan(whole_groups(job_.groups, list)));
     }
     auto* widenings = scratch<kernels::Widening>(group_count());
-    launch(kernels::Widen<Real>{members_, distances_, fused_, dim_, method.equal_weights, widenings},
+    launch(kernels::Widen<Real>{members_, distances_, least_axes_, fused_, dim_, method.equal_weights,
+                                widenings},
            all_groups(), mean_size());
     finish_members();
     if (job_.loss == Loss::none) return;
@@ -412,6 +415,7 @@ class FoldSteps {
   Real* information_ = nullptr;
   double* nodes_ = nullptr;  // For `LeaveOneOut`
   kernels::MemberDistances<Real> distances_{};
+  float* least_axes_ = nullptr;
   Verdict* verdicts_ = nullptr;
 
   // What is left for the separate steps of the pull-back.

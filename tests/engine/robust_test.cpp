@@ -16,7 +16,8 @@ struct Crowd {
     std::mt19937 random(size);
     std::normal_distribution<double> error(0, true_sigma);
     for (int k = 0; k < groups * size; ++k) {
-      members.add({error(random) + (k % size < outliers_each ? 60 * true_sigma : 0), error(random)}, {1, 0, 0, 1});
+      members.add({error(random) + (k % size < outliers_each ? 60 * true_sigma : 0), error(random)},
+                  {1, 0, 0, 1});
       group.push_back(k / size);
     }
   }
@@ -32,12 +33,14 @@ class Robust : public EachBackend {
   }
 
   static double share_gated(const Fused<double>& fused) {
-    return static_cast<double>(std::ranges::count(fused.member_status, Status::gated)) / static_cast<double>(fused.member_status.size());
+    return static_cast<double>(std::ranges::count(fused.member_status, Status::gated)) /
+           static_cast<double>(fused.member_status.size());
   }
 
   static double mean_nees(const Fused<double>& fused) {
     double sum = 0;
-    for (std::size_t k = 0; k < fused.mean.size(); ++k) sum += fused.mean[k] * fused.mean[k] / fused.cov[2 * k + k % 2];
+    for (std::size_t k = 0; k < fused.mean.size(); ++k)
+      sum += fused.mean[k] * fused.mean[k] / fused.cov[2 * k + k % 2];
     return sum / static_cast<double>(fused.count.size());
   }
 };
@@ -57,7 +60,8 @@ TEST_P(Robust, WidensByHowFarTheAgreementIsPastItsQuantile) {
 }
 
 TEST_P(Robust, LosesAboutOneHonestMemberInAThousand) {
-  for (const int size : {3, 12, 100}) EXPECT_LT(share_gated(fuse(Crowd(3000 / size, size, 1))), 0.003) << size;
+  for (const int size : {3, 12, 100})
+    EXPECT_LT(share_gated(fuse(Crowd(3000 / size, size, 1))), 0.003) << size;
 }
 
 TEST_P(Robust, KeepsMembersWhoseCovariancesAreOnlyUnderstated) {
@@ -100,8 +104,11 @@ TEST_P(Robust, CountsEachSenderOnceAndGatesAmongSendersToo) {
   add(2, 1);
   add(3, 2);
   const std::vector<Index> group(sender.size());
-  const Results got = runtime.apply({.name = "fuse", .fusion = Rule::robust},
-                                    {{"mean", {members.mean, {group.size(), 1}}}, {"cov", members.cov}, {"group", group}, {"sender", sender}});
+  const Results got =
+      runtime.apply({.name = "fuse", .fusion = Rule::robust}, {{"mean", {members.mean, {group.size(), 1}}},
+                                                               {"cov", members.cov},
+                                                               {"group", group},
+                                                               {"sender", sender}});
   EXPECT_TRUE(matches<double>(got.get<double>("fused_mean"), {1}));
   EXPECT_TRUE(matches<double>(got.get<double>("fused_cov"), {1.0 / 3}));
   EXPECT_EQ(got.get<Index>("count")[0], 41);
@@ -112,7 +119,10 @@ TEST_P(Robust, HasExactGradientsWhereItGatesAndWidens) {
   const std::vector<Index> sender{0, 1, 0, 0, 0, 1, 1, 1, 2, 2, 3, 4};
   const auto run = [&] {
     return runtime.apply({.name = "through", .cost = Cost("nll"), .fusion = Rule::robust},
-                         {{"mean", {crowd.members.mean, {12, 2}}}, {"cov", crowd.members.cov}, {"group", crowd.group}, {"sender", sender}},
+                         {{"mean", {crowd.members.mean, {12, 2}}},
+                          {"cov", crowd.members.cov},
+                          {"group", crowd.group},
+                          {"sender", sender}},
                          {"mean", "cov"});
   };
   const auto slope = [&](double& value) {
@@ -125,7 +135,8 @@ TEST_P(Robust, HasExactGradientsWhereItGatesAndWidens) {
   };
   const Results got = run();
   ASSERT_TRUE(std::isnan(got.get<double>("cost")[0]));
-  ASSERT_GE(std::ranges::count_if(got.get<double>("cost"), [](double cost) { return std::isfinite(cost); }), 8);
+  ASSERT_GE(std::ranges::count_if(got.get<double>("cost"), [](double cost) { return std::isfinite(cost); }),
+            8);
   for (std::size_t k = 2; k < 12; ++k) {
     if (std::isnan(got.get<double>("cost")[k])) continue;
     EXPECT_NEAR(got.get<double>("grad_mean")[2 * k], slope(crowd.members.mean[2 * k]), 1e-7) << k;
@@ -134,7 +145,8 @@ TEST_P(Robust, HasExactGradientsWhereItGatesAndWidens) {
 }
 
 TEST_P(Robust, KeepsTheMembersThatTheReferenceKeeps) {
-  for (const Crowd& crowd : {Crowd(100, 3, 3), Crowd(40, 9, 1), Crowd(20, 20, 10, 3), Crowd(50, 5, 1, 2), Crowd(10, 40, 1.3)}) {
+  for (const Crowd& crowd :
+       {Crowd(100, 3, 3), Crowd(40, 9, 1), Crowd(20, 20, 10, 3), Crowd(50, 5, 1, 2), Crowd(10, 40, 1.3)}) {
     const auto want = reference.fuse(Rule::robust, crowd.members.estimates(), crowd.group);
     const auto got = fuse(crowd);
     EXPECT_EQ(got.member_status, want.member_status);

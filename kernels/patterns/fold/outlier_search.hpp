@@ -22,7 +22,7 @@ class ScaledSearch {
 
   /// The scatter is measured again after each round of removals, since they may have lowered it.
   FUSEGRAD_KERNEL void run(OutlierSearch<Real, Dim>& search, double gate) {
-    if (const double limit = measure_all() ? group_.limit(gate) : group_.kUndecided;
+    if (const double limit = measure_all() ? group_.survey(gate).limit : group_.kUndecided;
         limit != group_.kUndecided) {
       FUSEGRAD_ONCE(group) group_.set_aside_beyond(limit);
       return;

@@ -76,9 +76,14 @@ class GroupDistances {
     }
   }
 
-  /// Returns the largest NIS that passes, or ∞ if all do. That needs no search if the members past the gate
-  /// are too few and too near to have moved the others' distances, as those that chance puts there are.
-  [[nodiscard]] FUSEGRAD_KERNEL double limit(double gate) const {
+  struct Survey {
+    double limit;  ///< The largest NIS that passes, or ∞ if all do
+    double axes;   ///< The sum over the members within the gate
+  };
+
+  /// The limit needs no search if the members past the gate are too few and too near to have moved the
+  /// others' distances, as those that chance puts there are.
+  [[nodiscard]] FUSEGRAD_KERNEL Survey survey(double gate) const {
     Index count = 0;
     Index beyond = 0;
     bool is_far = false;
@@ -95,11 +100,11 @@ class GroupDistances {
         is_far = is_far || !(nis <= kFarthestByChance * gate);
       }
     });
-    if (beyond == 0 || count <= 2) return kInfinity<double>;
+    if (beyond == 0 || count <= 2) return {kInfinity<double>, axes};
     const bool by_chance =
         !is_far && count >= kFewestForChance && beyond <= max(1, count / kMembersForOneByChance);
-    return by_chance && squares <= kMostScatterByChance * axes ? gate * max(1.0, squares / max(axes, 1.0))
-                                                               : kUndecided;
+    if (!by_chance || squares > kMostScatterByChance * axes) return {kUndecided, 0};
+    return {gate * max(1.0, squares / max(axes, 1.0)), axes};
   }
 
   /// Returns whether any member was past the limit.
@@ -127,10 +132,12 @@ struct JudgeGroups {
   MemberDistances<Real> distances;
   double gate;
   Verdict* verdicts;
+  float* least_axes;  ///< [G]: no more than the members that stay have measured between them
 
   FUSEGRAD_KERNEL void operator()(Index number) const {
     const GroupDistances<Real> group(members, distances, number);
-    const double limit = group.limit(gate);
+    const auto [limit, axes] = group.survey(gate);
+    least_axes[number] = static_cast<float>(axes);
     if (limit == group.kUndecided) {
       verdicts[number] = Verdict::suspect;
     } else {
@@ -147,15 +154,18 @@ struct Widen {
 
   Members<Real> members;
   MemberDistances<Real> distances;
+  const float* least_axes;
   FusedRows<Real> fused;
   std::size_t dim;
   bool equal_weights;
   Widening* widenings;
 
   FUSEGRAD_KERNEL void operator()(Index group) const {
-    constexpr double kLeastLimit = 10;  // Under that of one degree of freedom
     widenings[group] = {};
-    if (fused.status[group] != Status::ok || fused.agreement[group] < kLeastLimit) return;
+    // The 0.999 quantile for ν degrees of freedom is over ν + √(19ν + 77).
+    const double fewest = max(0.0, least_axes[group] - static_cast<double>(dim));
+    const double excess = fused.agreement[group] - fewest;
+    if (excess * std::abs(excess) < 19 * fewest + 77 || fused.status[group] != Status::ok) return;
     Real* cov = fused.cov + group * dim * dim;
     double degrees = 0;
     GroupDistances<Real>(members, distances, group).each([&](Index member) {
