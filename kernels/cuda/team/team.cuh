@@ -175,6 +175,12 @@ FUSEGRAD_KERNEL Lane nan_unless_finite(const Array<Lane, Dim, Shape>& a) {
   return nan_unless_finite(rows);
 }
 
+template <class Lane, class Dim>
+  requires InTeam<Dim>
+FUSEGRAD_KERNEL Lane count_axes(const Vector<Mask<Lane>, Dim>& axes) {
+  return axes.dim().sum(axes[0] ? Lane{1} : Lane{});
+}
+
 template <int Size>
 FUSEGRAD_KERNEL bool on_some_axis(const Vector<bool, Team<Size>>& axes) {
   return axes.dim().where(axes[0]) != 0;
