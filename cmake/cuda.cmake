@@ -25,8 +25,9 @@ else()
 endif()
 
 # The library loads only a plug-in that agrees with it on everything that crosses between them, which
-# includes each kernel's arguments.
+# includes each kernel's arguments. It does not include their tuning.
 file(GLOB_RECURSE boundary RELATIVE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/kernels/*.hpp)
+list(REMOVE_ITEM boundary kernels/cuda/tuning.hpp)
 list(APPEND boundary
      engine/backends/backend.hpp engine/backends/cuda/plugin.hpp engine/memory/gpu.hpp
      engine/memory/workspace.hpp include/fusegrad/arrays.hpp include/fusegrad/ports.hpp include/fusegrad/rule.hpp include/fusegrad/status.hpp)
@@ -39,7 +40,8 @@ foreach(header IN LISTS boundary)
 endforeach()
 
 set(FUSEGRAD_PLUGIN_SOURCES
-    kernels/cuda/teams.cu kernels/cuda/fixed_sizes.cu kernels/cuda/crews.cu kernels/cuda/grids.cu
+    kernels/cuda/teams.cu kernels/cuda/fixed_sizes.cu kernels/cuda/crews.cu kernels/cuda/trips.cu kernels/cuda/tracks.cu
+    kernels/cuda/grids.cu
     engine/backends/cuda/keys.cu engine/backends/cuda/backend.cu engine/backends/cuda/pool.cu
     engine/memory/workspace.cpp)
 list(TRANSFORM FUSEGRAD_PLUGIN_SOURCES PREPEND ${PROJECT_SOURCE_DIR}/)

@@ -47,6 +47,10 @@ if(FUSEGRAD_HAS_CUDA AND NOT FUSEGRAD_SANITIZE)
 
   fusegrad_add_plugin(fusegrad_cuda ${CMAKE_CURRENT_SOURCE_DIR}/backends/cuda/device ${FUSEGRAD_PLUGIN_SOURCES})
   target_link_libraries(fusegrad_cuda PRIVATE fusegrad_nvrtc)
+  # What bench/gpu/tune needs to build it without CMake
+  string(REPLACE ${PROJECT_SOURCE_DIR}/ "" files "${FUSEGRAD_PLUGIN_SOURCES};engine/backends/cuda/device/nvrtc.cpp")
+  list(JOIN files " " files)
+  file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/plugin.txt "${FUSEGRAD_BUILD_ID}\n${files}\n")
   target_compile_options(fusegrad_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-Xptxas=-v>)
   if(NOT FUSEGRAD_ALL_CPUS)  # Which is for a build that will move
     execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader OUTPUT_VARIABLE cards ERROR_QUIET)
@@ -66,7 +70,8 @@ if(FUSEGRAD_HAS_CUDA AND NOT FUSEGRAD_SANITIZE)
     set(cuda_sources ${FUSEGRAD_PLUGIN_SOURCES})
     list(FILTER cuda_sources INCLUDE REGEX "\\.cu$")
     set_property(SOURCE ${cuda_sources} PROPERTY COMPILE_OPTIONS "-gencode=arch=compute_75,code=[compute_75,sm_80,sm_90]")
-    set_property(SOURCE ${PROJECT_SOURCE_DIR}/kernels/cuda/fixed_sizes.cu PROPERTY COMPILE_OPTIONS
+    set_property(SOURCE ${PROJECT_SOURCE_DIR}/kernels/cuda/fixed_sizes.cu ${PROJECT_SOURCE_DIR}/kernels/cuda/trips.cu
+                 PROPERTY COMPILE_OPTIONS
                  -gencode=arch=compute_75,code=compute_75 "-gencode=arch=compute_80,code=[sm_80,sm_90]")
   endif()
   set_property(TARGET fusegrad_cuda PROPERTY CUDA_COMPILER_LAUNCHER

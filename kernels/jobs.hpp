@@ -86,6 +86,11 @@ struct Groups {
   const Index* group_of;  ///< [member_count], in input order
   const Index* order;     ///< [member_count], or null if they are sorted as they are
   const Index* offsets;   ///< [count + 1]: group g has the positions from `offsets[g]` to `offsets[g + 1]`
+  Index largest = 0;      ///< No group has more members. It is 0 if that is not known.
+
+  [[nodiscard]] constexpr Index most_members() const {
+    return largest > 0 && largest < member_count ? largest : member_count;
+  }
 
   [[nodiscard]] constexpr Index member_at(Index position) const {
     return order != nullptr ? order[position] : position;

@@ -22,6 +22,7 @@ enum class LaneKind : std::uint8_t {
   scalar,  ///< For work that branches
   simd,
   simd_float64,  ///< Whatever the precision of its arrays
+  warp,          ///< It runs only on a GPU, whose threads share its items in a way of its own.
 };
 
 constexpr bool is_simd(LaneKind lanes) { return lanes == LaneKind::simd || lanes == LaneKind::simd_float64; }
@@ -54,7 +55,14 @@ constexpr std::size_t scratch_size(const Slots& counts, std::size_t capacity) {
 struct Items {
   Index count = 0;
   const Index* list = nullptr;
+
+  /// With these offsets of `Groups`, a GPU passes over the items that a `WarpTrip` has taken. They are groups
+  /// or, with `group_of`, members.
+  const Index* offsets = nullptr;
+  const Index* group_of = nullptr;
 };
+
+inline constexpr Index kLongestWarpTrip = 32;
 
 template <class Real>
 inline constexpr Precision kPrecision = sizeof(Real) == sizeof(double) ? Precision::f64 : Precision::f32;

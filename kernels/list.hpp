@@ -17,6 +17,7 @@
 #include "kernels/patterns/fold/pull_back.hpp"
 #include "kernels/patterns/fold/round_trip.hpp"
 #include "kernels/patterns/fold/sum_terms.hpp"
+#include "kernels/patterns/fold/warp_trip.hpp"
 #include "kernels/patterns/fold/weights.hpp"
 #include "kernels/patterns/rows.hpp"
 #include "kernels/patterns/scan/filter.hpp"
@@ -36,20 +37,20 @@ using ScanKernels =
 
 /// Every kernel, in one precision.
 template <class Real>
-using Kernels =
-    Joined<MappedOperations::Each<Map, Real>, Methods::Each<Fold, Real>, Methods::Each<FoldSummaries, Real>,
-           Methods::Each<PullBack, Real>, Methods::Each<RoundTrip, Real>,
-           TypeList<PullBack<Disagreement, Real>, RoundTrip<Disagreement, Real>, ShareTotals<Real>>,
-           TypeList<Weigh<Real>, PullBackWeights<Real>, PullBack<OptimalWeights, Real>>,
-           TypeList<ScreenWeights, NormaliseWeights, PullBackGivenWeights<Real>, AgreementTerms<Real>,
-                    CountFreedom<Real>>,
-           TypeList<MeasureFromFused<Real>, JudgeGroups<Real>, SearchSuspects<Real>, Widen<Real>,
-                    PullBack<WidenedSum, Real>>,
-           TypeList<FindAlike, EnlistPools<Real>, CountPooled, SpreadPools<Real>>,
-           TypeList<Admit<Real>, Directions<Real>, Unwrap, Gate<Real>, MeasureMembers<Real>, FinishMembers>,
-           TypeList<SumTerms<Real>, ChooseAxes<Real>, Rescale<Real>, InheritFaults<Real>, Enumerate,
-                    RoundSums<Real>>,
-           TypeList<FinishMessages<Real>, FindLatest<Real>, MergeFaults<Real>>, ScanKernels<Real>>;
+using Kernels = Joined<
+    MappedOperations::Each<Map, Real>, Methods::Each<Fold, Real>, Methods::Each<FoldSummaries, Real>,
+    Methods::Each<PullBack, Real>, Methods::Each<RoundTrip, Real>,
+    TypeList<PullBack<Disagreement, Real>, RoundTrip<Disagreement, Real>, WarpTrip<Real>, ShareTotals<Real>>,
+    TypeList<Weigh<Real>, PullBackWeights<Real>, PullBack<OptimalWeights, Real>>,
+    TypeList<ScreenWeights, NormaliseWeights, PullBackGivenWeights<Real>, AgreementTerms<Real>,
+             CountFreedom<Real>>,
+    TypeList<MeasureFromFused<Real>, JudgeGroups<Real>, SearchSuspects<Real>, Widen<Real>,
+             PullBack<WidenedSum, Real>>,
+    TypeList<FindAlike, EnlistPools<Real>, CountPooled, SpreadPools<Real>>,
+    TypeList<Admit<Real>, Directions<Real>, Unwrap, Gate<Real>, MeasureMembers<Real>, FinishMembers>,
+    TypeList<SumTerms<Real>, ChooseAxes<Real>, Rescale<Real>, RescaleTogether<Real>, InheritFaults<Real>,
+             Enumerate, RoundSums<Real>>,
+    TypeList<FinishMessages<Real>, FindLatest<Real>, MergeFaults<Real>>, ScanKernels<Real>>;
 
 /// The kernel must outlive it.
 template <class Real, class Kernel>

@@ -16,21 +16,42 @@ struct Job {
   std::string name;
   Operation operation;
   std::vector<std::string> wrt{"mean", "cov"};
+  Precision precision = Precision::f64;
+  int group_size = 8;
+  bool is_ragged = false;  ///< Whether the groups have from 1 to twice that many members
+  bool states_largest_group = true;
+  int targets = 8;  ///< Of `pairwise`
 };
 
-/// `kl`, `information`, `nll` through it, and `wasserstein`.
+/// `nll` through `information`, which is the main job, and then `kl`, `information` and `wasserstein`.
 std::vector<Job> headline_jobs();
+
+/// The main job in other forms, many tracks, and a large `pairwise`.
+std::vector<Job> variant_jobs();
 
 /// Every operation, rule and motion, with a few of the costs.
 std::vector<Job> other_jobs();
 
+/// A job's inputs in pageable memory, with consecutive groups. Making them is slow, so all calls share one.
+struct Inputs {
+  /// The estimates take about `bytes`.
+  Inputs(const Job& job, int dim, std::size_t bytes);
+  Inputs(const Inputs&) = delete;
+  Inputs& operator=(const Inputs&) = delete;
+
+  Operation operation;
+  std::vector<std::string> wrt;
+  Results values;
+  ArrayViews views;
+  std::size_t count;  ///< Of estimates or, for `pairwise`, of pairs
+};
+
 enum class Memory : std::uint8_t { pageable, pinned, device };
 
-/// A job's arrays in float64, with consecutive groups of 8.
 class Call {
  public:
-  /// The estimates take about `bytes`.
-  Call(const Job& job, int dim, std::size_t bytes, const engine::Gpu& gpu, Memory place);
+  /// The inputs must outlive it.
+  Call(const Inputs& inputs, const engine::Gpu& gpu, Memory place);
 
   /// It waits for the results.
   void run(const Runtime& runtime) const;
@@ -38,14 +59,16 @@ class Call {
   /// Σ |x| over the real results.
   [[nodiscard]] double checksum() const;
 
-  std::size_t count = 0;
   double bytes_in = 0;
   double bytes_out = 0;
 
  private:
   void* allocate(std::size_t bytes);
 
-  Operation operation_;
+  template <class Real>
+  [[nodiscard]] double checksum_of(const ArrayView& array) const;
+
+  const Operation& operation_;
   std::unique_ptr<engine::Queue> queue_;
   Memory place_;
   std::vector<engine::Buffer> owned_;

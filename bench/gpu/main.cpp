@@ -1,6 +1,5 @@
 /// Times the cuda back end beside the cpu back end and the GPU's own copies. Given a CSV file, it times the
-/// headline jobs and leaves their times there for torch_peer.py. Otherwise it times the other jobs. `--once`
-/// is for report.py.
+/// headline jobs and leaves their times there for torch_peer.py. `--once` is for report.py.
 #include <cstdio>
 #include <fstream>
 #include <optional>
@@ -48,58 +47,74 @@ class Timings {
     std::printf("%-40s %11s %11s %8s", "ns per estimate", "cpu", "resident", "of copy");
   }
 
+  /// The small sizes of every job come first, in case the time runs out.
   void headlines(std::ofstream times, int largest_dim) {
     std::printf(" %11s %8s %11s\n", "pinned", "of PCIe", "pageable");
-    for (const Job& job : headline_jobs()) {
-      for (const int dim : {3, 6, 12, 32, 64, 256}) {
-        if (dim > (job.name == "wasserstein" ? kSizes.back() : largest_dim)) continue;
-        const Measurement resident = start_row(job, dim);
-        const Measurement pinned = measure(job, dim, cuda_, Memory::pinned);
-        std::printf(" %11.2f %7.0f%% %11.2f\n", pinned.each, 100 * pinned.rate_in / rates_.link,
-                    measure(job, dim, cuda_, Memory::pageable).each);
-        times << job.name << ',' << dim << ',' << resident.count << ',' << resident.each
-              << std::endl;  // NOLINT(performance-avoid-endl): a later crash must not lose it.
+    for (const int dim : {3, 6, 2, 12, 32, 64, 256}) {
+      for (const Job& job : headline_jobs()) {
+        if (dim > largest_dim || (job.name == "wasserstein" && dim > kSizes.back())) continue;
+        row(job, dim, [&](const Inputs& inputs, const Measurement& resident) {
+          times << job.name << ',' << dim << ',' << inputs.count << ',' << resident.each
+                << std::endl;  // NOLINT(performance-avoid-endl): a later crash must not lose it.
+          const Measurement pinned = measure(inputs, cuda_, Memory::pinned);
+          std::printf(" %11.2f %7.0f%% %11.2f", pinned.each, 100 * pinned.rate_in / rates_.link,
+                      measure(inputs, cuda_, Memory::pageable).each);
+        });
       }
     }
   }
 
-  void others(int largest_dim) {
+  void resident(const std::vector<Job>& jobs, int largest_dim) {
     std::puts("");
-    for (const Job& job : other_jobs()) {
-      for (const int dim : kSizes) {
-        if (dim > largest_dim || !test::Example::suits(job.operation, dim)) continue;
-        start_row(job, dim);
-        std::puts("");
+    for (const int dim : kSizes) {
+      for (const Job& job : jobs) {
+        if (dim <= largest_dim && test::Example::suits(job.operation, dim))
+          row(job, dim, [](const auto&...) {});
       }
     }
   }
+
+  [[nodiscard]] int failures() const { return failures_; }
 
  private:
   struct Measurement {
-    std::size_t count;
     double each;  ///< In nanoseconds
     double rate_in;
     double rate;
   };
 
-  Measurement start_row(const Job& job, int dim) {
-    gpu_.trim();
-    expected_.reset();
-    const Measurement on_cpu = measure(job, dim, cpu_, Memory::pageable);
-    const Measurement resident = measure(job, dim, cuda_, Memory::device);
-    std::printf("%-34s d=%-3d %11.2f %11.3f %7.0f%%", job.name.c_str(), dim, on_cpu.each, resident.each,
-                100 * resident.rate / rates_.device);
-    return resident;
+  /// Prints the times of the cpu back end and of resident data, and then what `more` does. A failure ends
+  /// only this row.
+  void row(const Job& job, int dim, const auto& more) {
+    std::printf("%-34s d=%-3d", job.name.c_str(), dim);
+    std::fflush(stdout);
+    try {
+      gpu_.trim();
+      expected_.reset();
+      // Above d = 32 the work grows as d³, and the time is better spent on more jobs.
+      const Inputs inputs(job, dim, dim > kSizes.back() ? bytes_ / 4 : bytes_);
+      tolerance_ = job.precision == Precision::f64 ? 1e-9 : 1e-4;
+      std::printf(" %11.2f", measure(inputs, cpu_, Memory::pageable).each);
+      const Measurement resident = measure(inputs, cuda_, Memory::device);
+      std::printf(" %11.3f %7.0f%%", resident.each, 100 * resident.rate / rates_.device);
+      more(inputs, resident);
+    } catch (const std::exception& failure) {
+      std::printf("  FAILED: %s", failure.what());
+      ++failures_;
+    }
+    std::puts("");
   }
 
-  Measurement measure(const Job& job, int dim, const Runtime& runtime, Memory place) {
-    const Call call(job, dim, bytes_, gpu_, place);
+  Measurement measure(const Inputs& inputs, const Runtime& runtime, Memory place) {
+    const Call call(inputs, gpu_, place);
     const double seconds = best_seconds(kRounds, [&] { call.run(runtime); })[0];
     const double checksum = call.checksum();
     if (!expected_) expected_ = checksum;
-    if (!(std::abs(checksum / *expected_ - 1) < 1e-9))
-      throw std::runtime_error(job.name + " differs from the cpu's at d = " + std::to_string(dim));
-    return {call.count, 1e9 * seconds / static_cast<double>(call.count), call.bytes_in / seconds,
+    if (!(std::abs(checksum / *expected_ - 1) < tolerance_)) {
+      std::printf("  MISMATCH: %.12g, for the cpu's %.12g", checksum, *expected_);
+      ++failures_;
+    }
+    return {1e9 * seconds / static_cast<double>(inputs.count), call.bytes_in / seconds,
             (call.bytes_in + call.bytes_out) / seconds};
   }
 
@@ -110,21 +125,28 @@ class Timings {
   std::size_t bytes_;
   Rates rates_;
   std::optional<double> expected_;
+  double tolerance_ = 0;
+  int failures_ = 0;
 };
 
-/// Each job's name comes after whatever the plug-in prints of it.
+/// Runs each job twice, since a first call also places its constants. After whatever the plug-in prints of
+/// each run come "warm", and then the job's name and the bytes of its arrays.
 void run_once() {
   constexpr std::size_t kCount = 256;  // A warp's worth of groups
   const auto backend = engine::load_cuda_backend(0);
   const Runtime cuda({.backend = "cuda"});
-  for (const auto& jobs : {headline_jobs(), other_jobs()}) {
-    for (const Job& job : jobs) {
+  for (const auto& jobs : {headline_jobs(), variant_jobs(), other_jobs()}) {
+    for (Job job : jobs) {
+      job.targets = std::min(job.targets, 16);
       for (const int dim : kSizes) {
         if (!test::Example::suits(job.operation, dim)) continue;
         const std::size_t count = dim <= 6 ? kCount : kCount / 4;
-        Call(job, dim, (count - 1) * sizeof(double) * dim * (dim + 1), *backend->gpu(), Memory::device)
-            .run(cuda);
-        std::printf("job\t%s\t%d\n", job.name.c_str(), dim);
+        const Inputs inputs(job, dim, (count - 1) * sizeof(double) * dim * (dim + 1));
+        const Call call(inputs, *backend->gpu(), Memory::device);
+        call.run(cuda);
+        std::puts("warm");
+        call.run(cuda);
+        std::printf("job\t%s\t%d\t%.0f\n", job.name.c_str(), dim, call.bytes_in + call.bytes_out);
       }
     }
   }
@@ -150,11 +172,17 @@ int main(int argc, char** argv) {
   try {
     if (argc == 2 && arguments[1] == "--info") return describe_gpu() ? 0 : 1;
     if (argc == 2 && arguments[1] == "--once") return run_once(), 0;
-    if (argc != 3 && argc != 4)
-      throw std::invalid_argument("usage: fusegrad_bench_gpu (MEGABYTES LARGEST_D [CSV] | --once | --info)");
+    if (argc != 4)
+      throw std::invalid_argument(
+          "usage: fusegrad_bench_gpu (MEGABYTES LARGEST_D (CSV | --variants | --others) | --once | --info)");
     Timings timings(static_cast<std::size_t>(std::stod(arguments[1]) * 1e6));
     const int largest_dim = std::stoi(arguments[2]);
-    argc == 4 ? timings.headlines(std::ofstream(arguments[3]), largest_dim) : timings.others(largest_dim);
+    if (arguments[3].starts_with("--")) {
+      timings.resident(arguments[3] == "--variants" ? variant_jobs() : other_jobs(), largest_dim);
+    } else {
+      timings.headlines(std::ofstream(arguments[3]), largest_dim);
+    }
+    return timings.failures() == 0 ? 0 : 1;
   } catch (const std::exception& failure) {
     std::fprintf(stderr, "%s\n", failure.what());
     return 1;

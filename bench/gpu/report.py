@@ -12,6 +12,7 @@ from pathlib import Path
 
 # One multiprocessor of an H100
 REGISTERS, SHARED_BYTES, WARPS, BLOCKS = 65536, 228 << 10, 64, 32
+SECTOR_BYTES = 32
 
 
 @dataclass
@@ -55,13 +56,13 @@ def compiled(build: Path) -> dict[str, tuple[int, int]]:
     return {name: (int(registers), int(local_bytes)) for registers, local_bytes, name in found}
 
 
-def row(launches: list[Launch]) -> str:
+def row(launches: list[Launch], sorts: int, least_bytes: int) -> str:
     main = max(launches, key=lambda launch: launch.needed)
     needed = sum(launch.needed for launch in launches)
     touched = sum(launch.touched for launch in launches)
     requested = sum(launch.requested for launch in launches)
     return (
-        f"{len(launches):8} {main.registers:9} {max(launch.local_bytes for launch in launches):7} "
+        f"{len(launches) + sorts:8} {SECTOR_BYTES * needed / least_bytes:6.2f} {main.registers:9} {max(launch.local_bytes for launch in launches):7} "
         f"{main.shared_bytes:8} {main.occupancy:9.0%} {touched / needed:7.2f} {requested / needed:9.2f}"
     )
 
@@ -71,15 +72,19 @@ def main(build: Path) -> None:
     symbols = (line.split(" ", 2) for line in output_of("nm", "--demangle", "--defined-only", plugin))
     names = {int(address, 16): short(name) for address, _, name in symbols}
     kernels = compiled(build)
-    print(f"{'':40} launches registers local B shared B occupancy touched requested")
+    print(f"{'':40} launches  bytes registers local B shared B occupancy touched requested")
     launches: list[Launch] = []
+    sorts = 0
     for line in output_of(build / "bin/fusegrad_bench_gpu", "--once", FUSEGRAD_CUDA_PLUGIN=str(plugin)):
-        kind, first, *numbers = line.split("\t")
+        kind, *fields = line.split("\t")
         if kind == "launch":
-            launches.append(Launch(*kernels[names[int(first)]], *map(int, numbers)))
+            launches.append(Launch(*kernels[names[int(fields[0])]], *map(int, fields[1:])))
+        elif kind == "thrust":
+            sorts += 1
         else:
-            print(f"{first:35} d={numbers[0]:2} {row(launches)}")
-            launches = []
+            if kind == "job":
+                print(f"{fields[0]:35} d={fields[1]:2} {row(launches, sorts, int(fields[2]))}")
+            launches, sorts = [], 0
 
 
 if __name__ == "__main__":

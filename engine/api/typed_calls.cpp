@@ -60,7 +60,8 @@ Operation on_groups(const char* name, const Fusion& fusion, const Grouping& grou
           .fusion = fusion,
           .sensors = sensors,
           .groups = grouping.count,
-          .sorted = grouping.sorted};
+          .sorted = grouping.sorted,
+          .largest_group = grouping.largest};
 }
 
 template <class Real>

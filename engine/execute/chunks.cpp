@@ -14,12 +14,14 @@ namespace {
 namespace tuning = kernels::tuning;
 using ChunkWork = std::function<void(Workspace&, const Chunk&)>;
 
-void run_chunk(const Backend& backend, Workspace& workspace, Chunk chunk, const Index* group_of, bool sorted,
+/// The grouping is that of the chunk, in the back end's memory.
+void run_chunk(const Backend& backend, Workspace& workspace, Chunk chunk, const Grouping& grouping,
                const ChunkWork& work) {
-  if (group_of != nullptr) {
-    chunk.groups = backend.group(
-        {{group_of, static_cast<std::size_t>(chunk.members.count)}, chunk.group_rows.count, sorted},
-        workspace);
+  if (!grouping.group.empty() && grouping.sorted && backend.gpu() != nullptr) {
+    chunk.groups = {grouping.count, chunk.members.count, grouping.group.data(), nullptr,
+                    nullptr,        grouping.largest};
+  } else if (!grouping.group.empty()) {
+    chunk.groups = backend.group(grouping, workspace);
   }
   work(workspace, chunk);
 }
@@ -45,16 +47,23 @@ class Cutter {
             .group_rows = {groups_before(first), groups_before(end) - groups_before(first)}};
   }
 
-  /// Each member's group within the chunk, on the GPU. Null without groups.
-  [[nodiscard]] const Index* upload_groups(const Chunk& chunk, Queue& queue) const {
-    if (groups_.count == 0) return nullptr;
+  /// Each member's group within the chunk, on the GPU. It is empty without groups.
+  [[nodiscard]] Grouping upload_groups(const Chunk& chunk, Queue& queue) const {
+    if (groups_.count == 0) return {};
     const std::size_t bytes = chunk.members.count * sizeof(Index);
     auto* staged = static_cast<Index*>(queue.allocate_pinned(bytes));
     for (Index i = 0; i < chunk.members.count; ++i)
       staged[i] = group_at(chunk.members.first + i) - chunk.group_rows.first;
     void* copy = queue.allocate(bytes);
     queue.upload(copy, staged, bytes);
-    return static_cast<const Index*>(copy);
+    Index largest = 0;
+    for (const Index* offset = groups_.offsets + chunk.group_rows.first;
+         const Index end : std::span(offset + 1, chunk.group_rows.count))
+      largest = std::max(largest, end - *offset++);
+    return {{static_cast<const Index*>(copy), static_cast<std::size_t>(chunk.members.count)},
+            chunk.group_rows.count,
+            true,
+            largest};
   }
 
  private:
@@ -88,8 +97,7 @@ void stream_chunks(const Destination& destination, const Workload& batch, const 
     const Chunk chunk = cutter.cut(next, most_rows);
     try {
       Workspace workspace(&gpu);
-      run_chunk(destination.backend, workspace, chunk, cutter.upload_groups(chunk, *workspace.queue()), true,
-                work);
+      run_chunk(destination.backend, workspace, chunk, cutter.upload_groups(chunk, *workspace.queue()), work);
       workspace.send_back();
       in_flight.push_back(std::move(workspace));
       next += chunk.members.count;
@@ -118,7 +126,7 @@ void in_chunks(const Destination& destination, const Workload& batch, const Chun
   Workspace workspace = destination.workspace();
   const Grouping& grouping = batch.grouping;
   run_chunk(destination.backend, workspace, {.members = {0, batch.count}, .group_rows = {0, grouping.count}},
-            grouping.group.empty() ? nullptr : grouping.group.data(), grouping.sorted, work);
+            grouping, work);
 }
 
 }  // namespace fusegrad::engine

@@ -34,7 +34,7 @@ class Executor {
     } else if (settings_.fusion) {
       fuse(*settings_.fusion);
     } else if (call_.declaration->pattern == kernels::Pattern::scan) {
-      run_tracks(launcher_, call_, job_, chunk_.groups);
+      run_tracks(launcher_, call_, job_, launcher_.with_offsets(chunk_.groups));
     } else {
       if (call_.declaration->converts) prepare_conversion();
       if (call_.declaration->takes_motion) job_.motion = motion_of(call_, workspace_);
@@ -131,7 +131,7 @@ class Executor {
     constexpr int kCost = kPort<CostOperation, "cost">;
     if (job.gradients[kCost].data == nullptr)
       job.gradients[kCost] = stand_in(call_, call_.ports()[kCost], kVarType<Real>, 1, workspace_);
-    launcher_.map(mapped<kernels::PullToTarget, Real>(), job, items);
+    launcher_.map(mapped<kernels::PullToTarget<>, Real>(), job, items);
   }
 
   kernels::GradientRows<Real> cost_results() {
@@ -143,9 +143,12 @@ class Executor {
   /// Wrappers act on what each estimate's sender gets.
   void rescale(const Operand& grad_cost) {
     if (wrappers_ == CostDefinition::Wrapper() && grad_cost.data == nullptr) return;
-    launcher_.run<Real>(
-        kernels::Rescale<Real>{cost_results(), dim_, wrappers_.scale, wrappers_.limit, grad_cost}, members_,
-        dim_ * dim_);
+    const kernels::Rescale<Real> kernel{cost_results(), dim_, wrappers_.scale, wrappers_.limit, grad_cost};
+    if (launcher_.on_gpu() && call_.sizes.d() > kernels::tuning::kMostRescaledAlone) {
+      launcher_.run<Real>(kernels::RescaleTogether<Real>{kernel}, members_, dim_ * dim_, call_.sizes.d());
+    } else {
+      launcher_.run<Real>(kernel, members_, dim_ * dim_);
+    }
   }
 
   void cost_of_each(const Cost& cost) {
@@ -168,8 +171,10 @@ class Executor {
   }
 
   template <class Op>
-  void run_fold(const FoldJob<Real>& fold) {
-    if (!call_.values[kPort<Op, "sender">].given) return launcher_.fold(fold);
+  void run_fold(FoldJob<Real>& fold) {
+    const bool has_senders = call_.values[kPort<Op, "sender">].given;
+    if (has_senders || !launcher_.is_one_launch(fold)) fold.groups = launcher_.with_offsets(fold.groups);
+    if (!has_senders) return launcher_.fold(fold);
     launcher_.fold_within(fold, settings_.within.value_or(Rule::intersection),
                           static_cast<const Index*>(senders<Op>()));
   }

@@ -42,8 +42,8 @@ Operand stand_in(const Call& call, const kernels::Port& port, VarType type, doub
   const std::size_t width = call.sizes[port.width];
   std::vector<double> values(call.sizes[port.height] * width);
   for (std::size_t at = 0; at < values.size(); at += width > 1 ? width + 1 : 1) values[at] = diagonal;
-  if (type == VarType::f64) return {const_cast<double*>(workspace.constant(values)), 0};
-  return {const_cast<float*>(workspace.constant(std::vector<float>(values.begin(), values.end()))), 0};
+  if (type == VarType::f64) return {const_cast<double*>(workspace.usual_constant(values)), 0};
+  return {const_cast<float*>(workspace.usual_constant(std::vector<float>(values.begin(), values.end()))), 0};
 }
 
 MapJob place_operands(const Call& call, const Chunk& chunk, Workspace& workspace) {

@@ -39,7 +39,7 @@ kernels::Screen screen_of(const Call& call, Workspace& workspace) {
   const std::vector<int>& angles = call.step->space.angles();
   std::vector<std::uint8_t> is_angle(angles.empty() ? 0 : call.sizes.d());
   for (const int axis : angles) is_angle[axis] = 1;
-  return {.is_angle = workspace.constant(is_angle),
+  return {.is_angle = workspace.usual_constant(is_angle),
           .gate = sensors.gate > 0 ? gate_limit(sensors.gate, call.sizes.d()) : 0};
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <stdexcept>
@@ -19,7 +20,7 @@ struct OutOfMemory : GpuFailure {
 };
 
 /// A block of memory, and how to free it.
-using Buffer = std::unique_ptr<void, void (*)(void*)>;
+using Buffer = std::unique_ptr<void, std::function<void(void*)>>;
 
 /// A stream with memory of its own, on loan from a pool. Work runs in the order in which it is queued.
 class Queue {
@@ -42,6 +43,13 @@ class Queue {
   /// An upload of a few kilobytes, after which `from` is free at once.
   virtual void write(void* to, const void* from, std::size_t bytes) = 0;
 
+  /// Returns a copy of a few bytes that many calls share, such as a default. The next call may find it there.
+  [[nodiscard]] virtual const void* recall(const void* from, std::size_t bytes) {
+    void* copy = allocate(bytes);
+    write(copy, from, bytes);
+    return copy;
+  }
+
   virtual void wait() = 0;
 };
 
@@ -49,8 +57,8 @@ class Gpu {
  public:
   virtual ~Gpu() = default;
 
-  /// On a caller's stream, nothing ever waits. Otherwise the queue has a stream of its own, and finishes its
-  /// work before it goes.
+  /// On a caller's stream, nothing ever waits, and the stream may be under capture into a graph. Otherwise
+  /// the queue has a stream of its own, and finishes its work before it goes.
   [[nodiscard]] virtual std::unique_ptr<Queue> queue(std::optional<void*> stream = {}) const = 0;
 
   /// Outside the pool. Freeing it waits for the GPU.

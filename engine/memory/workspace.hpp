@@ -63,6 +63,13 @@ class Workspace {
     return copy;
   }
 
+  /// The same for numbers that seldom change. They spare a GPU a launch from the second call on.
+  template <class T>
+  const T* usual_constant(const std::vector<T>& values) {
+    if (!queue_ || values.empty()) return constant(values);
+    return static_cast<const T*>(queue_->recall(values.data(), values.size() * sizeof(T)));
+  }
+
   /// Uninitialised.
   template <class T>
   T* scratch(std::size_t count) {

@@ -85,7 +85,7 @@ class FoldSteps {
     const bool angles = job_.screen.is_angle != nullptr;
     const bool gates = job_.screen.gate > 0 || job_.robust;
     const bool measures = job_.of_members.nis != nullptr || job_.of_members.freedom != nullptr;
-    if (!angles && !gates && !measures && !weighs()) return;
+    if ((!angles && !gates && !measures && !weighs()) || launcher_.is_one_launch(job_)) return;
     need_member_status();
     if (weighs() && weight_ == nullptr) weight_ = scratch<double>(member_count());
     if (job_.optimal_weights()) information_ = scratch<Real>(member_count() * entries());
@@ -205,6 +205,7 @@ class FoldSteps {
   /// `fusing` folds the members, and `pulling` takes the loss back to them.
   template <class Fusing, class Pulling>
   void run_passes(const Fusing& fusing, const Pulling& pulling) {
+    if (launcher_.takes_warp_trips(job_)) return run_with_warp_trips(fusing, pulling);
     const bool pulls_back = job_.loss != Loss::none;
     const bool round_trips = pulls_back && !launcher_.on_gpu() && job_.dim <= kernels::kMaxLaneDim;
     std::vector<Run> long_groups = round_trips ? run_round_trips(pulling) : std::vector<Run>();
@@ -214,6 +215,35 @@ class FoldSteps {
       fuse(fusing, FoldPlan(std::move(long_groups)));
     }
     if (pulls_back && some_members_.count > 0) pull_back(pulling, find_losses());
+  }
+
+  /// A GPU is not asked whether there are long groups. Unless the job rules them out, their steps are
+  /// launched, and pass over the others.
+  template <class Fusing, class Pulling>
+  void run_with_warp_trips(const Fusing& fusing, const Pulling& pulling) {
+    const std::uint8_t* is_angle = job_.screen.is_angle;
+    kernels::WarpTrip<Real> trip{.inverts = Fusing::kInvertsMembers,
+                                 .members = members_,
+                                 .is_angle = is_angle,
+                                 .unwraps = is_angle != nullptr && !members_.admitted,
+                                 .loss = job_.loss,
+                                 .given = given_losses(),
+                                 .cost = job_.cost,
+                                 .out = job_.out};
+    if constexpr (Fusing::kInvertsMembers) {
+      trip.information = fusing;
+    } else {
+      trip.moments = fusing;
+    }
+    launch(trip, {member_count()}, entries());
+
+    const Groups& groups = job_.groups;
+    if (job_.fused.mean != nullptr) fuse(fusing, FoldPlan(groups, 0));
+    if (groups.most_members() <= kernels::kLongestWarpTrip) return;
+    if (job_.fused.mean == nullptr) fold_groups(fusing, FoldPlan(groups, kernels::kLongestWarpTrip + 1));
+    some_groups_.offsets = some_members_.offsets = groups.offsets;
+    some_members_.group_of = groups.group_of;
+    pull_back(pulling, find_losses());
   }
 
   /// Takes each small group the whole way at once. Leaves the long ones for the separate steps, and returns

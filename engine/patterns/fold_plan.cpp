@@ -70,16 +70,17 @@ void FoldPlan::add_pass(std::vector<Run> runs, bool reads_members, bool writes_g
                      .writes_groups = writes_groups});
 }
 
-FoldPlan::FoldPlan(Index group_count, Index member_count) {
-  kernels::Pass pass{.run_count = group_count};
-  passes_.push_back(pass);
-  while (kernels::length_at(pass.level, member_count) > kLongestRun) {
-    pass.run_count = kernels::place_at(pass.level + 1, member_count);
+FoldPlan::FoldPlan(const kernels::Groups& groups, Index shortest) {
+  kernels::Pass pass{.run_count = groups.count, .shortest = shortest};
+  if (shortest <= kLongestRun) passes_.push_back(pass);
+  while (kernels::length_at(pass.level, groups.most_members()) > kLongestRun) {
+    pass.run_count = kernels::place_at(pass.level + 1, groups.member_count);
     pass.writes_groups = false;
     passes_.push_back(pass);
     pass = {.run_count = pass.run_count,
             .reads_members = false,
             .level = pass.level + 1,
+            .shortest = shortest,
             .first_input = summary_count_};
     passes_.push_back(pass);
     summary_count_ += pass.run_count;

@@ -27,8 +27,12 @@ class FoldPlan {
   /// Lists the runs of these whole groups.
   explicit FoldPlan(std::vector<kernels::Run> groups);
 
+  /// The same tree for the groups of at least `shortest` members, whose runs a GPU's threads find for
+  /// themselves.
+  FoldPlan(const kernels::Groups& groups, Index shortest);
+
   static FoldPlan of(const kernels::Groups& groups, bool on_gpu) {
-    return on_gpu ? FoldPlan(groups.count, groups.member_count) : FoldPlan(whole_groups(groups));
+    return on_gpu ? FoldPlan(groups, 0) : FoldPlan(whole_groups(groups));
   }
 
   /// To be run in order. They point into this plan.
@@ -38,9 +42,6 @@ class FoldPlan {
   [[nodiscard]] Index summary_count() const { return summary_count_; }
 
  private:
-  /// The same tree for groups of unknown sizes, whose runs a GPU's threads find for themselves.
-  FoldPlan(Index group_count, Index member_count);
-
   void add_pass(std::vector<kernels::Run> runs, bool reads_members, bool writes_groups);
 
   std::vector<kernels::Pass> passes_;

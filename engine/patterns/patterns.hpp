@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 
 #include "engine/backends/backend.hpp"
 #include "kernels/list.hpp"
@@ -25,6 +26,30 @@ struct Launcher {
 
   /// Runs an operation on each item.
   void map(MappedOperation operation, const MapJob& job, Items items) const;
+
+  /// A GPU's chunk comes without offsets if its groups are sorted, since a `WarpTrip` needs none.
+  [[nodiscard]] Groups with_offsets(const Groups& groups) const {
+    if (groups.offsets != nullptr || groups.group_of == nullptr) return groups;
+    const std::span group_of(groups.group_of, groups.member_count);
+    return backend.group({group_of, groups.count, true, groups.largest}, workspace);
+  }
+
+  /// Whether a `WarpTrip` takes the job's short groups.
+  template <class Real>
+  [[nodiscard]] bool takes_warp_trips(const FoldJob<Real>& job) const {
+    const bool is_compiled = job.loss != kernels::Loss::cost || !job.cost.formula.is_expression;
+    return backend.has_warp_trips(job.dim) && job.loss != kernels::Loss::none && is_compiled && !job.robust &&
+           !job.optimal_weights() && job.member_weight == nullptr;
+  }
+
+  /// Whether that is all of the job.
+  template <class Real>
+  [[nodiscard]] bool is_one_launch(const FoldJob<Real>& job) const {
+    const bool says_more = job.fused.mean != nullptr || job.freedom != nullptr ||
+                           job.of_members.nis != nullptr || job.of_members.freedom != nullptr;
+    return takes_warp_trips(job) && job.groups.most_members() <= kernels::kLongestWarpTrip &&
+           job.screen.gate == 0 && !says_more;
+  }
 
   /// Fuses each group, and pulls back the job's loss.
   template <class Real>

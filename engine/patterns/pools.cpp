@@ -96,7 +96,8 @@ class PooledFold {
   }
 
   [[nodiscard]] Groups sorted(const Index* group_of, std::size_t members, Index groups) const {
-    return launcher_.backend.group({{group_of, members}, groups}, launcher_.workspace);
+    return launcher_.backend.group({{group_of, members}, groups, false, job_.groups.largest},
+                                   launcher_.workspace);
   }
 
   [[nodiscard]] FoldJob<Real> second_stage(const kernels::Pools<Real>& pools) const {
@@ -109,7 +110,8 @@ class PooledFold {
     job.members = {pools.fused.mean, pools.fused.cov, dim_, dim_ * dim_};
     // The pools without an estimate are sorted past the last group. Steps that take every row find NaN there.
     const Groups with_spares = sorted(sort_key, count_, job_.groups.count + 1);
-    job.groups = {job_.groups.count, count_, group_of, with_spares.order, with_spares.offsets};
+    job.groups = {job_.groups.count,  count_, group_of, with_spares.order, with_spares.offsets,
+                  job_.groups.largest};
     job.of_members = {rows<Status>(), rows_if_wanted(job_.of_members.weight),
                       rows_if_wanted(job_.of_members.nis), rows_if_wanted(job_.of_members.freedom)};
     // A robust fold reads its members' statuses, and its own steps write none for those spare pools.

@@ -17,7 +17,7 @@ class ScanSteps {
         count_(job.groups.member_count),
         k_(job.sizes.k()),
         tracks_{job.groups.count},
-        longest_(job.groups.member_count) {
+        longest_(job.groups.most_members()) {
     sort_by_time();
     if (!launcher.on_gpu()) sort_by_length();
   }
@@ -67,7 +67,9 @@ class ScanSteps {
   void filter(const ScanJob& job, kernels::FilterMemory memory = {}) const {
     const int record = kernels::record_size(job.sizes.k());
     if (job.pulls_back) {
-      memory.block_length = std::min(std::max(kRecordsInCache / record, kShortestBlock), longest_);
+      // Tens of thousands of a GPU's threads each have a block at once.
+      const int room = launcher_.on_gpu() && kernels::has_fixed_model(job) ? 0 : kRecordsInCache;
+      memory.block_length = std::min(std::max(room / record, kShortestBlock), longest_);
       const std::size_t slots = memory.block_length < longest_ ? count_ / memory.block_length + 1 : 0;
       memory.lanes = launcher_.backend.float64_lanes();
       memory.checkpoints =

@@ -72,7 +72,7 @@ void check_dim(const Operation& operation, int dim, bool has_weights) {
 class Checker {
  public:
   Checker(const Step& step, const ArrayViews& arrays, GroupCount groups, bool on_gpu)
-      : call_{.step = &step, .grouping = {{}, groups.count, groups.sorted}},
+      : call_{.step = &step, .grouping = {{}, groups.count, groups.sorted, groups.largest}},
         ports_(call_.ports()),
         on_gpu_(on_gpu) {
     const Operation& operation = step.operation;

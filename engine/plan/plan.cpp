@@ -116,7 +116,7 @@ Results::Values values_of(const VarMeta& meta) {
 
 Plan::Plan(Operation operation)
     : steps_(std::make_shared<const Steps>(std::move(operation))),
-      groups_{steps_->operation.groups, steps_->operation.sorted} {}
+      groups_{steps_->operation.groups, steps_->operation.sorted, steps_->operation.largest_group} {}
 
 Plan Plan::with_groups(GroupCount groups) const {
   Plan copy = *this;

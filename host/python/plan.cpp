@@ -70,12 +70,12 @@ Layouts shapes(const Plan& plan, const Layouts& inputs, const std::vector<std::s
 
 /// Returns whether some item may have been set aside.
 bool run_into(const Plan& plan, const Runtime& runtime, const Routes& routes, const nb::dict& inputs,
-              const nb::dict& results, Index groups, bool sorted, bool on_gpu) {
+              const nb::dict& results, Index groups, bool sorted, Index largest, bool on_gpu) {
   HeldArrays arrays(on_gpu);
   arrays.add<false>(inputs);
   arrays.add<true>(results);
   return in_the_engine(runtime, routes, [&] {
-    plan.with_groups({groups, sorted}).run_into(runtime, arrays.views);
+    plan.with_groups({groups, sorted, largest}).run_into(runtime, arrays.views);
     return arrays.may_have_faults();
   });
 }

@@ -66,6 +66,8 @@ struct Grouping {
   Index count = 0;
   /// A promise that the numbers never fall, which spares device arrays a sort.
   bool sorted = false;
+  /// A promise that no group has more members, or 0. It spares device arrays the launches for longer groups.
+  Index largest = 0;
 };
 
 /// Your own memory for a `Gradients`.

@@ -41,8 +41,9 @@ struct Operation {
   std::optional<Cost> cost{};
   std::optional<Fusion> fusion{};
   Sensors sensors{};
-  Index groups = 0;     ///< As `Grouping::count`
-  bool sorted = false;  ///< As `Grouping::sorted`
+  Index groups = 0;         ///< As `Grouping::count`
+  bool sorted = false;      ///< As `Grouping::sorted`
+  Index largest_group = 0;  ///< As `Grouping::largest`
   /// If set, each sender's members of a group are first fused into one by this rule, with equal weights for
   /// `intersection`. The input `sender` says who sent each.
   std::optional<Rule> within{};

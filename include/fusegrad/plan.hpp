@@ -24,6 +24,7 @@ class Runtime;
 struct GroupCount {
   Index count = 0;
   bool sorted = false;
+  Index largest = 0;
 };
 
 /// A plan is immutable and cheap to copy, and any number of threads may run it.
@@ -33,7 +34,7 @@ class Plan {
   /// `std::invalid_argument` for settings that no arrays could fit.
   explicit Plan(Operation operation);
 
-  /// The same plan, with these in place of `Operation::groups` and `Operation::sorted`.
+  /// The same plan, with these in place of `Operation::groups`, `sorted` and `largest_group`.
   [[nodiscard]] Plan with_groups(GroupCount groups) const;
 
   [[nodiscard]] const Operation& operation() const;

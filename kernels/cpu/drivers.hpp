@@ -12,12 +12,12 @@ namespace fusegrad::kernels {
 
 /// It takes its own copy of the kernel, which no store to an array can then be thought to change.
 template <class Dim, class Real, class Full = Register<Real>, class Kernel>
-[[gnu::noinline]] void run_range(const Kernel kernel, const Range& range) {
+[[gnu::noinline]] void run_range([[maybe_unused]] const Kernel kernel, const Range& range) {
   constexpr LaneKind kLanes = Kernel::kTraits.lanes;
-  const Items items = range.launch.items;
+  [[maybe_unused]] const Items items = range.launch.items;
   if constexpr (kLanes == LaneKind::rows) {
     for (Index k = range.begin; k < range.end; ++k) kernel(items.list != nullptr ? items.list[k] : k);
-  } else {
+  } else if constexpr (kLanes != LaneKind::warp) {
     using Lane = std::conditional_t<kLanes == LaneKind::scalar, Real,
                                     std::conditional_t<kLanes == LaneKind::simd, Full, Register<double>>>;
     static_assert(kMostLanes % kWidth<Lane> == 0);

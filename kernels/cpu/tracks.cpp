@@ -30,7 +30,7 @@ bool run_fixed_track(const Range& range) {
   if (range.launch.precision != Precision::f64 || range.launch.kernel != Kernels<double>::index_of<General>())
     return false;
   const auto& [job, memory] = *static_cast<const General*>(range.launch.arguments);
-  if (!job.measures_positions || job.smooths) return false;
+  if (!has_fixed_model(job)) return false;
   const Filter<FixedConstantVelocity> kernel{job, memory};
   switch (job.sizes.d()) {
     case 2: run_tracks<Fixed<2>>(kernel, range); return true;

@@ -25,4 +25,12 @@ struct GridArguments {
 
 FUSEGRAD_KERNEL std::int64_t thread_number() { return std::int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
 
+/// Whether this thread has an item, where each has one.
+FUSEGRAD_KERNEL bool has_item(const Items& items) {
+  if (thread_number() >= items.count) return false;
+  if (items.offsets == nullptr) return true;
+  const std::int64_t group = items.group_of != nullptr ? items.group_of[thread_number()] : thread_number();
+  return items.offsets[group + 1] - items.offsets[group] > kLongestWarpTrip;
+}
+
 }  // namespace fusegrad::kernels

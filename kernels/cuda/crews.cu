@@ -75,7 +75,8 @@ Grid shaped(Grid grid, int dim, unsigned least_threads, Index items) {
 std::vector<Grid> in_crews(const Launch& launch) {
   std::vector<Grid> found;
   with_kernel(launch, [&]<class Kernel, class Real>([[maybe_unused]] const Kernel& kernel, Real) {
-    if constexpr (Kernel::kTraits.lanes != LaneKind::rows && Kernel::kTraits.cuda) {
+    if constexpr (Kernel::kTraits.lanes != LaneKind::rows && Kernel::kTraits.lanes != LaneKind::warp &&
+                  Kernel::kTraits.cuda) {
       const Grid grid{
           .function = run_in_crews<Kernel, Real>,
           .block = {},

@@ -2,31 +2,17 @@
 #define FUSEGRAD_UNROLLED
 #endif
 #include "kernels/cuda/choices.hpp"
-#include "kernels/cuda/in_registers.cuh"
-#include "kernels/cuda/table.hpp"
-#include "kernels/cuda/tuning.hpp"
+#include "kernels/cuda/fixed_size_grid.cuh"
 #include "kernels/sizes.hpp"
 
 namespace fusegrad::kernels {
-namespace {
-
-Grid grid_of(void (*function)(GridArguments), const Launch& launch) {
-  const unsigned threads = tuning::threads_in_registers(launch.dim);
-  return {.function = function,
-          .block = {threads},
-          .blocks = blocks_for(launch.items.count, threads),
-          .shared_bytes = sizeof(double) * shared_per_thread(launch.dim) * threads};
-}
-
-}  // namespace
 
 std::vector<Grid> at_a_fixed_size(const Launch& launch) {
   std::vector<Grid> found;
-  with_own_kernel(launch, [&]<class Kernel, class Real>(const Kernel&, Real) {
+  with_own_kernel<Costs>(launch, [&]<class Kernel, class Real>(const Kernel&, Real) {
     if constexpr (kHasFixedSizes<Kernel, Real>) {
-      with_fixed_size(launch.dim, [&]<int D>(Fixed<D>) {
-        found = {grid_of(run_in_registers<Kernel, Real, D, tuning::threads_in_registers(D)>, launch)};
-      });
+      with_fixed_size(launch.dim,
+                      [&]<int D>(Fixed<D>) { found = {at_size<Kernel, Real, D>(launch.items.count)}; });
     }
   });
   return found;
@@ -44,7 +30,7 @@ Uncompiled uncompiled_for(const Launch& launch) {
       found = {"run_in_registers<Map<Evaluate<" + std::string(formula.tape_type) + ">, " + real + ">, " +
                    real + ", " + std::to_string(launch.dim) + ", " +
                    std::to_string(tuning::threads_in_registers(launch.dim)) + ">",
-               grid_of(nullptr, launch)};
+               registers_grid(nullptr, launch.dim, launch.items.count)};
     }
   });
   return found;

@@ -19,6 +19,7 @@ extern __shared__ __align__(16) double fusegrad_shared_memory[];
 namespace fusegrad::kernels {
 
 inline constexpr int kWarpSize = 32;
+inline constexpr unsigned kWholeWarp = ~0U;
 
 /// Waits at the start and the end of a loop of one turn.
 template <class Threads>

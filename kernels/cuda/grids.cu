@@ -8,7 +8,7 @@ namespace {
 template <class Kernel>
 __global__ void run_rows(const __grid_constant__ GridArguments arguments) {
   const Items& items = arguments.items;
-  if (thread_number() >= items.count) return;
+  if (!has_item(items)) return;
   const auto position = static_cast<Index>(thread_number());
   arguments.kernel<Kernel>()(items.list != nullptr ? items.list[position] : position);
 }
@@ -23,9 +23,10 @@ std::vector<Grid> grids_for(const Launch& launch) {
       found = {
           {run_rows<Kernel>, {tuning::kCopyThreads}, blocks_for(launch.items.count, tuning::kCopyThreads)}};
   });
-  if (found.empty()) found = at_a_fixed_size(launch);
-  if (found.empty()) found = in_teams(launch);
-  return found.empty() ? in_crews(launch) : found;
+  for (const auto holder : {in_warps, along_tracks, at_a_fixed_size, in_teams, in_crews}) {
+    if (found.empty()) found = holder(launch);
+  }
+  return found;
 }
 
 }  // namespace fusegrad::kernels

@@ -11,7 +11,7 @@ template <class Kernel, class Real, int D, unsigned Threads>
 __global__ void __launch_bounds__(Threads, 1)
     run_in_registers(const __grid_constant__ GridArguments arguments) {
   using Dim = InWarp<Fixed<D>>;
-  if (thread_number() >= arguments.items.count) return;
+  if (!has_item(arguments.items)) return;
   arguments.kernel<Kernel>()(
       Tile<Real, Dim>{Dim(D), static_cast<Index>(thread_number()), arguments.items, nullptr});
 }

@@ -25,9 +25,14 @@ constexpr std::size_t blocks_for(Index items, unsigned each) { return (items - 1
 std::vector<Grid> grids_for(const Launch& launch);
 
 // Its parts. Each is empty unless its kind of holder can take this launch.
+std::vector<Grid> in_warps(const Launch& launch);
+std::vector<Grid> along_tracks(const Launch& launch);
 std::vector<Grid> at_a_fixed_size(const Launch& launch);
 std::vector<Grid> in_teams(const Launch& launch);
 std::vector<Grid> in_crews(const Launch& launch);
+
+/// Whether this plug-in has kernels for this very d.
+bool has_fixed_size(int dim);
 
 /// A function that would be quicker for this launch, but has first to be compiled from cuda/compiled.cuh.
 struct Uncompiled {

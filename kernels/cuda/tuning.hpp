@@ -1,5 +1,6 @@
 /// Every number that shapes the GPU's work. None has been tuned on a card yet: they come from the sizes of
-/// registers and shared memory, and from the rates of PCIe and of the cpu back end.
+/// registers and shared memory, and from the rates of PCIe and of the cpu back end. bench/gpu/tune tries
+/// others.
 #pragma once
 
 #include <algorithm>
@@ -10,7 +11,22 @@ namespace fusegrad::kernels::tuning {
 
 /// In a block whose threads each hold an estimate. At d = 6 that takes 38 kB of shared memory, and leaves a
 /// thread 255 registers.
-constexpr unsigned threads_in_registers(int dim) { return dim <= 3 ? 256 : 128; }
+inline constexpr unsigned kThreadsUpToD3 = 256;
+inline constexpr unsigned kThreadsAboveD3 = 128;
+constexpr unsigned threads_in_registers(int dim) { return dim <= 3 ? kThreadsUpToD3 : kThreadsAboveD3; }
+
+// A `WarpTrip`. The least blocks on a multiprocessor bound a thread's registers.
+inline constexpr unsigned kTripThreads = 128;
+inline constexpr int kLeastTripBlocksUpToD3 = 4;
+inline constexpr int kLeastTripBlocksAboveD3 = 2;
+constexpr int least_trip_blocks(int dim) {
+  return dim <= 3 ? kLeastTripBlocksUpToD3 : kLeastTripBlocksAboveD3;
+}
+inline constexpr int kTripWarps = 8192;  // A few times as many as a large card holds
+inline constexpr int kMostTripTurns = 8;
+
+/// In a block whose threads each hold a track. Tracks are few, so small blocks reach more multiprocessors.
+inline constexpr unsigned kTrackThreads = 64;
 
 // Larger expressions would not fit in registers, or would take too long to compile.
 inline constexpr int kMostCompiledDim = 6;
@@ -26,11 +42,15 @@ struct TeamShape {
   int least_blocks;  ///< On a multiprocessor, which bounds a thread's registers
 };
 
-inline constexpr std::array kTeamShapes{
-    TeamShape{.size = 8, .threads = 128, .least_blocks = 4},
-    TeamShape{.size = 16, .threads = 128, .least_blocks = 2},
-    TeamShape{.size = 32, .threads = 64, .least_blocks = 4},
-};
+inline constexpr unsigned kThreadsInTeamsOf8 = 128;
+inline constexpr unsigned kThreadsInTeamsOf16 = 128;
+inline constexpr unsigned kThreadsInTeamsOf32 = 64;
+inline constexpr int kLeastBlocksOfTeamsOf8 = 4;
+inline constexpr int kLeastBlocksOfTeamsOf16 = 2;
+inline constexpr int kLeastBlocksOfTeamsOf32 = 4;
+inline constexpr std::array kTeamShapes{TeamShape{8, kThreadsInTeamsOf8, kLeastBlocksOfTeamsOf8},
+                                        TeamShape{16, kThreadsInTeamsOf16, kLeastBlocksOfTeamsOf16},
+                                        TeamShape{32, kThreadsInTeamsOf32, kLeastBlocksOfTeamsOf32}};
 
 constexpr TeamShape team_shape(int size) { return *std::ranges::find(kTeamShapes, size, &TeamShape::size); }
 
@@ -54,6 +74,9 @@ struct ArraysAtOnce {
 // At least half as many again as any test takes. A crew can count 64 of a kind.
 inline constexpr ArraysAtOnce kFewArrays{.vectors = 40, .triangles = 18, .squares = 11};
 inline constexpr ArraysAtOnce kManyArrays{.vectors = 48, .triangles = 28, .squares = 16};
+
+/// Above this d, a crew scales a gradient, and not one thread.
+inline constexpr int kMostRescaledAlone = 6;
 
 /// For kernels that only move numbers.
 inline constexpr unsigned kCopyThreads = 256;

@@ -17,8 +17,46 @@
 
 namespace fusegrad::kernels {
 
-/// The doubles of shared memory for each thread: where its matrix starts, and the matrix with padding.
+/// The doubles of shared memory for each thread: the number of its row, and the matrix with padding.
 constexpr int shared_per_thread(int dim) { return 1 + ((dim * dim) | 1); }
+
+FUSEGRAD_KERNEL int lane_in_warp() { return static_cast<int>(threadIdx.x % kWarpSize); }
+
+/// −1 if none is set.
+FUSEGRAD_KERNEL int last_bit(unsigned bits) { return kWarpSize - 1 - __clz(static_cast<int>(bits)); }
+
+/// Rows in shared memory, which a whole warp copies as one sequence. The caller waits for the warp before and
+/// after, and for the pipeline after a load.
+template <class Value>
+struct SharedRows {
+  Value* first;
+  unsigned pitch;
+  unsigned count;
+  unsigned size;  ///< Of each
+
+  /// `far(k, row)` is the address in device memory of number k of the sequence, which is in that row.
+  ///
+  /// A load passes no register, so all are on their way at once, though the loop stays small. Unrolled, its
+  /// addresses would all be worked out ahead of a fold, and fill the registers.
+  template <bool Load, class Far>
+  FUSEGRAD_KERNEL void copy(const Far& far) const {
+    FUSEGRAD_ROLLED for (unsigned k = lane_in_warp(); k < count * size; k += kWarpSize) {
+      const unsigned row = k / size;
+      Value* near = first + k + row * (pitch - size);
+      if constexpr (Load) {
+        __pipeline_memcpy_async(near, far(k, row), sizeof(Value));
+      } else {
+        *far(k, row) = *near;
+      }
+    }
+  }
+
+  /// For rows that lie one after another in device memory.
+  template <bool Load, class Global>
+  FUSEGRAD_KERNEL void copy_block(Global* start) const {
+    copy<Load>([start](unsigned k, unsigned /*row*/) { return start + k; });
+  }
+};
 
 /// A fixed dimension whose rows move a warp at a time.
 template <class Dim>
@@ -33,16 +71,11 @@ struct Transfer<InWarp<Base>> {
                                    Real* out) {
     if (stride == 0 || !whole_warp(base, count))
       return Lanes<Real>::load(base, rows.data(), stride, count, out);
-    const Tile<const Real, Real> tile(base + rows[0] * stride, count);
-    __syncwarp();
-    // These copies pass no register, so all are on their way at once, though the loop stays small. Unrolled,
-    // its addresses would all be worked out ahead of a fold, and fill the registers.
-    FUSEGRAD_ROLLED for (int k = 0; k < count; ++k)
-        __pipeline_memcpy_async(&tile.shared(k), &tile.global(k), sizeof(Real));
+    copy<true, Real>(base, rows[0], stride, count);
     __pipeline_commit();
     __pipeline_wait_prior(0);
     __syncwarp();
-    FUSEGRAD_FOR(j, 0, count) out[j] = tile.own(j);
+    FUSEGRAD_FOR(j, 0, count) out[j] = own_row<Real>(count)[j];
     __syncwarp();
   }
 
@@ -50,10 +83,8 @@ struct Transfer<InWarp<Base>> {
   static FUSEGRAD_KERNEL void store(Real* base, const Rows<Real>& rows, std::size_t stride, int count,
                                     const Real* in) {
     if (!whole_warp(base, -count)) return Lanes<Real>::store(base, rows.data(), stride, count, in);
-    const Tile<Real, Real> tile(base + rows[0] * stride, count);
-    FUSEGRAD_FOR(j, 0, count) tile.own(j) = in[j];
-    __syncwarp();
-    FUSEGRAD_ROLLED for (int k = 0; k < count; ++k) tile.global(k) = tile.shared(k);
+    FUSEGRAD_FOR(j, 0, count) own_row<Real>(count)[j] = in[j];
+    copy<false, Real>(base, rows[0], stride, count);
     __syncwarp();
   }
 
@@ -67,35 +98,36 @@ struct Transfer<InWarp<Base>> {
     return __activemask() == ~0U && __match_all_sync(~0U, key, &same) != 0;
   }
 
-  /// One warp's rows. This thread's turn k is number `32 k + lane` of their sequence.
-  template <class Global, class Real>
-  class Tile {
-   public:
-    FUSEGRAD_KERNEL Tile(Global* own_row, int count) : lane_(threadIdx.x % kWarpSize), count_(count) {
-      double* shared = fusegrad_shared_memory + (threadIdx.x - lane_) * shared_per_thread(Base::kCapacity);
-      starts_ = reinterpret_cast<Global**>(shared);
-      values_ = reinterpret_cast<Real*>(shared + kWarpSize);
-      starts_[lane_] = own_row;
-    }
+  /// The warp's part of shared memory has the number of each thread's row, and then the rows.
+  static FUSEGRAD_KERNEL double* shared() {
+    return fusegrad_shared_memory + (threadIdx.x - lane_in_warp()) * shared_per_thread(Base::kCapacity);
+  }
 
-    [[nodiscard]] FUSEGRAD_KERNEL Global& global(int k) const { return starts_[row(k)][column(k)]; }
-    [[nodiscard]] FUSEGRAD_KERNEL Real& shared(int k) const { return at(row(k), column(k)); }
-    [[nodiscard]] FUSEGRAD_KERNEL Real& own(int j) const { return at(lane_, j); }
+  /// An odd pitch puts the threads' rows in different banks.
+  template <class Real>
+  static FUSEGRAD_KERNEL SharedRows<Real> shared_rows(unsigned count) {
+    return {reinterpret_cast<Real*>(shared() + kWarpSize), count | 1, kWarpSize, count};
+  }
 
-   private:
-    [[nodiscard]] FUSEGRAD_KERNEL unsigned row(int k) const { return (k * kWarpSize + lane_) / count_; }
-    [[nodiscard]] FUSEGRAD_KERNEL unsigned column(int k) const { return (k * kWarpSize + lane_) % count_; }
+  template <class Real>
+  static FUSEGRAD_KERNEL Real* own_row(int count) {
+    const SharedRows<Real> rows = shared_rows<Real>(count);
+    return rows.first + lane_in_warp() * rows.pitch;
+  }
 
-    /// An odd pitch puts the threads' rows in different banks.
-    [[nodiscard]] FUSEGRAD_KERNEL Real& at(unsigned i, unsigned j) const {
-      return values_[i * (count_ | 1) + j];
-    }
-
-    unsigned lane_;
-    unsigned count_;
-    Global** starts_;
-    Real* values_;
-  };
+  /// The rows of a plain batch are one block, whose addresses take far fewer instructions.
+  template <bool Load, class Real, class Global>
+  static FUSEGRAD_KERNEL void copy(Global* base, Index own, std::size_t stride, unsigned count) {
+    const auto rows = shared_rows<Real>(count);
+    auto* numbers = reinterpret_cast<Index*>(shared());
+    numbers[lane_in_warp()] = own;
+    __syncwarp();
+    const Index first = numbers[0];
+    if (stride == count && __ballot_sync(kWholeWarp, own - first != lane_in_warp()) == 0)
+      return rows.template copy_block<Load>(base + first * stride);
+    rows.template copy<Load>(
+        [=](unsigned k, unsigned row) { return base + numbers[row] * stride + (k - row * count); });
+  }
 };
 
 }  // namespace fusegrad::kernels

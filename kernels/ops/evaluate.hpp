@@ -27,8 +27,6 @@ constexpr std::array<Port, 8> cost_ports(Per estimates, Per targets, Per results
           takes("target_index", Form::index).per(targets).or_else(Absent::nothing)};
 }
 
-struct AnyCost {};
-
 /// Adds a fused mean's remainder to m − t, and wraps its angles.
 template <class Lane, class Dim>
 FUSEGRAD_NOINLINE void refine_error(const MapJob& job, const Rows<Lane>& rows,
@@ -65,8 +63,7 @@ FUSEGRAD_NOINLINE Lane gate_status(const MapJob& job, const Pair<Lane, Dim>& x) 
       fault_unless<Lane>(c.solve(x.error).quadratic <= constant<Lane>(job.screen.gate), Status::gated));
 }
 
-/// The cost of each estimate, and its gradients at the estimate. A back end may compile it for one `Cost`: a
-/// built-in one, or an expression (cuda/compiled.cuh).
+/// The cost of each estimate, and its gradients at the estimate. `Cost` is as in `evaluate_as`.
 template <class Cost = AnyCost>
 struct Evaluate {
   static constexpr OperationInfo kInfo{.name = "cost", .takes_cost = true, .takes_sensors = true};
@@ -79,29 +76,17 @@ struct Evaluate {
     const auto target = gaussian<"target_mean", "target_cov">(x);
     const auto pair = pair_of(x.job, x.rows, estimate, target, estimate.mean - target.mean, wants<"cov">(x));
     const Lane gate = x.job.screen.gate > 0 ? gate_status(x.job, pair) : Lane{};
-    const auto result = cost_of(x, pair);
+    const auto result = evaluate_as<Cost, AtEstimate>(x.job.formula, pair, x.scratch);
     x.require(first_fault(result.status, gate));
     set_output<"cost">(x, result.value);
     set_gradient<"mean">(x, result.grad_mean);
     set_gradient<"cov">(x, result.grad_cov);
   }
-
- private:
-  template <class Lane, class Dim>
-  static FUSEGRAD_KERNEL Evaluation<Lane, Dim> cost_of(const Item<Evaluate, Lane, Dim>& x,
-                                                       const Pair<Lane, Dim>& pair) {
-    if constexpr (std::is_same_v<Cost, AnyCost>) {
-      return evaluate<AtEstimate>(x.job.formula, pair, x.scratch);
-    } else if constexpr (requires { Cost::kInfo; }) {
-      return Cost{}(pair);
-    } else {
-      return Cost{}(x.job.formula, pair);
-    }
-  }
 };
 
 /// The rest of that pull-back: the gradients at the target and the parameters. It runs afterwards and only on
 /// request, so it neither slows the usual call nor changes its bits.
+template <class Cost = AnyCost>
 struct PullToTarget {
   static constexpr OperationInfo kInfo{.name = "cost at its target"};
   static constexpr KernelTraits kTraits{};
@@ -115,7 +100,7 @@ struct PullToTarget {
     const auto target = gaussian<"target_mean", "target_cov">(x);
     const auto pair =
         pair_of(x.job, x.rows, estimate, target, estimate.mean - target.mean, wants<"target_cov">(x));
-    const auto result = evaluate<AtTarget>(formula, pair, x.scratch);
+    const auto result = evaluate_as<Cost, AtTarget>(formula, pair, x.scratch);
     const Lane weight = constant<Lane>(formula.scale) * gradient_at<"cost">(x);
     x.require(result.status);
     set_gradient<"target_mean">(x, weight * result.grad_mean);

@@ -68,27 +68,45 @@ struct Rescale {
     if (out.status[row] != Status::ok) return;
     double largest = 0;
     each_entry(row, [&](Real entry) { largest = max<double>(largest, std::abs(entry)); });
+    largest = max_among<Among::crew>(largest);
     double squares = 0;
     each_entry(row, [&](Real entry) { squares += largest > 0 ? (entry / largest) * (entry / largest) : 0; });
+    squares = sum_among<Among::crew>(squares);
     const double most = largest > 0 ? limit / std::sqrt(squares) / largest : 0;
     const double slope = grad_cost.data != nullptr ? *row_of<Real>(grad_cost, row) : 1;
     const double factor = std::copysign(min(std::abs(scale), most), scale) * slope;
-    if (out.grad_weight != nullptr)
-      out.grad_weight[row] = static_cast<Real>(out.grad_weight[row] * scale * slope);
     each_entry(row, [&](Real& entry) { entry = static_cast<Real>(entry * factor); });
-    const double value = out.value != nullptr ? out.value[row] * scale : 0;
-    if (out.value != nullptr) out.value[row] = static_cast<Real>(value);
-    if (!(max(std::abs(value), largest * std::abs(factor)) <= kLargest<Real>))
-      out.status[row] = Status::not_finite;
+    FUSEGRAD_ONCE(crew) {
+      if (out.grad_weight != nullptr)
+        out.grad_weight[row] = static_cast<Real>(out.grad_weight[row] * scale * slope);
+      const double value = out.value != nullptr ? out.value[row] * scale : 0;
+      if (out.value != nullptr) out.value[row] = static_cast<Real>(value);
+      if (!(max(std::abs(value), largest * std::abs(factor)) <= kLargest<Real>))
+        out.status[row] = Status::not_finite;
+    }
     blank_if_faulty(out, row, dim);
   }
 
  private:
   template <class Action>
   FUSEGRAD_KERNEL void each_entry(Index row, const Action& action) const {
-    for (std::size_t k = 0; out.grad_mean != nullptr && k < dim; ++k) action(out.grad_mean[row * dim + k]);
-    for (std::size_t k = 0; out.grad_cov != nullptr && k < dim * dim; ++k)
+    const int size = static_cast<int>(dim);
+    FUSEGRAD_OWN(crew, k, 0, out.grad_mean != nullptr ? size : 0) action(out.grad_mean[row * dim + k]);
+    FUSEGRAD_OWN(crew, k, 0, out.grad_cov != nullptr ? size * size : 0)
       action(out.grad_cov[row * dim * dim + k]);
+  }
+};
+
+/// The same with a crew for each row, where a matrix is too much for one CUDA thread.
+template <class Real>
+struct RescaleTogether {
+  static constexpr KernelTraits kTraits{.lanes = LaneKind::scalar};
+
+  Rescale<Real> rescale;
+
+  template <class Dim>
+  FUSEGRAD_KERNEL void operator()(const Tile<Real, Dim>& tile) const {
+    rescale(tile.rows()[0]);
   }
 };
 

@@ -50,12 +50,25 @@ def test_a_rehearsal_passes_every_part(bundle, tmp_path):
     assert code == 0, report
     assert report.count("passed   ") + report.count("skipped  compute-sanitizer") == 8
     assert len(re.findall("^through +d=3 ", report, re.MULTILINE)) == 2
+    assert re.search(r"^\d: \[ RUN +\] DeviceArrays", report, re.MULTILINE)
 
 
 def test_it_goes_on_after_a_failure_and_reports_it(bundle, tmp_path, monkeypatch):
-    monkeypatch.setenv("GTEST_TOTAL_SHARDS", "0")  # Which the suite refuses
+    monkeypatch.setenv("GTEST_FLAGFILE", str(tmp_path / "missing"))  # Which the suite refuses
     code, report = rehearse(bundle, tmp_path / "report", "no-such-python")
     assert code == 1
     assert "FAILED   The suite" in report
     assert "passed   Timings\n" in report
     assert "no-such-python is not installed" in report
+
+
+def tune(bundle, *arguments):
+    environment = os.environ | {"ARCH": "sm_90", "CUDA_VISIBLE_DEVICES": ""}
+    return subprocess.run([bundle / "tune", *arguments], env=environment, capture_output=True, text=True)
+
+
+def test_tune_builds_one_kernel_with_other_numbers(bundle):
+    done = tune(bundle, "through", "3", "kLeastTripBlocksUpToD3=8")
+    assert int(re.search(r"Used (\d+) registers", done.stdout)[1]) <= 64
+    assert (done.returncode, done.stderr[:5]) == (1, "CUDA:")
+    assert "tuning.hpp has no kSpeed" in tune(bundle, "kl", "3", "kSpeed=11").stderr

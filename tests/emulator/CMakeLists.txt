@@ -38,7 +38,23 @@ add_tested_emulator("")
 # Thrust's temporary arrays bind references to null pointers, harmlessly.
 target_compile_options(fusegrad_emulator PUBLIC -O1 -fno-sanitize=null)
 
-# The same under a sanitizer, with one fixed size and unoptimised, to be quick to build. The engine's tests
+# The program that bench/gpu/tune builds, for each kind of kernel that it takes.
+function(add_tuned_kernel name dim through)
+  set(source ${PROJECT_SOURCE_DIR}/bench/gpu/tuning/one_kernel.cu)
+  set_source_files_properties(${source} PROPERTIES LANGUAGE CXX)
+  add_executable(${name} ${source})
+  fusegrad_sees(${name} engine kernels tests)
+  target_include_directories(${name} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_compile_definitions(${name} PRIVATE TUNED_D=${dim} TUNED_THROUGH=${through})
+  target_link_libraries(${name} PRIVATE fusegrad_emulator)
+  add_test(NAME ${name} COMMAND ${name} 0.005)
+endfunction()
+
+add_tuned_kernel(tuned_main_job 3 1)
+add_tuned_kernel(tuned_kl 6 0)
+add_tuned_kernel(tuned_kl_in_teams 9 0)
+
+# The plug-in under a sanitizer, with one fixed size and unoptimised, to be quick to build. The engine's tests
 # are only linked with it: what is checked is the plug-in. Only `make test-emulator` builds and runs these.
 function(add_sanitized_emulator name sanitizers)
   set(if_asked ${CMAKE_CURRENT_SOURCE_DIR}/if-asked)

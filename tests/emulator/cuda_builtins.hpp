@@ -23,6 +23,9 @@ extern EmulatedIndex blockDim;
 extern EmulatedIndex threadIdx;
 
 [[noreturn]] void __trap();
+inline int __clz(int bits) { return bits != 0 ? __builtin_clz(bits) : 32; }
+inline int __ffs(int bits) { return __builtin_ffs(bits); }
+inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline int __ffsll(long long bits) { return __builtin_ffsll(bits); }
 
 /// It aborts if some threads of the block will never come.

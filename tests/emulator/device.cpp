@@ -114,6 +114,11 @@ void count_copy(std::size_t emulator::Controls::* counter, const void* on_device
   machine().controls.*counter += bytes;
 }
 
+void refuse_in_a_capture(const std::string& action) {
+  if (machine().controls.capturing)
+    throw std::logic_error("a stream that is being captured may not " + action);
+}
+
 void release(void* memory) {
   const std::scoped_lock lock(machine().mutex);
   machine().synchronise(nullptr);
@@ -140,6 +145,12 @@ Device::Device(int index) {
 }
 
 Buffer Device::allocate(std::size_t bytes) const {
+  refuse_in_a_capture("allocate");
+  return allocate_in_graph(nullptr, bytes);
+}
+
+/// Its end waits for the stream, so what a graph would replay is run once.
+Buffer Device::allocate_in_graph(void* /*stream*/, std::size_t bytes) const {
   const std::scoped_lock lock(machine().mutex);
   machine().count_allocation(bytes);
   const std::size_t size = round_up(bytes, page_size());
@@ -191,6 +202,7 @@ Buffer Device::make_event() const {
 }
 
 void Device::record(void* stream, void* event) const {
+  refuse_in_a_capture("record an event for use outside it");
   const std::scoped_lock lock(machine().mutex);
   Stream& own = machine().streams[stream];
   *static_cast<Event*>(event) = {.stream = &own, .position = own.end()};
@@ -208,6 +220,7 @@ bool Device::has_happened(void* event) const {
 }
 
 void Device::synchronise(void* stream) const {
+  refuse_in_a_capture("be waited for");
   const std::scoped_lock lock(machine().mutex);
   machine().synchronise(&machine().streams[stream]);
 }
@@ -236,6 +249,11 @@ void Device::enqueue(void* stream, std::function<void()> work) {
   machine().controls.most_busy_streams = std::max(machine().controls.most_busy_streams, busy);
 }
 
+void Device::count_launch() {
+  const std::scoped_lock lock(machine().mutex);
+  ++machine().controls.launches;
+}
+
 void Device::enqueue_grid(void* stream, [[maybe_unused]] const void* function, unsigned blocks,
                           kernels::BlockShape block, std::size_t shared_bytes,
                           [[maybe_unused]] const void* workspace, std::function<void()> thread) {
@@ -244,6 +262,7 @@ void Device::enqueue_grid(void* stream, [[maybe_unused]] const void* function, u
       block.z > kMostThreadsAlongZ || shared_bytes > emulator::kMostSharedBytes) {
     throw std::logic_error("no GPU takes a launch of this shape");
   }
+  count_launch();
   enqueue(stream, [=, thread = std::move(thread)] {
     FUSEGRAD_TRACE(const emulator::trace::Watch watch(
                        {function, threads, shared_bytes, [&](const void* address) {

@@ -29,6 +29,7 @@ class Device {
   [[nodiscard]] std::size_t threads_at_once() const { return 512; }  // So few that crews have to go round.
 
   [[nodiscard]] Buffer allocate(std::size_t bytes) const;
+  [[nodiscard]] Buffer allocate_in_graph(void* stream, std::size_t bytes) const;
   [[nodiscard]] Buffer allocate_pinned(std::size_t bytes) const;
   void reuse(void* stream, void* block, std::size_t bytes) const;
   [[nodiscard]] bool is_pinned(const void* memory) const;
@@ -73,6 +74,7 @@ class Device {
   static const void* workspace_of(const auto&... /*arguments*/) { return nullptr; }
   static const void* workspace_of(const kernels::GridArguments& arguments) { return arguments.memory.start; }
 
+  static void count_launch();
   static void enqueue(void* stream, std::function<void()> work);
   static void enqueue_grid(void* stream, const void* function, unsigned blocks, kernels::BlockShape block,
                            std::size_t shared_bytes, const void* workspace, std::function<void()> thread);

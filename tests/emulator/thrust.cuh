@@ -1,14 +1,21 @@
 #pragma once
 
+#include <cstdio>
+
 #include <thrust/execution_policy.h>
 
 #include "device.cuh"
+#include "tests/emulator/trace.hpp"
 
 namespace fusegrad::engine {
 
 template <class Algorithm>
 void Device::with_thrust(Queue& queue, const Algorithm& algorithm) const {
-  enqueue(queue.stream(), [algorithm] { algorithm(thrust::host); });
+  count_launch();
+  enqueue(queue.stream(), [algorithm] {
+    FUSEGRAD_TRACE(std::puts("thrust");)
+    algorithm(thrust::host);
+  });
 }
 
 }  // namespace fusegrad::engine

@@ -171,12 +171,44 @@ TEST_P(OnAStream, LargeEstimatesStayOnTheCard) {
   EXPECT_TRUE(agree(caller.download(out), want, 10));
 }
 
-TEST_P(OnAStream, CaptureIsRefusedByName) {
+TEST_P(OnAStream, ACallCanBeCapturedIntoAGraph) {
   CostExample x;
-  const GradientSpans<> out = x.caller.space_for(reference.gradients(x.cost, x.members.estimates()));
+  const auto want =
+      runtime.gradients_through(x.cost, Rule::information, x.members.estimates(), x.group, {}, x.sensors);
+  const GradientSpans<> out = x.caller.space_for(want);
+  const Grouping grouping{x.caller.upload(x.group), 5};
   gpu->capturing = true;
-  expect_refusal([&] { runtime.on(x.caller.stream()).gradients_into(x.on_gpu, {{x.cost, {}, out}}); },
-                 "CUDA graph");
+  runtime.on(x.caller.stream())
+      .gradients_through_into<double>(Rule::information, x.on_gpu, grouping, {x.cost, {}, out}, x.sensors);
+  gpu->capturing = false;
+  EXPECT_TRUE(agree(x.caller.download(out), want, 1));
+}
+
+TEST_P(OnAStream, TheMainJobIsOneLaunchIfNoGroupCanBeLong) {
+  Sampler sampler(1, 3);
+  std::vector<Index> group = sampler.groups({5, 32, 0, 2, 30, 9});
+  const Gaussians<> members = sampler.draw<double>(78);
+  Caller caller;
+  const Estimates<> on_gpu{3, caller.upload(members.mean), caller.upload(members.cov)};
+  const auto launches_of = [&](bool sorted, Index largest) {
+    const Sensors sensors{.angles = {2}};
+    const auto want =
+        runtime.gradients_through(Cost("kl"), Rule::information, members.estimates(), group, {}, sensors);
+    const GradientSpans<> out = caller.space_for(want);
+    const Grouping grouping{caller.upload(group), 6, sorted, largest};
+    for (int call = 0; call < 2; ++call) {  // The first also places the constants.
+      gpu->launches = 0;
+      runtime.on(caller.stream())
+          .gradients_through_into<double>(Rule::information, on_gpu, grouping, {Cost("kl"), {}, out},
+                                          sensors);
+    }
+    EXPECT_EQ(caller.download(out).grad_cov, want.grad_cov);
+    return gpu->launches;
+  };
+  EXPECT_EQ(launches_of(false, 32), 2);  // With the sort
+  std::ranges::sort(group);
+  EXPECT_EQ(launches_of(true, 32), 1);
+  EXPECT_GT(launches_of(true, 0), 1);
 }
 
 FUSEGRAD_RUN_ON(OnAStream, "emulated_gpu");

@@ -27,6 +27,16 @@ TEST_P(Holders, ShareEveryOperationWithinAWarp) {
   }
 }
 
+/// Enough items for whole warps and for one that is not.
+TEST_P(Holders, TakeAnEstimateOrATrackEachAtTheFixedSizes) {
+  const auto all = every_operation();
+  for (const int dim : {3, 6}) {
+    for (const char* name : {"cost of kl", "cost of wasserstein", "through of nll", "through of huber",
+                             "through of disagreement", "fuse by mixture", "track"})
+      expect_right(name, all.at(name), {.d = dim, .items = 40, .others = 5});
+  }
+}
+
 TEST_P(Holders, ShareALargeEstimateWithinABlock) {
   const auto all = every_operation();
   for (const char* name : {"cost of kl", "cost of wasserstein", "through of nll", "update"})

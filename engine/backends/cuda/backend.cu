@@ -22,6 +22,7 @@ class CudaBackend final : public Backend {
 
   [[nodiscard]] std::string describe() const override { return device_.describe(); }
   [[nodiscard]] const Gpu* gpu() const override { return &pool_; }
+  [[nodiscard]] bool has_warp_trips(int dim) const override { return kernels::has_fixed_size(dim); }
 
   [[nodiscard]] Index newest(const NewestJob& job, Workspace& workspace) const override {
     return select_newest(device_, job, workspace);

@@ -67,7 +67,7 @@ Groups sort_by_group(const Device& device, const Grouping& grouping, Workspace& 
     const thrust::counting_iterator<Index> ids(0);
     thrust::lower_bound(policy, sorted, sorted + members, ids, ids + count + 1, offsets);
   });
-  return {count, members, group_of, order, offsets};
+  return {count, members, group_of, order, offsets, grouping.largest};
 }
 
 }  // namespace fusegrad::engine::cuda

@@ -2,6 +2,7 @@
 #include <bit>
 #include <cstring>
 #include <map>
+#include <string>
 #include <vector>
 
 #include "engine/backends/cuda/pool.cuh"
@@ -41,51 +42,14 @@ class Shelf {
   std::multimap<std::size_t, Buffer> taken_;
 };
 
-}  // namespace
-
-/// What one queue borrows.
-struct Pool::Kit {
-  Buffer own_stream;
-  Buffer done;  ///< An event after the last work that used its memory
-  void* last_stream = nullptr;
-  bool lent = false;
-  Shelf memory{};
-  Shelf pinned{};
-};
-
-class Pool::Loan final : public Queue {
+/// What every queue does on its stream.
+class StreamQueue : public Queue {
  public:
-  Loan(const Pool& pool, Kit& kit) : pool_(pool), device_(pool.device_), kit_(kit) {}
-  Loan(const Loan&) = delete;
-  Loan& operator=(const Loan&) = delete;
+  StreamQueue(const Device& device, void* stream) : device_(device), stream_(stream) {}
+  StreamQueue(const StreamQueue&) = delete;
+  StreamQueue& operator=(const StreamQueue&) = delete;
 
-  ~Loan() override {
-    try {
-      device_.record(stream(), kit_.done.get());
-      if (stream() == kit_.own_stream.get()) wait();
-    } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch)
-      // A GPU that has failed fails the next call too.
-    }
-    kit_.memory.put_back();
-    kit_.pinned.put_back();
-    const std::scoped_lock lock(pool_.mutex_);
-    kit_.lent = false;
-  }
-
-  [[nodiscard]] void* stream() const override { return kit_.last_stream; }
-
-  [[nodiscard]] void* allocate(std::size_t bytes) override {
-    void* block = kit_.memory.take(bytes, [this](std::size_t size) {
-      if (stream() == kit_.own_stream.get()) return device_.allocate(size);  // Its chunk can shrink instead.
-      return pool_.allocate(size);
-    });
-    device_.reuse(stream(), block, bytes);
-    return block;
-  }
-
-  [[nodiscard]] void* allocate_pinned(std::size_t bytes) override {
-    return kit_.pinned.take(bytes, [this](std::size_t size) { return device_.allocate_pinned(size); });
-  }
+  [[nodiscard]] void* stream() const override { return stream_; }
 
   void upload(void* to, const void* from, std::size_t bytes) override {
     device_.upload(stream(), to, from, bytes);
@@ -108,11 +72,99 @@ class Pool::Loan final : public Queue {
     }
   }
 
+ protected:
+  const Device& device_;
+
+ private:
+  void* stream_;
+};
+
+/// A graph may be replayed at any time, so it cannot borrow from the pool. It allocates and frees its scratch
+/// memory itself.
+class Capture final : public StreamQueue {
+ public:
+  using StreamQueue::StreamQueue;
+
+  [[nodiscard]] void* allocate(std::size_t bytes) override {
+    return blocks_.emplace_back(device_.allocate_in_graph(stream(), bytes)).get();
+  }
+
+  [[nodiscard]] void* allocate_pinned(std::size_t /*bytes*/) override { refuse(); }
+  void wait() override { refuse(); }
+
+ private:
+  [[noreturn]] static void refuse() {
+    throw std::invalid_argument(
+        "this call has to wait for the GPU, which a stream that is being captured into a CUDA graph cannot; "
+        "make "
+        "it outside the capture");
+  }
+
+  std::vector<Buffer> blocks_;
+};
+
+}  // namespace
+
+/// What one queue borrows.
+struct Pool::Kit {
+  Buffer own_stream;
+  Buffer done;  ///< An event after the last work that used its memory
+  void* last_stream = nullptr;
+  bool lent = false;
+  Shelf memory{};
+  Shelf pinned{};
+  std::map<std::string, Buffer> constants{};  ///< By their bytes
+};
+
+class Pool::Loan final : public StreamQueue {
+ public:
+  Loan(const Pool& pool, Kit& kit) : StreamQueue(pool.device_, kit.last_stream), pool_(pool), kit_(kit) {}
+  Loan(const Loan&) = delete;
+  Loan& operator=(const Loan&) = delete;
+
+  ~Loan() override {
+    try {
+      device_.record(stream(), kit_.done.get());
+      if (stream() == kit_.own_stream.get()) wait();
+    } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch)
+      // A GPU that has failed fails the next call too.
+    }
+    kit_.memory.put_back();
+    kit_.pinned.put_back();
+    const std::scoped_lock lock(pool_.mutex_);
+    kit_.lent = false;
+  }
+
+  [[nodiscard]] void* allocate(std::size_t bytes) override {
+    void* block = kit_.memory.take(bytes, [this](std::size_t size) { return new_block(size); });
+    device_.reuse(stream(), block, bytes);
+    return block;
+  }
+
+  [[nodiscard]] void* allocate_pinned(std::size_t bytes) override {
+    return kit_.pinned.take(bytes, [this](std::size_t size) { return device_.allocate_pinned(size); });
+  }
+
+  [[nodiscard]] const void* recall(const void* from, std::size_t bytes) override {
+    constexpr std::size_t kMostConstants = 64;
+    std::string key(static_cast<const char*>(from), bytes);
+    if (const auto known = kit_.constants.find(key); known != kit_.constants.end())
+      return known->second.get();
+    if (bytes > Parcel::kSize || kit_.constants.size() == kMostConstants) return Queue::recall(from, bytes);
+    Buffer copy = new_block(bytes);
+    write(copy.get(), from, bytes);
+    return kit_.constants.emplace(std::move(key), std::move(copy)).first->second.get();
+  }
+
   void wait() override { device_.synchronise(stream()); }
 
  private:
+  [[nodiscard]] Buffer new_block(std::size_t bytes) const {
+    if (stream() == kit_.own_stream.get()) return device_.allocate(bytes);  // Its chunk can shrink instead.
+    return pool_.allocate(bytes);
+  }
+
   const Pool& pool_;
-  const Device& device_;
   Kit& kit_;
 };
 
@@ -123,11 +175,7 @@ Pool::~Pool() = default;
 /// A kit that a caller's stream is still using suits only that stream. The event is awaited even then, since
 /// a handle does not always name the same stream.
 std::unique_ptr<Queue> Pool::queue(std::optional<void*> stream) const {
-  if (stream && device_.is_capturing(*stream)) {
-    throw std::invalid_argument(
-        "the stream is being captured into a CUDA graph, which cannot hold fusegrad's pooled memory; make "
-        "this call outside the capture");
-  }
+  if (stream && device_.is_capturing(*stream)) return std::make_unique<Capture>(device_, *stream);
   const std::scoped_lock lock(mutex_);
   auto kit = std::ranges::find_if(kits_, [&](const Kit& one) {
     return !one.lent && (one.last_stream == stream || device_.has_happened(one.done.get()));
@@ -156,6 +204,7 @@ void Pool::trim() const {
     if (kit.lent) continue;
     kit.memory.trim();
     kit.pinned.trim();
+    kit.constants.clear();
   }
 }
 

@@ -41,6 +41,11 @@ FUSEGRAD_KERNEL auto with_cost(TypeList<First, Rest...> /*costs*/, int position,
 struct AtEstimate {
   static constexpr bool kParameters = false;
 
+  template <class Cost, class Lane, class Dim>
+  static FUSEGRAD_KERNEL Evaluation<Lane, Dim> of(Cost cost, const Pair<Lane, Dim>& x) {
+    return at_estimate(cost, x);
+  }
+
   template <class Lane, class Dim>
   static FUSEGRAD_NOINLINE Evaluation<Lane, Dim> evaluate(const BuiltIn& built_in, const Pair<Lane, Dim>& x) {
     return with_cost(Costs{}, built_in.cost, [&](auto cost) { return at_estimate(cost, x); });
@@ -49,6 +54,11 @@ struct AtEstimate {
 
 struct AtTarget {
   static constexpr bool kParameters = true;
+
+  template <class Cost, class Lane, class Dim>
+  static FUSEGRAD_KERNEL Evaluation<Lane, Dim> of(Cost cost, const Pair<Lane, Dim>& x) {
+    return at_target(cost, x);
+  }
 
   template <class Lane, class Dim>
   static FUSEGRAD_NOINLINE Evaluation<Lane, Dim> evaluate(const BuiltIn& built_in, const Pair<Lane, Dim>& x) {
@@ -65,6 +75,39 @@ struct AtTarget {
         return Lane{};
       }
     });
+  }
+};
+
+template <class Cost>
+constexpr bool is_built_in(const Formula& formula) {
+  return !formula.is_expression && static_cast<std::size_t>(formula.built_in.cost) == Costs::index_of<Cost>();
+}
+
+/// Whether it is a built-in cost that needs no iteration. Those need about as many registers as each other.
+constexpr bool is_direct(const Formula& formula) {
+  return !formula.is_expression && !is_built_in<Wasserstein>(formula);
+}
+
+/// Any of those, so that one CUDA function serves them all.
+template <class Side>
+struct DirectCosts {
+  template <class Lane, class Dim>
+  FUSEGRAD_KERNEL Evaluation<Lane, Dim> operator()(const Formula& formula, const Pair<Lane, Dim>& x) const {
+    return among(Costs{}, formula.built_in.cost, x);
+  }
+
+ private:
+  template <class First, class... Rest, class Lane, class Dim>
+  static FUSEGRAD_KERNEL Evaluation<Lane, Dim> among(TypeList<First, Rest...> /*costs*/, int position,
+                                                     const Pair<Lane, Dim>& x) {
+    if constexpr (std::is_same_v<First, Wasserstein>) {
+      return among(TypeList<Rest...>{}, position - 1, x);
+    } else {
+      if constexpr (sizeof...(Rest) > 0) {
+        if (position > 0) return among(TypeList<Rest...>{}, position - 1, x);
+      }
+      return Side::of(First{}, x);
+    }
   }
 };
 
@@ -107,6 +150,22 @@ FUSEGRAD_CALLED Evaluation<Lane, Dim> evaluate(const Formula& formula, const Pai
     if (formula.is_expression) return interpret<Side>(formula, x, scratch);
   }
   return Side::evaluate(formula.built_in, x);
+}
+
+struct AnyCost {};
+
+/// The same, in a kernel that is compiled for one built-in `Cost`, `DirectCosts`, or an expression
+/// (cuda/compiled.cuh).
+template <class Cost, class Side, class Lane, class Dim>
+FUSEGRAD_KERNEL Evaluation<Lane, Dim> evaluate_as(const Formula& formula, const Pair<Lane, Dim>& x,
+                                                  Lane* scratch) {
+  if constexpr (std::is_same_v<Cost, AnyCost>) {
+    return evaluate<Side>(formula, x, scratch);
+  } else if constexpr (requires { Cost::kInfo; }) {
+    return Side::of(Cost{}, x);
+  } else {
+    return Cost{}(formula, x);
+  }
 }
 
 }  // namespace fusegrad::kernels

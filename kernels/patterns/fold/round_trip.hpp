@@ -10,12 +10,12 @@
 namespace fusegrad::kernels {
 
 /// The cost of a fused estimate against its group's target, with the gradients at that estimate.
-template <class Lane, class Dim>
-FUSEGRAD_CALLED Evaluation<Lane, Dim> cost_of_fused(const MapJob& job, const Rows<Lane>& groups,
-                                                    const FusedEstimate<Lane, Dim>& fused, Lane* scratch) {
+template <class Cost, class Lane, class Dim>
+FUSEGRAD_KERNEL Evaluation<Lane, Dim> cost_of_fused_as(const MapJob& job, const Rows<Lane>& groups,
+                                                       const FusedEstimate<Lane, Dim>& fused, Lane* scratch) {
   Item<Evaluate<>, Lane, Dim> x{.job = job, .rows = groups, .scratch = scratch};
   const auto target = gaussian<"target_mean", "target_cov">(x);
-  auto result = evaluate<AtEstimate>(
+  auto result = evaluate_as<Cost, AtEstimate>(
       job.formula,
       pair_of<Lane, Dim>(job, groups, fused, target, (fused.mean - target.mean) + fused.remainder, true),
       scratch);
@@ -23,10 +23,16 @@ FUSEGRAD_CALLED Evaluation<Lane, Dim> cost_of_fused(const MapJob& job, const Row
   return result;
 }
 
+template <class Lane, class Dim>
+FUSEGRAD_CALLED Evaluation<Lane, Dim> cost_of_fused(const MapJob& job, const Rows<Lane>& groups,
+                                                    const FusedEstimate<Lane, Dim>& fused, Lane* scratch) {
+  return cost_of_fused_as<AnyCost>(job, groups, fused, scratch);
+}
+
 /// Takes a whole small group in each lane from its members to their gradients: it fuses them, finds the loss
 /// and pulls that back. Each member is read and factorised once, and waits in the first caches.
 ///
-/// A CUDA thread has nowhere to keep the members, so a GPU runs the separate steps instead.
+/// A CUDA thread has nowhere to keep the members, so a GPU runs a `WarpTrip` instead.
 template <class Method, class Real>
 struct RoundTrip {
   static constexpr KernelTraits kTraits{.fixed_sizes = true, .large = false, .cuda = false};

@@ -19,6 +19,7 @@ FUSEGRAD_KERNEL Run find_run(const Groups& groups, const Pass& pass, Index item)
       item_level == 0 ? item : groups.group_of[groups.member_at(((item + 1) << (3 * item_level)) - 1)];
   const Index start = groups.offsets[group];
   const Index size = groups.offsets[group + 1] - start;
+  if (size < pass.shortest) return {.first = 0, .length = -1, .output = 0};
   const Index first = pass.first_input + place_at(level, start);
   const Index length = length_at(level, size);
   const Index part = item - place_at(item_level, start);

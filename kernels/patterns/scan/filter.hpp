@@ -17,6 +17,13 @@ constexpr int checkpoint_size(int k) { return k * (k + 3) / 2 + 4; }
 /// The scratch before the records: the models' slots, and then the sums of their parameters' gradients.
 constexpr int model_scratch_size(const ScanJob& job) { return job.models.slots + job.sizes[Extent::model]; }
 
+inline constexpr int kLargestFixedTrack = 4;
+
+/// Whether the formulas of ops/motion/constant_velocity.hpp serve.
+constexpr bool has_fixed_model(const ScanJob& job) {
+  return job.measures_positions && !job.smooths && job.sizes.d() >= 2 && job.sizes.d() <= kLargestFixedTrack;
+}
+
 /// The way back needs a record of each step. A track goes in blocks of steps whose records fit in the cache:
 /// it keeps a checkpoint before each block, and filters the block again from there when its turn comes.
 struct FilterMemory {

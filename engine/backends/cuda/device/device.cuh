@@ -65,13 +65,20 @@ class Device {
     void* memory = nullptr;
     call([&] { return cudaMalloc(&memory, bytes); },
          ("allocate " + std::to_string(bytes) + " bytes").c_str());
-    return {memory, [](void* block) { forget(cudaFree(block)); }};
+    return {memory, releasing([](void* block) { forget(cudaFree(block)); })};
+  }
+
+  /// For a stream that is being captured. The allocation and its end are nodes of the graph.
+  [[nodiscard]] Buffer allocate_in_graph(void* stream, std::size_t bytes) const {
+    void* memory = nullptr;
+    call([&] { return cudaMallocAsync(&memory, bytes, as_stream(stream)); }, "allocate in a graph");
+    return {memory, releasing([stream](void* block) { forget(cudaFreeAsync(block, as_stream(stream))); })};
   }
 
   [[nodiscard]] Buffer allocate_pinned(std::size_t bytes) const {
     void* memory = nullptr;
     call([&] { return cudaMallocHost(&memory, bytes); }, ("pin " + std::to_string(bytes) + " bytes").c_str());
-    return {memory, [](void* block) { forget(cudaFreeHost(block)); }};
+    return {memory, releasing([](void* block) { forget(cudaFreeHost(block)); })};
   }
 
   /// Says that a pooled block starts a new life, in which only `bytes` of it are in use. The emulator checks
@@ -95,13 +102,13 @@ class Device {
   [[nodiscard]] Buffer make_stream() const {
     cudaStream_t stream = nullptr;
     call([&] { return cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking); }, "make a stream");
-    return {stream, [](void* handle) { forget(cudaStreamDestroy(as_stream(handle))); }};
+    return {stream, releasing([](void* handle) { forget(cudaStreamDestroy(as_stream(handle))); })};
   }
 
   [[nodiscard]] Buffer make_event() const {
     cudaEvent_t event = nullptr;
     call([&] { return cudaEventCreateWithFlags(&event, cudaEventDisableTiming); }, "make an event");
-    return {event, [](void* handle) { forget(cudaEventDestroy(as_event(handle))); }};
+    return {event, releasing([](void* handle) { forget(cudaEventDestroy(as_event(handle))); })};
   }
 
   [[nodiscard]] bool is_capturing(void* stream) const {
@@ -120,6 +127,7 @@ class Device {
   }
 
   [[nodiscard]] bool has_happened(void* event) const {
+    const Current current(index_);
     const cudaError_t state = cudaEventQuery(as_event(event));
     if (state != cudaErrorNotReady) check(state, "finish its work");
     return state == cudaSuccess;
@@ -174,8 +182,9 @@ class Device {
     const Current current(index_);
     CUmodule module = nullptr;
     check(FUSEGRAD_DRIVER(cuModuleLoadData)(&module, cubin.code.data()), "load a compiled expression");
-    Buffer owned(module,
-                 [](void* handle) { FUSEGRAD_DRIVER(cuModuleUnload)(static_cast<CUmodule>(handle)); });
+    Buffer owned(module, releasing([](void* handle) {
+                   FUSEGRAD_DRIVER(cuModuleUnload)(static_cast<CUmodule>(handle));
+                 }));
     CUfunction function = nullptr;
     int local_bytes = 0;
     check(FUSEGRAD_DRIVER(cuModuleGetFunction)(&function, module, cubin.symbol.c_str()),
@@ -219,6 +228,18 @@ class Device {
     decltype(&cuCtxSetCurrent) set_ = setter();
     CUcontext before_ = nullptr;
   };
+
+  /// Any thread may drop a buffer, and without `Current` one that is new to CUDA would open GPU 0 to do so.
+  [[nodiscard]] Buffer::deleter_type releasing(Buffer::deleter_type release) const {
+    return [index = index_, release = std::move(release)](void* handle) {
+      try {
+        const Current current(index);
+        release(handle);
+      } catch (
+          const GpuFailure&) {  // NOLINT(bugprone-empty-catch): the driver is gone, and so is the handle.
+      }
+    };
+  }
 
   static cudaStream_t as_stream(void* handle) { return static_cast<cudaStream_t>(handle); }
   static cudaEvent_t as_event(void* handle) { return static_cast<cudaEvent_t>(handle); }

@@ -93,12 +93,13 @@ class Plan:
         outputs: Container[str] | None = None,
         out: Mapping[str, Array] | None = None,
         groups: int = 0,
-        is_sorted: bool = False,
+        is_regular: bool = False,
     ) -> Run:
         """Computes the `outputs`, by default all, and what `wrt` names. Results reuse the arrays in `out`.
 
         A loss's gradients are among the arrays, so this goes forward, or forward and back. `groups` and
-        `is_sorted` are what the caller already knows about the array `group`.
+        `is_regular` are what the caller already knows about the array `group`: regular groups are sorted, and
+        of one size.
         """
         place, real = device_of(arrays["cov"]), self.real_type(arrays["cov"])
         if place.on_gpu and self._backend not in (None, "auto", "cuda", "gpu"):
@@ -116,8 +117,9 @@ class Plan:
         if mask is not None:  # As NaN, an item is set aside and leaves every sum.
             inputs["mean"] = place.library.where(mask[..., None], inputs["mean"], float("nan"))
         runtime = place.runtime(self._runtime or default_context()._runtime)
-        exported, is_sorted = (place.export(inputs), place.export(results)), is_sorted or found_sorted
-        may_have_faults = plan.run_into(runtime, self._routes, *exported, groups, is_sorted, place.on_gpu)
+        exported = place.export(inputs), place.export(results)
+        grouping = groups, is_regular or found_sorted, len(inputs["group"]) // max(groups, 1) if is_regular else 0
+        may_have_faults = plan.run_into(runtime, self._routes, *exported, *grouping, place.on_gpu)
         if mask is not None:
             self._mark_masked(place, mask, inputs.get("group"), results)
         return Run(results, may_have_faults, groups)

@@ -142,7 +142,7 @@ def call(
     ids, estimates = number_labels(keywords), forms.take_estimates(keywords)
     _, rows, options, leading, groups = normalise(signature, keywords, _Tensors(estimates[2]), estimates)
     if "group" in rows and keywords.get("group") is None:
-        options["_sorted"] = True
+        options["_regular"] = True
     else:
         groups = stated_groups
     optional = time_output(signature, rows)

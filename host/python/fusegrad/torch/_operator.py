@@ -22,6 +22,9 @@ from ._passes import Passes, Tensors
 
 _SCHEMA = "(str text, str names, str results, SymInt groups, Tensor[] tensors) -> Tensor[]"
 
+#: The compiler keeps the operator out of its CUDA graphs, where it could give no warning.
+_TAGS = {"tags": (torch.Tag.cudagraph_unsafe,)} if hasattr(torch.Tag, "cudagraph_unsafe") else {}
+
 #: Contexts, poses and timed costs, which the text can only point to
 _objects: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
@@ -73,7 +76,7 @@ def _rows_of(passes: Passes, name: str, inputs: Tensors) -> str:
     return port.gradient_rows if port.role.endswith("output") else passes.signature.rows_of(name, inputs)
 
 
-@torch.library.custom_op("fusegrad::run", mutates_args=(), schema=_SCHEMA)  # type: ignore[untyped-decorator]
+@torch.library.custom_op("fusegrad::run", mutates_args=(), schema=_SCHEMA, **_TAGS)  # type: ignore[untyped-decorator]
 def run(text: str, names: str, results: str, groups: int, tensors: list[Tensor]) -> list[Tensor]:
     passes, inputs, wanted = _unpacked(text, names, results, tensors)
     if (status := inputs.pop(passes.status, None)) is None:

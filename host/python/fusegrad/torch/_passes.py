@@ -46,10 +46,12 @@ class Passes:
         self.on_bad = options.pop("on_bad", "nan")
         if self.on_bad not in ("zero", "nan", "raise"):
             raise ValueError(f"on_bad is 'zero', 'nan' or 'raise', not {self.on_bad!r}")
-        self.quiet, self.is_sorted = options.pop("_quiet", False), options.pop("_sorted", False)
+        self.quiet, self.is_regular = options.pop("_quiet", False), options.pop("_regular", False)
         self.plan = plan_for(operation, options)
         self.signature = self.plan.signature
         self.status = self.signature.statuses[0]
+        has_limit = any(options.get(name) is not None for name in ("gate", "max_age"))
+        self.filters = has_limit or "robust" in (options.get("rule"), options.get("within"))
 
     def has_coarse_means(self, inputs: Tensors) -> bool:
         """Whether the new means are float32, which would round a position on the Earth to half a metre."""
@@ -67,7 +69,7 @@ class Passes:
             if may_have_faults and (
                 name.startswith("grad_") or (name == "cost" and not self.signature.on_pairs)
             ):
-                values = self._replace_bad(values, status)
+                values = self._replace_bad(values, status, inputs)
             results[name] = self._on_every_axis(name, values, inputs)
         if self.signature.has_group_cost:
             cost, group = results["cost"], inputs["group"].to(status.device, torch.int64)
@@ -95,12 +97,12 @@ class Passes:
 
     def _run(self, inputs: Tensors, wrt: tuple[str, ...], groups: int, outputs: tuple[str] | None) -> Run:
         if not inputs["cov"].is_cpu:
-            return self.plan.run(inputs, wrt, outputs=outputs, groups=groups, is_sorted=self.is_sorted)
+            return self.plan.run(inputs, wrt, outputs=outputs, groups=groups, is_regular=self.is_regular)
         arrays = {
             name: own.numpy(force=True) if own.is_cpu and own.dtype != torch.bfloat16 else own
             for name, own in inputs.items()
         }
-        run = self.plan.run(arrays, wrt, outputs=outputs, groups=groups, is_sorted=self.is_sorted)
+        run = self.plan.run(arrays, wrt, outputs=outputs, groups=groups, is_regular=self.is_regular)
         for name, array in run.results.items():
             run.results[name] = torch.from_numpy(array)
         return run
@@ -108,6 +110,8 @@ class Passes:
     def _report(self, statuses: Tensors) -> None:
         first = next(iter(statuses.values()))
         if first.is_cuda and self.on_bad != "raise":
+            if torch.cuda.is_current_stream_capturing():  # A replay runs no Python, so it cannot warn.
+                return
             read_statuses(wait=False)
             copies = {items: status.to("cpu", non_blocking=True) for items, status in statuses.items()}
             _unread.append((torch.cuda.current_stream(first.device).record_event(), copies))
@@ -117,10 +121,15 @@ class Passes:
             raise ValueError(text)
         warn_of(**arrays)
 
-    def _replace_bad(self, values: Tensor, status: Tensor) -> Tensor:
-        """Gives 0 to the items that were set aside or, under on_bad="nan", NaN to the faulty ones."""
-        values = _filled(values, status != 0, 0)
-        return _filled(values, is_fault(status), torch.nan) if self.on_bad == "nan" else values
+    def _replace_bad(self, values: Tensor, status: Tensor, inputs: Tensors) -> Tensor:
+        """The engine gave NaN to the items that were set aside. That becomes 0, unless it is to show a fault.
+
+        A GPU is not asked whether there are any, so a pass over the values is spared where there can be none.
+        """
+        if self.on_bad == "zero":
+            return _filled(values, status != 0, 0)
+        may_filter = self.filters or "mask" in inputs
+        return _filled(values, (status != 0) & ~is_fault(status), 0) if may_filter else values
 
     def _without_faults(
         self, name: str, gradient: Tensor, inputs: Tensors, status: Tensor, failed_now: Tensor, groups: int
@@ -130,7 +139,7 @@ class Passes:
         # A track moves on even at a message that was set aside.
         moves_on = self.signature.is_scan and name in ("grad_transition", "grad_noise")
         if kind == "item" and (has_rows or status.ndim == 0) and status.ndim < 2 and not moves_on:
-            return self._replace_bad(gradient, status)
+            return self._replace_bad(gradient, status, inputs)
         if kind == "group" and has_rows and name.startswith("grad_target_"):
             gradient = _filled(gradient, ~_groups_with(status == 0, inputs["group"], groups), 0)
         spoilt = failed_now | is_fault(status) if self.on_bad == "nan" else failed_now
