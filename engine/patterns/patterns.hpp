@@ -37,8 +37,8 @@ struct Launcher {
   /// Whether a `WarpTrip` takes the job's short groups.
   template <class Real>
   [[nodiscard]] bool takes_warp_trips(const FoldJob<Real>& job) const {
-    const bool is_compiled = job.loss != kernels::Loss::cost || !job.cost.formula.is_expression;
-    return backend.has_warp_trips(job.dim) && job.loss != kernels::Loss::none && is_compiled && !job.robust &&
+    const bool is_direct = job.loss != kernels::Loss::cost || kernels::is_direct(job.cost.formula);
+    return backend.has_warp_trips(job.dim) && job.loss != kernels::Loss::none && is_direct && !job.robust &&
            !job.optimal_weights() && job.member_weight == nullptr;
   }
 

@@ -19,25 +19,19 @@ using SquareKernels =
                     Map<Invert, Real>>>;
 
 template <class Real>
-using DirectCostKernel = CostKernel<DirectCosts<AtEstimate>, Real>;
-template <class Real>
 using DirectTargetKernel = Map<PullToTarget<DirectCosts<AtTarget>>, Real>;
 
 template <class Kernel, class Real>
 inline constexpr bool kHasFixedSizes =
     SquareKernels<Real>::template kHas<Kernel> || std::is_same_v<Kernel, DirectTargetKernel<Real>>;
 
-/// The costs that have teams of their own. The other direct ones share theirs, which halves the build.
-/// `wasserstein` has none, since a team cannot turn its rows.
-using TeamCosts = TypeList<Kl, Nll>;
-
-/// 0 if it has no teams. Each stops where its matrices no longer fit in the registers.
+/// 0 if it has no teams, as `wasserstein` has not: a team cannot turn its rows. The others stop where their
+/// matrices no longer fit in the registers.
 template <class Kernel, class Real>
 inline constexpr int kLargestTeam = [] {
   if (TypeList<Map<Transform, Real>, Map<Update, Real>>::template kHas<Kernel>) return kMaxLaneDim / 2;
-  return SquareKernels<Real>::template kHas<Kernel> || std::is_same_v<Kernel, DirectCostKernel<Real>>
-             ? kMaxLaneDim
-             : 0;
+  const bool is_square = SquareKernels<Real>::template kHas<Kernel>;
+  return is_square && !std::is_same_v<Kernel, CostKernel<Wasserstein, Real>> ? kMaxLaneDim : 0;
 }();
 
 /// Tracks and frames nest the most steps.
@@ -46,17 +40,15 @@ inline constexpr tuning::ArraysAtOnce kArraysAtOnce =
     ScanKernels<double>::kHas<Kernel> || std::is_same_v<Kernel, Map<ToCommon, Real>> ? tuning::kManyArrays
                                                                                      : tuning::kFewArrays;
 
-/// As `with_kernel`, but each of the `OwnCosts` is a kernel of its own, which holds only what it needs. Any
-/// other direct cost goes without the interpreter.
-template <class OwnCosts, class Action>
+/// As `with_kernel`, but each built-in cost is a kernel of its own, which holds only what it needs. At a
+/// target, the direct costs share one. Teams could not share so, since nvcc takes far longer on one large
+/// function.
+template <class Action>
 void with_own_kernel(const Launch& launch, const Action& action) {
   with_kernel(launch, [&]<class Kernel, class Real>(const Kernel& kernel, Real real) {
-    if constexpr (std::is_same_v<Kernel, CostKernel<AnyCost, Real>>) {
-      if (with_own_cost<OwnCosts>(kernel, [&](const auto& own) { action(own, real); })) return;
-      if (is_direct(kernel.job.formula)) action(DirectCostKernel<Real>{kernel.job}, real);
-    } else if constexpr (std::is_same_v<Kernel, Map<PullToTarget<>, Real>>) {
+    if constexpr (std::is_same_v<Kernel, Map<PullToTarget<>, Real>>) {
       if (is_direct(kernel.job.formula)) action(DirectTargetKernel<Real>{kernel.job}, real);
-    } else {
+    } else if (!with_own_cost<Costs>(kernel, [&](const auto& own) { action(own, real); })) {
       action(kernel, real);
     }
   });

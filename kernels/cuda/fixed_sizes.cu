@@ -9,7 +9,7 @@ namespace fusegrad::kernels {
 
 std::vector<Grid> at_a_fixed_size(const Launch& launch) {
   std::vector<Grid> found;
-  with_own_kernel<Costs>(launch, [&]<class Kernel, class Real>(const Kernel&, Real) {
+  with_own_kernel(launch, [&]<class Kernel, class Real>(const Kernel&, Real) {
     if constexpr (kHasFixedSizes<Kernel, Real>) {
       with_fixed_size(launch.dim,
                       [&]<int D>(Fixed<D>) { found = {at_size<Kernel, Real, D>(launch.items.count)}; });

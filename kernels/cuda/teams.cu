@@ -9,7 +9,7 @@ namespace fusegrad::kernels {
 
 std::vector<Grid> in_teams(const Launch& launch) {
   std::vector<Grid> found;
-  with_own_kernel<TeamCosts>(launch, [&]<class Kernel, class Real>(const Kernel&, Real) {
+  with_own_kernel(launch, [&]<class Kernel, class Real>(const Kernel&, Real) {
     found = smallest_team<Kernel, Real, kLargestTeam<Kernel, Real>>(launch.dim, launch.items.count);
   });
   return found;

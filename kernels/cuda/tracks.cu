@@ -26,6 +26,13 @@ __global__ void __launch_bounds__(tuning::kTrackThreads, 1)
   }
 }
 
+Grid grid_of(void (*function)(GridArguments), const Launch& launch) {
+  return {.function = function,
+          .block = {1, tuning::kTrackThreads},
+          .blocks = blocks_for(launch.items.count, tuning::kTrackThreads),
+          .memory = {.start = nullptr, .bytes_each = launch.scratch.number * sizeof(double), .shelves = {}}};
+}
+
 }  // namespace
 
 std::vector<Grid> along_tracks(const Launch& launch) {
@@ -36,11 +43,7 @@ std::vector<Grid> along_tracks(const Launch& launch) {
   with_fixed_size(job.sizes.d(), [&]<int D>(Fixed<D>) {
     if constexpr (D <= kLargestFixedTrack) {
       if (!has_fixed_model(job)) return;
-      found = {{.function = run_tracks<D>,
-                .block = {1, tuning::kTrackThreads},
-                .blocks = blocks_for(launch.items.count, tuning::kTrackThreads),
-                .memory = {
-                    .start = nullptr, .bytes_each = launch.scratch.number * sizeof(double), .shelves = {}}}};
+      found.push_back(grid_of(run_tracks<D>, launch));
     }
   });
   return found;

@@ -10,11 +10,9 @@ namespace {
 
 template <class Real, int D>
 Grid grid_of(const WarpTrip<Real>& trip, Index members) {
-  const bool has_cost = trip.loss == Loss::cost;
-  if (has_cost && !is_direct(trip.cost.formula)) return trips_for<Wasserstein, Real, D>(members);
-  if (has_cost && trip.inverts && is_built_in<Nll>(trip.cost.formula))
-    return trips_for<Nll, Real, D>(members);
-  return trips_for<DirectCosts<AtEstimate>, Real, D>(members);
+  const bool is_main_job = trip.loss == Loss::cost && trip.inverts && is_built_in<Nll>(trip.cost.formula);
+  return is_main_job ? trips_for<Nll, Real, D>(members)
+                     : trips_for<DirectCosts<AtEstimate>, Real, D>(members);
 }
 
 }  // namespace

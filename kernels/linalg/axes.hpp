@@ -105,7 +105,7 @@ FUSEGRAD_KERNEL Mask<Lane> on_flagged_axes(const Vector<Mask<Lane>, Dim>& axes, 
   return every;
 }
 
-template <class Lane, class Dim>
+template <class Lane, InOneLane Dim>
 FUSEGRAD_KERNEL Lane count_axes(const Vector<Mask<Lane>, Dim>& axes) {
   Lane count{};
   FUSEGRAD_FOR(i, 0, axes.dim()) count += select(axes[i], constant<Lane>(1), Lane{});

@@ -5,7 +5,7 @@
 #include <thrust/execution_policy.h>
 
 #include "device.cuh"
-#include "tests/emulator/trace.hpp"
+#include "trace.hpp"
 
 namespace fusegrad::engine {
 

@@ -179,7 +179,7 @@ TEST_P(OnAStream, ACallCanBeCapturedIntoAGraph) {
   const Grouping grouping{x.caller.upload(x.group), 5};
   gpu->capturing = true;
   runtime.on(x.caller.stream())
-      .gradients_through_into<double>(Rule::information, x.on_gpu, grouping, {x.cost, {}, out}, x.sensors);
+      .gradients_through_into<double>(Rule::information, x.on_gpu, grouping, {x.cost, {}, out, x.sensors});
   gpu->capturing = false;
   EXPECT_TRUE(agree(x.caller.download(out), want, 1));
 }
@@ -199,8 +199,8 @@ TEST_P(OnAStream, TheMainJobIsOneLaunchIfNoGroupCanBeLong) {
     for (int call = 0; call < 2; ++call) {  // The first also places the constants.
       gpu->launches = 0;
       runtime.on(caller.stream())
-          .gradients_through_into<double>(Rule::information, on_gpu, grouping, {Cost("kl"), {}, out},
-                                          sensors);
+          .gradients_through_into<double>(Rule::information, on_gpu, grouping,
+                                          {Cost("kl"), {}, out, sensors});
     }
     EXPECT_EQ(caller.download(out).grad_cov, want.grad_cov);
     return gpu->launches;

@@ -9,7 +9,7 @@
 namespace fusegrad::test {
 namespace {
 
-constexpr double kCondition = 50;
+constexpr double kWorstCondition = 50;
 
 class WarpTrips : public EachBackend {
  protected:
@@ -23,7 +23,7 @@ class WarpTrips : public EachBackend {
     const auto through = [&](const Runtime& on) {
       return on.gradients_through(cost, fusion, members.estimates(), group, {}, sensors);
     };
-    EXPECT_TRUE(agree(through(runtime), through(reference), kCondition))
+    EXPECT_TRUE(agree(through(runtime), through(reference), kWorstCondition))
         << cost.info().name << " through " << fusion.info().name << " at d = " << members.dim;
   }
 };
@@ -56,7 +56,7 @@ TEST_P(WarpTrips, TakeEveryCost) {
       return on.gradients_through(Cost(info.name), Rule::information, members.estimates(), group,
                                   targets.targets());
     };
-    EXPECT_TRUE(agree(through(runtime), through(reference), kCondition)) << info.name;
+    EXPECT_TRUE(agree(through(runtime), through(reference), kWorstCondition)) << info.name;
   }
 }
 

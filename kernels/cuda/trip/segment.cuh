@@ -86,8 +86,9 @@ FUSEGRAD_KERNEL auto summary_of(const Segment& group, const Moments& method,
   FUSEGRAD_FOR(axis, 0, Dim::kCapacity) total.centre[axis] = Segment::of_first(good, member.centre[axis]);
   auto gap = narrow<Real>(member.centre - total.centre);
   fill_where(!used, gap, Real{});
-  total.offset = gap / max(Real{1}, static_cast<Real>(total.count));
+  total.offset = gap / Real{kWarpSize};  // That is exact, and keeps the sum from overflowing.
   group.sum(total.offset);
+  total.offset = total.offset / (max(Real{1}, static_cast<Real>(total.count)) / kWarpSize);
   total.sum = member.sum;
   if (method.scatter && used) total.sum += outer(gap - total.offset);
   group.sum(total.sum);

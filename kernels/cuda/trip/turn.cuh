@@ -33,8 +33,8 @@ struct TripSlots {
   FUSEGRAD_KERNEL Real* matrix(int lane) { return reinterpret_cast<Real*>(slots[lane] + D); }
 };
 
-/// `Cost` is a built-in one, or `DirectCosts`. That takes the losses that are no cost of a fused estimate,
-/// too.
+/// `Cost` is `Nll` for the main job, whose kernel holds only what it needs, or else `DirectCosts`. That takes
+/// every method and every kind of loss.
 template <class Cost, class Real, int D>
 class TripTurn {
  public:
@@ -69,13 +69,10 @@ class TripTurn {
 
   static constexpr bool kTakesAnyLoss = std::is_same_v<Cost, DirectCosts<AtEstimate>>;
 
-  /// The main job has a kernel of its own, which holds only what it needs.
   template <class Action>
   FUSEGRAD_KERNEL auto by_method(const Action& action) const {
-    if constexpr (!std::is_same_v<Cost, Nll>) {
-      if (!job_.inverts) return action(job_.moments);
-    }
     if constexpr (kTakesAnyLoss) {
+      if (!job_.inverts) return action(job_.moments);
       if (job_.loss == Loss::disagreement) return action(Disagreement{job_.information});
     }
     return action(job_.information);

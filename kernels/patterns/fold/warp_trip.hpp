@@ -7,9 +7,10 @@
 
 namespace fusegrad::kernels {
 
-/// A GPU's `RoundTrip`, for a built-in cost or a given loss, at a fixed size. Its items are the members. It
+/// A GPU's `RoundTrip`, for a direct cost or a given loss, at a fixed size. Its items are the members. It
 /// takes each group of up to `kLongestWarpTrip`, and leaves a longer one untouched. cuda/trip/ has the code.
 ///
+/// Each thread of a group repeats its cost, which would make an iterative one slower than the separate steps.
 /// The method is chosen while it runs, so that each cost is compiled once for all of them.
 template <class Real>
 struct WarpTrip {

@@ -118,7 +118,11 @@ class Plan:
             inputs["mean"] = place.library.where(mask[..., None], inputs["mean"], float("nan"))
         runtime = place.runtime(self._runtime or default_context()._runtime)
         exported = place.export(inputs), place.export(results)
-        grouping = groups, is_regular or found_sorted, len(inputs["group"]) // max(groups, 1) if is_regular else 0
+        grouping = (
+            groups,
+            is_regular or found_sorted,
+            len(inputs["group"]) // max(groups, 1) if is_regular else 0,
+        )
         may_have_faults = plan.run_into(runtime, self._routes, *exported, *grouping, place.on_gpu)
         if mask is not None:
             self._mark_masked(place, mask, inputs.get("group"), results)
