@@ -60,11 +60,13 @@ void with_frames(const MqttOptions& options, int seconds) {
       wire::append_to_frame(payload, InfoMessage{"", "", object, estimate}, 1);
   }
   std::atomic<std::size_t> answered = 0;
-  mqtt::Connection link(options, "robot", [&](std::string_view /*topic*/, std::string_view payload) {
-    answered += std::ranges::count_if(
-        wire::decode_frame(payload, "loss", "robot").messages,
-        [](const Message& reply) { return std::holds_alternative<GradientMessage>(reply); });
-  });
+  mqtt::Connection link(
+      options, "robot",
+      [&](std::string_view /*topic*/, std::string_view payload, std::string_view /*token*/) {
+        answered += std::ranges::count_if(
+            wire::decode_frame(payload, "loss", "robot").messages,
+            [](const Message& reply) { return std::holds_alternative<GradientMessage>(reply); });
+      });
   keep_busy(
       seconds, [&](std::size_t frame) { link.publish("fusegrad/loss/robot", payloads[frame]); },
       [&] {

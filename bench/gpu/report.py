@@ -62,7 +62,8 @@ def row(launches: list[Launch], sorts: int, least_bytes: int) -> str:
     touched = sum(launch.touched for launch in launches)
     requested = sum(launch.requested for launch in launches)
     return (
-        f"{len(launches) + sorts:8} {SECTOR_BYTES * needed / least_bytes:6.2f} {main.registers:9} {max(launch.local_bytes for launch in launches):7} "
+        f"{len(launches) + sorts:8} {SECTOR_BYTES * needed / least_bytes:6.2f} {main.registers:9} "
+        f"{max(launch.local_bytes for launch in launches):7} "
         f"{main.shared_bytes:8} {main.occupancy:9.0%} {touched / needed:7.2f} {requested / needed:9.2f}"
     )
 

@@ -22,8 +22,6 @@ namespace {
 namespace fs = std::filesystem;
 
 /// Selecting only when the table has doubled keeps the time linear, and this keeps the calls few.
-constexpr std::size_t kBytesBetweenSelections = 1 << 21;
-constexpr std::size_t kBytesBetweenObservations = 1 << 21;
 
 /// The sender of each file that names none: its name without folder or ending, unless two would then be one.
 std::vector<Id> senders_of(const std::vector<Source>& sources) {
@@ -59,10 +57,7 @@ Estimate on_all_axes(EstimateView estimate, const std::vector<std::string>& own,
 
 MessageTable::MessageTable(std::vector<Source> sources, ReadOptions options, const Runtime& runtime,
                            const Observer& observer)
-    : sources_(std::move(sources)),
-      options_(std::move(options)),
-      next_selection_(kBytesBetweenSelections),
-      next_observation_(kBytesBetweenObservations) {
+    : sources_(std::move(sources)), options_(std::move(options)) {
   const std::vector<Id> senders = senders_of(sources_);
   for (; file_ < sources_.size(); ++file_) read_source(senders[file_], runtime, observer);
   note_listed_senders();

@@ -173,8 +173,10 @@ class MessageTable {
   HiddenIds hidden_ids_;
   bool has_listed_sender_ = false;
   Id unlisted_sender_;
-  std::size_t next_selection_;
-  std::size_t next_observation_;
+  static constexpr std::size_t kBytesBetweenSelections = 1 << 21;
+  static constexpr std::size_t kBytesBetweenObservations = 1 << 21;
+  std::size_t next_selection_ = kBytesBetweenSelections;
+  std::size_t next_observation_ = kBytesBetweenObservations;
   std::vector<std::string> names_;
   std::vector<std::string> header_;
   bool has_named_columns_ = false;

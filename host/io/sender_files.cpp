@@ -225,6 +225,7 @@ void SenderFile::apply_to(ChannelSteps& steps, const Sensors& sensors, std::size
   if (dim == 1 && header_->has("bias")) bias.emplace_back(header_->require("bias"), 0);
   auto scale = columns_of("scale", dim, kept, dropped);
   const auto common_scale = header_->find("scale");
+  const double angle_unit = units_.degrees ? kDegree : 1;
 
   std::set<std::string> in_corrections = names_in_models();
   in_corrections.merge(names_in(steps.correct));
@@ -244,10 +245,8 @@ void SenderFile::apply_to(ChannelSteps& steps, const Sensors& sensors, std::size
         steps.senders[Id(id)] = {filled(dim, 0, bias), filled(dim, 1, scale), delay_of(id),
                                  filled(mount.empty() ? 0 : mount_axes.size(), 0, mount), row.correct};
     check_mount(row, own.mount);
-    if (units_.degrees) {
-      scale_axes(own.bias, {}, dim, angular_axes(kept, sensors.angles), kDegree);
-      scale_axes(own.mount, {}, own.mount.size(), pose_angles(own.mount.size()), kDegree);
-    }
+    scale_axes(own.bias, {}, dim, angular_axes(kept, sensors.angles), angle_unit);
+    scale_axes(own.mount, {}, own.mount.size(), pose_angles(own.mount.size()), angle_unit);
     for (const auto& [name, column] : parameters) {
       if (!row.is_empty[column]) own.parameters[name] = parameter_in(row, column);
     }

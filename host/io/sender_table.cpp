@@ -86,8 +86,11 @@ std::string_view SenderTable::id(Header::Column column) const {
 
 double SenderTable::time(Header::Column column, const Reading& reading) {
   if (table_ && table_->holds_dates(column)) return number(column);
-  if (const auto date = std::isnan(number_if_any(column)) ? read_iso_time(cell(column)) : std::nullopt)
-    return *date;
+  if (std::isnan(number_if_any(column)) && !cell(column).empty()) {
+    if (const auto date = read_iso_time(cell(column))) return *date;
+    refuse(names_[column] + " is " + excerpt(cell(column)) +
+           ", not seconds or an ISO 8601 time, such as 2024-03-01T09:30:00Z");
+  }
   const double ticks = number(column);
   if (reading.options().ticks_in_a_second == 0 && looks_finer_than_seconds(ticks))
     refuse_time({input_.name(), line_}, ticks);

@@ -30,6 +30,10 @@ std::vector<bool> superseded_among(const MessageBatch& messages, std::span<const
   return is_superseded;
 }
 
+bool states_its_frame(const MessageBatch& messages, Index row) {
+  return !messages.pose[row].empty() || (!messages.names.empty() && !messages[row].names.empty());
+}
+
 /// Whether a channel can use all that a message says of its frame: its own names for the axes, and its pose.
 bool fits_frame(const ChannelSpec& channel, const InfoView& message) {
   if (!channel.steps || channel.steps->names.empty()) return false;
@@ -52,8 +56,7 @@ void Answerer::list_requests(const MessageBatch& messages, std::span<const Index
     const bool has_newer = !is_superseded.empty() && is_superseded[at];
     const bool too_large =
         std::cmp_greater(messages.mean[row].size(), options_.max_dim) && view_of(messages, row).well_formed();
-    const bool has_frame =
-        !messages.pose[row].empty() || (!messages.names.empty() && !messages[row].names.empty());
+    const bool has_frame = states_its_frame(messages, row);
     for (const auto& [channel, spec] : *channels[messages.sender[row]]) {
       if (std::holds_alternative<std::monostate>(spec->cost) || (has_newer && spec->keep == Keep::newest))
         continue;

@@ -10,6 +10,7 @@ namespace fusegrad::host {
 
 void check_standing_still(Preprocessor& preprocessor, const MessageBatch& messages, ResultBatch& results) {
   const Job& job = preprocessor.job();
+  if (!job.is_robust() || job.has_motion() || job.by != GroupBy::object) return;
   const GroupBatch& groups = results.groups;
   const std::vector<StateSpace::Rate> rates = preprocessor.space().rates();
   if (rates.empty()) return;

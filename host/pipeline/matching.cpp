@@ -153,6 +153,14 @@ void gather_with_senders(Preprocessor& preprocessor, const MessageBatch& message
   if (unknown && job.task == Task::associate) throw std::invalid_argument("this job takes no " + *unknown);
 }
 
+void set_aside_absurd(const Preprocessor& preprocessor, const MessageBatch& messages, ResultBatch& results) {
+  for (std::size_t member = 0; const Index row : results.groups.rows) {
+    if (preprocessor.admit(messages, row) == Status::ok && is_absurd(messages[row], preprocessor.job()))
+      results.of_members[member].status = Status::not_finite;
+    ++member;
+  }
+}
+
 }  // namespace
 
 void find_groups(const Runtime& runtime, Preprocessor& preprocessor, const MessageBatch& messages,
@@ -162,11 +170,7 @@ void find_groups(const Runtime& runtime, Preprocessor& preprocessor, const Messa
   const std::vector<Index> scenes = std::exchange(groups.group, {});
   const std::vector<double> scene_times = std::exchange(groups.times, {});
   Slices slices;
-  for (std::size_t member = 0; job.is_live && member < groups.rows.size(); ++member) {
-    const Index row = groups.rows[member];
-    if (preprocessor.admit(messages, row) == Status::ok && is_absurd(messages[row], job))
-      results.of_members[member].status = Status::not_finite;
-  }
+  if (job.is_live) set_aside_absurd(preprocessor, messages, results);
   partition(runtime, preprocessor, messages, results, slices);
 
   // A group is known at first by its first member.

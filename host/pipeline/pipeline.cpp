@@ -138,8 +138,7 @@ void Pipeline::run(const Runtime& runtime, const MessageBatch& messages, ResultB
   if (job_.is_live && job_.every) align_times(messages, groups);
   if (job_.associate > 0 && has_groups()) find_groups(runtime, preprocessor_, messages, results);
   if (job_.task == Task::associate) return;
-  if (job_.is_robust() && !job_.has_motion() && job_.by == GroupBy::object)
-    check_standing_still(preprocessor_, messages, results);
+  check_standing_still(preprocessor_, messages, results);
   const bool has_cost = job_.task == Task::gradients && job_.built_in() != nullptr;
   const bool matches = has_cost && matches_targets(job_);
   if (has_cost && !matches && groups.targets.empty()) look_up_targets(messages, groups);

@@ -228,3 +228,9 @@ def test_association_does_not_shift_a_row_of_posts(fusegrad):
         (12, "2"),
         (16, "1"),
     ]
+
+
+def test_a_date_that_is_ambiguous_in_the_poses_names_the_form_that_is_read(fusegrad):
+    done = fusegrad("transform m.csv --poses p.csv", m=SEEN, p=POSES + "a,01/03/2024 09:30,0,0,0\n")
+    assert done.code == 1
+    assert 'p.csv:2: time is "01/03/2024 09:30", not seconds or an ISO 8601 time' in done.err

@@ -148,3 +148,16 @@ def test_a_targets_sender_may_be_a_number_beside_an_empty_cell(cluster):
 def test_targets_that_would_be_misread_are_refused(targets, words):
     with pytest.raises(ValueError, match=words):
         costs_against(targets)
+
+
+def test_senders_must_match_somebody_in_some_partition():
+    rows = pd.DataFrame({"sender": list("abbb"), "object": list("opqr"), "mean_0": 5.0, "var_0": 1.0})
+    messages = dd.from_pandas(rows, npartitions=4)
+
+    def fused(sender):
+        senders = pd.DataFrame({"sender": [sender], "bias_0": [2]})
+        return fg.dask.fuse(messages, senders=senders).compute(scheduler="sync").sort_index()
+
+    assert fused("a")["mean_0"].tolist() == [3, 5, 5, 5]
+    with pytest.raises(ValueError, match="none of these senders"):
+        fused("A")

@@ -97,7 +97,7 @@ def test_a_loop_that_never_waits_gets_every_gradient(broker):
 
 
 def test_a_password_goes_to_another_host_only_over_tls():
-    with pytest.raises(ValueError, match="in the clear.*allow_cleartext_password"):
+    with pytest.raises(ValueError, match=r"in the clear.*allow_cleartext_password"):
         fg.MqttCommunicator("robot", "mqtt://broker.invalid", user="robot", password="secret")
 
 

@@ -20,6 +20,7 @@
 #include <cstring>
 #include <random>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <card.cuh>
@@ -119,7 +120,7 @@ class Trial {
     double largest = 0;
     for (int row = 0; row < kPattern; ++row) {
       const std::vector<double> right = right_results(pattern_, row);
-      for (std::size_t at = row; at < static_cast<std::size_t>(count_); at += kPattern) {
+      for (std::size_t at = row; std::cmp_less(at, count_); at += kPattern) {
         const double* next = right.data();
         for (const std::vector<double>& array : arrays) {
           const std::size_t size = array.size() / count_;

@@ -4,7 +4,6 @@
 
 #include "kernels/cuda/warp.cuh"
 #include "kernels/ops/rules/information.hpp"
-#include "kernels/ops/rules/moments.hpp"
 
 namespace fusegrad::kernels {
 
@@ -13,6 +12,9 @@ class Segment {
   FUSEGRAD_KERNEL Segment(int head, int size) : head_(head), size_(size) {
     while (__ballot_sync(kWholeWarp, size > span_) != 0) span_ *= 2;
   }
+
+  [[nodiscard]] FUSEGRAD_KERNEL int head() const { return head_; }
+  [[nodiscard]] FUSEGRAD_KERNEL int size() const { return size_; }
 
   /// Returns a bit for each of its threads in which this holds, at that thread's place in the warp.
   [[nodiscard]] FUSEGRAD_KERNEL unsigned where(bool condition) const {
@@ -55,12 +57,11 @@ class Segment {
   int span_ = 1;  // A power of two that no segment of the warp exceeds
 };
 
-// These give what a method's `merge` would, up to rounding. All members are at hand, so the centre can be
-// chosen first, and the rest is plain sums. A member that is not `used` has been cleared.
-
+/// Gives what `InformationSum::merge` would, up to rounding. All members are at hand, so the centre can be
+/// chosen first, and the rest is plain sums. A member that is not `used` has been cleared.
 template <class Real, class Dim>
-FUSEGRAD_KERNEL auto summary_of(const Segment& group, const InformationSum& /*method*/,
-                                const InformationSum::Part<Real, Dim>& member, bool used) {
+FUSEGRAD_KERNEL auto summary_of(const Segment& group, const InformationSum::Part<Real, Dim>& member,
+                                bool used) {
   InformationSum::Summary<Real, Dim> total(member.centre.dim());
   total.count = __popc(group.where(used));
   total.centre_variance = member.centre_variance;
@@ -74,24 +75,6 @@ FUSEGRAD_KERNEL auto summary_of(const Segment& group, const InformationSum& /*me
       member.information * InformationSum::offset_of(member.centre, member.centre_variance, total.centre);
   total.information = member.information;
   group.sum(total.pull, total.information);
-  return total;
-}
-
-template <class Real, class Dim>
-FUSEGRAD_KERNEL auto summary_of(const Segment& group, const Moments& method,
-                                const Moments::Summary<Real, Dim>& member, bool used) {
-  Moments::Summary<Real, Dim> total(member.centre.dim());
-  const unsigned good = group.where(used);
-  total.count = __popc(good);
-  FUSEGRAD_FOR(axis, 0, Dim::kCapacity) total.centre[axis] = Segment::of_first(good, member.centre[axis]);
-  auto gap = narrow<Real>(member.centre - total.centre);
-  fill_where(!used, gap, Real{});
-  total.offset = gap / Real{kWarpSize};  // That is exact, and keeps the sum from overflowing.
-  group.sum(total.offset);
-  total.offset = total.offset / (max(Real{1}, static_cast<Real>(total.count)) / kWarpSize);
-  total.sum = member.sum;
-  if (method.scatter && used) total.sum += outer(gap - total.offset);
-  group.sum(total.sum);
   return total;
 }
 

@@ -70,7 +70,8 @@ class TripTurn {
   static constexpr bool kTakesAnyLoss = std::is_same_v<Cost, DirectCosts<AtEstimate>>;
 
   template <class Action>
-  FUSEGRAD_KERNEL auto by_method(const Action& action) const {
+  FUSEGRAD_KERNEL auto by_method(
+      const Action& action) const {  // NOLINT(modernize-use-nodiscard): it may be void.
     if constexpr (kTakesAnyLoss) {
       if (!job_.inverts) return action(job_.moments);
       if (job_.loss == Loss::disagreement) return action(Disagreement{job_.information});
@@ -84,7 +85,7 @@ class TripTurn {
   template <bool Load, class Value, class Global>
   FUSEGRAD_KERNEL void move(Value* near, Global* array, unsigned size) const {
     if (array == nullptr) return;
-    const SharedRows<Value> rows{near, TripSlots<Real, D>::kPitch * (sizeof(double) / sizeof(Value)),
+    const SharedRows<Value> rows{near, TripSlots<Real, D>::kPitch * (std::is_same_v<Value, float> ? 2 : 1),
                                  static_cast<unsigned>(__popc(working_)), size};
     const Index* members = shared_.members + first();
     if (job_.members.groups.order == nullptr)
@@ -110,7 +111,7 @@ class TripTurn {
   }
 
   template <class Method>
-  FUSEGRAD_KERNEL Fused fuse(const Method& method) const {
+  [[nodiscard]] FUSEGRAD_KERNEL Fused fuse(const Method& method) const {
     const int lane = lane_in_warp();
     const EstimateRows<Real> own{shared_.template vector<double>(lane), shared_.matrix(lane), 0, 0};
     Member<Method> member(method, load_screened<Real, Method::kInvertsMembers>(own, {0}, Dim(D)));
@@ -120,13 +121,33 @@ class TripTurn {
     if (!used) member.clear(true);
 
     __syncwarp();  // The slot changes its type.
-    auto& parked = *new (shared_.slots[lane]) Member<Method>(member);
+    auto& waiting = *new (shared_.slots[lane]) Member<Method>(member);
     if (job_.unwraps) {
-      unwrap<Method>(parked, used);
-      member.centre = parked.centre;
+      unwrap<Method>(waiting, used);
+      member.centre = waiting.centre;
     }
-    auto total = summary_of(place_.segment, method, member, used);
+    auto total = summary(method, member);
     return finish_group(method.fused(total), total.count, job_.is_angle);
+  }
+
+  [[nodiscard]] FUSEGRAD_KERNEL auto summary(const InformationSum& /*method*/,
+                                             const Member<InformationSum>& own) const {
+    return summary_of(place_.segment, own, is_ok(own.status));
+  }
+
+  /// These members are cheap, so each thread merges them in the order of `Fold`. A scatter that is nearly
+  /// singular would magnify the rounding of any other order.
+  [[nodiscard]] FUSEGRAD_KERNEL auto summary(const Moments& method, const Member<Moments>& /*own*/) const {
+    Moments::Summary<Real, Dim> total(Dim{D});
+    __syncwarp();
+    FUSEGRAD_ROLLED for (int k = 0; k < place_.segment.size(); ++k)
+        method.merge(total, parked<Moments>(place_.segment.head() + k));
+    return total;
+  }
+
+  template <class Method>
+  [[nodiscard]] FUSEGRAD_KERNEL const Member<Method>& parked(int lane) const {
+    return *reinterpret_cast<const Member<Method>*>(shared_.slots[lane]);
   }
 
   /// As `Directions` and `Unwrap` do.
@@ -155,18 +176,20 @@ class TripTurn {
   }
 
   template <class Method>
-  FUSEGRAD_KERNEL void pull_back(const Method& method, const Fused& fused, Evaluation<Real, Dim> loss) const {
+  FUSEGRAD_KERNEL void pull_back(const Method& method, const Fused& fused,
+                                 const Evaluation<Real, Dim>& loss) const {
     const int lane = lane_in_warp();
-    const Member<Method> member = *reinterpret_cast<const Member<Method>*>(shared_.slots[lane]);
+    const Member<Method> member = parked<Method>(lane);
     __syncwarp();  // The slot changes its type.
     const Rows<Real> row{place_.member};
     const Rows<Real> group{place_.group};
     const auto in = membership(row, group, member.centre, fused);
+    Evaluation<Real, Dim> result = method.pull_back(member, in, loss);
     if constexpr (std::is_same_v<Method, Disagreement>) {
       Vector<Real, Fixed<1>> terms(Fixed<1>(1),
                                    is_ok(member.status) ? method.term_of_member(member, in) : Real{});
       place_.segment.sum(terms);
-      loss.value += terms[0];
+      result.value += terms[0];
     }
     if (!place_.works) return;
     const GradientRows<Real>& out = job_.out;
@@ -174,7 +197,7 @@ class TripTurn {
                                  out.grad_mean != nullptr ? shared_.template vector<Real>(lane) : nullptr,
                                  out.grad_cov != nullptr ? shared_.matrix(lane) : nullptr,
                                  out.status + place_.member};
-    store_gradients(own, {0}, first_fault(member.status, fused.status), method.pull_back(member, in, loss));
+    store_gradients(own, {0}, first_fault(member.status, fused.status), result);
   }
 
   const WarpTrip<Real>& job_;

@@ -66,7 +66,7 @@ class Library:
 
     def without_masked_axes(self, given: Any, mean: Array, cov: Array) -> tuple[Array, Array]:
         """Makes each masked axis unmeasured. A row that is masked whole stays NaN, and so is set aside."""
-        masked = np.ma.getmaskarray(given)
+        masked = np.broadcast_to(given.mask, given.shape)
         if not masked.ndim or tuple(cov.shape[-2:]) != masked.shape[-1:] * 2:
             return mean, cov  # The call reports the shapes.
         masked = masked & ~masked.all(-1, keepdims=True)

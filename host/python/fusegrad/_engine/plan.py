@@ -117,13 +117,11 @@ class Plan:
         if mask is not None:  # As NaN, an item is set aside and leaves every sum.
             inputs["mean"] = place.library.where(mask[..., None], inputs["mean"], float("nan"))
         runtime = place.runtime(self._runtime or default_context()._runtime)
-        exported = place.export(inputs), place.export(results)
-        grouping = (
-            groups,
-            is_regular or found_sorted,
-            len(inputs["group"]) // max(groups, 1) if is_regular else 0,
+        given, wanted = place.export(inputs), place.export(results)
+        largest = len(inputs["group"]) // max(groups, 1) if is_regular else 0
+        may_have_faults = plan.run_into(
+            runtime, self._routes, given, wanted, groups, is_regular or found_sorted, largest, place.on_gpu
         )
-        may_have_faults = plan.run_into(runtime, self._routes, *exported, *grouping, place.on_gpu)
         if mask is not None:
             self._mark_masked(place, mask, inputs.get("group"), results)
         return Run(results, may_have_faults, groups)

@@ -33,8 +33,8 @@ def fuse(
     lies, in place of `group`. `scale_tril`, `var` or `information` may stand for `cov`, and a data frame or
     `Messages` for all three. Items whose `mask` is false are left out.
 
-    The rule `robust` leaves out gross outliers, counts each `sender` once, and widens the covariance of members
-    that still disagree. `information` is the textbook rule for independent members.
+    The rule `robust` leaves out gross outliers, counts each `sender` once, and widens the covariance of
+    members that still disagree. `information` is the textbook rule for independent members.
 
     `intersection` takes `weights` and `smoothing`, or else the [N] `member_weight`. With the rule `within`,
     each sender's members of a group are first fused into one; `sender` is [N]. `axes`, `angles`, `gate` and

@@ -54,7 +54,7 @@ class Endpoint:
         self._core.wait(timeout)
 
     def recoveries(self, receiver: Id) -> int:
-        """How often the way to `receiver` has come back. When it rises, a client sends its estimates again."""
+        """How often the way to `receiver` has come back. When it rises, a client sends again."""
         return self._core.recoveries(tuples.text_of(receiver))
 
 

@@ -43,7 +43,7 @@ class Link:
     samples: dict[float, list[float]] = field(default_factory=dict)  #: By time
 
     def holes(self, max_gap: float | None) -> tuple[Reals, NDArray[np.bool_]]:
-        """Returns the link's times, and marks each gap between them that is too long to interpolate across."""
+        """Returns the link's times, and marks each gap that is too long to interpolate across."""
         known = np.array(sorted(self.samples))
         moved = np.diff([self.samples[time] for time in known], axis=0).any(1)
         return known, moved & (
@@ -116,9 +116,9 @@ class FrameTree:
 
 
 def shared_times(links: list[Link], max_gap: float | None) -> Reals:
-    """Returns the links' times at which every link is known. They have a hole just where some link has one."""
+    """Returns the links' times at which every link is known. They have a hole just where a link has."""
     known, holes = zip(*(link.holes(max_gap) for link in links), strict=True)
-    times = np.concatenate(known)
+    times: Reals = np.concatenate(known)
     if len(links) > 1:
         # Links that tick almost together would make the usual gap tiny, and a hole of each step.
         steps = max(known, key=len)

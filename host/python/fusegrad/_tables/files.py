@@ -14,7 +14,6 @@ from .._engine.options import Axes, operation_from
 from .._engine.poses import Poses
 from .frames import is_source, source_of
 
-
 #: The keywords that say how messages are read, and those of them that hold for the run's other tables too
 READING = (
     "keep",
@@ -47,7 +46,7 @@ class Reject(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Messages:
-    """N messages as arrays, with their ids numbered as they first appear. It may stand for a call's arrays."""
+    """N messages as arrays, with their ids numbered as they first appear. Any call takes it."""
 
     mean: NDArray[np.float64]  #: [N, d]
     cov: NDArray[np.float64]  #: [N, d, d]
@@ -156,7 +155,7 @@ def read_messages(
     if dim is not None and not 1 <= dim <= _core.MAX_DIM:
         raise ValueError(f"dim must be from 1 to {_core.MAX_DIM}, not {dim}")
     sources = [source_of(own, "frame") for own in ([paths] if is_source(paths) else paths)]
-    options = {"keep": keep, "names": names, "scene": scene, "rename": rename, "axes": axes}
+    options: dict[str, Any] = {"keep": keep, "names": names, "scene": scene, "rename": rename, "axes": axes}
     options |= {"zero_is_unmeasured": zero_is_unmeasured, "time_unit": time_unit}
     options |= {"degrees": degrees or None, "radians": radians or None}
     return read_with_origins(sources, options, dim or 0)[0]

@@ -10,7 +10,7 @@ from .files import Messages
 
 
 def _neighbours(messages: Messages, *keys: NDArray[np.generic]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """Sorts each sender's rows of an object by the keys, and returns each row that has a next one, and that one."""
+    """Sorts each sender's rows of an object by the keys, and returns the pairs of rows that are adjacent."""
     order = np.lexsort((*reversed(keys), messages.object, messages.sender))
     row, following = order[:-1], order[1:]
     same = (messages.sender[row] == messages.sender[following]) & (
@@ -40,7 +40,7 @@ def repeated_rows(messages: Messages) -> NDArray[np.bool_]:
 
 
 def check_standing_still(messages: Messages, counts: NDArray[np.bool_], kept: Sequence[int]) -> None:
-    """Refuses rows that a rate among the `kept` axes has moved by over their σ, by their object's latest time."""
+    """Refuses rows that a rate among the `kept` axes has moved by over their σ, by their latest time."""
     names = messages.names or []
     for rate, axis in _core.rates(names):
         if kept and not {rate, axis} <= {*kept}:

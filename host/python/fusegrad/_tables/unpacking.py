@@ -52,12 +52,12 @@ def _times_of(messages: Messages) -> dict[str, Any]:
     if np.isnan(messages.time).all():
         return {}
     if not (messages._units or {}).get("time_unit"):
-        _core.check_seconds("messages", np.nanmax(messages.time))
+        _core.check_seconds("messages", float(np.nanmax(messages.time)))
     return {"time": messages.time}
 
 
 def _selection(task: str, messages: Messages, given: dict[str, Any]) -> dict[str, Any]:
-    """Masks the rows that a command would not count, so that the results still have a row for each message."""
+    """Masks the rows that a command would not count, so the results keep a row for each message."""
     is_robust = "robust" in (given.get("rule"), given.get("through"))
     is_a_log = task == "calibrate" or "every" in given or _is_a_track(task, given)
     is_all_sightings = is_robust and {"range", "bearing"} <= {name.lower() for name in messages.names or ()}

@@ -1,9 +1,9 @@
 """The engine's operations for PyTorch, differentiable once in every real input.
 
 They take the arguments of the plain calls, but for `out`, `wrt`, `every` and the gradients. `on_bad` says
-what becomes of an item that is set aside. With "nan", the default, its cost and gradient are NaN, so a network
-that diverges shows it. With "zero" both are 0, and "raise" raises `ValueError`. `groups`, the number of
-groups, spares a GPU a wait and gives `torch.compile` a fixed shape.
+what becomes of an item that is set aside. With "nan", the default, its cost and gradient are NaN, so that a
+network cannot diverge unseen. With "zero" both are 0, and "raise" raises `ValueError`. `groups`, the number
+of groups, spares a GPU a wait and gives `torch.compile` a fixed shape.
 
 A new mean is float32 if `mean` is, unless a float64 position moved it: a pose, mount, offset, measurement or
 prior.
