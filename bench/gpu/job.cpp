@@ -66,7 +66,7 @@ std::vector<Job> variant_jobs() {
           {.name = "through, with an angle", .operation = with_an_angle},
           {.name = "kl, float32", .operation = {"cost", Cost("kl")}, .precision = Precision::f32},
           {.name = "tracks of 30", .operation = test::every_operation().at("track"), .group_size = 30},
-          {.name = "pairwise, 1,024 targets", .operation = {"pairwise", Cost("kl")}, .targets = 1024}};
+          {.name = "pairwise, many targets", .operation = {"pairwise", Cost("kl")}, .targets = 1024}};
 }
 
 std::vector<Job> other_jobs() {
@@ -112,7 +112,7 @@ Inputs::Inputs(const Job& job, int dim, std::size_t bytes) : wrt(job.wrt) {
     for (Index row = 0; Index & sender : std::get<std::vector<Index>>(values.by_name["sender"]))
       sender = row++ % 2;
   }
-  if (operation.name == "track") {
+  if (operation.name == "track" && example.inputs.contains("time")) {
     for (int row = 0; double& time : std::get<std::vector<double>>(values.by_name["time"]))
       time = 0.1 * (row++ % job.group_size);
   }

@@ -21,8 +21,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Selecting only when the table has doubled keeps the time linear, and this keeps the calls few.
-
 /// The sender of each file that names none: its name without folder or ending, unless two would then be one.
 std::vector<Id> senders_of(const std::vector<Source>& sources) {
   std::vector<Id> senders;

@@ -173,6 +173,7 @@ class MessageTable {
   HiddenIds hidden_ids_;
   bool has_listed_sender_ = false;
   Id unlisted_sender_;
+  /// Selecting only when the table has doubled keeps the time linear, and this keeps the calls few.
   static constexpr std::size_t kBytesBetweenSelections = 1 << 21;
   static constexpr std::size_t kBytesBetweenObservations = 1 << 21;
   std::size_t next_selection_ = kBytesBetweenSelections;

@@ -54,7 +54,7 @@ def test_a_rehearsal_passes_every_part(bundle, tmp_path):
 
 
 def test_it_goes_on_after_a_failure_and_reports_it(bundle, tmp_path, monkeypatch):
-    monkeypatch.setenv("GTEST_FLAGFILE", str(tmp_path / "missing"))  # Which the suite refuses
+    monkeypatch.setenv("GTEST_OUTPUT", "xml:/dev/null/report.xml")  # Which the suite cannot write
     code, report = rehearse(bundle, tmp_path / "report", "no-such-python")
     assert code == 1
     assert "FAILED   The suite" in report

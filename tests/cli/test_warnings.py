@@ -32,8 +32,10 @@ def test_the_summary_counts_the_groups_that_disagree(fusegrad, backend, command)
 
 @pytest.mark.parametrize(("gap", "fails"), [(4.65, False), (4.66, True)])
 def test_the_limit_is_the_quantile_for_the_axes_that_were_measured(fusegrad, gap, fails):
-    text = f"sender,object,mean_0,mean_1,var_0,var_1\na,x,0,0,1,1\nb,x,{gap},0,1,inf\n"
-    assert ("agreement" in fusegrad("fuse m.csv --rule information", m=text).err) == fails
+    groups = [f"a,{name},0,0,1,1\nb,{name},{gap},0,1,inf\n" for name in "xyz"]
+    header, command = "sender,object,mean_0,mean_1,var_0,var_1\n", "fuse m.csv --rule information"
+    assert ("3 of 3 groups failed" in fusegrad(command, m=header + "".join(groups)).err) == fails
+    assert "agreement" not in fusegrad(command, m=header + groups[0]).err  # Chance can explain one.
 
 
 def test_the_advice_leaves_out_the_flags_that_were_given(fusegrad):

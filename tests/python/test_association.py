@@ -48,7 +48,12 @@ def test_two_crowded_sets_are_matched_as_a_search_of_all_pairs_would(rng, d, bac
     distance = np.einsum("nmi,nmij,nmj->nm", error, np.linalg.inv(both), error)
     cost = np.where(distance <= chi2.ppf(0.9, d), distance + np.linalg.slogdet(both)[1], np.inf)
     found = fg.match(mean, cov, (target, spread), gate=0.9, backend=backend)
-    assert total(cost, found.target) == pytest.approx(optimum(cost), abs=1e-9)
+    log_det = np.where(np.isfinite(cost), np.linalg.slogdet(both)[1], -1e9)
+    gain = np.minimum(
+        cost - (1.5 * chi2.ppf(0.9, d) + log_det.max(1, keepdims=True)), 0
+    )  # Over staying unmatched
+    assert total(gain, found.target)[1] == pytest.approx(gain[linear_sum_assignment(gain)].sum(), abs=1e-9)
+    assert np.isfinite(total(cost, found.target)[1])
 
 
 def test_well_spread_objects_are_all_found_within_their_scenes(rng):

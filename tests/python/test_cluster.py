@@ -156,7 +156,7 @@ def test_senders_must_match_somebody_in_some_partition():
 
     def fused(sender):
         senders = pd.DataFrame({"sender": [sender], "bias_0": [2]})
-        return fg.dask.fuse(messages, senders=senders).compute(scheduler="sync").sort_index()
+        return fg.dask.fuse(messages, senders=senders).compute().sort_index()
 
     assert fused("a")["mean_0"].tolist() == [3, 5, 5, 5]
     with pytest.raises(ValueError, match="none of these senders"):

@@ -134,6 +134,7 @@ def test_tensors_get_the_same_gradients_there(gpu, rng, monkeypatch):
     event = SimpleNamespace(query=lambda: False, synchronize=lambda: None)
     stream = SimpleNamespace(cuda_stream=0, record_event=lambda: event)
     monkeypatch.setattr(torch.cuda, "current_stream", lambda _: stream)
+    monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: False)
     monkeypatch.setattr(torch.Tensor, "is_cpu", False)
     monkeypatch.setattr(torch.Tensor, "is_cuda", True)
     plan, to = fg._core.Plan, torch.Tensor.to

@@ -10,7 +10,9 @@
 #define TUNED_KL_GRID at_size<Map<Evaluate<Kl>, double>, double, kDim>(count)
 #else
 #include "kernels/cuda/team/grid.cuh"
-#define TUNED_KL_GRID smallest_team<Map<Evaluate<Kl>, double>, double, kMaxLaneDim>(kDim, count).at(0)
+#define TUNED_TEAM (kDim <= 8 ? 8 : 16 << (kDim - 1) / 16)
+#define TUNED_KL_GRID \
+  smallest_team<Map<Evaluate<Kl>, double>, double, TUNED_TEAM, TUNED_TEAM>(kDim, count).at(0)
 #endif
 
 #include <algorithm>
