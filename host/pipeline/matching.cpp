@@ -154,6 +154,7 @@ void gather_with_senders(Preprocessor& preprocessor, const MessageBatch& message
 }
 
 void set_aside_absurd(const Preprocessor& preprocessor, const MessageBatch& messages, ResultBatch& results) {
+  if (!preprocessor.job().is_live) return;
   for (std::size_t member = 0; const Index row : results.groups.rows) {
     if (preprocessor.admit(messages, row) == Status::ok && is_absurd(messages[row], preprocessor.job()))
       results.of_members[member].status = Status::not_finite;
@@ -170,7 +171,7 @@ void find_groups(const Runtime& runtime, Preprocessor& preprocessor, const Messa
   const std::vector<Index> scenes = std::exchange(groups.group, {});
   const std::vector<double> scene_times = std::exchange(groups.times, {});
   Slices slices;
-  if (job.is_live) set_aside_absurd(preprocessor, messages, results);
+  set_aside_absurd(preprocessor, messages, results);
   partition(runtime, preprocessor, messages, results, slices);
 
   // A group is known at first by its first member.

@@ -1,4 +1,5 @@
 import runpy
+import socket
 import subprocess
 import threading
 import uuid
@@ -135,3 +136,17 @@ print("alive")"""
     finally:
         started.process.kill()
         started.process.wait()
+
+
+def test_closing_does_not_wait_for_a_host_that_never_answers():
+    # Once a port's queue of connections is full, the next attempt gets no answer for minutes.
+    with (
+        socket.create_server(("127.0.0.1", 0), backlog=0) as server,
+        socket.create_connection(server.getsockname()),
+    ):
+        link = fg.MqttCommunicator("robot", f"mqtt://127.0.0.1:{server.getsockname()[1]}")
+        assert not link.stats()["connected"]
+        closing = threading.Thread(target=link.close, daemon=True)
+        closing.start()
+        closing.join(harness["PATIENCE"])
+        assert not closing.is_alive()

@@ -70,8 +70,8 @@ class TripTurn {
   static constexpr bool kTakesAnyLoss = std::is_same_v<Cost, DirectCosts<AtEstimate>>;
 
   template <class Action>
-  FUSEGRAD_KERNEL auto by_method(
-      const Action& action) const {  // NOLINT(modernize-use-nodiscard): it may be void.
+  // NOLINTNEXTLINE(modernize-use-nodiscard): it may be void.
+  FUSEGRAD_KERNEL auto by_method(const Action& action) const {
     if constexpr (kTakesAnyLoss) {
       if (!job_.inverts) return action(job_.moments);
       if (job_.loss == Loss::disagreement) return action(Disagreement{job_.information});
