@@ -40,9 +40,10 @@ foreach(header IN LISTS boundary)
 endforeach()
 
 set(FUSEGRAD_PLUGIN_SOURCES
-    kernels/cuda/teams.cu kernels/cuda/fixed_sizes.cu kernels/cuda/crews.cu kernels/cuda/trips.cu kernels/cuda/tracks.cu
-    kernels/cuda/grids.cu
-    engine/backends/cuda/keys.cu engine/backends/cuda/backend.cu engine/backends/cuda/pool.cu
+    kernels/cuda/teams_float64.cu kernels/cuda/crews.cu kernels/cuda/teams_float32.cu kernels/cuda/fixed_sizes.cu
+    kernels/cuda/trips.cu kernels/cuda/frames.cu kernels/cuda/pairs.cu kernels/cuda/tracks.cu kernels/cuda/grids.cu
+    kernels/cuda/batch/steps.cu kernels/cuda/batch/batch.cpp kernels/cuda/batch/entries.cpp
+    engine/backends/cuda/batches.cu engine/backends/cuda/keys.cu engine/backends/cuda/backend.cu engine/backends/cuda/pool.cu
     engine/memory/workspace.cpp)
 list(TRANSFORM FUSEGRAD_PLUGIN_SOURCES PREPEND ${PROJECT_SOURCE_DIR}/)
 
@@ -51,6 +52,9 @@ function(fusegrad_add_plugin target device_dir)
   add_library(${target} MODULE ${ARGN})
   fusegrad_sees(${target} engine kernels)
   target_include_directories(${target} PRIVATE ${device_dir})
+  target_link_libraries(${target} PRIVATE fusegrad_cublas)
+  # It only queues work, so optimising it further gains nothing.
+  set_source_files_properties(${PROJECT_SOURCE_DIR}/kernels/cuda/batch/batch.cpp PROPERTIES COMPILE_OPTIONS -Og)
   set_source_files_properties(${PROJECT_SOURCE_DIR}/engine/backends/cuda/backend.cu PROPERTIES
                               COMPILE_DEFINITIONS FUSEGRAD_BUILD_ID="${FUSEGRAD_BUILD_ID}")
   target_link_options(${target} PRIVATE LINKER:--version-script=${device_dir}/plugin.map)

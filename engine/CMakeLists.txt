@@ -10,7 +10,7 @@ fusegrad_add_together(fusegrad_engine calls -O1
   compiler/model.cpp compiler/parser.cpp compiler/program.cpp compiler/sensor_frame.cpp
   plan/check.cpp plan/check_motion.cpp plan/models.cpp plan/motion_layout.cpp plan/plan.cpp plan/pose_lookup.cpp
   plan/preprocessing.cpp plan/state_space.cpp plan/step.cpp
-  execute/executor.cpp execute/operands.cpp execute/reduction_blocks.cpp execute/router.cpp execute/run_steps.cpp
+  execute/executor.cpp execute/operands.cpp execute/pairs.cpp execute/reduction_blocks.cpp execute/router.cpp execute/run_steps.cpp
   execute/settings.cpp execute/track_job.cpp memory/variables.cpp)
 fusegrad_add_together(fusegrad_engine items "-O2;-fvect-cost-model=dynamic"
   execute/chunks.cpp memory/process.cpp memory/workspace.cpp patterns/fold.cpp patterns/fold_plan.cpp patterns/map.cpp
@@ -35,6 +35,13 @@ target_link_options(fusegrad_engine INTERFACE
                     "$<INSTALL_INTERFACE:LINKER:-rpath,$<INSTALL_PREFIX>/lib>"
                     "$<BUILD_INTERFACE:$<${stays_in_build}:LINKER:-rpath,${CMAKE_LIBRARY_OUTPUT_DIRECTORY}>>")
 
+if(FUSEGRAD_HAS_CUDA)  # The emulated plug-ins share it.
+  add_library(fusegrad_cublas STATIC backends/cuda/cublas.cpp)
+  fusegrad_sees(fusegrad_cublas engine kernels)
+  target_include_directories(fusegrad_cublas SYSTEM PRIVATE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
+  target_link_libraries(fusegrad_cublas PRIVATE ${CMAKE_DL_LIBS})
+endif()
+
 if(FUSEGRAD_HAS_CUDA AND NOT FUSEGRAD_SANITIZE)
   include(${PROJECT_SOURCE_DIR}/cmake/nvrtc_headers.cmake)
   fusegrad_write_nvrtc_headers(${CMAKE_CURRENT_BINARY_DIR}/nvrtc_headers.inc)
@@ -48,7 +55,7 @@ if(FUSEGRAD_HAS_CUDA AND NOT FUSEGRAD_SANITIZE)
   fusegrad_add_plugin(fusegrad_cuda ${CMAKE_CURRENT_SOURCE_DIR}/backends/cuda/device ${FUSEGRAD_PLUGIN_SOURCES})
   target_link_libraries(fusegrad_cuda PRIVATE fusegrad_nvrtc)
   # What bench/gpu/tune needs to build it without CMake
-  string(REPLACE ${PROJECT_SOURCE_DIR}/ "" files "${FUSEGRAD_PLUGIN_SOURCES};engine/backends/cuda/device/nvrtc.cpp")
+  string(REPLACE ${PROJECT_SOURCE_DIR}/ "" files "${FUSEGRAD_PLUGIN_SOURCES};engine/backends/cuda/cublas.cpp;engine/backends/cuda/device/nvrtc.cpp")
   list(JOIN files " " files)
   file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/plugin.txt "${FUSEGRAD_BUILD_ID}\n${files}\n")
   target_compile_options(fusegrad_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-Xptxas=-v>)

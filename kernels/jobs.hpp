@@ -75,6 +75,7 @@ struct MapJob {
   Formula formula;
   const double* remainder = nullptr;  ///< [count, d], if the means are those of `FusedEstimate`s
   const FrameAxes* frame = nullptr;
+  bool has_sightings = false;  ///< As `frame` says, but where the host can read it
   Motion motion;
   Models models;
 };

@@ -19,6 +19,7 @@
 #include "kernels/patterns/fold/sum_terms.hpp"
 #include "kernels/patterns/fold/warp_trip.hpp"
 #include "kernels/patterns/fold/weights.hpp"
+#include "kernels/patterns/pair_sums.hpp"
 #include "kernels/patterns/rows.hpp"
 #include "kernels/patterns/scan/filter.hpp"
 #include "kernels/patterns/scan/messages.hpp"
@@ -41,6 +42,7 @@ using Kernels = Joined<
     MappedOperations::Each<Map, Real>, Methods::Each<Fold, Real>, Methods::Each<FoldSummaries, Real>,
     Methods::Each<PullBack, Real>, Methods::Each<RoundTrip, Real>,
     TypeList<PullBack<Disagreement, Real>, RoundTrip<Disagreement, Real>, WarpTrip<Real>, ShareTotals<Real>>,
+    TypeList<FinishSums<Real>, PairSums<Real>>,
     TypeList<Weigh<Real>, PullBackWeights<Real>, PullBack<OptimalWeights, Real>>,
     TypeList<ScreenWeights, NormaliseWeights, PullBackGivenWeights<Real>, AgreementTerms<Real>,
              CountFreedom<Real>>,

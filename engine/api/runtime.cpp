@@ -78,7 +78,8 @@ void Runtime::execute(std::span<const engine::Call> calls) const {
   const bool timed = std::ranges::any_of(calls, is_timed);
   const auto start = timed ? context_.now() : std::chrono::steady_clock::time_point();
   if (calls.size() == 1 && engine::needs_blocks(calls.front())) {
-    engine::run_in_blocks(router(), stream_, calls.front());
+    if (!engine::run_pairs_at_once(router(), stream_, calls.front()))
+      engine::run_in_blocks(router(), stream_, calls.front());
   } else {
     engine::execute(router(), stream_, calls);
   }

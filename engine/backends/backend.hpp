@@ -62,7 +62,8 @@ class Backend {
   /// How many items share a tile of float64 lanes.
   [[nodiscard]] virtual int float64_lanes() const { return 1; }
 
-  [[nodiscard]] virtual bool has_warp_trips(int /*dim*/) const { return false; }
+  /// Whether it runs `WarpTrip` and `PairSums` at this d.
+  [[nodiscard]] virtual bool has_warp_kernels(int /*dim*/) const { return false; }
 
   /// Returns how many are kept, and so is the one job that waits.
   [[nodiscard]] virtual Index newest(const NewestJob& job, Workspace& workspace) const = 0;

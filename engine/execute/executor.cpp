@@ -87,6 +87,7 @@ class Executor {
   void prepare_conversion() {
     using Op = kernels::ToCommon;
     job_.frame = frame_of(call_, workspace_);
+    job_.has_sightings = frame_axes(call_.step->space).sighting.exists();
     if (settings_.correct.models.size() > 1) value<"sender", Op>() = {const_cast<void*>(senders<Op>()), 1};
   }
 
@@ -94,11 +95,7 @@ class Executor {
   /// together.
   void prepare_cost(const Cost& cost) {
     wrappers_ = CostDefinition::of(cost).combined();
-    target_cov_given_ = value<"target_cov">().data != nullptr;
-    if (!target_cov_given_) {
-      value<"target_cov">() = stand_in(call_, call_.ports()[kPort<CostOperation, "target_cov">],
-                                       kVarType<Real>, cost.info().default_target_variance, workspace_);
-    }
+    target_cov_given_ = fill_in_target_cov(call_, job_, workspace_);
     Operand& mean = gradient<"mean">();
     Operand& cov = gradient<"cov">();
     if (wrappers_.limit == CostDefinition::kNoLimit || (mean.data == nullptr) == (cov.data == nullptr))

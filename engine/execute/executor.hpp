@@ -18,6 +18,9 @@ void execute(Router& router, const std::optional<Stream>& stream, std::span<cons
 bool needs_blocks(const Call& call);
 void run_in_blocks(Router& router, const std::optional<Stream>& stream, const Call& call);
 
+/// A GPU takes most calls over pairs without blocks. Returns whether it has run this one so.
+bool run_pairs_at_once(Router& router, const std::optional<Stream>& stream, const Call& call);
+
 /// Runs `track` on a chunk whose arrays are in `arrays`. Those in float32 go through copies in float64.
 void run_tracks(const Launcher& launcher, const Call& call, const MapJob& arrays, const Groups& groups);
 

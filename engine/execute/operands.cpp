@@ -3,6 +3,7 @@
 
 #include "engine/execute/settings.hpp"
 #include "engine/plan/check.hpp"
+#include "kernels/ops/evaluate.hpp"
 
 namespace fusegrad::engine {
 namespace {
@@ -46,8 +47,19 @@ Operand stand_in(const Call& call, const kernels::Port& port, VarType type, doub
   return {const_cast<float*>(workspace.usual_constant(std::vector<float>(values.begin(), values.end()))), 0};
 }
 
+bool fill_in_target_cov(const Call& call, MapJob& job, Workspace& workspace) {
+  constexpr int kTargetCov = kernels::kPort<kernels::Evaluate<>, "target_cov">;
+  if (job.values[kTargetCov].data != nullptr) return true;
+  job.values[kTargetCov] =
+      stand_in(call, call.ports()[kTargetCov], type_of(kernels::Form::symmetric, call.precision),
+               call.operation().cost->info().default_target_variance, workspace);
+  return false;
+}
+
 MapJob place_operands(const Call& call, const Chunk& chunk, Workspace& workspace) {
-  const auto rows_per = [&](kernels::Per per) -> const Part& {
+  const auto rows_per = [&](kernels::Per per) -> Part {
+    if (per == kernels::Per::other || per == kernels::Per::pair)
+      return {0, static_cast<Index>(call.rows_per(per))};
     return per == kernels::Per::group ? chunk.group_rows : chunk.members;
   };
   const VarType real = type_of(kernels::Form::number, call.precision);
@@ -62,7 +74,7 @@ MapJob place_operands(const Call& call, const Chunk& chunk, Workspace& workspace
     const kernels::Port& port = call.ports()[at];
     const Argument& value = call.values[at];
     const Argument& gradient = call.gradients[at];
-    const Part& rows = rows_per(port.rows);
+    const Part rows = rows_per(port.rows);
     if (call.is_input(at)) {
       job.values[at] = input_or_stand_in(call, at, rows, workspace);
       if (gradient.given) job.gradients[at] = place_result(gradient, rows, workspace);

@@ -70,7 +70,8 @@ class BlockRun {
     for (const Sum& sum : sums_) {
       const Argument& gradient = call_.gradients[sum.port];
       Launcher{home_.backend, whole_}.run<Real>(
-          kernels::RoundSums<Real>{sum.totals, gradient.row_size, reinterpret_cast<Real*>(gradient.data)},
+          kernels::RoundSums<Real>{sum.totals, gradient.row_size, reinterpret_cast<Real*>(gradient.data),
+                                   sum.totals != nullptr ? 1 : 0},
           {static_cast<Index>(gradient.rows)}, gradient.row_size);
     }
   }

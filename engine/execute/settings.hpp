@@ -28,6 +28,9 @@ kernels::Formula formula_of(const Cost& cost, int dim, const Wanted& wanted, Wor
 /// array.
 MapJob place_operands(const Call& call, const Chunk& chunk, Workspace& workspace);
 
+/// Gives a cost's job the default T, unless it has one. Returns whether it had.
+bool fill_in_target_cov(const Call& call, MapJob& job, Workspace& workspace);
+
 /// One row for all, with `diagonal` on the diagonal of a matrix, or as every entry of anything else.
 kernels::Operand stand_in(const Call& call, const kernels::Port& port, VarType type, double diagonal,
                           Workspace& workspace);

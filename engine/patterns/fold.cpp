@@ -56,6 +56,10 @@ class FoldSteps {
   /// Whether each member has a weight of its own.
   [[nodiscard]] bool weighs() const { return job_.optimal_weights() || job_.member_weight != nullptr; }
 
+  /// Whether the inverses of the members and of their sums are steps of their own, so that cuBLAS can take
+  /// them.
+  [[nodiscard]] bool inverts_apart() const { return launcher_.on_gpu() && job_.dim > kernels::kMaxLaneDim; }
+
   /// About how many covariance entries a run reads.
   [[nodiscard]] std::size_t run_effort() const {
     return entries() * std::clamp(member_count() / job_.groups.count, 1, kernels::kLongestRun);
@@ -85,14 +89,17 @@ class FoldSteps {
     const bool angles = job_.screen.is_angle != nullptr;
     const bool gates = job_.screen.gate > 0 || job_.robust;
     const bool measures = job_.of_members.nis != nullptr || job_.of_members.freedom != nullptr;
-    if ((!angles && !gates && !measures && !weighs()) || launcher_.is_one_launch(job_)) return;
+    const bool inverts_first = inverts && inverts_apart();
+    if ((!angles && !gates && !measures && !weighs() && !inverts_first) || launcher_.is_one_launch(job_))
+      return;
     need_member_status();
     if (weighs() && weight_ == nullptr) weight_ = scratch<double>(member_count());
-    if (job_.optimal_weights()) information_ = scratch<Real>(member_count() * entries());
-    if (angles || !inverts || !job_.robust) {
+    if (job_.optimal_weights() || inverts_first) information_ = scratch<Real>(member_count() * entries());
+    if (angles || !inverts || !job_.robust || inverts_first) {
       launch(kernels::Admit<Real>{members_, inverts, inverts || gates, information_}, {member_count()},
              entries());
       members_.admitted = true;
+      if (inverts_first) members_.information = information_;
     }
     screen_given_weights();
 
@@ -383,10 +390,16 @@ class FoldSteps {
     if (fused_.remainder == nullptr && has_residuals)
       fused_.remainder = scratch<double>(group_count() * dim_);
     auto* summaries = scratch<double>(plan.summary_count() * kernels::summary_size(job_.dim));
+    kernels::Fold<Method, Real> fold{method, members_, {}, summaries, job_.screen.is_angle, fused_};
+    if (Method::kInvertsMembers && inverts_apart())
+      fold.group_sums = scratch<double>(group_count() * kernels::summary_size(job_.dim));
     for (const kernels::Pass& pass : plan.passes()) {
-      const kernels::Fold<Method, Real> fold{method, members_, pass, summaries, job_.screen.is_angle, fused_};
+      fold.pass = pass;
       pass.reads_members ? launch(fold, {pass.run_count}, run_effort())
                          : launch(kernels::FoldSummaries<Method, Real>{fold}, {pass.run_count}, run_effort());
+    }
+    if constexpr (Method::kInvertsMembers) {
+      if (inverts_apart()) launch(kernels::FinishSums<Real>{fold}, all_groups(), entries());
     }
   }
 

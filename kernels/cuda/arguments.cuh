@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 #include "kernels/cuda/grid.cuh"
 #include "kernels/launch.hpp"
@@ -15,6 +16,7 @@ struct GridArguments {
   Items items;
   int dim;
   CrewMemory memory;
+  const std::uint8_t* only = nullptr;  ///< If not null, crews pass over the items whose flag is 0.
 
   template <class Kernel>
   [[nodiscard]] FUSEGRAD_KERNEL const Kernel& kernel() const {

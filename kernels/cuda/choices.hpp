@@ -6,14 +6,22 @@
 
 namespace fusegrad::kernels {
 
+/// Loading, screening and storing are most of a cost's code. So the costs with at most one factorisation,
+/// which need about as many registers as each other, share a kernel. More could not share one in a team,
+/// since nvcc takes far longer on one large function.
+using LightCosts =
+    OneOf<AtEstimate, TypeList<Linear, Quadratic, ExpectedQuadratic, StudentT, Huber, Chance, Logdet, Trace>>;
+using Overlaps = OneOf<AtEstimate, TypeList<Hellinger, Bhattacharyya>>;
+using OwnCosts = TypeList<Nll, Kl, ReverseKl, Wasserstein>;
+
 template <class Cost, class Real>
 using CostKernel = Map<Evaluate<Cost>, Real>;
 
 /// Those whose matrices all have one size, and which need no scratch.
 template <class Real>
 using SquareKernels =
-    Joined<Costs::Each<CostKernel, Real>, Methods::Each<Fold, Real>, Methods::Each<FoldSummaries, Real>,
-           Methods::Each<PullBack, Real>,
+    Joined<OwnCosts::Each<CostKernel, Real>, TypeList<LightCosts, Overlaps>::Each<CostKernel, Real>,
+           Methods::Each<Fold, Real>, Methods::Each<FoldSummaries, Real>, Methods::Each<PullBack, Real>,
            TypeList<PullBack<Disagreement, Real>, PullBack<OptimalWeights, Real>, PullBackGivenWeights<Real>,
                     PullBack<WidenedSum, Real>, MeasureFromFused<Real>, Admit<Real>, AgreementTerms<Real>,
                     Map<Invert, Real>>>;
@@ -40,15 +48,18 @@ inline constexpr tuning::ArraysAtOnce kArraysAtOnce =
     ScanKernels<double>::kHas<Kernel> || std::is_same_v<Kernel, Map<ToCommon, Real>> ? tuning::kManyArrays
                                                                                      : tuning::kFewArrays;
 
-/// As `with_kernel`, but each built-in cost is a kernel of its own, which holds only what it needs. At a
-/// target, the direct costs share one. Teams could not share so, since nvcc takes far longer on one large
-/// function.
+/// As `with_kernel`, but a cost's kernel is compiled for that cost, or for those that it shares one with. At
+/// a target, all the direct costs share one.
 template <class Action>
 void with_own_kernel(const Launch& launch, const Action& action) {
   with_kernel(launch, [&]<class Kernel, class Real>(const Kernel& kernel, Real real) {
     if constexpr (std::is_same_v<Kernel, Map<PullToTarget<>, Real>>) {
       if (is_direct(kernel.job.formula)) action(DirectTargetKernel<Real>{kernel.job}, real);
-    } else if (!with_own_cost<Costs>(kernel, [&](const auto& own) { action(own, real); })) {
+    } else if constexpr (std::is_same_v<Kernel, Map<Evaluate<>, Real>>) {
+      if (LightCosts::has(kernel.job.formula)) action(CostKernel<LightCosts, Real>{kernel.job}, real);
+      if (Overlaps::has(kernel.job.formula)) action(CostKernel<Overlaps, Real>{kernel.job}, real);
+      with_own_cost<OwnCosts>(kernel, [&](const auto& own) { action(own, real); });
+    } else {
       action(kernel, real);
     }
   });

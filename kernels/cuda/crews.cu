@@ -37,6 +37,7 @@ __global__ void __launch_bounds__(tuning::kLargestCrew, 1)
   for (std::int64_t next = std::int64_t{blockIdx.x} * blockDim.z + threadIdx.z; next < arguments.items.count;
        next += std::int64_t{gridDim.x} * blockDim.z) {
     const auto item = static_cast<Index>(next);
+    if (arguments.only != nullptr && arguments.only[item] == 0) continue;
     if (is_ours(kernel, item)) kernel(Tile<Lane, Crew>{Crew(arguments.dim), item, arguments.items, scratch});
   }
 }

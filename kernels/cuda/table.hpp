@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "kernels/cuda/arguments.cuh"
+#include "kernels/cuda/batch/work.hpp"
 
 namespace fusegrad::kernels {
 
@@ -26,10 +27,18 @@ std::vector<Grid> grids_for(const Launch& launch);
 
 // Its parts. Each is empty unless its kind of holder can take this launch.
 std::vector<Grid> in_warps(const Launch& launch);
+std::vector<Grid> along_pairs(const Launch& launch);
 std::vector<Grid> along_tracks(const Launch& launch);
+std::vector<Grid> frames_in_threads(const Launch& launch);
 std::vector<Grid> at_a_fixed_size(const Launch& launch);
-std::vector<Grid> in_teams(const Launch& launch);
+std::vector<Grid> in_float64_teams(const Launch& launch);
+std::vector<Grid> in_float32_teams(const Launch& launch);
 std::vector<Grid> in_crews(const Launch& launch);
+
+// What runs a step of a batch. The first two go round until their entries are done.
+Grid grid_for(const Assignment& work);
+Grid grid_for(const RowJoin& work);
+Grid grid_for(const BlockFactorisation& work);
 
 /// Whether this plug-in has kernels for this very d.
 bool has_fixed_size(int dim);

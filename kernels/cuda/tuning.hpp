@@ -28,6 +28,15 @@ inline constexpr int kMostTripTurns = 8;
 /// In a block whose threads each hold a track. Tracks are few, so small blocks reach more multiprocessors.
 inline constexpr unsigned kTrackThreads = 64;
 
+/// In a block whose threads each take an estimate to the common frame.
+inline constexpr unsigned kFrameThreads = 128;
+
+/// In a block that works on pairs.
+inline constexpr unsigned kPairThreads = 128;
+
+/// Host arrays of up to so many pairs go to the card whole. More go in blocks, which bounds the memory.
+inline constexpr std::size_t kMostHostPairs = std::size_t{1} << 24;
+
 // Larger expressions would not fit in registers, or would take too long to compile.
 inline constexpr int kMostCompiledDim = 6;
 inline constexpr int kLongestCompiledTape = 400;
@@ -93,12 +102,25 @@ inline constexpr std::size_t kChunksInFlight = 3;
 /// The memory of all the crews that work on one chunk.
 inline constexpr std::size_t kMostCrewBytes = std::size_t{1} << 30;
 
+// Above d = 32, a launch goes to cuBLAS in batches that fit in this much memory. Each item has so many arrays
+// at most, which is a few more than any test takes.
+inline constexpr std::size_t kMostBatchBytes = std::size_t{1} << 30;
+inline constexpr unsigned kMatricesInBatch = 16;
+inline constexpr unsigned kVectorsInBatch = 64;
+inline constexpr std::size_t kBlasWorkspaceBytes = std::size_t{4} << 20;
+
+/// A batch with an item for every so many of the threads that crews would have fills the card several times.
+inline constexpr unsigned kCrewThreadsPerBatchItem = 8;
+
+/// For a batch's entrywise steps, which go round until their entries are done.
+inline constexpr unsigned kStepThreadsPerCrewThread = 8;
+
 // `auto` sends a host batch to the GPU if the CPU would take `kLeastGain` times as long as the trip and the
 // kernels.
 inline constexpr double kEntryWork = 6;  // `kl` takes d + this much work for each entry of an estimate
 inline constexpr double kCpuWorkPerSecond = 6e9;       // On one thread
 inline constexpr double kGpuWorkPerSecond = 3e11;      // With the card full
-inline constexpr double kCrewsWorkPerSecond = 1e11;    // The same in crews, above d = 32
+inline constexpr double kCrewsWorkPerSecond = 1e11;    // The same in crews or batches, above d = 32
 inline constexpr double kGpuGroupWorkPerSecond = 1e8;  // On the gate or the weights of one group
 inline constexpr double kTripBytesPerSecond = 8e9;     // One thread's copy to and from pinned memory
 inline constexpr double kTripSeconds = 100e-6;         // Launches and waits

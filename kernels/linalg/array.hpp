@@ -32,9 +32,10 @@ struct UpTo {
   int value;
 };
 
-/// Any dimension but that of a team of CUDA threads (cuda/team/), which loads its arrays in its own way.
+/// Any dimension but that of a team of CUDA threads (cuda/team/) or a batch (cuda/batch/), which load their
+/// arrays in their own ways.
 template <class Dim>
-concept InOneLane = !requires { Dim::kIsTeam; };
+concept InOneLane = !requires { Dim::kHasOwnLoads; };
 
 /// That of a crew of CUDA threads (cuda/crew/).
 template <class Dim>

@@ -7,6 +7,18 @@
 
 namespace fusegrad::kernels {
 
+/// Whether axes whose √(Sᵢᵢ Tᵢᵢ) have these extremes need sorting.
+template <class Lane>
+FUSEGRAD_KERNEL Mask<Lane> is_graded(Lane smallest, Lane largest) {
+  return largest > 4 * smallest;
+}
+
+/// Without pivoting, rounding can leave a singular matrix a pivot far above u.
+template <class Lane>
+FUSEGRAD_KERNEL Mask<Lane> is_nearly_singular(Lane pivot, Lane variance) {
+  return pivot < sqrt(constant<Lane>(kUnitRoundoff<Lane>)) * variance;
+}
+
 /// Each lane's axes, sorted by descending Sᵢᵢ Tᵢᵢ, as the swaps of neighbours that an insertion sort makes.
 /// Axes that are all of about one size stay as they are.
 template <class Lane, class Dim>
@@ -22,7 +34,7 @@ class AxisOrder {
       smallest = min(smallest, size[i]);
       largest = max(largest, size[i]);
     }
-    const Mask<Lane> graded = largest > 4 * smallest;
+    const Mask<Lane> graded = is_graded(smallest, largest);
     any_graded_ = any(graded);
     if (!Dim::kFixed && !any_graded_) return;
     FUSEGRAD_ONCE(crew)
@@ -96,8 +108,15 @@ FUSEGRAD_RARE void finish_singular(Mask<Lane> singular, const Symmetric<Lane, Di
   turned = select(singular, full(transposed(product(polar, semidefinite_root(t).transposed))), turned);
 }
 
-/// Whether the pivots are of about one size, and far from the ends of the range. Otherwise L_Sᵀ L_T is sure
-/// to be badly conditioned, or its squares may be lost.
+/// Whether the diagonal of L_Sᵀ L_T, which has these extremes, is of about one size and far from the ends of
+/// the range. Otherwise that matrix is sure to be badly conditioned, or its squares may be lost.
+template <class Lane>
+FUSEGRAD_KERNEL Mask<Lane> is_even(Lane smallest, Lane largest) {
+  const Lane cube = largest * largest * largest;
+  return largest < 12 * smallest && cube > constant<Lane>(0x1p20 * kSmallestNormal<Lane>) &&
+         cube < constant<Lane>(0x1p-40 * kLargest<Lane>);
+}
+
 template <class Lane, class Dim>
 FUSEGRAD_KERNEL Mask<Lane> is_even(const Lower<Lane, Dim>& ls, const Lower<Lane, Dim>& lt) {
   Lane smallest = constant<Lane>(kInfinity<Lane>);
@@ -106,9 +125,7 @@ FUSEGRAD_KERNEL Mask<Lane> is_even(const Lower<Lane, Dim>& ls, const Lower<Lane,
     smallest = min(smallest, ls(i, i) * lt(i, i));
     largest = max(largest, ls(i, i) * lt(i, i));
   }
-  const Lane cube = largest * largest * largest;
-  return largest < 12 * smallest && cube > constant<Lane>(0x1p20 * kSmallestNormal<Lane>) &&
-         cube < constant<Lane>(0x1p-40 * kLargest<Lane>);
+  return is_even(smallest, largest);
 }
 
 /// The polar factor of Aᵀ. Jacobi's is accurate for any A, and takes two or three times as long as the
@@ -145,10 +162,8 @@ FUSEGRAD_KERNEL Bures<Lane, Dim> bures(const Symmetric<Lane, Dim>& s, const Symm
   Lane of_target{};
   const Lower<Lane, Dim> ls = root_of(order.sorted(s), status);
   const Lower<Lane, Dim> lt = root_of(sorted_t, of_target);
-  // Without pivoting, rounding can leave a singular matrix a pivot far above u.
   Mask<Lane> singular = !is_ok(of_target);
-  FUSEGRAD_FOR(i, 1, dim)
-    singular = singular || lt(i, i) * lt(i, i) < sqrt(constant<Lane>(kUnitRoundoff<Lane>)) * sorted_t(i, i);
+  FUSEGRAD_FOR(i, 1, dim) singular = singular || is_nearly_singular(lt(i, i) * lt(i, i), sorted_t(i, i));
   singular = singular && wanted && is_ok(status);
   auto work = product(transposed(ls), lt);
   if (any(singular)) singular = start_singular(singular, ls, sorted_t, of_target, work);

@@ -34,6 +34,20 @@ FUSEGRAD_KERNEL Lane pivot_divergence(const Cholesky<Lane, Dim>& s, const Choles
   return max(Lane{}, total_excess - log_ratio);
 }
 
+/// One term r − 1 − log r of that sum, with r = s/t, for holders that take the pivots side by side.
+template <class Lane>
+FUSEGRAD_KERNEL Lane one_pivot_divergence(Lane s, Lane t, Lane inverse_t) {
+  const Lane excess = (s - t) * inverse_t;
+  Lane log_ratio = log1p(excess);
+  if (const Mask<Lane> near = abs(excess) < 0.5F; any(!near)) {
+    const Lane ratio = s * inverse_t;
+    const Mask<Lane> in_range = ratio >= kSmallestNormal<Lane> && ratio <= kLargest<Lane>;
+    log_ratio = select(near, log_ratio,
+                       log(select(in_range, ratio, s)) - log(select(in_range, constant<Lane>(1), t)));
+  }
+  return max(Lane{}, excess - log_ratio);
+}
+
 /// trace(T⁻¹S) − d − log det(T⁻¹S), which is 0 at S = T and positive elsewhere.
 ///
 /// Written like that it cancels, and goes negative on a fifth of nearly equal pairs. With M = L_T⁻¹ L_S

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <type_traits>
 
@@ -48,6 +49,12 @@ template <bool Store, class Lane, class Dim, class Shape>
 FUSEGRAD_KERNEL void move_array(FieldCursor<Store>& cursor, Array<Lane, Dim, Shape>& field) {
   using Count = std::conditional_t<Dim::kFixed, Fixed<Shape::size(Dim::kCapacity)>, int>;
   cursor.move(&field[0], Count(field.size()));
+}
+
+template <class Summary, std::size_t Width>
+FUSEGRAD_KERNEL void load_fields(Summary& summary, double* base, const std::array<Index, Width>& rows,
+                                 std::size_t row_size) {
+  summary.each_field(FieldCursor<false>{base, rows.data(), row_size});
 }
 
 }  // namespace fusegrad::kernels

@@ -71,6 +71,13 @@
 // NOLINTNEXTLINE(bugprone-macro-parentheses): `i` is being declared.
 #define FUSEGRAD_FOR(i, begin, end) FUSEGRAD_UNROLL for (int i = (begin), i##_end = (end); i < i##_end; ++i)
 
+/// A loop that only bad items reach. nvcc would unroll it, in every kernel.
+#ifdef __CUDACC__
+#define FUSEGRAD_RARELY _Pragma("unroll 1")
+#else
+#define FUSEGRAD_RARELY
+#endif
+
 /// A loop of a few turns, known when compiling, whose values are to be in registers at any d.
 #ifdef __CUDACC__
 #define FUSEGRAD_EACH(i, count) _Pragma("unroll") for (int i = 0; i < (count); ++i)

@@ -204,10 +204,10 @@ FUSEGRAD_PRIMITIVE auto sandwich(const A& a, const Symmetric<Lane, Dim>& x) {
 }
 
 /// A loss's gradient at A, given that at A X Aᵀ.
-template <class Lane, class Dim>
-FUSEGRAD_PRIMITIVE Square<Lane, Dim> grad_of_sandwich(const Symmetric<Lane, Dim>& grad_result,
-                                                      const Square<Lane, Dim>& a,
-                                                      const Symmetric<Lane, Dim>& x) {
+template <class Lane, class Height, class Width>
+FUSEGRAD_PRIMITIVE Matrix<Lane, Height, Width> grad_of_sandwich(const Symmetric<Lane, Height>& grad_result,
+                                                                const Matrix<Lane, Height, Width>& a,
+                                                                const Symmetric<Lane, Width>& x) {
   return product(2.0F * grad_result, product(a, x));
 }
 

@@ -9,10 +9,15 @@
 
 namespace fusegrad::kernels {
 
+template <class Lane>
+struct RowsOf {
+  using Type = std::array<Index, kWidth<Lane>>;
+};
+
 /// The row that each lane works on. A lane with no work repeats another's row, so that it reads valid
 /// memory and writes the same values again. Where a row repeats, the last lane's values stay.
 template <class Lane>
-using Rows = std::array<Index, kWidth<Lane>>;
+using Rows = typename RowsOf<Lane>::Type;
 
 /// How many rows of a square matrix move at once: all if it fits in registers, and otherwise one.
 template <class Dim>
@@ -100,12 +105,13 @@ FUSEGRAD_KERNEL void prefetch_strip(const Value* base, const Rows<Lane>& rows, s
 
 template <class Lane, class Value>
 FUSEGRAD_KERNEL void prefetch(const Value* base, const Coming<Lane>& coming, std::size_t stride, int size) {
-  prefetch_strip<Lane>(base, coming.rows, stride, 0, size, 0, &coming);
+  if constexpr (kWidth<Lane> > 1) prefetch_strip<Lane>(base, coming.rows, stride, 0, size, 0, &coming);
 }
 
 /// One value of each row, converted from any type, statuses included.
 template <class Lane, class Value>
-FUSEGRAD_KERNEL Lane gather(const Value* base, const Rows<Lane>& rows, std::size_t stride = 1) {
+FUSEGRAD_KERNEL Lane gather(const Value* base, const std::array<Index, kWidth<Lane>>& rows,
+                            std::size_t stride = 1) {
   Lane x{};
   FUSEGRAD_FOR(lane, 0, kWidth<Lane>)
     Lanes<Lane>::set(x, lane, static_cast<RealOf<Lane>>(base[rows[lane] * stride]));
@@ -258,8 +264,18 @@ FUSEGRAD_PRIMITIVE void store_status(Status* base, const Rows<Lane>& rows, Lane 
 template <class Real>
 FUSEGRAD_RARE void blank(Real* base, std::size_t row, std::size_t size) {
   if (base == nullptr) return;
-  FUSEGRAD_ONCE(crew)
-    for (std::size_t k = 0; k < size; ++k) base[row * size + k] = std::numeric_limits<Real>::quiet_NaN();
+  FUSEGRAD_ONCE(crew) FUSEGRAD_RARELY for (std::size_t k = 0; k < size; ++k) {
+      base[row * size + k] = std::numeric_limits<Real>::quiet_NaN();
+    }
+}
+
+/// The same for each of these rows whose stored status is a fault.
+template <class Real, std::size_t Width>
+FUSEGRAD_RARE void blank_where_faulty(const Status* status, const std::array<Index, Width>& rows, Real* base,
+                                      std::size_t size) {
+  for (const Index row : rows) {
+    if (status[row] != Status::ok) blank(base, row, size);
+  }
 }
 
 }  // namespace fusegrad::kernels

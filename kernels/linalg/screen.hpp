@@ -32,7 +32,7 @@ template <bool Unmeasured, class Real>
 FUSEGRAD_RARE Status diagnose(const double* mean, const Real* cov, int dim) {
   bool negative = false;
   bool asymmetric = false;
-  for (int i = 0; i < dim; ++i) {
+  FUSEGRAD_RARELY for (int i = 0; i < dim; ++i) {
     const double variance = cov[i * dim + i];
     if (variance >= kUnmeasuredVariance<Real>) {
       if (Unmeasured) continue;
@@ -40,7 +40,7 @@ FUSEGRAD_RARE Status diagnose(const double* mean, const Real* cov, int dim) {
     }
     if (!std::isfinite(mean[i]) || !std::isfinite(variance)) return Status::not_finite;
     negative = negative || variance < 0;
-    for (int j = 0; j < i; ++j) {
+    FUSEGRAD_RARELY for (int j = 0; j < i; ++j) {
       const double other_variance = cov[j * dim + j];
       if (other_variance >= kUnmeasuredVariance<Real>) continue;
       const double lower = cov[i * dim + j];

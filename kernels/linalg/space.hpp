@@ -153,8 +153,8 @@ FUSEGRAD_PRIMITIVE void set_part(Vector<T, Dim>& x, const Triple& at, const Vect
 }
 
 /// In float64.
-template <class Lane, class Dim>
-FUSEGRAD_PRIMITIVE Matrix3<Wide<Lane>> block(const Square<Lane, Dim>& a, const Triple& rows,
+template <class Lane, class Height, class Width>
+FUSEGRAD_PRIMITIVE Matrix3<Wide<Lane>> block(const Matrix<Lane, Height, Width>& a, const Triple& rows,
                                              const Triple& columns) {
   Matrix3<Wide<Lane>> result{};
   for (int i = 0; i < 3; ++i) {
@@ -165,8 +165,8 @@ FUSEGRAD_PRIMITIVE Matrix3<Wide<Lane>> block(const Square<Lane, Dim>& a, const T
   return result;
 }
 
-template <class Lane, class Dim>
-FUSEGRAD_PRIMITIVE void set_block(Square<Lane, Dim>& a, const Triple& rows, const Triple& columns,
+template <class Lane, class Height, class Width>
+FUSEGRAD_PRIMITIVE void set_block(Matrix<Lane, Height, Width>& a, const Triple& rows, const Triple& columns,
                                   const Matrix3<Wide<Lane>>& value) {
   FUSEGRAD_ONCE(crew)
     for (int i = 0; i < 3; ++i) {
@@ -187,9 +187,7 @@ FUSEGRAD_KERNEL Matrix3<T> identity3() {
 template <class Lane, class Dim>
 FUSEGRAD_PRIMITIVE Mask<Lane> all_or_none(const Vector<Mask<Lane>, Dim>& axes, const Triple& at, int needed) {
   Lane count{};
-  for (const int axis : at.axis) {
-    if (axis >= 0) count += select(axes[axis], constant<Lane>(1), Lane{});
-  }
+  for (const Mask<Lane> holds : part(axes, at).at) count += select(holds, constant<Lane>(1), Lane{});
   return count == Lane{} || count == constant<Lane>(needed);
 }
 

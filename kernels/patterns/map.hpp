@@ -38,16 +38,17 @@ constexpr unsigned ports_where(bool (*holds)(const Port&)) {
   return bits;
 }
 
-/// Fills with NaN one row of each result of a job.
-template <class Real>
-FUSEGRAD_RARE void blank_results(const MapJob& job, Index row, unsigned outputs, unsigned float64) {
-  for (int port = 0; port < kMostPorts; ++port) {
+/// Fills every result of a job with NaN, in those of the rows that have a fault.
+template <class Real, class Rows>
+FUSEGRAD_RARE void blank_results(const MapJob& job, const Status* status, Rows rows, unsigned outputs,
+                                 unsigned float64) {
+  FUSEGRAD_RARELY for (int port = 0; port < kMostPorts; ++port) {
     const bool is_output = (outputs >> port & 1) != 0;
     const Operand& result = is_output ? job.values[port] : job.gradients[port];
     if (is_output && (float64 >> port & 1) != 0) {
-      blank(result.as<double>(), row, result.stride);
+      blank_where_faulty(status, rows, result.as<double>(), result.stride);
     } else {
-      blank(result.as<Real>(), row, result.stride);
+      blank_where_faulty(status, rows, result.as<Real>(), result.stride);
     }
   }
 }
@@ -70,15 +71,19 @@ struct Item {
   FUSEGRAD_KERNEL void require(Lane fault) { status = first_fault(status, fault); }
 
   template <Extent Which>
-  [[nodiscard]] FUSEGRAD_KERNEL Dim extent() const {
-    return Dim(job.sizes[Which]);
+  [[nodiscard]] FUSEGRAD_KERNEL auto extent() const {
+    if constexpr ((Which == Extent::pose || Which == Extent::mount) && requires { typename Dim::PoseDim; }) {
+      return typename Dim::PoseDim(job.sizes[Which]);
+    } else {
+      return Dim(job.sizes[Which]);
+    }
   }
 
   /// An array of the shape of that port, as a vector of `Element`s if it is one.
   template <int Position, class Element>
   [[nodiscard]] FUSEGRAD_KERNEL auto load(const Operand& from) const {
     const Rows<Lane> at = look_up(from.index, rows);
-    const Dim height = extent<kHeight<Position>>();
+    const auto height = extent<kHeight<Position>>();
     if constexpr (kForm<Position> == Form::mean) {
       return load_vector<Element>(from.as<RealOf<Element>>(), from.stride, at, height);
     } else if constexpr (kForm<Position> == Form::symmetric) {
@@ -111,11 +116,8 @@ struct Item {
     auto* statuses = job.values[kPort<Op, "status">].template as<Status>();
     Lane reason = first_fault(input_status, status, fault_if_nan(overflow));
     store_status(statuses, rows, reason);
-    if (!any(!is_ok(reason))) [[likely]]
-      return;
-    for (const Index row : rows) {
-      if (statuses[row] != Status::ok) blank_results<Real>(job, row, kOutputs, kFloat64);
-    }
+    if (any(!is_ok(reason))) [[unlikely]]
+      blank_results<Real>(job, statuses, rows, kOutputs, kFloat64);
   }
 
   template <class Element>
@@ -167,7 +169,7 @@ FUSEGRAD_KERNEL auto input(Item<Op, Lane, Dim>& x) {
 
 /// Two inputs, screened as a mean and its covariance. `Unmeasured` lets a variance be infinite.
 template <PortName Mean, PortName Cov, bool Unmeasured = false, class Op, class Lane, class Dim>
-FUSEGRAD_KERNEL Estimate<Lane, Dim> gaussian(Item<Op, Lane, Dim>& x) {
+FUSEGRAD_KERNEL auto gaussian(Item<Op, Lane, Dim>& x) {
   constexpr Extent kExtent = Item<Op, Lane, Dim>::template kHeight<kPort<Op, Mean>>;
   const Operand& mean = x.job.values[kPort<Op, Mean>];
   const Operand& cov = x.job.values[kPort<Op, Cov>];

@@ -9,13 +9,17 @@
 
 namespace fusegrad::kernels {
 
+template <class Real, class Rows>
+FUSEGRAD_RARE void blank_if_faulty(const GradientRows<Real>& out, Rows rows, std::size_t dim) {
+  blank_where_faulty(out.status, rows, out.value, 1);
+  blank_where_faulty(out.status, rows, out.grad_mean, dim);
+  blank_where_faulty(out.status, rows, out.grad_cov, dim * dim);
+  blank_where_faulty(out.status, rows, out.grad_weight, 1);
+}
+
 template <class Real>
-FUSEGRAD_RARE void blank_if_faulty(const GradientRows<Real>& out, Index row, std::size_t dim) {
-  if (out.status[row] == Status::ok) return;
-  blank(out.value, row, 1);
-  blank(out.grad_mean, row, dim);
-  blank(out.grad_cov, row, dim * dim);
-  blank(out.grad_weight, row, 1);
+FUSEGRAD_KERNEL void blank_if_faulty(const GradientRows<Real>& out, Index row, std::size_t dim) {
+  if (out.status[row] != Status::ok) blank_if_faulty(out, Rows<Real>{row}, dim);
 }
 
 /// Where an item's row of an operand starts.
@@ -138,7 +142,7 @@ struct Enumerate {
   FUSEGRAD_KERNEL void operator()(Index item) const { numbers[item] = item / repeats % period; }
 };
 
-/// Rounds float64 sums to the call's precision. Null sums are of no terms.
+/// Rounds float64 sums to the call's precision. Each may come in several parts, or in none.
 template <class Real>
 struct RoundSums {
   static constexpr KernelTraits kTraits{.lanes = LaneKind::rows};
@@ -146,10 +150,15 @@ struct RoundSums {
   const double* sums;
   std::size_t width;
   Real* out;
+  Index parts;
+  std::size_t part_stride = 0;
 
   FUSEGRAD_KERNEL void operator()(Index row) const {
-    for (std::size_t k = row * width; k < (row + 1) * width; ++k)
-      out[k] = sums != nullptr ? static_cast<Real>(sums[k]) : 0;
+    for (std::size_t k = row * width; k < (row + 1) * width; ++k) {
+      double sum = 0;
+      for (Index part = 0; part < parts; ++part) sum += sums[part * part_stride + k];
+      out[k] = static_cast<Real>(sum);
+    }
   }
 };
 

@@ -6,11 +6,19 @@ set_source_files_properties(${FUSEGRAD_PLUGIN_SOURCES} PROPERTIES LANGUAGE CXX)
 set_source_files_properties(warps.cpp PROPERTIES COMPILE_OPTIONS "-fno-sanitize=thread;-O2")
 # Teams and crews give the kernels' loops another meaning. nvcc keeps each file's device functions apart, and so does this,
 # with a warning for each constant.
-set_source_files_properties(${PROJECT_SOURCE_DIR}/kernels/cuda/teams.cu ${PROJECT_SOURCE_DIR}/kernels/cuda/crews.cu
+set_source_files_properties(${PROJECT_SOURCE_DIR}/kernels/cuda/teams_float64.cu ${PROJECT_SOURCE_DIR}/kernels/cuda/teams_float32.cu
+                            ${PROJECT_SOURCE_DIR}/kernels/cuda/crews.cu ${PROJECT_SOURCE_DIR}/kernels/cuda/batch/steps.cu
                             PROPERTIES COMPILE_OPTIONS "-fno-weak;-w")
 set(builtins ${CMAKE_CURRENT_SOURCE_DIR}/cuda_builtins.hpp)
 set_source_files_properties(compile.cpp PROPERTIES COMPILE_DEFINITIONS
   FUSEGRAD_COMPILER="${CMAKE_CXX_COMPILER} -std=c++20 -shared -fPIC -I${PROJECT_SOURCE_DIR} -I${PROJECT_SOURCE_DIR}/include -include ${builtins} -x c++ -")
+
+find_library(FUSEGRAD_BLAS blas REQUIRED)
+add_library(cublas_stand_in MODULE cublas_stand_in.cpp)
+target_include_directories(cublas_stand_in SYSTEM PRIVATE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
+target_link_libraries(cublas_stand_in PRIVATE ${FUSEGRAD_BLAS})
+set_target_properties(cublas_stand_in PROPERTIES CXX_VISIBILITY_PRESET default)
+set_source_files_properties(device.cpp PROPERTIES COMPILE_DEFINITIONS FUSEGRAD_BLAS_STAND_IN="$<TARGET_FILE:cublas_stand_in>")
 
 # The emulator, and the plug-in on it.
 function(add_emulator suffix)
@@ -23,6 +31,7 @@ function(add_emulator suffix)
 
   fusegrad_add_plugin(fusegrad_cuda_emulated${suffix} ${CMAKE_CURRENT_SOURCE_DIR} ${FUSEGRAD_PLUGIN_SOURCES})
   target_link_libraries(fusegrad_cuda_emulated${suffix} PRIVATE fusegrad_emulator${suffix})
+  add_dependencies(fusegrad_cuda_emulated${suffix} cublas_stand_in)
 endfunction()
 
 # Any further arguments launch the test.
@@ -68,7 +77,7 @@ function(add_sanitized_emulator name sanitizers)
   target_link_libraries(engine_tests_${name} PRIVATE engine_test_objects)
   target_link_options(engine_tests_${name} PRIVATE -fsanitize=${sanitizers})
   add_test(NAME kernels_${name} COMMAND ${if_asked} $<TARGET_FILE:engine_tests_${name}>
-           --gtest_filter=Holders.*/emulated_gpu:WarpTrips.*Angles*/emulated_gpu:WarpTrips.*SameBits*/emulated_gpu:Chunks.*/emulated_gpu:DeviceArrays.*/emulated_gpu:*Newest*/emulated_gpu)
+           --gtest_filter=Holders.*/emulated_gpu:WarpTrips.*Angles*/emulated_gpu:WarpTrips.*SameBits*/emulated_gpu:Chunks.*/emulated_gpu:GpuBatches.*Status*/emulated_gpu:GpuPairs.*Fault*/emulated_gpu:GpuFrames.*/emulated_gpu:DeviceArrays.*/emulated_gpu:*Newest*/emulated_gpu)
   set_tests_properties(emulator_${name} kernels_${name} PROPERTIES LABELS sanitized_emulator SKIP_RETURN_CODE 77
                        ENVIRONMENT "FUSEGRAD_EMULATOR=libfusegrad_cuda_emulated_${name}.so;TSAN_OPTIONS=halt_on_error=1")
 

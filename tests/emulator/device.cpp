@@ -9,6 +9,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include <dlfcn.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -237,6 +238,18 @@ void Device::download(void* stream, void* to, const void* from, std::size_t byte
 
 void Device::copy(void* stream, void* to, const void* from, std::size_t bytes) const {
   enqueue(stream, [=] { std::memcpy(to, from, bytes); });
+}
+
+void* Device::blas_library() {
+  void* library = dlopen(FUSEGRAD_BLAS_STAND_IN, RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) throw std::logic_error(dlerror());
+  return library;
+}
+
+void Device::call_library(void* stream, std::function<void()> work) const {
+  enqueue(stream, std::move(work));
+  const std::scoped_lock lock(machine().mutex);
+  ++machine().controls.library_calls;
 }
 
 // NOLINTEND(readability-convert-member-functions-to-static)

@@ -57,6 +57,17 @@ class Device {
   template <class Algorithm>
   void with_thrust(Queue& queue, const Algorithm& algorithm) const;
 
+  /// cublas_stand_in.cpp.
+  static void* blas_library();
+
+  template <class Library>
+  [[nodiscard]] Buffer start_library(void* file) const {
+    return {new Library(file), [](void* library) { delete static_cast<Library*>(library); }};
+  }
+
+  /// The stand-in works at once, so the call itself waits its turn.
+  void call_library(void* stream, std::function<void()> work) const;
+
   struct Compiled {
     Buffer module{nullptr, nullptr};
     void* function = nullptr;

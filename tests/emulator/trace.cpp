@@ -110,5 +110,11 @@ FUSEGRAD_HOOKS(8, 8)
 FUSEGRAD_HOOKS(16, 16)
 FUSEGRAD_HOOKS(_range, size, , std::size_t size)
 extern "C" void __tsan_init() {}
+extern "C" int __tsan_atomic32_fetch_or(int* to, int bits, int /*order*/) {
+  return __atomic_fetch_or(to, bits, __ATOMIC_RELAXED);
+}
+extern "C" int __tsan_atomic32_fetch_add(int* to, int more, int /*order*/) {
+  return __atomic_fetch_add(to, more, __ATOMIC_ACQ_REL);
+}
 extern "C" void __tsan_vptr_update(void* /*object*/, void* /*table*/) {}
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)

@@ -184,6 +184,24 @@ TEST_P(OnAStream, ACallCanBeCapturedIntoAGraph) {
   EXPECT_TRUE(agree(x.caller.download(out), want, 1));
 }
 
+TEST_P(OnAStream, PairsAndTheirGradientsAreOneLaunch) {
+  const Example example({"pairwise", Cost("kl")}, {.items = 20, .others = 50}, 1);
+  const Results inputs = example.typed(Precision::f64);
+  ArrayViews arrays = example.views_of(inputs);
+  Caller caller;
+  for (const auto& [input, values] : inputs.by_name)
+    arrays[input].data = caller.upload(std::get<std::vector<double>>(values)).data();
+  const std::span grad_mean = caller.upload(std::vector<double>(60));
+  arrays["grad_mean"] = grad_mean;
+  arrays["grad_cov"] = caller.upload(std::vector<double>(180));
+  arrays["cost"] = caller.upload(std::vector<double>(1000));
+  gpu->launches = 0;
+  runtime.on(caller.stream()).apply_into(example.operation, arrays);
+  EXPECT_EQ(gpu->launches, 1);
+  EXPECT_TRUE(
+      agree<double>(caller.download(grad_mean), example.run(reference, {"mean"}).at("grad_mean"), 50));
+}
+
 TEST_P(OnAStream, TheMainJobIsOneLaunchIfNoGroupCanBeLong) {
   Sampler sampler(1, 3);
   std::vector<Index> group = sampler.groups({5, 32, 0, 2, 30, 9});

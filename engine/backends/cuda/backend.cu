@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "device.cuh"
+#include "engine/backends/cuda/batches.cuh"
 #include "engine/backends/cuda/expressions.cuh"
 #include "engine/backends/cuda/keys.hpp"
 #include "engine/backends/cuda/plugin.hpp"
@@ -22,7 +23,7 @@ class CudaBackend final : public Backend {
 
   [[nodiscard]] std::string describe() const override { return device_.describe(); }
   [[nodiscard]] const Gpu* gpu() const override { return &pool_; }
-  [[nodiscard]] bool has_warp_trips(int dim) const override { return kernels::has_fixed_size(dim); }
+  [[nodiscard]] bool has_warp_kernels(int dim) const override { return kernels::has_fixed_size(dim); }
 
   [[nodiscard]] Index newest(const NewestJob& job, Workspace& workspace) const override {
     return select_newest(device_, job, workspace);
@@ -40,6 +41,10 @@ class CudaBackend final : public Backend {
     if (void* function = compiled_.find(quicker.name))
       return device_.launch_compiled(stream, function, quicker.grid, arguments);
 
+    if (batches_.can_run(launch, stream)) {
+      arguments.only = batches_.run(launch, workspace);
+      if (arguments.only == nullptr) return;
+    }
     for (const kernels::Grid& grid : kernels::grids_for(launch)) {
       std::size_t blocks = grid.blocks;
       arguments.memory = grid.memory;
@@ -58,6 +63,7 @@ class CudaBackend final : public Backend {
  private:
   Device device_;
   mutable CompiledExpressions compiled_{device_};
+  mutable Batches batches_{device_};
   Pool pool_{device_};  // It goes first, and waits for the kernels that are still running.
 };
 

@@ -1,13 +1,12 @@
 #pragma once
 
-#include <cstdlib>
 #include <map>
 #include <mutex>
 #include <optional>
 #include <string>
-#include <string_view>
 
 #include "device.cuh"
+#include "engine/backends/cuda/device/libraries.cuh"
 
 namespace fusegrad::engine::cuda {
 
@@ -36,10 +35,8 @@ class CompiledExpressions {
     return entries_[name];
   }
 
-  static bool is_zero(const char* setting) { return setting != nullptr && std::string_view(setting) == "0"; }
-
   const Device& device_;
-  bool turned_off_ = is_zero(std::getenv("FUSEGRAD_NVRTC"));
+  bool turned_off_ = is_turned_off("FUSEGRAD_NVRTC");
   std::mutex mutex_;
   std::map<std::string, Entry> entries_;
 };

@@ -36,6 +36,7 @@ class Cholesky<Lane, Team<Size>> {
 
   [[nodiscard]] FUSEGRAD_KERNEL T dim() const { return pivot_.dim(); }
   [[nodiscard]] FUSEGRAD_KERNEL Lane status() const { return status_; }
+  [[nodiscard]] FUSEGRAD_KERNEL const UnitLower<Lane, T>& lower() const { return lower_; }
   [[nodiscard]] FUSEGRAD_KERNEL const Vector<Lane, T>& pivot() const { return pivot_; }
   [[nodiscard]] FUSEGRAD_KERNEL Lane log_det() const { return log_product(pivot_); }
 
@@ -79,13 +80,7 @@ class Cholesky<Lane, Team<Size>> {
     const Lane own = s.pivot_[0];
     Lane squares{};
     FUSEGRAD_BELOW(i, dim(), Size) squares += m[i] * own * m[i] * T::template at<Lane>(i, Size);
-    const Lane excess = (own - pivot_[0]) * inverse_pivot_;
-    const Lane ratio = own * inverse_pivot_;
-    Lane log_ratio = log1p(excess);
-    if (!(abs(excess) < 0.5F))
-      log_ratio =
-          ratio >= kSmallestNormal<Lane> && ratio <= kLargest<Lane> ? log(ratio) : log(own) - log(pivot_[0]);
-    return dim().sum(squares + max(Lane{}, excess - log_ratio));
+    return dim().sum(squares + one_pivot_divergence(own, pivot_[0], inverse_pivot_));
   }
 
  private:

@@ -25,7 +25,7 @@ template <int Size>
 struct Team : UpTo<Size> {
   using UpTo<Size>::UpTo;
 
-  static constexpr bool kIsTeam = true;
+  static constexpr bool kHasOwnLoads = true;
 
   /// Rows start on 16 bytes, so that one load takes several entries, and in different banks.
   template <class Real>

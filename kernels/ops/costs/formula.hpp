@@ -88,28 +88,45 @@ constexpr bool is_direct(const Formula& formula) {
   return !formula.is_expression && !is_built_in<Wasserstein>(formula);
 }
 
-/// Any of those, so that one CUDA function serves them all.
-template <class Side>
-struct DirectCosts {
+template <class Cost>
+inline constexpr int kPosition = static_cast<int>(Costs::index_of<Cost>());
+
+/// Any of a list of built-in costs, so that one CUDA function serves them all.
+template <class Side, class List>
+struct OneOf {
+  static constexpr bool has(const Formula& formula) { return has(List{}, formula); }
+
   template <class Lane, class Dim>
   FUSEGRAD_KERNEL Evaluation<Lane, Dim> operator()(const Formula& formula, const Pair<Lane, Dim>& x) const {
-    return among(Costs{}, formula.built_in.cost, x);
+    const int cost = formula.built_in.cost;
+    const bool squashes = List::template kHas<Hellinger> && cost == kPosition<Hellinger>;
+    const auto result = among(List{}, squashes ? kPosition<Bhattacharyya> : cost, x);
+    return squashes ? Hellinger::squashed(result) : result;
   }
 
  private:
+  template <class... Each>
+  static constexpr bool has(TypeList<Each...> /*costs*/, const Formula& formula) {
+    return (is_built_in<Each>(formula) || ...);
+  }
+
+  /// `Hellinger` takes the code of `Bhattacharyya`, and `Wasserstein` is never among several.
   template <class First, class... Rest, class Lane, class Dim>
-  static FUSEGRAD_KERNEL Evaluation<Lane, Dim> among(TypeList<First, Rest...> /*costs*/, int position,
+  static FUSEGRAD_KERNEL Evaluation<Lane, Dim> among(TypeList<First, Rest...> /*costs*/, int cost,
                                                      const Pair<Lane, Dim>& x) {
-    if constexpr (std::is_same_v<First, Wasserstein>) {
-      return among(TypeList<Rest...>{}, position - 1, x);
+    if constexpr (std::is_same_v<First, Hellinger> || std::is_same_v<First, Wasserstein>) {
+      return among(TypeList<Rest...>{}, cost, x);
     } else {
       if constexpr (sizeof...(Rest) > 0) {
-        if (position > 0) return among(TypeList<Rest...>{}, position - 1, x);
+        if (cost != kPosition<First>) return among(TypeList<Rest...>{}, cost, x);
       }
       return Side::of(First{}, x);
     }
   }
 };
+
+template <class Side>
+struct DirectCosts : OneOf<Side, Costs> {};
 
 /// Calls `action(pair)` with what a part of an expression takes: its own parameter, and its own default T.
 template <class Lane, class Dim>
@@ -154,7 +171,7 @@ FUSEGRAD_CALLED Evaluation<Lane, Dim> evaluate(const Formula& formula, const Pai
 
 struct AnyCost {};
 
-/// The same, in a kernel that is compiled for one built-in `Cost`, `DirectCosts`, or an expression
+/// The same, in a kernel that is compiled for one built-in `Cost`, `OneOf` several, or an expression
 /// (cuda/compiled.cuh).
 template <class Cost, class Side, class Lane, class Dim>
 FUSEGRAD_KERNEL Evaluation<Lane, Dim> evaluate_as(const Formula& formula, const Pair<Lane, Dim>& x,

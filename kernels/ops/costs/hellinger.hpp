@@ -14,7 +14,11 @@ struct Hellinger {
 
   template <class Lane, class Dim>
   FUSEGRAD_KERNEL Evaluation<Lane, Dim> operator()(const Pair<Lane, Dim>& x) const {
-    const auto b = Bhattacharyya{}(x);
+    return squashed(Bhattacharyya{}(x));
+  }
+
+  template <class Lane, class Dim>
+  static FUSEGRAD_KERNEL Evaluation<Lane, Dim> squashed(const Evaluation<Lane, Dim>& b) {
     const Lane overlap = exp(-b.value);
     return {.value = -expm1(-b.value),
             .grad_mean = overlap * b.grad_mean,

@@ -10,17 +10,18 @@ namespace fusegrad::kernels {
 /// The position is rotated and shifted, its rate and acceleration are rotated, and the orientation is
 /// composed. With the Jacobians J by the estimate and Jₚ by the pose, the covariance becomes J S Jᵀ + Jₚ Σ
 /// Jₚᵀ.
-template <class Lane, class Dim>
+template <class Lane, class Dim, class PoseDim>
 class PoseStep {
  public:
   using T = Wide<Lane>;
 
-  /// `pose` has a covariance of 0 unless it is `uncertain`.
-  FUSEGRAD_NOINLINE PoseStep(const FrameAxes& axes, const Gaussian<Lane, Dim>& pose, bool uncertain,
-                             const Gaussian<Lane, Dim>& given)
+  /// `pose` has a covariance of 0 unless it is `uncertain`. A step that is not `taken` changes nothing.
+  FUSEGRAD_NOINLINE PoseStep(const FrameAxes& axes, const Gaussian<Lane, PoseDim>& pose, bool taken,
+                             bool uncertain, const Gaussian<Lane, Dim>& given)
       : axes_(axes),
         pose_(pose),
         given_(given),
+        taken_(taken),
         uncertain_(uncertain),
         planar_(pose.mean.dim() == 3),
         shift_(planar_ ? Triple{{0, 1, -1}} : Triple{{0, 1, 2}}),
@@ -29,6 +30,7 @@ class PoseStep {
         mean_(given.mean),
         by_estimate_(placing<Lane>(nullptr, given.cov.dim(), given.cov.dim())),
         by_pose_({given.cov.dim(), pose.cov.dim()}, Lane{}) {
+    if (!taken) return;
     for (int level = 0; level < 3; ++level) {
       if (vector(level).exists()) move_vector(level);
     }
@@ -40,12 +42,13 @@ class PoseStep {
     Mask<Lane> whole = all_or_none<Lane>(measured, planar_ ? Triple() : axes_.angles, 3);
     for (int level = 0; level < 3; ++level)
       whole = whole && all_or_none<Lane>(measured, vector(level), planar_ ? 2 : 3);
-    const Vector<Lane, Dim> pose = narrow<Lane>(pose_.mean);
+    const auto pose = narrow<Lane>(pose_.mean);
     const Mask<Lane> idle = dot(pose, pose) + trace(pose_.cov) == Lane{};
     return fault_unless<Lane>(whole || idle, Status::dimension_mismatch);
   }
 
   [[nodiscard]] FUSEGRAD_NOINLINE Gaussian<Lane, Dim> result() const {
+    if (!taken_) return given_;
     Gaussian<Lane, Dim> moved{mean_, sandwich(by_estimate_, given_.cov)};
     if (uncertain_) moved.cov += sandwich(by_pose_, pose_.cov);
     return moved;
@@ -53,9 +56,9 @@ class PoseStep {
 
   /// Turns the loss's gradients at the result into those at the given estimate, and returns those at the
   /// pose.
-  FUSEGRAD_NOINLINE Gaussian<Lane, Dim> pull_back(Gaussian<Lane, Dim>& loss) const {
+  FUSEGRAD_NOINLINE Gaussian<Lane, PoseDim> pull_back(Gaussian<Lane, Dim>& loss) const {
     Slopes slopes(*this, loss.cov);
-    Gaussian<Lane, Dim> at_pose{{pose_.mean.dim(), T{}}, sandwich(transposed(by_pose_), loss.cov)};
+    Gaussian<Lane, PoseDim> at_pose{{pose_.mean.dim(), T{}}, sandwich(transposed(by_pose_), loss.cov)};
     set_part(at_pose.mean, shift_, part(loss.mean, vector(0)));
     for (int level = 0; level < 3; ++level) {
       if (vector(level).exists()) pull_back_vector(vector(level), loss.mean, slopes);
@@ -77,7 +80,7 @@ class PoseStep {
           by_pose(grad_of_sandwich(grad_cov, step.by_pose_, step.pose_.cov)) {}
 
     Square<Lane, Dim> by_estimate;
-    Square<Lane, Dim> by_pose;
+    Matrix<Lane, Dim, PoseDim> by_pose;
     Vector3<T> angles{};
     Vector3<T> torque{};
     Matrix3<T> axes{};
@@ -155,8 +158,9 @@ class PoseStep {
   }
 
   const FrameAxes& axes_;
-  const Gaussian<Lane, Dim>& pose_;
+  const Gaussian<Lane, PoseDim>& pose_;
   const Gaussian<Lane, Dim>& given_;
+  bool taken_;
   bool uncertain_;
   bool planar_;
   Triple shift_;  ///< Among the pose's numbers
@@ -164,7 +168,7 @@ class PoseStep {
   Rotation<T> rotation_;
   Vector<T, Dim> mean_;
   Square<Lane, Dim> by_estimate_;
-  Square<Lane, Dim> by_pose_;
+  Matrix<Lane, Dim, PoseDim> by_pose_;
 };
 
 }  // namespace fusegrad::kernels

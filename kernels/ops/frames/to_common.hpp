@@ -44,6 +44,12 @@ struct ToCommon {
       may_give("log_det", Form::number),
       gives("status", Form::status)};
 
+  /// At a fixed size all calls are inlined, so each way round a step would repeat the code of those that
+  /// follow. There, models have no place, only small sizes have sightings, and a pose that is absent is a
+  /// step not taken.
+  template <class Dim>
+  static constexpr bool kTakesSightings = !Dim::kFixed || Dim::kCapacity <= 3;
+
   template <class Lane, class Dim>
   static FUSEGRAD_KERNEL void apply(Item<ToCommon, Lane, Dim>& x) {
     const auto given = gaussian<"mean", "cov", true>(x);
@@ -57,7 +63,12 @@ struct ToCommon {
     set_output<"new_time">(x, input<"time">(x) - input<"delay">(x));
     clear_frame<Lane>(array_of<"new_frame">(x), x.rows);
 
-    Gaussian<Lane, Dim> loss = correct(x, calibrated, measured);
+    const Gaussian<Lane, Dim> loss = [&] {
+      if constexpr (!Dim::kFixed) {
+        if (x.job.models.corrections != nullptr) return correct(x, calibrated, measured);
+      }
+      return convert(x, calibrated, measured, Lane{});
+    }();
     if (!x.job.pulls_back) return;
     const auto grad_mean = only_on(measured, narrow<Lane>(loss.mean));
     const auto grad_cov = only_on(measured, loss.cov);
@@ -81,7 +92,6 @@ struct ToCommon {
   static FUSEGRAD_NOINLINE Gaussian<Lane, Dim> correct(Item<ToCommon, Lane, Dim>& x,
                                                        const Gaussian<Lane, Dim>& given,
                                                        const Measured<Lane, Dim>& measured) {
-    if (x.job.models.corrections == nullptr) return convert(x, given, measured, Lane{});
     const CorrectionStep step(x.job.models, array_of<"sender">(x), array_of<"correct_params">(x), x.rows,
                               x.scratch, given, measured);
     x.require(step.status());
@@ -103,7 +113,7 @@ struct ToCommon {
                                                        const Gaussian<Lane, Dim>& given,
                                                        const Measured<Lane, Dim>& measured, Lane log_det) {
     const FrameAxes& axes = *x.job.frame;
-    if (!axes.sighting.exists()) {
+    if (!kTakesSightings<Dim> || !axes.sighting.exists()) {
       set_output<"log_det">(x, log_det);
       return mount(x, given, measured);
     }
@@ -115,24 +125,33 @@ struct ToCommon {
                                      on_every_axis(counts < Vector<Lane, Dim>(common, constant<Lane>(2))),
                                  Status::dimension_mismatch));
     const SightingStep step(axes, common, given);
-    const Mask<Lane> sighted = measured[axes.sighting.axis[0]];
+    const Mask<Lane> sighted = part(measured, axes.sighting)[0];
     if (has<"log_det">(x)) set_output<"log_det">(x, log_det + select(sighted, step.log_det(), Lane{}));
     const auto loss = mount(x, step.result(), Vector<Lane, Dim>(common, Lane{}) < counts);
     return x.job.pulls_back ? step.pull_back(loss, select(sighted, gradient_at<"log_det">(x), Lane{}))
                             : given;
   }
 
+  /// Reads a pose, or zeros if it is absent, and copies it to the message's frame.
+  template <PortName Name, Extent Size, class Lane, class Dim>
+  static FUSEGRAD_KERNEL auto certain_pose(Item<ToCommon, Lane, Dim>& x, FramePart place) {
+    auto size = x.template extent<Size>();
+    Gaussian<Lane, decltype(size)> pose{{size, Wide<Lane>{}}, {size, Lane{}}};
+    if (has<Name>(x)) pose.mean = input<Name>(x);
+    store_in_frame<Lane>(array_of<"new_frame">(x), x.rows, place, pose.mean);
+    return pose;
+  }
+
   template <class Lane, class Dim>
   static FUSEGRAD_NOINLINE Gaussian<Lane, Dim> mount(Item<ToCommon, Lane, Dim>& x,
                                                      const Gaussian<Lane, Dim>& given,
                                                      const Measured<Lane, Dim>& measured) {
-    if (!has<"mount">(x)) return place(x, given, measured);
-    const Gaussian<Lane, Dim> pose{input<"mount">(x), {x.template extent<Extent::mount>(), Lane{}}};
-    const PoseStep step(*x.job.frame, pose, false, given);
+    if (!Dim::kFixed && !has<"mount">(x)) return place(x, given, measured);
+    const auto pose = certain_pose<"mount", Extent::mount>(x, FramePart::mount);
+    const PoseStep step(*x.job.frame, pose, has<"mount">(x), false, given);
     x.require(step.status(measured));
-    store_in_frame<Lane>(array_of<"new_frame">(x), x.rows, FramePart::mount, pose.mean);
     auto loss = place(x, step.result(), measured);
-    if (!x.job.pulls_back) return loss;
+    if (!x.job.pulls_back || !has<"mount">(x)) return loss;
     set_gradient<"mount">(x, plus_frame(narrow<Lane>(step.pull_back(loss).mean),
                                         gradient_array_of<"new_frame">(x), x.rows, FramePart::mount));
     return loss;
@@ -142,14 +161,13 @@ struct ToCommon {
   static FUSEGRAD_NOINLINE Gaussian<Lane, Dim> place(Item<ToCommon, Lane, Dim>& x,
                                                      const Gaussian<Lane, Dim>& given,
                                                      const Measured<Lane, Dim>& measured) {
-    if (!has<"pose">(x)) return finish(x, given, measured);
-    Gaussian<Lane, Dim> pose{input<"pose">(x), {x.template extent<Extent::pose>(), Lane{}}};
+    if (!Dim::kFixed && !has<"pose">(x)) return finish(x, given, measured);
+    auto pose = certain_pose<"pose", Extent::pose>(x, FramePart::pose);
     if (has<"pose_cov">(x)) pose.cov = gaussian<"pose", "pose_cov">(x).cov;
-    const PoseStep step(*x.job.frame, pose, has<"pose_cov">(x), given);
+    const PoseStep step(*x.job.frame, pose, has<"pose">(x), has<"pose_cov">(x), given);
     x.require(step.status(measured));
-    store_in_frame<Lane>(array_of<"new_frame">(x), x.rows, FramePart::pose, pose.mean);
     auto loss = finish(x, step.result(), measured);
-    if (!x.job.pulls_back) return loss;
+    if (!x.job.pulls_back || !has<"pose">(x)) return loss;
     const auto at_pose = step.pull_back(loss);
     set_gradient<"pose">(x, plus_frame(narrow<Lane>(at_pose.mean), gradient_array_of<"new_frame">(x), x.rows,
                                        FramePart::pose));

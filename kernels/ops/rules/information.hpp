@@ -80,6 +80,11 @@ struct InformationSum {
           status(first_fault(estimate.status, s.status(),
                              fault_if_nan(nan_unless_finite(diagonal(this->information))))) {}
 
+    FUSEGRAD_KERNEL Member(const Estimate<Lane, Dim>& estimate, const Symmetric<Lane, Dim>& inverse,
+                           Lane fault)
+        : Part<Lane, Dim>{widen(constant<Lane>(1)), estimate.mean, diagonal(estimate.cov), inverse},
+          status(fault) {}
+
     FUSEGRAD_KERNEL explicit Member(const Estimate<Lane, Dim>& estimate)
         : Member(estimate, Cholesky(estimate.cov)) {}
 

@@ -65,13 +65,10 @@ struct WidenedSum : InformationSum {
   [[nodiscard]] FUSEGRAD_KERNEL Evaluation<Lane, Dim> pull_back(const Member<Lane, Dim>& member,
                                                                 const Membership<Lane, Dim>& in,
                                                                 Evaluation<Lane, Dim> loss) const {
-    Lane shrink{};
-    Lane log_gradient{};
-    FUSEGRAD_EACH(lane, kWidth<Lane>) {
-      const Widening& own = widenings[in.group[lane]];
-      Lanes<Lane>::set(shrink, lane, static_cast<RealOf<Lane>>(1 / own.factor));
-      Lanes<Lane>::set(log_gradient, lane, static_cast<RealOf<Lane>>(own.log_gradient));
-    }
+    constexpr std::size_t kStride = sizeof(Widening) / sizeof(double);
+    const Lane shrink =
+        narrow<Lane>(constant<Wide<Lane>>(1) / gather<Wide<Lane>>(&widenings->factor, in.group, kStride));
+    const Lane log_gradient = gather<Lane>(&widenings->log_gradient, in.group, kStride);
     const Lane grad_agreement =
         select(log_gradient > 0, log_gradient * dot(loss.grad_cov, in.fused.cov), Lane{});
     loss.grad_mean *= shrink;

@@ -27,16 +27,11 @@ FUSEGRAD_NOINLINE void store_fused(const FusedRows<RealOf<Lane>>& out, const Row
   if (out.remainder != nullptr) store(out.remainder, groups, fused.remainder);
   store(out.cov, groups, fused.cov);
   store_status(out.status, groups, fused.status);
-  for (int lane = 0; lane < kWidth<Lane>; ++lane) {
-    const Index group = groups[lane];
-    const bool failed = out.status[group] != Status::ok;
-    FUSEGRAD_ONCE(crew)
-      out.count[group] = failed ? 0 : static_cast<Index>(Lanes<Wide<Lane>>::get(count, lane));
-    if (failed) [[unlikely]] {
-      blank(out.mean, group, dim);
-      blank(out.cov, group, dim * dim);
-      blank(out.agreement, group, 1);
-    }
+  scatter<Wide<Lane>>(out.count, groups, select(is_ok(fused.status), count, Wide<Lane>{}));
+  if (any(!is_ok(fused.status))) [[unlikely]] {
+    blank_where_faulty(out.status, groups, out.mean, dim);
+    blank_where_faulty(out.status, groups, out.cov, dim * dim);
+    blank_where_faulty(out.status, groups, out.agreement, 1);
   }
 }
 
@@ -101,6 +96,7 @@ struct Fold {
   double* summaries;
   const std::uint8_t* is_angle;
   FusedRows<Real> out;
+  double* group_sums = nullptr;  ///< At a large d: where to leave each group's summary for `FinishSums`
 
   template <class Lane, class Dim>
   FUSEGRAD_KERNEL void operator()(const Tile<Lane, Dim>& tile) const {
@@ -120,8 +116,14 @@ struct Fold {
 
   template <class Lane, class Summary>
   FUSEGRAD_KERNEL void write(Summary& total, const Rows<Lane>& outputs) const {
-    if (!pass.writes_groups)
-      return total.each_field(FieldCursor<true>{summaries, outputs.data(), summary_size(total.centre.dim())});
+    const bool stops = decltype(total.centre.dim())::kOnHeap && pass.writes_groups && group_sums != nullptr;
+    if (pass.writes_groups && !stops) return finish<Lane>(total, outputs);
+    total.each_field(
+        FieldCursor<true>{stops ? group_sums : summaries, outputs.data(), summary_size(total.centre.dim())});
+  }
+
+  template <class Lane, class Summary>
+  FUSEGRAD_KERNEL void finish(Summary& total, const Rows<Lane>& outputs) const {
     const auto fused = method.fused(total);
     if (out.agreement != nullptr) scatter(out.agreement, outputs, method.agreement(total, fused));
     store_fused(out, outputs, total.count, finish_group(fused, total.count, is_angle));
@@ -144,11 +146,28 @@ struct FoldSummaries {
     for (Index step = 0; step < runs.steps(); ++step) {
       const Rows<Lane> rows = runs.inputs(step);
       Summary part(tile.dim);
-      part.each_field(FieldCursor<false>{fold.summaries, rows.data(), summary_size(tile.dim)});
+      load_fields(part, fold.summaries, rows, summary_size(tile.dim));
       part.clear(runs.ended(step));
       fold.method.merge(total, part);
     }
     fold.template write<Lane>(total, runs.outputs());
+  }
+};
+
+/// The end of a fold that has left `group_sums`. As a step of its own, its inverses can go to cuBLAS.
+template <class Real>
+struct FinishSums {
+  static constexpr KernelTraits kTraits{.lanes = LaneKind::scalar, .large = false};
+
+  Fold<InformationSum, Real> fold;
+
+  template <class Lane, class Dim>
+  FUSEGRAD_KERNEL void operator()(const Tile<Lane, Dim>& tile) const {
+    if constexpr (Dim::kOnHeap) {
+      InformationSum::Summary<Lane, Dim> total(tile.dim);
+      load_fields(total, fold.group_sums, tile.rows(), summary_size(tile.dim));
+      fold.template finish<Lane>(total, tile.rows());
+    }
   }
 };
 

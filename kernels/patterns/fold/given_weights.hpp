@@ -57,9 +57,10 @@ struct PullBackGivenWeights {
         dot(loss.grad_cov, fused.cov);
     const Lane gradient = slope / gather<Lane>(totals, groups);
     store<Lane>(out.grad_weight, rows, gradient);
-    store_status(out.status, rows,
-                 first_fault(gather<Lane>(out.status, rows), fault_if_nan(nan_unless_finite(gradient))));
-    for (const Index row : rows) blank_if_faulty(out, row, tile.dim);
+    const Lane status =
+        first_fault(gather<Lane>(out.status, rows), fault_if_nan(nan_unless_finite(gradient)));
+    store_status(out.status, rows, status);
+    if (any(!is_ok(status))) blank_if_faulty(out, rows, tile.dim);
   }
 };
 

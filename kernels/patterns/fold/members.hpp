@@ -1,6 +1,8 @@
 /// The members of a fold, and the steps before and after it that take one member in each lane.
 #pragma once
 
+#include <type_traits>
+
 #include "kernels/jobs.hpp"
 #include "kernels/launch.hpp"
 #include "kernels/ops/rules/information.hpp"
@@ -11,13 +13,27 @@ template <class Real>
 struct Members {
   EstimateRows<Real> rows;
   Groups groups;
-  Status* status;  ///< Each one's own fault
-  bool admitted;   ///< Whether `status` is filled in already
+  Status* status;                     ///< Each one's own fault
+  bool admitted;                      ///< Whether `status` is filled in already
+  const Real* information = nullptr;  ///< At a large d: each one's S⁻¹, if `Admit` has stored it
 
   /// What a method keeps of these members, with their faults so far. It prefetches the `coming` ones.
   template <class Lane, class Method, class Dim>
   FUSEGRAD_KERNEL auto load(const Method& method, const Rows<Lane>& at, Dim dim,
                             const Coming<Lane>* coming = nullptr) const {
+    using Member = typename Method::template Member<Lane, Dim>;
+    if constexpr (Dim::kOnHeap && std::is_same_v<Member, InformationSum::Member<Lane, Dim>>) {
+      if (information != nullptr)
+        return Member(load_screened<Lane, true>(rows, at, dim),
+                      load_symmetric_part<Lane>(information, dim * dim, at, dim), gather<Lane>(status, at));
+    }
+    return load_afresh<Lane>(method, at, dim, coming);
+  }
+
+ private:
+  template <class Lane, class Method, class Dim>
+  FUSEGRAD_KERNEL auto load_afresh(const Method& method, const Rows<Lane>& at, Dim dim,
+                                   const Coming<Lane>* coming) const {
     const std::size_t size = dim;  // Members share no rows, and strides that the compiler knows are cheaper.
     const EstimateRows<Real> dense{rows.mean, rows.cov, size, size * size};
     typename Method::template Member<Lane, Dim> member(

@@ -29,9 +29,8 @@ FUSEGRAD_NOINLINE void store_gradients(const GradientRows<RealOf<Lane>>& out, co
   }
   const Lane status = first_fault(fault, result.status, fault_if_nan(overflow));
   store_status(out.status, rows, status);
-  if (any(!is_ok(status))) [[unlikely]] {
-    for (const Index row : rows) blank_if_faulty(out, row, dim);
-  }
+  if (any(!is_ok(status))) [[unlikely]]
+    blank_if_faulty(out, rows, dim);
 }
 
 template <class Lane, class Dim>

@@ -54,7 +54,8 @@ class Device {
   }
 
   [[nodiscard]] std::string describe() const {
-    return names_ + (has_nvrtc_for(capability_) ? "; with NVRTC" : "; without NVRTC");
+    return names_ + (has_nvrtc_for(capability_) ? "; with NVRTC" : "; without NVRTC") +
+           (blas_library() != nullptr ? "; with cuBLAS" : "; without cuBLAS");
   }
   [[nodiscard]] std::size_t threads_at_once() const { return threads_at_once_; }
 
@@ -168,6 +169,27 @@ class Device {
   /// device/thrust.cuh has it.
   template <class Algorithm>
   void with_thrust(Queue& queue, const Algorithm& algorithm) const;
+
+  /// Null if it is not installed.
+  static void* blas_library() {
+    static void* const kLibrary =
+        dlopen(("libcublas.so." + std::to_string(CUDART_VERSION / 1000)).c_str(), RTLD_NOW | RTLD_LOCAL);
+    return kLibrary;
+  }
+
+  /// Makes a `Library` for this GPU, from a file that is open.
+  template <class Library>
+  [[nodiscard]] Buffer start_library(void* file) const {
+    const Current current(index_);
+    return {new Library(file), releasing([](void* library) { delete static_cast<Library*>(library); })};
+  }
+
+  /// `queue_work` calls a library that queues its work on that stream.
+  template <class Call>
+  void call_library(void* /*stream*/, const Call& queue_work) const {
+    const Current current(index_);
+    queue_work();
+  }
 
   struct Compiled {
     Buffer module{nullptr, nullptr};
