@@ -10,7 +10,7 @@ fusegrad_add_together(fusegrad_engine calls -O1
   compiler/model.cpp compiler/parser.cpp compiler/program.cpp compiler/sensor_frame.cpp
   plan/check.cpp plan/check_motion.cpp plan/models.cpp plan/motion_layout.cpp plan/plan.cpp plan/pose_lookup.cpp
   plan/preprocessing.cpp plan/state_space.cpp plan/step.cpp
-  execute/executor.cpp execute/operands.cpp execute/pairs.cpp execute/reduction_blocks.cpp execute/router.cpp execute/run_steps.cpp
+  execute/executor.cpp execute/operands.cpp execute/pairs.cpp execute/rotations.cpp execute/reduction_blocks.cpp execute/router.cpp execute/run_steps.cpp
   execute/settings.cpp execute/track_job.cpp memory/variables.cpp)
 fusegrad_add_together(fusegrad_engine items "-O2;-fvect-cost-model=dynamic"
   execute/chunks.cpp memory/process.cpp memory/workspace.cpp patterns/fold.cpp patterns/fold_plan.cpp patterns/map.cpp
@@ -19,7 +19,7 @@ fusegrad_add_together(fusegrad_engine items "-O2;-fvect-cost-model=dynamic"
 fusegrad_add_together(fusegrad_engine large "-O2;-fvect-cost-model=dynamic" backends/dense/drivers.cpp)
 # The reference is not about speed, and optimising Eigen is slow.
 fusegrad_add_together(fusegrad_engine reference -O1
-  api/poses.cpp backends/reference/autodiff.cpp backends/reference/frames.cpp backends/reference/motion.cpp
+  api/poses.cpp api/rotations.cpp backends/reference/autodiff.cpp backends/reference/frames.cpp backends/reference/motion.cpp
   backends/reference/backend.cpp backends/reference/costs.cpp backends/reference/fold.cpp
   backends/reference/group.cpp backends/reference/outliers.cpp backends/reference/interpret.cpp backends/reference/item.cpp
   backends/reference/maths.cpp backends/reference/model.cpp backends/reference/operations.cpp backends/reference/weights.cpp)

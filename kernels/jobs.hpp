@@ -6,8 +6,8 @@
 
 #include "fusegrad/rule.hpp"
 #include "kernels/linalg/kinematics.hpp"
+#include "kernels/linalg/lie.hpp"
 #include "kernels/linalg/screen.hpp"
-#include "kernels/linalg/space.hpp"
 #include "kernels/ops/ports.hpp"
 #include "kernels/tape/tape.hpp"
 
@@ -49,10 +49,17 @@ struct Formula {
 
 /// What the names of the axes say about their frame.
 struct FrameAxes {
+  static constexpr int kSpin = 3;
+
   const int* place;   ///< [d]: which of the k common axes each of the sender's becomes
   Triple sighting;    ///< Range, bearing and elevation, among the sender's axes
-  Triple vectors[3];  ///< The position, its rate and its acceleration, among the common axes
-  Triple angles;      ///< Roll, pitch and yaw
+  Triple own_angles;  ///< The orientation, among those too
+  /// Among the common axes: the position, its rate and its acceleration. From `kSpin` on, the rate and the
+  /// acceleration of an orientation that has all three axes.
+  Triple vectors[5];
+  Triple angles;  ///< The orientation
+  Triple spin;    ///< Its rates, however many axes it has
+  Chart chart;
 };
 
 /// The models of a job.
@@ -74,8 +81,11 @@ struct MapJob {
   Screen screen;
   Formula formula;
   const double* remainder = nullptr;  ///< [count, d], if the means are those of `FusedEstimate`s
-  const FrameAxes* frame = nullptr;
-  bool has_sightings = false;  ///< As `frame` says, but where the host can read it
+  const FrameAxes* frame = nullptr;   ///< A prediction has them only if it turns an orientation.
+  // As `frame` says, but where the host can read it
+  bool has_sightings = false;
+  bool has_turns = false;    ///< A rotation vector, or the rates of a whole orientation
+  bool passes_arms = false;  ///< Whether the caller has a use for a conversion's arms
   Motion motion;
   Models models;
 };
@@ -177,6 +187,7 @@ struct TrackArrays {
   Operand matrix;
   Operand motion_params;  ///< For each group
   Operand frame;
+  Operand arm;
   Operand state_mean;
   Operand state_cov;
   Operand cost;
@@ -201,8 +212,11 @@ struct ScanJob {
   const double* initial_mean;    ///< [k]: for the axes that the first message lacks
   double initial_variance;
   double restart_after;
-  bool measures_positions =
-      false;  ///< Whether it has a constant velocity, no prior, and the positions as its messages
+  const FrameAxes* message_axes = nullptr;  ///< These two are null unless it `turns` or has arms.
+  const FrameAxes* state_axes = nullptr;
+  bool turns = false;  ///< Whether the messages and the state have a rotation vector
+  /// Whether it has a constant velocity, no prior, and the positions as its messages
+  bool measures_positions = false;
   bool smooths;
   bool pulls_back;
 };

@@ -6,6 +6,7 @@
 #include "kernels/launch.hpp"
 #include "kernels/ops/list.hpp"
 #include "kernels/ops/rules/list.hpp"
+#include "kernels/patterns/charts.hpp"
 #include "kernels/patterns/fold/agreement.hpp"
 #include "kernels/patterns/fold/alike.hpp"
 #include "kernels/patterns/fold/angles.hpp"
@@ -52,6 +53,8 @@ using Kernels = Joined<
     TypeList<Admit<Real>, Directions<Real>, Unwrap, Gate<Real>, MeasureMembers<Real>, FinishMembers>,
     TypeList<SumTerms<Real>, ChooseAxes<Real>, Rescale<Real>, RescaleTogether<Real>, InheritFaults<Real>,
              Enumerate, RoundSums<Real>>,
+    TypeList<Recast<Real>, PullBackRecast<Real>, FindCentres<Real>, PullBackCentres<Real>,
+             PullBackToTargets<Real>, ShareCosts<Real>>,
     TypeList<FinishMessages<Real>, FindLatest<Real>, MergeFaults<Real>>, ScanKernels<Real>>;
 
 /// The kernel must outlive it.

@@ -33,7 +33,7 @@ fusegrad_add_together(engine_test_objects operations -O0
   engine/operations_test.cpp engine/same_bits_test.cpp engine/screening_test.cpp engine/sensors_test.cpp
   engine/cost_accuracy_test.cpp)
 fusegrad_add_together(engine_test_objects groups -O0
-  engine/gate_test.cpp engine/robust_test.cpp engine/warp_trip_test.cpp
+  engine/gate_test.cpp engine/robust_test.cpp engine/rotations_test.cpp engine/warp_trip_test.cpp
   engine/gpu_batches_test.cpp engine/gpu_frames_test.cpp engine/gpu_pairs_test.cpp
   engine/group_options_test.cpp engine/holders_test.cpp engine/rule_accuracy_test.cpp
   engine/rules_test.cpp engine/through_test.cpp engine/ties_test.cpp engine/weights_test.cpp)

@@ -1,54 +1,23 @@
 #include "fusegrad/poses.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numbers>
 #include <utility>
 
-#include <Eigen/Geometry>
-
 #include "engine/plan/check.hpp"
-#include "kernels/linalg/space.hpp"
+#include "kernels/patterns/charts.hpp"
 
 namespace fusegrad {
 namespace {
 
-Eigen::Quaterniond rotation_of(const double* angles) {
-  return Eigen::AngleAxisd(angles[2], Eigen::Vector3d::UnitZ()) *
-         Eigen::AngleAxisd(angles[1], Eigen::Vector3d::UnitY()) *
-         Eigen::AngleAxisd(angles[0], Eigen::Vector3d::UnitX());
-}
-
-/// Roll, pitch and yaw, `elapsed` into a steady turn that takes `duration`, and their rates.
-void turn(const double* from, const double* to, double elapsed, double duration, double* angles,
-          double* rates) {
-  const Eigen::Quaterniond start = rotation_of(from);
-  const Eigen::AngleAxisd whole(rotation_of(to) * start.conjugate());
-  const Eigen::Quaterniond now = Eigen::AngleAxisd(whole.angle() * elapsed / duration, whole.axis()) * start;
-  std::ranges::copy(roll_pitch_yaw(std::span<const double, 4>(now.coeffs().data(), 4)), angles);
-  const Eigen::Vector3d spin =
-      Eigen::AngleAxisd(-angles[2], Eigen::Vector3d::UnitZ()) * whole.axis() * (whole.angle() / duration);
-  rates[0] = spin.x() / std::cos(angles[1]);
-  rates[1] = spin.y();
-  rates[2] = spin.z() + std::sin(angles[1]) * rates[0];
+StateSpace space_of_pose(int size) {
+  if (size != 3 && size != 6) engine::refuse("a pose has 3 or 6 numbers, not ", size);
+  return size == 3 ? StateSpace({"x", "y", "yaw"}) : StateSpace({"x", "y", "z", "roll", "pitch", "yaw"});
 }
 
 }  // namespace
-
-std::array<double, 3> roll_pitch_yaw(std::span<const double, 4> quaternion) {
-  const Eigen::Vector4d given(quaternion.data());
-  if (given.isZero(0) || !given.allFinite()) return {NAN, NAN, NAN};
-  const int exponent = std::ilogb(given.cwiseAbs().maxCoeff());
-  const auto part = [&](int i) { return std::scalbn(given[i], -exponent); };
-  const auto [x, y, z, w] = std::array{part(0), part(1), part(2), part(3)};
-
-  // The columns of the rotation matrix, times the squared length.
-  const auto angles = kernels::angles_of<double>(
-      {{{w * w + x * x - y * y - z * z, 2 * (x * y + w * z), 2 * (x * z - w * y)},
-        {2 * (x * y - w * z), w * w - x * x + y * y - z * z, 2 * (y * z + w * x)},
-        {2 * (x * z + w * y), 2 * (y * z - w * x), w * w - x * x - y * y + z * z}}});
-  return {angles[0] + 0.0, angles[1] + 0.0, angles[2] + 0.0};  // Never −0
-}
 
 double longest_usual_gap(std::span<const double> times) {
   std::vector<double> gaps;
@@ -63,8 +32,14 @@ double longest_usual_gap(std::span<const double> times) {
 
 PoseTable::PoseTable(int size, std::span<const Index> sender, std::span<const double> time,
                      std::span<const double> pose, std::span<const double> cov, std::optional<double> max_gap)
-    : size_(size), has_cov_(!cov.empty()) {
-  if (size != 3 && size != 6) engine::refuse("a pose has 3 or 6 numbers, not ", size);
+    : PoseTable(space_of_pose(size), size, sender, time, pose, cov, max_gap) {}
+
+PoseTable::PoseTable(const StateSpace& space, int size, std::span<const Index> sender,
+                     std::span<const double> time, std::span<const double> pose, std::span<const double> cov,
+                     std::optional<double> max_gap)
+    : size_(size), angles_(space.angles()), orientation_(space.orientation()), has_cov_(!cov.empty()) {
+  if (size < 1 || space.common_dim(size) != size || (!angles_.empty() && angles_.back() >= size))
+    engine::refuse("rows of ", size, " numbers do not fit these axes");
   if (time.size() != sender.size() || pose.size() != sender.size() * size ||
       (has_cov_ && cov.size() != pose.size() * size))
     engine::refuse("the poses need one sender, time, pose and perhaps covariance for each of their rows");
@@ -114,12 +89,42 @@ std::optional<PoseTable::Sample> PoseTable::at(Index sender, double time) const 
   }
   for (std::size_t k = 0; k < width; ++k) {
     const double change = to[k] - from[k];
-    const bool is_yaw = size_ == 3 && k == 2;
-    sample.rates[k] = (is_yaw ? std::remainder(change, 2 * std::numbers::pi) : change) / duration;
+    const bool wraps = std::ranges::count(angles_, static_cast<int>(k)) > 0;
+    sample.rates[k] = (wraps ? std::remainder(change, 2 * std::numbers::pi) : change) / duration;
     sample.values[k] = from[k] + (time - first.time) * sample.rates[k];
   }
-  if (size_ == 6) turn(from + 3, to + 3, time - first.time, duration, &sample.values[3], &sample.rates[3]);
+  if (orientation_) turn(from, to, time - first.time, duration, sample);
   return sample;
+}
+
+/// The turn is steady. The covariance that goes in a straight line is that of a small rotation.
+void PoseTable::turn(const double* from, const double* to, double elapsed, double duration,
+                     Sample& sample) const {
+  using Moving = kernels::Dual<double>;
+  using kernels::Chart;
+  const Orientation orientation = orientation_.value_or(Orientation());
+  const Chart chart = orientation.is_vector() ? Chart::vector : Chart::angles;
+  const kernels::Triple at{{orientation.axes[0], orientation.axes[1], orientation.axes[2]}};
+  std::array ends{std::vector(from, from + sample.values.size()), std::vector(to, to + sample.values.size())};
+  for (std::vector<double>& end : ends) {
+    if (chart == Chart::angles)
+      static_cast<void>(orientation.change_form(std::span(end).first(size_), std::span(end).subspan(size_)));
+  }
+  const Moving share(elapsed / duration, 1 / duration);
+  const auto start = kernels::part_of_row(ends[0].data(), at);
+  const auto step = minus(kernels::part_of_row(ends[1].data(), at), start);
+  const auto now = kernels::plus<Moving>({start[0], start[1], start[2]},
+                                         {share * step[0], share * step[1], share * step[2]});
+  const auto results = kernels::ChangeOfChart{Chart::vector, chart}(kernels::Vectors<Moving, 2>{now});
+
+  std::vector<Moving> row(sample.values.size());
+  for (std::size_t k = 0; k < row.size(); ++k)
+    row[k] = std::cmp_less(k, size_) ? Moving(sample.values[k], sample.rates[k])
+                                     : ends[0][k] + share * (ends[1][k] - ends[0][k]);
+  kernels::set_part_of_row(row.data(), at, results[0]);
+  if (has_cov_) carry_in_place(&row[size_], size_, at, matrix_at(results, 1));
+  std::ranges::transform(row, sample.values.begin(), &Moving::value);
+  std::ranges::transform(row, sample.rates.begin(), &Moving::slope);
 }
 
 }  // namespace fusegrad

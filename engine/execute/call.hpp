@@ -34,6 +34,10 @@ struct Call {
   std::array<Argument, kernels::kMostPorts> gradients{};
 
   [[nodiscard]] const Operation& operation() const { return step->operation; }
+  /// For an operation that takes one, as its step has checked.
+  [[nodiscard]] const Cost& cost() const {
+    return *operation().cost;
+  }  // NOLINT(bugprone-unchecked-optional-access)
   [[nodiscard]] std::span<const kernels::Port> ports() const { return declaration->ports; }
   [[nodiscard]] bool is_input(std::size_t port) const { return ports()[port].role < PortRole::output; }
 

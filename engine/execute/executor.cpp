@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/execute/rotations.hpp"
 #include "engine/execute/settings.hpp"
 #include "kernels/cuda/tuning.hpp"
 
@@ -33,18 +34,27 @@ class Executor {
       settings_.fusion ? cost_through(*settings_.cost, *settings_.fusion) : cost_of_each(*settings_.cost);
     } else if (settings_.fusion) {
       fuse(*settings_.fusion);
-    } else if (call_.declaration->pattern == kernels::Pattern::scan) {
-      run_tracks(launcher_, call_, job_, launcher_.with_offsets(chunk_.groups));
+    } else if (has_rotation(call_)) {
+      job_.frame = frame_of(call_, workspace_);
+      rotations().move(job_, members_.count, chunk_.groups.count, [this](MapJob job) { map_or_scan(job); });
     } else {
       if (call_.declaration->converts) prepare_conversion();
-      if (call_.declaration->takes_motion) job_.motion = motion_of(call_, workspace_);
-      job_.models = call_.step->models.placed(workspace_);
-      launcher_.map({static_cast<std::size_t>(call_.declaration - declarations().data()), call_.precision},
-                    job_, members_);
+      map_or_scan(job_);
     }
   }
 
  private:
+  [[nodiscard]] Rotations<Real> rotations() const { return {launcher_, call_}; }
+
+  void map_or_scan(MapJob& job) {
+    if (call_.declaration->tracks())
+      return run_tracks(launcher_, call_, job, launcher_.with_offsets(chunk_.groups));
+    if (call_.declaration->takes_motion) job.motion = motion_of(call_, workspace_);
+    job.models = call_.step->models.placed(workspace_);
+    launcher_.map({static_cast<std::size_t>(call_.declaration - declarations().data()), call_.precision}, job,
+                  members_);
+  }
+
   template <kernels::PortName Name, class Op = CostOperation>
   Operand& value() {
     return job_.values[kPort<Op, Name>];
@@ -87,7 +97,13 @@ class Executor {
   void prepare_conversion() {
     using Op = kernels::ToCommon;
     job_.frame = frame_of(call_, workspace_);
-    job_.has_sightings = frame_axes(call_.step->space).sighting.exists();
+    const kernels::FrameAxes axes = frame_axes(call_.step->space);
+    job_.has_sightings = axes.sighting.exists();
+    job_.has_turns = axes.chart == kernels::Chart::vector ||
+                     std::ranges::any_of(std::span(axes.vectors).subspan(kernels::FrameAxes::kSpin),
+                                         &kernels::Triple::exists);
+    job_.passes_arms =
+        call_.values[kPort<Op, "new_arm">].given || call_.gradients[kPort<Op, "new_arm">].given;
     if (settings_.correct.models.size() > 1) value<"sender", Op>() = {const_cast<void*>(senders<Op>()), 1};
   }
 
@@ -111,20 +127,20 @@ class Executor {
     return result;
   }
 
-  Wanted wanted_at_target() {
+  static Wanted wanted_at_target(const MapJob& job) {
     return {.side = Side::target,
-            .mean = gradient<"target_mean">().data != nullptr,
-            .cov = gradient<"target_cov">().data != nullptr,
-            .parameters = gradient<"params">().data != nullptr};
+            .mean = job.gradients[kPort<CostOperation, "target_mean">].data != nullptr,
+            .cov = job.gradients[kPort<CostOperation, "target_cov">].data != nullptr,
+            .parameters = job.gradients[kPort<CostOperation, "params">].data != nullptr};
   }
 
   bool pulls_to_target() {
-    const Wanted wanted = wanted_at_target();
+    const Wanted wanted = wanted_at_target(job_);
     return wanted.mean || wanted.cov || wanted.parameters;
   }
 
   void pull_to_target(const Cost& cost, MapJob job, Items items) {
-    job.formula = formula(cost, wanted_at_target());
+    job.formula = formula(cost, wanted_at_target(job));
     constexpr int kCost = kPort<CostOperation, "cost">;
     if (job.gradients[kCost].data == nullptr)
       job.gradients[kCost] = stand_in(call_, call_.ports()[kCost], kVarType<Real>, 1, workspace_);
@@ -148,10 +164,27 @@ class Executor {
     }
   }
 
+  void evaluate(const Cost& cost, MapJob& job, Items items) {
+    job.formula =
+        formula(cost, {.mean = job.gradients[0].data != nullptr, .cov = job.gradients[1].data != nullptr});
+    launcher_.map(mapped<CostOperation, Real>(), job, items);
+  }
+
+  /// Gives every gradient that is wanted, but leaves those at the estimates unscaled.
+  void evaluate_rotations(const Cost& cost, const MapJob& given, Index count) {
+    const auto run = [&](MapJob job) {
+      evaluate(cost, job, {count});
+      if (pulls_to_target()) pull_to_target(cost, job, {count});
+    };
+    compares_rotations(call_) ? rotations().compare(given, count, wrappers_.scale, run) : run(given);
+  }
+
   void cost_of_each(const Cost& cost) {
-    job_.formula =
-        formula(cost, {.mean = gradient<"mean">().data != nullptr, .cov = gradient<"cov">().data != nullptr});
-    launcher_.map(mapped<CostOperation, Real>(), job_, members_);
+    if (compares_rotations(call_)) {
+      evaluate_rotations(cost, job_, members_.count);
+      return rescale(gradient<"cost">());
+    }
+    evaluate(cost, job_, members_);
     rescale(gradient<"cost">());
     if (pulls_to_target()) pull_to_target(cost, job_, members_);
   }
@@ -169,6 +202,14 @@ class Executor {
 
   template <class Op>
   void run_fold(FoldJob<Real>& fold) {
+    if (!has_rotation(call_)) return run_plain_fold<Op>(fold);
+    rotations().fold(
+        fold, [this](FoldJob<Real> plain) { run_plain_fold<Op>(plain); },
+        [this](const MapJob& job) { evaluate_rotations(*settings_.cost, job, chunk_.groups.count); });
+  }
+
+  template <class Op>
+  void run_plain_fold(FoldJob<Real>& fold) {
     const bool has_senders = call_.values[kPort<Op, "sender">].given;
     if (has_senders || !launcher_.is_one_launch(fold)) fold.groups = launcher_.with_offsets(fold.groups);
     if (!has_senders) return launcher_.fold(fold);
@@ -186,7 +227,8 @@ class Executor {
     fold.cost.screen.gate = 0;
     fold.cost.formula = formula(cost, {});
     fold.cost.values[kPort<CostOperation, "cost">] = fold.cost.gradients[0] = fold.cost.gradients[1] = {};
-    if (pulls_to_target()) {
+    const bool pulls_later = pulls_to_target() && !has_rotation(call_);
+    if (pulls_later) {
       fold.fused = {workspace_.scratch<double>(groups * dim_), workspace_.scratch<Real>(groups * dim_ * dim_),
                     nullptr, workspace_.scratch<Status>(groups), workspace_.scratch<double>(groups * dim_)};
     }
@@ -194,7 +236,7 @@ class Executor {
     Operand grad_cost = gradient<"cost">();
     grad_cost.index = chunk_.groups.group_of;
     rescale(grad_cost);
-    if (!pulls_to_target()) return;
+    if (!pulls_later) return;
 
     MapJob at_groups = fold.cost;
     at_groups.values[0] = {fold.fused.mean, dim_};

@@ -52,7 +52,7 @@ bool fill_in_target_cov(const Call& call, MapJob& job, Workspace& workspace) {
   if (job.values[kTargetCov].data != nullptr) return true;
   job.values[kTargetCov] =
       stand_in(call, call.ports()[kTargetCov], type_of(kernels::Form::symmetric, call.precision),
-               call.operation().cost->info().default_target_variance, workspace);
+               call.cost().info().default_target_variance, workspace);
   return false;
 }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "engine/execute/executor.hpp"
+#include "engine/execute/rotations.hpp"
 #include "engine/execute/settings.hpp"
 #include "kernels/cuda/tuning.hpp"
 
@@ -26,20 +27,21 @@ int mirror_of(std::size_t cost) {
 /// Whether the call is one for `PairSums`. That does not depend on the gradients that are wanted, so neither
 /// do their bits.
 bool suits_pair_sums(const Call& call, bool on_host) {
-  const CostDefinition& cost = CostDefinition::of(*call.operation().cost);
+  const CostDefinition& cost = CostDefinition::of(call.cost());
   const std::size_t pairs = call.rows_per(kernels::Per::pair);
   const std::size_t most = on_host ? kernels::tuning::kMostHostPairs : std::numeric_limits<Index>::max();
   const bool shares_an_estimate =
       call.count > 1 && (call.values[kPairPort<"mean">].shared || call.values[kPairPort<"cov">].shared);
   const Sensors& sensors = call.operation().sensors;
   return sensors.axes.empty() && sensors.min_variance == 0 && !cost.program && !cost.iterates() &&
-         cost.combined() == CostDefinition::Wrapper() && !shares_an_estimate && pairs > 0 && pairs <= most;
+         cost.combined() == CostDefinition::Wrapper() && !shares_an_estimate && !compares_rotations(call) &&
+         pairs > 0 && pairs <= most;
 }
 
 /// Returns the ports whose gradients only blocks can give.
 std::vector<int> ports_for_blocks(const Call& call) {
   std::vector<int> ports{kPairPort<"params">};
-  const bool has_mirror = mirror_of(CostDefinition::of(*call.operation().cost).index) >= 0;
+  const bool has_mirror = mirror_of(CostDefinition::of(call.cost()).index) >= 0;
   for (const int port : {kPairPort<"target_mean">, kPairPort<"target_cov">}) {
     if (!has_mirror || (call.values[port].shared && call.others > 1)) ports.push_back(port);
   }
@@ -92,7 +94,7 @@ template <class Real>
 void launch_pairs(const Destination& destination, const Call& call, const Argument* earlier) {
   Workspace workspace = destination.workspace();
   const Launcher launcher{destination.backend, workspace};
-  const Cost& cost = *call.operation().cost;
+  const Cost& cost = call.cost();
   MapJob job = place_operands(call, {.members = {0, call.count}}, workspace);
   job.screen = screen_of(call, workspace);
   job.formula = formula_of(cost, call.sizes.d(), {}, workspace);

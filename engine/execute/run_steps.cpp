@@ -172,6 +172,7 @@ std::map<std::string, VarMeta> BoundSteps::possible_results(GroupCount groups) &
       steps[at + 1].arrays[name] = view_of(layouts.at("new_" + name));
     if (bound.step->declaration->converts) {
       const VarMeta& cov = all["common_grad_cov"] = all["common_cov"] = layouts.at("new_cov");
+      all["common_mean"] = layouts.at("new_mean");
       all["common_grad_mean"] = {layouts.at("new_mean").shape, cov.precision};
       all.insert(layouts.extract("log_det"));
     }

@@ -8,6 +8,8 @@
 
 #include <boost/math/distributions/chi_squared.hpp>
 
+#include "engine/execute/rotations.hpp"
+
 namespace fusegrad::engine {
 namespace {
 
@@ -39,6 +41,9 @@ kernels::Screen screen_of(const Call& call, Workspace& workspace) {
   const std::vector<int>& angles = call.step->space.angles();
   std::vector<std::uint8_t> is_angle(angles.empty() ? 0 : call.sizes.d());
   for (const int axis : angles) is_angle[axis] = 1;
+  if (has_rotation(call) && call.declaration->takes_motion && !angles.empty()) {
+    for (const int axis : frame_axes(call.step->space).angles.axis) is_angle[axis] = 0;
+  }
   return {.is_angle = workspace.usual_constant(is_angle),
           .gate = sensors.gate > 0 ? gate_limit(sensors.gate, call.sizes.d()) : 0};
 }

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "engine/execute/executor.hpp"
+#include "engine/execute/rotations.hpp"
 #include "engine/execute/settings.hpp"
 #include "engine/plan/check.hpp"
 
@@ -27,6 +28,7 @@ kernels::TrackArrays track_arrays(const Operand* at) {
           .matrix = at[kTrackPort<"matrix">],
           .motion_params = at[kTrackPort<"motion_params">],
           .frame = at[kTrackPort<"frame">],
+          .arm = at[kTrackPort<"arm">],
           .state_mean = at[kTrackPort<"new_mean">],
           .state_cov = at[kTrackPort<"new_cov">],
           .cost = at[kTrackPort<"cost">]};
@@ -74,6 +76,19 @@ std::vector<kernels::MotionAxis> axes_by_level(int count, int bases) {
   return axes;
 }
 
+/// For a state that turns, or has arms. A rotation vector's axes do not wrap.
+void describe_orientation(const Call& call, const MotionLayout& layout, kernels::ScanJob& job,
+                          std::vector<std::uint8_t>& is_angle, Workspace& workspace) {
+  kernels::FrameAxes state = frame_axes(StateSpace(layout.names));
+  if (job.turns) {
+    state.chart = kernels::Chart::vector;
+    for (const int axis : state.angles.axis) is_angle[axis] = 0;
+  }
+  job.message_axes = frame_of(call, workspace);
+  job.state_axes = workspace.constant(std::vector{state});
+  job.measures_positions = false;
+}
+
 /// What the names and the motion say about the state. Returns which of its axes are angles.
 std::vector<std::uint8_t> describe_state(const Call& call, kernels::ScanJob& job, Workspace& workspace) {
   const Motion& motion = call.operation().motion;
@@ -106,14 +121,15 @@ std::vector<std::uint8_t> describe_state(const Call& call, kernels::ScanJob& job
   std::vector<double> initial(k);
   for (std::size_t axis = 0; const std::string& name : layout->names) {
     if (motion.initial.contains(name)) initial[axis] = motion.initial.at(name);
-    if (StateSpace::is_angle(name)) is_angle[axis] = 1;
-    ++axis;
+    is_angle[axis++] |= static_cast<std::uint8_t>(StateSpace::is_angle(name));
   }
   job.initial_mean = workspace.constant(initial);
   job.values.matrix = {const_cast<double*>(workspace.constant(picks)), 0};
   if (!has_prior) job.starts_with = workspace.constant(starts_with);
   job.measures_positions = !has_prior && job.motion.order == 1 && d == bases && !has_models(motion) &&
                            motion.state.empty() && motion.initial.empty();
+  if (job.turns || job.values.arm.data != nullptr)
+    describe_orientation(call, *layout, job, is_angle, workspace);
   if (std::ranges::count(is_angle, 1) == 0) return {};
   return is_angle;
 }
@@ -151,6 +167,7 @@ void run_tracks(const Launcher& launcher, const Call& call, const MapJob& arrays
       .initial_variance = motion.initial_variance,
       .restart_after =
           motion.restart_after > 0 ? motion.restart_after : std::numeric_limits<double>::infinity(),
+      .turns = has_rotation(call),
       .smooths = motion.smooth,
       .pulls_back = arrays.pulls_back};
   if (!call.gradients[kTrackPort<"new_mean">].given && !call.gradients[kTrackPort<"new_cov">].given)
@@ -168,7 +185,7 @@ void run_tracks(const Launcher& launcher, const Call& call, const MapJob& arrays
                                       values.state_mean,
                                       workspace.constant(is_state_angle),
                                       {values.state_cov, values.cost, gradients.mean, gradients.cov,
-                                       gradients.time, gradients.matrix, gradients.frame}},
+                                       gradients.time, gradients.matrix, gradients.frame, gradients.arm}},
         {groups.member_count}, 1);
   });
 }

@@ -19,6 +19,7 @@ using ThreeNames = std::array<std::string_view, 3>;
 inline constexpr ThreeNames kSighting{"range", "bearing", "elevation"};
 inline constexpr ThreeNames kPosition{"x", "y", "z"};
 inline constexpr ThreeNames kOrientation{"roll", "pitch", "yaw"};
+inline constexpr ThreeNames kRotationVector{"rx", "ry", "rz"};
 /// The prefixes of an axis, its rate and its acceleration
 inline constexpr ThreeNames kLevelPrefixes{"", "v", "a"};
 

@@ -178,6 +178,7 @@ class Checker {
   /// Each extent comes from the first input whose shape shows it.
   void find_extents() {
     call_.sizes[Extent::frame] = kernels::kFrameSize;
+    call_.sizes[Extent::arm] = 3;
     for (std::size_t at = 0; at < ports_.size(); ++at) {
       const Port& port = ports_[at];
       if (values_[at] == nullptr || !call_.is_input(at)) continue;
@@ -185,7 +186,7 @@ class Checker {
       if (!stated) {
         if (port.height == Extent::densities || port.height == Extent::model)
           note_extent(port.height, values_[at]->second.size, values_[at]);
-        if ((port.height == Extent::pose || port.height == Extent::mount) &&
+        if ((port.height == Extent::pose || port.height == Extent::mount || port.height == Extent::lever) &&
             source_of(port.height) == nullptr)
           refuse(port.name, " needs its shape");
         continue;
@@ -229,7 +230,7 @@ class Checker {
 
   void note_extent(Extent extent, std::size_t size, const Named* array) {
     const Named*& source = extent_from_[static_cast<int>(extent)];
-    if (source != nullptr || extent == Extent::frame) return;
+    if (source != nullptr || extent == Extent::frame || extent == Extent::arm) return;
     if (size < 1 || size > kMaxDim) refuse(shape_of(array), ", but a dimension must be from 1 to ", kMaxDim);
     source = array;
     call_.sizes[extent] = static_cast<int>(size);

@@ -53,6 +53,8 @@ void resolve_state(Call& call, const ArrayViews& arrays) {
   if (motion.model.empty() != arrays.contains("transition"))
     refuse("a track needs one of `motion` and transition");
   if (arrays.contains("frame") && motion.measure.empty()) refuse("frame is only for a `measure`");
+  if (arrays.contains("arm") && (has_matrix || !takes_arms(*call.step)))
+    refuse("arm needs a `motion` whose state has a position and an orientation, and no `measure`");
   if (has_matrix && (has_models(motion) || !motion.state.empty() || !motion.initial.empty()))
     refuse("matrix goes with no model, `state` or `initial`; assign the messages' axes in `measure`");
   if (motion.model.empty()) return resolve_own_state(call, arrays);
@@ -72,7 +74,8 @@ void resolve_state(Call& call, const ArrayViews& arrays) {
 void resolve_conversion(Call& call, const ArrayViews& arrays) {
   const Operation& operation = call.operation();
   call.sizes[Extent::k] = call.step->space.common_dim(call.sizes.d());
-  for (const auto& [input, extent] : {std::pair{"mount", Extent::mount}, {"pose", Extent::pose}}) {
+  for (const auto& [input, extent] :
+       {std::pair{"mount", Extent::mount}, {"pose", Extent::pose}, {"lever", Extent::lever}}) {
     if (!arrays.contains(input)) continue;
     if (const std::string fault = call.step->space.pose_fault(input, call.sizes[extent]); !fault.empty())
       refuse(fault);

@@ -14,11 +14,12 @@ namespace {
 using kernels::Form;
 using kernels::offers;
 
-constexpr std::array<std::string_view, 7> kFrameInputs{"bias", "scale",    "delay",         "mount",
-                                                       "pose", "pose_cov", "correct_params"};
-/// Results of the conversion that a caller may ask for: the covariance in the common frame, the loss's
+constexpr std::array<std::string_view, 8> kFrameInputs{"lever", "bias", "scale",    "delay",
+                                                       "mount", "pose", "pose_cov", "correct_params"};
+/// Results of the conversion that a caller may ask for: the estimate in the common frame, the loss's
 /// gradients there, and log |det J| of the step's Jacobian J.
-constexpr std::array kConversionResults{offers("common_cov", Form::symmetric, kernels::kK),
+constexpr std::array kConversionResults{offers("common_mean", Form::mean, kernels::kK),
+                                        offers("common_cov", Form::symmetric, kernels::kK),
                                         offers("common_grad_mean", Form::matrix, kernels::kK),
                                         offers("common_grad_cov", Form::matrix, kernels::kK, kernels::kK),
                                         kernels::may_give("log_det", Form::number)};
@@ -71,6 +72,8 @@ void bind_conversion(BoundStep& bound, const Step& next, const Step& last, Array
   if (corrects_time || !time_is_used) hand_over(rest, bound, "time");
   const bool has_frame = rest.contains("mount") || rest.contains("pose");
   if (has_frame && !next.operation.motion.measure.empty()) bound.passes.emplace_back("frame");
+  if (rest.contains("lever") && takes_arms(next) && !rest.contains("matrix"))
+    bound.passes.emplace_back("arm");
   for (const std::string_view port : kFrameInputs) hand_over(rest, bound, port);
   for (const char* port : {"log_det", "grad_log_det"}) bound.arrays.insert(rest.extract(port));
   if (const auto sender = rest.find("sender"); sender != rest.end()) bound.arrays.insert(*sender);
@@ -119,7 +122,7 @@ bool needs_conversion(const Operation& operation) {
 }
 
 BoundSteps::BoundSteps(std::span<const Step> plan, ArrayViews arrays) {
-  for (const char* port : {"fused_time", "common_cov", "common_grad_mean", "common_grad_cov"})
+  for (const char* port : {"fused_time", "common_mean", "common_cov", "common_grad_mean", "common_grad_cov"})
     between.insert(arrays.extract(port));
   for (std::size_t at = 0; at + 1 < plan.size(); ++at) {
     BoundStep& bound = steps.emplace_back(BoundStep{&plan[at]});

@@ -12,7 +12,24 @@ namespace fusegrad {
 
 using engine::find_name;
 using engine::kOrientation;
+using engine::kRotationVector;
 using engine::kSighting;
+
+namespace {
+
+std::optional<Orientation> orientation_in(const StateSpace& space) {
+  std::optional<Orientation> found;
+  for (const auto& [names, form] :
+       {std::pair{kOrientation, Rotation::Form::angles}, {kRotationVector, Rotation::Form::vector}}) {
+    const std::array axes{space.find(names[0]), space.find(names[1]), space.find(names[2])};
+    if (std::ranges::min(axes) < 0) continue;
+    if (found) engine::refuse("the axes have an orientation twice: as roll, pitch, yaw and as rx, ry, rz");
+    found = {axes, form};
+  }
+  return found;
+}
+
+}  // namespace
 
 StateSpace::StateSpace(const std::vector<std::string>& names, const Sensors& sensors,
                        std::string_view measure)
@@ -46,6 +63,7 @@ StateSpace::StateSpace(const std::vector<std::string>& names, const Sensors& sen
     if (is_angle(common_[axis])) wrapped.insert(axis);
   }
   angles_.assign(wrapped.begin(), wrapped.end());
+  orientation_ = orientation_in(*this);
 }
 
 int StateSpace::find(std::string_view name) const { return find_name(common_, name); }
@@ -58,7 +76,8 @@ bool StateSpace::is_angle(std::string_view name) {
 
 bool StateSpace::is_angular(std::string_view name) {
   const std::string_view base = name.substr(engine::level_of(name) > 0 ? 1 : 0);
-  return is_angle(base) || engine::is_same_name(name, "elevation") || engine::is_same_name(name, "turn");
+  return is_angle(base) || find_name(kRotationVector, base) >= 0 || engine::is_same_name(name, "elevation") ||
+         engine::is_same_name(name, "turn");
 }
 
 bool StateSpace::has_meaning(std::string_view name) {
@@ -115,9 +134,10 @@ std::string StateSpace::pose_fault(std::string_view input, int size) const {
                   "header or with `names`");
   }
   for (const std::string& name : common_) {
-    if (size == 6 && engine::level_of(name) > 0 && find_name(kOrientation, name.substr(1)) >= 0)
+    if (size == 6 && !orientation_ && engine::level_of(name) > 0 &&
+        find_name(kOrientation, name.substr(1)) >= 0)
       return joined("a ", input, " in three dimensions cannot turn ", name,
-                    ", the rate of an angle; leave it out with `axes`");
+                    " without all of roll, pitch and yaw; leave it out with `axes`");
   }
   return {};
 }
@@ -135,11 +155,20 @@ bool StateSpace::takes_pose(int size) const {
 
 kernels::FrameAxes engine::frame_axes(const StateSpace& space) {
   kernels::FrameAxes axes{};
+  const bool is_vector = space.orientation() && space.orientation()->is_vector();
+  const ThreeNames& orientation = is_vector ? kRotationVector : kOrientation;
+  axes.chart = is_vector ? kernels::Chart::vector : kernels::Chart::angles;
   for (int i = 0; i < 3; ++i) {
+    const auto find = [&](int level, const ThreeNames& names) {
+      return space.find(std::string(kLevelPrefixes[level]).append(names[i]));
+    };
     if (space.has_sighting()) axes.sighting.axis[i] = find_name(space.kept(), kSighting[i]);
-    axes.angles.axis[i] = space.find(kOrientation[i]);
-    for (int level = 0; level < 3; ++level)
-      axes.vectors[level].axis[i] = space.find(std::string(kLevelPrefixes[level]).append(kPosition[i]));
+    axes.own_angles.axis[i] = find_name(space.kept(), orientation[i]);
+    axes.angles.axis[i] = find(0, orientation);
+    axes.spin.axis[i] = find(1, orientation);
+    for (int level = 0; level < 3; ++level) axes.vectors[level].axis[i] = find(level, kPosition);
+    for (int level = 1; level < 3 && space.orientation(); ++level)
+      axes.vectors[kernels::FrameAxes::kSpin + level - 1].axis[i] = find(level, orientation);
   }
   return axes;
 }

@@ -72,11 +72,21 @@ Step::Step(Operation settings)
   space = StateSpace(operation.names, operation.sensors, motion.measure);
   if (space.has_sighting() && !declaration->converts)
     refuse(declaration->name, " takes no sightings here; run to_common first");
+  if (has_models(motion) && space.orientation() && space.orientation()->is_vector() && !declaration->converts)
+    refuse("a model takes an orientation as roll, pitch and yaw; name those in `axes`");
   // A model without names has no layout, and is refused by the attempt.
   if (!motion.model.empty() && (space.has_names() || has_models(motion)))
     named_layout = layout(space.common_dim(0));
   check_initial(motion, named_layout.get());
   models = CompiledModels(*this);
+}
+
+bool takes_arms(const Step& step) {
+  if (!step.declaration->tracks() || !step.named_layout || !step.operation.motion.measure.empty())
+    return false;
+  const kernels::FrameAxes state = frame_axes(StateSpace(step.named_layout->names));
+  return state.angles.exists() && state.vectors[0].exists() &&
+         (state.chart == kernels::Chart::angles || step.space.orientation());
 }
 
 std::shared_ptr<const MotionLayout> Step::layout(int dim) const {

@@ -65,4 +65,7 @@ struct Step {
   CompiledModels models;
 };
 
+/// Whether the step is a track that can tell where the end of an arm on its object is.
+bool takes_arms(const Step& step);
+
 }  // namespace fusegrad::engine

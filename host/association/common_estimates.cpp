@@ -26,14 +26,15 @@ CommonEstimates::CommonEstimates(const Runtime& runtime, const Operation& settin
   operation.sensors.gate = 0;
   const Plan plan(std::move(operation));
   angles = plan.space().angles();
+  orientation = plan.space().orientation();
   if (settings.sensors.axes.empty()) other_units = angular_axes(plan.space().common(), angles);
   for (int axis = 0; settings.sensors.axes.empty() && axis < std::ssize(plan.space().common()); ++axis) {
     if (plan.space().is_rate(axis)) other_units.push_back(axis);
   }
 
   ArrayViews arrays =
-      only(inputs, {"mean", "cov", "sender", "time", "bias", "scale", "delay", "mount", "pose", "pose_cov",
-                    "correct_params", "at", "process_noise", "motion_params"});
+      only(inputs, {"mean", "cov", "sender", "time", "bias", "scale", "delay", "mount", "lever", "pose",
+                    "pose_cov", "correct_params", "at", "process_noise", "motion_params"});
   const std::size_t count =
       Plan({.name = "to_common"}).shapes(only(inputs, {"mean", "cov"})).at("status").shape.front();
   sender = number_for_each(inputs, "sender", count);

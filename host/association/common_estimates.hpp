@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -29,6 +30,7 @@ struct CommonEstimates {
 
   std::size_t dim;
   std::vector<int> angles;
+  std::optional<Orientation> orientation;
   /// For scores: the angles, rates and accelerations, which a distance leaves out unless it has nothing else
   std::vector<int> other_units;
   std::vector<int> in_degrees;  ///< For scores: the axes whose errors count in degrees
@@ -38,6 +40,10 @@ struct CommonEstimates {
   std::vector<Index> scene;
   std::vector<double> time;  ///< Under a motion, that of each message's scene
 };
+
+/// Appends an estimate's error against another, and the sum of their covariances. The second's may be empty.
+/// Two orientations that are whole differ by a small rotation.
+void append_error(const CommonEstimates& axes, EstimateView own, EstimateView other, EstimateColumns& errors);
 
 /// How large some errors e are beside their covariances C. An axis whose variance is infinite does not count.
 struct Distances {

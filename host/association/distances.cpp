@@ -1,10 +1,37 @@
+#include <algorithm>
+#include <array>
 #include <cmath>
+#include <functional>
 #include <numbers>
 #include <utility>
 
 #include "host/association/common_estimates.hpp"
 
 namespace fusegrad::host {
+
+void append_error(const CommonEstimates& axes, EstimateView own, EstimateView other,
+                  EstimateColumns& errors) {
+  std::array<Estimate, 2> turned;
+  std::optional<Rotation::Numbers> step;
+  const auto is_whole = [&](EstimateView one) {
+    const auto [a, b, c] = axes.orientation->numbers_in(one.mean);
+    return axes.orientation->count_measured(one.mean, one.cov) == 3 && !std::isnan(a + b + c);
+  };
+  if (axes.orientation && is_whole(own) && is_whole(other)) {
+    step = axes.orientation->in(own.mean).minus(axes.orientation->in(other.mean));
+    turned = {own.copy(), other.copy()};
+    for (Estimate& one : std::span(turned).first(axes.orientation->is_vector() ? 0 : 2))
+      static_cast<void>(axes.orientation->change_form(one.mean, one.cov));
+    own = view_of(turned[0]);
+    other = view_of(turned[1]);
+  }
+  errors.append(own);
+  const std::span error = std::span(errors.mean).last(axes.dim);
+  const std::span cov = std::span(errors.cov).last(axes.dim * axes.dim);
+  std::ranges::transform(error, other.mean, error.begin(), std::minus());
+  std::ranges::transform(cov, other.cov, cov.begin(), std::plus());
+  if (axes.orientation && step) axes.orientation->put(*step, error);
+}
 
 /// An axis that does not count gets the variance 1/2π, which adds nothing to the cost.
 Distances::Distances(const Runtime& runtime, EstimateColumns& errors, std::size_t dim,

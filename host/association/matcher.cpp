@@ -29,13 +29,20 @@ void subtract_unmatched_costs(std::span<const std::size_t> ends, std::span<const
   }
 }
 
+std::vector<int> turning_axes(const CommonEstimates& messages) {
+  std::vector<int> axes = messages.angles;
+  if (messages.orientation)
+    axes.insert(axes.end(), messages.orientation->axes.begin(), messages.orientation->axes.end());
+  return axes;
+}
+
 }  // namespace
 
 Matcher::Matcher(const Runtime& runtime, const CommonEstimates& messages, std::vector<double> limits)
     : runtime_(runtime),
       messages_(messages),
       limits_(std::move(limits)),
-      neighbourhoods_(messages.estimates, messages.dim, messages.angles, limits_.back()) {}
+      neighbourhoods_(messages.estimates, messages.dim, turning_axes(messages), limits_.back()) {}
 
 void Matcher::place(Index item, Index scene, EstimateView estimate) {
   const std::size_t dim = messages_.dim;
@@ -52,14 +59,12 @@ void Matcher::place(Index item, Index scene, EstimateView estimate) {
 void Matcher::add_costs(std::span<const Index> messages, std::span<const Index> items,
                         PairCosts& costs) const {
   const std::size_t dim = messages_.dim;
-  EstimateColumns errors{std::vector<double>(items.size() * dim),
-                         std::vector<double>(items.size() * dim * dim)};
+  EstimateColumns errors;
+  errors.mean.reserve(items.size() * dim);
+  errors.cov.reserve(items.size() * dim * dim);
   for (std::size_t pair = 0; pair < items.size(); ++pair) {
-    const EstimateView own = messages_[messages[pair]];
-    std::ranges::transform(own.mean, row_of(items_.mean, items[pair], dim), &errors.mean[pair * dim],
-                           std::minus());
-    std::ranges::transform(own.cov, row_of(items_.cov, items[pair], dim * dim), &errors.cov[pair * dim * dim],
-                           std::plus());
+    append_error(messages_, messages_[messages[pair]],
+                 {row_of(items_.mean, items[pair], dim), row_of(items_.cov, items[pair], dim * dim)}, errors);
   }
   Distances apart(runtime_, errors, dim, messages_.angles);
   for (std::size_t pair = 0; pair < items.size(); ++pair) {

@@ -51,9 +51,10 @@ std::vector<double> distance_factors(const CommonEstimates& estimates, const aut
 Scores score_errors(const Runtime& runtime, const CommonEstimates& estimates, std::span<const double> truth,
                     std::vector<double>& squares) {
   const std::size_t dim = estimates.dim;
-  EstimateColumns errors = estimates.estimates;
+  EstimateColumns errors;
+  for (std::size_t row = 0; row < estimates.status.size(); ++row)
+    append_error(estimates, estimates[row], {truth.subspan(row * dim, dim), {}}, errors);
   for (std::size_t at = 0; at < truth.size(); ++at) {
-    errors.mean[at] -= truth[at];
     if (std::isnan(truth[at])) errors.cov[at * dim + at % dim] = INFINITY;
   }
   const std::vector<double> factors =

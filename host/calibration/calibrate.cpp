@@ -9,6 +9,7 @@
 
 #include "host/arrays/array_rows.hpp"
 #include "host/arrays/chi_squared.hpp"
+#include "host/calibration/aim.hpp"
 #include "host/calibration/curvature.hpp"
 
 namespace fusegrad {
@@ -22,8 +23,13 @@ constexpr double kRoundTolerance = 0.3;
 constexpr double kLastTolerance = 0.02;
 constexpr double kFarthestConverged = 0.3;
 
-Evidence evidence_in(const Operation& settings, const ArrayViews& inputs) {
-  const bool has_targets = inputs.contains("target_mean") || inputs.contains("target_cov");
+Evidence evidence_in(const Operation& settings, const ArrayViews& inputs, bool has_truth) {
+  const bool has_fixed_targets = inputs.contains("target_mean") || inputs.contains("target_cov");
+  if (has_truth && has_fixed_targets)
+    throw std::invalid_argument("targets either move or stand still, not both");
+  if (has_truth && !inputs.contains("time"))
+    throw std::invalid_argument("a `target` with times needs the time of each message");
+  const bool has_targets = has_truth || has_fixed_targets;
   if (settings.motion.model.empty()) return has_targets ? Evidence::targets : Evidence::disagreement;
   if (has_targets) throw std::invalid_argument("a calibration takes a `motion` or a `target`, not both");
   return Evidence::innovation;
@@ -39,15 +45,18 @@ class Rounds {
         problem_{runtime,
                  settings,
                  unknowns_,
-                 evidence_in(settings, inputs),
+                 evidence_in(settings, inputs, options.truth != nullptr),
                  only(inputs, {"target_mean", "target_cov"}),
+                 options.truth.get(),
                  [this](std::size_t rows, double cost) { report(rows, cost); }},
         everything_(problem_, std::move(sample)) {}
 
   Calibration run() {
     Point point = Point::Zero(unknowns_.size());
+    const bool is_aimed = aim(problem_, everything_.sample(), options_.anchor, point);
     choose(first_rows(point), point);
-    const Point lost_tail = gate_ > 0 ? tail_lost_to_the_gate() : point;
+    if (is_aimed) point = shift(*fit_, point);
+    const Point lost_tail = gate_ > 0 ? tail_lost_to_the_gate() : Point::Zero(point.size());
     point = gate_ > 0 ? approach_without_outliers(point) : approach(*fit_, point);
     const double tolerance = gate_ > 0 ? 1 : kLastTolerance;
     point = minimise(*fit_, point, tolerance);
@@ -62,6 +71,7 @@ class Rounds {
       // A move of s standard errors in every unknown lowers the cost by s²/2 for each.
       has_converged = cost - fit_->at(point).cost <= 0.05 * static_cast<double>(point.size());
     }
+    if (options_.softens && gate_ == 0 && problem_.evidence == Evidence::targets) point = soften(point);
     return finish(point, lost_tail);
   }
 
@@ -151,23 +161,51 @@ class Rounds {
     return point;
   }
 
+  /// Each message's squared residual over the quantile that its sender's median would go with. With
+  /// `trusts_noise`, a median that is less than the covariances promise counts as that.
+  std::vector<double> excesses(Likelihood& some, const Point& point, double probability,
+                               bool trusts_noise) const {
+    const Sample& used = some.sample();
+    const Likelihood::Evaluation& found = some.at(point);
+    std::vector<double> squares(used.size());
+    std::vector<std::vector<double>> by_sender(unknowns_.senders());
+    for (std::size_t i = 0; i < used.size(); ++i)
+      by_sender[used.sender[i]].push_back(
+          squares[i] = std::fmin(found.squared_residual(i) * some.doubts()[i], INFINITY));
+    for (std::vector<double>& own : by_sender)
+      std::ranges::nth_element(own, own.begin() + std::ssize(own) / 2);
+    const auto degrees = static_cast<double>(found.dim);
+    const double median = chi_squared_quantile(0.5, degrees);
+    const double most = chi_squared_quantile(probability, degrees) / median;
+    for (std::size_t i = 0; i < used.size(); ++i) {
+      const std::vector<double>& own = by_sender[used.sender[i]];
+      squares[i] /= most * std::max(own[own.size() / 2], trusts_noise ? median : 0);
+    }
+    return squares;
+  }
+
   /// Far from the fit the covariances make a poor gate, so this one goes by each sender's median.
   Likelihood::Screening trimmed(Likelihood& valid, const Point& point) {
-    const Sample& used = valid.sample();
-    const Likelihood::Evaluation& found = valid.at(point);
-    std::vector<std::vector<double>> squares(unknowns_.senders());
-    for (std::size_t i = 0; i < used.size(); ++i)
-      squares[used.sender[i]].push_back(std::fmin(found.squared_residual(i), INFINITY));
-    for (std::vector<double>& own : squares) std::ranges::nth_element(own, own.begin() + std::ssize(own) / 2);
-    const auto degrees = static_cast<double>(found.dim);
-    const double most = chi_squared_quantile(gate_, degrees) / chi_squared_quantile(0.5, degrees);
+    const std::vector<double> beyond = excesses(valid, point, gate_, false);
     Likelihood::Screening screening = first_rows(point);
-    for (std::size_t i = 0; i < used.size(); ++i) {
-      const std::vector<double>& own = squares[used.sender[i]];
-      if (found.squared_residual(i) > most * own[own.size() / 2])
-        screening.status[used.row[i]] = Status::gated;
+    for (std::size_t i = 0; i < beyond.size(); ++i) {
+      if (beyond[i] > 1) screening.status[valid.sample().row[i]] = Status::gated;
     }
     return screening;
+  }
+
+  /// Widens each outlier's covariance until it is no longer one, and fits again, until that settles.
+  Point soften(Point point) {
+    constexpr double kQuantile = 0.999;
+    const auto is_settled = [](double now, double before) { return std::abs(now - before) <= 0.02 * now; };
+    for (int round = 0; round < kMostRounds; ++round) {
+      std::vector<double> doubts = excesses(*fit_, point, kQuantile, true);
+      for (double& doubt : doubts) doubt = std::isfinite(doubt) ? std::max(doubt, 1.0) : 1;
+      if (std::ranges::equal(doubts, fit_->doubts(), is_settled)) break;
+      fit_->set_doubts(std::move(doubts));
+      point = minimise(*fit_, point, kRoundTolerance);
+    }
+    return point;
   }
 
   /// What to add to each logarithm, since a gate leaves only so much of a Gaussian's covariance.
@@ -243,7 +281,7 @@ Calibration calibrate(const Runtime& runtime, const Operation& settings, const A
   host::check_names(
       "calibrate", inputs, 4,
       {"mean", "cov", "sender", "group", "time", "pose", "pose_cov", "bias", "scale", "delay", "mount",
-       "correct_params", "process_noise", "motion_params", "target_mean", "target_cov"});
+       "lever", "correct_params", "process_noise", "motion_params", "target_mean", "target_cov"});
   settings.sensors.check();
   if (settings.sensors.gate > 0 && settings.sensors.gate < host::kLowestGate)
     throw std::invalid_argument("this `gate` cuts too much to calibrate on; give 0.95 or more");

@@ -126,6 +126,14 @@ VectorXd Curvature::errors() const {
     const bool is_curved = errors[k] > 0 && flat[k] < kLeastShare * unit * unit;
     if (is_loose || !is_curved) errors[k] = std::numeric_limits<double>::infinity();
   }
+  const std::vector<Eigen::Matrix3d> slopes = likelihood_.unknowns().slopes_of_angles(point_);
+  const Eigen::SparseMatrix<double, Eigen::RowMajor> by_row = whitening_.directions;
+  for (Eigen::Index k = 0; k < std::ssize(slopes); ++k) {
+    if (!likelihood_.unknowns().starts_a_rotation(k) || !errors.segment<3>(k).allFinite()) continue;
+    const MatrixXd angles = slopes[k] * MatrixXd(by_row.middleRows(k, 3));
+    errors.segment<3>(k) =
+        (angles.rowwise().squaredNorm() + (angles * vectors_).cwiseAbs2() * excess).cwiseSqrt();
+  }
   return errors;
 }
 

@@ -23,7 +23,7 @@ class Curvature {
   [[nodiscard]] double first_distance() const { return first_distance_; }
   [[nodiscard]] double distance() const { return distance_; }
 
-  /// ∞ for an unknown that the data cannot determine.
+  /// ∞ for an unknown that the data cannot determine. A rotation has those of its roll, pitch and yaw.
   [[nodiscard]] Eigen::VectorXd errors() const;
 
  private:

@@ -9,6 +9,7 @@
 
 #include "host/arrays/array_rows.hpp"
 #include "host/arrays/chi_squared.hpp"
+#include "host/arrays/forms.hpp"
 
 namespace fusegrad::host {
 namespace {
@@ -23,7 +24,8 @@ Operation operation_of(const Problem& problem, const Sample& sample) {
                       .sensors = {.angles = settings.sensors.angles},
                       .names = StateSpace(settings.names, settings.sensors).kept(),
                       .motion = settings.motion,
-                      .correct = settings.correct};
+                      .correct = settings.correct,
+                      .compares_rotations = true};
   std::vector<std::string>& models = operation.correct.models;
   if (models.size() > 1) {
     models.resize(std::max<std::size_t>(models.size(), problem.unknowns.senders()));
@@ -79,11 +81,16 @@ Likelihood::Inputs Likelihood::inputs_at(const Point& point, const std::vector<d
                         picked(table.values, width_of(table, name), sample_.sender)),
                     shape};
   }
+  for (std::size_t at = 0; double& factor : std::get<std::vector<double>>(inputs.own.by_name.at("scale")))
+    factor *= doubts_[at++ / sample_.dim()];
   if (plan_.operation().correct.models.size() > 1) arrays["sender"] = numbers_;
   if (problem_.evidence == Evidence::innovation) arrays["time"] = {times_, {count}};
   poses_.move(inputs.tables.at("delay").values, smooth);
-  if (sample_.pose_size() > 0) arrays["pose"] = {poses_.pose, {count, sample_.pose_size()}};
+  if (sample_.pose_size() > 0) arrays["pose"] = {poses_.mean, {count, sample_.pose_size()}};
   if (!poses_.cov.empty()) arrays["pose_cov"] = poses_.cov;
+  truth_.move(inputs.tables.at("delay").values, smooth);
+  if (problem_.truth != nullptr) arrays["target_mean"] = {truth_.mean, {count, common_dim_}};
+  if (!truth_.cov.empty()) arrays["target_cov"] = {truth_.cov, {count, common_dim_, common_dim_}};
   const auto is_one_for_each = [&](const auto& array) {
     return array.second.size > common_dim_ * (array.first == "target_cov" ? common_dim_ : 1);
   };
@@ -98,9 +105,13 @@ Likelihood::Evaluation Likelihood::evaluate(const Point& point, const std::vecto
   const std::vector<double> minus_one{-1};
   inputs.arrays["grad_log_det"] = minus_one;
   std::vector<std::string> wanted{"log_det", "common_cov", "common_grad_mean", "common_grad_cov"};
-  for (const char* name : {"bias", "scale", "delay", "mount", "correct_params", "pose", "pose_cov",
+  for (const char* name : {"bias", "scale", "delay", "mount", "lever", "correct_params", "pose", "pose_cov",
                            "process_noise", "motion_params"}) {
     if (inputs.arrays.contains(name)) wanted.emplace_back(name);
+  }
+  if (plan_.space().orientation()) wanted.emplace_back("common_mean");
+  for (const char* name : {"target_mean", "target_cov"}) {
+    if (problem_.truth != nullptr && inputs.arrays.contains(name)) wanted.emplace_back(name);
   }
   Evaluation found{.point = point,
                    .gradient = Eigen::VectorXd::Zero(point.size()),
@@ -132,12 +143,23 @@ Likelihood::Evaluation Likelihood::evaluate(const Point& point, const std::vecto
   return found;
 }
 
-/// Adds to each delay's gradient what moves with the pose, and takes each scale's gradient at its logarithm.
+/// Adds to each delay's gradient what moves with the pose and the target, and takes each scale's gradient at
+/// its logarithm.
 void Likelihood::finish_gradients(const Inputs& inputs, Results& results) const {
   const std::vector<double> grad_pose = take<double>(results, "grad_pose");
   const std::vector<double> grad_pose_cov = take<double>(results, "grad_pose_cov");
-  for (std::size_t i = 0; double& gradient : std::get<std::vector<double>>(results.by_name.at("grad_delay")))
-    gradient += poses_.grad_delay(i++, grad_pose, grad_pose_cov);
+  const std::vector<double> grad_target = take<double>(results, "grad_target_mean");
+  const std::vector<double> grad_target_cov = take<double>(results, "grad_target_cov");
+  for (std::size_t i = 0;
+       double& gradient : std::get<std::vector<double>>(results.by_name.at("grad_delay"))) {
+    gradient +=
+        poses_.grad_delay(i, grad_pose, grad_pose_cov) + truth_.grad_delay(i, grad_target, grad_target_cov);
+    ++i;
+  }
+  if (const auto& orientation = plan_.space().orientation(); orientation && orientation->is_vector()) {
+    give_torques(*orientation, common_dim_, results.get<double>("common_mean"),
+                 std::get<std::vector<double>>(results.by_name.at("common_grad_mean")));
+  }
   auto& grad_scale = std::get<std::vector<double>>(results.by_name.at("grad_scale"));
   std::ranges::transform(grad_scale, inputs.own.get<double>("scale"), grad_scale.begin(), std::multiplies());
 }
@@ -149,6 +171,7 @@ void Likelihood::each_gradient(const Evaluation& found,
   std::vector<std::span<const double>> arrays(unknowns().first_of(unknowns().senders()));
   for (Eigen::Index k = 0; k < std::ssize(arrays); ++k)
     arrays[k] = found.results.get<double>("grad_" + unknowns()[k].input);
+  const std::vector<Eigen::Matrix3d> slopes = unknowns().slopes_of_angles(found.point);
   Eigen::VectorXd gradients;
   for (std::size_t i = 0; i < count; ++i) {
     const Index sender = sample_.sender[i];
@@ -159,6 +182,10 @@ void Likelihood::each_gradient(const Evaluation& found,
       const auto own =
           arrays[first + k].subspan(i * (arrays[first + k].size() / count) + unknown.column, unknown.count);
       gradients[k] = std::reduce(own.begin(), own.end());
+    }
+    for (Eigen::Index k = 0; k < gradients.size() && !slopes.empty(); ++k) {
+      if (unknowns().starts_a_rotation(first + k))
+        gradients.segment<3>(k) = slopes[first + k].transpose() * gradients.segment<3>(k);
     }
     if (gradients.allFinite()) visit(sender, gradients);
   }
@@ -200,11 +227,13 @@ std::vector<Eigen::MatrixXd> Likelihood::information(const Point& point) {
 }
 
 Likelihood::Screening Likelihood::screen(const Point& point, double gate) {
-  MovingPoses fresh(problem_.settings.poses.get(), sample_);
+  MovingRows poses = MovingRows::poses(problem_.settings.poses.get(), sample_);
+  MovingRows truth = MovingRows::targets(problem_.truth, sample_);
   Inputs inputs = inputs_at(point, sample_.mean.values(), false);
-  fresh.move(inputs.tables.at("delay").values, false);
+  for (MovingRows* fresh : {&poses, &truth}) fresh->move(inputs.tables.at("delay").values, false);
   ArrayViews& arrays = inputs.arrays;
-  if (sample_.pose_size() > 0) arrays["pose"].data = fresh.pose.data();
+  if (sample_.pose_size() > 0) arrays["pose"].data = poses.mean.data();
+  if (problem_.truth != nullptr) arrays["target_mean"].data = truth.mean.data();
 
   Screening found;
   if (problem_.evidence == Evidence::disagreement) {
@@ -217,9 +246,8 @@ Likelihood::Screening Likelihood::screen(const Point& point, double gate) {
     found = {take<Status>(results, "status"), take<Index>(results, "segment")};
   }
   for (std::size_t i = 0; i < sample_.size(); ++i) {
-    const bool lacks_a_pose = problem_.settings.poses && std::isnan(fresh.pose[i * sample_.pose_size()]) &&
-                              std::isfinite(times_[i]);
-    for (const Status earlier : {lacks_a_pose ? Status::no_pose : Status::ok, sample_.status[i]}) {
+    for (const Status earlier : {truth.lacks(i) ? Status::no_target : Status::ok,
+                                 poses.lacks(i) ? Status::no_pose : Status::ok, sample_.status[i]}) {
       if (earlier != Status::ok) found.status[i] = earlier;
     }
   }

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "fusegrad/plan.hpp"
-#include "host/calibration/moving_poses.hpp"
+#include "host/calibration/moving_rows.hpp"
 #include "host/calibration/unknowns.hpp"
 
 namespace fusegrad::host {
@@ -21,6 +21,7 @@ struct Problem {
   const Unknowns& unknowns;
   Evidence evidence;
   ArrayViews targets;
+  const PoseTable* truth;  ///< In their place, if they move
   std::function<void(std::size_t rows, double cost)> on_evaluation;
 };
 
@@ -37,7 +38,8 @@ class Likelihood {
     double cost = 0;  ///< ∞ if some message is set aside there
     Eigen::VectorXd gradient;
     std::size_t dim = 0;  ///< The messages' d in the common frame
-    /// The cost's gradients at each message in the common frame, and at its copy of its sender's inputs
+    /// The cost's gradients at each message in the common frame, and at its copy of its sender's inputs. That
+    /// at a rotation vector has become that at a small rotation.
     Results results;
 
     /// The message less where all the messages put its object, and the square of that in its own σ.
@@ -55,6 +57,13 @@ class Likelihood {
   /// unknowns. It is about their information, if all else were known. Noise is first added to the means, so
   /// that it does not vanish where they agree exactly.
   std::vector<Eigen::MatrixXd> information(const Point& point);
+
+  /// The factors by which the messages' covariances are widened. They are 1 at first.
+  [[nodiscard]] const std::vector<double>& doubts() const { return doubts_; }
+  void set_doubts(std::vector<double> doubts) {
+    doubts_ = std::move(doubts);
+    latest_ = {};
+  }
 
   struct Screening {
     std::vector<Status> status;
@@ -85,12 +94,14 @@ class Likelihood {
 
   const Problem& problem_;
   Sample sample_;
-  MovingPoses poses_{problem_.settings.poses.get(), sample_};
+  MovingRows poses_ = MovingRows::poses(problem_.settings.poses.get(), sample_);
+  MovingRows truth_ = MovingRows::targets(problem_.truth, sample_);
   Plan plan_;  ///< From the messages as they were sent to their costs
   std::size_t common_dim_ = plan_.space().common_dim(static_cast<int>(sample_.dim()));
   std::vector<Index> group_sizes_;
   std::vector<Index> numbers_;  ///< Each message counts as a sender of its own.
   std::vector<double> times_;   ///< From the first, so that a delay is not lost in rounding
+  std::vector<double> doubts_ = std::vector<double>(sample_.size(), 1);
   Evaluation latest_;
   bool latest_is_smooth_ = false;
 };

@@ -138,23 +138,29 @@ double scan_decades(Likelihood& likelihood, Point& point, const auto& moves) {
   return std::abs(best) * std::numbers::ln10;
 }
 
-/// Turns every sensor in eighths of a circle, and gives each the heading at which its own residuals were
-/// least.
-void face_the_right_way(Likelihood& likelihood, Point& point) {
+/// Turns every sensor about one axis in eighths of a circle, and gives each the heading at which its own
+/// residuals were least. The axis is counted from the last of a mount's numbers.
+void face_the_right_way(Likelihood& likelihood, Point& point, std::size_t axis) {
   constexpr int kHeadings = 8;
   const Unknowns& unknowns = likelihood.unknowns();
+  std::vector<Eigen::Index> angles;
+  for (Index sender = 0; sender < unknowns.senders(); ++sender) {
+    const std::size_t last = unknowns.rotation_of("mount", sender) ? 5 : 2;
+    if (const auto k = unknowns.find("mount", sender, last - axis); k && unknowns.is_angle(unknowns[*k]))
+      angles.push_back(*k);
+  }
+  if (angles.empty()) return;
   const double cost = likelihood.at(point).cost;
   Eigen::VectorXd least = squares_by_sender(likelihood, point).first;
   Point best = point;
   for (int heading = 1; heading < kHeadings; ++heading) {
     Point turned = point;
-    for (Eigen::Index k = 0; k < point.size(); ++k)
-      turned[k] += unknowns.is_yaw(unknowns[k]) ? 2 * std::numbers::pi * heading / kHeadings : 0;
+    for (const Eigen::Index k : angles)
+      turned[k] = std::remainder(point[k] + 2 * std::numbers::pi * heading / kHeadings, 2 * std::numbers::pi);
     const Eigen::VectorXd seen = squares_by_sender(likelihood, turned).first;
-    for (Eigen::Index k = 0; k < point.size(); ++k) {
+    for (const Eigen::Index k : angles) {
       const Index sender = unknowns[k].sender;
-      if (unknowns.is_yaw(unknowns[k]) && seen[sender] < least[sender])
-        std::tie(least[sender], best[k]) = std::pair(seen[sender], turned[k]);
+      if (seen[sender] < least[sender]) std::tie(least[sender], best[k]) = std::pair(seen[sender], turned[k]);
     }
   }
   if (likelihood.at(best).cost < cost - static_cast<double>(point.size())) point = best;
@@ -198,6 +204,12 @@ Whitening::Whitening(Likelihood& likelihood, const Point& point)
   directions.setFromTriplets(entries.begin(), entries.end());
 }
 
+Point shift(Likelihood& likelihood, Point point) {
+  return minimise_some(likelihood, std::move(point), 1, [&](const Unknowns::Unknown& unknown) {
+    return (unknown.input == "mount" || unknown.input == "lever") && !likelihood.unknowns().is_angle(unknown);
+  });
+}
+
 Point approach(Likelihood& likelihood, Point point) {
   constexpr int kMostIterations = 10;
   const Unknowns& unknowns = likelihood.unknowns();
@@ -209,7 +221,7 @@ Point approach(Likelihood& likelihood, Point point) {
   // A sensor that faces the wrong way is turned first. Otherwise its mount runs far off, or a model makes its
   // ranges negative.
   if (unknowns.learns("mount")) {
-    face_the_right_way(likelihood, point);
+    for (std::size_t axis = 0; axis < 3; ++axis) face_the_right_way(likelihood, point, axis);
     point = minimise_some(likelihood, point, 1,
                           [&](const Unknowns::Unknown& unknown) { return unknowns.is_angle(unknown); });
     rescale(likelihood, point, true);

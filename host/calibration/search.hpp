@@ -16,6 +16,9 @@ struct Whitening {
   Eigen::VectorXd units;  ///< Each unknown's error in that sense, or 0 if no message bears on it
 };
 
+/// Fits only the positions of the mounts and the levers.
+Point shift(Likelihood& likelihood, Point point);
+
 /// By turns it fits the means with the noise held, and sets the noise from the residuals. A search for both
 /// at once can overshoot to where some factor is near 0 and the cost is flat.
 Point approach(Likelihood& likelihood, Point point);

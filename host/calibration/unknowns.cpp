@@ -4,8 +4,11 @@
 #include <numbers>
 #include <set>
 
+#include <Eigen/LU>
+
 #include "fusegrad/state_space.hpp"
 #include "host/arrays/array_rows.hpp"
+#include "host/arrays/forms.hpp"
 #include "host/pipeline/job.hpp"
 
 namespace fusegrad::host {
@@ -17,15 +20,18 @@ std::size_t rows_in(const ArrayViews& inputs, const std::string& name, std::size
   return size > width && width > 0 ? size / width : 0;
 }
 
-std::size_t mount_size_of(const Operation& settings, const ArrayViews& inputs, const Sample& sample) {
-  if (const auto given = inputs.find("mount"); given != inputs.end()) {
+/// Of a mount or a lever.
+std::size_t pose_size_of(const std::string& input, const Operation& settings, const ArrayViews& inputs,
+                         const Sample& sample) {
+  if (const auto given = inputs.find(input); given != inputs.end()) {
     const std::vector<std::size_t> shape = given->second.shape.value_or(std::vector<std::size_t>());
-    if (shape.empty()) throw std::invalid_argument("mount needs its shape");
+    if (shape.empty()) throw std::invalid_argument(input + " needs its shape");
     return shape.back();
   }
   std::vector<std::string> names = StateSpace(settings.names, settings.sensors).common();
   names.insert(names.end(), settings.motion.state.begin(), settings.motion.state.end());
-  return sample.pose_size() == 6 || std::ranges::count(names, "z") > 0 ? 6 : 3;
+  if (orientation_among(names)) return 6;
+  return input == "mount" && (sample.pose_size() == 6 || std::ranges::count(names, "z") > 0) ? 6 : 3;
 }
 
 std::size_t count_senders(const ArrayViews& inputs, const Sample& sample) {
@@ -54,7 +60,7 @@ Unknowns::Unknowns(const Operation& settings, const ArrayViews& inputs, const Ca
   const std::size_t senders = count_senders(inputs, sample);
   if (options.anchor && (*options.anchor < 0 || std::cmp_greater_equal(*options.anchor, senders)))
     throw std::invalid_argument("`anchor` must be one of the " + std::to_string(senders) + " senders");
-  read_start(settings, inputs, sample, static_cast<Index>(senders), learn.contains("mount"));
+  read_start(settings, inputs, sample, static_cast<Index>(senders), learn);
   if (learn.contains("process-noise") && !settings.motion.model.empty())
     start_.try_emplace("process_noise", CalibratedInput{{1}, {1}});
 
@@ -70,6 +76,8 @@ Unknowns::Unknowns(const Operation& settings, const ArrayViews& inputs, const Ca
     }
   }
   firsts_.push_back(size());
+  std::ranges::copy_if(counting(all_.size()), std::back_inserter(rotations_),
+                       [&](Index k) { return starts_a_rotation(k); });
   std::ranges::copy_if(kinds, std::back_inserter(all_),
                        [](const Unknown& kind) { return kind.sender == kNoSender; });
   for (Eigen::Index k = firsts_.back(); k < size(); ++k) {
@@ -79,7 +87,7 @@ Unknowns::Unknowns(const Operation& settings, const ArrayViews& inputs, const Ca
 }
 
 void Unknowns::read_start(const Operation& settings, const ArrayViews& inputs, const Sample& sample,
-                          Index senders, bool learns_mount) {
+                          Index senders, const std::set<std::string>& learn) {
   const auto of_senders = [&](const std::string& name, std::size_t width, double otherwise) {
     const std::size_t rows = senders;
     CalibratedInput& table = start_[name] = {{rows, width}, row_for_each(inputs, name, rows, width)};
@@ -89,8 +97,10 @@ void Unknowns::read_start(const Operation& settings, const ArrayViews& inputs, c
   of_senders("scale", sample.dim(), 1);
   of_senders("delay", 1, 0);
   start_["delay"].shape.pop_back();
-  if (learns_mount || inputs.contains("mount"))
-    of_senders("mount", mount_size_of(settings, inputs, sample), 0);
+  for (const char* name : {"mount", "lever"}) {
+    if (learn.contains(name) || inputs.contains(name))
+      of_senders(name, pose_size_of(name, settings, inputs, sample), 0);
+  }
   if (inputs.contains("correct_params")) of_senders("correct_params", settings.correct.parameters.size(), 0);
   for (const char* name : {"process_noise", "motion_params"}) {
     const auto given = values_of<double>(inputs, name);
@@ -110,7 +120,7 @@ std::vector<Unknowns::Unknown> Unknowns::named(const std::string& name, const Op
   };
   if (name == "scale") return {{"scale", 0, 0, start_.at("scale").shape.back()}};
   if (name == "axis-scale") return each_column("scale", 0);
-  if (name == "bias" || name == "delay" || name == "mount") return each_column(name, 0);
+  if (name == "bias" || name == "delay" || name == "mount" || name == "lever") return each_column(name, 0);
   if (name == "process-noise") {
     if (settings.motion.model.empty())
       throw std::invalid_argument("`learn` has process-noise, which needs a `motion`");
@@ -130,9 +140,9 @@ std::vector<Unknowns::Unknown> Unknowns::named(const std::string& name, const Op
   if (!found.empty())
     throw std::invalid_argument(name +
                                 " is a parameter of both a correction and the motion; rename one of them");
-  throw std::invalid_argument(
-      "`learn` has '" + name +
-      "'; choose from scale, axis-scale, bias, delay, mount, process-noise, and the parameters of a model");
+  throw std::invalid_argument("`learn` has '" + name +
+                              "'; choose from scale, axis-scale, bias, delay, mount, lever, process-noise, "
+                              "and the parameters of a model");
 }
 
 bool Unknowns::learns(const std::string& input) const {
@@ -140,7 +150,34 @@ bool Unknowns::learns(const std::string& input) const {
 }
 
 bool Unknowns::is_angle(const Unknown& unknown) const {
-  return unknown.input == "mount" && unknown.column >= (start_.at("mount").shape.back() == 3 ? 2U : 3U);
+  return (unknown.input == "mount" || unknown.input == "lever") &&
+         unknown.column >= (start_.at(unknown.input).shape.back() == 3 ? 2U : 3U);
+}
+
+std::optional<Eigen::Index> Unknowns::find(const std::string& input, Index sender, std::size_t column) const {
+  for (Eigen::Index k = first_of(sender); k < first_of(sender + 1); ++k) {
+    if (all_[k].input == input && all_[k].column == column) return k;
+  }
+  return {};
+}
+
+Rotation::Numbers Unknowns::angles_at(const Point& point, Eigen::Index k) const {
+  const Rotation::Numbers start{start_of(k), start_of(k + 1), start_of(k + 2)};
+  if (point.segment<3>(k).isZero(0)) return start;
+  return Rotation(Rotation::Form::angles, start)
+      .plus({point[k], point[k + 1], point[k + 2]})
+      .as(Rotation::Form::angles);
+}
+
+std::vector<Eigen::Matrix3d> Unknowns::slopes_of_angles(const Point& point) const {
+  std::vector<Eigen::Matrix3d> slopes(rotations_.empty() ? 0 : size());
+  for (const Eigen::Index k : rotations_) {
+    const Rotation::Matrix of_angles = Rotation::steps_at(Rotation::Form::angles, angles_at(point, k));
+    const Rotation::Matrix of_step =
+        Rotation::steps_at(Rotation::Form::vector, {point[k], point[k + 1], point[k + 2]});
+    slopes[k] = Eigen::Matrix3d(of_angles.data()).inverse() * Eigen::Matrix3d(of_step.data());
+  }
+  return slopes;
 }
 
 std::size_t Unknowns::position_of(const Unknown& unknown) const {
@@ -157,11 +194,13 @@ Tables Unknowns::at(const Point& point) const {
                   ? value * std::exp(std::clamp(point[k], -kLargestLogarithm, kLargestLogarithm))
                   : value + point[k];
   }
+  for (const Eigen::Index k : rotations_)
+    std::ranges::copy(angles_at(point, k), &tables.at(all_[k].input).values[position_of(all_[k])]);
   return tables;
 }
 
 Tables Unknowns::results(const Point& point, const Eigen::VectorXd& errors) const {
-  Tables tables = at(point);
+  Tables tables = at(errors.array().isInf().select(0, point));
   for (auto& [name, table] : tables) {
     table.errors.assign(table.values.size(), 0);
   }
@@ -170,8 +209,8 @@ Tables Unknowns::results(const Point& point, const Eigen::VectorXd& errors) cons
     CalibratedInput& table = tables.at(unknown.input);
     for (std::size_t at = position_of(unknown); at < position_of(unknown) + unknown.count; ++at) {
       table.errors[at] = errors[k] * (unknown.is_logarithm() ? table.values[at] : 1);
-      if (is_angle(unknown)) table.values[at] = std::remainder(table.values[at], 2 * std::numbers::pi);
-      if (std::isinf(errors[k])) table.values[at] = start_.at(unknown.input).values[at];
+      if (is_angle(unknown) && !std::isinf(errors[k]))
+        table.values[at] = std::remainder(table.values[at], 2 * std::numbers::pi);
     }
   }
   return tables;

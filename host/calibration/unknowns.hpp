@@ -2,6 +2,8 @@
 
 #include <cstddef>
 #include <map>
+#include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -15,6 +17,7 @@ namespace fusegrad::host {
 using Tables = std::map<std::string, CalibratedInput>;
 
 /// How far each unknown is from its start. For a factor or a density, that is the logarithm of their ratio.
+/// For the three angles of a mount or a lever in space, it is the step from one rotation to the other.
 using Point = Eigen::VectorXd;
 
 /// The numbers that are learnt.
@@ -45,9 +48,19 @@ class Unknowns {
 
   [[nodiscard]] bool learns(const std::string& input) const;
   [[nodiscard]] bool is_angle(const Unknown& unknown) const;
-  [[nodiscard]] bool is_yaw(const Unknown& unknown) const {
-    return is_angle(unknown) && unknown.column % 3 == 2;
+  [[nodiscard]] std::optional<Eigen::Index> find(const std::string& input, Index sender,
+                                                 std::size_t column) const;
+
+  [[nodiscard]] bool starts_a_rotation(Eigen::Index k) const {
+    return is_angle(all_[k]) && all_[k].column == 3;
   }
+  [[nodiscard]] std::optional<Eigen::Index> rotation_of(const std::string& input, Index sender) const {
+    return find(input, sender, 3);
+  }
+  /// At each unknown that starts a rotation, the derivative of its angles by the three unknowns. Empty if
+  /// none does.
+  [[nodiscard]] std::vector<Eigen::Matrix3d> slopes_of_angles(const Point& point) const;
+
   [[nodiscard]] double start_of(Eigen::Index k) const {
     return start_.at(all_[k].input).values[position_of(all_[k])];
   }
@@ -62,13 +75,15 @@ class Unknowns {
 
  private:
   void read_start(const Operation& settings, const ArrayViews& inputs, const Sample& sample, Index senders,
-                  bool learns_mount);
+                  const std::set<std::string>& learn);
+  [[nodiscard]] Rotation::Numbers angles_at(const Point& point, Eigen::Index k) const;
   [[nodiscard]] std::vector<Unknown> named(const std::string& name, const Operation& settings) const;
   [[nodiscard]] std::size_t position_of(const Unknown& unknown) const;
 
   Tables start_;
   std::vector<Unknown> all_;
   std::vector<Eigen::Index> firsts_;
+  std::vector<Eigen::Index> rotations_;  ///< The unknowns that start one
 };
 
 /// How many numbers one row has.

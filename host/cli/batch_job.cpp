@@ -38,6 +38,9 @@ host::Reading reading_for(host::Options options, const std::vector<host::Options
     options.radians = options.radians || own.radians;
     options.renames.insert(options.renames.end(), own.renames.begin(), own.renames.end());
     options.steps.degrees = options.steps.degrees || own.steps.degrees;
+    if (own.has("origin") && !options.origin.empty() && own.origin != options.origin)
+      throw std::invalid_argument("--config needs channels that agree in origin; give each its own file");
+    if (own.has("origin")) options.origin = own.origin;
     if (!own.has("time_unit")) continue;
     if (options.has("time_unit") && options.time_unit != own.time_unit)
       throw std::invalid_argument("--config needs channels that agree in time_unit; give each its own file");
@@ -142,6 +145,11 @@ void BatchJob::set_aside(Messages& messages, Index row, Status reason, std::stri
     cause = "the range is negative";
   if (reason == Status::no_pose && cause.empty() && !options_.poses.empty())
     cause = "the poses have none for this sender at this time, or have a hole there; see --max-gap";
+  const host::SenderFile* senders = setups_.front().senders();
+  if (reason == Status::dimension_mismatch && cause.empty() && senders != nullptr && senders->has_levers())
+    cause =
+        "a lever needs the message's orientation, or a track that has one; and with a velocity, the rates of "
+        "its angles";
   if (reason == Status::not_positive_definite && cause.empty()) rejects_.note_variances(estimate);
   messages.set_aside(row, reason, std::move(cause));
 }
@@ -163,7 +171,13 @@ ExitCode BatchJob::finish(Messages& messages, std::string_view outcome) {
   rejects_.commit();
   for (host::OutputFile& file : outputs_) file.commit();
   for (const std::string& warning : reading_.warnings()) fmt::print(stderr, "{}\n", warning);
-  return rejects_.summarise(messages, outcome);
+  const ExitCode code = rejects_.summarise(messages, outcome);
+  if (reading_.frame() != nullptr && options_.origin.empty()) {
+    const auto [latitude, longitude, height] = reading_.frame()->origin();
+    fmt::print(stderr, "x and y are metres east and north, as under --origin={},{},{}\n", latitude, longitude,
+               height);
+  }
+  return code;
 }
 
 void BatchJob::give_up(Messages& messages) {

@@ -29,6 +29,7 @@ class BatchJob {
   [[nodiscard]] const Runtime& runtime() const { return runtime_; }
   [[nodiscard]] const host::Setup& setup(std::size_t channel = 0) const { return setups_[channel]; }
   [[nodiscard]] host::Reading& reading() { return reading_; }
+  [[nodiscard]] const host::Reading& reading() const { return reading_; }
   [[nodiscard]] Progress& progress() { return progress_; }
 
   /// Asking for one that goes to a terminal ends the progress line, which would run into the results.

@@ -40,12 +40,16 @@ class CalibrateRun {
       inputs.arrays["group"] = targets.index;
       inputs.arrays.insert({{"target_mean", targets.rows.mean}, {"target_cov", targets.rows.cov}});
     }
+    const std::vector<double> times = host::picked(batch.time, 1, rows);
+    if (settings_.truth) add_times(rows, times, inputs.arrays);
     const std::span<const Index> sender = host::values_of<Index>(inputs.arrays, "sender");
     const Operation operation = preprocessor_.operation({});
     Calibration found = calibrate(job_.runtime(), operation, inputs.arrays,
                                   {.learn = options_.learn,
                                    .anchor = anchor_among(sender),
-                                   .progress = [&](const CalibrationProgress& now) { show(now); }});
+                                   .progress = [&](const CalibrationProgress& now) { show(now); },
+                                   .truth = settings_.truth,
+                                   .softens = options_.outliers == host::Outliers::soften});
     report_round();
     for (std::size_t i = 0; i < found.status.size(); ++i) {
       if (found.status[i] != Status::ok) job_.set_aside(messages_, rows[i], found.status[i]);
@@ -56,6 +60,13 @@ class CalibrateRun {
   }
 
  private:
+  void add_times(std::span<const Index> rows, const std::vector<double>& times, ArrayViews& arrays) const {
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+      if (std::isnan(times[i])) messages_.refuse(rows[i], "there is no time, but the targets have times");
+    }
+    arrays["time"] = {times, {times.size()}};
+  }
+
   [[nodiscard]] std::optional<Index> anchor_among(std::span<const Index> senders) const {
     if (options_.anchor.empty()) return {};
     const auto number = ids_.find(options_.anchor);
@@ -67,7 +78,7 @@ class CalibrateRun {
 
   void give_degrees(Calibration& found) const {
     for (auto& [name, table] : found.inputs) {
-      if (name != "bias" && name != "mount") continue;
+      if (name != "bias" && name != "mount" && name != "lever") continue;
       const std::size_t width = table.shape.back();
       const std::vector<int> angles =
           name == "bias" ? preprocessor_.axes_in_degrees() : host::pose_angles(width);
@@ -113,8 +124,8 @@ class CalibrateRun {
           stderr,
           "The data cannot determine these, so they are left at their start: {}. Learn less, or add {}.\n",
           lacking,
-          options_.anchor.empty() && !settings_.targets ? "--anchor SENDER or --target FILE"
-                                                        : "more varied data");
+          options_.anchor.empty() && options_.target.empty() ? "--anchor SENDER or --target FILE"
+                                                             : "more varied data");
     }
     if (!found.has_exact_errors)
       fmt::print(stderr, "With so many unknowns, the standard errors are approximate.\n");

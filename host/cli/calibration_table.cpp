@@ -45,6 +45,7 @@ CalibrationTable::CalibrationTable(const Calibration& found, const Operation& se
   add("bias", column_names("bias", width("bias"), axes), "bias", 0);
   add("delay", std::vector<std::string>{"delay"}, "delay", 0);
   add("mount", column_names("mount", width("mount")), "mount", {});
+  add("lever", column_names("lever", width("lever")), "lever", {});
   add("correct_params", settings.correct.parameters, "", {});
   add("motion_params", settings.motion.parameters, "", {});
   add("process_noise",

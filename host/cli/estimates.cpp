@@ -61,7 +61,10 @@ class EstimatesRun {
       if (const host::ResultView fused = results.group(group); fused.count > 0)
         dim = std::max(dim, fused.estimate.dim());
     }
-    return job_.style(messages, dim > 0 ? dim : pipeline_->result_dim(), pipeline_->result_names());
+    host::TableStyle style =
+        job_.style(messages, dim > 0 ? dim : pipeline_->result_dim(), pipeline_->result_names());
+    style.means = {style.names, job_.reading(), messages.has_quaternions()};
+    return style;
   }
 
   void write(const Messages& messages, const host::ResultTable& table, const host::ResultBatch& results) {

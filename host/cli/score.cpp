@@ -9,12 +9,14 @@
 #include "host/association/scores.hpp"
 #include "host/cli/batch_job.hpp"
 #include "host/cli/command.hpp"
-#include "host/cli/truth.hpp"
 #include "host/io/input_error.hpp"
+#include "host/io/truth.hpp"
 #include "host/pipeline/engine_inputs.hpp"
 
 namespace fusegrad::cli {
 namespace {
+
+using host::Truth;
 
 class ScoreRun {
  public:

@@ -26,6 +26,9 @@ struct ShareOptions : BatchOptions {
 
 /// A sum cannot wrap. It need not if every sender keeps its angles within a quarter turn of 0.
 void check_angles(const MessageTable& messages, const host::Job& job, const StateSpace& space) {
+  if (space.orientation() && space.orientation()->is_vector())
+    throw std::invalid_argument(
+        "a rotation cannot be summed in private; leave the orientation out with `axes`");
   const double limit = job.steps->degrees ? 90 : std::numbers::pi / 2;
   for (const int kept : space.angles()) {
     const int axis = job.sensors.axes.empty() ? kept : job.sensors.axes[kept];
@@ -110,6 +113,9 @@ ExitCode share(const ShareOptions& options) {
     throw std::invalid_argument(
         "sightings and poses are in each sender's own frame; run transform on them first");
   check_angles(messages, settings, space);
+  if (job.reading().frame() != nullptr && options.origin.empty())
+    throw std::invalid_argument(
+        "fixes can be summed only from one origin, so every sender must give the same `origin`");
   deal(job, messages, settings.sensors, space.kept(),
        settings.steps->degrees ? host::angular_axes(messages.names()) : std::vector<int>(), options.parties);
   return job.finish(messages, "shared");

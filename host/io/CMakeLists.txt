@@ -1,4 +1,5 @@
 find_library(FUSEGRAD_LIBCSV csv REQUIRED)
+find_library(FUSEGRAD_GEOGRAPHICLIB NAMES GeographicLib Geographic REQUIRED)
 
 add_library(fusegrad_io STATIC)
 fusegrad_add_together(fusegrad_io messages -O2
@@ -8,6 +9,7 @@ fusegrad_add_together(fusegrad_io messages -O2
 fusegrad_add_together(fusegrad_io tables -O2
   covariance_columns.cpp csv_writer.cpp header.cpp output_file.cpp pose_file.cpp reading.cpp refusals.cpp
   result_table.cpp result_writers.cpp ros_layout.cpp sender_files.cpp sender_table.cpp table_layout.cpp target_file.cpp)
-fusegrad_add_together(fusegrad_io io_twist -O1 ros_pose.cpp)
+fusegrad_add_together(fusegrad_io forms -O2 derived_columns.cpp derived_table.cpp mean_columns.cpp truth.cpp)
+fusegrad_add_together(fusegrad_io io_geometry -O1 earth.cpp ros_pose.cpp)
 fusegrad_sees(fusegrad_io host)
-target_link_libraries(fusegrad_io PUBLIC fusegrad fusegrad_wire fmt::fmt PRIVATE ${FUSEGRAD_LIBCSV} Eigen3::Eigen)
+target_link_libraries(fusegrad_io PUBLIC fusegrad fusegrad_wire fmt::fmt PRIVATE ${FUSEGRAD_LIBCSV} ${FUSEGRAD_GEOGRAPHICLIB} Eigen3::Eigen)

@@ -27,7 +27,7 @@ ColumnTable::ColumnTable(std::string name, std::shared_ptr<const Columns> column
       loaded_(columns_->names.size()),
       printed_(columns_->names.size()) {
   std::ranges::transform(columns_->names, std::back_inserter(header_), column_name);
-  if (rule.reading != nullptr) rule.reading->rename(header_, rule.of_messages);
+  if (rule.reading != nullptr) rule.reading->rename(header_, rule.use == TableUse::messages);
   if (const std::string_view missing = rule.missing(header_); !missing.empty()) {
     throw InputError(name_, fmt::format("the table has no column {}. Its columns are {}; `rename` gives one "
                                         "another name",

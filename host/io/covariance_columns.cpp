@@ -4,6 +4,8 @@
 
 #include <fmt/format.h>
 
+#include "host/arrays/forms.hpp"
+
 namespace fusegrad::host {
 namespace {
 
@@ -53,6 +55,9 @@ PoseColumns::PoseColumns(const Header& header, const std::string& prefix) {
                       count, prefix));
     }
     for (std::size_t i = 0; i < count; ++i) axes.push_back(std::to_string(i));
+  } else if (has("rx") && !has("roll")) {
+    axes = in_other_form(pose_axes(6));
+    is_vector = true;
   } else if (has("z") || has("roll") || has("pitch")) {
     axes = pose_axes(6);
   } else if (has("x") || has("y") || has("yaw")) {
@@ -70,6 +75,10 @@ PoseColumns::PoseColumns(const Header& header, const std::string& prefix) {
     if (std::ranges::count(cov, column++, &CovarianceEntry::column) == 0 && is_spread(name))
       header.refuse(fmt::format("the column {} is no part of the pose's covariance", name));
   }
+}
+
+void PoseColumns::give_angles(Estimate& pose, bool in_degrees) const {
+  if (is_vector) static_cast<void>(change_form({{3, 4, 5}, Rotation::Form::vector}, pose, in_degrees));
 }
 
 }  // namespace fusegrad::host

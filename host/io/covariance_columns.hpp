@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "fusegrad/messages.hpp"
 #include "host/io/header.hpp"
 
 namespace fusegrad::host {
@@ -77,6 +78,10 @@ struct PoseColumns {
   explicit PoseColumns(const Header& header, const std::string& prefix = "pose_");
   PoseColumns() = default;
 
+  /// Gives a pose that was read from these columns the form of roll, pitch and yaw.
+  void give_angles(Estimate& pose, bool in_degrees) const;
+
+  bool is_vector = false;  ///< Whether they have rx, ry and rz instead
   std::vector<Header::Column> mean;
   std::vector<CovarianceEntry> cov;
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cmath>
 #include <new>
 #include <ranges>
 #include <utility>
@@ -9,9 +10,11 @@
 #include <csv.h>
 
 #include "host/io/cells.hpp"
+#include "host/io/derived_columns.hpp"
 #include "host/io/input_error.hpp"
 #include "host/io/ros_layout.hpp"
 #include "host/io/table_layout.hpp"
+#include "host/wire/digits.hpp"
 
 namespace fusegrad::host {
 namespace {
@@ -67,6 +70,7 @@ class CsvReader::Splitter {
     while (cells.size() <= kMostCells) {
       const std::size_t end = line.find(separator_);
       cells.push_back(trimmed(line.substr(0, end)));
+      if (separator_ == ' ' && (cells.back().empty() || cells.back() == "#")) cells.pop_back();
       if (end == std::string_view::npos) return;
       line.remove_prefix(end + 1);
     }
@@ -131,33 +135,60 @@ bool CsvReader::take_header(NearMiss& closest) {
     if (!closest.advice.empty()) refuse_header(closest);
     throw InputError(name(), "this is not UTF-8 text; save it as CSV UTF-8");
   }
-  for (const char separator : kSeparators) {
-    splitter_ = std::make_unique<Splitter>(separator);
-    if (!split_line()) continue;
-    std::vector<std::string> names = cells_as_names();
-    // Under a line that is nearly a header, a row of 46 cells is only a row.
-    std::vector<std::string> implied = implied_ros_header(names);
-    const bool is_a_row = !implied.empty() && closest.names.size() < names.size();
-    if (is_a_row) rename(names = std::move(implied));
-    const std::string_view missing = rule_.missing(names);
-    if (missing.empty()) {
-      header_ = std::move(names);
-      separator_ = separator;
-      line_ = lines_.number();
-      line_waiting_ = is_a_row;
-      return true;
-    }
-    if (const std::size_t known = count_known_columns(names); known > closest.known) {
-      closest = {known, lines_.number(), missing, std::move(names), closest.advice};
-    } else if (closest.line == 0 && names.size() > std::max<std::size_t>(closest.names.size(), 1)) {
-      closest.names = std::move(names);
-    }
+  const auto is_header_with = [&](char separator) { return take_header_with(separator, closest); };
+  return std::ranges::any_of(kSeparators, is_header_with) || is_header_with(' ');
+}
+
+bool CsvReader::take_header_with(char separator, NearMiss& closest) {
+  splitter_ = std::make_unique<Splitter>(separator);
+  if (!split_line()) return false;
+  std::vector<std::string> names = cells_as_names();
+  // Under a line that is nearly a header, a row of 46 cells is only a row.
+  std::vector<std::string> implied = implied_header(separator, closest);
+  const bool is_a_row = !implied.empty() && closest.names.size() < names.size();
+  if (is_a_row) rename(names = std::move(implied));
+  if (separator == ' ' && std::ranges::count(names, "qw") == 0) {
+    if (lines_.text().ends_with(" w x y z")) closest.names = std::move(names);
+    return false;
+  }
+  const std::string_view missing = rule_.missing(names);
+  if (missing.empty()) {
+    header_ = std::move(names);
+    separator_ = separator;
+    line_ = lines_.number();
+    line_waiting_ = is_a_row;
+    return true;
+  }
+  if (const std::size_t known = count_known_columns(names); known > closest.known) {
+    closest = {known, lines_.number(), missing, std::move(names), closest.advice};
+  } else if (closest.line == 0 && names.size() > std::max<std::size_t>(closest.names.size(), 1)) {
+    closest.names = std::move(names);
   }
   return false;
 }
 
+/// Returns the header that goes with the current line, if that is the first row of a ROS export or of a TUM
+/// trajectory.
+std::vector<std::string> CsvReader::implied_header(char separator, NearMiss& closest) const {
+  const auto is_number = [](std::string_view cell) { return wire::parse_number(cell).has_value(); };
+  if (cells_.size() != kTumColumns.size() || !std::ranges::all_of(cells_, is_number))
+    return implied_ros_header(cells_as_names());
+  double square = 0;
+  for (const std::string_view cell : std::span(cells_).last(4))
+    square += std::pow(wire::parse_number(cell).value_or(0), 2);
+  if (std::abs(square - 1) > 0.01) return {};
+  if (separator == ' ' || separator == '\t') return {kTumColumns.begin(), kTumColumns.end()};
+  if (closest.names.empty()) {
+    closest.advice =
+        "there is no header, so the quaternion may be qx,qy,qz,qw as in TUM or qw,qx,qy,qz as in EuRoC; add "
+        "a "
+        "header such as time,x,y,z,qx,qy,qz,qw";
+  }
+  return {};
+}
+
 void CsvReader::rename(std::vector<std::string>& names) const {
-  if (rule_.reading != nullptr) rule_.reading->rename(names, rule_.of_messages);
+  if (rule_.reading != nullptr) rule_.reading->rename(names, rule_.use == TableUse::messages);
 }
 
 bool CsvReader::split_line() {
@@ -171,7 +202,7 @@ bool CsvReader::read_row() {
   const std::size_t start = lines_.bytes_read();
   if (!std::exchange(line_waiting_, false) && !lines_.next()) return false;
   line_ = lines_.number();
-  commented_out_ = comments_out_a_row(lines_.text());
+  commented_out_ = comments_out_a_row(lines_.text()) || (separator_ == ' ' && lines_.text().starts_with('#'));
   while (!split_line()) {
     if (lines_.bytes_read() - start > LineReader::kLongestLine || !lines_.next())
       throw InputError(name(), line_, "a quote opens here and is never closed");
@@ -207,7 +238,7 @@ bool CsvReader::row_repeats_header() const {
                    "here is a second header, with other columns; give each table its own file");
 }
 
-std::string CsvReader::fault_of_width() const {
+std::string CsvReader::row_fault() const {
   const std::size_t width = header_.size();
   if (cells_.size() >= width &&
       std::ranges::all_of(cells_ | std::views::drop(width), &std::string_view::empty))

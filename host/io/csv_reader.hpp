@@ -13,6 +13,7 @@ namespace fusegrad::host {
 
 /// The rows of a CSV file under its header. The header is the first line that has the columns which make one,
 /// and it shows the separator. Lines above it, blank rows, comments and repeats of it are passed over.
+/// Only a trajectory may be separated by spaces.
 class CsvReader final : public Table {
  public:
   static constexpr std::string_view kSeparators = ",;\t|";
@@ -30,7 +31,7 @@ class CsvReader final : public Table {
     return column < cells_.size() ? cells_[column] : std::string_view();
   }
   [[nodiscard]] bool is_empty(std::size_t column) const override { return cell(column).empty(); }
-  [[nodiscard]] std::string fault_of_width() const override;
+  [[nodiscard]] std::string row_fault() const override;
 
  private:
   class Splitter;
@@ -47,6 +48,8 @@ class CsvReader final : public Table {
   void find_header();
   [[noreturn]] void refuse_header(const NearMiss& closest) const;
   bool take_header(NearMiss& closest);
+  bool take_header_with(char separator, NearMiss& closest);
+  [[nodiscard]] std::vector<std::string> implied_header(char separator, NearMiss& closest) const;
   void rename(std::vector<std::string>& names) const;
   bool split_line();
   bool read_row();

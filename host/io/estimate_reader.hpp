@@ -44,6 +44,7 @@ struct Content {
   std::string scene{};         ///< The column that has it, if any. Only targets may lack that column.
   bool poses = false;          ///< Truth that will take messages out of their senders' frames
   Reading* reading = nullptr;  ///< What the run's readers share, if anything
+  bool may_move = false;       ///< Targets that may have times, as the truth may
 };
 
 /// A cell that nothing reads. Its text is empty if it is a number.
@@ -58,6 +59,7 @@ struct FileAxes {
 
   std::vector<std::string> names{};
   Source source = Source::none;  ///< Where the names come from
+  bool had_a_quaternion = false;
 };
 
 /// A file with an estimate in each row: what messages and targets, and CSV and JSON Lines, have in common. A

@@ -8,6 +8,7 @@
 
 #include "fusegrad/arrays.hpp"
 #include "host/arrays/estimate_view.hpp"
+#include "host/arrays/forms.hpp"
 #include "host/io/cells.hpp"
 #include "host/io/estimate_reader.hpp"
 #include "host/io/header.hpp"
@@ -64,7 +65,12 @@ class JsonEstimates final : public EstimateReader {
     const auto mean = object_->vector(Key::mean);
     if (mean.empty()) refuse_array(Key::mean, fmt::format("1 to {} numbers", kMaxDim));
     const auto cov = object_->matrix(Key::cov, mean.size());
-    if (cov.empty() && (!content_.targets || object_->has(Key::cov) || object_->has(Key::covariance)))
+    const std::vector<double> stand_in =
+        cov.empty() && !content_.targets
+            ? reading().covariance_of(names_.empty() ? content_.names : names_, mean.size())
+            : std::vector<double>();
+    if (cov.empty() &&
+        ((!content_.targets && stand_in.empty()) || object_->has(Key::cov) || object_->has(Key::covariance)))
       refuse_array(Key::cov, fmt::format("{0} rows of {0} numbers", mean.size()));
     if (!names_.empty() &&
         ((object_->text(Key::names).value_or(listed_) != listed_ && names_in(*object_) != names_) ||
@@ -74,11 +80,13 @@ class JsonEstimates final : public EstimateReader {
       throw MalformedRow("this line names its axes, but the first line does not");
     estimate_.mean.assign(mean.begin(), mean.end());
     estimate_.cov.assign(cov.begin(), cov.end());
+    if (!stand_in.empty()) estimate_.cov = stand_in;
     close_gaps(estimate_);
+    read_fix();
     if (picked_.empty()) return estimate_;
-    estimate_ = {};
+    const std::vector<double> whole = std::exchange(estimate_, {}).mean;
     for (const std::size_t i : picked_) {
-      estimate_.mean.push_back(mean[i]);
+      estimate_.mean.push_back(whole[i]);
       for (const std::size_t j : std::span(picked_).first(cov.empty() ? 0 : picked_.size()))
         estimate_.cov.push_back(cov[i * mean.size() + j]);
     }
@@ -132,6 +140,25 @@ class JsonEstimates final : public EstimateReader {
     }
   }
 
+  /// A result has its fix beside its mean. That counts, since this run may have another origin.
+  void read_fix() {
+    const auto number = [&](std::string_view name) -> double {
+      for (const auto& [key, text] : object_->others()) {
+        if (key == name) return wire::parse_number(text).value_or(NAN);
+      }
+      return NAN;
+    };
+    const auto axis = [&](const char* name) -> std::size_t {
+      return std::ranges::find(names_, name) - names_.begin();
+    };
+    const Fix fix{number("latitude"), number("longitude"), number("altitude")};
+    if (std::isnan(fix.latitude + fix.longitude) || std::max(axis("x"), axis("y")) == names_.size()) return;
+    const auto [x, y, z] = reading().locate(fix, !content_.targets, {lines_.name(), line()}).position;
+    estimate_.mean[axis("x")] = x;
+    estimate_.mean[axis("y")] = y;
+    if (axis("z") < names_.size() && !std::isnan(fix.altitude)) estimate_.mean[axis("z")] = z;
+  }
+
   wire::JsonReader::Rename renamer() {
     if (reading().options().renames.empty()) return {};
     return [this](std::string_view key) {
@@ -141,6 +168,7 @@ class JsonEstimates final : public EstimateReader {
 
   /// A target's axes are those of the messages, in their order.
   void pick_axes() {
+    content_.names = in_form_of(names_, content_.names);
     const auto is_lacking = [&](const std::string& name) { return std::ranges::count(names_, name) == 0; };
     if (content_.truth && !std::ranges::all_of(content_.names, is_lacking))
       std::erase_if(content_.names, is_lacking);

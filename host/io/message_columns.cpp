@@ -176,7 +176,9 @@ class MessageTable::ColumnReader {
           options.is_too_late &&
           options.is_too_late(sender_.column ? sender_.text(first + row) : messages_.files_sender_,
                               time_[row]);
-      if (is_late || std::isinf(time_[row]) || messages_.needs_aligning_) block_.is_regular[row] = 0;
+      if (is_late || std::isinf(time_[row]) || messages_.needs_aligning_ || messages_.other_form_ ||
+          layout_.pose.is_vector)
+        block_.is_regular[row] = 0;
       if (zero_is_unmeasured)
         take_zeros_as_unmeasured(std::span(estimates_.cov).subspan(row * dim * dim, dim * dim), dim);
     }

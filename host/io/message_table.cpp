@@ -12,6 +12,7 @@
 
 #include "host/arrays/array_rows.hpp"
 #include "host/arrays/degrees.hpp"
+#include "host/arrays/forms.hpp"
 #include "host/io/input_error.hpp"
 #include "host/pipeline/groups.hpp"
 #include "host/wire/digits.hpp"
@@ -163,6 +164,11 @@ void MessageTable::note_axes(const EstimateReader& reader, const std::string& pa
     throw std::invalid_argument(
         fmt::format("`names` has {} names, but {} has {} axes", axes.names.size(), path, reader.dim()));
   }
+  const std::optional<Orientation> own = orientation_among(axes.names);
+  const std::optional<Orientation> earlier = orientation_among(names_);
+  other_form_ = own && earlier && own->form != earlier->form ? own : std::nullopt;
+  if (other_form_) axes.names = in_other_form(axes.names);
+  has_quaternions_ = has_quaternions_ || (axes.had_a_quaternion && !other_form_);
   has_named_columns_ = has_named_columns_ || axes.source == FileAxes::Source::columns;
   for (const std::string& name : files_.emplace_back(File{std::move(axes.names)}).names) {
     if (std::ranges::count(names_, name) == 0) names_.push_back(name);
@@ -233,6 +239,14 @@ void MessageTable::append(const MessageHeader& header, std::size_t line, Estimat
     in_degrees = estimate.copy();
     scale_axes(in_degrees.mean, in_degrees.cov, in_degrees.mean.size(), radian_axes_, 1 / kDegree);
     estimate = view_of(in_degrees);
+  }
+  Estimate reformed;
+  if (other_form_ && estimate.dim() > 0) {
+    reformed = estimate.copy();
+    if (!change_form(*other_form_, reformed, options_.reading->options().degrees))
+      throw MalformedRow(
+          "the orientation lacks an axis, so it cannot take the form that an earlier file has");
+    estimate = view_of(reformed);
   }
   Estimate aligned;
   if (needs_aligning_ && estimate.dim() > 0)

@@ -86,6 +86,8 @@ class MessageTable {
   [[nodiscard]] bool names_may_change() const { return !names_.empty() && files_.size() < sources_.size(); }
   /// Whether some source's own columns have names, as the results then do.
   [[nodiscard]] bool has_named_columns() const { return has_named_columns_; }
+  /// Whether the orientation came first as a quaternion, as it then goes out.
+  [[nodiscard]] bool has_quaternions() const { return has_quaternions_; }
   /// The last source's columns, by their names after any `rename`. Empty for JSON Lines.
   [[nodiscard]] const std::vector<std::string>& header() const { return header_; }
 
@@ -181,6 +183,8 @@ class MessageTable {
   std::vector<std::string> names_;
   std::vector<std::string> header_;
   bool has_named_columns_ = false;
+  bool has_quaternions_ = false;
+  std::optional<Orientation> other_form_;  ///< The source's orientation, if an earlier one had the other form
   bool needs_aligning_ = false;  ///< Whether the source lacks some of the names, or has them in another order
   MessageBatch batch_;
   std::vector<Origin> origins_;

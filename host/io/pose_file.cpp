@@ -20,8 +20,10 @@ std::string_view missing_from_poses(std::span<const std::string> names) {
   const Header header(names);
   if (is_ros_header(names)) return "";
   if (!header.has("time")) return "time";
-  return header.has("pose_0") || header.has("pose_x") || (header.has("x") && header.has("yaw")) ? ""
-                                                                                                : "pose_0";
+  return header.has("pose_0") || header.has("pose_x") ||
+                 (header.has("x") && (header.has("yaw") || header.has("rz")))
+             ? ""
+             : "pose_0";
 }
 
 struct PoseRows {
@@ -88,6 +90,7 @@ void read_pose_row(SenderTable& table, const PoseColumns& columns, const Reading
                     [&](const CovarianceEntry& entry) { return table.number(entry.column); });
   if (!std::ranges::all_of(pose.cov, [](double entry) { return std::isfinite(entry); }))
     table.refuse("the pose's covariance overflows");
+  columns.give_angles(pose, reading.options().degrees);
   const std::vector<int> angles = pose_angles(size);
   for (const int axis : angles) {
     if (!reading.options().states_angles() && looks_like_degrees(pose.mean[axis]))
@@ -100,8 +103,8 @@ void read_pose_row(SenderTable& table, const PoseColumns& columns, const Reading
 }  // namespace
 
 std::shared_ptr<const PoseTable> read_poses(const Source& source, Numbering& senders, Reading& reading) {
-  SenderTable table(source,
-                    {missing_from_poses, "a line with the columns sender, time and pose_0", &reading});
+  SenderTable table(source, {missing_from_poses, "a line with the columns sender, time and pose_0", &reading,
+                             TableUse::senders, pose_axes(6)});
   PoseRows rows{senders, reading.options().max_gap};
   if (auto file = table.release_ros_export()) {
     const Content content{.targets = true, .truth = true, .poses = true};

@@ -10,6 +10,7 @@
 #include "host/io/header.hpp"
 #include "host/io/input_error.hpp"
 #include "host/io/refusals.hpp"
+#include "host/wire/digits.hpp"
 
 namespace fusegrad::host {
 
@@ -24,6 +25,58 @@ Reading::Reading(Options options) : options_(std::move(options)), frames_(std::m
     if (renames_.try_emplace(from, to).first->second != to)
       throw std::invalid_argument(fmt::format("`rename` gives the column {} two names", from));
   }
+  for (const std::string& word : options_.spreads) {
+    const std::size_t start = word.rfind('=') + 1;
+    const std::string axis = column_name(word.substr(0, std::max<std::size_t>(start, 1) - 1));
+    const double value = wire::parse_number(word.substr(start)).value_or(0);
+    if (!(value > 0) || std::isinf(value * value))
+      throw std::invalid_argument(
+          fmt::format("`std` takes a number above 0, or NAME=NUMBER, not '{}'", word));
+    spreads_[axis] = value;
+    if (!axis.empty()) unused_spreads_.insert(axis);
+  }
+  if (!options_.origin.empty()) frame_->emplace(options_.origin);
+}
+
+std::optional<double> Reading::spread_of(const std::string& name, bool is_an_axis) {
+  unused_spreads_.erase(name);
+  const auto found = spreads_.find(spreads_.contains(name) || !is_an_axis ? name : "");
+  return found != spreads_.end() ? std::optional(found->second) : std::nullopt;
+}
+
+std::vector<double> Reading::covariance_of(std::span<const std::string> names, std::size_t dim) {
+  std::vector<double> cov(options_.has_spreads() ? dim * dim : 0);
+  for (std::size_t axis = 0; axis < dim && !cov.empty(); ++axis) {
+    const auto spread = spread_of(axis < names.size() ? names[axis] : std::to_string(axis), true);
+    if (!spread) return {};
+    cov[axis * (dim + 1)] = *spread * *spread;
+  }
+  return cov;
+}
+
+LocalFrame::Place Reading::locate(const Fix& fix, bool may_be_origin, Place place) {
+  if (std::abs(fix.latitude) > 90)
+    throw MalformedRow(fmt::format("the latitude is {}, which is beyond 90°", fix.latitude));
+  if (std::abs(fix.longitude) > 360)
+    throw MalformedRow(fmt::format("the longitude is {}, which is beyond 360°", fix.longitude));
+  std::optional<LocalFrame>& local = *frame_;
+  if (!local && !may_be_origin) {
+    throw InputError(place.file, place.line,
+                     "this has latitudes and longitudes, but the messages do not; say where their x and y "
+                     "start with `origin`");
+  }
+  if (!local)
+    local.emplace(std::array{fix.latitude, fix.longitude, std::isnan(fix.altitude) ? 0 : fix.altitude});
+  const LocalFrame::Place found = local->place_of(fix);
+  const double distance = std::hypot(found.position[0], found.position[1], found.position[2]);
+  if (std::isnan(fix.altitude) && distance > LocalFrame::kFarthestWithoutAltitude) {
+    throw MalformedRow(
+        fmt::format("the fix is {:.0f} km from the origin {},{}, and with no altitude the limit is {:.0f} "
+                    "km; see `origin`",
+                    distance / 1000, local->origin().latitude, local->origin().longitude,
+                    LocalFrame::kFarthestWithoutAltitude / 1000));
+  }
+  return found;
 }
 
 void Reading::rename(std::span<std::string> names, bool of_messages) {
@@ -62,6 +115,8 @@ std::vector<std::string> Reading::warnings() const {
       all.push_back(fmt::format("No table has a column {} to {}.", excerpt(from),
                                 to.empty() ? "pass over" : "rename to " + to));
   }
+  for (const std::string& axis : unused_spreads_)
+    all.push_back(fmt::format("No message has an axis {} to give a spread to.", excerpt(axis)));
   return all;
 }
 

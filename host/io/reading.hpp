@@ -9,9 +9,17 @@
 #include <string_view>
 #include <vector>
 
+#include "host/io/earth.hpp"
+
 namespace fusegrad::host {
 
 class RosFrames;
+
+/// A place in a file, for an error.
+struct Place {
+  std::string_view file;
+  std::size_t line;
+};
 
 /// What holds for all the files of one run: how their columns are read, and what their readers have noticed.
 class Reading {
@@ -22,8 +30,12 @@ class Reading {
     bool zero_is_unmeasured = false;     ///< Of a message's variance
     bool degrees = false;
     bool radians = false;
-    double ticks_in_a_second = 0;     ///< Of the times that are plain numbers, or 0 if nobody has said
-    std::optional<double> max_gap{};  ///< As in `PoseTable`
+    double ticks_in_a_second = 0;        ///< Of the times that are plain numbers, or 0 if nobody has said
+    std::optional<double> max_gap{};     ///< As in `PoseTable`
+    std::vector<std::string> spreads{};  ///< Each is a standard deviation, for all axes or as NAME=V.
+    std::vector<double> origin{};
+
+    [[nodiscard]] bool has_spreads() const { return !spreads.empty(); }
 
     /// Whether an angle of any size is to be believed.
     [[nodiscard]] bool states_angles() const { return degrees || radians; }
@@ -31,7 +43,7 @@ class Reading {
 
   Reading() : Reading(Options()) {}
 
-  /// Throws `std::invalid_argument` for a rename that cannot be read.
+  /// Throws `std::invalid_argument` for a rename, a spread or an origin that cannot be read.
   explicit Reading(Options options);
 
   [[nodiscard]] const Options& options() const { return options_; }
@@ -48,6 +60,18 @@ class Reading {
     return options_.ticks_in_a_second > 0 ? ticks / options_.ticks_in_a_second : ticks;
   }
 
+  /// The standard deviation that stands in for a message's axis of this name. The one for all axes serves
+  /// only if the name is known to be that of an axis.
+  [[nodiscard]] std::optional<double> spread_of(const std::string& name, bool is_an_axis);
+  /// A whole covariance from those, or nothing if some axis has none. Numbered axes have no names.
+  [[nodiscard]] std::vector<double> covariance_of(std::span<const std::string> names, std::size_t dim);
+
+  /// Null until the run has an origin.
+  [[nodiscard]] const LocalFrame* frame() const { return *frame_ ? &**frame_ : nullptr; }
+  /// Throws `MalformedRow` for a fix that is none, or is too far off. The first that `may_be_origin` becomes
+  /// it, and any other before that throws `InputError`.
+  LocalFrame::Place locate(const Fix& fix, bool may_be_origin, Place place);
+
   [[nodiscard]] RosFrames& frames() { return *frames_; }
 
   /// For a channel that reads its own tables in its own units. What either reading notices then counts for
@@ -56,9 +80,11 @@ class Reading {
     run.renamed_->merge(*renamed_);
     renamed_ = run.renamed_;
     frames_ = run.frames_;
+    if (frame() != nullptr && run.frame() == nullptr) *run.frame_ = *frame_;
+    frame_ = run.frame_;
   }
 
-  /// Returns a line for each rename that no table had a use for.
+  /// Returns a line for each rename and spread that no table had a use for.
   [[nodiscard]] std::vector<std::string> warnings() const;
 
  private:
@@ -66,6 +92,9 @@ class Reading {
   std::map<std::string, std::string> renames_;
   std::shared_ptr<std::set<std::string>> renamed_ = std::make_shared<std::set<std::string>>();
   std::shared_ptr<RosFrames> frames_;
+  std::map<std::string, double> spreads_;  ///< That for all axes has no name.
+  std::set<std::string> unused_spreads_;
+  std::shared_ptr<std::optional<LocalFrame>> frame_ = std::make_shared<std::optional<LocalFrame>>();
 };
 
 }  // namespace fusegrad::host

@@ -89,7 +89,8 @@ void check_unread_columns(const Header& header, const Content& content, const Ta
     if (name.starts_with("grad_") || name.starts_with("pose_") || name.starts_with("former_")) continue;
     if (words.looks_like_a_spread(name, given == layout.dim() * layout.dim())) spreads.push_back(name);
     const bool is_bare = layout.axes.source == FileAxes::Source::columns && !content.targets &&
-                         StateSpace::has_meaning(name) && !words.is_dropped(name);
+                         (StateSpace::has_meaning(name) || (name == "rx" && header.has("rz"))) &&
+                         !words.is_dropped(name);
     if (is_bare && bare_axis.empty()) bare_axis = name;
   }
   if (!spreads.empty()) {
@@ -102,10 +103,10 @@ void check_unread_columns(const Header& header, const Content& content, const Ta
         spreads[0]));
   }
   if (!bare_axis.empty()) {
-    header.refuse(
-        fmt::format("the axis {0} has no spread, so it would be left out; add a column std_{0}, or "
-                    "choose the other axes with `axes` {1}",
-                    bare_axis, fmt::join(layout.axes.names, ",")));
+    header.refuse(fmt::format(
+        "the axis {0} has no spread, so it would be left out; add a column std_{0}, give `std`, or "
+        "choose the other axes with `axes` {1}",
+        bare_axis, fmt::join(layout.axes.names, ",")));
   }
 }
 
@@ -207,7 +208,8 @@ void RosFrames::check_child(Place place, std::string_view child) {
                   excerpt(child), child_.file, excerpt(child_.frame)));
 }
 
-/// Far is more than the median step from one time to the next.
+/// Far is more than the median step from one time to the next. Where few times repeat, a clock has only
+/// stumbled, so there it must also be well beyond the steps to the rows before and after.
 std::optional<std::size_t> first_clash(std::span<const double> times,
                                        const std::function<double(std::size_t, std::size_t)>& distance) {
   std::vector<double> steps;
@@ -223,8 +225,13 @@ std::optional<std::size_t> first_clash(std::span<const double> times,
   if (steps.empty()) steps.push_back(0);
   const auto usual = steps.begin() + std::ssize(steps) / 2;
   std::ranges::nth_element(steps, usual);
-  const auto clash =
-      std::ranges::find_if(repeats, [&](std::size_t row) { return distance(row - 1, row) > *usual; });
+  const bool are_rare = 20 * repeats.size() < times.size();
+  const auto clash = std::ranges::find_if(repeats, [&](std::size_t row) {
+    const double before = row > 1 ? distance(row - 2, row - 1) : 0;
+    const double after = row + 1 < times.size() ? distance(row, row + 1) : 0;
+    const double nearby = std::min(before > 0 ? before : after, after > 0 ? after : before);
+    return distance(row - 1, row) > (are_rare ? 4 * std::max(*usual, nearby) : *usual);
+  });
   return clash != repeats.end() ? std::optional(*clash) : std::nullopt;
 }
 

@@ -18,12 +18,6 @@
 
 namespace fusegrad::host {
 
-/// A place in a file, for an error.
-struct Place {
-  std::string_view file;
-  std::size_t line;
-};
-
 /// Stops at an axis that has a meaning but no spread, and at an unread column that looks like a spread.
 void check_unread_columns(const Header& header, const Content& content, const TableLayout& layout);
 

@@ -1,5 +1,6 @@
 #include "host/io/result_writers.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include <fmt/format.h>
@@ -63,25 +64,32 @@ void GradientWriter::write(const InfoView& message, const Channel& channel, cons
 void EstimateWriter::write_header() {
   if (style_.format != Format::csv) return;
   for (const std::string_view label : labels_) table_.text(label);
-  for (const std::string& name : estimate_columns("", style_.columns_dim, style_.names)) table_.text(name);
+  for (const std::string& name : style_.means.among(estimate_columns("", style_.columns_dim, style_.names)))
+    table_.text(name);
   table_.end_row();
 }
 
 void EstimateWriter::write(const std::vector<Cell>& values, EstimateView estimate) {
   const std::span labels(values.data(), labels_.size());
-  if (style_.format == Format::csv) {
-    for (const Cell& label : labels) {
-      if (const auto* id = std::get_if<std::string_view>(&label)) table_.text(*id);
-      if (const auto* count = std::get_if<std::uint64_t>(&label)) table_.integer(*count);
-      if (const auto* time = std::get_if<double>(&label)) table_.time(*time);
-      if (const auto* number = std::get_if<Number>(&label))
-        std::isnan(number->value) ? table_.text("") : table_.number(number->value, Precision::f64);
-    }
-    table_.vector(estimate.mean, style_.columns_dim, Precision::f64);
-    table_.matrix(estimate.cov, estimate.dim(), style_.columns_dim, style_.precision);
-    table_.end_row();
-    return;
+  const bool is_plain = style_.means.names().empty();
+  const std::span<const double> means =
+      is_plain ? estimate.mean : style_.means.values_of(estimate.mean, estimate.cov);
+  if (style_.format != Format::csv) return write_json(labels, estimate, means);
+  for (const Cell& label : labels) {
+    if (const auto* id = std::get_if<std::string_view>(&label)) table_.text(*id);
+    if (const auto* count = std::get_if<std::uint64_t>(&label)) table_.integer(*count);
+    if (const auto* time = std::get_if<double>(&label)) table_.time(*time);
+    if (const auto* number = std::get_if<Number>(&label))
+      std::isnan(number->value) ? table_.text("") : table_.number(number->value, Precision::f64);
   }
+  table_.vector(means, is_plain ? style_.columns_dim : static_cast<int>(means.size()), Precision::f64);
+  table_.matrix(estimate.cov, estimate.dim(), style_.columns_dim, style_.precision);
+  table_.end_row();
+}
+
+/// `mean` keeps the axes, and a quaternion or a fix has keys of its own.
+void EstimateWriter::write_json(std::span<const Cell> labels, EstimateView estimate,
+                                std::span<const double> means) {
   wire::JsonWriter object(line_, json_type_);
   for (std::size_t at = 0; at < labels.size(); ++at) {
     if (const auto* id = std::get_if<std::string_view>(&labels[at])) object.text(labels_[at], *id);
@@ -94,6 +102,10 @@ void EstimateWriter::write(const std::vector<Cell>& values, EstimateView estimat
   if (estimate.dim() > 0) {
     object.vector("mean", estimate.mean, Precision::f64);
     object.matrix("cov", estimate.cov, estimate.dim(), style_.precision);
+  }
+  for (std::size_t at = 0; const std::string& name : style_.means.names()) {
+    if (std::ranges::count(style_.names, name) == 0) object.number(name, means[at], Precision::f64);
+    ++at;
   }
   end_line(object, style_, line_, sink_);
 }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "host/io/csv_writer.hpp"
+#include "host/io/mean_columns.hpp"
 #include "host/pipeline/results.hpp"
 
 namespace fusegrad::host {
@@ -21,6 +22,7 @@ struct TableStyle {
   std::vector<std::string> names{};  ///< The axes' names. Without any, the axes are numbered.
   bool has_time = false;             ///< Whether gradients have the time of their group
   bool has_grad_time = false;
+  MeanColumns means{};  ///< For estimates
 
   [[nodiscard]] bool has_room_for(int dim) const { return format != Format::csv || dim <= columns_dim; }
 };
@@ -60,6 +62,8 @@ class EstimateWriter {
   void write(const std::vector<Cell>& values, EstimateView estimate = {});
 
  private:
+  void write_json(std::span<const Cell> labels, EstimateView estimate, std::span<const double> means);
+
   TextSink sink_;
   TableStyle style_;
   std::vector<std::string_view> labels_;

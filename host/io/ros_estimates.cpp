@@ -3,10 +3,11 @@
 #include <cmath>
 #include <deque>
 #include <map>
+#include <set>
 #include <utility>
 
-#include "fusegrad/poses.hpp"
 #include "host/arrays/estimate_view.hpp"
+#include "host/arrays/forms.hpp"
 #include "host/io/cells.hpp"
 #include "host/io/estimate_reader.hpp"
 #include "host/io/input_error.hpp"
@@ -35,12 +36,12 @@ class RosEstimates final : public EstimateReader {
       labels_[static_cast<std::size_t>(Key::scene)] =
           content_.targets ? header.find(scene) : header.require(scene);
     const auto lacks_cov = [](const RosTopic::Part& part) { return part.cov.empty() && !part.packed_cov; };
-    if (!content_.targets) {
+    if (!content_.targets && !reading().options().has_spreads()) {
       std::erase_if(topics_, [&](const RosTopic& topic) { return lacks_cov(topic.pose); });
       if (topics_.empty()) {
         header.refuse(
             "this is a ROS pose with no covariance, which can only be a target, the truth or --poses; "
-            "export an Odometry or a PoseWithCovarianceStamped topic");
+            "export an Odometry or a PoseWithCovarianceStamped topic, or give `std`");
       }
     }
     choose_axes(std::ranges::any_of(topics_, [&](const RosTopic& topic) {
@@ -64,6 +65,7 @@ class RosEstimates final : public EstimateReader {
     const auto flush = [&] {
       for (; !waiting.empty(); waiting.pop_front()) {
         row_ = std::move(waiting.front());
+        if (simulated_.contains(row_.unstamped)) row_.time = 0;
         if (auto& object = row_.label(Key::object); !object)
           object = has_many_children_ && !row_.child.empty() ? row_.child : std::string(kOnlyObject);
         check_frames();
@@ -112,6 +114,7 @@ class RosEstimates final : public EstimateReader {
     std::string child{};
     Estimate estimate{};
     std::string fault{};
+    const RosTopic* unstamped = nullptr;  ///< Its topic, if its stamp is 0
 
     std::optional<std::string>& label(Key key) { return labels[static_cast<std::size_t>(key)]; }
   };
@@ -121,7 +124,10 @@ class RosEstimates final : public EstimateReader {
     const auto place_of = [](const std::string& name) -> std::size_t {
       return std::ranges::find(kRosAxes, name) - kRosAxes.begin();
     };
-    const std::vector<std::string>& wanted = content_.targets ? content_.names : reading().options().axes;
+    const std::vector<std::string> wanted =
+        content_.targets ? in_form_of({kRosAxes.begin(), kRosAxes.end()}, content_.names)
+                         : reading().options().axes;
+    keeps_orientation_ = orientation_among(wanted).has_value();
     const auto is_rate = [&](const std::string& name) {
       return place_of(name) >= kPoseDim && place_of(name) < kRosAxes.size();
     };
@@ -174,7 +180,7 @@ class RosEstimates final : public EstimateReader {
   }
 
   Row read_row(const RosTopic& topic) {
-    Row row{.line = file_->line(), .fault = file_->fault_of_width()};
+    Row row{.line = file_->line(), .fault = file_->row_fault()};
     for (std::size_t key = 0; key < labels_.size(); ++key) {
       if (const auto column = labels_[key]) row.labels[key] = read_id(cell(*column));
     }
@@ -189,16 +195,29 @@ class RosEstimates final : public EstimateReader {
     return row;
   }
 
-  /// A driver that does not stamp its messages leaves 0, and the time of recording then stands in.
+  std::optional<double> time_in(const RosTopic::Stamp& stamp) {
+    const auto whole = numbers_.read(cell(stamp.whole));
+    const auto rest = stamp.nanoseconds ? numbers_.read(cell(*stamp.nanoseconds)) : 0.0;
+    if (!whole) return read_iso_time(cell(stamp.whole));
+    return rest ? *whole / stamp.per_second + *rest / 1e9 : std::optional<double>();
+  }
+
+  /// A driver that does not stamp its messages leaves 0, and the time of recording then stands in. But where
+  /// the stamps are on another clock, as in a simulation, 0 is a time like any other.
   void read_time(const RosTopic& topic, Row& row) {
+    constexpr double kDay = 86'400;
     for (const RosTopic::Stamp& stamp : topic.stamps) {
-      row.label(Key::time) = cell(stamp.whole);
-      const auto whole = numbers_.read(cell(stamp.whole));
-      const auto rest = stamp.nanoseconds ? numbers_.read(cell(*stamp.nanoseconds)) : 0.0;
-      row.time = whole && rest ? *whole / stamp.per_second + *rest / 1e9 : std::optional<double>();
-      if (!whole) row.time = read_iso_time(cell(stamp.whole));
-      if (!rest) row.label(Key::time) = "";
-      if (row.time != 0.0) return;
+      row.time = time_in(stamp);
+      row.label(Key::time) =
+          row.time || !stamp.nanoseconds || !numbers_.read(cell(stamp.whole)) ? cell(stamp.whole) : "";
+      if (row.time == 0.0) {
+        row.unstamped = &topic;
+        continue;
+      }
+      const RosTopic::Stamp& last = topic.stamps.back();
+      if (row.time && last.is_of_recording && std::abs(time_in(last).value_or(*row.time) - *row.time) > kDay)
+        simulated_.insert(&topic);
+      return;
     }
   }
 
@@ -222,10 +241,26 @@ class RosEstimates final : public EstimateReader {
     throw MalformedRow(unreadable(file_->header()[column], text, "a list of 36 numbers"));
   }
 
+  /// From `std`, whose angles are small rotations about the fixed axes. Any that it lacks is not measured.
+  void stand_in_for_cov(std::span<const double> mean) {
+    const Orientation vector{{3, 4, 5}, Rotation::Form::vector};
+    block_.assign(kPoseDim * kPoseDim, 0);
+    for (std::size_t axis = 0; axis < kPoseDim; ++axis) {
+      const double unit = axis >= 3 && reading().options().degrees ? kDegree : 1;
+      block_[axis * (kPoseDim + 1)] =
+          std::pow(unit * reading().spread_of(std::string(kRosAxes[axis]), true).value_or(INFINITY), 2);
+    }
+    std::vector<double> pose(kPoseDim);
+    vector.put(Orientation{vector.axes, Rotation::Form::angles}.in(mean).as(vector.form), pose);
+    static_cast<void>(vector.change_form(pose, block_));
+  }
+
   void read_cov(const RosTopic::Part& part, std::size_t first, Estimate& to) {
     block_.clear();
     if (part.packed_cov) {
       read_packed(*part.packed_cov, block_);
+    } else if (part.cov.empty() && first == 0 && !content_.targets) {
+      stand_in_for_cov(to.mean);
     } else if (!part.cov.empty()) {
       fill_covariance(part.cov, kPoseDim, block_, [&](const CovarianceEntry& entry) {
         return read(entry.column, first + entry.i, first + entry.j);
@@ -248,7 +283,7 @@ class RosEstimates final : public EstimateReader {
         fault = unreadable_number(file_->header()[column], cell(column));
       quaternion[part] = value.value_or(NAN);
     }
-    std::ranges::copy(roll_pitch_yaw(quaternion), state.mean.begin() + 3);
+    std::ranges::copy(Rotation::of_quaternion(quaternion).as(Rotation::Form::angles), state.mean.begin() + 3);
     if (!is_readable || quaternion == std::array<double, 4>{}) {
       for (std::size_t axis = 3; axis < kPoseDim; ++axis) gaps_.add(axis, axis, fault);
     }
@@ -271,10 +306,10 @@ class RosEstimates final : public EstimateReader {
       row.fault = fault.what();
       return;
     }
-    if (state_dim_ > kPoseDim) turn_twist_into_rates(state);
+    if (state_dim_ > kPoseDim) turn_twist_into_rates(state, keeps_orientation_);
     EstimateColumns picked;
     picked.append(view_of(state), picked_);
-    if (topic.pose.cov.empty() && !topic.pose.packed_cov) picked.cov.clear();
+    if (content_.targets && topic.pose.cov.empty() && !topic.pose.packed_cov) picked.cov.clear();
     row.estimate = {std::move(picked.mean), std::move(picked.cov)};
   }
 
@@ -286,6 +321,8 @@ class RosEstimates final : public EstimateReader {
   std::vector<std::string> names_;
   std::vector<int> picked_;  ///< The state's axes that are kept, or empty for all
   std::map<const RosTopic*, std::string> first_child_;
+  std::set<const RosTopic*> simulated_;  ///< Those whose stamps are far from their times of recording
+  bool keeps_orientation_ = false;
   bool has_many_children_ = false;
   bool has_visited_ = false;
   Row row_;

@@ -74,7 +74,9 @@ class RosFields {
   }
 
   [[nodiscard]] std::optional<Header::Column> find(const std::string& field) const {
-    return header_.find(spelt(field));
+    // PlotJuggler 3.8 to 3.17 have /header/header/stamp, and so on.
+    const auto found = header_.find(spelt(field));
+    return found || !field.starts_with("header.") ? found : header_.find(spelt("header." + field));
   }
 
   [[nodiscard]] std::vector<RosTopic::Stamp> stamps() const {
@@ -87,7 +89,8 @@ class RosFields {
                                       {"header.stamp.sec", "header.stamp.nsec"}}) {
       if (const auto seconds = find(whole); seconds && find(rest)) found.push_back({*seconds, 1, find(rest)});
     }
-    if (const auto recorded = header_.find(tool_.recorded)) found.push_back({*recorded, tool_.per_second});
+    if (const auto recorded = header_.find(tool_.recorded))
+      found.push_back({*recorded, tool_.per_second, {}, true});
     return found;
   }
 
@@ -152,13 +155,14 @@ bool is_ros_header(std::span<const std::string> names) {
 
 std::vector<std::string> implied_ros_header(std::span<const std::string> cells) {
   for (const Headless& tool : kHeadless) {
-    for (const bool is_odometry : {false, true}) {
+    for (const std::string_view type : {"PoseStamped", "PoseWithCovarianceStamped", "Odometry"}) {
+      const bool is_odometry = type == "Odometry";
       std::vector<std::string> names;
       append_fields(names, "", tool.fields);
       if (is_odometry) names.emplace_back("child_frame_id");
       append_fields(names, "pose.pose.position.", "x y z");
       append_fields(names, "pose.pose.orientation.", "x y z w");
-      append_entries(names, "pose");
+      if (type != "PoseStamped") append_entries(names, "pose");
       if (is_odometry) {
         append_fields(names, "twist.twist.", "linear.x linear.y linear.z angular.x angular.y angular.z");
         append_entries(names, "twist");

@@ -39,6 +39,7 @@ struct RosTopic {
     Column whole;
     double per_second = 1;
     std::optional<Column> nanoseconds{};
+    bool is_of_recording = false;
   };
 
   std::string name;  ///< Empty unless the tool writes several in one file
@@ -58,7 +59,8 @@ inline constexpr std::array<std::string_view, 12> kRosAxes{"x",  "y",  "z",  "ro
                                                            "vx", "vy", "vz", "vroll", "vpitch", "vyaw"};
 
 /// `state` is a pose, and then a twist in the moving frame. The twist becomes the rates of the pose's axes,
-/// and the covariance S becomes J S Jᵀ. A rate that depends on an unmeasured axis is unmeasured.
-void turn_twist_into_rates(Estimate& state);
+/// and the covariance S becomes J S Jᵀ. A rate that depends on an unmeasured axis is unmeasured. If all three
+/// angles will be kept, their rates are the angular velocity about the fixed axes.
+void turn_twist_into_rates(Estimate& state, bool keeps_orientation);
 
 }  // namespace fusegrad::host

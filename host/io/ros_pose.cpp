@@ -2,6 +2,7 @@
 
 #include <Eigen/Geometry>
 
+#include "fusegrad/rotations.hpp"
 #include "host/io/ros_layout.hpp"
 
 namespace fusegrad::host {
@@ -12,7 +13,8 @@ using StateMatrix = Eigen::Matrix<double, kStateDim, kStateDim, Eigen::RowMajor>
 
 }  // namespace
 
-void turn_twist_into_rates(Estimate& state) {
+void turn_twist_into_rates(Estimate& state, bool keeps_orientation) {
+  using Eigen::Matrix3d;
   using Eigen::Vector3d;
   Eigen::Map<Eigen::Vector<double, kStateDim>> mean(state.mean.data());
   Eigen::Map<StateMatrix> cov(state.cov.data());
@@ -20,28 +22,24 @@ void turn_twist_into_rates(Estimate& state) {
     return std::isfinite(mean[axis]) && std::isfinite(cov(axis, axis)) && cov(axis, axis) >= 0;
   };
   const Eigen::Vector<double, kStateDim> at = mean.array().isFinite().select(mean, 0);
-  const Eigen::AngleAxisd yaw(at[5], Vector3d::UnitZ());
-  const Eigen::Matrix3d tilted = yaw.matrix() * Eigen::AngleAxisd(at[4], Vector3d::UnitY()).matrix();
-  const Eigen::Matrix3d rotation = tilted * Eigen::AngleAxisd(at[3], Vector3d::UnitX()).matrix();
-  const double sin_roll = std::sin(at[3]);
-  const double cos_roll = std::cos(at[3]);
-  const double tan_pitch = std::tan(at[4]);
-  const double sec_pitch = 1 / std::cos(at[4]);
-  const Eigen::Matrix3d to_rates{{1, sin_roll * tan_pitch, cos_roll * tan_pitch},
-                                 {0, cos_roll, -sin_roll},
-                                 {0, sin_roll * sec_pitch, cos_roll * sec_pitch}};
+  const Rotation::Numbers angles{at[3], at[4], at[5]};
+  const Matrix3d rotation(Rotation(Rotation::Form::angles, angles).matrix().data());
+  const Matrix3d axes(Rotation::steps_at(Rotation::Form::angles, angles).data());
   const Vector3d velocity = rotation * at.segment<3>(6);
-  const Vector3d rates = to_rates * at.tail<3>();
+  Vector3d rates = rotation * at.tail<3>();
 
   StateMatrix jacobian = StateMatrix::Identity();
-  jacobian.block<3, 3>(6, 6) = rotation;
-  jacobian.block<3, 1>(6, 3) = rotation * Vector3d::UnitX().cross(at.segment<3>(6));
-  jacobian.block<3, 1>(6, 4) =
-      tilted * Vector3d::UnitY().cross(Eigen::AngleAxisd(at[3], Vector3d::UnitX()) * at.segment<3>(6));
-  jacobian.block<3, 1>(6, 5) = Vector3d::UnitZ().cross(velocity);
-  jacobian.block<3, 3>(9, 9) = to_rates;
-  jacobian.block<3, 1>(9, 3) << tan_pitch * rates[1], -rates[2] / sec_pitch, sec_pitch * rates[1];
-  jacobian.block<3, 1>(9, 4) << sec_pitch * rates[2], 0, tan_pitch * rates[2];
+  jacobian.block<3, 3>(6, 6) = jacobian.block<3, 3>(9, 9) = rotation;
+  jacobian.block<3, 3>(6, 3) = axes.colwise().cross(velocity);
+  jacobian.block<3, 3>(9, 3) = axes.colwise().cross(rates);
+  if (!keeps_orientation) {
+    rates = axes.inverse() * rates;
+    jacobian.block<3, 1>(9, 4) -= axes.col(1).cross(axes.col(0) * rates[0]);
+    jacobian.block<3, 1>(9, 5) -= axes.col(2).cross(axes.leftCols<2>() * rates.head<2>());
+    jacobian.bottomRows<3>() = (axes.inverse() * jacobian.bottomRows<3>()).eval();
+  }
+  // Rounding must not make a rate depend on an axis.
+  jacobian = (jacobian.array().abs() > 1e-14).select(jacobian, 0);
 
   // An axis that is unmeasured or faulty stays out of the product, and marks the axes that depend on it.
   StateMatrix usable = cov;

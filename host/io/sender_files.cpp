@@ -27,7 +27,7 @@ bool is_setting(std::string_view name) {
     return name == stem || name.starts_with(std::string(stem) + '_');
   };
   return !name.ends_with("_error") &&
-         (std::ranges::any_of(std::array{"scale", "bias", "mount"}, is_one_of) || name == "delay" ||
+         (std::ranges::any_of(std::array{"scale", "bias", "mount", "lever"}, is_one_of) || name == "delay" ||
           name == "process_noise" || is_indexed(name, "process_noise_"));
 }
 
@@ -58,7 +58,7 @@ SenderFile::SenderFile(const Source& source, const std::set<std::string>& parame
       table.refuse(fmt::format("sender {} already has a row", excerpt(table.id(sender))));
     Row& row = rows_.emplace_back(table.line(), std::string(correct ? read_id(table.cell(*correct)) : ""));
     for (Header::Column column = 0; column < names_.size(); ++column) {
-      row.is_empty.push_back(table.cell(column).empty());
+      row.is_empty.push_back(table.is_empty(column));
       const double value = row.numbers.emplace_back(is_setting(names_[column]) && !row.is_empty.back()
                                                         ? table.number(column)
                                                         : table.number_if_any(column));
@@ -84,7 +84,7 @@ void SenderFile::check_columns(const std::set<std::string>& parameters) const {
       continue;
     header_->refuse(
         fmt::format("the column {0} is not known, so it would change nothing; a file of senders has scale, "
-                    "bias, delay, mount, "
+                    "bias, delay, mount, lever, "
                     "correct, process_noise and a model's parameters. Give it such a name with `rename` "
                     "{0}=NAME, or pass over "
                     "it with `rename` {0}=",
@@ -92,15 +92,31 @@ void SenderFile::check_columns(const std::set<std::string>& parameters) const {
   }
 }
 
-void SenderFile::check_mount(const Row& row, const std::vector<double>& mount) const {
-  for (const int axis : pose_angles(mount.size())) {
-    if (!units_.states_angles() && looks_like_degrees(mount[axis]))
-      refuse_angle({path_, row.line}, "the mount's " + pose_axes(mount.size())[axis], mount[axis]);
+std::vector<double> SenderFile::pose_in(const Row& row, const std::string& stem) const {
+  const bool spatial = std::ranges::any_of(std::array{"_3", "_4", "_5", "_z", "_roll", "_pitch"},
+                                           [&](const char* axis) { return header_->has(stem + axis); });
+  const std::vector<std::string> axes = pose_axes(spatial ? 6 : 3);
+  const auto columns = columns_of(stem, axes.size(), axes, {});
+  std::vector<double> pose = filled(row, columns.empty() ? 0 : axes.size(), 0, columns);
+  for (const int axis : pose_angles(pose.size())) {
+    if (!units_.states_angles() && looks_like_degrees(pose[axis]))
+      refuse_angle({path_, row.line}, fmt::format("the {}'s {}", stem, axes[axis]), pose[axis]);
+    if (units_.degrees) pose[axis] *= kDegree;
   }
+  return pose;
 }
 
-bool SenderFile::has_mounts() const {
-  return std::ranges::any_of(names_, [](const std::string& name) { return name.starts_with("mount_"); });
+std::vector<double> SenderFile::filled(const Row& row, std::size_t size, double neutral,
+                                       const Places& columns) const {
+  std::vector<double> values(size, neutral);
+  for (const auto& [column, position] : columns) {
+    if (!row.is_empty[column]) values[position] = parameter_in(row, column);
+  }
+  return values;
+}
+
+bool SenderFile::has_columns(std::string_view prefix) const {
+  return std::ranges::any_of(names_, [&](const std::string& name) { return name.starts_with(prefix); });
 }
 
 int SenderFile::stated_dim() const {
@@ -113,10 +129,10 @@ double SenderFile::delay_of(std::string_view sender) const {
   return column && row && !rows_[*row].is_empty[*column] ? rows_[*row].numbers[*column] : 0;
 }
 
-std::vector<std::pair<Header::Column, std::size_t>> SenderFile::columns_of(
-    const std::string& prefix, std::size_t count, std::span<const std::string> names,
-    std::span<const std::string> dropped) const {
-  std::vector<std::pair<Header::Column, std::size_t>> found;
+SenderFile::Places SenderFile::columns_of(const std::string& prefix, std::size_t count,
+                                          std::span<const std::string> names,
+                                          std::span<const std::string> dropped) const {
+  Places found;
   for (const std::string& name : names_) {
     if (!is_setting(name) || !name.starts_with(prefix) ||
         (name == prefix && (prefix == "scale" || count == 1)))
@@ -216,11 +232,6 @@ void SenderFile::apply_to(ChannelSteps& steps, const Sensors& sensors, std::size
   const std::vector<std::string> kept = StateSpace(steps.names, sensors).kept();
   std::vector<std::string> dropped = steps.names;
   std::erase_if(dropped, [&](const std::string& name) { return std::ranges::count(kept, name) > 0; });
-  const bool spatial =
-      std::ranges::any_of(std::array{"3", "4", "5", "z", "roll", "pitch"},
-                          [&](const char* axis) { return header_->has(std::string("mount_") + axis); });
-  const std::vector<std::string> mount_axes = pose_axes(spatial ? 6 : 3);
-  const auto mount = columns_of("mount", mount_axes.size(), mount_axes, {});
   auto bias = columns_of("bias", dim, kept, dropped);
   if (dim == 1 && header_->has("bias")) bias.emplace_back(header_->require("bias"), 0);
   auto scale = columns_of("scale", dim, kept, dropped);
@@ -233,20 +244,14 @@ void SenderFile::apply_to(ChannelSteps& steps, const Sensors& sensors, std::size
   for (const auto& [name, column] : parameters) steps.parameters.try_emplace(name, kEmptyCell);
 
   for (Index number = 0; const Row& row : rows_) {
-    const auto filled = [&](std::size_t size, double neutral, const auto& columns) {
-      std::vector<double> values(size, neutral);
-      for (const auto& [column, position] : columns) {
-        if (!row.is_empty[column]) values[position] = parameter_in(row, column);
-      }
-      return values;
-    };
     const std::string_view id = senders_[number++];
-    SenderCalibration& own =
-        steps.senders[Id(id)] = {filled(dim, 0, bias), filled(dim, 1, scale), delay_of(id),
-                                 filled(mount.empty() ? 0 : mount_axes.size(), 0, mount), row.correct};
-    check_mount(row, own.mount);
+    SenderCalibration& own = steps.senders[Id(id)] = {.bias = filled(row, dim, 0, bias),
+                                                      .scale = filled(row, dim, 1, scale),
+                                                      .delay = delay_of(id),
+                                                      .mount = pose_in(row, "mount"),
+                                                      .correct = row.correct,
+                                                      .lever = pose_in(row, "lever")};
     scale_axes(own.bias, {}, dim, angular_axes(kept, sensors.angles), angle_unit);
-    scale_axes(own.mount, {}, own.mount.size(), pose_angles(own.mount.size()), angle_unit);
     for (const auto& [name, column] : parameters) {
       if (!row.is_empty[column]) own.parameters[name] = parameter_in(row, column);
     }

@@ -24,7 +24,8 @@ class SenderFile {
   /// Any other column that has no use stops the run.
   SenderFile(const Source& source, const std::set<std::string>& parameters, Reading& reading);
 
-  [[nodiscard]] bool has_mounts() const;
+  [[nodiscard]] bool has_mounts() const { return has_columns("mount_"); }
+  [[nodiscard]] bool has_levers() const { return has_columns("lever_"); }
 
   /// How many axes its numbered columns show, or 0.
   [[nodiscard]] int stated_dim() const;
@@ -47,12 +48,14 @@ class SenderFile {
 
  private:
   struct Row;
+  using Places = std::vector<std::pair<Header::Column, std::size_t>>;
 
   /// The position that each column `PREFIX_0…` or `PREFIX_NAME` stands for.
-  [[nodiscard]] std::vector<std::pair<Header::Column, std::size_t>> columns_of(
-      const std::string& prefix, std::size_t count, std::span<const std::string> names,
-      std::span<const std::string> dropped) const;
+  [[nodiscard]] Places columns_of(const std::string& prefix, std::size_t count,
+                                  std::span<const std::string> names,
+                                  std::span<const std::string> dropped) const;
   [[nodiscard]] std::vector<double> process_noise() const;
+  [[nodiscard]] bool has_columns(std::string_view prefix) const;
 
   /// What every row has in a column, or NaN if none has anything.
   [[nodiscard]] double common_value(Header::Column column) const;
@@ -62,7 +65,10 @@ class SenderFile {
                                                                        const ChannelSteps& steps) const;
   void check_models(const ChannelSteps& steps, const std::vector<std::string>& kept, std::size_t dim) const;
   void check_columns(const std::set<std::string>& parameters) const;
-  void check_mount(const Row& row, const std::vector<double>& mount) const;
+  /// A row's mount or lever, in radians. It is empty if the file has none.
+  [[nodiscard]] std::vector<double> pose_in(const Row& row, const std::string& stem) const;
+  [[nodiscard]] std::vector<double> filled(const Row& row, std::size_t size, double neutral,
+                                           const Places& columns) const;
   void apply_to_the_motion(ChannelSteps& steps) const;
 
   struct Row {

@@ -16,7 +16,7 @@ namespace fusegrad::host {
 /// `InputError`.
 class SenderTable {
  public:
-  SenderTable(const Source& source, HeaderRule rule);
+  SenderTable(const Source& source, const HeaderRule& rule);
 
   [[nodiscard]] const Header& header() const { return *header_; }
   [[nodiscard]] const std::string& name() const { return input_.name(); }
@@ -24,7 +24,8 @@ class SenderTable {
 
   bool next();
 
-  [[nodiscard]] std::string_view cell(Header::Column column) const;
+  [[nodiscard]] std::string_view cell(Header::Column column) const { return table_->cell(column); }
+  [[nodiscard]] bool is_empty(Header::Column column) const { return table_->is_empty(column); }
   [[nodiscard]] std::string_view id(Header::Column column) const;
   double number(Header::Column column);
   /// In seconds. Stops at a plain number that is too large for those, unless the unit is given.
@@ -41,18 +42,10 @@ class SenderTable {
   std::unique_ptr<Table> release_ros_export();
 
  private:
-  struct JsonRow {
-    std::size_t line;
-    std::vector<std::pair<Header::Column, std::string>> cells;
-  };
-
-  void read_json(LineReader& lines, const HeaderRule& rule);
-
   Input input_;
-  std::unique_ptr<Table> table_;  ///< These two are null for JSON Lines.
+  std::unique_ptr<Table> table_;
   std::unique_ptr<NumberReader> numbers_;
-  std::vector<JsonRow> json_rows_;
-  std::size_t json_rows_read_ = 0;
+  bool is_json_;
   std::vector<std::string> names_;
   std::unique_ptr<Header> header_;
   std::size_t line_ = 0;

@@ -35,7 +35,7 @@ class Input {
   /// The lines of JSON Lines, or else null.
   [[nodiscard]] LineReader* json_lines() { return is_json_ ? lines_.get() : nullptr; }
   /// Finds the header of anything else. The table must not outlive the input.
-  [[nodiscard]] std::unique_ptr<Table> table(HeaderRule rule);
+  [[nodiscard]] std::unique_ptr<Table> table(const HeaderRule& rule);
 
  private:
   Source source_;

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -13,18 +15,27 @@
 
 namespace fusegrad::host {
 
+enum class TableUse : std::uint8_t {
+  messages,
+  targets,  ///< Or truth
+  senders,  ///< Or their poses
+};
+
 /// What makes some names the header of one kind of table.
 struct HeaderRule {
   /// Returns the column that these names lack to make a header, or else nothing.
   std::function<std::string_view(std::span<const std::string> names)> missing;
   std::string_view expected;   ///< The header in words
   Reading* reading = nullptr;  ///< Its renames come first.
-  bool of_messages = false;
+  TableUse use = TableUse::senders;
+  std::vector<std::string> axes{};  ///< Those that are wanted, by name or number. Empty for all.
 };
 
 /// Rows of cells under a header, one row at a time. Every reader of a table works on this.
 class Table {
  public:
+  using Column = std::size_t;
+
   Table(const Table&) = delete;
   Table& operator=(const Table&) = delete;
   virtual ~Table() = default;
@@ -42,8 +53,13 @@ class Table {
   /// Whether a column is stored so that a cell of it can be text.
   [[nodiscard]] virtual bool may_hold_text(std::size_t /*column*/) const { return true; }
 
-  /// Empty unless the row has a cell too many or too few. Its numbers may then be in the wrong columns.
-  [[nodiscard]] virtual std::string fault_of_width() const { return {}; }
+  /// Whether its axes rx, ry and rz come from a quaternion.
+  [[nodiscard]] virtual bool had_a_quaternion() const { return false; }
+  /// The current row's fix, if the spreads of x, y and z are along that one's own axes.
+  [[nodiscard]] virtual const LocalFrame::Place* place_of_spreads() const { return nullptr; }
+
+  /// Empty unless the row as a whole is broken, as by a cell too many or too few.
+  [[nodiscard]] virtual std::string row_fault() const { return {}; }
 
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] char separator() const { return separator_; }

@@ -21,7 +21,14 @@ class TableEstimates final : public EstimateReader {
   TableEstimates(std::unique_ptr<Table> file, Content content)
       : EstimateReader(file->name(), std::move(content)),
         file_(static_cast<Rows*>(file.release())),
-        layout_(Header(file_->header(), file_->name(), file_->line()), content_) {}
+        layout_(Header(file_->header(), file_->name(), file_->line()), content_) {
+    layout_.axes.had_a_quaternion = file_->had_a_quaternion();
+    for (std::size_t k = 0; const char* axis : {"x", "y", "z"}) {
+      const auto found = std::ranges::find(layout_.axes.names, axis);
+      position_[k++] =
+          found != layout_.axes.names.end() ? static_cast<int>(found - layout_.axes.names.begin()) : -1;
+    }
+  }
 
   [[nodiscard]] FileAxes axes() const override { return layout_.axes; }
   [[nodiscard]] Table* table() override { return file_.get(); }
@@ -56,6 +63,8 @@ class TableEstimates final : public EstimateReader {
       });
     }
     close_gaps(estimate_);
+    if (const LocalFrame::Place* place = file_->place_of_spreads())
+      turn_covariance(*place, position_, estimate_.cov);
     return estimate_;
   }
 
@@ -69,6 +78,7 @@ class TableEstimates final : public EstimateReader {
       fill_covariance(layout_.pose.cov, columns.size(), pose_.cov,
                       [&](const CovarianceEntry& entry) { return read(entry.column); });
     }
+    layout_.pose.give_angles(pose_, reading().options().degrees);
     return pose_;
   }
 
@@ -93,7 +103,7 @@ class TableEstimates final : public EstimateReader {
   }
 
   void check_row() const override {
-    if (const std::string fault = file_->fault_of_width(); !fault.empty()) throw MalformedRow(fault);
+    if (const std::string fault = file_->row_fault(); !fault.empty()) throw MalformedRow(fault);
   }
 
  private:
@@ -122,6 +132,7 @@ class TableEstimates final : public EstimateReader {
   std::unique_ptr<Rows> file_;
   NumberReader numbers_{*file_};
   TableLayout layout_;
+  std::array<int, 3> position_{};  ///< Of x, y and z among the axes
   Estimate estimate_;
   Estimate pose_;
   std::vector<UnreadCell> unread_;
@@ -130,9 +141,12 @@ class TableEstimates final : public EstimateReader {
 }  // namespace
 
 std::unique_ptr<EstimateReader> open_table(Input& input, const Content& content) {
+  const std::vector<std::string> kept =
+      content.reading != nullptr ? content.reading->options().axes : std::vector<std::string>();
   auto file = input.table({[content](auto names) { return missing_from_header(names, content); },
                            "JSON Lines, a ROS export, or a line with the column mean_0, or x and std_x",
-                           content.reading, !content.targets});
+                           content.reading, content.targets ? TableUse::targets : TableUse::messages,
+                           content.targets ? content.names : kept});
   if (is_ros_header(file->header())) return open_ros(std::move(file), content);
   if (dynamic_cast<CsvReader*>(file.get()) != nullptr)
     return std::make_unique<TableEstimates<CsvReader>>(std::move(file), content);

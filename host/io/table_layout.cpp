@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include "fusegrad/arrays.hpp"
+#include "host/arrays/forms.hpp"
 #include "host/io/refusals.hpp"
 #include "host/io/ros_layout.hpp"
 
@@ -81,7 +82,9 @@ void find_numbered(const Header& header, const Content& content, TableLayout& la
 void find_named(const Header& header, const Content& content, TableLayout& layout) {
   if (content.targets && content.names.empty())
     header.refuse("this file names its axes, but the messages do not; name theirs with --names");
-  std::vector<std::string> axes = content.targets ? content.names : named_axes(header);
+  std::vector<std::string> axes =
+      content.targets ? in_form_of({header.names().begin(), header.names().end()}, content.names)
+                      : named_axes(header);
   if (content.truth) std::erase_if(axes, [&](const std::string& axis) { return !header.has(axis); });
   if (axes.size() > kMaxDim)
     header.refuse(fmt::format("there are {} axes, and d is at most {}", axes.size(), kMaxDim));
@@ -136,29 +139,38 @@ bool has_a_pose(const Header& header) { return header.has("pose_0") || header.ha
 void find_true_poses(const Header& header, const Content& content, TableLayout& layout) {
   if (content.names.empty())
     header.refuse("this file has poses, but the results' axes have no names; give --names");
-  layout.mean = PoseColumns(header).mean;
-  layout.axes = {.names = pose_axes(layout.mean.size()), .source = FileAxes::Source::columns};
+  const PoseColumns columns(header);
+  const std::vector<std::string> axes = pose_axes(columns.mean.size());
+  layout.mean = columns.mean;
+  layout.axes = {.names = columns.is_vector ? in_other_form(axes) : axes,
+                 .source = FileAxes::Source::columns};
 }
 
 }  // namespace
 
 std::size_t count_known_columns(std::span<const std::string> names) {
+  static constexpr std::array kPlaceColumns{"qx",       "qw",        "q_rs_x_[]", "q_rs_w_[]",
+                                            "latitude", "longitude", "lat",       "lon"};
   return std::ranges::count_if(names, [](std::string_view name) {
     const auto starts = [&](std::string_view prefix) { return name.starts_with(prefix); };
     return is_indexed(name, "mean_") || std::ranges::any_of(std::array{"cov_", "var_", "std_"}, starts) ||
-           is_label(name);
+           is_label(name) || std::ranges::count(kPlaceColumns, name) > 0;
   });
 }
 
 std::string_view missing_from_header(std::span<const std::string> names, const Content& content) {
   const Header header(names);
   const auto is_there = [&](const std::string& name) { return header.has(name); };
-  const bool has_axes = header.has("mean_0") || !named_axes(header).empty() ||
-                        (content.targets && std::ranges::any_of(content.names, is_there));
+  const bool has_axes =
+      header.has("mean_0") || !named_axes(header).empty() ||
+      (content.targets &&
+       std::ranges::any_of(in_form_of({names.begin(), names.end()}, content.names), is_there));
   if (has_axes || (content.truth && has_a_pose(header)) || is_ros_header(names)) return "";
+  if (header.has("rx") && !header.has("x") && !content.targets)
+    return "std_rx, and there is no `std` to stand in";
   if (header.count("mean_") > 0 || !(header.has("x") || header.has("range"))) return "mean_0";
   if (content.targets) return "mean_0, and the messages have no such names as its axes; see --names";
-  return header.has("x") ? "mean_0, nor std_x, var_x or cov_x_x"
+  return header.has("x") ? "mean_0, nor std_x, var_x or cov_x_x, and there is no `std` to stand in"
                          : "mean_0, nor std_range, var_range or cov_range_range";
 }
 
@@ -175,7 +187,7 @@ TableLayout::TableLayout(const Header& header, const Content& content) {
 
   if (const std::string scene = column_name(content.scene); !scene.empty())
     label(Key::scene) = content.targets ? header.find(scene) : header.require(scene);
-  if (!content.targets || content.truth) {
+  if (!content.targets || content.truth || content.may_move) {
     label(Key::epoch) = header.find("epoch");
     label(Key::counter) = header.find("counter");
     // Beside a counter, two columns of times are no fault until one is needed.

@@ -7,18 +7,25 @@
 
 #include "host/arrays/degrees.hpp"
 #include "host/arrays/estimate_view.hpp"
+#include "host/arrays/forms.hpp"
 #include "host/io/estimate_reader.hpp"
 #include "host/io/input_error.hpp"
 
 namespace fusegrad::host {
 namespace {
 
-/// Gives a file's targets in radians.
+/// Gives a file's targets in radians, and their orientations in the form that the messages have.
 class TargetReader {
  public:
-  TargetReader(EstimateReader& reader, const Content& content) : reader_(reader) {
+  TargetReader(EstimateReader& reader, const Content& content) : names(reader.axes().names), reader_(reader) {
+    const std::optional<Orientation> own_form = orientation_among(names);
+    if (const auto wanted = orientation_among(content.names);
+        own_form && wanted && own_form->form != wanted->form) {
+      other_form_ = own_form;
+      names = in_other_form(names);
+    }
     if (content.reading == nullptr || !content.reading->options().degrees || reader.is_in_radians()) return;
-    const std::vector<std::string> own = reader.axes().names;
+    const std::vector<std::string>& own = names;
     std::vector<int> angles = content.angles;
     for (int& axis : std::span(angles).first(own.empty() || content.names.empty() ? 0 : angles.size()))
       axis = static_cast<int>(std::ranges::find(own, content.names[axis]) - own.begin());
@@ -28,10 +35,15 @@ class TargetReader {
   Estimate estimate() {
     Estimate target = reader_.estimate();
     scale_axes(target.mean, target.cov, target.mean.size(), in_degrees_, kDegree);
+    if (other_form_ && !other_form_->change_form(target.mean, target.cov))
+      throw MalformedRow("the orientation lacks an axis, so it cannot take the form that the messages have");
     return target;
   }
 
+  std::vector<std::string> names;
+
  private:
+  std::optional<Orientation> other_form_;
   EstimateReader& reader_;
   std::vector<int> in_degrees_;
 };
@@ -63,14 +75,17 @@ Status fault_of_target(Estimate target, const Cost* cost) {
 }
 
 TargetTable read_targets(const Source& source, Content content,
-                         const std::function<void(const Estimate&)>& check) {
+                         const std::function<void(const Estimate&)>& check, TargetRows* moving) {
   constexpr std::string_view kAny = TargetTable::kAnyObject;
   Input input(source);
   content.targets = true;
+  content.may_move = moving != nullptr;
   const auto reader = EstimateReader::open(input, content);
   TargetReader rows(*reader, content);
   TargetTable targets;
   std::map<std::pair<Id, Id>, std::size_t> line_of;
+  std::vector<TargetRows::Row> in_time;
+  bool moves = false;
   reader->require_each_row([&] {
     const Estimate target = rows.estimate();
     if (check) check(target);
@@ -81,7 +96,12 @@ TargetTable read_targets(const Source& source, Content content,
     // A line of JSON that lacks both may only have lost its key.
     const bool is_named = reader->text(Key::object) || (!has_sender && reader->dim() == 0);
     const Id object(is_named ? reader->id(Key::object) : unnamed);
-    if (const auto [earlier, is_new] = line_of.try_emplace({sender, object}, reader->line()); !is_new) {
+    const auto [earlier, is_new] = line_of.try_emplace({sender, object}, reader->line());
+    if (moving != nullptr && reader->text(Key::time)) {
+      in_time.push_back(
+          {object, {}, is_new ? reader->time_if_any() : reader->time(), reader->line(), target});
+      moves = moves || !is_new;
+    } else if (!is_new) {
       throw MalformedRow(
           fmt::format("object {} already has a target, on line {}", excerpt(object), earlier->second));
     }
@@ -92,6 +112,11 @@ TargetTable read_targets(const Source& source, Content content,
     }
   });
   if (check && line_of.empty()) throw InputError(input.name(), "the file has no targets");
+  if (moves) {
+    moving->path = source.name;
+    moving->names = rows.names;
+    moving->rows = std::move(in_time);
+  }
   return targets;
 }
 
@@ -99,8 +124,8 @@ TargetRows::TargetRows(const Source& source, Content content) : path(source.name
   content.targets = true;
   Input input(source);
   const auto reader = EstimateReader::open(input, content);
-  names = reader->axes().names;
   TargetReader in_radians(*reader, content);
+  names = in_radians.names;
   reader->require_each_row([&] {
     const Estimate target = in_radians.estimate();
     if (!rows.empty() && target.mean.size() != rows.front().estimate.mean.size())
@@ -113,7 +138,10 @@ TargetRows::TargetRows(const Source& source, Content content) : path(source.name
       const Key key = reader->text(Key::object) ? Key::object : Key::sender;
       object = reader->text(key) ? reader->id(key) : kOnlyObject;
     }
-    const double time = content.truth && reader->text(Key::time) ? reader->time() : NAN;
+    const double time =
+        content.truth && (!reader->text(Key::time).value_or("").empty() || !std::isnan(reader->time_if_any()))
+            ? reader->time()
+            : NAN;
     rows.push_back(
         {object, Id(reader->text(Key::scene) ? reader->id(Key::scene) : ""), time, reader->line(), target});
   });

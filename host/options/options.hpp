@@ -38,6 +38,7 @@ enum Use : std::uint16_t {
 /// The cost of a message in its object's track. It is no `Cost`, since it needs a whole track.
 inline constexpr std::string_view kInnovation = "innovation";
 
+enum class Outliers : std::uint8_t { soften, keep };
 enum class TimeUnit : std::uint8_t { s, ms, us, ns };
 
 /// An option that is a plain value writes straight into `job` or `steps`. The other members wait for `Setup`,
@@ -78,9 +79,12 @@ struct Options {
   bool radians = false;
   TimeUnit time_unit = TimeUnit::s;
   std::optional<double> max_gap;
+  std::vector<std::string> spreads;
+  std::vector<double> origin;
 
   std::vector<std::string> learn;
   std::string anchor;
+  Outliers outliers = Outliers::soften;
   std::optional<double> gospa;
 };
 

@@ -6,7 +6,7 @@
 
 #include "fusegrad/plan.hpp"
 #include "host/io/input_error.hpp"
-#include "host/io/target_file.hpp"
+#include "host/io/truth.hpp"
 #include "host/pipeline/job.hpp"
 
 namespace fusegrad::host {
@@ -43,7 +43,9 @@ Reading reading_of(const Options& options) {
                   .degrees = options.steps.degrees,
                   .radians = options.radians,
                   .ticks_in_a_second = options.has("time_unit") ? options.ticks_in_a_second() : 0,
-                  .max_gap = options.max_gap});
+                  .max_gap = options.max_gap,
+                  .spreads = options.spreads,
+                  .origin = options.origin});
 }
 
 Setup::Setup(Options options, Reading* reading)
@@ -219,7 +221,8 @@ Job Setup::job_for(const MessageTable& messages, int unread_dim) const {
   }
   if (keeps_sightings() && StateSpace(messages.names(), job.sensors).has_sighting()) job.keep = Keep::all;
   if (const int dim = std::max(messages.largest_dim(), unread_dim); dim > 0) check_dimension(job, dim);
-  if (!options_.target.empty()) read_targets_of(job);
+  job.has_quaternions = messages.has_quaternions();
+  if (!options_.target.empty()) read_targets_of(job, messages);
   return job;
 }
 
@@ -263,10 +266,18 @@ std::shared_ptr<const TargetTable> Setup::live_targets(const ChannelCost& channe
   return std::make_shared<const TargetTable>(read_targets(options_.target, content, check));
 }
 
-void Setup::read_targets_of(Job& job) const {
+void Setup::read_targets_of(Job& job, const MessageTable& messages) const {
   Content content = target_content(job);
   if (job.associate == 0) {
-    job.targets = std::make_shared<const TargetTable>(read_targets(options_.target, content));
+    TargetRows moving;
+    job.targets = std::make_shared<const TargetTable>(
+        read_targets(options_.target, content, {}, options_.use == kForCalibrate ? &moving : nullptr));
+    if (moving.rows.empty()) return;
+    const StateSpace space(content.names, {.angles = content.angles});
+    job.truth =
+        Truth(std::move(moving), content.names, space.common_dim(job.dim), content.angles, options_.max_gap)
+            .table(space, messages.batch().objects);
+    job.targets = nullptr;
     return;
   }
   content.needs_ids = false;

@@ -51,7 +51,7 @@ class Setup {
   void check_together() const;
   void check_gradients() const;
   [[nodiscard]] Job job_with(const std::vector<std::string>& names, int dim) const;
-  void read_targets_of(Job& job) const;
+  void read_targets_of(Job& job, const MessageTable& messages) const;
   [[nodiscard]] Content target_content(const ChannelCost& channel) const;
   [[nodiscard]] bool keeps_sightings() const;
 

@@ -36,8 +36,13 @@ struct Job : ChannelCost {
   /// A live job never throws for a message. It gives a status where a file would have been refused.
   bool is_live = false;
   bool tests_agreement = false;  ///< Whether the results have `ResultBatch::agreements`
+  /// Whether the messages had quaternions. The gradient at one is that at a small rotation.
+  bool has_quaternions = false;
   /// With `associate`, these stand in for `targets`. Without them, the entries of `targets` are matched.
   std::shared_ptr<const UnlabelledTargets> unlabelled{};
+  /// For a calibration, targets that move stand in for `targets`. They go by the numbers of the messages'
+  /// objects.
+  std::shared_ptr<const PoseTable> truth{};
   /// Further inputs in float64, by their ports. Each is one for all, or has a row for each message or group.
   ArrayViews arrays{};
 

@@ -6,6 +6,7 @@
 
 #include "host/arrays/array_rows.hpp"
 #include "host/arrays/degrees.hpp"
+#include "host/arrays/forms.hpp"
 #include "host/pipeline/admission.hpp"
 #include "host/pipeline/matching.hpp"
 
@@ -21,6 +22,14 @@ void give_members(const Slice& slice, ResultBlock block, ResultBatch& results) {
   const std::int16_t number = results.add_block();
   results.blocks[number] = std::move(block);
   for (const Index member : slice.members) results.of_members[member].block = number;
+}
+
+void then_give_torques(const StateSpace& space, const Slice& slice, ResultBlock& block, CostCalls& calls) {
+  if (const auto orientation = orientation_among(space.kept())) {
+    calls.then([own = *orientation, &block, means = values_of<double>(slice.inputs.arrays, "mean")] {
+      give_torques(own, block.dim, means, block.mean);
+    });
+  }
 }
 
 }  // namespace
@@ -263,6 +272,7 @@ void Pipeline::add_costs(int dim, Slice& slice, ResultBatch& results, CostCalls&
     results.blocks[block].has_gradients = true;
     calls.add(for_groups(*plan_, slice), std::move(arrays), is_plain ? slice.rows : std::span<const Index>(),
               results.blocks[block]);
+    if (job_.has_quaternions) then_give_torques(preprocessor_.space(), slice, results.blocks[block], calls);
     return block;
   };
   const int common_dim = preprocessor_.space().common_dim(dim);

@@ -87,6 +87,7 @@ void Preprocessor::add_senders() {
   for (const auto& [sender, own] : steps_.senders) {
     senders_.number(sender);
     mount_size_ = std::max(mount_size_, own.mount.size());
+    lever_size_ = std::max(lever_size_, own.lever.size());
     if (!own.correct.empty()) models_ = {steps_.correct};
   }
   add_rows();
@@ -102,6 +103,7 @@ void Preprocessor::add_senders() {
     fill("bias", own.bias, bias_, dim_);
     fill("scale", own.scale, scale_, dim_);
     fill("mount", own.mount, mount_, mount_size_);
+    fill("lever", own.lever, lever_, lever_size_);
     delay_[row] = own.delay;
     if (!own.correct.empty()) models_[row] = own.correct;
     for (const auto& [name, value] : own.parameters)
@@ -117,6 +119,7 @@ void Preprocessor::add_rows() {
   scale_.resize(count * dim_, 1);
   delay_.resize(count);
   mount_.resize(count * mount_size_);
+  lever_.resize(count * lever_size_);
   if (!models_.empty()) models_.resize(count, steps_.correct);
   while (values_.size() < count * defaults_.size())
     values_.insert(values_.end(), defaults_.begin(), defaults_.end());
@@ -203,6 +206,7 @@ void Preprocessor::add_tables(ArrayViews& arrays) const {
   arrays["scale"] = {scale_, {count, dim}};
   arrays["delay"] = {delay_, {count}};
   if (mount_size_ > 0) arrays["mount"] = {mount_, {count, mount_size_}};
+  if (lever_size_ > 0) arrays["lever"] = {lever_, {count, lever_size_}};
 }
 
 }  // namespace fusegrad::host

@@ -84,10 +84,12 @@ class Preprocessor {
   // The table of senders
   Numbering senders_;
   std::size_t mount_size_ = 0;
+  std::size_t lever_size_ = 0;
   std::vector<double> bias_;
   std::vector<double> scale_;
   std::vector<double> delay_;
   std::vector<double> mount_;
+  std::vector<double> lever_;
   std::vector<double> values_;
   std::vector<std::string> models_;  ///< Empty unless some sender has a model of its own
 };

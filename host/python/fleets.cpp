@@ -1,6 +1,7 @@
 /// Calibration, association and scores, each of which is many calls to the engine.
 #include <optional>
 
+#include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/tuple.h>
 
 #include "fusegrad/associate.hpp"
@@ -13,11 +14,16 @@ namespace {
 
 nb::dict calibrate_arrays(const Runtime& runtime, const Routes& routes, const Operation& settings,
                           const nb::dict& inputs, std::vector<std::string> learn, std::optional<Index> anchor,
-                          const nb::callable& progress) {
+                          const nb::callable& progress,
+                          const std::optional<std::shared_ptr<PoseTable>>& truth, bool softens) {
   const auto report = [&](const CalibrationProgress& now) {
     call_with_gil([&] { progress(now.round, now.evaluations, now.rows, now.cost); });
   };
-  const CalibrationOptions options{.learn = std::move(learn), .anchor = anchor, .progress = report};
+  const CalibrationOptions options{.learn = std::move(learn),
+                                   .anchor = anchor,
+                                   .progress = report,
+                                   .truth = truth.value_or(nullptr),
+                                   .softens = softens};
   Calibration found = on_arrays(runtime, routes, inputs, [&](const ArrayViews& arrays) {
     return calibrate(runtime, settings, arrays, options);
   });

@@ -25,12 +25,16 @@ constexpr std::size_t kRowsInABlock = 128;
 /// The rows of a table of results, over all the parts of a run. One that was set aside has NaN.
 class ResultColumns {
  public:
-  ResultColumns(host::Pipeline& pipeline, const host::MessageTable& messages)
+  ResultColumns(host::Pipeline& pipeline, const host::MessageTable& messages, const host::Reading& reading)
       : pipeline_(pipeline),
         messages_(messages),
         table_(pipeline.job(), messages.has_epochs()),
         dim_(pipeline.job().task == Task::associate ? 0 : pipeline.result_dim()),
-        numbers_(dim_ * (dim_ + 1)),
+        means_(dim_ > 0 && !pipeline.job().gives_gradients() ? pipeline.result_names()
+                                                             : std::vector<std::string>(),
+               reading, messages.has_quaternions()),
+        width_(means_.names().empty() ? dim_ : means_.names().size()),
+        numbers_(width_ + dim_ * dim_),
         member_status_(messages.size()) {}
 
   void append(const host::ResultBatch& results) {
@@ -63,9 +67,9 @@ class ResultColumns {
     for (const Label label : table_.labels())
       columns[std::string(name_of(label)).c_str()] = column_of(label, scene);
     if (job.task == Task::track && !job.every) columns["cost"] = to_numpy(std::move(cost_));
-    const std::vector<std::string> names = host::estimate_columns(
+    const std::vector<std::string> names = means_.among(host::estimate_columns(
         job.gives_gradients() ? "grad_" : "", static_cast<int>(dim_),
-        uses_names || messages_.has_named_columns() ? pipeline_.result_names() : std::vector<std::string>());
+        uses_names || messages_.has_named_columns() ? pipeline_.result_names() : std::vector<std::string>()));
     for (std::size_t k = 0; k < names.size(); ++k)
       columns[names[k].c_str()] = to_numpy(std::move(numbers_[k]));
     if (has_grad_time_) columns["grad_time"] = to_numpy(std::move(grad_time_));
@@ -96,18 +100,23 @@ class ResultColumns {
     cost_.push_back(is_ok ? result.cost : NAN);
     if (has_grad_time_) grad_time_.push_back(is_ok ? result.time : NAN);
     const double* none = not_numbers_.data();
-    pending_.push_back(
-        {is_ok ? result.estimate.mean.data() : none, is_ok ? result.estimate.cov.data() : none});
+    const double* mean = result.estimate.mean.data();
+    if (is_ok && !means_.names().empty()) {
+      double* own = &pending_means_[pending_.size() * width_];
+      std::ranges::copy(means_.values_of(result.estimate.mean, result.estimate.cov), own);
+      mean = own;
+    }
+    pending_.push_back({is_ok ? mean : none, is_ok ? result.estimate.cov.data() : none});
   }
 
   /// Turns the pending rows into columns, while they are in the cache.
   void append_pending() {
     for (std::size_t k = 0; k < numbers_.size(); ++k) {
-      const std::size_t part = k < dim_ ? 0 : 1;
+      const std::size_t part = k < width_ ? 0 : 1;
       std::vector<double>& column = numbers_[k];
       column.resize(message_.size());
       std::ranges::transform(pending_, column.end() - std::ssize(pending_),
-                             [at = k - part * dim_, part](const auto& row) { return row[part][at]; });
+                             [at = k - part * width_, part](const auto& row) { return row[part][at]; });
     }
     pending_.clear();
   }
@@ -131,11 +140,14 @@ class ResultColumns {
   const host::MessageTable& messages_;
   host::ResultTable table_;
   std::size_t dim_;
+  host::MeanColumns means_;
+  std::size_t width_;  ///< How many columns a mean has
   const bool has_group_ = has(Label::group);
   const bool has_count_ = has(Label::count) || has(Label::segment);
   const bool has_time_ = has(Label::time);
   const bool has_grad_time_ = pipeline_.job().gives_gradients() && pipeline_.job().uses_time();
-  const std::vector<double> not_numbers_ = std::vector<double>(dim_ * dim_, NAN);
+  const std::vector<double> not_numbers_ = std::vector<double>(width_ + dim_ * dim_, NAN);
+  std::vector<double> pending_means_ = std::vector<double>(kRowsInABlock * width_);
   /// The means and covariances that `numbers_` lacks yet
   std::vector<std::array<const double*, 2>> pending_;
   std::vector<Index> message_;
@@ -164,7 +176,7 @@ struct TableJob {
     options.job.arrays = arrays.views;
   }
 
-  /// Calls `use(pipeline, messages)` without the interpreter's lock, and then `finish()` with it.
+  /// Calls `use(pipeline, messages, reading)` without the interpreter's lock, and then `finish()` with it.
   [[nodiscard]] nb::dict with_pipeline(nb::handle source, const Runtime& runtime, const Routes& routes,
                                        const auto& use, const auto& finish) const {
     const host::Source messages_source = source_of(source);
@@ -177,13 +189,14 @@ struct TableJob {
       read.keeps_malformed = true;
       messages = std::make_unique<host::MessageTable>(std::vector{messages_source}, read, runtime);
       if (!is_a_part) messages->require_listed_sender();
-      use(pipeline.emplace(setup.job_for(*messages)), *messages);
+      use(pipeline.emplace(setup.job_for(*messages)), *messages, reading);
     });
     nb::dict all = finish();
     all["header"] = messages->header();
     all["scene_column"] = host::column_name(options.scene);
     all["rejects"] = rejects_of(*messages, {messages_source});
     all["warnings"] = reading.warnings();
+    all["origin"] = origin_of(reading);
     return all;
   }
 
@@ -197,8 +210,9 @@ nb::dict run(TableJob& job, nb::handle source, const Runtime& runtime, const Rou
   job.is_a_part = is_a_part;
   job.options.job.until = until;
   std::optional<ResultColumns> columns;
-  const auto run_all = [&](host::Pipeline& pipeline, const host::MessageTable& messages) {
-    ResultColumns& own = columns.emplace(pipeline, messages);
+  const auto run_all = [&](host::Pipeline& pipeline, const host::MessageTable& messages,
+                           const host::Reading& reading) {
+    ResultColumns& own = columns.emplace(pipeline, messages, reading);
     pipeline.for_each_part(runtime, messages.batch(), host::counting(messages.size()),
                            [&](const host::ResultBatch& results) { own.append(results); });
   };
@@ -212,7 +226,8 @@ nb::dict survey(TableJob& job, nb::handle source, const Runtime& runtime, const 
   job.is_a_part = true;
   double last = -INFINITY;
   bool has_listed_sender = false;
-  const auto look = [&](host::Pipeline& pipeline, const host::MessageTable& messages) {
+  const auto look = [&](host::Pipeline& pipeline, const host::MessageTable& messages,
+                        const host::Reading& /*reading*/) {
     has_listed_sender = messages.has_listed_sender();
     for (Index row = 0; std::cmp_less(row, messages.size()); ++row)
       last = std::fmax(last, pipeline.preprocessor().time_of(messages.batch(), row));

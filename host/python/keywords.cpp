@@ -34,6 +34,8 @@ void read_words(std::string_view keyword, nb::handle value, std::vector<std::str
       words.push_back(fmt::format("{}={}", nb::str(pair[0]).c_str(), nb::str(pair[1]).c_str()));
     return;
   }
+  if (keyword == "std" && nb::hasattr(value, "__float__"))
+    return words.push_back(nb::cast<std::string>(nb::str(value)));
   if (!nb::isinstance<nb::iterable>(value)) refuse();
   for (const nb::handle word :
        nb::isinstance<nb::str>(value) ? value.attr("split")(",") : nb::borrow(value)) {
@@ -132,7 +134,8 @@ std::map<Id, SenderCalibration> calibrations_of(const nb::dict& senders) {
   for (const auto [sender, own] : senders) {
     all[nb::cast<Id>(sender)] = {nb::cast<Numbers>(own[0]),     nb::cast<Numbers>(own[1]),
                                  nb::cast<double>(own[2]),      nb::cast<Numbers>(own[3]),
-                                 nb::cast<std::string>(own[4]), nb::cast<Parameters>(own[5])};
+                                 nb::cast<std::string>(own[4]), nb::cast<Parameters>(own[5]),
+                                 nb::cast<Numbers>(own[6])};
   }
   return all;
 }

@@ -112,10 +112,15 @@ void bind_operation(nb::module_& module) {
       .def(
           "__init__",
           [](PoseTable* self, int size, const HostArray<Index>& sender, const HostArray<double>& time,
-             const HostArray<double>& pose, const HostArray<double>& cov, std::optional<double> max_gap) {
-            new (self) PoseTable(size, span_of(sender), span_of(time), span_of(pose), span_of(cov), max_gap);
+             const HostArray<double>& pose, const HostArray<double>& cov, std::optional<double> max_gap,
+             const std::vector<std::string>& names) {
+            const auto make = [&](const auto&... axes) {
+              new (self)
+                  PoseTable(axes..., span_of(sender), span_of(time), span_of(pose), span_of(cov), max_gap);
+            };
+            names.empty() ? make(size) : make(StateSpace(names), size);
           },
-          nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
+          nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
   nb::class_<Correction>(module, "Correction")
       .def_rw("models", &Correction::models)
       .def_rw("parameters", &Correction::parameters);

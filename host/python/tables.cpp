@@ -8,7 +8,7 @@
 #include "host/io/cells.hpp"
 #include "host/io/input_error.hpp"
 #include "host/io/ros_layout.hpp"
-#include "host/io/target_file.hpp"
+#include "host/io/truth.hpp"
 #include "host/options/setup.hpp"
 #include "host/pipeline/engine_inputs.hpp"
 #include "host/pipeline/job.hpp"
@@ -117,6 +117,7 @@ nb::tuple read_messages(const nb::list& given, const nb::dict& keywords, std::si
   origins["header"] = read->header();
   origins["rejects"] = rejects_of(*read, sources);
   origins["warnings"] = reading.warnings();
+  origins["origin"] = origin_of(reading);
   origins["superseded"] = read->superseded;
   return nb::make_tuple(fields, origins);
 }
@@ -151,7 +152,7 @@ nb::dict read_senders(nb::handle source, const std::vector<std::string>& ids, in
     return copy_of(tables, name, shape);
   };
   nb::dict inputs;
-  for (const char* name : {"bias", "scale", "delay", "mount"}) {
+  for (const char* name : {"bias", "scale", "delay", "mount", "lever"}) {
     if (tables.contains(name)) inputs[name] = of_ids(name);
   }
   if (!steps.process_noise.empty()) inputs["process_noise"] = to_numpy(steps.process_noise);
@@ -206,9 +207,43 @@ nb::tuple read_targets(nb::handle given, const std::vector<std::string>& names,
                         has_cov ? to_numpy(std::move(all.cov), {targets.size(), dim, dim}) : nb::none());
 }
 
+/// Returns the targets as a table by the objects' numbers if they move, and otherwise None.
+std::optional<PoseTable> read_truth(nb::handle given, const Operation& settings, std::size_t dim,
+                                    const std::vector<std::string>& objects, const nb::dict& keywords) {
+  host::Reading reading = reading_from(keywords);
+  const StateSpace own(settings.names, settings.sensors);
+  const StateSpace space(own.common(), {.angles = own.angles()});
+  host::TargetRows moving;
+  host::read_targets(source_of(given),
+                     {.names = space.common(), .angles = space.angles(), .reading = &reading}, {}, &moving);
+  if (moving.rows.empty()) return {};
+  Numbering numbers;
+  for (const std::string& object : objects) numbers.number(object);
+  const int common_dim = space.common_dim(settings.sensors.kept_dim(static_cast<int>(dim)));
+  return *host::Truth(std::move(moving), space.common(), common_dim, space.angles(),
+                      reading.options().max_gap)
+              .table(space, numbers);
+}
+
+/// Returns the positions of [N, 3] fixes, and their [N, 3, 3] covariances in the origin's axes.
+nb::tuple east_north_up(const HostArray<double>& fixes, const HostArray<double>& cov,
+                        const std::vector<double>& origin) {
+  const host::LocalFrame frame(origin);
+  std::vector<double> positions;
+  std::vector<double> turned(span_of(cov).begin(), span_of(cov).end());
+  for (std::size_t row = 0; row < fixes.shape(0); ++row) {
+    const auto own = span_of(fixes).subspan(3 * row, 3);
+    const host::LocalFrame::Place place = frame.place_of({own[0], own[1], own[2]});
+    positions.insert(positions.end(), place.position.begin(), place.position.end());
+    host::turn_covariance(place, {0, 1, 2}, std::span(turned).subspan(9 * row, 9));
+  }
+  return nb::make_tuple(to_numpy(std::move(positions), {fixes.shape(0), 3}),
+                        to_numpy(std::move(turned), {fixes.shape(0), 3, 3}));
+}
+
 /// Each row is a position and a quaternion and, if the covariances are 12 × 12, a twist.
 nb::tuple ros_estimates(const HostArray<double>& values, const HostArray<double>& cov,
-                        bool zero_is_unmeasured) {
+                        bool zero_is_unmeasured, bool keeps_orientation) {
   const std::size_t dim = cov.shape(1);
   host::EstimateColumns all;
   for (std::size_t row = 0; row < cov.shape(0); ++row) {
@@ -216,9 +251,10 @@ nb::tuple ros_estimates(const HostArray<double>& values, const HostArray<double>
     Estimate state =
         host::EstimateView{own.subspan(1), span_of(cov).subspan(row * dim * dim, dim * dim)}.copy();
     std::ranges::copy(own.first(3), state.mean.begin());
-    std::ranges::copy(roll_pitch_yaw(own.subspan<3, 4>()), state.mean.begin() + 3);
+    std::ranges::copy(Rotation::of_quaternion(own.subspan<3, 4>()).as(Rotation::Form::angles),
+                      state.mean.begin() + 3);
     if (zero_is_unmeasured) host::take_zeros_as_unmeasured(state.cov, state.mean.size());
-    if (dim == host::kRosAxes.size()) host::turn_twist_into_rates(state);
+    if (dim == host::kRosAxes.size()) host::turn_twist_into_rates(state, keeps_orientation);
     all.append(host::view_of(state));
   }
   return nb::make_tuple(to_numpy(std::move(all.mean), {cov.shape(0), dim}),
@@ -235,6 +271,12 @@ nb::list rejects_of(host::MessageTable& messages, const std::vector<host::Source
                                  static_cast<int>(reject.reason), decoded(reject.cause)));
   }
   return listed;
+}
+
+nb::object origin_of(const host::Reading& reading) {
+  if (reading.frame() == nullptr) return nb::none();
+  const auto [latitude, longitude, altitude] = reading.frame()->origin();
+  return nb::make_tuple(latitude, longitude, altitude);
 }
 
 nb::dict positions_of(const host::MessageTable& messages, std::span<const Index> rows) {
@@ -282,6 +324,8 @@ void bind_tables(nb::module_& module) {
   module.def("read_senders", &read_senders);
   module.def("read_poses", &read_poses);
   module.def("read_targets", &read_targets);
+  module.def("read_truth", &read_truth);
+  module.def("east_north_up", &east_north_up);
   module.def("estimate_columns",
              [](const std::string& prefix, int dim, const std::vector<std::string>& names) {
                return host::estimate_columns(prefix, dim, names);

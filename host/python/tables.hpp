@@ -42,4 +42,7 @@ inline nb::object decoded(std::string_view text) {
       PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "surrogateescape"));
 }
 
+/// Returns the latitude, longitude and height of the run's origin, or None.
+nb::object origin_of(const host::Reading& reading);
+
 }  // namespace fusegrad::python

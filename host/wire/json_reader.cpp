@@ -185,8 +185,11 @@ class JsonReader::Parser {
 
   void read_other(std::string_view name, json::value& from, int depth) {
     constexpr std::size_t kMostOthers = 256;
-    const bool is_string = token_of(from)[0] == '"';
-    const std::string_view text = is_string ? from.get_string().value() : std::string_view();
+    const std::string_view token = token_of(from);
+    const bool is_string = token[0] == '"';
+    const bool is_number = token[0] == '-' || (token[0] >= '0' && token[0] <= '9');
+    const std::string_view text =
+        is_string ? from.get_string().value() : token.substr(0, is_number ? token.size() : 0);
     if (!is_string) skip(from, depth);
     if (!name.empty() && object_.others_.size() < kMostOthers) object_.others_.emplace_back(name, text);
   }

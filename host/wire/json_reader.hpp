@@ -73,7 +73,7 @@ class JsonObject {
   /// triangle's rows.
   [[nodiscard]] std::span<const double> matrix(Key key, std::size_t dim) const;
 
-  /// The keys that are not read, each with its value if that is a string.
+  /// The keys that are not read, each with its value if that is a string or a number.
   [[nodiscard]] std::span<const std::pair<std::string_view, std::string_view>> others() const {
     return others_;
   }

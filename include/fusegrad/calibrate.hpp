@@ -10,6 +10,7 @@
 #include <cstddef>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -26,15 +27,20 @@ struct CalibrationProgress {
 };
 
 struct CalibrationOptions {
-  /// Any of "scale" or "axis-scale", "bias", "delay", "mount", "process-noise", and the models' parameters.
+  /// Any of "scale" or "axis-scale", "bias", "delay", "mount", "lever", "process-noise", and the models'
+  /// parameters.
   std::vector<std::string> learn{"scale"};
-  /// A sender whose bias, mount and delay stay as they start.
+  /// A sender whose bias, mount, lever and delay stay as they start.
   std::optional<Index> anchor{};
   /// Each unknown costs one evaluation for the standard errors. With more unknowns than this, they are
   /// approximate.
   std::size_t most_exact_errors = 128;
   /// Is called after each evaluation. What it throws ends the fit.
   std::function<void(const CalibrationProgress&)> progress{};
+  /// Targets that move, by their groups, in the place of `target_mean`. Each message needs its `time`.
+  std::shared_ptr<const PoseTable> truth{};
+  /// Whether a message that is far from its target counts for less. With a gate, it is left out instead.
+  bool softens = true;
 };
 
 /// One of an operation's inputs, with a row for each sender unless it belongs to the motion.
@@ -47,8 +53,8 @@ struct CalibratedInput {
 };
 
 struct Calibration {
-  /// "bias", "scale" and "delay", and whichever the call has of "mount", "correct_params", "process_noise"
-  /// and "motion_params".
+  /// "bias", "scale" and "delay", and whichever the call has of "mount", "lever", "correct_params",
+  /// "process_noise" and "motion_params".
   std::map<std::string, CalibratedInput> inputs;
   std::vector<Status> status;  ///< Why each message was not used, such as `Status::gated`
   bool converged = false;

@@ -34,6 +34,7 @@ struct SenderCalibration {
   std::vector<double> mount{};  ///< A pose
   std::string correct{};        ///< A model, in place of the channel's
   Parameters parameters{};      ///< The values of that model's parameters
+  std::vector<double> lever{};  ///< The sensor's pose on the object that it reports
 };
 
 /// How a channel brings messages into the common frame, and to one time.

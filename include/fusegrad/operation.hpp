@@ -55,6 +55,9 @@ struct Operation {
   /// If set, each message gets its sender's pose at its corrected time. The arrays must be on the host.
   std::shared_ptr<const PoseTable> poses{};
   Correction correct{};
+  /// Whether a cost takes roll, pitch and yaw as a rotation, as it always takes rx, ry and rz. Otherwise it
+  /// compares each angle with the target's.
+  bool compares_rotations = false;
 
   /// Whether the rule has a use for the input `sender`.
   [[nodiscard]] bool pools_senders() const { return within || (fusion && fusion->info().is_robust); }

@@ -1,17 +1,13 @@
 #pragma once
 
-#include <array>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "fusegrad/arrays.hpp"
+#include "fusegrad/state_space.hpp"
 
 namespace fusegrad {
-
-/// The angles of the quaternion (x, y, z, w), which may have any length. They are NaN if it is all zeros. A
-/// pose that points straight up or down gets a roll of 0.
-std::array<double, 3> roll_pitch_yaw(std::span<const double, 4> quaternion);
 
 /// Returns the longest gap between these sorted times that may be interpolated across: ten times the median
 /// one. A longer gap is a hole, in which anything may have happened.
@@ -30,6 +26,12 @@ class PoseTable {
             std::span<const double> pose, std::span<const double> cov = {},
             std::optional<double> max_gap = {});
 
+  /// The same for rows on any `size` axes, such as the true states of some objects.
+  PoseTable(const StateSpace& space, int size, std::span<const Index> sender, std::span<const double> time,
+            std::span<const double> pose, std::span<const double> cov = {},
+            std::optional<double> max_gap = {});
+
+  [[nodiscard]] const std::optional<Orientation>& orientation() const { return orientation_; }
   [[nodiscard]] int size() const { return size_; }
   [[nodiscard]] bool has_cov() const { return has_cov_; }
 
@@ -51,7 +53,11 @@ class PoseTable {
     bool follows_hole = false;
   };
 
+  void turn(const double* from, const double* to, double elapsed, double duration, Sample& sample) const;
+
   int size_;
+  std::vector<int> angles_;
+  std::optional<Orientation> orientation_;
   bool has_cov_;
   std::vector<Row> rows_;
   std::vector<double> values_;

@@ -5,10 +5,12 @@
 ///     space.angles();  // 2
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "fusegrad/rotations.hpp"
 #include "fusegrad/sensors.hpp"
 
 namespace fusegrad {
@@ -35,6 +37,9 @@ class StateSpace {
   [[nodiscard]] const std::vector<int>& angles() const { return angles_; }
   /// The position of a common axis, or −1 if there is none of that name.
   [[nodiscard]] int find(std::string_view name) const;
+
+  /// The common axes that are a rotation, if any are.
+  [[nodiscard]] const std::optional<Orientation>& orientation() const { return orientation_; }
 
   /// Whether a range and a bearing become a position. They do not if `measure` assigns either.
   [[nodiscard]] bool has_sighting() const { return has_sighting_; }
@@ -70,6 +75,7 @@ class StateSpace {
   std::vector<std::string> common_;
   std::vector<int> place_;
   std::vector<int> angles_;
+  std::optional<Orientation> orientation_;
   bool has_sighting_ = false;
 };
 

@@ -52,6 +52,7 @@ FUSEGRAD_KERNEL void move_array(FieldCursor<Store>& cursor, Array<Lane, Dim, Sha
 }
 
 template <class Summary, std::size_t Width>
+// NOLINTNEXTLINE(readability-non-const-parameter): the cursor that stores has the same member.
 FUSEGRAD_KERNEL void load_fields(Summary& summary, double* base, const std::array<Index, Width>& rows,
                                  std::size_t row_size) {
   summary.each_field(FieldCursor<false>{base, rows.data(), row_size});

@@ -1,4 +1,4 @@
-/// Vectors and rotations in three dimensions, and their places in larger arrays.
+/// Vectors and matrices in three dimensions, and their places in larger arrays.
 #pragma once
 
 #include <cmath>
@@ -17,6 +17,9 @@ struct Vector3 {
   friend FUSEGRAD_KERNEL Vector3 operator+(const Vector3& a, const Vector3& b) {
     return {a[0] + b[0], a[1] + b[1], a[2] + b[2]};
   }
+  friend FUSEGRAD_KERNEL Vector3 operator-(const Vector3& a, const Vector3& b) {
+    return {a[0] - b[0], a[1] - b[1], a[2] - b[2]};
+  }
   friend FUSEGRAD_KERNEL Vector3 operator*(T factor, const Vector3& a) {
     return {factor * a[0], factor * a[1], factor * a[2]};
   }
@@ -33,6 +36,17 @@ FUSEGRAD_PRIMITIVE Vector3<T> cross(const Vector3<T>& a, const Vector3<T>& b) {
 /// `a[j]` is column j.
 template <class T>
 using Matrix3 = Vector3<Vector3<T>>;
+
+/// With each column.
+template <class T>
+FUSEGRAD_KERNEL Matrix3<T> cross(const Vector3<T>& a, const Matrix3<T>& b) {
+  return {cross(a, b[0]), cross(a, b[1]), cross(a, b[2])};
+}
+
+template <class T>
+FUSEGRAD_KERNEL Matrix3<T> scaled(T factor, const Matrix3<T>& a) {
+  return {factor * a[0], factor * a[1], factor * a[2]};
+}
 
 template <class T>
 FUSEGRAD_PRIMITIVE Vector3<T> times(const Matrix3<T>& a, const Vector3<T>& x) {
@@ -72,59 +86,12 @@ template <class T>
 FUSEGRAD_PRIMITIVE Direction<T> direction_of(T angle) {
   Direction<T> direction{constant<T>(1), T{}};
   for (int lane = 0; lane < kWidth<T>; ++lane) {
-    const double own = Lanes<T>::get(angle, lane);
+    const RealOf<T> own = Lanes<T>::get(angle, lane);
     if (own == 0) continue;
     Lanes<T>::set(direction.cos, lane, std::cos(own));
     Lanes<T>::set(direction.sin, lane, std::sin(own));
   }
   return direction;
-}
-
-/// The rotation Rz(yaw) Ry(pitch) Rx(roll).
-template <class T>
-struct Rotation {
-  Matrix3<T> matrix;
-  /// The axes about which roll, pitch and yaw turn it. A change δ of the angles is the small rotation E δ.
-  Matrix3<T> axes;
-
-  FUSEGRAD_PRIMITIVE explicit Rotation(const Vector3<T>& angles) {
-    const auto [cr, sr] = direction_of(angles[0]);
-    const auto [cp, sp] = direction_of(angles[1]);
-    const auto [cy, sy] = direction_of(angles[2]);
-    const T zero{};
-    axes = {{{cy * cp, sy * cp, zero - sp}, {zero - sy, cy, zero}, {zero, zero, constant<T>(1)}}};
-    const Vector3<T> up{cy * sp, sy * sp, cp};
-    matrix = {axes[0], cr * axes[1] + sr * up, cr * up + (zero - sr) * axes[1]};
-  }
-};
-
-/// From a loss's gradient at a rotation's `axes`, in any frame, to that at its angles. Pitch turns the roll
-/// axis, and yaw turns both.
-template <class T>
-FUSEGRAD_PRIMITIVE Vector3<T> pull_back_axes(const Matrix3<T>& axes, const Matrix3<T>& grad_axes) {
-  const Vector3<T> on_roll = cross(axes[0], grad_axes[0]);
-  return {T{}, dot(axes[1], on_roll), dot(axes[2], on_roll + cross(axes[1], grad_axes[1]))};
-}
-
-/// Below this cosine of the pitch, a roll is mostly rounding, and counts as 0.
-inline constexpr double kVertical = 1e-12;
-
-/// Roll, pitch and yaw.
-template <class T>
-FUSEGRAD_PRIMITIVE Vector3<T> angles_of(const Matrix3<T>& rotation) {
-  Vector3<T> angles{};
-  for (int lane = 0; lane < kWidth<T>; ++lane) {
-    const auto at = [&](int i, int j) { return Lanes<T>::get(rotation[j][i], lane); };
-    // The yaw is that of what is left once the roll is undone, so the two agree however steep the pitch is.
-    const double level = std::hypot(at(2, 1), at(2, 2));
-    const double sine = level > kVertical ? at(2, 1) : 0;
-    const double cosine = level > kVertical ? at(2, 2) : 1;
-    Lanes<T>::set(angles[0], lane, std::atan2(sine, cosine));
-    Lanes<T>::set(angles[1], lane, std::atan2(-at(2, 0), level));
-    Lanes<T>::set(angles[2], lane,
-                  std::atan2(sine * at(0, 2) - cosine * at(0, 1), cosine * at(1, 1) - sine * at(1, 2)));
-  }
-  return angles;
 }
 
 /// The positions of three axes that turn together. One that is absent is negative: it reads as 0, and is not
@@ -151,6 +118,23 @@ FUSEGRAD_PRIMITIVE void set_part(Vector<T, Dim>& x, const Triple& at, const Vect
       if (at.axis[i] >= 0) x[at.axis[i]] = value[i];
     }
 }
+
+template <class T, class Dim>
+FUSEGRAD_KERNEL void add_to_part(Vector<T, Dim>& x, const Triple& at, const Vector3<T>& more) {
+  set_part(x, at, part(x, at) + more);
+}
+
+/// Where the position and the angles stand among the 3 or 6 numbers of a pose.
+struct PoseParts {
+  FUSEGRAD_KERNEL explicit PoseParts(int size)
+      : planar(size == 3),
+        shift(planar ? Triple{{0, 1, -1}} : Triple{{0, 1, 2}}),
+        turn(planar ? Triple{{-1, -1, 2}} : Triple{{3, 4, 5}}) {}
+
+  bool planar;
+  Triple shift;
+  Triple turn;
+};
 
 /// In float64.
 template <class Lane, class Height, class Width>
@@ -183,11 +167,17 @@ FUSEGRAD_KERNEL Matrix3<T> identity3() {
   return {{{one, T{}, T{}}, {T{}, one, T{}}, {T{}, T{}, one}}};
 }
 
-/// The lanes in which the condition holds on all three axes, or on none. An absent one counts as not.
+/// On how many of the three axes the condition holds. An absent one counts as not.
 template <class Lane, class Dim>
-FUSEGRAD_PRIMITIVE Mask<Lane> all_or_none(const Vector<Mask<Lane>, Dim>& axes, const Triple& at, int needed) {
+FUSEGRAD_PRIMITIVE Lane count_in(const Vector<Mask<Lane>, Dim>& axes, const Triple& at) {
   Lane count{};
   for (const Mask<Lane> holds : part(axes, at).at) count += select(holds, constant<Lane>(1), Lane{});
+  return count;
+}
+
+template <class Lane, class Dim>
+FUSEGRAD_KERNEL Mask<Lane> all_or_none(const Vector<Mask<Lane>, Dim>& axes, const Triple& at, int needed) {
+  const Lane count = count_in<Lane>(axes, at);
   return count == Lane{} || count == constant<Lane>(needed);
 }
 

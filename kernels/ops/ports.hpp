@@ -27,12 +27,14 @@ enum class Extent : std::uint8_t {
   p,          ///< The cost's parameters
   pose,       ///< 3 in the plane, or 6 in space
   mount,      ///< The same
+  lever,      ///< The same
+  arm,        ///< 3
   densities,  ///< Of the process noise: 1, or one for each base axis
   model,      ///< A model's parameters
   frame,      ///< `kFrameSize`
 };
 
-inline constexpr std::size_t kExtents = 9;
+inline constexpr std::size_t kExtents = 11;
 
 /// The length of each extent in one call. It is 0 for one that the call lacks.
 struct Sizes {
@@ -171,7 +173,7 @@ struct OperationInfo {
   }
 };
 
-inline constexpr int kMostPorts = 17;
+inline constexpr int kMostPorts = 19;
 
 /// Negative if there is no such port.
 constexpr int position_of(std::span<const Port> ports, std::string_view name) {

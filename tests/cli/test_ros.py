@@ -151,17 +151,21 @@ def test_plotjugglers_topics_are_senders(fusegrad):
     assert (result.code, [row["sender"] for row in result.rows]) == (0, ["/odom", "/pose"])
 
 
-def test_a_twist_becomes_the_rates_of_the_poses_axes(fusegrad):
+@pytest.mark.parametrize("keeps_roll", [True, False])
+def test_a_twist_becomes_the_rates_of_the_poses_axes(fusegrad, keeps_roll):
+    kept = [axis for axis in range(12) if keeps_roll or axis != 3]
+    axes = np.array([level + axis for level in ("", "v") for axis in ("x", "y", "z", "roll", "pitch", "yaw")])
     state = np.array([1, 2, 3, 0.3, -0.7, 2.5, 1, -2, 0.5, 0.2, 0.4, -0.6])
 
     def rates(at, step=1e-4):
         turn = Rotation.from_euler("xyz", at[3:6])
         after, before = ((turn * Rotation.from_rotvec(at[9:] * dt)).as_euler("xyz") for dt in (step, -step))
-        return np.r_[at[:6], turn.apply(at[6:9]), (after - before) / (2 * step)]
+        spin = turn.apply(at[9:]) if keeps_roll else (after - before) / (2 * step)
+        return np.r_[at[:6], turn.apply(at[6:9]), spin][kept]
 
     jacobian = np.transpose([(rates(state + h) - rates(state - h)) / 2e-4 for h in 1e-4 * np.eye(12)])
     text = export(message(state[:6], child="base", twist=state[6:]))
-    (row,) = fusegrad("transform m.csv --axes x,y,z,roll,pitch,yaw,vx,vy,vz,vroll,vpitch,vyaw", m=text).rows
+    (row,) = fusegrad(f"transform m.csv --axes {','.join(axes[kept])}", m=text).rows
     assert numbers(row) == pytest.approx(rates(state), abs=1e-7)
     expected = jacobian @ np.diag([*VARIANCES, 1, 2, 3, 4, 5, 6]) @ jacobian.T
     assert numbers(row, "cov_") == pytest.approx(expected.ravel(), abs=1e-6)

@@ -27,6 +27,7 @@ inline int __clz(int bits) { return bits != 0 ? __builtin_clz(bits) : 32; }
 inline int __ffs(int bits) { return __builtin_ffs(bits); }
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline int __ffsll(long long bits) { return __builtin_ffsll(bits); }
+// NOLINTNEXTLINE(readability-non-const-parameter): the builtin writes to it.
 inline int atomicOr(int* to, int bits) {
   return __atomic_fetch_or(to, bits, __ATOMIC_RELAXED);
 }  // NOLINT(readability-non-const-parameter)

@@ -95,7 +95,8 @@ void end_of_block() {
 
 }  // namespace fusegrad::emulator::trace
 
-// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): these are the compiler's names.
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming, readability-non-const-parameter):
+// these are the compiler's names.
 #define FUSEGRAD_HOOKS(suffix, bytes, ...)                                          \
   extern "C" void __tsan_read##suffix(void* address __VA_ARGS__) {                  \
     fusegrad::emulator::trace::access(__builtin_return_address(0), address, bytes); \
@@ -117,4 +118,4 @@ extern "C" int __tsan_atomic32_fetch_add(int* to, int more, int /*order*/) {
   return __atomic_fetch_add(to, more, __ATOMIC_ACQ_REL);
 }
 extern "C" void __tsan_vptr_update(void* /*object*/, void* /*table*/) {}
-// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
+// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming, readability-non-const-parameter)

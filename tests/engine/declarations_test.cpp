@@ -5,6 +5,7 @@
 #include "tests/support/each_backend.hpp"
 #include "tests/support/examples.hpp"
 #include "tests/support/matchers.hpp"
+#include "tests/support/slopes.hpp"
 
 namespace fusegrad::test {
 namespace {
@@ -18,25 +19,11 @@ constexpr std::array kSharing{0U, 0x55555555U, 0xaaaaaaaaU, ~0U};
 using EveryOperation = EachBackend;
 
 TEST_P(EveryOperation, HasTheGradientsThatFiniteDifferencesFind) {
-  constexpr double kStep = 1e-5;
   for (unsigned seed = 0; const auto& [name, operation] : every_operation()) {
     for (const unsigned shared : kSharing) {
       SCOPED_TRACE(testing::Message() << name << ", sharing " << shared);
       const Example example(operation, {.d = 3, .k = shared % 2 == 0 ? 2 : 4, .shared = shared}, ++seed);
-      const Numbers results = example.run(runtime, example.wrt());
-      for (const std::string& input : example.wrt()) {
-        const std::vector<double> way = example.direction(input, seed);
-        const auto loss_at = [&](double step) {
-          return example.loss(example.moved(input, way, step).run(reference, {}));
-        };
-        const auto change_over = [&](double step) { return loss_at(step) - loss_at(-step); };
-        const double want = (8 * change_over(kStep) - change_over(2 * kStep)) / (12 * kStep);
-        const std::vector<double>& gradient = results.at("grad_" + input);
-        ASSERT_EQ(gradient.size(), way.size()) << input;
-        EXPECT_NEAR(std::inner_product(way.begin(), way.end(), gradient.begin(), 0.0), want,
-                    1e-6 * (1 + std::abs(want)))
-            << input;
-      }
+      expect_finite_differences(example, runtime, reference, seed);
     }
   }
 }

@@ -16,7 +16,7 @@ class GpuPairs : public EachBackend {
     const Numbers got = example.run(runtime, wanted, precision);
     for (const auto& [result, want] : example.run(Runtime({.backend = "cpu"}), wanted, precision))
       EXPECT_TRUE(agree<Real>(got.at(result), want, 50))
-          << example.operation.cost->info().name << ": " << result;
+          << example.operation.cost.value_or(Cost("kl")).info().name << ": " << result;
   }
 
   const std::vector<std::string> both_sides{"mean", "cov", "target_mean", "target_cov"};

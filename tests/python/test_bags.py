@@ -1,97 +1,18 @@
 """Bags that the library `rosbags` writes, in each of its three formats."""
 
-import csv
-import io
-import os
+import shutil
 import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
-from rosbags import rosbag1, rosbag2
-from rosbags.typesys import Stores, get_types_from_msg, get_typestore
-from scipy.spatial.transform import Rotation
+from bag_recorder import COMMAND, Recorder, convert, matrix, results
 
 import fusegrad as fg
-
-COMMAND = Path(fg.__file__).parents[2] / "bin/fusegrad"
-
-
-class Recorder:
-    def __init__(self, folder, kind):
-        self.is_ros1 = kind == "ros1"
-        self.path = folder / ("run.bag" if self.is_ros1 else "run")
-        self.store = get_typestore(Stores.ROS1_NOETIC if self.is_ros1 else Stores.ROS2_HUMBLE)
-        if self.is_ros1:
-            definition = "geometry_msgs/TransformStamped[] transforms"
-            self.store.register(get_types_from_msg(definition, "tf2_msgs/msg/TFMessage"))
-            self.writer = rosbag1.Writer(self.path)
-        else:
-            self.writer = rosbag2.Writer(self.path, version=9, storage_plugin=rosbag2.StoragePlugin[kind])
-        self.writer.open()
-        self.connections, self.count = {}, 0
-
-    def make(self, name, *fields):
-        package, _, own = name.rpartition("/")
-        return self.store.types[f"{package or 'geometry_msgs'}/msg/{own}"](*fields)
-
-    def header(self, time, frame):
-        stamp = self.make("builtin_interfaces/Time", int(time), round(time % 1 * 1e9))
-        return self.make("std_msgs/Header", *[0] * self.is_ros1, stamp, frame)
-
-    def write(self, topic, message):
-        kind = message.__msgtype__
-        if topic not in self.connections:
-            self.connections[topic] = self.writer.add_connection(topic, kind, typestore=self.store)
-        serialize = self.store.serialize_ros1 if self.is_ros1 else self.store.serialize_cdr
-        self.count += 1
-        self.writer.write(self.connections[topic], self.count * 10**9, serialize(message, kind))
-
-    def quaternion(self, pose):
-        return self.make("Quaternion", *Rotation.from_euler("xyz", pose[3:]).as_quat())
-
-    def with_cov(self, pose):
-        plain = self.make("Pose", self.make("Point", *pose[:3]), self.quaternion(pose))
-        return self.make("PoseWithCovariance", plain, np.diag([0.04, 0.09, 1, 1, 1, 0.01]).ravel())
-
-    def pose(self, topic, time, frame, pose):
-        self.write(
-            topic, self.make("PoseWithCovarianceStamped", self.header(time, frame), self.with_cov(pose))
-        )
-
-    def odometry(self, topic, time, pose, child="base_link", speed=0):
-        twist = self.make("Twist", self.make("Vector3", speed, 0, 0), self.make("Vector3", 0, 0, 0))
-        twist = self.make("TwistWithCovariance", twist, np.eye(6).ravel())
-        self.write(
-            topic,
-            self.make("nav_msgs/Odometry", self.header(time, "odom"), child, self.with_cov(pose), twist),
-        )
-
-    def fix(self, time, *place, status=0):
-        state = self.make("sensor_msgs/NavSatStatus", status, 1)
-        cov = np.diag([1.0, 4, 9]).ravel()
-        self.write(
-            "/fix", self.make("sensor_msgs/NavSatFix", self.header(time, "gps"), state, *place, cov, 2)
-        )
-
-    def link(self, topic, time, parent, child, pose):
-        rigid = self.make("Transform", self.make("Vector3", *pose[:3]), self.quaternion(pose))
-        one = self.make("TransformStamped", self.header(time, parent), child, rigid)
-        self.write(topic, self.make("tf2_msgs/TFMessage", [one]))
-
-    def close(self):
-        self.writer.close()
-        return self.path
 
 
 @pytest.fixture(params=["ros1", "SQLITE3", "MCAP"])
 def recorder(request, tmp_path):
     return Recorder(tmp_path, request.param)
-
-
-def matrix(pose):
-    return np.block([[Rotation.from_euler("xyz", pose[3:]).as_matrix(), np.c_[pose[:3]]], [np.zeros(3), 1]])
 
 
 def test_topics_become_senders_and_stamps_order_their_messages(recorder):
@@ -124,7 +45,7 @@ def test_fixes_become_east_north_and_up(recorder):
     # At 42° a degree is 111,073 m to the north and 82,851 m to the east, and 200 m up adds 31 ppm.
     assert bag.mean == pytest.approx(np.array([[0, 0, 0], [0, 111.077, 9.999], [82.853, 0, 0]]), abs=1e-3)
     assert bag.cov[1] == pytest.approx(np.diag([1, 4, 9]), abs=1e-4)
-    assert np.diag(bag.cov[2]).tolist() == [1, 4, np.inf]
+    assert np.diag(bag.cov[2]) == pytest.approx([1, 4, np.inf])
 
 
 def test_tf_takes_a_cameras_sightings_to_the_map_through_the_command(recorder, tmp_path):
@@ -136,13 +57,10 @@ def test_tf_takes_a_cameras_sightings_to_the_map_through_the_command(recorder, t
     recorder.pose("/tag", 2, "camera", seen)
     recorder.pose("/amcl", 5, "map", seen)
     path = recorder.close()
-    environment = os.environ | {"PYTHONPATH": str(Path(fg.__file__).parents[1])}
-    arguments = [sys.executable, "-m", "fusegrad.bag", path, "-o", tmp_path / "out", "--object", "/tag==1+1"]
-    said = subprocess.run(arguments, capture_output=True, text=True, check=True, env=environment).stdout
+    arguments = convert(path, tmp_path / "out", "--object", "/tag==1+1")
     assert "'=1+1" in (tmp_path / "out/messages.csv").read_text()
-    table = subprocess.check_output([COMMAND, "transform", *said.split("arguments:")[1].split()], text=True)
     poses = [
-        [float(row[name]) for name in fg.read_bag(path).names] for row in csv.DictReader(io.StringIO(table))
+        [float(row[name]) for name in fg.read_bag(path).names] for row in results("transform", *arguments)
     ]
     on_base = matrix(mount) @ matrix(seen)
     assert matrix(poses[0]) == pytest.approx(
@@ -198,3 +116,100 @@ def test_a_hole_in_one_link_of_tf_is_a_hole_in_the_poses(recorder):
         seen = fg.to_common(fg.read_bag(path))
     assert seen.mean[[0, 2], :2] == pytest.approx(np.array([[4.5, 4.499], [54.5, 54.499]]))
     assert fg.to_common(fg.read_bag(path, max_gap=40)).mean[1, :2] == pytest.approx([29.5, 29.499])
+
+
+def test_a_fix_that_cannot_be_trusted_has_a_reason_and_is_not_the_origin(recorder):
+    recorder.fix(1, 0, 0, 0, cov_type=0)
+    recorder.fix(2, 91, 8, 0)
+    recorder.fix(3, 47, 8, 400)
+    with pytest.warns(fg.SetAsideWarning, match="2 of the rows.*marked as unknown"):
+        bag = fg.read_bag(recorder.close())
+    assert (bag.origin, len(bag.mean)) == ((47, 8, 400), 1)
+    assert [(own.line, own.sender) for own in bag.rejects] == [(1, "/fix"), (2, "/fix")]
+    assert "latitude 91 is beyond" in bag.rejects[1].cause
+
+
+def test_a_bag_with_nothing_usable_says_why(recorder):
+    recorder.fix(1, 47, 8, 0, cov_type=0)
+    with pytest.raises(fg.InputError, match=r"no estimate.*/fix.*marked as unknown"):
+        fg.read_bag(recorder.close())
+
+
+def test_an_orientation_of_zeros_counts_only_where_the_angles_do(recorder):
+    recorder.odometry("/odom", 1, [0] * 6)
+    recorder.odometry("/odom", 2, [1, 2, 3, 0, 0, 0, 0])
+    recorder.variances = [1, 1, 1, 0, 0, 0]
+    recorder.odometry("/odom", 3, [1, 2, 3, 0, 0, 0, 0])
+    path = recorder.close()
+    with pytest.warns(fg.SetAsideWarning, match="2 of the rows.*all zeros"):
+        fg.read_bag(path)
+    with pytest.warns(fg.SetAsideWarning, match="1 of the rows"):
+        assert fg.read_bag(path, zero_is_unmeasured=True).time.tolist() == [1, 3]
+    assert fg.read_bag(path, axes=["x", "y"]).mean.tolist() == [[0, 0], [1, 2], [1, 2]]
+
+
+def test_results_of_fixes_have_latitudes_and_other_tables_share_the_origin(recorder, tmp_path):
+    recorder.fix(1, -33, -70, 500)
+    recorder.fix(2, -33.001, -70, 500)
+    path = recorder.close()
+    arguments = convert(path, tmp_path / "out")
+    assert "--origin=-33.0,-70.0,500.0" in arguments
+    last = results("fuse", *arguments)[-1]
+    assert (float(last["latitude"]), float(last["longitude"])) == pytest.approx((-33.001, -70), abs=1e-9)
+
+    (target := tmp_path / "target.csv").write_text("object,lat,lon,alt\nrobot,-33.001,-70,500\n")
+    bag = fg.read_bag(path)
+    cost = fg.gradients(bag, cost="nll", target=target).cost
+    assert cost == pytest.approx(fg.gradients(bag.mean, bag.cov, cost="nll", target=(bag.mean[1], None)).cost)
+    assert fg.read_bag(path, origin=[-33, -70]).origin == (-33, -70, 0)
+    with pytest.raises(ValueError, match="origin"):
+        fg.read_bag(path, origin=[100, 0, 0])
+
+
+def test_a_stamp_of_0_in_simulated_time_is_the_oldest(recorder):
+    recorder.count = 1_700_000_000
+    for time in 0, 2:
+        recorder.link("/tf", time, "map", "odom", [10 * time, 0, 0, 0, 0, 0])
+    for time in 0, 1:
+        recorder.odometry("/odom", time, [0] * 6)
+    recorder.pose("/unstamped", 0, "map", [0] * 6)
+    recorder.pose("/unstamped", 1_700_000_006, "map", [0] * 6)
+    bag = fg.read_bag(recorder.close())
+    assert bag.time.tolist() == [0, 1, 1_700_000_005, 1_700_000_006]
+    assert fg.to_common(bag).mean[:2, 0] == pytest.approx([0, 10])
+
+
+def record_a_long_run(recorder):
+    for step in range(300):
+        recorder.odometry("/odom", 1 + step, [step, 0, 0, 0, 0, 0])
+    path = recorder.close()
+    return path, path if path.is_file() else next(own for own in path.iterdir() if own.suffix != ".yaml")
+
+
+def test_a_bag_that_was_cut_short_gets_advice(recorder):
+    path, data = record_a_long_run(recorder)
+    advice = {".bag": "rosbag reindex", ".db3": "sqlite3 ", ".mcap": "mcap recover"}[data.suffix]
+    whole = data.read_bytes()
+    for share in 0.001, 0.1, 0.5, 0.97:
+        data.write_bytes(whole[: int(share * len(whole))])
+        for given in path, data:
+            with pytest.raises(fg.InputError, match=f"cut short.*{advice}"):
+                fg.read_bag(given)
+    if path.is_dir():
+        (path / "metadata.yaml").unlink()
+        with pytest.raises(fg.InputError, match=f"ros2 bag reindex.*{advice}"):
+            fg.read_bag(path)
+    data.write_text("x,y\n1,2\n")
+    with pytest.raises(fg.InputError) as raised:
+        fg.read_bag(data)
+    assert "cut short" not in str(raised.value)
+
+
+@pytest.mark.skipif(not shutil.which("sqlite3"), reason="needs the command sqlite3")
+def test_the_advice_for_sqlite_recovers_the_first_messages(tmp_path):
+    path, data = record_a_long_run(Recorder(tmp_path, "SQLITE3"))
+    data.write_bytes(data.read_bytes()[: data.stat().st_size // 2])
+    with pytest.raises(fg.InputError) as raised:
+        fg.read_bag(path)
+    subprocess.run(["sh", "-c", str(raised.value).split("`")[1]], cwd=tmp_path, capture_output=True)
+    assert fg.read_bag(tmp_path / "recovered.db3").mean[:100, 0].tolist() == [*range(100)]

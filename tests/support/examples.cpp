@@ -48,19 +48,31 @@ std::size_t size_of(const std::vector<std::size_t>& shape) {
   return std::reduce(shape.begin(), shape.end(), std::size_t{1}, std::multiplies());
 }
 
+/// Such an example has a lever or arms too.
+bool starts_with_an_angle(const Operation& operation) {
+  return !operation.names.empty() && StateSpace::is_angular(operation.names.front());
+}
+
+std::size_t length_of(Extent extent, const Operation& operation, const ExampleSizes& sizes) {
+  const bool is_spatial =
+      std::ranges::count(operation.names, "elevation") > 0 || StateSpace(operation.names).orientation();
+  switch (extent) {
+    case Extent::d: return sizes.d;
+    case Extent::k: return sizes.k;
+    case Extent::arm: return 3;
+    case Extent::model: return operation.correct.parameters.size() + operation.motion.parameters.size();
+    case Extent::frame: return kernels::kFrameSize;
+    case Extent::densities: return operation.names.empty() && sizes.k % 2 == 0 ? sizes.d : 1;
+    default: return is_spatial ? 6 : 3;
+  }
+}
+
 std::vector<std::size_t> shape_of(const Operation& operation, const Port& port, bool shared,
                                   const ExampleSizes& sizes) {
   std::vector<std::size_t> shape;
   if (!shared) shape = leading_axes(port.gradient_rows, sizes);
-  const bool is_spatial = std::ranges::count(operation.names, "elevation") > 0;
   for (const Extent extent : {port.height, port.width}) {
-    if (extent == Extent::d || extent == Extent::k) shape.push_back(extent == Extent::d ? sizes.d : sizes.k);
-    if (extent == Extent::pose || extent == Extent::mount) shape.push_back(is_spatial ? 6 : 3);
-    if (extent == Extent::model)
-      shape.push_back(operation.correct.parameters.size() + operation.motion.parameters.size());
-    if (extent == Extent::frame) shape.push_back(kernels::kFrameSize);
-    if (extent == Extent::densities)
-      shape.push_back(operation.names.empty() && sizes.k % 2 == 0 ? sizes.d : 1);
+    if (extent != Extent::none && extent != Extent::p) shape.push_back(length_of(extent, operation, sizes));
   }
   return shape;
 }
@@ -96,6 +108,9 @@ bool has_array(const Operation& operation, const Port& port) {
   if (port.name == "correct_params") return !operation.correct.parameters.empty();
   if (port.name == "motion_params") return !operation.motion.parameters.empty();
   if (port.name == "frame") return !operation.motion.measure.empty();
+  if (port.name == "lever") return starts_with_an_angle(operation);
+  if (port.name == "arm")
+    return starts_with_an_angle(operation) && std::ranges::count(operation.names, "x") > 0;
   if (operation.name == "track") {
     const bool is_of_a_motion = port.name == "time" || port.name == "process_noise";
     const bool is_own = port.role == PortRole::input && port.rows != Per::member;
@@ -159,21 +174,28 @@ std::map<std::string, Operation> with_names_or_motion() {
   extended.motion.initial = {{"vx", 0.5}};
   Operation smoothed = extended;
   smoothed.motion.smooth = true;
-  return {{"to_common with a model", corrected},
-          {"predict with a model", swinging},
-          {"track with models", extended},
-          {"track with models, smoothed", smoothed},
-          {"to_common", {.name = "to_common", .names = {"range", "bearing", "yaw", "vx", "vy"}}},
-          {"to_common in space",
-           {.name = "to_common",
-            .names = {"range", "bearing", "elevation", "roll", "pitch", "yaw", "vx", "vy", "vz"}}},
-          {"predict", moving("predict", "random-walk", {})},
-          {"predict with rates", moving("predict", "constant-acceleration", {"x", "vx", "ax"})},
-          {"track", moving("track", "constant-velocity", {})},
-          {"track, smoothed", moving("track", "constant-velocity", {}, true)},
-          {"track with rates", moving("track", "constant-acceleration", {"x", "vx", "yaw"}, true)},
-          {"track of one's own", moving("track", "", {})},
-          {"track of one's own, smoothed", moving("track", "", {}, true)}};
+  const std::vector<std::string> pose{"rx", "ry", "rz", "x", "y", "z"};
+  return {
+      {"to_common with a lever", {.name = "to_common", .names = pose}},
+      {"fuse of poses", {.name = "fuse", .fusion = Rule::information, .names = pose}},
+      {"through of poses",
+       {.name = "through", .cost = Cost("kl"), .fusion = Rule::information, .names = pose}},
+      {"track of poses", moving("track", "constant-velocity", {"roll", "pitch", "yaw", "x", "y", "z"}, true)},
+      {"to_common with a model", corrected},
+      {"predict with a model", swinging},
+      {"track with models", extended},
+      {"track with models, smoothed", smoothed},
+      {"to_common", {.name = "to_common", .names = {"range", "bearing", "yaw", "vx", "vy"}}},
+      {"to_common in space",
+       {.name = "to_common",
+        .names = {"range", "bearing", "elevation", "roll", "pitch", "yaw", "vx", "vy", "vz"}}},
+      {"predict", moving("predict", "random-walk", {})},
+      {"predict with rates", moving("predict", "constant-acceleration", {"x", "vx", "ax"})},
+      {"track", moving("track", "constant-velocity", {})},
+      {"track, smoothed", moving("track", "constant-velocity", {}, true)},
+      {"track with rates", moving("track", "constant-acceleration", {"x", "vx", "yaw"}, true)},
+      {"track of one's own", moving("track", "", {})},
+      {"track of one's own, smoothed", moving("track", "", {}, true)}};
 }
 
 }  // namespace
@@ -186,6 +208,7 @@ std::vector<std::string> with_optional_outputs(const Operation& operation, std::
 }
 
 bool Example::suits(const Operation& operation, int dim) {
+  if (starts_with_an_angle(operation)) return dim == 3 || dim == 6;
   if (!operation.motion.measure.empty()) return dim == 2 || dim == 3;
   if (!(operation.correct.models.empty() && operation.motion.parameters.empty()) && dim > kMaxStateDim)
     return false;

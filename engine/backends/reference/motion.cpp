@@ -8,7 +8,9 @@
 
 #include "engine/backends/reference/item.hpp"
 #include "engine/backends/reference/model.hpp"
+#include "engine/backends/reference/space.hpp"
 #include "engine/memory/process.hpp"
+#include "kernels/ops/motion/turning.hpp"
 
 namespace fusegrad::engine::reference {
 namespace {
@@ -43,8 +45,24 @@ struct Dynamics {
   Traced drive{};                             ///< W, with the densities on the highest derivatives
   const kernels::ModelTape* model = nullptr;  ///< It replaces F once the state is known.
   Traced parameters{};
+  const kernels::FrameAxes* turns = nullptr;  ///< A rotation changes F too.
+
+  [[nodiscard]] TracedGaussian turned(const TracedGaussian& state) {
+    const std::array at{turns->angles, turns->vectors[kernels::FrameAxes::kSpin],
+                        turns->vectors[kernels::FrameAxes::kSpin + 1]};
+    const Traced first = gap.recording->add(Matrix::Identity(3, 1));
+    const auto results = traced<4>(kernels::TurnOn{}, {part_of(state.mean, at[0]), part_of(state.mean, at[1]),
+                                                       part_of(state.mean, at[2]), first * gap});
+    const Traced mean = with_part(f * state.mean, at[0], results[0]);
+    const Eigen::Index k = mean.value().rows();
+    f = with_part(
+        f, at[0],
+        rows_of(&results[1], at[0], k) + rows_of(&results[4], at[1], k) + rows_of(&results[7], at[2], k));
+    return {mean, sandwich(f, state.cov) + q};
+  }
 
   [[nodiscard]] TracedGaussian operator()(const TracedGaussian& state) {
+    if (turns != nullptr) return turned(state);
     if (model == nullptr) return {f * state.mean, sandwich(f, state.cov) + q};
     Axes all(model->outputs);
     std::iota(all.begin(), all.end(), 0);
@@ -165,6 +183,7 @@ class TrackRun {
     if (job_.values.transition.data == nullptr) {
       Dynamics moves = kinematics(recording, job_.motion, k_, message.gap.value_or(0), densities_);
       moves.model = job_.models.motion;
+      if (job_.turns) moves.turns = job_.state_axes;
       moves.parameters = recording.add(parameters_);
       return moves;
     }
@@ -183,10 +202,40 @@ class TrackRun {
     std::optional<TracedGaussian> seen{};
     Traced h{};
     Traced frame{};
+    Traced arm{};
     Traced parameters{};
     std::optional<Traced> cost{};
     Number distance = 0;
   };
+
+  /// A mean after a step, which turns its orientation.
+  [[nodiscard]] Traced stepped(Traced mean, Traced step) const {
+    if (!job_.turns) return mean + step;
+    const kernels::Triple& at = job_.state_axes->angles;
+    return with_part(mean + step, at,
+                     traced<2>(kernels::Settle{}, {part_of(mean + step, at), part_of(mean, at)})[0]);
+  }
+
+  /// What a state with an orientation should look like, on all of a message's axes.
+  [[nodiscard]] TracedModel sight(const FilterStep& step, Traced seen, const Axes& measured) const {
+    Recording& recording = *seen.recording;
+    const kernels::FrameAxes& own = *job_.message_axes;
+    const kernels::Triple& at = job_.state_axes->angles;
+    const Traced orientation = part_of(step.after.mean, at);
+    TracedModel expected{step.h * step.after.mean, step.h};
+    if (job_.turns) {
+      Matrix lacking = Matrix::Zero(3, 1);
+      for (const int axis : own.angles.axis) lacking(0) += std::ranges::count(measured, axis) == 0 ? 1 : 0;
+      const Traced given = part_of(seen, own.angles);
+      const auto results = traced<3>(kernels::Difference{}, {given, orientation, recording.add(lacking)});
+      expected = {with_part(expected.value, own.angles, given - results[0]),
+                  with_part(expected.jacobian, own.angles, rows_of(&results[1], at, k_))};
+    }
+    const auto reach = traced<2>(kernels::Reach{job_.state_axes->chart}, {orientation, step.arm});
+    const Traced to_position = transpose(picking(recording, own.vectors[0], d_));
+    return {expected.value + to_position * reach[0],
+            expected.jacobian + to_position * rows_of(&reach[1], at, k_)};
+  }
 
   FilterStep filtering(Recording& recording, const Message& message, const Gaussian& before) const {
     const bool from_message = message.starts && job_.starts_with != nullptr;
@@ -203,6 +252,8 @@ class TrackRun {
     step.frame =
         recording.add(has_frame ? read<double>(job_.values.frame, message.row, kernels::kFrameSize, 1)
                                 : Matrix::Zero(kernels::kFrameSize, 1));
+    const bool has_arm = job_.values.arm.data != nullptr;
+    step.arm = recording.add(has_arm ? read<double>(job_.values.arm, message.row, 3, 1) : Matrix::Zero(3, 1));
     step.parameters = recording.add(parameters_);
     const TracedGaussian& seen = step.seen.emplace(recording, given);
     if (axes.empty() && !from_message) return step;
@@ -216,10 +267,18 @@ class TrackRun {
           transpose(h) * measured.mean +
               lacked * recording.add(read<double>({const_cast<double*>(job_.initial_mean)}, 0, k_, 1)),
           sandwich(transpose(h), measured.cov) + job_.initial_variance * lacked};
+      if (!has_arm) return step;
+      const Traced position = picking(recording, job_.state_axes->vectors[0], k_);
+      step.after.cov =
+          step.after.cov + scaled(transpose(step.arm) * step.arm, transpose(position) * position);
       return step;
     }
     if (job_.models.measure != nullptr)
       expected = run_model(*job_.models.measure, step.after.mean, step.frame, step.parameters, axes);
+    if (job_.state_axes != nullptr) {
+      const auto [value, jacobian] = sight(step, seen.mean, axes);
+      expected = {pick * value, pick * jacobian};
+    }
     Matrix turns = measured.mean.value() - expected.value.value();
     for (Eigen::Index i = 0; const Eigen::Index axis : axes) {
       turns(i, 0) =
@@ -235,7 +294,7 @@ class TrackRun {
     step.cost = 0.5L * (distance + log_det(c, kDouble) + recording.add(number(volume)));
     // Joseph's form is stationary in the gain, which it may therefore take as a constant.
     const Traced fixed = recording.add(gain.value());
-    step.after = {step.after.mean + gain * error,
+    step.after = {stepped(step.after.mean, gain * error),
                   sandwich(identity - fixed * h, step.after.cov) + sandwich(fixed, measured.cov)};
     return step;
   }
@@ -331,11 +390,17 @@ class TrackRun {
     }
     const Traced gain = own.cov * transpose(moves.f) * inverse(predicted.cov + recording.add(more), kDouble);
     const Traced kept = recording.add(Matrix::Identity(k_, k_)) - gain * moves.f;
+    Traced error = next.mean - predicted.mean;
+    if (job_.turns) {
+      const kernels::Triple& turn = job_.state_axes->angles;
+      const std::array ends{part_of(next.mean, turn), part_of(predicted.mean, turn),
+                            recording.add(Matrix::Zero(3, 1))};
+      error = with_part(error, turn, traced(kernels::Difference{}, ends)[0]);
+    }
     return {own,
             next,
             moves,
-            {own.mean + gain * (next.mean - predicted.mean),
-             sandwich(kept, own.cov) + sandwich(gain, moves.q + next.cov)}};
+            {stepped(own.mean, gain * error), sandwich(kept, own.cov) + sandwich(gain, moves.q + next.cov)}};
   }
 
   void collect(const Dynamics& moves, Message& message) {
@@ -396,6 +461,7 @@ class TrackRun {
       write(out.cov, message.row, step.seen->gradient().cov);
       write(out.matrix, message.row, step.h.gradient());
       write(out.frame, message.row, step.frame.gradient());
+      write(out.arm, message.row, step.arm.gradient());
       grad_parameters_ += step.parameters.gradient();
     }
     write(out.process_noise, group_, grad_densities_);
@@ -436,6 +502,7 @@ void predict(const Item& x) {
   const TracedGaussian state(recording, given);
   Dynamics moves = kinematics(recording, x.job.motion, x.job.sizes.d(), gap, densities);
   moves.model = x.job.models.motion;
+  moves.turns = x.job.frame;
   moves.parameters = recording.add(x.input("motion_params"));
   const TracedGaussian moved = moves(state);
   const Matrix bound = times(moves.f.value().cwiseAbs(), given.cov.diagonal().cwiseSqrt());

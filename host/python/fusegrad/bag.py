@@ -11,6 +11,7 @@ import numpy as np
 
 from . import _core
 from ._ros.bags import Bag, read_bag
+from ._ros.samples import EAST_NORTH_UP
 
 
 def as_cell(text: str) -> str:
@@ -42,11 +43,14 @@ def write_tables(bag: Bag, folder: Path) -> list[str]:
         ),
     )
     arguments = [str(folder / "messages.csv")]
-    if bag.mount is not None:
+    if parts := {name: own for name, own in (("mount", bag.mount), ("lever", bag.lever)) if own is not None}:
         write_table(
             folder / "senders.csv",
-            ["sender", *(f"mount_{i}" for i in range(bag.mount.shape[1]))],
-            ([sender, *row.tolist()] for sender, row in zip(senders, bag.mount, strict=True)),
+            ["sender", *(f"{name}_{i}" for name, own in parts.items() for i in range(own.shape[1]))],
+            (
+                [sender, *row]
+                for sender, row in zip(senders, np.hstack([*parts.values()]).tolist(), strict=True)
+            ),
         )
         arguments += ["--senders", str(folder / "senders.csv")]
     if bag.pose_rows:
@@ -57,6 +61,11 @@ def write_tables(bag: Bag, folder: Path) -> list[str]:
         )
         arguments += ["--poses", str(folder / "poses.csv")]
         arguments += [] if bag.max_gap is None else ["--max-gap", str(bag.max_gap)]
+    if bag.origin and bag.common_frame == EAST_NORTH_UP:
+        arguments.append("--origin={},{},{}".format(*bag.origin))
+    if bag.truth:
+        rows = zip(*(column.tolist() for column in bag.truth.values()), strict=True)
+        write_table(folder / "truth.csv", [*bag.truth], ([as_cell(about), *rest] for about, *rest in rows))
     return arguments
 
 
@@ -94,9 +103,17 @@ def main() -> None:
         metavar="TOPIC=NAME",
         help="what a topic is about",
     )
+    flags.add_argument(
+        "--truth",
+        type=words,
+        action="extend",
+        default=[],
+        metavar="TOPIC,...",
+        help="write these topics' poses to truth.csv, and not as messages",
+    )
     flags.add_argument("--frame", help="the common frame (default: the root of tf's tree)")
     flags.add_argument(
-        "--origin", type=place, metavar="LAT,LON,HEIGHT", help="of the fixes (default: the first)"
+        "--origin", type=place, metavar="LAT,LON,HEIGHT", help="of the fixes (default: the first usable one)"
     )
     flags.add_argument(
         "--as-is",
@@ -124,6 +141,8 @@ def main() -> None:
     )
     if bag.origin:
         print("The fixes' origin is {},{},{}.".format(*bag.origin))
+    if bag.truth:
+        print(f"{len(bag.truth['time'])} true poses are in {folder / 'truth.csv'}, for --truth or --target.")
     print("Give fusegrad these arguments:", *arguments)
 
 

@@ -43,6 +43,15 @@ def _surveyed(partition: pd.DataFrame, fact: str, task: str, keywords: dict[str,
     return pd.Series([TableJob(task, keywords).survey(frame_of(partition))[fact]])
 
 
+def _first_fix(messages: dd.DataFrame, task: str, keywords: dict[str, Any]) -> Any:
+    """Returns the origin that one process would take, so that every partition has it."""
+    for partition in messages.partitions:
+        origin = partition.map_partitions(_surveyed, "origin", task, keywords, meta=(None, object)).compute()
+        if origin.iloc[0] is not None:
+            return origin.iloc[0]
+    return 0, 0, 0
+
+
 def _on_partition(
     partition: pd.DataFrame, until: float | None, has_listed_sender: bool, task: str, keywords: dict[str, Any]
 ) -> pd.DataFrame:
@@ -72,9 +81,11 @@ def _run(task: str, messages: dd.DataFrame, keywords: dict[str, Any]) -> dd.Data
     if messages.index.name is not None and messages.index.name not in messages.columns:
         messages = messages.reset_index()
     empty = _numbered(messages._meta)
-    # The empty frame gives the columns of the results, and raises now for any wrong keyword.
-    meta = _on_partition(empty, None, True, task, keywords)
+    # The empty frame raises now for any wrong keyword, and gives the columns of the results.
     survey = TableJob(task, keywords).survey(frame_of(empty))
+    if survey["origin"] is None and "x" in survey["header"][len(empty.columns) :]:  # It comes from a fix.
+        keywords = keywords | {"origin": _first_fix(messages, task, keywords)}
+    meta = _on_partition(empty, None, True, task, keywords)
     until = None
     if keywords.get("every") is not None and task != "track":
         until = messages.map_partitions(_surveyed, "last_time", task, keywords, meta=(None, float)).max()

@@ -22,8 +22,10 @@ class Array<Batched<Real>, Dim, Shape> {
   using Lane = Batched<Real>;
 
  public:
+  // NOLINTBEGIN(modernize-pass-by-value): a batch has nothing to move
   explicit Array(Dim dim, const Entries& entries = {}) : dim_(dim), entries_(entries) {}
   Array(Dim dim, const Lane& entries) : dim_(dim), entries_(entries) {}
+  // NOLINTEND(modernize-pass-by-value)
 
   [[nodiscard]] Dim dim() const { return dim_; }
   static constexpr int size() { return 1; }

@@ -133,7 +133,7 @@ __global__ void __launch_bounds__(tuning::kThreadsInTeamsOf32)
     factorise_blocks(const __grid_constant__ GridArguments arguments) {
   const auto& work = arguments.kernel<BlockFactorisation>();
   const std::size_t item = std::size_t{blockIdx.x} * blockDim.y + threadIdx.y;
-  if (item >= static_cast<std::size_t>(work.count)) return;
+  if (const std::size_t count = work.count; item >= count) return;
   const BlockTeam dim(work.dim);
   const int me = BlockTeam::me();
   double* block = work.a.first + item * work.a.stride;

@@ -5,9 +5,17 @@
 
 namespace fusegrad::kernels {
 
+/// From a pose's angles and a rotation vector, to the rotation vector outside that pose's frame.
+struct TurnVector {
+  template <class T>
+  FUSEGRAD_NOINLINE Vectors<T, 1> operator()(const Vectors<T, 2>& given) const {
+    return {log_of(rotation_at(Chart::angles, given[0]) * exp_of(given[1]))};
+  }
+};
+
 /// Takes an estimate out of the frame that a pose describes: (x, y, yaw), or (x, y, z, roll, pitch, yaw).
 ///
-/// The position is rotated and shifted, its rate and acceleration are rotated, and the orientation is
+/// The position is rotated and shifted, every rate and acceleration is rotated, and the orientation is
 /// composed. With the Jacobians J by the estimate and Jₚ by the pose, the covariance becomes J S Jᵀ + Jₚ Σ
 /// Jₚᵀ.
 template <class Lane, class Dim, class PoseDim>
@@ -23,15 +31,13 @@ class PoseStep {
         given_(given),
         taken_(taken),
         uncertain_(uncertain),
-        planar_(pose.mean.dim() == 3),
-        shift_(planar_ ? Triple{{0, 1, -1}} : Triple{{0, 1, 2}}),
-        turn_(planar_ ? Triple{{-1, -1, 2}} : Triple{{3, 4, 5}}),
-        rotation_(part(pose.mean, turn_)),
+        parts_(pose.mean.dim()),
+        rotation_(part(pose.mean, parts_.turn)),
         mean_(given.mean),
         by_estimate_(placing<Lane>(nullptr, given.cov.dim(), given.cov.dim())),
         by_pose_({given.cov.dim(), pose.cov.dim()}, Lane{}) {
     if (!taken) return;
-    for (int level = 0; level < 3; ++level) {
+    for (int level = 0; level < kLevels; ++level) {
       if (vector(level).exists()) move_vector(level);
     }
     if (axes.angles.exists()) compose_orientation();
@@ -39,9 +45,10 @@ class PoseStep {
 
   /// Axes that turn together must all be measured, or none of them. A pose of zeros turns nothing.
   [[nodiscard]] FUSEGRAD_NOINLINE Lane status(const Vector<Mask<Lane>, Dim>& measured) const {
-    Mask<Lane> whole = all_or_none<Lane>(measured, planar_ ? Triple() : axes_.angles, 3);
-    for (int level = 0; level < 3; ++level)
-      whole = whole && all_or_none<Lane>(measured, vector(level), planar_ ? 2 : 3);
+    Mask<Lane> whole =
+        all_or_none<Lane>(measured, parts_.planar && !is_vector() ? Triple() : axes_.angles, 3);
+    for (int level = 0; level < kLevels; ++level)
+      whole = whole && all_or_none<Lane>(measured, vector(level), parts_.planar ? 2 : 3);
     const auto pose = narrow<Lane>(pose_.mean);
     const Mask<Lane> idle = dot(pose, pose) + trace(pose_.cov) == Lane{};
     return fault_unless<Lane>(whole || idle, Status::dimension_mismatch);
@@ -59,12 +66,12 @@ class PoseStep {
   FUSEGRAD_NOINLINE Gaussian<Lane, PoseDim> pull_back(Gaussian<Lane, Dim>& loss) const {
     Slopes slopes(*this, loss.cov);
     Gaussian<Lane, PoseDim> at_pose{{pose_.mean.dim(), T{}}, sandwich(transposed(by_pose_), loss.cov)};
-    set_part(at_pose.mean, shift_, part(loss.mean, vector(0)));
-    for (int level = 0; level < 3; ++level) {
+    set_part(at_pose.mean, parts_.shift, part(loss.mean, vector(0)));
+    for (int level = 0; level < kLevels; ++level) {
       if (vector(level).exists()) pull_back_vector(vector(level), loss.mean, slopes);
     }
     if (axes_.angles.exists()) pull_back_orientation(loss.mean, slopes);
-    set_part(at_pose.mean, turn_,
+    set_part(at_pose.mean, parts_.turn,
              slopes.angles + times(transpose(rotation_.axes), slopes.torque) +
                  pull_back_axes(rotation_.axes, slopes.axes));
     loss.cov = sandwich(transposed(by_estimate_), loss.cov);
@@ -72,6 +79,17 @@ class PoseStep {
   }
 
  private:
+  /// At a fixed size there are no rotation vectors, and no rates of orientations.
+  static constexpr int kLevels = Dim::kFixed ? FrameAxes::kSpin : 5;
+
+  [[nodiscard]] FUSEGRAD_KERNEL bool is_vector() const {
+    return !Dim::kFixed && axes_.chart == Chart::vector;
+  }
+
+  [[nodiscard]] FUSEGRAD_KERNEL Vectors<T, 2> turn_inputs() const {
+    return {part(pose_.mean, parts_.turn), part(given_.mean, axes_.angles)};
+  }
+
   /// A loss's gradients at the Jacobians, and what they add up to at the pose's rotation.
   struct Slopes {
     /// As an aggregate, GCC would clear the matrices' whole capacity.
@@ -86,10 +104,10 @@ class PoseStep {
     Matrix3<T> axes{};
   };
 
-  /// The position, rate or acceleration. A planar pose leaves z alone.
+  /// The position, or a rate or an acceleration. A planar pose leaves z alone.
   [[nodiscard]] FUSEGRAD_KERNEL Triple vector(int level) const {
     Triple at = axes_.vectors[level];
-    if (planar_) at.axis[2] = -1;
+    if (parts_.planar) at.axis[2] = -1;
     return at;
   }
 
@@ -101,15 +119,15 @@ class PoseStep {
     const Triple at = vector(level);
     const Vector3<T> v = rotated(at);
     const Matrix3<T>& e = rotation_.axes;
-    set_part(mean_, at, level == 0 ? v + part(pose_.mean, shift_) : v);
+    set_part(mean_, at, level == 0 ? v + part(pose_.mean, parts_.shift) : v);
     set_block(by_estimate_, at, at, rotation_.matrix);
-    set_block(by_pose_, at, turn_, {cross(e[0], v), cross(e[1], v), cross(e[2], v)});
-    if (level == 0) set_block(by_pose_, at, shift_, identity3<T>());
+    set_block(by_pose_, at, parts_.turn, {cross(e[0], v), cross(e[1], v), cross(e[2], v)});
+    if (level == 0) set_block(by_pose_, at, parts_.shift, identity3<T>());
   }
 
   FUSEGRAD_NOINLINE void pull_back_vector(const Triple& at, Vector<T, Dim>& grad_mean, Slopes& slopes) const {
     const Vector3<T> v = rotated(at);
-    const Matrix3<T> grad_turn = block(slopes.by_pose, at, turn_);
+    const Matrix3<T> grad_turn = block(slopes.by_pose, at, parts_.turn);
     const Vector3<T> grad_v = part(grad_mean, at) + torque(grad_turn, rotation_.axes);
     set_part(grad_mean, at, times(transpose(rotation_.matrix), grad_v));
     slopes.torque =
@@ -122,9 +140,15 @@ class PoseStep {
   /// pose's and the given one.
   FUSEGRAD_NOINLINE void compose_orientation() {
     const Triple& at = axes_.angles;
-    if (planar_) {
-      set_part(mean_, at, part(mean_, at) + part(pose_.mean, turn_));
-      set_block(by_pose_, at, turn_, identity3<T>());
+    if (is_vector()) {
+      set_part(mean_, at, on_lanes(TurnVector{}, turn_inputs())[0]);
+      set_block(by_estimate_, at, at, rotation_.matrix);
+      set_block(by_pose_, at, parts_.turn, rotation_.axes);
+      return;
+    }
+    if (parts_.planar) {
+      set_part(mean_, at, part(mean_, at) + part(pose_.mean, parts_.turn));
+      set_block(by_pose_, at, parts_.turn, identity3<T>());
       return;
     }
     const Rotation<T> own(part(given_.mean, at));
@@ -132,12 +156,20 @@ class PoseStep {
     const Matrix3<T> to_angles = inverse(Rotation<T>(angles).axes);
     set_part(mean_, at, angles);
     set_block(by_estimate_, at, at, times(to_angles, times(rotation_.matrix, own.axes)));
-    set_block(by_pose_, at, turn_, times(to_angles, rotation_.axes));
+    set_block(by_pose_, at, parts_.turn, times(to_angles, rotation_.axes));
   }
 
   FUSEGRAD_NOINLINE void pull_back_orientation(Vector<T, Dim>& grad_mean, Slopes& slopes) const {
     const Triple& at = axes_.angles;
-    if (planar_) {
+    if (is_vector()) {
+      const auto found = pull_back_on_lanes(TurnVector{}, turn_inputs(), Vectors<T, 1>{part(grad_mean, at)});
+      set_part(grad_mean, at, found[1]);
+      slopes.angles = found[0];
+      slopes.torque = slopes.torque + torque(rotation_.matrix, block(slopes.by_estimate, at, at));
+      slopes.axes = slopes.axes + block(slopes.by_pose, at, parts_.turn);
+      return;
+    }
+    if (parts_.planar) {
       slopes.angles = part(grad_mean, at);
       return;
     }
@@ -145,9 +177,9 @@ class PoseStep {
     const Matrix3<T> own_axes = times(rotation_.matrix, Rotation<T>(part(given_.mean, at)).axes);
     const Matrix3<T> from_angles = transpose(inverse(new_axes));
     const Matrix3<T> j_t = transpose(block(by_estimate_, at, at));
-    const Matrix3<T> j_pose_t = transpose(block(by_pose_, at, turn_));
+    const Matrix3<T> j_pose_t = transpose(block(by_pose_, at, parts_.turn));
     const Matrix3<T> grad_own = times(from_angles, block(slopes.by_estimate, at, at));
-    const Matrix3<T> grad_pose = times(from_angles, block(slopes.by_pose, at, turn_));
+    const Matrix3<T> grad_pose = times(from_angles, block(slopes.by_pose, at, parts_.turn));
     const Vector3<T> grad_angles =
         part(grad_mean, at) +
         constant<T>(-1) * pull_back_axes(new_axes, times(grad_own, j_t) + times(grad_pose, j_pose_t));
@@ -162,9 +194,7 @@ class PoseStep {
   const Gaussian<Lane, Dim>& given_;
   bool taken_;
   bool uncertain_;
-  bool planar_;
-  Triple shift_;  ///< Among the pose's numbers
-  Triple turn_;
+  PoseParts parts_;
   Rotation<T> rotation_;
   Vector<T, Dim> mean_;
   Square<Lane, Dim> by_estimate_;

@@ -6,6 +6,7 @@
 #include "kernels/linalg/variances.hpp"
 #include "kernels/ops/frames/correction.hpp"
 #include "kernels/ops/frames/frame.hpp"
+#include "kernels/ops/frames/lever.hpp"
 #include "kernels/ops/frames/pose.hpp"
 #include "kernels/patterns/map.hpp"
 
@@ -16,9 +17,17 @@ constexpr Port of_sender(std::string_view name, Form form, Absent absent, auto..
   return takes(name, form, extents...).or_else(absent).picked_by("sender");
 }
 
+/// From a rotation vector and a bias, to that rotation less the bias.
+struct UndoBias {
+  template <class T>
+  FUSEGRAD_NOINLINE Vectors<T, 1> operator()(const Vectors<T, 2>& given) const {
+    return {plus(given[0], T(-1) * given[1])};
+  }
+};
+
 /// From a sender's own terms to the common ones: its calibration and its correction, a sighting's conversion,
-/// the sensor's mount and the platform's pose, in that order. A step f turns (m, S) into (f(m), J S Jᵀ), with
-/// J its Jacobian at m.
+/// the sensor's lever and mount and the platform's pose, in that order. A step f turns (m, S) into (f(m), J S
+/// Jᵀ), with J its Jacobian at m.
 ///
 /// Each step calls the next, and pulls back the gradients which that returns. Between the steps, an
 /// unmeasured axis has zeros. `log_det` is the sum of log |det J| over the correction and the conversion.
@@ -37,16 +46,18 @@ struct ToCommon {
       takes("pose", Form::mean, Extent::pose).or_else(Absent::nothing),
       takes("pose_cov", Form::symmetric, Extent::pose).or_else(Absent::nothing),
       of_sender("correct_params", Form::mean, Absent::nothing, Extent::model),
+      of_sender("lever", Form::mean, Absent::nothing, Extent::lever),
       gives("new_mean", Form::mean, kK),
       gives("new_cov", Form::symmetric, kK),
       gives("new_time", Form::float64),
       may_give("new_frame", Form::mean, Extent::frame),
+      may_give("new_arm", Form::mean, Extent::arm),
       may_give("log_det", Form::number),
       gives("status", Form::status)};
 
   /// At a fixed size all calls are inlined, so each way round a step would repeat the code of those that
-  /// follow. There, models have no place, only small sizes have sightings, and a pose that is absent is a
-  /// step not taken.
+  /// follow. There, models and levers have no place, only small sizes have sightings, and a pose that is
+  /// absent is a step not taken.
   template <class Dim>
   static constexpr bool kTakesSightings = !Dim::kFixed || Dim::kCapacity <= 3;
 
@@ -58,8 +69,14 @@ struct ToCommon {
     const Vector<Lane, Dim> zeros(scale.dim(), Lane{});
     x.require(fault_unless<Lane>(on_every_axis(zeros < scale), Status::negative_variance));
     const auto factors = outer(on_each_axis([](Lane factor) { return sqrt(max(Lane{}, factor)); }, scale));
-    const Gaussian<Lane, Dim> calibrated{only_on(measured, given.mean - input<"bias">(x)),
-                                         hadamard(factors, only_on(measured, given.cov))};
+    Gaussian<Lane, Dim> calibrated{only_on(measured, given.mean - input<"bias">(x)),
+                                   hadamard(factors, only_on(measured, given.cov))};
+    const bool turns_bias = !Dim::kFixed && x.job.frame->chart == Chart::vector;
+    if (turns_bias) {
+      set_part(calibrated.mean, x.job.frame->own_angles,
+               on_lanes(UndoBias{}, biased_rotation(x, given.mean, measured))[0]);
+      calibrated.mean = only_on(measured, calibrated.mean);
+    }
     set_output<"new_time">(x, input<"time">(x) - input<"delay">(x));
     clear_frame<Lane>(array_of<"new_frame">(x), x.rows);
 
@@ -72,9 +89,13 @@ struct ToCommon {
     if (!x.job.pulls_back) return;
     const auto grad_mean = only_on(measured, narrow<Lane>(loss.mean));
     const auto grad_cov = only_on(measured, loss.cov);
-    set_gradient<"mean">(x, grad_mean);
+    if (turns_bias) {
+      pull_back_bias(x, biased_rotation(x, given.mean, measured), only_on(measured, loss.mean));
+    } else {
+      set_gradient<"mean">(x, grad_mean);
+      set_gradient<"bias">(x, -1.0F * grad_mean);
+    }
     set_gradient<"cov">(x, hadamard(factors, grad_cov));
-    set_gradient<"bias">(x, -1.0F * grad_mean);
     if (wants<"scale">(x)) {
       const auto reciprocals = on_each_axis([](Lane factor) { return 1 / factor; }, scale);
       const Vector<Lane, Dim> ones(scale.dim(), constant<Lane>(1));
@@ -87,6 +108,26 @@ struct ToCommon {
  private:
   template <class Lane, class Dim>
   using Measured = Vector<Mask<Lane>, Dim>;
+
+  template <class Lane, class Dim>
+  static FUSEGRAD_NOINLINE Vectors<Wide<Lane>, 2> biased_rotation(Item<ToCommon, Lane, Dim>& x,
+                                                                  const Vector<Wide<Lane>, Dim>& mean,
+                                                                  const Measured<Lane, Dim>& measured) {
+    const Triple& at = x.job.frame->own_angles;
+    return {part(only_on(measured, mean), at), part(input<"bias">(x), at)};
+  }
+
+  template <class Lane, class Dim>
+  static FUSEGRAD_NOINLINE void pull_back_bias(Item<ToCommon, Lane, Dim>& x,
+                                               const Vectors<Wide<Lane>, 2>& biased,
+                                               Vector<Wide<Lane>, Dim> gradient) {
+    const Triple& at = x.job.frame->own_angles;
+    const auto found = pull_back_on_lanes(UndoBias{}, biased, Vectors<Wide<Lane>, 1>{part(gradient, at)});
+    set_part(gradient, at, found[0]);
+    set_gradient<"mean">(x, narrow<Lane>(gradient));
+    set_part(gradient, at, Vector3<Wide<Lane>>{} - found[1]);
+    set_gradient<"bias">(x, -1.0F * narrow<Lane>(gradient));
+  }
 
   template <class Lane, class Dim>
   static FUSEGRAD_NOINLINE Gaussian<Lane, Dim> correct(Item<ToCommon, Lane, Dim>& x,
@@ -115,7 +156,7 @@ struct ToCommon {
     const FrameAxes& axes = *x.job.frame;
     if (!kTakesSightings<Dim> || !axes.sighting.exists()) {
       set_output<"log_det">(x, log_det);
-      return mount(x, given, measured);
+      return carry(x, given, measured);
     }
     const Dim common = x.template extent<kK>();
     const Vector<Lane, Dim> ones(measured.dim(), constant<Lane>(1));
@@ -127,9 +168,43 @@ struct ToCommon {
     const SightingStep step(axes, common, given);
     const Mask<Lane> sighted = part(measured, axes.sighting)[0];
     if (has<"log_det">(x)) set_output<"log_det">(x, log_det + select(sighted, step.log_det(), Lane{}));
-    const auto loss = mount(x, step.result(), Vector<Lane, Dim>(common, Lane{}) < counts);
+    const auto loss = carry(x, step.result(), Vector<Lane, Dim>(common, Lane{}) < counts);
     return x.job.pulls_back ? step.pull_back(loss, select(sighted, gradient_at<"log_det">(x), Lane{}))
                             : given;
+  }
+
+  template <class Lane, class Dim>
+  static FUSEGRAD_KERNEL Gaussian<Lane, Dim> carry(Item<ToCommon, Lane, Dim>& x,
+                                                   const Gaussian<Lane, Dim>& given,
+                                                   const Measured<Lane, Dim>& measured) {
+    if constexpr (!Dim::kFixed) {
+      if (has<"lever">(x)) return undo_lever(x, given, measured);
+    }
+    store_arm(x, {});
+    return mount(x, given, measured);
+  }
+
+  template <class Lane, class Dim>
+  static FUSEGRAD_KERNEL void store_arm(Item<ToCommon, Lane, Dim>& x, const Vector3<Wide<Lane>>& arm) {
+    for (int i = 0; has<"new_arm">(x) && i < 3; ++i)
+      scatter<Wide<Lane>>(array_of<"new_arm">(x).template as<double>() + i, x.rows, arm[i], 3);
+  }
+
+  template <class Lane, class Dim>
+  static FUSEGRAD_NOINLINE Gaussian<Lane, Dim> undo_lever(Item<ToCommon, Lane, Dim>& x,
+                                                          const Gaussian<Lane, Dim>& given,
+                                                          const Measured<Lane, Dim>& measured) {
+    const LeverStep step(*x.job.frame, input<"lever">(x), given, measured);
+    x.require(step.status(measured, x.job.passes_arms));
+    store_arm(x, step.arm());
+    auto moved = step.result();
+    moved = {only_on(measured, moved.mean), only_on(measured, moved.cov)};
+    auto loss = mount(x, moved, measured);
+    if (!x.job.pulls_back) return loss;
+    loss = {only_on(measured, loss.mean), only_on(measured, loss.cov)};
+    const auto grad_arm = part(widen(gradient_at<"new_arm">(x)), {{0, 1, 2}});
+    set_gradient<"lever">(x, narrow<Lane>(step.pull_back(loss, grad_arm)));
+    return loss;
   }
 
   /// Reads a pose, or zeros if it is absent, and copies it to the message's frame.

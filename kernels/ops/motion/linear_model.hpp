@@ -73,7 +73,12 @@ class LinearModel {
     const auto variances = diagonal(first.cov);
     const auto known = Vector<Lane, Dim>(k_, Lane{}) < variances;
     first.mean = select(known, first.mean, load_vector<Lane>(job_.initial_mean, 0, link.rows, k_));
-    set_diagonal(first.cov, only_on(known, variances, constant<Lane>(job_.initial_variance)));
+    auto spread = only_on(known, variances, constant<Lane>(job_.initial_variance));
+    if (job_.values.arm.data != nullptr) {  // It may point anywhere.
+      const Vector3<Lane> arm = arm_of<Lane>(job_, link.rows);
+      add_to_part(spread, job_.state_axes->vectors[0], {dot(arm, arm), dot(arm, arm), dot(arm, arm)});
+    }
+    set_diagonal(first.cov, spread);
     state.set_where(lanes, first);
   }
 
@@ -87,14 +92,21 @@ class LinearModel {
       link.h = select_rows(measured, model.jacobian, Square<Lane, Dim>(link.h.dim(), Lane{}));
       message.mean = (seen.mean - model.value) + link.h * state.mean;
     }
+    if (job_.state_axes != nullptr) {
+      link.h = given_matrix(link.rows);
+      message.mean = seen.mean - link.h * state.mean;
+      Sight<Lane, Dim>(job_, link.rows, state.mean, seen).apply(message.mean, link.h);
+      message.mean += link.h * state.mean;
+    }
     if (job_.is_angle != nullptr)
       message.mean = message.mean - whole_turns(message.mean - link.h * state.mean, job_.is_angle);
     return {state, message, link.h};
   }
 
-  static FUSEGRAD_KERNEL void accept(State& state, const KalmanStep<Lane, Dim>& update,
-                                     const Estimate<Lane, Dim>& /*seen*/, Writer<Lane>& /*tape*/) {
-    state = {update.mean, update.cov};
+  FUSEGRAD_KERNEL void accept(State& state, const KalmanStep<Lane, Dim>& update,
+                              const Estimate<Lane, Dim>& /*seen*/, Writer<Lane>& /*tape*/) const {
+    state.mean = job_.turns ? settled(update.mean, state.mean, job_.state_axes->angles) : update.mean;
+    state.cov = update.cov;
   }
 
   FUSEGRAD_NOINLINE void add_loss(State& adjoint, const Rows<Lane>& rows, Mask<Lane> lanes) const {
@@ -141,11 +153,25 @@ class LinearModel {
     hide<Lane>(!step.updates, seen);
 
     const auto update = compare(state, link, seen);
+    Vector3<Lane> past_update{};
+    if (job_.turns)
+      past_update = pull_back_settling(adjoint.mean, update.mean, state.mean, job_.state_axes->angles);
     const Evaluation<Lane, Dim> loss{weight, adjoint.mean, adjoint.cov, no_fault<Lane>()};
     MessageGradients<Lane, Dim> found{{update.grad_z(loss), update.grad_r(loss)}, no_fault<Lane>()};
     if (job_.gradients.matrix.data != nullptr)
       store(job_.gradients.matrix.as<double>(), step.rows, update.grad_h(loss));
-    adjoint = {adjoint.mean - transposed(link.h) * found.seen.mean, update.grad_s(loss)};
+    adjoint.cov = update.grad_s(loss);
+    if (job_.state_axes != nullptr) {
+      auto grad_h = update.grad_h(loss);
+      add_outer(grad_h, found.seen.mean, state.mean);
+      const auto now_measured = measured_axes(diagonal(seen.cov));
+      grad_h = select_rows(now_measured, grad_h, Square<Lane, Dim>(link.h.dim(), Lane{}));
+      adjoint.mean += Sight<Lane, Dim>(job_, step.rows, state.mean, seen)
+                          .pull_back(found.seen.mean, grad_h, given_matrix(step.rows));
+      add_to_part(adjoint.mean, job_.state_axes->angles, past_update);
+    } else {
+      adjoint.mean = adjoint.mean - transposed(link.h) * found.seen.mean;
+    }
     if (job_.models.measure != nullptr) {
       const auto grad_h = select_rows(measured, update.grad_h(loss), Square<Lane, Dim>(link.h.dim(), Lane{}));
       adjoint.mean +=
@@ -159,9 +185,20 @@ class LinearModel {
       const auto picks = given_matrix(step.rows);
       found.seen.set_where(step.starts, {only_on(measured, picks * adjoint.mean),
                                          only_on(measured, sandwich(picks, adjoint.cov))});
+      if (job_.gradients.arm.data != nullptr) pull_back_first_arm(step, adjoint.cov);
     }
     adjoint.set_where(step.starts, zero());
     return found;
+  }
+
+  FUSEGRAD_NOINLINE void pull_back_first_arm(const Step<Lane>& step,
+                                             const Symmetric<Lane, Dim>& grad_cov) const {
+    const auto [x, y, z] = part(diagonal(grad_cov), job_.state_axes->vectors[0]).at;
+    const Vector3<Lane> slope = 2 * (x + y + z) * arm_of<Lane>(job_, step.rows);
+    for (int i = 0; i < 3; ++i) {
+      double* column = job_.gradients.arm.as<double>() + i;
+      scatter(column, step.rows, select(step.starts, slope[i], gather<Lane>(column, step.rows, 3)), 3);
+    }
   }
 
   /// Returns what the change of H and its offset adds to the gradient at the predicted mean x.
@@ -199,13 +236,28 @@ class LinearModel {
     if (out.transition.data != nullptr) store(out.transition.as<double>(), step.rows, grad_f);
     if (out.noise.data != nullptr) store(out.noise.as<double>(), step.rows, grad_q);
     if (job_.values.transition.data != nullptr) return Lane{};
-    const Lane grad_gap =
+    Lane grad_gap =
+        job_.turns ? pull_back_turn(adjoint.mean, step, link.f, before.mean, grad_f, grad_offset) : Lane{};
+    grad_gap +=
         Kinematics(job_.motion, k_, step.gap, inputs_.densities).pull_back(grad_f, grad_q, grad_densities_);
     if (job_.models.motion == nullptr) return grad_gap;
     const auto run = inputs_.motion(step);
     adjoint.mean += pull_back_tangent(run, before.mean, link.f, grad_f, grad_offset);
     add_parameter_gradients(run);
     return grad_gap + run.grad_extra(0);
+  }
+
+  /// As `pull_back_tangent` does, for the orientation's rows.
+  FUSEGRAD_NOINLINE Lane pull_back_turn(Vector<Lane, Dim>& grad_x, const Step<Lane>& step,
+                                        const Square<Lane, Dim>& f, const Vector<Lane, Dim>& x,
+                                        Square<Lane, Dim>& grad_f,
+                                        const Vector<Lane, Dim>& grad_offset) const {
+    const Triple& at = job_.state_axes->angles;
+    Vector<Lane, Dim> against(k_, Lane{});
+    set_part(against, at, Vector3<Lane>{} - part(grad_offset, at));
+    add_outer(grad_f, against, x);
+    grad_x += transposed(f) * against;
+    return Turning<Lane, Dim>(*job_.state_axes, x, step.gap).pull_back(part(grad_offset, at), grad_f, grad_x);
   }
 
   const ScanJob& job_;

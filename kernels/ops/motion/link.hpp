@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernels/linalg/kinematics.hpp"
-#include "kernels/linalg/space.hpp"
+#include "kernels/ops/motion/turning.hpp"
 #include "kernels/patterns/scan/tracks.hpp"
 #include "kernels/tape/model.hpp"
 
@@ -57,7 +57,7 @@ FUSEGRAD_NOINLINE Vector<Lane, Dim> pull_back_tangent(const ModelRun<Lane, Dim>&
 template <class Lane, class Dim>
 struct Link {
   Square<Lane, Dim> f;
-  Vector<Lane, Dim> offset;  ///< b, which only a model has
+  Vector<Lane, Dim> offset;  ///< b, which only a model or a rotation has
   Symmetric<Lane, Dim> q;
   Lane status{};
 
@@ -71,10 +71,17 @@ struct Link {
       const Kinematics motion(job.motion, k, step.gap, inputs.densities);
       f = motion.transition();
       q = motion.noise();
-      if (job.models.motion == nullptr) return;
-      const auto model = inputs.motion(step).forward(x);
-      f = model.jacobian;
-      offset = model.value - f * x;
+      if (job.turns) {
+        offset = f * x;
+        Turning<Lane, Dim>(*job.state_axes, x, step.gap).apply(offset, f);
+      } else if (job.models.motion != nullptr) {
+        const auto model = inputs.motion(step).forward(x);
+        f = model.jacobian;
+        offset = model.value;
+      } else {
+        return;
+      }
+      offset = offset - f * x;
     } else {
       f = load_matrix<Lane>(given.transition.as<double>(), given.transition.stride, step.rows, k, k);
       const auto noise =

@@ -5,6 +5,7 @@
 #include "kernels/linalg/angles.hpp"
 #include "kernels/linalg/kinematics.hpp"
 #include "kernels/linalg/variances.hpp"
+#include "kernels/ops/motion/turning.hpp"
 #include "kernels/patterns/map.hpp"
 #include "kernels/tape/model.hpp"
 
@@ -42,6 +43,7 @@ struct Predict {
     const bool has_model = x.job.models.motion != nullptr;
     auto [mean, f] =
         has_model ? model_at(x, gap).forward(state.mean) : moved(motion.transition(), state.mean);
+    if (x.job.frame != nullptr) Turning<Lane, Dim>(*x.job.frame, state.mean, gap).apply(mean, f);
     x.require(fault_if_nan(nan_unless_finite(f)));
     const auto fs = product(f, state.cov);
     auto cov = product<SymmetricShape>(fs, transposed(f));
@@ -61,6 +63,15 @@ struct Predict {
       set_gradient<"mean">(x, model.backward(state.mean, grad_mean, grad_f));
       x.overflow += model.store_grad_parameters(gradient_array_of<"motion_params">(x), x.rows);
       grad_gap = model.grad_extra(0);
+    } else if (x.job.frame != nullptr) {
+      const Triple& at = x.job.frame->angles;
+      auto plain = widen(grad_mean);
+      set_part(plain, at, {});
+      auto at_mean = transposed(f) * plain;
+      const Turning<Lane, Dim> turning(*x.job.frame, state.mean, gap);
+      grad_gap = narrow<Lane>(turning.pull_back(part(widen(grad_mean), at), grad_f, at_mean));
+      set_gradient<"mean">(x, narrow<Lane>(at_mean));
+      add_outer(grad_f, narrow<Lane>(plain), narrow<Lane>(state.mean));
     } else {
       if (wants<"mean">(x)) set_gradient<"mean">(x, transposed(f) * grad_mean);
       add_outer(grad_f, grad_mean, narrow<Lane>(state.mean));

@@ -14,29 +14,67 @@ class SmoothingStep {
  public:
   using State = Gaussian<Lane, Dim>;
 
-  FUSEGRAD_NOINLINE SmoothingStep(const State& filtered, const Link<Lane, Dim>& link, const State& next)
-      : next_(next),
-        update_(filtered, State{next.mean - link.offset, definite_noise(filtered, link)}, link.f) {}
+  FUSEGRAD_NOINLINE SmoothingStep(const ScanJob& job, const State& filtered, const Link<Lane, Dim>& link,
+                                  const State& next)
+      : turn_(job.turns ? &job.state_axes->angles : nullptr),
+        filtered_(filtered),
+        link_(link),
+        next_(next),
+        update_(filtered, State{measurement(), definite_noise(filtered, link)}, link.f) {}
 
   [[nodiscard]] FUSEGRAD_NOINLINE State result() const {
-    return {update_.mean, update_.cov + sandwich(transposed(update_.gain_t), next_.cov)};
+    return {turn_ != nullptr ? settled(update_.mean, filtered_.mean, *turn_) : update_.mean,
+            update_.cov + sandwich(transposed(update_.gain_t), next_.cov)};
   }
 
   struct Gradients {
     State filtered;
     State next;
     Square<Lane, Dim> f;
+    Vector<Lane, Dim> offset;
     Symmetric<Lane, Dim> q;
   };
 
+  [[nodiscard]] FUSEGRAD_NOINLINE Gradients pull_back(State adjoint) const {
+    if (turn_ == nullptr) return pull_back_update(adjoint);
+    const Vector3<Lane> past_update = pull_back_settling(adjoint.mean, update_.mean, filtered_.mean, *turn_);
+    Gradients found = pull_back_update(adjoint);
+    const Vector3<Lane> at_measurement = part(found.next.mean, *turn_);
+    const auto at_ends = pull_back_on_lanes(Difference{}, ends(), Vectors<Lane, 4>{at_measurement}, 6);
+    Vector<Lane, Dim> at_prediction(adjoint.mean.dim(), Lane{});
+    set_part(at_prediction, *turn_, at_measurement + at_ends[1]);
+    set_part(found.next.mean, *turn_, at_ends[0]);
+    found.offset += at_prediction;
+    add_outer(found.f, at_prediction, filtered_.mean);
+    found.filtered.mean += transposed(link_.f) * at_prediction;
+    add_to_part(found.filtered.mean, *turn_, past_update);
+    return found;
+  }
+
+ private:
+  /// The next orientation, and the predicted one.
+  [[nodiscard]] FUSEGRAD_NOINLINE Vectors<Lane, 3> ends() const {
+    return {part(next_.mean, *turn_), part(link_.f * filtered_.mean + link_.offset, *turn_)};
+  }
+
+  [[nodiscard]] FUSEGRAD_NOINLINE Vector<Lane, Dim> measurement() const {
+    auto mean = next_.mean;
+    if (turn_ != nullptr) {
+      const auto both = ends();
+      set_part(mean, *turn_, both[1] + on_lanes(Difference{}, both)[0]);
+    }
+    return mean - link_.offset;
+  }
+
   /// The last term reaches the inputs through K = P Fᵀ C⁻¹, by M = K̄ C⁻¹.
-  [[nodiscard]] FUSEGRAD_NOINLINE Gradients pull_back(const State& adjoint) const {
+  [[nodiscard]] FUSEGRAD_NOINLINE Gradients pull_back_update(const State& adjoint) const {
     const Evaluation<Lane, Dim> loss{no_fault<Lane>(), adjoint.mean, adjoint.cov, no_fault<Lane>()};
     const auto& gain_t = update_.gain_t;
     const auto grad_next = update_.grad_z(loss);
     Gradients found{{adjoint.mean - transposed(update_.h) * grad_next, update_.grad_s(loss)},
                     {grad_next, sandwich(gain_t, adjoint.cov)},
                     update_.grad_h(loss),
+                    -1.0F * grad_next,
                     update_.grad_r(loss)};
     auto m_t = product(2.0F * next_.cov, product(gain_t, adjoint.cov));
     found.f += -1.0F * product(product(gain_t, transposed(m_t)), gain_t);
@@ -48,7 +86,6 @@ class SmoothingStep {
     return found;
   }
 
- private:
   /// Q, and a little more where the prediction P⁻ is singular. An axis with no variance at all is left out.
   static FUSEGRAD_NOINLINE Symmetric<Lane, Dim> definite_noise(const State& filtered,
                                                                const Link<Lane, Dim>& link) {
@@ -67,6 +104,9 @@ class SmoothingStep {
 
   static constexpr double kSingularNoise = 1e-12;
 
+  const Triple* turn_;  ///< Null unless the state has a rotation vector
+  const State& filtered_;
+  const Link<Lane, Dim>& link_;
   const State& next_;
   KalmanStep<Lane, Dim> update_;
 };

@@ -24,6 +24,7 @@ struct Track {
       takes("matrix", Form::matrix, kD, kK).or_else(Absent::nothing),
       kMotionParamsPort.per(Per::group),
       takes("frame", Form::mean, Extent::frame).or_else(Absent::nothing),
+      takes("arm", Form::mean, Extent::arm).or_else(Absent::nothing),
       gives("new_mean", Form::mean, kK).per(Per::member),
       gives("new_cov", Form::symmetric, kK).per(Per::member),
       gives("cost", Form::number).per(Per::member),

@@ -81,7 +81,7 @@ struct InformationSum {
                              fault_if_nan(nan_unless_finite(diagonal(this->information))))) {}
 
     FUSEGRAD_KERNEL Member(const Estimate<Lane, Dim>& estimate, const Symmetric<Lane, Dim>& inverse,
-                           Lane fault)
+                           Lane fault)  // NOLINT(modernize-pass-by-value): a lane has nothing to move
         : Part<Lane, Dim>{widen(constant<Lane>(1)), estimate.mean, diagonal(estimate.cov), inverse},
           status(fault) {}
 

@@ -77,7 +77,7 @@ struct FinishMessages {
   Index* segment;
   Operand state_mean;
   const std::uint8_t* is_angle;  ///< For each axis of the state, or null
-  Operand results[7];
+  Operand results[8];
 
   FUSEGRAD_KERNEL void operator()(Index row) const {
     auto* mean = state_mean.as<double>();

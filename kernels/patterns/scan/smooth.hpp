@@ -53,7 +53,7 @@ struct Smooth {
       const auto own = filtered.load<Lane>(tracks.rows(at), k);
       if (any(next.moves)) {
         const Link<Lane, Dim> link(inputs, next, own.mean);
-        state.set_where(next.moves, SmoothingStep(own, link, state).result());
+        state.set_where(next.moves, SmoothingStep(job, own, link, state).result());
       }
       state.set_where(next.starts, own);
       smoothed.save(tracks.rows(at), state);
@@ -91,11 +91,11 @@ struct PullBackSmoothing {
         const auto filtered = forward.filtered.load<Lane>(rows, k);
         const Link<Lane, Dim> link(inputs, next, filtered.mean);
         const auto later = forward.smoothed.load<Lane>(next.rows, k);
-        const auto found = SmoothingStep(filtered, link, later).pull_back(adjoint);
+        const auto found = SmoothingStep(job, filtered, link, later).pull_back(adjoint);
         own.set_where(next.moves, found.filtered);
         adjoint.set_where(next.moves, found.next);
         store(grad_links.transition, next.rows, found.f);  // Only those of a step that moves are read.
-        store(grad_links.offset, next.rows, -1.0F * found.next.mean);
+        store(grad_links.offset, next.rows, found.offset);
         store(grad_links.noise, next.rows, found.q);
       }
       grad_filtered.save(rows, own);

@@ -12,13 +12,14 @@ from .._arguments.labels import number_labels
 from .._base.arrays import Array, Reals
 from .._base.status import warn, warn_of
 from .._engine.parameters import model_parameters
+from .._engine.poses import Poses
 from .._tables import is_table, on_a_table
 from .._tables.frames import report
 from .host_job import HostJob
 from .operations import to_common
 from .results import Results, Target, with_ids
 
-_OWN_WORDS = "scale", "axis-scale", "bias", "delay", "mount", "process-noise"
+_OWN_WORDS = "scale", "axis-scale", "bias", "delay", "mount", "lever", "process-noise"
 _OF_THE_MOTION = "process_noise", "motion_params"
 _OF_THE_CONVERSION = "names", "axes", "angles", "min_variance", "poses"
 
@@ -69,6 +70,8 @@ class Calibration:
     params: Any = None  #: By name: [K] for a correction's, and a number for a motion's
     params_error: Any = None
     sender_ids: list[Any] | None = None  #: If the senders had names
+    lever: Array = None  #: [K, 3] or [K, 6]
+    lever_error: Array = None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """The `keywords` in a pickle of release 0.2 lack the senders' names."""
@@ -85,7 +88,7 @@ class Calibration:
     def to_frame(self) -> Any:
         """As a pandas data frame, with the columns of a file of senders."""
         columns = {}
-        for name in "scale", "bias", "delay", "mount", "process_noise":
+        for name in "scale", "bias", "delay", "mount", "lever", "process_noise":
             for column in (name, f"{name}_error") if getattr(self, name) is not None else ():
                 values = getattr(self, column)
                 if name == "process_noise":
@@ -165,15 +168,20 @@ def calibrate(
     learn: str | Sequence[str] | None = None,
     anchor: Any = None,
     gate: float | None = None,
-    target: Target = None,
+    target: Target | Poses = None,
+    outliers: str = "soften",
     progress: Callable[[CalibrationProgress], object] | None = None,
     **options: Any,
 ) -> Calibration:
     """Finds what is wrong with each sender, from how the messages disagree or, under a `motion`, surprise.
 
-    `learn` names any of "scale" or "axis-scale", "bias", "delay", "mount", "process-noise", and the models'
-    parameters. By default it is the scale, and with an `anchor` the bias too. The anchor is a sender whose
-    bias, mount and delay are held. `target` is (t, T), with a row for each group, if the truth is known.
+    `learn` names any of "scale" or "axis-scale", "bias", "delay", "mount", "lever", "process-noise", and the
+    models' parameters. By default it is the scale, and with an `anchor` the bias too. The anchor is a sender
+    whose bias, mount, lever and delay are held.
+
+    If the truth is known, `target` is (t, T) with a row for each group. If it moves, `target` is a table with
+    times, or `Poses` by the groups' numbers. A message far from its target counts for less, unless `outliers`
+    is "keep".
 
     With `gate`, a probability such as 0.999, it fits and gates by turns. The options are those of `track`,
     and give the starting values. `progress` is called after each evaluation.
@@ -184,7 +192,11 @@ def calibrate(
     given = {"mean": mean, "cov": cov, "sender": sender, "group": group, "anchor": anchor, **options}
     given |= {"gate": gate, "target": target}
     if is_table(given):
-        return on_a_table(calibrate, given | {"learn": learn, "progress": progress})  # type: ignore[no-any-return]
+        own = {"learn": learn, "outliers": outliers, "progress": progress}
+        return on_a_table(calibrate, given | own)  # type: ignore[no-any-return]
+    if outliers not in ("soften", "keep"):
+        raise ValueError(f"outliers must be 'soften' or 'keep', not {outliers!r}")
+    truth = given.pop("target")._table if isinstance(target, Poses) else None
     ids, anchor = number_labels(given), given.pop("anchor")
     if learn is None:
         learn = "scale" if anchor is None else "scale, bias"
@@ -208,7 +220,14 @@ def calibrate(
         if progress:
             progress(CalibrationProgress(*now))
 
-    found = job.run(_core.calibrate, words, None if anchor is None else int(anchor), on_progress)
+    found = job.run(
+        _core.calibrate,
+        words,
+        None if anchor is None else int(anchor),
+        on_progress,
+        truth,
+        outliers == "soften",
+    )
     warn_of(estimates=found["status"])
     if not found["converged"]:
         warn(UndeterminedWarning("the fit did not converge; give better starting values, or learn less"))

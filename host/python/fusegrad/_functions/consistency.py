@@ -18,7 +18,7 @@ from .host_job import HostJob
 from .results import with_ids
 
 _OPTIONS = {"axes", "angles", "min_variance", "backend", "threads", "context", "precision"}
-_FRAMES = {"names", "pose", "pose_cov", "mount", "poses", "time"}
+_FRAMES = {"names", "pose", "pose_cov", "mount", "lever", "poses", "time"}
 _UNMEASURED = 1e300
 
 
@@ -43,7 +43,7 @@ class _Estimates:
         self.status = np.zeros(len(mean), np.uint8)
         if conversion.get("names"):
             inputs = {name: own for name, own in job.inputs.items() if name != "group"}
-            if "mount" not in inputs and "poses" not in conversion:
+            if not {"mount", "lever"} & inputs.keys() and "poses" not in conversion:
                 del inputs["sender"]
             common = plan_for("to_common", conversion | {"precision": "f64"}).run(inputs).results
             self.mean, self.cov, self.status = common["new_mean"], common["new_cov"], common["status"]

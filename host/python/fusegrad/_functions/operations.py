@@ -88,11 +88,11 @@ def update(
 def to_common(mean: Array, cov: Array = None, names: Sequence[str] | None = None, **options: Any) -> Results:
     """Takes messages to the common frame. It gives `mean`, `cov`, `time`, `status` and new `names`.
 
-    In order: `bias`, `scale` and `delay` calibrate the mean, the variances and `time`; the model
-    `correct` runs, with its `params`; a range and bearing become a position; `mount` is the sensor's pose on
-    its platform; and `pose`, with `pose_cov`, is the platform's, unless `poses` has it. Each is one for all
-    or one for each message. With `sender`, all but the poses have a row for each sender. Gradients are as in
-    `transform`, with `grad_time` too.
+    In order: `bias`, `scale` and `delay` calibrate the mean, the variances and `time`; the model `correct`
+    runs, with its `params`; a range and bearing become a position; `lever` is the sensor's pose on the object
+    that it reports; `mount` is the sensor's pose on its platform; and `pose`, with `pose_cov`, is the
+    platform's, unless `poses` has it. Each is one for all or one for each message. With `sender`, all but the
+    poses have a row for each sender. Gradients are as in `transform`, with `grad_time` too.
     """
     return _estimates(to_common, {"mean": mean, "cov": cov, "names": names, **options}, with_names=True)
 

@@ -80,9 +80,9 @@ class ChannelCost:
 
     With `keep="all"`, every message is answered, and stays in its group for `max_age`.
 
-    `senders` is a file or a table, or has by id any of `bias`, `scale`, `delay`, `mount`, `correct` and
-    `params`. `poses` is a file or a table, and `target` may be one too.
-    With `publish="fused"`, each gradient is followed by an info message with its group's estimate.
+    `senders` is a file or a table, or has by id any of `bias`, `scale`, `delay`, `mount`, `lever`, `correct`
+    and `params`. `poses` is a file or a table, and `target` may be one too. With `publish="fused"`, each
+    gradient is followed by an info message with its group's estimate.
     """
 
     def __init__(

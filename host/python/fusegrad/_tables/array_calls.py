@@ -25,7 +25,7 @@ def run(function: Callable[..., Any], table: Any, given: dict[str, Any]) -> Any:
     )
     given = unpacked(task, given | {"mean": messages})
     result = function(**given)
-    if task == "calibrate" and has_target_table:
+    if task == "calibrate" and has_target_table and isinstance(given["target"], tuple):
         result.status[np.isnan(given["target"][0][messages.object, 0])] = Status.NO_TARGET
     if task in _REPORTS:
         return result

@@ -20,7 +20,9 @@ READING = (
     "names",
     "scene",
     "zero_is_unmeasured",
+    "std",
     "rename",
+    "origin",
     "degrees",
     "radians",
     "time_unit",
@@ -63,6 +65,8 @@ class Messages:
     pose_cov: NDArray[np.float64] | None = None
     scene: NDArray[np.int32] | None = None  #: [N]: positions in `scene_ids`, if a column of scenes was named
     scene_ids: list[str] | None = None
+    #: Where x, y and z start, as a latitude, a longitude and a height, if the files had fixes
+    origin: tuple[float, float, float] | None = field(default=None, kw_only=True)
     superseded: int = field(default=0, kw_only=True)  #: How many rows gave way to newer ones
     _holds_older_rows: bool = field(default=False, kw_only=True, repr=False)  # And nobody asked for them
     #: The keywords that hold for the files of senders, poses and targets too
@@ -115,10 +119,12 @@ def read_with_origins(
     """Also returns each message's `position` in its table, and the table's `header`."""
     runtime = default_context()._runtime
     fields, origins = _core.read_messages(sources, options, dim, has_transforms, drops_repeats, runtime)
+    options = options | {"origin": origins["origin"]}
     units = {name: options[name] for name in _UNITS if options.get(name) is not None}
     return Messages(
         **fields,
         rejects=warn_of_reading(origins),
+        origin=origins["origin"],
         superseded=origins["superseded"],
         _units=units,
         _holds_older_rows=not options.get("keep"),
@@ -138,6 +144,8 @@ def read_messages(
     degrees: bool = False,
     radians: bool = False,
     time_unit: str | None = None,
+    std: float | Mapping[str, float] | None = None,
+    origin: Sequence[float] | None = None,
 ) -> Messages:
     """Reads one or more files or tables as the command does. One that cannot be used raises `InputError`.
 
@@ -151,12 +159,20 @@ def read_messages(
     default is that of the first valid row. Matrices are not screened until they are used. `names` names a
     file's numbered axes. With `scene`, the name of a column, each scene keeps its own newest messages.
     `rename` maps a table's own headings. Only `axes` are kept, and they may name those of a ROS twist.
+
+    `std` is the standard deviation of the axes that have no spread. A quaternion becomes the rotation vector
+    `rx`, `ry`, `rz`. A fix becomes `x`, `y` and `z`, east, north and up from `origin` or else the first fix.
     """
     if dim is not None and not 1 <= dim <= _core.MAX_DIM:
         raise ValueError(f"dim must be from 1 to {_core.MAX_DIM}, not {dim}")
     sources = [source_of(own, "frame") for own in ([paths] if is_source(paths) else paths)]
     options: dict[str, Any] = {"keep": keep, "names": names, "scene": scene, "rename": rename, "axes": axes}
-    options |= {"zero_is_unmeasured": zero_is_unmeasured, "time_unit": time_unit}
+    options |= {
+        "zero_is_unmeasured": zero_is_unmeasured,
+        "time_unit": time_unit,
+        "std": std,
+        "origin": origin,
+    }
     options |= {"degrees": degrees or None, "radians": radians or None}
     return read_with_origins(sources, options, dim or 0)[0]
 
@@ -188,6 +204,14 @@ def read_poses(path: Any, messages: Messages, *, max_gap: float | None = None) -
     """A file or table of poses, with its senders numbered as those of `messages` are."""
     units = (messages._units or {}) | ({} if max_gap is None else {"max_gap": max_gap})
     return Poses._around(_core.read_poses(source_of(path, "poses"), messages.sender_ids, units))
+
+
+def read_truth(path: Any, messages: Messages, axes: Axes | None, angles: Axes | None) -> Poses | None:
+    """Returns targets that move, by the numbers of the messages' objects, or None if they stand still."""
+    settings = operation_from("", names=messages.names, axes=axes, angles=angles)
+    source, units = source_of(path, "target"), messages._units or {}
+    table = _core.read_truth(source, settings, messages.mean.shape[1], messages.object_ids, units)
+    return None if table is None else Poses._around(table)
 
 
 def read_targets(path: Any, messages: Messages, names: list[str], *, by_object: bool) -> tuple[Any, ...]:

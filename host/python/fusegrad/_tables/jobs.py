@@ -63,7 +63,7 @@ class TableJob:
         return found
 
     def survey(self, frame: Frame) -> dict[str, Any]:
-        """Returns `last_time`, `has_listed_sender`, the `header` as it is read, and the `scene_column`."""
+        """Returns `last_time`, `has_listed_sender`, `origin`, `scene_column` and the `header` as read."""
         found: dict[str, Any] = self._core.survey(frame.source("frame"), self._runtime, self._routes)
         return found
 

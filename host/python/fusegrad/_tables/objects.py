@@ -17,10 +17,13 @@ def _record(
     mount: Any = (),
     correct: str = "",
     params: Mapping[str, float] | None = None,
+    lever: Any = (),
 ) -> tuple[Any, ...]:
     """Returns the members of the engine's `SenderCalibration`."""
-    bias, scale, mount = ([] if own is None else np.ravel(own).tolist() for own in (bias, scale, mount))
-    return bias, scale, float(delay), mount, correct, scalars(params)
+    bias, scale, mount, lever = (
+        [] if own is None else np.ravel(own).tolist() for own in (bias, scale, mount, lever)
+    )
+    return bias, scale, float(delay), mount, correct, scalars(params), lever
 
 
 def take_objects(options: dict[str, Any]) -> tuple[_core.Cost | None, dict[str, tuple[Any, ...]]]:

@@ -7,7 +7,8 @@ import numpy as np
 from .. import _core
 from .._arguments.labels import reorder_senders
 from .._engine.options import needs_senders, operation_from
-from .files import Messages, read_poses, read_senders, read_targets
+from .._engine.poses import Poses
+from .files import Messages, read_poses, read_senders, read_targets, read_truth
 from .frames import is_source
 from .selection import check_standing_still, newest_rows, repeated_rows
 
@@ -39,6 +40,10 @@ def _with_tables(task: str, messages: Messages, given: dict[str, Any]) -> dict[s
         given = own | given | {"params": given.get("params", {}) | own.get("params", {})}
     if is_source(given.get("poses")):
         given["poses"] = read_poses(given["poses"], messages)
+    if task == "calibrate" and is_source(given.get("target")):
+        given["target"] = (
+            read_truth(given["target"], messages, given.get("axes"), given.get("angles")) or given["target"]
+        )
     if is_source(given.get("target")):
         names = operation_from("", names=given.get("names"), axes=given.get("axes")).common_names
         target = read_targets(given["target"], messages, names, by_object=task not in ("match", "pairwise"))
@@ -86,7 +91,7 @@ def unpacked(task: str, keywords: dict[str, Any]) -> dict[str, Any]:
     given = {name: value for name, value in keywords.items() if value is not None}
     messages: Messages = given["mean"]
     given |= {"mean": messages.mean, "cov": messages.cov}
-    frames = {name: getattr(messages, name, None) for name in ("pose", "pose_cov", "mount", "poses")}
+    frames = {name: getattr(messages, name, None) for name in ("pose", "pose_cov", "mount", "lever", "poses")}
     frames = {name: value for name, value in frames.items() if value is not None}
     if task in _WITHOUT_FRAMES:
         if frames and task == "pairwise":
@@ -101,7 +106,7 @@ def unpacked(task: str, keywords: dict[str, Any]) -> dict[str, Any]:
     if "sender" not in given:
         reorder_senders(given, messages.sender_ids)
     if "poses" in given:
-        frames = {name: frames[name] for name in frames.keys() & {"mount"}}
+        frames = {name: frames[name] for name in frames.keys() & {"mount", "lever"}}
     given = _with_tables(task, messages, ({"names": messages.names} if messages.names else {}) | given)
     given = frames | given
     own: dict[str, Any] = {}
@@ -118,7 +123,8 @@ def unpacked(task: str, keywords: dict[str, Any]) -> dict[str, Any]:
         own |= {"sender": messages.sender, "sender_ids": messages.sender_ids}
     if task in _ON_SCENES and messages.scene is not None:
         own["scene"] = messages.scene
-    if _is_a_track(task, given) or any(name in given for name in ("motion", "poses", "every")):
+    has_truth = isinstance(given.get("target"), Poses)
+    if has_truth or _is_a_track(task, given) or any(name in given for name in ("motion", "poses", "every")):
         own |= _times_of(messages)
     if "group" in own and task != "consistency":
         own |= _selection(task, messages, given)

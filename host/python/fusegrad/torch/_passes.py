@@ -13,7 +13,7 @@ from .._engine.plan import Run, plan_for
 
 Tensors = dict[str, Tensor]
 
-_POSITIONS = {"pose", "mount", "offset", "measured_mean", "prior_mean"}
+_POSITIONS = {"pose", "mount", "lever", "offset", "measured_mean", "prior_mean"}
 
 #: The statuses of calls on a GPU, each with the event after which it has reached the host
 _unread: collections.deque[tuple[Any, Tensors]] = collections.deque()
