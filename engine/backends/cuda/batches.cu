@@ -52,7 +52,7 @@ bool Batches::can_run(const kernels::Launch& launch, void* stream) {
   const std::scoped_lock lock(mutex_);
   if (cublas_ == nullptr &&
       !device_.is_capturing(stream)) {  // Starting it allocates, which a capture forbids.
-    if (void* library = device_.blas_library()) cublas_ = Device::start_library<Cublas>(library);
+    if (void* library = Device::blas_library()) cublas_ = device_.start_library<Cublas>(library);
   }
   return cublas_ != nullptr;
 }

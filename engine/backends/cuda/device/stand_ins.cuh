@@ -25,6 +25,7 @@ inline constexpr double sqrt2 = 0x1.6a09e667f3bcdp0;
 
 template <class A, class B> inline constexpr bool is_same_v = false;
 template <class A> inline constexpr bool is_same_v<A, A> = true;
+template <class A, class B> inline constexpr bool is_convertible_v = requires(A a, void (*take)(B)) { take(a); };
 template <class Base, class Derived> inline constexpr bool is_base_of_v = __is_base_of(Base, Derived);
 template <class T> inline constexpr bool is_arithmetic_v = is_same_v<T, float> || is_same_v<T, double>;
 template <bool First, class A, class B> struct conditional { using type = A; };
