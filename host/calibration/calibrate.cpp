@@ -10,7 +10,9 @@
 #include "host/arrays/array_rows.hpp"
 #include "host/arrays/chi_squared.hpp"
 #include "host/calibration/aim.hpp"
-#include "host/calibration/curvature.hpp"
+#include "host/calibration/best_fit.hpp"
+#include "host/calibration/search.hpp"
+#include "host/calibration/stillness.hpp"
 
 namespace fusegrad {
 namespace host {
@@ -18,10 +20,7 @@ namespace {
 
 constexpr double kLowestGate = 0.95;  // Making up for the lost tail overshoots by 5% here, and by 17% at 0.9.
 constexpr int kMostRounds = 20;
-// In standard errors
-constexpr double kRoundTolerance = 0.3;
-constexpr double kLastTolerance = 0.02;
-constexpr double kFarthestConverged = 0.3;
+constexpr double kRoundTolerance = 0.3;  // In standard errors
 
 Evidence evidence_in(const Operation& settings, const ArrayViews& inputs, bool has_truth) {
   const bool has_fixed_targets = inputs.contains("target_mean") || inputs.contains("target_cov");
@@ -71,7 +70,9 @@ class Rounds {
       // A move of s standard errors in every unknown lowers the cost by s²/2 for each.
       has_converged = cost - fit_->at(point).cost <= 0.05 * static_cast<double>(point.size());
     }
-    if (options_.softens && gate_ == 0 && problem_.evidence == Evidence::targets) point = soften(point);
+    if (options_.softens && gate_ == 0 && problem_.evidence != Evidence::innovation) point = soften(point);
+    if (problem_.evidence == Evidence::disagreement && objects_move(*fit_, point))
+      throw std::runtime_error("the senders agree that the objects move, so give a `motion`");
     return finish(point, lost_tail);
   }
 
@@ -125,19 +126,6 @@ class Rounds {
       const std::vector<Status>& faults = fit_->at(point).results.get<Status>("status");
       for (std::size_t i = 0; i < rows.size(); ++i) status_[rows[i]] = faults[i];
     }
-  }
-
-  /// A message that is alone in its group is no evidence.
-  static void drop_loners(std::vector<Index>& rows, std::vector<std::int64_t>& keys) {
-    const std::vector<Index> groups = ranks_of(keys);
-    std::vector<Index> sizes(rows.size());
-    for (const Index group : groups) ++sizes[group];
-    std::vector<Index> kept;
-    for (Index i = 0; i < std::ssize(rows); ++i) {
-      if (sizes[groups[i]] > 1) kept.push_back(i);
-    }
-    rows = picked(rows, 1, kept);
-    keys = picked(keys, 1, kept);
   }
 
   /// Even a few misread rows can lead a fit so far astray that no gate finds them afterwards. So they are
@@ -226,26 +214,16 @@ class Rounds {
     });
   }
 
-  Calibration finish(Point point, const Point& lost_tail) {
-    constexpr int kMostAttempts = 3;
+  Calibration finish(const Point& point, const Point& lost_tail) {
+    const BestFit best = best_fit_near(*fit_, point, options_.most_exact_errors);
     Calibration result;
-    Eigen::VectorXd errors;
-    for (int attempt = 1;; ++attempt) {
-      const Curvature curvature(*fit_, point, options_.most_exact_errors);
-      point = curvature.minimum();
-      errors = curvature.errors();
-      result.converged = curvature.distance() <
-                             kFarthestConverged * std::sqrt(1 + static_cast<double>(point.size()) / 100) &&
-                         std::isfinite(fit_->at(point).cost);
-      result.has_exact_errors = curvature.is_exact();
-      const bool was_close = curvature.first_distance() < std::sqrt(static_cast<double>(point.size()));
-      if ((result.converged && was_close) || point.size() == 0 || attempt == kMostAttempts) break;
-      point = minimise(*fit_, point, kLastTolerance * std::pow(0.1, attempt - 1));
-    }
-    result.inputs = unknowns_.results(point + lost_tail, errors);
+    result.converged = best.converged;
+    result.has_exact_errors = best.has_exact_errors;
+    result.inputs =
+        unknowns_.results(best.point + (best.point.array() == 0).select(0, lost_tail), best.errors);
     result.status = status_;
     std::tie(result.cost_before, result.residual_before) = summary_at(Point::Zero(point.size()));
-    std::tie(result.cost, result.residual) = summary_at(errors.array().isInf().select(0, point));
+    std::tie(result.cost, result.residual) = summary_at(best.point);
     result.evaluations = progress_.evaluations;
     return result;
   }

@@ -4,6 +4,7 @@
 #include <limits>
 #include <random>
 
+#include <Eigen/Cholesky>
 #include <Eigen/Eigenvalues>
 
 namespace fusegrad::host {
@@ -27,7 +28,7 @@ MatrixXd random_signs(Eigen::Index rows, Eigen::Index columns) {
 }  // namespace
 
 Curvature::Curvature(Likelihood& likelihood, Point point, std::size_t most_exact)
-    : likelihood_(likelihood), point_(std::move(point)), whitening_(likelihood, point_) {
+    : likelihood_(&likelihood), point_(std::move(point)), whitening_(likelihood, point_) {
   if (whitening_.directions.cols() == 0) return;
   measure(most_exact);
   polish();
@@ -36,7 +37,7 @@ Curvature::Curvature(Likelihood& likelihood, Point point, std::size_t most_exact
 
 VectorXd Curvature::gradient_at(const VectorXd& steps) {
   return whitening_.directions.transpose() *
-         likelihood_.at(point_ + whitening_.directions * steps, true).gradient;
+         likelihood_->at(point_ + whitening_.directions * steps, true).gradient;
 }
 
 MatrixXd Curvature::times(const MatrixXd& columns) {
@@ -46,6 +47,12 @@ MatrixXd Curvature::times(const MatrixXd& columns) {
     images.col(j) = (gradient_at(step * columns.col(j)) - gradient_) / step;
   }
   return images;
+}
+
+/// The eigenvalues of the inverse Hessian less the identity. The inverse is 0 where the curvature is too
+/// small.
+VectorXd Curvature::excess_of_inverse(double least) const {
+  return values_.unaryExpr([least](double value) { return (value > least ? 1 / value : 0) - 1; });
 }
 
 void Curvature::measure(std::size_t most_exact) {
@@ -89,8 +96,8 @@ MatrixXd Curvature::krylov_space(MatrixXd& images) {
 
 void Curvature::polish() {
   constexpr int kMostSteps = 6;
-  const VectorXd excess = values_.unaryExpr([](double value) { return (value > kWeak ? 1 / value : 0) - 1; });
-  double cost = likelihood_.at(point_, true).cost;
+  const VectorXd excess = excess_of_inverse(kWeak);
+  double cost = likelihood_->at(point_, true).cost;
   for (int iteration = 0;; ++iteration) {
     const VectorXd along = vectors_.transpose() * gradient_;
     const VectorXd steps = -(gradient_ + vectors_ * excess.cwiseProduct(along));
@@ -98,7 +105,7 @@ void Curvature::polish() {
     distance_ = std::sqrt(std::abs(steps.dot(gradient_))) + weak;
     if (iteration == 0) first_distance_ = distance_;
     if (iteration == kMostSteps || distance_ - weak < 1e-4) return;
-    const Likelihood::Evaluation& found = likelihood_.at(point_ + whitening_.directions * steps, true);
+    const Likelihood::Evaluation& found = likelihood_->at(point_ + whitening_.directions * steps, true);
     if (!(found.cost < cost)) return;
     cost = found.cost;
     point_ = found.point;
@@ -116,25 +123,53 @@ void Curvature::measure_flat_directions() {
 VectorXd Curvature::errors() const {
   constexpr double kLeastShare = 1e-4;  // Of a flat direction, for an unknown to lie along it
   const MatrixXd shares = (whitening_.directions * vectors_).cwiseAbs2();
-  const VectorXd excess = values_.unaryExpr([](double value) { return (value > kFlat ? 1 / value : 0) - 1; });
+  const VectorXd excess = excess_of_inverse(kFlat);
   const VectorXd flat = shares * values_.unaryExpr([](double value) { return value > kFlat ? 0.0 : 1.0; });
   VectorXd errors =
       (whitening_.directions.cwiseAbs2() * VectorXd::Ones(vectors_.rows()) + shares * excess).cwiseSqrt();
   for (Eigen::Index k = 0; k < errors.size(); ++k) {
     const double unit = whitening_.units[k];
-    const bool is_loose = likelihood_.unknowns()[k].is_logarithm() && errors[k] > kLoosestLogarithm;
+    const bool is_loose = likelihood_->unknowns()[k].is_logarithm() && errors[k] > kLoosestLogarithm;
     const bool is_curved = errors[k] > 0 && flat[k] < kLeastShare * unit * unit;
     if (is_loose || !is_curved) errors[k] = std::numeric_limits<double>::infinity();
   }
-  const std::vector<Eigen::Matrix3d> slopes = likelihood_.unknowns().slopes_of_angles(point_);
+  const std::vector<Eigen::Matrix3d> slopes = likelihood_->unknowns().slopes_of_angles(point_);
   const Eigen::SparseMatrix<double, Eigen::RowMajor> by_row = whitening_.directions;
   for (Eigen::Index k = 0; k < std::ssize(slopes); ++k) {
-    if (!likelihood_.unknowns().starts_a_rotation(k) || !errors.segment<3>(k).allFinite()) continue;
+    if (!likelihood_->unknowns().starts_a_rotation(k) || !errors.segment<3>(k).allFinite()) continue;
     const MatrixXd angles = slopes[k] * MatrixXd(by_row.middleRows(k, 3));
     errors.segment<3>(k) =
         (angles.rowwise().squaredNorm() + (angles * vectors_).cwiseAbs2() * excess).cwiseSqrt();
   }
   return errors;
+}
+
+MatrixXd Curvature::moves_under(const MatrixXd& gradients) const {
+  const MatrixXd whitened = whitening_.directions.transpose() * gradients;
+  const MatrixXd along = excess_of_inverse(kFlat).asDiagonal() * (vectors_.transpose() * whitened);
+  MatrixXd moves = whitening_.directions * MatrixXd(-whitened - vectors_ * along);
+  const std::vector<Eigen::Matrix3d> slopes = likelihood_->unknowns().slopes_of_angles(point_);
+  for (Eigen::Index k = 0; k < std::ssize(slopes); ++k) {
+    if (likelihood_->unknowns().starts_a_rotation(k))
+      moves.middleRows(k, 3) = slopes[k] * moves.middleRows(k, 3);
+  }
+  return moves;
+}
+
+std::optional<Point> Curvature::nearest_the_start() const {
+  constexpr double kThere = 0.01;
+  std::vector<Eigen::Index> flat;
+  for (Eigen::Index j = 0; j < values_.size(); ++j) {
+    if (values_[j] <= kFlat) flat.push_back(j);
+  }
+  if (flat.empty()) return {};
+  const MatrixXd valley = whitening_.directions * MatrixXd(vectors_(Eigen::all, flat));
+  const VectorXd weights = whitening_.units.unaryExpr([](double unit) { return unit > 0 ? 1 / unit : 0; });
+  const MatrixXd weighted = weights.asDiagonal() * valley;
+  const MatrixXd normal = weighted.transpose() * weighted;
+  const VectorXd steps = normal.ldlt().solve(weighted.transpose() * weights.cwiseProduct(point_));
+  if (!((weighted * steps).norm() > kThere)) return {};
+  return point_ - valley * steps;
 }
 
 }  // namespace fusegrad::host

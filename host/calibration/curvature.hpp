@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 
 #include "host/calibration/search.hpp"
 
@@ -26,15 +27,22 @@ class Curvature {
   /// ∞ for an unknown that the data cannot determine. A rotation has those of its roll, pitch and yaw.
   [[nodiscard]] Eigen::VectorXd errors() const;
 
+  /// How far the minimum would move, in the terms of `errors`, if the cost's gradient were each column.
+  [[nodiscard]] Eigen::MatrixXd moves_under(const Eigen::MatrixXd& gradients) const;
+
+  /// The point nearest the start along the directions in which the cost is flat, unless the minimum is that.
+  [[nodiscard]] std::optional<Point> nearest_the_start() const;
+
  private:
   [[nodiscard]] Eigen::VectorXd gradient_at(const Eigen::VectorXd& steps);
   [[nodiscard]] Eigen::MatrixXd times(const Eigen::MatrixXd& columns);
+  [[nodiscard]] Eigen::VectorXd excess_of_inverse(double least) const;
   void measure(std::size_t most_exact);
   [[nodiscard]] Eigen::MatrixXd krylov_space(Eigen::MatrixXd& images);
   void polish();
   void measure_flat_directions();
 
-  Likelihood& likelihood_;
+  Likelihood* likelihood_;
   Point point_;
   Whitening whitening_;
   Eigen::VectorXd gradient_;

@@ -199,6 +199,15 @@ const Likelihood::Evaluation& Likelihood::at(const Point& point, bool smooth) {
   return latest_;
 }
 
+Eigen::VectorXd Likelihood::gradient_of(std::vector<Index> messages, const Point& point) const {
+  const std::vector<Index> groups = picked(sample_.group, 1, messages);
+  std::vector<std::int64_t> keys(groups.begin(), groups.end());
+  if (problem_.evidence != Evidence::targets) drop_loners(messages, keys);
+  Likelihood some(problem_, sample_.subset(messages, ranks_of(keys)));
+  some.set_doubts(picked(doubts_, 1, messages));
+  return some.at(point).gradient;
+}
+
 std::vector<Eigen::MatrixXd> Likelihood::information(const Point& point) {
   const auto dim = static_cast<Eigen::Index>(sample_.dim());
   const std::vector<double> scale = unknowns().at(point).at("scale").values;

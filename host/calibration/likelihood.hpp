@@ -53,6 +53,13 @@ class Likelihood {
   /// The result lasts until the next call. `smooth` moves the poses along their tangents.
   const Evaluation& at(const Point& point, bool smooth = false);
 
+  /// The gradient of the cost of only these messages.
+  [[nodiscard]] Eigen::VectorXd gradient_of(std::vector<Index> messages, const Point& point) const;
+
+  /// Searches leave an unknown where it is once it is held.
+  void hold(Eigen::Index k) { is_held_[k] = true; }
+  [[nodiscard]] bool holds(Eigen::Index k) const { return is_held_[k]; }
+
   /// For each sender, Σ g gᵀ over its messages, where g is a message's part of the gradient at the sender's
   /// unknowns. It is about their information, if all else were known. Noise is first added to the means, so
   /// that it does not vanish where they agree exactly.
@@ -102,6 +109,7 @@ class Likelihood {
   std::vector<Index> numbers_;  ///< Each message counts as a sender of its own.
   std::vector<double> times_;   ///< From the first, so that a delay is not lost in rounding
   std::vector<double> doubts_ = std::vector<double>(sample_.size(), 1);
+  std::vector<bool> is_held_ = std::vector<bool>(problem_.unknowns.size());
   Evaluation latest_;
   bool latest_is_smooth_ = false;
 };

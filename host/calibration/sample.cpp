@@ -1,5 +1,6 @@
 #include "host/calibration/sample.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "fusegrad/plan.hpp"
@@ -53,6 +54,22 @@ Sample Sample::subset(std::span<const Index> rows, std::vector<Index> groups) co
   some.group = std::move(groups);
   some.status = picked(status, 1, rows);
   return some;
+}
+
+bool Sample::has_times() const {
+  return !time.empty() && std::ranges::all_of(time, [](double own) { return std::isfinite(own); });
+}
+
+void drop_loners(std::vector<Index>& rows, std::vector<std::int64_t>& keys) {
+  const std::vector<Index> groups = ranks_of(keys);
+  std::vector<Index> sizes(rows.size());
+  for (const Index group : groups) ++sizes[group];
+  std::vector<Index> kept;
+  for (Index i = 0; i < std::ssize(rows); ++i) {
+    if (sizes[groups[i]] > 1) kept.push_back(i);
+  }
+  rows = picked(rows, 1, kept);
+  keys = picked(keys, 1, kept);
 }
 
 }  // namespace fusegrad::host

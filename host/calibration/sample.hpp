@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <vector>
 
@@ -17,6 +18,8 @@ struct Sample : MessageBatch {
   /// Returns some of the messages, in new groups.
   [[nodiscard]] Sample subset(std::span<const Index> rows, std::vector<Index> groups) const;
 
+  /// Whether every message has one.
+  [[nodiscard]] bool has_times() const;
   [[nodiscard]] std::size_t dim() const { return mean.width(); }
   [[nodiscard]] std::size_t pose_size() const { return pose.width(); }
 
@@ -24,5 +27,8 @@ struct Sample : MessageBatch {
   std::vector<Index> group;    ///< From 0 without gaps. Under a motion, a group is a segment of a track.
   std::vector<Status> status;  ///< Each message's own fault
 };
+
+/// Takes out each row whose key no other has. A message that is alone in its group is no evidence.
+void drop_loners(std::vector<Index>& rows, std::vector<std::int64_t>& keys);
 
 }  // namespace fusegrad::host

@@ -183,7 +183,7 @@ Whitening::Whitening(Likelihood& likelihood, const Point& point)
   for (Eigen::Index first = 0; Eigen::MatrixXd & block : blocks) {
     std::vector<Eigen::Index> known;
     for (Eigen::Index k = 0; k < block.rows(); ++k) {
-      if (block(k, k) <= 0 || !std::isfinite(block(k, k))) continue;
+      if (likelihood.holds(first + k) || block(k, k) <= 0 || !std::isfinite(block(k, k))) continue;
       // Where a logarithm's cost is flat, a step is still short.
       if (unknowns[first + k].is_logarithm()) block(k, k) += 1;
       units[first + k] = 1 / std::sqrt(block(k, k));

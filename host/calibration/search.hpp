@@ -13,7 +13,8 @@ struct Whitening {
   Whitening(Likelihood& likelihood, const Point& point);
 
   Eigen::SparseMatrix<double> directions;  ///< As columns
-  Eigen::VectorXd units;  ///< Each unknown's error in that sense, or 0 if no message bears on it
+  Eigen::VectorXd
+      units;  ///< Each unknown's error in that sense, or 0 if it is held or no message bears on it
 };
 
 /// Fits only the positions of the mounts and the levers.

@@ -69,9 +69,9 @@ Unknowns::Unknowns(const Operation& settings, const ArrayViews& inputs, const Ca
   for (Index sender = 0; std::cmp_less(sender, senders); ++sender) {
     firsts_.push_back(size());
     for (const Unknown& kind : kinds) {
-      const bool is_held = kind.input == "correct_params"
-                               ? !has_parameter(settings.correct, sender, kind.column)
-                               : options.anchor == sender && kind.input != "scale";
+      const bool is_held =
+          (options.anchor == sender && kind.input != "scale") ||
+          (kind.input == "correct_params" && !has_parameter(settings.correct, sender, kind.column));
       if (kind.sender != kNoSender && !is_held) all_.push_back({kind.input, sender, kind.column, kind.count});
     }
   }
@@ -200,7 +200,7 @@ Tables Unknowns::at(const Point& point) const {
 }
 
 Tables Unknowns::results(const Point& point, const Eigen::VectorXd& errors) const {
-  Tables tables = at(errors.array().isInf().select(0, point));
+  Tables tables = at(point);
   for (auto& [name, table] : tables) {
     table.errors.assign(table.values.size(), 0);
   }
@@ -209,7 +209,7 @@ Tables Unknowns::results(const Point& point, const Eigen::VectorXd& errors) cons
     CalibratedInput& table = tables.at(unknown.input);
     for (std::size_t at = position_of(unknown); at < position_of(unknown) + unknown.count; ++at) {
       table.errors[at] = errors[k] * (unknown.is_logarithm() ? table.values[at] : 1);
-      if (is_angle(unknown) && !std::isinf(errors[k]))
+      if (is_angle(unknown) && point[k] != 0)
         table.values[at] = std::remainder(table.values[at], 2 * std::numbers::pi);
     }
   }

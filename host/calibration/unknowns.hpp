@@ -67,7 +67,7 @@ class Unknowns {
 
   [[nodiscard]] Tables at(const Point& point) const;
 
-  /// With their errors, and those that have no finite error back at their start.
+  /// With their errors.
   [[nodiscard]] Tables results(const Point& point, const Eigen::VectorXd& errors) const;
 
   /// A logarithm stops here, where a likelihood that has no maximum is flat.

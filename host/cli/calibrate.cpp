@@ -41,7 +41,8 @@ class CalibrateRun {
       inputs.arrays.insert({{"target_mean", targets.rows.mean}, {"target_cov", targets.rows.cov}});
     }
     const std::vector<double> times = host::picked(batch.time, 1, rows);
-    if (settings_.truth) add_times(rows, times, inputs.arrays);
+    if (settings_.truth) require_times(rows, times);
+    inputs.arrays["time"] = {times, {times.size()}};
     const std::span<const Index> sender = host::values_of<Index>(inputs.arrays, "sender");
     const Operation operation = preprocessor_.operation({});
     Calibration found = calibrate(job_.runtime(), operation, inputs.arrays,
@@ -55,16 +56,18 @@ class CalibrateRun {
       if (found.status[i] != Status::ok) job_.set_aside(messages_, rows[i], found.status[i]);
     }
     if (std::ranges::count(found.status, Status::ok) == 0) return refuse_to_fit();
+    if (!found.converged)
+      throw std::runtime_error(
+          "the fit did not converge; give better starting values, learn less, or add --gate 0.999");
     if (options_.steps.degrees) give_degrees(found);
     return write(found, operation, {sender.begin(), sender.end()});
   }
 
  private:
-  void add_times(std::span<const Index> rows, const std::vector<double>& times, ArrayViews& arrays) const {
+  void require_times(std::span<const Index> rows, const std::vector<double>& times) const {
     for (std::size_t i = 0; i < rows.size(); ++i) {
       if (std::isnan(times[i])) messages_.refuse(rows[i], "there is no time, but the targets have times");
     }
-    arrays["time"] = {times, {times.size()}};
   }
 
   [[nodiscard]] std::optional<Index> anchor_among(std::span<const Index> senders) const {
@@ -120,19 +123,15 @@ class CalibrateRun {
 
     fmt::print(stderr, "The cost of those went from {:.9g} to {:.9g}.\n", found.cost_before, found.cost);
     if (const std::string lacking = table.undetermined(ids_, senders); !lacking.empty()) {
-      fmt::print(
-          stderr,
-          "The data cannot determine these, so they are left at their start: {}. Learn less, or add {}.\n",
-          lacking,
-          options_.anchor.empty() && options_.target.empty() ? "--anchor SENDER or --target FILE"
-                                                             : "more varied data");
+      fmt::print(stderr,
+                 "The data cannot determine these, so they stay as near their start as a best fit can: {}. "
+                 "Learn less, or add {}.\n",
+                 lacking,
+                 options_.anchor.empty() && options_.target.empty() ? "--anchor SENDER or --target FILE"
+                                                                    : "more varied data");
     }
     if (!found.has_exact_errors)
       fmt::print(stderr, "With so many unknowns, the standard errors are approximate.\n");
-    if (!found.converged)
-      fmt::print(stderr,
-                 "The fit did not converge, so do not trust these values. Give better starting values, learn "
-                 "less, or add --gate 0.999.\n");
     return code;
   }
 

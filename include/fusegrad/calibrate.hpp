@@ -30,7 +30,7 @@ struct CalibrationOptions {
   /// Any of "scale" or "axis-scale", "bias", "delay", "mount", "lever", "process-noise", and the models'
   /// parameters.
   std::vector<std::string> learn{"scale"};
-  /// A sender whose bias, mount, lever and delay stay as they start.
+  /// A sender whose bias, mount, lever, delay and correction stay as they start.
   std::optional<Index> anchor{};
   /// Each unknown costs one evaluation for the standard errors. With more unknowns than this, they are
   /// approximate.
@@ -39,7 +39,8 @@ struct CalibrationOptions {
   std::function<void(const CalibrationProgress&)> progress{};
   /// Targets that move, by their groups, in the place of `target_mean`. Each message needs its `time`.
   std::shared_ptr<const PoseTable> truth{};
-  /// Whether a message that is far from its target counts for less. With a gate, it is left out instead.
+  /// Whether a message that is far from its target or its group counts for less. With a gate, it is left out
+  /// instead.
   bool softens = true;
 };
 
@@ -47,8 +48,8 @@ struct CalibrationOptions {
 struct CalibratedInput {
   std::vector<std::size_t> shape;
   std::vector<double> values;
-  /// Standard errors. One is 0 if its value was not learnt, and ∞ if the data cannot determine it. That value
-  /// is then left at its start.
+  /// Standard errors. One is 0 if its value was not learnt, and ∞ if the data cannot determine it. Of the
+  /// values that fit about equally well, it is then the one nearest its start.
   std::vector<double> errors{};
 };
 
@@ -81,7 +82,8 @@ struct Calibration {
 /// - any `target_mean` and `target_cov`, which are one for all or one for each group.
 ///
 /// It minimises `disagreement`, or `innovation` under a motion, or `nll` if there are targets. Throws
-/// `std::invalid_argument` for arguments that do not fit.
+/// `std::invalid_argument` for arguments that do not fit, and `std::runtime_error` if the objects plainly
+/// move and there is no motion.
 Calibration calibrate(const Runtime& runtime, const Operation& settings, const ArrayViews& inputs,
                       const CalibrationOptions& options = {});
 

@@ -1,5 +1,6 @@
 #include "fusegrad/calibrate.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <memory>
 #include <stdexcept>
@@ -73,12 +74,17 @@ TEST_F(Calibrate, ItsResultCorrectsAFusion) {
   EXPECT_THAT(fused.get<double>("fused_mean"), is_near({10, 61.0 / 3, 89.0 / 3}, kArrived));
 }
 
-TEST_F(Calibrate, LeavesBiasesThatCouldAllShiftAtTheirStart) {
-  const Values start{1, 2, 3};
+TEST_F(Calibrate, BiasesThatCouldAllShiftAreTheBestFitNearestTheirStart) {
+  const Values start{101, 103, 100};
   const Calibration found = fit(parcels(), {.learn = {"bias"}}, {{"bias", {start, {3, 1}}}});
   const CalibratedInput& bias = found.inputs.at("bias");
-  EXPECT_EQ(bias.values, start);
+  EXPECT_THAT(bias.values, is_near(start, kArrived));
   EXPECT_THAT(bias.errors, testing::Each(kInf));
+
+  const Values from_zero = fit(parcels(), {.learn = {"bias"}}).inputs.at("bias").values;
+  EXPECT_THAT((Values{from_zero[1] - from_zero[0], from_zero[2] - from_zero[0]}), is_near({2, -1}, kArrived));
+  EXPECT_LT(std::ranges::min(from_zero), 0);
+  EXPECT_GT(std::ranges::max(from_zero), 0);
 }
 
 TEST_F(Calibrate, AgainstASurveyAScaleIsTheMeanSquaredError) {

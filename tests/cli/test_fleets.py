@@ -6,6 +6,7 @@ import csv
 import math
 import re
 
+import numpy as np
 import pytest
 
 CAMERA = "range=range/(s*cos(bearing))"
@@ -91,8 +92,22 @@ def test_a_calibration_is_a_file_of_senders(fusegrad, backend, tmp_path):
     assert column(fused, "mean_0") + column(fused, "cov_0_0") == pytest.approx([1] * 120, abs=1e-3)
 
     loose = fusegrad("calibrate m.csv --learn scale,bias")
-    assert "cannot determine these, so they are left at their start: bias_0 of a, =b, c" in loose.err
-    assert (column(loose, "bias_0"), column(loose, "bias_0_error")) == ([0] * 3, [math.inf] * 3)
+    assert (
+        "cannot determine these, so they stay as near their start as a best fit can: bias_0 of a, =b, c"
+        in loose.err
+    )
+    assert column(loose, "bias_0_error") == [math.inf] * 3
+    assert np.diff(column(loose, "bias_0")) == pytest.approx([0, 7], abs=1e-3)
+    assert column(loose, "bias_0")[0] == pytest.approx(-7 / 3, abs=0.5)
+
+
+def test_a_calibration_that_cannot_be_right_writes_no_file(fusegrad, tmp_path):
+    rows = (f"{'abc'[k % 3]},cart,{k},{k + k % 2 / 10},0.1" for k in range(60))
+    messages = "sender,object,time,x,std_x\n" + "\n".join(rows)
+    done = fusegrad("calibrate m.csv --learn bias,scale --anchor a -o s.csv", m=messages)
+    assert done.code == 1
+    assert "the objects move, so give a --motion" in done.err
+    assert not (tmp_path / "s.csv").exists()
 
 
 def test_a_score_follows_poses_in_time_and_round_the_circle(fusegrad):

@@ -38,10 +38,12 @@ def test_two_senders_with_like_covariances_are_not_determined_and_spoil_no_one_e
     mean, cov, sender, group, _ = sightings(rng, [1, 2, 1], 500, d=1)
     pair = np.tile([3, 4], 500)
     arrays = [mean, rng.normal(size=(1000, 1))], [cov, np.ones((1000, 1, 1))], [sender, pair + 1]
+    groups = np.r_[group, 500 + np.arange(1000) // 2]
     with pytest.warns(fg.UndeterminedWarning, match=r"senders \[3, 4, 5\]"):
-        found = fg.calibrate(*map(np.concatenate, arrays), np.r_[group, 500 + np.arange(1000) // 2])
+        found = fg.calibrate(*map(np.concatenate, arrays), groups, outliers="keep")
     assert np.isinf(found.scale_error).tolist() == [False] * 3 + [True] * 3
-    np.testing.assert_allclose(found.scale[:3], fg.calibrate(mean, cov, sender, group).scale, rtol=1e-4)
+    alone = fg.calibrate(mean, cov, sender, group, outliers="keep")
+    np.testing.assert_allclose(found.scale[:3], alone.scale, rtol=1e-4)
 
 
 def test_biases_of_senders_with_no_tie_to_the_anchor_are_not_determined(rng):
@@ -87,17 +89,19 @@ def test_bad_matrices_unmeasured_axes_and_angles_are_taken_in_stride(rng):
     np.testing.assert_allclose(found.scale, [1, 4, 2], rtol=0.15)
 
 
-def test_nine_misread_rows_of_real_data_sway_a_factor_unless_gated(shared):
+def test_nine_misread_rows_of_real_data_sway_a_factor_only_if_kept(shared):
     data = fg.read_messages(shared / "data/mrclam6/messages.csv", keep="all")
     truth = dict(line.split(",", 1) for line in (shared / "data/mrclam6/truth.csv").read_text().splitlines())
     survey = np.array([truth[name].split(",") for name in data.object_ids], float)
     misread = np.linalg.norm(data.mean - survey[data.object], axis=1) > 1
     arrays = data.mean, data.cov, data.sender, data.object
-    swayed, clean = fg.calibrate(*arrays), fg.calibrate(*(array[~misread] for array in arrays))
+    swayed = fg.calibrate(*arrays, outliers="keep")
+    clean = fg.calibrate(*(array[~misread] for array in arrays), outliers="keep")
     worst = np.argmax(swayed.scale / clean.scale)
     assert (misread.sum(), round(clean.scale[worst], 1), round(swayed.scale[worst], 1)) == (9, 1.5, 6.8)
     gated = fg.calibrate(*arrays, gate=0.999)
     assert (gated.status[misread] == fg.Status.GATED).all()
+    assert fg.calibrate(*arrays).scale[worst] == pytest.approx(1.5, rel=0.15)
     assert gated.scale[worst] == pytest.approx(1.5, rel=0.15)
 
 

@@ -162,11 +162,14 @@ def test_the_process_noise_and_a_motions_parameter_are_found_from_far_off(rng, s
     assert pickle.loads(pickle.dumps(found)).params == found.params
 
 
-def test_what_the_data_cannot_determine_is_named_and_left_at_its_start(rng):
+def test_what_the_data_cannot_determine_is_named_and_stays_near_its_start(rng):
     mean, cov, sender, group, _ = sightings(rng, [1, 2, 1], 500, d=2)
     with pytest.warns(fg.UndeterminedWarning, match=r"senders \[0, 1, 2\], in bias, delay"):
         found = fg.calibrate(mean, cov, sender, group, learn="scale,bias,delay", bias=[0.5, 0])
-    assert (found.bias == [0.5, 0]).all()
+    anchored = fg.calibrate(mean, cov, sender, group, learn="scale,bias", anchor=0)
+    np.testing.assert_allclose(found.bias - found.bias[0], anchored.bias, atol=1e-3)
+    assert (found.bias.min(axis=0) < [0.5, 0]).all()
+    assert (found.bias.max(axis=0) > [0.5, 0]).all()
     assert not found.delay.any()
     assert_within_errors(found.scale, found.scale_error, [1, 2, 1])
 

@@ -177,17 +177,17 @@ def calibrate(
 
     `learn` names any of "scale" or "axis-scale", "bias", "delay", "mount", "lever", "process-noise", and the
     models' parameters. By default it is the scale, and with an `anchor` the bias too. The anchor is a sender
-    whose bias, mount, lever and delay are held.
+    whose bias, mount, lever, delay and correction are held.
 
     If the truth is known, `target` is (t, T) with a row for each group. If it moves, `target` is a table with
-    times, or `Poses` by the groups' numbers. A message far from its target counts for less, unless `outliers`
-    is "keep".
+    times, or `Poses` by the groups' numbers. A message far from its target or its group counts for less,
+    unless `outliers` is "keep".
 
     With `gate`, a probability such as 0.999, it fits and gates by turns. The options are those of `track`,
     and give the starting values. `progress` is called after each evaluation.
 
-    It assumes that errors are independent, between senders and between one sender's estimates. An error that
-    senders share does not make them disagree, so it cannot be seen, and the factors then come out too small.
+    The standard errors allow for noise that is understated or that persists. An error that senders share does
+    not make them disagree, so it cannot be seen, and the factors then come out too small.
     """
     given = {"mean": mean, "cov": cov, "sender": sender, "group": group, "anchor": anchor, **options}
     given |= {"gate": gate, "target": target}
