@@ -36,8 +36,8 @@ struct Call {
   [[nodiscard]] const Operation& operation() const { return step->operation; }
   /// For an operation that takes one, as its step has checked.
   [[nodiscard]] const Cost& cost() const {
-    return *operation().cost;
-  }  // NOLINT(bugprone-unchecked-optional-access)
+    return *operation().cost;  // NOLINT(bugprone-unchecked-optional-access)
+  }
   [[nodiscard]] std::span<const kernels::Port> ports() const { return declaration->ports; }
   [[nodiscard]] bool is_input(std::size_t port) const { return ports()[port].role < PortRole::output; }
 

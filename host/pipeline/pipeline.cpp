@@ -296,7 +296,7 @@ void Pipeline::add_costs(int dim, Slice& slice, ResultBatch& results, CostCalls&
   for (const Index member : slice.members) {
     const Target& target = groups.targets[groups.group_of(member)];
     const bool with_cov = has_one_default || target.has_cov();
-    std::int16_t& block = blocks[with_cov ? 1 : 0];
+    std::int16_t& block = blocks[static_cast<std::size_t>(with_cov)];
     if (block < 0) {
       ArrayViews arrays = slice.inputs.arrays;
       arrays.insert({{"target_mean", slice.targets.rows.mean}, {"target_index", slice.targets.index}});
