@@ -20,6 +20,7 @@ fusegrad_add_together(fusegrad_engine large "-O2;-fvect-cost-model=dynamic" back
 # The reference is not about speed, and optimising Eigen is slow.
 fusegrad_add_together(fusegrad_engine reference -O1
   api/poses.cpp api/rotations.cpp backends/reference/autodiff.cpp backends/reference/frames.cpp backends/reference/motion.cpp
+  backends/reference/conditioning.cpp backends/reference/track.cpp backends/reference/track_formulas.cpp
   backends/reference/backend.cpp backends/reference/costs.cpp backends/reference/fold.cpp
   backends/reference/group.cpp backends/reference/outliers.cpp backends/reference/interpret.cpp backends/reference/item.cpp
   backends/reference/maths.cpp backends/reference/model.cpp backends/reference/operations.cpp backends/reference/weights.cpp)

@@ -17,9 +17,13 @@ fusegrad_add_together(fusegrad pipeline -O2
   pipeline/model_names.cpp pipeline/partition.cpp pipeline/pipeline.cpp pipeline/preprocessor.cpp
   pipeline/target_table.cpp)
 fusegrad_add_together(fusegrad calibration -O2
-  calibration/best_fit.cpp calibration/calibrate.cpp calibration/curvature.cpp calibration/likelihood.cpp
-  calibration/moving_rows.cpp calibration/sample.cpp calibration/scatter.cpp calibration/search.cpp
+  calibration/best_fit.cpp calibration/curvature.cpp calibration/likelihood.cpp calibration/moving_rows.cpp
+  calibration/sample.cpp calibration/scatter.cpp calibration/search.cpp calibration/sparsity.cpp
   calibration/stillness.cpp calibration/unknowns.cpp)
+fusegrad_add_together(fusegrad stages -O2
+  calibration/calibrate.cpp calibration/delays.cpp calibration/doubts.cpp calibration/drifts.cpp calibration/learning.cpp
+  calibration/process_noise.cpp calibration/rounds.cpp calibration/sender_fits.cpp calibration/sightings.cpp
+  calibration/slow_errors.cpp)
 fusegrad_add_together(fusegrad aim -O2 calibration/aim.cpp)
 fusegrad_add_together(fusegrad association -O2
   association/assignment.cpp association/associate.cpp association/common_estimates.cpp association/distances.cpp

@@ -10,6 +10,7 @@
 #include "kernels/patterns/fold/agreement.hpp"
 #include "kernels/patterns/fold/alike.hpp"
 #include "kernels/patterns/fold/angles.hpp"
+#include "kernels/patterns/fold/drifting_pools.hpp"
 #include "kernels/patterns/fold/fold.hpp"
 #include "kernels/patterns/fold/gate.hpp"
 #include "kernels/patterns/fold/given_weights.hpp"
@@ -22,6 +23,7 @@
 #include "kernels/patterns/fold/weights.hpp"
 #include "kernels/patterns/pair_sums.hpp"
 #include "kernels/patterns/rows.hpp"
+#include "kernels/patterns/scan/drift_slots.hpp"
 #include "kernels/patterns/scan/filter.hpp"
 #include "kernels/patterns/scan/messages.hpp"
 #include "kernels/patterns/scan/smooth.hpp"
@@ -32,10 +34,10 @@ namespace fusegrad::kernels {
 
 /// A track's arithmetic is always in float64.
 template <class Real>
-using ScanKernels =
-    std::conditional_t<std::is_same_v<Real, double>,
-                       TypeList<SortByTime, Filter<AnyLinearModel>, Smooth, PullBackSmoothing>,
-                       TypeList<ConvertRows<float, double>, ConvertRows<double, float>>>;
+using ScanKernels = std::conditional_t<
+    std::is_same_v<Real, double>,
+    TypeList<SortByTime, Filter<AnyLinearModel>, Smooth, PullBackSmoothing, AssignSlots, PullBackSlots>,
+    TypeList<ConvertRows<float, double>, ConvertRows<double, float>>>;
 
 /// Every kernel, in one precision.
 template <class Real>
@@ -50,6 +52,7 @@ using Kernels = Joined<
     TypeList<MeasureFromFused<Real>, JudgeGroups<Real>, SearchSuspects<Real>, Widen<Real>,
              PullBack<WidenedSum, Real>>,
     TypeList<FindAlike, EnlistPools<Real>, CountPooled, SpreadPools<Real>>,
+    TypeList<EnterDrift<Real>, LeaveDrift<Real>, SeedDrift<Real>, GiveDriftGradients<Real>>,
     TypeList<Admit<Real>, Directions<Real>, Unwrap, Gate<Real>, MeasureMembers<Real>, FinishMembers>,
     TypeList<SumTerms<Real>, ChooseAxes<Real>, Rescale<Real>, RescaleTogether<Real>, InheritFaults<Real>,
              Enumerate, RoundSums<Real>>,

@@ -94,7 +94,7 @@ Results::Values rows_of(const Results::Values& values, std::size_t count,
       values);
 }
 
-/// Appends messages that measure nothing to a track's estimates and frames, up to `rows`. The arrays then
+/// Appends messages that measure nothing to a track's inputs, up to `rows`. The arrays then
 /// point into `storage`.
 void pad_messages(ArrayViews& arrays, std::size_t rows, Results& storage) {
   const auto pad = [&]<class T>(const char* name, T fill, const std::vector<std::size_t>& shape) {
@@ -106,10 +106,20 @@ void pad_messages(ArrayViews& arrays, std::size_t rows, Results& storage) {
   pad("mean", 0.0, {rows, dim});
   arrays.at("cov").type == VarType::f32 ? pad("cov", INFINITY, {rows, dim, dim})
                                         : pad("cov", double{INFINITY}, {rows, dim, dim});
-  if (!arrays.contains("frame")) return;
-  if (arrays.at("frame").size > kernels::kFrameSize) return pad("frame", 0.0, {rows, kernels::kFrameSize});
-  arrays.at("frame").shape =
-      std::vector<std::size_t>{kernels::kFrameSize};  // One frame serves the new rows too.
+  const bool has_senders = arrays.contains("sender");
+  if (has_senders) pad("sender", Index{}, {rows});
+  for (const char* name : {"drift", "drift_time"}) {
+    if (!has_senders && arrays.contains(name) && arrays.at(name).size > 1) pad(name, 0.0, {rows});
+  }
+  for (const auto& [name, size] :
+       {std::pair<const char*, std::size_t>{"frame", kernels::kFrameSize}, {"arm", 3}}) {
+    if (!arrays.contains(name)) continue;
+    if (arrays.at(name).size > size) {
+      pad(name, 0.0, {rows, size});
+    } else {
+      arrays.at(name).shape = std::vector{size};  // One serves the new rows too.
+    }
+  }
 }
 
 /// `stays` has the ticks at which each message is there.

@@ -54,7 +54,7 @@ class Runtime::VariableRun {
     there.stream_ =
         gpu != nullptr ? std::optional(Stream{.device = runtime_.router().device()}) : std::nullopt;
     const engine::Call call = engine::check_call(step, arrays_, groups, gpu != nullptr);
-    engine::check_picked_rows(call, picked_rows_);
+    for (const auto& [index, rows] : picked_rows_) engine::check_picked_rows(call, index, rows);
     there.execute({&call, 1});
     commit();
   }
@@ -93,8 +93,7 @@ class Runtime::VariableRun {
       variable.move_to(nullptr);
       variable.numbered = engine::count_numbered(port, variable.values<Index>());
     }
-    if (std::ranges::count(engine::declaration_of(operation_.name).ports, port, &kernels::Port::index) > 0)
-      picked_rows_ = variable.numbered;
+    picked_rows_[port] = variable.numbered;
     if (port != "group") return;
     operation_.groups = std::max(operation_.groups, variable.numbered);
     operation_.sorted = variable.sorted;
@@ -147,7 +146,7 @@ class Runtime::VariableRun {
   const Bindings& bindings_;
   Aliases aliases_;
   ArrayViews arrays_;
-  Index picked_rows_ = 0;
+  std::map<std::string, Index> picked_rows_;
   std::set<std::string> used_;
   std::map<std::string, Variable*> inputs_;
   std::map<std::string, std::shared_ptr<Variable>> written_;

@@ -11,6 +11,7 @@
 #include "engine/memory/workspace.hpp"
 #include "kernels/jobs.hpp"
 #include "kernels/launch.hpp"
+#include "kernels/scan_job.hpp"
 
 namespace fusegrad::engine {
 

@@ -47,8 +47,12 @@ class Executor {
   [[nodiscard]] Rotations<Real> rotations() const { return {launcher_, call_}; }
 
   void map_or_scan(MapJob& job) {
-    if (call_.declaration->tracks())
+    if (call_.declaration->tracks()) {
+      using Op = kernels::Track;
+      if (has<"drift", Op>())
+        job.values[kPort<Op, "drift_group">] = {const_cast<Index*>(drift_groups<Op>()), 1};
       return run_tracks(launcher_, call_, job, launcher_.with_offsets(chunk_.groups));
+    }
     if (call_.declaration->takes_motion) job.motion = motion_of(call_, workspace_);
     job.models = call_.step->models.placed(workspace_);
     launcher_.map({static_cast<std::size_t>(call_.declaration - declarations().data()), call_.precision}, job,
@@ -63,6 +67,11 @@ class Executor {
   template <kernels::PortName Name, class Op = CostOperation>
   Operand& gradient() {
     return job_.gradients[kPort<Op, Name>];
+  }
+
+  template <kernels::PortName Name, class Op>
+  [[nodiscard]] bool has() const {
+    return call_.values[kPort<Op, Name>].given;
   }
 
   template <class T>
@@ -92,6 +101,16 @@ class Executor {
   template <class Op>
   [[nodiscard]] const void* senders() const {
     return workspace_.input(call_.values[kPort<Op, "sender">].data, sizeof(Index), chunk_.members);
+  }
+
+  /// Null if all the members of a group share one drift.
+  template <class Op>
+  [[nodiscard]] const Index* drift_groups() const {
+    const Argument& numbers =
+        call_.values[has<"drift_group", Op>() ? kPort<Op, "drift_group"> : kPort<Op, "sender">];
+    return numbers.given
+               ? static_cast<const Index*>(workspace_.input(numbers.data, sizeof(Index), chunk_.members))
+               : nullptr;
   }
 
   void prepare_conversion() {
@@ -202,6 +221,11 @@ class Executor {
 
   template <class Op>
   void run_fold(FoldJob<Real>& fold) {
+    for (const Operand& unless_used :
+         {gradient<"time", Op>(), gradient<"drift", Op>(), gradient<"drift_time", Op>()}) {
+      if (unless_used.data != nullptr)
+        launcher_.run<Real>(kernels::RoundSums<Real>{nullptr, 1, unless_used.as<Real>(), 0}, members_, 1);
+    }
     if (!has_rotation(call_)) return run_plain_fold<Op>(fold);
     rotations().fold(
         fold, [this](FoldJob<Real> plain) { run_plain_fold<Op>(plain); },
@@ -210,11 +234,33 @@ class Executor {
 
   template <class Op>
   void run_plain_fold(FoldJob<Real>& fold) {
-    const bool has_senders = call_.values[kPort<Op, "sender">].given;
-    if (has_senders || !launcher_.is_one_launch(fold)) fold.groups = launcher_.with_offsets(fold.groups);
-    if (!has_senders) return launcher_.fold(fold);
-    launcher_.fold_within(fold, settings_.within.value_or(Rule::intersection),
-                          static_cast<const Index*>(senders<Op>()));
+    const bool is_robust = !settings_.within && fold.robust;
+    const bool drifts =
+        has<"drift", Op>() && (is_robust || settings_.within.value_or(fold.fusion.rule) == Rule::information);
+    const bool pools = drifts || (has<"sender", Op>() && settings_.pools_senders());
+    if (pools || !launcher_.is_one_launch(fold)) fold.groups = launcher_.with_offsets(fold.groups);
+    if (!pools) return launcher_.fold(fold);
+    const Index* pool_of = drifts ? drift_groups<Op>() : static_cast<const Index*>(senders<Op>());
+    Pooling<Real> pooling{
+        .within = settings_.within.value_or(is_robust ? Rule::intersection : Rule::information),
+        .sender = pool_of != nullptr ? pool_of : fold.groups.group_of,
+        .of_all = !is_robust,
+        .is_implied = !settings_.within};
+    if (drifts) allow_for_drift<Op>(pooling);
+    launcher_.fold_within(fold, pooling);
+  }
+
+  template <class Op>
+  void allow_for_drift(Pooling<Real>& pooling) {
+    ScanJob& scan = pooling.scan.emplace(still_tracks(call_, job_.screen, !pooling.of_all, workspace_));
+    kernels::TrackArrays& given = scan.values;
+    // With no times, all of a drift persists.
+    given.time = has<"time", Op>() ? value<"time", Op>() : Operand{const_cast<double*>(scan.zeros), 0};
+    given.drift = value<"drift", Op>();
+    given.drift_time = value<"drift_time", Op>();
+    pooling.out = {gradient<"time", Op>().template as<Real>(), gradient<"drift", Op>().template as<Real>(),
+                   gradient<"drift_time", Op>().template as<Real>(), wrappers_.scale,
+                   settings_.cost ? gradient<"cost">() : Operand()};
   }
 
   /// The gate has done its work in the groups by the time that the cost is taken.

@@ -21,6 +21,9 @@ void run_in_blocks(Router& router, const std::optional<Stream>& stream, const Ca
 /// A GPU takes most calls over pairs without blocks. Returns whether it has run this one so.
 bool run_pairs_at_once(Router& router, const std::optional<Stream>& stream, const Call& call);
 
+/// The settings of a scan of objects that stand still, each with one sender. It lacks its messages.
+ScanJob still_tracks(const Call& call, const kernels::Screen& screen, bool softens, Workspace& workspace);
+
 /// Runs `track` on a chunk whose arrays are in `arrays`. Those in float32 go through copies in float64.
 void run_tracks(const Launcher& launcher, const Call& call, const MapJob& arrays, const Groups& groups);
 

@@ -16,7 +16,8 @@ Operand place_input(const Argument& input, const Part& rows, Workspace& workspac
   };
   if (input.shared) return {upload({.count = 1}), 0};
   if (input.index == nullptr) return {upload(rows), input.row_size};
-  if (workspace.stages() && std::cmp_greater(input.rows, rows.count))  // Fewer bytes than the whole table
+  // Fewer bytes than the whole table
+  if (workspace.stages() && rows.list == nullptr && std::cmp_greater(input.rows, rows.count))
     return {upload({.count = rows.count, .list = input.index + rows.first}), input.row_size};
   return {upload({.count = static_cast<Index>(input.rows)}), input.row_size,
           static_cast<const Index*>(workspace.input(input.index, sizeof(Index), rows))};

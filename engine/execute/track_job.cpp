@@ -1,5 +1,6 @@
 /// Turns a call of `track` into a scan.
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <vector>
 
@@ -12,6 +13,10 @@ namespace fusegrad::engine {
 namespace {
 
 using kernels::Track;
+
+/// A pivot that is far smaller than its neighbours would make the gain of a start huge. Kinematics have none
+/// such, in any units.
+constexpr double kLeastPivotOfAnyMatrix = 0.1;
 
 template <kernels::PortName Name>
 constexpr int kTrackPort = kernels::kPort<Track, Name>;
@@ -29,9 +34,13 @@ kernels::TrackArrays track_arrays(const Operand* at) {
           .motion_params = at[kTrackPort<"motion_params">],
           .frame = at[kTrackPort<"frame">],
           .arm = at[kTrackPort<"arm">],
+          .drift = at[kTrackPort<"drift">],
+          .drift_time = at[kTrackPort<"drift_time">],
           .state_mean = at[kTrackPort<"new_mean">],
           .state_cov = at[kTrackPort<"new_cov">],
-          .cost = at[kTrackPort<"cost">]};
+          .cost = at[kTrackPort<"cost">],
+          .innovation = at[kTrackPort<"innovation">],
+          .doubt = at[kTrackPort<"doubt">]};
 }
 
 /// A launch that rounds a result in float64 into the caller's array in float32.
@@ -89,6 +98,16 @@ void describe_orientation(const Call& call, const MotionLayout& layout, kernels:
   job.measures_positions = false;
 }
 
+kernels::Guess guess_for(const std::string& name, bool is_base, const Motion& motion) {
+  using kernels::Guess;
+  if (StateSpace::is_angle(name)) return Guess::angle;
+  if (name == "speed") return Guess::speed;
+  if (motion.measure.empty() || !is_base) return Guess::given;
+  if (name == "x") return Guess::x;
+  if (name == "y") return Guess::y;
+  return name == "z" ? Guess::z : Guess::either_side;
+}
+
 /// What the names and the motion say about the state. Returns which of its axes are angles.
 std::vector<std::uint8_t> describe_state(const Call& call, kernels::ScanJob& job, Workspace& workspace) {
   const Motion& motion = call.operation().motion;
@@ -99,9 +118,14 @@ std::vector<std::uint8_t> describe_state(const Call& call, kernels::ScanJob& job
   job.motion.axes = workspace.constant(axes_by_level(motion.model.empty() ? 0 : k, bases));
 
   const bool has_prior = job.values.prior_cov.data != nullptr;
+  const bool is_diffuse = std::isinf(motion.initial_variance);
+  const bool is_oriented = job.turns || job.values.arm.data != nullptr;
+  if (job.values.matrix.data != nullptr || motion.model.empty() || has_models(motion) || is_oriented)
+    job.least_pivot = kLeastPivotOfAnyMatrix;
   if (job.values.matrix.data != nullptr) {
     const kernels::Port& prior = call.ports()[kTrackPort<"prior_cov">];
-    if (!has_prior)
+    if (!has_prior && is_diffuse) job.starts_with = workspace.constant(std::vector<std::uint8_t>(d));
+    if (!has_prior && !is_diffuse)
       job.values.prior_cov = stand_in(call, prior, VarType::f64, motion.initial_variance, workspace);
     return {};
   }
@@ -115,33 +139,70 @@ std::vector<std::uint8_t> describe_state(const Call& call, kernels::ScanJob& job
     const int place = motion.model.empty() ? axis : layout->place[axis];
     if (place < 0) continue;
     picks[axis * k + place] = 1;
-    starts_with[axis] = place < bases && !has_models(motion) ? 1 : 0;
+    starts_with[axis] = place < bases && !has_models(motion) && (is_oriented || !is_diffuse) ? 1 : 0;
     if (std::ranges::count(angles, axis) > 0) is_angle[place] = 1;
   }
   std::vector<double> initial(k);
-  for (std::size_t axis = 0; const std::string& name : layout->names) {
+  std::vector<kernels::Guess> guesses;
+  for (int axis = 0; const std::string& name : layout->names) {
+    if (is_diffuse && has_models(motion)) guesses.push_back(guess_for(name, axis < bases, motion));
     if (motion.initial.contains(name)) initial[axis] = motion.initial.at(name);
     is_angle[axis++] |= static_cast<std::uint8_t>(StateSpace::is_angle(name));
   }
   job.initial_mean = workspace.constant(initial);
+  job.guesses = workspace.constant(guesses);
   job.values.matrix = {const_cast<double*>(workspace.constant(picks)), 0};
   if (!has_prior) job.starts_with = workspace.constant(starts_with);
   job.measures_positions = !has_prior && job.motion.order == 1 && d == bases && !has_models(motion) &&
                            motion.state.empty() && motion.initial.empty();
-  if (job.turns || job.values.arm.data != nullptr)
-    describe_orientation(call, *layout, job, is_angle, workspace);
+  if (is_oriented) describe_orientation(call, *layout, job, is_angle, workspace);
   if (std::ranges::count(is_angle, 1) == 0) return {};
   return is_angle;
 }
 
-std::vector<double> gates_by_axes(double probability, int dim) {
-  if (probability == 0) return {};
-  std::vector<double> limits{std::numeric_limits<double>::infinity()};
-  for (int axes = 1; axes <= dim; ++axes) limits.push_back(gate_limit(probability, axes));
+using Quantiles = std::vector<kernels::Quantiles<double>>;
+
+/// With no gate, an outlier is past the 0.999 quantile.
+Quantiles quantiles_by_axes(double gate, int dim) {
+  static const Quantiles kUsual = [] {
+    Quantiles all{{kernels::kInfinity<double>, kernels::kInfinity<double>}};
+    for (int axes = 1; axes <= kMaxStateDim; ++axes)
+      all.push_back({gate_limit(0.95, axes), gate_limit(0.999, axes)});
+    return all;
+  }();
+  Quantiles limits(kUsual.begin(), kUsual.begin() + dim + 1);
+  for (int axes = 1; gate > 0 && axes <= dim; ++axes) limits[axes].outlier = gate_limit(gate, axes);
   return limits;
 }
 
+kernels::Outlier outliers_of(const Operation& operation) {
+  if (operation.sensors.gate > 0) return kernels::Outlier::gated;
+  return operation.motion.outliers == Outliers::soften ? kernels::Outlier::softened : kernels::Outlier::kept;
+}
+
 }  // namespace
+
+ScanJob still_tracks(const Call& call, const kernels::Screen& screen, bool softens, Workspace& workspace) {
+  const int d = call.sizes.d();
+  kernels::Sizes sizes;
+  sizes[kernels::Extent::d] = sizes[kernels::Extent::k] = d;
+  sizes[kernels::Extent::densities] = 1;
+  const kernels::Port identity = kernels::takes("matrix", kernels::Form::symmetric, kernels::kD);
+  return {.sizes = sizes,
+          .groups = {},
+          .values = {.matrix = stand_in(call, identity, VarType::f64, 1, workspace)},
+          .gradients = {},
+          .status = nullptr,
+          .motion = {.axes = workspace.constant(axes_by_level(d, d)),
+                     .max_age = std::numeric_limits<double>::max()},
+          .drift = {.slots = 1},
+          .starts_with = workspace.constant(std::vector<std::uint8_t>(d)),
+          .is_angle = screen.is_angle,
+          .outliers = softens ? kernels::Outlier::softened : kernels::Outlier::kept,
+          .quantiles = workspace.constant(quantiles_by_axes(0, d)),
+          .zeros = workspace.constant(std::vector<double>(d)),
+          .pulls_back = false};
+}
 
 void run_tracks(const Launcher& launcher, const Call& call, const MapJob& arrays, const Groups& groups) {
   Workspace& workspace = launcher.workspace;
@@ -158,12 +219,13 @@ void run_tracks(const Launcher& launcher, const Call& call, const MapJob& arrays
       .gradients = track_arrays(wide.gradients),
       .status = status,
       .segment = arrays.values[kTrackPort<"segment">].as<Index>(),
+      .sender = arrays.values[kTrackPort<"drift_group">].as<Index>(),
       .motion = {.max_age = std::min(motion.max_age, std::numeric_limits<double>::max())},
       .models = call.step->models.placed(workspace),
       .is_angle = arrays.screen.is_angle,
-      .gates = workspace.constant(gates_by_axes(call.operation().sensors.gate, call.sizes.d())),
+      .outliers = outliers_of(call.operation()),
+      .quantiles = workspace.constant(quantiles_by_axes(call.operation().sensors.gate, call.sizes.d())),
       .zeros = workspace.constant(std::vector<double>(call.sizes.k())),
-      .initial_mean = nullptr,
       .initial_variance = motion.initial_variance,
       .restart_after =
           motion.restart_after > 0 ? motion.restart_after : std::numeric_limits<double>::infinity(),
@@ -172,6 +234,12 @@ void run_tracks(const Launcher& launcher, const Call& call, const MapJob& arrays
       .pulls_back = arrays.pulls_back};
   if (!call.gradients[kTrackPort<"new_mean">].given && !call.gradients[kTrackPort<"new_cov">].given)
     job.gradients.state_mean = job.gradients.state_cov = {};
+  if (const Argument& drift = call.values[kTrackPort<"drift">]; drift.given) {
+    const std::size_t senders =
+        drift.index != nullptr && !call.values[kTrackPort<"drift_group">].given ? drift.rows : kMaxStateDim;
+    job.drift.slots =
+        job.sender != nullptr ? static_cast<int>(std::min<std::size_t>(senders, kMaxStateDim)) : 1;
+  }
   const std::vector<std::uint8_t> is_state_angle = describe_state(call, job, workspace);
   launcher.scan(job);
 
@@ -180,12 +248,13 @@ void run_tracks(const Launcher& launcher, const Call& call, const MapJob& arrays
   const kernels::TrackArrays gradients = track_arrays(arrays.gradients);
   kernels::in_precision(call.precision, [&]<class Real>(Real) {
     launcher.run<Real>(
-        kernels::FinishMessages<Real>{status,
-                                      job.segment,
-                                      values.state_mean,
-                                      workspace.constant(is_state_angle),
-                                      {values.state_cov, values.cost, gradients.mean, gradients.cov,
-                                       gradients.time, gradients.matrix, gradients.frame, gradients.arm}},
+        kernels::FinishMessages<Real>{
+            status,
+            job.segment,
+            values.state_mean,
+            workspace.constant(is_state_angle),
+            {values.state_cov, values.cost, values.innovation, values.doubt, gradients.mean, gradients.cov,
+             gradients.time, gradients.matrix, gradients.frame, gradients.arm}},
         {groups.member_count}, 1);
   });
 }

@@ -2,12 +2,26 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 
 #include "engine/backends/backend.hpp"
 #include "kernels/list.hpp"
 
 namespace fusegrad::engine {
+
+/// How a fold in two stages pools a sender's members.
+template <class Real>
+struct Pooling {
+  Rule within;
+  const Index* sender;
+  /// Set if pools allow for a drift. Then each is filtered as a track that stands still, by this job, which
+  /// has the members' times and drifts.
+  std::optional<ScanJob> scan{};
+  bool of_all = true;      ///< Otherwise a sender whose drift is 0 keeps the rule `within`.
+  bool is_implied = true;  ///< Whether the caller asked for one fusion of all members, and for no pools
+  kernels::DriftGradients<Real> out{};
+};
 
 /// A back end, and the memory of the chunk that it is working on.
 struct Launcher {
@@ -55,9 +69,9 @@ struct Launcher {
   template <class Real>
   void fold(const FoldJob<Real>& job) const;
 
-  /// The same, after fusing each sender's members of a group into one by the rule `within`.
+  /// The same, after fusing each sender's members of a group into one.
   template <class Real>
-  void fold_within(const FoldJob<Real>& job, Rule within, const Index* sender) const;
+  void fold_within(const FoldJob<Real>& job, const Pooling<Real>& pooling) const;
 
   /// Filters each group's messages in the order of their times, and pulls back the job's loss.
   void scan(const ScanJob& job) const;

@@ -1,8 +1,10 @@
 /// A fold in two stages: each sender's members of a group become one estimate, and then those are fused.
 #include <algorithm>
 #include <bit>
+#include <optional>
 #include <vector>
 
+#include "engine/patterns/drifting_pools.hpp"
 #include "engine/patterns/patterns.hpp"
 
 namespace fusegrad::engine {
@@ -41,21 +43,24 @@ Index number_pools(const Groups& groups, const Index* sender, Index* pool_of) {
 template <class Real>
 class PooledFold {
  public:
-  PooledFold(const Launcher& launcher, const FoldJob<Real>& job, Rule within)
+  PooledFold(const Launcher& launcher, const FoldJob<Real>& job, const Pooling<Real>& pooling)
       : launcher_(launcher),
         job_(job),
+        pooling_(pooling),
         dim_(job.dim),
-        first_stage_{.fusion = {within, Fusion(within).info().weighs_members ? Weights::equal : Weights::det},
+        first_stage_{.fusion = {pooling.within,
+                                Fusion(pooling.within).info().weighs_members ? Weights::equal : Weights::det},
                      .dim = job.dim,
                      .members = job.members,
                      .groups = {},
                      .screen = job.screen,
-                     .partial = Fusion(within).info().inverts_members,
-                     .robust = job.robust || Fusion(within).info().is_robust},
-        passes_loners_(job.robust && first_stage_.partial) {}
+                     .partial = Fusion(pooling.within).info().inverts_members,
+                     .robust = job.robust || Fusion(pooling.within).info().is_robust},
+        passes_loners_((job.robust || pooling.is_implied) && first_stage_.partial) {}
 
-  void run(const Index* sender) {
+  void run() {
     const Index members = job_.groups.member_count;
+    const Index* sender = pooling_.sender;
     Index* pool_of = launcher_.on_gpu()
                          ? launcher_.find_alike(job_.groups, {job_.groups.count}, {sender, sizeof(Index)})
                          : launcher_.workspace.scratch<Index>(members);
@@ -70,6 +75,8 @@ class PooledFold {
 
     const kernels::Pools<Real> pools{pooling.groups, pooling.fused, pooling.of_members.status,
                                      passes_loners_};
+    std::optional<DriftingPools<Real>> drifting;
+    if (pooling_.scan) drifting.emplace(launcher_, job_, pools, *pooling_.scan, pooling_.of_all);
     const FoldJob<Real> fusing = second_stage(pools);
     launcher_.fold(fusing);
     if (job_.fused.count != nullptr) {
@@ -81,6 +88,9 @@ class PooledFold {
     launcher_.run<Real>(
         kernels::SpreadPools<Real>{pools, fusing.of_members, job_.of_members, fusing.out, job_.out, dim_},
         {members}, 1);
+    if (drifting && job_.loss != kernels::Loss::none)
+      drifting->pull_back(fusing.out, pooling_.is_implied && job_.loss == kernels::Loss::disagreement,
+                          pooling_.out);
   }
 
  private:
@@ -133,6 +143,7 @@ class PooledFold {
 
   const Launcher& launcher_;
   const FoldJob<Real>& job_;
+  const Pooling<Real>& pooling_;
   std::size_t dim_;
   FoldJob<Real> first_stage_;
   bool passes_loners_;
@@ -151,11 +162,11 @@ Index* Launcher::find_alike(const Groups& groups, Items some, kernels::WordRows 
 }
 
 template <class Real>
-void Launcher::fold_within(const FoldJob<Real>& job, Rule within, const Index* sender) const {
-  PooledFold<Real>(*this, job, within).run(sender);
+void Launcher::fold_within(const FoldJob<Real>& job, const Pooling<Real>& pooling) const {
+  PooledFold<Real>(*this, job, pooling).run();
 }
 
-template void Launcher::fold_within(const FoldJob<double>&, Rule, const Index*) const;
-template void Launcher::fold_within(const FoldJob<float>&, Rule, const Index*) const;
+template void Launcher::fold_within(const FoldJob<double>&, const Pooling<double>&) const;
+template void Launcher::fold_within(const FoldJob<float>&, const Pooling<float>&) const;
 
 }  // namespace fusegrad::engine

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <functional>
 #include <numeric>
+#include <span>
 #include <vector>
 
 #include "engine/patterns/patterns.hpp"
@@ -15,14 +16,23 @@ class ScanSteps {
       : launcher_(launcher),
         job_(job),
         count_(job.groups.member_count),
-        k_(job.sizes.k()),
         tracks_{job.groups.count},
         longest_(job.groups.most_members()) {
     sort_by_time();
     if (!launcher.on_gpu()) sort_by_length();
   }
 
-  void run() { job_.smooths ? smooth() : filter(job_); }
+  void run() {
+    const bool drifts = job_.values.drift.data != nullptr;
+    if (drifts) assign_slots();
+    if (launcher_.backend.is_reference()) {
+      reference::track(job_);
+    } else {
+      job_.smooths ? smooth() : filter(job_);
+    }
+    if (drifts && job_.pulls_back)
+      launcher_.run<double>(kernels::PullBackSlots{job_, earlier_}, tracks_, 64 * mean_length());
+  }
 
  private:
   /// About so many lanes of records are kept at once, which is what the second-level cache holds.
@@ -38,8 +48,8 @@ class ScanSteps {
   template <class Kernel>
   void sweep(const Kernel& kernel, int records = 0) const {
     const kernels::Slots scratch{.number = kernels::model_scratch_size(job_) + records};
-    launcher_.run<double>(kernel, tracks_, mean_length() * k_ * k_, std::max(job_.sizes.d(), job_.sizes.k()),
-                          scratch);
+    const int n = job_.whole_dim();
+    launcher_.run<double>(kernel, tracks_, mean_length() * n * n, std::max(job_.sizes.d(), n), scratch);
   }
 
   void sort_by_time() {
@@ -64,53 +74,77 @@ class ScanSteps {
     longest_ = length(by_length_.front());
   }
 
+  /// A GPU is not asked how many slots were used, since that would wait for it.
+  void assign_slots() {
+    Workspace& workspace = launcher_.workspace;
+    const int d = job_.sizes.d();
+    const std::size_t terms = static_cast<std::size_t>(kernels::DriftTerm::count);
+    job_.drift = {.slots = std::min(job_.drift.slots, (kernels::kMaxLaneDim - job_.sizes.k()) / d),
+                  .terms = rows(terms).as<double>(),
+                  .gradients = job_.pulls_back ? rows(terms).as<double>() : nullptr};
+    const kernels::AssignSlots kernel{
+        .job = job_,
+        .alike = job_.sender != nullptr
+                     ? launcher_.find_alike(job_.groups, tracks_, {job_.sender, sizeof(Index)})
+                     : nullptr,
+        .latest = workspace.scratch<Index>(count_),
+        .earlier = workspace.scratch<Index>(count_),
+        .slots_used = workspace.scratch<int>(tracks_.count)};
+    launcher_.run<double>(kernel, tracks_, 16 * mean_length() * d * d, d);
+    earlier_ = kernel.earlier;
+    if (!launcher_.on_gpu()) job_.drift.slots = std::ranges::max(std::span(kernel.slots_used, tracks_.count));
+  }
+
   void filter(const ScanJob& job, kernels::FilterMemory memory = {}) const {
-    const int record = kernels::record_size(job.sizes.k());
+    const int n = job.whole_dim();
     if (job.pulls_back) {
       // Tens of thousands of a GPU's threads each have a block at once.
       const int room = launcher_.on_gpu() && kernels::has_fixed_model(job) ? 0 : kRecordsInCache;
-      memory.block_length = std::min(std::max(room / record, kShortestBlock), longest_);
+      memory.block_length = std::min(std::max(room / kernels::record_size(n), kShortestBlock), longest_);
       const std::size_t slots = memory.block_length < longest_ ? count_ / memory.block_length + 1 : 0;
       memory.lanes = launcher_.backend.float64_lanes();
       memory.checkpoints =
-          launcher_.workspace.scratch<double>(slots * kernels::checkpoint_size(job.sizes.k()) * memory.lanes);
+          launcher_.workspace.scratch<double>(slots * kernels::checkpoint_size(n) * memory.lanes);
     }
-    sweep(kernels::Filter<kernels::AnyLinearModel>{job, memory}, memory.block_length * record);
+    sweep(kernels::Filter<kernels::AnyLinearModel>{job, memory},
+          memory.block_length * (kernels::record_size(n) + kernels::rare_record_size(n)));
+  }
+
+  [[nodiscard]] double* numbers(std::size_t width = 1) const { return rows(width).as<double>(); }
+
+  [[nodiscard]] kernels::StateRows states() const {
+    const std::size_t n = job_.whole_dim();
+    const std::size_t k = job_.sizes.k();
+    return {rows(n), rows(n * n), numbers(), numbers(), numbers(n * k), numbers(k)};
   }
 
   void smooth() const {
-    const auto own = [&](const Operand& wanted, std::size_t width) {
-      return wanted.data != nullptr ? wanted : rows(width);
-    };
-    const kernels::Smooth smoothing{
-        .job = job_,
-        .steps = {rows(1).as<double>(), rows(1).as<double>()},
-        .filtered = {rows(k_), rows(k_ * k_)},
-        .smoothed = {own(job_.values.state_mean, k_), own(job_.values.state_cov, k_ * k_)}};
+    const bool pulls_at_states = job_.pulls_back && job_.gradients.state_mean.data != nullptr;
+    kernels::Smooth smoothing{.job = job_,
+                              .rows = {numbers(), numbers(), numbers(), states()},
+                              .smoothed = pulls_at_states ? states() : kernels::StateRows(),
+                              .open_axes = pulls_at_states ? numbers() : nullptr};
     ScanJob job = job_;
-    job.values.state_mean = smoothing.filtered.mean;
-    job.values.state_cov = smoothing.filtered.cov;
+    job.values.state_mean = job.values.state_cov = {};
     job.pulls_back = false;
-    filter(job, {.steps = smoothing.steps});
+    filter(job, {.smoother = smoothing.rows});
     sweep(smoothing);
     if (!job_.pulls_back) return;
 
     job.pulls_back = true;
-    if (job.gradients.state_mean.data == nullptr) return filter(job);
-    const kernels::PullBackSmoothing back{
-        smoothing,
-        {rows(k_), rows(k_ * k_)},
-        {rows(k_ * k_).as<double>(), rows(k_).as<double>(), rows(k_ * k_).as<double>()}};
-    sweep(back);
-    job.gradients.state_mean = back.grad_filtered.mean;
-    job.gradients.state_cov = back.grad_filtered.cov;
-    filter(job, {.smoothing = back.grad_links});
+    if (!pulls_at_states) return filter(job);
+    const std::size_t n = job_.whole_dim();
+    smoothing.rows.grad_filtered = states();
+    smoothing.rows.grad_links = {numbers(n * n), numbers(n), numbers(n * n)};
+    sweep(kernels::PullBackSmoothing{smoothing});
+    filter(job, {.smoother = {.grad_filtered = smoothing.rows.grad_filtered,
+                              .grad_links = smoothing.rows.grad_links}});
   }
 
   const Launcher& launcher_;
   ScanJob job_;
   std::size_t count_;
-  std::size_t k_;
+  const Index* earlier_ = nullptr;  // As in `AssignSlots`
   Items tracks_;
   Index longest_;
   std::vector<Index> by_length_;
@@ -118,9 +152,6 @@ class ScanSteps {
 
 }  // namespace
 
-void Launcher::scan(const ScanJob& job) const {
-  if (backend.is_reference()) return reference::track(job);
-  ScanSteps(*this, job).run();
-}
+void Launcher::scan(const ScanJob& job) const { ScanSteps(*this, job).run(); }
 
 }  // namespace fusegrad::engine

@@ -48,7 +48,9 @@ ArrayShape concatenated(ArrayShape front, const ArrayShape& back) {
 void check_fusion(const Operation& operation, const Fusion& fusion, const ArrayViews& arrays) {
   if (operation.within && !arrays.contains("sender"))
     refuse("within needs sender, the number of each estimate's sender");
-  if (!operation.pools_senders() && arrays.contains("sender"))
+  if (arrays.contains("time") && !arrays.contains("drift"))
+    refuse("`time` was given, but no `motion` or `drift`");
+  if (!operation.pools_senders() && arrays.contains("sender") && !arrays.contains("drift"))
     refuse("sender was given, but no rule for within");
   if (!arrays.contains("member_weight")) return;
   if (!fusion.info().weighs_members) refuse("only intersection takes member_weight");
@@ -94,6 +96,7 @@ class Checker {
       if (values_[port] != nullptr && call_.is_input(port)) check_input(port);
     }
     check_indices();
+    check_drift(call_, arrays, on_gpu);
   }
 
   /// Checks the results' arrays too.
@@ -349,13 +352,14 @@ class Checker {
   }
 
   void check_indices() const {
-    const auto picked =
-        std::ranges::find_if(ports_, [&](const Port& port) { return index_of(port) != nullptr; });
-    if (picked == ports_.end()) return;
-    const auto& [name, view] = *index_of(*picked);
-    check_picked_rows(call_, on_gpu_
-                                 ? std::min(call_.count, 1)
-                                 : count_numbered(name, {static_cast<const Index*>(view.data), view.size}));
+    for (const std::string_view name : {"target_index", "sender", "group"}) {
+      const auto picked = std::ranges::find(ports_, name, &Port::index);
+      if (picked == ports_.end() || index_of(*picked) == nullptr) continue;
+      const ArrayView& view = index_of(*picked)->second;
+      check_picked_rows(call_, name,
+                        on_gpu_ ? std::min(call_.count, 1)
+                                : count_numbered(name, {static_cast<const Index*>(view.data), view.size}));
+    }
   }
 
   static void check_writable(const Named* array) {
@@ -427,12 +431,12 @@ void check_empty_groups(Index groups, std::size_t members, std::size_t bytes_eac
          " MiB; number the groups from 0 without gaps");
 }
 
-void check_picked_rows(const Call& call, Index needed) {
+void check_picked_rows(const Call& call, std::string_view index, Index needed) {
   for (std::size_t at = 0; at < call.ports().size(); ++at) {
     const Port& port = call.ports()[at];
     const Argument& value = call.values[at];
     const bool of_targets = port.index == "target_index";  // An index says that there is a table of those.
-    if (port.index.empty() || !value.given || (value.shared && !of_targets) ||
+    if (port.index != index || !value.given || (value.shared && !of_targets) ||
         std::cmp_greater_equal(value.rows, needed))
       continue;
     refuse(port.name, " holds ", value.rows, ", but ", port.index, " needs at least ", needed,

@@ -35,8 +35,12 @@ Index count_numbered(std::string_view name, std::span<const Index> numbers);
 /// Checks that the rows of the groups that must be empty take at most `kMostEmptyBytes`.
 void check_empty_groups(Index groups, std::size_t members, std::size_t bytes_each);
 
-/// Checks that the ports which an index picks from have at least `needed` rows.
-void check_picked_rows(const Call& call, Index needed);
+/// Checks that the ports which the port `index` picks from have at least `needed` rows.
+void check_picked_rows(const Call& call, std::string_view index, Index needed);
+
+/// Checks a call whose inputs have their sizes. Numbers on a GPU are not read, and a bad one sets its
+/// messages aside.
+void check_drift(const Call& call, const ArrayViews& arrays, bool on_gpu);
 
 /// Checks a call's names and motion against its arrays, and fills in the sizes that follow from them: the
 /// common axes of `to_common`, and the state of `track`.

@@ -1,6 +1,7 @@
 /// The checks of a call that depend on frames and motion.
 #include <algorithm>
 #include <cmath>
+#include <span>
 #include <string>
 #include <utility>
 
@@ -89,6 +90,26 @@ void resolve_conversion(Call& call, const ArrayViews& arrays) {
 }
 
 }  // namespace
+
+void check_drift(const Call& call, const ArrayViews& arrays, bool on_gpu) {
+  if (!arrays.contains("drift") && !arrays.contains("drift_time")) return;
+  if (arrays.contains("drift") != arrays.contains("drift_time"))
+    refuse("`drift` and `drift_time` go together");
+  if (call.declaration->tracks() && !arrays.contains("time"))
+    refuse("`drift` needs the time of each message");
+  if (call.declaration->on_groups() && call.sizes.d() > kMaxStateDim)
+    refuse("`drift` stops at d = ", kMaxStateDim);
+  if (on_gpu) return;
+  const auto values_of = [&](const char* port) {
+    return std::span(static_cast<const double*>(arrays.at(port).data), arrays.at(port).size);
+  };
+  for (const double share : values_of("drift")) {
+    if (!(share >= 0 && share <= 1)) refuse("`drift` is a share from 0 to 1, and not ", share);
+  }
+  for (const double seconds : values_of("drift_time")) {
+    if (!(seconds >= 0)) refuse("`drift_time` must be 0 or more, and not ", seconds);
+  }
+}
 
 void check_frames_and_motion(Call& call, const ArrayViews& arrays) {
   const Declaration& declared = *call.declaration;

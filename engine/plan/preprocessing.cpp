@@ -14,8 +14,8 @@ namespace {
 using kernels::Form;
 using kernels::offers;
 
-constexpr std::array<std::string_view, 8> kFrameInputs{"lever", "bias", "scale",    "delay",
-                                                       "mount", "pose", "pose_cov", "correct_params"};
+constexpr std::array<std::string_view, 9> kFrameInputs{
+    "sighting_error", "lever", "bias", "scale", "delay", "mount", "pose", "pose_cov", "correct_params"};
 /// Results of the conversion that a caller may ask for: the estimate in the common frame, the loss's
 /// gradients there, and log |det J| of the step's Jacobian J.
 constexpr std::array kConversionResults{offers("common_mean", Form::mean, kernels::kK),
@@ -66,7 +66,10 @@ void hand_over(ArrayViews& rest, BoundStep& to, std::string_view port) {
 
 void bind_conversion(BoundStep& bound, const Step& next, const Step& last, ArrayViews& rest) {
   bound.passes = {"mean", "cov"};
-  const bool time_is_used = next.declaration->has_port("time");
+  for (const char* port : {"drift", "drift_time"}) {
+    if (!last.declaration->has_port(port)) hand_over(rest, bound, port);
+  }
+  const bool time_is_used = next.declaration->takes_motion || rest.contains("drift");
   const bool corrects_time = time_is_used && rest.contains("time") && rest.contains("delay");
   if (corrects_time) bound.passes.emplace_back("time");
   if (corrects_time || !time_is_used) hand_over(rest, bound, "time");
@@ -77,7 +80,7 @@ void bind_conversion(BoundStep& bound, const Step& next, const Step& last, Array
   for (const std::string_view port : kFrameInputs) hand_over(rest, bound, port);
   for (const char* port : {"log_det", "grad_log_det"}) bound.arrays.insert(rest.extract(port));
   if (const auto sender = rest.find("sender"); sender != rest.end()) bound.arrays.insert(*sender);
-  if (!last.operation.pools_senders()) rest.erase("sender");
+  if (!last.operation.pools_senders() && !rest.contains("drift")) rest.erase("sender");
 }
 
 void bind_prediction(BoundStep& bound, const Step& last, bool gets_time, ArrayViews& rest) {

@@ -38,8 +38,7 @@ void check_sensors(const Declaration& declared, const Operation& operation) {
 void check_motion(const Declaration& declared, const Motion& motion) {
   const bool tracks = declared.tracks();
   if (!(motion.max_age >= 0)) refuse("`max_age` must be 0 or more");
-  if (!(motion.initial_variance >= 0) || std::isinf(motion.initial_variance))
-    refuse("`initial_variance` must be finite, and 0 or more");
+  if (!(motion.initial_variance >= 0)) refuse("`initial_variance` must be 0 or more");
   if (motion.restart_after < 0) refuse("`restart_after` must be 0, for never, or more");
   if (motion.smooth && !tracks) refuse("only a track can be smoothed");
   if (!tracks && !motion.initial.empty()) refuse("only a track has `initial` values");

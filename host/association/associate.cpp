@@ -122,9 +122,10 @@ class Grouper {
 
 Association associate(const Runtime& runtime, const Operation& settings, const ArrayViews& inputs,
                       double gate) {
-  host::check_names("associate", inputs, 3,
-                    {"mean", "cov", "sender", "scene", "time", "at", "pose", "pose_cov", "bias", "scale",
-                     "delay", "mount", "lever", "correct_params", "process_noise", "motion_params"});
+  host::check_names(
+      "associate", inputs, 3,
+      {"mean", "cov", "sender", "scene", "time", "at", "pose", "pose_cov", "bias", "scale", "delay", "drift",
+       "drift_time", "mount", "lever", "correct_params", "process_noise", "motion_params"});
   host::CommonEstimates messages(runtime, settings, inputs, true);
   Association found{std::vector(messages.status.size(), kUnmatched), messages.status, messages.time};
   const std::vector<Index> rows = messages.sort();
@@ -139,10 +140,11 @@ Association associate(const Runtime& runtime, const Operation& settings, const A
 }
 
 Association match(const Runtime& runtime, const Operation& settings, const ArrayViews& inputs, double gate) {
-  host::check_names("match", inputs, 3,
-                    {"mean", "cov", "target_mean", "target_cov", "target_scene", "sender", "scene", "time",
-                     "at", "pose", "pose_cov", "bias", "scale", "delay", "mount", "lever", "correct_params",
-                     "process_noise", "motion_params"});
+  host::check_names(
+      "match", inputs, 3,
+      {"mean",  "cov",   "target_mean",    "target_cov",    "target_scene", "sender", "scene", "time",
+       "at",    "pose",  "pose_cov",       "bias",          "scale",        "delay",  "drift", "drift_time",
+       "mount", "lever", "correct_params", "process_noise", "motion_params"});
   const host::CommonEstimates messages(runtime, settings, inputs, !inputs.contains("target_cov"));
   return {host::match_to_targets(runtime, messages, inputs, host::checked_limits(gate, messages.dim)),
           messages.status, messages.time};

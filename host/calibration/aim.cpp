@@ -9,6 +9,7 @@
 
 #include "host/arrays/array_rows.hpp"
 #include "host/arrays/estimate_view.hpp"
+#include "host/calibration/delays.hpp"
 
 namespace fusegrad::host {
 namespace {
@@ -26,17 +27,11 @@ Matrix3d nearest_rotation(const Eigen::Vector<double, 9>& entries) {
   return u * Eigen::Vector3d(1, 1, (u * v.transpose()).determinant()).asDiagonal() * v.transpose();
 }
 
-/// That of a pose of 0, 3 or 6 numbers.
-Rotation rotation_in(std::span<const double> pose) {
-  const double yaw = pose.empty() ? 0 : pose.back();
-  return {Rotation::Form::angles, {pose.size() == 6 ? pose[3] : 0, pose.size() == 6 ? pose[4] : 0, yaw}};
-}
-
 class Aim {
  public:
-  Aim(const Problem& problem, const Sample& sample, const Orientation& orientation)
+  Aim(const Problem& problem, const Unknowns& unknowns, const Sample& sample, const Orientation& orientation)
       : problem_(problem),
-        unknowns_(problem.unknowns),
+        unknowns_(unknowns),
         sample_(sample),
         orientation_(orientation),
         start_(unknowns_.at(Point::Zero(unknowns_.size()))),
@@ -167,25 +162,16 @@ class Aim {
     return fit;
   }
 
-  /// Over half of the sender's log each way, and again around the best.
+  /// Over half of the sender's log each way.
   [[nodiscard]] Fit scan(Index sender, double middle, const auto& fit_at) const {
-    constexpr int kSteps = 300;
     double first = INFINITY;
     double last = -INFINITY;
     for (const Index row : sample_.time.empty() ? std::vector<Index>() : rows_[sender]) {
       first = std::fmin(first, sample_.time[row]);
       last = std::fmax(last, sample_.time[row]);
     }
-    Fit best = fit_at(middle);
-    double step = (last - first) / 2 / kSteps;
-    for (const int steps : {kSteps, 10, 10}) {
-      const double centre = best.delay;
-      for (int k = -steps; k <= steps && step > 0; ++k) {
-        if (const Fit found = fit_at(centre + k * step); found.misfit < best.misfit) best = found;
-      }
-      step /= 10;
-    }
-    return best;
+    return fit_at(
+        scan_delays(middle, (last - first) / 2, [&](double delay) { return fit_at(delay).misfit; }));
   }
 
   const Problem& problem_;
@@ -199,15 +185,23 @@ class Aim {
 
 }  // namespace
 
-bool aim(const Problem& problem, const Sample& sample, std::optional<Index> anchor, Point& point) {
+Rotation rotation_in(std::span<const double> pose) {
+  const double yaw = pose.empty() ? 0 : pose.back();
+  return {Rotation::Form::angles, {pose.size() == 6 ? pose[3] : 0, pose.size() == 6 ? pose[4] : 0, yaw}};
+}
+
+bool aim(const Likelihood& everything, Point& point) {
+  const Problem& problem = everything.problem();
+  const Sample& sample = everything.sample();
+  const std::optional<Index> anchor = everything.unknowns().learning().anchor;
   const StateSpace space(problem.settings.names, problem.settings.sensors, problem.settings.motion.measure);
   const bool has_targets = problem.evidence == Evidence::targets;
   if (!space.orientation() || space.common().size() != sample.dim() || (!has_targets && !anchor))
     return false;
-  Aim search(problem, sample, *space.orientation());
+  Aim search(problem, everything.unknowns(), sample, *space.orientation());
   if (!has_targets) search.follow(*anchor);
   bool has_changed = false;
-  for (Index sender = 0; sender < problem.unknowns.senders(); ++sender)
+  for (Index sender = 0; sender < everything.unknowns().senders(); ++sender)
     has_changed = search.run(sender, point) || has_changed;
   return has_changed;
 }

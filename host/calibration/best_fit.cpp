@@ -4,9 +4,6 @@
 #include <cmath>
 #include <optional>
 
-#include "host/calibration/curvature.hpp"
-#include "host/calibration/scatter.hpp"
-
 namespace fusegrad::host {
 namespace {
 
@@ -24,7 +21,7 @@ class Finish {
     }
     for (int refit = 0; refit < kMostRefits && slide_towards_the_start(curvature); ++refit)
       curvature = converge();
-    return {point_, widened_errors(likelihood_, curvature), has_converged(curvature), curvature.is_exact()};
+    return {curvature, has_converged(curvature)};
   }
 
  private:
@@ -80,10 +77,12 @@ class Finish {
   [[nodiscard]] bool has_vanished(Eigen::Index k) const {
     constexpr double kRounding = 1e-12;
     const Unknowns& unknowns = likelihood_.unknowns();
-    if (unknowns[k].input != "scale" || point_[k] >= 0) return false;
+    const Index sender = unknowns[k].sender;
+    if (unknowns[k].input != "scale" || point_[k] >= 0 || sender == kAllSenders || unknowns.drift_of(sender))
+      return false;
     if (point_[k] <= -Unknowns::kLargestLogarithm) return true;
     return unknowns.start_of(k) * std::exp(point_[k]) <
-           kRounding * kRounding * squares_in_sigmas_(unknowns[k].sender, unknowns[k].column);
+           kRounding * kRounding * squares_in_sigmas_(sender, unknowns[k].column);
   }
 
   /// For each sender and axis, the largest square of a mean over its variance.

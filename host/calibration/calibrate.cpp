@@ -1,17 +1,17 @@
-/// The rounds of a calibration, each of which chooses rows and fits them.
+/// The stages of a calibration: a white fit, the drifts, and the standard errors.
 #include "fusegrad/calibrate.hpp"
 
 #include <cmath>
-#include <functional>
-#include <memory>
-#include <random>
 #include <tuple>
 
 #include "host/arrays/array_rows.hpp"
 #include "host/arrays/chi_squared.hpp"
-#include "host/calibration/aim.hpp"
 #include "host/calibration/best_fit.hpp"
-#include "host/calibration/search.hpp"
+#include "host/calibration/doubts.hpp"
+#include "host/calibration/drifts.hpp"
+#include "host/calibration/rounds.hpp"
+#include "host/calibration/scatter.hpp"
+#include "host/calibration/slow_errors.hpp"
 #include "host/calibration/stillness.hpp"
 
 namespace fusegrad {
@@ -19,8 +19,6 @@ namespace host {
 namespace {
 
 constexpr double kLowestGate = 0.95;  // Making up for the lost tail overshoots by 5% here, and by 17% at 0.9.
-constexpr int kMostRounds = 20;
-constexpr double kRoundTolerance = 0.3;  // In standard errors
 
 Evidence evidence_in(const Operation& settings, const ArrayViews& inputs, bool has_truth) {
   const bool has_fixed_targets = inputs.contains("target_mean") || inputs.contains("target_cov");
@@ -34,216 +32,219 @@ Evidence evidence_in(const Operation& settings, const ArrayViews& inputs, bool h
   return Evidence::innovation;
 }
 
-class Rounds {
+/// A process noise that is neither given nor asked for has a number for each base axis.
+Unknowns first_unknowns(const Operation& settings, const ArrayViews& inputs,
+                        const CalibrationOptions& options, const Sample& sample, Learning learning) {
+  std::vector<std::string> axes(1);
+  if (!settings.motion.model.empty() && !inputs.contains("process_noise") &&
+      std::ranges::count(options.learn, "process-noise") == 0)
+    axes = base_axes(settings, sample);
+  if (count_tied(axes) == axes.size()) axes.resize(1);
+  learning.tied_densities = count_tied(axes);
+  return {settings, learning.without("drift"), start_of(settings, inputs, sample, learning, axes.size())};
+}
+
+class Stages {
  public:
-  Rounds(const Runtime& runtime, const Operation& settings, const ArrayViews& inputs,
+  Stages(const Runtime& runtime, const Operation& settings, const ArrayViews& inputs,
          const CalibrationOptions& options, Sample sample)
-      : options_(options),
-        gate_(settings.sensors.gate),
-        unknowns_(settings, inputs, options, sample),
+      : inputs_(inputs),
+        options_(options),
+        wanted_(learning_of(settings, inputs, options, sample)),
+        first_(first_unknowns(settings, inputs, options, sample, wanted_)),
         problem_{runtime,
                  settings,
-                 unknowns_,
                  evidence_in(settings, inputs, options.truth != nullptr),
                  only(inputs, {"target_mean", "target_cov"}),
                  options.truth.get(),
-                 [this](std::size_t rows, double cost) { report(rows, cost); }},
-        everything_(problem_, std::move(sample)) {}
+                 [this](std::size_t rows, double cost) { report(rows, cost); },
+                 !settings.motion.model.empty()},
+        is_blind_(hides_slow_errors(problem_, first_, sample)),
+        rounds_(problem_, is_blind_ && options.learn.empty() ? noise_alone() : first_, std::move(sample),
+                [this](int round, std::size_t rows) {
+                  std::tie(progress_.round, progress_.rows) = std::tie(round, rows);
+                }),
+        point_(rounds_.run()) {}
 
   Calibration run() {
-    Point point = Point::Zero(unknowns_.size());
-    const bool is_aimed = aim(problem_, everything_.sample(), options_.anchor, point);
-    choose(first_rows(point), point);
-    if (is_aimed) point = shift(*fit_, point);
-    const Point lost_tail = gate_ > 0 ? tail_lost_to_the_gate() : Point::Zero(point.size());
-    point = gate_ > 0 ? approach_without_outliers(point) : approach(*fit_, point);
-    const double tolerance = gate_ > 0 ? 1 : kLastTolerance;
-    point = minimise(*fit_, point, tolerance);
-    if (restart_collapsed(*fit_, point)) point = minimise(*fit_, point, tolerance);
-    bool has_converged = false;
-    while (!has_converged && progress_.round < kMostRounds) {
-      const Point earlier = point;
-      const bool has_changed = choose(everything_.screen(point + lost_tail, gate_), point);
-      if (!has_changed && gate_ == 0) break;
-      const double cost = fit_->at(earlier).cost;
-      point = minimise(*fit_, point, kRoundTolerance);
-      // A move of s standard errors in every unknown lowers the cost by s²/2 for each.
-      has_converged = cost - fit_->at(point).cost <= 0.05 * static_cast<double>(point.size());
-    }
-    if (options_.softens && gate_ == 0 && problem_.evidence != Evidence::innovation) point = soften(point);
-    if (problem_.evidence == Evidence::disagreement && objects_move(*fit_, point))
+    if (problem_.evidence == Evidence::disagreement && objects_move(fit(), point_))
       throw std::runtime_error("the senders agree that the objects move, so give a `motion`");
-    return finish(point, lost_tail);
+    if (wanted_.has("drift") && fit().sample().size() > 0)
+      problem_.models_drift ? learn_drifts_in_tracks() : learn_drifts();
+    if (options_.learn.empty() && !options_.anchor && problem_.evidence != Evidence::targets) {
+      for (const char* word : {"delay", "bias"}) drop_unless_evident(word);
+    }
+    return finish();
   }
 
  private:
+  [[nodiscard]] Likelihood& fit() const { return rounds_.fit(); }
+
+  /// Where slow errors are hidden, biases and delays would follow the model's own faults.
+  Unknowns noise_alone() {
+    for (const char* word : {"bias", "delay", "process-noise"}) {
+      if (word != std::string_view("process-noise") || inputs_.contains("process_noise"))
+        wanted_ = wanted_.without(word);
+    }
+    Learning learning = first_.learning();
+    learning.items = wanted_.without("drift").items;
+    return first_.with(learning, first_.start());
+  }
+
   void report(std::size_t rows, double cost) {
     ++progress_.evaluations;
-    if (!fit_ || rows != fit_->sample().size()) return;  // It only chose the next rows.
-    std::tie(progress_.rows, progress_.cost) = std::tie(rows, cost);
-    if (options_.progress) options_.progress(progress_);
+    if (progress_.round == 0) return;
+    if (rows == progress_.rows) progress_.cost = cost;
+    if (options_.progress && (rows == progress_.rows || rows == 0)) options_.progress(progress_);
   }
 
-  /// The first fits need only come close, so of the many sightings of one object they take a sample. A track
-  /// needs them all.
-  Likelihood::Screening first_rows(const Point& point) {
-    constexpr Index kEnoughForASender = 600;
-    constexpr Index kEnoughForAGroup = 32;
-    Likelihood::Screening screening = everything_.screen(point, 0);
-    if (problem_.evidence == Evidence::innovation) return screening;
-    const Sample& all = everything_.sample();
-    std::vector<Index> rows(unknowns_.senders());
-    for (const Index row : all.row) rows[all.sender[row]] += screening.status[row] == Status::ok ? 1 : 0;
-    std::mt19937 random(1);
-    for (const Index row : all.row) {
-      const Index stride = std::min(rows[all.sender[row]] / kEnoughForASender,
-                                    everything_.members_with(row) / kEnoughForAGroup);
-      if (stride > 1 && random() % stride != 0) screening.status[row] = Status::superseded;
-    }
-    return screening;
+  void learn_drifts_in_tracks() {
+    point_ = add_drifts(fit(), point_, wanted_);
+    if (fit().unknowns().learns("drift")) point_ = reweigh(fit(), point_, rounds_.softens());
   }
 
-  /// Makes the valid rows those of the fit. Returns whether they are others than before.
-  bool choose(Likelihood::Screening screening, const Point& point) {
-    const Sample& all = everything_.sample();
-    status_ = std::move(screening.status);
-    for (bool is_first = true;; is_first = false) {
-      std::vector<Index> rows;
-      std::vector<std::int64_t> keys;
-      for (const Index row : all.row) {
-        if (status_[row] != Status::ok) continue;
-        rows.push_back(row);
-        keys.push_back(std::int64_t{all.group[row]} << 32 |
-                       (screening.segment.empty() ? 0 : screening.segment[row]));
+  /// The noise is then known, and the other unknowns are fitted once more under it.
+  void learn_drifts() {
+    std::optional<Tables> found = drifts_of_residuals(fit(), point_, wanted_);
+    if (!found) return;
+    const Unknowns white = fit().unknowns();
+    const std::size_t dim = fit().sample().dim();
+    noise_ = {{"scale", white.at(point_).at("scale")},
+              {"drift", white.start().at("drift")},
+              {"drift_time", white.start().at("drift_time")}};
+    for (auto& [name, table] : noise_) table.errors.resize(table.values.size());
+    const CalibratedInput& factors = found->at("scale");
+    for (Index sender = 0; sender < white.senders(); ++sender) {
+      const std::size_t first = sender * factors.shape.back();
+      for (std::size_t at = sender * dim; at < (sender + 1) * dim; ++at) {
+        // Each axis has only its share of the evidence.
+        noise_["scale"].errors[at] = noise_["scale"].values[at] * factors.errors[first] *
+                                     std::sqrt(wanted_.has("axis-scale") ? dim : 1);
+        noise_["scale"].values[at] *= factors.values[first];
       }
-      if (problem_.evidence != Evidence::targets) drop_loners(rows, keys);
-      std::vector<Index> groups = ranks_of(keys);
-      if (fit_ && rows == fit_->sample().row && groups == fit_->sample().group) return !is_first;
-      progress_.round += is_first ? 1 : 0;
-      fit_ = std::make_unique<Likelihood>(problem_, all.subset(rows, std::move(groups)));
-      if (std::isfinite(fit_->at(point).cost)) return true;
-      // Without an outlier, its group may lack an axis.
-      const std::vector<Status>& faults = fit_->at(point).results.get<Status>("status");
-      for (std::size_t i = 0; i < rows.size(); ++i) status_[rows[i]] = faults[i];
+      for (const char* name : {"drift", "drift_time"}) {
+        if (!wanted_.has("drift", sender)) continue;
+        noise_[name].values[sender] = found->at(name).values[sender];
+        noise_[name].errors[sender] = found->at(name).errors[sender];
+      }
+    }
+    Tables start = white.start();
+    start.at("scale") = noise_.at("scale");
+    point_ = fit().change_unknowns(white.with(white.learning().without("scale").without("axis-scale"), start),
+                                   point_);
+    point_ = minimise(fit(), point_, kRoundTolerance);
+  }
+
+  /// With nothing to hold them, such values are learnt only if the fit is worse without them than chance
+  /// explains.
+  void drop_unless_evident(const std::string& word) {
+    constexpr double kConfidence = 0.999;
+    const Unknowns all = fit().unknowns();
+    if (!all.learns(word)) return;
+    const double cost = fit().at(point_).cost;
+    const Unknowns fewer = all.with(all.learning().without(word), all.start());
+    const Point point = minimise(fit(), fit().change_unknowns(fewer, point_), kRoundTolerance);
+    if (2 * (fit().at(point).cost - cost) <
+        chi_squared_quantile(kConfidence, static_cast<double>(all.size() - fewer.size()))) {
+      point_ = point;
+      wanted_ = wanted_.without(word);
+    } else {
+      static_cast<void>(fit().change_unknowns(all, point));
     }
   }
 
-  /// Even a few misread rows can lead a fit so far astray that no gate finds them afterwards. So they are
-  /// trimmed before it starts, and again whenever it has come so much closer that more may show.
-  Point approach_without_outliers(Point point) {
-    constexpr int kMostIterations = 4;
-    const std::unique_ptr<Likelihood> valid = std::move(fit_);
-    progress_.round = 0;
-    for (int iteration = 0; iteration < kMostIterations; ++iteration) {
-      const std::vector<Status> earlier = status_;
-      choose(trimmed(*valid, point), point);
-      const auto is_newly_gated = [](Status now, Status before) {
-        return now == Status::gated && before == Status::ok;
-      };
-      if (iteration > 0 && std::ranges::equal(status_, earlier, std::not_fn(is_newly_gated))) break;
-      const double cost = fit_->at(point).cost;
-      point = approach(*fit_, point);
-      if (iteration > 0 && cost - fit_->at(point).cost < 0.5 * static_cast<double>(fit_->sample().size()))
-        break;
-    }
-    return point;
-  }
-
-  /// Each message's squared residual over the quantile that its sender's median would go with. With
-  /// `trusts_noise`, a median that is less than the covariances promise counts as that.
-  std::vector<double> excesses(Likelihood& some, const Point& point, double probability,
-                               bool trusts_noise) const {
-    const Sample& used = some.sample();
-    const Likelihood::Evaluation& found = some.at(point);
-    std::vector<double> squares(used.size());
-    std::vector<std::vector<double>> by_sender(unknowns_.senders());
-    for (std::size_t i = 0; i < used.size(); ++i)
-      by_sender[used.sender[i]].push_back(
-          squares[i] = std::fmin(found.squared_residual(i) * some.doubts()[i], INFINITY));
-    for (std::vector<double>& own : by_sender)
-      std::ranges::nth_element(own, own.begin() + std::ssize(own) / 2);
-    const auto degrees = static_cast<double>(found.dim);
-    const double median = chi_squared_quantile(0.5, degrees);
-    const double most = chi_squared_quantile(probability, degrees) / median;
-    for (std::size_t i = 0; i < used.size(); ++i) {
-      const std::vector<double>& own = by_sender[used.sender[i]];
-      squares[i] /= most * std::max(own[own.size() / 2], trusts_noise ? median : 0);
-    }
-    return squares;
-  }
-
-  /// Far from the fit the covariances make a poor gate, so this one goes by each sender's median.
-  Likelihood::Screening trimmed(Likelihood& valid, const Point& point) {
-    const std::vector<double> beyond = excesses(valid, point, gate_, false);
-    Likelihood::Screening screening = first_rows(point);
-    for (std::size_t i = 0; i < beyond.size(); ++i) {
-      if (beyond[i] > 1) screening.status[valid.sample().row[i]] = Status::gated;
-    }
-    return screening;
-  }
-
-  /// Widens each outlier's covariance until it is no longer one, and fits again, until that settles.
-  Point soften(Point point) {
-    constexpr double kQuantile = 0.999;
-    const auto is_settled = [](double now, double before) { return std::abs(now - before) <= 0.02 * now; };
-    for (int round = 0; round < kMostRounds; ++round) {
-      std::vector<double> doubts = excesses(*fit_, point, kQuantile, true);
-      for (double& doubt : doubts) doubt = std::isfinite(doubt) ? std::max(doubt, 1.0) : 1;
-      if (std::ranges::equal(doubts, fit_->doubts(), is_settled)) break;
-      fit_->set_doubts(std::move(doubts));
-      point = minimise(*fit_, point, kRoundTolerance);
-    }
-    return point;
-  }
-
-  /// What to add to each logarithm, since a gate leaves only so much of a Gaussian's covariance.
-  [[nodiscard]] Point tail_lost_to_the_gate() const {
-    const auto dim = static_cast<double>(fit_->sample().dim());
-    const double after_one_test = chi_squared_probability(chi_squared_quantile(gate_, dim), dim + 2) / gate_;
-    // A group of n has n − 1 independent differences, and they face n tests; a pair faces one.
-    double differences = 0;
-    double tests = 0;
-    for (std::size_t i = 0; i < fit_->sample().size(); ++i) {
-      differences += 1 - 1.0 / fit_->members_with(i);
-      tests += fit_->members_with(i) > 2 ? 1 : 0.5;
-    }
-    const double tests_each =
-        problem_.evidence == Evidence::disagreement && differences > 0 ? tests / differences : 1;
-    return Point::NullaryExpr(unknowns_.size(), [&](Eigen::Index k) {
-      return unknowns_[k].is_logarithm() ? -tests_each * std::log(after_one_test) : 0;
-    });
-  }
-
-  Calibration finish(const Point& point, const Point& lost_tail) {
-    const BestFit best = best_fit_near(*fit_, point, options_.most_exact_errors);
+  Calibration finish() {
+    const BestFit best = best_fit_near(fit(), point_, options_.most_exact_errors);
+    const Point& point = best.curvature.minimum();
     Calibration result;
+    result.inputs = fit().unknowns().results(point, widened_errors(fit(), best.curvature));
+    result.status = rounds_.status();
     result.converged = best.converged;
-    result.has_exact_errors = best.has_exact_errors;
-    result.inputs =
-        unknowns_.results(best.point + (best.point.array() == 0).select(0, lost_tail), best.errors);
-    result.status = status_;
-    std::tie(result.cost_before, result.residual_before) = summary_at(Point::Zero(point.size()));
-    std::tie(result.cost, result.residual) = summary_at(best.point);
+    result.has_exact_errors = best.curvature.is_exact();
+    for (const auto& [name, table] : noise_) result.inputs[name] = table;
+    make_up_for_the_gate(result.inputs);
+    if (is_blind_) keep_stated_noise(first_.start(), result.inputs);
+    const auto is_asked_for = [](const std::string& word) {
+      return word == "drift" || word.ends_with(".drift");
+    };
+    const std::vector<double>& shares = result.inputs.at("drift").values;
+    if (std::ranges::count(shares, 0) == std::ssize(shares) &&
+        std::ranges::none_of(options_.learn, is_asked_for)) {
+      std::erase_if(result.inputs, [](const auto& input) { return input.first.starts_with("drift"); });
+      wanted_ = wanted_.without("drift");
+    }
+    result.learnt = wanted_.words();
+    std::tie(result.cost, result.residual) = summary_at(point);
+    result.fits = problem_.evidence == Evidence::innovation ? fits_in_tracks(result) : fits_at(point);
+    result.fits.resize(first_.senders());
+    static_cast<void>(fit().change_unknowns(first_, point));
+    progress_.round = 0;  // The fit is over, so nothing more is reported.
+    std::tie(result.cost_before, result.residual_before) = summary_at(Point::Zero(first_.size()));
     result.evaluations = progress_.evaluations;
     return result;
   }
 
+  void make_up_for_the_gate(Tables& tables) const {
+    for (auto& [name, table] : tables) {
+      for (std::size_t at = 0; (name == "scale" || name == "process_noise") && at < table.values.size();
+           ++at) {
+        const double factor =
+            table.values[at] != first_.start().at(name).values[at] ? std::exp(rounds_.lost_tail()) : 1;
+        table.values[at] *= factor;
+        table.errors[at] *= factor;
+      }
+    }
+  }
+
   std::pair<double, std::vector<double>> summary_at(const Point& point) {
-    const Likelihood::Evaluation& found = fit_->at(point);
-    std::vector<double> residuals(status_.size() * found.dim, NAN);
-    for (std::size_t i = 0; const Index row : fit_->sample().row)
+    const Likelihood::Evaluation& found = fit().at(point);
+    std::vector<double> residuals(rounds_.status().size() * found.dim, NAN);
+    for (std::size_t i = 0; const Index row : fit().sample().row)
       found.residual(i++, &residuals[row * found.dim]);
     return {found.cost, std::move(residuals)};
   }
 
+  [[nodiscard]] std::vector<SenderFit> fits_in_tracks(const Calibration& found) const {
+    const Operation& settings = problem_.settings;
+    const Operation track{.name = "track",
+                          .sensors = settings.sensors,
+                          .names = settings.names,
+                          .motion = settings.motion,
+                          .poses = settings.poses,
+                          .correct = settings.correct};
+    const ArrayViews arrays = found.applied_to(inputs_);
+    return sender_fits(arrays, problem_.runtime.apply(track, arrays, {"innovation", "doubt"}));
+  }
+
+  /// With no track, a message's innovation is its distance from where the others put its object.
+  std::vector<SenderFit> fits_at(const Point& point) {
+    const Likelihood::Evaluation& found = fit().at(point);
+    const std::size_t count = rounds_.status().size();
+    std::vector<double> innovations(count * found.dim, NAN);
+    std::vector<double> doubts(count, 1);
+    for (std::size_t i = 0; const Index row : fit().sample().row) {
+      const std::span own = std::span(innovations).subspan(row * found.dim, found.dim);
+      doubts[row] = fit().sample().doubt[i];
+      found.whitened_residual(i++, own);
+      for (double& axis : own) axis *= std::sqrt(doubts[row]);
+    }
+    return sender_fits(only(inputs_, {"sender", "group", "time"}),
+                       {{{"innovation", innovations},
+                         {"doubt", doubts},
+                         {"status", rounds_.status()},
+                         {"segment", std::vector<Index>(count)}}});
+  }
+
+  const ArrayViews& inputs_;
   const CalibrationOptions& options_;
-  double gate_;
-  Unknowns unknowns_;
-  Problem problem_;
-  Likelihood everything_;
-  std::unique_ptr<Likelihood> fit_;
-  std::vector<Status> status_;
   CalibrationProgress progress_;
+  Learning wanted_;
+  Unknowns first_;
+  Problem problem_;
+  bool is_blind_;  ///< Whether the tracks hide slow errors
+  Rounds rounds_;
+  Point point_;
+  Tables noise_;  ///< What was learnt from the residuals
 };
 
 }  // namespace
@@ -256,14 +257,14 @@ ArrayViews Calibration::applied_to(ArrayViews arrays) const {
 
 Calibration calibrate(const Runtime& runtime, const Operation& settings, const ArrayViews& inputs,
                       const CalibrationOptions& options) {
-  host::check_names(
-      "calibrate", inputs, 4,
-      {"mean", "cov", "sender", "group", "time", "pose", "pose_cov", "bias", "scale", "delay", "mount",
-       "lever", "correct_params", "process_noise", "motion_params", "target_mean", "target_cov"});
+  host::check_names("calibrate", inputs, 4,
+                    {"mean", "cov", "sender", "group", "time", "pose", "pose_cov", "bias", "scale", "delay",
+                     "mount", "lever", "drift", "drift_time", "correct_params", "process_noise",
+                     "motion_params", "target_mean", "target_cov"});
   settings.sensors.check();
   if (settings.sensors.gate > 0 && settings.sensors.gate < host::kLowestGate)
     throw std::invalid_argument("this `gate` cuts too much to calibrate on; give 0.95 or more");
-  return host::Rounds(runtime, settings, inputs, options, host::Sample::read(runtime, settings, inputs))
+  return host::Stages(runtime, settings, inputs, options, host::Sample::read(runtime, settings, inputs))
       .run();
 }
 

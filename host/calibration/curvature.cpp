@@ -7,6 +7,8 @@
 #include <Eigen/Cholesky>
 #include <Eigen/Eigenvalues>
 
+#include "host/calibration/sparsity.hpp"
+
 namespace fusegrad::host {
 namespace {
 
@@ -16,7 +18,7 @@ using Eigen::VectorXd;
 // Steps are in standard errors, and curvatures in those that an unknown would have if all else were known.
 constexpr double kStep = 0.004;
 constexpr double kDoubtful = 0.03;  ///< Below it, a difference to one side is too coarse.
-constexpr double kWeak = 1e-3;      ///< Below it, Newton's method takes no step.
+constexpr double kWeak = 1e-3;      ///< Below it, Newton's method steps only once it is measured finely.
 constexpr double kFlat = 1e-6;
 constexpr double kLoosestLogarithm = 2;  ///< The standard error beyond which a factor is not determined
 
@@ -31,8 +33,9 @@ Curvature::Curvature(Likelihood& likelihood, Point point, std::size_t most_exact
     : likelihood_(&likelihood), point_(std::move(point)), whitening_(likelihood, point_) {
   if (whitening_.directions.cols() == 0) return;
   measure(most_exact);
-  polish();
+  first_distance_ = polish(kWeak);
   measure_flat_directions();
+  if (is_exact() && (values_.array() > kFlat && values_.array() <= kWeak).any()) polish(kFlat);
 }
 
 VectorXd Curvature::gradient_at(const VectorXd& steps) {
@@ -41,8 +44,9 @@ VectorXd Curvature::gradient_at(const VectorXd& steps) {
 }
 
 MatrixXd Curvature::times(const MatrixXd& columns) {
-  MatrixXd images(columns.rows(), columns.cols());
+  MatrixXd images = MatrixXd::Zero(columns.rows(), columns.cols());
   for (Eigen::Index j = 0; j < columns.cols(); ++j) {
+    if (columns.col(j).isZero(0)) continue;
     const double step = kStep / columns.col(j).lpNorm<Eigen::Infinity>();
     images.col(j) = (gradient_at(step * columns.col(j)) - gradient_) / step;
   }
@@ -57,6 +61,7 @@ VectorXd Curvature::excess_of_inverse(double least) const {
 
 void Curvature::measure(std::size_t most_exact) {
   constexpr int kProbes = 24;
+  constexpr Eigen::Index kMostUnknowns = 1000;  // For a whole Hessian, whose spectrum takes cubic time
   const Eigen::Index size = whitening_.directions.cols();
   gradient_ = gradient_at(VectorXd::Zero(size));
   MatrixXd basis;
@@ -64,6 +69,13 @@ void Curvature::measure(std::size_t most_exact) {
   if (std::cmp_less_equal(size, most_exact)) {
     basis = MatrixXd::Identity(size, size);
     images = times(basis);
+  } else if (const auto whole = size <= kMostUnknowns ? sparse_hessian(*likelihood_, whitening_, most_exact,
+                                                                       [this](const MatrixXd& columns) {
+                                                                         return times(columns);
+                                                                       })
+                                                      : std::nullopt) {
+    basis = MatrixXd::Identity(size, size);
+    images = *whole;
   } else {
     const MatrixXd probes = random_signs(size, kProbes);
     const VectorXd scales =
@@ -94,19 +106,23 @@ MatrixXd Curvature::krylov_space(MatrixXd& images) {
   return basis;
 }
 
-void Curvature::polish() {
+/// Steps along the directions whose curvature is above `least`. Returns the distance that it has found at
+/// first.
+double Curvature::polish(double least) {
   constexpr int kMostSteps = 6;
-  const VectorXd excess = excess_of_inverse(kWeak);
+  const VectorXd excess = excess_of_inverse(least);
+  double first = 0;
   double cost = likelihood_->at(point_, true).cost;
   for (int iteration = 0;; ++iteration) {
     const VectorXd along = vectors_.transpose() * gradient_;
     const VectorXd steps = -(gradient_ + vectors_ * excess.cwiseProduct(along));
-    const double weak = (values_.array() > kWeak).select(0, along).norm();
-    distance_ = std::sqrt(std::abs(steps.dot(gradient_))) + weak;
-    if (iteration == 0) first_distance_ = distance_;
-    if (iteration == kMostSteps || distance_ - weak < 1e-4) return;
+    const double weak = (values_.array() > least).select(0, along).norm();
+    const double distance = std::sqrt(std::abs(steps.dot(gradient_))) + weak;
+    distance_ = least == kWeak ? distance : std::min(distance_, distance);
+    if (iteration == 0) first = distance;
+    if (iteration == kMostSteps || distance - weak < 1e-4) return first;
     const Likelihood::Evaluation& found = likelihood_->at(point_ + whitening_.directions * steps, true);
-    if (!(found.cost < cost)) return;
+    if (!(found.cost < cost)) return first;
     cost = found.cost;
     point_ = found.point;
     gradient_ = whitening_.directions.transpose() * found.gradient;

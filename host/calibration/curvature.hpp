@@ -10,8 +10,8 @@ namespace fusegrad::host {
 /// The cost's Hessian near its minimum, from differences of exact gradients. Its inverse is the unknowns'
 /// covariance.
 ///
-/// With many unknowns it is measured only on its diagonal, and in a Krylov space, which holds the flattest
-/// directions.
+/// With many unknowns whose senders all meet, it is measured only on its diagonal, and in a Krylov space,
+/// which holds the flattest directions.
 class Curvature {
  public:
   /// It then takes Newton's steps from the point, as far as they help.
@@ -39,7 +39,7 @@ class Curvature {
   [[nodiscard]] Eigen::VectorXd excess_of_inverse(double least) const;
   void measure(std::size_t most_exact);
   [[nodiscard]] Eigen::MatrixXd krylov_space(Eigen::MatrixXd& images);
-  void polish();
+  double polish(double least);
   void measure_flat_directions();
 
   Likelihood* likelihood_;

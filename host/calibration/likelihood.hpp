@@ -18,17 +18,17 @@ enum class Evidence : std::uint8_t { disagreement, innovation, targets };
 struct Problem {
   const Runtime& runtime;
   const Operation& settings;
-  const Unknowns& unknowns;
   Evidence evidence;
   ArrayViews targets;
   const PoseTable* truth;  ///< In their place, if they move
   std::function<void(std::size_t rows, double cost)> on_evaluation;
+  bool models_drift;  ///< Otherwise every error counts as white.
 };
 
 /// The negative log likelihood of some messages, in their senders' own units.
 class Likelihood {
  public:
-  Likelihood(const Problem& problem, Sample sample);
+  Likelihood(const Problem& problem, Unknowns unknowns, Sample sample);
   Likelihood(const Likelihood&) = delete;
   Likelihood& operator=(const Likelihood&) = delete;
   ~Likelihood() = default;
@@ -41,10 +41,19 @@ class Likelihood {
     /// The cost's gradients at each message in the common frame, and at its copy of its sender's inputs. That
     /// at a rotation vector has become that at a small rotation.
     Results results;
+    std::vector<double> shares{};  ///< Each message's drift, if there are any
 
     /// The message less where all the messages put its object, and the square of that in its own σ.
     void residual(std::size_t message, double* to) const;
     [[nodiscard]] double squared_residual(std::size_t message) const;
+
+    /// The same residual in σ of its own spread. It is NaN on axes that nothing else measures.
+    void whitened_residual(std::size_t message, std::span<double> to) const;
+
+    /// The share of the message's variance that does not persist.
+    [[nodiscard]] double white_share(std::size_t message) const {
+      return shares.empty() ? 1 : 1 - shares[message];
+    }
 
     /// What that square would be on average, if the covariances were right.
     [[nodiscard]] double expected_square(std::size_t message) const;
@@ -53,8 +62,11 @@ class Likelihood {
   /// The result lasts until the next call. `smooth` moves the poses along their tangents.
   const Evaluation& at(const Point& point, bool smooth = false);
 
-  /// The gradient of the cost of only these messages.
-  [[nodiscard]] Eigen::VectorXd gradient_of(std::vector<Index> messages, const Point& point) const;
+  /// The gradient of the cost, if these messages measured nothing.
+  [[nodiscard]] Eigen::VectorXd gradient_without(const std::vector<Index>& messages, const Point& point);
+
+  /// Returns the point among the new unknowns. Those that are in both keep their values, and stay held.
+  [[nodiscard]] Point change_unknowns(Unknowns others, const Point& point);
 
   /// Searches leave an unknown where it is once it is held.
   void hold(Eigen::Index k) { is_held_[k] = true; }
@@ -65,11 +77,10 @@ class Likelihood {
   /// that it does not vanish where they agree exactly.
   std::vector<Eigen::MatrixXd> information(const Point& point);
 
-  /// The factors by which the messages' covariances are widened. They are 1 at first.
-  [[nodiscard]] const std::vector<double>& doubts() const { return doubts_; }
-  void set_doubts(std::vector<double> doubts) {
-    doubts_ = std::move(doubts);
+  /// For the doubts and the sightings' errors.
+  Sample& change_sample() {
     latest_ = {};
+    return sample_;
   }
 
   struct Screening {
@@ -77,14 +88,16 @@ class Likelihood {
     std::vector<Index> segment;  ///< Empty without a motion
   };
 
-  /// Which messages can be used at this point. With a gate above 0, outliers cannot.
-  Screening screen(const Point& point, double gate);
+  /// Which messages can be used at this point. With a gate above 0, outliers cannot. With `restarts`, a track
+  /// has a new segment where it has lost its object.
+  Screening screen(const Point& point, double gate, bool restarts);
 
   [[nodiscard]] const Sample& sample() const { return sample_; }
-  [[nodiscard]] const Unknowns& unknowns() const { return problem_.unknowns; }
+  [[nodiscard]] const Unknowns& unknowns() const { return unknowns_; }
+  [[nodiscard]] const Problem& problem() const { return problem_; }
+  [[nodiscard]] const StateSpace& space() const { return plan_.space(); }
   [[nodiscard]] Index members_with(std::size_t message) const { return group_sizes_[sample_.group[message]]; }
 
- private:
   /// The engine's inputs at one point, with a row for each message.
   struct Inputs {
     Tables tables;
@@ -92,14 +105,23 @@ class Likelihood {
     ArrayViews arrays;
   };
 
-  Inputs inputs_at(const Point& point, const std::vector<double>& means, bool smooth);
-  Evaluation evaluate(const Point& point, const std::vector<double>& means, bool smooth);
+  /// They last until the next evaluation.
+  Inputs inputs_at(const Point& point, bool smooth = false);
+
+  /// Runs `to_common` on some such inputs.
+  [[nodiscard]] Results convert(const ArrayViews& arrays) const;
+
+ private:
+  Evaluation evaluate(const Point& point, Inputs inputs);
+  void widen_outliers(Inputs& inputs) const;
   void finish_gradients(const Inputs& inputs, Results& results) const;
+  void finish_gradients_of_drifts(const Inputs& inputs, Results& results) const;
   void each_gradient(const Evaluation& found,
                      const std::function<void(Index sender, const Eigen::VectorXd& gradients)>& visit) const;
   [[nodiscard]] std::vector<Status> gate_groups(const ArrayViews& arrays, double gate) const;
 
   const Problem& problem_;
+  Unknowns unknowns_;
   Sample sample_;
   MovingRows poses_ = MovingRows::poses(problem_.settings.poses.get(), sample_);
   MovingRows truth_ = MovingRows::targets(problem_.truth, sample_);
@@ -108,8 +130,7 @@ class Likelihood {
   std::vector<Index> group_sizes_;
   std::vector<Index> numbers_;  ///< Each message counts as a sender of its own.
   std::vector<double> times_;   ///< From the first, so that a delay is not lost in rounding
-  std::vector<double> doubts_ = std::vector<double>(sample_.size(), 1);
-  std::vector<bool> is_held_ = std::vector<bool>(problem_.unknowns.size());
+  std::vector<bool> is_held_ = std::vector<bool>(unknowns_.size());
   Evaluation latest_;
   bool latest_is_smooth_ = false;
 };

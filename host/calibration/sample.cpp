@@ -22,6 +22,7 @@ Sample Sample::read(const Runtime& runtime, const Operation& settings, const Arr
   all.mean = {take<double>(kept, "new_mean"), count, dim};
   all.cov = {take<double>(kept, "new_cov"), count, dim * dim};
   all.row = counting(count);
+  all.doubt.assign(count, 1);
   all.sender = number_for_each(inputs, "sender", count);
   all.object = number_for_each(inputs, "group", count);
   all.group = ranks_of({all.object.begin(), all.object.end()});
@@ -48,8 +49,16 @@ Sample Sample::read(const Runtime& runtime, const Operation& settings, const Arr
 }
 
 Sample Sample::subset(std::span<const Index> rows, std::vector<Index> groups) const {
-  Sample some = *this;
-  some.keep(rows);
+  Sample some;
+  some.mean = {picked(mean.values(), dim(), rows), rows.size(), dim()};
+  some.cov = {picked(cov.values(), cov.width(), rows), rows.size(), cov.width()};
+  some.pose = {picked(pose.values(), pose.width(), rows), rows.size(), pose.width()};
+  some.pose_cov = {picked(pose_cov.values(), pose_cov.width(), rows), rows.size(), pose_cov.width()};
+  some.sender = picked(sender, 1, rows);
+  some.object = picked(object, 1, rows);
+  some.time = picked(time, 1, rows);
+  some.doubt = picked(doubt, 1, rows);
+  some.sighting_error = picked(sighting_error, 3, rows);
   some.row = picked(row, 1, rows);
   some.group = std::move(groups);
   some.status = picked(status, 1, rows);

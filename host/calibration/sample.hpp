@@ -26,6 +26,8 @@ struct Sample : MessageBatch {
   std::vector<Index> row;      ///< Each message's position among the caller's
   std::vector<Index> group;    ///< From 0 without gaps. Under a motion, a group is a segment of a track.
   std::vector<Status> status;  ///< Each message's own fault
+  std::vector<double> doubt;   ///< The factor by which the white part of each covariance is widened
+  std::vector<double> sighting_error;  ///< The input of that name, or empty
 };
 
 /// Takes out each row whose key no other has. A message that is alone in its group is no evidence.

@@ -84,9 +84,9 @@ Eigen::VectorXd widened_errors(Likelihood& likelihood, const Curvature& curvatur
   if (count < kFewestBlocks) return errors;
   Eigen::MatrixXd gradients(point.size(), count);
   for (Index block = 0; block < count; ++block) {
-    std::vector<Index> others = counting(blocks.size());
-    std::erase_if(others, [&](Index i) { return blocks[i] == block; });
-    gradients.col(block) = likelihood.gradient_of(std::move(others), point);
+    std::vector<Index> own = counting(blocks.size());
+    std::erase_if(own, [&](Index i) { return blocks[i] != block; });
+    gradients.col(block) = likelihood.gradient_without(own, point);
   }
   const Eigen::MatrixXd moves = curvature.moves_under(gradients);
   for (Eigen::Index k = 0; k < errors.size(); ++k)

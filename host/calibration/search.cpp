@@ -16,7 +16,7 @@ namespace {
 constexpr int kMostRestarts = 10;
 constexpr int kIterationsBetweenRestarts = 50;
 
-/// Returns the cost's curvature along one of the motion's unknowns, by a difference of gradients.
+/// Returns the cost's curvature along an unknown that all senders share, by a difference of gradients.
 double curvature_of(Likelihood& likelihood, const Point& point, Eigen::Index k) {
   const Unknowns& unknowns = likelihood.unknowns();
   const double step =
@@ -114,30 +114,6 @@ double rescale(Likelihood& likelihood, Point& point, bool pooled) {
   return (moved - std::exchange(point, moved)).lpNorm<Eigen::Infinity>();
 }
 
-/// Multiplies the factors that `moves` picks by 10 or a tenth for as long as that helps. One that is far too
-/// small has no effect, so going up it also crosses ground that is flat. Returns the change of their
-/// logarithm.
-double scan_decades(Likelihood& likelihood, Point& point, const auto& moves) {
-  constexpr int kMostDecades = 24;
-  Point decade = Point::Zero(point.size());
-  for (Eigen::Index k = 0; k < point.size(); ++k)
-    decade[k] = moves(likelihood.unknowns()[k]) ? std::numbers::ln10 : 0;
-  if (decade.isZero()) return 0;
-  double least = likelihood.at(point).cost;
-  int best = 0;
-  for (int decades = 1; decades <= kMostDecades; ++decades) {
-    const double cost = likelihood.at(point + decades * decade).cost;
-    if (!(cost < least + 1)) break;
-    if (cost < least - 1) std::tie(best, least) = std::pair(decades, cost);
-  }
-  for (int decades = -1; decades == best - 1 && decades >= -kMostDecades; --decades) {
-    const double cost = likelihood.at(point + decades * decade).cost;
-    if (cost < least - 1) std::tie(best, least) = std::pair(decades, cost);
-  }
-  point += best * decade;
-  return std::abs(best) * std::numbers::ln10;
-}
-
 /// Turns every sensor about one axis in eighths of a circle, and gives each the heading at which its own
 /// residuals were least. The axis is counted from the last of a mount's numbers.
 void face_the_right_way(Likelihood& likelihood, Point& point, std::size_t axis) {
@@ -202,6 +178,28 @@ Whitening::Whitening(Likelihood& likelihood, const Point& point)
   }
   directions.resize(point.size(), columns);
   directions.setFromTriplets(entries.begin(), entries.end());
+}
+
+double scan_decades(Likelihood& likelihood, Point& point,
+                    const std::function<bool(const Unknowns::Unknown&)>& moves) {
+  constexpr int kMostDecades = 24;
+  Point decade = Point::Zero(point.size());
+  for (Eigen::Index k = 0; k < point.size(); ++k)
+    decade[k] = moves(likelihood.unknowns()[k]) ? std::numbers::ln10 : 0;
+  if (decade.isZero()) return 0;
+  double least = likelihood.at(point).cost;
+  int best = 0;
+  for (int decades = 1; decades <= kMostDecades; ++decades) {
+    const double cost = likelihood.at(point + decades * decade).cost;
+    if (!(cost < least + 1)) break;
+    if (cost < least - 1) std::tie(best, least) = std::pair(decades, cost);
+  }
+  for (int decades = -1; decades == best - 1 && decades >= -kMostDecades; --decades) {
+    const double cost = likelihood.at(point + decades * decade).cost;
+    if (cost < least - 1) std::tie(best, least) = std::pair(decades, cost);
+  }
+  point += best * decade;
+  return std::abs(best) * std::numbers::ln10;
 }
 
 Point shift(Likelihood& likelihood, Point point) {

@@ -1,47 +1,19 @@
 #include "host/calibration/unknowns.hpp"
 
 #include <cmath>
+#include <map>
 #include <numbers>
-#include <set>
 
 #include <Eigen/LU>
 
-#include "fusegrad/state_space.hpp"
 #include "host/arrays/array_rows.hpp"
-#include "host/arrays/forms.hpp"
 #include "host/pipeline/job.hpp"
 
 namespace fusegrad::host {
 namespace {
 
-/// 0 if there is no such array, or it is one row for all.
-std::size_t rows_in(const ArrayViews& inputs, const std::string& name, std::size_t width) {
-  const std::size_t size = values_of<double>(inputs, name).size();
-  return size > width && width > 0 ? size / width : 0;
-}
-
-/// Of a mount or a lever.
-std::size_t pose_size_of(const std::string& input, const Operation& settings, const ArrayViews& inputs,
-                         const Sample& sample) {
-  if (const auto given = inputs.find(input); given != inputs.end()) {
-    const std::vector<std::size_t> shape = given->second.shape.value_or(std::vector<std::size_t>());
-    if (shape.empty()) throw std::invalid_argument(input + " needs its shape");
-    return shape.back();
-  }
-  std::vector<std::string> names = StateSpace(settings.names, settings.sensors).common();
-  names.insert(names.end(), settings.motion.state.begin(), settings.motion.state.end());
-  if (orientation_among(names)) return 6;
-  return input == "mount" && (sample.pose_size() == 6 || std::ranges::count(names, "z") > 0) ? 6 : 3;
-}
-
-std::size_t count_senders(const ArrayViews& inputs, const Sample& sample) {
-  std::size_t senders = sample.size() > 0 ? std::size_t{1} + std::ranges::max(sample.sender) : 0;
-  senders = std::max({senders, rows_in(inputs, "bias", sample.dim()), rows_in(inputs, "scale", sample.dim()),
-                      rows_in(inputs, "delay", 1)});
-  if (senders > sample.size() &&
-      (senders - sample.size()) * sizeof(double) * (8 + sample.dim()) > kMostEmptyBytes)
-    throw std::invalid_argument("sender has too many unused numbers; number the senders from 0 without gaps");
-  return senders;
+double factor_of(double logarithm) {
+  return std::exp(std::clamp(logarithm, -Unknowns::kLargestLogarithm, Unknowns::kLargestLogarithm));
 }
 
 bool has_parameter(const Correction& correct, Index sender, std::size_t parameter) {
@@ -51,67 +23,46 @@ bool has_parameter(const Correction& correct, Index sender, std::size_t paramete
 
 }  // namespace
 
-Unknowns::Unknowns(const Operation& settings, const ArrayViews& inputs, const CalibrationOptions& options,
-                   const Sample& sample) {
-  const std::set<std::string> learn(options.learn.begin(), options.learn.end());
-  if (learn.empty()) throw std::invalid_argument("`learn` must name something, such as scale");
-  if (learn.contains("scale") && learn.contains("axis-scale"))
-    throw std::invalid_argument("`learn` takes one of scale and axis-scale");
-  const std::size_t senders = count_senders(inputs, sample);
-  if (options.anchor && (*options.anchor < 0 || std::cmp_greater_equal(*options.anchor, senders)))
-    throw std::invalid_argument("`anchor` must be one of the " + std::to_string(senders) + " senders");
-  read_start(settings, inputs, sample, static_cast<Index>(senders), learn);
-  if (learn.contains("process-noise") && !settings.motion.model.empty())
-    start_.try_emplace("process_noise", CalibratedInput{{1}, {1}});
-
-  std::vector<Unknown> kinds;
-  for (const std::string& name : learn) std::ranges::copy(named(name, settings), std::back_inserter(kinds));
-  for (Index sender = 0; std::cmp_less(sender, senders); ++sender) {
+Unknowns::Unknowns(const Operation& settings, Learning learning, Tables start)
+    : settings_(&settings), learning_(std::move(learning)), start_(std::move(start)) {
+  std::map<std::string, std::vector<Unknown>> kinds;
+  for (const std::string& word : learning_.words()) kinds[word] = named(word);
+  const auto senders = static_cast<Index>(start_.at("delay").values.size());
+  for (Index sender = 0; sender <= senders; ++sender) {
     firsts_.push_back(size());
-    for (const Unknown& kind : kinds) {
-      const bool is_held =
-          (options.anchor == sender && kind.input != "scale") ||
-          (kind.input == "correct_params" && !has_parameter(settings.correct, sender, kind.column));
-      if (kind.sender != kNoSender && !is_held) all_.push_back({kind.input, sender, kind.column, kind.count});
-    }
+    for (const auto& [word, own] : kinds) add_those_of(sender < senders ? sender : kAllSenders, word, own);
   }
-  firsts_.push_back(size());
+  for (Index sender = 0; sender < senders; ++sender) {
+    const std::optional<Eigen::Index> shared = find("drift", kAllSenders, 0);
+    drifts_.push_back(shared && learning_.has("drift", sender) ? shared : find("drift", sender, 0));
+  }
   std::ranges::copy_if(counting(all_.size()), std::back_inserter(rotations_),
                        [&](Index k) { return starts_a_rotation(k); });
-  std::ranges::copy_if(kinds, std::back_inserter(all_),
-                       [](const Unknown& kind) { return kind.sender == kNoSender; });
   for (Eigen::Index k = firsts_.back(); k < size(); ++k) {
-    if (all_[k].is_logarithm() && !(start_of(k) > 0))
+    if (all_[k].input == "process_noise" && !(start_of(k) > 0))
       throw std::invalid_argument("`process_noise` must start above 0 to be learnt");
   }
 }
 
-void Unknowns::read_start(const Operation& settings, const ArrayViews& inputs, const Sample& sample,
-                          Index senders, const std::set<std::string>& learn) {
-  const auto of_senders = [&](const std::string& name, std::size_t width, double otherwise) {
-    const std::size_t rows = senders;
-    CalibratedInput& table = start_[name] = {{rows, width}, row_for_each(inputs, name, rows, width)};
-    table.values.resize(rows * width, otherwise);
-  };
-  of_senders("bias", sample.dim(), 0);
-  of_senders("scale", sample.dim(), 1);
-  of_senders("delay", 1, 0);
-  start_["delay"].shape.pop_back();
-  for (const char* name : {"mount", "lever"}) {
-    if (learn.contains(name) || inputs.contains(name))
-      of_senders(name, pose_size_of(name, settings, inputs, sample), 0);
-  }
-  if (inputs.contains("correct_params")) of_senders("correct_params", settings.correct.parameters.size(), 0);
-  for (const char* name : {"process_noise", "motion_params"}) {
-    const auto given = values_of<double>(inputs, name);
-    if (!given.empty()) start_[name] = {{given.size()}, {given.begin(), given.end()}};
-    if (!given.empty() && settings.motion.model.empty())
-      throw std::invalid_argument(name + std::string(" was given, but no `motion`"));
+void Unknowns::add_those_of(Index sender, const std::string& word, const std::vector<Unknown>& kinds) {
+  const bool is_shared = std::ranges::count(learning_.shared, word) > 0;
+  for (Unknown unknown : kinds) {
+    const bool is_of_all = is_shared || unknown.sender == kAllSenders;
+    if (is_of_all && !is_shared && !learning_.has(word, kAllSenders))
+      throw std::invalid_argument("`learn` has " + word + " for one sender, but it belongs to the motion");
+    if (is_of_all ? sender != kAllSenders : sender == kAllSenders || !learning_.has(word, sender)) continue;
+    if (learning_.anchor == sender && !unknown.is_logarithm()) continue;
+    if (unknown.input == "correct_params" && !has_parameter(settings_->correct, sender, unknown.column))
+      continue;
+    if (is_shared && word == "scale") unknown.count = start_.at("scale").values.size();
+    unknown.sender = sender;
+    all_.push_back(unknown);
   }
 }
 
 /// What a word of `learn` stands for, with 0 for any sender.
-std::vector<Unknowns::Unknown> Unknowns::named(const std::string& name, const Operation& settings) const {
+std::vector<Unknowns::Unknown> Unknowns::named(const std::string& name) const {
+  const Operation& settings = *settings_;
   const auto each_column = [&](const std::string& input, Index sender) {
     std::vector<Unknown> some;
     some.reserve(width_of(start_.at(input), input));
@@ -119,12 +70,20 @@ std::vector<Unknowns::Unknown> Unknowns::named(const std::string& name, const Op
     return some;
   };
   if (name == "scale") return {{"scale", 0, 0, start_.at("scale").shape.back()}};
+  if (name == "drift") return {{"drift", 0, 0}, {"drift_time", 0, 0}};
   if (name == "axis-scale") return each_column("scale", 0);
   if (name == "bias" || name == "delay" || name == "mount" || name == "lever") return each_column(name, 0);
   if (name == "process-noise") {
     if (settings.motion.model.empty())
       throw std::invalid_argument("`learn` has process-noise, which needs a `motion`");
-    return each_column("process_noise", kNoSender);
+    std::vector<Unknown> densities = each_column("process_noise", kAllSenders);
+    densities.erase(densities.begin() + 1,
+                    densities.begin() + static_cast<std::ptrdiff_t>(learning_.tied_densities));
+    densities.front().count = learning_.tied_densities;
+    if (learning_.keeps_zeros)
+      std::erase_if(densities,
+                    [&](const Unknown& own) { return start_.at(own.input).values[own.column] == 0; });
+    return densities;
   }
   std::vector<Unknown> found;
   const auto look_in = [&](const std::vector<std::string>& names, const std::string& input, Index sender) {
@@ -135,14 +94,15 @@ std::vector<Unknowns::Unknown> Unknowns::named(const std::string& name, const Op
     found.push_back({input, sender, column});
   };
   look_in(settings.correct.parameters, "correct_params", 0);
-  look_in(settings.motion.parameters, "motion_params", kNoSender);
+  look_in(settings.motion.parameters, "motion_params", kAllSenders);
   if (found.size() == 1) return found;
   if (!found.empty())
     throw std::invalid_argument(name +
                                 " is a parameter of both a correction and the motion; rename one of them");
-  throw std::invalid_argument("`learn` has '" + name +
-                              "'; choose from scale, axis-scale, bias, delay, mount, lever, process-noise, "
-                              "and the parameters of a model");
+  throw std::invalid_argument(
+      "`learn` has '" + name +
+      "'; choose from scale, axis-scale, drift, bias, delay, mount, lever, process-noise, "
+      "and the parameters of a model");
 }
 
 bool Unknowns::learns(const std::string& input) const {
@@ -155,10 +115,20 @@ bool Unknowns::is_angle(const Unknown& unknown) const {
 }
 
 std::optional<Eigen::Index> Unknowns::find(const std::string& input, Index sender, std::size_t column) const {
-  for (Eigen::Index k = first_of(sender); k < first_of(sender + 1); ++k) {
+  const bool is_shared = sender == kAllSenders;
+  for (Eigen::Index k = first_of(is_shared ? senders() : sender);
+       k < (is_shared ? size() : first_of(sender + 1)); ++k) {
     if (all_[k].input == input && all_[k].column == column) return k;
   }
   return {};
+}
+
+double Unknowns::log_scale(const Point& point, Index sender) const {
+  std::optional<Eigen::Index> first = find("scale", sender, 0);
+  if (!first) first = find("scale", kAllSenders, 0);
+  if (!first) return 0;
+  const auto axes = static_cast<Eigen::Index>(all_[*first].count > 1 ? 1 : start_.at("scale").shape.back());
+  return point.segment(*first, axes).cwiseMax(-kLargestLogarithm).cwiseMin(kLargestLogarithm).mean();
 }
 
 Rotation::Numbers Unknowns::angles_at(const Point& point, Eigen::Index k) const {
@@ -188,11 +158,21 @@ Tables Unknowns::at(const Point& point) const {
   Tables tables = start_;
   for (Eigen::Index k = 0; k < size(); ++k) {
     const Unknown& unknown = all_[k];
+    if (unknown.input.starts_with("drift")) continue;
     for (double& value :
          std::span(tables.at(unknown.input).values).subspan(position_of(unknown), unknown.count))
-      value = unknown.is_logarithm()
-                  ? value * std::exp(std::clamp(point[k], -kLargestLogarithm, kLargestLogarithm))
-                  : value + point[k];
+      value = unknown.is_logarithm() ? value * factor_of(point[k]) : value + point[k];
+  }
+  const std::size_t dim = start_.at("scale").shape.back();
+  for (Index sender = 0; sender < senders(); ++sender) {
+    const std::optional<Eigen::Index> k = drift_of(sender);
+    if (!k) continue;
+    const double odds = factor_of(point[*k]) / factor_of(log_scale(point, sender));
+    tables.at("drift").values[sender] = odds / (1 + odds);
+    tables.at("drift_time").values[sender] *= factor_of(point[*k + 1]);
+    for (double& scale :
+         std::span(tables.at("scale").values).subspan(sender * dim, learns_scale(sender) ? dim : 0))
+      scale *= 1 + odds;
   }
   for (const Eigen::Index k : rotations_)
     std::ranges::copy(angles_at(point, k), &tables.at(all_[k].input).values[position_of(all_[k])]);
@@ -206,6 +186,7 @@ Tables Unknowns::results(const Point& point, const Eigen::VectorXd& errors) cons
   }
   for (Eigen::Index k = 0; k < size(); ++k) {
     const Unknown& unknown = all_[k];
+    if (unknown.input.starts_with("drift")) continue;
     CalibratedInput& table = tables.at(unknown.input);
     for (std::size_t at = position_of(unknown); at < position_of(unknown) + unknown.count; ++at) {
       table.errors[at] = errors[k] * (unknown.is_logarithm() ? table.values[at] : 1);
@@ -213,7 +194,26 @@ Tables Unknowns::results(const Point& point, const Eigen::VectorXd& errors) cons
         table.values[at] = std::remainder(table.values[at], 2 * std::numbers::pi);
     }
   }
+  for (Index sender = 0; sender < senders(); ++sender) give_errors_of_drift(errors, sender, tables);
   return tables;
+}
+
+/// The errors of the white part and of the drift count as independent. One that is too small to measure
+/// beside the other is known to within its own size.
+void Unknowns::give_errors_of_drift(const Eigen::VectorXd& errors, Index sender, Tables& tables) const {
+  const std::optional<Eigen::Index> k = drift_of(sender);
+  if (!k) return;
+  const double share = tables.at("drift").values[sender];
+  const double of_drift = std::isinf(errors[*k]) ? 1 : errors[*k];
+  CalibratedInput& scale = tables.at("scale");
+  const std::size_t dim = scale.shape.back();
+  double of_white = 0;
+  for (std::size_t at = sender * dim; learns_scale(sender) && at < (sender + 1) * dim; ++at) {
+    of_white = std::isinf(scale.errors[at]) ? 1 : scale.errors[at] / scale.values[at];
+    scale.errors[at] = scale.values[at] * std::hypot((1 - share) * of_white, share * of_drift);
+  }
+  tables.at("drift").errors[sender] = share * (1 - share) * std::hypot(of_white, of_drift);
+  tables.at("drift_time").errors[sender] = tables.at("drift_time").values[sender] * errors[*k + 1];
 }
 
 }  // namespace fusegrad::host

@@ -1,30 +1,26 @@
 #pragma once
 
 #include <cstddef>
-#include <map>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
 #include <Eigen/Core>
 
-#include "fusegrad/calibrate.hpp"
-#include "host/calibration/sample.hpp"
+#include "host/calibration/learning.hpp"
 
 namespace fusegrad::host {
 
-using Tables = std::map<std::string, CalibratedInput>;
-
 /// How far each unknown is from its start. For a factor or a density, that is the logarithm of their ratio.
 /// For the three angles of a mount or a lever in space, it is the step from one rotation to the other.
+///
+/// A drift's unknown is the logarithm of its variance, over its sender's variance at the start. The scale's
+/// is then that of the white part alone, since the data show those two apart.
 using Point = Eigen::VectorXd;
 
 /// The numbers that are learnt.
 class Unknowns {
  public:
-  static constexpr Index kNoSender = -1;
-
   /// Some consecutive numbers in a row of an input, which change together.
   struct Unknown {
     std::string input;
@@ -32,21 +28,37 @@ class Unknowns {
     std::size_t column;
     std::size_t count = 1;
 
-    [[nodiscard]] bool is_logarithm() const { return input == "scale" || input == "process_noise"; }
+    [[nodiscard]] bool is_logarithm() const {
+      return input == "scale" || input == "process_noise" || input.starts_with("drift");
+    }
   };
 
-  Unknowns(const Operation& settings, const ArrayViews& inputs, const CalibrationOptions& options,
-           const Sample& sample);
+  /// The settings must outlive it.
+  Unknowns(const Operation& settings, Learning learning, Tables start);
+
+  /// Other unknowns, under the same settings.
+  [[nodiscard]] Unknowns with(Learning learning, Tables start) const {
+    return {*settings_, std::move(learning), std::move(start)};
+  }
+  [[nodiscard]] const Learning& learning() const { return learning_; }
+  [[nodiscard]] const Tables& start() const { return start_; }
 
   [[nodiscard]] Eigen::Index size() const { return std::ssize(all_); }
   [[nodiscard]] const Unknown& operator[](Eigen::Index k) const { return all_[k]; }
   [[nodiscard]] Index senders() const { return static_cast<Index>(firsts_.size() - 1); }
 
-  /// A sender's unknowns start here, and end where the next one's start. Those of the motion follow the last
+  /// A sender's unknowns start here, and end where the next one's start. Those that all share follow the last
   /// sender's.
   [[nodiscard]] Eigen::Index first_of(Index sender) const { return firsts_[sender]; }
 
   [[nodiscard]] bool learns(const std::string& input) const;
+  [[nodiscard]] bool learns_scale(Index sender) const {
+    return find("scale", sender, 0) || find("scale", kAllSenders, 0);
+  }
+  /// The mean of a sender's unknowns for its scale, or 0 if it has none.
+  [[nodiscard]] double log_scale(const Point& point, Index sender) const;
+  /// A sender's unknown for its drift, which may be one that all share. That for its drift time follows it.
+  [[nodiscard]] std::optional<Eigen::Index> drift_of(Index sender) const { return drifts_[sender]; }
   [[nodiscard]] bool is_angle(const Unknown& unknown) const;
   [[nodiscard]] std::optional<Eigen::Index> find(const std::string& input, Index sender,
                                                  std::size_t column) const;
@@ -74,21 +86,19 @@ class Unknowns {
   static constexpr double kLargestLogarithm = 60;
 
  private:
-  void read_start(const Operation& settings, const ArrayViews& inputs, const Sample& sample, Index senders,
-                  const std::set<std::string>& learn);
+  void add_those_of(Index sender, const std::string& word, const std::vector<Unknown>& kinds);
+  void give_errors_of_drift(const Eigen::VectorXd& errors, Index sender, Tables& tables) const;
   [[nodiscard]] Rotation::Numbers angles_at(const Point& point, Eigen::Index k) const;
-  [[nodiscard]] std::vector<Unknown> named(const std::string& name, const Operation& settings) const;
+  [[nodiscard]] std::vector<Unknown> named(const std::string& name) const;
   [[nodiscard]] std::size_t position_of(const Unknown& unknown) const;
 
+  const Operation* settings_;
+  Learning learning_;
   Tables start_;
   std::vector<Unknown> all_;
   std::vector<Eigen::Index> firsts_;
+  std::vector<std::optional<Eigen::Index>> drifts_;
   std::vector<Eigen::Index> rotations_;  ///< The unknowns that start one
 };
-
-/// How many numbers one row has.
-inline std::size_t width_of(const CalibratedInput& table, const std::string& name) {
-  return name == "delay" ? 1 : table.shape.back();
-}
 
 }  // namespace fusegrad::host

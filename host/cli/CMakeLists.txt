@@ -4,7 +4,7 @@ find_package(TBB REQUIRED)
 
 add_executable(fusegrad_cli)
 fusegrad_add_together(fusegrad_cli rows -O2
-  batch_job.cpp combine.cpp estimates.cpp gradients.cpp printers.cpp progress.cpp reject_log.cpp share.cpp)
+  batch_job.cpp combine.cpp estimates.cpp fit_table.cpp gradients.cpp printers.cpp progress.cpp reject_log.cpp share.cpp)
 fusegrad_add_together(fusegrad_cli fleets -O1 calibrate.cpp calibration_table.cpp demo_fleet.cpp score.cpp)
 fusegrad_add_together(fusegrad_cli flags -O0
   batch_flags.cpp bench.cpp command.cpp demo.cpp file_channels.cpp main.cpp output_names.cpp serve.cpp)

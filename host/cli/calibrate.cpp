@@ -5,13 +5,14 @@
 #include <optional>
 #include <set>
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "host/arrays/array_rows.hpp"
 #include "host/arrays/degrees.hpp"
 #include "host/cli/batch_job.hpp"
 #include "host/cli/calibration_table.hpp"
 #include "host/cli/command.hpp"
+#include "host/cli/fit_table.hpp"
 #include "host/pipeline/engine_inputs.hpp"
 
 namespace fusegrad::cli {
@@ -46,11 +47,10 @@ class CalibrateRun {
     const std::span<const Index> sender = host::values_of<Index>(inputs.arrays, "sender");
     const Operation operation = preprocessor_.operation({});
     Calibration found = calibrate(job_.runtime(), operation, inputs.arrays,
-                                  {.learn = options_.learn,
+                                  {.learn = with_numbers(sender),
                                    .anchor = anchor_among(sender),
                                    .progress = [&](const CalibrationProgress& now) { show(now); },
-                                   .truth = settings_.truth,
-                                   .softens = options_.outliers == host::Outliers::soften});
+                                   .truth = settings_.truth});
     report_round();
     for (std::size_t i = 0; i < found.status.size(); ++i) {
       if (found.status[i] != Status::ok) job_.set_aside(messages_, rows[i], found.status[i]);
@@ -70,13 +70,28 @@ class CalibrateRun {
     }
   }
 
-  [[nodiscard]] std::optional<Index> anchor_among(std::span<const Index> senders) const {
-    if (options_.anchor.empty()) return {};
-    const auto number = ids_.find(options_.anchor);
-    if (number && std::ranges::count(senders, *number) > 0) return number;
+  [[nodiscard]] Index number_among(std::span<const Index> senders, std::string_view id,
+                                   std::string_view what) const {
+    const auto number = ids_.find(id);
+    if (number && std::ranges::count(senders, *number) > 0) return *number;
     throw std::invalid_argument(
-        fmt::format("--anchor is '{}', but no message is from that sender; one that is there is '{}'",
-                    options_.anchor, ids_[senders.front()]));
+        fmt::format("{} '{}', but no message is from that sender; one that is there is '{}'", what, id,
+                    ids_[senders.front()]));
+  }
+
+  [[nodiscard]] std::optional<Index> anchor_among(std::span<const Index> senders) const {
+    return options_.anchor.empty() ? std::nullopt
+                                   : std::optional(number_among(senders, options_.anchor, "--anchor is"));
+  }
+
+  /// The words of --learn, with each SENDER.NAME by the sender's number.
+  [[nodiscard]] std::vector<std::string> with_numbers(std::span<const Index> senders) const {
+    std::vector<std::string> words = options_.learn;
+    for (std::string& word : words) {
+      if (const std::size_t dot = word.rfind('.'); dot != std::string::npos)
+        word = std::to_string(number_among(senders, word.substr(0, dot), "--learn names")) + word.substr(dot);
+    }
+    return words;
   }
 
   void give_degrees(Calibration& found) const {
@@ -117,11 +132,14 @@ class CalibrateRun {
       if (heard.contains(number) || (file != nullptr && file->has(ids_[number]))) senders.push_back(number);
     }
     const std::vector<std::string> axes = job_.style(messages_, settings_.dim, settings.names).names;
-    const CalibrationTable table(found, settings, options_.learn, axes);
+    const CalibrationTable table(found, settings, found.learnt, axes);
     table.write(job_.output().sink(), ids_, senders);
     const ExitCode code = job_.finish(messages_, "used");
 
     fmt::print(stderr, "The cost of those went from {:.9g} to {:.9g}.\n", found.cost_before, found.cost);
+    if (options_.learn.empty())
+      fmt::print(stderr, "It has chosen --learn {}\n", fmt::join(found.learnt, ","));
+    print_fits(found.fits, ids_, false);
     if (const std::string lacking = table.undetermined(ids_, senders); !lacking.empty()) {
       fmt::print(stderr,
                  "The data cannot determine these, so they stay as near their start as a best fit can: {}. "
@@ -155,10 +173,9 @@ Command calibrate_command() {
   };
   return {.name = "calibrate",
           .summary = "What is wrong with each sender, with no ground truth",
-          .examples = {"fusegrad calibrate sightings.csv --poses poses.csv --learn scale,bias,delay --gate "
-                       "0.999 -o senders.csv"},
+          .examples = {"fusegrad calibrate sightings.csv --poses poses.csv -o senders.csv"},
           .flags = flags_of(*options),
-          .required = {"FILE", "--learn"},
+          .required = {"FILE"},
           .run = run};
 }
 

@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "host/calibration/learning.hpp"
 #include "host/io/csv_writer.hpp"
 
 namespace fusegrad::cli {
@@ -42,6 +43,9 @@ CalibrationTable::CalibrationTable(const Calibration& found, const Operation& se
       by_axis || !is_one_for_each_row(found.inputs.at("scale")) ? column_names("scale", width("scale"), axes)
                                                                 : std::vector<std::string>{"scale"},
       by_axis ? "axis-scale" : "scale", 1);
+  for (const char* name : {"drift", "drift_time"}) {
+    if (found.inputs.contains(name)) add(name, std::vector<std::string>{name}, "drift", 0);
+  }
   add("bias", column_names("bias", width("bias"), axes), "bias", 0);
   add("delay", std::vector<std::string>{"delay"}, "delay", 0);
   add("mount", column_names("mount", width("mount")), "mount", {});
@@ -58,8 +62,7 @@ void CalibrationTable::add(const std::string& input, std::span<const std::string
                            const std::string& word, std::optional<double> neutral) {
   if (names.empty()) return;
   const CalibratedInput& table = found_.inputs.at(input);
-  std::size_t stride = input == "delay" ? 1 : table.shape.back();
-  if (input == "process_noise" || input == "motion_params") stride = 0;
+  const std::size_t stride = host::belongs_to_the_motion(input) ? 0 : host::width_of(table, input);
   const bool is_neutral = std::ranges::all_of(table.values, [&](double value) { return value == neutral; });
   for (std::size_t position = 0; position < names.size(); ++position) {
     const bool is_learnt = std::ranges::count(learnt_, word.empty() ? names[position] : word) > 0;

@@ -3,9 +3,12 @@
 #include <memory>
 #include <optional>
 
+#include <fmt/ranges.h>
+
 #include "host/arrays/array_rows.hpp"
 #include "host/cli/batch_job.hpp"
 #include "host/cli/command.hpp"
+#include "host/cli/fit_table.hpp"
 #include "host/cli/printers.hpp"
 #include "host/io/result_table.hpp"
 #include "host/pipeline/pipeline.hpp"
@@ -25,7 +28,13 @@ class EstimatesRun {
     Messages messages =
         job_.read(task_ == Task::transform && options_.job.keep == Keep::all ? stream : nullptr);
     process(messages);
-    return job_.finish(messages, outcome);
+    const ExitCode code = job_.finish(messages, outcome);
+    if (!pipeline_->learnt_process_noise().empty())
+      fmt::print(stderr, "The process noise was learnt from the messages: --process-noise {}\n",
+                 fmt::join(pipeline_->learnt_process_noise(), ","));
+    const host::Preprocessor& preprocessor = pipeline_->preprocessor();
+    print_fits(fits_, preprocessor.tells_senders() ? preprocessor.senders() : messages.batch().senders, true);
+    return code;
   }
 
  private:
@@ -40,6 +49,7 @@ class EstimatesRun {
     pipeline_->for_each_part(job_.runtime(), messages.batch(), host::counting(messages.size()),
                              [&](const host::ResultBatch& results) {
                                job_.note_agreements(results);
+                               fits_ = results.fits;
                                for (std::size_t member = 0; const Index row : results.groups.rows)
                                  note_member(messages, row, results.status(member++));
                                write(messages, table, results);
@@ -101,6 +111,7 @@ class EstimatesRun {
   Printers printers_{options_.runtime.threads};
   std::unique_ptr<host::Pipeline> pipeline_;
   std::optional<host::TableStyle> style_;  ///< Once the header is written
+  std::vector<SenderFit> fits_;
   std::size_t rows_done_ = 0;
   bool has_epochs_ = false;
 };
@@ -132,8 +143,9 @@ Command track_command() {
       host::kForTrack, "tracked",
       {.name = "track",
        .summary = "One track for each moving object, from every sender's messages",
-       .examples = {"fusegrad track messages.csv --motion constant-velocity --process-noise 0.5 --smooth"},
-       .required = {"FILE", "--motion"}});
+       .examples = {"fusegrad track messages.csv --smooth -o tracks.csv"},
+       .reference = "With no --motion it is constant-velocity. A process noise that is not given is learnt.",
+       .required = {"FILE"}});
 }
 
 Command transform_command() {

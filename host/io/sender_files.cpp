@@ -28,7 +28,8 @@ bool is_setting(std::string_view name) {
   };
   return !name.ends_with("_error") &&
          (std::ranges::any_of(std::array{"scale", "bias", "mount", "lever"}, is_one_of) || name == "delay" ||
-          name == "process_noise" || is_indexed(name, "process_noise_"));
+          name == "drift" || name == "drift_time" || name == "process_noise" ||
+          is_indexed(name, "process_noise_"));
 }
 
 std::string_view missing_from_senders(std::span<const std::string> names,
@@ -65,9 +66,13 @@ SenderFile::SenderFile(const Source& source, const std::set<std::string>& parame
       if (!is_setting(names_[column])) continue;
       if (names_[column].starts_with("scale") && value <= 0)
         table.refuse(names_[column] + " must be above 0");
-      if (names_[column].starts_with("process_noise") && value < 0)
+      if ((names_[column].starts_with("process_noise") || names_[column] == "drift_time") && value < 0)
         table.refuse(names_[column] + " must be 0 or more");
+      if (names_[column] == "drift" && (value < 0 || value > 1))
+        table.refuse("drift is a share, from 0 to 1");
     }
+    if (number_in(row, "drift") > 0 && number_in(row, "drift_time") == 0)
+      table.refuse("a drift needs its drift_time, in seconds");
   }
   check_columns(parameters);
 }
@@ -84,7 +89,7 @@ void SenderFile::check_columns(const std::set<std::string>& parameters) const {
       continue;
     header_->refuse(
         fmt::format("the column {0} is not known, so it would change nothing; a file of senders has scale, "
-                    "bias, delay, mount, lever, "
+                    "drift, drift_time, bias, delay, mount, lever, "
                     "correct, process_noise and a model's parameters. Give it such a name with `rename` "
                     "{0}=NAME, or pass over "
                     "it with `rename` {0}=",
@@ -123,10 +128,14 @@ int SenderFile::stated_dim() const {
   return static_cast<int>(std::max(header_->count("bias_"), header_->count("scale_")));
 }
 
+double SenderFile::number_in(const Row& row, const char* name) const {
+  const auto column = header_->find(name);
+  return column && !row.is_empty[*column] ? row.numbers[*column] : 0;
+}
+
 double SenderFile::delay_of(std::string_view sender) const {
-  const auto column = header_->find("delay");
   const auto row = senders_.find(sender);
-  return column && row && !rows_[*row].is_empty[*column] ? rows_[*row].numbers[*column] : 0;
+  return row ? number_in(rows_[*row], "delay") : 0;
 }
 
 SenderFile::Places SenderFile::columns_of(const std::string& prefix, std::size_t count,
@@ -250,7 +259,9 @@ void SenderFile::apply_to(ChannelSteps& steps, const Sensors& sensors, std::size
                                                       .delay = delay_of(id),
                                                       .mount = pose_in(row, "mount"),
                                                       .correct = row.correct,
-                                                      .lever = pose_in(row, "lever")};
+                                                      .lever = pose_in(row, "lever"),
+                                                      .drift = number_in(row, "drift"),
+                                                      .drift_time = number_in(row, "drift_time")};
     scale_axes(own.bias, {}, dim, angular_axes(kept, sensors.angles), angle_unit);
     for (const auto& [name, column] : parameters) {
       if (!row.is_empty[column]) own.parameters[name] = parameter_in(row, column);

@@ -78,6 +78,9 @@ class SenderFile {
     std::vector<bool> is_empty{};
   };
 
+  /// 0 for a cell that is empty or is not there.
+  [[nodiscard]] double number_in(const Row& row, const char* name) const;
+
   /// Throws for a cell that is neither empty nor a number.
   [[nodiscard]] double parameter_in(const Row& row, Header::Column column) const;
 

@@ -67,6 +67,9 @@ void at_option(std::string_view name, const std::function<void()>& action) {
 }
 
 void resolve(Options& options) {
+  if (options.use == kForTrack && !options.job.arrays.contains("transition") &&
+      options.given.emplace("motion").second)
+    options.steps.motion.model = kUsualMotion;
   check_each(options);
   Job& job = options.job;
   if (!options.rule.empty()) options.fusion.rule = rule_named(options.rule);

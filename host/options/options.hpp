@@ -38,7 +38,9 @@ enum Use : std::uint16_t {
 /// The cost of a message in its object's track. It is no `Cost`, since it needs a whole track.
 inline constexpr std::string_view kInnovation = "innovation";
 
-enum class Outliers : std::uint8_t { soften, keep };
+/// The motion of a track that is given none.
+inline constexpr std::string_view kUsualMotion = "constant-velocity";
+
 enum class TimeUnit : std::uint8_t { s, ms, us, ns };
 
 /// An option that is a plain value writes straight into `job` or `steps`. The other members wait for `Setup`,
@@ -84,7 +86,6 @@ struct Options {
 
   std::vector<std::string> learn;
   std::string anchor;
-  Outliers outliers = Outliers::soften;
   std::optional<double> gospa;
 };
 

@@ -107,7 +107,8 @@ void Setup::share_out_parameters() {
     // An expression may share a parameter with a model.
     if (!of_a_model || words_in(options_.expression).contains(name)) of_cost[name] = value;
   }
-  for (const std::string& name : options_.learn) {
+  for (const std::string& word : options_.learn) {
+    const std::string name = word.substr(word.rfind('.') + 1);
     if (of_corrections.contains(name)) steps.parameters.try_emplace(name, kFirstGuess);
   }
   if (has_cost) make_cost(std::move(of_cost));
@@ -151,7 +152,7 @@ void Setup::check_gradients() const {
     return;
   }
   if (job.built_in() == nullptr) throw OptionError("cost", "give one of `cost` and `expr`");
-  refuse_any(options_, {"measure", "initial", "initial_variance", "restart_after"},
+  refuse_any(options_, {"measure", "initial", "initial_variance", "restart_after", "outliers"},
              "is for `cost` innovation");
   if (fusion_of(job)) return;
   refuse_any(options_, {"within"}, "needs `through`, the rule that fuses the senders");
@@ -202,7 +203,8 @@ Job Setup::job_with(const std::vector<std::string>& names, int dim) const {
     if (own.scale.size() == 1 && job.dim > 1) own.scale.resize(job.dim, own.scale.front());
   }
   // The values in the table of senders come first.
-  for (const std::string& name : options_.learn) {
+  for (const std::string& word : options_.learn) {
+    const std::string name = word.substr(word.rfind('.') + 1);
     if (!names_in(steps.motion).contains(name) || std::ranges::count(steps.motion.parameters, name) > 0)
       continue;
     steps.motion.parameters.push_back(name);

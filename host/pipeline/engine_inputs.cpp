@@ -24,11 +24,12 @@ void EngineInputs::gather(Preprocessor& preprocessor, const MessageBatch& messag
   add_estimates(preprocessor, messages, rows, dim);
   // A group of one sender's messages has nothing to pool, so there each counts as a sender of its own.
   const bool pools = job.within || (job.is_robust() && job.by == GroupBy::object);
-  if (pools || preprocessor.tells_senders()) add_senders(preprocessor, messages, rows);
+  if (pools || preprocessor.tells_senders() || job.task == Task::track)
+    add_senders(preprocessor, messages, rows);
   if (preprocessor.is_plain()) return;
-  if (job.uses_time()) {
+  if (job.uses_time() || preprocessor.drifts()) {
     std::vector<double>& time = wide_["time"] = picked(messages.time, 1, rows);
-    for (double& own : std::span(time).first(job.is_live ? time.size() : 0))
+    for (double& own : std::span(time).first(job.is_live || !job.uses_time() ? time.size() : 0))
       own = std::isnan(own) ? 0 : own / job.steps->ticks_in_a_second;
     arrays["time"] = {time, {rows.size()}};
   }

@@ -35,7 +35,8 @@ struct Job : ChannelCost {
   int dim = 0;                    ///< The d of the first message once its axes are picked, or 0 if unknown
   /// A live job never throws for a message. It gives a status where a file would have been refused.
   bool is_live = false;
-  bool tests_agreement = false;  ///< Whether the results have `ResultBatch::agreements`
+  bool tests_agreement =
+      false;  ///< Whether the results have `ResultBatch::agreements` or `ResultBatch::fits`
   /// Whether the messages had quaternions. The gradient at one is that at a small rotation.
   bool has_quaternions = false;
   /// With `associate`, these stand in for `targets`. Without them, the entries of `targets` are matched.

@@ -35,8 +35,32 @@ void then_give_torques(const StateSpace& space, const Slice& slice, ResultBlock&
 }  // namespace
 
 Pipeline::Pipeline(Job job) : job_(std::move(job)) {
+  if (learns_process_noise()) preprocessor_.set_process_noise({1});
   make_plans();
   check_shapes();
+}
+
+bool Pipeline::learns_process_noise() const {
+  return job_.task == Task::track && job_.has_motion() && job_.steps->process_noise.empty() &&
+         !job_.arrays.contains("process_noise");
+}
+
+void Pipeline::learn_process_noise(const Runtime& runtime, const MessageBatch& messages,
+                                   std::span<const Index> rows) {
+  std::vector<Index> admitted(rows.begin(), rows.end());
+  std::erase_if(admitted, [&](Index row) { return preprocessor_.admit(messages, row) != Status::ok; });
+  if (admitted.empty()) return;
+  EngineInputs inputs;
+  inputs.gather(preprocessor_, messages, admitted,
+                job_.sensors.kept_dim(view_of(messages, admitted.front()).dim()), Precision::f64);
+  inputs.add_extras(job_, "to_common", {admitted, messages.size()});
+  const std::vector<Index> objects = picked(messages.object, 1, admitted);
+  inputs.arrays["group"] = objects;
+  inputs.arrays.erase("process_noise");
+  inputs.arrays.merge(only(job_.arrays, {"matrix"}));
+  learnt_process_noise_ =
+      fusegrad::learn_process_noise(runtime, preprocessor_.operation("track"), inputs.arrays);
+  preprocessor_.set_process_noise(learnt_process_noise_);
 }
 
 Plan Pipeline::plan_of(const char* name, std::optional<Cost> cost, std::optional<Fusion> fusion) const {
@@ -107,6 +131,7 @@ void Pipeline::for_each_part(const Runtime& runtime, const MessageBatch& message
                              const std::function<void(const ResultBatch&)>& visit) {
   ResultBatch results;
   visit_part_ = &visit;
+  if (learns_process_noise()) learn_process_noise(runtime, messages, rows);
   const auto run_part = [&] {
     CostCalls calls;
     run(runtime, messages, results, calls);
@@ -321,23 +346,30 @@ void Pipeline::add_estimates(const Runtime& runtime, const MessageBatch& message
                        .cov = take<double>(found, "new_cov"),
                        .count = take<Index>(found, "segment")};
   };
+  const bool tests_fit = job_.task == Task::track && job_.tests_agreement;
+  Results found;
+  if (tests_fit || !job_.every)
+    found =
+        plan.run(runtime, slice.inputs.arrays,
+                 tests_fit ? std::vector<std::string>{"innovation", "doubt"} : std::vector<std::string>());
+  if (tests_fit) results.fits = sender_fits(slice.inputs.arrays, found);
   if (!job_.every) {
-    Results found = plan.run(runtime, slice.inputs.arrays);
     ResultBlock block = block_of(found);
     for (const Index row : slice.rows) block.time.push_back(preprocessor_.time_of(messages, row));
     return give_members(slice, std::move(block), results);
   }
+  found = {};
   // Each state stands in the place of a group, with the first message of its track.
   GroupBatch& groups = results.groups;
   const std::vector<Index> first_of_track = picked(groups.first, 1, slice.groups);
   const std::int16_t number = results.add_block();
-  plan.resample(runtime, slice.inputs.arrays, *job_.every, [&](Results found, bool is_last) {
-    ResultBlock& block = results.blocks[number] = block_of(found);
+  plan.resample(runtime, slice.inputs.arrays, *job_.every, [&](Results part, bool is_last) {
+    ResultBlock& block = results.blocks[number] = block_of(part);
     std::vector<Status> of_members = std::exchange(block.status, std::vector<Status>(block.count.size()));
     if (results.of_members[slice.members.front()].block < 0)
       give_members(slice, {.status = std::move(of_members)}, results);
-    groups.first = picked(first_of_track, 1, found.get<Index>("group"));
-    groups.times = take<double>(found, "time");
+    groups.first = picked(first_of_track, 1, part.get<Index>("group"));
+    groups.times = take<double>(part, "time");
     results.of_groups.clear();
     for (Index row = 0; row < std::ssize(groups.first); ++row) results.of_groups.push_back({row, number});
     if (is_last) return;

@@ -35,6 +35,12 @@ class Pipeline {
   /// The d of the results of a message whose d is `Job::dim`.
   [[nodiscard]] int result_dim() const { return result_dim_; }
 
+  /// Whether the job is a track that lacks its process noise, and so takes it from the messages of each run.
+  [[nodiscard]] bool learns_process_noise() const;
+  /// That of the latest run. It is empty before the first.
+  [[nodiscard]] const std::vector<double>& learnt_process_noise() const { return learnt_process_noise_; }
+  void learn_process_noise(const Runtime& runtime, const MessageBatch& messages, std::span<const Index> rows);
+
   /// Runs the job on these rows, which have been selected already unless `every` replays them. `visit` gets
   /// the results in one or more parts, so that memory stays small. A row that a replay never uses is in the
   /// last part, as `superseded` unless it has a fault of its own.
@@ -75,6 +81,7 @@ class Pipeline {
   std::optional<Plan> agreement_plan_;
   std::size_t planned_models_ = 0;
   int result_dim_ = 0;
+  std::vector<double> learnt_process_noise_;
   Slices slices_;
   /// That of `for_each_part`, which alone may run a track under `every`
   const std::function<void(const ResultBatch&)>* visit_part_ = nullptr;

@@ -29,6 +29,9 @@ Preprocessor::Preprocessor(const Job& job, bool has_table)
                 steps_.correct.empty()),
       takes_planar_(space_.takes_pose(3)),
       takes_spatial_(space_.takes_pose(6) && (!steps_.poses || steps_.poses->size() == 6)),
+      drifts_(
+          (has_table || job.tracks() || (fusion_of(job) && job.by == GroupBy::object)) &&
+          std::ranges::any_of(steps_.senders, [](const auto& sender) { return sender.second.drift != 0; })),
       motion_(steps_.motion) {
   if (steps_.degrees) axes_in_degrees_ = angular_axes(space_.kept(), job.sensors.angles);
   for (int axis = 0; const std::string& name : space_.kept()) {
@@ -104,7 +107,12 @@ void Preprocessor::add_senders() {
     fill("scale", own.scale, scale_, dim_);
     fill("mount", own.mount, mount_, mount_size_);
     fill("lever", own.lever, lever_, lever_size_);
+    if (!(own.drift >= 0 && own.drift <= 1 && own.drift_time >= 0))
+      throw std::invalid_argument("the drift of '" + sender +
+                                  "' must be from 0 to 1, and its drift_time 0 or more");
     delay_[row] = own.delay;
+    drift_[row] = own.drift;
+    drift_time_[row] = own.drift_time;
     if (!own.correct.empty()) models_[row] = own.correct;
     for (const auto& [name, value] : own.parameters)
       values_[row * parameters_.size() + (std::ranges::find(parameters_, name) - parameters_.begin())] =
@@ -117,7 +125,7 @@ void Preprocessor::add_rows() {
   const std::size_t count = senders_.size();
   bias_.resize(count * dim_);
   scale_.resize(count * dim_, 1);
-  delay_.resize(count);
+  for (std::vector<double>* one_each : {&delay_, &drift_, &drift_time_}) one_each->resize(count);
   mount_.resize(count * mount_size_);
   lever_.resize(count * lever_size_);
   if (!models_.empty()) models_.resize(count, steps_.correct);
@@ -193,7 +201,7 @@ Operation Preprocessor::operation(std::string name) const {
 }
 
 void Preprocessor::add_tables(ArrayViews& arrays) const {
-  if (job_.has_motion() && !steps_.process_noise.empty()) arrays["process_noise"] = steps_.process_noise;
+  if (job_.has_motion() && !process_noise_.empty()) arrays["process_noise"] = process_noise_;
   if (!motion_values_.empty()) arrays["motion_params"] = motion_values_;
   const std::size_t count = delay_.size();
   if (!parameters_.empty() && (!steps_.correct.empty() || !models_.empty())) {
@@ -205,6 +213,7 @@ void Preprocessor::add_tables(ArrayViews& arrays) const {
   arrays["bias"] = {bias_, {count, dim}};
   arrays["scale"] = {scale_, {count, dim}};
   arrays["delay"] = {delay_, {count}};
+  if (drifts_) arrays.insert({{"drift", {drift_, {count}}}, {"drift_time", {drift_time_, {count}}}});
   if (mount_size_ > 0) arrays["mount"] = {mount_, {count, mount_size_}};
   if (lever_size_ > 0) arrays["lever"] = {lever_, {count, lever_size_}};
 }

@@ -39,6 +39,8 @@ class Preprocessor {
 
   /// Whether the engine looks anything up by the sender.
   [[nodiscard]] bool tells_senders() const { return has_table_ || steps_.poses; }
+  /// Whether some sender's errors persist, and the job can allow for that.
+  [[nodiscard]] bool drifts() const { return drifts_; }
   /// Returns the number by which the engine knows a sender. A new sender gets the defaults.
   Index number(std::string_view sender);
   Index sender_of(const MessageBatch& messages, Index row) {
@@ -53,6 +55,7 @@ class Preprocessor {
   [[nodiscard]] std::size_t model_count() const { return models_.size(); }
   /// Adds the inputs that have no row for each message. They last until a sender is next numbered.
   void add_tables(ArrayViews& arrays) const;
+  void set_process_noise(std::vector<double> densities) { process_noise_ = std::move(densities); }
 
  private:
   [[nodiscard]] Status admit_to_steps(const MessageBatch& messages, Index row, Status fit) const;
@@ -75,7 +78,9 @@ class Preprocessor {
   int range_axis_ = -1;  ///< Among a message's own axes
   std::vector<int> axes_in_degrees_;
 
+  bool drifts_;
   Motion motion_;
+  std::vector<double> process_noise_ = steps_.process_noise;
   std::vector<double> motion_values_;
   std::vector<std::string> parameters_;  ///< The corrections' parameters
   std::vector<double> defaults_;         ///< NaN for a parameter that each sender must set
@@ -88,6 +93,8 @@ class Preprocessor {
   std::vector<double> bias_;
   std::vector<double> scale_;
   std::vector<double> delay_;
+  std::vector<double> drift_;
+  std::vector<double> drift_time_;
   std::vector<double> mount_;
   std::vector<double> lever_;
   std::vector<double> values_;

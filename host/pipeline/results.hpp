@@ -7,6 +7,7 @@
 #include <ranges>
 #include <vector>
 
+#include "fusegrad/fit.hpp"
 #include "host/pipeline/groups.hpp"
 
 namespace fusegrad::host {
@@ -79,6 +80,7 @@ struct ResultBatch {
   std::vector<Place> of_groups;  ///< Fused estimates, or the states of a track under `every`
   std::deque<ResultBlock> blocks;
   std::vector<Agreement> agreements;  ///< In no set order
+  std::vector<SenderFit> fits;        ///< After a track, for each sender by `Preprocessor::sender_of`
   Index earlier_groups = 0;           ///< How many groups the earlier parts of the run had
 
  private:

@@ -12,18 +12,38 @@
 namespace fusegrad::python {
 namespace {
 
+/// A tuple for each sender, in the order of the members of `SenderFit`.
+nb::list rows_of(const std::vector<SenderFit>& fits) {
+  nb::list rows;
+  for (const auto& [count, nis, correlation, outliers, restarts] : fits)
+    rows.append(nb::make_tuple(count, nis, correlation, outliers, restarts));
+  return rows;
+}
+
+nb::list fits_of_arrays(const Runtime& runtime, const Routes& routes, Operation track,
+                        const nb::dict& inputs) {
+  track.name = "track";
+  return rows_of(on_arrays(runtime, routes, inputs, [&](const ArrayViews& arrays) {
+    return sender_fits(arrays, runtime.apply(track, arrays, {"innovation", "doubt"}));
+  }));
+}
+
+Numpy<double> process_noise_of(const Runtime& runtime, const Routes& routes, const Operation& track,
+                               const nb::dict& inputs) {
+  return to_numpy(on_arrays(runtime, routes, inputs, [&](const ArrayViews& arrays) {
+    return learn_process_noise(runtime, track, arrays);
+  }));
+}
+
 nb::dict calibrate_arrays(const Runtime& runtime, const Routes& routes, const Operation& settings,
                           const nb::dict& inputs, std::vector<std::string> learn, std::optional<Index> anchor,
                           const nb::callable& progress,
-                          const std::optional<std::shared_ptr<PoseTable>>& truth, bool softens) {
+                          const std::optional<std::shared_ptr<PoseTable>>& truth) {
   const auto report = [&](const CalibrationProgress& now) {
     call_with_gil([&] { progress(now.round, now.evaluations, now.rows, now.cost); });
   };
-  const CalibrationOptions options{.learn = std::move(learn),
-                                   .anchor = anchor,
-                                   .progress = report,
-                                   .truth = truth.value_or(nullptr),
-                                   .softens = softens};
+  const CalibrationOptions options{
+      .learn = std::move(learn), .anchor = anchor, .progress = report, .truth = truth.value_or(nullptr)};
   Calibration found = on_arrays(runtime, routes, inputs, [&](const ArrayViews& arrays) {
     return calibrate(runtime, settings, arrays, options);
   });
@@ -33,7 +53,8 @@ nb::dict calibrate_arrays(const Runtime& runtime, const Routes& routes, const Op
                                           to_numpy(std::move(table.errors), table.shape));
   }
   return dict_of("inputs"_a = tables, "status"_a = to_numpy(std::move(found.status)),
-                 "converged"_a = found.converged, "cost"_a = found.cost, "cost_before"_a = found.cost_before,
+                 "converged"_a = found.converged, "learnt"_a = found.learnt, "fits"_a = rows_of(found.fits),
+                 "cost"_a = found.cost, "cost_before"_a = found.cost_before,
                  "residual"_a = to_numpy(std::move(found.residual)),
                  "residual_before"_a = to_numpy(std::move(found.residual_before)));
 }
@@ -76,6 +97,8 @@ nb::tuple score_arrays(const Runtime& runtime, const Routes& routes, const Opera
 
 void bind_fleets(nb::module_& module) {
   module.def("calibrate", &calibrate_arrays);
+  module.def("sender_fits", &fits_of_arrays);
+  module.def("learn_process_noise", &process_noise_of);
   module.def("associate", &groups_by<associate>);
   module.def("match", &groups_by<match>);
   module.def("assign", &assign_rows);

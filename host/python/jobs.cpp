@@ -210,30 +210,37 @@ nb::dict run(TableJob& job, nb::handle source, const Runtime& runtime, const Rou
   job.is_a_part = is_a_part;
   job.options.job.until = until;
   std::optional<ResultColumns> columns;
+  std::vector<double> process_noise;
   const auto run_all = [&](host::Pipeline& pipeline, const host::MessageTable& messages,
                            const host::Reading& reading) {
     ResultColumns& own = columns.emplace(pipeline, messages, reading);
     pipeline.for_each_part(runtime, messages.batch(), host::counting(messages.size()),
                            [&](const host::ResultBatch& results) { own.append(results); });
+    process_noise = pipeline.learnt_process_noise();
   };
-  return job.with_pipeline(source, runtime, routes, run_all,
-                           [&] { return columns->to_python(job.options.scene, !is_a_part); });
+  nb::dict found = job.with_pipeline(source, runtime, routes, run_all,
+                                     [&] { return columns->to_python(job.options.scene, !is_a_part); });
+  found["process_noise"] = process_noise;
+  return found;
 }
 
-/// Returns the source's header, its latest corrected time, and whether it has a sender that `senders` lists.
-/// A cluster needs them to split a log.
+/// Returns the source's header, its latest corrected time, whether it has a sender that `senders` lists, and
+/// whether the job would learn its process noise. A cluster needs them to split a log.
 nb::dict survey(TableJob& job, nb::handle source, const Runtime& runtime, const Routes& routes) {
   job.is_a_part = true;
   double last = -INFINITY;
   bool has_listed_sender = false;
+  bool learns_process_noise = false;
   const auto look = [&](host::Pipeline& pipeline, const host::MessageTable& messages,
                         const host::Reading& /*reading*/) {
     has_listed_sender = messages.has_listed_sender();
+    learns_process_noise = pipeline.learns_process_noise();
     for (Index row = 0; std::cmp_less(row, messages.size()); ++row)
       last = std::fmax(last, pipeline.preprocessor().time_of(messages.batch(), row));
   };
   nb::dict found = job.with_pipeline(source, runtime, routes, look, [] { return nb::dict(); });
   found["last_time"] = last;
+  found["learns_process_noise"] = learns_process_noise;
   found["has_listed_sender"] = has_listed_sender;
   return found;
 }

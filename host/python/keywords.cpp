@@ -132,16 +132,17 @@ std::map<Id, SenderCalibration> calibrations_of(const nb::dict& senders) {
   using Numbers = std::vector<double>;
   std::map<Id, SenderCalibration> all;
   for (const auto [sender, own] : senders) {
-    all[nb::cast<Id>(sender)] = {nb::cast<Numbers>(own[0]),     nb::cast<Numbers>(own[1]),
-                                 nb::cast<double>(own[2]),      nb::cast<Numbers>(own[3]),
-                                 nb::cast<std::string>(own[4]), nb::cast<Parameters>(own[5]),
-                                 nb::cast<Numbers>(own[6])};
+    all[nb::cast<Id>(sender)] = {
+        nb::cast<Numbers>(own[0]), nb::cast<Numbers>(own[1]),     nb::cast<double>(own[2]),
+        nb::cast<Numbers>(own[3]), nb::cast<std::string>(own[4]), nb::cast<Parameters>(own[5]),
+        nb::cast<Numbers>(own[6]), nb::cast<double>(own[7]),      nb::cast<double>(own[8])};
   }
   return all;
 }
 
 void bind_keywords(nb::module_& module) {
   nb::register_exception_translator(translate);
+  module.attr("USUAL_MOTION") = host::kUsualMotion;
   module.def("set_options", &set_options);
   module.def("keywords", [](std::string_view use) {
     std::vector<std::string_view> names;

@@ -152,7 +152,7 @@ nb::dict read_senders(nb::handle source, const std::vector<std::string>& ids, in
     return copy_of(tables, name, shape);
   };
   nb::dict inputs;
-  for (const char* name : {"bias", "scale", "delay", "mount", "lever"}) {
+  for (const char* name : {"bias", "scale", "delay", "mount", "lever", "drift", "drift_time"}) {
     if (tables.contains(name)) inputs[name] = of_ids(name);
   }
   if (!steps.process_noise.empty()) inputs["process_noise"] = to_numpy(steps.process_noise);

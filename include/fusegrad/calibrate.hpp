@@ -15,6 +15,7 @@
 #include <string>
 #include <vector>
 
+#include "fusegrad/fit.hpp"
 #include "fusegrad/runtime.hpp"
 
 namespace fusegrad {
@@ -27,21 +28,19 @@ struct CalibrationProgress {
 };
 
 struct CalibrationOptions {
-  /// Any of "scale" or "axis-scale", "bias", "delay", "mount", "lever", "process-noise", and the models'
-  /// parameters.
-  std::vector<std::string> learn{"scale"};
+  /// Any of "scale" or "axis-scale", "drift", "bias", "delay", "mount", "lever", "process-noise", and the
+  /// models' parameters. "2.bias" is that of sender 2 alone. With none, it learns what the data determine of
+  /// the scale, drift, bias, delay and process noise.
+  std::vector<std::string> learn{};
   /// A sender whose bias, mount, lever, delay and correction stay as they start.
   std::optional<Index> anchor{};
-  /// Each unknown costs one evaluation for the standard errors. With more unknowns than this, they are
-  /// approximate.
+  /// The standard errors take an evaluation for each unknown, or fewer where senders share no objects. If
+  /// they would take more than this, they are approximate.
   std::size_t most_exact_errors = 128;
   /// Is called after each evaluation. What it throws ends the fit.
   std::function<void(const CalibrationProgress&)> progress{};
   /// Targets that move, by their groups, in the place of `target_mean`. Each message needs its `time`.
   std::shared_ptr<const PoseTable> truth{};
-  /// Whether a message that is far from its target or its group counts for less. With a gate, it is left out
-  /// instead.
-  bool softens = true;
 };
 
 /// One of an operation's inputs, with a row for each sender unless it belongs to the motion.
@@ -54,8 +53,8 @@ struct CalibratedInput {
 };
 
 struct Calibration {
-  /// "bias", "scale" and "delay", and whichever the call has of "mount", "lever", "correct_params",
-  /// "process_noise" and "motion_params".
+  /// "bias", "scale" and "delay", and whichever the call has of "mount", "lever", "drift", "drift_time",
+  /// "correct_params", "process_noise" and "motion_params".
   std::map<std::string, CalibratedInput> inputs;
   std::vector<Status> status;  ///< Why each message was not used, such as `Status::gated`
   bool converged = false;
@@ -70,12 +69,15 @@ struct Calibration {
   std::vector<double> residual_before;
   std::vector<double> residual;
 
+  std::vector<std::string> learnt;  ///< The words of `learn` for what it has learnt, for any sender
+  std::vector<SenderFit> fits;      ///< How well each sender fits once it is calibrated
+
   /// The arrays of a call, with these inputs in place of any that it has. It points into this result.
   [[nodiscard]] ArrayViews applied_to(ArrayViews arrays) const;
 };
 
-/// `settings` gives the sensors, names, motion, poses and correction. The inputs are in float64, on the
-/// host:
+/// `settings` gives the sensors, names, motion, poses and correction, and in `motion` what becomes of
+/// outliers. The inputs are in float64, on the host:
 ///
 /// - `mean`, `cov`, `sender` and `group`, and any `time`, `pose` and `pose_cov`;
 /// - any starting values, by the names above;

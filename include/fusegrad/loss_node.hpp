@@ -35,6 +35,8 @@ struct SenderCalibration {
   std::string correct{};        ///< A model, in place of the channel's
   Parameters parameters{};      ///< The values of that model's parameters
   std::vector<double> lever{};  ///< The sensor's pose on the object that it reports
+  double drift = 0;             ///< The share of its scaled variance that persists, from 0 to 1
+  double drift_time = 0;        ///< The seconds in which that part's correlation falls to 1/e
 };
 
 /// How a channel brings messages into the common frame, and to one time.

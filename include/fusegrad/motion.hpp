@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <limits>
 #include <map>
 #include <optional>
@@ -16,6 +17,12 @@ namespace fusegrad {
 /// The most axes that a track's state or messages may have.
 inline constexpr int kMaxStateDim = 32;
 
+/// What becomes of a message that is far from where the others say its object is.
+enum class Outliers : std::uint8_t {
+  soften,  ///< Past the 0.999 quantile it counts for less, the further out it is.
+  keep,    ///< The textbook's filter
+};
+
 /// How objects move. The process noise is an input, since it has a gradient.
 struct Motion {
   /// "random-walk", "constant-velocity", "constant-acceleration", "constant-turn", or assignments such as
@@ -27,16 +34,20 @@ struct Motion {
   double max_age = std::numeric_limits<double>::infinity();
 
   // These are for tracks alone.
-  double initial_variance = 1e4;  ///< The variance of each axis that the first message lacks
-  int restart_after = 5;          ///< So many gated messages in a row start the track again. 0 is never.
-  bool smooth = false;            ///< Whether each state is the estimate from its whole segment
+  /// The variance of each axis that the first message lacks. If it is infinite, nothing is assumed of them.
+  double initial_variance = std::numeric_limits<double>::infinity();
+  int restart_after = 5;  ///< So many outliers in a row start the track again. 0 is never.
+  bool smooth = false;    ///< Whether each state is the estimate from its whole segment
 
   // These are for models of your own.
   std::vector<std::string> state{};  ///< Its axes, if they are not those of the messages
   std::string measure{};             ///< Assigns the messages' axes that the state lacks. Only for tracks.
   std::vector<std::string> parameters{};  ///< The names of the numbers in the input `motion_params`
-  std::map<std::string, double>
-      initial{};  ///< Where axes start that a track's first message lacks, if not at 0
+  /// A first guess at the axes that a track's first message lacks. With an `initial_variance`, it is their
+  /// mean.
+  std::map<std::string, double> initial{};
+
+  Outliers outliers = Outliers::soften;  ///< For a track or a calibration that has no gate
 };
 
 /// `replay` and `Runtime::resample` refuse to give more rows than this.

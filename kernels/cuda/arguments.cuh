@@ -10,7 +10,7 @@ namespace fusegrad::kernels {
 
 /// What every CUDA function is given.
 struct GridArguments {
-  static constexpr std::size_t kMostBytes = 1664;
+  static constexpr std::size_t kMostBytes = 1920;
 
   alignas(double) unsigned char bytes[kMostBytes];  ///< A copy of the kernel
   Items items;

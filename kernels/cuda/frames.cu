@@ -30,7 +30,8 @@ bool has_sizes(const MapJob& job) {
   };
   return job.sizes.d() == Dim::kCapacity && job.sizes.k() == Dim::kCapacity && fits(Extent::pose) &&
          fits(Extent::mount) && job.sizes[Extent::lever] == 0 && !job.has_turns &&
-         job.models.corrections == nullptr && (ToCommon::kTakesSightings<Dim> || !job.has_sightings);
+         job.values[kPort<ToCommon, "sighting_error">].data == nullptr && job.models.corrections == nullptr &&
+         (ToCommon::kTakesSightings<Dim> || !job.has_sightings);
 }
 
 template <class Real, class... Dims>

@@ -73,6 +73,17 @@ FUSEGRAD_PRIMITIVE Symmetric<Lane, Dim> only_on(const Vector<Condition, Dim>& ax
   return result;
 }
 
+/// Makes a covariance measure only those of the `measured` axes that are not `dropped`.
+template <class Condition, class Lane, class Dim>
+FUSEGRAD_KERNEL void leave_out(const Vector<Condition, Dim>& dropped, const Vector<Condition, Dim>& measured,
+                               Symmetric<Lane, Dim>& cov) {
+  const auto kept =
+      on_each_axis([](Condition out, Condition in) -> Condition { return in && !out; }, dropped, measured);
+  const auto variances = only_on(kept, diagonal(cov), constant<Lane>(kInfinity<Lane>));
+  cov = only_on(kept, cov);
+  set_diagonal(cov, variances);
+}
+
 /// The rows of `yes` for those axes, and of `no` for the rest.
 template <class Condition, class Lane, class Dim>
 FUSEGRAD_PRIMITIVE Square<Lane, Dim> select_rows(const Vector<Condition, Dim>& axes,

@@ -63,6 +63,13 @@ class Cholesky {
     return solution;
   }
 
+  /// R⁻¹b, for A = R Rᵀ. It is NaN on the axes that are not measured.
+  [[nodiscard]] FUSEGRAD_KERNEL Vector<Lane, Dim> whitened(Vector<Lane, Dim> b) const {
+    substitute_forward(lower_, b);
+    return on_each_axis([](Lane x, Lane pivot) { return x / sqrt(pivot) + nan_unless_finite(pivot); }, b,
+                        pivot_);
+  }
+
   /// Overwrites X with A⁻¹X, by substitution. A product with the inverse would leave a residual that is κ
   /// times as large.
   template <class Width>

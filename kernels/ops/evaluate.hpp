@@ -137,10 +137,21 @@ struct Through {
   static constexpr auto kPorts = [] {
     const auto [mean, cov, target_mean, target_cov, params, cost, status, target_index] =
         cost_ports(Per::member, Per::group, Per::member);
-    return std::array{mean,        cov,          target_mean,
-                      target_cov,  params,       cost,
-                      status,      target_index, takes("group", Form::index).per(Per::member),
-                      kSenderPort, kWeightPort};
+    return std::array{mean,
+                      cov,
+                      target_mean,
+                      target_cov,
+                      params,
+                      cost,
+                      status,
+                      target_index,
+                      takes("group", Form::index).per(Per::member),
+                      kSenderPort,
+                      kWeightPort,
+                      kTimeOfMembersPort,
+                      kDriftPort,
+                      kDriftTimePort,
+                      kDriftGroupPort};
   }();
 };
 

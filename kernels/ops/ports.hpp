@@ -133,6 +133,18 @@ inline constexpr Port kSenderPort = takes("sender", Form::index).per(Per::member
 inline constexpr Port kWeightPort =
     takes("member_weight", Form::float64).per(Per::member).or_else(Absent::nothing);
 
+/// The share of a sender's variance that persists, and the time in which its correlation falls to 1/e.
+inline constexpr Port kDriftPort = takes("drift", Form::float64).or_else(Absent::nothing).picked_by("sender");
+inline constexpr Port kDriftTimePort =
+    takes("drift_time", Form::float64).or_else(Absent::nothing).picked_by("sender");
+
+/// The members of a group that have one number here share a drift. By default it is their `sender`.
+inline constexpr Port kDriftGroupPort =
+    takes("drift_group", Form::index).per(Per::member).or_else(Absent::nothing);
+
+/// A fusion has a use for the times only with a drift.
+inline constexpr Port kTimeOfMembersPort = takes("time", Form::float64).or_else(Absent::nothing);
+
 /// Under a motion, the density of the white noise that drives each base axis.
 inline constexpr Port kProcessNoisePort = takes("process_noise", Form::mean, Extent::densities);
 
@@ -173,7 +185,7 @@ struct OperationInfo {
   }
 };
 
-inline constexpr int kMostPorts = 19;
+inline constexpr int kMostPorts = 24;
 
 /// Negative if there is no such port.
 constexpr int position_of(std::span<const Port> ports, std::string_view name) {

@@ -36,10 +36,15 @@ struct KalmanStep {
         mean(prior.mean + widen(transposed(gain_t) * pull.x)),
         cov(prior.cov.dim()) {
     c.solve_in_place(gain_t);
-    auto noise = seen.cov;
+    cov = joseph(prior.cov, seen.cov);
+  }
+
+  [[nodiscard]] FUSEGRAD_KERNEL Symmetric<Lane, Dim> joseph(const Symmetric<Lane, Dim>& s,
+                                                            Symmetric<Lane, Dim> noise) const {
     set_diagonal(noise, only_on(measured_axes(diagonal(noise)), diagonal(noise)));
-    cov = sandwich(kept(), prior.cov);
-    cov += sandwich(transposed(gain_t), noise);
+    auto sum = sandwich(kept(), s);
+    sum += sandwich(transposed(gain_t), noise);
+    return sum;
   }
 
   /// A.
@@ -58,14 +63,16 @@ struct KalmanStep {
     return (0.5F * loss.value) * (c.inverse() - outer(pull.x));
   }
 
-  [[nodiscard]] FUSEGRAD_NOINLINE Symmetric<Lane, Dim> grad_r(const Loss& loss) const {
-    return sandwich(gain_t, loss.grad_cov) - outer(gain_t * loss.grad_mean, pull.x) + grad_c(loss);
+  [[nodiscard]] FUSEGRAD_NOINLINE Symmetric<Lane, Dim> grad_r(const Loss& loss,
+                                                              const Symmetric<Lane, Dim>& at_c) const {
+    return sandwich(gain_t, loss.grad_cov) - outer(gain_t * loss.grad_mean, pull.x) + at_c;
   }
 
-  [[nodiscard]] FUSEGRAD_NOINLINE Symmetric<Lane, Dim> grad_s(const Loss& loss) const {
+  [[nodiscard]] FUSEGRAD_NOINLINE Symmetric<Lane, Dim> grad_s(const Loss& loss,
+                                                              const Symmetric<Lane, Dim>& at_c) const {
     const auto a = kept();
     auto sum = sandwich(transposed(a), loss.grad_cov);
-    sum += sandwich(transposed(h), grad_c(loss));
+    sum += sandwich(transposed(h), at_c);
     sum += outer(transposed(a) * loss.grad_mean, transposed(h) * pull.x);
     return sum;
   }
@@ -110,9 +117,9 @@ struct Update {
                                      gradient_at<"new_cov">(x), no_fault<Lane>()};
     const auto grad_z = step.grad_z(loss);
     set_gradient<"measured_mean">(x, grad_z);
-    if (wants<"measured_cov">(x)) set_gradient<"measured_cov">(x, step.grad_r(loss));
+    if (wants<"measured_cov">(x)) set_gradient<"measured_cov">(x, step.grad_r(loss, step.grad_c(loss)));
     if (wants<"mean">(x)) set_gradient<"mean">(x, loss.grad_mean - transposed(h) * grad_z);
-    if (wants<"cov">(x)) set_gradient<"cov">(x, step.grad_s(loss));
+    if (wants<"cov">(x)) set_gradient<"cov">(x, step.grad_s(loss, step.grad_c(loss)));
     if (wants<"matrix">(x)) set_gradient<"matrix">(x, step.grad_h(loss));
   }
 };

@@ -98,14 +98,15 @@ void apply_pose(const FrameAxes& axes, std::span<const Twice> pose, Numbers& sta
 /// another.
 class Conversion {
  public:
-  Conversion(const kernels::MapJob& job, Matrix at, Vector measured)
+  Conversion(const kernels::MapJob& job, Matrix at, Vector measured, Matrix sighting_error)
       : axes_(*job.frame),
         d_(job.sizes.d()),
         k_(job.sizes.k()),
         pose_(job.sizes[kernels::Extent::pose]),
         mount_(job.sizes[kernels::Extent::mount]),
         measured_(std::move(measured)),
-        at_(std::move(at)) {}
+        at_(std::move(at)),
+        sighting_error_(std::move(sighting_error)) {}
 
   [[nodiscard]] Matrix value() const {
     return column(-1, -1, false, [](const Twice& x) { return x.value.value; });
@@ -144,8 +145,15 @@ class Conversion {
       inputs[i] = {{at_(i, 0), i == first ? 1.0L : 0}, {i == second ? 1.0L : 0, 0}};
     if (const Three own = three_of(inputs, axes_.own_angles); turns)
       set_three(inputs, axes_.own_angles, plus(unmoved(own), own - unmoved(own)));
-    const auto [range, bearing, elevation] = three_of(inputs, axes_.sighting).at;
-    set_three(inputs, axes_.sighting, rotate({0, 0 - elevation, bearing}, {range, 0, 0}));
+    const Three error{sighting_error_(0, 0), sighting_error_(1, 0),
+                      axes_.sighting.axis[2] >= 0 ? sighting_error_(2, 0) : 0};
+    const Three sighting = three_of(inputs, axes_.sighting) - error;
+    const auto [range, bearing, elevation] = (of_covariance ? unmoved(sighting) : sighting).at;
+    const Three along_tangent =
+        rotate({0, 0 - elevation, bearing},
+               {error[0], range * direction_of(elevation).cos * error[1], range * error[2]});
+    set_three(inputs, axes_.sighting,
+              rotate({0, 0 - sighting[2], sighting[1]}, {sighting[0], 0, 0}) + along_tangent);
     Numbers state(k_);
     for (int i = 0; i < d_; ++i) state[axes_.place[i]] = state[axes_.place[i]] + inputs[i];
     if (const auto lever = std::span(inputs).subspan(d_ + pose_ + mount_); !lever.empty())
@@ -167,6 +175,7 @@ class Conversion {
   int mount_;
   Vector measured_;
   Matrix at_;
+  Matrix sighting_error_;
 };
 
 /// How many of the `first` axes are measured.
@@ -339,7 +348,8 @@ void to_common(const Item& x) {
   joint.topLeftCorner(d, d) = corrected.cov();
   joint.bottomRightCorner(p, p) = pose.cov;
 
-  const Conversion conversion(x.job, at, common);
+  const Matrix sighting_error = x.has("sighting_error") ? x.input("sighting_error") : Matrix::Zero(3, 1);
+  const Conversion conversion(x.job, at, common, sighting_error);
   const Matrix jacobian = times(common_axes, conversion.jacobian(d + p, true));
   const Matrix cov = sandwich(jacobian, joint);
   x.set_output("new_mean", wrap_angles(times(common_axes, conversion.value()), x.job.screen));
@@ -349,6 +359,9 @@ void to_common(const Item& x) {
   x.set_output("new_frame", times(to_frame, at.middleRows(d, p + m)));
   x.set_output("new_arm", to_arm * lever);
   const Triple& sighting = x.job.frame->sighting;
+  for (int i = 0; i < 3; ++i) {
+    if (sighting.axis[i] >= 0) at(sighting.axis[i], 0) -= sighting_error(i, 0);
+  }
   x.set_output("log_det",
                corrected.log_det() + number(log_det_of_sighting(sighting, measured, at, -1).value));
   for (Eigen::Index i = 0; i < common.size(); ++i) {

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 #include <numbers>
+#include <numeric>
 #include <vector>
 
 #include <Eigen/Cholesky>
@@ -80,6 +81,12 @@ Matrix semidefinite_root(const Matrix& a, const Limits& limits) {
   if ((rest.array().abs() > 1000 * limits.unit_roundoff * times(sigma, sigma.transpose()).array()).any())
     throw Fault{Status::not_positive_definite};
   return root.leftCols(rank);
+}
+
+Axes first_axes(Eigen::Index count) {
+  Axes axes(count);
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
 }
 
 Axes measured_axes(const Matrix& cov) {

@@ -68,6 +68,9 @@ Matrix semidefinite_root(const Matrix& a, const Limits& limits);
 
 using Axes = std::vector<Eigen::Index>;
 
+/// 0, 1 and so on.
+Axes first_axes(Eigen::Index count);
+
 Axes measured_axes(const Matrix& cov);
 
 /// The inverse of one block, with zeros around it.

@@ -32,6 +32,7 @@ from ._engine.poses import Poses
 from ._functions.association import Association, Matches, Score, Scores, assign, associate, match, score
 from ._functions.calibration import Calibration, CalibrationProgress, UndeterminedWarning, calibrate
 from ._functions.consistency import Consistency, consistency
+from ._functions.fit import SenderFit, sender_fit
 from ._functions.fusion import fuse, gradients, pull_back
 from ._functions.newest import newest
 from ._functions.operations import apply, pairwise, to_common, track, transform, update
@@ -101,6 +102,7 @@ __all__ = [
     "Score",
     "Scores",
     "SenderAverage",
+    "SenderFit",
     "SetAsideWarning",
     "Share",
     "Status",
@@ -135,6 +137,7 @@ __all__ = [
     "route",
     "rules",
     "score",
+    "sender_fit",
     "to_common",
     "track",
     "transform",

@@ -20,6 +20,7 @@ with from_extra("dask"):
 __all__ = ["associate", "fuse", "gradients", "to_common", "track"]
 
 _ROW_BITS = 40
+_ENOUGH_ROWS = 100_000  # To learn a process noise from
 _POSITION, _KEY = "fusegrad position", "fusegrad key"
 #: The arrays that may be one for all, with the number of axes that they then have
 _RANKS = {"at": 0, "process_noise": 1, "target": 1, "prior": 1, "member_weight": 0, "pose": 1}
@@ -50,6 +51,16 @@ def _first_fix(messages: dd.DataFrame, task: str, keywords: dict[str, Any]) -> A
         if origin.iloc[0] is not None:
             return origin.iloc[0]
     return 0, 0, 0
+
+
+def _process_noise(messages: dd.DataFrame, keywords: dict[str, Any]) -> list[float]:
+    """Learns it from the first partitions, so that all have the same."""
+    parts: list[pd.DataFrame] = []
+    for partition in messages.partitions:
+        if sum(map(len, parts)) < _ENOUGH_ROWS:
+            parts.append(partition.compute())
+    found = TableJob("track", keywords).run(frame_of(pd.concat(parts)), is_a_part=True)
+    return found["process_noise"] or [1.0]
 
 
 def _on_partition(
@@ -85,6 +96,8 @@ def _run(task: str, messages: dd.DataFrame, keywords: dict[str, Any]) -> dd.Data
     survey = TableJob(task, keywords).survey(frame_of(empty))
     if survey["origin"] is None and "x" in survey["header"][len(empty.columns) :]:  # It comes from a fix.
         keywords = keywords | {"origin": _first_fix(messages, task, keywords)}
+    if survey["learns_process_noise"]:
+        keywords = keywords | {"process_noise": _process_noise(messages, keywords)}
     meta = _on_partition(empty, None, True, task, keywords)
     until = None
     if keywords.get("every") is not None and task != "track":
@@ -119,7 +132,9 @@ def gradients(messages: dd.DataFrame, cost: Any = None, target: Any = None, **op
     return _run("gradients", messages, {"cost": cost, "target": target, **options})
 
 
-def track(messages: dd.DataFrame, motion: str, process_noise: Any = None, **options: Any) -> dd.DataFrame:
+def track(
+    messages: dd.DataFrame, motion: str | None = None, process_noise: Any = None, **options: Any
+) -> dd.DataFrame:
     """Gives a row for each message, with its object's state after it, and the keywords of `fusegrad.track`.
 
     With `every`, there is a row for each multiple of that period in each segment, indexed by its object's

@@ -8,6 +8,7 @@ from ._base.arrays import HOST, Array, Reals, check_shape, host_estimates, one_i
 from ._base.libraries import from_extra
 from ._functions.calibration import Calibration
 from ._functions.consistency import Consistency
+from ._functions.fit import SenderFit
 from ._functions.results import Fused, Gradients, Results
 
 with from_extra("plot"):
@@ -15,7 +16,7 @@ with from_extra("plot"):
     from matplotlib.axes import Axes
     from matplotlib.collections import PolyCollection
 
-__all__ = ["consistency", "estimates", "residuals", "tracks"]
+__all__ = ["consistency", "estimates", "fit", "residuals", "tracks"]
 
 _VERDICT_COLOURS = {"consistent": "tab:green", "overconfident": "tab:red", "underconfident": "tab:blue"}
 
@@ -207,3 +208,38 @@ def consistency(result: Consistency, *, names: Sequence[str] | None = None, ax: 
     ax.set(xlabel=f"average {result.statistic}", ylim=(len(position) - 0.5, -0.5))
     ax.legend()
     return ax
+
+
+def fit(
+    report: SenderFit, *, names: Sequence[str] | None = None, ax: Sequence[Axes] | None = None
+) -> Sequence[Axes]:
+    """Draws the report of `sender_fit`, or a calibration's `fit`, on four axes. A grey line marks what is honest."""
+    panels = (
+        pyplot.subplots(1, 4, sharey=True, figsize=(10, 1.5 + 0.35 * len(report.nis)), layout="constrained")[
+            1
+        ]
+        if ax is None
+        else ax
+    )
+    position = np.arange(len(report.nis))
+    colours = [f"C{k}" for k in position]
+    columns = {
+        "median NIS / honest": (report.nis, 1),
+        "successive correlation": (report.correlation, 0),
+        "outliers, %": (100 * report.outliers, 0.1),
+        "restarts": (report.restarts, 0),
+    }
+    for panel, (label, (values, honest)) in zip(panels, columns.items(), strict=True):
+        panel.axvline(honest, color="0.7")
+        panel.hlines(position, honest, values, colours)
+        panel.scatter(values, position, color=colours, zorder=2)
+        panel.set(xlabel=label)
+        panel.margins(x=0.15)
+    panels[0].set_xscale("log", base=2)
+    panels[0].xaxis.set_major_formatter("{x:.3g}")
+    panels[0].minorticks_off()
+    panels[0].set_yticks(position, _names(names or report.sender_ids, len(position)))
+    panels[0].set_ylim(len(position) - 0.5, -0.5)
+    panels[1].set_xlim(-1, 1)
+    panels[3].locator_params("x", integer=True, min_n_ticks=1)
+    return list(panels)

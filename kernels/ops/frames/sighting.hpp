@@ -9,24 +9,29 @@ namespace fusegrad::kernels {
 
 /// Puts each of a sender's axes in its place among the common ones, and turns a sighting into the position
 /// r (cos e cos b, cos e sin b, sin e) on the way.
+///
+/// The conversion is linearised at the sighting less its `error`, where that is known. Otherwise the
+/// covariance of a wide bearing turns with that bearing's own error.
 template <class Lane, class Dim>
 class SightingStep {
  public:
   using T = Wide<Lane>;
 
-  FUSEGRAD_NOINLINE SightingStep(const FrameAxes& axes, Dim common, const Gaussian<Lane, Dim>& given)
+  FUSEGRAD_NOINLINE SightingStep(const FrameAxes& axes, Dim common, const Gaussian<Lane, Dim>& given,
+                                 const Vector3<T>& error)
       : axes_(axes),
         given_(given),
-        range_(part(given.mean, axes.sighting)[0]),
-        bearing_(direction_of(part(given.mean, axes.sighting)[1])),
-        elevation_(direction_of(part(given.mean, axes.sighting)[2])),
+        error_(error),
+        range_(part(given.mean, axes.sighting)[0] - error[0]),
+        bearing_(direction_of(part(given.mean, axes.sighting)[1] - error[1])),
+        elevation_(direction_of(part(given.mean, axes.sighting)[2] - error[2])),
         jacobian_(placing<Lane>(axes.place, common, given.cov.dim())) {
     set_block(jacobian_, axes.vectors[0], axes.sighting, {outward(), range_ * across(), range_ * upward()});
   }
 
   [[nodiscard]] FUSEGRAD_NOINLINE Gaussian<Lane, Dim> result() const {
     auto others = given_.mean;
-    set_part(others, axes_.sighting, {});
+    set_part(others, axes_.sighting, error_);
     auto mean = jacobian_ * others;
     set_part(mean, axes_.vectors[0], part(mean, axes_.vectors[0]) + range_ * outward());
     return {mean, sandwich(jacobian_, given_.cov)};
@@ -39,8 +44,10 @@ class SightingStep {
 
   [[nodiscard]] FUSEGRAD_NOINLINE Gaussian<Lane, Dim> pull_back(const Gaussian<Lane, Dim>& loss,
                                                                 Lane grad_log_det) const {
-    const Matrix3<T> grad_j =
+    Matrix3<T> grad_j =
         block(grad_of_sandwich(loss.cov, jacobian_, given_.cov), axes_.vectors[0], axes_.sighting);
+    for (int j = 0; !Dim::kFixed && j < 3; ++j)
+      grad_j[j] = grad_j[j] + error_[j] * part(loss.mean, axes_.vectors[0]);
     const auto turned = [](const Vector3<T>& x) {
       return Vector3<T>{T{} - x[1], x[0], T{}};
     };  // By the bearing
@@ -78,6 +85,7 @@ class SightingStep {
 
   const FrameAxes& axes_;
   const Gaussian<Lane, Dim>& given_;
+  Vector3<T> error_;
   T range_;
   Direction<T> bearing_;
   Direction<T> elevation_;

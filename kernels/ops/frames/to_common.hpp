@@ -47,6 +47,9 @@ struct ToCommon {
       takes("pose_cov", Form::symmetric, Extent::pose).or_else(Absent::nothing),
       of_sender("correct_params", Form::mean, Absent::nothing, Extent::model),
       of_sender("lever", Form::mean, Absent::nothing, Extent::lever),
+      takes("sighting_error", Form::mean, Extent::arm).or_else(Absent::nothing).without_gradient(),
+      kDriftPort.without_gradient(),  // These two change no single message, but belong to a calibration.
+      kDriftTimePort.without_gradient(),
       gives("new_mean", Form::mean, kK),
       gives("new_cov", Form::symmetric, kK),
       gives("new_time", Form::float64),
@@ -165,7 +168,12 @@ struct ToCommon {
     x.require(fault_unless<Lane>(all_or_none<Lane>(measured, axes.sighting, elevated ? 3 : 2) &&
                                      on_every_axis(counts < Vector<Lane, Dim>(common, constant<Lane>(2))),
                                  Status::dimension_mismatch));
-    const SightingStep step(axes, common, given);
+    Vector3<Wide<Lane>> error{};
+    for (int i = 0; !Dim::kFixed && has<"sighting_error">(x) && i < (elevated ? 3 : 2); ++i) {
+      const Operand& errors = array_of<"sighting_error">(x);
+      error[i] = gather<Wide<Lane>>(errors.as<double>() + i, x.rows, errors.stride);
+    }
+    const SightingStep step(axes, common, given, error);
     const Mask<Lane> sighted = part(measured, axes.sighting)[0];
     if (has<"log_det">(x)) set_output<"log_det">(x, log_det + select(sighted, step.log_det(), Lane{}));
     const auto loss = carry(x, step.result(), Vector<Lane, Dim>(common, Lane{}) < counts);

@@ -4,7 +4,8 @@
 #include "kernels/linalg/blocks.hpp"
 #include "kernels/linalg/cholesky.hpp"
 #include "kernels/linalg/kinematics.hpp"
-#include "kernels/patterns/scan/tracks.hpp"
+#include "kernels/ops/motion/softening.hpp"
+#include "kernels/ops/motion/velocity_start.hpp"
 
 namespace fusegrad::kernels {
 
@@ -16,32 +17,35 @@ namespace fusegrad::kernels {
 template <class Lane, class Dim>
 class ConstantVelocity {
  public:
-  /// A state, or a loss's gradients at one: the position p and the velocity v, with the blocks of P.
-  struct State {
-    Vector<Lane, Dim> p;
-    Vector<Lane, Dim> v;
-    Symmetric<Lane, Dim> pp;
-    Square<Lane, Dim> pv;
-    Symmetric<Lane, Dim> vv;
+  using Blocks = VelocityBlocks<Lane, Dim>;
 
-    FUSEGRAD_KERNEL void each_field(auto& cursor) { cursor(p, v, pp, pv, vv); }
+  /// A state, or a loss's gradients at one.
+  struct State : Blocks {
+    FlatAxes<Lane, Dim> flat;
 
-    FUSEGRAD_KERNEL void set_where(Mask<Lane> lanes, const State& other) {
-      *this = {select(lanes, other.p, p), select(lanes, other.v, v), select(lanes, other.pp, pp),
-               select(lanes, other.pv, pv), select(lanes, other.vv, vv)};
+    FUSEGRAD_KERNEL void each_field(auto& cursor) {
+      cursor(this->p, this->v, this->pp, this->pv, this->vv, flat.count, flat.since, flat.open_axes);
     }
   };
 
   struct Innovation {
+    Vector<Lane, Dim> error;
+    Mask<Lane> has_pivots;
     Cholesky<Lane, Dim> c;
     typename Cholesky<Lane, Dim>::Solution pull;  ///< u = C⁻¹e
 
-    FUSEGRAD_KERNEL Innovation(const Symmetric<Lane, Dim>& cov, const Vector<Lane, Dim>& error)
-        : c(cov), pull(c.solve(error)) {}
+    FUSEGRAD_KERNEL Innovation(const Symmetric<Lane, Dim>& cov, const Vector<Lane, Dim>& its_error,
+                               Mask<Lane> pivots)
+        : error(its_error), has_pivots(pivots), c(cov), pull(c.solve(error)) {}
+
+    [[nodiscard]] FUSEGRAD_KERNEL const Cholesky<Lane, Dim>& factors() const { return c; }
+    [[nodiscard]] FUSEGRAD_KERNEL Lane nis() const { return pull.quadratic; }
+    [[nodiscard]] FUSEGRAD_KERNEL Mask<Lane> settles() const { return has_pivots; }
+    [[nodiscard]] FUSEGRAD_KERNEL const Vector<Lane, Dim>& tested() const { return error; }
   };
 
   FUSEGRAD_KERNEL ConstantVelocity(const ScanJob& job, const Rows<Lane>& tracks,
-                                   const LinkGradients& /*smoothing*/, Lane* /*scratch*/)
+                                   const SmootherRows& /*smoother*/, Lane* /*scratch*/)
       : job_(job), densities_(kDim), grad_densities_(kDim, Lane{}) {
     const Operand& from = job.values.process_noise;
     densities_ = one_density() ? Vector<Lane, Dim>(kDim, gather<Lane>(from.as<double>(), tracks, from.stride))
@@ -53,23 +57,27 @@ class ConstantVelocity {
 
   [[nodiscard]] FUSEGRAD_KERNEL int record_size() const {
     constexpr int kVectorAndMatrix = kDim * (kDim + 3) / 2;
-    return 3 + 2 * kDim * kDim + kVectorAndMatrix + (wants_time() ? kDim * (kDim + 2) : 0);
+    return 2 * kDim * kDim + kVectorAndMatrix + (wants_time() ? kDim * (kDim + 2) : 0);
   }
 
-  [[nodiscard]] static FUSEGRAD_KERNEL State zero() {
-    return {{kDim, Lane{}}, {kDim, Lane{}}, {kDim, Lane{}}, {kDim, Lane{}}, {kDim, Lane{}}};
-  }
+  [[nodiscard]] static FUSEGRAD_KERNEL State zero() { return {Blocks::zero(), {}}; }
 
   [[nodiscard]] static FUSEGRAD_KERNEL Gaussian<Lane, Twice<Dim>> joined(const State& s) {
     return {join_blocks(s.p, s.v), join_blocks(s.pp, s.pv, s.vv)};
   }
 
-  /// The gap is all that F and Q need.
-  static FUSEGRAD_KERNEL Lane link(const State& /*before*/, const Step<Lane>& step, Lane& /*status*/) {
-    return step.gap;
-  }
+  [[nodiscard]] static FUSEGRAD_KERNEL Lane open_axes(const State& s) { return s.flat.open_axes; }
 
-  FUSEGRAD_KERNEL void predict(State& s, Lane dt, Writer<Lane>& tape) const {
+  // This model is never smoothed, has no openings, and loses nothing to a long gap.
+  static FUSEGRAD_KERNEL void keep_for_smoother(const State& /*s*/, const Rows<Lane>& /*rows*/) {}
+  static FUSEGRAD_KERNEL void pull_back_openings(const auto&... /*unused*/) {}
+  static FUSEGRAD_KERNEL Mask<Lane> is_lost(const auto&... /*unused*/) { return Mask<Lane>{}; }
+
+  FUSEGRAD_KERNEL void predict(State& s, const Step<Lane>& step, Lane& /*status*/,
+                               StepTape<Lane, true>& tape) const {
+    const Lane dt = step.gap;
+    if (s.flat.is_open()) [[unlikely]]
+      s.flat.wait(dt);
     const auto noise = select(is_ok(status_), dt * densities_, Vector<Lane, Dim>(kDim, Lane{}));
     s.p += dt * s.v;
     s.pp += dt * (plus_transposed(s.pv) + dt * s.vv);
@@ -77,62 +85,82 @@ class ConstantVelocity {
     add_to_diagonal(s.pp, (dt * dt * constant<Lane>(1.0 / 3)) * noise);
     add_to_diagonal(s.pv, (0.5F * dt) * noise);
     add_to_diagonal(s.vv, noise);
-    if (tape.next == nullptr || !wants_time()) return;
+    if (tape.hot.next == nullptr || !wants_time()) return;
     const auto rate_of_pp = plus_transposed(s.pv);
-    tape(s.v, rate_of_pp, s.vv);
+    tape.hot(s.v, rate_of_pp, s.vv);
   }
 
-  FUSEGRAD_KERNEL void start(State& s, Lane /*dt*/, Mask<Lane> lanes, const Estimate<Lane, Dim>& seen) const {
-    s.set_where(lanes, {seen.mean,
-                        {kDim, Lane{}},
-                        seen.cov,
-                        {kDim, Lane{}},
-                        constant<Lane>(job_.initial_variance) * identity<Lane>(kDim)});
+  /// The message then settles the positions.
+  FUSEGRAD_KERNEL void start(State& s, const Step<Lane>& /*step*/, Mask<Lane> lanes,
+                             const Estimate<Lane, Dim>& /*seen*/) const {
+    const bool is_flat = job_.initial_variance == kInfinity<double>;
+    Blocks first = Blocks::zero();
+    if (!is_flat) first.vv = constant<Lane>(job_.initial_variance) * identity<Lane>(kDim);
+    s.set_where(lanes, first);
+    s.flat.start(lanes, is_flat);
   }
 
-  [[nodiscard]] FUSEGRAD_KERNEL Innovation compare(const State& s, Lane /*dt*/,
+  [[nodiscard]] FUSEGRAD_KERNEL Innovation compare(const State& s, const Step<Lane>& step,
                                                    const Estimate<Lane, Dim>& seen) const {
-    auto error = only_on(measured_axes(diagonal(seen.cov)), seen.mean - s.p);
+    const auto measured = measured_axes(diagonal(seen.cov));
+    auto error = only_on(measured, seen.mean - s.p);
     if (job_.is_angle != nullptr) error = error - whole_turns(error, job_.is_angle);
-    return {s.pp + seen.cov, error};
+    auto spread = s.pp + noise_of(s, step, seen);
+    Mask<Lane> settles{};
+    if (s.flat.is_open()) [[unlikely]] {
+      const auto pivots = s.flat.pivots(measured);
+      settles = on_some_axis(pivots);
+      leave_out(pivots, measured, spread);
+    }
+    return {spread, error, settles};
   }
 
-  static FUSEGRAD_KERNEL void accept(State& s, const Innovation& innovation, const Estimate<Lane, Dim>& seen,
-                                     Writer<Lane>& tape) {
+  FUSEGRAD_KERNEL void accept(State& s, const Innovation& innovation, const Step<Lane>& step,
+                              const Estimate<Lane, Dim>& seen, StepTape<Lane, true>& tape) const {
     const auto& u = innovation.pull.x;
-    const auto g_t = kept(s, innovation.c, seen.cov);
+    auto g_t = kept(s, innovation.c, noise_of(s, step, seen));
     auto gain_t = s.pv;  // Of the velocity
     innovation.c.solve_in_place(gain_t);
-    if (tape.next != nullptr) {
-      const auto information = innovation.c.inverse();
-      tape(g_t, gain_t, information, u);
+    if (tape.hot.next != nullptr && any(step.excess > Lane{})) [[unlikely]] {
+      const auto spread = spread_of(s, seen);
+      tape.rare(spread);
     }
-    s.p += s.pp * u;
-    s.v += transposed(s.pv) * u;
-    s.vv = s.vv - product<SymmetricShape>(transposed(s.pv), gain_t);
-    s.pv = product(transposed(g_t), s.pv);
-    s.pp = product<SymmetricShape>(transposed(g_t), s.pp);
+    if (any(step.settles)) [[unlikely]] {
+      const VelocitySettling<Lane, Dim> settling(s, s.flat, seen.cov, innovation.c.inverse(),
+                                                 innovation.error);
+      if (tape.hot.next != nullptr && wants_time()) settling.record(settling_record(tape));
+      update(s, u, g_t, gain_t);
+      settling.apply(step.settles, s, s.flat, g_t, gain_t);
+    } else {
+      update(s, u, g_t, gain_t);
+    }
+    if (tape.hot.next == nullptr) return;
+    const auto information = innovation.c.inverse();
+    tape.hot(g_t, gain_t, information, u);
   }
 
-  FUSEGRAD_KERNEL void add_loss(State& a, const Rows<Lane>& rows, Mask<Lane> lanes) const {
-    const auto given =
-        load_gaussian<Lane>(job_.gradients.state_mean, job_.gradients.state_cov, rows, Twice<Dim>(2 * kDim));
-    State sum = a;
+  FUSEGRAD_KERNEL void add_loss(State& a, const Step<Lane>& step, Mask<Lane> lanes) const {
+    auto given = load_gaussian<Lane>(job_.gradients.state_mean, job_.gradients.state_cov, step.rows,
+                                     Twice<Dim>(2 * kDim));
+    step.shown.pull_back(given.cov);
+    Blocks sum = a;
     add_blocks(given.mean, sum.p, sum.v);
     add_blocks(given.cov, sum.pp, sum.pv, sum.vv);
     a.set_where(lanes, sum);
   }
 
   FUSEGRAD_KERNEL MessageGradients<Lane, Dim> pull_back(State& a, const Step<Lane>& step, Lane weight,
-                                                        Reader<Lane> tape) {
-    Lane* const prediction = tape.next;
-    tape.next += wants_time() ? kDim * (kDim + 2) : 0;
-    MessageGradients<Lane, Dim> found{pull_back_update(a, weight, tape), no_fault<Lane>()};
+                                                        StepTape<Lane, false> tape) {
+    Lane* const prediction = tape.hot.next;
+    tape.hot.next += wants_time() ? kDim * (kDim + 2) : 0;
+    if (any(step.settles) && wants_time()) [[unlikely]]
+      VelocitySettling<Lane, Dim>::pull_back(settling_record(tape), a, a.flat.since);
+    MessageGradients<Lane, Dim> found{pull_back_update(a, step, weight, tape), no_fault<Lane>()};
     if (any(step.starts)) {
-      found.seen.set_where(step.starts, {a.p, a.pp});
-      a.set_where(step.starts, zero());
+      a.set_where(step.starts, Blocks::zero());
+      fill_where(step.starts, a.flat.since, Lane{});
     }
-    if (wants_time()) found.gap = grad_gap(a, {prediction});
+    if (wants_time()) found.gap = grad_gap(a, {prediction}) + sum_of(a.flat.since);
     const Lane dt = step.gap;
     grad_densities_ +=
         dt * (dt * (dt * constant<Lane>(1.0 / 3) * diagonal(a.pp) + diagonal(a.pv)) + diagonal(a.vv));
@@ -154,6 +182,35 @@ class ConstantVelocity {
   [[nodiscard]] FUSEGRAD_KERNEL bool one_density() const { return job_.sizes[Extent::densities] == 1; }
   [[nodiscard]] FUSEGRAD_KERNEL bool wants_time() const { return job_.gradients.time.data != nullptr; }
 
+  static FUSEGRAD_KERNEL Lane* settling_record(const auto& tape) {
+    return tape.rare.next + kDim * (kDim + 1) / 2;
+  }
+
+  /// C, with zeros for the axes that are not measured.
+  static FUSEGRAD_KERNEL Symmetric<Lane, Dim> spread_of(const State& s, const Estimate<Lane, Dim>& seen) {
+    return only_on(measured_axes(diagonal(seen.cov)), s.pp + seen.cov);
+  }
+
+  static FUSEGRAD_KERNEL Symmetric<Lane, Dim> noise_of(const State& s, const Step<Lane>& step,
+                                                       const Estimate<Lane, Dim>& seen) {
+    if (any(step.excess > Lane{})) [[unlikely]]
+      return softened(seen.cov, spread_of(s, seen), step.excess);
+    return seen.cov;
+  }
+
+  /// A velocity's variance that has cancelled is no less than its rounding error, and so never negative.
+  static FUSEGRAD_KERNEL void update(Blocks& s, const Vector<Lane, Dim>& u, const Square<Lane, Dim>& g_t,
+                                     const Square<Lane, Dim>& gain_t) {
+    const auto rounding = constant<Lane>(32 * kUnitRoundoff<Lane>) * diagonal(s.vv);
+    s.p += s.pp * u;
+    s.v += transposed(s.pv) * u;
+    s.vv = s.vv - product<SymmetricShape>(transposed(s.pv), gain_t);
+    set_diagonal(
+        s.vv, on_each_axis([](Lane least, Lane own) { return max(least, own); }, rounding, diagonal(s.vv)));
+    s.pv = product(transposed(g_t), s.pv);
+    s.pp = product<SymmetricShape>(transposed(g_t), s.pp);
+  }
+
   /// Gᵀ = C⁻¹R. In the column of an unmeasured axis it is I − C⁻¹Pₚₚ.
   static FUSEGRAD_KERNEL Square<Lane, Dim> kept(const State& s, const Cholesky<Lane, Dim>& c,
                                                 const Symmetric<Lane, Dim>& r) {
@@ -170,12 +227,13 @@ class ConstantVelocity {
   }
 
   /// The closed forms of `KalmanStep`, by blocks. The position's rows of Aᵀ are [Gᵀ −Kᵥᵀ].
-  static FUSEGRAD_KERNEL Gaussian<Lane, Dim> pull_back_update(State& a, Lane weight, Reader<Lane> tape) {
+  static FUSEGRAD_KERNEL Gaussian<Lane, Dim> pull_back_update(State& a, const Step<Lane>& step, Lane weight,
+                                                              StepTape<Lane, false> tape) {
     Square<Lane, Dim> g_t(kDim);
     Square<Lane, Dim> gain_t(kDim);
     Symmetric<Lane, Dim> information(kDim);
     Vector<Lane, Dim> u(kDim);
-    tape(g_t, gain_t, information, u);
+    tape.hot(g_t, gain_t, information, u);
     auto position_gain_t = g_t;
     subtract_from_identity(position_gain_t);
 
@@ -184,7 +242,7 @@ class ConstantVelocity {
     const auto kept_p = g_t * a.p - gain_t * a.v;
     const auto gained = position_gain_t * a.p + gain_t * a.v;
     const auto grad_c = (0.5F * weight) * (information - outer(u));
-    const Gaussian<Lane, Dim> at_message{
+    Gaussian<Lane, Dim> at_message{
         gained + weight * u, product<SymmetricShape>(full(a.pp) - kept_pp, transposed(position_gain_t)) +
                                  product<SymmetricShape>(a.pv - kept_pv, transposed(gain_t)) -
                                  outer(gained, u) + grad_c};
@@ -193,6 +251,14 @@ class ConstantVelocity {
     a.pv = kept_pv;
     add_outer(a.pv, 0.5F * u, a.v);
     a.p = kept_p - weight * u;
+    if (any(step.excess > Lane{})) [[unlikely]] {
+      Symmetric<Lane, Dim> spread(kDim);
+      tape.rare(spread);
+      const auto more = pull_back_softening(spread, step.excess, u, at_message.cov);
+      at_message = {at_message.mean + more.mean, at_message.cov + more.cov};
+      a.p = a.p - more.mean;
+      a.pp += more.cov;
+    }
     return at_message;
   }
 

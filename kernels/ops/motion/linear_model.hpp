@@ -1,10 +1,16 @@
 #pragma once
 
-#include "kernels/linalg/angles.hpp"
-#include "kernels/ops/motion/link.hpp"
-#include "kernels/ops/update.hpp"
+#include "kernels/ops/motion/innovation.hpp"
+#include "kernels/ops/motion/opening_search.hpp"
 
 namespace fusegrad::kernels {
+
+/// The scratch before a filter's records: the models' slots, the sums of their parameters' gradients, and an
+/// opening's.
+constexpr int model_scratch_size(const ScanJob& job) {
+  return job.models.slots + job.sizes[Extent::model] +
+         (job.guesses != nullptr && job.pulls_back ? opening_scratch_size(job.sizes.k()) : 0);
+}
 
 /// A track's formulas for any F, Q and H, as whole matrices. Models give them afresh at each state, which
 /// makes it the extended filter. A step's record is the state before it, from which the way back repeats the
@@ -12,28 +18,20 @@ namespace fusegrad::kernels {
 template <class Lane, class Dim>
 class LinearModel {
  public:
-  /// A state, or a loss's gradients at one.
-  using State = Gaussian<Lane, Dim>;
+  using State = TrackState<Lane, Dim>;
 
-  /// The matrices of one message.
-  struct Matrices : Link<Lane, Dim> {
-    Rows<Lane> rows;
-    Square<Lane, Dim> h;  ///< Under a model of the measurements, `compare` replaces it.
-  };
-
-  FUSEGRAD_NOINLINE LinearModel(const ScanJob& job, const Rows<Lane>& tracks, const LinkGradients& smoothing,
+  FUSEGRAD_NOINLINE LinearModel(const ScanJob& job, const Rows<Lane>& tracks, const SmootherRows& smoother,
                                 Lane* scratch)
       : job_(job),
-        smoothing_(smoothing),
-        d_(job.sizes.d()),
+        smoother_(smoother),
         k_(job.sizes.k()),
+        n_(job.whole_dim()),
         inputs_(job, tracks, scratch),
-        prior_(zero()),
+        prior_{{k_, Lane{}}, {k_, Lane{}}},
         status_(check_densities(inputs_.densities)),
-        grad_densities_(inputs_.densities.dim(), Lane{}),
-        grad_prior_(zero()),
-        grad_parameters_(scratch + job.models.slots) {
-    FUSEGRAD_SHARE(crew, p, 0, job.sizes[Extent::model]) grad_parameters_[p] = Lane{};
+        sums_{{inputs_.densities.dim(), Lane{}}, scratch + job.models.slots, 1, Giving::stores},
+        grad_prior_(prior_) {
+    FUSEGRAD_SHARE(crew, p, 0, job.sizes[Extent::model]) sums_.parameters[p] = Lane{};
     if (job.starts_with != nullptr) return;
     const auto prior =
         load_screened<Lane>(estimate_rows<double>(job.values.prior_mean, job.values.prior_cov), tracks, k_);
@@ -41,235 +39,284 @@ class LinearModel {
     prior_ = {prior.mean, prior.cov};
   }
 
-  /// Of each track's own inputs.
+  /// The status of each track's own inputs.
   [[nodiscard]] FUSEGRAD_KERNEL Lane status() const { return status_; }
-  [[nodiscard]] FUSEGRAD_KERNEL int record_size() const { return k_ * (k_ + 3) / 2 + 3; }
-  [[nodiscard]] FUSEGRAD_KERNEL State zero() const { return {{k_, Lane{}}, {k_, Lane{}}}; }
-  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): it spares a copy at each step.
-  [[nodiscard]] static FUSEGRAD_KERNEL const State& joined(const State& state) { return state; }
+  [[nodiscard]] FUSEGRAD_KERNEL int record_size() const { return n_ * (n_ + 3) / 2 + 2; }
+  [[nodiscard]] FUSEGRAD_KERNEL State zero() const { return State(job_); }
+  [[nodiscard]] static FUSEGRAD_KERNEL Gaussian<Lane, Dim> joined(const State& state) {
+    return state.of_motion();
+  }
+  [[nodiscard]] static FUSEGRAD_KERNEL Lane open_axes(const State& state) { return state.open; }
+
+  FUSEGRAD_KERNEL void keep_for_smoother(const State& state, const Rows<Lane>& rows) const {
+    state.save(smoother_.filtered, rows);
+  }
 
   /// A fault in the matrices goes into `status`, and one in F or Q stops the step from moving.
-  FUSEGRAD_NOINLINE Matrices link(const State& before, Step<Lane>& step, Lane& status) const {
-    Matrices all{{inputs_, step, before.mean}, step.rows, given_matrix(step.rows)};
-    const Lane own = fault_if_nan(nan_unless_finite(all.h));
-    if (any(!is_ok(own))) fill_where(!is_ok(own), all.h, Lane{});
-    step.moves = step.moves && is_ok(all.status);
-    status = first_fault(status, all.status, own);
-    return all;
+  FUSEGRAD_NOINLINE void predict(State& state, Step<Lane>& step, Lane& status,
+                                 StepTape<Lane, true>& tape) const {
+    if (tape.hot.next != nullptr) record(state, tape);
+    move(state, link(state, step, status));
   }
 
-  FUSEGRAD_NOINLINE void predict(State& state, const Matrices& link, Writer<Lane>& tape) const {
-    if (tape.next != nullptr) state.each_field(tape);
-    state = {link.f * state.mean + link.offset, sandwich(link.f, state.cov) + link.q};
-  }
-
-  /// From the prior, or else from the message, whose H then only picks axes.
-  FUSEGRAD_NOINLINE void start(State& state, const Matrices& link, Mask<Lane> lanes,
-                               const Estimate<Lane, Dim>& seen) const {
-    if (job_.starts_with == nullptr) return state.set_where(lanes, prior_);
-    const auto measured = measured_axes(diagonal(seen.cov));
-    State first{transposed(link.h) * only_on(measured, seen.mean),
-                sandwich(transposed(link.h), only_on(measured, seen.cov))};
-    const auto variances = diagonal(first.cov);
-    const auto known = Vector<Lane, Dim>(k_, Lane{}) < variances;
-    first.mean = select(known, first.mean, load_vector<Lane>(job_.initial_mean, 0, link.rows, k_));
-    auto spread = only_on(known, variances, constant<Lane>(job_.initial_variance));
-    if (job_.values.arm.data != nullptr) {  // It may point anywhere.
-      const Vector3<Lane> arm = arm_of<Lane>(job_, link.rows);
-      add_to_part(spread, job_.state_axes->vectors[0], {dot(arm, arm), dot(arm, arm), dot(arm, arm)});
+  /// Drops the state of these lanes for the prior, or else for one that the message will settle.
+  FUSEGRAD_NOINLINE void start(State& state, const Step<Lane>& step, Mask<Lane> lanes,
+                               Estimate<Lane, Dim>& seen) const {
+    for (int lane = kWidth<Lane> - 1; job_.guesses != nullptr && lane >= 0; --lane) {
+      if (!Lanes<Mask<Lane>>::get(lanes && !from_prior(step), lane)) continue;
+      if (repeats_the_next(lane)) {
+        FUSEGRAD_SHARE(crew, i, 0, k_)
+          Lanes<Lane>::set(state.guide[i], lane, Lanes<Lane>::get(state.guide[i], lane + 1));
+        Lanes<Lane>::set(state.guided, lane, Lanes<Lane>::get(state.guided, lane + 1));
+        continue;
+      }
+      const Opening<Dim> opening(job_, inputs_.tracks[lane], step.at, scalar_scratch());
+      const OpeningSearch<Dim> search(opening);
+      FUSEGRAD_SHARE(crew, i, 0, k_) Lanes<Lane>::set(state.guide[i], lane, search.start()[i]);
+      Lanes<Lane>::set(state.guided, lane, search.last() + 1);
     }
-    set_diagonal(first.cov, spread);
-    state.set_where(lanes, first);
+    begin(state, step, lanes, seen);
   }
 
-  /// It brings the message's angles to within π of the state's.
-  FUSEGRAD_NOINLINE KalmanStep<Lane, Dim> compare(const State& state, Matrices& link,
-                                                  const Estimate<Lane, Dim>& seen) const {
-    State message{seen.mean, seen.cov};
-    if (job_.models.measure != nullptr) {
-      const auto measured = measured_axes(diagonal(seen.cov));
-      const auto model = inputs_.measure(link.rows, on_some_axis(measured)).forward(state.mean);
-      link.h = select_rows(measured, model.jacobian, Square<Lane, Dim>(link.h.dim(), Lane{}));
-      message.mean = (seen.mean - model.value) + link.h * state.mean;
-    }
-    if (job_.state_axes != nullptr) {
-      link.h = given_matrix(link.rows);
-      message.mean = seen.mean - link.h * state.mean;
-      Sight<Lane, Dim>(job_, link.rows, state.mean, seen).apply(message.mean, link.h);
-      message.mean += link.h * state.mean;
-    }
-    if (job_.is_angle != nullptr)
-      message.mean = message.mean - whole_turns(message.mean - link.h * state.mean, job_.is_angle);
-    return {state, message, link.h};
+  [[nodiscard]] FUSEGRAD_KERNEL WholeInnovation<Lane, Dim> compare(const State& state, const Step<Lane>& step,
+                                                                   const Estimate<Lane, Dim>& seen) const {
+    return {inputs_, state, step, seen};
   }
 
-  FUSEGRAD_KERNEL void accept(State& state, const KalmanStep<Lane, Dim>& update,
-                              const Estimate<Lane, Dim>& /*seen*/, Writer<Lane>& /*tape*/) const {
-    state.mean = job_.turns ? settled(update.mean, state.mean, job_.state_axes->angles) : update.mean;
+  /// The lanes whose prediction is so much vaguer than the message that rounding would ruin the next steps.
+  [[nodiscard]] FUSEGRAD_KERNEL Mask<Lane> is_lost(const WholeInnovation<Lane, Dim>& innovation,
+                                                   const Estimate<Lane, Dim>& seen) const {
+    constexpr double kRatio = 1e20;
+    if (job_.motion.order < 2) return Mask<Lane>{};
+    const auto& pivots = innovation.factors().pivot();
+    return on_some_axis(both(measured_axes(pivots), constant<Lane>(kRatio) * diagonal(seen.cov) < pivots));
+  }
+
+  FUSEGRAD_NOINLINE void accept(State& state, const WholeInnovation<Lane, Dim>& innovation,
+                                const Step<Lane>& step, const Estimate<Lane, Dim>& /*seen*/,
+                                StepTape<Lane, true>& tape) const {
+    if (tape.hot.next != nullptr && any(step.starts))
+      Writer<Lane>{start_record(tape)}(state.guide, state.guided);
+    const auto& update = innovation.update().step();
+    const auto mean = state.mean + update.mean;
+    state.mean = job_.turns ? settled(mean, state.mean, job_.state_axes->angles) : mean;
     state.cov = update.cov;
+    if (!any(innovation.settles())) return;
+    state.flat = innovation.update().settling().rest;
+    state.open = nonzero_rows(state.flat);
   }
 
-  FUSEGRAD_NOINLINE void add_loss(State& adjoint, const Rows<Lane>& rows, Mask<Lane> lanes) const {
-    const auto given = load_gaussian<Lane>(job_.gradients.state_mean, job_.gradients.state_cov, rows, k_);
-    adjoint.set_where(lanes, {adjoint.mean + given.mean, adjoint.cov + given.cov});
+  FUSEGRAD_NOINLINE void add_loss(State& adjoint, const Step<Lane>& step, Mask<Lane> lanes) const {
+    State given = zero();
+    if (job_.smooths) {
+      given.load(smoother_.grad_filtered, step.rows);
+      if (given.is_young()) adjoint.flat += select(lanes, given.flat, zero().flat);
+    } else {
+      static_cast<Gaussian<Lane, Dim>&>(given) = gradient_at_shown<Lane, Dim>(job_, step.rows, step.shown);
+    }
+    adjoint.mean = select(lanes, adjoint.mean + given.mean, adjoint.mean);
+    adjoint.cov = select(lanes, adjoint.cov + given.cov, adjoint.cov);
   }
 
   FUSEGRAD_NOINLINE MessageGradients<Lane, Dim> pull_back(State& adjoint, Step<Lane> step, Lane weight,
-                                                          Reader<Lane> tape) {
+                                                          StepTape<Lane, false> tape) {
     State before = zero();
-    before.each_field(tape);
+    record(before, tape);
     Lane ignored{};
-    Matrices matrices = link(before, step, ignored);
-    auto found = pull_back_update(adjoint, step, weight, matrices, before);
-    found.gap = pull_back_prediction(adjoint, step, matrices, before);
+    const auto line = link(before, step, ignored);
+    MessageGradients<Lane, Dim> found{pull_back_update(adjoint, step, weight, line, before, tape),
+                                      no_fault<Lane>()};
+    found.gap = pull_back_prediction(adjoint, step, line.f, before);
     return found;
+  }
+
+  /// Once the step's own gradients are stored: adds those that come through the starts' openings.
+  FUSEGRAD_NOINLINE void pull_back_openings(State& adjoint, const Step<Lane>& step,
+                                            StepTape<Lane, false> tape) {
+    if (job_.guesses == nullptr) return;
+    State first = zero();
+    Reader<Lane>{start_record(tape)}(first.guide, first.guided);
+    for (int lane = 0; lane < kWidth<Lane>; ++lane) {
+      if (!Lanes<Mask<Lane>>::get(step.starts && !from_prior(step), lane) || repeats_the_next(lane)) continue;
+      const auto in_this_lane = [&](const Vector<Lane, Dim>& x) {
+        return on_each_axis([lane](Lane entry) { return Lanes<Lane>::get(entry, lane); }, x);
+      };
+      Opening<Dim>(job_, inputs_.tracks[lane], step.at, scalar_scratch())
+          .pull_back(in_this_lane(first.guide), static_cast<Index>(Lanes<Lane>::get(first.guided, lane)) - 1,
+                     in_this_lane(adjoint.guide),
+                     reinterpret_cast<double*>(sums_.parameters + job_.sizes[Extent::model]),
+                     reinterpret_cast<double*>(sums_.parameters) + lane, kWidth<Lane>);
+    }
+    fill_where(step.starts, adjoint.guide, Lane{});
   }
 
   FUSEGRAD_NOINLINE void store_track_gradients(const Rows<Lane>& tracks) const {
     const TrackArrays& out = job_.gradients;
-    if (out.process_noise.data != nullptr) store(out.process_noise.as<double>(), tracks, grad_densities_);
+    if (out.process_noise.data != nullptr) store(out.process_noise.as<double>(), tracks, sums_.densities);
     store_gaussian(out.prior_mean, out.prior_cov, tracks, grad_prior_,
                    {.consecutive = false, .rows = tracks});
-    for (int p = 0; out.motion_params.data != nullptr && p < job_.sizes[Extent::model]; ++p)
-      scatter(out.motion_params.as<double>() + p, tracks, grad_parameters_[p], out.motion_params.stride);
+    for (int p = 0; p < job_.sizes[Extent::model]; ++p)
+      sums_.give(out.motion_params, p, tracks, sums_.parameters[p]);
   }
 
  private:
-  [[nodiscard]] FUSEGRAD_NOINLINE Square<Lane, Dim> given_matrix(const Rows<Lane>& rows) const {
-    return load_matrix<Lane>(job_.values.matrix.as<double>(), job_.values.matrix.stride, rows, d_, k_);
+  [[nodiscard]] FUSEGRAD_KERNEL double* scalar_scratch() const {
+    return reinterpret_cast<double*>(inputs_.scratch);
   }
 
-  FUSEGRAD_NOINLINE void add_parameter_gradients(const ModelRun<Lane, Dim>& run) {
-    FUSEGRAD_SHARE(crew, p, 0, job_.sizes[Extent::model]) grad_parameters_[p] += run.grad_parameter(p);
+  /// A tile that is not full has one track in several lanes.
+  [[nodiscard]] FUSEGRAD_KERNEL bool repeats_the_next(int lane) const {
+    return lane + 1 < kWidth<Lane> && inputs_.tracks[lane] == inputs_.tracks[min(lane + 1, kWidth<Lane> - 1)];
   }
 
-  FUSEGRAD_NOINLINE MessageGradients<Lane, Dim> pull_back_update(State& adjoint, const Step<Lane>& step,
-                                                                 Lane weight, Matrices& link, State state) {
-    auto seen = load_messages<Lane, Dim>(job_, step.rows);
+  [[nodiscard]] FUSEGRAD_KERNEL Mask<Lane> from_prior(const Step<Lane>& step) const {
+    return job_.starts_with == nullptr ? step.starts && !step.restarts : Mask<Lane>{};
+  }
+
+  /// The lanes whose guide serves for the next message too.
+  static FUSEGRAD_KERNEL Mask<Lane> follows_guide(const State& before) {
+    return before.guided > constant<Lane>(1);
+  }
+
+  static FUSEGRAD_KERNEL void record(State& state, auto tape) {
+    tape.hot(state.mean, state.cov, state.open, state.guided);
+    if (state.is_young()) tape.rare(state.flat, state.guide);
+  }
+
+  [[nodiscard]] FUSEGRAD_KERNEL Lane* start_record(const auto& tape) const {
+    return tape.rare.next + (n_ + 1) * k_;
+  }
+
+  FUSEGRAD_NOINLINE Line<Lane, Dim> link(const State& before, Step<Lane>& step, Lane& status) const {
+    Lane own{};
+    auto line = link_at(inputs_, step, before.point(follows_guide(before)), own);
+    step.moves = step.moves && is_ok(own);
+    status = first_fault(status, own, fault_if_nan(nan_unless_finite(inputs_.matrix(step.rows))));
+    return line;
+  }
+
+  FUSEGRAD_NOINLINE void move(State& state, const Line<Lane, Dim>& line) const {
+    state.mean = line.f * state.mean + line.offset;
+    state.cov = sandwich(line.f, state.cov) + line.q;
+    if (!state.is_young()) return;
+    state.flat = cancelling_product(line.f, state.flat);
+    state.open = nonzero_rows(state.flat);
+    state.guide = resized(line.f * resized(state.guide, n_) + line.offset, k_);
+    fill_where(!follows_guide(state), state.guide, Lane{});
+    state.guided = max(state.guided - 1, Lane{});
+  }
+
+  /// The axes that the message gives outright are flat, and so are the others unless they have an initial
+  /// variance. With one, the axes of a `measure` wait for the next message. An orientation begins at the
+  /// message's, since it is linearised there.
+  FUSEGRAD_NOINLINE void begin(State& state, const Step<Lane>& step, Mask<Lane> lanes,
+                               Estimate<Lane, Dim>& seen) const {
+    const auto picks = inputs_.matrix(step.rows);
     const auto measured = measured_axes(diagonal(seen.cov));
-    Writer<Lane> no_tape{nullptr};
-    predict(state, link, no_tape);
-    if (any(step.starts)) start(state, link, step.starts, seen);
+    const Vector<Lane, Dim> ones(seen.mean.dim(), constant<Lane>(1));
+    const auto known = Vector<Lane, Dim>(k_, Lane{}) < transposed(picks) * only_on(measured, ones);
+    const bool is_flat = job_.initial_variance == kInfinity<double>;
+    auto mean = load_vector<Lane>(job_.initial_mean, 0, step.rows, k_);
+    if (job_.state_axes != nullptr)
+      mean = select(known, transposed(picks) * only_on(measured, seen.mean), mean);
+    if (job_.guesses != nullptr) mean = state.guide;
+    const Mask<Lane> has_prior = from_prior(step);
+
+    State first = zero();
+    first.mean = resized(select(has_prior, prior_.mean, mean), n_);
+    first.cov = resized(select(has_prior, prior_.cov, Symmetric<Lane, Dim>(k_, Lane{})), n_);
+    FUSEGRAD_SHARE(crew, i, 0, n_) {
+      if (i >= k_) {
+        first.cov(i, i) = constant<Lane>(1);
+      } else {
+        first.flat(i, i) = select(!has_prior && (is_flat ? lanes : known[i]), constant<Lane>(1), Lane{});
+        if (!is_flat)
+          first.cov(i, i) += select(has_prior || known[i], Lane{}, constant<Lane>(job_.initial_variance));
+      }
+    }
+    first.open = nonzero_rows(first.flat);
+    first.guide = state.guide;
+    first.guided = select(has_prior, Lane{}, state.guided);
+    state.set_where(lanes, first);
+    if (is_flat || job_.models.measure == nullptr) return;
+    const auto waits = on_each_axis([&](Lane count) { return lanes && !has_prior && count == Lane{}; },
+                                    picks * Vector<Lane, Dim>(k_, constant<Lane>(1)));
+    leave_out(waits, measured, seen.cov);
+  }
+
+  FUSEGRAD_NOINLINE Gaussian<Lane, Dim> pull_back_update(State& adjoint, const Step<Lane>& step, Lane weight,
+                                                         const Line<Lane, Dim>& line, State state,
+                                                         const StepTape<Lane, false>& tape) {
+    auto seen = load_messages<Lane, Dim>(job_, step.rows);
+    move(state, line);
+    if (any(step.starts)) {
+      Reader<Lane>{start_record(tape)}(state.guide, state.guided);
+      begin(state, step, step.starts, seen);
+    }
     hide<Lane>(!step.updates, seen);
-
-    const auto update = compare(state, link, seen);
-    Vector3<Lane> past_update{};
-    if (job_.turns)
-      past_update = pull_back_settling(adjoint.mean, update.mean, state.mean, job_.state_axes->angles);
-    const Evaluation<Lane, Dim> loss{weight, adjoint.mean, adjoint.cov, no_fault<Lane>()};
-    MessageGradients<Lane, Dim> found{{update.grad_z(loss), update.grad_r(loss)}, no_fault<Lane>()};
-    if (job_.gradients.matrix.data != nullptr)
-      store(job_.gradients.matrix.as<double>(), step.rows, update.grad_h(loss));
-    adjoint.cov = update.grad_s(loss);
-    if (job_.state_axes != nullptr) {
-      auto grad_h = update.grad_h(loss);
-      add_outer(grad_h, found.seen.mean, state.mean);
-      const auto now_measured = measured_axes(diagonal(seen.cov));
-      grad_h = select_rows(now_measured, grad_h, Square<Lane, Dim>(link.h.dim(), Lane{}));
-      adjoint.mean += Sight<Lane, Dim>(job_, step.rows, state.mean, seen)
-                          .pull_back(found.seen.mean, grad_h, given_matrix(step.rows));
-      add_to_part(adjoint.mean, job_.state_axes->angles, past_update);
-    } else {
-      adjoint.mean = adjoint.mean - transposed(link.h) * found.seen.mean;
-    }
-    if (job_.models.measure != nullptr) {
-      const auto grad_h = select_rows(measured, update.grad_h(loss), Square<Lane, Dim>(link.h.dim(), Lane{}));
-      adjoint.mean +=
-          pull_back_measure(step, state.mean, link.h, grad_h, only_on(measured, -1.0F * found.seen.mean));
-    }
-    if (!any(step.starts)) return found;
-
-    if (job_.starts_with == nullptr) {
-      grad_prior_.set_where(step.starts, {grad_prior_.mean + adjoint.mean, grad_prior_.cov + adjoint.cov});
-    } else {
-      const auto picks = given_matrix(step.rows);
-      found.seen.set_where(step.starts, {only_on(measured, picks * adjoint.mean),
-                                         only_on(measured, sandwich(picks, adjoint.cov))});
-      if (job_.gradients.arm.data != nullptr) pull_back_first_arm(step, adjoint.cov);
-    }
-    adjoint.set_where(step.starts, zero());
+    auto found = compare(state, step, seen).pull_back(adjoint, weight, sums_);
+    if (any(step.starts)) pull_back_start(adjoint, step, seen, found.mean);
     return found;
   }
 
-  FUSEGRAD_NOINLINE void pull_back_first_arm(const Step<Lane>& step,
-                                             const Symmetric<Lane, Dim>& grad_cov) const {
-    const auto [x, y, z] = part(diagonal(grad_cov), job_.state_axes->vectors[0]).at;
-    const Vector3<Lane> slope = 2 * (x + y + z) * arm_of<Lane>(job_, step.rows);
-    for (int i = 0; i < 3; ++i) {
-      double* column = job_.gradients.arm.as<double>() + i;
-      scatter(column, step.rows, select(step.starts, slope[i], gather<Lane>(column, step.rows, 3)), 3);
+  /// It leaves the gradient at the guide for `pull_back_openings`.
+  FUSEGRAD_NOINLINE void pull_back_start(State& adjoint, const Step<Lane>& step,
+                                         const Estimate<Lane, Dim>& seen, Vector<Lane, Dim>& grad_seen) {
+    const auto first = adjoint.of_motion();
+    const Mask<Lane> has_prior = from_prior(step);
+    grad_prior_.set_where(has_prior, {grad_prior_.mean + first.mean, grad_prior_.cov + first.cov});
+    State earlier = zero();
+    if (job_.guesses != nullptr) {
+      earlier.guide = select(has_prior, earlier.guide, adjoint.guide + first.mean);
+    } else if (job_.state_axes != nullptr) {
+      const auto more = only_on(measured_axes(diagonal(seen.cov)), inputs_.matrix(step.rows) * first.mean);
+      grad_seen = select(step.starts && !has_prior, grad_seen + more, grad_seen);
     }
-  }
-
-  /// Returns what the change of H and its offset adds to the gradient at the predicted mean x.
-  FUSEGRAD_NOINLINE Vector<Lane, Dim> pull_back_measure(const Step<Lane>& step, const Vector<Lane, Dim>& x,
-                                                        const Square<Lane, Dim>& h,
-                                                        const Square<Lane, Dim>& grad_h,
-                                                        const Vector<Lane, Dim>& grad_offset) {
-    const auto run = inputs_.measure(step.rows, step.updates);
-    const auto grad_x = pull_back_tangent(run, x, h, grad_h, grad_offset);
-    add_parameter_gradients(run);
-    auto* grad_frame = job_.gradients.frame.as<double>();
-    for (int k = 0; grad_frame != nullptr && k < kFrameSize; ++k)
-      scatter(grad_frame + k, step.rows, run.grad_extra(k), kFrameSize);
-    return grad_x;
+    adjoint.set_where(step.starts, earlier);
   }
 
   /// Returns the gradient at the gap.
-  FUSEGRAD_NOINLINE Lane pull_back_prediction(State& adjoint, const Step<Lane>& step, const Matrices& link,
-                                              const State& before) {
-    auto grad_f = grad_of_sandwich(adjoint.cov, link.f, before.cov);
-    add_outer(grad_f, adjoint.mean, before.mean);
-    auto grad_offset = adjoint.mean;
-    auto grad_q = adjoint.cov;
-    if (smoothing_.transition != nullptr) {
-      grad_f += load_matrix<Lane>(smoothing_.transition, k_ * k_, step.rows, k_, k_);
-      grad_offset += load_vector<Lane>(smoothing_.offset, k_, step.rows, k_);
-      grad_q += load_symmetric_part<Lane>(smoothing_.noise, k_ * k_, step.rows, k_);
+  FUSEGRAD_NOINLINE Lane pull_back_prediction(State& adjoint, const Step<Lane>& step,
+                                              const Square<Lane, Dim>& f, const State& before) {
+    Line<Lane, Dim> grad{grad_of_sandwich(adjoint.cov, f, before.cov), adjoint.mean, adjoint.cov};
+    add_outer(grad.f, adjoint.mean, before.mean);
+    adjoint.mean = transposed(f) * adjoint.mean;
+    adjoint.cov = sandwich(transposed(f), adjoint.cov);
+    if (before.is_young()) {
+      const auto grad_guide = resized(adjoint.guide, n_);
+      grad.f += product(adjoint.flat, transposed(before.flat));
+      add_outer(grad.f, grad_guide, resized(before.guide, n_));
+      grad.offset += grad_guide;
+      adjoint.flat = product(transposed(f), adjoint.flat);
+      adjoint.guide = resized(transposed(f) * grad_guide, k_);
     }
-    fill_where(!step.moves, grad_f, Lane{});
-    fill_where(!step.moves, grad_offset, Lane{});
-    fill_where(!step.moves, grad_q, Lane{});
-    adjoint = {transposed(link.f) * adjoint.mean, sandwich(transposed(link.f), adjoint.cov)};
+    if (const LinkGradients& more = smoother_.grad_links; more.transition != nullptr) {
+      grad.f += load_matrix<Lane>(more.transition, n_ * n_, step.rows, n_, n_);
+      grad.offset += load_vector<Lane>(more.offset, n_, step.rows, n_);
+      grad.q += load_symmetric_part<Lane>(more.noise, n_ * n_, step.rows, n_);
+    }
+    fill_where(!step.moves, grad.f, Lane{});
+    fill_where(!step.moves, grad.offset, Lane{});
+    fill_where(!step.moves, grad.q, Lane{});
+    if (job_.drift.terms != nullptr) Drift<Lane, Dim>(job_, step.rows).pull_back_move(grad.f, grad.q);
 
-    const TrackArrays& out = job_.gradients;
-    if (out.transition.data != nullptr) store(out.transition.as<double>(), step.rows, grad_f);
-    if (out.noise.data != nullptr) store(out.noise.as<double>(), step.rows, grad_q);
-    if (job_.values.transition.data != nullptr) return Lane{};
-    Lane grad_gap =
-        job_.turns ? pull_back_turn(adjoint.mean, step, link.f, before.mean, grad_f, grad_offset) : Lane{};
-    grad_gap +=
-        Kinematics(job_.motion, k_, step.gap, inputs_.densities).pull_back(grad_f, grad_q, grad_densities_);
-    if (job_.models.motion == nullptr) return grad_gap;
-    const auto run = inputs_.motion(step);
-    adjoint.mean += pull_back_tangent(run, before.mean, link.f, grad_f, grad_offset);
-    add_parameter_gradients(run);
-    return grad_gap + run.grad_extra(0);
-  }
-
-  /// As `pull_back_tangent` does, for the orientation's rows.
-  FUSEGRAD_NOINLINE Lane pull_back_turn(Vector<Lane, Dim>& grad_x, const Step<Lane>& step,
-                                        const Square<Lane, Dim>& f, const Vector<Lane, Dim>& x,
-                                        Square<Lane, Dim>& grad_f,
-                                        const Vector<Lane, Dim>& grad_offset) const {
-    const Triple& at = job_.state_axes->angles;
-    Vector<Lane, Dim> against(k_, Lane{});
-    set_part(against, at, Vector3<Lane>{} - part(grad_offset, at));
-    add_outer(grad_f, against, x);
-    grad_x += transposed(f) * against;
-    return Turning<Lane, Dim>(*job_.state_axes, x, step.gap).pull_back(part(grad_offset, at), grad_f, grad_x);
+    auto own = grad.resized_to(k_);
+    Vector<Lane, Dim> grad_point(k_, Lane{});
+    const Lane grad_gap = pull_back_movement(inputs_, step, before.point(follows_guide(before)),
+                                             resized(f, k_, k_), own, grad_point, sums_);
+    adjoint.add_at_point(follows_guide(before), grad_point);
+    return grad_gap;
   }
 
   const ScanJob& job_;
-  const LinkGradients& smoothing_;
-  Dim d_;
+  const SmootherRows& smoother_;
   Dim k_;
+  Dim n_;  ///< With the drifts
   TrackInputs<Lane, Dim> inputs_;
-  State prior_;
+  Gaussian<Lane, Dim> prior_;
   Lane status_;
-  Vector<Lane, Dim> grad_densities_;
-  State grad_prior_;
-  Lane* grad_parameters_;
+  TrackSums<Lane, Dim> sums_;
+  Gaussian<Lane, Dim> grad_prior_;
 };
 
 struct AnyLinearModel {

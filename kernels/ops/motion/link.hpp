@@ -1,69 +1,39 @@
+/// How a track's state gets from one message to the next.
 #pragma once
 
 #include "kernels/linalg/kinematics.hpp"
+#include "kernels/linalg/resize.hpp"
+#include "kernels/ops/motion/drift.hpp"
+#include "kernels/ops/motion/track_inputs.hpp"
 #include "kernels/ops/motion/turning.hpp"
-#include "kernels/patterns/scan/tracks.hpp"
-#include "kernels/tape/model.hpp"
 
 namespace fusegrad::kernels {
 
-/// What the steps of a tile's tracks share.
+/// A state x before a message becomes F x + b at it, with the noise Q. These may also be a loss's gradients.
 template <class Lane, class Dim>
-struct TrackInputs {
-  const ScanJob& job;
-  Rows<Lane> tracks;
-  Lane* scratch;                ///< For the models
-  Vector<Lane, Dim> densities;  ///< They are 0 if the caller gives F and Q.
-
-  FUSEGRAD_NOINLINE TrackInputs(const ScanJob& its_job, const Rows<Lane>& numbers, Lane* its_scratch)
-      : job(its_job),
-        tracks(numbers),
-        scratch(its_scratch),
-        densities(Dim(max(job.sizes[Extent::densities], 1)), Lane{}) {
-    const Operand& from = job.values.process_noise;
-    if (from.data != nullptr)
-      densities = load_vector<Lane>(from.as<double>(), from.stride, tracks, densities.dim());
-  }
-
-  [[nodiscard]] FUSEGRAD_NOINLINE ModelRun<Lane, Dim> motion(const Step<Lane>& step) const {
-    const ModelRun<Lane, Dim> run(*job.models.motion, scratch, step.moves);
-    run.set_extra(0, step.gap);
-    run.load_parameters(job.values.motion_params, tracks);
-    return run;
-  }
-
-  [[nodiscard]] FUSEGRAD_NOINLINE ModelRun<Lane, Dim> measure(const Rows<Lane>& messages,
-                                                              Mask<Lane> lanes) const {
-    const ModelRun<Lane, Dim> run(*job.models.measure, scratch, lanes);
-    run.load_extras(job.values.frame, messages);
-    run.load_parameters(job.values.motion_params, tracks);
-    return run;
-  }
-};
-
-/// The extended filter takes a model f as the line A x + b that touches it at x: A = J and b = f(x) − J x.
-/// This goes from a loss's gradients at A and b to that at the point of contact.
-template <class Lane, class Dim>
-FUSEGRAD_NOINLINE Vector<Lane, Dim> pull_back_tangent(const ModelRun<Lane, Dim>& run,
-                                                      const Vector<Lane, Dim>& x, const Square<Lane, Dim>& a,
-                                                      Square<Lane, Dim> grad_a,
-                                                      const Vector<Lane, Dim>& grad_b) {
-  add_outer(grad_a, -1.0F * grad_b, x);
-  return run.backward(x, grad_b, grad_a) - transposed(a) * grad_b;
-}
-
-/// The state x before a message becomes F x + b at it, with the noise Q. In a lane that does not move, it
-/// stays.
-template <class Lane, class Dim>
-struct Link {
+struct Line {
   Square<Lane, Dim> f;
   Vector<Lane, Dim> offset;  ///< b, which only a model or a rotation has
   Symmetric<Lane, Dim> q;
+
+  [[nodiscard]] FUSEGRAD_NOINLINE Line resized_to(Dim dim) const {
+    return {resized(f, dim, dim), resized(offset, dim), resized(q, dim)};
+  }
+};
+
+/// The line of the motion's own axes. The extended filter takes a model f as the line that touches it at a
+/// point x: F = J and b = f(x) − J x. A lane that does not move stays.
+template <class Lane, class Dim>
+struct Movement : Line<Lane, Dim> {
+  using Line<Lane, Dim>::f;
+  using Line<Lane, Dim>::offset;
+  using Line<Lane, Dim>::q;
+
   Lane status{};
 
-  FUSEGRAD_NOINLINE Link(const TrackInputs<Lane, Dim>& inputs, const Step<Lane>& step,
-                         const Vector<Lane, Dim>& x)
-      : f(x.dim()), offset(x.dim(), Lane{}), q(x.dim()) {
+  FUSEGRAD_NOINLINE Movement(const TrackInputs<Lane, Dim>& inputs, const Step<Lane>& step,
+                             const Vector<Lane, Dim>& x)
+      : Line<Lane, Dim>{Square<Lane, Dim>(x.dim()), {x.dim(), Lane{}}, Symmetric<Lane, Dim>(x.dim())} {
     const ScanJob& job = inputs.job;
     const Dim k = q.dim();
     const TrackArrays& given = job.values;
@@ -99,5 +69,50 @@ struct Link {
     fill_where(holds, q, Lane{});
   }
 };
+
+/// From a loss's gradients at a `Movement` whose F this is. Adds to that at the point x, and returns that at
+/// the gap.
+template <class Lane, class Dim>
+FUSEGRAD_NOINLINE Lane pull_back_movement(const TrackInputs<Lane, Dim>& inputs, const Step<Lane>& step,
+                                          const Vector<Lane, Dim>& x, const Square<Lane, Dim>& f,
+                                          Line<Lane, Dim>& grad, Vector<Lane, Dim>& grad_x,
+                                          TrackSums<Lane, Dim>& sums) {
+  const ScanJob& job = inputs.job;
+  if (job.gradients.transition.data != nullptr)
+    store(job.gradients.transition.as<double>(), step.rows, grad.f);
+  if (job.gradients.noise.data != nullptr) store(job.gradients.noise.as<double>(), step.rows, grad.q);
+  if (job.values.transition.data != nullptr) return Lane{};
+
+  Lane grad_gap{};
+  if (job.turns) {
+    const Triple& at = job.state_axes->angles;
+    Vector<Lane, Dim> against(x.dim(), Lane{});
+    set_part(against, at, Vector3<Lane>{} - part(grad.offset, at));
+    add_outer(grad.f, against, x);
+    grad_x += transposed(f) * against;
+    grad_gap =
+        Turning<Lane, Dim>(*job.state_axes, x, step.gap).pull_back(part(grad.offset, at), grad.f, grad_x);
+  }
+  grad_gap +=
+      Kinematics(job.motion, x.dim(), step.gap, inputs.densities).pull_back(grad.f, grad.q, sums.densities);
+  if (job.models.motion == nullptr) return grad_gap;
+  const auto run = inputs.motion(step);
+  add_outer(grad.f, -1.0F * grad.offset, x);
+  grad_x += run.backward(x, grad.offset, grad.f) - transposed(f) * grad.offset;
+  sums.add_parameters(run, job);
+  return grad_gap + run.grad_extra(0);
+}
+
+/// The line of the whole state, with the drifts. A fault in F or Q goes into `status`.
+template <class Lane, class Dim>
+FUSEGRAD_NOINLINE Line<Lane, Dim> link_at(const TrackInputs<Lane, Dim>& inputs, const Step<Lane>& step,
+                                          const Vector<Lane, Dim>& x, Lane& status) {
+  const Movement<Lane, Dim> movement(inputs, step, x);
+  status = movement.status;
+  auto whole = movement.resized_to(Dim(inputs.job.whole_dim()));
+  if (inputs.job.drift.terms != nullptr)
+    Drift<Lane, Dim>(inputs.job, step.rows).move(step.moves && is_ok(status), whole.f, whole.q);
+  return whole;
+}
 
 }  // namespace fusegrad::kernels

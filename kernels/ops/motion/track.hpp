@@ -25,10 +25,16 @@ struct Track {
       kMotionParamsPort.per(Per::group),
       takes("frame", Form::mean, Extent::frame).or_else(Absent::nothing),
       takes("arm", Form::mean, Extent::arm).or_else(Absent::nothing),
+      kSenderPort,
+      kDriftPort,
+      kDriftTimePort,
+      kDriftGroupPort,
       gives("new_mean", Form::mean, kK).per(Per::member),
       gives("new_cov", Form::symmetric, kK).per(Per::member),
       gives("cost", Form::number).per(Per::member),
       gives("segment", Form::index).per(Per::member),
+      offers("innovation", Form::matrix, kD).per(Per::member),
+      offers("doubt", Form::number).per(Per::member),
       gives("status", Form::status).per(Per::member)};
 };
 

@@ -2,10 +2,10 @@
 /// covariance of a small rotation, and its rates are about the fixed axes too.
 #pragma once
 
-#include "kernels/jobs.hpp"
 #include "kernels/linalg/angles.hpp"
 #include "kernels/linalg/axes.hpp"
 #include "kernels/linalg/matrix_products.hpp"
+#include "kernels/scan_job.hpp"
 
 namespace fusegrad::kernels {
 
@@ -138,7 +138,7 @@ class Sight {
  public:
   FUSEGRAD_NOINLINE Sight(const ScanJob& job, const Rows<Lane>& rows, const Vector<Lane, Dim>& x,
                           const Estimate<Lane, Dim>& seen)
-      : job_(job), rows_(rows), own_(*job.message_axes), state_(*job.state_axes) {
+      : job_(job), own_(*job.message_axes), state_(*job.state_axes) {
     const auto measured = measured_axes(diagonal(seen.cov));
     const Lane lacking = constant<Lane>(3) - count_in<Lane>(measured, own_.angles);
     turn_ = {part(only_on(measured, seen.mean), own_.angles), part(x, state_.angles), {lacking}};
@@ -162,7 +162,8 @@ class Sight {
 
   /// Turns the gradient at the innovation into that at the message, and returns that at the state.
   FUSEGRAD_NOINLINE Vector<Lane, Dim> pull_back(Vector<Lane, Dim>& grad_seen, const Square<Lane, Dim>& grad_h,
-                                                const Square<Lane, Dim>& picks) const {
+                                                const Square<Lane, Dim>& picks,
+                                                Vector3<Lane>& grad_arm) const {
     const auto at_results = [&](const Triple& at, Lane sign) {
       const Matrix3<Lane> at_h = block(grad_h, at, state_.angles);
       return Vectors<Lane, 4>{sign * part(grad_seen, at), at_h[0], at_h[1], at_h[2]};
@@ -178,14 +179,12 @@ class Sight {
     const auto found =
         pull_back_on_lanes(Reach{state_.chart}, arm_, at_results(own_.vectors[0], constant<Lane>(-1)));
     add_to_part(grad_x, state_.angles, found[0]);
-    for (int i = 0; job_.gradients.arm.data != nullptr && i < 3; ++i)
-      scatter(job_.gradients.arm.template as<double>() + i, rows_, found[1][i], 3);
+    grad_arm = found[1];
     return grad_x;
   }
 
  private:
   const ScanJob& job_;
-  const Rows<Lane>& rows_;
   const FrameAxes& own_;
   const FrameAxes& state_;
   Vectors<Lane, 3> turn_;

@@ -61,7 +61,7 @@ struct ConvertRows {
   FUSEGRAD_KERNEL void operator()(Index row) const {
     for (std::size_t k = row * width; k < (row + 1) * width; ++k) {
       to[k] = static_cast<To>(from[k]);
-      if (status != nullptr && status[row] == Status::ok && !std::isfinite(to[k]))
+      if (status != nullptr && status[row] == Status::ok && !std::isfinite(to[k]) && !std::isinf(from[k]))
         status[row] = Status::not_finite;
     }
   }
@@ -77,7 +77,7 @@ struct FinishMessages {
   Index* segment;
   Operand state_mean;
   const std::uint8_t* is_angle;  ///< For each axis of the state, or null
-  Operand results[8];
+  Operand results[10];
 
   FUSEGRAD_KERNEL void operator()(Index row) const {
     auto* mean = state_mean.as<double>();

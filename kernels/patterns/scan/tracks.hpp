@@ -1,10 +1,10 @@
 /// What the sweeps along a track share: which message each lane is at, and how a state is kept for later.
 #pragma once
 
-#include "kernels/jobs.hpp"
 #include "kernels/launch.hpp"
 #include "kernels/linalg/axes.hpp"
 #include "kernels/linalg/products.hpp"
+#include "kernels/scan_job.hpp"
 
 namespace fusegrad::kernels {
 
@@ -58,28 +58,11 @@ class Tracks {
   Lane lengths_{};
 };
 
-/// What one message does to its track. One that is set aside is like one that measures nothing.
-template <class Lane>
-struct Step {
-  Rows<Lane> rows;
-  Lane gap;            ///< The time since the state before, where it moves, and elsewhere 0
-  Mask<Lane> moves;    ///< The state before is predicted to this message.
-  Mask<Lane> starts;   ///< The state before is dropped.
-  Mask<Lane> updates;  ///< The message is a measurement of the state.
-  Mask<Lane> used;
-};
-
 /// Two conditions that exclude each other, as one number.
 template <class Lane>
 FUSEGRAD_KERNEL Lane as_sign(Mask<Lane> positive, Mask<Lane> negative) {
   return select(positive, constant<Lane>(1), select(negative, constant<Lane>(-1), Lane{}));
 }
-
-/// Each message's `Step::gap`, and its `moves` and `starts` as a sign, for the smoother.
-struct StepRows {
-  double* gap = nullptr;
-  double* sign = nullptr;
-};
 
 /// Stores or loads lanes and arrays, one after another.
 template <class Lane, bool Store>
@@ -108,6 +91,14 @@ using Writer = LaneCursor<Lane, true>;
 template <class Lane>
 using Reader = LaneCursor<Lane, false>;
 
+/// What a step leaves for the way back. Most steps have no rare part, so that lies elsewhere and stays out of
+/// the cache.
+template <class Lane, bool Store>
+struct StepTape {
+  LaneCursor<Lane, Store> hot{};  ///< Null if there is no way back
+  LaneCursor<Lane, Store> rare{};
+};
+
 template <class Lane, class Dim>
 FUSEGRAD_KERNEL Gaussian<Lane, Dim> load_gaussian(const Operand& mean, const Operand& cov,
                                                   const Rows<Lane>& rows, Dim dim) {
@@ -125,6 +116,56 @@ FUSEGRAD_KERNEL void store_gaussian(const Operand& mean, const Operand& cov, con
   }
   if (cov.data != nullptr) store(cov.as<double>(), rows, value.cov, &coming);
 }
+
+/// How a state's covariance differs from the one that the caller is shown.
+template <class Lane>
+struct Shown {
+  Lane open_axes{};  ///< As the bits of a whole number. Each has the variance ∞, with zeros beside it.
+  Lane factor = constant<Lane>(1);
+
+  [[nodiscard]] FUSEGRAD_KERNEL Mask<Lane> differs() const { return open_axes + factor > constant<Lane>(1); }
+
+  template <class Dim>
+  FUSEGRAD_KERNEL void store(const TrackArrays& to, const Rows<Lane>& rows, Gaussian<Lane, Dim> state,
+                             const Coming<Lane>& coming) const {
+    if (any(differs())) [[unlikely]]
+      apply(state.cov, kInfinity<Lane>);
+    store_gaussian(to.state_mean, to.state_cov, rows, state, coming);
+  }
+
+  template <class Dim>
+  FUSEGRAD_KERNEL void pull_back(Symmetric<Lane, Dim>& gradient) const {
+    if (any(differs())) [[unlikely]]
+      apply(gradient, 0);
+  }
+
+ private:
+  template <class Dim>
+  FUSEGRAD_KERNEL void apply(Symmetric<Lane, Dim>& cov, double open_variance) const {
+    Vector<Mask<Lane>, Dim> known(cov.dim());
+    FUSEGRAD_SPREAD(i, 0, cov.dim())
+      known[i] = map_lanes(open_axes,
+                           [i](double bits) { return static_cast<std::int64_t>(bits) >> i & 1; }) == Lane{};
+    cov = only_on(known, factor * cov);
+    set_diagonal(cov, only_on(known, diagonal(cov), constant<Lane>(open_variance)));
+  }
+};
+
+/// What one message does to its track. One that is set aside is like one that measures nothing.
+template <class Lane>
+struct Step {
+  Rows<Lane> rows;
+  Index at = 0;           ///< The position in the tracks
+  Lane gap{};             ///< The time since the state before, where it moves, and elsewhere 0
+  Mask<Lane> moves{};     ///< The state before is predicted to this message.
+  Mask<Lane> starts{};    ///< The state before is dropped.
+  Mask<Lane> restarts{};  ///< It is dropped because it has lost its object.
+  Mask<Lane> updates{};   ///< The message is a measurement of the state.
+  Mask<Lane> used{};
+  Mask<Lane> settles{};  ///< The message determines something that was flat.
+  Lane excess{};         ///< For an outlier, the w − 1 of ops/motion/softening.hpp
+  Shown<Lane> shown{};
+};
 
 template <class Lane, class Dim>
 FUSEGRAD_KERNEL Estimate<Lane, Dim> load_messages(const ScanJob& job, const Rows<Lane>& rows,
@@ -149,11 +190,31 @@ struct MessageGradients {
   Lane gap;
 };
 
-/// What the smoother adds to the gradients at each message's F, b and Q. They are null without one.
+/// A `TrackState` for each message.
+struct StateRows {
+  Operand mean{};
+  Operand cov{};
+  double* open = nullptr;
+  double* guided = nullptr;
+  double* flat = nullptr;  ///< These two are written only where they matter.
+  double* guide = nullptr;
+};
+
+/// What the smoother adds to the gradients at each message's F, b and Q.
 struct LinkGradients {
   double* transition = nullptr;
   double* offset = nullptr;
   double* noise = nullptr;
+};
+
+/// What the filter and the smoother hand to each other. Each is null if it is not needed.
+struct SmootherRows {
+  double* gap = nullptr;     ///< Each message's `Step::gap`
+  double* sign = nullptr;    ///< Its `moves` and `starts`
+  double* factor = nullptr;  ///< Its `Shown::factor`
+  StateRows filtered{};
+  StateRows grad_filtered{};
+  LinkGradients grad_links{};
 };
 
 }  // namespace fusegrad::kernels

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .. import _core
 from .._base.arrays import HOST, Array, device_of, type_name
 from .._engine.options import needs_senders
 from .._engine.parameters import Tables, parameter_arrays
@@ -19,6 +20,7 @@ from .leading_axes import LeadingAxes, row_counts
 
 #: The keywords that are each a mean and a covariance
 PAIRS = "target", "measured", "prior"
+_USUAL_MOTION = _core.USUAL_MOTION
 
 
 class Library:
@@ -139,6 +141,8 @@ def normalise(
     """
     dim = keywords.pop("dim", None)
     given, options = split(signature.inputs, keywords, library, estimates)
+    if signature.is_scan and "transition" not in given and not options.get("motion"):
+        options["motion"] = _USUAL_MOTION
     if options.get("params"):
         given.update(
             parameter_arrays(options, lambda own: library.tables(signature.name, own), library.torch)

@@ -139,6 +139,22 @@ class Plan:
             results[name] = results[name].reshape(-1, *layouts[name][0][1:])
         return Run(results, True, groups)
 
+    def offers_all(self, wrt: tuple[str, ...]) -> bool:
+        """Whether `wrt` names only optional outputs, and so no gradient."""
+        ports = self.signature.ports
+        return all(name in ports and ports[name].role == "optional_output" for name in wrt)
+
+    def learn_process_noise(self, arrays: Mapping[str, Array]) -> Array:
+        """Returns the likeliest process noise of a track."""
+        place = device_of(arrays["cov"])
+        if place.on_gpu:
+            raise ValueError("with arrays on a GPU, give process_noise")
+        inputs, _, _ = self._converted(place, "float64", arrays, 0)
+        if "mask" in arrays:
+            inputs["mean"] = place.library.where(arrays["mask"][..., None], inputs["mean"], float("nan"))
+        runtime = self._runtime or default_context()._runtime
+        return _core.learn_process_noise(runtime, self._routes, self._core.operation, inputs)
+
     def statuses(self, results: Mapping[str, Array]) -> dict[str, Array]:
         """Returns the statuses among the results, by what a warning calls their items."""
         ports = self.signature.ports

@@ -15,17 +15,18 @@ from .._engine.parameters import model_parameters
 from .._engine.poses import Poses
 from .._tables import is_table, on_a_table
 from .._tables.frames import report
+from .fit import SenderFit, fit_from
 from .host_job import HostJob
 from .operations import to_common
 from .results import Results, Target, with_ids
 
-_OWN_WORDS = "scale", "axis-scale", "bias", "delay", "mount", "lever", "process-noise"
+_OWN_WORDS = "scale", "axis-scale", "drift", "bias", "delay", "mount", "lever", "process-noise"
 _OF_THE_MOTION = "process_noise", "motion_params"
 _OF_THE_CONVERSION = "names", "axes", "angles", "min_variance", "poses"
 
 
 class UndeterminedWarning(UserWarning):
-    """The data cannot determine some value of a calibration, or its fit did not converge."""
+    """The data cannot determine some value of a calibration."""
 
 
 class CalibrationProgress(NamedTuple):
@@ -49,7 +50,7 @@ class Calibration:
     bias_error: Reals
     determined: NDArray[np.bool_]  #: [K]: if not, other values fit the data about as well.
     status: NDArray[np.uint8]  #: [N]: why an estimate was not used, such as `Status.GATED`
-    converged: bool
+    converged: bool  #: Always true, since a fit that does not converge raises an error
     cost: float  #: This and `cost_before` cover the estimates that were used.
     cost_before: float
     residual: Reals  #: [N, k]: each estimate in the common frame, less where all put its object
@@ -72,6 +73,12 @@ class Calibration:
     sender_ids: list[Any] | None = None  #: If the senders had names
     lever: Array = None  #: [K, 3] or [K, 6]
     lever_error: Array = None
+    drift: Array = None  #: [K]: the share of the variance that persists
+    drift_error: Array = None
+    drift_time: Array = None  #: [K], in seconds
+    drift_time_error: Array = None
+    learnt: list[str] | None = None  #: The words of `learn` for what it has learnt
+    fit: SenderFit | None = None  #: How well each sender fits once it is calibrated
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """The `keywords` in a pickle of release 0.2 lack the senders' names."""
@@ -88,7 +95,7 @@ class Calibration:
     def to_frame(self) -> Any:
         """As a pandas data frame, with the columns of a file of senders."""
         columns = {}
-        for name in "scale", "bias", "delay", "mount", "lever", "process_noise":
+        for name in "scale", "drift", "drift_time", "bias", "delay", "mount", "lever", "process_noise":
             for column in (name, f"{name}_error") if getattr(self, name) is not None else ():
                 values = getattr(self, column)
                 if name == "process_noise":
@@ -159,6 +166,23 @@ def _result(
     )
 
 
+def _words_of(learn: str | Sequence[str] | None, ids: list[Any] | None) -> list[str]:
+    """Returns the words as the engine takes them, with each sender by its number."""
+    words = []
+    for text in learn.split(",") if isinstance(learn, str) else learn or ():
+        sender, dot, word = text.strip().rpartition(".")
+        if dot and ids is not None:
+            if sender not in map(str, ids):
+                raise ValueError(f"learn has {text.strip()!r}, but the senders are {ids}")
+            sender = str([*map(str, ids)].index(sender))
+        words.append(
+            sender + dot + word.replace("process_noise", "process-noise").replace("axis_scale", "axis-scale")
+        )
+    if learn is not None and not words:
+        raise ValueError("learn must name something, such as scale")
+    return words
+
+
 def calibrate(
     mean: Array,
     cov: Array = None,
@@ -175,9 +199,10 @@ def calibrate(
 ) -> Calibration:
     """Finds what is wrong with each sender, from how the messages disagree or, under a `motion`, surprise.
 
-    `learn` names any of "scale" or "axis-scale", "bias", "delay", "mount", "lever", "process-noise", and the
-    models' parameters. By default it is the scale, and with an `anchor` the bias too. The anchor is a sender
-    whose bias, mount, lever, delay and correction are held.
+    `learn` names any of "scale" or "axis-scale", "drift", "bias", "delay", "mount", "lever", "process-noise", and
+    the models' parameters. "SENDER.NAME" is one sender's. By default it learns what the data determine of the
+    scale, drift, bias, delay and process noise. The anchor is a sender whose bias, mount, lever, delay and
+    correction are held.
 
     If the truth is known, `target` is (t, T) with a row for each group. If it moves, `target` is a table with
     times, or `Poses` by the groups' numbers. A message far from its target or its group counts for less,
@@ -187,24 +212,19 @@ def calibrate(
     and give the starting values. `progress` is called after each evaluation.
 
     The standard errors allow for noise that is understated or that persists. An error that senders share does
-    not make them disagree, so it cannot be seen, and the factors then come out too small.
+    not make them disagree, so it cannot be seen, and the factors then come out too small. A fit that does not
+    converge raises `RuntimeError`.
     """
     given = {"mean": mean, "cov": cov, "sender": sender, "group": group, "anchor": anchor, **options}
     given |= {"gate": gate, "target": target}
     if is_table(given):
         own = {"learn": learn, "outliers": outliers, "progress": progress}
         return on_a_table(calibrate, given | own)  # type: ignore[no-any-return]
-    if outliers not in ("soften", "keep"):
-        raise ValueError(f"outliers must be 'soften' or 'keep', not {outliers!r}")
+    given["outliers"] = outliers
     truth = given.pop("target")._table if isinstance(target, Poses) else None
     ids, anchor = number_labels(given), given.pop("anchor")
-    if learn is None:
-        learn = "scale" if anchor is None else "scale, bias"
-    words = [
-        word.strip().replace("process_noise", "process-noise").replace("axis_scale", "axis-scale")
-        for word in (learn.split(",") if isinstance(learn, str) else learn)
-    ]
-    first_guesses = {word: 1.0 for word in words if word not in _OWN_WORDS}
+    words = _words_of(learn, ids.get("sender_ids"))
+    first_guesses = {name: 1.0 for word in words if (name := word.rpartition(".")[2]) not in _OWN_WORDS}
     given["params"] = first_guesses | dict(given.get("params") or {})
     models = model_parameters(given)
     if unknown := set(first_guesses).difference(*models.values()):
@@ -220,18 +240,12 @@ def calibrate(
         if progress:
             progress(CalibrationProgress(*now))
 
-    found = job.run(
-        _core.calibrate,
-        words,
-        None if anchor is None else int(anchor),
-        on_progress,
-        truth,
-        outliers == "soften",
-    )
+    found = job.run(_core.calibrate, words, None if anchor is None else int(anchor), on_progress, truth)
     warn_of(estimates=found["status"])
     if not found["converged"]:
-        warn(UndeterminedWarning("the fit did not converge; give better starting values, or learn less"))
-    result = _result(found, job, models, options, "axis-scale" in words)
+        raise RuntimeError("the fit did not converge; give better starting values, or learn less")
+    found["fit"] = fit_from(found.pop("fits"), ids.get("sender_ids"))
+    result = _result(found, job, models, options, "axis-scale" in found["learnt"])
     if "sender_ids" in ids:
         result.keywords["sender_ids"] = ids["sender_ids"]
     return with_ids(result, ids)

@@ -46,6 +46,8 @@ def call(
         extra["replay"], rows = replayed(signature, rows, arguments.options, every)
 
     wanted = _wanted(plan, rows, wrt, form)
+    if signature.is_scan and not {"process_noise", "transition"} & rows.keys() and plan.offers_all(wanted):
+        extra["process_noise"] = rows["process_noise"] = plan.learn_process_noise(rows)
     if with_optional:
         wanted += plan.rule_outputs() + time_output(signature, rows)
     if every is not None and signature.is_scan:

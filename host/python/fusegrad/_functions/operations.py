@@ -111,10 +111,14 @@ def track(
     For each message, in input order, it gives the state's `mean` and `cov`, the update's `cost`, `segment`
     and `status`. `names` are the state's. With no `group`, there is one track.
 
-    Give `motion` and `process_noise`, or your own F and Q as `transition` and `noise`. `matrix` is your own
-    H, and `prior` is (mean, cov) before the first message. `gate`, `max_age`, `restart_after` and
-    `initial_variance` are as on the command line, and the keywords of `to_common` come first. Gradients are
-    as in `update`. `motion` may be a model of your own, with `state`, `measure`, `initial` and `params`.
+    `motion` is "constant-velocity" by default. With no `process_noise`, that is learnt from the messages, and
+    the result has it; gradients need it given. Or give your own F and Q as `transition` and `noise`. `matrix`
+    is your own H, and `prior` is (mean, cov) before the first message. `motion` may be a model of your own,
+    with `state`, `measure`, `initial` and `params`.
+
+    `outliers`, `gate`, `max_age`, `restart_after` and `initial_variance` are as on the command line. `drift` and
+    `drift_time` say how each `sender`'s errors persist, and the keywords of `to_common` come first. Gradients
+    are as in `update`.
 
     With `every`, the rows are the multiples of that period inside each segment, with their `group` and
     `time`.

@@ -55,6 +55,8 @@ class Gradients:
     grad_params: ClassVar[Any] = None  #: By name
     grad_time: ClassVar[Array] = None
     grad_process_noise: ClassVar[Array] = None
+    grad_drift: ClassVar[Array] = None
+    grad_drift_time: ClassVar[Array] = None
     # The gradient at the form in which the covariance was given comes with `grad_cov`.
     grad_scale_tril: ClassVar[Array] = None
     grad_var: ClassVar[Array] = None

@@ -11,7 +11,7 @@ from .files import READING, columns_of, read_with_origins
 from .frames import frame_of, is_source
 from .unpacking import unpacked
 
-_REPORTS = "calibrate", "consistency", "score"
+_REPORTS = "calibrate", "consistency", "score", "sender_fit"
 
 
 def run(function: Callable[..., Any], table: Any, given: dict[str, Any]) -> Any:
@@ -21,7 +21,10 @@ def run(function: Callable[..., Any], table: Any, given: dict[str, Any]) -> Any:
     reading |= {name: given.pop(name) for name in READING if name in given}
     has_transforms = "senders" in given or needs_senders(given) or "mount" in str(given.get("learn"))
     messages, origins = read_with_origins(
-        [frame.source("frame")], reading, has_transforms=has_transforms, drops_repeats=task == "calibrate"
+        [frame.source("frame")],
+        reading,
+        has_transforms=has_transforms,
+        drops_repeats=task in ("calibrate", "sender_fit"),
     )
     given = unpacked(task, given | {"mean": messages})
     result = function(**given)

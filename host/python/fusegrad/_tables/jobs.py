@@ -63,7 +63,7 @@ class TableJob:
         return found
 
     def survey(self, frame: Frame) -> dict[str, Any]:
-        """Returns `last_time`, `has_listed_sender`, `origin`, `scene_column` and the `header` as read."""
+        """Returns what a cluster must know before it splits a log, such as its `last_time` and `origin`."""
         found: dict[str, Any] = self._core.survey(frame.source("frame"), self._runtime, self._routes)
         return found
 
@@ -134,4 +134,7 @@ def run(task: str, table: Any, keywords: dict[str, Any]) -> Any:
     warn_of_reading(found)
     status = found["member_status"]
     warn_of(estimates=np.where(status == Status.MALFORMED, Status.OK, status))
-    return frame.build(found["columns"], None if found["has_group_rows"] else found["position"])
+    table = frame.build(found["columns"], None if found["has_group_rows"] else found["position"])
+    if found["process_noise"] and hasattr(table, "attrs"):
+        table.attrs["process_noise"] = found["process_noise"]
+    return table

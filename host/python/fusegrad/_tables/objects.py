@@ -18,12 +18,14 @@ def _record(
     correct: str = "",
     params: Mapping[str, float] | None = None,
     lever: Any = (),
+    drift: float = 0,
+    drift_time: float = 0,
 ) -> tuple[Any, ...]:
     """Returns the members of the engine's `SenderCalibration`."""
     bias, scale, mount, lever = (
         [] if own is None else np.ravel(own).tolist() for own in (bias, scale, mount, lever)
     )
-    return bias, scale, float(delay), mount, correct, scalars(params), lever
+    return bias, scale, float(delay), mount, correct, scalars(params), lever, float(drift), float(drift_time)
 
 
 def take_objects(options: dict[str, Any]) -> tuple[_core.Cost | None, dict[str, tuple[Any, ...]]]:

@@ -14,7 +14,7 @@ from .selection import check_standing_still, newest_rows, repeated_rows
 
 #: These take the estimates as they stand. The others bring them into the common frame.
 _WITHOUT_FRAMES = "transform", "update", "pairwise"
-_ON_OBJECTS = "fuse", "pull_back", "track", "calibrate", "consistency"
+_ON_OBJECTS = "fuse", "pull_back", "track", "calibrate", "consistency", "sender_fit"
 _ON_SCENES = "associate", "match", "score"
 
 
@@ -27,7 +27,9 @@ def _is_on_objects(task: str, given: dict[str, Any]) -> bool:
 
 
 def _is_a_track(task: str, given: dict[str, Any]) -> bool:
-    return task == "track" or (isinstance(given.get("cost"), str) and given["cost"] == "innovation")
+    return task in ("track", "sender_fit") or (
+        isinstance(given.get("cost"), str) and given["cost"] == "innovation"
+    )
 
 
 def _with_tables(task: str, messages: Messages, given: dict[str, Any]) -> dict[str, Any]:
@@ -35,7 +37,7 @@ def _with_tables(task: str, messages: Messages, given: dict[str, Any]) -> dict[s
     if is_source(given.get("senders")):
         models = {name: given[name] for name in ("motion", "measure", "correct") if name in given}
         own = read_senders(given.pop("senders"), messages, given.get("axes"), **models)
-        if not given.get("motion"):
+        if not given.get("motion") and (not _is_a_track(task, given) or "transition" in given):
             own.pop("process_noise", None)
         given = own | given | {"params": given.get("params", {}) | own.get("params", {})}
     if is_source(given.get("poses")):
@@ -77,7 +79,7 @@ def _selection(task: str, messages: Messages, given: dict[str, Any]) -> dict[str
         )
     if counts.all():
         return {}
-    if task == "calibrate" or "every" in given:
+    if task in ("calibrate", "sender_fit") or "every" in given:
         raise ValueError(
             f"{(~counts).sum()} of the messages are exact repeats; read each file once, or give a table"
         )
@@ -114,7 +116,7 @@ def unpacked(task: str, keywords: dict[str, Any]) -> dict[str, Any]:
     if on_objects and "group" not in given:
         own |= {"group": messages.object, "group_ids": messages.object_ids}
     has_senders = (
-        task in (*_ON_SCENES, "calibrate", "consistency")
+        task in (*_ON_SCENES, "calibrate", "consistency", "sender_fit")
         or needs_senders(given)
         or "robust" in (given.get("rule"), given.get("through"))
         or (on_objects and "every" in given and not _is_a_track(task, given))
@@ -126,6 +128,8 @@ def unpacked(task: str, keywords: dict[str, Any]) -> dict[str, Any]:
     has_truth = isinstance(given.get("target"), Poses)
     if has_truth or _is_a_track(task, given) or any(name in given for name in ("motion", "poses", "every")):
         own |= _times_of(messages)
+    elif (task == "calibrate" or ("drift" in given and on_objects)) and not np.isnan(messages.time).any():
+        own["time"] = messages.time
     if "group" in own and task != "consistency":
         own |= _selection(task, messages, given)
     return own | given

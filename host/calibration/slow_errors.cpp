@@ -1,0 +1,44 @@
+#include "host/calibration/slow_errors.hpp"
+
+#include <cmath>
+
+#include "host/arrays/array_rows.hpp"
+#include "host/calibration/curvature.hpp"
+#include "host/calibration/doubts.hpp"
+
+namespace fusegrad::host {
+
+bool hides_slow_errors(const Problem& problem, const Unknowns& unknowns, const Sample& sample) {
+  constexpr double kFarLess = 15;
+  if (problem.settings.motion.measure.empty()) return false;
+  const Unknowns biases = unknowns.with({.items = {{"bias"}}}, unknowns.start());
+  const Point start = Point::Zero(biases.size());
+  const std::vector<Status> status = Likelihood(problem, biases, sample).screen(start, 0, false).status;
+  std::vector<Index> rows = sample.row;
+  std::erase_if(rows, [&](Index row) { return status[row] != Status::ok; });
+  Likelihood valid(problem, biases, sample.subset(rows, picked(sample.group, 1, rows)));
+  settle_doubts(valid, start);
+  const Eigen::VectorXd alone = Whitening(valid, start).units;
+  const Eigen::VectorXd together = Curvature(valid, start, CalibrationOptions().most_exact_errors).errors();
+  return (alone.array() > 0 && together.array() > kFarLess * alone.array()).any();
+}
+
+void keep_stated_noise(const Tables& start, Tables& found) {
+  constexpr double kForPersisting = 2;  // The part that was seen counts as white, and so for more than it is.
+  constexpr double kSlower = 20;
+  CalibratedInput& scale = found.at("scale");
+  const std::size_t dim = scale.shape.back();
+  for (std::size_t sender = 0; sender < scale.shape.front(); ++sender) {
+    double seen = 0;
+    for (std::size_t at = sender * dim; at < (sender + 1) * dim; ++at)
+      seen = std::max(seen, scale.values[at] / start.at("scale").values[at]);
+    if (found.at("drift").errors[sender] == 0 || kForPersisting * seen >= 1) continue;
+    for (std::size_t at = sender * dim; at < (sender + 1) * dim; ++at)
+      std::tie(scale.values[at], scale.errors[at]) = std::pair(start.at("scale").values[at], INFINITY);
+    found.at("drift").values[sender] = 1 - kForPersisting * seen;
+    found.at("drift_time").values[sender] *= kSlower;
+    found.at("drift").errors[sender] = found.at("drift_time").errors[sender] = INFINITY;
+  }
+}
+
+}  // namespace fusegrad::host

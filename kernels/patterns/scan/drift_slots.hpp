@@ -1,0 +1,145 @@
+/// Before a filter: gives each sender of a track a slot for its drift, and each message its `DriftTerm`s.
+#pragma once
+
+#include <cmath>
+
+#include "kernels/linalg/cholesky.hpp"
+#include "kernels/patterns/rows.hpp"
+#include "kernels/patterns/scan/tracks.hpp"
+
+namespace fusegrad::kernels {
+
+/// One message's drift, as the caller gave it.
+struct GivenDrift {
+  static constexpr double kLeastShare = 1e-14;  ///< So that its root has a gradient
+  static constexpr double kLeastWhite = 1e-9;   ///< So that two messages of one time can differ
+
+  double time;
+  double share;
+  double drift_time;
+
+  FUSEGRAD_KERNEL GivenDrift(const ScanJob& job, Index row)
+      : time(*row_of<double>(job.values.time, row)),
+        share(*row_of<double>(job.values.drift, row)),
+        drift_time(*row_of<double>(job.values.drift_time, row)) {}
+
+  [[nodiscard]] FUSEGRAD_KERNEL bool is_valid() const { return share >= 0 && share <= 1 && drift_time >= 0; }
+
+  /// In drift times. It is infinite if there was no earlier message.
+  [[nodiscard]] FUSEGRAD_KERNEL double age_of(const ScanJob& job, Index earlier) const {
+    return earlier < 0 || drift_time == 0 ? kInfinity<double>
+                                          : (time - *row_of<double>(job.values.time, earlier)) / drift_time;
+  }
+
+  /// A drift that the state has no room for counts as white noise with the same power at low frequencies. Its
+  /// variance is then divided by this.
+  static FUSEGRAD_KERNEL double news_at(double age) { return max(std::tanh(age / 2), kLeastWhite); }
+};
+
+/// Its items are the groups. A slot goes to another sender once its own has long been silent.
+struct AssignSlots {
+  static constexpr KernelTraits kTraits{.lanes = LaneKind::scalar, .large = false};
+
+  ScanJob job;         ///< With as many slots as there may be
+  const Index* alike;  ///< [N]: the first message of the same sender and track. Null if there is one sender.
+  Index* latest;       ///< [N]: scratch, at those first messages
+  Index* earlier;      ///< [N]: the message whose drift this one's follows, or −1
+  int* slots_used;     ///< [groups]
+
+  template <class Lane, class Dim>
+  FUSEGRAD_KERNEL void operator()(const Tile<Lane, Dim>& tile) const {
+    const Index group = tile.rows()[0];
+    const Index begin = job.groups.offsets[group];
+    const Index end = job.groups.offsets[group + 1];
+    FUSEGRAD_SHARE(crew, at, begin, end) latest[job.groups.member_at(at)] = -1;
+    Index holders[kMaxLaneDim];  // Each slot's latest message
+    int used = 0;
+    for (Index at = begin; at < end; ++at) {
+      const Index row = job.groups.member_at(at);
+      const GivenDrift own(job, row);
+      const auto seen = load_messages<Lane, Dim>(job, {row});
+      const bool counts = is_ok(first_fault(seen.status, Cholesky(seen.cov).status())) &&
+                          std::isfinite(own.time) && on_some_axis(measured_axes(diagonal(seen.cov)));
+      const bool drifts = counts && own.is_valid() && (own.share > 0 || job.gradients.drift.data != nullptr);
+      Index& last = latest[alike != nullptr ? alike[row] : job.groups.member_at(begin)];
+      Index before = drifts ? last : -1;
+      const int slot = drifts ? slot_for(own, before, holders, used) : -1;
+      if (slot >= 0) holders[slot] = row;
+      FUSEGRAD_ONCE(crew) {
+        write(row, own, slot, drifts ? own.age_of(job, before) : kInfinity<double>,
+              counts && !own.is_valid());
+        earlier[row] = before;
+        if (drifts) last = row;
+      }
+    }
+    FUSEGRAD_ONCE(crew) slots_used[group] = used;
+  }
+
+ private:
+  /// A sender that gets a new slot has no message `before`.
+  FUSEGRAD_KERNEL int slot_for(const GivenDrift& own, Index& before, const Index* holders, int& used) const {
+    // In drift times
+    constexpr double kForgotten = 30;
+    constexpr double kFaint = 3;
+    int oldest = -1;
+    double greatest = kFaint;
+    for (int slot = 0; slot < used; ++slot) {
+      if (holders[slot] == before) return slot;
+      GivenDrift other(job, holders[slot]);
+      other.time = own.time;
+      if (const double age = other.age_of(job, holders[slot]); age > greatest) {
+        oldest = slot;
+        greatest = age;
+      }
+    }
+    const int slot = greatest < kForgotten && used < job.drift.slots ? used++ : oldest;
+    if (slot >= 0) before = -1;
+    return slot;
+  }
+
+  FUSEGRAD_KERNEL void write(Index row, const GivenDrift& own, int slot, double age, bool is_faulty) const {
+    const auto term = [&](DriftTerm which) -> double& { return job.drift.term(job.drift.terms, row, which); };
+    const double share = own.is_valid() ? own.share : 0;
+    term(DriftTerm::slot) = slot;
+    term(DriftTerm::loss) = -std::expm1(-age);
+    term(DriftTerm::gain) = slot >= 0 ? std::sqrt(max(share, GivenDrift::kLeastShare)) : 0;
+    term(DriftTerm::white) =
+        slot >= 0 ? max(1 - share, GivenDrift::kLeastWhite) : 1 - share + share / GivenDrift::news_at(age);
+    if (is_faulty) term(DriftTerm::gain) = nan_unless_finite(kInfinity<double>);
+  }
+};
+
+/// From the gradients at the terms to those at each message's drift, drift time and time.
+struct PullBackSlots {
+  static constexpr KernelTraits kTraits{.lanes = LaneKind::rows};
+
+  ScanJob job;
+  const Index* earlier;
+
+  FUSEGRAD_KERNEL void operator()(Index group) const {
+    auto* grad_time = job.gradients.time.as<double>();
+    for (Index at = job.groups.offsets[group]; at < job.groups.offsets[group + 1]; ++at) {
+      const Index row = job.groups.member_at(at);
+      const auto term = [&](DriftTerm which) { return job.drift.term(job.drift.terms, row, which); };
+      const auto grad = [&](DriftTerm which) { return job.drift.term(job.drift.gradients, row, which); };
+      const GivenDrift own(job, row);
+      const double age = own.age_of(job, earlier[row]);
+      const double news = GivenDrift::news_at(age);
+      double grad_share = grad(DriftTerm::white) * (1 / news - 1);
+      double grad_age = grad(DriftTerm::white) * own.share * (1 - 1 / (news * news)) / 2;
+      if (term(DriftTerm::slot) >= 0) {
+        grad_share = grad(DriftTerm::gain) / (2 * term(DriftTerm::gain)) - grad(DriftTerm::white);
+        grad_age = grad(DriftTerm::loss) * std::exp(-age);
+      }
+      const double grad_lag = std::isinf(age) ? 0 : grad_age / own.drift_time;
+      if (job.gradients.drift.data != nullptr) job.gradients.drift.as<double>()[row] = grad_share;
+      if (job.gradients.drift_time.data != nullptr)
+        job.gradients.drift_time.as<double>()[row] = std::isinf(age) ? 0 : -grad_lag * age;
+      if (grad_time == nullptr || std::isinf(age)) continue;
+      grad_time[row] += grad_lag;
+      grad_time[earlier[row]] -= grad_lag;
+    }
+  }
+};
+
+}  // namespace fusegrad::kernels
