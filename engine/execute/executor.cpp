@@ -1,6 +1,7 @@
 #include "engine/execute/executor.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "engine/execute/rotations.hpp"
 #include "engine/execute/settings.hpp"
@@ -221,15 +222,23 @@ class Executor {
 
   template <class Op>
   void run_fold(FoldJob<Real>& fold) {
-    for (const Operand& unless_used :
-         {gradient<"time", Op>(), gradient<"drift", Op>(), gradient<"drift_time", Op>()}) {
-      if (unless_used.data != nullptr)
-        launcher_.run<Real>(kernels::RoundSums<Real>{nullptr, 1, unless_used.as<Real>(), 0}, members_, 1);
+    const Operand of_drifts[]{gradient<"time", Op>(), gradient<"drift", Op>(), gradient<"drift_time", Op>()};
+    const auto is_wanted = [](const Operand& own) { return own.data != nullptr; };
+    // Those of a member whose drift plays no part stay 0.
+    for (const Operand& own : of_drifts | std::views::filter(is_wanted))
+      launcher_.run<Real>(kernels::RoundSums<Real>{nullptr, 1, own.as<Real>(), 0}, members_, 1);
+    if (has_rotation(call_)) {
+      rotations().fold(
+          fold, [this](FoldJob<Real> plain) { run_plain_fold<Op>(plain); },
+          [this](const MapJob& job) { evaluate_rotations(*settings_.cost, job, chunk_.groups.count); });
+    } else {
+      run_plain_fold<Op>(fold);
     }
-    if (!has_rotation(call_)) return run_plain_fold<Op>(fold);
-    rotations().fold(
-        fold, [this](FoldJob<Real> plain) { run_plain_fold<Op>(plain); },
-        [this](const MapJob& job) { evaluate_rotations(*settings_.cost, job, chunk_.groups.count); });
+    if (std::ranges::any_of(of_drifts, is_wanted))
+      launcher_.run<Real>(
+          kernels::FinishMessages<Real>{
+              fold.out.status, nullptr, {}, nullptr, {of_drifts[0], of_drifts[1], of_drifts[2]}},
+          members_, 1);
   }
 
   template <class Op>

@@ -83,6 +83,7 @@ struct ArraysAtOnce {
 // At least half as many again as any test takes. A crew can count 64 of a kind.
 inline constexpr ArraysAtOnce kFewArrays{.vectors = 40, .triangles = 18, .squares = 11};
 inline constexpr ArraysAtOnce kManyArrays{.vectors = 48, .triangles = 28, .squares = 16};
+inline constexpr ArraysAtOnce kArraysOfTracks{.vectors = 64, .triangles = 48, .squares = 48};
 
 /// Above this d, a crew scales a gradient, and not one thread.
 inline constexpr int kMostRescaledAlone = 6;

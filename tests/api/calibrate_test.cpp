@@ -96,7 +96,7 @@ TEST_F(Calibrate, AgainstASurveyAScaleIsTheMeanSquaredError) {
     log.add({{survey[0] + error}, 4, 0, object});
     scale += error * error / 4 / 50;
   }
-  const Calibration found = fit(log, {}, {{"target_mean", survey}});
+  const Calibration found = fit(log, {.learn = {"scale"}}, {{"target_mean", survey}});
   EXPECT_THAT(found.inputs.at("scale").values, is_near({scale}, kArrived));
   EXPECT_THAT(found.inputs.at("scale").errors, is_near({scale * std::sqrt(2.0 / 50)}, kArrived));
 }

@@ -12,7 +12,7 @@ class Resample : public OnTheCpu {
     return runtime.resample(track, log.with(more), every);
   }
 
-  Operation track{.name = "track", .motion = {.model = "random-walk"}};
+  Operation track{.name = "track", .motion = {.model = "random-walk", .outliers = Outliers::keep}};
   const Values density{1};
   const Log two_fixes{{{{0}, 1, 0, 0, 0}, {{8}, 1, 0, 0, 2}}};
 };

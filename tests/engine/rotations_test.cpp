@@ -37,13 +37,8 @@ class Orientations : public EachBackend {
 
   void check(const Example& example) {
     expect_finite_differences(example, runtime, reference, 1);
-    const auto results_on = [&](const Runtime& own) {
-      Numbers results = example.run(own, example.wrt());
-      for (auto& [name, values] : results) std::ranges::replace(values, INFINITY, -1);
-      return results;
-    };
-    const Numbers got = results_on(runtime);
-    for (const auto& [result, want] : results_on(reference))
+    const Numbers got = example.run(runtime, example.wrt());
+    for (const auto& [result, want] : example.run(reference, example.wrt()))
       EXPECT_TRUE(agree<double>(got.at(result), want, 1e3)) << result;
   }
 };

@@ -17,6 +17,8 @@ using kernels::Form;
 using kernels::Per;
 using kernels::Port;
 
+constexpr int kMarkOfDrift = 6;  // As `restart_after`
+
 std::vector<double> uniform(std::size_t count, unsigned seed) {
   std::mt19937 random(seed);
   std::vector<double> values(count);
@@ -93,7 +95,8 @@ std::vector<double> values_of(const Port& port, const std::vector<std::size_t>& 
       port.name == "member_weight" || port.name == "scale" || port.name == "process_noise";
   for (double& value : values) {
     if (is_positive) value += 1.5;
-    if (port.name == "at") value += 2;
+    if (port.name == "at" || port.name == "drift_time") value += 2;
+    if (port.name == "drift") value = 0.5 + 0.4 * value;
     if (port.name == "transition")
       value *= 1 / std::sqrt(shape.back());  // So that a long track does not blow up
   }
@@ -103,7 +106,10 @@ std::vector<double> values_of(const Port& port, const std::vector<std::size_t>& 
 /// Whether an example has this input, or a gradient at this output. Equal weights are the place for given
 /// ones.
 bool has_array(const Operation& operation, const Port& port) {
-  if (port.name == "sender") return operation.within.has_value();
+  const bool drifts = operation.motion.restart_after == kMarkOfDrift;
+  if (port.name == "sender") return operation.within.has_value() || drifts;
+  if (port.name == "drift" || port.name == "drift_time" || (port.name == "time" && operation.fusion))
+    return drifts;
   if (port.name == "group") return port.rows == Per::member;
   if (port.name == "correct_params") return !operation.correct.parameters.empty();
   if (port.name == "motion_params") return !operation.motion.parameters.empty();
@@ -176,6 +182,12 @@ std::map<std::string, Operation> with_names_or_motion() {
   smoothed.motion.smooth = true;
   const std::vector<std::string> pose{"rx", "ry", "rz", "x", "y", "z"};
   return {
+      {"track with drift", with_drift(moving("track", "random-walk", {}, true))},
+      {"fuse with drift", with_drift({.name = "fuse", .fusion = Rule::information})},
+      {"fuse by robust with drift", with_drift({.name = "fuse", .fusion = Rule::robust})},
+      {"disagreement with drift",
+       with_drift({.name = "through", .cost = Cost("disagreement"), .fusion = Rule::information})},
+      {"track with no prior", {.name = "track", .motion = {.model = "random-walk"}}},
       {"to_common with a lever", {.name = "to_common", .names = pose}},
       {"fuse of poses", {.name = "fuse", .fusion = Rule::information, .names = pose}},
       {"through of poses",
@@ -200,6 +212,11 @@ std::map<std::string, Operation> with_names_or_motion() {
 
 }  // namespace
 
+Operation with_drift(Operation operation) {
+  operation.motion.restart_after = kMarkOfDrift;
+  return operation;
+}
+
 std::vector<std::string> with_optional_outputs(const Operation& operation, std::vector<std::string> names) {
   for (const Port& port : engine::declaration_of(operation.name).ports) {
     if (port.role == PortRole::optional_output && port.differentiable) names.emplace_back(port.name);
@@ -214,7 +231,8 @@ bool Example::suits(const Operation& operation, int dim) {
     return false;
   if (operation.name == "to_common") return dim >= (operation.names.size() > 5 ? 3 : 2);
   if (operation.name == "predict") return operation.names.empty() || dim % 3 == 0;
-  if (operation.name == "track") return 3 * dim <= kMaxStateDim;
+  if (operation.name == "track" || operation.motion.restart_after == kMarkOfDrift)
+    return 3 * dim <= kMaxStateDim;
   return (!operation.cost || operation.cost->fits(dim)) &&
          (!operation.fusion || operation.fusion->max_dim() >= dim);
 }
@@ -230,6 +248,8 @@ Example::Example(Operation its_operation, const ExampleSizes& sizes, unsigned se
     const std::string name = (is_input ? "" : "grad_") + std::string(port.name);
     const bool shared = is_input && port.rows != Per::member && (sizes.shared >> at & 1) != 0;
     shapes[name] = shape_of(operation, port, shared, sizes);
+    if (port.name.starts_with("drift") && !shared) shapes[name] = {2};
+    if (port.name == "time" && operation.fusion) shapes[name] = shape_of(operation, port, false, sizes);
     inputs[name] = values_of(port, shapes[name], sizes.others, seed + 100 * at);
   }
   const bool is_sighting = !operation.names.empty() && operation.names[0] == "range";

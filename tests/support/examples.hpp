@@ -58,6 +58,9 @@ class Example {
 
 Numbers as_numbers(const Results& results);
 
+/// Marks an operation, so that its examples have two senders that drift.
+Operation with_drift(Operation operation);
+
 /// Every operation, with each cost and rule that it takes, and a name for messages.
 std::map<std::string, Operation> every_operation();
 

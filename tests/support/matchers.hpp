@@ -55,9 +55,10 @@ testing::AssertionResult same_item(const Fused<Real>& a, int i, const Fused<Real
 template <class Real, class T>
 testing::AssertionResult agree(const std::vector<T>& got, const std::vector<T>& want, double condition) {
   double scale = 0;
-  for (const double value : want) scale = std::fmax(scale, std::abs(value));
+  for (const double value : want) scale = std::isinf(value) ? scale : std::fmax(scale, std::abs(value));
   if (got.size() != want.size()) return testing::AssertionFailure() << "the sizes differ";
   for (std::size_t k = 0; k < got.size(); ++k) {
+    if (got[k] == want[k]) continue;
     if (std::isnan(want[k]) ? std::isnan(got[k])
                             : std::abs(got[k] - want[k]) <= kPromise<Real> * condition * scale)
       continue;

@@ -62,12 +62,12 @@ class LinearModel {
   /// Drops the state of these lanes for the prior, or else for one that the message will settle.
   FUSEGRAD_NOINLINE void start(State& state, const Step<Lane>& step, Mask<Lane> lanes,
                                Estimate<Lane, Dim>& seen) const {
-    for (int lane = kWidth<Lane> - 1; job_.guesses != nullptr && lane >= 0; --lane) {
+    for (int lane = kLast; job_.guesses != nullptr && lane >= 0; --lane) {
       if (!Lanes<Mask<Lane>>::get(lanes && !from_prior(step), lane)) continue;
-      if (repeats_the_next(lane)) {
+      if (is_a_repeat(lane)) {
         FUSEGRAD_SHARE(crew, i, 0, k_)
-          Lanes<Lane>::set(state.guide[i], lane, Lanes<Lane>::get(state.guide[i], lane + 1));
-        Lanes<Lane>::set(state.guided, lane, Lanes<Lane>::get(state.guided, lane + 1));
+          Lanes<Lane>::set(state.guide[i], lane, Lanes<Lane>::get(state.guide[i], kLast));
+        Lanes<Lane>::set(state.guided, lane, Lanes<Lane>::get(state.guided, kLast));
         continue;
       }
       const Opening<Dim> opening(job_, inputs_.tracks[lane], step.at, scalar_scratch());
@@ -137,7 +137,7 @@ class LinearModel {
     State first = zero();
     Reader<Lane>{start_record(tape)}(first.guide, first.guided);
     for (int lane = 0; lane < kWidth<Lane>; ++lane) {
-      if (!Lanes<Mask<Lane>>::get(step.starts && !from_prior(step), lane) || repeats_the_next(lane)) continue;
+      if (!Lanes<Mask<Lane>>::get(step.starts && !from_prior(step), lane) || is_a_repeat(lane)) continue;
       const auto in_this_lane = [&](const Vector<Lane, Dim>& x) {
         return on_each_axis([lane](Lane entry) { return Lanes<Lane>::get(entry, lane); }, x);
       };
@@ -160,13 +160,15 @@ class LinearModel {
   }
 
  private:
+  static constexpr int kLast = kWidth<Lane> - 1;
+
   [[nodiscard]] FUSEGRAD_KERNEL double* scalar_scratch() const {
     return reinterpret_cast<double*>(inputs_.scratch);
   }
 
-  /// A tile that is not full has one track in several lanes.
-  [[nodiscard]] FUSEGRAD_KERNEL bool repeats_the_next(int lane) const {
-    return lane + 1 < kWidth<Lane> && inputs_.tracks[lane] == inputs_.tracks[min(lane + 1, kWidth<Lane> - 1)];
+  /// A tile that is not full repeats the track of its last lane.
+  [[nodiscard]] FUSEGRAD_KERNEL bool is_a_repeat(int lane) const {
+    return lane < kLast && inputs_.tracks[lane] == inputs_.tracks[kLast];
   }
 
   [[nodiscard]] FUSEGRAD_KERNEL Mask<Lane> from_prior(const Step<Lane>& step) const {
