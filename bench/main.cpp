@@ -105,8 +105,10 @@ void compare_tracks(const Runtime& runtime, const char* name, int dim, std::size
   const std::vector noise{tracks.process_noise};
   std::vector our_slope{0.0};
   std::vector their_slope{0.0};
-  const Operation track{
-      .name = "track", .motion = {.model = "constant-velocity", .initial_variance = tracks.initial_variance}};
+  const Operation track{.name = "track",
+                        .motion = {.model = "constant-velocity",
+                                   .initial_variance = tracks.initial_variance,
+                                   .outliers = Outliers::keep}};
   const ArrayViews arrays{{"mean", {sample.mean, {kMessages, static_cast<std::size_t>(dim)}}},
                           {"cov", sample.cov},
                           {"time", time},
@@ -126,6 +128,46 @@ void compare_tracks(const Runtime& runtime, const char* name, int dim, std::size
   check_agreement(our_slope, their_slope);
 }
 
+/// What the default costs on simulated tracks that have only the outliers of chance.
+void compare_softening(const Runtime& runtime, int dim) {
+  constexpr std::size_t kMessages = 102'400;
+  const auto axes = static_cast<std::size_t>(dim);
+  std::vector<double> mean(kMessages * axes);
+  std::vector<double> cov(kMessages * axes * axes);
+  std::vector<double> time(kMessages);
+  std::mt19937 random(dim);
+  std::normal_distribution<> normal;
+  for (std::size_t axis = 0; axis < axes; ++axis) {
+    double position = 0;
+    double speed = 0;
+    for (std::size_t i = 0; i < kMessages; ++i) {
+      const double push = normal(random);
+      position += speed + push / 2 + normal(random) / std::sqrt(12);
+      speed += push;
+      time[i] = static_cast<double>(i);
+      mean[i * axes + axis] = position + normal(random);
+      cov[(i * axes + axis) * axes + axis] = 1;
+    }
+  }
+  const std::vector<Index> group = consecutive_groups(kMessages, 100);
+  const std::vector noise{1.0};
+  Gradients<> out = runtime.gradients(Cost("trace"), Estimates<>{dim, mean, cov});
+  const ArrayViews arrays{{"mean", {mean, {kMessages, axes}}},
+                          {"cov", cov},
+                          {"time", time},
+                          {"group", group},
+                          {"process_noise", noise},
+                          {"cost", out.cost},
+                          {"status", out.status},
+                          {"grad_mean", out.grad_mean},
+                          {"grad_cov", out.grad_cov}};
+  const auto track = [&](Outliers outliers) {
+    runtime.apply_into({.name = "track", .motion = {.model = "constant-velocity", .outliers = outliers}},
+                       arrays);
+  };
+  race("innovation", dim, kMessages, [&] { track(Outliers::soften); }, [&] { track(Outliers::keep); });
+}
+
 }  // namespace
 }  // namespace fusegrad::bench
 
@@ -139,6 +181,8 @@ int main() {
       fusegrad::bench::compare_tracks(runtime, "innovation", dim, 100);
       fusegrad::bench::compare_tracks(runtime, "one track", dim, 102'400);
     }
+    std::printf("\n%-12s %3s %10s %10s %8s\n", "", "d", "soften", "keep", "ratio");
+    for (const int dim : {2, 3, 4}) fusegrad::bench::compare_softening(runtime, dim);
     std::printf("\n%-12s %3s %10s %10s %8s\n", "", "d", "expression", "built in", "ratio");
     for (const int dim : {3, 6, 12}) fusegrad::bench::compare_expression(runtime, dim);
     return 0;

@@ -41,7 +41,8 @@ fusegrad_sees(engine_test_objects tests engine kernels)
 target_link_libraries(engine_test_objects PUBLIC each_backend test_examples GTest::gtest_main)
 add_test_program(engine_tests)
 fusegrad_add_together(engine_tests api -O0
-  api/associate_test.cpp api/calibrate_test.cpp api/plan_test.cpp api/poses_test.cpp api/resample_test.cpp)
+  api/associate_test.cpp api/calibrate_test.cpp api/fit_test.cpp api/plan_test.cpp api/poses_test.cpp
+  api/resample_test.cpp)
 target_link_libraries(engine_tests PRIVATE engine_test_objects)
 
 add_executable(test_through api/through_program.cpp)

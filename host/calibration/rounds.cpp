@@ -60,7 +60,7 @@ Point Rounds::run() {
   const bool restarts = softens() && problem_.evidence == Evidence::innovation;
   if (restarts) settle_doubts(*fit_, point);  // Otherwise outliers pass for motion.
   point = gate_ > 0 ? approach_without_outliers(point) : approach(*fit_, point);
-  const double tolerance = gate_ > 0 || restarts ? 1 : kRoundTolerance;
+  const double tolerance = gate_ > 0 || restarts ? 1 : kLastTolerance;
   point = minimise(*fit_, point, tolerance);
   if (restart_collapsed(*fit_, point)) point = minimise(*fit_, point, tolerance);
   if (restarts) point = reweigh(*fit_, point, true);

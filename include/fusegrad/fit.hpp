@@ -1,4 +1,4 @@
-/// How well each sender fits its tracks. docs/motion.md says how to read the numbers.
+/// How well each sender fits its tracks. docs/tracks.md says how to read the numbers.
 ///
 ///     const auto tracked = runtime.apply(track, inputs, {"innovation", "doubt"});
 ///     for (const fusegrad::SenderFit& fit : fusegrad::sender_fits(inputs, tracked)) std::cout << fit.nis;

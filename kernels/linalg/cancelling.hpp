@@ -11,6 +11,10 @@ namespace fusegrad::kernels {
 /// deviation, and a variance cannot afford to lose more than its square.
 inline constexpr double kCancelled = 1e-7;
 
+/// An axis of a measurement is outclassed if a later one tells this many times as much of a direction. As the
+/// pivot, it would cost that much precision.
+inline constexpr double kOutclassed = 1e6;
+
 template <class Lane>
 FUSEGRAD_KERNEL Lane zero_if_cancelled(Lane sum, Lane size_of_terms) {
   return select(abs(sum) <= constant<Lane>(kCancelled) * size_of_terms, Lane{}, sum);

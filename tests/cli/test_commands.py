@@ -192,7 +192,7 @@ def test_the_commands_in_the_docs_print_what_they_show(root, build):
 
 
 @pytest.mark.parametrize(
-    "page", ["frames", "rotations", "earth", "motion", "models", "calibration", "association"]
+    "page", ["frames", "rotations", "earth", "tracks", "motion", "models", "calibration", "association"]
 )
 def test_the_pages_that_show_their_files_print_what_they_show(root, build, tmp_path, page):
     steps = re.findall(r"^\$ (.*)\n((?:[^$`\n].*\n)*)", (root / f"docs/{page}.md").read_text(), re.M)

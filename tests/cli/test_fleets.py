@@ -186,9 +186,8 @@ def test_the_demo_calibrates_its_cameras(fusegrad):
     ],
 )
 def test_real_series_get_their_maximum_likelihood(fusegrad, shared, folder, motion, want):
-    done = fusegrad(
-        f"calibrate {shared}/data/{folder}/messages.csv --motion {motion} --learn scale,process-noise"
-    )
+    flags = f"--motion {motion} --learn scale,process-noise --outliers keep"
+    done = fusegrad(f"calibrate {shared}/data/{folder}/messages.csv {flags}")
     assert column(done, "scale") + column(done, "process_noise") == pytest.approx(want, rel=0.002)
 
 

@@ -168,7 +168,11 @@ def test_no_rows_give_a_header(fusegrad, command):
         ("transform --poses p.csv", "object,time,mean_0,std_0\no,1,1,1\n", "give --names"),
         (f"track {WALK}", STATES + "a,o,1,1,1,1,1\n", "--motion random-walk has no axis vx"),
         (f"fuse --rule average {CV}", POSITIONS + "a,o,1,1,1,1,1\n", "predicts the whole state x,y,vx,vy"),
-        ("track --motion constant-velocity", POSITIONS + "a,o,1,1,1,1,1\n", "needs --process-noise"),
+        (
+            "gradients --cost innovation --motion constant-velocity",
+            POSITIONS + "a,o,1,1,1,1,1\n",
+            "needs --process-noise",
+        ),
         (f"track {CV},1,2", POSITIONS + "a,o,1,1,1,1,1\n", "--process-noise has 3 numbers"),
         ("track --motion bouncing", POSITIONS, "constant-acceleration"),
         ("gradients --cost innovation", POSITIONS, "needs --motion"),
@@ -227,10 +231,11 @@ def test_the_fleets_errors_are_the_published_ones(shared, fusegrad, backend, pre
     assert rmse(f"fuse --rule information --keep all {data}/landmarks.csv") == 0.039
     assert rmse("transform m.csv", m=robots) == 0.124
     motion = "--motion constant-velocity --process-noise 3e-4 --initial-variance 0.01 --max-age 5"
-    assert rmse(f"track m.csv {motion}", m=robots) == 0.109
+    assert rmse(f"track m.csv {motion} --outliers keep", m=robots) == 0.109
 
 
 def test_the_ships_innovation_is_the_published_one(shared, fusegrad, backend):
     flags = f"--cost innovation --motion constant-velocity --process-noise 1 --backend {backend}"
+    flags += " --outliers keep --initial-variance 1e4"
     rows = fusegrad(f"gradients {shared}/data/solent_ais/messages.csv {flags}").rows
     assert round(columns(rows, "cost").sum(), 4) == 90218.8039

@@ -95,13 +95,13 @@ def test_nine_misread_rows_of_real_data_sway_a_factor_only_if_kept(shared):
     survey = np.array([truth[name].split(",") for name in data.object_ids], float)
     misread = np.linalg.norm(data.mean - survey[data.object], axis=1) > 1
     arrays = data.mean, data.cov, data.sender, data.object
-    swayed = fg.calibrate(*arrays, outliers="keep")
-    clean = fg.calibrate(*(array[~misread] for array in arrays), outliers="keep")
+    swayed = fg.calibrate(*arrays, learn="scale", outliers="keep")
+    clean = fg.calibrate(*(array[~misread] for array in arrays), learn="scale", outliers="keep")
     worst = np.argmax(swayed.scale / clean.scale)
     assert (misread.sum(), round(clean.scale[worst], 1), round(swayed.scale[worst], 1)) == (9, 1.5, 6.8)
-    gated = fg.calibrate(*arrays, gate=0.999)
+    gated = fg.calibrate(*arrays, learn="scale", gate=0.999)
     assert (gated.status[misread] == fg.Status.GATED).all()
-    assert fg.calibrate(*arrays).scale[worst] == pytest.approx(1.5, rel=0.15)
+    assert fg.calibrate(*arrays, learn="scale").scale[worst] == pytest.approx(1.5, rel=0.15)
     assert gated.scale[worst] == pytest.approx(1.5, rel=0.15)
 
 

@@ -55,6 +55,33 @@ def test_a_95_percent_interval_holds_the_truth_and_is_not_far_too_wide(rng, nois
     assert np.median(errors) < 1.6 * np.sqrt(np.mean(off**2))
 
 
+def test_intervals_hold_the_truth_where_bearings_are_wide(rng):
+    sender, group = np.tile(np.arange(3), 300), np.repeat(np.arange(300), 3)
+    mount, noise = np.array([[0, 0, 0], [20, 0, 0], [10, 25, 0]]), np.array([0.05, 0.05])
+    bias, held = np.array([[0.3, 0.02], [0, 0], [-0.2, -0.03]]), np.zeros((3, 2))
+    for _ in range(100):
+        x, y = (rng.uniform([4, 4], [16, 18], (300, 2))[group] - mount[sender, :2]).T
+        mean = np.column_stack([np.hypot(x, y), np.arctan2(y, x)]) + bias[sender]
+        mean += noise * rng.normal(size=mean.shape)
+        cov = np.tile(np.diag(noise**2), (900, 1, 1))
+        found = fg.calibrate(mean, cov, sender, group, learn="bias", names=["range", "bearing"], mount=mount)
+        held += abs(found.bias - bias) <= 1.96 * found.bias_error
+    assert held.min() >= 88
+
+
+def test_intervals_hold_the_truth_along_a_chain_of_200_senders(rng):
+    group = np.repeat(np.arange(199 * 4), 2)
+    sender = group // 4 + np.arange(len(group)) % 2
+    exact, held = np.sqrt(np.arange(200) / 2), np.zeros(200)
+    for _ in range(100):
+        bias = rng.normal(size=200) * (np.arange(200) > 0)
+        mean = (bias[sender] + rng.normal(size=len(sender)))[:, None]
+        found = fg.calibrate(mean, np.ones((len(mean), 1, 1)), sender, group, learn="bias", anchor=0)
+        held += abs(found.bias[:, 0] - bias) <= 1.96 * found.bias_error[:, 0]
+    assert held[[1, 100, 199]].min() >= 88
+    np.testing.assert_allclose(found.bias_error[:, 0], exact, rtol=0.1)
+
+
 def test_a_misread_row_sways_a_bias_only_if_outliers_are_kept(rng):
     errors = white(rng)
     clean = np.mean(errors[1:, 1] - errors[1:, 0]) + BIAS[1]

@@ -182,10 +182,13 @@ def test_many_senders_get_approximate_errors_that_are_close(rng):
         rng.normal(size=(senders, 1)) * (np.arange(senders) > 0)[:, None],
     )
     arrays = bias[sender] + rng.normal(size=(len(sender), 1)), np.ones((len(sender), 1, 1)), sender, group
-    exact, quick = fg.calibrate(*arrays, anchor=0), fg.calibrate(*arrays, anchor=0, learn="scale,bias")
-    np.testing.assert_allclose(quick.bias_error, exact.bias_error, rtol=0.15)
-    np.testing.assert_allclose(quick.scale_error, exact.scale_error, rtol=0.15)
-    assert (abs(quick.bias - exact.bias) <= 0.1 * exact.bias_error).all()
+    found = fg.calibrate(*arrays, anchor=0, learn="scale,bias")
+    design = np.eye(senders)[sender].reshape(objects, 4, senders)[..., 1:]
+    design = (design - design.mean(axis=1, keepdims=True)).reshape(len(sender), -1)
+    exact = np.sqrt(np.diag(np.linalg.inv(design.T @ design)))
+    np.testing.assert_allclose(found.bias_error[1:, 0], exact, rtol=0.15)
+    assert_within_errors(found.bias, found.bias_error, bias)
+    assert_within_errors(found.scale, found.scale_error, 1)
 
 
 def test_progress_can_end_a_fit(rng):

@@ -25,6 +25,7 @@ def test_the_manuals_snippets_print_what_it_says(monkeypatch):
             for name in (
                 "operations",
                 "frames",
+                "tracks",
                 "motion",
                 "models",
                 "calibration",

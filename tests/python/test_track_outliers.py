@@ -83,6 +83,7 @@ def test_gradients_through_outliers_restarts_and_widening_are_exact(rng, smooth,
     }
     options = {"motion": "constant-velocity", "smooth": smooth}
     found = fg.apply("track", arrays, wrt=["doubt"], **options)
-    assert found["doubt"][6] > 1 and found["segment"][15] == 1
+    assert found["doubt"][6] > 1
+    assert found["segment"][15] == 1
     wrt = "mean", "cov", "time", "process_noise"
     assert_exact_gradients(rng, "track", arrays, wrt, ("new_mean", "new_cov", "cost"), step=1e-7, **options)

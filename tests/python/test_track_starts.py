@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 from slopes import assert_exact_gradients
 from statsmodels.tsa.statespace.kalman_smoother import SMOOTHER_STATE, SMOOTHER_STATE_COV, KalmanSmoother
 from support import gaussians
@@ -100,7 +101,8 @@ def test_an_axis_that_is_not_determined_yet_has_an_infinite_variance_and_costs_n
     np.testing.assert_array_equal(states.cov[0], np.diag([1] * d + [np.inf] * d))
     np.testing.assert_allclose(states.mean[:2, [0, d]], [[1, 0], [5, 2]])
     np.testing.assert_allclose(states.cov[1, ::d, ::d], [[1, 0.5], [0.5, 0.5 + 3 * 2 / 3]])
-    assert states.cost[:2].tolist() == [0, 0] and states.cost[2] > 0
+    assert states.cost[:2].tolist() == [0, 0]
+    assert states.cost[2] > 0
 
 
 @pytest.mark.parametrize("smooth", [False, True])
@@ -214,3 +216,24 @@ def test_gradients_through_a_nonlinear_start_are_exact(rng, smooth):
     assert_exact_gradients(
         rng, "track", arrays, wrt[:4], STATES, motion="constant-turn", names=["x", "y"], **options
     )
+
+
+@pytest.mark.parametrize("backend", ["cpu", "reference"])
+@pytest.mark.parametrize("lever", [[1, 0, 2], [1, 0, 0]])
+@pytest.mark.parametrize("tilt", [1e-12, 1e-9, 1e-6])
+def test_a_direction_that_one_axis_barely_sees_is_settled_by_another(backend, lever, tilt):
+    def track(tilt):
+        pose = np.array([0, -1, -2, tilt, tilt / 2, np.pi / 2 + tilt])
+        antenna = pose[:3] + Rotation.from_euler("xyz", pose[3:]).apply(lever)
+        return fg.track(
+            [pose, [*antenna, 0, 0, 0]] * 3,
+            var=[[0.04, 0.09, 0.1, 0.01, 0.01, 0.01], [1, 4, 9, np.inf, np.inf, np.inf]] * 3,
+            time=np.arange(6) / 2,
+            sender=[0, 1] * 3,
+            names=["x", "y", "z", "roll", "pitch", "yaw"],
+            lever=[[0] * 6, [*lever, 0, 0, 0]],
+            process_noise=1,
+            backend=backend,
+        )
+
+    np.testing.assert_allclose(track(tilt).cov[2:], track(0).cov[2:], atol=1e-5)

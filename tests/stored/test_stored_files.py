@@ -139,7 +139,7 @@ def test_a_stored_transform_opens_as_messages(file):
 @pytest.mark.parametrize("file", ["senders.csv", "senders.jsonl"])
 def test_a_file_of_senders_gives_the_process_noise(file):
     fixes = "sender,time,x,y,std_x,std_y\nb,0,0,0,1,1\nb,1,5,10,1,1\n"
-    table = run(f"track - --motion random-walk --senders {file}", stdin=fixes)
+    table = run(f"track - --motion random-walk --outliers keep --senders {file}", stdin=fixes)
     assert column(table, "y") == pytest.approx([0, 8])  # The gain is (1 + 3) / (1 + 3 + 1).
 
 

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <numbers>
+#include <optional>
 
 #include "engine/backends/reference/rows.hpp"
 #include "kernels/linalg/cancelling.hpp"
@@ -34,18 +35,31 @@ struct Joint {
     cov = sandwich(kept, cov);
   }
 
-  /// Returns whether this axis of the measurement sees a flat direction, which it has then settled.
-  bool settle(Traced h, Traced picks, double least_pivot) {
+  /// The flat direction that a row of [H I] would settle.
+  [[nodiscard]] std::optional<Eigen::Index> pivot(Traced h, double least_pivot) const {
+    const Matrix sizes = cancelling_product(h, flat).value().cwiseAbs();
+    for (Eigen::Index column = 0; column < sizes.size(); ++column) {
+      if (sizes(column) > least_pivot * sizes.maxCoeff()) return column;
+    }
+    return std::nullopt;
+  }
+
+  [[nodiscard]] bool is_outclassed(Traced exact, const Matrix& noise, Eigen::Index axis,
+                                   Eigen::Index column) const {
+    const Matrix told = cancelling_product(exact, flat).value().col(column).cwiseAbs2();
+    for (Eigen::Index later = axis + 1; later < told.size(); ++later) {
+      if (told(later) * noise(axis, axis) > kernels::kOutclassed * told(axis) * noise(later, later))
+        return true;
+    }
+    return false;
+  }
+
+  void settle(Traced h, Traced picks, Eigen::Index column) {
     const Traced seen = cancelling_product(h, flat);
-    const Matrix sizes = seen.value().cwiseAbs();
-    Eigen::Index column = 0;
-    while (column < sizes.size() && !(sizes(column) > least_pivot * sizes.maxCoeff())) ++column;
-    if (column == sizes.size()) return false;
     const Traced own_gain =
         part(flat, first_axes(flat.value().rows()), {column}) * reciprocal(part(seen, {0}, {column}));
     update(h, picks, own_gain, true);
     flat = without_cancelled(flat - own_gain * seen, flat.value().cwiseAbs());
-    return true;
   }
 };
 
@@ -68,9 +82,15 @@ Conditioned condition(Traced cov, Traced flat, const Measurement& seen, double l
   Joint joint{placed(cov, size, size) + placed(seen.noise, size, size, n, n),
               placed(flat, size, flat.value().cols()), recording.add(Matrix::Zero(size, d))};
   Conditioned result{};
-  for (const Eigen::Index axis : axes) {
-    if (!joint.settle(part(exact, {axis}, all), part(identity, {axis}, axes), least_pivot))
-      result.tested.push_back(axis);
+  result.tested = axes;
+  for (const bool may_wait : {true, false}) {
+    for (const Eigen::Index axis : Axes(result.tested)) {
+      const Traced h = part(exact, {axis}, all);
+      const auto column = joint.pivot(h, least_pivot);
+      if (!column || (may_wait && joint.is_outclassed(exact, seen.noise.value(), axis, *column))) continue;
+      joint.settle(h, part(identity, {axis}, axes), *column);
+      std::erase(result.tested, axis);
+    }
   }
   result.settling_gain = part(joint.gain, state, axes);
   result.nis = result.cost = recording.add(number(0));

@@ -213,14 +213,9 @@ def consistency(result: Consistency, *, names: Sequence[str] | None = None, ax: 
 def fit(
     report: SenderFit, *, names: Sequence[str] | None = None, ax: Sequence[Axes] | None = None
 ) -> Sequence[Axes]:
-    """Draws the report of `sender_fit`, or a calibration's `fit`, on four axes. A grey line marks what is honest."""
-    panels = (
-        pyplot.subplots(1, 4, sharey=True, figsize=(10, 1.5 + 0.35 * len(report.nis)), layout="constrained")[
-            1
-        ]
-        if ax is None
-        else ax
-    )
+    """Draws the report of `sender_fit`, or a calibration's `fit`, on four axes. Honest values are grey."""
+    size = 10, 1.5 + 0.35 * len(report.nis)
+    panels = pyplot.subplots(1, 4, sharey=True, figsize=size, layout="constrained")[1] if ax is None else ax
     position = np.arange(len(report.nis))
     colours = [f"C{k}" for k in position]
     columns = {

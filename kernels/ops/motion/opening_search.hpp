@@ -62,11 +62,11 @@ class OpeningSearch {
   }
 
   [[nodiscard]] FUSEGRAD_NOINLINE Fit descend(const Point& from, double tolerance) const {
-    constexpr int kMostSteps = 50;
-    constexpr double kBelowRounding = 1e-8;  // The cost cannot judge such a step.
+    const int most_steps = tolerance < kRough ? 500 : 50;  // Among outliers it converges only linearly.
+    constexpr double kBelowRounding = 1e-8;                // The cost cannot judge such a step.
     Fit best = opening_.fit(from, last_);
     double damping = tolerance < kRough ? 1e-9 : 1e-3;
-    for (int turn = 0; turn < kMostSteps && std::isfinite(best.cost); ++turn) {
+    for (int turn = 0; turn < most_steps && std::isfinite(best.cost); ++turn) {
       const auto [step, gain] = Opening<Dim>::damped(best.normal, damping).solve(best.descent);
       if (!(gain > tolerance * min(1.0, 1e-6 / damping))) break;
       const Fit next = opening_.fit(best.start + step, last_);

@@ -9,7 +9,8 @@
 namespace fusegrad::kernels {
 
 /// Which flat directions a measurement of H x settles, by Gauss–Jordan elimination on B = H U. Each axis of
-/// the measurement, in its order, is a pivot if it sees a direction that those before it left flat.
+/// the measurement, in its order, is a pivot if it sees a direction that those before it left flat. One that
+/// is outclassed (`kOutclassed`) waits until the others have had their turn.
 ///
 /// The gain J = U E makes the pivots' innovations 0. That leaves the innovations T e, with T = I − H J, and
 /// the directions U − J B. The arrays are set only if some lane has flat directions.
@@ -32,22 +33,32 @@ struct Settling {
         left(height(h)),
         rest(state.flat.dim()),
         pivots(height(h)) {
-    if (any(state.open > Lane{})) eliminate(state.flat, h, measured_axes(diagonal(noise)), least_share);
+    if (any(state.open > Lane{})) eliminate(state.flat, h, diagonal(noise), least_share);
   }
 
  private:
   FUSEGRAD_NOINLINE void eliminate(const Square<Lane, Dim>& flat, const Square<Lane, Dim>& h,
-                                   const Vector<Mask<Lane>, Dim>& measured, double least_share) {
+                                   const Vector<Lane, Dim>& variances, double least_share) {
+    const auto measured = measured_axes(variances);
     auto seen = cancelling_product(h, flat);
     auto basis = full(identity<Lane>(width(flat)));
     coefficients = Square<Lane, Dim>(coefficients.dim(), Lane{});
     left = full(identity<Lane>(height(h)));
     rest = flat;
-    for (int i = 0; i < height(h); ++i) {
+    int turns = height(h);
+    for (int turn = 0; turn < turns; ++turn) {
+      const bool is_first = turn < height(h);
+      const int i = is_first ? turn : turn - height(h);
       auto row = row_at(seen, i);
       Mask<Lane> is_pivot = measured[i];
-      const auto pick = reciprocal_of_pivot(row, least_share, is_pivot);
-      FUSEGRAD_ONCE(crew) pivots[i] = is_pivot;
+      auto pick = reciprocal_of_pivot(row, least_share, is_pivot);
+      if (is_first) {
+        const Mask<Lane> waits = is_outclassed(seen * pick, variances, i);
+        if (any(waits)) turns = 2 * height(h);
+        is_pivot = is_pivot && !waits;
+        fill_where(waits, pick, Lane{});
+      }
+      FUSEGRAD_ONCE(crew) pivots[i] = is_first ? is_pivot : is_pivot || pivots[i];
       if (!any(is_pivot)) continue;
       fill_where(!is_pivot, row, Lane{});
       settles = settles || is_pivot;
@@ -59,6 +70,15 @@ struct Settling {
       cancel_outer(seen, seen * pick, row);
     }
     gain = cancelling_product(flat, coefficients);
+  }
+
+  /// `column` is what each axis sees of a direction, of which axis `i` sees 1.
+  static FUSEGRAD_NOINLINE Mask<Lane> is_outclassed(const Vector<Lane, Dim>& column,
+                                                    const Vector<Lane, Dim>& variances, int i) {
+    Mask<Lane> lanes{};
+    FUSEGRAD_FOR(l, i + 1, column.dim())
+      lanes = lanes || column[l] * column[l] * variances[i] > constant<Lane>(kOutclassed) * variances[l];
+    return lanes;
   }
 
   /// A vector c with one entry, for which row · c = 1. A lane that has none leaves `lanes`.

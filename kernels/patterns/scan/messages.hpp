@@ -61,7 +61,7 @@ struct ConvertRows {
   FUSEGRAD_KERNEL void operator()(Index row) const {
     for (std::size_t k = row * width; k < (row + 1) * width; ++k) {
       to[k] = static_cast<To>(from[k]);
-      if (status != nullptr && status[row] == Status::ok && !std::isfinite(to[k]) && !std::isinf(from[k]))
+      if (status != nullptr && status[row] == Status::ok && !std::isfinite(to[k]) && std::isfinite(from[k]))
         status[row] = Status::not_finite;
     }
   }

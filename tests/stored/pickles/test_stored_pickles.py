@@ -1,5 +1,6 @@
 """Pickles that a release wrote must open whole. `pickled_objects.py` wrote them, with 0.2.0 on the path."""
 
+import copy
 import os
 import pickle
 import pickletools
@@ -50,7 +51,9 @@ def fresh():
 
 
 def test_every_stored_object_has_all_that_a_fresh_one_has(fresh):
-    assert_alike(pickle.loads(SAMPLE.read_bytes()), fresh, "")
+    unreported = copy.copy(fresh["calibration"])
+    vars(unreported).update(learnt=None, fit=None)  # Release 0.2 made no report.
+    assert_alike(pickle.loads(SAMPLE.read_bytes()), fresh | {"calibration": unreported}, "")
 
 
 def test_a_stored_calibration_can_be_applied(fresh):

@@ -199,10 +199,10 @@ def calibrate(
 ) -> Calibration:
     """Finds what is wrong with each sender, from how the messages disagree or, under a `motion`, surprise.
 
-    `learn` names any of "scale" or "axis-scale", "drift", "bias", "delay", "mount", "lever", "process-noise", and
-    the models' parameters. "SENDER.NAME" is one sender's. By default it learns what the data determine of the
-    scale, drift, bias, delay and process noise. The anchor is a sender whose bias, mount, lever, delay and
-    correction are held.
+    `learn` names any of "scale" or "axis-scale", "drift", "bias", "delay", "mount", "lever", "process-noise",
+    and the models' parameters. "SENDER.NAME" is one sender's. By default it learns what the data determine of
+    the scale, drift, bias, delay and process noise. The anchor is a sender whose bias, mount, lever, delay
+    and correction are held.
 
     If the truth is known, `target` is (t, T) with a row for each group. If it moves, `target` is a table with
     times, or `Poses` by the groups' numbers. A message far from its target or its group counts for less,

@@ -40,8 +40,8 @@ def fuse(
     each sender's members of a group are first fused into one; `sender` is [N]. `axes`, `angles`, `gate` and
     `min_variance` describe the sensors. `precision`, `backend`, `threads` and `context` say how it runs.
 
-    `drift` is the share of each sender's variance that persists, and `drift_time` the seconds of `time` in which
-    its correlation falls to 1/e. `robust` and `information` allow for that.
+    `drift` is the share of each sender's variance that persists, and `drift_time` the seconds of `time` in
+    which its correlation falls to 1/e. `robust` and `information` allow for that.
 
     It also takes the keywords of `to_common`, and `motion`, `process_noise`, `at` and `max_age`. Under a
     motion, the members are first predicted to their group's latest `time`, or to `at`. `every` replays them,

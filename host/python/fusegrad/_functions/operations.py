@@ -116,9 +116,9 @@ def track(
     is your own H, and `prior` is (mean, cov) before the first message. `motion` may be a model of your own,
     with `state`, `measure`, `initial` and `params`.
 
-    `outliers`, `gate`, `max_age`, `restart_after` and `initial_variance` are as on the command line. `drift` and
-    `drift_time` say how each `sender`'s errors persist, and the keywords of `to_common` come first. Gradients
-    are as in `update`.
+    `outliers`, `gate`, `max_age`, `restart_after` and `initial_variance` are as on the command line. `drift`
+    and `drift_time` say how each `sender`'s errors persist, and the keywords of `to_common` come first.
+    Gradients are as in `update`.
 
     With `every`, the rows are the multiples of that period inside each segment, with their `group` and
     `time`.
