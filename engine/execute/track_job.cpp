@@ -108,6 +108,30 @@ kernels::Guess guess_for(const std::string& name, bool is_base, const Motion& mo
   return name == "z" ? Guess::z : Guess::either_side;
 }
 
+void start_under_a_matrix(const Call& call, kernels::ScanJob& job, Workspace& workspace) {
+  const double variance = call.operation().motion.initial_variance;
+  if (std::isinf(variance)) {
+    job.starts_with = workspace.constant(std::vector<std::uint8_t>(call.sizes.d()));
+  } else {
+    job.values.prior_cov =
+        stand_in(call, call.ports()[kTrackPort<"prior_cov">], VarType::f64, variance, workspace);
+  }
+}
+
+void describe_guesses(const Motion& motion, const MotionLayout& layout, int bases, kernels::ScanJob& job,
+                      Workspace& workspace) {
+  const bool searches = std::isinf(motion.initial_variance) && has_models(motion);
+  std::vector<double> initial(job.sizes.k());
+  std::vector<kernels::Guess> guesses;
+  for (int axis = 0; const std::string& name : layout.names) {
+    if (searches) guesses.push_back(guess_for(name, axis < bases, motion));
+    if (motion.initial.contains(name)) initial[axis] = motion.initial.at(name);
+    ++axis;
+  }
+  job.initial_mean = workspace.constant(initial);
+  job.guesses = workspace.constant(guesses);
+}
+
 /// What the names and the motion say about the state. Returns which of its axes are angles.
 std::vector<std::uint8_t> describe_state(const Call& call, kernels::ScanJob& job, Workspace& workspace) {
   const Motion& motion = call.operation().motion;
@@ -123,10 +147,7 @@ std::vector<std::uint8_t> describe_state(const Call& call, kernels::ScanJob& job
   if (job.values.matrix.data != nullptr || motion.model.empty() || has_models(motion) || is_oriented)
     job.least_pivot = kLeastPivotOfAnyMatrix;
   if (job.values.matrix.data != nullptr) {
-    const kernels::Port& prior = call.ports()[kTrackPort<"prior_cov">];
-    if (!has_prior && is_diffuse) job.starts_with = workspace.constant(std::vector<std::uint8_t>(d));
-    if (!has_prior && !is_diffuse)
-      job.values.prior_cov = stand_in(call, prior, VarType::f64, motion.initial_variance, workspace);
+    if (!has_prior) start_under_a_matrix(call, job, workspace);
     return {};
   }
 
@@ -142,15 +163,9 @@ std::vector<std::uint8_t> describe_state(const Call& call, kernels::ScanJob& job
     starts_with[axis] = place < bases && !has_models(motion) && (is_oriented || !is_diffuse) ? 1 : 0;
     if (std::ranges::count(angles, axis) > 0) is_angle[place] = 1;
   }
-  std::vector<double> initial(k);
-  std::vector<kernels::Guess> guesses;
-  for (int axis = 0; const std::string& name : layout->names) {
-    if (is_diffuse && has_models(motion)) guesses.push_back(guess_for(name, axis < bases, motion));
-    if (motion.initial.contains(name)) initial[axis] = motion.initial.at(name);
+  for (int axis = 0; const std::string& name : layout->names)
     is_angle[axis++] |= static_cast<std::uint8_t>(StateSpace::is_angle(name));
-  }
-  job.initial_mean = workspace.constant(initial);
-  job.guesses = workspace.constant(guesses);
+  describe_guesses(motion, *layout, bases, job, workspace);
   job.values.matrix = {const_cast<double*>(workspace.constant(picks)), 0};
   if (!has_prior) job.starts_with = workspace.constant(starts_with);
   job.measures_positions = !has_prior && job.motion.order == 1 && d == bases && !has_models(motion) &&

@@ -78,7 +78,7 @@ class ScanSteps {
   void assign_slots() {
     Workspace& workspace = launcher_.workspace;
     const int d = job_.sizes.d();
-    const std::size_t terms = static_cast<std::size_t>(kernels::DriftTerm::count);
+    const auto terms = static_cast<std::size_t>(kernels::DriftTerm::count);
     job_.drift = {.slots = std::min(job_.drift.slots, (kernels::kMaxLaneDim - job_.sizes.k()) / d),
                   .terms = rows(terms).as<double>(),
                   .gradients = job_.pulls_back ? rows(terms).as<double>() : nullptr};

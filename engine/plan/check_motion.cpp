@@ -104,7 +104,8 @@ void check_drift(const Call& call, const ArrayViews& arrays, bool on_gpu) {
     return std::span(static_cast<const double*>(arrays.at(port).data), arrays.at(port).size);
   };
   for (const double share : values_of("drift")) {
-    if (!(share >= 0 && share <= 1)) refuse("`drift` is a share from 0 to 1, and not ", share);
+    if (std::isnan(share) || share < 0 || share > 1)
+      refuse("`drift` is a share from 0 to 1, and not ", share);
   }
   for (const double seconds : values_of("drift_time")) {
     if (!(seconds >= 0)) refuse("`drift_time` must be 0 or more, and not ", seconds);

@@ -199,7 +199,7 @@ bool aim(const Likelihood& everything, Point& point) {
   if (!space.orientation() || space.common().size() != sample.dim() || (!has_targets && !anchor))
     return false;
   Aim search(problem, everything.unknowns(), sample, *space.orientation());
-  if (!has_targets) search.follow(*anchor);
+  if (anchor && !has_targets) search.follow(*anchor);
   bool has_changed = false;
   for (Index sender = 0; sender < everything.unknowns().senders(); ++sender)
     has_changed = search.run(sender, point) || has_changed;

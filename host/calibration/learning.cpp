@@ -142,7 +142,9 @@ std::vector<std::string> base_axes(const Operation& settings, const Sample& samp
   const std::string& model = settings.motion.model;
   std::vector<std::string> names = result_names(
       {.name = "track", .sensors = settings.sensors, .names = settings.names, .motion = settings.motion});
-  const std::size_t levels = model == "constant-velocity" ? 2 : (model == "constant-acceleration" ? 3 : 1);
+  std::size_t levels = 1;
+  if (model == "constant-velocity") levels = 2;
+  if (model == "constant-acceleration") levels = 3;
   names.resize(names.empty() ? sample.dim() : names.size() / levels);
   return names;
 }

@@ -121,9 +121,7 @@ Results Likelihood::convert(const ArrayViews& arrays) const {
                     "correct_params", "sighting_error"}));
 }
 
-Likelihood::Evaluation Likelihood::evaluate(const Point& point, Inputs inputs) {
-  const std::vector<double> minus_one{-1};
-  inputs.arrays["grad_log_det"] = minus_one;
+std::vector<std::string> Likelihood::wanted_of(const Inputs& inputs) const {
   std::vector<std::string> wanted{"log_det", "common_cov", "common_grad_mean", "common_grad_cov"};
   for (const char* name : {"bias", "scale", "delay", "mount", "lever", "correct_params", "pose", "pose_cov",
                            "process_noise", "motion_params"}) {
@@ -134,10 +132,16 @@ Likelihood::Evaluation Likelihood::evaluate(const Point& point, Inputs inputs) {
   for (const char* name : {"target_mean", "target_cov"}) {
     if (problem_.truth != nullptr && inputs.arrays.contains(name)) wanted.emplace_back(name);
   }
+  return wanted;
+}
+
+Likelihood::Evaluation Likelihood::evaluate(const Point& point, Inputs inputs) {
+  const std::vector<double> minus_one{-1};
+  inputs.arrays["grad_log_det"] = minus_one;
   Evaluation found{.point = point,
                    .gradient = Eigen::VectorXd::Zero(point.size()),
                    .dim = common_dim_,
-                   .results = plan_.run(problem_.runtime, inputs.arrays, wanted)};
+                   .results = plan_.run(problem_.runtime, inputs.arrays, wanted_of(inputs))};
   finish_gradients(inputs, found.results);
   if (unknowns_.learns("drift")) finish_gradients_of_drifts(inputs, found.results);
   found.shares = take<double>(inputs.own, "drift");

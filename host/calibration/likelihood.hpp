@@ -112,6 +112,7 @@ class Likelihood {
   [[nodiscard]] Results convert(const ArrayViews& arrays) const;
 
  private:
+  [[nodiscard]] std::vector<std::string> wanted_of(const Inputs& inputs) const;
   Evaluation evaluate(const Point& point, Inputs inputs);
   void widen_outliers(Inputs& inputs) const;
   void finish_gradients(const Inputs& inputs, Results& results) const;

@@ -65,7 +65,8 @@ class Sightings {
       Vector3d error = own - sighting_of(object);
       error[1] = std::remainder(error[1], 2 * std::numbers::pi);
       // A misread row, or one that is not a sighting, stays as it is.
-      if (!(std::abs(error[0]) < own[0] / 2 && error.tail<2>().norm() < 1) || !is_sighted(i)) error.setZero();
+      const bool is_near = std::abs(error[0]) < own[0] / 2 && error.tail<2>().norm() < 1;
+      if (!is_near || !is_sighted(i)) error.setZero();
       Vector3d::Map(&all[3 * i]) = error;
       if (!before.empty()) error -= Vector3d::Map(&before[3 * i]);
       steps += std::fmin((own[0] * error.tail<2>()).squaredNorm() / cov_of(i).trace(), 1);

@@ -43,6 +43,13 @@ std::string_view missing_from_senders(std::span<const std::string> names,
   return has_any ? "" : "scale, bias_0, delay, mount_0, correct or process_noise";
 }
 
+void check_range(const SenderTable& table, const std::string& name, double value) {
+  if (name.starts_with("scale") && value <= 0) table.refuse(name + " must be above 0");
+  if ((name.starts_with("process_noise") || name == "drift_time") && value < 0)
+    table.refuse(name + " must be 0 or more");
+  if (name == "drift" && (value < 0 || value > 1)) table.refuse("drift is a share, from 0 to 1");
+}
+
 }  // namespace
 
 SenderFile::SenderFile(const Source& source, const std::set<std::string>& parameters, Reading& reading)
@@ -63,13 +70,7 @@ SenderFile::SenderFile(const Source& source, const std::set<std::string>& parame
       const double value = row.numbers.emplace_back(is_setting(names_[column]) && !row.is_empty.back()
                                                         ? table.number(column)
                                                         : table.number_if_any(column));
-      if (!is_setting(names_[column])) continue;
-      if (names_[column].starts_with("scale") && value <= 0)
-        table.refuse(names_[column] + " must be above 0");
-      if ((names_[column].starts_with("process_noise") || names_[column] == "drift_time") && value < 0)
-        table.refuse(names_[column] + " must be 0 or more");
-      if (names_[column] == "drift" && (value < 0 || value > 1))
-        table.refuse("drift is a share, from 0 to 1");
+      if (is_setting(names_[column])) check_range(table, names_[column], value);
     }
     if (number_in(row, "drift") > 0 && number_in(row, "drift_time") == 0)
       table.refuse("a drift needs its drift_time, in seconds");

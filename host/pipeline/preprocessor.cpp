@@ -107,7 +107,8 @@ void Preprocessor::add_senders() {
     fill("scale", own.scale, scale_, dim_);
     fill("mount", own.mount, mount_, mount_size_);
     fill("lever", own.lever, lever_, lever_size_);
-    if (!(own.drift >= 0 && own.drift <= 1 && own.drift_time >= 0))
+    const bool has_valid_drift = own.drift >= 0 && own.drift <= 1 && own.drift_time >= 0;
+    if (!has_valid_drift)
       throw std::invalid_argument("the drift of '" + sender +
                                   "' must be from 0 to 1, and its drift_time 0 or more");
     delay_[row] = own.delay;

@@ -44,10 +44,10 @@ inline constexpr int kLargestTeam = [] {
 
 /// Tracks and frames nest the most steps.
 template <class Kernel, class Real>
-inline constexpr tuning::ArraysAtOnce kArraysAtOnce =
-    ScanKernels<double>::kHas<Kernel>
-        ? tuning::kArraysOfTracks
-        : (std::is_same_v<Kernel, Map<ToCommon, Real>> ? tuning::kManyArrays : tuning::kFewArrays);
+inline constexpr tuning::ArraysAtOnce kArraysAtOnce = [] {
+  if (ScanKernels<double>::kHas<Kernel>) return tuning::kArraysOfTracks;
+  return std::is_same_v<Kernel, Map<ToCommon, Real>> ? tuning::kManyArrays : tuning::kFewArrays;
+}();
 
 /// As `with_kernel`, but a cost's kernel is compiled for that cost, or for those that it shares one with. At
 /// a target, all the direct costs share one.

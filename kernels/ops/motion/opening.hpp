@@ -32,6 +32,7 @@ class Opening {
   };
 
   /// `at` counts from the track's first message. The scratch starts with the models' slots.
+  // NOLINTNEXTLINE(readability-non-const-parameter): it is written to, which clang-tidy misses in a template.
   FUSEGRAD_NOINLINE Opening(const ScanJob& job, Index track, Index at, double* scratch)
       : inputs_(job, {track}, scratch), k_(job.sizes.k()), first_(job.groups.offsets[track] + at) {}
 
@@ -89,7 +90,8 @@ class Opening {
   /// Adds to every input's gradient what reaches it through the best start, by the implicit function theorem.
   /// `trail` has `opening_scratch_size`.
   FUSEGRAD_NOINLINE void pull_back(const Point& start, Index last, const Point& grad_start, double* trail,
-                                   double* grad_parameters, int stride) const {
+                                   double* grad_parameters,  // NOLINT(readability-non-const-parameter)
+                                   int stride) const {
     constexpr double kRidge = 1e-12;
     TrackSums<double, Dim> sums{inputs_.densities, grad_parameters, stride, Giving::nothing};
     Square<double, Dim> hessian(k_, 0);

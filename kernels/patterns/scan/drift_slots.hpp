@@ -98,7 +98,9 @@ struct AssignSlots {
   }
 
   FUSEGRAD_KERNEL void write(Index row, const GivenDrift& own, int slot, double age, bool is_faulty) const {
-    const auto term = [&](DriftTerm which) -> double& { return job.drift.term(job.drift.terms, row, which); };
+    const auto term = [&](DriftTerm which) -> double& {
+      return DriftRows::term(job.drift.terms, row, which);
+    };
     const double share = own.is_valid() ? own.share : 0;
     term(DriftTerm::slot) = slot;
     term(DriftTerm::loss) = -std::expm1(-age);
@@ -120,8 +122,8 @@ struct PullBackSlots {
     auto* grad_time = job.gradients.time.as<double>();
     for (Index at = job.groups.offsets[group]; at < job.groups.offsets[group + 1]; ++at) {
       const Index row = job.groups.member_at(at);
-      const auto term = [&](DriftTerm which) { return job.drift.term(job.drift.terms, row, which); };
-      const auto grad = [&](DriftTerm which) { return job.drift.term(job.drift.gradients, row, which); };
+      const auto term = [&](DriftTerm which) { return DriftRows::term(job.drift.terms, row, which); };
+      const auto grad = [&](DriftTerm which) { return DriftRows::term(job.drift.gradients, row, which); };
       const GivenDrift own(job, row);
       const double age = own.age_of(job, earlier[row]);
       const double news = GivenDrift::news_at(age);

@@ -51,6 +51,12 @@ class RunningTrack {
  private:
   static constexpr double kLongestGap = 1e30;  ///< So that Q stays finite
 
+  struct Verdict {
+    Mask<Lane> is_outlier{};
+    Mask<Lane> is_lost{};  ///< To rounding
+    Lane limit{};          ///< The NIS from which a message is an outlier
+  };
+
   [[nodiscard]] FUSEGRAD_KERNEL Lane time_at(const Rows<Lane>& rows) const {
     return gather<Lane>(job_.values.time.as<double>(), rows, job_.values.time.stride);
   }
@@ -100,53 +106,65 @@ class RunningTrack {
       begins = Mask<Lane>{};
       if (any(!step.updates)) hide<Lane>(!step.updates, seen);
       const auto innovation = model_.compare(state_, step, seen);
-      Lane fault =
+      const Lane fault =
           first_fault(fault_if_nan(nan_unless_finite(innovation.nis())), innovation.factors().status());
-      Mask<Lane> is_outlier{};
-      Mask<Lane> is_lost{};
-      Lane limit{};
-      if (is_first) {
-        if (writes && job_.values.innovation.data != nullptr)
-          store(job_.values.innovation.as<double>(), step.rows,
-                innovation.factors().whitened(innovation.tested()));
-        is_lost = step.moves && step.updates && model_.is_lost(innovation, seen);
-        if (job_.outliers != Outlier::kept)
-          is_outlier =
-              judge(step.updates && is_ok(fault) && !innovation.settles(), innovation.nis(), axes, limit);
-      }
-      const Mask<Lane> is_plain = !is_outlier && !is_lost && (is_ok(fault) || !step.updates);
+      const Verdict verdict = is_first ? examine(step, seen, innovation, fault, axes, writes) : Verdict{};
+      const Mask<Lane> is_plain = !verdict.is_outlier && !verdict.is_lost && (is_ok(fault) || !step.updates);
       if (!any(!is_plain)) [[likely]] {
         step.settles = innovation.settles();
         if (writes) write_cost(step, innovation);
         return model_.accept(state_, innovation, step, seen, tape);
       }
-
-      if (is_lost = is_lost && follows_a_long_gap(step, is_lost); job_.outliers == Outlier::softened)
-        is_lost = is_lost || begins_a_run_of_outliers(step, is_outlier && step.moves);
-      begins = job_.restart_after < kInfinity<double> ? is_lost && can_start(seen) : Mask<Lane>{};
-      step.restarts = step.restarts || begins;
-      step.starts = step.starts || begins;
-      step.moves = step.moves && !begins;
-      step.gap = select(begins, Lane{}, step.gap);
-      if (job_.outliers == Outlier::softened) {
-        step.excess = select(is_outlier && !begins, innovation.nis() / limit - 1, step.excess);
-      } else {
-        fault = first_fault(fault, fault_unless<Lane>(!is_outlier || step.starts, Status::gated));
-      }
-      const Mask<Lane> failed = step.updates && !begins && !is_ok(fault);
-      status = select(failed, fault, status);
-      misses_ += select(failed, constant<Lane>(1), Lane{});
-      step.excess = select(failed, Lane{}, step.excess);
-      step.updates = step.updates && !failed;
+      begins = restart(step, seen, verdict);
+      discount(step, verdict, innovation.nis(), begins, fault, status);
     }
   }
 
-  /// Returns the outliers among these lanes, and the NIS from which a message is one.
-  FUSEGRAD_KERNEL Mask<Lane> judge(Mask<Lane> lanes, Lane nis, Lane axes, Lane& limit) {
+  /// Tests the message as it was sent.
+  FUSEGRAD_KERNEL Verdict examine(const Step<Lane>& step, const Estimate<Lane, Dim>& seen,
+                                  const auto& innovation, Lane fault, Lane axes, bool writes) {
+    if (writes && job_.values.innovation.data != nullptr)
+      store(job_.values.innovation.as<double>(), step.rows,
+            innovation.factors().whitened(innovation.tested()));
+    Verdict verdict{.is_lost = step.moves && step.updates && model_.is_lost(innovation, seen)};
+    if (job_.outliers == Outlier::kept) return verdict;
+    const Mask<Lane> lanes = step.updates && is_ok(fault) && !innovation.settles();
     const Quantiles<Lane> quantiles = quantiles_for(axes);
-    if (job_.outliers == Outlier::softened) fit_.add(lanes && axes > Lane{}, nis, axes, quantiles);
-    limit = quantiles.outlier * fit_.tolerance;
-    return lanes && nis > limit;
+    if (job_.outliers == Outlier::softened)
+      fit_.add(lanes && axes > Lane{}, innovation.nis(), axes, quantiles);
+    verdict.limit = quantiles.outlier * fit_.tolerance;
+    verdict.is_outlier = lanes && innovation.nis() > verdict.limit;
+    return verdict;
+  }
+
+  /// Returns the lanes whose tracks start again from this message.
+  FUSEGRAD_KERNEL Mask<Lane> restart(Step<Lane>& step, const Estimate<Lane, Dim>& seen,
+                                     const Verdict& verdict) const {
+    Mask<Lane> is_lost = verdict.is_lost && follows_a_long_gap(step, verdict.is_lost);
+    if (job_.outliers == Outlier::softened)
+      is_lost = is_lost || begins_a_run_of_outliers(step, verdict.is_outlier && step.moves);
+    const Mask<Lane> begins =
+        job_.restart_after < kInfinity<double> ? is_lost && can_start(seen) : Mask<Lane>{};
+    step.restarts = step.restarts || begins;
+    step.starts = step.starts || begins;
+    step.moves = step.moves && !begins;
+    step.gap = select(begins, Lane{}, step.gap);
+    return begins;
+  }
+
+  /// Softens or sets aside the other lanes' messages.
+  FUSEGRAD_KERNEL void discount(Step<Lane>& step, const Verdict& verdict, Lane nis, Mask<Lane> begins,
+                                Lane fault, Lane& status) {
+    if (job_.outliers == Outlier::softened) {
+      step.excess = select(verdict.is_outlier && !begins, nis / verdict.limit - 1, step.excess);
+    } else {
+      fault = first_fault(fault, fault_unless<Lane>(!verdict.is_outlier || step.starts, Status::gated));
+    }
+    const Mask<Lane> failed = step.updates && !begins && !is_ok(fault);
+    status = select(failed, fault, status);
+    misses_ += select(failed, constant<Lane>(1), Lane{});
+    step.excess = select(failed, Lane{}, step.excess);
+    step.updates = step.updates && !failed;
   }
 
   FUSEGRAD_KERNEL void write_cost(const Step<Lane>& step, const auto& innovation) const {
