@@ -45,6 +45,7 @@ def with_fusegrad(mean: Array, cov: Array, time: Array) -> Contender:
         "motion": "constant-velocity",
         "process_noise": PROCESS_NOISE,
         "initial_variance": INITIAL_VARIANCE,
+        "outliers": "keep",  # As the peers do
         "wrt": ("mean", "cov", "process_noise"),
     }
 

@@ -180,6 +180,7 @@ std::map<std::string, Operation> with_names_or_motion() {
   extended.motion.initial = {{"vx", 0.5}};
   Operation smoothed = extended;
   smoothed.motion.smooth = true;
+  extended.motion.outliers = Outliers::keep;  // Softened, it is too ill-conditioned for the promise.
   const std::vector<std::string> pose{"rx", "ry", "rz", "x", "y", "z"};
   return {
       {"track with drift", with_drift(moving("track", "random-walk", {}, true))},
