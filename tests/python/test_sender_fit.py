@@ -49,7 +49,7 @@ def test_a_table_and_its_partitions_get_the_same_process_noise(rng):
     table = pd.DataFrame({"object": rows // 300, "time": rows, "x": x, "y": y, "std_x": 1, "std_y": 1})
     whole = fg.track(table)
     assert whole.attrs["process_noise"] == pytest.approx([0.04], rel=0.25)
-    parts = fg.track(dask.from_pandas(table, npartitions=3)).compute().sort_values("time")
+    parts = fg.dask.track(dask.from_pandas(table, npartitions=3)).compute().sort_values("time")
     np.testing.assert_allclose(parts["x"], whole["x"], rtol=1e-9)
 
 

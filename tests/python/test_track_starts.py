@@ -51,6 +51,7 @@ def by_statsmodels(mean, cov, time, order):
 @pytest.mark.parametrize("backend", ["cpu", "reference"])
 @pytest.mark.parametrize("motion", ORDERS)
 @pytest.mark.parametrize("d", [1, 2, 3, 5])
+@pytest.mark.filterwarnings("ignore:The univariate filtering")
 def test_the_diffuse_start_is_that_of_statsmodels(rng, backend, motion, d):
     mean, cov, time = with_holes(rng, 14, d)
     # Their diffuse steps are exact only for equal gaps and, once an axis is missing, uncorrelated axes.
