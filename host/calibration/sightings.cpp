@@ -21,9 +21,9 @@ Vector3d sighting_of(const Vector3d& position) {
           std::atan2(position.z(), position.head<2>().norm())};
 }
 
-class Sightings {
+class SightedRows {
  public:
-  Sightings(Likelihood& likelihood, const Point& point)
+  SightedRows(Likelihood& likelihood, const Point& point)
       : likelihood_(likelihood),
         point_(point),
         inputs_(likelihood.inputs_at(point)),
@@ -123,7 +123,7 @@ class Sightings {
 bool relinearise_sightings(Likelihood& likelihood, const Point& point) {
   constexpr double kSettled = 1e-4;
   if (!likelihood.space().has_sighting() || !std::isfinite(likelihood.at(point).cost)) return false;
-  const Sightings sightings(likelihood, point);
+  const SightedRows sightings(likelihood, point);
   if (likelihood.sample().sighting_error.empty() && !sightings.are_wide()) return false;
   auto [errors, step] = sightings.errors();
   likelihood.change_sample().sighting_error = std::move(errors);
