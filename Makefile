@@ -110,8 +110,10 @@ bench: python $(BENCH_VENV)/installed
 	$(BUILD)/bin/fusegrad_bench_menu
 	$(BUILD)/bin/fusegrad_bench_robust
 	$(BUILD)/bin/fusegrad_bench_shapes
+	$(BUILD)/bin/fusegrad_bench_tracker
 	PYTHONPATH=$(BUILD)/python $(BENCH_PYTHON) bench/peers.py $(BUILD)/peers.png
 	PYTHONPATH=$(BUILD)/python $(BENCH_PYTHON) bench/tracks.py
+	PYTHONPATH=$(BUILD)/python $(BENCH_PYTHON) bench/found_tracks.py
 	PYTHONPATH=$(BUILD)/python $(BENCH_PYTHON) bench/boxes.py
 	PYTHONPATH=$(BUILD)/python $(BENCH_PYTHON) bench/fleets.py
 	PYTHONPATH=$(BUILD)/python $(BENCH_PYTHON) bench/tables.py

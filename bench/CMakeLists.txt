@@ -4,16 +4,17 @@ add_executable(fusegrad_bench EXCLUDE_FROM_ALL main.cpp eigen_loops.cpp eigen_tr
 fusegrad_sees(fusegrad_bench bench)
 target_link_libraries(fusegrad_bench PRIVATE fusegrad Eigen3::Eigen)
 # GCC 12 warns of its own AVX-512 intrinsics there.
-set_source_files_properties(eigen_loops.cpp eigen_tracks.cpp PROPERTIES
+set_source_files_properties(eigen_loops.cpp eigen_tracks.cpp tracker.cpp PROPERTIES
                             COMPILE_OPTIONS "-O3;-march=native;-fno-math-errno;-ffp-contract=fast;-w")
 
 add_custom_target(benchmarks DEPENDS fusegrad_bench)
-foreach(name IN ITEMS menu node robust shapes weights)
+foreach(name IN ITEMS menu node robust shapes tracker weights)
   add_executable(fusegrad_bench_${name} EXCLUDE_FROM_ALL ${name}.cpp)
   fusegrad_sees(fusegrad_bench_${name} bench)
   target_link_libraries(fusegrad_bench_${name} PRIVATE fusegrad)
   add_dependencies(benchmarks fusegrad_bench_${name})
 endforeach()
+target_link_libraries(fusegrad_bench_tracker PRIVATE Eigen3::Eigen)
 
 if(TARGET fusegrad_cuda)
   add_subdirectory(gpu)

@@ -10,7 +10,7 @@ fusegrad_add_together(fusegrad node -O2
   arrays/message_batch.cpp arrays/numbering.cpp
   node/answer.cpp node/batches.cpp node/inbox.cpp node/gradient_checker.cpp node/group_memory.cpp
   node/group_replies.cpp node/in_process_network.cpp node/loss_node.cpp node/neighbors.cpp node/outcome.cpp
-  node/shards.cpp node/time_clusters.cpp)
+  node/channel_tracker.cpp node/scene_index.cpp node/shards.cpp node/state_file.cpp node/time_clusters.cpp)
 fusegrad_add_together(fusegrad pipeline -O2
   arrays/screen.cpp
   pipeline/admission.cpp pipeline/cost_calls.cpp pipeline/engine_inputs.cpp pipeline/groups.cpp pipeline/matching.cpp
@@ -27,7 +27,10 @@ fusegrad_add_together(fusegrad stages -O2
 fusegrad_add_together(fusegrad aim -O2 calibration/aim.cpp)
 fusegrad_add_together(fusegrad association -O2
   association/assignment.cpp association/associate.cpp association/common_estimates.cpp association/distances.cpp
-  association/matcher.cpp association/neighbourhoods.cpp association/scores.cpp arrays/chi_squared.cpp)
+  association/identities.cpp association/matcher.cpp association/neighbourhoods.cpp association/scores.cpp arrays/chi_squared.cpp)
+fusegrad_add_together(fusegrad tracker -O2
+  storage/archive.cpp storage/output_file.cpp tracker/by_distance.cpp tracker/by_id.cpp tracker/live_tracks.cpp
+  tracker/nearby_tracks.cpp tracker/saved_settings.cpp tracker/track_table.cpp tracker/tracker.cpp tracker/tracker_file.cpp)
 add_library(fusegrad::fusegrad ALIAS fusegrad)
 fusegrad_sees(fusegrad host)
 target_include_directories(fusegrad PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)

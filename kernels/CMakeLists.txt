@@ -11,7 +11,7 @@ set_target_properties(fusegrad_kernels PROPERTIES LINKER_LANGUAGE CXX)
 function(add_instruction_set name)
   cmake_parse_arguments(PARSE_ARGV 1 set "FIXED_SIZES" "" "FLAGS")
   set(objects fusegrad_kernels_${name})
-  add_library(${objects} OBJECT cpu/any_size.cpp cpu/dense.cpp)
+  add_library(${objects} OBJECT cpu/any_size.cpp cpu/dense.cpp cpu/resume.cpp)
   fusegrad_sees(${objects} kernels)
   target_link_libraries(${objects} PRIVATE xsimd Eigen3::Eigen)
   target_compile_definitions(${objects} PRIVATE FUSEGRAD_TABLE_FUNCTION=${objects})
@@ -37,7 +37,7 @@ endfunction()
 set_source_files_properties(cpu/dense.cpp PROPERTIES COMPILE_OPTIONS -Wno-maybe-uninitialized)
 
 # These are straight lines of vector code, which some of GCC's passes take long over and do not improve.
-set_source_files_properties(cpu/fixed_sizes.cpp cpu/flat.cpp cpu/tracks.cpp cpu/unrolled.cpp PROPERTIES COMPILE_OPTIONS
+set_source_files_properties(cpu/fixed_sizes.cpp cpu/flat.cpp cpu/resume.cpp cpu/tracks.cpp cpu/unrolled.cpp PROPERTIES COMPILE_OPTIONS
   "--param=max-combine-insns=2;--param=sccvn-max-alias-queries-per-access=200;-fno-tree-pre;-fno-gcse;-fno-schedule-insns2;-fno-unroll-loops")
 
 # Whether to build for a level of x86-64: if it is the best that this machine runs, or all are asked for.

@@ -26,6 +26,7 @@
 #include "kernels/patterns/scan/drift_slots.hpp"
 #include "kernels/patterns/scan/filter.hpp"
 #include "kernels/patterns/scan/messages.hpp"
+#include "kernels/patterns/scan/resume.hpp"
 #include "kernels/patterns/scan/smooth.hpp"
 #include "kernels/patterns/steps.hpp"
 #include "kernels/type_list.hpp"
@@ -34,10 +35,10 @@ namespace fusegrad::kernels {
 
 /// A track's arithmetic is always in float64.
 template <class Real>
-using ScanKernels = std::conditional_t<
-    std::is_same_v<Real, double>,
-    TypeList<SortByTime, Filter<AnyLinearModel>, Smooth, PullBackSmoothing, AssignSlots, PullBackSlots>,
-    TypeList<ConvertRows<float, double>, ConvertRows<double, float>>>;
+using ScanKernels = std::conditional_t<std::is_same_v<Real, double>,
+                                       TypeList<SortByTime, Filter<AnyLinearModel>, Smooth, PullBackSmoothing,
+                                                AssignSlots, PullBackSlots, Resume<AnyLinearModel>>,
+                                       TypeList<ConvertRows<float, double>, ConvertRows<double, float>>>;
 
 /// Every kernel, in one precision.
 template <class Real>

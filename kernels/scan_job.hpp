@@ -16,6 +16,7 @@ struct TrackArrays {
   Operand process_noise{};  ///< For each group
   Operand prior_mean{};     ///< For each group
   Operand prior_cov{};
+  Operand prior_time{};  ///< With it, the prior is the state before the first message, and serves no start.
   Operand transition{};
   Operand noise{};
   Operand matrix{};

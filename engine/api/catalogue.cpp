@@ -111,6 +111,9 @@ std::string_view to_string(Status status) {
     case Status::superseded: return "superseded";
     case Status::no_pose: return "no-pose";
     case Status::expired: return "expired";
+    case Status::masked: return "masked";
+    case Status::unconfirmed: return "unconfirmed";
+    case Status::over_limit: return "over-limit";
   }
   throw std::invalid_argument("not a fusegrad::Status");
 }

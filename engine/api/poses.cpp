@@ -37,7 +37,11 @@ PoseTable::PoseTable(int size, std::span<const Index> sender, std::span<const do
 PoseTable::PoseTable(const StateSpace& space, int size, std::span<const Index> sender,
                      std::span<const double> time, std::span<const double> pose, std::span<const double> cov,
                      std::optional<double> max_gap)
-    : size_(size), angles_(space.angles()), orientation_(space.orientation()), has_cov_(!cov.empty()) {
+    : size_(size),
+      angles_(space.angles()),
+      orientation_(space.orientation()),
+      has_cov_(!cov.empty()),
+      max_gap_(max_gap) {
   if (size < 1 || space.common_dim(size) != size || (!angles_.empty() && angles_.back() >= size))
     engine::refuse("rows of ", size, " numbers do not fit these axes");
   if (time.size() != sender.size() || pose.size() != sender.size() * size ||
@@ -66,6 +70,18 @@ PoseTable::PoseTable(const StateSpace& space, int size, std::span<const Index> s
     }
     rest = rest.subspan(own.size());
   }
+}
+
+PoseTable::Given PoseTable::given() const {
+  Given given{.size = size_, .max_gap = max_gap_};
+  for (const Row& row : rows_) {
+    given.sender.push_back(row.sender);
+    given.time.push_back(row.time);
+    const double* pose = &values_[row.start];
+    given.pose.insert(given.pose.end(), pose, pose + size_);
+    if (has_cov_) given.cov.insert(given.cov.end(), pose + size_, pose + size_ * (size_ + 1));
+  }
+  return given;
 }
 
 std::optional<PoseTable::Sample> PoseTable::at(Index sender, double time) const {

@@ -3,10 +3,12 @@
 
 #include <array>
 #include <cstddef>
+#include <functional>
 #include <span>
 
 #include "engine/plan/step.hpp"
 #include "fusegrad/plan.hpp"
+#include "kernels/scan_job.hpp"
 
 namespace fusegrad::engine {
 
@@ -32,6 +34,7 @@ struct Call {
   Grouping grouping{};
   std::array<Argument, kernels::kMostPorts> values{};  ///< In the order of the ports
   std::array<Argument, kernels::kMostPorts> gradients{};
+  const std::function<void(const kernels::ScanJob&)>* scan = nullptr;  ///< If set, it takes a track's scan.
 
   [[nodiscard]] const Operation& operation() const { return step->operation; }
   /// For an operation that takes one, as its step has checked.

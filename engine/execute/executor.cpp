@@ -365,6 +365,12 @@ double passes_of(const Call& call) {
 
 }  // namespace
 
+void execute_on(const Launcher& launcher, const Call& call) {
+  Chunk all{.members = {0, call.count}, .group_rows = {0, call.grouping.count}};
+  if (!call.grouping.group.empty()) all.groups = launcher.backend.group(call.grouping, launcher.workspace);
+  if (call.count > 0) Executor<double>(launcher, call, all).run();
+}
+
 void execute(Router& router, const std::optional<Stream>& stream, std::span<const Call> calls) {
   if (calls.empty()) return;
   const Call& first = calls.front();

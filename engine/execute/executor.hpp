@@ -14,6 +14,9 @@ namespace fusegrad::engine {
 /// arrays are on that GPU. Each gradient must have a row for each item or group.
 void execute(Router& router, const std::optional<Stream>& stream, std::span<const Call> calls);
 
+/// Runs a call in float64 whole, on a back end that works in the host's memory.
+void execute_on(const Launcher& launcher, const Call& call);
+
 /// A call over pairs, or with a gradient that is a sum, goes to `execute` in blocks.
 bool needs_blocks(const Call& call);
 void run_in_blocks(Router& router, const std::optional<Stream>& stream, const Call& call);

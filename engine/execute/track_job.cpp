@@ -28,6 +28,7 @@ kernels::TrackArrays track_arrays(const Operand* at) {
           .process_noise = at[kTrackPort<"process_noise">],
           .prior_mean = at[kTrackPort<"prior_mean">],
           .prior_cov = at[kTrackPort<"prior_cov">],
+          .prior_time = at[kTrackPort<"prior_time">],
           .transition = at[kTrackPort<"transition">],
           .noise = at[kTrackPort<"noise">],
           .matrix = at[kTrackPort<"matrix">],
@@ -110,7 +111,7 @@ kernels::Guess guess_for(const std::string& name, bool is_base, const Motion& mo
 
 void start_under_a_matrix(const Call& call, kernels::ScanJob& job, Workspace& workspace) {
   const double variance = call.operation().motion.initial_variance;
-  if (std::isinf(variance)) {
+  if (std::isinf(variance) || job.values.prior_time.data != nullptr) {
     job.starts_with = workspace.constant(std::vector<std::uint8_t>(call.sizes.d()));
   } else {
     job.values.prior_cov =
@@ -142,12 +143,13 @@ std::vector<std::uint8_t> describe_state(const Call& call, kernels::ScanJob& job
   job.motion.axes = workspace.constant(axes_by_level(motion.model.empty() ? 0 : k, bases));
 
   const bool has_prior = job.values.prior_cov.data != nullptr;
+  const bool starts_from_prior = has_prior && job.values.prior_time.data == nullptr;
   const bool is_diffuse = std::isinf(motion.initial_variance);
   const bool is_oriented = job.turns || job.values.arm.data != nullptr;
   if (job.values.matrix.data != nullptr || motion.model.empty() || has_models(motion) || is_oriented)
     job.least_pivot = kLeastPivotOfAnyMatrix;
   if (job.values.matrix.data != nullptr) {
-    if (!has_prior) start_under_a_matrix(call, job, workspace);
+    if (!starts_from_prior) start_under_a_matrix(call, job, workspace);
     return {};
   }
 
@@ -167,7 +169,7 @@ std::vector<std::uint8_t> describe_state(const Call& call, kernels::ScanJob& job
     is_angle[axis++] |= static_cast<std::uint8_t>(StateSpace::is_angle(name));
   describe_guesses(motion, *layout, bases, job, workspace);
   job.values.matrix = {const_cast<double*>(workspace.constant(picks)), 0};
-  if (!has_prior) job.starts_with = workspace.constant(starts_with);
+  if (!starts_from_prior) job.starts_with = workspace.constant(starts_with);
   job.measures_positions = !has_prior && job.motion.order == 1 && d == bases && !has_models(motion) &&
                            motion.state.empty() && motion.initial.empty();
   if (is_oriented) describe_orientation(call, *layout, job, is_angle, workspace);
@@ -256,7 +258,7 @@ void run_tracks(const Launcher& launcher, const Call& call, const MapJob& arrays
         job.sender != nullptr ? static_cast<int>(std::min<std::size_t>(senders, kMaxStateDim)) : 1;
   }
   const std::vector<std::uint8_t> is_state_angle = describe_state(call, job, workspace);
-  launcher.scan(job);
+  call.scan != nullptr ? (*call.scan)(job) : launcher.scan(job);
 
   for (const auto& [kernel, rows, row_size] : narrowings) launcher.run<float>(kernel, {rows}, row_size);
   const kernels::TrackArrays values = track_arrays(arrays.values);

@@ -51,6 +51,8 @@ void resolve_state(Call& call, const ArrayViews& arrays) {
   const bool has_matrix = arrays.contains("matrix");
   if (arrays.contains("prior_mean") != arrays.contains("prior_cov"))
     refuse("a prior needs a mean and a covariance");
+  if (arrays.contains("prior_time") && (!arrays.contains("prior_cov") || motion.model.empty()))
+    refuse("prior_time needs a prior, and a `motion` to predict it by");
   if (motion.model.empty() != arrays.contains("transition"))
     refuse("a track needs one of `motion` and transition");
   if (arrays.contains("frame") && motion.measure.empty()) refuse("frame is only for a `measure`");

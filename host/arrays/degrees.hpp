@@ -22,6 +22,14 @@ inline std::vector<int> angular_axes(std::span<const std::string> names, std::ve
   return angles;
 }
 
+/// The same among the results of these names, which may have more axes than the common ones.
+inline std::vector<int> angular_results(const StateSpace& space, const std::vector<std::string>& names) {
+  std::vector<int> angles = space.angles();
+  for (int& axis : std::span(angles).first(space.has_names() ? angles.size() : 0))
+    axis = static_cast<int>(std::ranges::find(names, space.common()[axis]) - names.begin());
+  return angular_axes(names, angles);
+}
+
 /// Returns the angles among the 3 or 6 numbers of a pose.
 inline std::vector<int> pose_angles(std::size_t size) {
   return size == 6 ? std::vector{3, 4, 5} : std::vector(size == 3 ? 1 : 0, 2);

@@ -146,8 +146,9 @@ Association match(const Runtime& runtime, const Operation& settings, const Array
        "at",    "pose",  "pose_cov",       "bias",          "scale",        "delay",  "drift", "drift_time",
        "mount", "lever", "correct_params", "process_noise", "motion_params"});
   const host::CommonEstimates messages(runtime, settings, inputs, !inputs.contains("target_cov"));
-  return {host::match_to_targets(runtime, messages, inputs, host::checked_limits(gate, messages.dim)),
-          messages.status, messages.time};
+  host::Matcher matcher(runtime, messages, host::checked_limits(gate, messages.dim));
+  matcher.place_targets(inputs);
+  return {matcher.match_to_targets(), messages.status, messages.time};
 }
 
 }  // namespace fusegrad

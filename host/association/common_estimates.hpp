@@ -41,6 +41,14 @@ struct CommonEstimates {
   std::vector<double> time;  ///< Under a motion, that of each message's scene
 };
 
+/// Returns the axes that wrap, or that belong to an orientation.
+inline std::vector<int> turning_axes(const CommonEstimates& messages) {
+  std::vector<int> axes = messages.angles;
+  if (messages.orientation)
+    axes.insert(axes.end(), messages.orientation->axes.begin(), messages.orientation->axes.end());
+  return axes;
+}
+
 /// Appends an estimate's error against another, and the sum of their covariances. The second's may be empty.
 /// Two orientations that are whole differ by a small rotation.
 void append_error(const CommonEstimates& axes, EstimateView own, EstimateView other, EstimateColumns& errors);

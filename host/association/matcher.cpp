@@ -29,13 +29,6 @@ void subtract_unmatched_costs(std::span<const std::size_t> ends, std::span<const
   }
 }
 
-std::vector<int> turning_axes(const CommonEstimates& messages) {
-  std::vector<int> axes = messages.angles;
-  if (messages.orientation)
-    axes.insert(axes.end(), messages.orientation->axes.begin(), messages.orientation->axes.end());
-  return axes;
-}
-
 }  // namespace
 
 Matcher::Matcher(const Runtime& runtime, const CommonEstimates& messages, std::vector<double> limits)
@@ -138,10 +131,24 @@ std::vector<Index> Matcher::match(std::span<const Set> sets, std::optional<doubl
   return matches;
 }
 
-std::vector<Index> match_to_targets(const Runtime& runtime, const CommonEstimates& messages,
-                                    const ArrayViews& targets, std::vector<double> limits,
-                                    std::optional<double> unmatched_cost) {
-  const std::size_t dim = messages.dim;
+SparseCosts Matcher::pairs_of(const Set& set) const {
+  Pairs pairs;
+  add_pairs(set, pairs);
+  PairCosts costs;
+  if (!pairs.items.empty()) add_costs(pairs.messages, pairs.items, costs);
+  SparseCosts table{.columns = is_there_.size()};
+  for (std::size_t pair = 0; const std::size_t end : pairs.ends) {
+    for (; pair < end; ++pair) {
+      if (std::isfinite(costs.nll[pair])) table.pairs.push_back({pairs.items[pair], costs.nll[pair]});
+    }
+    table.end_row();
+  }
+  return table;
+}
+
+void Matcher::place_targets(const ArrayViews& targets) {
+  const std::size_t dim = messages_.dim;
+  targets_have_scenes_ = targets.contains("target_scene");
   const auto means = values_of<double>(targets, "target_mean");
   const std::size_t count = means.size() / dim;
   const auto& shape = targets.at("target_mean").shape;
@@ -152,23 +159,24 @@ std::vector<Index> match_to_targets(const Runtime& runtime, const CommonEstimate
   covs.resize(count * dim * dim);
   const std::vector<Index> scenes = number_for_each(targets, "target_scene", count);
   const Results screened =
-      runtime.apply({.name = "to_common"}, {{"mean", {means, {count, dim}}}, {"cov", covs}});
-
-  Matcher matcher(runtime, messages, std::move(limits));
+      runtime_.apply({.name = "to_common"}, {{"mean", {means, {count, dim}}}, {"cov", covs}});
   for (Index row = 0; std::cmp_less(row, count); ++row) {
     if (const Status fault = screened.get<Status>("status")[row]; fault != Status::ok)
       throw std::invalid_argument("target " + std::to_string(row) + " is " + std::string(to_string(fault)));
-    matcher.place(row, scenes[row],
-                  {row_of(screened.get<double>("new_mean"), row, dim),
-                   row_of(screened.get<double>("new_cov"), row, dim * dim)});
+    place(row, scenes[row],
+          {row_of(screened.get<double>("new_mean"), row, dim),
+           row_of(screened.get<double>("new_cov"), row, dim * dim)});
   }
-  const std::vector<std::vector<Index>> by_sender = messages.sets();
+}
+
+std::vector<Index> Matcher::match_to_targets(std::optional<double> unmatched_cost) const {
+  const std::vector<std::vector<Index>> by_sender = messages_.sets();
   std::vector<Matcher::Set> sets;
   sets.reserve(by_sender.size());
   for (const std::vector<Index>& set : by_sender)
-    sets.push_back({set, targets.contains("target_scene") ? messages.scene[set.front()] : 0});
-  const std::vector<Index> matches = matcher.match(sets, unmatched_cost);
-  std::vector<Index> target_of(messages.status.size(), kUnmatched);
+    sets.push_back({set, targets_have_scenes_ ? messages_.scene[set.front()] : 0});
+  const std::vector<Index> matches = match(sets, unmatched_cost);
+  std::vector<Index> target_of(messages_.status.size(), kUnmatched);
   for (std::size_t at = 0; const std::vector<Index>& set : by_sender) {
     for (const Index message : set) target_of[message] = matches[at++];
   }

@@ -40,6 +40,15 @@ class Matcher {
   [[nodiscard]] std::vector<Index> match(std::span<const Set> sets,
                                          std::optional<double> unmatched_cost = {}) const;
 
+  /// Returns the `nll` of each pair that passes the gate, with a row for each message and a column for each
+  /// item.
+  [[nodiscard]] SparseCosts pairs_of(const Set& set) const;
+
+  /// Places the rows of `target_mean`, `target_cov` and `target_scene`.
+  void place_targets(const ArrayViews& targets);
+  /// Then returns each message's row among them, or `kUnmatched`.
+  [[nodiscard]] std::vector<Index> match_to_targets(std::optional<double> unmatched_cost = {}) const;
+
  private:
   /// The pairs of a message and a candidate that may pass the gate.
   struct Pairs {
@@ -66,12 +75,7 @@ class Matcher {
   Neighbourhoods neighbourhoods_;
   EstimateColumns items_;
   std::vector<bool> is_there_;
+  bool targets_have_scenes_ = false;
 };
-
-/// Each message's row among `target_mean`, `target_cov` and `target_scene`, or `kUnmatched`. The other
-/// arguments are those of `Matcher`.
-std::vector<Index> match_to_targets(const Runtime& runtime, const CommonEstimates& messages,
-                                    const ArrayViews& targets, std::vector<double> limits,
-                                    std::optional<double> unmatched_cost = {});
 
 }  // namespace fusegrad::host

@@ -95,7 +95,7 @@ void Neighbourhoods::place(Index item, Index scene, EstimateView estimate) {
   scenes[scene].waiting.emplace_back(boxes[item], item);
 }
 
-void Neighbourhoods::find(Index scene, EstimateView estimate, std::vector<Index>& items) const {
+void Neighbourhoods::pack(Index scene) const {
   auto& [tree, waiting] = trees_->scenes[scene];
   if (waiting.size() > tree.size()) {  // Packing them all at once is quicker, and makes a better tree.
     waiting.insert(waiting.end(), tree.begin(), tree.end());
@@ -104,12 +104,29 @@ void Neighbourhoods::find(Index scene, EstimateView estimate, std::vector<Index>
     tree.insert(waiting.begin(), waiting.end());
   }
   waiting.clear();
+}
+
+void Neighbourhoods::find(Index scene, EstimateView estimate, std::vector<Index>& items) const {
+  const Trees::Scene& own = trees_->scenes[scene];
+  if (!own.waiting.empty()) pack(scene);
   const auto first = std::ssize(items);
-  tree.query(
+  own.tree.query(
       geometry::index::intersects(box_of(estimate, axes_, radius_)),
       boost::make_function_output_iterator([&](const Entry& entry) { items.push_back(entry.second); }));
   std::sort(items.begin() + first, items.end());
   items.erase(std::unique(items.begin() + first, items.end()), items.end());
+}
+
+void cover_too(EstimateView other, double limit, EstimateColumns& boxes, std::size_t row) {
+  const std::size_t dim = other.mean.size();
+  for (std::size_t axis = 0; axis < dim; ++axis) {
+    double& mean = boxes.mean[row * dim + axis];
+    double& variance = boxes.cov[(row * dim + axis) * dim + axis];
+    const double half_way = (other.mean[axis] - mean) / 2;
+    const double larger = std::sqrt(std::max(variance, other.cov[axis * (dim + 1)]));
+    variance = std::pow(larger + std::abs(half_way) / std::sqrt(limit), 2);
+    mean += half_way;
+  }
 }
 
 }  // namespace fusegrad::host

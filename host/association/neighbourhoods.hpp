@@ -24,6 +24,9 @@ class Neighbourhoods {
   /// Adds an item, or moves it. Items are numbered from 0, and stay in their scenes.
   void place(Index item, Index scene, EstimateView estimate);
 
+  /// Puts the items that were placed into the tree, which the next `find` does otherwise.
+  void pack(Index scene) const;
+
   /// Appends them in ascending order.
   void find(Index scene, EstimateView estimate, std::vector<Index>& items) const;
 
@@ -34,5 +37,8 @@ class Neighbourhoods {
   double radius_;
   std::unique_ptr<Trees> trees_;
 };
+
+/// Moves and widens a row of `boxes` on each axis, so that its box at this limit covers the other's too.
+void cover_too(EstimateView other, double limit, EstimateColumns& boxes, std::size_t row);
 
 }  // namespace fusegrad::host

@@ -9,7 +9,7 @@
 #include "host/arrays/chi_squared.hpp"
 #include "host/arrays/degrees.hpp"
 #include "host/association/common_estimates.hpp"
-#include "host/association/matcher.hpp"
+#include "host/association/identities.hpp"
 
 namespace fusegrad::host {
 namespace {
@@ -79,15 +79,12 @@ Scores score_errors(const Runtime& runtime, const CommonEstimates& estimates, st
   return scores;
 }
 
-/// For GOSPA (Rahmathullah, García-Fernández and Svensson, 2017) with p = α = 2: the matching with the least
-/// sum of squared distances, where a pair that is left out counts as `cutoff` apart. The messages'
-/// covariances only say which axes count.
-std::vector<Index> match_by_distance(const Runtime& runtime, CommonEstimates messages,
-                                     const ArrayViews& targets, double cutoff) {
+/// Gives the messages the covariances under which a pair's `nll` is π times its squared distance, and a
+/// constant. Their own only say which axes count. Returns the constant.
+double measure_distances(CommonEstimates& messages) {
   const std::size_t dim = messages.dim;
   const std::vector<double> factors = distance_factors(messages, [](std::size_t /*at*/) { return true; });
-  // With the covariance I/2π, a pair's `nll` is π times its squared distance. The volume that an axis in
-  // degrees adds is the same for every pair.
+  // The covariance is I/2π. The volume that an axis in degrees adds is the same for every pair.
   double volume = 0;
   for (const double factor : factors) volume -= factor > 0 ? std::log(factor) : 0;
   for (std::size_t at = 0; double& entry : messages.estimates.cov) {
@@ -95,9 +92,7 @@ std::vector<Index> match_by_distance(const Runtime& runtime, CommonEstimates mes
     if (!std::isinf(entry)) entry = at % (dim * dim) % (dim + 1) == 0 ? variance : 0;
     ++at;
   }
-  const double farthest = std::numbers::pi * cutoff * cutoff;
-  return match_to_targets(runtime, messages, targets, std::vector<double>(dim + 1, 2 * farthest),
-                          farthest + volume);
+  return volume;
 }
 
 /// How many true objects each scene has, for the scenes that have an object or an estimate.
@@ -161,7 +156,7 @@ Scores score(const Runtime& runtime, const CommonEstimates& estimates, std::span
 }
 
 Scores score_sets(const Runtime& runtime, CommonEstimates estimates, std::vector<double> truth,
-                  std::span<const Index> scenes, double cutoff) {
+                  std::span<const Index> scenes, double cutoff, const std::optional<Identities>& ids) {
   const std::size_t dim = estimates.dim;
   const std::size_t objects = truth.size() / dim;
   if (cutoff <= 0 || !std::isfinite(cutoff * cutoff))
@@ -176,7 +171,16 @@ Scores score_sets(const Runtime& runtime, CommonEstimates estimates, std::vector
   }
   ArrayViews targets{{"target_mean", {truth, {objects, dim}}}};
   if (!scenes.empty()) targets["target_scene"] = scenes;
-  const std::vector<Index> matches = match_by_distance(runtime, estimates, targets, cutoff);
+  if (ids && (ids->of_results.size() != estimates.status.size() || ids->of_truth.size() != objects))
+    throw std::invalid_argument("the results and the truth need an object for each of their rows");
+  // For GOSPA (Rahmathullah, García-Fernández and Svensson, 2017) with p = α = 2: the matching with the least
+  // sum of squared distances, where a pair that is left out counts as `cutoff` apart.
+  CommonEstimates points = estimates;
+  const double volume = measure_distances(points);
+  const double farthest = std::numbers::pi * cutoff * cutoff;
+  Matcher matcher(runtime, points, std::vector<double>(dim + 1, 2 * farthest));
+  matcher.place_targets(targets);
+  const std::vector<Index> matches = matcher.match_to_targets(farthest + volume);
   std::vector<double> matched(estimates.estimates.mean.size(), NAN);
   for (std::size_t row = 0; row < matches.size(); ++row) {
     if (matches[row] != kUnmatched) std::ranges::copy(row_of(truth, matches[row], dim), &matched[row * dim]);
@@ -184,7 +188,10 @@ Scores score_sets(const Runtime& runtime, CommonEstimates estimates, std::vector
   std::vector<double> squares;
   Scores scores = score_errors(runtime, estimates, matched, squares);
   std::ranges::replace(scores.status, Status::no_target, Status::ok);
-  add_gospa(scores, estimates, objects_by_scene(estimates, objects, scenes), matches, squares, cutoff);
+  const std::map<Index, std::size_t> objects_in = objects_by_scene(estimates, objects, scenes);
+  add_gospa(scores, estimates, objects_in, matches, squares, cutoff);
+  const std::size_t true_rows = scenes.empty() ? objects * objects_in.size() : objects;
+  if (ids) add_identities(scores, estimates, matcher, *ids, true_rows, !scenes.empty());
   return scores;
 }
 

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <limits>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -23,6 +24,11 @@ struct Score {
   double gospa = kNone;
   std::size_t missed = 0;
   std::size_t spurious = 0;
+
+  // If both the results and the truth have ids all the same
+  std::size_t switches = 0;
+  double mota = kNone;
+  double idf1 = kNone;
 };
 
 struct Scores {
@@ -35,10 +41,17 @@ struct Scores {
 /// is `no_target`.
 Scores score(const Runtime& runtime, const CommonEstimates& estimates, std::span<const double> truth);
 
+/// Numbers from 0, which mean nothing from the results to the truth.
+struct Identities {
+  std::vector<Index> of_results;
+  std::vector<Index> of_truth;
+  std::vector<double> scene_times{};  ///< If empty, the scenes are in the order of their numbers.
+};
+
 /// Each sender's estimates in a scene are first matched to the true objects there, and only the pairs count
 /// towards the errors. `truth` has a row for each object, and `scenes` says where each is, unless all are in
 /// every scene. An axis that is NaN must be so in every row.
 Scores score_sets(const Runtime& runtime, CommonEstimates estimates, std::vector<double> truth,
-                  std::span<const Index> scenes, double cutoff);
+                  std::span<const Index> scenes, double cutoff, const std::optional<Identities>& ids = {});
 
 }  // namespace fusegrad::host

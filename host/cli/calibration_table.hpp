@@ -7,7 +7,7 @@
 
 #include "fusegrad/calibrate.hpp"
 #include "fusegrad/numbering.hpp"
-#include "host/io/output_file.hpp"
+#include "host/storage/output_file.hpp"
 
 namespace fusegrad::cli {
 

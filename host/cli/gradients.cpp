@@ -72,7 +72,7 @@ class GradientsRun {
   void answer(Messages& messages) {
     for (std::size_t k = pipelines_.size(); k < channels_.size(); ++k) {
       host::Job job = job_.job_for(messages, k, unread_dim_);
-      if (job.weight != 1) job.cost = scaled(*job.built_in(), job.weight);
+      if (job.weight != 1 && job.built_in() != nullptr) job.cost = scaled(*job.built_in(), job.weight);
       pipelines_.emplace_back(std::move(job));
     }
     const MessageBatch& batch = messages.batch();

@@ -12,7 +12,7 @@
 
 #include "host/cli/batch_flags.hpp"
 #include "host/cli/command.hpp"
-#include "host/io/output_file.hpp"
+#include "host/storage/output_file.hpp"
 
 namespace fusegrad::cli {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <oneapi/tbb/task_arena.h>
 
-#include "host/io/output_file.hpp"
+#include "host/storage/output_file.hpp"
 
 namespace fusegrad::cli {
 

@@ -177,9 +177,9 @@ ExitCode RejectLog::summarise(const host::MessageTable& messages, std::string_vi
   advise_on_variances(messages.has_named_columns() ? messages.names() : std::vector<std::string>());
   advise_on_disagreement();
 
-  const bool filtered_as_asked = counts_.size() == counts_.count(Status::gated) +
-                                                       counts_.count(Status::expired) +
-                                                       counts_.count(Status::unknown_sender);
+  const bool filtered_as_asked =
+      counts_.size() == counts_.count(Status::gated) + counts_.count(Status::expired) +
+                            counts_.count(Status::unconfirmed) + counts_.count(Status::unknown_sender);
   if (file_ || filtered_as_asked) return kDone;
   fmt::print(stderr, "Add --rejects FILE to get the list of rows set aside, and exit code 0.\n");
   return kRowsSetAside;

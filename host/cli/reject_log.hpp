@@ -10,7 +10,7 @@
 
 #include "host/cli/batch_flags.hpp"
 #include "host/io/message_table.hpp"
-#include "host/io/output_file.hpp"
+#include "host/storage/output_file.hpp"
 
 namespace fusegrad::cli {
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <memory>
 
 #include <fmt/ranges.h>
@@ -12,6 +13,7 @@
 #include "host/io/input_error.hpp"
 #include "host/io/truth.hpp"
 #include "host/pipeline/engine_inputs.hpp"
+#include "host/wire/digits.hpp"
 
 namespace fusegrad::cli {
 namespace {
@@ -28,7 +30,6 @@ class ScoreRun {
     host::CommonEstimates estimates(job_.runtime(), preprocessor_.operation({}), inputs.arrays, false);
     for (std::size_t i = 0; i < rows_.size(); ++i) {
       estimates.sender[i] = senders_.number(batch_[rows_[i]].sender);
-      estimates.scene[i] = scene_number(host::scene_of(batch_, rows_[i]), batch_.time[rows_[i]]);
     }
     if (options_.has("axes")) estimates.other_units.clear();
     if (options_.steps.degrees)
@@ -44,6 +45,10 @@ class ScoreRun {
                         .reading = &job_.reading()}},
                       names, rows_.empty() && names.empty() ? kMaxDim : dim, estimates.angles,
                       options_.max_gap);
+    scenes_are_times_ = host::column_name(options_.scene) == "time" ||
+                        (options_.gospa && options_.scene.empty() && truth.has_times() && follows_objects());
+    for (std::size_t i = 0; i < rows_.size(); ++i)
+      estimates.scene[i] = scene_number(host::scene_of(batch_, rows_[i]), batch_.time[rows_[i]]);
     const host::Scores scores =
         options_.gospa ? by_distance(std::move(estimates), truth, *options_.gospa) : by_id(estimates, truth);
     for (std::size_t i = 0; i < scores.status.size(); ++i) {
@@ -75,10 +80,27 @@ class ScoreRun {
                  options_.scene);
   }
 
-  /// A scene that is a time is the same however that is written.
+  /// Whether some sender gives an object at several times, as tracks do. Those cannot be one scene.
+  [[nodiscard]] bool follows_objects() const {
+    std::map<std::pair<Index, Index>, double> first_times;
+    return messages_.has_every_object() && std::ranges::any_of(rows_, [&](Index row) {
+             const double time = batch_.time[row];
+             return std::abs(first_times.try_emplace({batch_.sender[row], batch_.object[row]}, time)
+                                 .first->second -
+                             time) > 0;
+           });
+  }
+
+  /// A scene that is a time is the same however that is written. Scenes follow each other by their times, or
+  /// else by their ids if those are numbers, or else as they first appear.
   Index scene_number(std::string_view scene, double time) {
-    const bool is_time = host::column_name(options_.scene) == "time" && !std::isnan(time);
-    return is_time ? scenes_.number(fmt::to_string(time)) : scenes_.number(scene);
+    const Index number =
+        scenes_are_times_ && !std::isnan(time) ? scenes_.number(fmt::to_string(time)) : scenes_.number(scene);
+    if (std::cmp_equal(number, ids_.scene_times.size())) {
+      const double place = std::isnan(time) ? wire::parse_number(scene).value_or(number) : time;
+      ids_.scene_times.push_back(std::isnan(place) ? number : place);
+    }
+    return number;
   }
 
   double time_of(Index row) {
@@ -101,6 +123,7 @@ class ScoreRun {
     const std::vector<host::TargetRows::Row>& rows = truth.file().rows;
     std::vector<double> values;
     std::vector<Index> scenes;
+    Numbering objects;
     if (truth.has_times() && rows.front().scene.empty()) {
       if (rows.front().object.empty())
         throw host::InputError(
@@ -116,28 +139,37 @@ class ScoreRun {
       for (const auto& [object, first, last] : truth.stretches()) {
         auto scene = std::ranges::lower_bound(by_time, first, {}, time_of_scene);
         for (; scene != by_time.end() && latest[*scene] <= last; ++scene) {
-          if (truth.append(*object, latest[*scene], values)) scenes.push_back(*scene);
+          if (!truth.append(*object, latest[*scene], values)) continue;
+          scenes.push_back(*scene);
+          ids_.of_truth.push_back(objects.number(*object));
         }
       }
     } else {
       for (const host::TargetRows::Row& row : rows) {
         truth.append(row, values);
+        ids_.of_truth.push_back(objects.number(row.object));
         if (!row.scene.empty()) scenes.push_back(scene_number(row.scene, row.time));
       }
     }
     if (rows_.empty() && !rows.empty()) estimates.dim = std::max<std::size_t>(values.size() / rows.size(), 1);
-    return host::score_sets(job_.runtime(), std::move(estimates), std::move(values), scenes, cutoff);
+    ids_.of_results = host::picked(batch_.object, 1, rows_);
+    scores_ids_ = messages_.has_every_object() && !rows.empty() &&
+                  std::ranges::none_of(rows, &Id::empty, &host::TargetRows::Row::object);
+    return host::score_sets(job_.runtime(), std::move(estimates), std::move(values), scenes, cutoff,
+                            scores_ids_ ? std::optional(ids_) : std::nullopt);
   }
 
   void write(const host::Scores& scores) {
     using Number = host::EstimateWriter::Number;
     std::vector<std::string_view> labels{"sender", "count", "rmse", "nees", "nees_low", "nees_high"};
     if (options_.gospa) labels.insert(labels.end(), {"gospa", "missed", "false"});
+    if (scores_ids_) labels.insert(labels.end(), {"switches", "mota", "idf1"});
     host::EstimateWriter table(job_.output().sink(), {.format = options_.output.format()}, labels, "score");
     table.write_header();
     const auto write_row = [&](std::string_view sender, const host::Score& own) {
       table.write({sender, own.count, Number{own.rmse}, Number{own.nees}, Number{own.nees_low},
-                   Number{own.nees_high}, Number{own.gospa}, own.missed, own.spurious});
+                   Number{own.nees_high}, Number{own.gospa}, own.missed, own.spurious, own.switches,
+                   Number{own.mota}, Number{own.idf1}});
     };
     if (!messages_.lacked_a_sender() || senders_.size() > 1) {
       for (Index sender = 0; sender < senders_.size(); ++sender)
@@ -155,6 +187,9 @@ class ScoreRun {
   std::vector<Index> rows_ = job_.admit(messages_, preprocessor_);
   Numbering senders_;
   Numbering scenes_;
+  bool scenes_are_times_ = false;
+  bool scores_ids_ = false;
+  host::Identities ids_;
 };
 
 }  // namespace

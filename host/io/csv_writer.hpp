@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "fusegrad/arrays.hpp"
-#include "host/io/output_file.hpp"
+#include "host/storage/output_file.hpp"
 
 namespace fusegrad::host {
 

@@ -264,6 +264,7 @@ void MessageTable::append(const MessageHeader& header, std::size_t line, Estimat
 
 std::string_view MessageTable::object_of(const EstimateReader& reader) {
   if (!reader.text(Key::object)) {
+    has_every_object_ = false;
     if (!options_.needs_ids) return own_object_ = std::to_string(rows_read);
     file_without_objects_ = file_;
     return kOnlyObject;

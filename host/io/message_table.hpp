@@ -107,6 +107,7 @@ class MessageTable {
   [[nodiscard]] int largest_dim() const;
   [[nodiscard]] bool has_epochs() const { return has_epochs_; }
   [[nodiscard]] bool lacked_a_sender() const { return lacked_a_sender_; }
+  [[nodiscard]] bool has_every_object() const { return has_every_object_; }
   [[nodiscard]] bool lacked_an_object() const { return file_without_objects_.has_value(); }
 
   /// Whether a ROS export lost its names, and so its angles, beside a file that has none.
@@ -193,7 +194,8 @@ class MessageTable {
   bool has_epochs_ = false;
   bool lacked_a_sender_ = false;
   std::optional<std::uint32_t> file_without_objects_;  ///< The latest
-  std::string own_object_;                             ///< The object of a row that has none
+  bool has_every_object_ = true;
+  std::string own_object_;  ///< The object of a row that has none
 };
 
 /// Returns the largest d in the headers of those files that can be read twice, or 0.

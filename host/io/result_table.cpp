@@ -10,8 +10,8 @@
 namespace fusegrad::host {
 
 std::string_view name_of(Label label) {
-  constexpr std::array kNames{"sender", "receiver", "object", "scene",   "channel", "counter",
-                              "epoch",  "group",    "count",  "segment", "time",    "cost"};
+  constexpr std::array kNames{"sender", "receiver", "object",  "scene", "channel", "counter", "epoch",
+                              "group",  "count",    "segment", "time",  "cost",    "object"};
   return kNames[static_cast<std::size_t>(label)];
 }
 
@@ -25,7 +25,7 @@ ResultTable::ResultTable(const Job& job, bool has_epochs)
       if (job.has_motion()) labels_.push_back(time);
       break;
     case Task::track:
-      labels_ = {object, segment, time, sender, counter};
+      labels_ = {job.associate > 0 ? track : object, segment, time, sender, counter};
       if (job.every) labels_.resize(3);
       break;
     case Task::transform:
@@ -47,7 +47,8 @@ std::vector<Index> ResultTable::order(const MessageBatch& messages, const Result
   keys.reserve(numbers.size());
   for (const Index number : numbers) {
     const ResultRow own = row(results, number);
-    keys.emplace_back(messages.object[own.message], std::isnan(own.time) ? INFINITY : own.time);
+    keys.emplace_back(labels_.front() == Label::track ? own.track : messages.object[own.message],
+                      std::isnan(own.time) ? INFINITY : own.time);
   }
   std::ranges::stable_sort(numbers, {}, [&](Index number) { return keys[number]; });
   return numbers;
@@ -62,6 +63,7 @@ EstimateWriter::Cell cell_of(Label label, const MessageBatch& messages, const Re
     case Label::counter: return messages.counter[row.message];
     case Label::epoch: return messages.epoch[row.message];
     case Label::group: return static_cast<std::uint64_t>(row.group);
+    case Label::track: return static_cast<std::uint64_t>(row.track);
     case Label::count:
     case Label::segment: return static_cast<std::uint64_t>(row.result.count);
     case Label::time: return row.time;

@@ -23,7 +23,8 @@ enum class Label : std::uint8_t {
   count,
   segment,
   time,
-  cost
+  cost,
+  track  ///< The id of a track that association found, under the heading `object`
 };
 
 std::string_view name_of(Label label);
@@ -34,6 +35,7 @@ struct ResultRow {
   Index group;    ///< Counted over the whole run
   double time;
   ResultView result;
+  Index track = 0;  ///< The first message of its group
 };
 
 class ResultTable {
@@ -54,7 +56,8 @@ class ResultTable {
     return {.message = has_group_rows_ ? groups.first[number] : groups.rows[number],
             .group = results.earlier_groups + group,
             .time = task_ == Task::gradients ? group_time : result.time,
-            .result = result};
+            .result = result,
+            .track = groups.first_of(group)};
   }
 
  private:

@@ -1,6 +1,7 @@
 #include "host/mqtt/frame.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstdint>
 #include <cstring>
@@ -18,9 +19,15 @@ static_assert(std::endian::native == std::endian::little);
 constexpr std::string_view kMagic = "FGF";
 constexpr std::size_t kMostMessages = 200'000;  // The shortest takes 40 times its bytes once it is read.
 
-/// Version 1 has no code for `no_pose` or `expired`, so it gets the nearest reason that it has.
+/// The last reason that each version has a code for.
+Status last_reason(int version) {
+  return std::array{Status::superseded, Status::expired, Status::over_limit}[std::clamp(version, 1, 3) - 1];
+}
+
+/// An older version gets the nearest reason that it has.
 Status reason_in(int version, Status reason) {
-  if (version >= 2 || reason <= Status::superseded) return reason;
+  if (reason <= last_reason(version)) return reason;
+  if (reason > Status::expired) return Status::too_few;
   return reason == Status::expired ? Status::superseded : Status::malformed;
 }
 
@@ -107,7 +114,7 @@ struct Reader {
   void read(std::uint64_t& field) { field = scalar<std::uint64_t>(); }
   void read(std::uint32_t& field) { field = scalar<std::uint32_t>(); }
   void read(Mode& field) { field = up_to(Mode::probe); }
-  void read(Status& field) { field = up_to(version >= 2 ? Status::expired : Status::superseded); }
+  void read(Status& field) { field = up_to(last_reason(version)); }
   void read(ControlCommand& field) { field = up_to(ControlCommand::get_node_info); }
   void read(std::optional<double>& field) {
     field = up_to<std::uint32_t>(1) == 1 ? std::optional(scalar<double>()) : std::nullopt;

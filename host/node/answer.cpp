@@ -16,7 +16,7 @@ namespace {
 /// none if the inbox has dropped those rows already.
 std::vector<bool> superseded_among(const MessageBatch& messages, std::span<const Index> rows,
                                    std::span<const std::shared_ptr<const Channels>> channels) {
-  if (std::ranges::none_of(channels, [](const auto& list) { return list && keep_of(*list) == Keep::all; }))
+  if (std::ranges::none_of(channels, [](const auto& list) { return list && keep_of(*list) != Keep::newest; }))
     return {};
   std::unordered_map<std::int64_t, std::size_t> newest(rows.size());
   for (std::size_t at = 0; const Index row : rows) {
@@ -65,7 +65,7 @@ void Answerer::list_requests(const MessageBatch& messages, std::span<const Index
                       places_.size()};
       if (spec->has_groups && !is_unfit) {
         const GroupMemory::Place& place =
-            places_.emplace_back(memory_.remember(channel, messages[row], *spec));
+            places_.emplace_back(memory_.remember(channel, messages[row], spec->keep, spec->max_age));
         if (place.superseded) {
           request.refusal = Status::superseded;
         } else if (place.entry == nullptr) {
@@ -73,9 +73,44 @@ void Answerer::list_requests(const MessageBatch& messages, std::span<const Index
           continue;
         }
       }
+      if (spec->tracker && !is_unfit) enlist(messages, request);
       requests_.push_back(request);
     }
   }
+}
+
+void Answerer::enlist(const MessageBatch& messages, Request& request) {
+  request.number = request.spec->tracker->rows().size();
+  request.refusal = request.spec->tracker->enlist(messages, request.row, memory_.now());
+}
+
+void Answerer::run_groups(GroupReplies& groups, LossNodeStats& counts) {
+  const auto is_in_a_group = [](const Request& request) {
+    return request.spec->has_groups && request.refusal == Status::ok;
+  };
+  const auto key_of = [](const Request& request) {
+    return std::pair(*request.channel, request.spec->pipeline.get());
+  };
+  const std::span<Request> requests = std::span(requests_).first(places_.empty() ? 0 : requests_.size());
+  std::erase_if(indexes_, [&](const auto& entry) {
+    return entry.second.is_unused() || memory_.size() < SceneIndex::kSmallestScene;
+  });
+  for (const Request& request : requests) {
+    if (is_in_a_group(request) && request.spec->associate > 0 && memory_.size() >= SceneIndex::kSmallestScene)
+      indexes_.try_emplace(key_of(request), request.spec->pipeline, memory_,
+                           *places_[request.number].objects);
+  }
+  for (auto& [key, index] : indexes_) {
+    if (const auto arrivals = memory_.arrivals().find(key.first); arrivals != memory_.arrivals().end())
+      index.update(options_.runtime, arrivals->second);
+  }
+  for (Request& request : requests) {
+    if (!is_in_a_group(request)) continue;
+    const auto index = request.spec->associate > 0 ? indexes_.find(key_of(request)) : indexes_.end();
+    request.number = groups.add(places_[request.number], *request.channel, *request.spec,
+                                index != indexes_.end() ? &index->second : nullptr);
+  }
+  groups.run(options_.runtime, counts);
 }
 
 /// Runs the requests that have a `Cost` and no group.
@@ -135,6 +170,9 @@ void Answerer::reply_to(const InfoView& message, const Request& request, const G
   }
   if (spec.has_groups) {
     if (!groups.fill(reply, request.number)) return;
+  } else if (spec.tracker) {
+    spec.tracker->fill(reply, request.number, spec.publish_fused);
+    counts.refused_tracks += reply.status == Status::over_limit ? 1 : 0;
   } else if (function != nullptr) {
     estimate_.mean.assign(message.mean.begin(), message.mean.end());
     estimate_.cov.assign(message.cov.begin(), message.cov.end());
@@ -149,18 +187,26 @@ void Answerer::reply_to(const InfoView& message, const Request& request, const G
   replies_.add(reply.status == Status::ok ? reply : head(reply.status));
 }
 
+void Answerer::restore(const StateFile::Trackers& trackers, GroupMemory::Time now) {
+  if (state_file_ || options_.state_file.empty()) return;
+  memory_.advance_to(now);
+  state_file_.emplace(options_.state_file, trackers, memory_);
+}
+
 const ReplyBatch& Answerer::answer(const MessageBatch& messages, std::span<const Index> rows,
                                    std::span<const std::shared_ptr<const Channels>> channels,
-                                   GroupMemory::Time now, LossNodeStats& counts) {
+                                   const StateFile::Trackers& trackers, GroupMemory::Time now,
+                                   LossNodeStats& counts) {
   memory_.advance_to(now);
   replies_.clear();
+  for (const auto& tracker : trackers) tracker->forget_rows();
   list_requests(messages, rows, channels, counts);
   GroupReplies groups(memory_);
-  for (Request& request : std::span(requests_).first(places_.empty() ? 0 : requests_.size())) {
-    if (request.spec->has_groups && request.refusal == Status::ok)
-      request.number = groups.add(places_[request.number], *request.channel, *request.spec);
+  run_groups(groups, counts);
+  for (const auto& tracker : trackers) {
+    if (!tracker->rows().empty()) tracker->run(messages, now);
   }
-  groups.run(options_.runtime, counts);
+  if (state_file_) state_file_->add_step(trackers, messages);
 
   std::span<Request> rest = requests_;
   for (std::size_t next = 0; !rest.empty();) {

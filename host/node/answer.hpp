@@ -7,6 +7,7 @@
 
 #include "fusegrad/loss_node.hpp"
 #include "host/node/group_replies.hpp"
+#include "host/node/state_file.hpp"
 
 namespace fusegrad::host {
 
@@ -19,8 +20,11 @@ class Answerer {
   /// Gives a reply for each of the rows and each of its sender's channels that has a cost, in that order.
   /// `channels` has the list of each sender, by its number in the batch.
   const ReplyBatch& answer(const MessageBatch& messages, std::span<const Index> rows,
-                           std::span<const std::shared_ptr<const Channels>> channels, GroupMemory::Time now,
-                           LossNodeStats& counts);
+                           std::span<const std::shared_ptr<const Channels>> channels,
+                           const StateFile::Trackers& trackers, GroupMemory::Time now, LossNodeStats& counts);
+
+  /// Reads the state file, if there is one to keep and that has not been done.
+  void restore(const StateFile::Trackers& trackers, GroupMemory::Time now);
 
   [[nodiscard]] std::size_t remembered() const { return memory_.size(); }
 
@@ -31,12 +35,15 @@ class Answerer {
     Status refusal;  ///< Not ok if it is rejected unseen
     const Channel* channel;
     const ChannelSpec* spec;
-    std::size_t number = 0;                ///< Its member in `results`, or its reply among the groups'
+    std::size_t number =
+        0;  ///< Its member in `results`, its reply among the groups', or its row in the tracker's
     const ResultBatch* results = nullptr;  ///< For a `Cost` with no groups
   };
 
   void list_requests(const MessageBatch& messages, std::span<const Index> rows,
                      std::span<const std::shared_ptr<const Channels>> channels, LossNodeStats& counts);
+  void enlist(const MessageBatch& messages, Request& request);
+  void run_groups(GroupReplies& groups, LossNodeStats& counts);
   void run_alone(const MessageBatch& messages, std::span<Request> requests, LossNodeStats& counts);
   void reply_to(const InfoView& message, const Request& request, const GroupReplies& groups,
                 LossNodeStats& counts);
@@ -44,6 +51,9 @@ class Answerer {
 
   const LossNodeOptions& options_;
   GroupMemory memory_;
+  std::optional<StateFile> state_file_;
+  /// For the channels that associate large scenes
+  std::map<std::pair<Channel, const Pipeline*>, SceneIndex> indexes_;
   ReplyBatch replies_;
   std::vector<Request> requests_;
   std::vector<GroupMemory::Place> places_;

@@ -64,6 +64,7 @@ void ReplyBatch::add(const ReplyView& reply) {
   rows_.push_back({store(reply.receiver, is_first ? Text() : rows_.back().receiver),
                    store(reply.object, {}),
                    store(reply.channel, is_first ? Text() : rows_.back().channel),
+                   store(reply.fused_object, {}),
                    reply.counter,
                    reply.epoch,
                    numbers_.size(),
@@ -84,9 +85,10 @@ void ReplyBatch::clear() {
 ReplyView ReplyBatch::operator[](std::size_t row) const {
   const Row& own = rows_[row];
   RowCursor at{numbers_.data() + own.start, own.sizes};
-  return {text(own.receiver), text(own.object), own.counter, own.epoch,   text(own.channel),
-          own.mode,           own.status,       at.number(), at.values(), at.values(),
-          at.number(),        at.values(),      at.values(), at.number(), own.members};
+  return {text(own.receiver), text(own.object), own.counter, own.epoch,
+          text(own.channel),  own.mode,         own.status,  at.number(),
+          at.values(),        at.values(),      at.number(), at.values(),
+          at.values(),        at.number(),      own.members, text(own.fused_object)};
 }
 
 void ReplyBatch::copy_to(std::size_t row, Message& message) const {
@@ -118,7 +120,8 @@ bool ReplyBatch::copy_fused_to(std::size_t row, Message& message) const {
   if (rows_[row].sizes[4] == 0) return false;
   const ReplyView view = (*this)[row];
   auto& info = host::as_kind<InfoMessage>(message);
-  InfoView{sender_, view.object, view.counter, view.epoch, view.fused_mean, view.fused_cov, view.fused_time}
+  const std::string_view object = view.fused_object.empty() ? view.object : view.fused_object;
+  InfoView{sender_, object, view.counter, view.epoch, view.fused_mean, view.fused_cov, view.fused_time}
       .copy_to(info);
   info.receiver = view.receiver;
   return true;

@@ -1,5 +1,6 @@
 #include "host/node/group_memory.hpp"
 
+#include <algorithm>
 #include <utility>
 
 namespace fusegrad::host {
@@ -16,6 +17,7 @@ auto find_or_add(Map& map, std::string_view key) {
 
 void GroupMemory::advance_to(Time now) {
   now_ = now;
+  arrivals_.clear();
   if (now - last_sweep_ < std::chrono::seconds(1)) return;
   last_sweep_ = now;
   for (auto& [channel, objects] : channels_) {
@@ -29,14 +31,13 @@ void GroupMemory::advance_to(Time now) {
   }
 }
 
-GroupMemory::Place GroupMemory::remember(const Channel& channel, const InfoView& message,
-                                         const ChannelCost& settings) {
+GroupMemory::Place GroupMemory::remember(const Channel& channel, const InfoView& message, Keep keep,
+                                         std::chrono::nanoseconds max_age, std::chrono::nanoseconds age) {
   Objects& objects = channels_[channel];
   const auto group = find_or_add(objects, message.object).first;
-  const Id own_key = settings.keep == Keep::all
-                         ? (Id(message.sender) += '\0') + std::to_string(message.epoch) + ' ' +
-                               std::to_string(message.counter)
-                         : Id();
+  const Id own_key = keep != Keep::newest ? (Id(message.sender) += '\0') + std::to_string(message.epoch) +
+                                                ' ' + std::to_string(message.counter)
+                                          : Id();
   const auto [place, is_new] = find_or_add(group->second, own_key.empty() ? message.sender : own_key);
   Entry& entry = place->second;
   const bool fresh = is_new || expired(entry);
@@ -53,9 +54,20 @@ GroupMemory::Place GroupMemory::remember(const Channel& channel, const InfoView&
   }
   size_ += is_new ? 1 : 0;
   if (fresh) entry.order = next_order_++;
-  entry.heard = now_;
-  entry.max_age = settings.max_age;
+  entry.heard = now_ - age;
+  entry.max_age = max_age;
+  entry.keep = keep;
+  arrivals_[channel].push_back(&entry);
   return {&objects, &group->second, &entry};
+}
+
+GroupMemory::Listing GroupMemory::everything() const {
+  Listing listing;
+  for (const auto& [channel, objects] : channels_) {
+    for (const auto& [object, group] : objects) append_members(group, listing[channel]);
+    std::ranges::sort(listing[channel], {}, &Entry::order);
+  }
+  return listing;
 }
 
 void GroupMemory::append_members(const Group& group, std::vector<const Entry*>& members) const {

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <vector>
 
 #include "fusegrad/loss_node.hpp"
@@ -22,6 +23,8 @@ class GroupMemory {
     std::uint64_t order = 0;  ///< In which the entries were first heard
     Time heard;
     std::chrono::nanoseconds max_age{};
+    Keep keep = Keep::newest;
+    mutable std::shared_ptr<const Entry* const> handle;  ///< For those who must know when it is gone
   };
 
   using Group = std::map<Id, Entry, std::less<>>;    ///< By sender or, with `Keep::all`, by message
@@ -42,16 +45,25 @@ class GroupMemory {
   };
 
   /// An equally new message renews the first for another `max_age`.
-  Place remember(const Channel& channel, const InfoView& message, const ChannelCost& settings);
+  Place remember(const Channel& channel, const InfoView& message, Keep keep, std::chrono::nanoseconds max_age,
+                 std::chrono::nanoseconds age = {});
 
   /// Adds the members that have not expired.
   void append_members(const Group& group, std::vector<const Entry*>& members) const;
 
   [[nodiscard]] std::size_t size() const { return size_; }
-
- private:
+  [[nodiscard]] Time now() const { return now_; }
   [[nodiscard]] bool expired(const Entry& entry) const { return now_ - entry.heard > entry.max_age; }
 
+  using Listing = std::map<Channel, std::vector<const Entry*>>;
+
+  /// What has been remembered since `advance_to`, and in that order.
+  [[nodiscard]] const Listing& arrivals() const { return arrivals_; }
+  /// What has not expired, in the order in which it was first heard.
+  [[nodiscard]] Listing everything() const;
+
+ private:
+  Listing arrivals_;
   std::map<Channel, Objects> channels_;
   Quota quota_;
   Time now_;

@@ -7,12 +7,14 @@
 
 namespace fusegrad::host {
 
-/// Adds a group or, under association, a whole scene. Its members keep the order in which they were heard.
+/// Adds a group or, under association, a scene. Its members keep the order in which they were heard.
 /// Returns how many groups that makes, since clocks that are far apart split one.
-std::size_t GroupReplies::add_group(Window& window, const GroupMemory::Place& place) {
+std::size_t GroupReplies::add_group(Window& window, const GroupMemory::Place& place, SceneIndex* index) {
   GroupBatch& groups = window.results.groups;
   const auto first = static_cast<Index>(window.entries.size());
-  if (window.pipeline->job().associate > 0) {
+  if (index != nullptr) {
+    index->append_neighbourhood(window.entries);
+  } else if (window.pipeline->job().associate > 0) {
     for (const auto& [object, senders] : *place.objects) memory_.append_members(senders, window.entries);
   } else {
     memory_.append_members(*place.group, window.entries);
@@ -38,7 +40,7 @@ std::size_t GroupReplies::add_group(Window& window, const GroupMemory::Place& pl
 }
 
 std::size_t GroupReplies::add(const GroupMemory::Place& place, const Channel& channel,
-                              const ChannelSpec& spec) {
+                              const ChannelSpec& spec, SceneIndex* index) {
   const bool associates = spec.associate > 0;
   const std::pair<const Pipeline*, const void*> key(spec.pipeline.get(),
                                                     associates ? place.objects : nullptr);
@@ -57,7 +59,7 @@ std::size_t GroupReplies::add(const GroupMemory::Place& place, const Channel& ch
   auto& [first, end] = entry->second;
   if (is_new) {
     first = static_cast<Index>(window.entries.size());
-    const std::size_t added = add_group(window, place);
+    const std::size_t added = add_group(window, place, index);
     end = static_cast<Index>(window.entries.size());
     std::vector<Target>& targets = window.results.groups.targets;
     if (has_target) targets.insert(targets.end(), added, target);

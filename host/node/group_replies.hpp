@@ -12,6 +12,7 @@
 #include "fusegrad/loss_node.hpp"
 #include "host/node/group_memory.hpp"
 #include "host/node/neighbors.hpp"
+#include "host/node/scene_index.hpp"
 #include "host/pipeline/results.hpp"
 
 namespace fusegrad::host {
@@ -35,7 +36,9 @@ class GroupReplies {
   explicit GroupReplies(const GroupMemory& memory) : memory_(memory) {}
 
   /// Returns the number under which the reply will be. The step's messages must all be remembered by now.
-  std::size_t add(const GroupMemory::Place& place, const Channel& channel, const ChannelSpec& spec);
+  /// With an index, only the messages near them are associated.
+  std::size_t add(const GroupMemory::Place& place, const Channel& channel, const ChannelSpec& spec,
+                  SceneIndex* index);
 
   void run(const Runtime& runtime, LossNodeStats& counts);
 
@@ -67,7 +70,7 @@ class GroupReplies {
     std::vector<std::uint32_t> members{};
   };
 
-  std::size_t add_group(Window& window, const GroupMemory::Place& place);
+  std::size_t add_group(Window& window, const GroupMemory::Place& place, SceneIndex* index);
 
   const GroupMemory& memory_;
   std::pmr::monotonic_buffer_resource arena_;

@@ -8,6 +8,7 @@
 namespace fusegrad::host {
 
 std::uint32_t Inbox::hash_of(Index row, Keep keep) const {
+  if (keep == Keep::every) return secret_hash(row);
   const std::uint64_t sender = batch_.sender[row];
   const std::uint32_t pair = secret_hash(sender << 32 | static_cast<std::uint32_t>(batch_.object[row]));
   if (keep == Keep::newest) return pair;
@@ -19,7 +20,7 @@ std::size_t Inbox::find(Index row, Keep keep, std::uint32_t hash) const {
   for (std::size_t next = hash;; ++next) {
     const std::size_t slot = next & (slots_.size() - 1);
     if (slots_[slot].place < 0) return slot;
-    if (slots_[slot].hash != hash) continue;
+    if (slots_[slot].hash != hash || keep == Keep::every) continue;
     const Index held = kept_[slots_[slot].place];
     const auto same = [&](const auto& column) { return column[held] == column[row]; };
     if (same(batch_.object) && same(batch_.sender) &&

@@ -42,6 +42,9 @@ struct LossNode::State {
   const host::Channels* channels_of(Index sender, std::vector<Id>& newcomers);
   void keep(Index row, std::vector<Id>& newcomers);
   void answer_kept();
+  host::StateFile::Trackers trackers();
+  void count_what_is_held(const host::StateFile::Trackers& held);
+  void restore();
 };
 
 std::vector<Id> LossNode::State::neighbor_ids() {
@@ -115,9 +118,30 @@ void LossNode::State::keep(Index row, std::vector<Id>& newcomers) {
   if (offer == host::Inbox::Offer::no_room) ++stats.over_limit;
 }
 
+/// While `channels` holds a step's lists, these include every tracker in them.
+host::StateFile::Trackers LossNode::State::trackers() {
+  const std::scoped_lock lock(mutex);
+  return neighbors.trackers();
+}
+
+void LossNode::State::count_what_is_held(const host::StateFile::Trackers& held) {
+  stats.remembered = answerer.remembered();
+  stats.tracks = 0;
+  for (const auto& own : held) stats.tracks += own->tracker.stats().tracks;
+}
+
+void LossNode::State::restore() {
+  if (options.state_file.empty()) return;
+  const host::StateFile::Trackers held = trackers();
+  answerer.restore(held, now());
+  const std::scoped_lock lock(mutex);
+  count_what_is_held(held);
+}
+
 void LossNode::State::answer_kept() {
   LossNodeStats counts;  // This step's own, since `stats` needs the lock
-  const ReplyBatch& replies = answerer.answer(inbox.batch(), inbox.kept(), channels, now(), counts);
+  const host::StateFile::Trackers held = trackers();
+  const ReplyBatch& replies = answerer.answer(inbox.batch(), inbox.kept(), channels, held, now(), counts);
   if (replies.size() > 0) communicator->send_batch(replies);
   inbox.clear();
   channels.clear();
@@ -126,7 +150,8 @@ void LossNode::State::answer_kept() {
 
   const std::scoped_lock lock(mutex);
   stats.answered += std::exchange(stats.kept, 0);
-  stats.remembered = answerer.remembered();
+  count_what_is_held(held);
+  stats.refused_tracks += counts.refused_tracks;
   stats.unremembered += counts.unremembered;
   stats.gradients += counts.gradients;
   stats.rejections += counts.rejections;
@@ -165,8 +190,14 @@ void LossNode::set_target(const Channel& channel, const std::shared_ptr<const Ta
   state_->neighbors.set_targets(channel, targets);
 }
 
+void LossNode::restore() {
+  const std::scoped_lock lock(state_->step_mutex);
+  state_->restore();
+}
+
 void LossNode::step(bool switch_modes) {
   const std::scoped_lock lock(state_->step_mutex);
+  state_->restore();
   if (switch_modes) {
     state_->mode = state_->mode == ProcessingMode::info ? ProcessingMode::gradient : ProcessingMode::info;
     state_->announce_mode(state_->neighbor_ids());

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <map>
 #include <stdexcept>
 
@@ -31,15 +32,18 @@ bool has_groups(const ChannelCost& cost) {
 }
 
 void check_steps(const ChannelCost& cost, int shards) {
-  const bool grouped = has_groups(cost);
+  const bool tracks = std::holds_alternative<Innovation>(cost.cost);
+  if (tracks && (cost.through || cost.within || cost.every))
+    refuse("tracks, so it takes no rule to go through, none within senders, and no period");
+  const bool grouped = has_groups(cost) || tracks;
   if (cost.within && !grouped) refuse("fuses within each sender, so it needs a rule to go through");
   if (cost.every && (!cost.steps || cost.steps->motion.model.empty()))
     refuse("has a period to predict to, so it needs a motion");
   if (cost.every && (!std::isfinite(*cost.every) || *cost.every <= 0)) refuse("needs a period above 0");
-  if ((cost.steps || cost.associate != 0) && !std::holds_alternative<Cost>(cost.cost))
+  if ((cost.steps || cost.associate != 0) && !std::holds_alternative<Cost>(cost.cost) && !tracks)
     refuse("has steps or associates, which needs a built-in cost or an expression");
   if (cost.steps && !cost.steps->motion.model.empty() && !grouped)
-    refuse("has a motion, so it needs a rule to go through");
+    refuse("has a motion, so it needs a rule to go through, or the cost innovation");
   if ((cost.associate != 0 || cost.publish_fused) && !grouped)
     refuse("associates or publishes groups, so it needs a rule to go through");
   if (std::isnan(cost.associate) || cost.associate < 0 || cost.associate >= 1)
@@ -51,8 +55,9 @@ void check_steps(const ChannelCost& cost, int shards) {
 }  // namespace
 
 Keep keep_of(const Channels& channels) {
-  const auto keeps_all = [](const auto& channel) { return channel.second->keep == Keep::all; };
-  return std::ranges::any_of(channels, keeps_all) ? Keep::all : Keep::newest;
+  Keep most = Keep::newest;
+  for (const auto& [channel, spec] : channels) most = std::max(most, spec->keep);
+  return most;
 }
 
 void check_channel(const Channel& channel, const ChannelCost& cost, int shards) {
@@ -66,7 +71,8 @@ void check_channel(const Channel& channel, const ChannelCost& cost, int shards) 
     refuse("has targets, which only a built-in cost or an expression uses");
   if (!std::isfinite(cost.weight)) refuse("needs a finite weight");
   if (cost.max_age.count() < 0) refuse("needs a max_age of 0 or more");
-  if (cost.sensors != Sensors() && !cost.through && !std::holds_alternative<Cost>(cost.cost)) {
+  if (cost.sensors != Sensors() && !cost.through && !std::holds_alternative<Cost>(cost.cost) &&
+      !std::holds_alternative<Innovation>(cost.cost)) {
     refuse("has sensors, which only a built-in cost, an expression or a rule uses");
   }
   if (const auto* built_in = std::get_if<Cost>(&cost.cost); built_in != nullptr &&
@@ -81,8 +87,34 @@ void Neighbors::add(const Id& id) {
   if (id != kAnyNeighbor && channels_.try_emplace(id, for_anyone_).second) ids_.push_back(id);
 }
 
+void Neighbors::give_tracker(const Channel& channel, const std::shared_ptr<ChannelSpec>& spec) {
+  const TrackerOptions options = tracker_options(*spec);
+  const SavedSettings settings = save_settings(options);
+  for (auto& [tracker, users] : trackers_)
+    std::erase_if(users, std::mem_fn(&std::weak_ptr<const ChannelSpec>::expired));
+  std::erase_if(trackers_, [](const auto& entry) { return entry.second.empty(); });
+  auto found = std::ranges::find_if(trackers_, [&](const auto& entry) {
+    return entry.first->channel == channel && entry.first->settings == settings;
+  });
+  if (found == trackers_.end())
+    found =
+        trackers_.insert(found, {std::make_shared<ChannelTracker>(channel, options, options_.runtime), {}});
+  found->second.push_back(spec);
+  spec->tracker = found->first;
+  spec->keep = Keep::every;
+}
+
+std::vector<std::shared_ptr<ChannelTracker>> Neighbors::trackers() const {
+  std::vector<std::shared_ptr<ChannelTracker>> used;
+  for (const auto& [tracker, users] : trackers_) {
+    if (!std::ranges::all_of(users, &std::weak_ptr<const ChannelSpec>::expired)) used.push_back(tracker);
+  }
+  return used;
+}
+
 SharedCost Neighbors::spec_of(const Channel& channel, const ChannelCost& cost) {
   const auto spec = std::make_shared<ChannelSpec>(ChannelSpec{cost, has_groups(cost)});
+  if (std::holds_alternative<Innovation>(cost.cost)) give_tracker(channel, spec);
   const auto* built_in = std::get_if<Cost>(&cost.cost);
   if (built_in == nullptr && !spec->has_groups) return spec;
   const auto targets = cost.associate > 0 ? cost.targets : nullptr;

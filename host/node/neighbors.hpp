@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "fusegrad/loss_node.hpp"
+#include "host/node/channel_tracker.hpp"
 #include "host/pipeline/pipeline.hpp"
 
 namespace fusegrad::host {
@@ -18,6 +19,7 @@ struct ChannelSpec : ChannelCost {
   /// Null for no cost, and for a cost function with no groups. Only the thread that steps the node may use
   /// it.
   std::shared_ptr<Pipeline> pipeline{};
+  std::shared_ptr<ChannelTracker> tracker{};  ///< For `Innovation`
 };
 
 /// Throws `std::invalid_argument`, with a cause that follows the channel's name.
@@ -27,7 +29,7 @@ void check_channel(const Channel& channel, const ChannelCost& cost, int shards);
 /// copied, since a cost function may have state.
 using Channels = std::vector<std::pair<Channel, std::shared_ptr<const ChannelSpec>>>;
 
-/// Returns `Keep::all` if any of the channels wants every message.
+/// Returns the most that any of the channels wants.
 Keep keep_of(const Channels& channels);
 
 class Neighbors {
@@ -49,7 +51,13 @@ class Neighbors {
   /// In the order in which they were first added.
   [[nodiscard]] const std::vector<Id>& ids() const { return ids_; }
 
+  /// Those that some channel has, in the order in which they were made.
+  [[nodiscard]] std::vector<std::shared_ptr<ChannelTracker>> trackers() const;
+
  private:
+  /// Neighbours who have a channel with equal settings share its tracks.
+  void give_tracker(const Channel& channel, const std::shared_ptr<ChannelSpec>& spec);
+
   /// The settings that decide a pipeline. Targets are among them only under association. The channel is
   /// among them only with no groups, so that a message is in each call once and the calls can run together.
   using Key = std::tuple<std::optional<Cost>, std::optional<Fusion>, Sensors, const ChannelSteps*, double,
@@ -60,6 +68,9 @@ class Neighbors {
 
   const LossNodeOptions& options_;
   std::map<Key, std::weak_ptr<Pipeline>> pipelines_;
+  /// Each with the channels' specs that use it
+  std::vector<std::pair<std::shared_ptr<ChannelTracker>, std::vector<std::weak_ptr<const ChannelSpec>>>>
+      trackers_;
   std::shared_ptr<const Channels> for_anyone_ = std::make_shared<const Channels>();
   std::vector<Id> ids_;
   std::unordered_map<Id, std::shared_ptr<const Channels>> channels_;

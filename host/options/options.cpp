@@ -40,12 +40,13 @@ void check_each(const Options& options) {
 }  // namespace
 
 Options::Options(Use its_use) : use(its_use) {
-  if ((use & (kForTrack | kForTransform | kForCalibrate | kForScore)) != 0) job.keep = Keep::all;
+  if ((use & (kForTrack | kForTracker | kForTransform | kForCalibrate | kForScore)) != 0)
+    job.keep = Keep::all;
   job.task = Task::transform;  // A calibration or a score takes messages into the common frame too.
   if ((use & (kForGradients | kForChannel)) != 0) job.task = Task::gradients;
   if (use == kForFuse) job.task = Task::fuse;
   if (use == kForFuse) fusion = Rule::robust;
-  if (use == kForTrack) job.task = Task::track;
+  if (use == kForTrack || use == kForTracker) job.task = Task::track;
   if (use == kForAssociate) job.task = Task::associate;
 }
 
@@ -67,7 +68,8 @@ void at_option(std::string_view name, const std::function<void()>& action) {
 }
 
 void resolve(Options& options) {
-  if (options.use == kForTrack && !options.job.arrays.contains("transition") &&
+  const bool tracks_live = options.use == kForChannel && options.cost == kInnovation;
+  if ((options.job.task == Task::track || tracks_live) && !options.job.arrays.contains("transition") &&
       options.given.emplace("motion").second)
     options.steps.motion.model = kUsualMotion;
   check_each(options);
@@ -82,6 +84,8 @@ void resolve(Options& options) {
       std::chrono::duration<double>(std::min(options.window_seconds, kLongestSeconds)));
 
   Motion& motion = options.steps.motion;
+  if (tracks_live && options.has("max_age"))
+    motion.max_age = std::min(motion.max_age, options.window_seconds);
   for (std::vector<std::string>* names : {&options.steps.names, &motion.state})
     std::ranges::transform(*names, names->begin(), in_lower_case);
   for (const auto& [name, value] : std::exchange(motion.initial, {}))

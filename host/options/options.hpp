@@ -33,6 +33,7 @@ enum Use : std::uint16_t {
   kForNode = 1 << 9,      ///< The section `[node]`
   kForRuntime = 1 << 10,  ///< A command that computes, but reads no messages
   kForArrays = 1 << 11,   ///< A Python call on arrays
+  kForTracker = 1 << 12,  ///< Python's `Tracker`
 };
 
 /// The cost of a message in its object's track. It is no `Cost`, since it needs a whole track.

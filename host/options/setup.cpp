@@ -8,6 +8,7 @@
 #include "host/io/input_error.hpp"
 #include "host/io/truth.hpp"
 #include "host/pipeline/job.hpp"
+#include "host/tracker/live_tracks.hpp"
 
 namespace fusegrad::host {
 namespace {
@@ -18,6 +19,13 @@ void refuse_any(const Options& options, std::initializer_list<const char*> names
   for (const char* name : names) {
     if (options.has(name)) throw OptionError(name, fmt::format("`{}` {}", name, cause));
   }
+}
+
+void refuse_track_options(const Options& options) {
+  refuse_any(
+      options,
+      {"measure", "initial", "initial_variance", "restart_after", "outliers", "lag", "confirm", "max_tracks"},
+      "is for `cost` innovation");
 }
 
 void check_dimension(const Job& job, int dim) {
@@ -54,7 +62,8 @@ Setup::Setup(Options options, Reading* reading)
       reading_(reading != nullptr ? reading : own_reading_.get()) {
   resolve(options_);
   ChannelSteps& steps = options_.steps;
-  if (options_.cost == kInnovation && options_.use == kForGradients) {
+  if (options_.cost == kInnovation) {
+    options_.job.cost = Innovation();
     options_.job.task = Task::innovation;
     if (!options_.has("keep")) options_.job.keep = Keep::all;
   }
@@ -138,7 +147,17 @@ void Setup::check_together() const {
   const Cost* cost = job.built_in();
   if (cost != nullptr && cost->info().of_group && job.through && job.through->rule != Rule::information)
     throw OptionError("through", "this cost goes through information, and no other rule");
-  if (options_.use == kForGradients) check_gradients();
+  if (job.tracks() && job.associate > 0) check_finding_tracks();
+  if (options_.use == kForGradients || job.task == Task::innovation) check_gradients();
+  if (options_.use == kForChannel && !job.tracks()) refuse_track_options(options_);
+}
+
+void Setup::check_finding_tracks() const {
+  refuse_any(options_, {"scene", "restart_after"}, "does not go with tracks that `associate` finds");
+  const Motion& motion = options_.steps.motion;
+  at_option("associate", [&] {
+    live_operation({.name = "track", .motion = motion}, options_.job.associate, options_.job.tracking);
+  });
 }
 
 void Setup::check_gradients() const {
@@ -146,14 +165,13 @@ void Setup::check_gradients() const {
   if (job.task == Task::innovation) {
     if (!options_.has("motion") && !job.arrays.contains("transition"))
       throw OptionError("cost", "the cost innovation needs `motion`");
-    refuse_any(options_, {"target", "associate", "through", "within", "at", "every"},
+    refuse_any(options_, {"target", "through", "within", "at", "every"},
                "does not go with the cost innovation, which compares each message with its object's track");
     if (job.keep != Keep::all) refuse_any(options_, {"keep"}, "must be all for the cost innovation");
     return;
   }
   if (job.built_in() == nullptr) throw OptionError("cost", "give one of `cost` and `expr`");
-  refuse_any(options_, {"measure", "initial", "initial_variance", "restart_after", "outliers"},
-             "is for `cost` innovation");
+  refuse_track_options(options_);
   if (fusion_of(job)) return;
   refuse_any(options_, {"within"}, "needs `through`, the rule that fuses the senders");
   if (!job.at && !job.arrays.contains("at"))
@@ -228,9 +246,10 @@ Job Setup::job_for(const MessageTable& messages, int unread_dim) const {
   return job;
 }
 
-Job Setup::live_job() const {
+Job Setup::live_job(int dim) const {
   const std::vector<std::string>& names = options_.steps.names;
-  const int dim = names.empty() && senders_ ? senders_->stated_dim() : static_cast<int>(names.size());
+  if (!names.empty()) dim = static_cast<int>(names.size());
+  if (dim == 0 && senders_) dim = senders_->stated_dim();
   Job job = job_with(names, dim);
   if (senders_ && job.dim == 0)
     throw InputError(options_.senders.name,

@@ -38,8 +38,9 @@ class Setup {
   /// dimension among the messages and `unread_dim`, which is the option's fault and not the rows'.
   [[nodiscard]] Job job_for(const MessageTable& messages, int unread_dim = 0) const;
 
-  /// Returns the job of a node's channel, without the targets of its file.
-  [[nodiscard]] Job live_job() const;
+  /// Returns the job of a node's channel, without the targets of its file. `dim` is that of the messages, if
+  /// they have no names and it is known.
+  [[nodiscard]] Job live_job(int dim = 0) const;
 
   /// Reads the targets of a node's channel. Throws `InputError` if there are none, or its cost cannot use
   /// one.
@@ -50,6 +51,7 @@ class Setup {
   void make_cost(Parameters parameters);
   void check_together() const;
   void check_gradients() const;
+  void check_finding_tracks() const;
   [[nodiscard]] Job job_with(const std::vector<std::string>& names, int dim) const;
   void read_targets_of(Job& job, const MessageTable& messages) const;
   [[nodiscard]] Content target_content(const ChannelCost& channel) const;

@@ -9,7 +9,8 @@ namespace fusegrad::host {
 namespace {
 
 constexpr int kGrouping = kForGradients | kForFuse;
-constexpr int kTracking = kForGradients | kForTrack | kForCalibrate;
+constexpr int kTracking = kForGradients | kForTrack | kForCalibrate | kForTracker;
+constexpr int kFindingTracks = kForGradients | kForTrack | kForTracker | kForChannel;
 constexpr int kMoving = kGrouping | kTracking | kForAssociate;
 constexpr int kStepping = kMoving | kForTransform | kForScore;
 constexpr int kReading = kStepping | kForShare;
@@ -76,7 +77,7 @@ constexpr auto kOptions = std::to_array<OptionInfo>({
   {"within", kGrouping | kElsewhere, FIELD(&o.within),
    "First fuse each sender's messages of an object by this rule",
    {}, [](const Options& o) { rule_named(o.within); }},
-  {"associate", kGrouping | kForChannel, FIELD(&o.job.associate),
+  {"associate", kGrouping | kFindingTracks, FIELD(&o.job.associate),
    "Find the objects by association, with this gate, as in 0.999", {}, check_association},
   {"gate", kForAssociate, FIELD(&o.job.associate),
    "Messages may be of one object within this probability, as in 0.999", {}, check_association},
@@ -85,9 +86,9 @@ constexpr auto kOptions = std::to_array<OptionInfo>({
   {"scene", kForScore, FIELD(&o.scene), "The column that says which results are about one moment", "gospa"},
   {"gate", kGrouping | kTracking | kElsewhere, FIELD(&o.job.sensors.gate),
    "Set aside outliers beyond this probability, as in 0.99", {}, check_gate},
-  {"max_age", kForChannel, FIELD(&o.window_seconds), "Seconds for which a group remembers a message",
+  {"max_age", kForChannel, FIELD(&o.window_seconds), "Seconds for which a group remembers a message, or a silent track lives",
    {}, [](const Options& o) { require(o.window_seconds >= 0, "max_age must be 0 or more"); }},
-  {"publish", kForChannel, FIELD(&o.publish), "With fused, each gradient is followed by its group's estimate",
+  {"publish", kForChannel, FIELD(&o.publish), "With fused, each gradient is followed by its group's estimate or track's state",
    {}, [](const Options& o) { require(o.publish == "fused", "the one thing to publish is 'fused'"); }},
 
   // Motion
@@ -109,16 +110,22 @@ constexpr auto kOptions = std::to_array<OptionInfo>({
    "Give results at each multiple of so many seconds", "motion",
    [](const Options& o) { next_multiple(0, o.job.every.value_or(0)); }},
   {"at", kGrouping | kForAssociate, FIELD(&o.at), "Predict to this time (default: each group's latest)", "motion"},
-  {"measure", kTracking | kForArrays, FIELD(&o.steps.motion.measure),
+  {"measure", kTracking | kElsewhere, FIELD(&o.steps.motion.measure),
    "A model that gives the messages' axes from the state", "motion"},
-  {"initial", kTracking | kForArrays, FIELD(&o.steps.motion.initial),
+  {"initial", kTracking | kElsewhere, FIELD(&o.steps.motion.initial),
    "A first guess at an axis that a track's first message lacks, as in speed=1", "motion"},
-  {"outliers", kTracking | kForArrays, FIELD(choice(o.steps.motion.outliers, {"soften", "keep"})),
+  {"outliers", kTracking | kElsewhere, FIELD(choice(o.steps.motion.outliers, {"soften", "keep"})),
    "Whether a message that is far from the others counts for less"},
-  {"initial_variance", kTracking | kForArrays, FIELD(&o.steps.motion.initial_variance),
+  {"initial_variance", kTracking | kElsewhere, FIELD(&o.steps.motion.initial_variance),
    "A prior variance for each axis that a track's first message lacks (default: assume nothing)"},
-  {"restart_after", kTracking | kForArrays, FIELD(&o.steps.motion.restart_after),
+  {"restart_after", kTracking | kElsewhere, FIELD(&o.steps.motion.restart_after),
    "Start a track again after so many outliers in a row"},
+  {"confirm", kFindingTracks, FIELD(&o.job.tracking.confirm),
+   "A track that association finds counts once it has so many messages", "associate"},
+  {"lag", kForTracker | kForChannel, FIELD(&o.job.tracking.lag),
+   "Seconds by which a message may be older than its track's newest", "motion"},
+  {"max_tracks", kFindingTracks, FIELD(&o.job.tracking.max_tracks),
+   "The most tracks that a tracker or association holds at once", "motion"},
   {"smooth", kForTrack | kForArrays, FIELD(&o.steps.motion.smooth),
    "Give each row the estimate from its whole segment"},
 

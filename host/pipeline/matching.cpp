@@ -5,7 +5,7 @@
 #include <map>
 #include <utility>
 
-#include "fusegrad/associate.hpp"
+#include "fusegrad/tracker.hpp"
 #include "host/arrays/array_rows.hpp"
 #include "host/association/matcher.hpp"
 #include "host/pipeline/admission.hpp"
@@ -202,6 +202,35 @@ void find_groups(const Runtime& runtime, Preprocessor& preprocessor, const Messa
     if (is_first) groups.first.push_back(groups.rows[member]);
     if (is_first && !time.empty()) groups.times.push_back(time[member]);
   }
+}
+
+void group_by_track(const Runtime& runtime, Preprocessor& preprocessor, const MessageBatch& messages,
+                    ResultBatch& results) {
+  const Job& job = preprocessor.job();
+  GroupBatch& groups = results.groups;
+  groups.group.clear();
+  Slices slices;
+  partition(runtime, preprocessor, messages, results, slices);
+  std::vector<Index> leader = counting(groups.rows.size());
+  for (auto& [dim, slice] : slices) {
+    slice.inputs.gather(preprocessor, messages, slice.rows, dim, Precision::f64);
+    slice.inputs.add_senders(preprocessor, messages, slice.rows);
+    slice.inputs.add_extras(job, "track", {slice.rows, messages.size()});
+    const Association found = find_tracks(runtime, preprocessor.operation("track"), slice.inputs.arrays,
+                                          job.associate, job.tracking, Repeats::superseded);
+    for (std::size_t row = 0; const Index member : slice.members) {
+      if (found.group[row] != kUnmatched) leader[member] = slice.members[found.group[row]];
+      results.of_members[member].status = found.status[row++];
+    }
+  }
+  groups.first.clear();
+  groups.group.resize(leader.size());
+  for (Index member = 0; member < std::ssize(leader); ++member) {
+    if (leader[member] != member) continue;
+    groups.group[member] = static_cast<Index>(groups.first.size());
+    groups.first.push_back(groups.rows[member]);
+  }
+  groups.group = picked(groups.group, 1, leader);
 }
 
 bool matches_targets(const Job& job) {

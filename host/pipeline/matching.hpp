@@ -17,6 +17,11 @@ struct AssociationError : std::invalid_argument {
 void find_groups(const Runtime& runtime, Preprocessor& preprocessor, const MessageBatch& messages,
                  ResultBatch& results);
 
+/// The same for the tracks of a whole log. A group's `first` is the message that started it, whose row is its
+/// id.
+void group_by_track(const Runtime& runtime, Preprocessor& preprocessor, const MessageBatch& messages,
+                    ResultBatch& results);
+
 /// Whether the job's targets are found by distance. They are not if there is one target `*` for all.
 bool matches_targets(const Job& job);
 

@@ -9,6 +9,7 @@
 #include "host/arrays/forms.hpp"
 #include "host/pipeline/admission.hpp"
 #include "host/pipeline/matching.hpp"
+#include "host/tracker/live_tracks.hpp"
 
 namespace fusegrad::host {
 namespace {
@@ -32,17 +33,28 @@ void then_give_torques(const StateSpace& space, const Slice& slice, ResultBlock&
   }
 }
 
+/// A `Cost` has its weight within it, and `Innovation` cannot.
+void then_weigh(double weight, ResultBlock& block, CostCalls& calls) {
+  calls.then([weight, &block] {
+    for (std::vector<double>* values : {&block.cost, &block.mean, &block.cov, &block.time}) {
+      for (double& value : *values) value *= weight;
+    }
+  });
+}
+
 }  // namespace
 
 Pipeline::Pipeline(Job job) : job_(std::move(job)) {
   if (learns_process_noise()) preprocessor_.set_process_noise({1});
+  if (job_.tracks() && job_.associate > 0 && preprocessor_.steps().process_noise.empty())
+    throw std::invalid_argument(kNeedsProcessNoise);
   make_plans();
   check_shapes();
 }
 
 bool Pipeline::learns_process_noise() const {
   return job_.task == Task::track && job_.has_motion() && job_.steps->process_noise.empty() &&
-         !job_.arrays.contains("process_noise");
+         !job_.arrays.contains("process_noise") && job_.associate == 0;
 }
 
 void Pipeline::learn_process_noise(const Runtime& runtime, const MessageBatch& messages,
@@ -68,6 +80,7 @@ Plan Pipeline::plan_of(const char* name, std::optional<Cost> cost, std::optional
   operation.cost = std::move(cost);
   operation.fusion = fusion;
   if (fusion) operation.within = job_.within;
+  if (job_.tracks() && job_.associate > 0) operation.motion.restart_after = 0;
   return Plan(std::move(operation));
 }
 
@@ -170,7 +183,8 @@ void Pipeline::run(const Runtime& runtime, const MessageBatch& messages, ResultB
   GroupBatch& groups = results.groups;
   results.restart();
   if (job_.is_live && job_.every) align_times(messages, groups);
-  if (job_.associate > 0 && has_groups()) find_groups(runtime, preprocessor_, messages, results);
+  if (job_.associate > 0 && has_groups())
+    (job_.tracks() ? group_by_track : find_groups)(runtime, preprocessor_, messages, results);
   if (job_.task == Task::associate) return;
   check_standing_still(preprocessor_, messages, results);
   const bool has_cost = job_.task == Task::gradients && job_.built_in() != nullptr;
@@ -204,11 +218,8 @@ void Pipeline::run(const Runtime& runtime, const MessageBatch& messages, ResultB
 /// A gradient with respect to degrees is smaller than one with respect to radians.
 void Pipeline::give_degrees(ResultBatch& results) const {
   const StateSpace& space = preprocessor_.space();
-  const std::vector<std::string>& names = job_.task == Task::track ? result_names() : space.common();
-  std::vector<int> angles = space.angles();
-  for (int& axis : std::span(angles).first(space.has_names() ? angles.size() : 0))
-    axis = static_cast<int>(std::ranges::find(names, space.common()[axis]) - names.begin());
-  angles = angular_axes(names, angles);
+  const std::vector<int> angles =
+      angular_results(space, job_.task == Task::track ? result_names() : space.common());
   for (ResultBlock& block : results.used_blocks()) {
     block.has_gradients
         ? scale_axes(block.mean, block.cov, block.dim, preprocessor_.axes_in_degrees(), kDegree)
@@ -297,6 +308,7 @@ void Pipeline::add_costs(int dim, Slice& slice, ResultBatch& results, CostCalls&
     results.blocks[block].has_gradients = true;
     calls.add(for_groups(*plan_, slice), std::move(arrays), is_plain ? slice.rows : std::span<const Index>(),
               results.blocks[block]);
+    if (cost == nullptr && job_.weight != 1) then_weigh(job_.weight, results.blocks[block], calls);
     if (job_.has_quaternions) then_give_torques(preprocessor_.space(), slice, results.blocks[block], calls);
     return block;
   };

@@ -53,7 +53,7 @@ void Preprocessor::find_dim() {
   }
   if (dim_ == 0 && job_.is_live && steps_.process_noise.size() > 1)
     dim_ = static_cast<int>(steps_.process_noise.size());
-  if (dim_ == 0 && !steps_.senders.empty())
+  if (dim_ == 0 && !steps_.senders.empty() && !(job_.is_live && job_.tracks()))
     throw std::invalid_argument("these senders need names, which show how many axes there are");
 }
 
@@ -94,32 +94,39 @@ void Preprocessor::add_senders() {
     if (!own.correct.empty()) models_ = {steps_.correct};
   }
   add_rows();
-  for (const auto& [sender, own] : steps_.senders) {
-    const std::size_t row = senders_.number(sender);
-    const auto fill = [&, &id = sender](const char* name, const std::vector<double>& from,
-                                        std::vector<double>& to, std::size_t width) {
-      if (!from.empty() && from.size() != width)
-        throw std::invalid_argument("the " + (name + (" of '" + id)) + "' must have " +
-                                    std::to_string(width) + " numbers");
-      std::ranges::copy(from, to.data() + row * width);
-    };
-    fill("bias", own.bias, bias_, dim_);
-    fill("scale", own.scale, scale_, dim_);
-    fill("mount", own.mount, mount_, mount_size_);
-    fill("lever", own.lever, lever_, lever_size_);
-    const bool has_valid_drift = own.drift >= 0 && own.drift <= 1 && own.drift_time >= 0;
-    if (!has_valid_drift)
-      throw std::invalid_argument("the drift of '" + sender +
-                                  "' must be from 0 to 1, and its drift_time 0 or more");
-    delay_[row] = own.delay;
-    drift_[row] = own.drift;
-    drift_time_[row] = own.drift_time;
-    if (!own.correct.empty()) models_[row] = own.correct;
-    for (const auto& [name, value] : own.parameters)
-      values_[row * parameters_.size() + (std::ranges::find(parameters_, name) - parameters_.begin())] =
-          value;
-    if (job_.is_live) require_parameters(static_cast<Index>(row));
-  }
+  for (Index row = 0; row < senders_.size(); ++row) describe(row);
+}
+
+/// A sender that is not listed is like `*`, if that is.
+void Preprocessor::describe(Index sender) {
+  auto listed = steps_.senders.find(Id(senders_[sender]));
+  if (listed == steps_.senders.end()) listed = steps_.senders.find(Id(kAnyNeighbor));
+  if (listed == steps_.senders.end()) return;
+  const Id& id = listed->first;
+  const SenderCalibration& own = listed->second;
+  const std::size_t row = sender;
+  const auto fill = [&](const char* name, const std::vector<double>& from, std::vector<double>& to,
+                        std::size_t width) {
+    if (!from.empty() && from.size() != width)
+      throw std::invalid_argument("the " + (name + (" of '" + id)) + "' must have " + std::to_string(width) +
+                                  " numbers");
+    std::ranges::copy(from, to.data() + row * width);
+  };
+  fill("bias", own.bias, bias_, dim_);
+  fill("scale", own.scale, scale_, dim_);
+  fill("mount", own.mount, mount_, mount_size_);
+  fill("lever", own.lever, lever_, lever_size_);
+  const bool has_valid_drift = own.drift >= 0 && own.drift <= 1 && own.drift_time >= 0;
+  if (!has_valid_drift)
+    throw std::invalid_argument("the drift of '" + id +
+                                "' must be from 0 to 1, and its drift_time 0 or more");
+  delay_[row] = own.delay;
+  drift_[row] = own.drift;
+  drift_time_[row] = own.drift_time;
+  if (!own.correct.empty()) models_[row] = own.correct;
+  for (const auto& [name, value] : own.parameters)
+    values_[row * parameters_.size() + (std::ranges::find(parameters_, name) - parameters_.begin())] = value;
+  if (job_.is_live) require_parameters(sender);
 }
 
 void Preprocessor::add_rows() {
@@ -149,7 +156,10 @@ void Preprocessor::require_parameters(Index sender) {
 Index Preprocessor::number(std::string_view sender) {
   const Index found = senders_.number(sender);
   if (!has_table_) return found;
-  if (std::cmp_greater_equal(found, delay_.size())) add_rows();
+  if (std::cmp_greater_equal(found, delay_.size())) {
+    add_rows();
+    describe(found);
+  }
   require_parameters(found);
   return found;
 }

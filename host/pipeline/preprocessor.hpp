@@ -65,6 +65,7 @@ class Preprocessor {
   void share_out_parameters();
   void add_senders();
   void add_rows();
+  void describe(Index sender);
   void require_parameters(Index sender);
 
   const Job& job_;

@@ -85,6 +85,7 @@ void bind_keywords(nb::module_& module);
 void bind_sources(nb::module_& module);
 void bind_jobs(nb::module_& module);
 void bind_tables(nb::module_& module);
+void bind_tracker(nb::module_& module);
 void bind_shares(nb::module_& module);
 void bind_communicators(nb::module_& module);
 void bind_node(nb::module_& module);

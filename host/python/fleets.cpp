@@ -1,6 +1,7 @@
 /// Calibration, association and scores, each of which is many calls to the engine.
 #include <optional>
 
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/tuple.h>
 
@@ -77,19 +78,22 @@ Numpy<Index> assign_rows(const HostArray<double>& cost, double unmatched_cost) {
 /// The scores are each sender's, and then that of all.
 nb::tuple score_arrays(const Runtime& runtime, const Routes& routes, const Operation& settings,
                        const nb::dict& inputs, const HostArray<double>& truth, const HostArray<Index>& scenes,
-                       std::optional<double> cutoff) {
+                       std::optional<double> cutoff,
+                       const std::optional<std::pair<std::vector<Index>, std::vector<Index>>>& objects) {
+  std::optional<host::Identities> ids;
+  if (objects) ids = {objects->first, objects->second};
   host::Scores scores = on_arrays(runtime, routes, inputs, [&](const ArrayViews& arrays) {
     host::CommonEstimates estimates(runtime, settings, arrays, false);
     const std::span<const double> values = span_of(truth);
     return cutoff ? host::score_sets(runtime, std::move(estimates), {values.begin(), values.end()},
-                                     span_of(scenes), *cutoff)
+                                     span_of(scenes), *cutoff, ids)
                   : host::score(runtime, estimates, values);
   });
   scores.of_senders.push_back(scores.of_all);
   nb::list rows;
   for (const host::Score& own : scores.of_senders)
     rows.append(nb::make_tuple(own.count, own.rmse, own.nees, own.nees_low, own.nees_high, own.gospa,
-                               own.missed, own.spurious));
+                               own.missed, own.spurious, own.switches, own.mota, own.idf1));
   return nb::make_tuple(rows, to_numpy(std::move(scores.status)));
 }
 

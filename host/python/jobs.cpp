@@ -95,6 +95,7 @@ class ResultColumns {
     message_.push_back(row.message);
     status_.push_back(result.status);
     if (has_group_) group_.push_back(row.group);
+    if (has_track_) group_.push_back(is_ok || result.status == Status::unconfirmed ? row.track : -1);
     if (has_count_) count_.push_back(is_ok || pipeline_.job().task == Task::fuse ? result.count : -1);
     if (has_time_) time_.push_back(row.time);
     cost_.push_back(is_ok ? result.cost : NAN);
@@ -127,6 +128,7 @@ class ResultColumns {
     const Cost* cost = pipeline_.job().built_in();
     switch (label) {
       case Label::channel: return nb::cast(cost != nullptr ? cost->info().name : host::kInnovation);
+      case Label::track:
       case Label::group: return to_numpy(std::move(group_));
       case Label::count:
       case Label::segment: return to_numpy(std::move(count_));
@@ -143,6 +145,7 @@ class ResultColumns {
   host::MeanColumns means_;
   std::size_t width_;  ///< How many columns a mean has
   const bool has_group_ = has(Label::group);
+  const bool has_track_ = has(Label::track);
   const bool has_count_ = has(Label::count) || has(Label::segment);
   const bool has_time_ = has(Label::time);
   const bool has_grad_time_ = pipeline_.job().gives_gradients() && pipeline_.job().uses_time();

@@ -14,7 +14,7 @@ host::Use use_named(std::string_view name) {
   static const std::map<std::string_view, host::Use> kUses{
       {"gradients", host::kForGradients}, {"fuse", host::kForFuse},           {"track", host::kForTrack},
       {"to_common", host::kForTransform}, {"associate", host::kForAssociate}, {"channel", host::kForChannel},
-      {"arrays", host::kForArrays}};
+      {"arrays", host::kForArrays},       {"tracker", host::kForTracker}};
   return kUses.at(name);
 }
 

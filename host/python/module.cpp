@@ -15,6 +15,7 @@ NB_MODULE(_core, module) {
   bind_tables(module);
   bind_keywords(module);
   bind_jobs(module);
+  bind_tracker(module);
   bind_shares(module);
   bind_communicators(module);
   bind_node(module);

@@ -1,3 +1,4 @@
+#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/function.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/shared_ptr.h>
@@ -44,7 +45,8 @@ ChannelCost channel_cost(const nb::dict& keywords, const std::optional<Cost>& co
 
 void make_node(LossNode* self, Id id, nb::object link, const std::vector<Id>& neighbor_ids,
                const Runtime& runtime, bool float32, double period, int shard, int shards, bool switch_modes,
-               const std::optional<nb::callable>& clock, const std::map<std::string, std::size_t>& limits) {
+               const std::optional<nb::callable>& clock, const std::map<std::string, std::size_t>& limits,
+               const std::filesystem::path& state_file) {
   const std::vector<Neighbor> neighbors(neighbor_ids.begin(), neighbor_ids.end());
   new (self) LossNode(std::move(id), communicator_of(std::move(link)), neighbors,
                       {.runtime = runtime,
@@ -58,7 +60,8 @@ void make_node(LossNode* self, Id id, nb::object link, const std::vector<Id>& ne
                        .max_dim = static_cast<int>(std::min<std::size_t>(limits.at("max_dim"), kMaxDim)),
                        .shard = shard,
                        .shards = shards,
-                       .switch_modes = switch_modes});
+                       .switch_modes = switch_modes,
+                       .state_file = state_file});
 }
 
 nb::dict stats_of(const LossNode& node) {
@@ -67,6 +70,7 @@ nb::dict stats_of(const LossNode& node) {
                  "superseded"_a = stats.superseded, "unknown_sender"_a = stats.unknown_sender,
                  "over_limit"_a = stats.over_limit, "misrouted"_a = stats.misrouted, "kept"_a = stats.kept,
                  "remembered"_a = stats.remembered, "unremembered"_a = stats.unremembered,
+                 "tracks"_a = stats.tracks, "refused_tracks"_a = stats.refused_tracks,
                  "gradients"_a = stats.gradients, "rejections"_a = stats.rejections,
                  "batches"_a = stats.batches, "failed_calls"_a = stats.failed_calls);
 }

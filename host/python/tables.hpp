@@ -26,8 +26,9 @@ nb::dict positions_of(const host::MessageTable& messages, std::span<const Index>
 nb::object ids_of(host::Label label, const host::MessageTable& messages, std::span<const Index> rows,
                   const std::string& scene);
 
-/// `use` is "gradients", "fuse", "track", "to_common", "associate", "channel" or "arrays". A keyword that is
-/// None, or an empty text, counts as not given. Raises TypeError for an unknown keyword or a wrong type.
+/// `use` is "gradients", "fuse", "track", "to_common", "associate", "channel", "tracker" or "arrays". A
+/// keyword that is None, or an empty text, counts as not given. Raises TypeError for an unknown keyword or a
+/// wrong type.
 host::Options options_of(std::string_view use, const nb::dict& keywords);
 
 /// Takes a path, or a `Source` of columns.

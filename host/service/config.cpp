@@ -33,12 +33,30 @@ std::vector<std::string> keys_of(host::Use use, std::vector<std::string> keys) {
 }
 
 void read_node(const toml::table& table, const std::string& path, Config& config) {
-  const Section node(
-      table, path,
-      keys_of(host::kForNode,
-              {"id", "broker", "period", "shards", "user", "password_file", "password_env", "ca_file",
-               "cert_file", "key_file", "max_pairs", "max_pairs_per_sender", "max_neighbors", "max_dim",
-               "metrics_port", "metrics_host", "switch_modes", "max_payload", "allow_cleartext_password"}));
+  const Section node(table, path,
+                     keys_of(host::kForNode, {"id",
+                                              "broker",
+                                              "period",
+                                              "shards",
+                                              "user",
+                                              "password_file",
+                                              "password_env",
+                                              "ca_file",
+                                              "cert_file",
+                                              "key_file",
+                                              "max_pairs",
+                                              "max_pairs_per_sender",
+                                              "max_neighbors",
+                                              "max_dim",
+                                              "metrics_port",
+                                              "metrics_host",
+                                              "switch_modes",
+                                              "max_payload",
+                                              "allow_cleartext_password",
+                                              "state_file"}));
+  std::string state_file;
+  node.read_path("state_file", state_file);
+  config.node.state_file = state_file;
   node.read("switch_modes", config.node.switch_modes);
   node.read_between<std::size_t>("max_payload", config.mqtt.max_payload, 1024,
                                  MqttCommunicator::kLongestPayload);
@@ -108,6 +126,7 @@ void check_options(const Section& section, ChannelConfig& own, int shards) {
         section.refuse("name", std::string("this channel ") + fault.what());
       }
       if (job.built_in() != nullptr) host::Pipeline{job};
+      if (job.tracks()) Tracker{host::tracker_options(job)};
     });
   } catch (const host::OptionError& fault) {
     const bool names_it = std::string_view(fault.what()).starts_with('`' + fault.option);

@@ -112,6 +112,7 @@ std::vector<MetricFamily> Metrics::Collect() const {
            MetricType::Histogram,
            {steps}},
           gauge("fusegrad_kept_pairs", "Estimates that wait for a gradient step", {sample(node.kept)}),
+          gauge("fusegrad_tracks", "Tracks that the channels hold", {sample(node.tracks)}),
           gauge("fusegrad_connected", "Whether the broker is connected", {sample(link.connected ? 1 : 0)})};
 }
 

@@ -135,6 +135,7 @@ void serve(const Config& config, int shard) {
   load_targets(setups, costs);
   LossNodeOptions options = config.node;
   options.shard = shard;
+  if (options.shards > 1 && !options.state_file.empty()) options.state_file += fmt::format(".{}", shard);
   options.runtime = Runtime(config.runtime);
   options.runtime.context().set_log_sink(log);
 
@@ -148,6 +149,7 @@ void serve(const Config& config, int shard) {
   const auto metrics = std::make_shared<Metrics>(transport);
   LossNode node(id, metrics, {}, options);
   set_channels(node, config, costs);
+  node.restore();
   metrics->watch(node);
   const auto exposer = expose(metrics, config, shard);
 

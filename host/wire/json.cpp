@@ -135,7 +135,8 @@ class ItemDecoder {
   }
 
   Status reason() {
-    for (auto code = static_cast<int>(Status::malformed); code <= static_cast<int>(Status::expired); ++code) {
+    for (auto code = static_cast<int>(Status::malformed); code <= static_cast<int>(Status::over_limit);
+         ++code) {
       if (to_string(static_cast<Status>(code)) == text(Key::reason)) return static_cast<Status>(code);
     }
     expect(false, Key::reason);

@@ -17,8 +17,8 @@ namespace fusegrad {
 
 /// As an `InfoMessage`, whose receiver is the node.
 struct InfoView {
-  std::string_view sender;
-  std::string_view object;
+  std::string_view sender{};
+  std::string_view object{};
   std::uint64_t counter = 0;
   std::uint64_t epoch = 0;
   std::span<const double> mean{};
@@ -59,6 +59,7 @@ struct ReplyView {
   std::span<const double> fused_cov{};
   std::optional<double> fused_time{};
   std::uint32_t members = 0;
+  std::string_view fused_object{};  ///< If that estimate has an id of its own
 };
 
 /// Rows of numbers, one after another in one array. The rows may differ in length.
@@ -163,6 +164,7 @@ class ReplyBatch {
     Text receiver;
     Text object;
     Text channel;
+    Text fused_object;
     std::uint64_t counter;
     std::uint64_t epoch;
     std::size_t start;

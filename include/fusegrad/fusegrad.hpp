@@ -7,3 +7,4 @@
 #include "fusegrad/loss_node.hpp"
 #include "fusegrad/neighbor_client.hpp"
 #include "fusegrad/runtime.hpp"
+#include "fusegrad/tracker.hpp"

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
 #include <functional>
 #include <map>
 #include <memory>
@@ -59,12 +60,20 @@ struct ChannelSteps {
 };
 
 /// Which of a sender's messages about one object are used.
-enum class Keep : std::uint8_t { newest, all };
+enum class Keep : std::uint8_t {
+  newest,
+  all,   ///< One for each epoch and counter
+  every  ///< Also those that share a counter. A channel that tracks always has this.
+};
+
+/// The cost of a message in its object's track. A channel with it holds a `Tracker`, on the motion of its
+/// steps.
+struct Innovation {};
 
 /// What a channel computes.
 struct ChannelCost {
   /// Only `future` and `past` channels may have none; they then send nothing.
-  std::variant<std::monostate, Cost, CostFunction> cost{};
+  std::variant<std::monostate, Cost, CostFunction, Innovation> cost{};
   /// For a `Cost`. Null means t = 0 and no T. Channels can share one table.
   std::shared_ptr<const TargetTable> targets{};
   /// Multiplies the cost and its gradients.
@@ -78,10 +87,11 @@ struct ChannelCost {
   Sensors sensors{};
   /// For a `Cost`. Null for none. Channels that share one also share their calls to the engine.
   std::shared_ptr<const ChannelSteps> steps{};
-  /// With `through`, a gate such as 0.999. Groups are then found by association, and an object is only its
-  /// sender's own label.
+  /// With `through` or `Innovation`, a gate such as 0.999. Groups or tracks are then found by association,
+  /// and an object is only its sender's own label.
   double associate = 0;
-  /// With `through`, each gradient is followed by an info message with its group's estimate.
+  /// With either, each gradient is followed by an info message with its group's estimate or its track's
+  /// state.
   bool publish_fused = false;
   /// With `Keep::all`, every message is answered, and stays in its group for `max_age`.
   Keep keep = Keep::newest;
@@ -90,6 +100,7 @@ struct ChannelCost {
   /// Under a motion, groups are predicted to a multiple of so many seconds: in a node, to the first one that
   /// is not before their latest member.
   std::optional<double> every{};
+  Tracking tracking{};  ///< For `Innovation`
 };
 
 /// As a neighbour's id, gives the channel to every neighbour that has no such channel of its own, and makes a
@@ -127,9 +138,11 @@ struct LossNodeOptions {
   /// If not, the node starts in gradient mode and `run` stays there, so that each estimate is answered at
   /// once. `run` then repeats its announcement every `period`.
   bool switch_modes = true;
+  /// Keeps the tracks and the remembered groups across a restart. Empty for none.
+  std::filesystem::path state_file{};
 };
 
-/// Counts since the node was made, but for `kept` and `remembered`.
+/// Counts since the node was made, but for `kept`, `remembered` and `tracks`.
 struct LossNodeStats {
   std::uint64_t info_messages = 0;   ///< Received: the sum of the next six
   std::uint64_t answered = 0;        ///< Put to their sender's channels
@@ -140,6 +153,8 @@ struct LossNodeStats {
   std::uint64_t kept = 0;            ///< Waiting for a gradient step now
   std::uint64_t remembered = 0;      ///< Held for groups now, once for each channel
   std::uint64_t unremembered = 0;    ///< Replies on groups that were lost for want of room
+  std::uint64_t tracks = 0;          ///< Held by the channels' trackers now
+  std::uint64_t refused_tracks = 0;  ///< Messages that would have started a track past `max_tracks`
   std::uint64_t gradients = 0;       ///< Gradient messages sent
   std::uint64_t rejections = 0;      ///< Rejected messages sent
   std::uint64_t batches = 0;         ///< Calls to the engine for `Cost`s
@@ -179,6 +194,10 @@ class LossNode {
   /// Gives every neighbour's channel of this name and mode that has a `Cost` these targets, from the
   /// next step on. Throws `std::invalid_argument` if there is none.
   void set_target(const Channel& channel, const std::shared_ptr<const TargetTable>& targets);
+
+  /// Reads the `state_file`, once the channels are there. The first step does so otherwise. Throws
+  /// `std::runtime_error` for a file that is damaged, or whose tracks were made under other settings.
+  void restore();
 
   /// 1. If asked, switches mode and tells every neighbour.
   /// 2. Takes the communicator's messages, and queues those that are not info messages for the host.

@@ -50,6 +50,13 @@ struct Motion {
   Outliers outliers = Outliers::soften;  ///< For a track or a calibration that has no gate
 };
 
+/// For tracks that are live, or that have no ids.
+struct Tracking {
+  double lag = 0;              ///< A message may be so many seconds older than its track's newest.
+  int confirm = 3;             ///< Without ids, a track counts once it has so many messages.
+  int max_tracks = 1'000'000;  ///< A message that would start one more is `over_limit`.
+};
+
 /// `replay` and `Runtime::resample` refuse to give more rows than this.
 inline constexpr std::size_t kMostReplayed = 10'000'000;
 

@@ -72,6 +72,7 @@ class Plan {
                 const std::function<void(Results part, bool is_last)>& visit) const;
 
  private:
+  friend class ResumableFilter;
   struct Steps;
 
   std::shared_ptr<const Steps> steps_;

@@ -45,6 +45,18 @@ class PoseTable {
   /// There is none outside the sender's times, nor in a gap of over `max_gap` whose two ends differ.
   [[nodiscard]] std::optional<Sample> at(Index sender, double time) const;
 
+  /// The arguments that make a table of poses again.
+  struct Given {
+    int size = 0;
+    std::vector<Index> sender{};
+    std::vector<double> time{};
+    std::vector<double> pose{};
+    std::vector<double> cov{};
+    std::optional<double> max_gap{};
+  };
+
+  [[nodiscard]] Given given() const;
+
  private:
   struct Row {
     Index sender;
@@ -59,6 +71,7 @@ class PoseTable {
   std::vector<int> angles_;
   std::optional<Orientation> orientation_;
   bool has_cov_;
+  std::optional<double> max_gap_;
   std::vector<Row> rows_;
   std::vector<double> values_;
 };

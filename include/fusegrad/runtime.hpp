@@ -192,6 +192,7 @@ class Runtime {
 
  private:
   friend class Plan;
+  friend class ResumableFilter;
   class VariableRun;
 
   [[nodiscard]] engine::Router& router() const;

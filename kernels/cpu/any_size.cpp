@@ -5,6 +5,7 @@ namespace fusegrad::kernels {
 namespace {
 
 void run(const Range& range) {
+  if (run_fixed_resume(range)) return;
 #ifdef FUSEGRAD_FIXED_SIZES
   if (range.launch.dim > kMaxLaneDim) return run_medium(range);
   if (run_fixed_track(range) || run_flat(range) || run_fixed_size(range)) return;

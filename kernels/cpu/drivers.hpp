@@ -45,6 +45,7 @@ inline constexpr bool kFlatKernel =
 void run_medium(const Range& range);
 
 // Each returns whether it has a kernel for this launch and size, and has then run it.
+bool run_fixed_resume(const Range& range);
 bool run_fixed_track(const Range& range);
 bool run_flat(const Range& range);
 bool run_fixed_size(const Range& range);

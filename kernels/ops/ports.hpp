@@ -185,7 +185,7 @@ struct OperationInfo {
   }
 };
 
-inline constexpr int kMostPorts = 24;
+inline constexpr int kMostPorts = 25;
 
 /// Negative if there is no such port.
 constexpr int position_of(std::span<const Port> ports, std::string_view name) {

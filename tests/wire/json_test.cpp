@@ -48,7 +48,8 @@ TEST(Json, ExtremesSurviveARoundTrip) {
 }
 
 TEST(Json, EveryReasonSurvivesARoundTrip) {
-  for (auto code = static_cast<int>(Status::malformed); code <= static_cast<int>(Status::expired); ++code) {
+  for (auto code = static_cast<int>(Status::malformed); code <= static_cast<int>(Status::over_limit);
+       ++code) {
     const Message message = RejectedMessage{{"a", "b", "x", {"map"}, 7}, static_cast<Status>(code)};
     std::string text;
     append_json(text, message);

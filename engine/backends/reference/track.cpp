@@ -37,6 +37,10 @@ class TrackRun {
         state_(formulas_.from_prior({input({}, 0, k_), input({}, 0, k_, k_)})),
         scratch_(job.models.slots + kernels::opening_scratch_size(k_)) {
     status_ = attempt([this] { check_own_inputs(); }, {});
+    if (job.values.prior_time.data != nullptr) {
+      time_ = last_used_ = read<double>(job.values.prior_time, group, 1, 1)(0, 0);
+      state_ = formulas_.from_prior(prior_);
+    }
     for (Index at = job.groups.offsets[group]; at < job.groups.offsets[group + 1]; ++at)
       steps_.push_back(read_step(job.groups.member_at(at)));
   }
@@ -144,19 +148,24 @@ class TrackRun {
   /// Decides what a message does, does it, and returns its status.
   Status take(std::size_t at) {
     Step& step = steps_[at];
-    const bool ended = step.time - last_used_ > job_.motion.max_age || misses_ >= job_.restart_after;
+    const bool is_too_old = step.time - last_used_ > job_.motion.max_age;
+    const bool ended = is_too_old || misses_ >= job_.restart_after;
     const bool is_timely = std::isfinite(step.time) && (ended || step.time - time_ < kLongestGap);
-    const Status timing = first_of(is_timely ? Status::ok : Status::not_finite, status_);
+    Status timing = first_of(is_timely ? Status::ok : Status::not_finite, status_);
+    if (!ended && step.time < time_) timing = first_of(timing, Status::expired);
     Status status = first_of(step.status, timing);
     const bool counts = (job_.values.transition.data != nullptr ? timing : status) == Status::ok;
     if (counts && !ended) status = first_of(status, move(step, state_, step.time - time_));
     state_.guided = std::max(state_.guided - 1, 0);
     if (ended && counts && (job_.starts_with == nullptr || (status == Status::ok && can_start(step))))
       start(at, job_.starts_with == nullptr);
+    if (step.starts && is_too_old) std::tie(fit_, recent_gap_) = std::pair(decltype(fit_)(), INFINITY);
     if (ended && !step.starts) return first_of(status, Status::unobserved);
     if (!step.message.matrix.value().allFinite()) status = first_of(status, Status::not_finite);
     if (status == Status::ok) status = update(at);
 
+    if (step.gap && step.time > time_) recent_gap_ = std::min(2 * recent_gap_, step.time - time_);
+    if (step.gap) segment_ = std::max(segment_, 0);
     if (step.gap || step.starts) time_ = step.time;
     if (step.starts || (status == Status::ok && !step.message.measured.empty())) {
       last_used_ = step.time;
@@ -289,7 +298,8 @@ class TrackRun {
   }
 
   [[nodiscard]] bool follows_a_long_gap(std::size_t own) const {
-    for (std::size_t at = std::max<std::size_t>(own, 9) - 8; at < std::min(own + 8, steps_.size()); ++at) {
+    if (1000 * recent_gap_ < steps_[own].time - last_used_) return true;
+    for (std::size_t at = own + 1; at < std::min(own + 8, steps_.size()); ++at) {
       const Number gap = steps_[at].time - steps_[at - 1].time;
       if (gap > 0 && 1000 * gap < steps_[own].time - last_used_) return true;
     }
@@ -350,6 +360,7 @@ class TrackRun {
     }
     write(out.process_noise, group_, densities_.gradient());
     write(out.motion_params, group_, parameters_.gradient());
+    write(out.prior_time, group_, number(-grad_next_gap));
     write(out.prior_mean, group_, prior_.mean.gradient());
     write(out.prior_cov, group_, symmetric_part(prior_.cov.gradient()));
   }
@@ -382,6 +393,7 @@ class TrackRun {
   TrackState state_;
   Number time_ = 0;  // Of the state
   Number last_used_ = -INFINITY;
+  Number recent_gap_ = INFINITY;
   int misses_ = 0;
   Index segment_ = -1;
   kernels::RunningFit<double> fit_;

@@ -29,7 +29,17 @@ from ._engine.context import (
     route,
 )
 from ._engine.poses import Poses
-from ._functions.association import Association, Matches, Score, Scores, assign, associate, match, score
+from ._functions.association import (
+    Association,
+    Matches,
+    Score,
+    Scores,
+    TrackScore,
+    assign,
+    associate,
+    match,
+    score,
+)
 from ._functions.calibration import Calibration, CalibrationProgress, UndeterminedWarning, calibrate
 from ._functions.consistency import Consistency, consistency
 from ._functions.fit import SenderFit, sender_fit
@@ -38,6 +48,7 @@ from ._functions.newest import newest
 from ._functions.operations import apply, pairwise, to_common, track, transform, update
 from ._functions.results import Fused, Gradients, PairCosts, Results
 from ._functions.shares import Share, make_shares, reconstruct
+from ._functions.tracker import Tracker, TrackStates, TrackUpdates
 from ._functions.variables import Runtime, VarMeta
 from ._network.channels import ChannelCost, GradientCheck, check_gradient
 from ._network.client import NeighborClient, Variable
@@ -106,6 +117,10 @@ __all__ = [
     "SetAsideWarning",
     "Share",
     "Status",
+    "TrackScore",
+    "TrackStates",
+    "TrackUpdates",
+    "Tracker",
     "UndeterminedWarning",
     "VarMeta",
     "Variable",

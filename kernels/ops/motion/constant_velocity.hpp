@@ -18,6 +18,7 @@ template <class Lane, class Dim>
 class ConstantVelocity {
  public:
   using Blocks = VelocityBlocks<Lane, Dim>;
+  static constexpr bool kIsGeneral = false;
 
   /// A state, or a loss's gradients at one.
   struct State : Blocks {

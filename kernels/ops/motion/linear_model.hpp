@@ -19,6 +19,7 @@ template <class Lane, class Dim>
 class LinearModel {
  public:
   using State = TrackState<Lane, Dim>;
+  static constexpr bool kIsGeneral = true;  ///< It takes a prior and drifts, and a long gap can ruin it.
 
   FUSEGRAD_NOINLINE LinearModel(const ScanJob& job, const Rows<Lane>& tracks, const SmootherRows& smoother,
                                 Lane* scratch)
@@ -32,7 +33,7 @@ class LinearModel {
         sums_{{inputs_.densities.dim(), Lane{}}, scratch + job.models.slots, 1, Giving::stores},
         grad_prior_(prior_) {
     FUSEGRAD_SHARE(crew, p, 0, job.sizes[Extent::model]) sums_.parameters[p] = Lane{};
-    if (job.starts_with != nullptr) return;
+    if (job.values.prior_cov.data == nullptr) return;
     const auto prior =
         load_screened<Lane>(estimate_rows<double>(job.values.prior_mean, job.values.prior_cov), tracks, k_);
     status_ = first_fault(status_, prior.status);
@@ -48,6 +49,20 @@ class LinearModel {
   }
   [[nodiscard]] static FUSEGRAD_KERNEL Lane open_axes(const State& state) { return state.open; }
 
+  /// The state at `prior_time`.
+  [[nodiscard]] FUSEGRAD_NOINLINE State prior() const {
+    State state = zero();
+    state.mean = resized(prior_.mean, n_);
+    state.cov = resized(prior_.cov, n_);
+    FUSEGRAD_SHARE(crew, i, k_, n_) state.cov(i, i) = constant<Lane>(1);
+    return state;
+  }
+
+  FUSEGRAD_NOINLINE void pull_back_prior(const State& adjoint, Lane grad_time) {
+    grad_prior_ = adjoint.of_motion();
+    sums_.give(job_.gradients.prior_time, 0, inputs_.tracks, grad_time);
+  }
+
   FUSEGRAD_KERNEL void keep_for_smoother(const State& state, const Rows<Lane>& rows) const {
     state.save(smoother_.filtered, rows);
   }
@@ -60,7 +75,7 @@ class LinearModel {
   }
 
   /// Drops the state of these lanes for the prior, or else for one that the message will settle.
-  FUSEGRAD_NOINLINE void start(State& state, const Step<Lane>& step, Mask<Lane> lanes,
+  FUSEGRAD_NOINLINE void start(State& state, Step<Lane>& step, Mask<Lane> lanes,
                                Estimate<Lane, Dim>& seen) const {
     for (int lane = kLast; job_.guesses != nullptr && lane >= 0; --lane) {
       if (!Lanes<Mask<Lane>>::get(lanes && !from_prior(step), lane)) continue;
@@ -68,12 +83,14 @@ class LinearModel {
         FUSEGRAD_SHARE(crew, i, 0, k_)
           Lanes<Lane>::set(state.guide[i], lane, Lanes<Lane>::get(state.guide[i], kLast));
         Lanes<Lane>::set(state.guided, lane, Lanes<Lane>::get(state.guided, kLast));
+        Lanes<Lane>::set(step.ahead, lane, Lanes<Lane>::get(step.ahead, kLast));
         continue;
       }
       const Opening<Dim> opening(job_, inputs_.tracks[lane], step.at, scalar_scratch());
       const OpeningSearch<Dim> search(opening);
       FUSEGRAD_SHARE(crew, i, 0, k_) Lanes<Lane>::set(state.guide[i], lane, search.start()[i]);
       Lanes<Lane>::set(state.guided, lane, search.last() + 1);
+      Lanes<Lane>::set(step.ahead, lane, max<double>(Lanes<Lane>::get(step.ahead, lane), search.reach()));
     }
     begin(state, step, lanes, seen);
   }

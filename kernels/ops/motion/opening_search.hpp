@@ -35,6 +35,8 @@ class OpeningSearch {
   [[nodiscard]] FUSEGRAD_KERNEL const Point& start() const { return start_; }
   /// The position of the opening's last message.
   [[nodiscard]] FUSEGRAD_KERNEL Index last() const { return last_; }
+  /// The furthest position that it looked at, which may be past the track's end.
+  [[nodiscard]] FUSEGRAD_KERNEL Index reach() const { return reach_; }
 
  private:
   // Squared steps, in standard deviations, at which a descent stops
@@ -45,8 +47,9 @@ class OpeningSearch {
   /// Returns whether it took in any message.
   FUSEGRAD_NOINLINE bool grow(int wanted) {
     const int before = messages_;
-    for (Index at = messages_ > 0 ? last_ + 1 : 0;
-         at < opening_.length() && axes_ < wanted && messages_ < kLongestOpening; ++at) {
+    for (Index at = messages_ > 0 ? last_ + 1 : 0; axes_ < wanted && messages_ < kLongestOpening; ++at) {
+      reach_ = at;
+      if (at == opening_.length()) break;
       const int measured = opening_.axes(at);
       if (measured == 0) continue;
       if (opening_.time(at) - opening_.time(last_) > job_.motion.max_age) break;
@@ -166,6 +169,7 @@ class OpeningSearch {
   const ScanJob& job_;
   Dim k_;
   Index last_ = 0;
+  Index reach_ = 0;
   int messages_ = 0;
   int axes_ = 0;
   Point start_;

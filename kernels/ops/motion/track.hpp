@@ -19,6 +19,7 @@ struct Track {
       kProcessNoisePort.per(Per::group).or_else(Absent::nothing),
       takes("prior_mean", Form::mean, kK).per(Per::group).or_else(Absent::zero),
       takes("prior_cov", Form::symmetric, kK).per(Per::group).or_else(Absent::nothing),
+      takes("prior_time", Form::float64).per(Per::group).or_else(Absent::nothing),
       takes("transition", Form::matrix, kK, kK).or_else(Absent::nothing),
       takes("noise", Form::symmetric, kK).or_else(Absent::zero),
       takes("matrix", Form::matrix, kD, kK).or_else(Absent::nothing),

@@ -25,7 +25,20 @@ struct GivenDrift {
 
   [[nodiscard]] FUSEGRAD_KERNEL bool is_valid() const { return share >= 0 && share <= 1 && drift_time >= 0; }
 
-  /// In drift times. It is infinite if there was no earlier message.
+  /// Whether the message is sound, and measures something.
+  template <class Lane, class Dim>
+  [[nodiscard]] FUSEGRAD_KERNEL bool counts(const ScanJob& job, Index row) const {
+    const auto seen = load_messages<Lane, Dim>(job, {row});
+    return is_ok(first_fault(seen.status, Cholesky(seen.cov).status())) && std::isfinite(time) &&
+           on_some_axis(measured_axes(diagonal(seen.cov)));
+  }
+
+  /// The age of this message at a later time, in drift times.
+  [[nodiscard]] FUSEGRAD_KERNEL double age_at(double later) const {
+    return drift_time == 0 ? kInfinity<double> : (later - time) / drift_time;
+  }
+
+  /// The same for an earlier message, at this one. It is infinite if there was none.
   [[nodiscard]] FUSEGRAD_KERNEL double age_of(const ScanJob& job, Index earlier) const {
     return earlier < 0 || drift_time == 0 ? kInfinity<double>
                                           : (time - *row_of<double>(job.values.time, earlier)) / drift_time;
@@ -34,9 +47,55 @@ struct GivenDrift {
   /// A drift that the state has no room for counts as white noise with the same power at low frequencies. Its
   /// variance is then divided by this.
   static FUSEGRAD_KERNEL double news_at(double age) { return max(std::tanh(age / 2), kLeastWhite); }
+
+  FUSEGRAD_KERNEL void write_terms(const ScanJob& job, Index row, int slot, double age, bool counts) const {
+    const auto term = [&](DriftTerm which) -> double& {
+      return DriftRows::term(job.drift.terms, row, which);
+    };
+    const double own = is_valid() ? share : 0;
+    term(DriftTerm::slot) = slot;
+    term(DriftTerm::loss) = -std::expm1(-age);
+    term(DriftTerm::gain) = slot >= 0 ? std::sqrt(max(own, kLeastShare)) : 0;
+    term(DriftTerm::white) = slot >= 0 ? max(1 - own, kLeastWhite) : 1 - own + own / news_at(age);
+    if (counts && !is_valid()) term(DriftTerm::gain) = nan_unless_finite(kInfinity<double>);
+  }
+
+  struct Gradients {
+    double share;
+    double lag;  ///< At the seconds since the earlier message
+  };
+
+  [[nodiscard]] FUSEGRAD_KERNEL Gradients pull_back_terms(const ScanJob& job, Index row, double age) const {
+    const auto term = [&](DriftTerm which) { return DriftRows::term(job.drift.terms, row, which); };
+    const auto grad = [&](DriftTerm which) { return DriftRows::term(job.drift.gradients, row, which); };
+    const double news = news_at(age);
+    double grad_share = grad(DriftTerm::white) * (1 / news - 1);
+    double grad_age = grad(DriftTerm::white) * share * (1 - 1 / (news * news)) / 2;
+    if (term(DriftTerm::slot) >= 0) {
+      grad_share = grad(DriftTerm::gain) / (2 * term(DriftTerm::gain)) - grad(DriftTerm::white);
+      grad_age = grad(DriftTerm::loss) * std::exp(-age);
+    }
+    return {grad_share, std::isinf(age) ? 0 : grad_age / drift_time};
+  }
 };
 
-/// Its items are the groups. A slot goes to another sender once its own has long been silent.
+/// Returns the slot for a sender that holds none, or −1. A slot goes to another sender once its own has long
+/// been silent: `age_in(slot)` says how long, in drift times.
+FUSEGRAD_KERNEL int vacant_slot(int slots, int& used, const auto& age_in) {
+  constexpr double kForgotten = 30;
+  constexpr double kFaint = 3;
+  int oldest = -1;
+  double greatest = kFaint;
+  for (int slot = 0; slot < used; ++slot) {
+    if (const double age = age_in(slot); age > greatest) {
+      oldest = slot;
+      greatest = age;
+    }
+  }
+  return greatest < kForgotten && used < slots ? used++ : oldest;
+}
+
+/// Its items are the groups. After a silence of `max_age` a track starts afresh, and so do its slots.
 struct AssignSlots {
   static constexpr KernelTraits kTraits{.lanes = LaneKind::scalar, .large = false};
 
@@ -54,60 +113,43 @@ struct AssignSlots {
     FUSEGRAD_SHARE(crew, at, begin, end) latest[job.groups.member_at(at)] = -1;
     Index holders[kMaxLaneDim];  // Each slot's latest message
     int used = 0;
+    int most_used = 0;
+    double heard = -kInfinity<double>;  // Of the latest message that drifts
+    double afresh = heard;
     for (Index at = begin; at < end; ++at) {
       const Index row = job.groups.member_at(at);
       const GivenDrift own(job, row);
-      const auto seen = load_messages<Lane, Dim>(job, {row});
-      const bool counts = is_ok(first_fault(seen.status, Cholesky(seen.cov).status())) &&
-                          std::isfinite(own.time) && on_some_axis(measured_axes(diagonal(seen.cov)));
+      const bool counts = own.counts<Lane, Dim>(job, row);
       const bool drifts = counts && own.is_valid() && (own.share > 0 || job.gradients.drift.data != nullptr);
+      if (drifts && own.time - heard > job.motion.max_age) {
+        afresh = own.time;
+        used = 0;
+      }
       Index& last = latest[alike != nullptr ? alike[row] : job.groups.member_at(begin)];
-      Index before = drifts ? last : -1;
+      Index before = drifts && last >= 0 && GivenDrift(job, last).time >= afresh ? last : -1;
       const int slot = drifts ? slot_for(own, before, holders, used) : -1;
       if (slot >= 0) holders[slot] = row;
+      if (drifts) heard = own.time;
+      most_used = max(most_used, used);
       FUSEGRAD_ONCE(crew) {
-        write(row, own, slot, drifts ? own.age_of(job, before) : kInfinity<double>,
-              counts && !own.is_valid());
+        own.write_terms(job, row, slot, own.age_of(job, before), counts);
         earlier[row] = before;
         if (drifts) last = row;
       }
     }
-    FUSEGRAD_ONCE(crew) slots_used[group] = used;
+    FUSEGRAD_ONCE(crew) slots_used[group] = most_used;
   }
 
  private:
   /// A sender that gets a new slot has no message `before`.
   FUSEGRAD_KERNEL int slot_for(const GivenDrift& own, Index& before, const Index* holders, int& used) const {
-    // In drift times
-    constexpr double kForgotten = 30;
-    constexpr double kFaint = 3;
-    int oldest = -1;
-    double greatest = kFaint;
     for (int slot = 0; slot < used; ++slot) {
       if (holders[slot] == before) return slot;
-      GivenDrift other(job, holders[slot]);
-      other.time = own.time;
-      if (const double age = other.age_of(job, holders[slot]); age > greatest) {
-        oldest = slot;
-        greatest = age;
-      }
     }
-    const int slot = greatest < kForgotten && used < job.drift.slots ? used++ : oldest;
+    const int slot = vacant_slot(job.drift.slots, used,
+                                 [&](int other) { return GivenDrift(job, holders[other]).age_at(own.time); });
     if (slot >= 0) before = -1;
     return slot;
-  }
-
-  FUSEGRAD_KERNEL void write(Index row, const GivenDrift& own, int slot, double age, bool is_faulty) const {
-    const auto term = [&](DriftTerm which) -> double& {
-      return DriftRows::term(job.drift.terms, row, which);
-    };
-    const double share = own.is_valid() ? own.share : 0;
-    term(DriftTerm::slot) = slot;
-    term(DriftTerm::loss) = -std::expm1(-age);
-    term(DriftTerm::gain) = slot >= 0 ? std::sqrt(max(share, GivenDrift::kLeastShare)) : 0;
-    term(DriftTerm::white) =
-        slot >= 0 ? max(1 - share, GivenDrift::kLeastWhite) : 1 - share + share / GivenDrift::news_at(age);
-    if (is_faulty) term(DriftTerm::gain) = nan_unless_finite(kInfinity<double>);
   }
 };
 
@@ -122,18 +164,9 @@ struct PullBackSlots {
     auto* grad_time = job.gradients.time.as<double>();
     for (Index at = job.groups.offsets[group]; at < job.groups.offsets[group + 1]; ++at) {
       const Index row = job.groups.member_at(at);
-      const auto term = [&](DriftTerm which) { return DriftRows::term(job.drift.terms, row, which); };
-      const auto grad = [&](DriftTerm which) { return DriftRows::term(job.drift.gradients, row, which); };
       const GivenDrift own(job, row);
       const double age = own.age_of(job, earlier[row]);
-      const double news = GivenDrift::news_at(age);
-      double grad_share = grad(DriftTerm::white) * (1 / news - 1);
-      double grad_age = grad(DriftTerm::white) * own.share * (1 - 1 / (news * news)) / 2;
-      if (term(DriftTerm::slot) >= 0) {
-        grad_share = grad(DriftTerm::gain) / (2 * term(DriftTerm::gain)) - grad(DriftTerm::white);
-        grad_age = grad(DriftTerm::loss) * std::exp(-age);
-      }
-      const double grad_lag = std::isinf(age) ? 0 : grad_age / own.drift_time;
+      const auto [grad_share, grad_lag] = own.pull_back_terms(job, row, age);
       if (job.gradients.drift.data != nullptr) job.gradients.drift.as<double>()[row] = grad_share;
       if (job.gradients.drift_time.data != nullptr)
         job.gradients.drift_time.as<double>()[row] = std::isinf(age) ? 0 : -grad_lag * age;

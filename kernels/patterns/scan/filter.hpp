@@ -8,9 +8,9 @@ namespace fusegrad::kernels {
 
 // In lanes, for any model with a whole state of n axes: the two parts of what a step leaves for the way back,
 // and a checkpoint.
-constexpr int record_size(int n) { return n * (n + 2) + 4; }
+constexpr int record_size(int n) { return n * (n + 2) + 5; }
 constexpr int rare_record_size(int n) { return n * (n + 2) + 8; }
-constexpr int checkpoint_size(int n) { return n * (3 * n + 5) / 2 + 12; }
+constexpr int checkpoint_size(int n) { return n * (3 * n + 5) / 2 + 13; }
 
 inline constexpr int kLargestFixedTrack = 4;
 
@@ -55,7 +55,11 @@ class FilterSweeps {
       for (Index at = count - 1; at >= 0 && turn >= last && job_.pulls_back; --at)
         pull_back(begin + at, tape_at<false>(at));
     }
-    if (job_.pulls_back) model_.store_track_gradients(tracks_.numbers());
+    if (!job_.pulls_back) return;
+    if constexpr (Formulas::kIsGeneral) {
+      if (job_.values.prior_time.data != nullptr) model_.pull_back_prior(adjoint_, -grad_next_gap_);
+    }
+    model_.store_track_gradients(tracks_.numbers());
   }
 
  private:
@@ -147,12 +151,12 @@ class FilterSweeps {
 
     store_gaussian(gradients.mean, gradients.cov, step.rows, found.seen, tracks_.coming(at - kPrefetchSteps));
     Lane overflow = nan_unless_finite(found.seen.mean) + nan_unless_finite(found.seen.cov);
+    const Lane grad_gap = select(step.moves, found.gap, Lane{});
     if (gradients.time.data != nullptr) {
-      const Lane grad_gap = select(step.moves, found.gap, Lane{});
       overflow += nan_unless_finite(grad_gap - grad_next_gap_);
       store(gradients.time.as<double>(), step.rows, grad_gap - grad_next_gap_);
-      grad_next_gap_ = select(step.moves || step.starts, grad_gap, grad_next_gap_);
     }
+    grad_next_gap_ = select(step.moves || step.starts, grad_gap, grad_next_gap_);
     if (any(step.starts)) model_.pull_back_openings(adjoint_, step, past_header(tape));
     const Mask<Lane> overflows = step.used && !is_ok(overflow);
     for (int lane = 0; any(overflows) && lane < kWidth<Lane>; ++lane) {

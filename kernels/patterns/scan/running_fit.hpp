@@ -26,6 +26,15 @@ struct RunningFit {
 
   FUSEGRAD_KERNEL void each_field(auto& cursor) { cursor(count, far, evidence, logs, factor, tolerance); }
 
+  FUSEGRAD_KERNEL void forget(Mask<Lane> lanes) {
+    count = select(lanes, Lane{}, count);
+    far = select(lanes, Lane{}, far);
+    evidence = select(lanes, Lane{}, evidence);
+    logs = select(lanes, Lane{}, logs);
+    factor = select(lanes, constant<Lane>(1), factor);
+    tolerance = select(lanes, constant<Lane>(1), tolerance);
+  }
+
   FUSEGRAD_KERNEL void add(Mask<Lane> lanes, Lane nis, Lane axes, const Quantiles<Lane>& limits) {
     const Lane one = constant<Lane>(1);
     const Lane kept = select(lanes, constant<Lane>(1 - 1 / kRecentMessages), one);

@@ -14,14 +14,18 @@ class RunningTrack {
   using State = typename Formulas::State;
 
   FUSEGRAD_KERNEL RunningTrack(const ScanJob& job, const Tracks<Lane>& tracks, const Formulas& model)
-      : job_(job), tracks_(tracks), model_(model), state_(model.zero()) {}
+      : job_(job), tracks_(tracks), model_(model), state_(model.zero()) {
+    if constexpr (Formulas::kIsGeneral) {
+      if (has_prior_time()) begin_at_the_prior();
+    }
+  }
 
   [[nodiscard]] FUSEGRAD_KERNEL const State& state() const { return state_; }
   [[nodiscard]] FUSEGRAD_KERNEL Lane segment() const { return segment_; }
 
   /// All that the later messages depend on.
   FUSEGRAD_KERNEL void each_field(auto cursor) {
-    cursor(time_, last_used_, misses_, segment_);
+    cursor(time_, last_used_, misses_, segment_, recent_gap_);
     fit_.each_field(cursor);
     state_.each_field(cursor);
   }
@@ -45,6 +49,10 @@ class RunningTrack {
     last_used_ = select(informs, time, last_used_);
     misses_ = select(informs, Lane{}, misses_);
     segment_ += select(step.starts, constant<Lane>(1), Lane{});
+    if constexpr (Formulas::kIsGeneral) {
+      segment_ = select(step.moves, max(segment_, Lane{}), segment_);
+      recent_gap_ = select(step.gap > Lane{}, min(2 * recent_gap_, step.gap), recent_gap_);
+    }
     return status;
   }
 
@@ -56,6 +64,16 @@ class RunningTrack {
     Mask<Lane> is_lost{};  ///< To rounding
     Lane limit{};          ///< The NIS from which a message is an outlier
   };
+
+  [[nodiscard]] FUSEGRAD_KERNEL bool has_prior_time() const {
+    return Formulas::kIsGeneral && job_.values.prior_time.data != nullptr;
+  }
+
+  FUSEGRAD_KERNEL void begin_at_the_prior() {
+    const Operand& from = job_.values.prior_time;
+    time_ = last_used_ = gather<Lane>(from.as<double>(), tracks_.numbers(), from.stride);
+    state_ = model_.prior();
+  }
 
   [[nodiscard]] FUSEGRAD_KERNEL Lane time_at(const Rows<Lane>& rows) const {
     return gather<Lane>(job_.values.time.as<double>(), rows, job_.values.time.stride);
@@ -78,13 +96,14 @@ class RunningTrack {
 
   /// Returns the message's status so far, and decides whether it starts the track or moves it on. With the
   /// caller's own transitions, one that is set aside still does.
-  FUSEGRAD_KERNEL Lane admit(Step<Lane>& step, const Estimate<Lane, Dim>& seen, Lane time) const {
-    const Mask<Lane> ended = time - last_used_ > constant<Lane>(job_.motion.max_age) ||
-                             misses_ >= constant<Lane>(job_.restart_after);
+  FUSEGRAD_KERNEL Lane admit(Step<Lane>& step, const Estimate<Lane, Dim>& seen, Lane time) {
+    const Mask<Lane> is_too_old = time - last_used_ > constant<Lane>(job_.motion.max_age);
+    const Mask<Lane> ended = is_too_old || misses_ >= constant<Lane>(job_.restart_after);
     const Lane gap = select(ended, Lane{}, time - time_);
     const Mask<Lane> is_timely =
         tracks_.active(step.at) && nan_unless_finite(time) + gap < constant<Lane>(kLongestGap);
-    const Lane timing = first_fault(fault_unless<Lane>(is_timely, Status::not_finite), model_.status());
+    Lane timing = first_fault(fault_unless<Lane>(is_timely, Status::not_finite), model_.status());
+    if (has_prior_time()) timing = first_fault(timing, fault_unless<Lane>(gap >= Lane{}, Status::expired));
     const Lane own = first_fault(seen.status, Cholesky(seen.cov).status(), timing);
     const Mask<Lane> counts = is_ok(job_.values.transition.data != nullptr ? timing : own);
     step.moves = counts && !ended;
@@ -93,6 +112,8 @@ class RunningTrack {
     if (!any(ended)) [[likely]]
       return own;
     if (job_.starts_with != nullptr) step.starts = step.starts && is_ok(own) && can_start(seen);
+    fit_.forget(step.starts && is_too_old);
+    recent_gap_ = select(step.starts && is_too_old, constant<Lane>(kInfinity<Lane>), recent_gap_);
     return first_fault(own, fault_unless<Lane>(step.starts || !ended, Status::unobserved));
   }
 
@@ -177,14 +198,16 @@ class RunningTrack {
 
   /// Those of the lanes in which the next messages are outliers too, as far as `restart_after` says, against
   /// the track as it stands.
-  [[nodiscard]] FUSEGRAD_KERNEL Mask<Lane> begins_a_run_of_outliers(const Step<Lane>& first,
+  [[nodiscard]] FUSEGRAD_KERNEL Mask<Lane> begins_a_run_of_outliers(Step<Lane>& first,
                                                                     Mask<Lane> lanes) const {
     if (!any(lanes) || job_.restart_after == kInfinity<double>) return Mask<Lane>{};
     State state = state_;
     Lane time = time_at(first.rows);
     Lane left = constant<Lane>(job_.restart_after - 1);
     StepTape<Lane, true> no_tape;
-    for (Index at = first.at + 1; at < tracks_.steps() && any(lanes && left > Lane{}); ++at) {
+    for (Index at = first.at + 1; any(lanes && left > Lane{}); ++at) {
+      first.ahead = max(first.ahead, select(lanes && left > Lane{}, constant<Lane>(at - first.at), Lane{}));
+      if (at == tracks_.steps()) break;
       Step<Lane> step{.rows = tracks_.rows(at), .at = at};
       auto seen = load_messages<Lane, Dim>(job_, step.rows);
       const Lane gap = time_at(step.rows) - time;
@@ -207,16 +230,16 @@ class RunningTrack {
   }
 
   /// Whether the time since the last message that was used is far longer than some gap nearby.
-  [[nodiscard]] FUSEGRAD_KERNEL Mask<Lane> follows_a_long_gap(const Step<Lane>& step,
-                                                              Mask<Lane> lanes) const {
-    constexpr int kNearby = 8;
+  [[nodiscard]] FUSEGRAD_KERNEL Mask<Lane> follows_a_long_gap(Step<Lane>& step, Mask<Lane> lanes) const {
+    constexpr int kNearby = 7;
     constexpr double kLonger = 1e3;
-    Mask<Lane> is_long{};
-    const Lane silence = time_at(step.rows) - last_used_;
-    for (Index at = max(step.at - kNearby, 1); any(lanes) && at < min(step.at + kNearby, tracks_.steps());
-         ++at) {
+    if (!any(lanes)) return lanes;
+    const Lane longest = (time_at(step.rows) - last_used_) * constant<Lane>(1 / kLonger);
+    Mask<Lane> is_long = recent_gap_ < longest;
+    step.ahead = select(lanes && !is_long, constant<Lane>(kNearby), step.ahead);
+    for (Index at = step.at + 1; at <= min(step.at + kNearby, tracks_.steps() - 1); ++at) {
       const Lane gap = time_at(tracks_.rows(at)) - time_at(tracks_.rows(at - 1));
-      is_long = is_long || (tracks_.active(at) && gap > Lane{} && constant<Lane>(kLonger) * gap < silence);
+      is_long = is_long || (tracks_.active(at) && gap > Lane{} && gap < longest);
     }
     return is_long;
   }
@@ -230,6 +253,7 @@ class RunningTrack {
   Lane last_used_ = constant<Lane>(-kInfinity<Lane>);
   Lane misses_{};  ///< Messages in a row that the state refused
   Lane segment_ = constant<Lane>(-1);
+  Lane recent_gap_ = constant<Lane>(kInfinity<Lane>);  ///< The shortest, where each later message doubles one
   RunningFit<Lane> fit_;
 };
 

@@ -75,6 +75,13 @@ struct PullBackSmoothing {
     Gaussian<Lane, Dim> adjoint = zero;
     TrackState<Lane, Dim> filtered = zero;
     TrackState<Lane, Dim> later = zero;
+    if (job.values.prior_time.data !=
+        nullptr) {  // The first step moves too, but no state is smoothed across it.
+      const Square<Lane, Dim> none(zero.mean.dim(), Lane{});
+      store(rows.grad_links.transition, tracks.rows(0), none);
+      store(rows.grad_links.offset, tracks.rows(0), zero.mean);
+      store(rows.grad_links.noise, tracks.rows(0), none);
+    }
     for (Index at = 0; at < tracks.steps(); ++at) {
       const Rows<Lane> here = tracks.rows(at);
       const auto given = gradient_at_shown<Lane, Dim>(

@@ -164,6 +164,7 @@ struct Step {
   Mask<Lane> used{};
   Mask<Lane> settles{};  ///< The message determines something that was flat.
   Lane excess{};         ///< For an outlier, the w − 1 of ops/motion/softening.hpp
+  Lane ahead{};  ///< How many later messages the step's decisions rest on, with any that the track lacks yet
   Shown<Lane> shown{};
 };
 

@@ -101,6 +101,13 @@ class Arguments(NamedTuple):
     groups: int  #: The number of groups if `group` was made here, and is therefore sorted; otherwise 0
 
 
+def take_prior_time(keywords: dict[str, Any]) -> None:
+    """Turns a `prior` of (mean, cov, time) into the pair and `prior_time`."""
+    prior = keywords.get("prior")
+    if isinstance(prior, tuple) and len(prior) == 3:
+        keywords["prior"], keywords["prior_time"] = prior[:2], prior[2]
+
+
 def split(
     ports: Mapping[str, Port], keywords: dict[str, Any], library: Library, estimates: tuple[Any, str, Any]
 ) -> tuple[dict[str, Array], dict[str, Any]]:
@@ -110,6 +117,7 @@ def split(
         raise ValueError("give the estimates' mean")
     inputs = {"mean": mean, "cov": spread if form == "cov" else library.covariance(form, spread)}
     options = {}
+    take_prior_time(keywords)
     for name, value in keywords.items():
         if value is None and (name in ALL_INPUTS or name in PAIRS):
             continue

@@ -28,6 +28,8 @@ class Status(enum.IntEnum):
     NO_POSE = 13
     EXPIRED = 14
     MASKED = 15  #: By the keyword `mask`
+    UNCONFIRMED = 16
+    OVER_LIMIT = 17
 
     def __str__(self) -> str:
         return self.name.lower().replace("_", "-")
@@ -40,11 +42,12 @@ _LARGE_SHARE = 0.1
 
 def is_fault(status: Any) -> Any:
     """Marks the faults in an array of any library. An item that was filtered as asked is no fault."""
-    return (status != 0) & (status != int(Status.GATED)) & (status < int(Status.EXPIRED))
+    is_listed = (status < int(Status.EXPIRED)) | (status == int(Status.OVER_LIMIT))
+    return (status != 0) & (status != int(Status.GATED)) & is_listed
 
 
 class SetAsideWarning(UserWarning):
-    """A call set some items aside. Items that were gated, expired or masked, as asked, do not count."""
+    """A call set some items aside. Items that were gated, expired, masked or unconfirmed do not count."""
 
 
 def warn(warning: Warning, every_time: bool = False) -> None:

@@ -41,10 +41,26 @@ class Score(NamedTuple):
     false: int
 
 
+class TrackScore(NamedTuple):
+    """The fields of `Score`, and three more for results and a truth that both have ids."""
+
+    count: int  # type: ignore[assignment]
+    rmse: float
+    nees: float
+    nees_low: float
+    nees_high: float
+    gospa: float
+    missed: int
+    false: int
+    switches: int  #: How often a true object passed from one result's id to another
+    mota: float  #: 1 − (missed + false + switches) / true objects
+    idf1: float  #: The share that has the right id, under the best one-to-one matching of the ids
+
+
 @dataclass(frozen=True, eq=False)
 class Scores:
-    senders: list[Score]
-    all: Score
+    senders: list[Any]  #: Each is a `Score`, or with ids a `TrackScore`.
+    all: Any
     status: NDArray[np.uint8]  #: [N]
     sender_ids: ClassVar[list[Any] | None] = None  #: If the senders had names
 
@@ -52,7 +68,7 @@ class Scores:
         """As a pandas data frame, with a row for each sender and then `*` for all."""
         index = [*(self.sender_ids or range(len(self.senders)))][: len(self.senders)]
         return report(
-            [*index, "*"], dict(zip(Score._fields, zip(*self.senders, self.all, strict=True), strict=True))
+            [*index, "*"], dict(zip(self.all._fields, zip(*self.senders, self.all, strict=True), strict=True))
         )
 
 
@@ -127,16 +143,22 @@ def score(
     gospa: float | None = None,
     scene: Array | None = None,
     truth_scene: Array | None = None,
+    object: Any = None,
+    truth_object: Any = None,
     **options: Any,
 ) -> Scores:
     """How far estimates are from the `truth`, which is [N, k] for their first k axes, and NaN where unknown.
 
     With `gospa`, a cutoff distance, the truth is [M, k] and has no ids. Each sender's estimates in a `scene`
     are then matched to the true objects there. The options are those of `to_common`, which comes first.
+
+    `object` and `truth_object` are ids of any kind. With them each score is a `TrackScore`, and the scenes
+    follow each other by their numbers.
     """
     given = {"mean": mean, "cov": cov, "sender": sender, "scene": scene, **options}
     if is_table(given):
         given |= {"truth": truth, "gospa": gospa, "truth_scene": truth_scene}
+        given |= {"object": object, "truth_object": truth_object}
         return on_a_table(score, given)  # type: ignore[no-any-return]
     ids, job = number_labels(given), HostJob(given)
     count, dim = job.inputs["mean"].shape
@@ -152,7 +174,14 @@ def score(
     if truth_scene is not None:
         scenes = one_index_each("truth_scene", truth_scene, truth)[0]
     whole = np.pad(truth, ((0, 0), (0, dim - truth.shape[1])), constant_values=np.nan)
-    rows, status = job.run(_core.score, whole, scenes, gospa)
+    objects = None
+    if truth_object is not None or object is not None:
+        if gospa is None or truth_object is None or object is None:
+            raise ValueError("object and truth_object go together, and are for gospa")
+        objects = tuple(
+            np.unique(own, return_inverse=True)[1].ravel().tolist() for own in (object, truth_object)
+        )
+    rows, status = job.run(_core.score, whole, scenes, gospa, objects)
     warn_of(estimates=status)
-    *senders, everyone = map(Score._make, rows)
+    *senders, everyone = (TrackScore(*row) if objects else Score(*row[: len(Score._fields)]) for row in rows)
     return with_ids(Scores(senders, everyone, status), ids)

@@ -3,16 +3,19 @@
 from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from .._arguments import forms
 from .._arguments.labels import number_labels
 from .._arguments.normalise import Arguments, Library, normalise, time_output
 from .._arguments.replay import replayed
-from .._base.arrays import Array, device_of
+from .._base.arrays import HOST, Array, device_of
 from .._base.status import warn_of
 from .._base.times import as_seconds
 from .._engine.parameters import gradients_by_name
 from .._engine.plan import Plan, plan_for
 from .._engine.ports import Signature, signature_of
+from .found_tracks import FoundTracks, find_tracks
 
 DEFAULT_WRT = ("mean", "cov")
 
@@ -35,6 +38,13 @@ def call(
     """
     signature = signature_of(operation)
     extra: dict[str, Any] = number_labels(keywords)
+    found = find_tracks(keywords) if signature.is_scan else None
+    if found is not None:
+        keywords |= found.keywords()
+        if every is None:
+            keywords["mask"] = found.counts
+        else:
+            keywords["time"] = np.where(found.counts, HOST.reals("time", keywords["time"], "float64"), np.nan)
     estimates = _, form, spread = forms.take_estimates(keywords)
     library = Library(spread)
     arguments = normalise(signature, keywords, library, estimates, per_item)
@@ -56,6 +66,8 @@ def call(
         if out and "grad_process_noise" in out and out["grad_process_noise"].ndim == 0:
             out = {**out, "grad_process_noise": out["grad_process_noise"].reshape(1)}
         results, may_have_faults, _ = plan.run(rows, wanted, outputs=outputs, out=out)
+    if found is not None:
+        results["status"][~found.counts] = found.status[~found.counts]
     if may_have_faults:
         warn_of(
             **{items: device_of(own).to_host(own).ravel() for items, own in plan.statuses(results).items()}
@@ -65,6 +77,8 @@ def call(
         _zero_masked(signature, rows, results)
     if arguments.leading is not None:
         _restore_leading_axes(signature, arguments, results)
+    if found is not None:
+        extra["object"] = found.object if every is None else found.ids[results["group"]]
     if "grad_process_noise" in results and arguments.given["process_noise"].ndim == 0:
         results["grad_process_noise"] = results["grad_process_noise"].reshape(())
     if "grad_params" in results or any(f"grad_{port}" in results for port, _ in plan.tables):

@@ -113,7 +113,12 @@ def track(
 
     `motion` is "constant-velocity" by default. With no `process_noise`, that is learnt from the messages, and
     the result has it; gradients need it given. Or give your own F and Q as `transition` and `noise`. `matrix`
-    is your own H, and `prior` is (mean, cov) before the first message. `motion` may be a model of your own,
+    is your own H, and `prior` is (mean, cov) at the first message, or (mean, cov, time).
+
+    With `associate`, a gate such as 0.999, it finds the tracks itself, in place of `group`. Each message's
+    `object` is the row of its track's first. A track of under `confirm` messages is `UNCONFIRMED`.
+
+    `motion` may be a model of your own,
     with `state`, `measure`, `initial` and `params`.
 
     `outliers`, `gate`, `max_age`, `restart_after` and `initial_variance` are as on the command line. `drift`

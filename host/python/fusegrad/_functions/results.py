@@ -55,6 +55,7 @@ class Gradients:
     grad_params: ClassVar[Any] = None  #: By name
     grad_time: ClassVar[Array] = None
     grad_process_noise: ClassVar[Array] = None
+    grad_prior_time: ClassVar[Array] = None
     grad_drift: ClassVar[Array] = None
     grad_drift_time: ClassVar[Array] = None
     # The gradient at the form in which the covariance was given comes with `grad_cov`.
@@ -63,6 +64,7 @@ class Gradients:
     grad_information: ClassVar[Array] = None
 
     replay: ClassVar[Replay | None] = None  #: With `every`, what the rows stand for
+    object: ClassVar[Array] = None  #: For `innovation` with `associate`, each message's track
 
 
 class Results:

@@ -83,6 +83,8 @@ class ChannelCost:
     `senders` is a file or a table, or has by id any of `bias`, `scale`, `delay`, `mount`, `lever`, `correct`
     and `params`. `poses` is a file or a table, and `target` may be one too. With `publish="fused"`, each
     gradient is followed by an info message with its group's estimate.
+
+    The cost "innovation" holds a `Tracker`, and takes its keywords. What it publishes is the track's state.
     """
 
     def __init__(

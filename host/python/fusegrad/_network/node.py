@@ -2,6 +2,7 @@
 
 import atexit
 import collections
+import os
 import threading
 import uuid
 from collections.abc import Callable, Iterable, Mapping
@@ -127,6 +128,8 @@ class LossNode:
     in gradient mode, and answers at once. `clock` gives the seconds for `period` and `max_age`. With
     `shards`, it drops messages about the objects of other shards. Any thread may call any method, and a cost
     any but `step`, `run`, `announce_mode` and `average_per_sender`.
+
+    `state_file` keeps the tracks and the remembered groups across a restart. The first step reads it.
     """
 
     def __init__(
@@ -148,6 +151,7 @@ class LossNode:
         max_other_messages: int = 10_000,
         max_neighbors: int = 10_000,
         max_dim: int = _core.MAX_DIM,
+        state_file: str | os.PathLike[str] = "",
     ) -> None:
         listed: list[Neighbor] = list(neighbors.values() if isinstance(neighbors, Mapping) else neighbors)
         self.node_id = node_id
@@ -178,6 +182,7 @@ class LossNode:
             bool(switch_modes),
             clock and (lambda: weak.clock()),
             limits,
+            os.fspath(state_file),
         )
         for neighbor in listed:
             for channel, cost in neighbor.cost_fn_gradient.items():

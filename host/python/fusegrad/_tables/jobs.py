@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .. import _core
-from .._arguments.normalise import Library
+from .._arguments.normalise import Library, take_prior_time
 from .._base.arrays import HOST
 from .._base.status import REASONS, Status, warn_of
 from .._engine.context import core_routes, default_context
@@ -36,9 +36,9 @@ class TableJob:
             raise TypeError("wrt takes arrays, and no table; read_messages gives them")
         poses = given.pop("poses")._table if isinstance(given.get("poses"), Poses) else None
         row_ids = given.pop("sender_ids", sender_ids)
-        if row_ids is not None and (by_id := _by_sender(given, [*map(str, row_ids)])):
+        if row_ids is not None and (by_id := by_sender(given, [*map(str, row_ids)])):
             given["senders"] = by_id
-        arrays = _take_arrays(given)
+        arrays = take_arrays(given)
         cost, senders = take_objects(given)
         if "at" in given:
             at = given["at"]
@@ -80,7 +80,7 @@ def goes_by_number(keywords: Mapping[str, Any]) -> bool:
     )
 
 
-def _by_sender(given: dict[str, Any], ids: list[str]) -> dict[str, dict[str, Any]]:
+def by_sender(given: dict[str, Any], ids: list[str]) -> dict[str, dict[str, Any]]:
     """Takes out the keywords that have a row for each sender, and returns each sender's own."""
 
     def rows(name: str, values: Any, rank: int) -> Any:
@@ -107,8 +107,9 @@ def _by_sender(given: dict[str, Any], ids: list[str]) -> dict[str, dict[str, Any
     return {id: {name: columns[name][k] for name in columns} for k, id in enumerate(ids) if columns}
 
 
-def _take_arrays(given: dict[str, Any]) -> dict[str, Any]:
+def take_arrays(given: dict[str, Any]) -> dict[str, Any]:
     """Takes out the arrays that go to the engine as they are."""
+    take_prior_time(given)
     for name in _PAIRS:
         if name in given and not is_source(given[name]):
             given[f"{name}_mean"], given[f"{name}_cov"] = Library(None).gaussian(name, given.pop(name))

@@ -113,11 +113,12 @@ def unpacked(task: str, keywords: dict[str, Any]) -> dict[str, Any]:
     given = frames | given
     own: dict[str, Any] = {}
     on_objects = _is_on_objects(task, given)
-    if on_objects and "group" not in given:
+    if on_objects and "group" not in given and not given.get("associate"):
         own |= {"group": messages.object, "group_ids": messages.object_ids}
     has_senders = (
         task in (*_ON_SCENES, "calibrate", "consistency", "sender_fit")
         or needs_senders(given)
+        or bool(given.get("associate"))
         or "robust" in (given.get("rule"), given.get("through"))
         or (on_objects and "every" in given and not _is_a_track(task, given))
     )
@@ -125,6 +126,8 @@ def unpacked(task: str, keywords: dict[str, Any]) -> dict[str, Any]:
         own |= {"sender": messages.sender, "sender_ids": messages.sender_ids}
     if task in _ON_SCENES and messages.scene is not None:
         own["scene"] = messages.scene
+    if task == "score" and "truth_object" in given:
+        own["object"] = messages.object
     has_truth = isinstance(given.get("target"), Poses)
     if has_truth or _is_a_track(task, given) or any(name in given for name in ("motion", "poses", "every")):
         own |= _times_of(messages)

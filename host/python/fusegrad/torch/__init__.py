@@ -24,7 +24,7 @@ from .._tables import Messages, paired, unpacked
 with from_extra("torch"):
     from torch import Tensor
 
-    from ._call import call
+    from ._call import call, call_on_found_tracks
 
 __all__ = ["apply", "cost", "fuse", "pairwise", "to_common", "track", "transform", "update"]
 
@@ -67,9 +67,11 @@ def to_common(mean: Array, cov: Array = None, names: Sequence[str] | None = None
 def track(
     mean: Array, cov: Array = None, time: Array | None = None, group: Array | None = None, **options: Any
 ) -> Results:
-    """As `fusegrad.track`, with tensors."""
+    """As `fusegrad.track`, with tensors. Under `associate`, a message that is unconfirmed has a gradient of 0."""
     given = {"mean": mean, "cov": cov, "time": time, "group": group, **options}
-    return Results(**fields_of(call("track", given, with_names=True)))
+    if "associate" not in given:
+        return Results(**fields_of(call("track", given, with_names=True)))
+    return Results(**fields_of(call_on_found_tracks(given)))
 
 
 def pairwise(estimates: Any, targets: Target, cost: str | _core.Cost | None = None, **options: Any) -> Tensor:

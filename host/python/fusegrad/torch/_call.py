@@ -10,8 +10,10 @@ from .._arguments import forms
 from .._arguments.labels import number_labels
 from .._arguments.normalise import PAIRS, Library, normalise, time_output
 from .._base.arrays import HOST
+from .._base.status import Status, warn_of
 from .._engine.parameters import Tables
 from .._engine.ports import Port, signature_of
+from .._functions.found_tracks import find_tracks
 from .._tables import Messages, unpacked
 from ._autograd import Eager
 from ._passes import Passes, Tensors
@@ -158,5 +160,34 @@ def call(
     return results | ids
 
 
+def _on_host(value: Any) -> Any:
+    if isinstance(value, Tensor):
+        return value.detach().cpu().double().numpy() if value.is_floating_point() else value.cpu().numpy()
+    if isinstance(value, dict):
+        return {name: _on_host(own) for name, own in value.items()}
+    return tuple(map(_on_host, value)) if isinstance(value, tuple) else value
+
+
+def call_on_found_tracks(keywords: dict[str, Any]) -> dict[str, Any]:
+    """Runs `track` on the tracks that `associate` finds, which are held fixed for the gradients."""
+    if isinstance(keywords.get("mean"), Messages):
+        keywords = unpacked("track", keywords)
+    ids = number_labels(keywords)
+    found = find_tracks(keywords, _on_host)
+    if found is None:
+        return call("track", keywords, with_names=True) | ids
+    device = getattr(keywords["mean"], "device", None)
+    keywords |= found.keywords()
+    is_plain = found.counts | (found.status == Status.UNCONFIRMED) | (found.status == Status.MASKED)
+    warn_of(estimates=np.where(is_plain, Status.OK, found.status))
+    counts, status, objects, keywords["group"] = (
+        torch.as_tensor(own, device=device)
+        for own in (found.counts, found.status, found.object, keywords["group"])
+    )
+    results = call("track", keywords | {"mask": counts}, with_names=True)
+    return results | ids | {"object": objects, "status": torch.where(counts, results["status"], status)}
+
+
 if HAS_OPERATOR:
     _call_eagerly = torch.compiler.disable(call)
+    call_on_found_tracks = torch.compiler.disable(call_on_found_tracks)

@@ -25,6 +25,8 @@ class OutputFile {
     return [this](std::string_view text) { write(text); };
   }
 
+  /// Waits until what has been written is on the disk.
+  void sync();
   /// Finishes the writing, which may yet fail, but does not give the file its name.
   void close();
   void commit();

@@ -1,7 +1,8 @@
-#include "host/io/output_file.hpp"
+#include "host/storage/output_file.hpp"
 
 #include <atomic>
 #include <cerrno>
+#include <mutex>
 #include <system_error>
 #include <utility>
 
@@ -21,6 +22,15 @@ struct Draft {
 };
 std::atomic<const Draft*> latest_draft;
 
+void list_draft(const std::string& path) {
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
+  for (const Draft* draft = latest_draft; draft != nullptr; draft = draft->earlier) {
+    if (draft->path == path) return;
+  }
+  latest_draft = new Draft{path, latest_draft};
+}
+
 }  // namespace
 
 void OutputFile::remove_drafts() {
@@ -37,7 +47,8 @@ OutputFile::OutputFile(const std::string& path, bool is_private)
   } else {
     destination_ = fs::weakly_canonical(path);  // Through a link, not over it.
     draft_ = destination_.string() + ".partial-" + std::to_string(getpid());
-    latest_draft = new Draft{draft_, latest_draft};
+    list_draft(draft_);
+    unlink(draft_.c_str());  // A process with this id may have been killed while it wrote.
     const int descriptor =
         open(draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, is_private ? 0600 : 0666);
     file_ = descriptor >= 0 ? fdopen(descriptor, "wb") : nullptr;
@@ -62,6 +73,11 @@ void OutputFile::write(std::string_view text) {
 void OutputFile::flush() {
   if (std::fwrite(pending_.data(), 1, pending_.size(), file_) != pending_.size()) fail();
   pending_.clear();
+}
+
+void OutputFile::sync() {
+  flush();
+  if (std::fflush(file_) != 0 || (!draft_.empty() && fsync(fileno(file_)) != 0)) fail();
 }
 
 void OutputFile::close() {

@@ -1,0 +1,71 @@
+"""Times a tracker that gets no ids beside one in NumPy and SciPy, and beside Stone Soup's, on one core.
+
+A tenth of the objects are missed in each scan, and as many detections are clutter. Each tracker takes a scan,
+and then gives the confirmed tracks.
+"""
+
+import time
+from typing import Any
+
+import one_core  # noqa: F401  (First, since BLAS reads its settings as it loads.)
+
+# isort: split
+import numpy as np
+from numpy.typing import NDArray
+from peer_trackers import Array, NumpyTracker, StoneSoupTracker
+
+import fusegrad as fg
+
+SETTINGS: dict[str, Any] = {"process_noise": 0.05, "associate": 0.999, "max_age": 3.5, "initial_variance": 25}
+WARM_UP, SCANS = 6, 30
+
+
+class OurTracker:
+    def __init__(self, **settings: Any) -> None:
+        self.tracker = fg.Tracker(context=fg.Context(threads=1), **settings)
+
+    def add(self, time: float, points: Array) -> tuple[NDArray[Any], Array]:
+        self.tracker.add(points, np.eye(2), time)
+        now = self.tracker.at(time)
+        return now.object, now.mean[:, :2]
+
+
+def scans_of(objects: int) -> list[Array]:
+    """Each object has 10,000 m² to itself."""
+    rng = np.random.default_rng(objects)
+    side = 100 * np.sqrt(objects)
+    start, velocity = rng.uniform(0, side, (objects, 2)), rng.normal(0, 3, (objects, 2))
+    seen = ((start + step * velocity)[rng.random(objects) < 0.9] for step in range(WARM_UP + SCANS))
+    return [
+        rng.permutation(
+            np.vstack([own + rng.normal(size=own.shape), rng.uniform(0, side, (objects // 10, 2))])
+        )
+        for own in seen
+    ]
+
+
+def main() -> None:
+    print(
+        "Milliseconds for a scan, as the median of those after the first six. In brackets: over fusegrad's.\n"
+    )
+    print("| Objects | fusegrad | NumPy and SciPy | Stone Soup |\n| --: | --: | --: | --: |")
+    for objects in 100, 1000:
+        scans, times = scans_of(objects), []
+        for kind in OurTracker, NumpyTracker, StoneSoupTracker:
+            if kind is StoneSoupTracker and objects > 100:
+                continue  # It takes minutes for a scan.
+            tracker, own = kind(**SETTINGS), []
+            for step, points in enumerate(scans[: WARM_UP + 2 if kind is StoneSoupTracker else None]):
+                start = time.perf_counter()
+                ids, _ = tracker.add(step, points)
+                own.append(1e3 * (time.perf_counter() - start))
+            assert 0.95 * objects < len(ids) < 1.1 * objects, f"{kind.__name__} has {len(ids)} tracks"
+            times.append(np.median(own[WARM_UP:]))
+        print(
+            f"| {objects:,} | {times[0]:.2f} |",
+            *(f"{own:,.1f} ({own / times[0]:,.0f}×) |" for own in times[1:]),
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,150 @@
+"""Tracks of detections that have no ids."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from crossing import SETTINGS, crossing
+
+import fusegrad as fg
+
+
+def some(log, rows):
+    return {name: values[rows] for name, values in log.items()}
+
+
+def as_frame(log):
+    columns = {"sender": log["sender"], "time": log["time"], "x": log["mean"][:, 0], "y": log["mean"][:, 1]}
+    return pd.DataFrame(columns).assign(std_x=1.0, std_y=1.0)
+
+
+def test_a_track_is_born_confirmed_and_ended():
+    time = np.array([0, 1, 1, 2, 3, 9, 10, 11.0])
+    mean = np.array([0, 1, 50, 2, 3, 9, 10, 11.0])[:, None]
+    ok, young = fg.Status.OK, fg.Status.UNCONFIRMED
+    whole = fg.track(mean, [[0.01]], time, **SETTINGS)
+    assert whole.object.tolist() == [0, 0, 2, 0, 0, 5, 5, 5]
+    assert whole.status.tolist() == [ok, ok, young, ok, ok, ok, ok, ok]
+    assert fg.track(mean, [[0.01]], time, confirm=4, **SETTINGS).status[5:].tolist() == [young] * 3
+
+    tracker = fg.Tracker(**SETTINGS)
+    step = tracker.add(mean[:5], [[0.01]], time[:5])
+    assert step.object.tolist() == [0, 0, 2, 0, 0]
+    assert step.status.tolist() == [young, young, young, ok, ok]
+    assert step.mean[:, 0] == pytest.approx([0, 1, 50, 2, 3], abs=0.01)
+    assert tracker.at(4).object.tolist() == [0]
+    assert tracker.at(7).object.tolist() == []
+
+
+@pytest.mark.parametrize("senders", [1, 3])
+def test_each_scan_gives_a_track_at_most_one_message_and_most_are_right(senders):
+    log, objects, _ = crossing(1, senders=senders)
+    found = fg.track(**log, **SETTINGS)
+    used = pd.DataFrame(
+        {"track": found.object, "object": objects, "time": log["time"], "sender": log["sender"]}
+    )
+    used = used[found.status == fg.Status.OK]
+    assert not used.duplicated(["track", "time", "sender"]).any()
+    assert (
+        used[used.object >= 0].groupby("track").object.agg(lambda own: own.value_counts().max()).sum()
+        > 0.85 * (objects >= 0).sum()
+    )
+
+
+@pytest.mark.parametrize(
+    "more",
+    [{}, {"drift": 0.3, "drift_time": 2}, {"motion": "constant-acceleration"}, {"gate": 0.95}],
+    ids=["plain", "drift", "acceleration", "gate"],
+)
+@pytest.mark.parametrize("lag", [0, 2.5])
+def test_live_and_batch_agree_for_any_split_and_any_order_within_the_lag(rng, lag, more):
+    log, _, _ = crossing(2, senders=2, scans=25)
+    log["time"] += 0.5 * log["sender"]
+    keywords = SETTINGS | more | {"confirm": 1}
+    arrived = some(log, np.argsort(log["time"] + rng.uniform(0, lag, len(log["time"])), kind="stable"))
+    tracker = fg.Tracker(lag=lag, **keywords)
+    count = len(log["time"])
+    for call, rows in enumerate(
+        np.split(np.arange(count), np.sort(rng.choice(range(1, count), count // 4, False)))
+    ):
+        step = tracker.add(**some(arrived, rows))
+        whole = fg.track(**some(arrived, slice(rows[-1] + 1)), **keywords)
+        assert step.status.tolist() == whole.status[rows].tolist()
+        is_used = step.status == fg.Status.OK
+        assert step.object[is_used].tolist() == whole.object[rows][is_used].tolist()
+        np.testing.assert_allclose(step.mean, whole.mean[rows], rtol=1e-8, atol=1e-8)
+        if call % 5 == 0:
+            tracker = pickle.loads(pickle.dumps(tracker))
+    in_order = fg.Tracker(**keywords)
+    in_order.add(**log)
+    now, expected = (own.at(25).mean for own in (tracker, in_order))
+    np.testing.assert_allclose(np.sort(now, axis=0), np.sort(expected, axis=0), rtol=1e-8)
+
+
+def test_messages_that_come_one_at_a_time_find_their_tracks_among_many(rng):
+    objects = rng.integers(400, size=6000)
+    time = np.cumsum(rng.exponential(1 / 400, len(objects)))
+    mean = 300.0 * np.column_stack([objects // 20, objects % 20]) + rng.normal(size=(len(objects), 2))
+    mean += rng.uniform(-6, 6, (400, 2))[objects] * time[:, None]
+    found = fg.track(mean, np.eye(2), time, **SETTINGS | {"max_age": 20, "associate": 1 - 1e-7})
+    assert len(set(zip(found.object, objects, strict=True))) == len(set(found.object)) == 400
+
+
+@pytest.mark.parametrize(
+    "more", [{}, {"smooth": True}, {"every": 2.0}], ids=["filtered", "smoothed", "every"]
+)
+def test_tables_and_arrays_give_the_tracks_that_their_ids_would(more):
+    log, _, _ = crossing(3, senders=2)
+    found = fg.track(**log, **SETTINGS, **more)
+    table = fg.track(as_frame(log), **SETTINGS, **more)
+    assert table.object.tolist() == found.object.tolist()
+    np.testing.assert_allclose(table[["x", "y", "vx", "vy"]], found.mean, rtol=1e-12)
+
+    labelled = fg.track(**log, **SETTINGS)
+    rows = labelled.status == fg.Status.OK
+    plain = {name: SETTINGS[name] for name in SETTINGS.keys() - {"associate"}}
+    groups = np.unique(labelled.object[rows], return_inverse=True)[1]
+    expected = fg.track(**some(log, rows), group=groups, **plain, **more)
+    np.testing.assert_allclose(
+        found.mean[slice(None) if "every" in more else rows], expected.mean, rtol=1e-12
+    )
+
+
+def test_the_gradients_of_innovation_go_back_to_each_detection(rng):
+    log, _, _ = crossing(4)
+    slopes = fg.gradients(cost="innovation", **log, **SETTINGS)
+    direction = 1e-6 * rng.normal(size=log["mean"].shape)
+    above, below = (
+        fg.gradients(
+            cost="innovation", **log | {"mean": log["mean"] + side * direction}, **SETTINGS
+        ).cost.sum()
+        for side in (1, -1)
+    )
+    assert (above - below) / 2 == pytest.approx((slopes.grad_mean * direction).sum(), rel=1e-5)
+    is_young = slopes.status == fg.Status.UNCONFIRMED
+    assert is_young.any()
+    assert not slopes.grad_mean[is_young].any()
+    table = fg.gradients(as_frame(log), cost="innovation", motion="constant-velocity", **SETTINGS)
+    np.testing.assert_allclose(table[["grad_x", "grad_y"]][~is_young], slopes.grad_mean[~is_young], rtol=1e-9)
+
+
+def test_a_detectors_noise_is_trained_through_its_tracks():
+    torch = pytest.importorskip("torch")
+    log, _, _ = crossing(5, clutter=1)
+    log_variance = torch.tensor(1.5, dtype=torch.float64, requires_grad=True)
+    optimiser = torch.optim.Adam([log_variance], lr=0.1)
+    for _ in range(50):
+        optimiser.zero_grad()
+        cov = log_variance.exp() * torch.tensor(log["cov"])
+        found = fg.torch.track(torch.tensor(log["mean"]), cov, log["time"], **SETTINGS)
+        found.cost.sum().backward()
+        optimiser.step()
+    assert log_variance.exp().item() == pytest.approx(1, abs=0.25)
+    assert (found.status == fg.Status.UNCONFIRMED).any()
+
+
+def test_a_log_that_is_given_twice_counts_once():
+    frame = as_frame(crossing(6)[0])
+    once, twice = fg.track(frame, **SETTINGS), fg.track(pd.concat([frame, frame]), **SETTINGS)
+    assert twice.x.tolist() == pytest.approx(once.x.tolist(), nan_ok=True)
