@@ -44,26 +44,31 @@ def scans_of(objects: int) -> list[Array]:
     ]
 
 
+def milliseconds(kind: Any, scans: list[Array], objects: int) -> float:
+    """The median for a scan, once the tracks have settled."""
+    tracker, times = kind(**SETTINGS), []
+    for step, points in enumerate(scans):
+        start = time.perf_counter()
+        ids, _ = tracker.add(step, points)
+        times.append(1e3 * (time.perf_counter() - start))
+    assert 0.95 * objects < len(ids) < 1.1 * objects, f"{kind.__name__} has {len(ids)} tracks"
+    return float(np.median(times[WARM_UP:]))
+
+
 def main() -> None:
-    print(
-        "Milliseconds for a scan, as the median of those after the first six. In brackets: over fusegrad's.\n"
-    )
+    print("Milliseconds for a scan, as the best of seven rounds. In brackets: that time over fusegrad's.\n")
     print("| Objects | fusegrad | NumPy and SciPy | Stone Soup |\n| --: | --: | --: | --: |")
     for objects in 100, 1000:
-        scans, times = scans_of(objects), []
-        for kind in OurTracker, NumpyTracker, StoneSoupTracker:
-            if kind is StoneSoupTracker and objects > 100:
-                continue  # It takes minutes for a scan.
-            tracker, own = kind(**SETTINGS), []
-            for step, points in enumerate(scans[: WARM_UP + 2 if kind is StoneSoupTracker else None]):
-                start = time.perf_counter()
-                ids, _ = tracker.add(step, points)
-                own.append(1e3 * (time.perf_counter() - start))
-            assert 0.95 * objects < len(ids) < 1.1 * objects, f"{kind.__name__} has {len(ids)} tracks"
-            times.append(np.median(own[WARM_UP:]))
+        scans = scans_of(objects)
+        rounds = [
+            [milliseconds(kind, scans, objects) for kind in (OurTracker, NumpyTracker)] for _ in range(7)
+        ]
+        ours, numpy = np.min(rounds, axis=0)
+        soup = milliseconds(StoneSoupTracker, scans[: WARM_UP + 1], objects)  # One round takes it minutes.
         print(
-            f"| {objects:,} | {times[0]:.2f} |",
-            *(f"{own:,.1f} ({own / times[0]:,.0f}×) |" for own in times[1:]),
+            f"| {objects:,} | {ours:.2f} |",
+            *(f"{own:,.1f} ({own / ours:,.0f}×) |" for own in (numpy, soup)),
+            flush=True,
         )
 
 

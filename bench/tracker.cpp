@@ -1,5 +1,6 @@
-/// One message at a time through a `Tracker`, beside a step of a Kalman filter in Eigen. The tracker also
-/// screens the message, tests it for an outlier, and gives its cost with the gradients.
+/// One message at a time: to a node that associates, and through a `Tracker` beside a step of a Kalman filter
+/// in Eigen. The tracker also screens the message, tests it for an outlier, and gives its cost with the
+/// gradients.
 #include "fusegrad/tracker.hpp"
 
 #include <cstdio>
@@ -78,6 +79,32 @@ void compare() {
               ours / theirs);
 }
 
+/// Three senders see each object. A step with all their messages is beside a step with one.
+void associate_in_a_node(int objects) {
+  InProcessNetwork network;
+  const auto robots = network.connect("robots");
+  const ChannelCost cost{.cost = Cost("disagreement"), .max_age = std::chrono::hours(1), .associate = 0.999};
+  LossNode node("loss", network.connect("loss"), {{"*", {{{"map"}, cost}}}},
+                {.runtime = Runtime(RuntimeOptions{.threads = 1}), .switch_modes = false});
+  std::uint64_t counter = 0;
+  const auto step = [&](int count) {
+    for (int row = 0; row < count; ++row) {
+      const int object = row / 3;
+      const Estimate estimate{{20.0 * (object % 300) + 0.3 * (row % 3), 20 * std::floor(object / 300.0)},
+                              {1, 0, 0, 1}};
+      robots->send_message(
+          InfoMessage{std::to_string(row % 3), "loss", std::to_string(object), estimate, ++counter});
+    }
+    return seconds_of([&] { node.step(); });
+  };
+  const double all = step(3 * objects);
+  std::vector<double> ones(101);
+  std::ranges::generate(ones, [&] { return step(1); });
+  std::ranges::sort(ones);
+  if (node.stats().gradients != counter) throw std::runtime_error("some messages got no gradient");
+  std::printf("| %d | %.0f | %.3f | %.0f |\n", 3 * objects, 1e3 * all, 1e3 * ones[50], all / ones[50]);
+}
+
 }  // namespace
 }  // namespace fusegrad::bench
 
@@ -87,4 +114,7 @@ int main() {
       "|\n");
   fusegrad::bench::compare<2>();
   fusegrad::bench::compare<3>();
+  std::printf("\nMilliseconds for a step of a node that associates.\n\n");
+  std::printf("| Remembered | All at once | One | Ratio |\n| --: | --: | --: | --: |\n");
+  for (const int objects : {1'000, 100'000}) fusegrad::bench::associate_in_a_node(objects);
 }

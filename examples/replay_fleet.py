@@ -24,16 +24,21 @@ def pose_at(poses: pd.DataFrame, time: pd.Series) -> NDArray[np.float64]:
     return np.transpose([x, y, np.angle(np.exp(1j * yaw))])
 
 
-def main(folder: Path, broker: str) -> None:
-    sightings = pd.read_csv(folder / "robots.csv", float_precision="round_trip").sort_values(
-        "time", kind="stable"
-    )
-    robots, replies = {}, list[fg.GradientMessage]()
+def read_sightings(folder: Path) -> pd.DataFrame:
+    """In order of time. The last three columns have the sender's pose."""
+    sightings = pd.read_csv(folder / "robots.csv", float_precision="round_trip")
     for name, poses in pd.read_csv(folder / "poses.csv").groupby("sender"):
         own = sightings["sender"] == name
         sightings.loc[own, ["x", "y", "yaw"]] = pose_at(poses, sightings.loc[own, "time"])
+    return sightings.sort_values("time", kind="stable")
+
+
+def main(folder: Path, broker: str) -> None:
+    sightings = read_sightings(folder)
+    robots, replies = {}, list[fg.GradientMessage]()
+    for name, own in sightings.groupby("sender"):
         robots[name] = fg.NeighborClient(name, fg.MqttCommunicator(name, broker))
-        for other in sightings.loc[own, "object"].unique():
+        for other in own["object"].unique():
             robots[name].add(other, backward=replies.append)
 
     print("receiver,object,time,pose_0,pose_1,pose_2,cost,grad_range,grad_bearing,grad_time")

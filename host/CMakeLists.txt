@@ -22,14 +22,14 @@ fusegrad_add_together(fusegrad calibration -O2
   calibration/stillness.cpp calibration/unknowns.cpp)
 fusegrad_add_together(fusegrad stages -O2
   calibration/calibrate.cpp calibration/delays.cpp calibration/doubts.cpp calibration/drifts.cpp calibration/learning.cpp
-  calibration/process_noise.cpp calibration/rounds.cpp calibration/sender_fits.cpp calibration/sightings.cpp
+  calibration/measured_delays.cpp calibration/process_noise.cpp calibration/rounds.cpp calibration/sender_fits.cpp calibration/sightings.cpp
   calibration/slow_errors.cpp)
 fusegrad_add_together(fusegrad aim -O2 calibration/aim.cpp)
 fusegrad_add_together(fusegrad association -O2
   association/assignment.cpp association/associate.cpp association/common_estimates.cpp association/distances.cpp
   association/identities.cpp association/matcher.cpp association/neighbourhoods.cpp association/scores.cpp arrays/chi_squared.cpp)
 fusegrad_add_together(fusegrad tracker -O2
-  storage/archive.cpp storage/output_file.cpp tracker/by_distance.cpp tracker/by_id.cpp tracker/live_tracks.cpp
+  storage/archive.cpp storage/output_file.cpp tracker/by_distance.cpp tracker/by_id.cpp tracker/find_tracks.cpp tracker/handovers.cpp tracker/live_tracks.cpp
   tracker/nearby_tracks.cpp tracker/saved_settings.cpp tracker/track_table.cpp tracker/tracker.cpp tracker/tracker_file.cpp)
 add_library(fusegrad::fusegrad ALIAS fusegrad)
 fusegrad_sees(fusegrad host)

@@ -45,6 +45,8 @@ fusegrad_add_together(engine_tests api -O0
   api/resample_test.cpp)
 target_link_libraries(engine_tests PRIVATE engine_test_objects)
 
+add_test_program(tracker_tests api/tracker_test.cpp)  # By itself, since it counts allocations
+
 add_executable(test_through api/through_program.cpp)
 target_link_libraries(test_through PRIVATE fusegrad)
 target_compile_options(test_through PRIVATE -O0)
@@ -53,7 +55,7 @@ add_test_program(node_tests)
 fusegrad_add_together(node_tests node -O0
   node/batches_test.cpp node/channels_test.cpp node/client_test.cpp node/gradient_checker_test.cpp node/groups_test.cpp
   node/keep_all_test.cpp node/keeping_test.cpp node/limits_test.cpp node/moving_test.cpp node/network_test.cpp
-  node/replay_test.cpp node/run_test.cpp)
+  node/replay_test.cpp node/run_test.cpp node/tracks_test.cpp)
 target_link_libraries(node_tests PRIVATE nlohmann_json::nlohmann_json)
 target_compile_definitions(node_tests PRIVATE FUSEGRAD_SHARED_DIR="${FUSEGRAD_SHARED_DIR}")
 

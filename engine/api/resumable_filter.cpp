@@ -209,16 +209,12 @@ bool ResumableFilter::is_plain() const {
 }
 
 const double* ResumableFilter::fresh() const { return state_->fresh.data(); }
-double ResumableFilter::end_of(const double* state) const {
-  return std::nextafter(state[Carried::kLastUsed] + state_->own.job.motion.max_age,
-                        state[Carried::kLastUsed]);
-}
 double ResumableFilter::pending(const double* state) { return state[Carried::kPending]; }
 
-bool ResumableFilter::has_ended(const double* state, double time) const {
+ResumableFilter::Age ResumableFilter::age_of(const double* state) const {
   const ScanJob& job = state_->own.job;
-  return time - state[Carried::kLastUsed] > job.motion.max_age ||
-         state[Carried::kMisses] >= job.restart_after;
+  return {state[Carried::kLastUsed],
+          state[Carried::kMisses] < job.restart_after ? job.motion.max_age : -INFINITY};
 }
 
 void ResumableFilter::adopt(const ResumableFilter& narrower, const double* state, double* into) const {
@@ -227,6 +223,14 @@ void ResumableFilter::adopt(const ResumableFilter& narrower, const double* state
     into = std::fill_n(std::copy_n(state, size, into), state_->parts[part] - size, 0);
     state += size;
   }
+}
+
+std::size_t ResumableFilter::measured_axes(const double* row) const {
+  constexpr double kUnmeasured = 1e300;
+  std::size_t axes = 0;
+  for (std::size_t axis = 0; axis < sizes_.d; ++axis)
+    axes += row[kMean + sizes_.d + axis * (sizes_.d + 1)] < kUnmeasured ? 1 : 0;
+  return axes;
 }
 
 void ResumableFilter::write_blank(double time, double* row) const {

@@ -22,13 +22,15 @@ namespace geometry = boost::geometry;
 using Corner = geometry::model::point<double, 3, geometry::cs::cartesian>;
 using Box = geometry::model::box<Corner>;
 using Entry = std::pair<Box, Index>;
-using Tree = geometry::index::rtree<Entry, geometry::index::quadratic<16>>;
+using Tree = geometry::index::rtree<Entry, geometry::index::quadratic<8>>;
 
 /// About how many of an axis's typical σ the middle half of the estimates covers.
 double resolution_of(const EstimateColumns& estimates, std::size_t dim, std::size_t axis) {
   std::vector<double> means;
   std::vector<double> variances;
-  for (std::size_t at = axis; at < estimates.mean.size(); at += dim) {
+  constexpr std::size_t kEnough = 128;
+  const std::size_t step = (estimates.mean.size() / dim / kEnough + 1) * dim;
+  for (std::size_t at = axis; at < estimates.mean.size(); at += step) {
     if (std::isnan(estimates.mean[at] + estimates.cov[at * dim + axis])) continue;
     means.push_back(estimates.mean[at]);
     variances.push_back(estimates.cov[at * dim + axis]);

@@ -7,6 +7,7 @@
 #include "host/arrays/array_rows.hpp"
 #include "host/arrays/chi_squared.hpp"
 #include "host/calibration/best_fit.hpp"
+#include "host/calibration/delays.hpp"
 #include "host/calibration/doubts.hpp"
 #include "host/calibration/drifts.hpp"
 #include "host/calibration/rounds.hpp"
@@ -60,7 +61,8 @@ class Stages {
                  [this](std::size_t rows, double cost) { report(rows, cost); },
                  !settings.motion.model.empty()},
         is_blind_(hides_slow_errors(problem_, first_, sample)),
-        rounds_(problem_, is_blind_ && options.learn.empty() ? noise_alone() : first_, std::move(sample),
+        chosen_(is_blind_ && options.learn.empty() ? noise_alone(sample) : first_),
+        rounds_(problem_, chosen_, std::move(sample),
                 [this](int round, std::size_t rows) {
                   std::tie(progress_.round, progress_.rows) = std::tie(round, rows);
                 }),
@@ -80,11 +82,18 @@ class Stages {
  private:
   [[nodiscard]] Likelihood& fit() const { return rounds_.fit(); }
 
-  /// Where slow errors are hidden, biases and delays would follow the model's own faults.
-  Unknowns noise_alone() {
+  /// Where slow errors are hidden, biases and delays would follow the model's own faults. Only a clock that
+  /// is far off is learnt.
+  Unknowns noise_alone(const Sample& sample) {
+    Point scanned = Point::Zero(first_.size());
+    Likelihood everything(problem_, first_, sample);
+    find_delays(everything, scanned);
     for (const char* word : {"bias", "delay", "process-noise"}) {
       if (word != std::string_view("process-noise") || inputs_.contains("process_noise"))
         wanted_ = wanted_.without(word);
+    }
+    for (Eigen::Index k = 0; k < scanned.size(); ++k) {
+      if (scanned[k] != 0) wanted_.items.push_back({"delay", first_[k].sender});
     }
     Learning learning = first_.learning();
     learning.items = wanted_.without("drift").items;
@@ -242,6 +251,7 @@ class Stages {
   Unknowns first_;
   Problem problem_;
   bool is_blind_;  ///< Whether the tracks hide slow errors
+  Unknowns chosen_;
   Rounds rounds_;
   Point point_;
   Tables noise_;  ///< What was learnt from the residuals

@@ -7,9 +7,12 @@
 
 #include "host/arrays/array_rows.hpp"
 #include "host/arrays/estimate_view.hpp"
+#include "host/calibration/measured_delays.hpp"
 
 namespace fusegrad::host {
 namespace {
+
+constexpr std::size_t kScannedRows = 96;
 
 double median_of(std::vector<double> values) {
   std::ranges::nth_element(values, values.begin() + std::ssize(values) / 2);
@@ -39,11 +42,11 @@ class DelayScan {
   }
 
   void run(Index sender, Point& point) {
-    constexpr double kFitsAlready = 6;  // For each axis
     const std::optional<Eigen::Index> unknown = everything_.unknowns().find("delay", sender, 0);
     if (!unknown || sender == leader_) return;
-    const std::vector<Index> rows = table_ != nullptr ? some_of(rows_[sender]) : pairs_among(rows_[sender]);
-    if (rows.size() < kFewestRows) return;
+    const std::vector<Index> rows =
+        table_ != nullptr ? enough_for_a_scan(rows_[sender]) : pairs_among(rows_[sender]);
+    if (rows.size() < kFewestScanned) return;
     Likelihood some(problem_, everything_.unknowns(), all_.subset(rows, counting(rows.size())));
     Results common = some.convert(some.inputs_at(point).arrays);
     const auto misfit_at = [&](double delay) {
@@ -61,21 +64,12 @@ class DelayScan {
   }
 
  private:
-  static constexpr std::size_t kEnoughRows = 96;
-  static constexpr std::size_t kFewestRows = 10;
-
-  static std::vector<Index> some_of(const std::vector<Index>& rows) {
-    std::vector<Index> some;
-    for (std::size_t at = 0; at < rows.size(); at += rows.size() / kEnoughRows + 1) some.push_back(rows[at]);
-    return some;
-  }
-
   /// Each is followed by one that is half of its object's sightings later.
   [[nodiscard]] std::vector<Index> pairs_among(std::vector<Index> rows) const {
     const auto object_of = [&](Index row) { return all_.object[row]; };
     std::ranges::stable_sort(rows, {}, object_of);
     std::vector<Index> pairs;
-    for (std::size_t at = 0; at < rows.size(); at += 2 * rows.size() / kEnoughRows + 1) {
+    for (std::size_t at = 0; at < rows.size(); at += 2 * rows.size() / kScannedRows + 1) {
       const auto own = std::ranges::equal_range(rows, object_of(rows[at]), {}, object_of);
       const auto place = static_cast<std::size_t>(&rows[at] - own.data());
       if (own.size() > 1)
@@ -119,7 +113,7 @@ class DelayScan {
       for (std::size_t axis = 0; axis < dim_; ++axis)
         errors[axis].push_back(means[i * dim_ + axis] - other[axis]);
     }
-    if (compared.size() < std::max(some.size() / 3, kFewestRows)) return INFINITY;
+    if (compared.size() < std::max(some.size() / 3, kFewestScanned)) return INFINITY;
     std::vector<double> squares(compared.size());
     for (std::size_t axis = 0; axis < dim_; ++axis) {
       const bool wraps = std::ranges::count(everything_.space().angles(), axis) > 0;
@@ -151,6 +145,12 @@ class DelayScan {
 
 }  // namespace
 
+std::vector<Index> enough_for_a_scan(const std::vector<Index>& rows) {
+  std::vector<Index> some;
+  for (std::size_t at = 0; at < rows.size(); at += rows.size() / kScannedRows + 1) some.push_back(rows[at]);
+  return some;
+}
+
 double scan_delays(double start, double reach, const std::function<double(double)>& misfit) {
   constexpr int kSteps = 150;  // Each way, on each scale
   constexpr int kFinerSteps = 5;
@@ -177,9 +177,8 @@ void find_delays(Likelihood& everything, Point& point) {
   const Problem& problem = everything.problem();
   const bool shows_delays =
       problem.evidence == Evidence::innovation || problem.truth != nullptr || problem.settings.poses;
-  if (!everything.unknowns().learns("delay") || !shows_delays || !problem.settings.motion.measure.empty() ||
-      everything.sample().time.empty())
-    return;
+  if (!everything.unknowns().learns("delay") || !shows_delays || everything.sample().time.empty()) return;
+  if (!problem.settings.motion.measure.empty()) return find_measured_delays(everything, point);
   DelayScan scan(everything, point);
   for (Index sender = 0; sender < everything.unknowns().senders(); ++sender) scan.run(sender, point);
 }

@@ -7,6 +7,13 @@
 
 namespace fusegrad::host {
 
+/// A sender whose median NIS for each axis is below this is not scanned.
+inline constexpr double kFitsAlready = 6;
+inline constexpr std::size_t kFewestScanned = 10;
+
+/// Returns about a hundred of the rows, evenly spread.
+std::vector<Index> enough_for_a_scan(const std::vector<Index>& rows);
+
 /// Returns the delay with the least misfit, at most `reach` from `start`. It looks nearby first, and takes a
 /// farther one only if that is clearly better.
 double scan_delays(double start, double reach, const std::function<double(double delay)>& misfit);

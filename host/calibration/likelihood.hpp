@@ -95,6 +95,7 @@ class Likelihood {
   [[nodiscard]] const Sample& sample() const { return sample_; }
   [[nodiscard]] const Unknowns& unknowns() const { return unknowns_; }
   [[nodiscard]] const Problem& problem() const { return problem_; }
+  [[nodiscard]] const Operation& operation() const { return plan_.operation(); }
   [[nodiscard]] const StateSpace& space() const { return plan_.space(); }
   [[nodiscard]] Index members_with(std::size_t message) const { return group_sizes_[sample_.group[message]]; }
 

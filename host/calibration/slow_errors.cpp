@@ -9,7 +9,7 @@
 namespace fusegrad::host {
 
 bool hides_slow_errors(const Problem& problem, const Unknowns& unknowns, const Sample& sample) {
-  constexpr double kFarLess = 15;
+  constexpr double kFarLess = 3;
   if (problem.settings.motion.measure.empty()) return false;
   const Unknowns biases = unknowns.with({.items = {{"bias"}}}, unknowns.start());
   const Point start = Point::Zero(biases.size());
@@ -24,18 +24,17 @@ bool hides_slow_errors(const Problem& problem, const Unknowns& unknowns, const S
 }
 
 void keep_stated_noise(const Tables& start, Tables& found) {
-  constexpr double kForPersisting = 2;  // The part that was seen counts as white, and so for more than it is.
-  constexpr double kSlower = 20;
+  constexpr double kSlower = 10;
   CalibratedInput& scale = found.at("scale");
   const std::size_t dim = scale.shape.back();
   for (std::size_t sender = 0; sender < scale.shape.front(); ++sender) {
     double seen = 0;
     for (std::size_t at = sender * dim; at < (sender + 1) * dim; ++at)
       seen = std::max(seen, scale.values[at] / start.at("scale").values[at]);
-    if (found.at("drift").errors[sender] == 0 || kForPersisting * seen >= 1) continue;
+    if (found.at("drift").errors[sender] == 0 || seen >= 1) continue;
     for (std::size_t at = sender * dim; at < (sender + 1) * dim; ++at)
       std::tie(scale.values[at], scale.errors[at]) = std::pair(start.at("scale").values[at], INFINITY);
-    found.at("drift").values[sender] = 1 - kForPersisting * seen;
+    found.at("drift").values[sender] = 1 - seen;
     found.at("drift_time").values[sender] *= kSlower;
     found.at("drift").errors[sender] = found.at("drift_time").errors[sender] = INFINITY;
   }

@@ -34,7 +34,7 @@ void RejectLog::record(const std::vector<host::Reject>& rejects) {
   for (const host::Reject& reject : rejects) {
     ++counts_[reject.reason];
     std::vector<host::Reject>& shown = reject.reason == Status::gated ? first_gated_ : first_;
-    if (shown.size() < kRejectsShown) shown.push_back(reject);
+    if (shown.size() < kRejectsShown && reject.reason != Status::unconfirmed) shown.push_back(reject);
   }
   if (!file_) return;
   host::CsvWriter table(file_->sink());
@@ -124,9 +124,10 @@ void RejectLog::advise_on_disagreement() const {
   suggest(true, "senders in different frames or units", "--poses FILE, --senders FILE");
 }
 
-/// Leaves out the rows that a gate took, if there are no more of them than chance gives.
+/// Leaves out clutter, and the rows that a gate took if there are no more of them than chance gives.
 void RejectLog::list_first(std::size_t rows, std::size_t set_aside) const {
   std::vector<host::Reject> shown = first_;
+  set_aside -= counts_.contains(Status::unconfirmed) ? counts_.at(Status::unconfirmed) : 0;
   const std::size_t gated = counts_.contains(Status::gated) ? counts_.at(Status::gated) : 0;
   const double share = 1 - (job_.sensors.gate > 0 ? job_.sensors.gate : kConfidence);
   const double expected = share * static_cast<double>(rows);

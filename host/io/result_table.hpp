@@ -35,7 +35,7 @@ struct ResultRow {
   Index group;    ///< Counted over the whole run
   double time;
   ResultView result;
-  Index track = 0;  ///< The first message of its group
+  Index track = 0;  ///< The id of a track that association has found
 };
 
 class ResultTable {
@@ -50,14 +50,17 @@ class ResultTable {
   [[nodiscard]] std::vector<Index> order(const MessageBatch& messages, const ResultBatch& results) const;
   [[nodiscard]] ResultRow row(const ResultBatch& results, Index number) const {
     const GroupBatch& groups = results.groups;
-    const ResultView result = has_group_rows_ ? results.group(number) : results.member(number);
+    ResultView result = has_group_rows_ ? results.group(number) : results.member(number);
     const Index group = has_group_rows_ ? number : groups.group_of(number);
+    const Index message = has_group_rows_ ? groups.first[number] : groups.rows[number];
     const double group_time = groups.times.empty() ? NAN : groups.times[group];
-    return {.message = has_group_rows_ ? groups.first[number] : groups.rows[number],
+    const auto [track, segment] = results.tracks.empty() ? ResultBatch::Track() : results.tracks[message];
+    result.count += segment;
+    return {.message = message,
             .group = results.earlier_groups + group,
             .time = task_ == Task::gradients ? group_time : result.time,
             .result = result,
-            .track = groups.first_of(group)};
+            .track = track};
   }
 
  private:

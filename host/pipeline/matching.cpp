@@ -209,6 +209,7 @@ void group_by_track(const Runtime& runtime, Preprocessor& preprocessor, const Me
   const Job& job = preprocessor.job();
   GroupBatch& groups = results.groups;
   groups.group.clear();
+  results.tracks.assign(messages.size(), {});
   Slices slices;
   partition(runtime, preprocessor, messages, results, slices);
   std::vector<Index> leader = counting(groups.rows.size());
@@ -216,10 +217,13 @@ void group_by_track(const Runtime& runtime, Preprocessor& preprocessor, const Me
     slice.inputs.gather(preprocessor, messages, slice.rows, dim, Precision::f64);
     slice.inputs.add_senders(preprocessor, messages, slice.rows);
     slice.inputs.add_extras(job, "track", {slice.rows, messages.size()});
-    const Association found = find_tracks(runtime, preprocessor.operation("track"), slice.inputs.arrays,
+    const FoundTracks found = find_tracks(runtime, preprocessor.operation("track"), slice.inputs.arrays,
                                           job.associate, job.tracking, Repeats::superseded);
     for (std::size_t row = 0; const Index member : slice.members) {
-      if (found.group[row] != kUnmatched) leader[member] = slice.members[found.group[row]];
+      if (found.first[row] != kUnmatched) {
+        leader[member] = slice.members[found.first[row]];
+        results.tracks[slice.rows[row]] = {slice.rows[found.object[row]], found.segment[row]};
+      }
       results.of_members[member].status = found.status[row++];
     }
   }

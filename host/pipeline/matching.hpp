@@ -17,8 +17,7 @@ struct AssociationError : std::invalid_argument {
 void find_groups(const Runtime& runtime, Preprocessor& preprocessor, const MessageBatch& messages,
                  ResultBatch& results);
 
-/// The same for the tracks of a whole log. A group's `first` is the message that started it, whose row is its
-/// id.
+/// The same for the tracks of a whole log. Each group is a segment of one of `results.tracks`.
 void group_by_track(const Runtime& runtime, Preprocessor& preprocessor, const MessageBatch& messages,
                     ResultBatch& results);
 

@@ -75,7 +75,14 @@ struct ResultBatch {
 
   [[nodiscard]] auto used_blocks() { return blocks | std::views::take(used_blocks_); }
 
+  /// The track that association has found for a message.
+  struct Track {
+    Index id = -1;  ///< The row of its first message
+    Index segment = 0;
+  };
+
   GroupBatch groups;
+  std::vector<Track> tracks;  ///< By the messages' rows. Empty unless association has found tracks.
   std::vector<Place> of_members;
   std::vector<Place> of_groups;  ///< Fused estimates, or the states of a track under `every`
   std::deque<ResultBlock> blocks;

@@ -95,7 +95,7 @@ class ResultColumns {
     message_.push_back(row.message);
     status_.push_back(result.status);
     if (has_group_) group_.push_back(row.group);
-    if (has_track_) group_.push_back(is_ok || result.status == Status::unconfirmed ? row.track : -1);
+    if (has_track_) group_.push_back(row.track);
     if (has_count_) count_.push_back(is_ok || pipeline_.job().task == Task::fuse ? result.count : -1);
     if (has_time_) time_.push_back(row.time);
     cost_.push_back(is_ok ? result.cost : NAN);

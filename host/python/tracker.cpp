@@ -154,10 +154,11 @@ nb::tuple make_tracker(const nb::dict& keywords, const nb::dict& senders,
 nb::tuple tracks_of_arrays(const Runtime& runtime, const Routes& routes, Operation track,
                            const nb::dict& inputs, double gate, int confirm, int max_tracks) {
   track.name = "track";
-  Association found = on_arrays(runtime, routes, inputs, [&](const ArrayViews& arrays) {
+  FoundTracks found = on_arrays(runtime, routes, inputs, [&](const ArrayViews& arrays) {
     return find_tracks(runtime, track, arrays, gate, {.confirm = confirm, .max_tracks = max_tracks});
   });
-  return nb::make_tuple(to_numpy(std::move(found.group)), to_numpy(std::move(found.status)));
+  return nb::make_tuple(to_numpy(std::move(found.object)), to_numpy(std::move(found.segment)),
+                        to_numpy(std::move(found.first)), to_numpy(std::move(found.status)));
 }
 
 void translate(const std::exception_ptr& thrown, void* input_error) {

@@ -27,8 +27,7 @@ class Assigner {
 /// By the messages' own ids.
 std::unique_ptr<Assigner> assigner_by_id(TrackTable& table);
 
-/// By distance: each sender's messages of one time, a scan, go to the tracks together. `moves_straight` says
-/// that a prediction stays near the line between an earlier and a later one.
-std::unique_ptr<Assigner> assigner_by_distance(TrackTable& table, double gate, bool moves_straight);
+/// By distance: each sender's messages of one time, a scan, go to the tracks together.
+std::unique_ptr<Assigner> assigner_by_distance(TrackTable& table, double gate, const Motion& motion);
 
 }  // namespace fusegrad::host

@@ -7,7 +7,7 @@
 #include "host/arrays/chi_squared.hpp"
 #include "host/association/assignment.hpp"
 #include "host/tracker/assigner.hpp"
-#include "host/tracker/nearby_tracks.hpp"
+#include "host/tracker/handovers.hpp"
 
 namespace fusegrad::host {
 namespace {
@@ -31,11 +31,12 @@ void each_field(auto& archive, Scan& scan) {
 
 class ByDistance final : public Assigner {
  public:
-  ByDistance(TrackTable& table, double gate, bool moves_straight)
+  ByDistance(TrackTable& table, double gate, const Motion& motion)
       : table_(table),
         width_(table.filter().sizes().message),
         limits_(gate_limits(gate, table.filter().sizes().d)),
-        nearby_(table, limits_.back(), moves_straight) {}
+        nearby_(table, limits_.back(), motion.model == "constant-velocity" || motion.model == "random-walk"),
+        handovers_(table, nearby_, limits_, motion.initial_variance) {}
 
   void add(const Arrivals& arrivals, std::span<const Index> order,
            std::span<const std::string_view> /*objects*/) override {
@@ -114,9 +115,10 @@ class ByDistance final : public Assigner {
     }
     for (std::size_t at = first; at < scans_.size(); ++at) {
       Scan& scan = scans_[at];
-      if (!is_assigned(scan)) open(scan);
+      is_assigned(scan) ? handovers_.undo() : open(scan);
       add_pairs(scan, arrivals);
       apply(scan, host::assign(pairs_, 0), arrivals);
+      hand_over(scan, arrivals);
       if (std::ranges::count(scan.track, kUnmatched) < std::ssize(scan.track))
         newest_ = std::max(newest_, scan.time);
       at -= forget_the_final(at);
@@ -144,6 +146,7 @@ class ByDistance final : public Assigner {
     for (const Index place : joined_) has_joined_[place] = false;
     columns_.clear();
     joined_.clear();
+    handovers_.forget();
     tried_ = 0;
     is_open_ = true;
   }
@@ -152,7 +155,7 @@ class ByDistance final : public Assigner {
   void sweep(double now) {
     for (Index place = 0; place < table_.places(); ++place) {
       const TrackTable::Track& track = table_[place];
-      if (table_.is_over(track, now) && table_.newest(track) < scans_.front().time) table_.release(place);
+      if (table_.is_over(track, now) && track.newest < scans_.front().time) table_.release(place);
     }
   }
 
@@ -160,9 +163,9 @@ class ByDistance final : public Assigner {
   [[nodiscard]] const double* state_before(Index place, double time) const {
     const TrackTable::Track& track = table_[place];
     const std::size_t joined = has_joined_[place] ? 1 : 0;
-    if (!track.is_live || track.messages() == joined) return nullptr;
+    if (!track.is_live || track.has_heir || track.messages() == joined) return nullptr;
     const double* state = table_.state(track, track.size - 1 - joined);
-    return table_.filter().has_ended(state, time) ? nullptr : state;
+    return (joined > 0 ? table_.filter().age_of(state) : track.age).has_ended(time) ? nullptr : state;
   }
 
   /// Adds a row of `pairs_` for each message that has none yet.
@@ -204,13 +207,18 @@ class ByDistance final : public Assigner {
     message[Filter::kSender] = given;
   }
 
-  /// A pair's cost is its innovation's. As in `Matcher`, leaving the message out costs as much as its vaguest
-  /// candidate would at 1.5 times the gate. That is taken off, so that it costs 0.
+  /// A young track may be clutter, or a second track of an object. So a track's prior odds for a message go
+  /// by its number of messages, up to some. This is their negative logarithm.
+  [[nodiscard]] double doubt_of(Index place) const {
+    constexpr std::uint64_t kEstablished = 20;
+    const std::uint64_t messages = table_[place].messages() - (has_joined_[place] ? 1 : 0);
+    return messages < kEstablished ? std::log(kEstablished / static_cast<double>(messages)) : 0;
+  }
+
+  /// A pair's cost is its innovation's, and that doubt. As in `Matcher`, leaving the message out costs as
+  /// much as its vaguest candidate would at 1.5 times the gate. That is taken off, so that it costs 0.
   void add_row(const Filtered& found, std::size_t begin, std::size_t end, const double* message) {
-    const std::size_t d = limits_.size() - 1;
-    std::size_t axes = 0;
-    for (std::size_t axis = 0; axis < d; ++axis)
-      axes += message[Filter::kMean + d + axis * (d + 1)] < 1e300 ? 1 : 0;
+    const std::size_t axes = table_.filter().measured_axes(message);
     double unmatched = -INFINITY;
     for (std::size_t pair = begin; pair < end && axes > 0; ++pair) {
       const double nis = table_.filter().nis(pair);
@@ -220,8 +228,9 @@ class ByDistance final : public Assigner {
         column = static_cast<Index>(pairs_.columns++);
         columns_.push_back(candidates_[pair]);
       }
-      pairs_.pairs.push_back({column, found.cost[pair]});
-      unmatched = std::max(unmatched, found.cost[pair] + (1.5 * limits_[axes] - nis) / 2);
+      const double cost = found.cost[pair] + doubt_of(candidates_[pair]);
+      pairs_.pairs.push_back({column, cost});
+      unmatched = std::max(unmatched, cost + (1.5 * limits_[axes] - nis) / 2);
     }
     for (auto& pair : std::span(pairs_.pairs).subspan(pairs_.starts.back())) pair.cost -= unmatched;
     pairs_.end_row();
@@ -235,7 +244,7 @@ class ByDistance final : public Assigner {
       const bool was_refused = std::exchange(place, std::max(place, kUnmatched)) == kRefused;
       const bool stays =
           place != kUnmatched && (matches[row] != kUnmatched ? place == columns_[matches[row]]
-                                                             : table_[place].id == scan.serial[row]);
+                                                             : table_[place].founder == scan.serial[row]);
       if (stays || was_refused) continue;
       moving_.push_back(row);
       if (place != kUnmatched) leave(place);
@@ -248,20 +257,26 @@ class ByDistance final : public Assigner {
         arrivals.set_status(scan.serial[row], Status::over_limit);
         continue;
       }
-      join(scan, row, is_new ? table_.create(scan.serial[row]) : columns_[matches[row]]);
+      join(scan, row, is_new ? table_.create(scan.serial[row], scan.time) : columns_[matches[row]]);
     }
     nearby_.note_changes(table_.update(arrivals));
     for (const std::size_t row : moving_) {
       Index& place = scan.track[row];
-      if (place == kUnmatched || matches[row] != kUnmatched || has_started(table_[place], scan.time))
+      if (place == kUnmatched || matches[row] != kUnmatched ||
+          (table_[place].messages() > 0 && !table_[place].age.has_ended(scan.time)))
         continue;
       has_joined_[place] = false;
       table_.release(std::exchange(place, kUnmatched));
     }
   }
 
-  [[nodiscard]] bool has_started(const TrackTable::Track& track, double time) const {
-    return track.messages() > 0 && !table_.filter().has_ended(table_.state(track, track.size - 1), time);
+  void hand_over(const Scan& scan, const Arrivals& arrivals) {
+    handovers_.find(scan.track);
+    for (std::size_t at = 0; at < scan.track.size(); ++at) {
+      const auto row = arrivals.row_of(scan.serial[at]);
+      if (row && scan.track[at] != kUnmatched)
+        arrivals.track[*row].id = static_cast<std::int64_t>(table_[scan.track[at]].id);
+    }
   }
 
   void join(Scan& scan, std::size_t row, Index place) {
@@ -282,6 +297,7 @@ class ByDistance final : public Assigner {
   std::size_t width_;
   std::vector<double> limits_;
   NearbyTracks nearby_;
+  Handovers handovers_;
   std::deque<Scan> scans_;
   double newest_ = -INFINITY;       ///< Of the scans that have a track
   double final_until_ = -INFINITY;  ///< The time of the last scan that was dropped
@@ -302,8 +318,8 @@ class ByDistance final : public Assigner {
 
 }  // namespace
 
-std::unique_ptr<Assigner> assigner_by_distance(TrackTable& table, double gate, bool moves_straight) {
-  return std::make_unique<ByDistance>(table, gate, moves_straight);
+std::unique_ptr<Assigner> assigner_by_distance(TrackTable& table, double gate, const Motion& motion) {
+  return std::make_unique<ByDistance>(table, gate, motion);
 }
 
 }  // namespace fusegrad::host

@@ -62,7 +62,7 @@ class ById final : public Assigner {
     auto found = places_.find(object);
     if (found == places_.end()) {
       if (table_.is_full() && !make_room(time_of(arrivals, row))) return Status::over_limit;
-      found = places_.try_emplace(Id(object), table_.create(serial, object)).first;
+      found = places_.try_emplace(Id(object), table_.create(serial, time_of(arrivals, row), object)).first;
     }
     return table_.insert(found->second, serial, &arrivals.rows[row * table_.filter().sizes().message],
                          arrivals.sender.empty() ? 0 : arrivals.sender[row], arrivals.drops_repeats);

@@ -3,18 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "host/arrays/array_rows.hpp"
-
-namespace fusegrad {
-namespace host {
+namespace fusegrad::host {
 namespace {
 
 /// A state has room for no more.
 constexpr std::size_t kMostDrifting = 100;
-
-bool moves_straight(const Motion& motion) {
-  return motion.model == "constant-velocity" || motion.model == "random-walk";
-}
 
 }  // namespace
 
@@ -43,8 +36,7 @@ LiveTracks::LiveTracks(MakeFilter make_filter, bool drifts, const Motion& motion
       drifts_(drifts),
       has_ids_(associate == 0),
       table_(make_filter_(drifts ? 1 : 0), tracking, motion.max_age, has_ids_ ? 1 : tracking.confirm),
-      assigner_(has_ids_ ? assigner_by_id(table_)
-                         : assigner_by_distance(table_, associate, moves_straight(motion))) {}
+      assigner_(has_ids_ ? assigner_by_id(table_) : assigner_by_distance(table_, associate, motion)) {}
 
 void LiveTracks::make_room_for_drifts() {
   if (drifting_.size() <= room_) return;
@@ -56,7 +48,7 @@ void LiveTracks::add(Arrivals arrivals, std::span<const std::string_view> object
   const std::size_t width = filter().sizes().message;
   const auto time_of = [&](Index row) { return arrivals.rows[row * width + ResumableFilter::kTime]; };
   arrivals.count = arrivals.rows.size() / width;
-  tracks_.assign(arrivals.count, -1);
+  tracks_.assign(arrivals.count, {});
   arrivals.track = tracks_.data();
   order_.clear();
   for (Index row = 0; std::cmp_less(row, arrivals.count); ++row) {
@@ -104,66 +96,4 @@ void LiveTracks::read(ArchiveReader& in) {
   assigner_->read(in);
 }
 
-}  // namespace host
-
-namespace {
-
-void check_one_for_all(const ArrayViews& arrays) {
-  for (const PortInfo& port : ports_of("track")) {
-    const auto found = arrays.find(port.name);
-    if (found == arrays.end()) continue;
-    const ArrayView& view = found->second;
-    const bool has_rows =
-        view.shape ? std::cmp_greater(view.shape->size(), port.rank) : view.size > 1 && port.rank == 0;
-    if (has_rows && (port.rows == PortRows::group || port.name == "matrix"))
-      throw std::invalid_argument("the tracks are not known in advance, so give one " + found->first +
-                                  " for all");
-  }
-}
-
-}  // namespace
-
-Association find_tracks(const Runtime& runtime, const Operation& track, const ArrayViews& inputs, double gate,
-                        const Tracking& tracking, Repeats repeats) {
-  if (gate == 0)
-    throw std::invalid_argument("`associate` takes a probability between 0 and 1, such as 0.999");
-  Operation settings = host::live_operation(track, gate, tracking);
-  settings.groups = 0;
-  const Plan plan(settings);
-  if (!inputs.contains("process_noise")) throw std::invalid_argument(host::kNeedsProcessNoise);
-  const std::size_t count = host::values_of<double>(inputs, "time").size();
-  Association found{std::vector<Index>(count), std::vector<Status>(count), {}};
-  if (count == 0 && host::values_of<double>(inputs, "mean").empty()) return found;
-  if (count == 0) throw std::invalid_argument("`motion` needs the time of each message");
-
-  check_one_for_all(inputs);
-  ArrayViews arrays = inputs;
-  arrays["group"] = found.group;
-  const std::vector<Index> sender = host::number_for_each(inputs, "sender", count);
-  const auto make_filter = [&](int senders) { return ResumableFilter(runtime, plan, arrays, senders); };
-  host::LiveTracks tracks(make_filter, inputs.contains("drift"), settings.motion, gate,
-                          {.confirm = 1, .max_tracks = tracking.max_tracks});
-  ArrayViews with_status = arrays;
-  with_status["status"] = found.status;
-  tracks.filter().around(plan, with_status, [&](std::span<const double> rows, const Filtered& out) {
-    tracks.add({.rows = rows,
-                .sender = sender,
-                .drops_repeats = repeats == Repeats::superseded,
-                .out = {.status = out.status}},
-               {});
-  });
-
-  std::vector<int> sizes(count);
-  for (std::size_t row = 0; row < count; ++row) {
-    const bool is_used = found.status[row] == Status::ok || found.status[row] == Status::gated;
-    found.group[row] = is_used ? static_cast<Index>(tracks.track_of(row)) : kUnmatched;
-    if (is_used) ++sizes[found.group[row]];
-  }
-  for (std::size_t row = 0; row < count; ++row) {
-    if (found.group[row] != kUnmatched)
-      found.status[row] = sizes[found.group[row]] < tracking.confirm ? Status::unconfirmed : Status::ok;
-  }
-  return found;
-}
-
-}  // namespace fusegrad
+}  // namespace fusegrad::host

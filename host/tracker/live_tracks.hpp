@@ -31,11 +31,8 @@ class LiveTracks {
   [[nodiscard]] ResumableFilter& filter() { return table_.filter(); }
   [[nodiscard]] std::size_t size() const { return table_.size(); }
 
-  /// Returns the id of the track of a message of the latest call, or −1.
-  [[nodiscard]] std::int64_t track_of(std::size_t row) const {
-    return std::max(tracks_[row], -2 - tracks_[row]);
-  }
-  [[nodiscard]] bool is_confirmed(std::size_t row) const { return tracks_[row] >= 0; }
+  /// For a message of the latest call
+  [[nodiscard]] const TrackOf& track_of(std::size_t row) const { return tracks_[row]; }
 
   /// Fills in `Arrivals::count` and `track`.
   void add(Arrivals arrivals, std::span<const std::string_view> objects);
@@ -56,7 +53,7 @@ class LiveTracks {
   std::vector<Index> drifting_;  ///< The senders that have been seen to, in ascending order
   std::size_t room_ = 1;         ///< The filter has room for so many.
   std::vector<Index> order_;
-  std::vector<std::int64_t> tracks_;
+  std::vector<TrackOf> tracks_;
 };
 
 }  // namespace fusegrad::host

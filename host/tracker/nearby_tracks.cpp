@@ -35,8 +35,7 @@ void NearbyTracks::rebuild(double time, std::size_t messages) {
   changed_.clear();
   for (Index place = 0; place < table_.places(); ++place) {
     const TrackTable::Track& track = table_[place];
-    if (track.is_live && !table_.filter().has_ended(table_.state(track, track.size - 1), time))
-      changed_.push_back(place);
+    if (track.is_live && !track.age.has_ended(time)) changed_.push_back(place);
   }
   cover(changed_, time);
   std::vector<int> unusable;
@@ -54,9 +53,10 @@ void NearbyTracks::predict(std::span<const Index> places, double time, EstimateC
   row_.resize(message);
   filter.write_blank(time, row_.data());
   filter.clear();
-  for (const Index place : places) {
+  for (std::size_t ahead = 8; const Index place : places) {
+    if (ahead < places.size()) table_.prefetch(table_[places[ahead++]]);
     const double* state = table_.state(table_[place], table_[place].size - 1);
-    row_[ResumableFilter::kTime] = std::min(time, filter.end_of(state));
+    row_[ResumableFilter::kTime] = std::min(time, table_[place].age.end());
     filter.begin_stretch(state);
     filter.add_message(row_.data());
   }

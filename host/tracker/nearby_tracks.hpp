@@ -16,7 +16,8 @@ namespace fusegrad::host {
 /// path over a stretch of time, so that one index serves many scans.
 class NearbyTracks {
  public:
-  /// `limit` is the largest NIS that passes the gate.
+  /// `limit` is the largest NIS that passes the gate. `moves_straight` says that a prediction stays near the
+  /// line between an earlier and a later one.
   NearbyTracks(TrackTable& table, double limit, bool moves_straight)
       : table_(table), limit_(limit), moves_straight_(moves_straight) {}
 

@@ -52,13 +52,13 @@ void TrackTable::widen(ResumableFilter wider) {
   width_ = width;
 }
 
-Index TrackTable::create(std::uint64_t id, std::string_view object) {
+Index TrackTable::create(std::uint64_t founder, double time, std::string_view object) {
   const Index place = free_.empty() ? places() : free_.back();
   free_.empty() ? void(tracks_.emplace_back()) : free_.pop_back();
   Track& track = tracks_[place];
   track.values.reserve(3 * width_);
   track.values.assign(width_, 0);
-  track = {true, Id(object), id, id, 0, std::move(track.values), 0, 1, 0};
+  track = {true, Id(object), founder, founder, founder, 0, std::move(track.values), 0, 1, time};
   track.values[1 + Filter::kTime] = -INFINITY;
   std::copy_n(filter_.fresh(), filter_.sizes().state, &track.values[1 + filter_.sizes().message]);
   return place;
@@ -69,14 +69,26 @@ void TrackTable::release(Index place) {
   free_.push_back(place);
 }
 
+void TrackTable::hand_over(Index old, Index young) {
+  tracks_[old].has_heir = true;
+  tracks_[young].predecessor = old;
+  tracks_[young].id = tracks_[old].id;
+}
+
+void TrackTable::hand_back(Index young) {
+  Track& track = tracks_[young];
+  if (track.predecessor != kUnmatched) tracks_[std::exchange(track.predecessor, kUnmatched)].has_heir = false;
+  track.id = track.founder;
+}
+
 double TrackTable::earliest_end() const {
   double earliest = INFINITY;
-  for (const Track& track : tracks_) earliest = track.is_live ? std::min(earliest, newest(track)) : earliest;
+  for (const Track& track : tracks_) earliest = track.is_live ? std::min(earliest, track.newest) : earliest;
   return earliest + max_age_ + lag_;
 }
 
 std::size_t TrackTable::entries_until(const Track& track, double at) const {
-  if (at >= newest(track)) return track.size;
+  if (at >= track.newest) return track.size;
   const auto entries = std::views::iota(std::size_t{0}, track.size);
   return *std::ranges::upper_bound(entries, at, {}, [&](std::size_t entry) { return time(track, entry); });
 }
@@ -104,7 +116,7 @@ Status TrackTable::insert(Index place, std::uint64_t serial, const double* row, 
                           bool drops_repeats) {
   Track& track = tracks_[place];
   const std::size_t position = entries_until(track, row[Filter::kTime]);
-  if (position == 0 || is_too_late(row[Filter::kTime], newest(track))) return Status::expired;
+  if (position == 0 || is_too_late(row[Filter::kTime], track.newest)) return Status::expired;
   if (drops_repeats && is_a_repeat(track, position, row, sender)) return Status::superseded;
 
   if (track.stale == 0) changed_.push_back(place);
@@ -113,21 +125,29 @@ Status TrackTable::insert(Index place, std::uint64_t serial, const double* row, 
   if (track.first + used + width_ > track.values.size()) {
     if (track.first > 0) std::copy_n(&track.values[track.first], used, track.values.begin());
     track.first = 0;
-    if (used + width_ > track.values.size() * 3 / 4) track.values.resize(used + used / 2 + 2 * width_);
+    if (const std::size_t room = (track.size + track.size / 4) * width_; room > track.values.size())
+      track.values.resize(room);
   }
   double* entry = entry_of(track, position);
   std::copy_backward(entry, entry_of(track, track.size - 1), entry_of(track, track.size - 1) + width_);
   entry[0] = static_cast<double>(serial);
   std::copy_n(row, filter_.sizes().message, entry + 1);
   entry[1 + Filter::kSender] = sender;
+  track.newest = std::max(track.newest, row[Filter::kTime]);
   track.heard = std::max(track.heard, serial);
   return Status::ok;
 }
 
 void TrackTable::retract(Index place) {
   Track& track = tracks_[place];
+  if (is_just_confirmed(track)) hand_back(place);
   --track.size;
-  if (track.messages() == 0) release(place);
+  track.messages() == 0 ? release(place) : note_the_last(track);
+}
+
+void TrackTable::note_the_last(Track& track) const {
+  track.newest = time(track, track.size - 1);
+  track.age = filter_.age_of(state(track, track.size - 1));
 }
 
 std::span<const Index> TrackTable::update(const Arrivals& arrivals) {
@@ -157,8 +177,8 @@ void TrackTable::take_results(Track& track, std::size_t first_result, const Filt
     const bool stays = !filter_.has_own_fault(result);
     if (const auto row = arrivals.row_of(static_cast<std::uint64_t>(*entry_of(track, entry)))) {
       copy_result(sizes, found, result, arrivals.out, *row);
-      const auto id = static_cast<std::int64_t>(track.id);
-      arrivals.track[*row] = track.dropped + kept >= confirm_ ? id : -2 - id;
+      arrivals.track[*row] = {static_cast<std::int64_t>(track.founder), static_cast<std::int64_t>(track.id),
+                              track.dropped + kept >= confirm_};
     }
     if (!stays) continue;
     if (kept != entry) std::copy_n(entry_of(track, entry), 1 + sizes.message, entry_of(track, kept));
@@ -166,10 +186,11 @@ void TrackTable::take_results(Track& track, std::size_t first_result, const Filt
   }
   track.size = kept;
   track.stale = 0;
+  note_the_last(track);
 }
 
 void TrackTable::forget_the_final(Track& track) const {
-  const double latest = newest(track);
+  const double latest = track.newest;
   std::size_t open = 1;
   while (open < track.size && is_too_late(time(track, open), latest)) ++open;
   const std::size_t count =
@@ -184,16 +205,21 @@ void TrackTable::forget_the_final(Track& track) const {
 }
 
 std::vector<Index> TrackTable::live_at(double at) const {
-  std::vector<Index> live;
+  std::vector<std::pair<std::uint64_t, Index>> live;
   for (Index place = 0; place < places(); ++place) {
     const Track& track = tracks_[place];
-    if (!track.is_live || track.messages() < confirm_) continue;
+    if (!track.is_live || !is_confirmed(track) || track.has_heir) continue;
     const std::size_t entries = entries_until(track, at);
-    if (entries == 0 || (track.dropped + entries > 1 && !filter_.has_ended(state(track, entries - 1), at)))
-      live.push_back(place);
+    const auto age = [&] {
+      return entries == track.size ? track.age : filter_.age_of(state(track, entries - 1));
+    };
+    if (entries == 0 || (track.dropped + entries > 1 && !age().has_ended(at)))
+      live.emplace_back(track.id, place);
   }
-  std::ranges::sort(live, {}, [&](Index place) { return tracks_[place].id; });
-  return live;
+  std::ranges::sort(live);
+  std::vector<Index> ordered(live.size());
+  std::ranges::copy(live | std::views::values, ordered.begin());
+  return ordered;
 }
 
 void TrackTable::predict(std::span<const Index> places, double at, const Filtered& out) {
@@ -208,7 +234,7 @@ void TrackTable::predict(std::span<const Index> places, double at, const Filtere
   const Filtered& found = filter_.run(Filter::Mode::predict);
   for (std::size_t row = 0; row < places.size(); ++row) {
     copy_result(filter_.sizes(), found, row, out, row);
-    if (at < time(tracks_[places[row]], 0)) out.status[row] = Status::expired;
+    if (entries_until(tracks_[places[row]], at) == 0) out.status[row] = Status::expired;
   }
 }
 
@@ -218,7 +244,8 @@ void TrackTable::write(ArchiveWriter& out) const {
     out(track.is_live);
     if (!track.is_live) continue;
     const double* first = &track.values[track.first];
-    out(track.object, track.id, track.heard, track.dropped, std::vector(first, first + track.size * width_));
+    out(track.object, track.founder, track.id, track.heard, track.dropped, track.born, track.predecessor,
+        track.has_heir, std::vector(first, first + track.size * width_));
   }
 }
 
@@ -232,9 +259,11 @@ void TrackTable::read(ArchiveReader& in) {
       unused.push_back(places() - 1);
       continue;
     }
-    in(track.object, track.id, track.heard, track.dropped, track.values);
+    in(track.object, track.founder, track.id, track.heard, track.dropped, track.born, track.predecessor,
+       track.has_heir, track.values);
     track.size = track.values.size() / width_;
     if (track.size == 0 || track.values.size() % width_ != 0) refuse_as_damaged();
+    note_the_last(track);
     for (std::size_t entry = 0; entry < track.size; ++entry) {
       const bool is_in_order = time(track, entry) >= (entry > 0 ? time(track, entry - 1) : -INFINITY);
       if (!is_in_order || !(*entry_of(track, entry) >= 0 && *entry_of(track, entry) < 0x1p53))
@@ -243,7 +272,10 @@ void TrackTable::read(ArchiveReader& in) {
   }
   std::vector<Index> listed = free_;
   std::ranges::sort(listed);
-  if (listed != unused) refuse_as_damaged();
+  const auto has_no_place = [&](const Track& track) {
+    return track.predecessor < kUnmatched || track.predecessor >= places();
+  };
+  if (listed != unused || std::ranges::any_of(tracks_, has_no_place)) refuse_as_damaged();
 }
 
 }  // namespace fusegrad::host

@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "fusegrad/associate.hpp"
 #include "fusegrad/loss_node.hpp"
 #include "fusegrad/resumable_filter.hpp"
 #include "host/storage/archive.hpp"
@@ -15,6 +16,13 @@ namespace fusegrad::host {
 
 /// A track holds at most so many messages for its lag, and a scene so many scans.
 inline constexpr std::size_t kMostHeld = 10'000;
+
+/// Which track a message has gone to, where the tracker finds them. Both numbers are −1 for none.
+struct TrackOf {
+  std::int64_t first = -1;  ///< The serial number of its first message
+  std::int64_t id = -1;     ///< The same, unless it has taken over an earlier track's
+  bool is_confirmed = false;
+};
 
 /// The messages of one call, and where their results go. Every message that a tracker gets has a serial
 /// number.
@@ -25,9 +33,7 @@ struct Arrivals {
   bool drops_repeats = false;
   Filtered out{};
   double* time = nullptr;
-  /// The id of each one's track, or −1. One that is not confirmed yet is −2 − id, since the engine would
-  /// blank the result of a message with that status.
-  std::int64_t* track = nullptr;
+  TrackOf* track = nullptr;
   std::size_t count = 0;
 
   /// Returns the row of a message, if it came with this call.
@@ -47,12 +53,19 @@ class TrackTable {
   struct Track {
     bool is_live = false;
     Id object{};
-    std::uint64_t id = 0;       ///< The serial number of the message that started it
+    std::uint64_t founder = 0;  ///< The serial number of the message that started it
+    std::uint64_t id = 0;       ///< Its founder, or its predecessor's id
     std::uint64_t heard = 0;    ///< The highest serial number among its messages
     std::uint64_t dropped = 0;  ///< How many messages entry 0 stands for
     std::vector<double> values{};
-    std::size_t first = 0;  ///< Where entry 0 is among the values
-    std::size_t size = 0;   ///< Of the history
+    std::size_t first = 0;           ///< Where entry 0 is among the values
+    std::size_t size = 0;            ///< Of the history
+    double born = 0;                 ///< The time of that message
+    Index predecessor = kUnmatched;  ///< Its place means nothing once the handover is final.
+    bool has_heir = false;           ///< It has then ended.
+    // Of the last entry, which a scan would otherwise fetch from memory for every track
+    double newest = -INFINITY;
+    ResumableFilter::Age age{};
     std::size_t stale = 0;  ///< The first entry whose state must be computed, or 0
 
     [[nodiscard]] std::uint64_t messages() const { return dropped + size - 1; }
@@ -70,7 +83,11 @@ class TrackTable {
   [[nodiscard]] std::size_t size() const { return tracks_.size() - free_.size(); }
   [[nodiscard]] bool is_full() const { return size() >= most_tracks_; }
   [[nodiscard]] const Track& operator[](Index place) const { return tracks_[place]; }
-  Index create(std::uint64_t id, std::string_view object = {});
+  Index create(std::uint64_t founder, double time, std::string_view object = {});
+  [[nodiscard]] bool is_confirmed(const Track& track) const { return track.messages() >= confirm_; }
+  [[nodiscard]] bool is_just_confirmed(const Track& track) const { return track.messages() == confirm_; }
+  void hand_over(Index old, Index young);
+  void hand_back(Index young);
   void release(Index place);
 
   [[nodiscard]] const double* message(const Track& track, std::size_t entry) const {
@@ -79,11 +96,14 @@ class TrackTable {
   [[nodiscard]] const double* state(const Track& track, std::size_t entry) const {
     return message(track, entry) + filter_.sizes().message;
   }
-  [[nodiscard]] double newest(const Track& track) const { return time(track, track.size - 1); }
+  /// Starts a track's last entry on its way into the cache.
+  void prefetch(const Track& track) const {
+    for (std::size_t at = 0; at < width_; at += 8) __builtin_prefetch(message(track, track.size - 1) + at);
+  }
   [[nodiscard]] bool is_too_late(double time, double newest) const { return newest - time > lag_; }
   /// Whether nothing that is not too late at `now` can continue the track.
   [[nodiscard]] bool is_over(const Track& track, double now) const {
-    return track.is_live && track.stale == 0 && now - newest(track) > max_age_ + lag_;
+    return track.is_live && track.stale == 0 && now - track.newest > max_age_ + lag_;
   }
 
   /// Returns a time up to which no track is over.
@@ -118,6 +138,7 @@ class TrackTable {
   [[nodiscard]] bool is_a_repeat(const Track& track, std::size_t position, const double* row,
                                  Index sender) const;
   void take_results(Track& track, std::size_t first_result, const Filtered& found, const Arrivals& arrivals);
+  void note_the_last(Track& track) const;
   void forget_the_final(Track& track) const;
 
   ResumableFilter filter_;

@@ -221,8 +221,8 @@ void Tracker::State::finish(std::size_t count) {
   for (std::size_t at = 0; tracks && options.associate > 0 && at < positions_.size(); ++at) {
     Status& status = updates.status[positions_[at]];
     if (status != Status::ok) continue;
-    updates.object[positions_[at]] = std::to_string(tracks->track_of(at));
-    if (!tracks->is_confirmed(at)) status = Status::unconfirmed;
+    updates.object[positions_[at]] = std::to_string(tracks->track_of(at).id);
+    if (!tracks->track_of(at).is_confirmed) status = Status::unconfirmed;
   }
   stats.messages += count;
   next_serial += positions_.size();

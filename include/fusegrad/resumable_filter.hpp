@@ -2,6 +2,7 @@
 /// want that.
 #pragma once
 
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -53,15 +54,24 @@ class ResumableFilter {
 
   /// The state of a track that has had no message.
   [[nodiscard]] const double* fresh() const;
-  /// Returns a time at which the track has not yet ended for its age, and which is about the last.
-  [[nodiscard]] double end_of(const double* state) const;
+  /// What decides whether a track has ended.
+  struct Age {
+    double last_used = -INFINITY;
+    double most = 0;  ///< It is −∞ once the track has refused too many messages.
+
+    /// Whether a message of this time would start the track afresh.
+    [[nodiscard]] bool has_ended(double time) const { return time - last_used > most; }
+    /// Returns a time at which it has not, and which is about the last.
+    [[nodiscard]] double end() const { return last_used + most - 1e-9 * (std::abs(last_used) / 1e6 + most); }
+  };
+
+  [[nodiscard]] Age age_of(const double* state) const;
   /// How many later messages the filter looked at to reach this state. It counts one that had not come yet.
   [[nodiscard]] static double pending(const double* state);
-  /// Whether a message of this time would start the track afresh.
-  [[nodiscard]] bool has_ended(const double* state, double time) const;
   /// Copies a state of a filter that differs from this one only in having room for fewer drifts.
   void adopt(const ResumableFilter& narrower, const double* state, double* into) const;
 
+  [[nodiscard]] std::size_t measured_axes(const double* row) const;
   /// Writes the row of a message that measures nothing, and so only predicts.
   void write_blank(double time, double* row) const;
 

@@ -119,12 +119,19 @@ class Tracker {
   std::unique_ptr<State> state_;
 };
 
+/// For each message. To filter or smooth them, run `track` on those that are `ok`, with a group for each
+/// `first` and no restarts.
+struct FoundTracks {
+  std::vector<Index>
+      object;  ///< Its track's id, which is the row of that track's first message, or `kUnmatched`
+  std::vector<Index> segment;  ///< A track has a new one where it has found its object again.
+  std::vector<Index> first;    ///< The row of the segment's first message, or `kUnmatched`
+  std::vector<Status> status;  ///< `unconfirmed` if its track never has `confirm` messages
+};
+
 /// Finds the tracks among messages that have no ids, as a `Tracker` would. `track` is the operation of that
 /// name, and `inputs` are its inputs but `group`, in float64 and on the host.
-///
-/// A message's `group` is the row of its track's first message, or `kUnmatched`. It is `unconfirmed` if its
-/// track never has `confirm` messages. Run the operation on the others with no restarts.
-Association find_tracks(const Runtime& runtime, const Operation& track, const ArrayViews& inputs, double gate,
+FoundTracks find_tracks(const Runtime& runtime, const Operation& track, const ArrayViews& inputs, double gate,
                         const Tracking& tracking = {}, Repeats repeats = Repeats::used);
 
 }  // namespace fusegrad

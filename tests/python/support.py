@@ -12,6 +12,7 @@ BUILD = ROOT / os.environ.get("FUSEGRAD_BUILD", "build")
 EMULATOR = BUILD / "lib/libfusegrad_cuda_emulated.so"
 
 sys.path.insert(0, str(BUILD / "python"))
+sys.path.append(str(ROOT / "bench"))  # For its simulations and peers
 os.environ["PYTHONPATH"] = str(BUILD / "python")
 os.environ["MPLBACKEND"] = "agg"
 

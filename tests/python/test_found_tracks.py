@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from crossing import SETTINGS, crossing
+from peer_trackers import StoneSoupTracker
 
 import fusegrad as fg
 
@@ -148,3 +149,68 @@ def test_a_log_that_is_given_twice_counts_once():
     frame = as_frame(crossing(6)[0])
     once, twice = fg.track(frame, **SETTINGS), fg.track(pd.concat([frame, frame]), **SETTINGS)
     assert twice.x.tolist() == pytest.approx(once.x.tolist(), nan_ok=True)
+
+
+def test_an_object_that_turns_out_of_its_gate_keeps_its_id_live_and_in_batch(rng):
+    time = np.repeat(np.arange(16.0), 2)
+    x = 4 * np.minimum(time, 14 - time)
+    mean = np.column_stack([x, 500 * (np.arange(32) % 2)]) + rng.normal(0, 0.1, (32, 2))
+    whole = fg.track(mean, 0.01 * np.eye(2), time, **SETTINGS)
+    assert whole.object.tolist() == [0, 1] * 16
+    assert whole.segment.tolist() == [0] * 16 + [1] * 16
+    tracker = fg.Tracker(lag=3, **SETTINGS)
+    for row in [0, 1, *(2 + np.argsort(time[2:] + rng.uniform(0, 3, 30)))]:
+        tracker.add(mean[row], 0.01 * np.eye(2), time[row])
+    now = tracker.at(15)
+    assert now.object.tolist() == [0, 1]
+    np.testing.assert_allclose(now.mean, whole.mean[-2:])
+
+
+def scores_of(add, seed, clutter):
+    """Of the confirmed tracks after each scan."""
+    log, _, truth = crossing(seed, clutter=clutter)
+    ids, means = zip(
+        *(add(time, log["mean"][log["time"] == time]) for time in range(len(truth))), strict=True
+    )
+    scenes, objects = np.indices(truth.shape[:2]).reshape(2, -1)
+    mean = np.vstack(means)
+    scores = fg.score(
+        mean,
+        np.tile(np.eye(2), (len(mean), 1, 1)),
+        truth.reshape(-1, 2),
+        gospa=5,
+        scene=np.repeat(range(len(truth)), [*map(len, ids)]),
+        truth_scene=scenes,
+        object=np.concatenate([own.astype(str) for own in ids]),
+        truth_object=objects,
+    ).all
+    return -scores.gospa, scores.mota, scores.idf1
+
+
+def test_objects_that_cross_in_clutter_are_followed_at_least_as_well_as_by_stone_soup():
+    pytest.importorskip("stonesoup")
+
+    def our_tracker():
+        tracker = fg.Tracker(**SETTINGS)
+
+        def add(time, points):
+            tracker.add(points, np.eye(2), time)
+            return tracker.at(time).object, tracker.at(time).mean[:, :2]
+
+        return add
+
+    ours, theirs = (
+        np.mean([scores_of(make(), seed, clutter=8) for seed in range(8)], axis=0)
+        for make in (our_tracker, lambda: StoneSoupTracker(**SETTINGS).add)
+    )
+    assert (ours >= theirs).all()
+    assert ours[2] > 0.8
+
+
+def test_dask_finds_the_tracks_that_pandas_does():
+    dd = pytest.importorskip("dask.dataframe")
+    frame = as_frame(crossing(7)[0])
+    found = fg.dask.track(dd.from_pandas(frame, npartitions=3), **SETTINGS).compute(scheduler="sync")
+    expected = fg.track(frame, **SETTINGS)
+    assert sorted(found.x.dropna()) == pytest.approx(sorted(expected.x.dropna()))
+    assert found.object.nunique() == expected.object.nunique()

@@ -65,3 +65,24 @@ def test_a_fleets_replies_through_a_broker_are_those_of_the_command(start, broke
     compare(range(len(rows)))
     for step in range(0, len(rows), 500):
         compare([step], "--at", repr(float(rows["time"][step])))
+
+
+def test_a_node_tracks_a_fleet_through_a_broker_as_the_command_does(start, broker, tmp_path, monkeypatch):
+    folder = ROOT.parent / "shared/data/fleet"
+    if not folder.is_dir() or not any((BIN.parent / "python/fusegrad").glob("_core*.so")):
+        pytest.skip("needs the shared data and the Python package")
+    config = (ROOT / "examples/service/tracks.toml").read_text()
+    (tmp_path / "tracks.toml").write_text(config.replace("mqtt://127.0.0.1:1883", broker.url))
+    Node(start, tmp_path / "tracks.toml", 0).logs("connected to")
+    monkeypatch.setenv("PYTHONPATH", str(BIN.parent / "python"))
+    live = table_of(output_of(sys.executable, "-B", ROOT / "examples/track_fleet.py", folder, broker.url))
+    flags = "--poses", folder / "poses.csv", "--process-noise", "1e-4"
+    whole = table_of(output_of(BIN / "fusegrad", "track", folder / "robots.csv", *flags))
+    live = live.sort_values(["object", "time"], kind="stable", ignore_index=True)
+    whole = whole.sort_values(["object", "time"], kind="stable", ignore_index=True)
+    assert live["time"].tolist() == whole["time"].tolist()
+    agrees = np.isclose(live[["x", "y", "vx", "vy"]], whole[["x", "y", "vx", "vy"]], atol=1e-8).all(axis=1)
+    assert agrees[~live.duplicated("object", keep="last")].all()
+    assert (~agrees).sum() <= 4 * whole.groupby("object")[
+        "segment"
+    ].max().sum()  # A restart revises four rows.

@@ -18,6 +18,7 @@ using kernels::Per;
 using kernels::Port;
 
 constexpr int kMarkOfDrift = 6;  // As `restart_after`
+constexpr int kMarkOfPriorTime = 7;
 
 std::vector<double> uniform(std::size_t count, unsigned seed) {
   std::mt19937 random(seed);
@@ -96,6 +97,7 @@ std::vector<double> values_of(const Port& port, const std::vector<std::size_t>& 
   for (double& value : values) {
     if (is_positive) value += 1.5;
     if (port.name == "at" || port.name == "drift_time") value += 2;
+    if (port.name == "prior_time") value -= 2;
     if (port.name == "drift") value = 0.5 + 0.4 * value;
     if (port.name == "transition")
       value *= 1 / std::sqrt(shape.back());  // So that a long track does not blow up
@@ -117,6 +119,8 @@ bool has_array(const Operation& operation, const Port& port) {
   if (port.name == "lever") return starts_with_an_angle(operation);
   if (port.name == "arm")
     return starts_with_an_angle(operation) && std::ranges::count(operation.names, "x") > 0;
+  if (port.name.starts_with("prior") && operation.motion.restart_after == kMarkOfPriorTime) return true;
+  if (port.name == "prior_time") return false;
   if (operation.name == "track") {
     const bool is_of_a_motion = port.name == "time" || port.name == "process_noise";
     const bool is_own = port.role == PortRole::input && port.rows != Per::member;
@@ -181,6 +185,10 @@ std::map<std::string, Operation> with_names_or_motion() {
   Operation smoothed = extended;
   smoothed.motion.smooth = true;
   extended.motion.outliers = Outliers::keep;  // Softened, it is too ill-conditioned for the promise.
+  const auto from_a_time = [](Operation track) {
+    track.motion.restart_after = kMarkOfPriorTime;
+    return track;
+  };
   const std::vector<std::string> pose{"rx", "ry", "rz", "x", "y", "z"};
   return {
       {"track with drift", with_drift(moving("track", "random-walk", {}, true))},
@@ -188,6 +196,8 @@ std::map<std::string, Operation> with_names_or_motion() {
       {"fuse by robust with drift", with_drift({.name = "fuse", .fusion = Rule::robust})},
       {"disagreement with drift",
        with_drift({.name = "through", .cost = Cost("disagreement"), .fusion = Rule::information})},
+      {"track from a prior's time", from_a_time(moving("track", "constant-velocity", {}))},
+      {"track from a prior's time, smoothed", from_a_time(moving("track", "random-walk", {}, true))},
       {"track with no prior", {.name = "track", .motion = {.model = "random-walk"}}},
       {"to_common with a lever", {.name = "to_common", .names = pose}},
       {"fuse of poses", {.name = "fuse", .fusion = Rule::information, .names = pose}},

@@ -78,7 +78,7 @@ def call(
     if arguments.leading is not None:
         _restore_leading_axes(signature, arguments, results)
     if found is not None:
-        extra["object"] = found.object if every is None else found.ids[results["group"]]
+        extra |= found.labels(results)
     if "grad_process_noise" in results and arguments.given["process_noise"].ndim == 0:
         results["grad_process_noise"] = results["grad_process_noise"].reshape(())
     if "grad_params" in results or any(f"grad_{port}" in results for port, _ in plan.tables):

@@ -14,6 +14,8 @@ _NOT_FOR_THE_SEARCH = "mask", "smooth", "precision", "on_bad", "groups", "backen
 
 class FoundTracks(NamedTuple):
     object: NDArray[np.int32]  #: [N]: the row of each track's first message, or −1
+    segment: NDArray[np.int32]  #: [N]
+    first: NDArray[np.int32]  #: [N]: the row of each segment's first message, or −1
     status: NDArray[np.uint8]  #: [N]: `UNCONFIRMED` for a track that is too short
 
     @property
@@ -21,13 +23,21 @@ class FoundTracks(NamedTuple):
         return np.asarray(self.status == Status.OK)
 
     @property
-    def ids(self) -> NDArray[np.int32]:
-        """The `object` of each group."""
-        return np.unique(self.object[self.counts])
+    def founders(self) -> NDArray[np.int32]:
+        """The first row of each group."""
+        return np.unique(self.first[self.counts])
 
     def keywords(self) -> dict[str, Any]:
-        """Returns what makes a plain track of them. The messages that do not count are in group 0."""
-        return {"group": np.searchsorted(self.ids, self.object) * self.counts, "restart_after": 0}
+        """Returns what makes a plain track of each segment. The messages that do not count are in group 0."""
+        return {"group": np.searchsorted(self.founders, self.first) * self.counts, "restart_after": 0}
+
+    def labels(self, results: dict[str, Any]) -> dict[str, Any]:
+        """Returns `object` and `segment` for the rows of that track's results."""
+        if "group" in results:
+            rows = self.founders[results["group"]]
+            return {"object": self.object[rows], "segment": self.segment[rows]}
+        segments = {"segment": np.where(self.counts, self.segment, -1)} if "segment" in results else {}
+        return {"object": self.object} | segments
 
 
 def find_tracks(keywords: dict[str, Any], on_host: Any = lambda value: value) -> FoundTracks | None:

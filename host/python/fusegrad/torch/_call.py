@@ -180,12 +180,12 @@ def call_on_found_tracks(keywords: dict[str, Any]) -> dict[str, Any]:
     keywords |= found.keywords()
     is_plain = found.counts | (found.status == Status.UNCONFIRMED) | (found.status == Status.MASKED)
     warn_of(estimates=np.where(is_plain, Status.OK, found.status))
-    counts, status, objects, keywords["group"] = (
-        torch.as_tensor(own, device=device)
-        for own in (found.counts, found.status, found.object, keywords["group"])
+    counts, status, keywords["group"] = (
+        torch.as_tensor(own, device=device) for own in (found.counts, found.status, keywords["group"])
     )
     results = call("track", keywords | {"mask": counts}, with_names=True)
-    return results | ids | {"object": objects, "status": torch.where(counts, results["status"], status)}
+    labels = {name: torch.as_tensor(own, device=device) for name, own in found.labels(results).items()}
+    return results | ids | labels | {"status": torch.where(counts, results["status"], status)}
 
 
 if HAS_OPERATOR:
