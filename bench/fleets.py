@@ -13,9 +13,9 @@ import one_core  # First, since BLAS reads its settings as it loads.
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
-from stonesoup.dataassociator.general import OneToOneAssociator  # type: ignore[import-not-found]
-from stonesoup.measures import Mahalanobis  # type: ignore[import-not-found]
-from stonesoup.types.state import GaussianState  # type: ignore[import-not-found]
+from stonesoup.dataassociator.general import OneToOneAssociator
+from stonesoup.measures import Mahalanobis
+from stonesoup.types.state import GaussianState
 
 import fusegrad as fg
 

@@ -17,13 +17,13 @@ import one_core  # First, since BLAS and XLA read its settings as they load.
 import jax  # type: ignore[import-not-found]
 import jax.numpy as jnp  # type: ignore[import-not-found]
 import numpy as np
-import stonesoup  # type: ignore[import-not-found]
+import stonesoup
 import torch
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
-from stonesoup.measures import KLDivergence  # type: ignore[import-not-found]
-from stonesoup.mixturereducer.gaussianmixture import CovarianceIntersection  # type: ignore[import-not-found]
-from stonesoup.types.state import GaussianState  # type: ignore[import-not-found]
+from stonesoup.measures import KLDivergence
+from stonesoup.mixturereducer.gaussianmixture import CovarianceIntersection
+from stonesoup.types.state import GaussianState
 
 import fusegrad as fg
 

@@ -1,4 +1,4 @@
-"""Judges the rule for tracks that hide slow errors, on simulated ranges to anchors. It takes a quarter of an hour.
+"""Judges the rule for tracks that hide slow errors, on simulated ranges to anchors, in about 15 minutes.
 
 Each scene has its own anchors, path and errors. An error has a white part, a fast drift and a slow drift. A
 calibration is judged by the negative log likelihood of the true positions under the filtered rows.
@@ -75,7 +75,7 @@ def scores(messages: dict[str, Any], truth: Array, **noise: Any) -> tuple[float,
 
 
 def variants(messages: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """Returns the stated noise, the calibration, and that with other constants if the rule has been applied."""
+    """Returns the stated noise, the calibration, and that with other constants if the rule applied."""
     found = fg.calibrate(**MODEL, **messages)
     own = dict(found.keywords)
     choices = {"Stated": {}, "Calibrated": own}

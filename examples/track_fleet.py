@@ -1,4 +1,4 @@
-"""Replays robots' sightings of each other through a broker, to a node that tracks them: track_fleet.py FOLDER BROKER
+"""Replays robots' sightings of each other to a node that tracks them: track_fleet.py FOLDER BROKER
 
 Start the node first, with `fusegrad serve --config examples/service/tracks.toml`. It answers each sighting
 with its innovation cost, and with the state of the robot that was seen. Those states are printed.

@@ -30,7 +30,7 @@ fusegrad_add_together(fusegrad association -O2
   association/identities.cpp association/matcher.cpp association/neighbourhoods.cpp association/scores.cpp arrays/chi_squared.cpp)
 fusegrad_add_together(fusegrad tracker -O2
   storage/archive.cpp storage/output_file.cpp tracker/by_distance.cpp tracker/by_id.cpp tracker/find_tracks.cpp tracker/handovers.cpp tracker/live_tracks.cpp
-  tracker/nearby_tracks.cpp tracker/saved_settings.cpp tracker/track_table.cpp tracker/tracker.cpp tracker/tracker_file.cpp)
+  tracker/nearby_tracks.cpp tracker/noise_without_ids.cpp tracker/saved_settings.cpp tracker/track_table.cpp tracker/tracker.cpp tracker/tracker_file.cpp)
 add_library(fusegrad::fusegrad ALIAS fusegrad)
 fusegrad_sees(fusegrad host)
 target_include_directories(fusegrad PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)

@@ -45,8 +45,9 @@ void then_weigh(double weight, ResultBlock& block, CostCalls& calls) {
 }  // namespace
 
 Pipeline::Pipeline(Job job) : job_(std::move(job)) {
-  if (learns_process_noise()) preprocessor_.set_process_noise({1});
-  if (job_.tracks() && job_.associate > 0 && preprocessor_.steps().process_noise.empty())
+  if (learns_process_noise())
+    preprocessor_.set_process_noise({1});
+  else if (job_.tracks() && job_.associate > 0 && preprocessor_.steps().process_noise.empty())
     throw std::invalid_argument(kNeedsProcessNoise);
   make_plans();
   check_shapes();
@@ -54,7 +55,7 @@ Pipeline::Pipeline(Job job) : job_(std::move(job)) {
 
 bool Pipeline::learns_process_noise() const {
   return job_.task == Task::track && job_.has_motion() && job_.steps->process_noise.empty() &&
-         !job_.arrays.contains("process_noise") && job_.associate == 0;
+         !job_.arrays.contains("process_noise");
 }
 
 void Pipeline::learn_process_noise(const Runtime& runtime, const MessageBatch& messages,
@@ -70,8 +71,11 @@ void Pipeline::learn_process_noise(const Runtime& runtime, const MessageBatch& m
   inputs.arrays["group"] = objects;
   inputs.arrays.erase("process_noise");
   inputs.arrays.merge(only(job_.arrays, {"matrix"}));
-  learnt_process_noise_ =
-      fusegrad::learn_process_noise(runtime, preprocessor_.operation("track"), inputs.arrays);
+  const Operation track = preprocessor_.operation("track");
+  if (job_.associate > 0) inputs.add_senders(preprocessor_, messages, admitted);
+  learnt_process_noise_ = job_.associate > 0 ? fusegrad::learn_process_noise(runtime, track, inputs.arrays,
+                                                                             job_.associate, job_.tracking)
+                                             : fusegrad::learn_process_noise(runtime, track, inputs.arrays);
   preprocessor_.set_process_noise(learnt_process_noise_);
 }
 

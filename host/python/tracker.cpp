@@ -7,6 +7,7 @@
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/unique_ptr.h>
 
+#include "fusegrad/fit.hpp"
 #include "host/arrays/array_rows.hpp"
 #include "host/node/channel_tracker.hpp"
 #include "host/options/setup.hpp"
@@ -152,13 +153,20 @@ nb::tuple make_tracker(const nb::dict& keywords, const nb::dict& senders,
 }
 
 nb::tuple tracks_of_arrays(const Runtime& runtime, const Routes& routes, Operation track,
-                           const nb::dict& inputs, double gate, int confirm, int max_tracks) {
+                           const nb::dict& inputs, double gate, int confirm, int max_tracks, bool may_learn) {
   track.name = "track";
-  FoundTracks found = on_arrays(runtime, routes, inputs, [&](const ArrayViews& arrays) {
-    return find_tracks(runtime, track, arrays, gate, {.confirm = confirm, .max_tracks = max_tracks});
+  const Tracking tracking{.confirm = confirm, .max_tracks = max_tracks};
+  std::vector<double> learnt;
+  FoundTracks found = on_arrays(runtime, routes, inputs, [&](ArrayViews arrays) {
+    if (may_learn && !arrays.contains("process_noise")) {
+      learnt = learn_process_noise(runtime, track, arrays, gate, tracking);
+      arrays["process_noise"] = learnt;
+    }
+    return find_tracks(runtime, track, arrays, gate, tracking);
   });
   return nb::make_tuple(to_numpy(std::move(found.object)), to_numpy(std::move(found.segment)),
-                        to_numpy(std::move(found.first)), to_numpy(std::move(found.status)));
+                        to_numpy(std::move(found.first)), to_numpy(std::move(found.status)),
+                        to_numpy(std::move(learnt)));
 }
 
 void translate(const std::exception_ptr& thrown, void* input_error) {

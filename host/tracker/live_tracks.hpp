@@ -13,7 +13,7 @@
 namespace fusegrad::host {
 
 inline constexpr const char* kNeedsProcessNoise =
-    "`associate` needs `process_noise`, which cannot be learnt before there are tracks";
+    "`associate` needs `process_noise` here; `track` can learn it from a log";
 
 /// Returns the operation as a live track runs it. Throws `std::invalid_argument` for settings that it cannot
 /// have.

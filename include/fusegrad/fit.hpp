@@ -33,4 +33,8 @@ std::vector<SenderFit> sender_fits(const ArrayViews& inputs, const Results& trac
 std::vector<double> learn_process_noise(const Runtime& runtime, const Operation& track,
                                         const ArrayViews& inputs);
 
+/// The same for messages that have no ids. It takes the arguments of `find_tracks`, and alternates with that.
+std::vector<double> learn_process_noise(const Runtime& runtime, const Operation& track,
+                                        const ArrayViews& inputs, double gate, const Tracking& tracking = {});
+
 }  // namespace fusegrad

@@ -29,13 +29,23 @@ def test_each_detection_gets_its_gradient(fusegrad):
     assert (result.code, [row["counter"] for row in result.rows]) == (0, list("123467"))
 
 
-@pytest.mark.parametrize("flag", ["--process-noise", "--initial-variance", "--max-age"])
+@pytest.mark.parametrize("flag", ["--initial-variance", "--max-age"])
 def test_a_flag_that_association_needs_is_named(fusegrad, flag):
     words = FLAGS.split()
     del words[words.index(flag) : words.index(flag) + 2]
     result = fusegrad(f"track in.csv {' '.join(words)}", **{"in": DETECTIONS})
     assert result.code in (1, 2)
     assert f"--associate needs {flag}" in result.err
+
+
+def test_track_learns_the_process_noise_and_gradients_needs_one(fusegrad):
+    flags = FLAGS.replace("--process-noise 0.01", "")
+    result = fusegrad(f"track in.csv {flags}", **{"in": DETECTIONS})
+    assert (result.code, [row["object"] for row in result.rows]) == (0, list("000111"))
+    assert "--process-noise" in result.err
+    result = fusegrad(f"gradients in.csv --cost innovation --motion constant-velocity {flags}")
+    assert result.code in (1, 2)
+    assert "needs --process-noise" in result.err
 
 
 def test_a_crowd_past_the_limit_is_set_aside_at_once(fusegrad):
@@ -45,9 +55,10 @@ def test_a_crowd_past_the_limit_is_set_aside_at_once(fusegrad):
     assert "4800 over-limit" in result.err
 
 
-def test_ships_keep_their_ids_better_than_under_a_plain_tracker(fusegrad, shared):
+@pytest.mark.parametrize("process_noise", ["--process-noise 0.01", ""])
+def test_ships_keep_their_ids_better_than_under_a_plain_tracker(fusegrad, shared, process_noise):
     ships = pd.read_csv(shared / "data/solent_ais/messages.csv")
-    flags = FLAGS.replace("--max-age 5", "--max-age 400")
+    flags = FLAGS.replace("--max-age 5", "--max-age 400").replace("--process-noise 0.01", process_noise)
     tracks = pd.DataFrame(
         fusegrad(f"track in.csv {flags}", **{"in": ships.drop(columns="object").to_csv(index=False)}).rows
     )

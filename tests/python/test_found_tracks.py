@@ -38,6 +38,17 @@ def test_a_track_is_born_confirmed_and_ended():
     assert tracker.at(7).object.tolist() == []
 
 
+@pytest.mark.parametrize(("clutter", "senders"), [(3, 1), (60, 1), (20, 3)])
+def test_the_process_noise_is_learnt_with_the_tracks(clutter, senders):
+    log, _, _ = crossing(7, clutter=clutter, senders=senders)
+    settings = SETTINGS | {"process_noise": None}
+    found = fg.track(**log, names=["x", "y"], **settings)
+    assert found.process_noise == pytest.approx([SETTINGS["process_noise"]], rel=0.5)
+    again = fg.track(**log, **SETTINGS | {"process_noise": found.process_noise})
+    assert np.array_equal(found.mean, again.mean, equal_nan=True)
+    assert fg.track(as_frame(log), **settings).attrs["process_noise"] == pytest.approx(found.process_noise)
+
+
 @pytest.mark.parametrize("senders", [1, 3])
 def test_each_scan_gives_a_track_at_most_one_message_and_most_are_right(senders):
     log, objects, _ = crossing(1, senders=senders)

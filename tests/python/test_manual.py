@@ -26,6 +26,7 @@ def test_the_manuals_snippets_print_what_it_says(monkeypatch):
                 "operations",
                 "frames",
                 "tracks",
+                "live-tracks",
                 "motion",
                 "models",
                 "calibration",

@@ -1,4 +1,4 @@
-"""Stored tracks go on as a tracker that had the same messages does. README.md says where the samples came from."""
+"""Stored tracks go on as a tracker that had the same messages does. README.md has their origin."""
 
 import shutil
 import sys

@@ -15,7 +15,7 @@ from .._base.times import as_seconds
 from .._engine.parameters import gradients_by_name
 from .._engine.plan import Plan, plan_for
 from .._engine.ports import Signature, signature_of
-from .found_tracks import FoundTracks, find_tracks
+from .found_tracks import find_tracks
 
 DEFAULT_WRT = ("mean", "cov")
 
@@ -38,7 +38,8 @@ def call(
     """
     signature = signature_of(operation)
     extra: dict[str, Any] = number_labels(keywords)
-    found = find_tracks(keywords) if signature.is_scan else None
+    has_gradients = bool(wrt) or any(name.startswith("grad_") for name in keywords)
+    found = find_tracks(keywords, may_learn=not has_gradients) if signature.is_scan else None
     if found is not None:
         keywords |= found.keywords()
         if every is None:
@@ -78,7 +79,7 @@ def call(
     if arguments.leading is not None:
         _restore_leading_axes(signature, arguments, results)
     if found is not None:
-        extra |= found.labels(results)
+        extra |= found.labels(results) | found.learnt
     if "grad_process_noise" in results and arguments.given["process_noise"].ndim == 0:
         results["grad_process_noise"] = results["grad_process_noise"].reshape(())
     if "grad_params" in results or any(f"grad_{port}" in results for port, _ in plan.tables):

@@ -17,6 +17,7 @@ class FoundTracks(NamedTuple):
     segment: NDArray[np.int32]  #: [N]
     first: NDArray[np.int32]  #: [N]: the row of each segment's first message, or −1
     status: NDArray[np.uint8]  #: [N]: `UNCONFIRMED` for a track that is too short
+    learnt_process_noise: NDArray[np.float64]  #: Empty if one was given
 
     @property
     def counts(self) -> NDArray[np.bool_]:
@@ -25,11 +26,16 @@ class FoundTracks(NamedTuple):
     @property
     def founders(self) -> NDArray[np.int32]:
         """The first row of each group."""
-        return np.unique(self.first[self.counts])
+        return np.asarray(np.unique(self.first[self.counts]))
+
+    @property
+    def learnt(self) -> dict[str, Any]:
+        return {"process_noise": self.learnt_process_noise} if self.learnt_process_noise.size else {}
 
     def keywords(self) -> dict[str, Any]:
         """Returns what makes a plain track of each segment. The messages that do not count are in group 0."""
-        return {"group": np.searchsorted(self.founders, self.first) * self.counts, "restart_after": 0}
+        group = np.searchsorted(self.founders, self.first) * self.counts
+        return {"group": group, "restart_after": 0} | self.learnt
 
     def labels(self, results: dict[str, Any]) -> dict[str, Any]:
         """Returns `object` and `segment` for the rows of that track's results."""
@@ -40,7 +46,9 @@ class FoundTracks(NamedTuple):
         return {"object": self.object} | segments
 
 
-def find_tracks(keywords: dict[str, Any], on_host: Any = lambda value: value) -> FoundTracks | None:
+def find_tracks(
+    keywords: dict[str, Any], on_host: Any = lambda value: value, may_learn: bool = False
+) -> FoundTracks | None:
     """Takes `associate` and its options out of a call's keywords, and returns the tracks that they give."""
     gate, confirm, most = (keywords.pop(name, None) for name in ("associate", "confirm", "max_tracks"))
     if not gate:
@@ -74,6 +82,6 @@ def find_tracks(keywords: dict[str, Any], on_host: Any = lambda value: value) ->
         _core.USUAL_CONFIRM if confirm is None else confirm,
         _core.USUAL_MAX_TRACKS if most is None else most,
     )
-    found = FoundTracks(*job.run(_core.find_tracks, gate, *limits))
+    found = FoundTracks(*job.run(_core.find_tracks, gate, *limits, may_learn))
     found.status[is_masked] = Status.MASKED
     return found

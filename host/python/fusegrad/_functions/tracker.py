@@ -54,7 +54,7 @@ class TrackUpdates(TrackStates):
 
 
 def _ids(name: str, given: Any, count: int) -> Any:
-    """Returns whole numbers as an array, and other ids as a list of texts. There is one, or one for each row."""
+    """Returns whole numbers as an array, and other ids as a list of texts. Give one, or one for each."""
     ids = np.asarray(0 if given is None else given)
     if ids.dtype.kind == "f" and np.array_equal(ids, ids.round()):
         ids = ids.astype(np.int64)
@@ -99,6 +99,8 @@ class Tracker:
     After any call, a track's newest state is the one that `track` ends on for the same messages.
     """
 
+    _options: dict[str, Any] | None  # Until the first message, which may show the axes
+
     def __init__(self, *, context: Context | None = None, **options: Any) -> None:
         given = {name: value for name, value in options.items() if value is not None}
         known = {*_core.keywords("tracker"), *SENDER_TABLES, "sender_ids", "prior", "prior_time", "matrix"}
@@ -114,7 +116,7 @@ class Tracker:
 
     def _begin(self, core: _core.Tracker | None, context: Context | None) -> None:
         self._core = core
-        self._options: dict[str, Any] | None = None  # Until the first message, which may show the axes
+        self._options = None
         self._runtime = (context or default_context())._runtime
         self._lock = threading.Lock()
         self._notes: dict[str, Any] = {"reading": {}, "has_numbers": core is None}
@@ -123,7 +125,7 @@ class Tracker:
 
     def _make(self, names: list[str] | None, dim: int) -> None:
         assert self._options is not None
-        given = ({"names": names} if names else {}) | self._options
+        given: dict[str, Any] = ({"names": names} if names else {}) | self._options
         if origin := self._notes["reading"].get("origin"):
             given.setdefault("origin", origin)
         poses = given.pop("poses")._table if isinstance(given.get("poses"), Poses) else None
@@ -224,7 +226,7 @@ class Tracker:
     def _add(
         self, messages: _core.TrackerMessages, names: list[str] | None, dim: int, has_numbers: bool
     ) -> dict[str, Any]:
-        """`names` is None for arrays, which are taken as they are given. A table's exact repeats count once."""
+        """`names` is None for arrays, which are taken as given. A table's exact repeats count once."""
         if self._options is not None and dim > 0:
             self._make(names, dim)
         core = self._core or self._made()
@@ -239,7 +241,7 @@ class Tracker:
         if (status := fields["status"]).any():
             is_known = (status == Status.SUPERSEDED) | ((status == Status.MALFORMED) & (names is not None))
             warn_of(estimates=np.where(is_known, Status.OK, status))
-        return fields | {"object": np.asarray(fields["object"]), "names": core.names or None}
+        return _with_names(fields, core)
 
     def at(self, time: Any) -> TrackStates:
         """Every track that is live at that time, oldest first, predicted from its messages up to then."""
@@ -249,13 +251,11 @@ class Tracker:
                     np.empty(0, int), np.empty(0, np.uint8), np.empty((0, 0)), np.empty((0, 0, 0)), None
                 )
             fields = self._core.at(as_seconds(time), self._notes["has_numbers"] or self._core.associates)
-            return TrackStates(
-                **fields | {"object": np.asarray(fields["object"]), "names": self._core.names or None}
-            )
+            return TrackStates(**_with_names(fields, self._core))
 
     @property
     def stats(self) -> dict[str, int]:
-        """How many `messages` it has had, how many were `expired` or `over_limit`, and the `tracks` in memory."""
+        """Counts the `messages`, those that were `expired` or `over_limit`, and the `tracks` in memory."""
         with self._lock:
             none = dict.fromkeys(("messages", "expired", "over_limit", "tracks"), 0)
             return self._core.stats() if self._core else none
@@ -288,6 +288,10 @@ class Tracker:
 
     def __setstate__(self, state: bytes) -> None:
         self._begin(_core.Tracker.from_bytes(state, default_context()._runtime), None)
+
+
+def _with_names(fields: dict[str, Any], core: _core.Tracker) -> dict[str, Any]:
+    return fields | {"object": np.asarray(fields["object"]), "names": core.names or None}
 
 
 def _as_plain(value: Any) -> Any:

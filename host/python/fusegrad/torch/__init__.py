@@ -67,7 +67,7 @@ def to_common(mean: Array, cov: Array = None, names: Sequence[str] | None = None
 def track(
     mean: Array, cov: Array = None, time: Array | None = None, group: Array | None = None, **options: Any
 ) -> Results:
-    """As `fusegrad.track`, with tensors. Under `associate`, a message that is unconfirmed has a gradient of 0."""
+    """As `fusegrad.track`, with tensors. Under `associate`, an unconfirmed message has a gradient of 0."""
     given = {"mean": mean, "cov": cov, "time": time, "group": group, **options}
     if "associate" not in given:
         return Results(**fields_of(call("track", given, with_names=True)))
