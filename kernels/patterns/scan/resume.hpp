@@ -46,7 +46,7 @@ struct Resumption {
     return record_size(job.whole_dim()) + rare_record_size(job.whole_dim()) + size;
   }
 };
-
+#ifndef __CUDACC__  // nvcc sees `Resume` in the list of kernels, but never instantiates its call.
 template <class Model, class Lane, class Dim>
 class ResumedSweep {
  public:
@@ -155,7 +155,7 @@ class ResumedSweep {
   RunningTrack<Formulas, Lane, Dim> track_;
   Lane pending_{};
 };
-
+#endif
 /// Its items are the groups, longest first. Their messages lie one after another, in order of time.
 template <class Model>
 struct Resume {

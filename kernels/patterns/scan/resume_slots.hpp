@@ -19,7 +19,7 @@ struct Heard {
     return sender == 0 || drift_time == 0 ? kInfinity<double> : (later - time) / drift_time;
   }
 };
-
+#ifndef __CUDACC__  // A live track is resumed only on a CPU.
 class ResumedSlots {
  public:
   ResumedSlots(const ScanJob& job, double* list, int count)
@@ -65,5 +65,5 @@ class ResumedSlots {
   Heard* begin_;
   Heard* end_;
 };
-
+#endif
 }  // namespace fusegrad::kernels
