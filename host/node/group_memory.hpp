@@ -25,6 +25,7 @@ class GroupMemory {
     std::chrono::nanoseconds max_age{};
     Keep keep = Keep::newest;
     mutable std::shared_ptr<const Entry* const> handle;  ///< For those who must know when it is gone
+    mutable bool crowds = false;  ///< Association last set it aside, since its sender crowded the scene.
   };
 
   using Group = std::map<Id, Entry, std::less<>>;    ///< By sender or, with `Keep::all`, by message

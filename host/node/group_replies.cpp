@@ -85,8 +85,10 @@ void GroupReplies::run(const Runtime& runtime, LossNodeStats& counts) {
     }
     const ResultBatch& results = window.results;
     window.members.assign(results.groups.size(), 0);
-    for (std::size_t member = 0; member < results.of_members.size(); ++member)
+    for (std::size_t member = 0; member < results.of_members.size(); ++member) {
       window.members[results.groups.group[member]] += results.status(member) == Status::ok ? 1 : 0;
+      window.entries[member]->crowds = results.of_members[member].status == Status::gated;
+    }
     if (window.calls.empty()) continue;
     window.pipeline->pull_back(runtime, window.results, [&own = window, &counts](Index group) {
       auto& [function, asker, channel, outcome] = own.calls[group];

@@ -33,7 +33,8 @@ void SceneIndex::update(const Runtime& runtime, std::span<const Entry* const> ar
   const bool has_latest =
       !pipeline_->job().has_motion() || (latest != nullptr && time_of(*latest) >= latest_time_);
   const bool lasts = has_latest && items_.size() + arrivals.size() < 2 * built_;
-  lasts&& std::ranges::none_of(arrivals, is_beyond) ? add(runtime, arrivals) : rebuild(runtime);
+  if (!lasts || std::ranges::any_of(arrivals, is_beyond)) return rebuild(runtime);
+  add(runtime, arrivals);
 }
 
 /// The boxes last for half the messages' usual age, in which a fair share of them are replaced.
@@ -154,7 +155,7 @@ void SceneIndex::append_neighbourhood(std::vector<const Entry*>& members) {
       append_overlapping(item, overlap == 0, next);
       for (const Index other : next) {
         const Entry* entry = seen.insert(other).second ? entry_of(items_[other]) : nullptr;
-        if (entry == nullptr) continue;
+        if (entry == nullptr || entry->crowds) continue;
         found.insert(entry);
         edge.push_back(other);
       }

@@ -31,7 +31,7 @@ class SceneIndex {
   void update(const Runtime& runtime, std::span<const Entry* const> arrivals);
 
   /// Appends the latest arrivals, the messages up to three overlaps away from them, and the scene's latest
-  /// message, which sets the common time.
+  /// message, which sets the common time. Messages that have crowded the scene stay out.
   void append_neighbourhood(std::vector<const Entry*>& members);
 
  private:

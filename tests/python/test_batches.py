@@ -179,9 +179,7 @@ def test_an_empty_group_is_too_few_and_an_empty_batch_is_fine():
 
 def test_the_statuses_are_those_of_the_engine():
     header = (ROOT / "include/fusegrad/status.hpp").read_text()
-    assert [*re.findall(r"^  (\w+),", header, re.M), "masked"] == [
-        status.name.lower() for status in fg.Status
-    ]
+    assert re.findall(r"^  (\w+),", header, re.M) == [status.name.lower() for status in fg.Status]
 
 
 @pytest.mark.parametrize(

@@ -55,6 +55,7 @@ class Fleet:
     def __init__(self, broker):
         self.heard, self.sizes, subscribed = [], [], threading.Event()
         self.client = mqtt.Client(mqtt.CallbackAPIVersion.VERSION2, "fleet", protocol=mqtt.MQTTv5)
+        self.client.max_inflight_messages = 0  # A burst must not wait behind what the node announces.
         self.client.on_message = self._hear
         self.client.on_subscribe = lambda *_: subscribed.set()
         self.client.connect("127.0.0.1", broker.port)

@@ -61,7 +61,9 @@ std::size_t length_of(Extent extent, const Operation& operation, const ExampleSi
       std::ranges::count(operation.names, "elevation") > 0 || StateSpace(operation.names).orientation();
   switch (extent) {
     case Extent::d: return sizes.d;
-    case Extent::k: return sizes.k;
+    case Extent::k:
+      if (operation.motion.restart_after != kMarkOfPriorTime) return sizes.k;
+      return (operation.motion.model == "constant-velocity" ? 2 : 1) * static_cast<std::size_t>(sizes.d);
     case Extent::arm: return 3;
     case Extent::model: return operation.correct.parameters.size() + operation.motion.parameters.size();
     case Extent::frame: return kernels::kFrameSize;
