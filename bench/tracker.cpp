@@ -108,7 +108,7 @@ void associate_in_a_node(int objects) {
 }  // namespace
 }  // namespace fusegrad::bench
 
-int main() {
+int main() try {
   std::printf(
       "Nanoseconds for one message.\n\n| d | Eigen | Tracker | Tracker over Eigen |\n| --: | --: | --: | --: "
       "|\n");
@@ -117,4 +117,8 @@ int main() {
   std::printf("\nMilliseconds for a step of a node that associates.\n\n");
   std::printf("| Remembered | All at once | One | Ratio |\n| --: | --: | --: | --: |\n");
   for (const int objects : {1'000, 100'000}) fusegrad::bench::associate_in_a_node(objects);
+  return 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
 }

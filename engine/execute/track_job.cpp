@@ -158,11 +158,12 @@ std::vector<std::uint8_t> describe_state(const Call& call, kernels::ScanJob& job
   std::vector<double> picks(d * k);
   std::vector<std::uint8_t> starts_with(d);
   std::vector<std::uint8_t> is_angle(k);
+  const bool copies_a_message = !has_models(motion) && (is_oriented || !is_diffuse);
   for (int axis = 0; axis < d; ++axis) {
     const int place = motion.model.empty() ? axis : layout->place[axis];
     if (place < 0) continue;
     picks[axis * k + place] = 1;
-    starts_with[axis] = place < bases && !has_models(motion) && (is_oriented || !is_diffuse) ? 1 : 0;
+    starts_with[axis] = static_cast<std::uint8_t>(place < bases && copies_a_message);
     if (std::ranges::count(angles, axis) > 0) is_angle[place] = 1;
   }
   for (int axis = 0; const std::string& name : layout->names)

@@ -1,6 +1,7 @@
 #include "host/association/identities.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <unordered_map>
 #include <unordered_set>

@@ -118,33 +118,41 @@ class ScoreRun {
     return host::score(job_.runtime(), estimates, values);
   }
 
-  /// True objects that move, and have no scenes of their own, are taken at each scene's latest time.
+  /// Appends the true objects at each scene's latest time, and returns their scenes.
+  std::vector<Index> follow(const Truth& truth, const host::CommonEstimates& estimates,
+                            std::vector<double>& values) {
+    std::vector<Index> scenes;
+    Numbering objects;
+    truth.check_ids();
+    std::vector<double> latest(scenes_.size(), NAN);
+    for (std::size_t i = 0; i < rows_.size(); ++i)
+      latest[estimates.scene[i]] = std::fmax(latest[estimates.scene[i]], time_of(rows_[i]));
+    std::vector<Index> by_time = host::counting(latest.size());
+    const auto time_of_scene = [&](Index scene) { return latest[scene]; };
+    std::ranges::sort(by_time, {}, time_of_scene);
+    for (const auto& [object, first, last] : truth.stretches()) {
+      auto scene = std::ranges::lower_bound(by_time, first, {}, time_of_scene);
+      for (; scene != by_time.end() && latest[*scene] <= last; ++scene) {
+        if (!truth.append(*object, latest[*scene], values)) continue;
+        scenes.push_back(*scene);
+        ids_.of_truth.push_back(objects.number(*object));
+      }
+    }
+    return scenes;
+  }
+
   host::Scores by_distance(host::CommonEstimates estimates, const Truth& truth, double cutoff) {
     const std::vector<host::TargetRows::Row>& rows = truth.file().rows;
     std::vector<double> values;
     std::vector<Index> scenes;
-    Numbering objects;
     if (truth.has_times() && rows.front().scene.empty()) {
       if (rows.front().object.empty())
         throw host::InputError(
             options_.truth.name,
             "the truth has times, but neither objects to follow nor the column of --scene");
-      truth.check_ids();
-      std::vector<double> latest(scenes_.size(), NAN);
-      for (std::size_t i = 0; i < rows_.size(); ++i)
-        latest[estimates.scene[i]] = std::fmax(latest[estimates.scene[i]], time_of(rows_[i]));
-      std::vector<Index> by_time = host::counting(latest.size());
-      const auto time_of_scene = [&](Index scene) { return latest[scene]; };
-      std::ranges::sort(by_time, {}, time_of_scene);
-      for (const auto& [object, first, last] : truth.stretches()) {
-        auto scene = std::ranges::lower_bound(by_time, first, {}, time_of_scene);
-        for (; scene != by_time.end() && latest[*scene] <= last; ++scene) {
-          if (!truth.append(*object, latest[*scene], values)) continue;
-          scenes.push_back(*scene);
-          ids_.of_truth.push_back(objects.number(*object));
-        }
-      }
+      scenes = follow(truth, estimates, values);
     } else {
+      Numbering objects;
       for (const host::TargetRows::Row& row : rows) {
         truth.append(row, values);
         ids_.of_truth.push_back(objects.number(row.object));

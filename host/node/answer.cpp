@@ -73,13 +73,15 @@ void Answerer::list_requests(const MessageBatch& messages, std::span<const Index
           continue;
         }
       }
-      if (spec->tracker && !is_unfit) enlist(messages, request);
+      enlist(messages, request);
       requests_.push_back(request);
     }
   }
 }
 
+/// Hands a request to its channel's tracker, if it has one.
 void Answerer::enlist(const MessageBatch& messages, Request& request) {
+  if (!request.spec->tracker || request.refusal != Status::ok) return;
   request.number = request.spec->tracker->rows().size();
   request.refusal = request.spec->tracker->enlist(messages, request.row, memory_.now());
 }

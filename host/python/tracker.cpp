@@ -130,7 +130,8 @@ nb::tuple make_tracker(const nb::dict& keywords, const nb::dict& senders,
                        const nb::dict& inputs, int dim, const Runtime& runtime) {
   host::Options options = options_of("tracker", keywords);
   options.steps.senders = calibrations_of(senders);
-  if ((options.steps.poses = poses.value_or(nullptr)) && pose_senders.empty()) {
+  options.steps.poses = poses.value_or(nullptr);
+  if (options.steps.poses && pose_senders.empty()) {
     const std::vector<Index> listed = options.steps.poses->given().sender;
     for (Index sender = 0; !listed.empty() && sender <= listed.back(); ++sender)
       pose_senders.push_back(std::to_string(sender));

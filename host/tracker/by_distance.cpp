@@ -86,8 +86,8 @@ class ByDistance final : public Assigner {
     const auto end = scans_.empty() || time >= scans_.back().time
                          ? scans_.end()
                          : std::ranges::upper_bound(scans_, time, {}, &Scan::time);
-    for (auto scan = end; scan != scans_.begin() && (--scan)->time == time;) {
-      if (scan->sender == sender) return scan - scans_.begin();
+    for (std::size_t at = end - scans_.begin(); at > 0 && scans_[at - 1].time == time; --at) {
+      if (scans_[at - 1].sender == sender) return at - 1;
     }
     const auto added = scans_.insert(end, {time, sender});
     return added - scans_.begin();

@@ -43,7 +43,7 @@ void NearbyTracks::rebuild(double time, std::size_t messages) {
     if (place < 0) unusable.push_back(axis);
     ++axis;
   }
-  index_.emplace(boxes_, table_.filter().sizes().d, unusable, limit_);
+  index_ = std::make_unique<Neighbourhoods>(boxes_, table_.filter().sizes().d, unusable, limit_);
 }
 
 /// A track that ends sooner is predicted to its end.

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstddef>
-#include <optional>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -41,7 +41,7 @@ class NearbyTracks {
   TrackTable& table_;
   double limit_;
   bool moves_straight_;
-  std::optional<Neighbourhoods> index_;
+  std::unique_ptr<Neighbourhoods> index_;
   double from_ = -INFINITY;
   double until_ = -INFINITY;
   std::size_t served_ = 0;  ///< Messages since `from_`

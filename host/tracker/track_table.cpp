@@ -266,8 +266,8 @@ void TrackTable::read(ArchiveReader& in) {
     note_the_last(track);
     for (std::size_t entry = 0; entry < track.size; ++entry) {
       const bool is_in_order = time(track, entry) >= (entry > 0 ? time(track, entry - 1) : -INFINITY);
-      if (!is_in_order || !(*entry_of(track, entry) >= 0 && *entry_of(track, entry) < 0x1p53))
-        refuse_as_damaged();
+      const bool has_a_serial = *entry_of(track, entry) >= 0 && *entry_of(track, entry) < 0x1p53;
+      if (!is_in_order || !has_a_serial) refuse_as_damaged();
     }
   }
   std::vector<Index> listed = free_;

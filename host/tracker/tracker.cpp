@@ -12,8 +12,10 @@ namespace {
 template <class T>
 void spread(std::vector<T>& values, std::size_t count, std::span<const Index> positions) {
   const std::size_t width = values.size() / count;
-  for (std::size_t row = positions.size(); row-- > 0 && std::cmp_not_equal(row, positions[row]);)
+  for (std::size_t row = positions.size(); row-- > 0;) {
+    if (std::cmp_equal(row, positions[row])) break;
     std::copy_n(&values[row * width], width, &values[positions[row] * width]);
+  }
 }
 
 void blank(std::vector<double>& values, std::size_t count, std::size_t row) {
@@ -29,7 +31,7 @@ Tracker::State::State(TrackerOptions given, Runtime its_runtime)
   job.is_live = true;
   job.sensors = options.sensors;
   job.steps = std::shared_ptr<const ChannelSteps>(std::shared_ptr<void>(), &options.steps);
-  preprocessor.emplace(job);
+  preprocessor = std::make_unique<host::Preprocessor>(job);
   make_plan();
   if (options.steps.process_noise.empty())
     throw std::invalid_argument("a tracker needs `process_noise`; `track` learns one from a log");
@@ -38,18 +40,20 @@ Tracker::State::State(TrackerOptions given, Runtime its_runtime)
 
 void Tracker::State::make_plan() {
   planned_models_ = preprocessor->model_count();
-  plan.emplace(host::live_operation(preprocessor->operation("track"), options.associate, options.tracking));
+  plan = std::make_unique<Plan>(
+      host::live_operation(preprocessor->operation("track"), options.associate, options.tracking));
 }
 
 void Tracker::State::begin(int dim) {
   job.dim = dim;
   try {
-    preprocessor.emplace(job);
-    tracks.emplace([this](int senders) { return filter_for(senders); }, preprocessor->drifts(),
-                   options.steps.motion, options.associate, options.tracking);
+    preprocessor = std::make_unique<host::Preprocessor>(job);
+    tracks = std::make_unique<host::LiveTracks>([this](int senders) { return filter_for(senders); },
+                                                preprocessor->drifts(), options.steps.motion,
+                                                options.associate, options.tracking);
   } catch (const std::invalid_argument&) {
     job.dim = 0;
-    preprocessor.emplace(job);
+    preprocessor = std::make_unique<host::Preprocessor>(job);
     throw;
   }
   const ChannelSteps& steps = options.steps;
@@ -268,7 +272,7 @@ void Tracker::set_notes(std::string notes) {
 
 int Tracker::message_dim() const { return state_->job.dim; }
 
-const std::vector<std::string>& Tracker::names() const { return state_->plan.value().result_names(); }
+const std::vector<std::string>& Tracker::names() const { return state_->plan->result_names(); }
 
 Tracker::Stats Tracker::stats() const {
   Stats stats = state_->stats;

@@ -30,7 +30,7 @@ void Tracker::State::read_tracks(host::ArchiveReader& in) {
   const int dim = in.get<int>();
   if (dim < 0 || dim > kMaxStateDim || (tracks && dim != job.dim)) host::refuse_as_damaged();
   if (dim > 0) begin(dim);
-  for (const Id& sender : in.get<std::vector<Id>>()) preprocessor.value().number(sender);
+  for (const Id& sender : in.get<std::vector<Id>>()) preprocessor->number(sender);
   if (tracks) tracks->read(in);
   if (!in.bytes.empty()) host::refuse_as_damaged();
 }
@@ -38,7 +38,7 @@ void Tracker::State::read_tracks(host::ArchiveReader& in) {
 std::string Tracker::to_bytes() const {
   const State& state = *state_;
   if (state.saved_settings.empty()) state.saved_settings = host::save_settings(state.options);
-  const Numbering& numbered = state.preprocessor.value().senders();
+  const Numbering& numbered = state.preprocessor->senders();
   std::vector<Id> senders;
   senders.reserve(numbered.size());
   for (Index sender = 0; sender < numbered.size(); ++sender) senders.emplace_back(numbered[sender]);
@@ -74,9 +74,10 @@ void Tracker::restore_bytes(std::string_view bytes) {
 void Tracker::save(const std::filesystem::path& path) const { host::replace_file(path, to_bytes()); }
 
 Tracker Tracker::load(const std::filesystem::path& path, Runtime runtime) {
-  std::optional<Tracker> tracker;
-  host::with_file(path, [&](std::string_view bytes) { tracker = from_bytes(bytes, runtime); });
-  return std::move(tracker.value());
+  std::unique_ptr<Tracker> tracker;
+  host::with_file(
+      path, [&](std::string_view bytes) { tracker = std::make_unique<Tracker>(from_bytes(bytes, runtime)); });
+  return std::move(*tracker);
 }
 
 void Tracker::restore(const std::filesystem::path& path) {

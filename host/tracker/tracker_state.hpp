@@ -1,6 +1,6 @@
 #pragma once
 
-#include <optional>
+#include <memory>
 #include <string_view>
 #include <vector>
 
@@ -25,9 +25,9 @@ struct Tracker::State {
   TrackerOptions options;
   Runtime runtime;
   host::Job job;
-  std::optional<host::Preprocessor> preprocessor;
-  std::optional<Plan> plan;
-  std::optional<host::LiveTracks> tracks;  ///< Once the number of axes is known
+  std::unique_ptr<host::Preprocessor> preprocessor;
+  std::unique_ptr<Plan> plan;
+  std::unique_ptr<host::LiveTracks> tracks;  ///< Once the number of axes is known
   Stats stats;
   std::uint64_t next_serial = 0;
   TrackUpdates updates;

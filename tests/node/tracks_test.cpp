@@ -16,7 +16,7 @@ using testing::Field;
 using testing::HasSubstr;
 using testing::ThrowsMessage;
 
-InfoMessage fix(const Id& sender, const Id& object, double time, std::vector<double> mean) {
+InfoMessage fix(const Id& sender, const Id& object, double time, const std::vector<double>& mean) {
   InfoMessage message = info(sender, object, mean, 0);
   message.time = time;
   return message;
@@ -167,7 +167,7 @@ TEST(LargeScene, AFewMessagesGetTheRepliesThatTheWholeSceneGives) {
     ChannelCost cost{.cost = Cost("disagreement"), .associate = 0.999, .publish_fused = true};
     const ChannelSteps steps{.names = {"x", "vx"}, .motion = {"constant-velocity"}, .process_noise = {0.1}};
     if (moves) cost.steps = std::make_shared<const ChannelSteps>(steps);
-    std::mt19937 random(moves);
+    std::mt19937 random(moves ? 1 : 0);
     std::normal_distribution<double> noise;
     const auto seen = [&](int sender, int object, double time) {
       return fix(std::to_string(sender), std::to_string(object * 7 + sender), time,

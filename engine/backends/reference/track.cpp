@@ -163,7 +163,11 @@ class TrackRun {
     if (ended && !step.starts) return first_of(status, Status::unobserved);
     if (!step.message.matrix.value().allFinite()) status = first_of(status, Status::not_finite);
     if (status == Status::ok) status = update(at);
+    note_times(step, status);
+    return status;
+  }
 
+  void note_times(const Step& step, Status status) {
     if (step.gap && step.time > time_) recent_gap_ = std::min(2 * recent_gap_, step.time - time_);
     if (step.gap) segment_ = std::max(segment_, 0);
     if (step.gap || step.starts) time_ = step.time;
@@ -171,7 +175,6 @@ class TrackRun {
       last_used_ = step.time;
       misses_ = 0;
     }
-    return status;
   }
 
   Status move(Step& step, TrackState& state, Number seconds) {
