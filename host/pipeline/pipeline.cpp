@@ -33,9 +33,16 @@ void then_give_torques(const StateSpace& space, const Slice& slice, ResultBlock&
   }
 }
 
+/// Replaces each scene by the tracks or the groups that association finds in it.
+void regroup(const Runtime& runtime, Preprocessor& preprocessor, const MessageBatch& messages,
+             ResultBatch& results) {
+  (preprocessor.job().tracks() ? group_by_track : find_groups)(runtime, preprocessor, messages, results);
+}
+
 /// A `Cost` has its weight within it, and `Innovation` cannot.
-void then_weigh(double weight, ResultBlock& block, CostCalls& calls) {
-  calls.then([weight, &block] {
+void then_weigh(const Job& job, ResultBlock& block, CostCalls& calls) {
+  if (job.built_in() != nullptr || job.weight == 1) return;
+  calls.then([weight = job.weight, &block] {
     for (std::vector<double>* values : {&block.cost, &block.mean, &block.cov, &block.time}) {
       for (double& value : *values) value *= weight;
     }
@@ -187,8 +194,7 @@ void Pipeline::run(const Runtime& runtime, const MessageBatch& messages, ResultB
   GroupBatch& groups = results.groups;
   results.restart();
   if (job_.is_live && job_.every) align_times(messages, groups);
-  if (job_.associate > 0 && has_groups())
-    (job_.tracks() ? group_by_track : find_groups)(runtime, preprocessor_, messages, results);
+  if (job_.associate > 0 && has_groups()) regroup(runtime, preprocessor_, messages, results);
   if (job_.task == Task::associate) return;
   check_standing_still(preprocessor_, messages, results);
   const bool has_cost = job_.task == Task::gradients && job_.built_in() != nullptr;
@@ -312,7 +318,7 @@ void Pipeline::add_costs(int dim, Slice& slice, ResultBatch& results, CostCalls&
     results.blocks[block].has_gradients = true;
     calls.add(for_groups(*plan_, slice), std::move(arrays), is_plain ? slice.rows : std::span<const Index>(),
               results.blocks[block]);
-    if (cost == nullptr && job_.weight != 1) then_weigh(job_.weight, results.blocks[block], calls);
+    then_weigh(job_, results.blocks[block], calls);
     if (job_.has_quaternions) then_give_torques(preprocessor_.space(), slice, results.blocks[block], calls);
     return block;
   };

@@ -111,6 +111,8 @@ std::vector<double> values_of(const Port& port, const std::vector<std::size_t>& 
 /// ones.
 bool has_array(const Operation& operation, const Port& port) {
   const bool drifts = operation.motion.restart_after == kMarkOfDrift;
+  const bool has_prior_time = operation.motion.restart_after == kMarkOfPriorTime;
+  const bool is_of_a_prior = port.name.starts_with(has_prior_time ? "prior" : "prior_time");
   if (port.name == "sender") return operation.within.has_value() || drifts;
   if (port.name == "drift" || port.name == "drift_time" || (port.name == "time" && operation.fusion))
     return drifts;
@@ -121,8 +123,7 @@ bool has_array(const Operation& operation, const Port& port) {
   if (port.name == "lever") return starts_with_an_angle(operation);
   if (port.name == "arm")
     return starts_with_an_angle(operation) && std::ranges::count(operation.names, "x") > 0;
-  if (port.name.starts_with("prior") && operation.motion.restart_after == kMarkOfPriorTime) return true;
-  if (port.name == "prior_time") return false;
+  if (is_of_a_prior) return has_prior_time;
   if (operation.name == "track") {
     const bool is_of_a_motion = port.name == "time" || port.name == "process_noise";
     const bool is_own = port.role == PortRole::input && port.rows != Per::member;
