@@ -8,6 +8,7 @@ import shutil
 import socket
 import subprocess
 import time
+import urllib.error
 import urllib.request
 from pathlib import Path
 
@@ -77,10 +78,17 @@ class Node:
         until(lambda: words in self.log_file.read_text())
         return self
 
-    def metrics(self):
+    def metrics_page(self):
+        """None until the node serves it, which may be after it has connected to the broker."""
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with opener.open(f"http://127.0.0.1:{self.metrics_port}/metrics") as page:
-            lines = [line.rsplit(" ", 1) for line in page.read().decode().splitlines() if line[0] != "#"]
+        try:
+            with opener.open(f"http://127.0.0.1:{self.metrics_port}/metrics") as page:
+                return page.read().decode()
+        except urllib.error.URLError:
+            return None
+
+    def metrics(self):
+        lines = [line.rsplit(" ", 1) for line in until(self.metrics_page).splitlines() if line[0] != "#"]
         return {name: float(value) for name, value in lines}
 
 
