@@ -23,7 +23,7 @@ export CCACHE_BASEDIR := $(CURDIR)
 CONFIGURE = cmake -S . -G Ninja -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_CUDA_COMPILER_LAUNCHER=ccache \
             --log-level=WARNING
 
-.PHONY: all configure configure-python python demo test test-cuda test-emulator test-sanitizers test-packages test-recent test-arm test-full wheel bench gpu-bundle gpu-report nvcc lint format clean
+.PHONY: all ceres configure configure-python python demo test test-cuda test-emulator test-sanitizers test-packages test-recent test-arm test-full wheel bench gpu-bundle gpu-report nvcc lint format clean
 
 all: configure
 	cmake --build $(BUILD) -j $(JOBS) --target product
@@ -44,7 +44,10 @@ demo: configure
 	cmake --build $(BUILD) -j $(JOBS) --target fusegrad_cli
 	$(BUILD)/bin/fusegrad demo
 
-test: configure-python
+ceres:
+	@scripts/setup ceres
+
+test: ceres configure-python
 	cmake --build $(BUILD) -j $(JOBS) --target $(if $(WITH_PLUGIN),all,without_plugin)
 	ctest --test-dir $(BUILD) -j $(JOBS) --progress --output-on-failure --no-tests=error
 	$(PYTEST) $(PYTEST_FLAGS)

@@ -97,9 +97,10 @@ struct Loops {
   }
 
   /// With the target at 0, the cost's gradients are P⁻¹x and ½ (P⁻¹ − P⁻¹x xᵀP⁻¹), so P cancels where it can.
+  template <int Members = kGroupSize>
   static void through(const Estimates<>& estimates, Gradients<>& out) {
-    for (std::size_t first = 0; first < out.cost.size(); first += kGroupSize) {
-      Matrix inverses[kGroupSize];
+    for (std::size_t first = 0; first < out.cost.size(); first += Members) {
+      Matrix inverses[Members];
       Matrix information = Matrix::Zero();
       Vector pull = Vector::Zero();
       for (std::size_t i = first; Matrix & y : inverses) {
@@ -153,6 +154,10 @@ void eigen_information(const Estimates<>& estimates, Fused<>& out) {
 
 void eigen_through(const Estimates<>& estimates, Gradients<>& out) {
   with_loops(estimates.dim, [&](auto loops) { loops.through(estimates, out); });
+}
+
+void eigen_through_five(const Estimates<>& estimates, Gradients<>& out) {
+  Loops<3>::through<5>(estimates, out);
 }
 
 }  // namespace fusegrad::bench

@@ -24,6 +24,9 @@ void eigen_information(const Estimates<>& estimates, Fused<>& out);
 /// `nll` at a target of 0, through the information fusion of such groups.
 void eigen_through(const Estimates<>& estimates, Gradients<>& out);
 
+/// The same for one group of five at d = 3.
+void eigen_through_five(const Estimates<>& estimates, Gradients<>& out);
+
 /// Tracks of one length, one after another and each in the order of its times.
 struct EigenTracks {
   Estimates<> positions;  ///< Of 2, 3 or 4 axes

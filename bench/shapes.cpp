@@ -1,5 +1,7 @@
 /// Times the cpu back end against itself: across sizes, kinds of group, threads and precisions.
+#include <cmath>
 #include <cstdio>
+#include <random>
 
 #include "bench/common.hpp"
 #include "fusegrad/runtime.hpp"
@@ -10,25 +12,8 @@ namespace {
 constexpr int kRounds = 9;
 constexpr std::size_t kEntries = 1'000'000;
 
-/// Each returns a function that runs one job again, into the same memory.
-template <class Real = double>
-std::function<void()> cost_job(const Runtime& runtime, const char* name, int dim, std::size_t count) {
-  const Sample a = random_batch(dim, count, 1);
-  const Sample b = random_batch(dim, count, 2);
-  const std::vector<Real> cov(a.cov.begin(), a.cov.end());
-  return [=, cost = Cost(name), target_cov = std::vector<Real>(b.cov.begin(), b.cov.end()),
-          out = runtime.gradients<Real>(Cost("trace"), {dim, a.mean, cov})]() mutable {
-    runtime.gradients_into<Real>({dim, a.mean, cov}, {{cost, {b.mean, target_cov}, out.spans()}});
-  };
-}
-
-template <class Real = double>
-std::function<void()> fusion_job(const Runtime& runtime, int dim, const std::vector<Index>& group) {
-  const Sample a = random_batch(dim, group.size(), 1);
-  const std::vector<Real> cov(a.cov.begin(), a.cov.end());
-  return [=, out = runtime.fuse<Real>(Rule::average, {dim, a.mean, cov}, group)]() mutable {
-    runtime.fuse_into<Real>(Rule::information, {dim, a.mean, cov}, {group}, out.spans());
-  };
+std::function<void()> runner(const Runtime& runtime, const char* job, const Size& size) {
+  return Workload(job_named(job), size).runner(runtime);
 }
 
 std::size_t count_for(int dim) { return kEntries / dim / dim / 8 * 8; }
@@ -41,8 +26,8 @@ void sizes(const Runtime& runtime) {
   constexpr int kFirst = 5;
   for (int dim = kFirst; dim <= 34; ++dim) {
     const std::size_t count = count_for(dim) / 32 * 8;
-    const auto [kl, fusion] = best_seconds(kRounds, cost_job(runtime, "kl", dim, count),
-                                           fusion_job(runtime, dim, consecutive_groups(count, 8)));
+    const auto [kl, fusion] = best_seconds(kRounds, runner(runtime, "kl", {dim, count}),
+                                           runner(runtime, "information", {dim, count}));
     times.push_back({kl * 1e9 / static_cast<double>(count), fusion * 1e9 / static_cast<double>(count)});
   }
   for (std::size_t k = 1; k + 1 < times.size(); ++k) {
@@ -61,19 +46,19 @@ void ratio(const char* what, int dim, const std::function<void()>& above,
 
 void variants(const Runtime& one, const Runtime& two, int dim) {
   const std::size_t count = 2 * count_for(dim);
-  const std::vector<Index> equal = consecutive_groups(count, 8);
-  const std::vector<Index> giant(count);
-  ratio("information: one giant group / equal ones", dim, fusion_job(one, dim, giant),
-        fusion_job(one, dim, equal));
-  const std::vector<Index> larger(8 * count);  // Long enough that waking a thread does not show
-  ratio("information, one giant group: one thread / two", dim, fusion_job(one, dim, larger),
-        fusion_job(two, dim, larger));
-  ratio("wasserstein: one thread / two", dim, cost_job(one, "wasserstein", dim, count),
-        cost_job(two, "wasserstein", dim, count));
-  ratio("kl: float64 / float32", dim, cost_job(one, "kl", dim, count),
-        cost_job<float>(one, "kl", dim, count));
-  ratio("information: float64 / float32", dim, fusion_job(one, dim, equal),
-        fusion_job<float>(one, dim, equal));
+  const Size equal{dim, count};
+  const Size narrow{.dim = dim, .items = count, .precision = Precision::f32};
+  const auto giant = [dim](std::size_t members) { return Size{dim, members, static_cast<int>(members)}; };
+  ratio("information: one giant group / equal ones", dim, runner(one, "information", giant(count)),
+        runner(one, "information", equal));
+  const Size larger = giant(8 * count);  // Long enough that waking a thread does not show
+  ratio("information, one giant group: one thread / two", dim, runner(one, "information", larger),
+        runner(two, "information", larger));
+  ratio("wasserstein: one thread / two", dim, runner(one, "wasserstein", equal),
+        runner(two, "wasserstein", equal));
+  ratio("kl: float64 / float32", dim, runner(one, "kl", equal), runner(one, "kl", narrow));
+  ratio("information: float64 / float32", dim, runner(one, "information", equal),
+        runner(one, "information", narrow));
 }
 
 /// One group of honest estimates, of which a share is moved so many standard deviations to one side.
@@ -107,22 +92,10 @@ void large_sizes(const Runtime& runtime) {
   for (const int dim : {64, 128, 129, 512}) {
     const std::size_t count = dim > 200 ? 1 : 16;
     const auto [kl, wasserstein] =
-        best_seconds(2, cost_job(runtime, "kl", dim, count), cost_job(runtime, "wasserstein", dim, count));
+        best_seconds(2, runner(runtime, "kl", {dim, count}), runner(runtime, "wasserstein", {dim, count}));
     const double each = 1e3 / static_cast<double>(count);
     std::printf("d=%-3d ms per estimate: kl %7.3f, wasserstein %7.3f\n", dim, kl * each, wasserstein * each);
   }
-}
-
-void one_estimate(int dim) {
-  constexpr int kCalls = 10'000;
-  const Runtime runtime;
-  const Cost cost("kl");
-  const Sample a = random_batch(dim, 1, 1);
-  const auto [seconds] = best_seconds(kRounds, [&] {
-    for (int call = 0; call < kCalls; ++call)
-      static_cast<void>(runtime.gradients<double>(cost, {dim, a.mean, a.cov}, {a.mean, a.cov}));
-  });
-  std::printf("%-52s d=%-2d %5.2f\n", "kl of one estimate, in microseconds", dim, seconds * 1e6 / kCalls);
 }
 
 }  // namespace
@@ -137,5 +110,4 @@ int main() {
   std::puts("");
   for (const int dim : {6, 12}) bench::variants(one, two, dim);
   bench::gate_growth(one);
-  for (const int dim : {3, 6}) bench::one_estimate(dim);
 }

@@ -30,7 +30,7 @@ file(GLOB_RECURSE boundary RELATIVE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/
 list(REMOVE_ITEM boundary kernels/cuda/tuning.hpp)
 list(APPEND boundary
      engine/backends/backend.hpp engine/backends/cuda/plugin.hpp engine/memory/gpu.hpp
-     engine/memory/workspace.hpp include/fusegrad/arrays.hpp include/fusegrad/ports.hpp include/fusegrad/rule.hpp include/fusegrad/status.hpp)
+     engine/memory/arena.hpp engine/memory/workspace.hpp include/fusegrad/arrays.hpp include/fusegrad/numbers.hpp include/fusegrad/ports.hpp include/fusegrad/rule.hpp include/fusegrad/status.hpp)
 list(TRANSFORM boundary PREPEND ${PROJECT_SOURCE_DIR}/)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${boundary})
 set(FUSEGRAD_BUILD_ID ${PROJECT_VERSION})

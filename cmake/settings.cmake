@@ -17,6 +17,12 @@ set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow>")
 set(CMAKE_COMPILE_WARNING_AS_ERROR ${FUSEGRAD_WERROR})
 
+# On x86, GCC clears and copies a struct of a few hundred bytes by an instruction that is slow to start. A call of
+# the engine does so a dozen times.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(FUSEGRAD_QUICK_COPIES -mstringop-strategy=libcall)
+endif()
+
 if(FUSEGRAD_SANITIZE)
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${FUSEGRAD_SANITIZE};-fno-sanitize-recover=all;-O1>")
   add_link_options(-fsanitize=${FUSEGRAD_SANITIZE})

@@ -2,18 +2,22 @@ find_package(Boost REQUIRED)
 find_package(TBB REQUIRED)
 
 add_library(fusegrad_engine STATIC backends/cuda/loader.cpp)
-# What runs once for a call, and what goes over its items.
+# What checks a call, what every run goes through, and what goes over its items.
 fusegrad_add_together(fusegrad_engine calls -O1
-  api/catalogue.cpp api/context.cpp api/cost.cpp api/replay.cpp api/run_on_variables.cpp api/runtime.cpp
-  api/sensors.cpp api/typed_calls.cpp api/variables.cpp
+  api/catalogue.cpp api/context.cpp api/cost.cpp api/replay.cpp api/run_on_variables.cpp
+  api/sensors.cpp api/short_calls.cpp api/variables.cpp
   compiler/differentiate.cpp compiler/graph.cpp compiler/mistakes.cpp compiler/operators.cpp
   compiler/model.cpp compiler/parser.cpp compiler/program.cpp compiler/sensor_frame.cpp
   plan/check.cpp plan/check_motion.cpp plan/models.cpp plan/motion_layout.cpp plan/plan.cpp plan/pose_lookup.cpp
   plan/preprocessing.cpp plan/state_space.cpp plan/step.cpp
-  execute/executor.cpp execute/operands.cpp execute/pairs.cpp execute/rotations.cpp execute/reduction_blocks.cpp execute/router.cpp execute/run_steps.cpp
-  execute/settings.cpp execute/track_job.cpp memory/variables.cpp)
-fusegrad_add_together(fusegrad_engine items "-O2;-fvect-cost-model=dynamic"
-  execute/chunks.cpp memory/process.cpp memory/workspace.cpp patterns/fold.cpp patterns/fold_plan.cpp patterns/map.cpp
+  execute/pairs.cpp execute/rotations.cpp execute/run_steps.cpp execute/settings.cpp execute/track_job.cpp
+  memory/variables.cpp)
+fusegrad_add_together(fusegrad_engine runs "-O2;${FUSEGRAD_QUICK_COPIES}"
+  api/runtime.cpp api/typed_inputs.cpp api/typed_run.cpp plan/refit.cpp
+  execute/chunks.cpp execute/executor.cpp execute/operands.cpp execute/reduction_blocks.cpp execute/router.cpp
+  memory/arena.cpp memory/process.cpp memory/workspace.cpp)
+fusegrad_add_together(fusegrad_engine items "-O2;-fvect-cost-model=dynamic;${FUSEGRAD_QUICK_COPIES}"
+  patterns/fold.cpp patterns/fold_plan.cpp patterns/map.cpp
   patterns/pools.cpp patterns/scan.cpp api/resumable_filter.cpp
   backends/cpu/backend.cpp backends/cpu/instruction_sets.cpp backends/cpu/keys.cpp)
 fusegrad_add_together(fusegrad_engine large "-O2;-fvect-cost-model=dynamic" backends/dense/drivers.cpp)

@@ -39,6 +39,11 @@ target_link_libraries(fusegrad PUBLIC fusegrad_engine Threads::Threads
                       PRIVATE $<BUILD_INTERFACE:Boost::headers> $<BUILD_INTERFACE:Eigen3::Eigen>)
 target_include_directories(fusegrad SYSTEM PRIVATE ${FUSEGRAD_LBFGSPP_DIR})
 
+add_library(fusegrad_benchmark STATIC EXCLUDE_FROM_ALL)
+fusegrad_add_together(fusegrad_benchmark benchmark -O1 benchmark/jobs.cpp benchmark/workload.cpp)
+fusegrad_sees(fusegrad_benchmark host)
+target_link_libraries(fusegrad_benchmark PUBLIC fusegrad)
+
 if(FUSEGRAD_CLI)
   foreach(part IN ITEMS wire io options shares mqtt service cli)
     add_subdirectory(${part})

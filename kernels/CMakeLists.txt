@@ -17,9 +17,9 @@ function(add_instruction_set name)
   target_compile_definitions(${objects} PRIVATE FUSEGRAD_TABLE_FUNCTION=${objects})
   target_compile_options(${objects} PRIVATE ${set_FLAGS} -ffp-contract=fast -fno-math-errno -fno-gnu-unique)
   # GCC would turn loops over a few registers into calls to memset and memmove.
-  target_compile_options(${objects} PRIVATE -fno-tree-loop-distribute-patterns)
+  target_compile_options(${objects} PRIVATE -fno-tree-loop-distribute-patterns ${FUSEGRAD_QUICK_COPIES})
   if(set_FIXED_SIZES)
-    target_sources(${objects} PRIVATE cpu/fixed_sizes.cpp cpu/flat.cpp cpu/medium.cpp cpu/tracks.cpp cpu/unrolled.cpp)
+    target_sources(${objects} PRIVATE cpu/conversions.cpp cpu/fixed_sizes.cpp cpu/flat.cpp cpu/medium.cpp cpu/tracks.cpp cpu/unrolled.cpp)
     target_compile_definitions(${objects} PRIVATE FUSEGRAD_FIXED_SIZES)
     target_compile_options(${objects} PRIVATE -funroll-loops --param=max-unroll-times=4)  # For a run-time d
   endif()
@@ -37,7 +37,7 @@ endfunction()
 set_source_files_properties(cpu/dense.cpp PROPERTIES COMPILE_OPTIONS -Wno-maybe-uninitialized)
 
 # These are straight lines of vector code, which some of GCC's passes take long over and do not improve.
-set_source_files_properties(cpu/fixed_sizes.cpp cpu/flat.cpp cpu/resume.cpp cpu/tracks.cpp cpu/unrolled.cpp PROPERTIES COMPILE_OPTIONS
+set_source_files_properties(cpu/conversions.cpp cpu/fixed_sizes.cpp cpu/flat.cpp cpu/resume.cpp cpu/tracks.cpp cpu/unrolled.cpp PROPERTIES COMPILE_OPTIONS
   "--param=max-combine-insns=2;--param=sccvn-max-alias-queries-per-access=200;-fno-tree-pre;-fno-gcse;-fno-schedule-insns2;-fno-unroll-loops")
 
 # Whether to build for a level of x86-64: if it is the best that this machine runs, or all are asked for.

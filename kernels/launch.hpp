@@ -11,7 +11,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "fusegrad/arrays.hpp"
+#include "fusegrad/numbers.hpp"
 #include "kernels/linalg/rows.hpp"
 
 namespace fusegrad::kernels {

@@ -26,7 +26,7 @@
 #include "kernels/patterns/scan/drift_slots.hpp"
 #include "kernels/patterns/scan/filter.hpp"
 #include "kernels/patterns/scan/messages.hpp"
-#include "kernels/patterns/scan/resume.hpp"
+#include "kernels/patterns/scan/resumption.hpp"
 #include "kernels/patterns/scan/smooth.hpp"
 #include "kernels/patterns/steps.hpp"
 #include "kernels/type_list.hpp"
@@ -46,7 +46,7 @@ using Kernels = Joined<
     MappedOperations::Each<Map, Real>, Methods::Each<Fold, Real>, Methods::Each<FoldSummaries, Real>,
     Methods::Each<PullBack, Real>, Methods::Each<RoundTrip, Real>,
     TypeList<PullBack<Disagreement, Real>, RoundTrip<Disagreement, Real>, WarpTrip<Real>, ShareTotals<Real>>,
-    TypeList<FinishSums<Real>, PairSums<Real>>,
+    TypeList<RoundTrip<FusedNll, Real>, FinishSums<Real>, PairSums<Real>>,
     TypeList<Weigh<Real>, PullBackWeights<Real>, PullBack<OptimalWeights, Real>>,
     TypeList<ScreenWeights, NormaliseWeights, PullBackGivenWeights<Real>, AgreementTerms<Real>,
              CountFreedom<Real>>,

@@ -21,6 +21,7 @@ GCC_ONLY_FLAGS = (
     " -fno-gcse",
     " -fno-schedule-insns2",
     " -fvect-cost-model=dynamic",
+    " -mstringop-strategy=libcall",
     " -mtls-dialect=gnu2",
     " -Wno-subobject-linkage",
     " -Werror",

@@ -43,9 +43,15 @@ add_test_program(engine_tests)
 fusegrad_add_together(engine_tests api -O0
   api/associate_test.cpp api/calibrate_test.cpp api/fit_test.cpp api/plan_test.cpp api/poses_test.cpp
   api/resample_test.cpp)
-target_link_libraries(engine_tests PRIVATE engine_test_objects)
+fusegrad_add_together(engine_tests typed -O0 api/eigen_test.cpp api/typed_test.cpp api/strides_test.cpp)
+fusegrad_sees(engine_tests engine host)
+target_link_libraries(engine_tests PRIVATE engine_test_objects fusegrad_benchmark)
 
-add_test_program(tracker_tests api/tracker_test.cpp)  # By itself, since it counts allocations
+# By themselves, since they count allocations
+add_test_program(steady_tests support/allocations.cpp api/tracker_test.cpp)
+fusegrad_add_together(steady_tests kept -O0 api/kept_plan_test.cpp)
+fusegrad_sees(steady_tests host)
+target_link_libraries(steady_tests PRIVATE fusegrad_benchmark)
 
 add_executable(test_through api/through_program.cpp)
 target_link_libraries(test_through PRIVATE fusegrad)

@@ -1,14 +1,14 @@
 /// Times the cuda back end beside the cpu back end and the GPU's own copies. Given a CSV file, it times the
 /// headline jobs and leaves their times there for torch_peer.py. `--once` is for report.py.
+#include <cmath>
 #include <cstdio>
 #include <fstream>
 #include <optional>
 #include <stdexcept>
 
 #include "bench/common.hpp"
-#include "bench/gpu/job.hpp"
+#include "bench/gpu/call.hpp"
 #include "engine/backends/backend.hpp"
-#include "tests/support/examples.hpp"
 
 namespace fusegrad::bench {
 namespace {
@@ -51,10 +51,10 @@ class Timings {
   void headlines(std::ofstream times, int largest_dim) {
     std::printf(" %11s %8s %11s\n", "pinned", "of PCIe", "pageable");
     for (const int dim : {3, 6, 2, 12, 32, 64, 256}) {
-      for (const Job& job : headline_jobs()) {
+      for (const Variant& job : headline_jobs()) {
         if (dim > largest_dim || (job.name == "wasserstein" && dim > kSizes.back())) continue;
-        row(job, dim, [&](const Inputs& inputs, const Measurement& resident) {
-          times << job.name << ',' << dim << ',' << inputs.count << ',' << resident.each
+        row(job, dim, [&](const NamedWorkload& inputs, const Measurement& resident) {
+          times << job.name << ',' << dim << ',' << inputs.count() << ',' << resident.each
                 << std::endl;  // NOLINT(performance-avoid-endl): a later crash must not lose it.
           const Measurement pinned = measure(inputs, cuda_, Memory::pinned);
           std::printf(" %11.2f %7.0f%% %11.2f", pinned.each, 100 * pinned.rate_in / rates_.link,
@@ -64,12 +64,11 @@ class Timings {
     }
   }
 
-  void resident(const std::vector<Job>& jobs, int largest_dim) {
+  void resident(const std::vector<Variant>& jobs, int largest_dim) {
     std::puts("");
     for (const int dim : kSizes) {
-      for (const Job& job : jobs) {
-        if (dim <= largest_dim && test::Example::suits(job.operation, dim))
-          row(job, dim, [](const auto&...) {});
+      for (const Variant& job : jobs) {
+        if (dim <= largest_dim && job.job->suits(dim)) row(job, dim, [](const auto&...) {});
       }
     }
   }
@@ -85,15 +84,15 @@ class Timings {
 
   /// Prints the times of the cpu back end and of resident data, and then what `more` does. A failure ends
   /// only this row.
-  void row(const Job& job, int dim, const auto& more) {
+  void row(const Variant& job, int dim, const auto& more) {
     std::printf("%-34s d=%-3d", job.name.c_str(), dim);
     std::fflush(stdout);
     try {
       gpu_.trim();
       expected_.reset();
       // Above d = 32 the work grows as d³, and the time is better spent on more jobs.
-      const Inputs inputs(job, dim, dim > kSizes.back() ? bytes_ / 4 : bytes_);
-      tolerance_ = job.precision == Precision::f64 ? 1e-9 : 1e-4;
+      const NamedWorkload inputs(job, dim, dim > kSizes.back() ? bytes_ / 4 : bytes_);
+      tolerance_ = job.size.precision == Precision::f64 ? 1e-9 : 1e-4;
       std::printf(" %11.2f", measure(inputs, cpu_, Memory::pageable).each);
       const Measurement resident = measure(inputs, cuda_, Memory::device);
       std::printf(" %11.3f %7.0f%%", resident.each, 100 * resident.rate / rates_.device);
@@ -105,7 +104,7 @@ class Timings {
     std::puts("");
   }
 
-  Measurement measure(const Inputs& inputs, const Runtime& runtime, Memory place) {
+  Measurement measure(const NamedWorkload& inputs, const Runtime& runtime, Memory place) {
     const Call call(inputs, gpu_, place);
     const double seconds = best_seconds(kRounds, [&] { call.run(runtime); })[0];
     const double checksum = call.checksum();
@@ -114,7 +113,7 @@ class Timings {
       std::printf("  MISMATCH: %.12g, for the cpu's %.12g", checksum, *expected_);
       ++failures_;
     }
-    return {1e9 * seconds / static_cast<double>(inputs.count), call.bytes_in / seconds,
+    return {1e9 * seconds / static_cast<double>(inputs.count()), call.bytes_in / seconds,
             (call.bytes_in + call.bytes_out) / seconds};
   }
 
@@ -136,12 +135,12 @@ void run_once() {
   const auto backend = engine::load_cuda_backend(0);
   const Runtime cuda({.backend = "cuda"});
   for (const auto& jobs : {headline_jobs(), variant_jobs(), other_jobs()}) {
-    for (Job job : jobs) {
-      job.targets = std::min(job.targets, 16);
+    for (Variant job : jobs) {
+      if (job.job->name == "pairwise") job.size.group_size = std::min(job.size.group_size, 16);
       for (const int dim : kSizes) {
-        if (!test::Example::suits(job.operation, dim)) continue;
+        if (!job.job->suits(dim)) continue;
         const std::size_t count = dim <= 6 ? kCount : kCount / 4;
-        const Inputs inputs(job, dim, (count - 1) * sizeof(double) * dim * (dim + 1));
+        const NamedWorkload inputs(job, dim, (count - 1) * sizeof(double) * dim * (dim + 1));
         const Call call(inputs, *backend->gpu(), Memory::device);
         call.run(cuda);
         std::puts("warm");

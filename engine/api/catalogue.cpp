@@ -61,9 +61,11 @@ std::span<const CostInfo> costs() { return kCosts; }
 
 std::size_t engine::cost_index(std::string_view name) { return position_of(name, costs(), "cost"); }
 
-kernels::BuiltIn engine::CostDefinition::built_in(int dim, bool with_slope) const {
+namespace {
+
+kernels::BuiltIn built_in_at(std::size_t index, double parameter, int dim, bool with_slope) {
   kernels::BuiltIn result{.cost = static_cast<int>(index),
-                          .parameter = parameters.front(),
+                          .parameter = parameter,
                           .offset = 0,
                           .offset_slope = 0,
                           .default_target_variance = kCosts[index].default_target_variance};
@@ -74,6 +76,19 @@ kernels::BuiltIn engine::CostDefinition::built_in(int dim, bool with_slope) cons
     }
   });
   return result;
+}
+
+}  // namespace
+
+kernels::BuiltIn engine::CostDefinition::built_in(int dim, bool with_slope) const {
+  return built_in_at(index, parameters.front(), dim, with_slope);
+}
+
+kernels::BuiltIn engine::CostDefinition::built_in_part(std::size_t part, int dim, bool with_slope) const {
+  const std::size_t own = program->parts[part];
+  const int parameter = program->part_parameters[part];
+  return built_in_at(own, parameter < 0 ? kCosts[own].default_parameter : parameters[parameter], dim,
+                     with_slope);
 }
 
 std::span<const RuleInfo> rules() { return kRules; }

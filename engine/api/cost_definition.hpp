@@ -40,6 +40,7 @@ struct CostDefinition {
 
   /// A built-in cost, for estimates of this dimension. Its `offset_slope` is worked out only on request.
   [[nodiscard]] kernels::BuiltIn built_in(int dim, bool with_slope) const;
+  [[nodiscard]] kernels::BuiltIn built_in_part(std::size_t part, int dim, bool with_slope) const;
 
   /// Whether it turns a matrix until it converges, which is many times the work of the others.
   [[nodiscard]] bool iterates() const;

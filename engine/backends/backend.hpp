@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "engine/memory/workspace.hpp"
+#include "fusegrad/arrays.hpp"
 #include "kernels/jobs.hpp"
 #include "kernels/launch.hpp"
 #include "kernels/scan_job.hpp"

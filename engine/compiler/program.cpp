@@ -74,13 +74,20 @@ Allocation allocate_slots(const Graph& graph, const std::vector<Id>& results, ke
   return tape;
 }
 
-Allocation Program::schedule(const Wanted& wanted) const {
-  const Derivatives& side = wanted.side == Side::estimate ? at_estimate : at_target;
-  std::vector results{value, (wanted.mean ? side : zero).grad_mean, (wanted.cov ? side : zero).grad_cov};
-  if (wanted.parameters)
-    results.insert(results.end(), side.parameter_slopes.begin(), side.parameter_slopes.end());
-  return allocate_slots(graph, results, kernels::slots_of_part(static_cast<int>(parts.size())),
-                        slot_from_part);
+const Allocation& Program::schedule(const Wanted& wanted) const {
+  std::size_t number = 0;
+  for (const bool bit : {wanted.side == Side::target, wanted.mean, wanted.cov, wanted.parameters})
+    number = 2 * number + (bit ? 1 : 0);
+  Schedule& own = (*schedules)[number];
+  std::call_once(own.once, [&] {
+    const Derivatives& side = wanted.side == Side::estimate ? at_estimate : at_target;
+    std::vector results{value, (wanted.mean ? side : zero).grad_mean, (wanted.cov ? side : zero).grad_cov};
+    if (wanted.parameters)
+      results.insert(results.end(), side.parameter_slopes.begin(), side.parameter_slopes.end());
+    own.allocation = allocate_slots(graph, results, kernels::slots_of_part(static_cast<int>(parts.size())),
+                                    slot_from_part);
+  });
+  return own.allocation;
 }
 
 Program compile_program(std::string_view source, const std::vector<std::string>& parameters) {

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <functional>
+#include <memory>
+#include <mutex>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -43,10 +46,16 @@ struct Program {
   std::vector<int> part_parameters{};  ///< The number of each one's parameter, or −1
   int least_dim = 1;
   std::string source{};
+  /// Each is made when it is first wanted.
+  struct Schedule {
+    std::once_flag once;
+    Allocation allocation;
+  };
+  std::unique_ptr<std::array<Schedule, 16>> schedules = std::make_unique<std::array<Schedule, 16>>();
 
   /// Only what the value and those gradients need. The results are the value, its two gradients, and then the
   /// parameters' slopes.
-  [[nodiscard]] Allocation schedule(const Wanted& wanted) const;
+  [[nodiscard]] const Allocation& schedule(const Wanted& wanted) const;
 };
 
 /// Parses and differentiates. Throws `CompileError`.

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <functional>
+#include <memory>
 #include <span>
 
 #include "engine/plan/step.hpp"
@@ -21,6 +22,14 @@ struct Argument {
   std::size_t rows = 0;
   bool shared = false;           ///< Whether its one row is for all
   const Index* index = nullptr;  ///< The row of each item or group; null if that is its own number
+  /// From one row to the next, in numbers, if there are gaps between them. Only `mean` and `cov` may have
+  /// any.
+  std::size_t stride = 0;
+
+  [[nodiscard]] std::size_t step() const { return stride > 0 ? stride : row_size; }
+  [[nodiscard]] std::size_t step_bytes() const {
+    return stride > 0 ? stride * (row_bytes / row_size) : row_bytes;
+  }
 };
 
 struct Call {
@@ -32,6 +41,7 @@ struct Call {
   Index count = 0;   ///< Of the items
   Index others = 0;  ///< Of the second set
   Grouping grouping{};
+  std::shared_ptr<const MotionLayout> layout{};  ///< Null without a motion, or if a matrix shows the state
   std::array<Argument, kernels::kMostPorts> values{};  ///< In the order of the ports
   std::array<Argument, kernels::kMostPorts> gradients{};
   const std::function<void(const kernels::ScanJob&)>* scan = nullptr;  ///< If set, it takes a track's scan.
@@ -45,7 +55,7 @@ struct Call {
   [[nodiscard]] bool is_input(std::size_t port) const { return ports()[port].role < PortRole::output; }
 
   /// Whether a gradient is asked for at this port, as opposed to given.
-  [[nodiscard]] bool wants(std::size_t port) const { return is_input(port) && gradients[port].given; }
+  [[nodiscard]] bool wants(std::size_t port) const { return gradients[port].given && is_input(port); }
 
   [[nodiscard]] bool pulls_back() const {
     for (std::size_t port = 0; port < ports().size(); ++port) {

@@ -123,7 +123,8 @@ void in_chunks(const Destination& destination, const Workload& batch, const Chun
   if (batch.count == 0) return;
   if (destination.backend.gpu() != nullptr && !destination.stream)
     return stream_chunks(destination, batch, work);
-  Workspace workspace = destination.workspace();
+  const Arena::Scope scope;
+  Workspace workspace = destination.workspace(scope);
   const Grouping& grouping = batch.grouping;
   run_chunk(destination.backend, workspace, {.members = {0, batch.count}, .group_rows = {0, grouping.count}},
             grouping, work);

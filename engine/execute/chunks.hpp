@@ -17,7 +17,9 @@ struct Destination {
   std::size_t chunk_bytes = 0;    ///< As in `RuntimeOptions`
 
   /// For arrays that the back end can use in place.
-  [[nodiscard]] Workspace workspace() const { return Workspace(backend.gpu(), stream); }
+  [[nodiscard]] Workspace workspace(const Arena::Scope& scope) const {
+    return Workspace(scope, backend.gpu(), stream);
+  }
 };
 
 /// What is to be cut up.

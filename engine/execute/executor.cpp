@@ -1,6 +1,7 @@
 #include "engine/execute/executor.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <ranges>
 
 #include "engine/execute/rotations.hpp"
@@ -363,6 +364,40 @@ double passes_of(const Call& call) {
   return settings.cost && CostDefinition::of(*settings.cost).iterates() ? kIterativeWork : 1;
 }
 
+/// Whether a call has gaps between its estimates, and takes a way through the kernels that allows none.
+bool must_pack(const Call& call, const Backend& backend) {
+  if (call.values[0].stride == 0 && call.values[1].stride == 0) return false;
+  if (backend.gpu() != nullptr || backend.is_reference() || call.step->space.orientation()) return true;
+  if (call.declaration->tracks()) return call.precision == Precision::f32;
+  if (!call.operation().fusion) return false;
+  const auto has = [&](std::string_view port) {
+    const int at = kernels::position_of(call.ports(), port);
+    return at >= 0 && call.values[at].given;
+  };
+  return !call.step->space.angles().empty() || has("sender") || has("drift") || has("freedom");
+}
+
+Call packed(Call call, Workspace& memory) {
+  for (Argument& array : std::span(call.values).first(2)) {
+    if (array.stride == 0) continue;
+    auto* copy = memory.scratch<std::byte>(array.rows * array.row_bytes);
+    for (std::size_t row = 0, step = array.step_bytes(); row < array.rows; ++row)
+      std::memcpy(copy + row * array.row_bytes, array.data + row * step, array.row_bytes);
+    array.data = copy;
+    array.stride = 0;
+  }
+  return call;
+}
+
+void run_in_chunks(const Destination& destination, const Workload& batch, std::span<const Call> calls) {
+  in_chunks(destination, batch, [&destination, &calls](Workspace& workspace, const Chunk& chunk) {
+    const Launcher launcher{destination.backend, workspace};
+    for (const Call& call : calls)
+      kernels::in_precision(call.precision,
+                            [&]<class Real>(Real) { Executor<Real>(launcher, call, chunk).run(); });
+  });
+}
+
 }  // namespace
 
 void execute_on(const Launcher& launcher, const Call& call) {
@@ -387,13 +422,12 @@ void execute(Router& router, const std::optional<Stream>& stream, std::span<cons
   const std::size_t real_bytes = first.precision == Precision::f64 ? sizeof(double) : sizeof(float);
   const Workload batch{first.count, dim * (sizeof(double) + dim * real_bytes), first.grouping};
   const Family family = first.declaration->on_groups() ? &Routes::fuse : &Routes::cost;
-  router.dispatch(family, load, stream, [&](const Destination& destination) {
-    in_chunks(destination, batch, [&](Workspace& workspace, const Chunk& chunk) {
-      const Launcher launcher{destination.backend, workspace};
-      for (const Call& call : calls)
-        kernels::in_precision(call.precision,
-                              [&]<class Real>(Real) { Executor<Real>(launcher, call, chunk).run(); });
-    });
+  router.dispatch(family, load, stream, [&batch, &calls](const Destination& destination) {
+    if (!must_pack(calls.front(), destination.backend)) return run_in_chunks(destination, batch, calls);
+    const Arena::Scope scope;
+    Workspace memory(scope);
+    const Call call = packed(calls.front(), memory);
+    run_in_chunks(destination, batch, {&call, 1});
   });
 }
 

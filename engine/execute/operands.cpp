@@ -1,5 +1,7 @@
+#include <algorithm>
+#include <array>
+#include <ranges>
 #include <utility>
-#include <vector>
 
 #include "engine/execute/settings.hpp"
 #include "engine/plan/check.hpp"
@@ -10,12 +12,15 @@ namespace {
 
 using kernels::Absent;
 
+/// In either precision
+constexpr std::array<double, 64> kZeros{};
+
 Operand place_input(const Argument& input, const Part& rows, Workspace& workspace) {
   const auto upload = [&](const Part& part) {
     return const_cast<void*>(workspace.input(input.data, input.row_bytes, part));
   };
   if (input.shared) return {upload({.count = 1}), 0};
-  if (input.index == nullptr) return {upload(rows), input.row_size};
+  if (input.index == nullptr) return {upload(rows), input.step()};
   // Fewer bytes than the whole table
   if (workspace.stages() && rows.list == nullptr && std::cmp_greater(input.rows, rows.count))
     return {upload({.count = rows.count, .list = input.index + rows.first}), input.row_size};
@@ -42,10 +47,15 @@ Operand input_or_stand_in(const Call& call, std::size_t at, const Part& rows, Wo
 Operand stand_in(const Call& call, const kernels::Port& port, VarType type, double diagonal,
                  Workspace& workspace) {
   const std::size_t width = call.sizes[port.width];
-  std::vector<double> values(call.sizes[port.height] * width);
-  for (std::size_t at = 0; at < values.size(); at += width > 1 ? width + 1 : 1) values[at] = diagonal;
-  if (type == VarType::f64) return {const_cast<double*>(workspace.usual_constant(values)), 0};
-  return {const_cast<float*>(workspace.usual_constant(std::vector<float>(values.begin(), values.end()))), 0};
+  const std::size_t size = call.sizes[port.height] * width;
+  if (diagonal == 0 && size <= kZeros.size() && workspace.queue() == nullptr)
+    return {const_cast<double*>(kZeros.data()), 0};
+  const auto filled = [&]<class Real>(Real entry) -> Operand {
+    ScratchVector<Real> values(size);
+    for (std::size_t at = 0; at < size; at += width > 1 ? width + 1 : 1) values[at] = entry;
+    return {const_cast<Real*>(workspace.usual_constant(values)), 0};
+  };
+  return type == VarType::f64 ? filled(diagonal) : filled(static_cast<float>(diagonal));
 }
 
 bool fill_in_target_cov(const Call& call, MapJob& job, Workspace& workspace) {
@@ -64,9 +74,11 @@ MapJob place_operands(const Call& call, const Chunk& chunk, Workspace& workspace
     return per == kernels::Per::group ? chunk.group_rows : chunk.members;
   };
   const VarType real = type_of(kernels::Form::number, call.precision);
-  bool loss_given = false;
-  for (std::size_t at = 0; at < call.ports().size(); ++at)
-    loss_given = loss_given || (!call.is_input(at) && call.gradients[at].given);
+  const auto has_loss = [&] {
+    return std::ranges::any_of(std::views::iota(std::size_t{0}, call.ports().size()), [&](std::size_t at) {
+      return call.gradients[at].given && !call.is_input(at);
+    });
+  };
 
   MapJob job;
   job.sizes = call.sizes;
@@ -75,6 +87,7 @@ MapJob place_operands(const Call& call, const Chunk& chunk, Workspace& workspace
     const kernels::Port& port = call.ports()[at];
     const Argument& value = call.values[at];
     const Argument& gradient = call.gradients[at];
+    if (!value.given && !gradient.given && port.absent == Absent::nothing) continue;
     const Part rows = rows_per(port.rows);
     if (call.is_input(at)) {
       job.values[at] = input_or_stand_in(call, at, rows, workspace);
@@ -89,7 +102,7 @@ MapJob place_operands(const Call& call, const Chunk& chunk, Workspace& workspace
     if (gradient.given) {
       job.gradients[at] = place_input(gradient, rows_per(port.gradient_rows), workspace);
     } else if (job.pulls_back && port.differentiable && !call.declaration->takes_cost) {
-      job.gradients[at] = stand_in(call, port, real, port.name == "cost" && !loss_given ? 1 : 0, workspace);
+      job.gradients[at] = stand_in(call, port, real, port.name == "cost" && !has_loss() ? 1 : 0, workspace);
     }
   }
   return job;

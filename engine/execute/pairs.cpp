@@ -1,5 +1,6 @@
 /// Runs `pairwise` on a GPU in one launch, and in one more for the gradients at the targets.
 #include <algorithm>
+#include <functional>
 #include <limits>
 #include <utility>
 #include <vector>
@@ -92,7 +93,8 @@ class SideSums {
 /// `earlier` are the statuses that the blocks have left, if they have run.
 template <class Real>
 void launch_pairs(const Destination& destination, const Call& call, const Argument* earlier) {
-  Workspace workspace = destination.workspace();
+  const Arena::Scope scope;
+  Workspace workspace = destination.workspace(scope);
   const Launcher launcher{destination.backend, workspace};
   const Cost& cost = call.cost();
   MapJob job = place_operands(call, {.members = {0, call.count}}, workspace);
@@ -136,7 +138,8 @@ void run_pairs_on(const Destination& destination, Router& router, const std::opt
   const std::vector<int> ports = ports_for_blocks(call);
   if (std::ranges::none_of(ports, [&](int port) { return call.wants(port); })) return launch(nullptr);
 
-  Workspace home = router.home(stream).workspace();
+  const Arena::Scope scope;
+  Workspace home = router.home(stream).workspace(scope);
   Argument& status = call.values[kPairPort<"status">];
   if (!status.given) {
     const std::size_t pairs = call.rows_per(kernels::Per::pair);
@@ -155,7 +158,7 @@ bool run_pairs_at_once(Router& router, const std::optional<Stream>& stream, cons
   if (call.declaration->pattern != kernels::Pattern::pairs || !suits_pair_sums(call, !stream)) return false;
   bool done = false;
   const Load load{.dim = call.sizes.d(), .count = call.count * call.others, .passes = 1};
-  router.dispatch(&Routes::cost, load, stream, [&](const Destination& destination) {
+  const auto run = [&](const Destination& destination) {
     if (!destination.backend.has_warp_kernels(load.dim)) return;
     try {
       run_pairs_on(destination, router, stream, call);
@@ -163,7 +166,8 @@ bool run_pairs_at_once(Router& router, const std::optional<Stream>& stream, cons
     } catch (const OutOfMemory&) {
       destination.backend.gpu()->trim();  // Blocks need less.
     }
-  });
+  };
+  router.dispatch(&Routes::cost, load, stream, std::cref(run));  // A copy would allocate.
   return done;
 }
 

@@ -5,7 +5,6 @@
 /// rows are summed where the caller's arrays are. So memory stays bounded, and since a block's size follows
 /// from the arrays' shapes alone, neither threads nor chunks change a bit of the sums.
 #include <algorithm>
-#include <vector>
 
 #include "engine/execute/executor.hpp"
 
@@ -28,9 +27,8 @@ struct Block {
 
 bool is_summed(const Call& call, std::size_t port) {
   const Argument& gradient = call.gradients[port];
-  const bool shared = gradient.shared && call.rows_per(call.ports()[port].rows) != 1;
-  return call.wants(port) &&
-         (call.declaration->pattern == Pattern::pairs || shared || gradient.index != nullptr);
+  return call.wants(port) && (call.declaration->pattern == Pattern::pairs || gradient.index != nullptr ||
+                              (gradient.shared && call.rows_per(call.ports()[port].rows) != 1));
 }
 
 template <class Real>
@@ -43,7 +41,7 @@ class BlockRun {
         pairs_(call.declaration->pattern == Pattern::pairs),
         folds_(call.declaration->on_groups()),
         home_(router.home(stream)),
-        whole_(home_.workspace()) {}
+        whole_(home_.workspace(scope_)) {}
 
   void run() {
     const Index rows = folds_ ? call_.grouping.count : call_.count;
@@ -113,7 +111,7 @@ class BlockRun {
           (static_cast<std::size_t>(block.rows.first) * call_.others + block.columns.first) * array.row_bytes;
     } else {
       const Part& part = per == Per::other ? block.columns : block.rows;
-      array.data += part.first * array.row_bytes;
+      array.data += part.first * array.step_bytes();
       array.rows = part.count;
       array.index = per == Per::other ? column_of : row_of;
     }
@@ -121,7 +119,8 @@ class BlockRun {
   }
 
   void run_block(const Block& block) {
-    Workspace workspace = home_.workspace();
+    const Arena::Scope scope;
+    Workspace workspace = home_.workspace(scope);
     const Launcher launcher{home_.backend, workspace};
     const Index* row_of =
         pairs_ ? numbering(launcher, block.size(), block.columns.count, block.rows.count) : nullptr;
@@ -167,15 +166,16 @@ class BlockRun {
   bool pairs_;
   bool folds_;  // Then the one block is the whole call.
   Destination home_;
+  Arena::Scope scope_;
   Workspace whole_;
-  std::vector<Sum> sums_;
+  ScratchVector<Sum> sums_;
 };
 
 }  // namespace
 
 bool needs_blocks(const Call& call) {
   for (std::size_t port = 0; port < call.ports().size(); ++port) {
-    if (is_summed(call, port)) return true;
+    if (call.gradients[port].given && is_summed(call, port)) return true;
   }
   return call.declaration->pattern == Pattern::pairs;
 }

@@ -14,6 +14,8 @@
 namespace fusegrad::engine {
 namespace {
 
+using namespace std::string_view_literals;
+
 struct Override {
   const void* scope;
   const Router* router;
@@ -70,7 +72,9 @@ Routes Router::changed(Routes routes, const Routes& changes) const {
   return routes;
 }
 
-Routes Router::routes() const {
+Routes Router::routes() const { return present_routes(); }
+
+const Routes& Router::present_routes() const {
   const auto innermost = std::ranges::find(overrides | std::views::reverse, this, &Override::router);
   return innermost.base() != overrides.begin() ? innermost->routes : usual_;
 }
@@ -104,9 +108,14 @@ const Backend& Router::cuda(int device) {
 }
 
 const Backend& Router::backend(const std::string& name, int threads) {
-  if (name == "cuda") return cuda(options_.device);
-  if (name == "reference") return loaded(name, 0, make_reference_backend);
-  return loaded("cpu", threads, [&] { return make_cpu_backend(options_.instruction_set, threads); });
+  if (name == "cuda"sv) return cuda(options_.device);
+  if (name == "reference"sv) return loaded(name, 0, make_reference_backend);
+  const Backend* known = threads == usual_.threads ? usual_cpu_.load(std::memory_order_acquire) : nullptr;
+  if (known != nullptr) return *known;
+  const Backend& cpu =
+      loaded("cpu", threads, [&] { return make_cpu_backend(options_.instruction_set, threads); });
+  if (threads == usual_.threads) usual_cpu_.store(&cpu, std::memory_order_release);
+  return cpu;
 }
 
 Destination Router::home(const std::optional<Stream>& stream) {
@@ -136,8 +145,9 @@ void Router::dispatch(Family family, const Load& load, const std::optional<Strea
                       const std::function<void(const Destination&)>& work) {
   if (stream) return work(home(stream));
 
-  const Routes now = routes();
-  const Backend* gpu = now.*family == "auto" ? gpu_worth_using(load, now.threads) : nullptr;
+  const Routes& now = present_routes();
+  const Backend& routed = backend(now.*family, now.threads);
+  const Backend* gpu = now.*family == "auto"sv ? gpu_worth_using(load, now.threads) : nullptr;
   try {
     if (gpu != nullptr) return work({.backend = *gpu, .chunk_bytes = options_.chunk_bytes});
   } catch (const OutOfMemory& failure) {
@@ -147,7 +157,7 @@ void Router::dispatch(Family family, const Load& load, const std::optional<Strea
     const std::scoped_lock lock(mutex_);
     no_gpu_ = true;
   }
-  work({.backend = backend(now.*family, now.threads), .chunk_bytes = options_.chunk_bytes});
+  work({.backend = routed, .chunk_bytes = options_.chunk_bytes});
 }
 
 }  // namespace fusegrad::engine

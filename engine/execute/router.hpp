@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <map>
 #include <memory>
@@ -49,6 +50,9 @@ class Router {
                 const std::function<void(const Destination&)>& work);
 
  private:
+  /// They last until a scope begins or ends.
+  [[nodiscard]] const Routes& present_routes() const;
+
   /// `routes` with what `changes` sets, by proper names.
   [[nodiscard]] Routes changed(Routes routes, const Routes& changes) const;
 
@@ -65,7 +69,8 @@ class Router {
   std::map<std::string, Routes> aliases_;
   Routes usual_;
   std::map<std::pair<std::string, int>, std::unique_ptr<Backend>>
-      backends_;  // By name, and threads or device
+      backends_;                                     // By name, and threads or device
+  std::atomic<const Backend*> usual_cpu_ = nullptr;  // It spares most calls the lock.
   bool no_gpu_ = false;
 };
 

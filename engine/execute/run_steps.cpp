@@ -25,7 +25,7 @@ class StepRun {
  public:
   StepRun(const Destination& home, BoundSteps& bound, GroupCount groups, const RunStep& run_step)
       : home_(home),
-        workspace_(home.workspace()),
+        workspace_(home.workspace(scope_)),
         steps_(bound.steps),
         between_(bound.between),
         last_(steps_.back()),
@@ -148,6 +148,7 @@ class StepRun {
   }
 
   const Destination& home_;
+  Arena::Scope scope_;
   Workspace workspace_;
   std::vector<BoundStep>& steps_;
   ArrayViews& between_;

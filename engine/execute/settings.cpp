@@ -1,6 +1,7 @@
 #include "engine/execute/settings.hpp"
 
 #include <algorithm>
+#include <array>
 #include <limits>
 #include <numeric>
 #include <string>
@@ -39,7 +40,7 @@ double gate_limit(double probability, int axes) {
 kernels::Screen screen_of(const Call& call, Workspace& workspace) {
   const Sensors& sensors = call.operation().sensors;
   const std::vector<int>& angles = call.step->space.angles();
-  std::vector<std::uint8_t> is_angle(angles.empty() ? 0 : call.sizes.d());
+  ScratchVector<std::uint8_t> is_angle(angles.empty() ? 0 : call.sizes.d());
   for (const int axis : angles) is_angle[axis] = 1;
   if (has_rotation(call) && call.declaration->takes_motion && !angles.empty()) {
     for (const int axis : frame_axes(call.step->space).angles.axis) is_angle[axis] = 0;
@@ -51,15 +52,14 @@ kernels::Screen screen_of(const Call& call, Workspace& workspace) {
 const kernels::FrameAxes* frame_of(const Call& call, Workspace& workspace) {
   const StateSpace& space = call.step->space;
   kernels::FrameAxes frame = frame_axes(space);
-  std::vector<int> in_order(call.sizes.d());
+  ScratchVector<int> in_order(call.sizes.d());
   std::iota(in_order.begin(), in_order.end(), 0);
-  frame.place = workspace.constant(space.has_names() ? space.place() : in_order);
-  return workspace.constant(std::vector{frame});
+  frame.place = space.has_names() ? workspace.constant(space.place()) : workspace.constant(in_order);
+  return workspace.constant(std::array{frame});
 }
 
 kernels::Motion motion_of(const Call& call, Workspace& workspace) {
-  const auto layout = call.step->layout(call.sizes.d());
-  return {workspace.constant(layout->axes), layout->order,
+  return {workspace.constant(call.layout->axes), call.layout->order,
           std::min(call.operation().motion.max_age, std::numeric_limits<double>::max())};
 }
 
@@ -68,14 +68,14 @@ kernels::Formula formula_of(const Cost& cost, int dim, const Wanted& wanted, Wor
   if (!cost.is_expression()) return {.built_in = definition.built_in(dim, wanted.parameters)};
 
   const Program& program = *definition.program;
-  const Allocation schedule = program.schedule(wanted);
-  const std::vector<int> slopes(schedule.results.begin() + 3, schedule.results.end());
-  std::vector<double> numbers = definition.parameters;
+  const Allocation& schedule = program.schedule(wanted);
+  const auto slopes = std::span(schedule.results).subspan(3);
+  ScratchVector<double> numbers(definition.parameters.begin(), definition.parameters.end());
   numbers.insert(numbers.end(), program.graph.literals().begin(), program.graph.literals().end());
-  std::vector<kernels::BuiltIn> parts;
+  ScratchVector<kernels::BuiltIn> parts;
   parts.reserve(program.parts.size());
   for (std::size_t part = 0; part < program.parts.size(); ++part)
-    parts.push_back(CostDefinition::of(definition.part(part)).built_in(dim, wanted.parameters));
+    parts.push_back(definition.built_in_part(part, dim, wanted.parameters));
   return {.is_expression = true,
           .tape = {.code = workspace.constant(schedule.code),
                    .length = static_cast<int>(schedule.code.size()),

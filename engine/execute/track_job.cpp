@@ -1,5 +1,6 @@
 /// Turns a call of `track` into a scan.
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 #include <vector>
@@ -52,10 +53,10 @@ struct Narrowing {
 };
 
 /// Replaces each array in float32 by a copy in float64. Returns the launches that take the results back.
-std::vector<Narrowing> widen(const Launcher& launcher, const Call& call, const Groups& groups,
-                             MapJob& arrays) {
+ScratchVector<Narrowing> widen(const Launcher& launcher, const Call& call, const Groups& groups,
+                               MapJob& arrays) {
   auto* status = arrays.values[kTrackPort<"status">].as<Status>();
-  std::vector<Narrowing> narrowings;
+  ScratchVector<Narrowing> narrowings;
   const auto replace = [&](const kernels::Port& port, Operand& array, bool is_result) {
     if (array.data == nullptr) return;
     const bool of_groups = port.rows == kernels::Per::group;
@@ -80,22 +81,22 @@ std::vector<Narrowing> widen(const Launcher& launcher, const Call& call, const G
   return narrowings;
 }
 
-std::vector<kernels::MotionAxis> axes_by_level(int count, int bases) {
-  std::vector<kernels::MotionAxis> axes(count);
+ScratchVector<kernels::MotionAxis> axes_by_level(int count, int bases) {
+  ScratchVector<kernels::MotionAxis> axes(count);
   for (int axis = 0; axis < count; ++axis) axes[axis] = {axis % bases, axis / bases};
   return axes;
 }
 
 /// For a state that turns, or has arms. A rotation vector's axes do not wrap.
 void describe_orientation(const Call& call, const MotionLayout& layout, kernels::ScanJob& job,
-                          std::vector<std::uint8_t>& is_angle, Workspace& workspace) {
+                          ScratchVector<std::uint8_t>& is_angle, Workspace& workspace) {
   kernels::FrameAxes state = frame_axes(StateSpace(layout.names));
   if (job.turns) {
     state.chart = kernels::Chart::vector;
     for (const int axis : state.angles.axis) is_angle[axis] = 0;
   }
   job.message_axes = frame_of(call, workspace);
-  job.state_axes = workspace.constant(std::vector{state});
+  job.state_axes = workspace.constant(std::array{state});
   job.measures_positions = false;
 }
 
@@ -112,7 +113,7 @@ kernels::Guess guess_for(const std::string& name, bool is_base, const Motion& mo
 void start_under_a_matrix(const Call& call, kernels::ScanJob& job, Workspace& workspace) {
   const double variance = call.operation().motion.initial_variance;
   if (std::isinf(variance) || job.values.prior_time.data != nullptr) {
-    job.starts_with = workspace.constant(std::vector<std::uint8_t>(call.sizes.d()));
+    job.starts_with = workspace.constant(ScratchVector<std::uint8_t>(call.sizes.d()));
   } else {
     job.values.prior_cov =
         stand_in(call, call.ports()[kTrackPort<"prior_cov">], VarType::f64, variance, workspace);
@@ -122,8 +123,8 @@ void start_under_a_matrix(const Call& call, kernels::ScanJob& job, Workspace& wo
 void describe_guesses(const Motion& motion, const MotionLayout& layout, int bases, kernels::ScanJob& job,
                       Workspace& workspace) {
   const bool searches = std::isinf(motion.initial_variance) && has_models(motion);
-  std::vector<double> initial(job.sizes.k());
-  std::vector<kernels::Guess> guesses;
+  ScratchVector<double> initial(job.sizes.k());
+  ScratchVector<kernels::Guess> guesses;
   for (int axis = 0; const std::string& name : layout.names) {
     if (searches) guesses.push_back(guess_for(name, axis < bases, motion));
     if (motion.initial.contains(name)) initial[axis] = motion.initial.at(name);
@@ -134,7 +135,7 @@ void describe_guesses(const Motion& motion, const MotionLayout& layout, int base
 }
 
 /// What the names and the motion say about the state. Returns which of its axes are angles.
-std::vector<std::uint8_t> describe_state(const Call& call, kernels::ScanJob& job, Workspace& workspace) {
+ScratchVector<std::uint8_t> describe_state(const Call& call, kernels::ScanJob& job, Workspace& workspace) {
   const Motion& motion = call.operation().motion;
   const int d = call.sizes.d();
   const int k = call.sizes.k();
@@ -153,11 +154,12 @@ std::vector<std::uint8_t> describe_state(const Call& call, kernels::ScanJob& job
     return {};
   }
 
-  const auto layout = motion.model.empty() ? std::make_shared<const MotionLayout>() : call.step->layout(d);
+  static const MotionLayout kNoMotion;
+  const MotionLayout* layout = call.layout ? call.layout.get() : &kNoMotion;
   const std::vector<int>& angles = call.step->space.angles();
-  std::vector<double> picks(d * k);
-  std::vector<std::uint8_t> starts_with(d);
-  std::vector<std::uint8_t> is_angle(k);
+  ScratchVector<double> picks(d * k);
+  ScratchVector<std::uint8_t> starts_with(d);
+  ScratchVector<std::uint8_t> is_angle(k);
   const bool copies_a_message = !has_models(motion) && (is_oriented || !is_diffuse);
   for (int axis = 0; axis < d; ++axis) {
     const int place = motion.model.empty() ? axis : layout->place[axis];
@@ -178,17 +180,15 @@ std::vector<std::uint8_t> describe_state(const Call& call, kernels::ScanJob& job
   return is_angle;
 }
 
-using Quantiles = std::vector<kernels::Quantiles<double>>;
-
 /// With no gate, an outlier is past the 0.999 quantile.
-Quantiles quantiles_by_axes(double gate, int dim) {
-  static const Quantiles kUsual = [] {
-    Quantiles all{{kernels::kInfinity<double>, kernels::kInfinity<double>}};
+ScratchVector<kernels::Quantiles<double>> quantiles_by_axes(double gate, int dim) {
+  static const auto kUsual = [] {
+    std::vector<kernels::Quantiles<double>> all{{kernels::kInfinity<double>, kernels::kInfinity<double>}};
     for (int axes = 1; axes <= kMaxStateDim; ++axes)
       all.push_back({gate_limit(0.95, axes), gate_limit(0.999, axes)});
     return all;
   }();
-  Quantiles limits(kUsual.begin(), kUsual.begin() + dim + 1);
+  ScratchVector<kernels::Quantiles<double>> limits(kUsual.begin(), kUsual.begin() + dim + 1);
   for (int axes = 1; gate > 0 && axes <= dim; ++axes) limits[axes].outlier = gate_limit(gate, axes);
   return limits;
 }
@@ -214,11 +214,11 @@ ScanJob still_tracks(const Call& call, const kernels::Screen& screen, bool softe
           .motion = {.axes = workspace.constant(axes_by_level(d, d)),
                      .max_age = std::numeric_limits<double>::max()},
           .drift = {.slots = 1},
-          .starts_with = workspace.constant(std::vector<std::uint8_t>(d)),
+          .starts_with = workspace.constant(ScratchVector<std::uint8_t>(d)),
           .is_angle = screen.is_angle,
           .outliers = softens ? kernels::Outlier::softened : kernels::Outlier::kept,
           .quantiles = workspace.constant(quantiles_by_axes(0, d)),
-          .zeros = workspace.constant(std::vector<double>(d)),
+          .zeros = workspace.constant(ScratchVector<double>(d)),
           .pulls_back = false};
 }
 
@@ -226,7 +226,7 @@ void run_tracks(const Launcher& launcher, const Call& call, const MapJob& arrays
   Workspace& workspace = launcher.workspace;
   auto* status = arrays.values[kTrackPort<"status">].as<Status>();
   MapJob wide = arrays;
-  std::vector<Narrowing> narrowings;
+  ScratchVector<Narrowing> narrowings;
   if (call.precision == Precision::f32) narrowings = widen(launcher, call, groups, wide);
 
   const Motion& motion = call.operation().motion;
@@ -243,7 +243,7 @@ void run_tracks(const Launcher& launcher, const Call& call, const MapJob& arrays
       .is_angle = arrays.screen.is_angle,
       .outliers = outliers_of(call.operation()),
       .quantiles = workspace.constant(quantiles_by_axes(call.operation().sensors.gate, call.sizes.d())),
-      .zeros = workspace.constant(std::vector<double>(call.sizes.k())),
+      .zeros = workspace.constant(ScratchVector<double>(call.sizes.k())),
       .initial_variance = motion.initial_variance,
       .restart_after =
           motion.restart_after > 0 ? motion.restart_after : std::numeric_limits<double>::infinity(),
@@ -258,7 +258,7 @@ void run_tracks(const Launcher& launcher, const Call& call, const MapJob& arrays
     job.drift.slots =
         job.sender != nullptr ? static_cast<int>(std::min<std::size_t>(senders, kMaxStateDim)) : 1;
   }
-  const std::vector<std::uint8_t> is_state_angle = describe_state(call, job, workspace);
+  const ScratchVector<std::uint8_t> is_state_angle = describe_state(call, job, workspace);
   call.scan != nullptr ? (*call.scan)(job) : launcher.scan(job);
 
   for (const auto& [kernel, rows, row_size] : narrowings) launcher.run<float>(kernel, {rows}, row_size);

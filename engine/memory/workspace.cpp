@@ -1,7 +1,6 @@
 #include "engine/memory/workspace.hpp"
 
 #include <cstring>
-#include <new>
 
 namespace fusegrad::engine {
 namespace {
@@ -14,12 +13,6 @@ void each_stretch(const Part& part, std::size_t row_bytes, const Copy& copy) {
 }
 
 }  // namespace
-
-Buffer allocate_on_host(std::size_t bytes) {
-  static constexpr std::align_val_t kWidestRegister{64};
-  return {::operator new(bytes, kWidestRegister),
-          [](void* memory) { ::operator delete(memory, kWidestRegister); }};
-}
 
 bool Workspace::needs_staging(const void* values, const Part& part) const {
   return !gpu_->is_pinned(values) || part.list != nullptr;

@@ -4,13 +4,15 @@
 #include <forward_list>
 #include <memory>
 #include <optional>
+#include <ranges>
 #include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "engine/memory/arena.hpp"
 #include "engine/memory/gpu.hpp"
-#include "fusegrad/arrays.hpp"
+#include "fusegrad/numbers.hpp"
 
 namespace fusegrad::engine {
 
@@ -23,9 +25,6 @@ struct Part {
   bool operator==(const Part&) const = default;
 };
 
-/// Aligned for the widest register.
-Buffer allocate_on_host(std::size_t bytes);
-
 /// The arrays of one chunk of a call, where its back end can reach them. Those that are there already are
 /// used in place, and then the chunk is the whole call. Host arrays for a GPU are staged through pinned
 /// memory, unless they are pinned themselves.
@@ -36,6 +35,13 @@ class Workspace {
       : gpu_(gpu),
         queue_(gpu != nullptr ? gpu->queue(stream) : nullptr),
         stages_(gpu != nullptr && !stream) {}
+
+  /// The same with its host memory from the current arena. It must end before the scope does.
+  explicit Workspace(const Arena::Scope& /*scope*/, const Gpu* gpu = nullptr,
+                     std::optional<void*> stream = {})
+      : Workspace(gpu, stream) {
+    loan_.emplace();
+  }
 
   /// Null on the host.
   [[nodiscard]] Queue* queue() const { return queue_.get(); }
@@ -56,16 +62,16 @@ class Workspace {
   }
 
   /// A copy of a few of the engine's own numbers.
-  template <class T>
-  const T* constant(const std::vector<T>& values) {
+  template <std::ranges::contiguous_range Range, class T = std::ranges::range_value_t<Range>>
+  const T* constant(const Range& values) {
     T* copy = scratch<T>(values.size());
     write(copy, values.data(), values.size() * sizeof(T));
     return copy;
   }
 
   /// The same for numbers that seldom change. They spare a GPU a launch from the second call on.
-  template <class T>
-  const T* usual_constant(const std::vector<T>& values) {
+  template <std::ranges::contiguous_range Range, class T = std::ranges::range_value_t<Range>>
+  const T* usual_constant(const Range& values) {
     if (!queue_ || values.empty()) return constant(values);
     return static_cast<const T*>(queue_->recall(values.data(), values.size() * sizeof(T)));
   }
@@ -75,8 +81,9 @@ class Workspace {
   T* scratch(std::size_t count) {
     if (count == 0) return nullptr;
     const std::size_t bytes = count * sizeof(T);
-    return static_cast<T*>(queue_ ? queue_->allocate(bytes)
-                                  : buffers_.emplace_back(allocate_on_host(bytes)).get());
+    if (queue_) return static_cast<T*>(queue_->allocate(bytes));
+    void* lent = loan_ ? loan_->take(bytes) : nullptr;
+    return static_cast<T*>(lent != nullptr ? lent : buffers_.emplace_back(allocate_on_host(bytes)).get());
   }
 
   /// For one launch alone, so the next may get the same.
@@ -117,6 +124,7 @@ class Workspace {
   const Gpu* gpu_;
   std::unique_ptr<Queue> queue_;
   bool stages_;
+  std::optional<Arena::Loan> loan_;
   std::vector<Buffer> buffers_;
   std::span<std::byte> launch_scratch_;
   std::forward_list<std::string> texts_;

@@ -37,7 +37,7 @@ class DriftingPools {
   /// Once the job's members have their statuses.
   void pull_back(const kernels::GradientRows<Real>& at_pools, bool adds_costs,
                  const kernels::DriftGradients<Real>& out) {
-    const std::vector<double> weight{adds_costs ? 1.0 : 0.0};
+    const std::array weight{adds_costs ? 1.0 : 0.0};
     scan_.pulls_back = true;
     scan_.values.state_mean = scan_.values.state_cov = {};
     scan_.gradients =

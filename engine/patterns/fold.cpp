@@ -1,11 +1,9 @@
 /// Orders the steps of fusing and pulling back.
 #include <algorithm>
-#include <functional>
 #include <limits>
 #include <span>
 #include <type_traits>
 #include <utility>
-#include <vector>
 
 #include "engine/patterns/fold_plan.hpp"
 #include "engine/patterns/patterns.hpp"
@@ -131,8 +129,10 @@ class FoldSteps {
     const kernels::GateMemory memory{
         .nodes = nodes(),
         .suspects = scratch<kernels::Suspect>(2 * count),
-        .first_alike = launcher_.find_alike(job_.groups, groups, {members_.rows.mean, dim_ * sizeof(double)},
-                                            {members_.rows.cov, entries() * sizeof(Real)}),
+        .first_alike = launcher_.find_alike(
+            job_.groups, groups,
+            {members_.rows.mean, dim_ * sizeof(double), members_.rows.mean_stride * sizeof(double)},
+            {members_.rows.cov, entries() * sizeof(Real), members_.rows.cov_stride * sizeof(Real)}),
         .first_copy = scratch<Index>(count),
         .next_copy = scratch<Index>(count)};
     return {members_, memory, limit};
@@ -140,7 +140,7 @@ class FoldSteps {
 
   /// Returns the groups for which `holds` does, in `list`. A device is not asked, so there it returns all.
   template <class Predicate>
-  Items groups_where(std::vector<Index>& list, const Predicate& holds) const {
+  Items groups_where(ScratchVector<Index>& list, const Predicate& holds) const {
     if (launcher_.on_gpu()) return all_groups();
     list.clear();
     for (Index group = 0; group < job_.groups.count; ++group) {
@@ -160,7 +160,7 @@ class FoldSteps {
            {member_count()}, entries());
     launch(kernels::JudgeGroups<Real>{members_, distances_, limit, verdicts_, least_axes_}, all_groups(),
            mean_size());
-    std::vector<Index> list;
+    ScratchVector<Index> list;
     const Items suspects =
         groups_where(list, [&](Index group) { return verdicts_[group] == Verdict::suspect; });
     if (suspects.count > 0)
@@ -173,7 +173,7 @@ class FoldSteps {
     if (launcher_.on_gpu() || job_.screen.is_angle != nullptr) {
       fold_groups(method, FoldPlan::of(job_.groups, launcher_.on_gpu()));
     } else {
-      std::vector<Index> list;
+      ScratchVector<Index> list;
       groups_where(list, [&](Index group) { return verdicts_[group] != Verdict::unchanged; });
       fold_groups(method, FoldPlan(whole_groups(job_.groups, list)));
     }
@@ -215,7 +215,7 @@ class FoldSteps {
     if (launcher_.takes_warp_trips(job_)) return run_with_warp_trips(fusing, pulling);
     const bool pulls_back = job_.loss != Loss::none;
     const bool round_trips = pulls_back && !launcher_.on_gpu() && job_.dim <= kernels::kMaxLaneDim;
-    std::vector<Run> long_groups = round_trips ? run_round_trips(pulling) : std::vector<Run>();
+    ScratchVector<Run> long_groups = round_trips ? run_round_trips(pulling) : ScratchVector<Run>();
     if (job_.fused.mean != nullptr || !round_trips) {
       fuse(fusing, FoldPlan::of(job_.groups, launcher_.on_gpu()));
     } else if (!long_groups.empty()) {
@@ -253,21 +253,36 @@ class FoldSteps {
     pull_back(pulling, find_losses());
   }
 
+  [[nodiscard]] bool has_closed_form(const kernels::InformationSum& method) const {
+    const kernels::Formula& formula = job_.cost.formula;
+    return job_.loss == Loss::cost && kernels::is_built_in<kernels::Nll>(formula) &&
+           !formula.target_cov_given && !method.equal_weights && !method.partial;
+  }
+
   /// Takes each small group the whole way at once. Leaves the long ones for the separate steps, and returns
   /// them.
   template <class Method>
-  std::vector<Run> run_round_trips(const Method& method) {
-    std::vector<Run> runs = whole_groups(job_.groups);
-    std::vector<Run> long_groups;
-    std::erase_if(runs, [&](const Run& group) {
-      if (group.length > kernels::kLongestRun) long_groups.push_back(group);
-      return group.length > kernels::kLongestRun || group.length == 0;
-    });
-    runs = longest_first(std::move(runs));
+  ScratchVector<Run> run_round_trips(const Method& method) {
+    if constexpr (std::is_same_v<Method, kernels::InformationSum>) {
+      if (has_closed_form(method)) return run_round_trips(kernels::FusedNll{{.keeps_information = true}});
+    }
+    const Groups& groups = job_.groups;
+    auto* runs = scratch<Run>(groups.count);
+    Index count = 0;
+    ScratchVector<Run> long_groups;
+    for (Index group = 0; group < groups.count; ++group) {
+      const Run run{groups.offsets[group], groups.offsets[group + 1] - groups.offsets[group], group};
+      if (run.length > kernels::kLongestRun) {
+        long_groups.push_back(run);
+      } else if (run.length > 0) {
+        runs[count++] = run;
+      }
+    }
+    put_longest_first(std::span(runs, count));
 
     using Kernel = kernels::RoundTrip<Method, Real>;
     const kernels::Slots tape = job_.cost.formula.tape.counts;
-    const kernels::Pass pass{.runs = runs.data(), .run_count = static_cast<Index>(runs.size())};
+    const kernels::Pass pass{.runs = runs, .run_count = count};
     launch(
         Kernel{method, members_, pass, job_.screen.is_angle, job_.loss, given_losses(), job_.cost, job_.out},
         {pass.run_count}, 2 * run_effort(),
@@ -344,7 +359,9 @@ class FoldSteps {
     const std::size_t lanes = launcher_.backend.float64_lanes();
     const auto run_on = [&](std::span<const Run> runs) {
       while (!runs.empty()) {
-        std::vector<std::size_t> starts;
+        const Arena::Scope scope;
+        Workspace portion(scope);
+        ScratchVector<std::size_t> starts;
         std::size_t size = 0;
         std::size_t taken = 0;
         for (; taken < runs.size() && size * lanes < kMostScratch;
@@ -352,7 +369,6 @@ class FoldSteps {
           starts.push_back(size);
           size += kernels::weights_scratch_size(runs[taken].length, dim);
         }
-        Workspace portion;
         tiles.scratch = portion.scratch<double>(size * lanes);
         tiles.scratch_starts = starts.data();
         tiles.pass = {.runs = runs.data(), .run_count = static_cast<Index>(taken)};
@@ -362,9 +378,9 @@ class FoldSteps {
     };
 
     // Small groups and large ones are solved differently, so they never share a tile.
-    std::vector<Run> runs = whole_groups(job_.groups);
+    ScratchVector<Run> runs = whole_groups(job_.groups);
     std::erase_if(runs, [](const Run& group) { return group.length == 0; });
-    std::ranges::stable_sort(runs, std::greater{}, &Run::length);
+    std::ranges::sort(runs, {}, [](const Run& group) { return std::pair(-group.length, group.output); });
     const auto small = std::ranges::partition_point(
         runs, [dim](const Run& group) { return group.length > kernels::most_for_direct_weights(dim); });
     run_on({runs.begin(), small});
@@ -464,8 +480,8 @@ class FoldSteps {
   // What is left for the separate steps of the pull-back.
   Items some_members_;
   Items some_groups_;
-  std::vector<Index> member_list_;
-  std::vector<Index> group_list_;
+  ScratchVector<Index> member_list_;
+  ScratchVector<Index> group_list_;
 };
 
 }  // namespace

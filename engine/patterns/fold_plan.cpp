@@ -11,18 +11,22 @@ namespace fusegrad::engine {
 using kernels::kLongestRun;
 using kernels::Run;
 
-std::vector<Run> longest_first(std::vector<Run> runs) {
-  if (std::ranges::is_sorted(runs, std::greater{}, &Run::length)) return runs;
-  std::array<std::size_t, kLongestRun + 1> next{};
-  for (const Run& run : runs) ++next[run.length];
-  std::exclusive_scan(next.rbegin(), next.rend(), next.rbegin(), std::size_t{0});
-  std::vector<Run> sorted(runs.size());
-  for (const Run& run : runs) sorted[next[run.length]++] = run;
-  return sorted;
+void put_longest_first(std::span<Run> runs) {
+  constexpr std::size_t kWindow = 1024;
+  for (; runs.size() > 1; runs = runs.subspan(std::min(kWindow, runs.size()))) {
+    const std::span window = runs.first(std::min(kWindow, runs.size()));
+    if (std::ranges::is_sorted(window, std::greater{}, &Run::length)) continue;
+    std::array<std::size_t, kLongestRun + 1> next{};
+    for (const Run& run : window) ++next[run.length];
+    std::exclusive_scan(next.rbegin(), next.rend(), next.rbegin(), std::size_t{0});
+    std::array<Run, kWindow> sorted;
+    for (const Run& run : window) sorted[next[run.length]++] = run;
+    std::copy_n(sorted.begin(), window.size(), window.begin());
+  }
 }
 
-std::vector<Run> whole_groups(const kernels::Groups& groups) {
-  std::vector<Run> runs(groups.count);
+ScratchVector<Run> whole_groups(const kernels::Groups& groups) {
+  ScratchVector<Run> runs(groups.count);
   for (Index group = 0; group < groups.count; ++group) {
     const Index first = groups.offsets[group];
     runs[group] = {.first = first, .length = groups.offsets[group + 1] - first, .output = group};
@@ -30,19 +34,19 @@ std::vector<Run> whole_groups(const kernels::Groups& groups) {
   return runs;
 }
 
-std::vector<Run> whole_groups(const kernels::Groups& groups, std::span<const Index> some) {
-  std::vector<Run> runs;
+ScratchVector<Run> whole_groups(const kernels::Groups& groups, std::span<const Index> some) {
+  ScratchVector<Run> runs;
   runs.reserve(some.size());
   for (const Index group : some)
     runs.push_back({groups.offsets[group], groups.offsets[group + 1] - groups.offsets[group], group});
   return runs;
 }
 
-FoldPlan::FoldPlan(std::vector<Run> groups) {
+FoldPlan::FoldPlan(ScratchVector<Run> groups) {
   const auto is_long = [](const Run& group) { return group.length > kLongestRun; };
   for (bool reads_members = true; !groups.empty(); reads_members = false) {
-    std::vector<Run> parts;
-    std::vector<Run> next_level;
+    ScratchVector<Run> parts;
+    ScratchVector<Run> next_level;
     for (const Run& group : groups) {
       if (!is_long(group)) continue;
       const Index first_summary = summary_count_;
@@ -61,9 +65,10 @@ FoldPlan::FoldPlan(std::vector<Run> groups) {
   }
 }
 
-void FoldPlan::add_pass(std::vector<Run> runs, bool reads_members, bool writes_groups) {
+void FoldPlan::add_pass(ScratchVector<Run> runs, bool reads_members, bool writes_groups) {
   if (runs.empty()) return;
-  const std::vector<Run>& kept = runs_.emplace_back(longest_first(std::move(runs)));
+  put_longest_first(runs);
+  const ScratchVector<Run>& kept = runs_.emplace_back(std::move(runs));
   passes_.push_back({.runs = kept.data(),
                      .run_count = static_cast<Index>(kept.size()),
                      .reads_members = reads_members,

@@ -1,21 +1,21 @@
 #pragma once
 
 #include <span>
-#include <vector>
 
+#include "engine/memory/arena.hpp"
 #include "kernels/patterns/fold/pass.hpp"
 
 namespace fusegrad::engine {
 
 /// Each group as one run, in the order of their numbers. They must be in the host's memory.
-std::vector<kernels::Run> whole_groups(const kernels::Groups& groups);
+ScratchVector<kernels::Run> whole_groups(const kernels::Groups& groups);
 
 /// The same for some of the groups.
-std::vector<kernels::Run> whole_groups(const kernels::Groups& groups, std::span<const Index> some);
+ScratchVector<kernels::Run> whole_groups(const kernels::Groups& groups, std::span<const Index> some);
 
-/// Sorts runs of up to `kLongestRun`, so that neighbouring lanes end together. The sort is stable, which
-/// keeps reads close to input order.
-std::vector<kernels::Run> longest_first(std::vector<kernels::Run> runs);
+/// Sorts runs of up to `kLongestRun`, so that neighbouring lanes end together. It sorts only within windows
+/// of whole tiles, which keeps reads close to input order.
+void put_longest_first(std::span<kernels::Run> runs);
 
 /// Cuts groups into runs that a lane or a CUDA thread can fold.
 ///
@@ -25,7 +25,7 @@ std::vector<kernels::Run> longest_first(std::vector<kernels::Run> runs);
 class FoldPlan {
  public:
   /// Lists the runs of these whole groups.
-  explicit FoldPlan(std::vector<kernels::Run> groups);
+  explicit FoldPlan(ScratchVector<kernels::Run> groups);
 
   /// The same tree for the groups of at least `shortest` members, whose runs a GPU's threads find for
   /// themselves.
@@ -36,16 +36,16 @@ class FoldPlan {
   }
 
   /// To be run in order. They point into this plan.
-  [[nodiscard]] const std::vector<kernels::Pass>& passes() const { return passes_; }
+  [[nodiscard]] const ScratchVector<kernels::Pass>& passes() const { return passes_; }
 
   /// How many rows of summaries the passes use.
   [[nodiscard]] Index summary_count() const { return summary_count_; }
 
  private:
-  void add_pass(std::vector<kernels::Run> runs, bool reads_members, bool writes_groups);
+  void add_pass(ScratchVector<kernels::Run> runs, bool reads_members, bool writes_groups);
 
-  std::vector<kernels::Pass> passes_;
-  std::vector<std::vector<kernels::Run>> runs_;
+  ScratchVector<kernels::Pass> passes_;
+  ScratchVector<ScratchVector<kernels::Run>> runs_;
   Index summary_count_ = 0;
 };
 

@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <bit>
 #include <optional>
-#include <vector>
 
 #include "engine/patterns/drifting_pools.hpp"
 #include "engine/patterns/patterns.hpp"
@@ -21,7 +20,7 @@ Index number_pools(const Groups& groups, const Index* sender, Index* pool_of) {
   std::size_t largest = 0;
   for (Index group = 0; group < groups.count; ++group)
     largest = std::max<std::size_t>(largest, groups.offsets[group + 1] - groups.offsets[group]);
-  std::vector<Slot> slots(std::bit_ceil(2 * largest + 256));
+  ScratchVector<Slot> slots(std::bit_ceil(2 * largest + 256));
   const std::size_t last = slots.size() - 1;
   const int spare_bits = std::countl_zero<std::uint64_t>(last);
   Index count = 0;

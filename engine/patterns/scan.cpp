@@ -1,9 +1,8 @@
 /// Orders the sweeps along the tracks.
 #include <algorithm>
-#include <functional>
 #include <numeric>
 #include <span>
-#include <vector>
+#include <utility>
 
 #include "engine/patterns/patterns.hpp"
 
@@ -38,6 +37,8 @@ class ScanSteps {
   /// About so many lanes of records are kept at once, which is what the second-level cache holds.
   static constexpr int kRecordsInCache = 12'000;
   static constexpr int kShortestBlock = 16;
+  /// In numbers. Only about a third of that room is ever touched.
+  static constexpr int kRecordsOfALoneTrack = 1 << 26;
 
   [[nodiscard]] std::size_t mean_length() const { return count_ / job_.groups.count + 1; }
 
@@ -69,7 +70,8 @@ class ScanSteps {
     };
     by_length_.resize(tracks_.count);
     std::iota(by_length_.begin(), by_length_.end(), 0);
-    std::ranges::stable_sort(by_length_, std::greater{}, length);
+    const auto key = [&](Index group) { return std::pair(-length(group), group); };
+    if (!std::ranges::is_sorted(by_length_, {}, key)) std::ranges::sort(by_length_, {}, key);
     tracks_.list = by_length_.data();
     longest_ = length(by_length_.front());
   }
@@ -106,8 +108,24 @@ class ScanSteps {
       memory.checkpoints =
           launcher_.workspace.scratch<double>(slots * kernels::checkpoint_size(n) * memory.lanes);
     }
-    sweep(kernels::Filter<kernels::AnyLinearModel>{job, memory},
+    const kernels::LoneTrack lone = room_for_a_lone_track(job, memory);
+    sweep(kernels::Filter<kernels::AnyLinearModel>{job, memory, lone.records != nullptr ? &lone : nullptr},
           memory.block_length * (kernels::record_size(n) + kernels::rare_record_size(n)));
+  }
+
+  [[nodiscard]] kernels::LoneTrack room_for_a_lone_track(const ScanJob& job,
+                                                         kernels::FilterMemory memory) const {
+    if (launcher_.on_gpu() || !job.pulls_back || !kernels::has_fixed_model(job) ||
+        longest_ <= memory.block_length)
+      return {};
+    const Index* third = tracks_.count > 2 ? job.groups.offsets + tracks_.list[2] : nullptr;
+    if (third != nullptr && !kernels::dwarfs(longest_, third[1] - third[0])) return {};
+    const int n = job.whole_dim();
+    const int step_size = kernels::record_size(n) + kernels::rare_record_size(n);
+    memory.block_length = std::min(longest_, kRecordsOfALoneTrack / step_size);
+    memory.checkpoints = launcher_.workspace.scratch<double>((count_ / memory.block_length + 1) *
+                                                             kernels::checkpoint_size(n) * memory.lanes);
+    return {memory, launcher_.workspace.scratch<double>(std::size_t{1} * memory.block_length * step_size)};
   }
 
   [[nodiscard]] double* numbers(std::size_t width = 1) const { return rows(width).as<double>(); }
@@ -147,7 +165,7 @@ class ScanSteps {
   const Index* earlier_ = nullptr;  // As in `AssignSlots`
   Items tracks_;
   Index longest_;
-  std::vector<Index> by_length_;
+  ScratchVector<Index> by_length_;
 };
 
 }  // namespace

@@ -95,7 +95,7 @@ class Checker {
     for (std::size_t port = 0; port < ports_.size(); ++port) {
       if (values_[port] != nullptr && call_.is_input(port)) check_input(port);
     }
-    check_indices();
+    check_indices(call_, on_gpu);
     check_drift(call_, arrays, on_gpu);
   }
 
@@ -246,16 +246,14 @@ class Checker {
   }
 
   /// Counts an array's rows. Returns nothing if it has one row for all.
-  [[nodiscard]] std::optional<std::size_t> rows_of(const Port& port, const ArrayView& array, Per per) const {
+  [[nodiscard]] std::optional<std::size_t> rows_of(const Port& port, const ArrayView& array) const {
     const ArrayShape row = row_shape(port, true);
     if (array.shape)
       return array.shape->size() > row.size() ? std::optional(array.shape->front()) : std::nullopt;
-    return array.size == size_of_shape(row) && may_share(port, per)
+    return array.size == size_of_shape(row) && may_share(port)
                ? std::nullopt
                : std::optional(array.size / size_of_shape(row));
   }
-
-  static bool may_share(const Port& port, Per per) { return per != Per::member && port.form != Form::index; }
 
   [[nodiscard]] const Named* index_of(const Port& port) const {
     return port.index.empty() ? nullptr : values_[kernels::position_of(ports_, port.index)];
@@ -269,7 +267,7 @@ class Checker {
           index_of(port) != nullptr)
         continue;
       const Named*& source = port.rows == Per::other ? others_from_ : count_from_;
-      const auto rows = rows_of(port, values_[at]->second, port.rows);
+      const auto rows = rows_of(port, values_[at]->second);
       if (source != nullptr || !rows) continue;
       source = values_[at];
       (port.rows == Per::other ? call_.others : call_.count) = checked_count(*rows);
@@ -279,7 +277,7 @@ class Checker {
   }
 
   void find_groups() {
-    const int at = kernels::position_of(ports_, "group");
+    const int at = call_.declaration->group_port;
     check_input(at);
     const ArrayView& numbers = values_[at]->second;
     Grouping& grouping = call_.grouping;
@@ -343,23 +341,12 @@ class Checker {
     const Port& port = ports_[at];
     const ArrayShape row = row_shape(port, true);
     const Named* index = index_of(port);
-    const ArrayShape wanted =
-        index != nullptr ? concatenated({rows_of(port, values_[at]->second, port.rows).value_or(1)}, row)
-                         : one_each(port, port.rows, true);
-    Argument& value = call_.values[at] = checked(port, values_[at], type_of(port.form, call_.precision),
-                                                 wanted, row, may_share(port, port.rows));
+    const ArrayShape wanted = index != nullptr
+                                  ? concatenated({rows_of(port, values_[at]->second).value_or(1)}, row)
+                                  : one_each(port, port.rows, true);
+    Argument& value = call_.values[at] =
+        checked(port, values_[at], type_of(port.form, call_.precision), wanted, row, may_share(port));
     if (index != nullptr && !value.shared) value.index = static_cast<const Index*>(index->second.data);
-  }
-
-  void check_indices() const {
-    for (const std::string_view name : {"target_index", "sender", "group"}) {
-      const auto picked = std::ranges::find(ports_, name, &Port::index);
-      if (picked == ports_.end() || index_of(*picked) == nullptr) continue;
-      const ArrayView& view = index_of(*picked)->second;
-      check_picked_rows(call_, name,
-                        on_gpu_ ? std::min(call_.count, 1)
-                                : count_numbered(name, {static_cast<const Index*>(view.data), view.size}));
-    }
   }
 
   static void check_writable(const Named* array) {
@@ -441,6 +428,16 @@ void check_picked_rows(const Call& call, std::string_view index, Index needed) {
       continue;
     refuse(port.name, " holds ", value.rows, ", but ", port.index, " needs at least ", needed,
            of_targets ? " targets" : " rows");
+  }
+}
+
+void check_indices(const Call& call, bool on_gpu) {
+  for (const std::string_view name : {"target_index", "sender", "group"}) {
+    const int at = kernels::position_of(call.ports(), name);
+    if (at < 0 || !call.values[at].given || std::ranges::count(call.ports(), name, &Port::index) == 0)
+      continue;
+    const std::span numbers(reinterpret_cast<const Index*>(call.values[at].data), call.values[at].rows);
+    check_picked_rows(call, name, on_gpu ? std::min(call.count, 1) : count_numbered(name, numbers));
   }
 }
 

@@ -38,9 +38,23 @@ void check_empty_groups(Index groups, std::size_t members, std::size_t bytes_eac
 /// Checks that the ports which the port `index` picks from have at least `needed` rows.
 void check_picked_rows(const Call& call, std::string_view index, Index needed);
 
+/// The same for every index that the call has. Numbers on a GPU are not read.
+void check_indices(const Call& call, bool on_gpu);
+
+/// How many axes one row has.
+constexpr int rank_of(const kernels::Port& port) {
+  return (port.height != kernels::Extent::none ? 1 : 0) + (port.width != kernels::Extent::none ? 1 : 0);
+}
+
+/// Whether an input may have one row for all.
+constexpr bool may_share(const kernels::Port& port) {
+  return port.rows != kernels::Per::member && port.form != kernels::Form::index;
+}
+
 /// Checks a call whose inputs have their sizes. Numbers on a GPU are not read, and a bad one sets its
 /// messages aside.
 void check_drift(const Call& call, const ArrayViews& arrays, bool on_gpu);
+void check_drift_values(const Call& call);
 
 /// Checks a call's names and motion against its arrays, and fills in the sizes that follow from them: the
 /// common axes of `to_common`, and the state of `track`.

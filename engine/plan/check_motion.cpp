@@ -65,7 +65,8 @@ void resolve_state(Call& call, const ArrayViews& arrays) {
     refuse("noise belongs to a transition; with a `motion`, give `process_noise`");
 
   const int levels = order_of(motion.model) + 1;
-  const int wanted = has_matrix && k > 0 ? k - k % levels : call.step->layout(call.sizes.d())->state_dim();
+  if (!has_matrix || k == 0) call.layout = call.step->layout(call.sizes.d());
+  const int wanted = call.layout ? call.layout->state_dim() : k - k % levels;
   if (k > 0 && k != wanted) {
     refuse("the arrays have a state of ", k, " axes, but `motion` ", motion.model, " needs ",
            has_matrix ? "a multiple of " + std::to_string(levels) : std::to_string(wanted));
@@ -101,9 +102,14 @@ void check_drift(const Call& call, const ArrayViews& arrays, bool on_gpu) {
     refuse("`drift` needs the time of each message");
   if (call.declaration->on_groups() && call.sizes.d() > kMaxStateDim)
     refuse("`drift` stops at d = ", kMaxStateDim);
-  if (on_gpu) return;
-  const auto values_of = [&](const char* port) {
-    return std::span(static_cast<const double*>(arrays.at(port).data), arrays.at(port).size);
+  if (!on_gpu) check_drift_values(call);
+}
+
+void check_drift_values(const Call& call) {
+  const auto values_of = [&](std::string_view port) {
+    const int at = kernels::position_of(call.ports(), port);
+    return at < 0 ? std::span<const double>()
+                  : std::span(reinterpret_cast<const double*>(call.values[at].data), call.values[at].rows);
   };
   for (const double share : values_of("drift")) {
     if (std::isnan(share) || share < 0 || share > 1)
@@ -124,7 +130,8 @@ void check_frames_and_motion(Call& call, const ArrayViews& arrays) {
     if (const int dim = std::max(call.sizes.d(), call.sizes.k()); dim > kMaxStateDim)
       refuse("a track's state and messages have at most ", kMaxStateDim, " axes, and these need ", dim);
   } else {
-    check_densities(call, arrays, call.step->layout(call.sizes.d())->bases);
+    call.layout = call.step->layout(call.sizes.d());
+    check_densities(call, arrays, call.layout->bases);
   }
   check_parameters(call, arrays, "motion_params", operation.motion.parameters.size());
 }

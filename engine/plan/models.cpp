@@ -36,13 +36,13 @@ CompiledModels::CompiledModels(const Step& step) {
 
 kernels::Models CompiledModels::placed(Workspace& workspace) const {
   kernels::Models models;
-  const auto tapes_of = [&](const std::vector<Model>& some) {
+  const auto tapes_of = [&](std::span<const Model> some) {
     const auto routine = [&](const Allocation& own) {
       models.slots = std::max(models.slots, own.counts.number);
       return kernels::Routine{workspace.constant(own.code), static_cast<int>(own.code.size()),
                               workspace.constant(own.results)};
     };
-    std::vector<kernels::ModelTape> tapes;
+    ScratchVector<kernels::ModelTape> tapes;
     for (const Model& model : some) {
       if (!model) continue;
       kernels::ModelTape& tape = tapes.emplace_back(model->sizes);
@@ -52,8 +52,8 @@ kernels::Models CompiledModels::placed(Workspace& workspace) const {
     }
     return workspace.constant(tapes);
   };
-  models.motion = tapes_of({motion_});
-  models.measure = tapes_of({measure_});
+  models.motion = tapes_of({&motion_, 1});
+  models.measure = tapes_of({&measure_, 1});
   models.corrections = tapes_of(corrections_);
   models.correction_of = workspace.constant(correction_of_);
   models.senders = static_cast<int>(correction_of_.size());

@@ -8,6 +8,7 @@
 #include "engine/plan/check.hpp"
 #include "engine/plan/pose_lookup.hpp"
 #include "engine/plan/preprocessing.hpp"
+#include "engine/plan/refit.hpp"
 #include "fusegrad/runtime.hpp"
 
 namespace fusegrad {
@@ -41,17 +42,16 @@ PortInfo info_of(const Port& port, Precision precision) {
   PortRows picked = port.index.empty() ? rows_of(port.rows) : PortRows::target;
   if (port.index == "sender") picked = PortRows::sender;
   if (port.index == "group") picked = PortRows::group;
-  return {
-      .name = port.name,
-      .role = port.role,
-      .type = engine::type_of(port.form, precision),
-      .rank = (port.height != kernels::Extent::none ? 1 : 0) + (port.width != kernels::Extent::none ? 1 : 0),
-      .differentiable = port.differentiable,
-      .rows = rows_of(port.rows),
-      .gradient_rows = rows_of(port.gradient_rows),
-      .picked_by = port.index,
-      .picked_rows = picked,
-      .is_covariance = port.form == kernels::Form::symmetric};
+  return {.name = port.name,
+          .role = port.role,
+          .type = engine::type_of(port.form, precision),
+          .rank = engine::rank_of(port),
+          .differentiable = port.differentiable,
+          .rows = rows_of(port.rows),
+          .gradient_rows = rows_of(port.gradient_rows),
+          .picked_by = port.index,
+          .picked_rows = picked,
+          .is_covariance = port.form == kernels::Form::symmetric};
 }
 
 /// The bytes that one group takes in all the results.
@@ -63,28 +63,6 @@ std::size_t bytes_for_a_group(std::span<const Port> ports, const std::map<std::s
       bytes += engine::product_of(std::span(meta.shape).subspan(1)) * engine::size_of(meta.precision);
   }
   return bytes;
-}
-
-/// If most groups are empty and no array has a row for them, numbers the others without gaps. The call then
-/// points into the result. Numbers on a GPU cannot be read, so there the waste is only checked.
-[[nodiscard]] std::vector<Index> drop_needless_groups(engine::Call& call, bool on_gpu) {
-  if (call.grouping.count / 2 <= call.count || call.has_rows_for_groups()) return {};
-  if (on_gpu) {
-    engine::check_empty_groups(call.grouping.count, call.count,
-                               sizeof(double) * (call.sizes.d() + 2) * (call.sizes.d() + 2));
-    return {};
-  }
-  const std::span<const Index> group = call.grouping.group;
-  std::vector<Index> used(group.begin(), group.end());
-  std::ranges::sort(used);
-  used.erase(std::ranges::unique(used).begin(), used.end());
-  std::vector<Index> numbers(group.size());
-  std::ranges::transform(group, numbers.begin(), [&](Index number) {
-    return static_cast<Index>(std::ranges::lower_bound(used, number) - used.begin());
-  });
-  call.grouping.group = numbers;
-  call.grouping.count = static_cast<Index>(used.size());
-  return numbers;
 }
 
 [[noreturn]] void refuse_to_give(const engine::Declaration& declared, const std::string& name) {
@@ -117,6 +95,12 @@ Results::Values values_of(const VarMeta& meta) {
 Plan::Plan(Operation operation)
     : steps_(std::make_shared<const Steps>(std::move(operation))),
       groups_{steps_->operation.groups, steps_->operation.sorted, steps_->operation.largest_group} {}
+
+Plan::Plan(const char* name, Operation options)
+    : Plan([&] {
+        options.name = name;
+        return std::move(options);
+      }()) {}
 
 Plan Plan::with_groups(GroupCount groups) const {
   Plan copy = *this;
@@ -188,7 +172,8 @@ void Plan::run_into(const Runtime& runtime, const ArrayViews& arrays) const {
       operation().poses ? lookup.emplace(*operation().poses, arrays, true).arrays() : arrays;
   const auto run_step = [&](const engine::Step& step, const ArrayViews& own) {
     engine::Call call = engine::check_call(step, own, groups_, runtime.stream_.has_value());
-    const std::vector<Index> renumbered = drop_needless_groups(call, runtime.stream_.has_value());
+    const engine::Arena::Scope scope;
+    const auto renumbered = engine::drop_needless_groups(call, runtime.stream_.has_value());
     runtime.execute({&call, 1});
   };
   if (const std::span<const engine::Step> steps = steps_->choose(posed); !engine::is_one_call(steps, posed)) {

@@ -17,6 +17,9 @@ namespace fusegrad::engine {
 
 struct Declaration : kernels::OperationInfo {
   std::span<const kernels::Port> ports;
+  int group_port = kernels::position_of(ports, "group");  ///< These are negative if there is no such port.
+  int sender_port = kernels::position_of(ports, "sender");
+  int drift_port = kernels::position_of(ports, "drift");
 
   [[nodiscard]] bool has_port(std::string_view port) const { return kernels::position_of(ports, port) >= 0; }
   [[nodiscard]] bool tracks() const { return pattern == kernels::Pattern::scan; }

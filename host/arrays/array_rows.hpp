@@ -9,6 +9,7 @@
 #include <span>
 #include <stdexcept>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <sys/mman.h>
@@ -62,6 +63,7 @@ template <class... T>
 void reserve_columns(std::size_t count, std::vector<T>&... columns) {
   constexpr std::size_t kHugePage = 1 << 21;
   const auto reserve = [count](auto& column) {
+    if (count <= column.capacity()) return;
     column.reserve(count);
     void* start = column.data();
     std::size_t bytes = count * sizeof(*column.data());
@@ -77,15 +79,24 @@ void resize_columns(std::size_t count, std::vector<T>&... columns) {
   (columns.resize(count), ...);
 }
 
-/// Returns some rows of an array, or nothing if the array is empty.
+/// Copies some rows of an array, or nothing if the array is empty.
+template <class Array, class T>
+void pick_into(std::vector<T>& some, const Array& all, std::size_t width, std::span<const Index> rows) {
+  resize_columns(all.empty() ? 0 : rows.size() * width, some);
+  const auto copy = [&](auto size) {
+    for (std::size_t at = 0, row = 0; at < some.size(); ++row) {
+      for (std::size_t k = 0; k < size; ++k) some[at++] = all[rows[row] * size + k];
+    }
+  };
+  // A loop over so few numbers would spend its time on counting.
+  if (width == 1) return copy(std::integral_constant<std::size_t, 1>());
+  width == 2 ? copy(std::integral_constant<std::size_t, 2>()) : copy(width);
+}
+
 template <class Array, class T = typename Array::value_type>
 std::vector<T> picked(const Array& all, std::size_t width, std::span<const Index> rows) {
   std::vector<T> some;
-  if (all.empty()) return some;
-  resize_columns(rows.size() * width, some);
-  for (std::size_t at = 0, row = 0; at < some.size(); ++row) {
-    for (std::size_t k = 0; k < width; ++k) some[at++] = all[rows[row] * width + k];
-  }
+  pick_into(some, all, width, rows);
   return some;
 }
 
@@ -98,13 +109,14 @@ inline std::vector<Index> counting(std::size_t count, std::size_t first = 0) {
 
 /// Numbers the keys from 0 without gaps, in the order of their values.
 inline std::vector<Index> ranks_of(const std::vector<std::int64_t>& keys) {
-  std::vector<std::int64_t> distinct = keys;
-  std::ranges::sort(distinct);
-  distinct.erase(std::ranges::unique(distinct).begin(), distinct.end());
-  std::vector<Index> ranks;
-  ranks.reserve(keys.size());
-  for (const std::int64_t key : keys)
-    ranks.push_back(static_cast<Index>(std::ranges::lower_bound(distinct, key) - distinct.begin()));
+  std::vector<std::pair<std::int64_t, Index>> sorted;
+  sorted.reserve(keys.size());
+  for (const std::int64_t key : keys) sorted.emplace_back(key, sorted.size());
+  if (!std::ranges::is_sorted(keys)) std::ranges::sort(sorted);
+  std::vector<Index> ranks(keys.size());
+  for (std::size_t at = 1; at < sorted.size(); ++at)
+    ranks[sorted[at].second] =
+        ranks[sorted[at - 1].second] + (sorted[at].first != sorted[at - 1].first ? 1 : 0);
   return ranks;
 }
 

@@ -231,10 +231,11 @@ class Stages {
     const std::size_t count = rounds_.status().size();
     std::vector<double> innovations(count * found.dim, NAN);
     std::vector<double> doubts(count, 1);
+    Eigen::MatrixXd scratch;
     for (std::size_t i = 0; const Index row : fit().sample().row) {
       const std::span own = std::span(innovations).subspan(row * found.dim, found.dim);
       doubts[row] = fit().sample().doubt[i];
-      found.whitened_residual(i++, own);
+      found.whitened_residual(i++, own, scratch);
       for (double& axis : own) axis *= std::sqrt(doubts[row]);
     }
     return sender_fits(only(inputs_, {"sender", "group", "time"}),
@@ -263,6 +264,29 @@ class Stages {
 ArrayViews Calibration::applied_to(ArrayViews arrays) const {
   for (const auto& [name, input] : inputs) arrays[name] = {input.values, input.shape};
   return arrays;
+}
+
+Inputs<> Calibration::applied_to(Inputs<> fields) const {
+  const auto set = [](View<double>& field, const CalibratedInput& own, bool has_vectors) {
+    if (!own.values.empty()) field = {own.values, has_vectors ? static_cast<int>(own.shape.back()) : 0};
+  };
+  set(fields.bias, bias(), true);
+  set(fields.scale, scale(), true);
+  set(fields.delay, delay(), false);
+  set(fields.mount, mount(), true);
+  set(fields.lever, lever(), true);
+  set(fields.drift, drift(), false);
+  set(fields.drift_time, drift_time(), false);
+  set(fields.correct_params, correct_params(), true);
+  set(fields.process_noise, process_noise(), true);
+  set(fields.motion_params, motion_params(), true);
+  return fields;
+}
+
+const CalibratedInput& Calibration::input(const std::string& name) const {
+  static const CalibratedInput kNone{};
+  const auto found = inputs.find(name);
+  return found != inputs.end() ? found->second : kNone;
 }
 
 Calibration calibrate(const Runtime& runtime, const Operation& settings, const ArrayViews& inputs,

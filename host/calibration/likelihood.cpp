@@ -48,6 +48,25 @@ Operation operation_of(const Problem& problem, Index senders, const Sample& samp
 /// An infinite variance counts 0.
 double finite_part(double entry) { return std::isinf(entry) ? 0 : entry; }
 
+/// An error for each message, as its covariance states.
+std::vector<double> draw_noise(const Sample& sample) {
+  const auto dim = static_cast<Eigen::Index>(sample.dim());
+  std::vector<double> all(sample.size() * dim);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the same data gives the same fit.
+  std::normal_distribution<double> normal;
+  Eigen::LDLT<Eigen::MatrixXd> factors(dim);
+  Eigen::VectorXd white(dim);
+  Eigen::VectorXd mixed(dim);
+  for (std::size_t i = 0; i < sample.size(); ++i) {
+    factors.compute(Eigen::MatrixXd::Map(sample.cov[i].data(), dim, dim).unaryExpr(&finite_part));
+    for (Eigen::Index j = 0; j < dim; ++j)
+      white[j] = normal(random) * std::sqrt(std::abs(factors.vectorD()[j]));
+    mixed.noalias() = factors.matrixL() * white;
+    Eigen::VectorXd::Map(&all[i * dim], dim) = factors.transpositionsP().transpose() * mixed;
+  }
+  return all;
+}
+
 }  // namespace
 
 Likelihood::Likelihood(const Problem& problem, Unknowns unknowns, Sample sample)
@@ -65,12 +84,13 @@ Likelihood::Likelihood(const Problem& problem, Unknowns unknowns, Sample sample)
 
 Likelihood::Inputs Likelihood::inputs_at(const Point& point, bool smooth) {
   const std::size_t count = sample_.size();
-  Inputs inputs{.tables = unknowns().at(point), .own = {}, .arrays = problem_.targets};
+  Inputs inputs{.tables = unknowns().at(point), .arrays = problem_.targets};
   ArrayViews& arrays = inputs.arrays;
   arrays["mean"] = {sample_.mean.values(), {count, sample_.dim()}};
   arrays["cov"] = sample_.cov.values();
   const bool drifts = problem_.models_drift && std::ranges::any_of(inputs.tables.at("drift").values,
                                                                    [](double share) { return share != 0; });
+  if (!drifts) rows_["drift"].clear();
   for (const auto& [name, table] : inputs.tables) {
     if (name.starts_with("drift") && !drifts) continue;
     if (belongs_to_the_motion(name)) {
@@ -79,11 +99,10 @@ Likelihood::Inputs Likelihood::inputs_at(const Point& point, bool smooth) {
     }
     std::vector<std::size_t> shape = table.shape;
     shape.front() = count;
-    arrays[name] = {inputs.own.by_name[name].emplace<std::vector<double>>(
-                        picked(table.values, width_of(table, name), sample_.sender)),
-                    shape};
+    pick_into(rows_[name], table.values, width_of(table, name), sample_.sender);
+    arrays[name] = {rows_[name], shape};
   }
-  widen_outliers(inputs);
+  widen_outliers();
   if (drifts) arrays["drift_group"] = sample_.sender;
   if (!sample_.sighting_error.empty()) arrays["sighting_error"] = {sample_.sighting_error, {count, 3}};
   if (plan_.operation().correct.models.size() > 1) arrays["sender"] = numbers_;
@@ -103,10 +122,11 @@ Likelihood::Inputs Likelihood::inputs_at(const Point& point, bool smooth) {
 }
 
 /// A doubt widens only the white part.
-void Likelihood::widen_outliers(Inputs& inputs) const {
-  auto& scale = std::get<std::vector<double>>(inputs.own.by_name.at("scale"));
-  auto& shares = std::get<std::vector<double>>(inputs.own.by_name["drift"]);
+void Likelihood::widen_outliers() {
+  std::vector<double>& scale = rows_.at("scale");
+  std::vector<double>& shares = rows_.at("drift");
   for (std::size_t i = 0; i < sample_.size(); ++i) {
+    if (sample_.doubt[i] == 1) continue;
     const double factor = 1 + (sample_.doubt[i] - 1) * (shares.empty() ? 1 : 1 - shares[i]);
     for (double& own : std::span(scale).subspan(i * sample_.dim(), sample_.dim())) own *= factor;
     if (!shares.empty()) shares[i] /= factor;
@@ -123,39 +143,102 @@ Results Likelihood::convert(const ArrayViews& arrays) const {
 
 std::vector<std::string> Likelihood::wanted_of(const Inputs& inputs) const {
   std::vector<std::string> wanted{"log_det", "common_cov", "common_grad_mean", "common_grad_cov"};
-  for (const char* name : {"bias", "scale", "delay", "mount", "lever", "correct_params", "pose", "pose_cov",
-                           "process_noise", "motion_params"}) {
-    if (inputs.arrays.contains(name)) wanted.emplace_back(name);
-  }
+  const auto want = [&](const char* name, bool has_use) {
+    if (has_use && inputs.arrays.contains(name)) wanted.emplace_back(name);
+  };
+  for (const char* name :
+       {"bias", "delay", "mount", "lever", "correct_params", "process_noise", "motion_params"})
+    want(name, unknowns_.learns(name));
+  want("scale", unknowns_.learns("scale") || unknowns_.learns("drift"));
+  for (const char* name : {"pose", "pose_cov"}) want(name, unknowns_.learns("delay"));
+  for (const char* name : {"target_mean", "target_cov"})
+    want(name, unknowns_.learns("delay") && problem_.truth != nullptr);
   if (unknowns_.learns("drift")) wanted.insert(wanted.end(), {"drift", "drift_time"});
   if (plan_.space().orientation()) wanted.emplace_back("common_mean");
-  for (const char* name : {"target_mean", "target_cov"}) {
-    if (problem_.truth != nullptr && inputs.arrays.contains(name)) wanted.emplace_back(name);
-  }
   return wanted;
 }
 
-Likelihood::Evaluation Likelihood::evaluate(const Point& point, Inputs inputs) {
+/// A track's states are not computed.
+void Likelihood::run_plan(const Inputs& inputs, Results& results) const {
   const std::vector<double> minus_one{-1};
-  inputs.arrays["grad_log_det"] = minus_one;
-  Evaluation found{.point = point,
-                   .gradient = Eigen::VectorXd::Zero(point.size()),
-                   .dim = common_dim_,
-                   .results = plan_.run(problem_.runtime, inputs.arrays, wanted_of(inputs))};
-  finish_gradients(inputs, found.results);
+  ArrayViews arrays = inputs.arrays;
+  arrays["grad_log_det"] = minus_one;
+  std::map<std::string, VarMeta> shapes = plan_.shapes(arrays, wanted_of(inputs));
+  for (const char* name : {"new_mean", "new_cov", "segment"}) shapes.erase(name);
+  std::erase_if(results.by_name, [&](const auto& result) { return !shapes.contains(result.first); });
+  for (const auto& [name, meta] : shapes) {
+    Results::Values& values = results.by_name[name];
+    if (meta.precision == VarType::status && !std::holds_alternative<std::vector<Status>>(values))
+      values = std::vector<Status>();
+    const std::size_t size =
+        std::reduce(meta.shape.begin(), meta.shape.end(), std::size_t{1}, std::multiplies());
+    arrays[name] =
+        std::visit([size](auto& own) { return resize_columns(size, own), ArrayView(own); }, values);
+  }
+  plan_.run_into(problem_.runtime, arrays);
+}
+
+void Likelihood::each_gradient(const Evaluation& found, const auto& visit) const {
+  struct Source {
+    const double* first;
+    std::size_t stride;
+    std::size_t count;
+  };
+  const std::size_t count = sample_.size();
+  if (count == 0) return;
+  std::vector<Source> sources;
+  for (Eigen::Index k = 0; k < unknowns().first_of(unknowns().senders()); ++k) {
+    const std::vector<double>& all = found.results.get<double>("grad_" + unknowns()[k].input);
+    sources.push_back({&all[unknowns()[k].column], all.size() / count, unknowns()[k].count});
+  }
+  const std::vector<Eigen::Matrix3d> slopes = unknowns().slopes_of_angles(found.point);
+  std::vector<double> room(sources.size());
+  for (std::size_t i = 0; i < count; ++i) {
+    const Eigen::Index first = unknowns().first_of(sample_.sender[i]);
+    const std::span gradients = std::span(room).first(unknowns().first_of(sample_.sender[i] + 1) - first);
+    double total = 0;
+    for (const Source* source = sources.data() + first; double& gradient : gradients) {
+      const double* own = source->first + i * source->stride;
+      gradient = std::accumulate(own + 1, own + source->count, own[0]);
+      total += gradient;
+      ++source;
+    }
+    for (Eigen::Index k = 0; !slopes.empty() && k < std::ssize(gradients); ++k) {
+      if (!unknowns().starts_a_rotation(first + k)) continue;
+      auto turn = Eigen::Vector3d::Map(&gradients[k]);
+      turn = slopes[first + k].transpose() * turn;
+    }
+    if (std::isfinite(total)) visit(i, first, gradients);
+  }
+}
+
+void Likelihood::evaluate(const Point& point, const Inputs& inputs, Evaluation& found) {
+  found.point = point;
+  found.gradient.setZero(point.size());
+  found.dim = common_dim_;
+  found.shares = rows_.at("drift");
+  run_plan(inputs, found.results);
+  found.cov = found.results.get<double>("common_cov").data();
+  found.grad_mean = found.results.get<double>("common_grad_mean").data();
+  found.grad_cov = found.results.get<double>("common_grad_cov").data();
+  finish_gradients(found.results);
   if (unknowns_.learns("drift")) finish_gradients_of_drifts(inputs, found.results);
-  found.shares = take<double>(inputs.own, "drift");
 
   const std::vector<double>& costs = found.results.get<double>("cost");
   const std::vector<double>& log_dets = found.results.get<double>("log_det");
+  constexpr std::size_t kSummedAtOnce = 16;  // A `long double` is slow.
   long double sum = 0;
-  for (std::size_t i = 0; i < costs.size(); ++i)
-    sum += costs[i] / (problem_.evidence == Evidence::disagreement ? members_with(i) : 1) - log_dets[i];
+  for (std::size_t first = 0; first < costs.size(); first += kSummedAtOnce) {
+    double part = 0;
+    for (std::size_t i = first; i < std::min(first + kSummedAtOnce, costs.size()); ++i)
+      part += costs[i] / (problem_.evidence == Evidence::disagreement ? members_with(i) : 1) - log_dets[i];
+    sum += part;
+  }
   const bool all_valid =
       std::ranges::count(found.results.get<Status>("status"), Status::ok) == std::ssize(costs);
   found.cost = all_valid ? static_cast<double>(sum) : std::numeric_limits<double>::infinity();
-  each_gradient(found, [&](Index sender, const Eigen::VectorXd& gradients) {
-    found.gradient.segment(unknowns().first_of(sender), gradients.size()) += gradients;
+  each_gradient(found, [&](std::size_t /*message*/, Eigen::Index k, std::span<const double> gradients) {
+    for (const double gradient : gradients) found.gradient[k++] += gradient;
   });
   for (Eigen::Index k = 0; k < point.size(); ++k) {
     const Unknowns::Unknown& unknown = unknowns()[k];
@@ -170,28 +253,27 @@ Likelihood::Evaluation Likelihood::evaluate(const Point& point, Inputs inputs) {
     if (unknown.is_logarithm() && std::abs(point[k]) > Unknowns::kLargestLogarithm) found.gradient[k] = 0;
   }
   problem_.on_evaluation(sample_.size(), found.cost);
-  return found;
 }
 
 /// Adds to each delay's gradient what moves with the pose and the target, and takes each scale's gradient at
 /// its logarithm.
-void Likelihood::finish_gradients(const Inputs& inputs, Results& results) const {
-  const std::vector<double> grad_pose = take<double>(results, "grad_pose");
-  const std::vector<double> grad_pose_cov = take<double>(results, "grad_pose_cov");
-  const std::vector<double> grad_target = take<double>(results, "grad_target_mean");
-  const std::vector<double> grad_target_cov = take<double>(results, "grad_target_cov");
-  for (std::size_t i = 0;
-       double& gradient : std::get<std::vector<double>>(results.by_name.at("grad_delay"))) {
+void Likelihood::finish_gradients(Results& results) const {
+  const auto values = [&](const char* name) -> std::vector<double>& {
+    return std::get<std::vector<double>>(results.by_name[name]);
+  };
+  const std::vector<double>& grad_pose = values("grad_pose");
+  const std::vector<double>& grad_pose_cov = values("grad_pose_cov");
+  const std::vector<double>& grad_target = values("grad_target_mean");
+  const std::vector<double>& grad_target_cov = values("grad_target_cov");
+  for (std::size_t i = 0; double& gradient : values("grad_delay")) {
     gradient +=
         poses_.grad_delay(i, grad_pose, grad_pose_cov) + truth_.grad_delay(i, grad_target, grad_target_cov);
     ++i;
   }
-  if (const auto& orientation = plan_.space().orientation(); orientation && orientation->is_vector()) {
-    give_torques(*orientation, common_dim_, results.get<double>("common_mean"),
-                 std::get<std::vector<double>>(results.by_name.at("common_grad_mean")));
-  }
-  auto& grad_scale = std::get<std::vector<double>>(results.by_name.at("grad_scale"));
-  std::ranges::transform(grad_scale, inputs.own.get<double>("scale"), grad_scale.begin(), std::multiplies());
+  if (const auto& orientation = plan_.space().orientation(); orientation && orientation->is_vector())
+    give_torques(*orientation, common_dim_, values("common_mean"), values("common_grad_mean"));
+  std::vector<double>& grad_scale = values("grad_scale");
+  std::ranges::transform(grad_scale, rows_.at("scale"), grad_scale.begin(), std::multiplies());
 }
 
 /// Takes those at the drifts to their unknowns, and leaves at a scale what belongs to its white part.
@@ -199,7 +281,7 @@ void Likelihood::finish_gradients_of_drifts(const Inputs& inputs, Results& resul
   auto& grad_scale = std::get<std::vector<double>>(results.by_name.at("grad_scale"));
   auto& grad_drift = std::get<std::vector<double>>(results.by_name.at("grad_drift"));
   auto& grad_time = std::get<std::vector<double>>(results.by_name.at("grad_drift_time"));
-  const std::vector<double>& shares = inputs.own.get<double>("drift");
+  const std::vector<double>& shares = rows_.at("drift");
   const std::vector<double>& times = inputs.tables.at("drift_time").values;
   const std::vector<double>& of_senders = inputs.tables.at("drift").values;
   std::vector<bool> learns_scale(unknowns_.senders());
@@ -220,50 +302,53 @@ void Likelihood::finish_gradients_of_drifts(const Inputs& inputs, Results& resul
   }
 }
 
-void Likelihood::each_gradient(const Evaluation& found,
-                               const std::function<void(Index, const Eigen::VectorXd&)>& visit) const {
-  const std::size_t count = sample_.size();
-  if (count == 0) return;
-  std::vector<std::span<const double>> arrays(unknowns().first_of(unknowns().senders()));
-  for (Eigen::Index k = 0; k < std::ssize(arrays); ++k)
-    arrays[k] = found.results.get<double>("grad_" + unknowns()[k].input);
-  const std::vector<Eigen::Matrix3d> slopes = unknowns().slopes_of_angles(found.point);
-  Eigen::VectorXd gradients;
-  for (std::size_t i = 0; i < count; ++i) {
-    const Index sender = sample_.sender[i];
-    const Eigen::Index first = unknowns().first_of(sender);
-    gradients.resize(unknowns().first_of(sender + 1) - first);
-    for (Eigen::Index k = 0; k < gradients.size(); ++k) {
-      const Unknowns::Unknown& unknown = unknowns()[first + k];
-      const auto own =
-          arrays[first + k].subspan(i * (arrays[first + k].size() / count) + unknown.column, unknown.count);
-      gradients[k] = std::reduce(own.begin(), own.end());
-    }
-    for (Eigen::Index k = 0; k < gradients.size() && !slopes.empty(); ++k) {
-      if (unknowns().starts_a_rotation(first + k))
-        gradients.segment<3>(k) = slopes[first + k].transpose() * gradients.segment<3>(k);
-    }
-    if (gradients.allFinite()) visit(sender, gradients);
-  }
-}
-
 const Likelihood::Evaluation& Likelihood::at(const Point& point, bool smooth) {
-  if (latest_.dim == 0 || latest_.point != point || (latest_is_smooth_ && !smooth)) {
-    latest_ = evaluate(point, inputs_at(point, smooth));
+  if (!has_latest_ || latest_.point != point || (latest_is_smooth_ && !smooth)) {
+    has_latest_ = false;
+    evaluate(point, inputs_at(point, smooth), latest_);
+    has_latest_ = true;
     latest_is_smooth_ = smooth;
   }
   return latest_;
 }
 
-Eigen::VectorXd Likelihood::gradient_without(const std::vector<Index>& messages, const Point& point) {
-  std::vector<double> covs = sample_.cov.values();
-  const std::size_t dim = sample_.dim();
-  for (const Index i : messages) {
-    for (std::size_t axis = 0; axis < dim; ++axis) covs[(i * dim + axis) * dim + axis] = INFINITY;
+/// Whether each message's part of the gradient depends on no message of another block.
+bool Likelihood::has_whole_groups(const std::vector<Index>& blocks) const {
+  if (problem_.evidence == Evidence::innovation ||
+      unknowns().first_of(unknowns().senders()) < unknowns().size())
+    return false;
+  if (problem_.evidence == Evidence::targets) return true;
+  std::vector<Index> block_of(sample_.size());
+  for (std::size_t i = 0; i < blocks.size(); ++i) block_of[sample_.group[i]] = blocks[i];
+  return picked(block_of, 1, sample_.group) == blocks;
+}
+
+Eigen::MatrixXd Likelihood::gradients_without(const std::vector<Index>& blocks, const Point& point) {
+  const Index count = std::ranges::max(blocks) + 1;
+  Eigen::MatrixXd rests(point.size(), count);
+  if (has_whole_groups(blocks)) {
+    const Evaluation& found = at(point, true);
+    rests.colwise() = found.gradient;
+    each_gradient(found, [&](std::size_t message, Eigen::Index k, std::span<const double> gradients) {
+      for (const double gradient : gradients) rests(k++, blocks[message]) -= gradient;
+    });
+    return rests;
   }
+  const std::size_t dim = sample_.dim();
   Inputs inputs = inputs_at(point, true);
-  inputs.arrays["cov"] = covs;
-  return evaluate(point, std::move(inputs)).gradient;
+  Evaluation found;
+  std::vector<double> covs;
+  for (Index block = 0; block < count; ++block) {
+    covs = sample_.cov.values();
+    for (std::size_t i = 0; i < blocks.size(); ++i) {
+      for (std::size_t axis = 0; blocks[i] == block && axis < dim; ++axis)
+        covs[(i * dim + axis) * dim + axis] = INFINITY;
+    }
+    inputs.arrays["cov"] = covs;
+    evaluate(point, inputs, found);
+    rests.col(block) = found.gradient;
+  }
+  return rests;
 }
 
 Point Likelihood::change_unknowns(Unknowns others, const Point& point) {
@@ -277,7 +362,7 @@ Point Likelihood::change_unknowns(Unknowns others, const Point& point) {
   }
   unknowns_ = std::move(others);
   is_held_ = std::move(is_held);
-  latest_ = {};
+  has_latest_ = false;
   return moved;
 }
 
@@ -288,17 +373,11 @@ std::vector<Eigen::MatrixXd> Likelihood::information(const Point& point) {
   for (std::size_t at = 0; problem_.models_drift && at < scale.size(); ++at)
     scale[at] *= 1 - inputs.tables.at("drift").values[at / dim];
   std::vector<double> means = sample_.mean.values();
-  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the same data gives the same fit.
-  std::normal_distribution<double> normal;
-  Eigen::LDLT<Eigen::MatrixXd> factors(dim);
-  Eigen::VectorXd noise(dim);
+  if (noise_.empty()) noise_ = draw_noise(sample_);
+  for (double& factor : scale) factor = std::sqrt(factor);
   for (std::size_t i = 0; i < sample_.size(); ++i) {
-    factors.compute(Eigen::MatrixXd::Map(sample_.cov[i].data(), dim, dim).unaryExpr(&finite_part));
     for (Eigen::Index j = 0; j < dim; ++j)
-      noise[j] = normal(random) * std::sqrt(std::abs(factors.vectorD()[j]));
-    noise = factors.transpositionsP().transpose() * (factors.matrixL() * noise);
-    for (Eigen::Index j = 0; j < dim; ++j)
-      means[i * dim + j] += noise[j] * std::sqrt(scale[sample_.sender[i] * dim + j]);
+      means[i * dim + j] += noise_[i * dim + j] * scale[sample_.sender[i] * dim + j];
   }
   std::vector<Eigen::MatrixXd> sums;
   for (Index sender = 0; sender < unknowns().senders(); ++sender) {
@@ -306,8 +385,12 @@ std::vector<Eigen::MatrixXd> Likelihood::information(const Point& point) {
     sums.emplace_back(Eigen::MatrixXd::Zero(size, size));
   }
   inputs.arrays["mean"].data = means.data();
-  each_gradient(evaluate(point, std::move(inputs)), [&](Index sender, const Eigen::VectorXd& gradients) {
-    sums[sender].noalias() += gradients * gradients.transpose();
+  evaluate(point, inputs, noisy_);
+  each_gradient(noisy_, [&](std::size_t message, Eigen::Index /*first*/, std::span<const double> gradients) {
+    double* sum = sums[sample_.sender[message]].data();
+    for (const double left : gradients) {
+      for (const double right : gradients) *sum++ += left * right;
+    }
   });
   return sums;
 }
@@ -363,48 +446,50 @@ std::vector<Status> Likelihood::gate_groups(const ArrayViews& arrays, double gat
 }
 
 void Likelihood::Evaluation::residual(std::size_t message, double* to) const {
-  const double* cov = &results.get<double>("common_cov")[message * dim * dim];
-  const double* weighted = &results.get<double>("common_grad_mean")[message * dim];
-  for (std::size_t i = 0; i < dim; ++i) {
+  for (std::size_t i = 0, at = message * dim * dim; i < dim; ++i) {
     to[i] = 0;
-    for (std::size_t j = 0; j < dim; ++j) to[i] += finite_part(cov[i * dim + j]) * weighted[j];
+    for (std::size_t j = 0; j < dim; ++j) to[i] += finite_part(cov[at++]) * grad_mean[message * dim + j];
   }
 }
 
 double Likelihood::Evaluation::squared_residual(std::size_t message) const {
-  const double* cov = &results.get<double>("common_cov")[message * dim * dim];
-  const double* weighted = &results.get<double>("common_grad_mean")[message * dim];
+  const double* weighted = grad_mean + message * dim;
   double sum = 0;
-  for (std::size_t k = 0; k < dim * dim; ++k)
-    sum += weighted[k / dim] * finite_part(cov[k]) * weighted[k % dim];
+  for (std::size_t i = 0, at = message * dim * dim; i < dim; ++i) {
+    for (std::size_t j = 0; j < dim; ++j) sum += weighted[i] * finite_part(cov[at++]) * weighted[j];
+  }
   return sum;
 }
 
-/// The gradient u at the mean has the covariance 2 ∂cost/∂S + u uᵀ.
-void Likelihood::Evaluation::whitened_residual(std::size_t message, std::span<double> to) const {
+/// The gradient u at the mean has the covariance C = 2 ∂cost/∂S + u uᵀ. The result is L⁻¹u, with C = L Lᵀ
+/// over the axes that are tested.
+void Likelihood::Evaluation::whitened_residual(std::size_t message, std::span<double> to,
+                                               Eigen::MatrixXd& spread) const {
   const auto size = static_cast<Eigen::Index>(dim);
-  const auto u = Eigen::VectorXd::Map(&results.get<double>("common_grad_mean")[message * dim], size);
-  Eigen::MatrixXd spread =
-      2 * Eigen::MatrixXd::Map(&results.get<double>("common_grad_cov")[message * dim * dim], size, size);
-  spread.noalias() += u * u.transpose();
-  const double* cov = &results.get<double>("common_cov")[message * dim * dim];
-  std::vector<Eigen::Index> tested;
+  const auto u = Eigen::VectorXd::Map(grad_mean + message * dim, size);
+  const auto is_tested = [&](Eigen::Index axis) {
+    const std::size_t at = message * dim * dim + axis * (size + 1);
+    return (2 * grad_cov[at] + u[axis] * u[axis]) * cov[at] > 1e-9;
+  };
+  spread =
+      2 * Eigen::MatrixXd::Map(grad_cov + message * dim * dim, size, size) + u.lazyProduct(u.transpose());
   for (Eigen::Index axis = 0; axis < size; ++axis) {
-    if (spread(axis, axis) * cov[axis * (size + 1)] > 1e-9) tested.push_back(axis);
+    to[axis] = is_tested(axis) ? u[axis] : 0;
+    if (!is_tested(axis)) spread.row(axis) = spread.col(axis) = Eigen::VectorXd::Unit(size, axis);
   }
-  std::ranges::fill(to, NAN);
-  const Eigen::LLT<Eigen::MatrixXd> factors(spread(tested, tested));
-  if (factors.info() == Eigen::Success)
-    Eigen::VectorXd::Map(to.data(), size)(tested) =
-        Eigen::VectorXd(factors.matrixL().solve(Eigen::VectorXd(u(tested))));
+  const Eigen::LLT<Eigen::Ref<Eigen::MatrixXd>> factors(spread);
+  auto whitened = Eigen::VectorXd::Map(to.data(), size);
+  factors.matrixL().solveInPlace(whitened);
+  for (Eigen::Index axis = 0; axis < size; ++axis) {
+    if (factors.info() != Eigen::Success || !is_tested(axis)) to[axis] = NAN;
+  }
 }
 
 /// With S scaled by s, ∂cost/∂log s = (E[r²] − r²)/2.
 double Likelihood::Evaluation::expected_square(std::size_t message) const {
-  const double* cov = &results.get<double>("common_cov")[message * dim * dim];
-  const double* grad_cov = &results.get<double>("common_grad_cov")[message * dim * dim];
   double sum = squared_residual(message);
-  for (std::size_t k = 0; k < dim * dim; ++k) sum += 2 * grad_cov[k] * finite_part(cov[k]);
+  for (std::size_t at = message * dim * dim; at < (message + 1) * dim * dim; ++at)
+    sum += 2 * grad_cov[at] * finite_part(cov[at]);
   return sum;
 }
 

@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
+#include <string>
 #include <vector>
 
 #include "fusegrad/plan.hpp"
@@ -41,14 +43,19 @@ class Likelihood {
     /// The cost's gradients at each message in the common frame, and at its copy of its sender's inputs. That
     /// at a rotation vector has become that at a small rotation.
     Results results;
+    // Three of those results, which are read for each message
+    const double* cov = nullptr;
+    const double* grad_mean = nullptr;
+    const double* grad_cov = nullptr;
     std::vector<double> shares{};  ///< Each message's drift, if there are any
 
     /// The message less where all the messages put its object, and the square of that in its own σ.
     void residual(std::size_t message, double* to) const;
     [[nodiscard]] double squared_residual(std::size_t message) const;
 
-    /// The same residual in σ of its own spread. It is NaN on axes that nothing else measures.
-    void whitened_residual(std::size_t message, std::span<double> to) const;
+    /// The same residual in σ of its own spread. It is NaN on axes that nothing else measures. `spread`
+    /// is scratch.
+    void whitened_residual(std::size_t message, std::span<double> to, Eigen::MatrixXd& spread) const;
 
     /// The share of the message's variance that does not persist.
     [[nodiscard]] double white_share(std::size_t message) const {
@@ -62,8 +69,9 @@ class Likelihood {
   /// The result lasts until the next call. `smooth` moves the poses along their tangents.
   const Evaluation& at(const Point& point, bool smooth = false);
 
-  /// The gradient of the cost, if these messages measured nothing.
-  [[nodiscard]] Eigen::VectorXd gradient_without(const std::vector<Index>& messages, const Point& point);
+  /// For each block, the gradient of the cost if that block's messages measured nothing. `blocks` numbers
+  /// each message's, from 0.
+  [[nodiscard]] Eigen::MatrixXd gradients_without(const std::vector<Index>& blocks, const Point& point);
 
   /// Returns the point among the new unknowns. Those that are in both keep their values, and stay held.
   [[nodiscard]] Point change_unknowns(Unknowns others, const Point& point);
@@ -79,7 +87,7 @@ class Likelihood {
 
   /// For the doubts and the sightings' errors.
   Sample& change_sample() {
-    latest_ = {};
+    has_latest_ = false;
     return sample_;
   }
 
@@ -102,11 +110,10 @@ class Likelihood {
   /// The engine's inputs at one point, with a row for each message.
   struct Inputs {
     Tables tables;
-    Results own;
     ArrayViews arrays;
   };
 
-  /// They last until the next evaluation.
+  /// They last until the next call of this, or the next evaluation.
   Inputs inputs_at(const Point& point, bool smooth = false);
 
   /// Runs `to_common` on some such inputs.
@@ -114,12 +121,16 @@ class Likelihood {
 
  private:
   [[nodiscard]] std::vector<std::string> wanted_of(const Inputs& inputs) const;
-  Evaluation evaluate(const Point& point, Inputs inputs);
-  void widen_outliers(Inputs& inputs) const;
-  void finish_gradients(const Inputs& inputs, Results& results) const;
+  /// It uses the memory of `found` again.
+  void evaluate(const Point& point, const Inputs& inputs, Evaluation& found);
+  void run_plan(const Inputs& inputs, Results& results) const;
+  void widen_outliers();
+  void finish_gradients(Results& results) const;
   void finish_gradients_of_drifts(const Inputs& inputs, Results& results) const;
-  void each_gradient(const Evaluation& found,
-                     const std::function<void(Index sender, const Eigen::VectorXd& gradients)>& visit) const;
+  /// Calls `visit(message, first, gradients)` with each message's part of the gradient at its sender's
+  /// unknowns, which start at `first`.
+  void each_gradient(const Evaluation& found, const auto& visit) const;
+  [[nodiscard]] bool has_whole_groups(const std::vector<Index>& blocks) const;
   [[nodiscard]] std::vector<Status> gate_groups(const ArrayViews& arrays, double gate) const;
 
   const Problem& problem_;
@@ -133,7 +144,11 @@ class Likelihood {
   std::vector<Index> numbers_;  ///< Each message counts as a sender of its own.
   std::vector<double> times_;   ///< From the first, so that a delay is not lost in rounding
   std::vector<bool> is_held_ = std::vector<bool>(unknowns_.size());
+  std::map<std::string, std::vector<double>> rows_;  ///< Each message's row of each table of the senders
+  std::vector<double> noise_;  ///< What `information` adds to the means, before their scales
+  Evaluation noisy_;
   Evaluation latest_;
+  bool has_latest_ = false;
   bool latest_is_smooth_ = false;
 };
 

@@ -82,13 +82,7 @@ Eigen::VectorXd widened_errors(Likelihood& likelihood, const Curvature& curvatur
   const std::vector<Index> blocks = blocks_of(likelihood);
   const Index count = std::ranges::max(blocks) + 1;
   if (count < kFewestBlocks) return errors;
-  Eigen::MatrixXd gradients(point.size(), count);
-  for (Index block = 0; block < count; ++block) {
-    std::vector<Index> own = counting(blocks.size());
-    std::erase_if(own, [&](Index i) { return blocks[i] != block; });
-    gradients.col(block) = likelihood.gradient_without(own, point);
-  }
-  const Eigen::MatrixXd moves = curvature.moves_under(gradients);
+  const Eigen::MatrixXd moves = curvature.moves_under(likelihood.gradients_without(blocks, point));
   for (Eigen::Index k = 0; k < errors.size(); ++k)
     errors[k] *= std::sqrt(shortfall(moves.row(k), errors[k] * errors[k]));
   return errors;

@@ -23,6 +23,11 @@ class FitSums {
         sums_(sender_.empty() ? 0 : std::ranges::max(sender_) + std::size_t{1}) {
     for (std::size_t axes = 0; axes <= dim_; ++axes)
       medians_.push_back(axes > 0 ? host::chi_squared_quantile(0.5, static_cast<double>(axes)) : 1);
+    std::vector<std::int64_t> keys(status_.size());
+    for (std::size_t row = 0; row < keys.size(); ++row)
+      keys[row] = std::int64_t{group_[row]} << 32 | sender_[row];
+    pair_of_ = host::ranks_of(keys);
+    latest_.assign(keys.size(), kNone);
     for (const Index row : in_order_of_time(inputs)) add(row);
   }
 
@@ -44,6 +49,8 @@ class FitSums {
   }
 
  private:
+  static constexpr Index kNone = -1;
+
   struct Sums {
     std::vector<double> nis;  ///< Each over its honest median
     std::size_t softened = 0;
@@ -85,9 +92,8 @@ class FitSums {
     if (axes == 0) return;
     own.nis.push_back(nis / medians_[axes]);
     own.softened += doubt_[row] > 1 ? 1 : 0;
-    const auto [latest, is_first] = latest_.try_emplace(std::int64_t{group_[row]} << 32 | sender_[row], row);
-    if (!is_first && segment_[latest->second] == segment_[row]) correlate(latest->second, row, own);
-    latest->second = row;
+    const Index before = std::exchange(latest_[pair_of_[row]], row);
+    if (before != kNone && segment_[before] == segment_[row]) correlate(before, row, own);
   }
 
   /// An outlier counts as it was softened.
@@ -112,8 +118,9 @@ class FitSums {
   std::vector<Index> group_;
   std::vector<Sums> sums_;
   std::vector<double> medians_;
-  std::unordered_map<Index, Index> segments_;       // Each group's, so far
-  std::unordered_map<std::int64_t, Index> latest_;  // For each group and sender
+  std::unordered_map<Index, Index> segments_;  // Each group's, so far
+  std::vector<Index> pair_of_;                 // Each row's group and sender, as one number
+  std::vector<Index> latest_;                  // For each of those, or `kNone`
 };
 
 }  // namespace

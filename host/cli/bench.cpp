@@ -1,112 +1,227 @@
-/// The commands that say what this machine can do: info and bench.
+/// The command that times jobs on this machine.
 #include <algorithm>
-#include <chrono>
 #include <cmath>
+#include <cstdio>
 #include <memory>
+#include <regex>
 
-#include <fmt/ranges.h>
+#include <fmt/format.h>
 
+#include "host/benchmark/workload.hpp"
 #include "host/cli/batch_flags.hpp"
 #include "host/cli/command.hpp"
+#include "host/cli/timings.hpp"
 
 namespace fusegrad::cli {
 namespace {
 
-constexpr std::size_t kGroupSize = 8;
-
 struct BenchOptions {
   host::Options common{host::kForRuntime};
-  int entries = 1'000'000;
+  std::vector<std::string> jobs;
+  std::vector<double> dims;
+  std::vector<double> items;
+  std::vector<double> group_sizes;
+  bool shuffled = false;
+  std::optional<Precision> precision;
+  bool as_json = false;
+  std::string earlier;
+
+  [[nodiscard]] bool chooses_cases() const {
+    return !jobs.empty() || !dims.empty() || !items.empty() || !group_sizes.empty() || shuffled || precision;
+  }
 };
 
-/// Dense, positive definite, and all different.
-struct Sample {
-  Sample(std::size_t dim, std::size_t count, double phase) {
-    for (std::size_t row = 0; row < count * dim; ++row)
-      mean.push_back(std::sin(phase * static_cast<double>(row)));
-    for (std::size_t row = 0; row < count * dim; ++row) {
-      for (std::size_t j = 0; j < dim; ++j)
-        cov.push_back(mean[row] * mean[row - row % dim + j] + (row % dim == j ? 2 + mean[row] : 0));
+struct Case {
+  const bench::Job* job;
+  bench::Size size;
+
+  [[nodiscard]] std::string name() const {
+    return fmt::format("{}/dim:{}/items:{}{}{}/{}", job->name, size.dim, size.items,
+                       size.group_size > 0 ? fmt::format("/group_size:{}", size.group_size) : "",
+                       size.order == bench::Order::shuffled ? "/shuffled" : "",
+                       size.precision == Precision::f64 ? "f64" : "f32");
+  }
+};
+
+Case case_named(const std::string& name, const std::string& path) try {
+  static const std::regex kName(
+      R"(([a-z-]+)/dim:(\d{1,9})/items:(\d{1,9})(?:/group_size:(\d{1,9}))?(/shuffled)?/f(32|64))");
+  std::smatch parts;
+  if (name.size() > 200 || !std::regex_match(name, parts, kName))
+    throw std::invalid_argument("this command has no such benchmark");
+  const bench::Job& job = bench::job_named(parts.str(1));
+  return {&job, size_for(job, {.dim = std::stoi(parts[2]),
+                               .items = std::stoul(parts[3]),
+                               .group_size = parts[4].matched ? std::stoi(parts[4]) : 0,
+                               .precision = parts[6] == "64" ? Precision::f64 : Precision::f32,
+                               .order = parts[5].matched ? bench::Order::shuffled : bench::Order::equal})};
+} catch (const std::invalid_argument& failure) {
+  throw std::runtime_error(path + ": " + name + ": " + failure.what());
+}
+
+std::vector<int> whole_numbers(const char* flag, const std::vector<double>& given,
+                               std::vector<int> otherwise) {
+  if (!given.empty()) otherwise.clear();
+  for (const double number : given) {
+    if (!(number >= 1 && number <= bench::kMostEntries) || number != std::floor(number))
+      throw std::invalid_argument(
+          fmt::format("{} takes whole numbers from 1 to {}, and not {}", flag, bench::kMostEntries, number));
+    otherwise.push_back(static_cast<int>(number));
+  }
+  return otherwise;
+}
+
+std::vector<const bench::Job*> jobs_of(const BenchOptions& options) {
+  std::vector<const bench::Job*> chosen;
+  const bool takes_all = options.jobs == std::vector<std::string>{"all"};
+  for (const bench::Job& job : bench::jobs()) {
+    if (takes_all || (options.jobs.empty() && std::ssize(chosen) < bench::kHeadlineJobs))
+      chosen.push_back(&job);
+  }
+  for (std::size_t at = 0; !takes_all && at < options.jobs.size(); ++at)
+    chosen.push_back(&bench::job_named(options.jobs[at]));
+  return chosen;
+}
+
+/// A size that a job cannot have is a mistake only if both were named.
+std::vector<Case> cases_of(const BenchOptions& options) {
+  const bool is_named = !options.dims.empty() && !options.jobs.empty() && options.jobs.front() != "all";
+  std::vector<bench::Size> sizes;
+  for (const int dim : whole_numbers("--dim", options.dims, {2, 3, 6, 12, 32})) {
+    if (dim > kMaxDim)
+      throw std::invalid_argument(fmt::format("--dim is at most {}, and not {}", kMaxDim, dim));
+    for (const std::size_t items : whole_numbers("--items", options.items, {0})) {
+      for (const int group_size : whole_numbers("--group-size", options.group_sizes, {0}))
+        sizes.push_back({dim, items, group_size, options.precision.value_or(Precision::f64),
+                         options.shuffled ? bench::Order::shuffled : bench::Order::equal});
     }
   }
-
-  std::vector<double> mean;
-  std::vector<double> cov;
-};
-
-/// The best of at least two runs, and of more while there is time.
-std::string millions_a_second(std::size_t count, const std::function<void()>& job) {
-  using Time = std::chrono::steady_clock;
-  std::chrono::duration<double> best = std::chrono::hours(1);
-  const auto end = Time::now() + std::chrono::milliseconds(100);
-  for (int run = 0; run < 2 || (run < 20 && Time::now() < end); ++run) {
-    const auto start = Time::now();
-    job();
-    best = std::min<std::chrono::duration<double>>(best, Time::now() - start);
+  std::vector<Case> cases;
+  for (const bench::Job* job : jobs_of(options)) {
+    for (const bench::Size& size : sizes) {
+      if (!is_named && !job->suits(size.dim)) continue;
+      const Case next{job, size_for(*job, size)};
+      if (std::ranges::count(cases, next.name(), &Case::name) == 0) cases.push_back(next);
+    }
   }
-  return fmt::format("{:>14.3g}", static_cast<double>(count) / best.count() / 1e6);
+  return cases;
 }
 
-void print_row(const Runtime& runtime, int dim, std::size_t entries) {
-  const std::size_t count = (entries / dim / dim / kGroupSize + 1) * kGroupSize;
-  const Sample own(dim, count, 1);
-  const Sample other(dim, count, 2);
-  const Estimates<> estimates{dim, own.mean, own.cov};
-  std::vector<Index> group(count);
-  for (std::size_t row = 0; row < count; ++row) group[row] = static_cast<Index>(row / kGroupSize);
-
-  std::string line = fmt::format("{:>3}", dim);
-  Gradients<> gradients = runtime.gradients(Cost("trace"), estimates);
-  for (const char* name : {"nll", "kl", "wasserstein"}) {
-    line += millions_a_second(count, [&] {
-      runtime.gradients_into(estimates, {{Cost(name), {other.mean, other.cov}, gradients.spans()}});
-    });
+/// The first cases that are of one job, and that fit in memory together.
+std::span<const Case> next_together(std::span<const Case> cases) {
+  std::size_t count = 0;
+  for (std::size_t entries = 0; count < cases.size() && cases[count].job == cases[0].job; ++count) {
+    entries += cases[count].size.items * cases[count].size.dim * cases[count].size.dim;
+    if (count > 0 && entries > bench::kMostEntries / 16) break;
   }
-  Fused<> fused = runtime.fuse(Rule::average, estimates, group);
-  line += millions_a_second(count,
-                            [&] { runtime.fuse_into(Rule::information, estimates, {group}, fused.spans()); });
-  fmt::print("{}\n", line);
+  return cases.first(count);
 }
 
-ExitCode bench(const BenchOptions& options) {
-  if (options.entries < 1) throw std::invalid_argument("--entries must be positive");
-  const Runtime runtime(options.common.runtime);
-  fmt::print(
-      "Millions of estimates a second, in float64, on {} (the CPU has {})\n\n{:>3}{:>14}{:>14}{:>14}{:>14}\n",
-      options.common.runtime.backend, Runtime::instruction_sets().front(), "d", "nll", "kl", "wasserstein",
-      "information");
-  for (const int dim : {2, 3, 6, 12, 32}) print_row(runtime, dim, options.entries);
-  fmt::print("\nCosts include their gradients, and information fuses groups of {}.\n", kGroupSize);
+std::string with_unit(double seconds) {
+  for (const char* unit : {"s", "ms", "us"}) {
+    if (seconds >= 1) return fmt::format("{:.{}f} {}", seconds, seconds < 10 ? 2 : 1, unit);
+    seconds *= 1000;
+  }
+  return fmt::format("{:.1f} ns", seconds);
+}
+
+std::string comparison(const Timing& now, const std::vector<Timing>& earlier) {
+  if (earlier.empty()) return "";
+  const auto before = std::ranges::find(earlier, now.name, &Timing::name);
+  if (before == earlier.end()) return fmt::format("{:>11}  not in the file", "");
+  const double ratio = now.median() / before->median();
+  const Change change = change_between(*before, now);
+  return fmt::format("{:>11}  {}", with_unit(before->median()),
+                     change == Change::none ? "within the noise"
+                                            : fmt::format("{:.2f} times as {}", std::max(ratio, 1 / ratio),
+                                                          change == Change::faster ? "fast" : "slow"));
+}
+
+void print_row(std::FILE* out, const Case& own, const Timing& timing, const std::vector<Timing>& earlier) {
+  const bench::Size& size = own.size;
+  const std::string group =
+      size.group_size > 0
+          ? fmt::format("{}{}", size.order == bench::Order::shuffled ? "~" : "", size.group_size)
+          : "-";
+  fmt::print(out, "{:<20}{:>4}{:>10}{:>7}{:>5}{:>11}{:>11}{:>7.1f}%{}\n", own.job->name, size.dim, size.items,
+             group, size.precision == Precision::f64 ? "f64" : "f32",
+             with_unit(timing.median() / static_cast<double>(size.items)), with_unit(timing.median()),
+             100 * timing.spread(), comparison(timing, earlier));
+  std::fflush(out);
+}
+
+ExitCode run_bench(const BenchOptions& options) {
+  const std::vector<Timing> earlier =
+      options.earlier.empty() ? std::vector<Timing>() : read_timings(options.earlier);
+  std::vector<Case> cases;
+  if (earlier.empty() || options.chooses_cases()) {
+    cases = cases_of(options);
+  } else {
+    for (const Timing& timing : earlier) cases.push_back(case_named(timing.name, options.earlier));
+  }
+  const RuntimeOptions& where = options.common.runtime;
+  const Runtime runtime(where);
+  const Machine machine{where.backend, Runtime::instruction_sets().front(), where.threads};
+
+  std::FILE* const table = options.as_json ? stderr : stdout;
+  const bool shows_table = !options.as_json || !earlier.empty();
+  if (shows_table) {
+    fmt::print(
+        table,
+        "Median times on {}, with {}. The CPU has {}.\n\n{:<20}{:>4}{:>10}{:>7}{:>5}{:>11}{:>11}{:>8}{}\n",
+        machine.backend, where.threads > 0 ? fmt::format("--threads {}", where.threads) : "every core",
+        machine.instruction_set, "job", "d", "items", "group", "", "an item", "a call", "spread",
+        earlier.empty() ? "" : "     before  now");
+  }
+  std::vector<Timing> timings;
+  while (timings.size() < cases.size()) {
+    const std::span<const Case> some = next_together(std::span(cases).subspan(timings.size()));
+    std::vector<std::function<void()>> calls;
+    for (const Case& own : some) {
+      calls.push_back(bench::Workload(*own.job, own.size).runner(runtime));
+      timings.push_back({own.name(), own.size.items});
+    }
+    const std::span<Timing> found = std::span(timings).last(some.size());
+    measure(calls, found);
+    for (std::size_t at = 0; shows_table && at < some.size(); ++at)
+      print_row(table, some[at], found[at], earlier);
+  }
+  if (options.as_json) fmt::print("{}", as_json(machine, timings));
   return kDone;
 }
 
-ExitCode info() {
-  fmt::print("fusegrad {}\n\nBack ends\n", FUSEGRAD_VERSION);
-  for (const BackendInfo& backend : Runtime::backends()) {
-    fmt::print("  {:<10} {:<12} {}\n", backend.name, backend.available ? "available" : "unavailable",
-               backend.detail);
-  }
-  fmt::print("\nInstruction sets, best first: {}\n", fmt::join(Runtime::instruction_sets(), ", "));
-  return kDone;
+std::string jobs_help() {
+  std::string text = "Jobs:\n";
+  for (const bench::Job& job : bench::jobs()) text += fmt::format("  {:<22}{}\n", job.name, job.summary);
+  return text;
 }
 
 }  // namespace
 
-Command info_command() {
-  return {.name = "info",
-          .summary = "The back ends, instruction sets and GPUs here",
-          .examples = {"fusegrad info"},
-          .run = info};
-}
-
 Command bench_command() {
   const auto options = std::make_shared<BenchOptions>();
+  BenchOptions& own = *options;
+  const host::Choice precision{{"f64", "f32"}, host::Choice::kNone, [&own](std::size_t chosen) {
+                                 own.precision = static_cast<Precision>(chosen);
+                               }};
+  const host::Choice format{{"table", "json"}, 0, [&own](std::size_t chosen) { own.as_json = chosen == 1; }};
   return {.name = "bench",
-          .summary = "How many estimates a second this machine does",
-          .examples = {"fusegrad bench --threads 1"},
-          .flags = flags_of(options->common,
-                            {{"--entries", &options->entries, "The covariance entries in a batch"}}),
-          .run = [options] { return bench(*options); }};
+          .summary = "How long jobs take on this machine",
+          .examples = {"fusegrad bench --job through --dim 3 --items 5,1000,1e6",
+                       "fusegrad bench --format json > before.json", "fusegrad bench --compare before.json"},
+          .reference = jobs_help(),
+          .flags = flags_of(
+              own.common,
+              {{"--job", &own.jobs, "Some of the jobs below, or all (default: the first four)"},
+               {"--dim", &own.dims, "The axes of an estimate (default: 2,3,6,12,32)"},
+               {"--items", &own.items, "The estimates in a call (default: a million / dim^2)"},
+               {"--group-size", &own.group_sizes, "The members of a group (default: 8, and 100 for a track)"},
+               {"--shuffled", &own.shuffled, "Put each member in a group at random"},
+               {"--precision", precision, "Of the covariances and the arithmetic (default: f64)"},
+               {"--format", format, "json is the form of Google Benchmark"},
+               {"--compare", &own.earlier,
+                "Say what has changed since this JSON file; by default, run its jobs"}}),
+          .run = [options] { return run_bench(*options); }};
 }
 
 }  // namespace fusegrad::cli

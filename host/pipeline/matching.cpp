@@ -37,10 +37,13 @@ Index widest_sender(const ArrayViews& inputs, const std::vector<bool>& is_out) {
       ->first;
 }
 
+/// `associate` or `match`.
+using Search = Association(const Runtime&, const Operation&, const ArrayViews&, double);
+
 /// A live job must answer the others, so there the senders who crowd the scene are left out, as `gated`. Any
 /// other fault sets the whole scene aside.
-Association attempt(decltype(associate)& call, const Runtime& runtime, const Operation& settings,
-                    ArrayViews inputs, const Job& job) {
+Association attempt(Search& call, const Runtime& runtime, const Operation& settings, ArrayViews inputs,
+                    const Job& job) {
   if (!job.is_live) return call(runtime, settings, inputs, job.associate);
   const auto sender = values_of<Index>(inputs, "sender");
   const auto given = values_of<double>(inputs, "mean");

@@ -5,7 +5,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(fusegrad_python NOMINSIZE NB_SUPPRESS_WARNINGS
   array_loops.cpp client.cpp communicators.cpp context.cpp costs.cpp fleets.cpp gil.cpp jobs.cpp keywords.cpp
-  module.cpp node.cpp plan.cpp records.cpp runtime.cpp shares.cpp sources.cpp tables.cpp tracker.cpp)
+  module.cpp node.cpp plan.cpp records.cpp runtime.cpp shares.cpp small_cost.cpp sources.cpp tables.cpp tracker.cpp)
 fusegrad_sees(fusegrad_python host)
 target_compile_definitions(fusegrad_python PRIVATE FUSEGRAD_VERSION="${PROJECT_VERSION}")
 target_link_libraries(fusegrad_python PRIVATE fusegrad_options fusegrad_mqtt fusegrad_shares)

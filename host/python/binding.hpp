@@ -79,6 +79,7 @@ void bind_costs(nb::module_& module);
 void bind_context(nb::module_& module);
 void bind_plan(nb::module_& module);
 void bind_array_loops(nb::module_& module);
+void bind_small_cost(nb::module_& module);
 void bind_fleets(nb::module_& module);
 void bind_runtime(nb::module_& module);
 void bind_keywords(nb::module_& module);

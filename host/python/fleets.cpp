@@ -60,7 +60,7 @@ nb::dict calibrate_arrays(const Runtime& runtime, const Routes& routes, const Op
                  "residual_before"_a = to_numpy(std::move(found.residual_before)));
 }
 
-template <auto Find>
+template <Association (&Find)(const Runtime&, const Operation&, const ArrayViews&, double)>
 nb::tuple groups_by(const Runtime& runtime, const Routes& routes, const Operation& settings,
                     const nb::dict& inputs, double gate) {
   Association found = on_arrays(runtime, routes, inputs, [&](const ArrayViews& arrays) {

@@ -11,6 +11,7 @@ NB_MODULE(_core, module) {
   bind_array_loops(module);
   bind_fleets(module);
   bind_runtime(module);
+  bind_small_cost(module);
   bind_sources(module);
   bind_tables(module);
   bind_keywords(module);

@@ -5,31 +5,16 @@
 /// millimetre at the radius of the Earth.
 #pragma once
 
-#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <span>
 #include <type_traits>
 #include <vector>
 
+#include "fusegrad/numbers.hpp"
 #include "fusegrad/status.hpp"
 
 namespace fusegrad {
-
-/// A position in a batch, or the number of a sender, object or group.
-using Index = std::int32_t;
-
-/// The largest dimension d of an estimate.
-inline constexpr int kMaxDim = 512;
-
-/// Chooses `Real` where estimates do not come as arrays.
-enum class Precision : std::uint8_t { f64, f32 };
-
-/// `double`, `float`, `Index` and `Status`.
-enum class VarType : std::uint8_t { f64, f32, index, status };
-
-template <class Real>
-concept FloatingPoint = std::same_as<Real, double> || std::same_as<Real, float>;
 
 /// A view of N Gaussian estimates.
 template <FloatingPoint Real = double>
@@ -77,6 +62,8 @@ struct GradientSpans {
   std::span<Real> grad_mean{};
   std::span<Real> grad_cov{};
   std::span<Status> status{};
+  double* total_cost =
+      nullptr;  ///< May be null. It is NaN for arrays on a GPU, which would have to be waited for.
 };
 
 /// Your own memory for a `Fused`.
@@ -98,8 +85,10 @@ struct Gradients {
   std::vector<Real> grad_mean;  ///< [N, d]
   std::vector<Real> grad_cov;   ///< [N, d, d]: the symmetric G with d cost = trace(G dS)
   std::vector<Status> status;   ///< [N]
+  /// The sum of `cost` over the estimates that were used. Through a fusion, each group counts once.
+  double total_cost = 0;
 
-  GradientSpans<Real> spans() { return {cost, grad_mean, grad_cov, status}; }
+  GradientSpans<Real> spans() { return {cost, grad_mean, grad_cov, status, &total_cost}; }
 };
 
 /// One estimate for each of G groups.
@@ -149,6 +138,7 @@ struct NewEstimates {
   std::vector<Real> cov;
   std::vector<Real> cost;  ///< [N] from `update`, and otherwise empty
   std::vector<Status> status;
+  double total_cost = 0;  ///< Over the estimates that were used
 
   [[nodiscard]] Estimates<Real> estimates() const { return {dim, mean, cov}; }
 };
@@ -157,6 +147,7 @@ template <FloatingPoint Real = double>
 struct PairCosts {
   std::vector<Real> cost;      ///< [N, M]
   std::vector<Status> status;  ///< [N, M]
+  double total_cost = 0;       ///< Over the pairs that were used
 };
 
 }  // namespace fusegrad

@@ -1,8 +1,8 @@
 /// Finds which messages are about one object, for senders that share no ids. docs/association.md has the
 /// method.
 ///
-///     const auto found = fusegrad::associate(runtime, {}, {{"mean", {means, {n, 2}}}, {"cov", covariances},
-///     {"sender", senders}}, 0.999);
+///     const fusegrad::Inputs<> seen{.mean = {means, 2}, .cov = covariances, .sender = senders};
+///     const auto found = fusegrad::associate(runtime, {}, seen, 0.999);
 ///
 /// `found.group` can then go to `fuse`.
 #pragma once
@@ -52,5 +52,17 @@ Association associate(const Runtime& runtime, const Operation& settings, const A
 /// Targets with no scenes are there in every scene. Each target gets at most one estimate of each sender in a
 /// scene. The rest is as above.
 Association match(const Runtime& runtime, const Operation& settings, const ArrayViews& inputs, double gate);
+
+// The same with the inputs by field
+
+inline Association associate(const Runtime& runtime, const Operation& settings, const Inputs<>& inputs,
+                             double gate) {
+  return associate(runtime, settings, NamedInputs(inputs).arrays(), gate);
+}
+
+inline Association match(const Runtime& runtime, const Operation& settings, const Inputs<>& inputs,
+                         double gate) {
+  return match(runtime, settings, NamedInputs(inputs).arrays(), gate);
+}
 
 }  // namespace fusegrad

@@ -1,10 +1,9 @@
 /// Finds what is wrong with each sender, by maximum likelihood and with no ground truth. docs/calibration.md
 /// has the method.
 ///
-///     const fusegrad::Operation fuse{.name = "fuse", .fusion = fusegrad::Rule::information};
-///     const fusegrad::ArrayViews seen{{"mean", {means, {n, 2}}}, {"cov", covariances}, {"sender", senders},
-///     {"group", objects}}; const auto found = fusegrad::calibrate(runtime, fuse, seen, {.learn = {"scale",
-///     "bias"}, .anchor = 0}); const auto map = runtime.apply(fuse, found.applied_to(seen));
+///     const fusegrad::Inputs<> seen{.mean = {means, 2}, .cov = covariances, .group = objects, .sender =
+///     senders}; const auto found = fusegrad::calibrate(runtime, {}, seen, {.anchor = 0}); const auto map =
+///     fusion.run(runtime, found.applied_to(seen));
 #pragma once
 
 #include <cstddef>
@@ -74,6 +73,20 @@ struct Calibration {
 
   /// The arrays of a call, with these inputs in place of any that it has. It points into this result.
   [[nodiscard]] ArrayViews applied_to(ArrayViews arrays) const;
+  [[nodiscard]] Inputs<> applied_to(Inputs<> fields) const;
+
+  // Each of `inputs` by itself. One that the calibration lacks is empty.
+  [[nodiscard]] const CalibratedInput& bias() const { return input("bias"); }
+  [[nodiscard]] const CalibratedInput& scale() const { return input("scale"); }
+  [[nodiscard]] const CalibratedInput& delay() const { return input("delay"); }
+  [[nodiscard]] const CalibratedInput& mount() const { return input("mount"); }
+  [[nodiscard]] const CalibratedInput& lever() const { return input("lever"); }
+  [[nodiscard]] const CalibratedInput& drift() const { return input("drift"); }
+  [[nodiscard]] const CalibratedInput& drift_time() const { return input("drift_time"); }
+  [[nodiscard]] const CalibratedInput& correct_params() const { return input("correct_params"); }
+  [[nodiscard]] const CalibratedInput& process_noise() const { return input("process_noise"); }
+  [[nodiscard]] const CalibratedInput& motion_params() const { return input("motion_params"); }
+  [[nodiscard]] const CalibratedInput& input(const std::string& name) const;
 };
 
 /// `settings` gives the sensors, names, motion, poses and correction, and in `motion` what becomes of
@@ -88,5 +101,11 @@ struct Calibration {
 /// move and there is no motion.
 Calibration calibrate(const Runtime& runtime, const Operation& settings, const ArrayViews& inputs,
                       const CalibrationOptions& options = {});
+
+/// The same with the inputs by field.
+inline Calibration calibrate(const Runtime& runtime, const Operation& settings, const Inputs<>& inputs,
+                             const CalibrationOptions& options = {}) {
+  return calibrate(runtime, settings, NamedInputs(inputs).arrays(), options);
+}
 
 }  // namespace fusegrad

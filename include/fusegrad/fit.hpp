@@ -1,6 +1,6 @@
 /// How well each sender fits its tracks. docs/tracks.md says how to read the numbers.
 ///
-///     const auto tracked = runtime.apply(track, inputs, {"innovation", "doubt"});
+///     const auto tracked = runtime.track(options, inputs, {.innovation = true, .doubt = true});
 ///     for (const fusegrad::SenderFit& fit : fusegrad::sender_fits(inputs, tracked)) std::cout << fit.nis;
 #pragma once
 
@@ -36,5 +36,26 @@ std::vector<double> learn_process_noise(const Runtime& runtime, const Operation&
 /// The same for messages that have no ids. It takes the arguments of `find_tracks`, and alternates with that.
 std::vector<double> learn_process_noise(const Runtime& runtime, const Operation& track,
                                         const ArrayViews& inputs, double gate, const Tracking& tracking = {});
+
+// The same with the arrays by field
+
+inline std::vector<SenderFit> sender_fits(const Inputs<>& inputs, const Outputs<>& tracked) {
+  return sender_fits(NamedInputs(inputs).arrays(), {{{"innovation", tracked.innovation},
+                                                     {"doubt", tracked.doubt},
+                                                     {"status", tracked.status},
+                                                     {"segment", tracked.segment}}});
+}
+
+inline std::vector<double> learn_process_noise(const Runtime& runtime, const Operation& options,
+                                               const Inputs<>& inputs) {
+  return learn_process_noise(runtime, Plan::track(options).operation(), NamedInputs(inputs).arrays());
+}
+
+inline std::vector<double> learn_process_noise(const Runtime& runtime, const Operation& options,
+                                               const Inputs<>& inputs, double gate,
+                                               const Tracking& tracking = {}) {
+  return learn_process_noise(runtime, Plan::track(options).operation(), NamedInputs(inputs).arrays(), gate,
+                             tracking);
+}
 
 }  // namespace fusegrad

@@ -35,9 +35,9 @@
 
 namespace fusegrad {
 
-/// An operation by name, with the settings that it takes.
+/// An operation's options. A typed call fills in the name.
 struct Operation {
-  std::string name;
+  std::string name{};
   std::optional<Cost> cost{};
   std::optional<Fusion> fusion{};
   Sensors sensors{};
@@ -92,6 +92,7 @@ struct ArrayView {
         writable(!std::is_const_v<std::remove_reference_t<std::ranges::range_reference_t<Range>>>) {}
 
   template <std::ranges::contiguous_range Range>
+    requires ArrayElement<std::ranges::range_value_t<Range>>
   ArrayView(Range&& values, std::vector<std::size_t> its_shape) : ArrayView(std::forward<Range>(values)) {
     shape = std::move(its_shape);
   }

@@ -1,9 +1,10 @@
 /// An operation that has been checked once, and runs any number of times.
 ///
-///     const fusegrad::Plan plan({.name = "fuse", .fusion = fusegrad::Rule::information, .names = {"x",
-///     "y"}}); for (const fusegrad::ArrayViews& batch : batches) use(plan.run(runtime, batch));
+///     const auto fusion = fusegrad::Plan::fuse({.fusion = fusegrad::Rule::information});
+///     const auto found = fusion.run(runtime, {.mean = {means, 2}, .cov = covariances, .group = objects});
+///     use(found.fused_mean, found.fused_cov);
 ///
-/// `Runtime::apply` and the typed calls make a plan and run it once.
+/// The calls of `Runtime` make a plan and run it once.
 #pragma once
 
 #include <functional>
@@ -11,14 +12,20 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "fusegrad/fields.hpp"
 #include "fusegrad/operation.hpp"
 #include "fusegrad/state_space.hpp"
 
 namespace fusegrad {
 
 class Runtime;
+
+namespace engine {
+class TypedRun;
+}
 
 /// What a run may be told about its array `group`, as in a `Grouping`.
 struct GroupCount {
@@ -34,6 +41,18 @@ class Plan {
   /// `std::invalid_argument` for settings that no arrays could fit.
   explicit Plan(Operation operation);
 
+  // The same for each operation, by a name that the compiler checks
+  static Plan cost(Operation options) { return {"cost", std::move(options)}; }
+  static Plan through(Operation options) { return {"through", std::move(options)}; }
+  static Plan fuse(Operation options) { return {"fuse", std::move(options)}; }
+  static Plan pairwise(Operation options) { return {"pairwise", std::move(options)}; }
+  static Plan track(Operation options = {}) { return {"track", std::move(options)}; }
+  static Plan to_common(Operation options = {}) { return {"to_common", std::move(options)}; }
+  static Plan predict(Operation options = {}) { return {"predict", std::move(options)}; }
+  static Plan transform(Operation options = {}) { return {"transform", std::move(options)}; }
+  static Plan update(Operation options = {}) { return {"update", std::move(options)}; }
+  static Plan invert(Operation options = {}) { return {"invert", std::move(options)}; }
+
   /// The same plan, with these in place of `Operation::groups`, `sorted` and `largest_group`.
   [[nodiscard]] Plan with_groups(GroupCount groups) const;
 
@@ -42,6 +61,20 @@ class Plan {
   /// The names of the results' axes: the common ones or, for a track with a motion, those of its state. Empty
   /// if the operation has no names.
   [[nodiscard]] const std::vector<std::string>& result_names() const;
+
+  /// Gives the operation's outputs, and what is `wanted` beyond those. fusegrad/kept_plan.hpp has the same
+  /// for a loop.
+  template <class Real = double>
+  [[nodiscard]] Outputs<Real> run(const Runtime& runtime, const Inputs<Real>& inputs,
+                                  const Wanted& wanted = {}) const;
+
+  /// For a track: a state at each multiple of `every` inside each segment. It gives `group`, `segment`,
+  /// `time`, `new_mean` and `new_cov` for each of those states, and `status` for each message.
+  template <class Real = double>
+  [[nodiscard]] Outputs<Real> resample(const Runtime& runtime, const Inputs<Real>& inputs,
+                                       double every) const;
+
+  // The rest takes arrays by name, for programs that learn their operation only when they run.
 
   /// The type and shape of each result: the outputs but the optional ones, and grad_NAME for each input in
   /// `wrt`, which may name optional outputs too. Only the inputs' shapes are read, and the values of `group`
@@ -63,8 +96,6 @@ class Plan {
   /// no groups and no steps before them, and may want only the gradients at `mean` and `cov`.
   static void run_together(const Runtime& runtime, std::span<const Run> runs);
 
-  /// For a track: a state at each multiple of `every` inside each segment. It gives `group`, `segment`,
-  /// `time`, `new_mean` and `new_cov` for each of those states, and `status` for each message.
   [[nodiscard]] Results resample(const Runtime& runtime, const ArrayViews& inputs, double every) const;
 
   /// The same in parts, so that memory follows the messages and not the rows. Each part has all of `status`.
@@ -73,7 +104,10 @@ class Plan {
 
  private:
   friend class ResumableFilter;
+  friend class engine::TypedRun;
   struct Steps;
+
+  Plan(const char* name, Operation options);
 
   std::shared_ptr<const Steps> steps_;
   GroupCount groups_;

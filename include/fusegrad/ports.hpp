@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "fusegrad/arrays.hpp"
+#include "fusegrad/numbers.hpp"
 
 namespace fusegrad {
 

@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "fusegrad/arrays.hpp"
@@ -121,6 +122,36 @@ class Runtime {
   [[nodiscard]] PairCosts<Real> pairwise(const Cost& cost, const Estimates<Real>& estimates,
                                          const Estimates<Real>& targets, const Sensors& sensors = {}) const;
 
+  // These take their options in an `Operation` and their arrays by field, as `Plan::run` does.
+
+  /// Filters or smooths each group's messages.
+  template <class Real = double>
+  [[nodiscard]] Outputs<Real> track(Operation options, const Inputs<Real>& inputs,
+                                    const Wanted& wanted = {}) const {
+    return Plan::track(std::move(options)).run(*this, inputs, wanted);
+  }
+
+  /// Takes each message from its sender's frame to the common one.
+  template <class Real = double>
+  [[nodiscard]] Outputs<Real> to_common(Operation options, const Inputs<Real>& inputs,
+                                        const Wanted& wanted = {}) const {
+    return Plan::to_common(std::move(options)).run(*this, inputs, wanted);
+  }
+
+  /// Predicts whole states to the time `at`.
+  template <class Real = double>
+  [[nodiscard]] Outputs<Real> predict(Operation options, const Inputs<Real>& inputs,
+                                      const Wanted& wanted = {}) const {
+    return Plan::predict(std::move(options)).run(*this, inputs, wanted);
+  }
+
+  /// S⁻¹m and S⁻¹ for each estimate.
+  template <class Real = double>
+  [[nodiscard]] Outputs<Real> invert(Operation options, const Inputs<Real>& inputs,
+                                     const Wanted& wanted = {}) const {
+    return Plan::invert(std::move(options)).run(*this, inputs, wanted);
+  }
+
   /// Any operation (fusegrad/operation.hpp). It gives what `Plan::shapes` lists.
   [[nodiscard]] Results apply(const Operation& operation, const ArrayViews& inputs,
                               const std::vector<std::string>& wrt = {}) const;
@@ -193,6 +224,7 @@ class Runtime {
  private:
   friend class Plan;
   friend class ResumableFilter;
+  friend class engine::TypedRun;
   class VariableRun;
 
   [[nodiscard]] engine::Router& router() const;

@@ -134,4 +134,11 @@ struct FoundTracks {
 FoundTracks find_tracks(const Runtime& runtime, const Operation& track, const ArrayViews& inputs, double gate,
                         const Tracking& tracking = {}, Repeats repeats = Repeats::used);
 
+/// The same with the inputs by field.
+inline FoundTracks find_tracks(const Runtime& runtime, const Operation& options, const Inputs<>& inputs,
+                               double gate, const Tracking& tracking = {}, Repeats repeats = Repeats::used) {
+  return find_tracks(runtime, Plan::track(options).operation(), NamedInputs(inputs).arrays(), gate, tracking,
+                     repeats);
+}
+
 }  // namespace fusegrad

@@ -8,7 +8,8 @@ void run(const Range& range) {
   if (run_fixed_resume(range)) return;
 #ifdef FUSEGRAD_FIXED_SIZES
   if (range.launch.dim > kMaxLaneDim) return run_medium(range);
-  if (run_fixed_track(range) || run_flat(range) || run_fixed_size(range)) return;
+  if (run_flat(range) || run_fixed_track(range) || run_fixed_conversion(range) || run_fixed_size(range))
+    return;
 #endif
   with_kernel(range.launch,
               [&]<class Real>(const auto& kernel, Real) { run_range<AnyDim, Real>(kernel, range); });

@@ -7,6 +7,7 @@
 #include "kernels/cpu/simd.hpp"
 #include "kernels/cpu/table.hpp"
 #include "kernels/list.hpp"
+#include "kernels/patterns/scan/resume.hpp"
 
 namespace fusegrad::kernels {
 
@@ -38,13 +39,15 @@ template <class Kernel, class Real, class Dim>
 inline constexpr bool kFlatKernel =
     (std::is_same_v<Kernel, Fold<InformationSum, Real>> && Dim::kCapacity != 4) ||
     (std::is_same_v<Kernel, MeasureFromFused<Real>> && kFlatSize<Dim>) ||
-    (std::is_same_v<Kernel, RoundTrip<InformationSum, Real>> &&
+    (std::is_same_v<Kernel, RoundTrip<Disagreement, double>> && kFlatSize<Dim>) ||
+    (TypeList<RoundTrip<InformationSum, Real>, RoundTrip<FusedNll, Real>>::template kHas<Kernel> &&
      Dim::kCapacity <= (std::is_same_v<Real, double> ? 4 : 3));
 
 /// For a d above `kMaxLaneDim`.
 void run_medium(const Range& range);
 
 // Each returns whether it has a kernel for this launch and size, and has then run it.
+bool run_fixed_conversion(const Range& range);
 bool run_fixed_resume(const Range& range);
 bool run_fixed_track(const Range& range);
 bool run_flat(const Range& range);

@@ -73,6 +73,10 @@ struct Lanes<V> {
 #ifdef __AVX512DQ__
     if constexpr (sizeof(V) == 64) return _mm512_movepi32_mask(std::bit_cast<__m512i>(mask)) != 0;
 #endif
+#ifdef __AVX__  // One instruction, where xsimd compares and then tests
+    if constexpr (sizeof(V) == 32) return _mm256_movemask_ps(std::bit_cast<__m256>(mask)) != 0;
+    if constexpr (sizeof(V) == 16) return _mm_movemask_ps(std::bit_cast<__m128>(mask)) != 0;
+#endif
     using Words = xsimd::make_sized_batch_t<std::int32_t, sizeof(V) / 4>;
     return xsimd::any(std::bit_cast<Words>(mask) < Words(0));
   }

@@ -92,6 +92,7 @@ struct Strided {
   const Lane* entries;
   int row_step;
   int column_step;
+  bool is_lower = false;  ///< Whether all is 0 above the diagonal
 };
 
 /// Calls `use(a)` with a `Strided` view, which for a packed matrix is of a full copy.
@@ -103,6 +104,12 @@ void as_strided(const Square<Lane, Dim>& a, const Use& use) {
 template <class Lane, RunTimeDim Dim, class Shape, class Use>
 void as_strided(const Array<Lane, Dim, Shape>& a, const Use& use) {
   as_strided(full(a), use);
+}
+
+template <class Lane, RunTimeDim Dim, class Use>
+void as_strided(const Lower<Lane, Dim>& a, const Use& use) {
+  const auto whole = full(a);
+  use(Strided<Lane>{&whole[0], width(a), 1, true});
 }
 
 template <class Stored, class Use>
@@ -118,6 +125,7 @@ template <class Lane>
                                 bool lower, Lane* out) {
   constexpr int kSide = 3;
   for (int top = 0; top < height; top += kSide) {
+    const int end = a.is_lower ? min(top + kSide, inner) : inner;
     for (int left = 0; left < (lower ? top + 1 : width); left += kSide) {
       const Lane* rows[kSide];
       const Lane* columns[kSide];
@@ -127,7 +135,7 @@ template <class Lane>
         columns[i] = b.entries + min(left + i, width - 1) * b.column_step;
         FUSEGRAD_EACH(j, kSide) sums[i][j] = Lane{};
       }
-      for (std::ptrdiff_t k = 0; k < inner; ++k) {
+      for (std::ptrdiff_t k = 0; k < end; ++k) {
         FUSEGRAD_EACH(i, kSide) {
           FUSEGRAD_EACH(j, kSide) sums[i][j] += rows[i][k * a.column_step] * columns[j][k * b.row_step];
         }

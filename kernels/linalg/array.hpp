@@ -237,6 +237,11 @@ FUSEGRAD_KERNEL void fill_where(Condition condition, Array<Lane, Dim, Shape>& a,
 
 template <class Lane, class Dim, class Shape>
 FUSEGRAD_KERNEL Lane nan_unless_finite(const Array<Lane, Dim, Shape>& a) {
+  if constexpr (Dim::kFixed && Shape::size(Dim::kCapacity) <= 6) {
+    Lane sum = nan_unless_finite(a[0]);
+    FUSEGRAD_FOR(k, 1, a.size()) sum = sum + nan_unless_finite(a[k]);
+    return sum;
+  }
   Lane even{};  // Two sums, so that each addition need not wait for the last.
   Lane odd{};
   FUSEGRAD_SPREAD(k, 0, a.size() / 2) {

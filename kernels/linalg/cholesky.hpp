@@ -17,8 +17,8 @@ class Cholesky {
   FUSEGRAD_PRIMITIVE explicit Cholesky(const Symmetric<Lane, Dim>& a)
       : lower_(a.dim()), pivot_(a.dim()), inverse_pivot_(a.dim()) {
     decompose(a, lower_, pivot_, inverse_pivot_);
-    Mask<Lane> definite = is_ok(Lane{});
-    FUSEGRAD_FOR(j, 0, dim()) {
+    Mask<Lane> definite = pivot_[0] > Lane{};
+    FUSEGRAD_FOR(j, 1, dim()) {
       const Lane floor = 100 * kUnitRoundoff<Lane> * min(a(j, j), constant<Lane>(kLargest<Lane>));
       definite = definite && pivot_[j] > floor;
     }

@@ -13,7 +13,7 @@
 #include <numbers>
 #include <type_traits>
 
-#include "fusegrad/arrays.hpp"
+#include "fusegrad/numbers.hpp"
 #include "kernels/linalg/sharing.hpp"
 
 // A source file for fixed sizes defines FUSEGRAD_UNROLLED. Its loops and calls are then laid out flat,

@@ -106,6 +106,18 @@ FUSEGRAD_KERNEL Symmetric<Lane, Dim> outer(const Vector<Lane, Dim>& x, const Vec
   return product;
 }
 
+/// A − x yᵀ − y xᵀ.
+template <class Lane, class Dim>
+FUSEGRAD_KERNEL Symmetric<Lane, Dim> less_twice_outer(const Symmetric<Lane, Dim>& a,
+                                                      const Vector<Lane, Dim>& x,
+                                                      const Vector<Lane, Dim>& y) {
+  Symmetric<Lane, Dim> rest(x.dim());
+  FUSEGRAD_SPREAD(i, 0, x.dim()) {
+    FUSEGRAD_FOR(j, 0, i + 1) rest(i, j) = a(i, j) - x[i] * y[j] - y[i] * x[j];
+  }
+  return rest;
+}
+
 template <class Lane, class Dim>
 FUSEGRAD_KERNEL Vector<Lane, Dim> unit_vector(Dim dim, int axis) {
   Vector<Lane, Dim> result(dim, Lane{});

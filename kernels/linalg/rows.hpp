@@ -59,11 +59,13 @@ FUSEGRAD_KERNEL std::array<Index, Width> look_up(const Index* table, std::array<
 template <class Lane>
 struct Coming {
   bool consecutive = true;
-  Index first = 0;    ///< If they are consecutive
-  Rows<Lane> rows{};  ///< If not
+  Index first = 0;       ///< If they are consecutive
+  Rows<Lane> rows{};     ///< If not
+  bool fetched = false;  ///< Whether the caller has prefetched them itself
 };
 
-/// The first cache can wait for only a few lines at once, so a tile's worth of prefetches there would stall.
+/// The first cache can wait for only a few lines at once, so it suits only the smallest matrices.
+inline constexpr int kFirstCache = 3;
 inline constexpr int kSecondCache = 2;
 
 /// Starts `size` values of each row on their way into the cache. One lane alone has no use for it.
@@ -75,20 +77,22 @@ FUSEGRAD_KERNEL void prefetch(const Value* base, const Rows<Lane>& rows, std::si
       const Value* start = base + rows[lane] * stride;
       FUSEGRAD_FOR(line, 0, (size + kPerLine - 1) / kPerLine)
         __builtin_prefetch(start + line * kPerLine, 0, kSecondCache);
+      // A row may start anywhere in a line.
+      if (size % kPerLine != 1) __builtin_prefetch(start + size - 1, 0, kSecondCache);
     }
   }
 }
 
 /// The same for part `part` of a tile whose rows are those from `first` on, in parts of `size` values for
 /// each lane. It goes in the order of the addresses, so that the hardware's own prefetcher joins in.
-template <class Lane, class Value>
+template <class Lane, int Cache = kSecondCache, class Value>
 FUSEGRAD_KERNEL void prefetch_consecutive(const Value* base, std::size_t first, std::size_t stride, int part,
                                           int size) {
   if constexpr (kWidth<Lane> > 1) {
     constexpr int kPerLine = 64 / sizeof(Value);
     const Value* start = base + first * stride + part * size * kWidth<Lane>;
     FUSEGRAD_FOR(line, 0, (size * kWidth<Lane> + kPerLine - 1) / kPerLine)
-      __builtin_prefetch(start + line * kPerLine, 0, kSecondCache);
+      __builtin_prefetch(start + line * kPerLine, 0, Cache);
   }
 }
 
@@ -97,6 +101,7 @@ FUSEGRAD_KERNEL void prefetch_consecutive(const Value* base, std::size_t first, 
 template <class Lane, class Value>
 FUSEGRAD_KERNEL void prefetch_strip(const Value* base, const Rows<Lane>& rows, std::size_t stride, int top,
                                     int size, int dim, const Coming<Lane>* coming) {
+  if (coming != nullptr && coming->fetched) return;
   if (coming != nullptr && !coming->consecutive)
     return prefetch<Lane>(base + top * dim, coming->rows, stride, size);
   prefetch_consecutive<Lane>(
@@ -162,14 +167,14 @@ template <class Lane, class Dim, class Size = Dim>
 FUSEGRAD_KERNEL Lane load_symmetric(const RealOf<Lane>* base, std::size_t stride, const Rows<Lane>& rows,
                                     Symmetric<Lane, Dim>& cov, const Coming<Lane>* coming = nullptr) {
   const int dim = Size(cov.dim());
-  Lane asymmetry{};
+  Lane asymmetry = -Lane{};
   Lane strip[kStrip<Dim> * Size::kCapacity];
   FUSEGRAD_UNROLL for (int top = 0; top < dim; top += kStrip<Dim>) {
     prefetch_strip<Lane>(base, rows, stride, top, kStrip<Dim> * dim, dim, coming);
     Transfer<Dim>::load(base + top * dim, rows, stride, kStrip<Dim> * dim, strip);
     FUSEGRAD_FOR(row, 0, kStrip<Dim>) {
       const int i = top + row;
-      Lane row_asymmetry{};
+      Lane row_asymmetry = -Lane{};  // The compiler may drop an addition to −0, but not one to 0.
       FUSEGRAD_FOR(j, 0, i) {
         const Lane gap = strip[row * dim + j] - cov(i, j);
         cov(i, j) += 0.5F * gap;
@@ -249,14 +254,16 @@ FUSEGRAD_PRIMITIVE void store(RealOf<Lane>* base, const Rows<Lane>& rows, const 
 }
 
 template <class Lane>
+FUSEGRAD_KERNEL void store_ok(Status* base, const Rows<Lane>& rows) {
+  FUSEGRAD_ONCE(crew)
+    FUSEGRAD_EACH(lane, kWidth<Lane>) base[rows[lane]] = Status::ok;
+}
+
+template <class Lane>
 FUSEGRAD_PRIMITIVE void store_status(Status* base, const Rows<Lane>& rows, Lane status) {
-  if (any(!is_ok(status))) {
-    FUSEGRAD_ONCE(crew)
-      for (int lane = 0; lane < kWidth<Lane>; ++lane) base[rows[lane]] = status_of(status, lane);
-  } else {
-    FUSEGRAD_ONCE(crew)
-      FUSEGRAD_EACH(lane, kWidth<Lane>) base[rows[lane]] = Status::ok;
-  }
+  if (!any(!is_ok(status))) return store_ok<Lane>(base, rows);
+  FUSEGRAD_ONCE(crew)
+    for (int lane = 0; lane < kWidth<Lane>; ++lane) base[rows[lane]] = status_of(status, lane);
 }
 
 /// Fills one row with NaN, so that what was computed from bad input cannot pass for a result. A null array is

@@ -1,42 +1,11 @@
 /// The live tracker from C++. tests/python/test_tracker.py compares it with `track` for every kind of track.
 #include "fusegrad/tracker.hpp"
 
-#include <atomic>
-#include <cstdlib>
 #include <filesystem>
-#include <new>
 
 #include <gmock/gmock.h>
 
-namespace {
-
-std::atomic<std::size_t> allocations;
-
-}  // namespace
-
-// NOLINTBEGIN(cppcoreguidelines-no-malloc,cppcoreguidelines-owning-memory): these stand in for the library's.
-[[gnu::noinline]] void* operator new(std::size_t bytes) {
-  ++allocations;
-  return std::malloc(bytes);
-}
-[[gnu::noinline]] void* operator new(std::size_t bytes, std::align_val_t alignment) {
-  ++allocations;
-  const auto step = static_cast<std::size_t>(alignment);
-  return std::aligned_alloc(step, (bytes / step + 1) * step);
-}
-[[gnu::noinline]] void* operator new(std::size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
-  return operator new(bytes);
-}
-[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
-[[gnu::noinline]] void operator delete(void* memory, std::size_t /*bytes*/) noexcept { std::free(memory); }
-[[gnu::noinline]] void operator delete(void* memory, std::align_val_t /*alignment*/) noexcept {
-  std::free(memory);
-}
-[[gnu::noinline]] void operator delete(void* memory, std::size_t /*bytes*/,
-                                       std::align_val_t /*alignment*/) noexcept {
-  std::free(memory);
-}
-// NOLINTEND(cppcoreguidelines-no-malloc,cppcoreguidelines-owning-memory)
+#include "tests/support/allocations.hpp"
 
 namespace fusegrad::test {
 namespace {
@@ -84,9 +53,9 @@ TEST(Tracker, AMessageOfAKnownObjectAllocatesNothingEvenIfItIsLateOrAnOutlier) {
     }
   };
   run(0, 1000);
-  const std::size_t before = allocations;
+  const std::size_t before = allocations_so_far();
   run(1000, 3000);
-  EXPECT_EQ(allocations, before);
+  EXPECT_EQ(allocations_so_far(), before);
   EXPECT_GT(before, 0);
 }
 

@@ -206,12 +206,6 @@ def test_the_pages_that_show_their_files_print_what_they_show(root, build, tmp_p
         assert sorted((done.stdout + done.stderr).splitlines()) == sorted(shown.splitlines())
 
 
-def test_bench_gives_a_rate_for_each_size_and_job(fusegrad):
-    rows = [line.split() for line in fusegrad("bench --entries 100").out.splitlines()[3:8]]
-    assert [row[0] for row in rows] == ["2", "3", "6", "12", "32"]
-    assert all(len(row) == 5 and min(map(float, row)) > 0 for row in rows)
-
-
 def test_help_has_an_example_for_each_command_and_lists_the_costs_and_rules(fusegrad):
     overview = fusegrad("--help").out
     commands = re.findall(r"^  (\w+)", overview.split("Subcommands:")[1].split("Costs:")[0], re.M)

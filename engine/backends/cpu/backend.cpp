@@ -47,9 +47,10 @@ class CpuBackend final : public Backend {
     share_out(is_large ? 1 : kernels::kMostLanes, launch.items.count, launch.effort,
               [&](Index begin, Index end) {
                 if (is_large) return run_large(set_.table()->dense(), launch, begin, end);
-                const Buffer scratch =
-                    scratch_bytes > 0 ? allocate_on_host(scratch_bytes) : Buffer(nullptr, nullptr);
-                set_.table()->run({launch, begin, end, scratch.get()});
+                if (scratch_bytes == 0) return set_.table()->run({launch, begin, end, nullptr});
+                const Arena::Scope scope;
+                Workspace own(scope);
+                set_.table()->run({launch, begin, end, own.scratch<std::byte>(scratch_bytes)});
               });
   }
 

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "fusegrad/arrays.hpp"
+#include "fusegrad/numbers.hpp"
 
 namespace fusegrad::kernels {
 

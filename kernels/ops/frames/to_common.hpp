@@ -25,6 +25,10 @@ struct UndoBias {
   }
 };
 
+/// A dimension of a kernel that is compiled for messages with no sightings, levers, mounts or poses.
+template <class Dim>
+concept Frameless = Dim::kHasNoFrames;
+
 /// From a sender's own terms to the common ones: its calibration and its correction, a sighting's conversion,
 /// the sensor's lever and mount and the platform's pose, in that order. A step f turns (m, S) into (f(m), J S
 /// Jᵀ), with J its Jacobian at m.
@@ -87,7 +91,13 @@ struct ToCommon {
       if constexpr (!Dim::kFixed) {
         if (x.job.models.corrections != nullptr) return correct(x, calibrated, measured);
       }
-      return convert(x, calibrated, measured, Lane{});
+      if constexpr (Frameless<Dim>) {
+        set_output<"log_det">(x, Lane{});
+        store_arm(x, {});
+        return finish(x, calibrated, measured);
+      } else {
+        return convert(x, calibrated, measured, Lane{});
+      }
     }();
     if (!x.job.pulls_back) return;
     const auto grad_mean = only_on(measured, narrow<Lane>(loss.mean));

@@ -109,7 +109,10 @@ class Opening {
   static constexpr double kScale = 10;  ///< c
 
   [[nodiscard]] FUSEGRAD_KERNEL Step<double> step_between(Index before, Index at) const {
-    return {.rows = rows(at), .gap = time(at) - time(before), .moves = at > 0};
+    Step<double> step(rows(at), 0);
+    step.gap = time(at) - time(before);
+    step.moves = at > 0;
+    return step;
   }
 
   static FUSEGRAD_NOINLINE void add(Fit& fit, const Cholesky<double, Dim>& noise, const Point& error,

@@ -27,10 +27,22 @@ struct Disagreement : InformationSum {
         : Member(estimate, Cholesky(estimate.cov)) {}
   };
 
+  /// What a round trip works out once for all members of a group.
+  template <class Lane, class Dim>
+  struct GroupLoss {
+    Cholesky<Lane, Dim> sum;  ///< Of Σ Yᵢ
+    Lane value;
+  };
+
   /// The term that belongs to no member.
   template <class Lane, class Dim>
+  static FUSEGRAD_KERNEL Lane term_of_group(const Cholesky<Lane, Dim>& sum) {
+    return 0.5F * (sum.log_det() - constant<Lane>(sum.dim() * kLog2Pi));
+  }
+
+  template <class Lane, class Dim>
   static FUSEGRAD_KERNEL Lane term_of_group(const FusedEstimate<Lane, Dim>& fused) {
-    return 0.5F * (Cholesky(fused.cov).log_det() - constant<Lane>(fused.cov.dim() * kLog2Pi));
+    return term_of_group(Cholesky(fused.cov));
   }
 
   template <class Lane, class Dim>
@@ -40,19 +52,34 @@ struct Disagreement : InformationSum {
     return 0.5F * (dot(residual, member.information * residual) + member.log_volume);
   }
 
-  /// The fused mean minimises the cost, so its change adds nothing to the gradients.
   template <class Lane, class Dim>
   static FUSEGRAD_NOINLINE Evaluation<Lane, Dim> pull_back(const Member<Lane, Dim>& member,
                                                            const Membership<Lane, Dim>& in,
                                                            const Evaluation<Lane, Dim>& loss) {
+    return gradients(member, in, Cholesky(in.fused.cov), loss.value, loss.status);
+  }
+
+  template <class Lane, class Dim>
+  static FUSEGRAD_NOINLINE Evaluation<Lane, Dim> pull_back(const Member<Lane, Dim>& member,
+                                                           const Membership<Lane, Dim>& in,
+                                                           const GroupLoss<Lane, Dim>& loss) {
+    return gradients(member, in, loss.sum, loss.value, no_fault<Lane>());
+  }
+
+  /// The fused mean minimises the cost, so its change adds nothing to the gradients.
+  template <class Lane, class Dim>
+  static FUSEGRAD_KERNEL Evaluation<Lane, Dim> gradients(const Member<Lane, Dim>& member,
+                                                         const Membership<Lane, Dim>& in,
+                                                         const Cholesky<Lane, Dim>& sum, Lane value,
+                                                         Lane status) {
     const auto& y = member.information;
     const auto pull = y * residual_of(member, in);
     auto gain = full(y);
-    Cholesky(in.fused.cov).solve_in_place(gain);
-    return {.value = loss.value,
+    sum.solve_in_place(gain);
+    return {.value = value,
             .grad_mean = pull,
             .grad_cov = 0.5F * (y - product<SymmetricShape>(y, gain) - outer(pull)),
-            .status = loss.status};
+            .status = status};
   }
 };
 

@@ -13,10 +13,11 @@ namespace fusegrad::kernels {
 struct WordRows {
   const void* data = nullptr;
   std::size_t row_bytes = 0;
+  std::size_t stride = row_bytes;
 
   [[nodiscard]] FUSEGRAD_KERNEL std::uint32_t word(Index row, std::size_t at_byte) const {
     std::uint32_t value = 0;
-    std::memcpy(&value, static_cast<const char*>(data) + row * row_bytes + at_byte, sizeof value);
+    std::memcpy(&value, static_cast<const char*>(data) + row * stride + at_byte, sizeof value);
     return value;
   }
 };

@@ -3,7 +3,6 @@
 #include "kernels/linalg/angles.hpp"
 #include "kernels/linalg/field_cursor.hpp"
 #include "kernels/patterns/fold/members.hpp"
-#include "kernels/patterns/fold/run_tile.hpp"
 
 namespace fusegrad::kernels {
 
@@ -35,49 +34,6 @@ FUSEGRAD_NOINLINE void store_fused(const FusedRows<RealOf<Lane>>& out, const Row
   }
 }
 
-/// The runs of a tile, and those that the same lanes will take soon. Short runs defeat the hardware's
-/// prefetcher, so each step prefetches for that later tile.
-template <class Lane>
-class MemberRuns : public RunTile<Lane> {
- public:
-  FUSEGRAD_KERNEL MemberRuns(const Groups& groups, const Pass& pass, Index first, int dim)
-      : RunTile<Lane>(groups, pass, first), order_(groups.order) {
-    if constexpr (kWidth<Lane> > 1) {
-      const Index ahead = (dim <= 4 ? 2 : 1) * kWidth<Lane>;
-      if (pass.run_count - first < ahead + kWidth<Lane> ||
-          pass.runs[first + ahead + kWidth<Lane> - 1].length == 0)
-        return;
-      later_ = pass.runs + first + ahead;
-      const Run& last = later_[kWidth<Lane> - 1];
-      in_one_block_ = order_ == nullptr && last.length == later_->length &&
-                      last.first - later_->first == (kWidth<Lane> - 1) * last.length;
-    }
-  }
-
-  [[nodiscard]] FUSEGRAD_KERNEL Rows<Lane> members(Index step) const {
-    return look_up(order_, this->inputs(step));
-  }
-
-  /// Members that lie together are fetched in the order of their addresses, whatever their lanes.
-  [[nodiscard]] FUSEGRAD_KERNEL Coming<Lane> coming(Index step) const {
-    Coming<Lane> next;
-    next.consecutive = in_one_block_ || later_ == nullptr;
-    if (next.consecutive) {
-      next.first = later_ != nullptr ? later_->first + step * kWidth<Lane> : 0;
-    } else {
-      FUSEGRAD_EACH(lane, kWidth<Lane>)
-        next.rows[lane] = later_[lane].first + min(step, later_[lane].length - 1);
-      next.rows = look_up(order_, next.rows);
-    }
-    return next;
-  }
-
- private:
-  const Index* order_;
-  const Run* later_ = nullptr;
-  bool in_one_block_ = false;
-};
-
 /// Adds a member to its summary, in the lanes where it is good and its run has not ended. Others are cleared.
 template <class Method, class Summary, class Member, class Condition>
 FUSEGRAD_KERNEL void add_member(const Method& method, Summary& total, Member& member, Condition ended) {
@@ -100,12 +56,12 @@ struct Fold {
 
   template <class Lane, class Dim>
   FUSEGRAD_KERNEL void operator()(const Tile<Lane, Dim>& tile) const {
-    const MemberRuns<Lane> runs(members.groups, pass, tile.first, tile.dim);
+    const MemberRuns<Lane, Dim> runs(members.groups, pass, tile.first);
     if (runs.steps() < 0) return;
     typename Method::template Summary<Lane, Dim> total(tile.dim);
     for (Index step = 0; step < runs.steps(); ++step) {
       const Rows<Lane> rows = runs.members(step);
-      const Coming<Lane> coming = runs.coming(step);
+      const Coming<Lane> coming = members.coming(runs, step, tile.dim);
       auto member = members.template load<Lane>(method, rows, tile.dim, &coming);
       store_status(members.status, rows, member.status);
       if constexpr (Method::kInvertsMembers) method.weigh(member, rows);

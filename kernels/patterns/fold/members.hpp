@@ -6,6 +6,7 @@
 #include "kernels/jobs.hpp"
 #include "kernels/launch.hpp"
 #include "kernels/ops/rules/information.hpp"
+#include "kernels/patterns/fold/member_runs.hpp"
 
 namespace fusegrad::kernels {
 
@@ -27,19 +28,16 @@ struct Members {
         return Member(load_screened<Lane, true>(rows, at, dim),
                       load_symmetric_part<Lane>(information, dim * dim, at, dim), gather<Lane>(status, at));
     }
-    return load_afresh<Lane>(method, at, dim, coming);
-  }
-
- private:
-  template <class Lane, class Method, class Dim>
-  FUSEGRAD_KERNEL auto load_afresh(const Method& method, const Rows<Lane>& at, Dim dim,
-                                   const Coming<Lane>* coming) const {
-    const std::size_t size = dim;  // Members share no rows, and strides that the compiler knows are cheaper.
-    const EstimateRows<Real> dense{rows.mean, rows.cov, size, size * size};
-    typename Method::template Member<Lane, Dim> member(
-        method, load_screened<Lane, Method::kInvertsMembers>(dense, at, dim, coming));
+    Member member(method, load_screened<Lane, Method::kInvertsMembers>(rows, at, dim, coming));
     if (admitted) member.status = first_fault(gather<Lane>(status, at), member.status);
     return member;
+  }
+
+  template <class Lane, class Dim>
+  [[nodiscard]] FUSEGRAD_KERNEL Coming<Lane> coming(const MemberRuns<Lane, Dim>& runs, Index step,
+                                                    Dim dim) const {
+    return runs.coming(step, MemberArray<double>{rows.mean, rows.mean_stride, dim},
+                       MemberArray<Real>{rows.cov, rows.cov_stride, dim * dim});
   }
 };
 

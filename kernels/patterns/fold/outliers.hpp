@@ -33,11 +33,9 @@ struct MeasureFromFused {
 
   template <class Lane, class Dim>
   FUSEGRAD_KERNEL void operator()(const Tile<Lane, Dim>& tile) const {
-    const std::size_t size = tile.dim;
     const Rows<Lane> rows = tile.rows();
     const Rows<Lane> groups = look_up(members.groups.group_of, rows);
-    const EstimateRows<Real> dense{members.rows.mean, members.rows.cov, size, size * size};
-    const auto own = load_screened<Lane, true>(dense, rows, tile.dim);
+    const auto own = load_screened<Lane, true>(members.rows, rows, tile.dim);
     auto fused = load_fused<Lane>(fused_rows, groups, tile.dim);
     if (equal_weights) fused.cov *= 1 / fused.count;
 

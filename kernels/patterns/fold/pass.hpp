@@ -18,8 +18,9 @@ struct Run {
 /// The longest run of a fold.
 inline constexpr Index kLongestRun = 16;
 
-/// Runs that are independent of each other. The host lists them, longest first, where it knows the groups'
-/// sizes. On a GPU, asking for those would mean waiting for it, so each thread finds its own (`find_run`).
+/// Runs that are independent of each other. The host lists them where it knows the groups' sizes, and puts
+/// the longest of each tile first. On a GPU, asking for those would mean waiting for it, so each thread finds
+/// its own (`find_run`).
 struct Pass {
   const Run* runs = nullptr;  ///< Null if they are not listed
   Index run_count = 0;

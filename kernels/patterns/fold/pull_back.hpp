@@ -27,10 +27,10 @@ FUSEGRAD_NOINLINE void store_gradients(const GradientRows<RealOf<Lane>>& out, co
     overflow += nan_unless_finite(result.grad_cov);
     store(out.grad_cov, rows, result.grad_cov, coming);
   }
-  const Lane status = first_fault(fault, result.status, fault_if_nan(overflow));
-  store_status(out.status, rows, status);
-  if (any(!is_ok(status))) [[unlikely]]
-    blank_if_faulty(out, rows, dim);
+  if (!any(!is_ok(fault + result.status + overflow))) [[likely]]
+    return store_ok<Lane>(out.status, rows);
+  store_status(out.status, rows, first_fault(fault, result.status, fault_if_nan(overflow)));
+  blank_if_faulty(out, rows, dim);
 }
 
 template <class Lane, class Dim>

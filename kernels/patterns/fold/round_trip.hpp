@@ -4,6 +4,7 @@
 #include <type_traits>
 
 #include "kernels/ops/evaluate.hpp"
+#include "kernels/ops/rules/fused_nll.hpp"
 #include "kernels/patterns/fold/fold.hpp"
 #include "kernels/patterns/fold/pull_back.hpp"
 
@@ -56,43 +57,57 @@ struct RoundTrip {
     static_assert(kLongestRun * sizeof(Member) <= kMemberLanes * sizeof(Lane));
     auto* kept = reinterpret_cast<Member*>(tile.scratch);
 
-    const MemberRuns<Lane> runs(members.groups, pass, tile.first, tile.dim);
-    typename Method::template Summary<Lane, Dim> total(tile.dim);
+    const MemberRuns<Lane, Dim> runs(members.groups, pass, tile.first);
+    Rows<Lane> rows[kLongestRun];
     for (Index step = 0; step < runs.steps(); ++step) {
-      const Rows<Lane> rows = runs.members(step);
-      const Coming<Lane> coming = runs.coming(step);
-      Member& member =
-          *new (kept + step) Member(members.template load<Lane>(method, rows, tile.dim, &coming));
-      add_member(method, total, member, runs.ended(step));
+      const Coming<Lane> coming = members.coming(runs, step, tile.dim);
+      rows[step] = runs.members(step);
+      new (kept + step) Member(members.template load<Lane>(method, rows[step], tile.dim, &coming));
     }
+    // In a loop of its own, a merge need not wait for its member's divisions.
+    typename Method::template Summary<Lane, Dim> total(tile.dim);
+    for (Index step = 0; step < runs.steps(); ++step) add_member(method, total, kept[step], runs.ended(step));
 
     const auto fused = finish_group(method.fused(total), total.count, is_angle);
     const auto of_group = loss_of(runs, kept, fused, tile.scratch + kMemberLanes);
 
     // A lane whose run has ended writes to its last member's row. Going backwards, that member writes later.
     for (Index step = runs.steps() - 1; step >= 0; --step) {
-      const Rows<Lane> rows = runs.members(step);
-      const Coming<Lane> coming = runs.coming(runs.steps() - 1 - step);
-      const auto in = membership(rows, runs.outputs(), kept[step].centre, fused);
-      store_gradients(out, rows, first_fault(kept[step].status, fused.status),
+      const Coming<Lane> coming = coming_results(runs, runs.steps() - 1 - step, tile.dim);
+      const auto in = membership(rows[step], runs.outputs(), kept[step].centre, fused);
+      store_gradients(out, rows[step], first_fault(kept[step].status, fused.status),
                       method.pull_back(kept[step], in, of_group), &coming);
     }
   }
 
  private:
+  template <class Lane, class Dim>
+  [[nodiscard]] FUSEGRAD_KERNEL Coming<Lane> coming_results(const MemberRuns<Lane, Dim>& runs, Index step,
+                                                            Dim dim) const {
+    const std::size_t size = dim;
+    return runs.coming(step, MemberArray<Real>{out.value, 1, 1}, MemberArray<Real>{out.grad_mean, size, dim},
+                       MemberArray<Real>{out.grad_cov, size * size, dim * dim});
+  }
+
   template <class Lane, class Member, class Dim>
-  FUSEGRAD_KERNEL Evaluation<Lane, Dim> loss_of(const MemberRuns<Lane>& runs, const Member* kept,
-                                                const FusedEstimate<Lane, Dim>& fused, Lane* scratch) const {
+  FUSEGRAD_KERNEL auto loss_of(const MemberRuns<Lane, Dim>& runs, const Member* kept,
+                               const FusedEstimate<Lane, Dim>& fused, Lane* scratch) const {
     const Rows<Lane>& groups = runs.outputs();
     if constexpr (std::is_same_v<Method, Disagreement>) {
-      Lane value = method.term_of_group(fused);
+      Disagreement::GroupLoss<Lane, Dim> found{Cholesky(fused.cov), no_fault<Lane>()};
+      found.value = method.term_of_group(found.sum);
       for (Index step = 0; step < runs.steps(); ++step) {
         const Rows<Lane> rows = runs.members(step);
         const Lane term =
             method.term_of_member(kept[step], membership(rows, groups, kept[step].centre, fused));
-        value += select(narrow<Lane>(kept[step].count) > 0, term, Lane{});
+        found.value += select(narrow<Lane>(kept[step].count) > 0, term, Lane{});
       }
-      return value_alone(value, fused.cov.dim());
+      return found;
+    } else if constexpr (std::is_same_v<Method, FusedNll>) {
+      Item<Evaluate<>, Lane, Dim> x{.job = cost, .rows = groups, .scratch = scratch};
+      auto error = (fused.mean - input<"target_mean">(x)) + fused.remainder;
+      if (is_angle != nullptr) error = error - whole_turns(error, is_angle);
+      return method.loss_of(fused, narrow<Lane>(error), x.input_status);
     } else {
       return loss == Loss::cost ? cost_of_fused(cost, groups, fused, scratch)
                                 : given.template load<Lane>(groups, fused.cov.dim());

@@ -132,7 +132,9 @@ struct PullBackWeights {
       const auto y = own.information(i);
       const auto residual =
           only_on(Vector<Lane, Dim>(dim, Lane{}) < diagonal(y),
-                  gather_vector<Lane>(groups.members.rows.mean, dim, own.members(i), dim) - mean - remainder);
+                  gather_vector<Lane>(groups.members.rows.mean, groups.members.rows.mean_stride,
+                                      own.members(i), dim) -
+                      mean - remainder);
       const Lane slope = InformationSum::weight_slope(y, residual, p, at_mean, at_cov);
       FUSEGRAD_ONCE(crew) {
         auto& member = own.problem[i];

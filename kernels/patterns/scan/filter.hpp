@@ -29,6 +29,16 @@ struct FilterMemory {
   SmootherRows smoother{};
 };
 
+/// A track that is far longer than the others leaves their lanes idle, and then filtering it again would take
+/// a third of the time. So on a CPU it has room for far more records.
+struct LoneTrack {
+  FilterMemory memory{};
+  double* records = nullptr;
+};
+
+/// Whether a track should not share a tile with one of that length.
+constexpr bool dwarfs(Index length, Index other) { return other < length / 8; }
+
 template <class Model, class Lane, class Dim>
 class FilterSweeps {
  public:
@@ -89,7 +99,7 @@ class FilterSweeps {
   /// Takes in one message. Its results are written only the first time.
   FUSEGRAD_KERNEL void advance(Index at, bool writes, StepTape<Lane, true> tape) {
     const Coming<Lane> coming = tracks_.coming(at + kPrefetchSteps);
-    Step<Lane> step{.rows = tracks_.rows(at), .at = at};
+    Step<Lane> step(tracks_.rows(at), at);
     const Lane status = track_.take(step, coming, past_header(tape), writes);
     if (writes) write(step, status, coming);
     if (tape.hot.next == nullptr) return;
@@ -106,7 +116,8 @@ class FilterSweeps {
 
   [[nodiscard]] FUSEGRAD_KERNEL Step<Lane> recall(Index at, const StepTape<Lane, false>& tape) const {
     const Lane* header = tape.hot.next;
-    Step<Lane> step{.rows = tracks_.rows(at), .at = at, .gap = header[0]};
+    Step<Lane> step(tracks_.rows(at), at);
+    step.gap = header[0];
     step.moves = header[1] > Lane{};
     step.starts = header[1] < Lane{};
     step.updates = header[2] > Lane{};
@@ -184,6 +195,7 @@ struct Filter {
 
   ScanJob job;
   FilterMemory memory;
+  const LoneTrack* lone = nullptr;  ///< For the first item, or null
 
   template <class Lane, class Dim>
   FUSEGRAD_KERNEL void operator()(const Tile<Lane, Dim>& tile) const {

@@ -1,52 +1,12 @@
-/// The filter on a stretch of each track: it takes the state before the stretch, and gives the one after each
-/// message. It runs only on a CPU, since a live tracker holds those states in the host's memory.
+/// The body of `Resume`.
 #pragma once
 
 #include <algorithm>
-#include <array>
 
-#include "kernels/patterns/scan/filter.hpp"
 #include "kernels/patterns/scan/resume_slots.hpp"
 
 namespace fusegrad::kernels {
 
-/// The numbers that a track carries from one message to the next. Users' files hold them in this order.
-struct Carried {
-  /// How many later messages the decisions so far rest on. `RunningTrack::each_field` follows.
-  static constexpr int kPending = 0;
-  static constexpr int kTime = 1;
-  static constexpr int kLastUsed = 2;
-  static constexpr int kMisses = 3;
-  static constexpr int kHeader = 12;
-
-  /// The size of each part, the list of `Heard` last. With more slots, each part only grows at its end.
-  static constexpr std::array<int, 6> parts(const ScanJob& job, int heard) {
-    const int d = job.sizes.d();
-    const int k = job.sizes.k();
-    const int n = job.whole_dim();
-    if (has_fixed_model(job)) return {kHeader + d * (2 * d + 5) + 1};
-    return {kHeader + n, n * (n + 1) / 2, 2, n * k, k, heard * Heard::kSize};
-  }
-};
-
-struct Resumption {
-  ScanJob job;    ///< Its gradients at a message are those of that message's own cost.
-  int size = 0;   ///< Of a state
-  int heard = 0;  ///< The length of its list of senders
-  Operand sender{};
-  const double* before = nullptr;  ///< [groups]. Null if the tracks have had no message.
-  double* after = nullptr;         ///< [N], or null
-  double* fault = nullptr;         ///< [N]: the status of the message by itself
-  double* age = nullptr;           ///< [N]: scratch, for a drift
-
-  [[nodiscard]] constexpr int filter_size() const { return size - heard * Heard::kSize; }
-
-  /// In lanes, after the model's scratch: one step's record, and one state.
-  [[nodiscard]] constexpr int own_scratch_size() const {
-    return record_size(job.whole_dim()) + rare_record_size(job.whole_dim()) + size;
-  }
-};
-#ifndef __CUDACC__  // nvcc sees `Resume` in the list of kernels, but never instantiates its call.
 template <class Model, class Lane, class Dim>
 class ResumedSweep {
  public:
@@ -105,7 +65,7 @@ class ResumedSweep {
   }
 
   FUSEGRAD_KERNEL void advance(Index at) {
-    Step<Lane> step{.rows = tracks_.rows(at), .at = at};
+    Step<Lane> step(tracks_.rows(at), at);
     const Coming<Lane> coming{.consecutive = false, .rows = step.rows};
     const StepTape<Lane, true> tape{{job_.pulls_back ? record_ : nullptr}, {rare_record_}};
     Lane status = track_.take(step, coming, tape, true);
@@ -155,24 +115,17 @@ class ResumedSweep {
   RunningTrack<Formulas, Lane, Dim> track_;
   Lane pending_{};
 };
-#endif
-/// Its items are the groups, longest first. Their messages lie one after another, in order of time.
+
 template <class Model>
-struct Resume {
-  static constexpr KernelTraits kTraits{.large = false, .cuda = false};
-
-  const Resumption* own;
-
-  template <class Lane, class Dim>
-  FUSEGRAD_KERNEL void operator()(const Tile<Lane, Dim>& tile) const {
-    if constexpr (Dim::kFixed) {
-      constexpr int kAxes = 2 * Dim::kCapacity;
-      Lane scratch[record_size(kAxes) + rare_record_size(kAxes) + checkpoint_size(kAxes)];
-      ResumedSweep<Model, Lane, Dim>(*own, tile, scratch).run();
-    } else {
-      ResumedSweep<Model, Lane, Dim>(*own, tile, tile.scratch + model_scratch_size(own->job)).run();
-    }
+template <class Lane, class Dim>
+FUSEGRAD_KERNEL void Resume<Model>::operator()(const Tile<Lane, Dim>& tile) const {
+  if constexpr (Dim::kFixed) {
+    constexpr int kAxes = 2 * Dim::kCapacity;
+    Lane scratch[record_size(kAxes) + rare_record_size(kAxes) + checkpoint_size(kAxes)];
+    ResumedSweep<Model, Lane, Dim>(*own, tile, scratch).run();
+  } else {
+    ResumedSweep<Model, Lane, Dim>(*own, tile, tile.scratch + model_scratch_size(own->job)).run();
   }
-};
+}
 
 }  // namespace fusegrad::kernels

@@ -4,22 +4,10 @@
 #include <algorithm>
 
 #include "kernels/patterns/scan/drift_slots.hpp"
+#include "kernels/patterns/scan/resumption.hpp"
 
 namespace fusegrad::kernels {
 
-/// One sender's latest message that drifts. The list has one for each slot, and then those with no slot.
-struct Heard {
-  static constexpr int kSize = 3;
-
-  double sender;  ///< From 1, and 0 if the place is empty
-  double time;
-  double drift_time;
-
-  [[nodiscard]] double age_at(double later) const {
-    return sender == 0 || drift_time == 0 ? kInfinity<double> : (later - time) / drift_time;
-  }
-};
-#ifndef __CUDACC__  // A live track is resumed only on a CPU.
 class ResumedSlots {
  public:
   ResumedSlots(const ScanJob& job, double* list, int count)
@@ -65,5 +53,5 @@ class ResumedSlots {
   Heard* begin_;
   Heard* end_;
 };
-#endif
+
 }  // namespace fusegrad::kernels

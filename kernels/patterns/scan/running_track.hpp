@@ -208,7 +208,7 @@ class RunningTrack {
     for (Index at = first.at + 1; any(lanes && left > Lane{}); ++at) {
       first.ahead = max(first.ahead, select(lanes && left > Lane{}, constant<Lane>(at - first.at), Lane{}));
       if (at == tracks_.steps()) break;
-      Step<Lane> step{.rows = tracks_.rows(at), .at = at};
+      Step<Lane> step(tracks_.rows(at), at);
       auto seen = load_messages<Lane, Dim>(job_, step.rows);
       const Lane gap = time_at(step.rows) - time;
       Lane status = first_fault(seen.status, Cholesky(seen.cov).status());

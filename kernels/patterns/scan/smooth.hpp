@@ -10,7 +10,7 @@ namespace fusegrad::kernels {
 /// What the filter did at a message. Past the end of a track, it is as if another started.
 template <class Lane>
 FUSEGRAD_NOINLINE Step<Lane> recall_step(const SmootherRows& steps, const Tracks<Lane>& tracks, Index at) {
-  Step<Lane> step{.rows = tracks.rows(min(at, tracks.steps() - 1))};
+  Step<Lane> step(tracks.rows(min(at, tracks.steps() - 1)), 0);
   const Lane sign = select(tracks.active(at), gather<Lane>(steps.sign, step.rows), constant<Lane>(-1));
   step.moves = sign > Lane{};
   step.starts = sign < Lane{};

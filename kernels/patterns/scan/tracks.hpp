@@ -154,8 +154,11 @@ struct Shown {
 /// What one message does to its track. One that is set aside is like one that measures nothing.
 template <class Lane>
 struct Step {
+  /// As an aggregate it would first be cleared whole, by an instruction that is slow to start.
+  FUSEGRAD_KERNEL Step(const Rows<Lane>& its_rows, Index position) : rows(its_rows), at(position) {}
+
   Rows<Lane> rows;
-  Index at = 0;           ///< The position in the tracks
+  Index at;               ///< The position in the tracks
   Lane gap{};             ///< The time since the state before, where it moves, and elsewhere 0
   Mask<Lane> moves{};     ///< The state before is predicted to this message.
   Mask<Lane> starts{};    ///< The state before is dropped.

@@ -19,6 +19,8 @@ Shape: TypeAlias = tuple[int, ...]
 
 _DLPACK_CUDA = (2, 13)  # Device and managed memory
 _MOST_INDEX = 2**31 - 3
+#: NumPy takes longer to look a name up than to make a small array.
+_DTYPES = {name: np.dtype(name) for name in ("float64", "float32", "int32", "uint8")}
 
 
 def is_tensor(array: Array) -> bool:
@@ -85,11 +87,11 @@ class Device:
 
     def convert(self, array: Array, dtype: str) -> Array:
         """Returns the array contiguous and of that type, and copies only if it must."""
-        array = np.asarray(array, dtype, order="C")
+        array = np.asarray(array, _DTYPES.get(dtype, dtype), order="C")
         return array if array.flags.aligned else array.copy()
 
     def empty(self, shape: Shape, dtype: str) -> Array:
-        return np.empty(shape, dtype)
+        return np.empty(shape, _DTYPES.get(dtype, dtype))
 
     def to_host(self, array: Array) -> NDArray[Any]:
         return np.asarray(array)
@@ -101,8 +103,9 @@ class Device:
         return runtime
 
     def reals(self, name: str, array: Array, dtype: str) -> Array:
-        if type(array) is np.ndarray and array.dtype == dtype and array.flags.carray and not self.on_gpu:
-            return array
+        if type(array) is np.ndarray and array.dtype.char in "fd" and not self.on_gpu:
+            wanted = _DTYPES[dtype]
+            return array if array.dtype is wanted and array.flags.carray else self.convert(array, dtype)
         array = self.view(name, array)
         if type_name(array).startswith("complex"):
             raise ValueError(f"{name} must hold real numbers, not {array.dtype}")

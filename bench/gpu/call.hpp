@@ -8,42 +8,44 @@
 #include <vector>
 
 #include "engine/memory/gpu.hpp"
-#include "fusegrad/runtime.hpp"
+#include "host/benchmark/workload.hpp"
 
 namespace fusegrad::bench {
 
-struct Job {
+/// A job in one of its forms.
+struct Variant {
   std::string name;
-  Operation operation;
-  std::vector<std::string> wrt{"mean", "cov"};
-  Precision precision = Precision::f64;
-  int group_size = 8;
-  bool is_ragged = false;  ///< Whether the groups have from 1 to twice that many members
+  const Job* job;
+  Size size{};  ///< Without its d and its items
   bool states_largest_group = true;
-  int targets = 8;  ///< Of `pairwise`
 };
 
-/// `nll` through `information`, which is the main job, and then `kl`, `information` and `wasserstein`.
-std::vector<Job> headline_jobs();
+std::vector<Variant> headline_jobs();
 
 /// The main job in other forms, many tracks, and a large `pairwise`.
-std::vector<Job> variant_jobs();
+std::vector<Variant> variant_jobs();
 
-/// Every operation, rule and motion, with a few of the costs.
-std::vector<Job> other_jobs();
+/// Every other job that is no plain cost.
+std::vector<Variant> other_jobs();
 
 /// A job's inputs in pageable memory, with consecutive groups. Making them is slow, so all calls share one.
-struct Inputs {
+class NamedWorkload {
+ public:
   /// The estimates take about `bytes`.
-  Inputs(const Job& job, int dim, std::size_t bytes);
-  Inputs(const Inputs&) = delete;
-  Inputs& operator=(const Inputs&) = delete;
+  NamedWorkload(const Variant& variant, int dim, std::size_t bytes);
 
-  Operation operation;
-  std::vector<std::string> wrt;
-  Results values;
-  ArrayViews views;
-  std::size_t count;  ///< Of estimates or, for `pairwise`, of pairs
+  [[nodiscard]] const Operation& operation() const { return operation_; }
+  [[nodiscard]] const std::vector<std::string>& wrt() const { return wrt_; }
+  [[nodiscard]] const ArrayViews& arrays() const { return named_->arrays(); }
+  [[nodiscard]] std::size_t count() const { return work_.size().items; }
+
+ private:
+  Workload work_;
+  Operation operation_ = work_.operation();
+  std::vector<std::string> wrt_;
+  Inputs<double> wide_;
+  Inputs<float> narrow_;
+  std::unique_ptr<NamedInputs> named_;
 };
 
 enum class Memory : std::uint8_t { pageable, pinned, device };
@@ -51,7 +53,7 @@ enum class Memory : std::uint8_t { pageable, pinned, device };
 class Call {
  public:
   /// The inputs must outlive it.
-  Call(const Inputs& inputs, const engine::Gpu& gpu, Memory place);
+  Call(const NamedWorkload& inputs, const engine::Gpu& gpu, Memory place);
 
   /// It waits for the results.
   void run(const Runtime& runtime) const;

@@ -1,6 +1,8 @@
 /// The runtime's calls on structs of arrays, each of which names its arrays for one operation.
+#include <cmath>
 #include <utility>
 
+#include "engine/api/total_cost.hpp"
 #include "engine/plan/check.hpp"
 #include "fusegrad/runtime.hpp"
 
@@ -65,15 +67,30 @@ Operation on_groups(const char* name, const Fusion& fusion, const Grouping& grou
 }
 
 template <class Real>
-Gradients<Real> as_gradients(Results results) {
-  return {take<Real>(results, "cost"), take<Real>(results, "grad_mean"), take<Real>(results, "grad_cov"),
-          take<Status>(results, "status")};
+Gradients<Real> as_gradients(Results results, const Grouping& grouping = {}) {
+  Gradients<Real> found{take<Real>(results, "cost"), take<Real>(results, "grad_mean"),
+                        take<Real>(results, "grad_cov"), take<Status>(results, "status")};
+  found.total_cost = engine::total_cost<Real>(found.cost, found.status, grouping);
+  return found;
+}
+
+template <class Real>
+void add_up(const GradientSpans<Real>& out, bool on_gpu, const Grouping& grouping = {}) {
+  if (out.total_cost != nullptr)
+    *out.total_cost = on_gpu ? NAN : engine::total_cost<Real>(out.cost, out.status, grouping);
+}
+
+template <class Result>
+Result with_total_cost(Result found) {
+  found.total_cost = engine::total_cost(std::span(std::as_const(found.cost)), found.status);
+  return found;
 }
 
 template <class Real>
 NewEstimates<Real> as_estimates(int dim, Results results) {
-  return {dim, take<double>(results, "new_mean"), take<Real>(results, "new_cov"), take<Real>(results, "cost"),
-          take<Status>(results, "status")};
+  return with_total_cost(NewEstimates<Real>{dim, take<double>(results, "new_mean"),
+                                            take<Real>(results, "new_cov"), take<Real>(results, "cost"),
+                                            take<Status>(results, "status")});
 }
 
 /// Gives an array the shape of `row` if it is that long, and else one more axis in front.
@@ -113,6 +130,7 @@ void Runtime::gradients_into(const Estimates<Real>& estimates,
          std::move(NamedArrays(estimates).add(call.targets).add(call.out).views)});
   }
   Plan::run_together(*this, runs);
+  for (const CostCall<Real>& call : calls) add_up(call.out, stream_.has_value());
 }
 
 template <class Real>
@@ -122,6 +140,7 @@ void Runtime::gradients_through_into(const Fusion& fusion, const Estimates<Real>
   operation.cost = call.cost;
   apply_into(operation,
              NamedArrays(estimates).add("group", grouping.group).add(call.targets).add(call.out).views);
+  add_up(call.out, stream_.has_value(), grouping);
 }
 
 template <class Real>
@@ -137,6 +156,7 @@ void Runtime::pull_back_into(const Fusion& fusion, const Estimates<Real>& estima
       .add("grad_cov", out.grad_cov)
       .add("member_status", out.status);
   apply_into(on_groups("fuse", fusion, grouping, sensors), arrays.views);
+  if (out.total_cost != nullptr) *out.total_cost = 0;
 }
 
 template <class Real>
@@ -165,9 +185,10 @@ template <class Real>
 Gradients<Real> Runtime::gradients_through(const Cost& cost, const Fusion& fusion,
                                            const Estimates<Real>& estimates, std::span<const Index> group,
                                            const Targets<Real>& targets, const Sensors& sensors) const {
-  return as_gradients<Real>(apply({"through", cost, fusion, sensors},
-                                  NamedArrays(estimates).add("group", group).add(targets).views,
-                                  {"mean", "cov"}));
+  return as_gradients<Real>(
+      apply({"through", cost, fusion, sensors}, NamedArrays(estimates).add("group", group).add(targets).views,
+            {"mean", "cov"}),
+      {group});
 }
 
 template <class Real>
@@ -214,7 +235,7 @@ PairCosts<Real> Runtime::pairwise(const Cost& cost, const Estimates<Real>& estim
   arrays.add("target_mean", {targets.mean, shape_of_means(targets.dim, targets.mean.size())})
       .add_unless_empty("target_cov", targets.cov);
   Results results = apply({.name = "pairwise", .cost = cost, .sensors = sensors}, arrays.views);
-  return {take<Real>(results, "cost"), take<Status>(results, "status")};
+  return with_total_cost(PairCosts<Real>{take<Real>(results, "cost"), take<Status>(results, "status")});
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses): `Real` is a type.

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "engine/backends/backend.hpp"
+#include "engine/plan/refit.hpp"
+
+namespace fusegrad::engine {
+
+/// The sum of the costs of the items that were used. If they are members of groups, each has its group's
+/// cost, which counts once. The grouping may lack its count.
+template <class Real>
+double total_cost(std::span<const Real> cost, std::span<const Status> status, Grouping grouping = {}) {
+  double total = 0;
+  if (grouping.group.empty()) {
+    for (std::size_t item = 0; item < cost.size(); ++item)
+      total += status[item] == Status::ok ? cost[item] : 0;
+    return total;
+  }
+  const Arena::Scope scope;
+  if (grouping.count == 0) grouping.count = extremes_of(grouping.group).second + 1;
+  const ScratchVector<Index> numbers = close_gaps(grouping);
+  // In the order of the groups, so that the order of the members changes no bit.
+  ScratchVector<Real> of_group(grouping.count);
+  for (std::size_t member = 0; member < cost.size(); ++member) {
+    if (status[member] == Status::ok) of_group[grouping.group[member]] = cost[member];
+  }
+  for (const Real own : of_group) total += own;
+  return total;
+}
+
+}  // namespace fusegrad::engine

@@ -1,0 +1,21 @@
+/// Fits a checked call to the numbers of items and groups that it really has.
+#pragma once
+
+#include "engine/execute/call.hpp"
+#include "engine/memory/arena.hpp"
+
+namespace fusegrad::engine {
+
+/// For a call on the host whose given arrays have new `data` and `rows`, and rows of the same shapes. Works
+/// out the rest again, with the `rows` of each result. Returns false if the counts do not fit, and
+/// `check_call` then says why.
+[[nodiscard]] bool refit(Call& call, GroupCount groups);
+
+/// If most groups are empty, numbers the others without gaps. The grouping then points into the result.
+[[nodiscard]] ScratchVector<Index> close_gaps(Grouping& grouping);
+
+/// The same, unless some array of the call has a row for each group. Numbers on a GPU cannot be read, so
+/// there the waste is only checked.
+[[nodiscard]] ScratchVector<Index> drop_needless_groups(Call& call, bool on_gpu);
+
+}  // namespace fusegrad::engine

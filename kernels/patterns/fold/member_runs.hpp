@@ -1,0 +1,81 @@
+#pragma once
+
+#include <cstddef>
+
+#include "kernels/patterns/fold/run_tile.hpp"
+
+namespace fusegrad::kernels {
+
+/// An array that has a row for each member. Nobody wants one that is null.
+template <class Value>
+struct MemberArray {
+  const Value* base;
+  std::size_t stride;
+  int row_size;
+};
+
+/// The runs of a tile, and those that the same lanes will take next. Short runs defeat the hardware's
+/// prefetcher, so each step prefetches for that next tile.
+template <class Lane, class Dim>
+class MemberRuns : public RunTile<Lane> {
+ public:
+  FUSEGRAD_KERNEL MemberRuns(const Groups& groups, const Pass& pass, Index first)
+      : RunTile<Lane>(groups, pass, first), order_(groups.order) {
+    if constexpr (kWidth<Lane> > 1) {
+      if (pass.run_count - first < 2 * kWidth<Lane>) return;
+      const Run* next = pass.runs + first + kWidth<Lane>;
+      const Run& last = next[kWidth<Lane> - 1];
+      next_first_ = next->first;
+      const bool is_one_block = order_ == nullptr && last.length == next->length &&
+                                last.first - next->first == (kWidth<Lane> - 1) * last.length;
+      if (!is_one_block && last.length > 0) scattered_ = next;
+    }
+  }
+
+  [[nodiscard]] FUSEGRAD_KERNEL Rows<Lane> members(Index step) const {
+    return look_up(order_, this->inputs(step));
+  }
+
+  /// Returns the rows to prefetch at this step. Small matrices are prefetched here, from all the arrays at
+  /// once. Larger ones are left to the loads and stores, which prefetch a strip at a time.
+  template <class... Value>
+  [[nodiscard]] FUSEGRAD_KERNEL Coming<Lane> coming(Index step, MemberArray<Value>... arrays) const {
+    constexpr bool kIsSmall = Dim::kCapacity <= 4;
+    if constexpr (kWidth<Lane> == 1) {
+      return {};
+    } else if (scattered_ == nullptr) {
+      // Members that lie together are fetched in the order of their addresses, whatever their lanes.
+      const Index first = next_first_ + step * kWidth<Lane>;
+      if constexpr (!kIsSmall) return {.first = first};
+      (fetch_from(first, arrays), ...);
+    } else {
+      Rows<Lane> rows;
+      FUSEGRAD_EACH(lane, kWidth<Lane>)
+        rows[lane] = scattered_[lane].first + min(step, scattered_[lane].length - 1);
+      rows = look_up(order_, rows);
+      ((kIsSmall || arrays.row_size == 1 ? fetch_rows(rows, arrays) : void()), ...);
+      if constexpr (!kIsSmall) return {.consecutive = false, .rows = rows};
+    }
+    return {.fetched = true};
+  }
+
+ private:
+  template <class Value>
+  static FUSEGRAD_KERNEL void fetch_from(Index first, const MemberArray<Value>& array) {
+    if (array.base == nullptr || array.row_size == 1) return;
+    if (array.stride == static_cast<std::size_t>(array.row_size)) [[likely]]
+      return prefetch_consecutive<Lane, kFirstCache>(array.base, first, array.stride, 0, array.row_size);
+    prefetch<Lane>(array.base, rows_from<Lane>(first, first + kWidth<Lane>), array.stride, array.row_size);
+  }
+
+  template <class Value>
+  static FUSEGRAD_KERNEL void fetch_rows(const Rows<Lane>& rows, const MemberArray<Value>& array) {
+    if (array.base != nullptr) prefetch<Lane>(array.base, rows, array.stride, array.row_size);
+  }
+
+  const Index* order_;
+  Index next_first_ = 0;
+  const Run* scattered_ = nullptr;  ///< The next tile's runs, unless their members lie together
+};
+
+}  // namespace fusegrad::kernels
