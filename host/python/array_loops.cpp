@@ -51,8 +51,11 @@ void scale_rows(const HostArray<Real>& rows,
 
 void bind_array_loops(nb::module_& module) {
   module.def("narrow", &narrow);
-  module.def("scale_rows", &scale_rows<double>);
-  module.def("scale_rows", &scale_rows<float>);
+  // A conversion of `scaled` would send the results into a copy.
+  module.def("scale_rows", &scale_rows<double>, "rows"_a, "factors"_a, "group"_a.none(),
+             "scaled"_a.noconvert());
+  module.def("scale_rows", &scale_rows<float>, "rows"_a, "factors"_a, "group"_a.none(),
+             "scaled"_a.noconvert());
 }
 
 }  // namespace fusegrad::python

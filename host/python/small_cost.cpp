@@ -83,7 +83,8 @@ class SmallCost {
                               .target_cov = view_of<Real, OtherReal>(target_cov, 2, target_cov_)};
     const std::span numbers(static_cast<const Index*>(inputs.group.data()), inputs.group.size);
     const Index groups = numbers.empty() ? 0 : std::ranges::max(numbers);
-    if (std::cmp_greater(groups, kMostEntries)) return nb::none();
+    if (std::cmp_greater(groups, kMostEntries) || (group && numbers.size() != mean.shape(0)))
+      return nb::none();
     const RouteScope scope(context_, routes_);
     const Outputs<Real>& found = plan_.run(inputs);
     if (std::ranges::count(found.status, Status::ok) < std::ssize(found.status)) return nb::none();

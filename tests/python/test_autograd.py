@@ -1,3 +1,5 @@
+import contextlib
+
 import numpy as np
 import pytest
 from support import gaussians
@@ -115,3 +117,40 @@ def test_float32_keeps_its_millimetres_through_a_float64_position(moved):
     mean, far = torch.tensor([[0.1, 0.1]]), torch.tensor([5400000.123, 0, 0], dtype=torch.float64)
     assert moved(mean, far).mean[0, 0].item() == pytest.approx(5400000.223, abs=1e-6)
     assert moved(mean, far.float()).mean.dtype == torch.float32
+
+
+@pytest.mark.parametrize("real", [torch.float32, torch.float64], ids=str)
+@pytest.mark.parametrize("kind", ["own targets", "one target", "groups", "groups with a gap", "a bad row"])
+def test_a_small_cost_takes_the_short_way_to_the_same_bits(rng, real, kind):
+    mean, cov = leaves(rng, 8, dtype=real)
+    target = tuple(own.detach() for own in leaves(rng, 8, dtype=real))
+    options = {"cost": "kl", "target": (target[0][0], target[1][0]) if kind == "one target" else target}
+    if kind.startswith("groups"):
+        group = torch.tensor(GROUP) * (2 if "gap" in kind else 1)
+        options = {"cost": "nll", "group": group, "through": "information"}
+    if kind == "a bad row":
+        cov.data[3] *= -1
+
+    def step(**more):
+        cost = fg.torch.cost(mean, cov, **options, **more)
+        factors = torch.arange(1, len(cost) + 1, dtype=real)
+        return cost.grad_fn.name(), cost, *torch.autograd.grad(cost, (mean, cov), factors)
+
+    with pytest.warns(match="1 of 8") if kind == "a bad row" else contextlib.nullcontext():
+        (way, *short), (general_way, *general) = step(), step(on_bad="nan")
+    assert (way == general_way) == (kind == "a bad row")
+    torch.testing.assert_close(short, general, rtol=0, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize("index", [torch.int16, torch.int32, torch.int64], ids=str)
+@pytest.mark.parametrize("stride", [1, 2])
+def test_float32_gradients_of_groups_are_those_of_float64(rng, index, stride):
+    group = torch.tensor(GROUP, dtype=index).repeat_interleave(stride)[::stride]
+    doubles = leaves(rng, 8)
+
+    def gradients(estimates):
+        cost = fg.torch.cost(*estimates, "nll", group=group, through="information", on_bad="raise")
+        return torch.autograd.grad(cost[0] + 3 * cost[1], estimates)
+
+    singles = gradients([own.detach().float().requires_grad_() for own in doubles])
+    torch.testing.assert_close(singles, [own.float() for own in gradients(doubles)], rtol=1e-4, atol=1e-5)

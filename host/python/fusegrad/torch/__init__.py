@@ -25,6 +25,7 @@ with from_extra("torch"):
     from torch import Tensor
 
     from ._call import call, call_on_found_tracks
+    from ._small import small_cost
 
 __all__ = ["apply", "cost", "fuse", "pairwise", "to_common", "track", "transform", "update"]
 
@@ -97,6 +98,8 @@ def cost(
     """The cost of each estimate or, with `group` or `dim` and the rule `through`, of each group."""
     if isinstance(cost, str) and cost == INNOVATION:
         raise ValueError("for the innovation, take the cost of fusegrad.torch.track")
+    if (found := small_cost(mean, cov, cost, target, options)) is not None:
+        return found
     given = {"mean": mean, "cov": cov, "cost": cost, "target": target, **options}
     given = unpacked("gradients", given) if isinstance(mean, Messages) else given
     return call(cost_operation(given), given)["cost"]

@@ -30,6 +30,11 @@ class _Final(torch.autograd.Function):  # type: ignore[misc]
     backward = staticmethod(refuse_second_derivative)
 
 
+def tied(gradients: list[Tensor], *sources: Tensor) -> tuple[Tensor, ...]:
+    """Returns gradients that refuse to be differentiated by their sources."""
+    return _Final.apply(len(gradients), *gradients, *sources)  # type: ignore[no-any-return]
+
+
 def _scaled(
     gradients: list[Tensor], grad_cost: Tensor, group: Tensor | None, status: Tensor | None
 ) -> list[Tensor]:
@@ -97,8 +102,8 @@ class Eager(torch.autograd.Function):  # type: ignore[misc]
         if late:
             gradients |= passes.backward(inputs | given, late, groups, status)
         if torch.is_grad_enabled():
-            tied = _Final.apply(len(gradients), *gradients.values(), *inputs.values(), *given.values())
-            gradients = dict(zip(gradients, tied, strict=True))
+            final = tied([*gradients.values()], *inputs.values(), *given.values())
+            gradients = dict(zip(gradients, final, strict=True))
         return None, *[gradients.get(f"grad_{name}") for name in inputs]
 
     jvp = staticmethod(refuse_second_derivative)

@@ -30,6 +30,20 @@ def _is_compiling() -> bool:
     return HAS_OPERATOR and torch.compiler.is_compiling()
 
 
+def is_traced() -> bool:
+    """Whether the compiler, a transform or a dispatch mode must see the call."""
+    return _is_compiling() or (
+        HAS_OPERATOR
+        and (torch._C._are_functorch_transforms_active() or torch._C._len_torch_dispatch_stack() > 0)
+    )
+
+
+def is_autocast(device: str) -> bool:
+    if HAS_OPERATOR:
+        return bool(torch.is_autocast_enabled(device))
+    return bool(torch.is_autocast_enabled() if device == "cuda" else torch.is_autocast_cpu_enabled())
+
+
 def _describe(operation: str, /, **options: Any) -> tuple[Tables, tuple[str, ...], tuple[str, ...]]:
     """Returns the plan's parameters, the names of its results' axes, and its rule's optional outputs."""
     plan = Passes(operation, options).plan
@@ -44,11 +58,9 @@ def _spacing(tensor: Tensor) -> float:
     """Returns the spacing of a coarse type, or 0. Under autocast, float32 may hold coarser products."""
     if tensor.dtype != torch.float32:
         return _COARSE.get(tensor.dtype, 0)
-    if HAS_OPERATOR:
-        kind = tensor.device.type
-        return _COARSE.get(torch.get_autocast_dtype(kind), 0) if torch.is_autocast_enabled(kind) else 0
-    cast = torch.is_autocast_enabled() if tensor.is_cuda else torch.is_autocast_cpu_enabled()
-    return _COARSE[torch.bfloat16] if cast else 0
+    if not is_autocast(device := tensor.device.type):
+        return 0
+    return _COARSE.get(torch.get_autocast_dtype(device) if HAS_OPERATOR else torch.bfloat16, 0)
 
 
 class _Tensors(Library):
@@ -109,9 +121,7 @@ def _run(
 ) -> Tensors:
     """Goes through the registered operator under the compiler and the transforms, and else straight on."""
     names = (*signature_of(operation).outputs, *optional)
-    if _is_compiling() or (
-        HAS_OPERATOR and (torch._C._are_functorch_transforms_active() or torch._C._len_torch_dispatch_stack())
-    ):
+    if is_traced():
         run = _operator.run if _is_compiling() else _operator.transformable
         text = _operator.text_of(operation, **options)
         values = run(text, " ".join(inputs), " ".join(names), groups, list(inputs.values()))
