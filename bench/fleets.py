@@ -117,7 +117,7 @@ def calibration_of(rows: int, senders: int) -> Callable[[], object]:
 def time_calibration() -> None:
     print("\nSeconds to learn each sender's scale and bias at d = 2.\n")
     print("| Rows | Senders | Seconds | Microseconds a row |\n| --: | --: | --: | --: |")
-    sizes = (10_000, 10), (100_000, 10), (100_000, 100), (100_000, 1000)
+    sizes = (10_000, 10), (100_000, 10), (100_000, 100), (100_000, 1000), (1_000_000, 10)
     best = one_core.best_nanoseconds({str(size): calibration_of(*size) for size in sizes}, 2)
     for (rows, senders), time in zip(sizes, best.values(), strict=True):
         print(f"| {rows:,} | {senders:,} | {time / 1e9:.2f} | {time / 1e3 / rows:.0f} |")

@@ -1,9 +1,9 @@
 /// Finds what is wrong with each sender, by maximum likelihood and with no ground truth. docs/calibration.md
 /// has the method.
 ///
-///     const fusegrad::Inputs<> seen{.mean = {means, 2}, .cov = covariances, .group = objects, .sender =
-///     senders}; const auto found = fusegrad::calibrate(runtime, {}, seen, {.anchor = 0}); const auto map =
-///     fusion.run(runtime, found.applied_to(seen));
+///     const Inputs<> seen{.mean = {means, 2}, .cov = covariances, .group = objects, .sender = senders};
+///     const auto found = calibrate(runtime, {}, seen, {.anchor = 0});
+///     const auto map = fusion.run(runtime, found.applied_to(seen));
 #pragma once
 
 #include <cstddef>

@@ -1,7 +1,7 @@
 /// A plan with memory of its own, for a loop that must not allocate.
 ///
-///     fusegrad::KeptPlan<> fusion(fusegrad::Plan::fuse({.fusion = fusegrad::Rule::information}), runtime,
-///     64); for (const Frame& frame : frames)
+///     KeptPlan<> fusion(Plan::fuse({.fusion = Rule::information}), runtime, 64);
+///     for (const Frame& frame : frames)
 ///       use(fusion.run({.mean = {frame.means, 3}, .cov = frame.covariances, .group = frame.objects}));
 #pragma once
 
