@@ -15,6 +15,7 @@ struct Sighting {
 std::vector<Sighting> as_structs(const Workload& work) {
   const Sample& sample = work.estimates();
   std::vector<Sighting> all;
+  all.reserve(work.size().items);
   for (std::size_t row = 0; row < work.size().items; ++row) {
     all.push_back({Eigen::Vector3d::Map(&sample.mean[3 * row]), Eigen::Matrix3d::Map(&sample.cov[9 * row]),
                    static_cast<Index>(row / work.size().group_size)});

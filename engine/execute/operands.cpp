@@ -42,6 +42,12 @@ Operand input_or_stand_in(const Call& call, std::size_t at, const Part& rows, Wo
                   workspace);
 }
 
+/// Whether the caller gave a gradient at any output.
+bool has_loss(const Call& call) {
+  return std::ranges::any_of(std::views::iota(std::size_t{0}, call.ports().size()),
+                             [&](std::size_t at) { return call.gradients[at].given && !call.is_input(at); });
+}
+
 }  // namespace
 
 Operand stand_in(const Call& call, const kernels::Port& port, VarType type, double diagonal,
@@ -74,11 +80,6 @@ MapJob place_operands(const Call& call, const Chunk& chunk, Workspace& workspace
     return per == kernels::Per::group ? chunk.group_rows : chunk.members;
   };
   const VarType real = type_of(kernels::Form::number, call.precision);
-  const auto has_loss = [&] {
-    return std::ranges::any_of(std::views::iota(std::size_t{0}, call.ports().size()), [&](std::size_t at) {
-      return call.gradients[at].given && !call.is_input(at);
-    });
-  };
 
   MapJob job;
   job.sizes = call.sizes;
@@ -102,7 +103,8 @@ MapJob place_operands(const Call& call, const Chunk& chunk, Workspace& workspace
     if (gradient.given) {
       job.gradients[at] = place_input(gradient, rows_per(port.gradient_rows), workspace);
     } else if (job.pulls_back && port.differentiable && !call.declaration->takes_cost) {
-      job.gradients[at] = stand_in(call, port, real, port.name == "cost" && !has_loss() ? 1 : 0, workspace);
+      job.gradients[at] =
+          stand_in(call, port, real, port.name == "cost" && !has_loss(call) ? 1 : 0, workspace);
     }
   }
   return job;

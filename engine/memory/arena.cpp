@@ -70,7 +70,7 @@ void* Arena::take(std::size_t bytes, int depth) {
 
 bool Arena::holds(const void* memory) const {
   const auto* start = static_cast<const std::byte*>(memory_.get());
-  return !std::less<const void*>()(memory, start) && std::less<const void*>()(memory, start + size_);
+  return !std::less<>()(memory, start) && std::less<>()(memory, start + size_);
 }
 
 void Arena::go_back_to(const Top& top) noexcept {

@@ -37,6 +37,16 @@ std::vector<Index> groups_of(const Size& size) {
   return group;
 }
 
+/// Each group has a clock of its own. With no groups, all share one.
+std::vector<double> times_of(const std::vector<Index>& group, std::size_t count, int seed) {
+  std::mt19937 random(seed);
+  std::vector<double> clocks(count);
+  std::vector<double> times(count);
+  for (std::size_t row = 0; row < count; ++row)
+    times[row] = clocks[group.empty() ? 0 : group[row]] += std::uniform_real_distribution(0.05, 0.15)(random);
+  return times;
+}
+
 }  // namespace
 
 /// A covariance is A Aᵀ + I/2.
@@ -113,14 +123,9 @@ Workload::Workload(const Job& job, const Size& size) : job_(job), size_(size_for
   if (job.group_size > 0 && !has_pairs) all.group = groups_of(size_);
   if (job.has(Extra::poses)) all.poses = {dim > 2 ? 6 : 3, random_batch(dim > 2 ? 6 : 3, count, 3).mean};
 
-  std::mt19937 random(dim);
-  std::vector<double> clocks(all.group.empty() ? 1 : count);
-  for (std::size_t row = 0; row < count; ++row) {
-    if (job.has(Extra::senders)) all.sender.push_back(static_cast<Index>(row % 2));
-    if (job.has(Extra::times) || job.has(Extra::drift))
-      all.time.push_back(clocks[all.group.empty() ? 0 : all.group[row]] +=
-                         std::uniform_real_distribution(0.05, 0.15)(random));
-  }
+  for (std::size_t row = 0; job.has(Extra::senders) && row < count; ++row)
+    all.sender.push_back(static_cast<Index>(row % 2));
+  if (job.has(Extra::times) || job.has(Extra::drift)) all.time = times_of(all.group, count, dim);
   arrays_ = std::make_shared<const Arrays>(std::move(all));
 }
 

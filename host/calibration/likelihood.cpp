@@ -212,6 +212,23 @@ void Likelihood::each_gradient(const Evaluation& found, const auto& visit) const
   }
 }
 
+/// It is infinite if any message was set aside.
+double Likelihood::cost_in(const Results& results) const {
+  const std::vector<double>& costs = results.get<double>("cost");
+  const std::vector<double>& log_dets = results.get<double>("log_det");
+  if (std::ranges::count(results.get<Status>("status"), Status::ok) != std::ssize(costs))
+    return std::numeric_limits<double>::infinity();
+  constexpr std::size_t kSummedAtOnce = 16;  // A `long double` is slow.
+  long double sum = 0;
+  for (std::size_t first = 0; first < costs.size(); first += kSummedAtOnce) {
+    double part = 0;
+    for (std::size_t i = first; i < std::min(first + kSummedAtOnce, costs.size()); ++i)
+      part += costs[i] / (problem_.evidence == Evidence::disagreement ? members_with(i) : 1) - log_dets[i];
+    sum += part;
+  }
+  return static_cast<double>(sum);
+}
+
 void Likelihood::evaluate(const Point& point, const Inputs& inputs, Evaluation& found) {
   found.point = point;
   found.gradient.setZero(point.size());
@@ -224,19 +241,7 @@ void Likelihood::evaluate(const Point& point, const Inputs& inputs, Evaluation& 
   finish_gradients(found.results);
   if (unknowns_.learns("drift")) finish_gradients_of_drifts(inputs, found.results);
 
-  const std::vector<double>& costs = found.results.get<double>("cost");
-  const std::vector<double>& log_dets = found.results.get<double>("log_det");
-  constexpr std::size_t kSummedAtOnce = 16;  // A `long double` is slow.
-  long double sum = 0;
-  for (std::size_t first = 0; first < costs.size(); first += kSummedAtOnce) {
-    double part = 0;
-    for (std::size_t i = first; i < std::min(first + kSummedAtOnce, costs.size()); ++i)
-      part += costs[i] / (problem_.evidence == Evidence::disagreement ? members_with(i) : 1) - log_dets[i];
-    sum += part;
-  }
-  const bool all_valid =
-      std::ranges::count(found.results.get<Status>("status"), Status::ok) == std::ssize(costs);
-  found.cost = all_valid ? static_cast<double>(sum) : std::numeric_limits<double>::infinity();
+  found.cost = cost_in(found.results);
   each_gradient(found, [&](std::size_t /*message*/, Eigen::Index k, std::span<const double> gradients) {
     for (const double gradient : gradients) found.gradient[k++] += gradient;
   });

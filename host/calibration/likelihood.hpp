@@ -124,6 +124,7 @@ class Likelihood {
   /// It uses the memory of `found` again.
   void evaluate(const Point& point, const Inputs& inputs, Evaluation& found);
   void run_plan(const Inputs& inputs, Results& results) const;
+  [[nodiscard]] double cost_in(const Results& results) const;
   void widen_outliers();
   void finish_gradients(Results& results) const;
   void finish_gradients_of_drifts(const Inputs& inputs, Results& results) const;

@@ -63,7 +63,7 @@ std::vector<int> whole_numbers(const char* flag, const std::vector<double>& give
                                std::vector<int> otherwise) {
   if (!given.empty()) otherwise.clear();
   for (const double number : given) {
-    if (!(number >= 1 && number <= bench::kMostEntries) || number != std::floor(number))
+    if (number < 1 || number > bench::kMostEntries || number != std::floor(number))
       throw std::invalid_argument(
           fmt::format("{} takes whole numbers from 1 to {}, and not {}", flag, bench::kMostEntries, number));
     otherwise.push_back(static_cast<int>(number));

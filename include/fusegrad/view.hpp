@@ -95,7 +95,7 @@ struct ItemOf {
       return View<Type>(ViewLayout{.first = &item, .size = 1, .is_given = true});
     } else {
       static_assert(
-          std::is_bounded_array_v<Type> || requires { std::tuple_size<Type>::value; },
+          std::is_bounded_array_v<Type> || requires { typename std::tuple_size<Type>::type; },
           "a member's numbers must lie inside its struct");
       return View<std::ranges::range_value_t<Type>>(item, static_cast<int>(std::ranges::size(item)));
     }
