@@ -19,10 +19,10 @@ __global__ void __launch_bounds__(tuning::kTrackThreads, 1)
   const std::int64_t own = std::int64_t{blockIdx.x} * blockDim.y + threadIdx.y;
   auto* records = reinterpret_cast<double*>(static_cast<std::byte*>(arguments.memory.start) +
                                             own * arguments.memory.bytes_each);
-  const auto& [job, memory] = arguments.kernel<Filter<AnyLinearModel>>();
+  const auto& filter = arguments.kernel<Filter<AnyLinearModel>>();
   for (std::int64_t next = own; next < arguments.items.count; next += std::int64_t{gridDim.x} * blockDim.y) {
     const Tile<double, Fixed<D>> tile{Fixed<D>(D), static_cast<Index>(next), arguments.items, records};
-    FilterSweeps<FixedConstantVelocity, double, Fixed<D>>(job, memory, tile).run();
+    FilterSweeps<FixedConstantVelocity, double, Fixed<D>>(filter.job, filter.memory, tile).run();
   }
 }
 

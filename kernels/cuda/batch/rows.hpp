@@ -125,6 +125,16 @@ void store_status(Status* base, const Rows<Lane>& rows, Lane status) {
   scatter(base, rows, status);
 }
 
+template <>
+inline void store_ok<Batched<double>>(Status* base, const BatchRows& rows) {
+  scatter(base, rows, Batched<double>{});
+}
+
+template <>
+inline void store_ok<Batched<float>>(Status* base, const BatchRows& rows) {
+  scatter(base, rows, Batched<float>{});
+}
+
 template <class Real>
 void store_whole(Real* base, const BatchRows& rows, const Entries& entries, bool mirrors) {
   const MatrixSize size = entries.size();
