@@ -44,7 +44,7 @@ set(FUSEGRAD_PLUGIN_SOURCES
     kernels/cuda/trips.cu kernels/cuda/frames.cu kernels/cuda/pairs.cu kernels/cuda/tracks.cu kernels/cuda/grids.cu
     kernels/cuda/batch/steps.cu kernels/cuda/batch/batch.cpp kernels/cuda/batch/entries.cpp
     engine/backends/cuda/batches.cu engine/backends/cuda/keys.cu engine/backends/cuda/backend.cu engine/backends/cuda/pool.cu
-    engine/memory/workspace.cpp)
+    engine/memory/arena.cpp engine/memory/workspace.cpp)
 list(TRANSFORM FUSEGRAD_PLUGIN_SOURCES PREPEND ${PROJECT_SOURCE_DIR}/)
 
 # A plug-in from the sources that follow, with the `Device` class that is in <device_dir>/device.cuh.
