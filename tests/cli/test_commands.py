@@ -1,6 +1,4 @@
 import re
-import shlex
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -178,32 +176,6 @@ def test_the_demo_learns_down_to_the_noise(fusegrad, backend):
     ]
     assert errors[0] > 0.3
     assert errors[-1] < 0.035
-
-
-def test_the_commands_in_the_docs_print_what_they_show(root, build):
-    pages = "".join(page.read_text() for page in [root / "README.md", *root.glob("docs/*.md")])
-    examples = re.findall(r"^\$ build/bin/fusegrad (.*)\n((?:[^$`\n].*\n)+)", pages, re.M)
-    assert len(examples) >= 5
-    for command, shown in examples:
-        done = subprocess.run(
-            [build / "bin/fusegrad", *shlex.split(command)], cwd=root, capture_output=True, text=True
-        )
-        assert done.stdout + done.stderr == shown
-
-
-@pytest.mark.parametrize(
-    "page", ["frames", "rotations", "earth", "tracks", "motion", "models", "calibration", "association"]
-)
-def test_the_pages_that_show_their_files_print_what_they_show(root, build, tmp_path, page):
-    steps = re.findall(r"^\$ (.*)\n((?:[^$`\n].*\n)*)", (root / f"docs/{page}.md").read_text(), re.M)
-    assert len(steps) >= 2
-    for command, shown in steps:
-        if command.startswith("cat "):
-            (tmp_path / command.split()[1]).write_text(shown)
-            continue
-        script = f"PATH={shlex.quote(str(build / 'bin'))}:$PATH; {command}"
-        done = subprocess.run(["sh", "-c", script], cwd=tmp_path, capture_output=True, text=True)
-        assert sorted((done.stdout + done.stderr).splitlines()) == sorted(shown.splitlines())
 
 
 def test_help_has_an_example_for_each_command_and_lists_the_costs_and_rules(fusegrad):

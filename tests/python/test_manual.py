@@ -18,24 +18,11 @@ def test_the_manuals_snippets_print_what_it_says(monkeypatch):
 
 @pytest.mark.parametrize(
     "page",
-    [
-        "README.md",
-        *(
-            f"docs/{name}.md"
-            for name in (
-                "operations",
-                "frames",
-                "tracks",
-                "live-tracks",
-                "motion",
-                "models",
-                "calibration",
-                "association",
-                "pytorch",
-                "tutorial",
-            )
-        ),
-    ],
+    sorted(
+        str(page.relative_to(ROOT))
+        for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+        if page.stem != "python" and "\n>>> " in page.read_text()
+    ),
 )
 def test_other_pages_snippets_print_what_they_say(monkeypatch, page):
     if "import torch" in (ROOT / page).read_text():
