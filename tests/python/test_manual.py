@@ -8,12 +8,28 @@ from support import ROOT
 import fusegrad as fg
 
 
+def assert_snippets_hold(text, name):
+    snippets = doctest.DocTestParser().get_doctest(text, {}, name, name, 0)
+    failed, attempted = doctest.DocTestRunner().run(snippets)
+    assert attempted
+    assert not failed
+
+
+def python_page():
+    """Returns the page up to its last section, and that section, which alone needs PyTorch."""
+    before, pytorch = (ROOT / "docs/python.md").read_text().split("\n## PyTorch\n")
+    return before, pytorch
+
+
 def test_the_manuals_snippets_print_what_it_says(monkeypatch):
     monkeypatch.chdir(ROOT)
     with pytest.warns(fg.SetAsideWarning):
-        failed, attempted = doctest.testfile("docs/python.md", module_relative=False, encoding="utf-8")
-    assert attempted
-    assert not failed
+        assert_snippets_hold(python_page()[0], "docs/python.md")
+
+
+def test_the_manuals_pytorch_snippets_print_what_it_says():
+    pytest.importorskip("torch")
+    assert_snippets_hold(python_page()[1], "docs/python.md, from the heading PyTorch")
 
 
 @pytest.mark.parametrize(
@@ -28,9 +44,7 @@ def test_other_pages_snippets_print_what_they_say(monkeypatch, page):
     if "import torch" in (ROOT / page).read_text():
         pytest.importorskip("torch")
     monkeypatch.chdir(ROOT)
-    failed, attempted = doctest.testfile(page, module_relative=False, encoding="utf-8")
-    assert attempted
-    assert not failed
+    assert_snippets_hold((ROOT / page).read_text(), page)
 
 
 def test_training_makes_the_fusion_better_and_honest(capsys):
