@@ -27,3 +27,10 @@ if(FUSEGRAD_SANITIZE)
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${FUSEGRAD_SANITIZE};-fno-sanitize-recover=all;-O1>")
   add_link_options(-fsanitize=${FUSEGRAD_SANITIZE})
 endif()
+
+# The one library whose package has another name on Ubuntu 22.04.
+set(fusegrad_geographiclib_package libgeographiclib-dev)
+cmake_host_system_information(RESULT codename QUERY DISTRIB_VERSION_CODENAME)
+if(codename STREQUAL jammy)
+  set(fusegrad_geographiclib_package libgeographic-dev)
+endif()

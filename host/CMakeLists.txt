@@ -1,6 +1,4 @@
-find_package(Boost REQUIRED)
 find_package(Threads REQUIRED)
-find_path(FUSEGRAD_LBFGSPP_DIR LBFGS.h REQUIRED)
 
 # The library: the engine and the loss node, with no file or command-line libraries.
 add_library(fusegrad STATIC)

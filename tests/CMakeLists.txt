@@ -1,5 +1,3 @@
-find_package(GTest REQUIRED)
-find_package(nlohmann_json REQUIRED)
 include(GoogleTest)
 
 set(FUSEGRAD_SHARED_DIR ${PROJECT_SOURCE_DIR}/../shared CACHE PATH "Shared cases and data; optional")

@@ -1,6 +1,3 @@
-find_library(FUSEGRAD_LIBCSV csv REQUIRED)
-find_library(FUSEGRAD_GEOGRAPHICLIB NAMES GeographicLib Geographic REQUIRED)
-
 add_library(fusegrad_io STATIC)
 fusegrad_add_together(fusegrad_io messages -O2
   arrow.cpp cells.cpp columns.cpp csv_reader.cpp estimate_reader.cpp input_file.cpp iso_time.cpp json_estimates.cpp

@@ -1,5 +1,3 @@
-find_library(FUSEGRAD_LIBMOSQUITTO mosquitto REQUIRED)
-
 add_library(fusegrad_mqtt STATIC)
 fusegrad_add_together(fusegrad_mqtt mqtt -O2
   client.cpp communicator.cpp connection.cpp frame.cpp payloads.cpp)

@@ -1,7 +1,7 @@
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_DIR OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
-find_package(nanobind CONFIG REQUIRED)
+find_package(nanobind 3.1 CONFIG REQUIRED)
 
 nanobind_add_module(fusegrad_python NOMINSIZE NB_SUPPRESS_WARNINGS
   array_loops.cpp client.cpp communicators.cpp context.cpp costs.cpp fleets.cpp gil.cpp jobs.cpp keywords.cpp

@@ -5,7 +5,8 @@ foreach(pair IN ITEMS
         oneapi/tbb.h=libtbb-dev CLI/CLI.hpp=libcli11-dev fmt/format.h=libfmt-dev csv.h=libcsv-dev
         simdjson.h=libsimdjson-dev sodium.h=libsodium-dev mosquitto.h=libmosquitto-dev
         toml++/toml.h=libtomlplusplus-dev spdlog/spdlog.h=libspdlog-dev prometheus/registry.h=prometheus-cpp-dev
-        LBFGS.h=liblbfgspp-dev GeographicLib/LocalCartesian.hpp=libgeographiclib-dev zlib.h=zlib1g-dev)
+        LBFGS.h=liblbfgspp-dev GeographicLib/LocalCartesian.hpp=${fusegrad_geographiclib_package}
+        zlib.h=zlib1g-dev)
   string(REPLACE = ";" pair ${pair})
   list(POP_FRONT pair header package)
   unset(folder)

@@ -1,7 +1,3 @@
-find_package(prometheus-cpp REQUIRED)
-find_package(spdlog REQUIRED)
-find_package(tomlplusplus REQUIRED)
-
 add_library(fusegrad_service STATIC)
 fusegrad_add_together(fusegrad_service service -O0 config.cpp serve.cpp)
 fusegrad_add_together(fusegrad_service metrics -O2 metrics.cpp)  # It looks at every reply.

@@ -1,6 +1,3 @@
-find_package(Boost REQUIRED)
-find_library(FUSEGRAD_LIBSODIUM sodium REQUIRED)
-
 add_library(fusegrad_shares STATIC)
 fusegrad_add_together(fusegrad_shares shares -O2
   information.cpp io.cpp ring.cpp share_file.cpp sums.cpp)

@@ -1,5 +1,3 @@
-find_package(GTest REQUIRED)
-
 add_executable(wire_tests json_test.cpp)
 fusegrad_sees(wire_tests host)
 target_link_libraries(wire_tests PRIVATE fusegrad_wire GTest::gtest_main)
