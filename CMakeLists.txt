@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(fusegrad VERSION 0.2.0 LANGUAGES CXX)
+project(fusegrad VERSION 0.3.0 LANGUAGES CXX)
 
 option(FUSEGRAD_CUDA "Build the CUDA plug-in if nvcc is found" ON)
 option(FUSEGRAD_CLI "Build the fusegrad command" ${PROJECT_IS_TOP_LEVEL})

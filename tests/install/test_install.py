@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -38,3 +39,24 @@ def test_a_program_that_clang_compiles_links_with_the_library(tmp_path):
     output_of("cmake", "-S", HERE / "outside", "-B", tmp_path / "build", *settings)
     output_of("cmake", "--build", tmp_path / "build")
     assert output_of(tmp_path / "build/outside").startswith("4.5\n")
+
+
+def test_find_package_takes_this_release_for_an_earlier_one_but_not_for_a_later_one(tmp_path):
+    output_of("cmake", "--install", BUILD, "--prefix", tmp_path)
+    (tmp_path / "CMakeLists.txt").write_text(
+        """
+        cmake_minimum_required(VERSION 3.22)
+        project(asking CXX)
+        foreach(wanted IN ITEMS 0.1 0.2 0.3 99)
+          find_package(fusegrad ${wanted} QUIET)
+          message(STATUS "asked for ${wanted}, found ${fusegrad_FOUND}")
+        endforeach()
+        """
+    )
+    said = output_of("cmake", "-S", tmp_path, "-B", tmp_path / "build", f"-DCMAKE_PREFIX_PATH={tmp_path}")
+    assert re.findall(r"asked for (\S+), found 1", said) == ["0.1", "0.2", "0.3"]
+
+
+def test_the_changelog_has_a_section_for_this_version():
+    version = output_of(BUILD / "bin/fusegrad", "--version").strip()
+    assert f"\n## {version}\n" in (HERE.parents[1] / "CHANGELOG.md").read_text()
