@@ -1,6 +1,17 @@
 """Describes each operation's kernels without a GPU: report.py BUILD
 
-Registers and local memory are the compiler's, for sm_90. The rest is counted by the emulator.
+Registers and local memory are the compiler's, for sm_90. The rest is counted by the emulator. The jobs
+are in float64, on 256 estimates or above d = 6 on 64. Groups are sorted and have 8 members.
+
+- `launches` counts each use of Thrust as one, but Thrust's bytes are left out.
+- `bytes` is what all the launches read and write, over the size of the job's inputs and results.
+- `registers`, `shared B` and `occupancy` are those of the launch that moves the most data. `local B` is the
+  most of any launch.
+- `touched` and `requested` count 32-byte sectors of device memory, over the least that would hold the bytes
+  which each launch uses. `touched` counts a sector once for each warp. `requested` counts it once for each
+  instruction, as if there were no cache.
+
+The crews' own memory and a track's records are left out, and expressions are interpreted.
 """
 
 import os
