@@ -16,7 +16,8 @@ def configure(folder, *flags):
 
 def pretend_package(prefix, name, version):
     (folder := prefix / "lib/cmake" / name).mkdir(parents=True)
-    (folder / f"{name}Config.cmake").write_text(f"add_library({name} INTERFACE IMPORTED)\n")
+    target = f"if(NOT TARGET {name})\n  add_library({name} INTERFACE IMPORTED)\nendif()\n"
+    (folder / f"{name}Config.cmake").write_text(target)
     (folder / f"{name}ConfigVersion.cmake").write_text(f"set(PACKAGE_VERSION {version})\n")
 
 
