@@ -9,6 +9,7 @@ PYTHON ?= /usr/bin/python3
 WITH_PLUGIN ?= $(FUSEGRAD_HAS_GPU)$(wildcard /dev/nvidiactl)$(shell nvidia-smi -L 2>/dev/null | grep ^GPU)
 
 VENV := build/venv
+DEMO_VENV := build/demo-venv
 RECENT := build/recent
 WHEEL_VENV := build/wheel-venv
 BUNDLE_PYTHON := build/python-3.12/bin/python
@@ -40,9 +41,11 @@ configure-python: $(VENV)/installed
 python: configure-python
 	cmake --build $(BUILD) -j $(JOBS) --target fusegrad_python
 
-demo: configure
+demo: configure $(DEMO_VENV)/installed
 	cmake --build $(BUILD) -j $(JOBS) --target fusegrad_cli
-	$(BUILD)/bin/fusegrad demo
+	@rm -rf $(BUILD)/demo
+	$(BUILD)/bin/fusegrad demo --folder $(BUILD)/demo
+	$(DEMO_VENV)/bin/python examples/plot_demo.py $(BUILD)/demo
 
 ceres:
 	@scripts/setup ceres
@@ -155,6 +158,13 @@ $(VENV)/installed: tests/requirements.txt
 	@scripts/setup python
 	$(PYTHON) -m venv --clear --system-site-packages $(@D)
 	$(PIP) --ignore-installed -r $< & scripts/setup torch && wait $$!
+	touch $@
+
+# Only Matplotlib, so that the demo does not wait for what the tests need.
+$(DEMO_VENV)/installed:
+	@scripts/setup python
+	$(PYTHON) -m venv --clear $(@D)
+	$(PIP) -c tests/requirements.txt matplotlib
 	touch $@
 
 $(BENCH_VENV)/installed: bench/requirements.txt

@@ -49,8 +49,4 @@ Command demo_command();
 Command info_command();
 Command bench_command();
 
-/// The first half of `demo`. It simulates robots with faulty cameras, calibrates them with no truth, and
-/// prints how much better they then track.
-void tell_of_a_calibration(const Runtime& runtime);
-
 }  // namespace fusegrad::cli

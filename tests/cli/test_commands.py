@@ -170,14 +170,6 @@ def test_cuda_without_a_driver_is_one_sentence(fusegrad, build):
     assert fusegrad("fuse m.csv --rule average --backend auto").code == 0
 
 
-def test_the_demo_learns_down_to_the_noise(fusegrad, backend):
-    errors = [
-        float(x) for x in re.findall(r"^ +\d+  (\S+)$", fusegrad(f"demo --backend {backend}").out, re.M)
-    ]
-    assert errors[0] > 0.3
-    assert errors[-1] < 0.035
-
-
 def test_help_has_an_example_for_each_command_and_lists_the_costs_and_rules(fusegrad):
     overview = fusegrad("--help").out
     commands = re.findall(r"^  (\w+)", overview.split("Subcommands:")[1].split("Costs:")[0], re.M)

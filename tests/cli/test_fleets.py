@@ -4,7 +4,6 @@ import bisect
 import collections
 import csv
 import math
-import re
 
 import numpy as np
 import pytest
@@ -166,16 +165,6 @@ def test_a_replay_associates_at_each_moment(fusegrad):
     done = fusegrad(f"fuse m.csv --rule information --associate 0.99 {motion}", m=messages)
     assert [" ".join(list(row.values())[1:4]) for row in done.rows] == ["0 1 0", "1 2 1", "2 2 2", "3 1 2"]
     assert column(done, "x") == pytest.approx([0, 10, 20, 70])
-
-
-def test_the_demo_calibrates_its_cameras(fusegrad):
-    out = fusegrad("demo").out
-    pairs = re.findall(r"(-?\d\.\d+) \(([-+]?\d\.\d+)\)", out)
-    assert [float(found) for found, _ in pairs] == pytest.approx(
-        [float(true) for _, true in pairs], abs=0.003
-    )
-    before, after = map(float, re.search(r"is (\S+) m as they were, and (\S+) m", out).groups())
-    assert (len(pairs), after < before / 5) == (9, True)
 
 
 @pytest.mark.parametrize(

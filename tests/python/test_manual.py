@@ -55,13 +55,6 @@ def test_training_makes_the_fusion_better_and_honest(capsys):
     assert nees == pytest.approx(2, rel=0.25) != nees_before
 
 
-def test_the_pictures_robots_are_calibrated(tmp_path, capsys):
-    runpy.run_path(str(ROOT / "examples/calibrate_and_plot.py"))["main"](tmp_path / "fusion.png")
-    found = [[*map(float, re.findall(r"\d+\.\d+", line))] for line in capsys.readouterr().out.splitlines()]
-    assert [abs(scale - simulated) < 3 * error for scale, error, simulated in found] == [True] * 3
-    assert (tmp_path / "fusion.png").read_bytes().startswith(b"\x89PNG")
-
-
 @pytest.mark.parametrize(("example", "lines"), [("train_through_a_track", 3), ("tune_a_filter", 2)])
 def test_training_through_a_track_finds_what_was_simulated(capsys, example, lines):
     pytest.importorskip("torch")

@@ -9,7 +9,6 @@ def test_each_command_of_the_tutorial_prints_what_it_shows(start, tmp_path):
     page = (ROOT / "docs/tutorial.md").read_text().replace("1883", str(free_port()))
     steps = re.findall(r"^\$ (.*)\n((?:[^$`\n].*\n)*)", page, re.M)
     environment = os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}:/usr/sbin", "LC_ALL": "C"}
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
 
     def output_of(command):
         done = subprocess.run(
