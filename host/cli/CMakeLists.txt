@@ -1,8 +1,3 @@
-find_package(Boost REQUIRED)
-find_package(CLI11 REQUIRED)
-find_package(simdjson REQUIRED)
-find_package(TBB REQUIRED)
-
 add_executable(fusegrad_cli)
 fusegrad_add_together(fusegrad_cli rows -O2
   batch_job.cpp combine.cpp estimates.cpp fit_table.cpp gradients.cpp printers.cpp progress.cpp reject_log.cpp share.cpp)
