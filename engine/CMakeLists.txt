@@ -1,6 +1,3 @@
-find_package(Boost REQUIRED)
-find_package(TBB REQUIRED)
-
 add_library(fusegrad_engine STATIC backends/cuda/loader.cpp)
 # What checks a call, what every run goes through, and what goes over its items.
 fusegrad_add_together(fusegrad_engine calls -O1

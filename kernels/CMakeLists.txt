@@ -1,5 +1,3 @@
-find_package(xsimd REQUIRED)
-
 add_library(fusegrad_kernels STATIC)
 set_target_properties(fusegrad_kernels PROPERTIES LINKER_LANGUAGE CXX)
 

@@ -259,13 +259,27 @@ class FoldSteps {
            !formula.target_cov_given && !method.equal_weights && !method.partial;
   }
 
+  template <class Method>
+  void launch_round_trips(const Method& method, const kernels::Pass& pass) {
+    const std::uint8_t* is_angle = job_.screen.is_angle;
+    if constexpr (std::is_same_v<Method, kernels::InformationSum>) {
+      using Kernel = kernels::NllTrip<Real>;
+      if (has_closed_form(method))
+        return launch(Kernel{members_, pass, is_angle, job_.cost, job_.out}, {pass.run_count},
+                      2 * run_effort(), Kernel::kSlots);
+    }
+    using Kernel = kernels::RoundTrip<Method, Real>;
+    const kernels::Slots tape = job_.cost.formula.tape.counts;
+    launch(
+        Kernel{method, members_, pass, is_angle, job_.loss, given_losses(), job_.cost, job_.out},
+        {pass.run_count}, 2 * run_effort(),
+        {tape.number, tape.vector + Kernel::kMemberSlots.vector, tape.matrix + Kernel::kMemberSlots.matrix});
+  }
+
   /// Takes each small group the whole way at once. Leaves the long ones for the separate steps, and returns
   /// them.
   template <class Method>
   ScratchVector<Run> run_round_trips(const Method& method) {
-    if constexpr (std::is_same_v<Method, kernels::InformationSum>) {
-      if (has_closed_form(method)) return run_round_trips(kernels::FusedNll{{.keeps_information = true}});
-    }
     const Groups& groups = job_.groups;
     auto* runs = scratch<Run>(groups.count);
     Index count = 0;
@@ -280,13 +294,7 @@ class FoldSteps {
     }
     put_longest_first(std::span(runs, count));
 
-    using Kernel = kernels::RoundTrip<Method, Real>;
-    const kernels::Slots tape = job_.cost.formula.tape.counts;
-    const kernels::Pass pass{.runs = runs, .run_count = count};
-    launch(
-        Kernel{method, members_, pass, job_.screen.is_angle, job_.loss, given_losses(), job_.cost, job_.out},
-        {pass.run_count}, 2 * run_effort(),
-        {tape.number, tape.vector + Kernel::kMemberSlots.vector, tape.matrix + Kernel::kMemberSlots.matrix});
+    launch_round_trips(method, {.runs = runs, .run_count = count});
 
     for (const Run& group : long_groups) group_list_.push_back(group.output);
     take_listed_groups();

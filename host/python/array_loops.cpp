@@ -1,6 +1,7 @@
 /// Loops over arrays that NumPy and PyTorch run slowly.
 #include <algorithm>
 #include <limits>
+#include <span>
 
 #include "fusegrad/arrays.hpp"
 #include "host/python/binding.hpp"
@@ -8,19 +9,20 @@
 namespace fusegrad::python {
 namespace {
 
-/// Returns the numbers as `Index`, and their maximum + 1, in one pass. That count is −1 if a number is out of
-/// range.
-nb::typed<nb::tuple, Numpy<Index>, int> narrow(const HostArray<std::int64_t>& numbers) {
-  std::vector<Index> narrowed(numbers.size());
+/// Copies the numbers into `narrowed`, and returns their maximum + 1, or −1 if one is out of range.
+std::int64_t narrow(const HostArray<std::int64_t>& numbers,
+                    const nb::ndarray<Index, nb::c_contig, nb::device::cpu>& narrowed) {
+  const std::span from(numbers.data(), std::min(numbers.size(), narrowed.size()));
+  Index* const to = narrowed.data();
   std::int64_t bits = 0;
-  Index highest = -1;
-  for (std::size_t k = 0; k < narrowed.size(); ++k) {
-    bits |= numbers.data()[k];
-    narrowed[k] = static_cast<Index>(numbers.data()[k]);
-    highest = std::max(highest, narrowed[k]);
+  Index falls = 0;
+  for (std::size_t k = 0; k < from.size(); ++k) {
+    bits |= from[k];
+    to[k] = static_cast<Index>(from[k]);
   }
-  const bool fits = bits >> std::numeric_limits<Index>::digits == 0;
-  return nb::make_tuple(to_numpy(std::move(narrowed)), fits ? std::int64_t{highest} + 1 : -1);
+  if (from.empty() || bits >> std::numeric_limits<Index>::digits != 0) return -1;
+  for (std::size_t k = 1; k < from.size(); ++k) falls |= to[k] < to[k - 1] ? -1 : 0;
+  return std::int64_t{falls == 0 ? to[from.size() - 1] : std::ranges::max(std::span(to, from.size()))} + 1;
 }
 
 /// Multiplies each row by its factor, or by `factors[group[row]]`. PyTorch is slow to broadcast over such
@@ -50,8 +52,8 @@ void scale_rows(const HostArray<Real>& rows,
 }  // namespace
 
 void bind_array_loops(nb::module_& module) {
-  module.def("narrow", &narrow);
-  // A conversion of `scaled` would send the results into a copy.
+  // A conversion of `narrowed` or `scaled` would send the results into a copy.
+  module.def("narrow", &narrow, "numbers"_a, "narrowed"_a.noconvert());
   module.def("scale_rows", &scale_rows<double>, "rows"_a, "factors"_a, "group"_a.none(),
              "scaled"_a.noconvert());
   module.def("scale_rows", &scale_rows<float>, "rows"_a, "factors"_a, "group"_a.none(),

@@ -40,7 +40,7 @@ inline constexpr bool kFlatKernel =
     (std::is_same_v<Kernel, Fold<InformationSum, Real>> && Dim::kCapacity != 4) ||
     (std::is_same_v<Kernel, MeasureFromFused<Real>> && kFlatSize<Dim>) ||
     (std::is_same_v<Kernel, RoundTrip<Disagreement, double>> && kFlatSize<Dim>) ||
-    (TypeList<RoundTrip<InformationSum, Real>, RoundTrip<FusedNll, Real>>::template kHas<Kernel> &&
+    (TypeList<RoundTrip<InformationSum, Real>, NllTrip<Real>>::template kHas<Kernel> &&
      Dim::kCapacity <= (std::is_same_v<Real, double> ? 4 : 3));
 
 /// For a d above `kMaxLaneDim`.

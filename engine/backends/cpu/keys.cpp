@@ -9,7 +9,25 @@
 
 namespace fusegrad::engine {
 
+namespace {
+
+/// `std::is_sorted` with one branch for each block, so that the comparisons can be SIMD.
+bool never_falls(std::span<const Index> numbers) {
+  constexpr std::size_t kBlock = 64;
+  for (; numbers.size() > kBlock; numbers = numbers.subspan(kBlock)) {
+    Index falls = 0;
+#pragma GCC unroll 16
+    for (std::size_t k = 0; k < kBlock; ++k) falls |= numbers[k + 1] < numbers[k] ? -1 : 0;
+    if (falls != 0) return false;
+  }
+  return std::ranges::is_sorted(numbers);
+}
+
+}  // namespace
+
 std::pair<Index, Index> extremes_of(std::span<const Index> numbers) {
+  if (!numbers.empty() && never_falls(numbers))
+    return {std::min(numbers.front(), 0), std::max(numbers.back(), -1)};
   Index lowest = 0;
   Index highest = -1;
   for (const Index number : numbers) {
@@ -48,26 +66,23 @@ Groups sort_by_group(const Grouping& grouping, Workspace& workspace) {
   const auto members = static_cast<Index>(group_of.size());
   const std::span offsets(workspace.scratch<Index>(grouping.count + 1), grouping.count + 1);
   Groups groups{grouping.count, members, group_of.data(), nullptr, offsets.data()};
-  std::ranges::fill(offsets, 0);
 
   // Counting is slow on sorted input, where each increment waits for the one before.
-  Index descents = 0;
-  for (std::size_t member = 1; member < group_of.size(); ++member) {
-    descents += static_cast<Index>(group_of[member] < group_of[member - 1]);
-  }
-  if (descents == 0) {
+  if (never_falls(group_of)) {
+    offsets[0] = 0;
     // Groups are often of one size, so each is first tried at that of the one before.
-    for (Index group = 0, size = 0; group < grouping.count; ++group) {
-      const auto rest = group_of.subspan(offsets[group]);
+    for (Index group = 0, size = 0, first = 0; group < grouping.count; ++group) {
+      const auto rest = group_of.subspan(first);
       const auto is_own = [&](Index at) { return std::cmp_less(at, rest.size()) && rest[at] == group; };
       if (size > 0 && !is_own(size - 1)) size = 0;
       while (is_own(size)) ++size;
-      offsets[group + 1] = offsets[group] + size;
+      offsets[group + 1] = first += size;
     }
     return groups;
   }
 
   auto* order = workspace.scratch<Index>(members);
+  std::ranges::fill(offsets, 0);
   for (const Index group : group_of) ++offsets[group];
   std::inclusive_scan(offsets.begin(), offsets.end(), offsets.begin());
   for (Index member = members - 1; member >= 0; --member) order[--offsets[group_of[member]]] = member;

@@ -10,40 +10,34 @@ namespace fusegrad::kernels {
 ///
 /// Let e be the fused mean less the target. The cost is ½ (eᵀP⁻¹e + log det 2πP), and P⁻¹ = Σ Yᵢ is at hand.
 /// A member's gradients are Y e and ½ Y P Y − Y e (Y (r + e/2))ᵀ. That takes less than half the products of
-/// the general pull-back, and P is never formed. It needs `keeps_information`.
-struct FusedNll : InformationSum {
-  /// What all members of a group share.
-  template <class Lane, class Dim>
-  struct GroupLoss {
-    Lane value;
-    Vector<Lane, Dim> error;
-    Lower<Lane, Dim> root;  ///< W, with WᵀW = P/2
-    Lane status;
-  };
+/// the general pull-back, and P is never formed.
+template <class Lane, class Dim>
+struct FusedNll {
+  Lane value;
+  Vector<Lane, Dim> error;
+  Vector<Lane, Dim> shift;  ///< (r + e/2)/2 for a member at the centre
+  Lower<Lane, Dim> root;    ///< W, with WᵀW = P/2
 
-  template <class Lane, class Dim>
-  static FUSEGRAD_NOINLINE GroupLoss<Lane, Dim> loss_of(const FusedEstimate<Lane, Dim>& fused,
-                                                        const Vector<Lane, Dim>& error, Lane status) {
+  /// `fused` has Σ Yᵢ in place of its covariance.
+  static FUSEGRAD_NOINLINE FusedNll of(const Centred<Lane, Dim>& fused, const Vector<Lane, Dim>& error) {
     const Cholesky sum(fused.cov);
     const Lane volume = constant<Lane>(error.dim() * kLog2Pi) - sum.log_det();
     return {.value = 0.5F * (dot(error, fused.cov * error) + volume),
             .error = error,
-            .root = constant<Lane>(std::numbers::sqrt2 / 2) * sum.inverse_root(),
-            .status = status};
+            .shift = 0.25F * error - 0.5F * fused.offset,
+            .root = constant<Lane>(std::numbers::sqrt2 / 2) * sum.inverse_root()};
   }
 
-  template <class Lane, class Dim>
-  static FUSEGRAD_NOINLINE Evaluation<Lane, Dim> pull_back(const Member<Lane, Dim>& member,
-                                                           const Membership<Lane, Dim>& in,
-                                                           const GroupLoss<Lane, Dim>& loss) {
-    const auto& y = member.information;
-    const auto pull = y * loss.error;
-    const auto half = product(loss.root, y);
-    return {.value = loss.value,
+  /// The gradients at a member with the information Y, whose mean is `offset` from the centre.
+  [[nodiscard]] FUSEGRAD_NOINLINE Evaluation<Lane, Dim> pull_back(const Symmetric<Lane, Dim>& y,
+                                                                  const Vector<Lane, Dim>& offset) const {
+    const auto pull = y * error;
+    const auto half = product(root, y);
+    return {.value = value,
             .grad_mean = pull,
             .grad_cov = less_twice_outer(product<SymmetricShape>(transposed(half), half), pull,
-                                         y * (0.5F * residual_of(member, in) + 0.25F * loss.error)),
-            .status = loss.status};
+                                         y * (0.5F * offset + shift)),
+            .status = no_fault<Lane>()};
   }
 };
 

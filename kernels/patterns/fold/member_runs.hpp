@@ -14,6 +14,11 @@ struct MemberArray {
   int row_size;
 };
 
+/// Whether the matrices are so small that a step prefetches from all the arrays at once. Larger ones are left
+/// to the loads and stores, which prefetch a strip at a time.
+template <class Dim>
+inline constexpr bool kPrefetchesAtOnce = Dim::kCapacity <= 4;
+
 /// The runs of a tile, and those that the same lanes will take next. Short runs defeat the hardware's
 /// prefetcher, so each step prefetches for that next tile.
 template <class Lane, class Dim>
@@ -36,11 +41,10 @@ class MemberRuns : public RunTile<Lane> {
     return look_up(order_, this->inputs(step));
   }
 
-  /// Returns the rows to prefetch at this step. Small matrices are prefetched here, from all the arrays at
-  /// once. Larger ones are left to the loads and stores, which prefetch a strip at a time.
+  /// Returns the rows to prefetch at this step. With `kPrefetchesAtOnce`, it prefetches them itself.
   template <class... Value>
   [[nodiscard]] FUSEGRAD_KERNEL Coming<Lane> coming(Index step, MemberArray<Value>... arrays) const {
-    constexpr bool kIsSmall = Dim::kCapacity <= 4;
+    constexpr bool kIsSmall = kPrefetchesAtOnce<Dim>;
     if constexpr (kWidth<Lane> == 1) {
       return {};
     } else if (scattered_ == nullptr) {
@@ -57,6 +61,14 @@ class MemberRuns : public RunTile<Lane> {
       if constexpr (!kIsSmall) return {.consecutive = false, .rows = rows};
     }
     return {.fetched = true};
+  }
+
+  template <class Real>
+  [[nodiscard]] FUSEGRAD_KERNEL Coming<Lane> coming_results(Index step, const GradientRows<Real>& out,
+                                                            Dim dim) const {
+    const std::size_t size = dim;
+    return coming(step, MemberArray<Real>{out.value, 1, 1}, MemberArray<Real>{out.grad_mean, size, dim},
+                  MemberArray<Real>{out.grad_cov, size * size, dim * dim});
   }
 
  private:

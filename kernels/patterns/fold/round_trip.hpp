@@ -4,7 +4,6 @@
 #include <type_traits>
 
 #include "kernels/ops/evaluate.hpp"
-#include "kernels/ops/rules/fused_nll.hpp"
 #include "kernels/patterns/fold/fold.hpp"
 #include "kernels/patterns/fold/pull_back.hpp"
 
@@ -73,7 +72,7 @@ struct RoundTrip {
 
     // A lane whose run has ended writes to its last member's row. Going backwards, that member writes later.
     for (Index step = runs.steps() - 1; step >= 0; --step) {
-      const Coming<Lane> coming = coming_results(runs, runs.steps() - 1 - step, tile.dim);
+      const Coming<Lane> coming = runs.coming_results(runs.steps() - 1 - step, out, tile.dim);
       const auto in = membership(rows[step], runs.outputs(), kept[step].centre, fused);
       store_gradients(out, rows[step], first_fault(kept[step].status, fused.status),
                       method.pull_back(kept[step], in, of_group), &coming);
@@ -81,14 +80,6 @@ struct RoundTrip {
   }
 
  private:
-  template <class Lane, class Dim>
-  [[nodiscard]] FUSEGRAD_KERNEL Coming<Lane> coming_results(const MemberRuns<Lane, Dim>& runs, Index step,
-                                                            Dim dim) const {
-    const std::size_t size = dim;
-    return runs.coming(step, MemberArray<Real>{out.value, 1, 1}, MemberArray<Real>{out.grad_mean, size, dim},
-                       MemberArray<Real>{out.grad_cov, size * size, dim * dim});
-  }
-
   template <class Lane, class Member, class Dim>
   FUSEGRAD_KERNEL auto loss_of(const MemberRuns<Lane, Dim>& runs, const Member* kept,
                                const FusedEstimate<Lane, Dim>& fused, Lane* scratch) const {
@@ -103,11 +94,6 @@ struct RoundTrip {
         found.value += select(narrow<Lane>(kept[step].count) > 0, term, Lane{});
       }
       return found;
-    } else if constexpr (std::is_same_v<Method, FusedNll>) {
-      Item<Evaluate<>, Lane, Dim> x{.job = cost, .rows = groups, .scratch = scratch};
-      auto error = (fused.mean - input<"target_mean">(x)) + fused.remainder;
-      if (is_angle != nullptr) error = error - whole_turns(error, is_angle);
-      return method.loss_of(fused, narrow<Lane>(error), x.input_status);
     } else {
       return loss == Loss::cost ? cost_of_fused(cost, groups, fused, scratch)
                                 : given.template load<Lane>(groups, fused.cov.dim());

@@ -53,7 +53,9 @@ class RunTile {
   }
 
   [[nodiscard]] FUSEGRAD_KERNEL Index first() const { return first_[0]; }
+  [[nodiscard]] FUSEGRAD_KERNEL Index shortest() const { return shortest_; }
   [[nodiscard]] FUSEGRAD_KERNEL Index steps() const { return steps_; }
+  [[nodiscard]] FUSEGRAD_KERNEL bool are_of_one_length() const { return shortest_ == steps_; }
   [[nodiscard]] FUSEGRAD_KERNEL const Rows<Lane>& outputs() const { return outputs_; }
   [[nodiscard]] FUSEGRAD_KERNEL Mask<Lane> ended(Index step) const {
     return lengths_ <= constant<Lane>(step);

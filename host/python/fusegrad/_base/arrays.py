@@ -132,7 +132,8 @@ class Device:
                 "np.unique(ids, return_inverse=True) numbers other ids"
             )
         if not self.on_gpu and array.ndim == 1 and array.dtype == np.int64:
-            narrowed, count = _core.narrow(self.convert(array, "int64"))
+            narrowed = np.empty(len(array), np.int32)
+            count = _core.narrow(self.convert(array, "int64"), narrowed)
             if 0 < count <= _MOST_INDEX + 1:
                 return narrowed, count, False
         lowest, highest, is_sorted = self.survey(array)
