@@ -51,7 +51,7 @@ fusegrad_check(LBFGS++ FUSEGRAD_LBFGSPP_DIR "" 0 liblbfgspp-dev)
 
 if(FUSEGRAD_CLI)
   fusegrad_find(CLI11 2.0 libcli11-dev)  # set_version_flag
-  fusegrad_find(fmt 9.0 libfmt-dev NO_MODULE)  # The format {:?}
+  fusegrad_find(fmt 8.1 libfmt-dev NO_MODULE)  # Escaped texts in a range
   fusegrad_find(prometheus-cpp 0 "prometheus-cpp-dev zlib1g-dev")
   fusegrad_find(simdjson 1.0 libsimdjson-dev NO_MODULE)  # current_location
   fusegrad_find(spdlog 1.9 libspdlog-dev)  # Support for fmt 8

@@ -1,5 +1,5 @@
 /// Runs an operation on estimates that have an orientation in space, by way of a chart in which that is three
-/// plain axes. docs/rotations.md has the method.
+/// plain axes. docs/frames.md has the method.
 #pragma once
 
 #include <functional>

@@ -25,7 +25,7 @@ std::vector<Flag> flags_of(OutputOptions& options, std::vector<Flag> flags) {
   };
   flags.push_back({"-o,--output", &options.path, "Write the results here (default: standard output)"});
   flags.push_back({"--format", host::Choice{{"csv", "jsonl"}, host::Choice::kNone, choose},
-                   "Of the results (default: csv, or jsonl for -o NAME.jsonl)"});
+                   "The results' format (default: csv, or jsonl for -o NAME.jsonl)"});
   return flags;
 }
 
@@ -59,7 +59,7 @@ std::string costs_help() {
     text += '\n';
   }
   return text + fmt::format("  {:<19} {}\n", host::kInnovation,
-                            "How surprising a message is in its object's track; needs --motion");
+                            "how surprising a message is in its object's track; needs --motion");
 }
 
 std::string rules_help() {

@@ -8,6 +8,7 @@
 #include "host/cli/batch_flags.hpp"
 #include "host/cli/command.hpp"
 #include "host/io/header.hpp"
+#include "host/io/input_error.hpp"
 #include "host/io/input_file.hpp"
 #include "host/shares/sums.hpp"
 
@@ -81,9 +82,10 @@ ExitCode reveal(const CombineOptions& options, host::OutputFile& output) {
     const auto& [status, estimate, withheld] = fused[i];
     if (status == Status::ok)
       table.write({totals[i].object, std::uint64_t{totals[i].count}}, host::view_of(estimate));
-    if (status != Status::ok) fmt::print(stderr, "object {:?}: {}\n", totals[i].object, to_string(status));
+    if (status != Status::ok)
+      fmt::print(stderr, "object {}: {}\n", host::in_quotes(totals[i].object), to_string(status));
     for (const std::size_t axis : std::span(withheld).first(status == Status::ok ? withheld.size() : 0))
-      fmt::print(stderr, "object {:?}: axis {} is withheld\n", totals[i].object,
+      fmt::print(stderr, "object {}: axis {} is withheld\n", host::in_quotes(totals[i].object),
                  header.names.empty() ? std::to_string(axis) : header.names[axis]);
     set_aside += status != Status::ok ? 1 : 0;
     withholds = withholds || !withheld.empty();

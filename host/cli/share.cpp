@@ -130,7 +130,7 @@ Command share_command() {
           .examples = {"fusegrad share messages.csv --parties 3 -o ours"},
           .flags = flags_of(
               static_cast<BatchOptions&>(*options),
-              {{"--parties", &options->parties, "How many; all of them together can see the estimates"},
+              {{"--parties", &options->parties, "The number of parties; only all together see the data"},
                {"-o,--output", &options->folder, "The folder for share-0, share-1 and so on"}}),
           .required = {"FILE", "--parties", "--output"},
           .run = [options] { return share(*options); }};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <stdexcept>
 #include <string>
@@ -10,10 +11,17 @@
 
 namespace fusegrad::host {
 
+/// Returns the text in quotes, with its control characters escaped. fmt 8, which Ubuntu 22.04 has, does that
+/// only for the items of a range.
+inline std::string in_quotes(std::string_view text) {
+  const std::string list = fmt::format("{}", std::array{std::string(text)});
+  return list.substr(1, list.size() - 2);
+}
+
 /// The start of some text from a file, fit for a message.
 inline std::string excerpt(std::string_view text) {
   constexpr std::size_t kLongestQuote = 40;
-  return fmt::format("{:?}", std::string(text.substr(0, kLongestQuote)));
+  return in_quotes(text.substr(0, kLongestQuote));
 }
 
 /// A file that cannot be used at all.

@@ -1,4 +1,4 @@
-/// Many messages in one binary payload. docs/service.md has the layout.
+/// Many messages in one binary payload. docs/node.md has the layout.
 #pragma once
 
 #include <string>

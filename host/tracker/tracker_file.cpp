@@ -1,4 +1,4 @@
-/// docs/live-tracks.md describes the file.
+/// docs/tracks.md describes the file.
 #include "host/tracker/tracker_state.hpp"
 
 namespace fusegrad {

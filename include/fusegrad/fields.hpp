@@ -1,5 +1,5 @@
 /// The inputs and results of every operation, as fields. Each has the name of its port, and
-/// docs/operations.md says which ports an operation has.
+/// docs/library.md says which ports an operation has.
 #pragma once
 
 #include <cstddef>

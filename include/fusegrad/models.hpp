@@ -1,5 +1,5 @@
 /// Models of your own: assignments to named axes, such as "range = range / (s * cos(bearing))".
-/// docs/models.md has the language. A mistake in one throws `CompileError`.
+/// docs/expressions.md has the language. A mistake in one throws `CompileError`.
 #pragma once
 
 #include <string>

@@ -1,4 +1,4 @@
-/// Things that move. docs/motion.md has the formulas.
+/// Things that move. docs/tracks.md has the formulas.
 #pragma once
 
 #include <cstddef>
@@ -26,7 +26,7 @@ enum class Outliers : std::uint8_t {
 /// How objects move. The process noise is an input, since it has a gradient.
 struct Motion {
   /// "random-walk", "constant-velocity", "constant-acceleration", "constant-turn", or assignments such as
-  /// "x = x + speed*dt" (docs/models.md). Empty for none, or for a track with transitions of your own.
+  /// "x = x + speed*dt" (docs/expressions.md). Empty for none, or for a track with transitions of your own.
   std::string model{};
 
   /// In seconds. A member of a group that is older than this is `expired`, and a track that has had no

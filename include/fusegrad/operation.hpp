@@ -1,4 +1,4 @@
-/// Any of the engine's operations, on arrays by name. docs/operations.md lists them, with their ports.
+/// Any of the engine's operations, on arrays by name. docs/library.md lists them, with their ports.
 ///
 ///     const auto results = runtime.apply({"update"},
 ///                                        {{"mean", {means, {n, 4}}}, {"cov", covariances},

@@ -1,4 +1,4 @@
-/// A port is a named input or output of an operation. docs/operations.md lists them.
+/// A port is a named input or output of an operation. docs/library.md lists them.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-/// Rotations in space, and the two forms in which an estimate holds one. docs/rotations.md describes them.
+/// Rotations in space, and the two forms in which an estimate holds one. docs/frames.md describes them.
 ///
 ///     const auto turn = fusegrad::Rotation::of_quaternion(std::array{0.0, 0.0, 0.6, 0.8});
 ///     const auto [rx, ry, rz] = turn.as(fusegrad::Rotation::Form::vector);

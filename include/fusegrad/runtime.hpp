@@ -182,7 +182,7 @@ class Runtime {
                       const FusedGradients<Real>& fused_gradients, const GradientSpans<Real>& out,
                       const Sensors& sensors = {}) const;
 
-  /// A runtime whose `_into` calls take every array in that GPU's memory, for d up to 32. They queue their
+  /// A runtime whose `_into` calls take every array in that GPU's memory. They queue their
   /// work on the stream and return, with no copy and no wait. So the numbers in `group` and `index` cannot be
   /// checked: they must be in range.
   [[nodiscard]] Runtime on(const Stream& stream) const;

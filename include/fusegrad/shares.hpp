@@ -7,7 +7,7 @@
 ///     for (int party = 0; party < 3; ++party) sums[party] += more[party];
 ///     const std::vector<double> total = io.reconstruct(sums);
 ///
-/// Link `fusegrad_shares`. docs/private-fusion.md says what is hidden from whom.
+/// Link `fusegrad::shares`. docs/private-fusion.md says what is hidden from whom.
 #pragma once
 
 #include <array>

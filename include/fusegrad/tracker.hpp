@@ -1,4 +1,4 @@
-/// Tracks that live in a running program. docs/live-tracks.md has the details.
+/// Tracks that live in a running program. docs/tracks.md has the details.
 ///
 ///     fusegrad::Tracker tracker({.steps = {.motion = {"constant-velocity"}, .process_noise = {0.1}},
 ///                                .tracking = {.lag = 0.5}});
