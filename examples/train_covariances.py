@@ -32,9 +32,8 @@ def covariances(network: torch.nn.Module, offset: torch.Tensor) -> torch.Tensor:
 def report(name: str, network: torch.nn.Module, data: tuple[torch.Tensor, ...]) -> None:
     offset, mean, group, truth = data
     fused = fg.fuse(mean, covariances(network, offset), group, rule="information")
-    error = ((fused.mean - truth.numpy()) ** 2).sum(axis=1).mean() ** 0.5
-    nees = fg.gradients(fused.mean, fused.cov, expr="dot(e, solve(S, e))", target=truth).cost.mean()
-    print(f"{name}: fused error {error:.2f}, NEES {nees:.1f} (2 is honest)")
+    score = fg.score(fused.mean, fused.cov, truth=truth).all
+    print(f"{name}: fused error {score.rmse:.2f}, NEES {score.nees:.1f} (2 is honest)")
 
 
 def main() -> None:
