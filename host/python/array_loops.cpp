@@ -14,15 +14,17 @@ std::int64_t narrow(const HostArray<std::int64_t>& numbers,
                     const nb::ndarray<Index, nb::c_contig, nb::device::cpu>& narrowed) {
   const std::span from(numbers.data(), std::min(numbers.size(), narrowed.size()));
   Index* const to = narrowed.data();
-  std::int64_t bits = 0;
-  Index falls = 0;
-  for (std::size_t k = 0; k < from.size(); ++k) {
+  if (from.empty()) return -1;
+  auto bits = static_cast<std::uint64_t>(from[0]);
+  std::uint64_t rises = 0;  // The top bit is set by a number that is less than the one before.
+  to[0] = static_cast<Index>(from[0]);
+  for (std::size_t k = 1; k < from.size(); ++k) {
     bits |= from[k];
+    rises |= static_cast<std::uint64_t>(from[k]) - from[k - 1];
     to[k] = static_cast<Index>(from[k]);
   }
-  if (from.empty() || bits >> std::numeric_limits<Index>::digits != 0) return -1;
-  for (std::size_t k = 1; k < from.size(); ++k) falls |= to[k] < to[k - 1] ? -1 : 0;
-  return std::int64_t{falls == 0 ? to[from.size() - 1] : std::ranges::max(std::span(to, from.size()))} + 1;
+  if (bits >> std::numeric_limits<Index>::digits != 0) return -1;
+  return (rises >> 63 == 0 ? from.back() : std::ranges::max(std::span(to, from.size()))) + 1;
 }
 
 /// Multiplies each row by its factor, or by `factors[group[row]]`. PyTorch is slow to broadcast over such

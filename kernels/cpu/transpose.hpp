@@ -163,6 +163,20 @@ FUSEGRAD_SIMD void store_columns(ElementOf<V>* const* starts, int offset, const 
   FUSEGRAD_EACH(k, Block) store_blocks<Block>(starts + k, offset, square[k]);
 }
 
+/// Stores the four columns from `offset` on, of four rows. Stores are scarcer than shuffles, and this takes half
+/// as many as two narrow blocks.
+template <class V>
+FUSEGRAD_SIMD void store_square(ElementOf<V>* const* starts, int offset, const V* in) {
+  V left[2];
+  V right[2];
+  transpose_blocks<2>(in + offset, left);
+  transpose_blocks<2>(in + offset + 2, right);
+  FUSEGRAD_EACH(k, 2) {
+    store_blocks<4>(starts + k, offset, shuffled<0, 1, 4, 5>(left[k], right[k]));
+    store_blocks<4>(starts + k + 2, offset, shuffled<2, 3, 6, 7>(left[k], right[k]));
+  }
+}
+
 // Wide blocks go first. The last narrow one steps back, so as not to pass the end of the row.
 
 template <class V>
@@ -198,9 +212,16 @@ FUSEGRAD_SIMD void store_rows(ElementOf<V>* base, const Index* rows, std::size_t
     }
     return;
   }
-  FUSEGRAD_FOR(block, 0, count / kWide) store_columns<kWide>(starts, block * kWide, in);
-  FUSEGRAD_FOR(block, count / kWide * (kWide / kNarrow), (count + kNarrow - 1) / kNarrow)
-    store_columns<kNarrow>(starts, min(block * kNarrow, count - kNarrow), in);
+  if constexpr (std::is_same_v<V, Simd<double, 4>>) {
+    FUSEGRAD_FOR(block, 0, count / 4) store_square(starts, block * 4, in);
+    if (count % 4 >= 2) store_columns<2>(starts, count / 4 * 4, in);
+    if (count % 2 == 0) return;
+    FUSEGRAD_EACH(lane, 4) starts[lane][count - 1] = in[count - 1][lane];
+  } else {
+    FUSEGRAD_FOR(block, 0, count / kWide) store_columns<kWide>(starts, block * kWide, in);
+    FUSEGRAD_FOR(block, count / kWide * (kWide / kNarrow), (count + kNarrow - 1) / kNarrow)
+      store_columns<kNarrow>(starts, min(block * kNarrow, count - kNarrow), in);
+  }
 }
 
 }  // namespace fusegrad::kernels

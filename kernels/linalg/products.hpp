@@ -113,7 +113,8 @@ FUSEGRAD_KERNEL Symmetric<Lane, Dim> less_twice_outer(const Symmetric<Lane, Dim>
                                                       const Vector<Lane, Dim>& y) {
   Symmetric<Lane, Dim> rest(x.dim());
   FUSEGRAD_SPREAD(i, 0, x.dim()) {
-    FUSEGRAD_FOR(j, 0, i + 1) rest(i, j) = a(i, j) - x[i] * y[j] - y[i] * x[j];
+    FUSEGRAD_FOR(j, 0, i) rest(i, j) = a(i, j) - x[i] * y[j] - y[i] * x[j];
+    rest(i, i) = a(i, i) - (x[i] + x[i]) * y[i];
   }
   return rest;
 }

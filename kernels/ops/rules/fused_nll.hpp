@@ -14,8 +14,8 @@ namespace fusegrad::kernels {
 template <class Lane, class Dim>
 struct FusedNll {
   Lane value;
-  Vector<Lane, Dim> error;
-  Vector<Lane, Dim> shift;  ///< (r + e/2)/2 for a member at the centre
+  Vector<Lane, Dim> half_error;
+  Vector<Lane, Dim> shift;  ///< r + e/2 for a member at the centre
   Lower<Lane, Dim> root;    ///< W, with WᵀW = P/2
 
   /// `fused` has Σ Yᵢ in place of its covariance.
@@ -23,20 +23,20 @@ struct FusedNll {
     const Cholesky sum(fused.cov);
     const Lane volume = constant<Lane>(error.dim() * kLog2Pi) - sum.log_det();
     return {.value = 0.5F * (dot(error, fused.cov * error) + volume),
-            .error = error,
-            .shift = 0.25F * error - 0.5F * fused.offset,
+            .half_error = 0.5F * error,
+            .shift = 0.5F * error - fused.offset,
             .root = constant<Lane>(std::numbers::sqrt2 / 2) * sum.inverse_root()};
   }
 
   /// The gradients at a member with the information Y, whose mean is `offset` from the centre.
   [[nodiscard]] FUSEGRAD_NOINLINE Evaluation<Lane, Dim> pull_back(const Symmetric<Lane, Dim>& y,
                                                                   const Vector<Lane, Dim>& offset) const {
-    const auto pull = y * error;
-    const auto half = product(root, y);
+    const auto whitened = product(root, y);
+    const auto half = y * half_error;
+    const auto weighted = y * (offset + shift);
     return {.value = value,
-            .grad_mean = pull,
-            .grad_cov = less_twice_outer(product<SymmetricShape>(transposed(half), half), pull,
-                                         y * (0.5F * offset + shift)),
+            .grad_mean = half + half,
+            .grad_cov = less_twice_outer(product<SymmetricShape>(transposed(whitened), whitened), half, weighted),
             .status = no_fault<Lane>()};
   }
 };
