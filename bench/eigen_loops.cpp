@@ -53,10 +53,10 @@ struct Loops {
       const double ratio =
           invert(&targets.cov[matrix], t_inverse) / invert(&estimates.cov[matrix], s_inverse);
       const Vector e = Vector::Map(&estimates.mean[vector]) - Vector::Map(&targets.mean[vector]);
-      const Vector slope = t_inverse * e;
+      const Vector grad_mean = t_inverse * e;
       const double trace = t_inverse.cwiseProduct(Matrix::Map(&estimates.cov[matrix])).sum();
-      out.cost[i] = (trace + slope.dot(e) - D + std::log(ratio)) / 2;
-      Vector::Map(&out.grad_mean[vector]) = slope;
+      out.cost[i] = (trace + grad_mean.dot(e) - D + std::log(ratio)) / 2;
+      Vector::Map(&out.grad_mean[vector]) = grad_mean;
       Matrix::Map(&out.grad_cov[matrix]) = 0.5 * (t_inverse - s_inverse);
     }
   }
@@ -83,15 +83,15 @@ struct Loops {
   static void information(const Estimates<>& estimates, Fused<>& out) {
     for (std::size_t group = 0; group < out.count.size(); ++group) {
       Matrix information = Matrix::Zero();
-      Vector pull = Vector::Zero();
+      Vector information_vector = Vector::Zero();
       Matrix inverse;
       for (std::size_t i = group * kGroupSize; i < (group + 1) * kGroupSize; ++i) {
         invert(&estimates.cov[i * D * D], inverse);
         information += inverse;
-        pull.noalias() += inverse * Vector::Map(&estimates.mean[i * D]);
+        information_vector.noalias() += inverse * Vector::Map(&estimates.mean[i * D]);
       }
       invert(information.data(), inverse);
-      Vector::Map(&out.mean[group * D]).noalias() = inverse * pull;
+      Vector::Map(&out.mean[group * D]).noalias() = inverse * information_vector;
       Matrix::Map(&out.cov[group * D * D]) = inverse;
     }
   }
@@ -102,21 +102,21 @@ struct Loops {
     for (std::size_t first = 0; first < out.cost.size(); first += Members) {
       Matrix inverses[Members];
       Matrix information = Matrix::Zero();
-      Vector pull = Vector::Zero();
+      Vector information_vector = Vector::Zero();
       for (std::size_t i = first; Matrix & y : inverses) {
         invert(&estimates.cov[i * D * D], y);
         information += y;
-        pull.noalias() += y * Vector::Map(&estimates.mean[i++ * D]);
+        information_vector.noalias() += y * Vector::Map(&estimates.mean[i++ * D]);
       }
       Matrix p;
       const double log_det = -std::log(invert(information.data(), p));
-      const Vector x = p * pull;
+      const Vector x = p * information_vector;
       for (std::size_t i = first; const Matrix& y : inverses) {
-        const Vector slope = y * x;
-        const Matrix lean = slope * (y * (Vector::Map(&estimates.mean[i * D]) - x / 2)).transpose();
-        Vector::Map(&out.grad_mean[i * D]) = slope;
+        const Vector grad_mean = y * x;
+        const Matrix lean = grad_mean * (y * (Vector::Map(&estimates.mean[i * D]) - x / 2)).transpose();
+        Vector::Map(&out.grad_mean[i * D]) = grad_mean;
         Matrix::Map(&out.grad_cov[i * D * D]) = 0.5 * (Matrix(Matrix(y * p) * y) - lean - lean.transpose());
-        out.cost[i++] = (x.dot(pull) + log_det + D * std::log(2 * std::numbers::pi)) / 2;
+        out.cost[i++] = (x.dot(information_vector) + log_det + D * std::log(2 * std::numbers::pi)) / 2;
       }
     }
   }

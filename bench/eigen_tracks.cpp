@@ -33,7 +33,7 @@ class TrackLoop {
   /// The gains of the position and the velocity, C⁻¹ and C⁻¹e.
   struct Record {
     Matrix gain_x, gain_v, inverse;
-    Vector pull;
+    Vector weighted_error;
   };
 
   void filter(std::size_t first) {
@@ -57,7 +57,7 @@ class TrackLoop {
       const Vector e = Vector::Map(&in_.positions.mean[i * D]) - x;
       Record& now = records_[i - first];
       now.inverse = c.inverse();
-      now.pull = now.inverse * e;
+      now.weighted_error = now.inverse * e;
       now.gain_x = xx * now.inverse;
       now.gain_v = vx * now.inverse;
       x += now.gain_x * e;
@@ -67,7 +67,8 @@ class TrackLoop {
       vv -= 0.5 * (lost + lost.transpose());
       xx = 0.5 * (left + left.transpose());
       vx = now.gain_v * noise;
-      out_.cost[i] = (e.dot(now.pull) + std::log(c.determinant()) + D * std::log(2 * std::numbers::pi)) / 2;
+      out_.cost[i] =
+          (e.dot(now.weighted_error) + std::log(c.determinant()) + D * std::log(2 * std::numbers::pi)) / 2;
     }
   }
 
@@ -82,7 +83,7 @@ class TrackLoop {
       const Record& now = records_[i - first];
       const Matrix top = xx * now.gain_x + vx.transpose() * now.gain_v;
       const Matrix bottom = vx * now.gain_x + vv * now.gain_v;
-      const Vector u = now.pull - now.gain_x.transpose() * rx - now.gain_v.transpose() * rv;
+      const Vector u = now.weighted_error - now.gain_x.transpose() * rx - now.gain_v.transpose() * rv;
       const Matrix spread = now.inverse + now.gain_x.transpose() * top + now.gain_v.transpose() * bottom;
       Vector::Map(&out_.grad_mean[i * D]) = u;
       Matrix::Map(&out_.grad_cov[i * D * D]) = 0.5 * (spread - u * u.transpose());

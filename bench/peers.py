@@ -89,9 +89,9 @@ def jax_kl(mean: Any, cov: Any, target_mean: Any, target_cov: Any) -> tuple[Any,
     own, own_log_det = jax_inverse_and_log_det(cov)
     other, other_log_det = jax_inverse_and_log_det(target_cov)
     error = mean - target_mean
-    pull = other @ error
-    twice = error @ pull + (other * cov).sum() - len(mean) + other_log_det - own_log_det
-    return twice / 2, pull, (other - own) / 2
+    weighted_error = other @ error
+    twice = error @ weighted_error + (other * cov).sum() - len(mean) + other_log_det - own_log_det
+    return twice / 2, weighted_error, (other - own) / 2
 
 
 def jax_information(means: Any, covs: Any) -> tuple[Any, ...]:
@@ -105,10 +105,10 @@ def jax_through(means: Any, covs: Any) -> tuple[Any, ...]:
     own = (weights * means[:, None]).sum(2)
     fused, log_det = jax_inverse_and_log_det(weights.sum(0))
     centre = fused @ own.sum(0)
-    slopes = weights @ centre
-    lean = slopes[..., None] * (own - slopes / 2)[:, None]
+    grad_means = weights @ centre
+    lean = grad_means[..., None] * (own - grad_means / 2)[:, None]
     cost = (centre @ own.sum(0) - log_det + len(centre) * np.log(2 * np.pi)) / 2
-    return jnp.full(len(means), cost), slopes, (weights @ fused @ weights - lean - lean.mT) / 2
+    return jnp.full(len(means), cost), grad_means, (weights @ fused @ weights - lean - lean.mT) / 2
 
 
 def jax_wasserstein(mean: Any, cov: Any, target_mean: Any, target_cov: Any) -> tuple[Any, ...]:

@@ -80,9 +80,9 @@ class Learner {
       if (!is_even(landmark)) continue;
       client_.add(landmark, [this, &sighting = seen](const fg::GradientMessage& reply) {
         const auto [x, y] = robot_.ray(sighting);
-        const std::vector<double>& slope = reply.gradient.grad_mean;
-        by_scale_ -= (x * slope[0] + y * slope[1]) / robot_.scale;
-        by_offset_ += y * slope[0] - x * slope[1];
+        const std::vector<double>& grad_mean = reply.gradient.grad_mean;
+        by_scale_ -= (x * grad_mean[0] + y * grad_mean[1]) / robot_.scale;
+        by_offset_ += y * grad_mean[0] - x * grad_mean[1];
       });
     }
   }

@@ -125,7 +125,7 @@ struct MemberRows {
   Status* status;
   double* weight;
   Real* nis;
-  Index* freedom;  ///< Of that NIS
+  Index* dof;  ///< Of that NIS
 };
 
 /// The arrays of `Evaluation`s. Any may be null.
@@ -161,7 +161,7 @@ struct FoldJob {
   // Each result may be null. The mean of `fused` is null only if all of them are.
   FusedRows<Real> fused{};
   MemberRows<Real> of_members{};
-  Index* freedom{};  ///< Of each group's agreement. It needs the members' statuses.
+  Index* dof{};  ///< Of each group's agreement. It needs the members' statuses.
 
   Loss loss{};
   Operand grad_fused_mean{};  ///< For a given loss

@@ -50,7 +50,7 @@ using Kernels = Joined<
     TypeList<NllTrip<Real>, FinishSums<Real>, PairSums<Real>>,
     TypeList<Weigh<Real>, PullBackWeights<Real>, PullBack<OptimalWeights, Real>>,
     TypeList<ScreenWeights, NormaliseWeights, PullBackGivenWeights<Real>, AgreementTerms<Real>,
-             CountFreedom<Real>>,
+             CountDegreesOfFreedom<Real>>,
     TypeList<MeasureFromFused<Real>, JudgeGroups<Real>, SearchSuspects<Real>, Widen<Real>,
              PullBack<WidenedSum, Real>>,
     TypeList<FindAlike, EnlistPools<Real>, CountPooled, SpreadPools<Real>>,

@@ -29,17 +29,23 @@ def kl(mean: Tensor, cov: Tensor, target_mean: Tensor, target_cov: Tensor) -> tu
     own, own_log_det = inverse_and_log_det(cov)
     other, other_log_det = inverse_and_log_det(target_cov)
     error = mean - target_mean
-    pull = (other * error[:, None]).sum(-1)
-    twice = (error * pull).sum(-1) + (other * cov).sum((-2, -1)) - mean.shape[1] + other_log_det - own_log_det
-    return twice / 2, pull, (other - own) / 2
+    weighted_error = (other * error[:, None]).sum(-1)
+    twice = (
+        (error * weighted_error).sum(-1)
+        + (other * cov).sum((-2, -1))
+        - mean.shape[1]
+        + other_log_det
+        - own_log_det
+    )
+    return twice / 2, weighted_error, (other - own) / 2
 
 
 def information(mean: Tensor, cov: Tensor, *_: Tensor) -> tuple[Tensor, ...]:
     dim = mean.shape[1]
     weight = inverse_and_log_det(cov)[0]
-    pull = (weight * mean[:, None]).sum(-1).view(-1, GROUP_SIZE, dim).sum(1)
+    information_vector = (weight * mean[:, None]).sum(-1).view(-1, GROUP_SIZE, dim).sum(1)
     fused = inverse_and_log_det(weight.view(-1, GROUP_SIZE, dim, dim).sum(1))[0]
-    return (fused * pull[:, None]).sum(-1), fused
+    return (fused * information_vector[:, None]).sum(-1), fused
 
 
 def through(mean: Tensor, cov: Tensor, *_: Tensor) -> tuple[Tensor, ...]:
@@ -48,13 +54,13 @@ def through(mean: Tensor, cov: Tensor, *_: Tensor) -> tuple[Tensor, ...]:
     weight = inverse_and_log_det(cov)[0].view(-1, GROUP_SIZE, dim, dim)
     own = (weight * mean.view(-1, GROUP_SIZE, 1, dim)).sum(-1)
     fused, log_det = inverse_and_log_det(weight.sum(1))
-    pull = own.sum(1)
-    centre = (fused * pull[:, None]).sum(-1)
-    slope = (weight * centre[:, None, None]).sum(-1)
-    lean = slope[..., None] * (own - slope / 2)[..., None, :]
-    cost = ((centre * pull).sum(-1) - log_det + dim * math.log(math.tau)) / 2
+    information_vector = own.sum(1)
+    centre = (fused * information_vector[:, None]).sum(-1)
+    grad_mean = (weight * centre[:, None, None]).sum(-1)
+    lean = grad_mean[..., None] * (own - grad_mean / 2)[..., None, :]
+    cost = ((centre * information_vector).sum(-1) - log_det + dim * math.log(math.tau)) / 2
     grad_cov = (weight @ fused[:, None] @ weight - lean - lean.mT) / 2
-    return cost.repeat_interleave(GROUP_SIZE), slope.view(-1, dim), grad_cov.view(-1, dim, dim)
+    return cost.repeat_interleave(GROUP_SIZE), grad_mean.view(-1, dim), grad_cov.view(-1, dim, dim)
 
 
 def wasserstein(mean: Tensor, cov: Tensor, target_mean: Tensor, target_cov: Tensor) -> tuple[Tensor, ...]:

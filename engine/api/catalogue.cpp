@@ -63,16 +63,16 @@ std::size_t engine::cost_index(std::string_view name) { return position_of(name,
 
 namespace {
 
-kernels::BuiltIn built_in_at(std::size_t index, double parameter, int dim, bool with_slope) {
+kernels::BuiltIn built_in_at(std::size_t index, double parameter, int dim, bool with_gradient) {
   kernels::BuiltIn result{.cost = static_cast<int>(index),
                           .parameter = parameter,
                           .offset = 0,
-                          .offset_slope = 0,
+                          .offset_gradient = 0,
                           .default_target_variance = kCosts[index].default_target_variance};
   kernels::Costs::visit(index, [&]<class Chosen>(Chosen) {
     if constexpr (requires { Chosen::offset; }) {
       result.offset = Chosen::offset(result.parameter, dim);
-      if (with_slope) result.offset_slope = Chosen::offset_slope(result.parameter, dim);
+      if (with_gradient) result.offset_gradient = Chosen::offset_gradient(result.parameter, dim);
     }
   });
   return result;
@@ -80,15 +80,15 @@ kernels::BuiltIn built_in_at(std::size_t index, double parameter, int dim, bool 
 
 }  // namespace
 
-kernels::BuiltIn engine::CostDefinition::built_in(int dim, bool with_slope) const {
-  return built_in_at(index, parameters.front(), dim, with_slope);
+kernels::BuiltIn engine::CostDefinition::built_in(int dim, bool with_gradient) const {
+  return built_in_at(index, parameters.front(), dim, with_gradient);
 }
 
-kernels::BuiltIn engine::CostDefinition::built_in_part(std::size_t part, int dim, bool with_slope) const {
+kernels::BuiltIn engine::CostDefinition::built_in_part(std::size_t part, int dim, bool with_gradient) const {
   const std::size_t own = program->parts[part];
   const int parameter = program->part_parameters[part];
   return built_in_at(own, parameter < 0 ? kCosts[own].default_parameter : parameters[parameter], dim,
-                     with_slope);
+                     with_gradient);
 }
 
 std::span<const RuleInfo> rules() { return kRules; }

@@ -38,9 +38,9 @@ struct CostDefinition {
   /// Built-in cost number `part` of the program, with its parameter.
   [[nodiscard]] Cost part(std::size_t part) const;
 
-  /// A built-in cost, for estimates of this dimension. Its `offset_slope` is worked out only on request.
-  [[nodiscard]] kernels::BuiltIn built_in(int dim, bool with_slope) const;
-  [[nodiscard]] kernels::BuiltIn built_in_part(std::size_t part, int dim, bool with_slope) const;
+  /// A built-in cost, for estimates of this dimension. Its `offset_gradient` is worked out only on request.
+  [[nodiscard]] kernels::BuiltIn built_in(int dim, bool with_gradient) const;
+  [[nodiscard]] kernels::BuiltIn built_in_part(std::size_t part, int dim, bool with_gradient) const;
 
   /// Whether it turns a matrix until it converges, which is many times the work of the others.
   [[nodiscard]] bool iterates() const;

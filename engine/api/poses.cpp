@@ -140,7 +140,7 @@ void PoseTable::turn(const double* from, const double* to, double elapsed, doubl
   kernels::set_part_of_row(row.data(), at, results[0]);
   if (has_cov_) carry_in_place(&row[size_], size_, at, matrix_at(results, 1));
   std::ranges::transform(row, sample.values.begin(), &Moving::value);
-  std::ranges::transform(row, sample.rates.begin(), &Moving::slope);
+  std::ranges::transform(row, sample.rates.begin(), &Moving::derivative);
 }
 
 }  // namespace fusegrad

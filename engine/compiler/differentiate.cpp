@@ -15,7 +15,7 @@ class Adjoints {
  public:
   Adjoints(Graph& graph, Id value, Side side, std::span<const int> part_parameters)
       : g_(graph), side_(side), part_parameters_(part_parameters), adjoints_(value + 1, kNone) {
-    if (side == Side::target) found_.parameter_slopes.assign(g_.parameter_count(), kNone);
+    if (side == Side::target) found_.parameter_gradients.assign(g_.parameter_count(), kNone);
     adjoints_[value] = g_.literal(1);
     for (Id y = value; y >= 0; --y) {
       if (adjoints_[y] == kNone || !varies(y)) continue;
@@ -27,7 +27,7 @@ class Adjoints {
     const Derivatives zero = zero_derivatives(g_);
     if (found_.grad_mean == kNone) found_.grad_mean = zero.grad_mean;
     if (found_.grad_cov == kNone) found_.grad_cov = zero.grad_cov;
-    std::ranges::replace(found_.parameter_slopes, kNone, g_.literal(0));
+    std::ranges::replace(found_.parameter_gradients, kNone, g_.literal(0));
     return found_;
   }
 
@@ -45,13 +45,14 @@ class Adjoints {
     accumulate(adjoints_[x], term);
   }
 
-  Id chain(Id adjoint, Id slope) {
-    return g_.literal_value(adjoint) || g_.literal_value(slope) ? g_.scale(adjoint, slope)
-                                                                : g_.make(Op::chain, adjoint, slope);
+  Id chain(Id adjoint, Id derivative) {
+    return g_.literal_value(adjoint) || g_.literal_value(derivative)
+               ? g_.scale(adjoint, derivative)
+               : g_.make(Op::chain, adjoint, derivative);
   }
 
   /// ∂y/∂a, for y = op(a, b) on numbers. With `second`, ∂y/∂b.
-  Id slope(Id y, bool second) {
+  Id derivative(Id y, bool second) {
     const auto [op, a, b, index] = g_[y];
     const Id one = g_.literal(1);
     switch (op) {
@@ -93,11 +94,11 @@ class Adjoints {
     const auto [op, a, b, index] = g_[y];
     const Id bar = adjoints_[y];
     switch (op) {
-      case Op::number: return accumulate(found_.parameter_slopes[index], bar);
+      case Op::number: return accumulate(found_.parameter_gradients[index], bar);
       case Op::part_value:
         if (const int parameter = part_parameters_[index]; side_ == Side::target && parameter >= 0)
-          accumulate(found_.parameter_slopes[parameter],
-                     g_.scale(bar, g_.leaf(Op::part_parameter_slope, index)));
+          accumulate(found_.parameter_gradients[parameter],
+                     g_.scale(bar, g_.leaf(Op::part_parameter_gradient, index)));
         accumulate(found_.grad_mean, g_.scale(bar, g_.leaf(Op::part_grad_mean, index)));
         return accumulate(found_.grad_cov, g_.scale(bar, g_.leaf(Op::part_grad_cov, index)));
       case Op::sign:
@@ -108,8 +109,8 @@ class Adjoints {
       case Op::log_det:
       case Op::log_det_square: return give(a, g_.scale(bar, g_.transpose(g_.inverse(a))));
       default:
-        if (varies(a)) give(a, chain(bar, slope(y, false)));
-        if (varies(b)) give(b, chain(bar, slope(y, true)));
+        if (varies(a)) give(a, chain(bar, derivative(y, false)));
+        if (varies(b)) give(b, chain(bar, derivative(y, true)));
     }
   }
 

@@ -11,7 +11,7 @@ namespace fusegrad::engine {
 struct Derivatives {
   Graph::Id grad_mean = Graph::kNone;
   Graph::Id grad_cov = Graph::kNone;
-  std::vector<Graph::Id> parameter_slopes{};  ///< Only the target's side has them.
+  std::vector<Graph::Id> parameter_gradients{};  ///< Only the target's side has them.
 };
 
 /// Gradients of 0.

@@ -10,7 +10,7 @@
 namespace fusegrad::engine {
 namespace {
 
-/// Every input is one of the graph's parameters, so reverse mode gives its slope. It runs once for each
+/// Every input is one of the graph's parameters, so reverse mode gives its gradient. It runs once for each
 /// output, which gives J, and once more on ȳᵀy + trace(J̄ᵀJ), which is the pull-back.
 class ModelCompiler {
  public:
@@ -29,7 +29,7 @@ class ModelCompiler {
   CompiledModel compile() {
     std::vector<Graph::Id> results = values();
     for (int i = 0; i < sizes_.outputs; ++i)
-      std::ranges::copy(slopes(results[i], sizes_.axes), std::back_inserter(results));
+      std::ranges::copy(gradients_of(results[i], sizes_.axes), std::back_inserter(results));
     Graph::Id loss = graph_.literal(0);
     for (int slot = sizes_.first_gradient(); const Graph::Id result : results) {
       const Graph::Id gradient = input(slot++);
@@ -38,7 +38,7 @@ class ModelCompiler {
     CompiledModel model{.sizes = sizes_,
                         .numbers = {},
                         .forward = routine(results),
-                        .backward = routine(slopes(loss, sizes_.first_gradient()))};
+                        .backward = routine(gradients_of(loss, sizes_.first_gradient()))};
     model.numbers = graph_.literals();
     return model;
   }
@@ -71,9 +71,9 @@ class ModelCompiler {
     return all;
   }
 
-  /// By the first inputs.
-  std::vector<Graph::Id> slopes(Graph::Id value, int count) {
-    std::vector<Graph::Id> all = differentiate(graph_, value, Side::target, {}).parameter_slopes;
+  /// Returns the gradients of `value` at the first `count` inputs.
+  std::vector<Graph::Id> gradients_of(Graph::Id value, int count) {
+    std::vector<Graph::Id> all = differentiate(graph_, value, Side::target, {}).parameter_gradients;
     all.resize(count);
     return all;
   }

@@ -41,7 +41,7 @@ int slot_from_part(const Graph::Node& node) {
   const kernels::Slots slots = kernels::slots_of_part(node.index);
   switch (node.op) {
     case Op::part_value: return slots.number;
-    case Op::part_parameter_slope: return slots.number + 1;
+    case Op::part_parameter_gradient: return slots.number + 1;
     case Op::part_grad_mean: return slots.vector;
     case Op::part_grad_cov: return slots.matrix;
     default: return -1;
@@ -83,7 +83,7 @@ const Allocation& Program::schedule(const Wanted& wanted) const {
     const Derivatives& side = wanted.side == Side::estimate ? at_estimate : at_target;
     std::vector results{value, (wanted.mean ? side : zero).grad_mean, (wanted.cov ? side : zero).grad_cov};
     if (wanted.parameters)
-      results.insert(results.end(), side.parameter_slopes.begin(), side.parameter_slopes.end());
+      results.insert(results.end(), side.parameter_gradients.begin(), side.parameter_gradients.end());
     own.allocation = allocate_slots(graph, results, kernels::slots_of_part(static_cast<int>(parts.size())),
                                     slot_from_part);
   });

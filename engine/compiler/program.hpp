@@ -54,7 +54,7 @@ struct Program {
   std::unique_ptr<std::array<Schedule, 16>> schedules = std::make_unique<std::array<Schedule, 16>>();
 
   /// Only what the value and those gradients need. The results are the value, its two gradients, and then the
-  /// parameters' slopes.
+  /// parameters' gradients.
   [[nodiscard]] const Allocation& schedule(const Wanted& wanted) const;
 };
 

@@ -155,17 +155,17 @@ class Executor {
             .parameters = job.gradients[kPort<CostOperation, "params">].data != nullptr};
   }
 
-  bool pulls_to_target() {
+  bool pulls_back_to_target() {
     const Wanted wanted = wanted_at_target(job_);
     return wanted.mean || wanted.cov || wanted.parameters;
   }
 
-  void pull_to_target(const Cost& cost, MapJob job, Items items) {
+  void pull_back_to_target(const Cost& cost, MapJob job, Items items) {
     job.formula = formula(cost, wanted_at_target(job));
     constexpr int kCost = kPort<CostOperation, "cost">;
     if (job.gradients[kCost].data == nullptr)
       job.gradients[kCost] = stand_in(call_, call_.ports()[kCost], kVarType<Real>, 1, workspace_);
-    launcher_.map(mapped<kernels::PullToTarget<>, Real>(), job, items);
+    launcher_.map(mapped<kernels::PullBackToTarget<>, Real>(), job, items);
   }
 
   kernels::GradientRows<Real> cost_results() {
@@ -195,7 +195,7 @@ class Executor {
   void evaluate_rotations(const Cost& cost, const MapJob& given, Index count) {
     const auto run = [&](MapJob job) {
       evaluate(cost, job, {count});
-      if (pulls_to_target()) pull_to_target(cost, job, {count});
+      if (pulls_back_to_target()) pull_back_to_target(cost, job, {count});
     };
     compares_rotations(call_) ? rotations().compare(given, count, wrappers_.scale, run) : run(given);
   }
@@ -207,7 +207,7 @@ class Executor {
     }
     evaluate(cost, job_, members_);
     rescale(gradient<"cost">());
-    if (pulls_to_target()) pull_to_target(cost, job_, members_);
+    if (pulls_back_to_target()) pull_back_to_target(cost, job_, members_);
   }
 
   template <class Op>
@@ -283,8 +283,8 @@ class Executor {
     fold.cost.screen.gate = 0;
     fold.cost.formula = formula(cost, {});
     fold.cost.values[kPort<CostOperation, "cost">] = fold.cost.gradients[0] = fold.cost.gradients[1] = {};
-    const bool pulls_later = pulls_to_target() && !has_rotation(call_);
-    if (pulls_later) {
+    const bool pulls_back_later = pulls_back_to_target() && !has_rotation(call_);
+    if (pulls_back_later) {
       fold.fused = {workspace_.scratch<double>(groups * dim_), workspace_.scratch<Real>(groups * dim_ * dim_),
                     nullptr, workspace_.scratch<Status>(groups), workspace_.scratch<double>(groups * dim_)};
     }
@@ -292,14 +292,14 @@ class Executor {
     Operand grad_cost = gradient<"cost">();
     grad_cost.index = chunk_.groups.group_of;
     rescale(grad_cost);
-    if (!pulls_later) return;
+    if (!pulls_back_later) return;
 
     MapJob at_groups = fold.cost;
     at_groups.values[0] = {fold.fused.mean, dim_};
     at_groups.values[1] = {fold.fused.cov, dim_ * dim_};
     at_groups.values[kPort<CostOperation, "status">] = {fold.fused.status, 1};
     at_groups.remainder = fold.fused.remainder;
-    pull_to_target(cost, at_groups, {groups});
+    pull_back_to_target(cost, at_groups, {groups});
     launcher_.run<Real>(
         kernels::InheritFaults<Real>{chunk_.groups.group_of, fold.fused.status, fold.out, dim_}, members_, 1);
   }
@@ -316,7 +316,7 @@ class Executor {
     fold.of_members = {nullptr, value<"weight", Op>().template as<double>(),
                        value<"member_nis", Op>().template as<Real>(),
                        value<"member_freedom", Op>().template as<Index>()};
-    fold.freedom = value<"freedom", Op>().template as<Index>();
+    fold.dof = value<"freedom", Op>().template as<Index>();
     const bool shows_groups =
         !job_.pulls_back || fold.of_members.weight != nullptr || call_.has_rows_for_groups(true);
     if (shows_groups && fold.fused.mean == nullptr)
@@ -330,7 +330,7 @@ class Executor {
       fold.out = {nullptr, gradient<"mean", Op>().template as<Real>(),
                   gradient<"cov", Op>().template as<Real>(), member_status,
                   gradient<"member_weight", Op>().template as<Real>()};
-      if (fold.freedom != nullptr) fold.of_members.status = workspace_.scratch<Status>(members_.count);
+      if (fold.dof != nullptr) fold.of_members.status = workspace_.scratch<Status>(members_.count);
     } else {
       fold.of_members.status = member_status;
     }

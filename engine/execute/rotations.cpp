@@ -242,7 +242,7 @@ class Rotations<Real>::Folding {
     job.fused.mean = local.mean.as<double>();
     job.fused.cov = local.cov.as<Real>();
     job.of_members = job_.of_members;
-    job.freedom = job_.freedom;
+    job.dof = job_.dof;
     if (job.of_members.status == nullptr) job.of_members.status = launcher_.workspace.scratch<Status>(count_);
     run_(job);
     members_.mark_faults(status_ = job.of_members.status);

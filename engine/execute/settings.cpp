@@ -69,7 +69,7 @@ kernels::Formula formula_of(const Cost& cost, int dim, const Wanted& wanted, Wor
 
   const Program& program = *definition.program;
   const Allocation& schedule = program.schedule(wanted);
-  const auto slopes = std::span(schedule.results).subspan(3);
+  const auto gradient_slots = std::span(schedule.results).subspan(3);
   ScratchVector<double> numbers(definition.parameters.begin(), definition.parameters.end());
   numbers.insert(numbers.end(), program.graph.literals().begin(), program.graph.literals().end());
   ScratchVector<kernels::BuiltIn> parts;
@@ -84,7 +84,7 @@ kernels::Formula formula_of(const Cost& cost, int dim, const Wanted& wanted, Wor
                    .part_count = static_cast<int>(parts.size()),
                    .counts = schedule.counts,
                    .results = {schedule.results[0], schedule.results[1], schedule.results[2]},
-                   .parameter_slopes = workspace.constant(slopes),
+                   .parameter_gradients = workspace.constant(gradient_slots),
                    .parts_want_cov = wanted.cov},
           .tape_type =
               workspace.queue() != nullptr ? workspace.keep(tape_type(schedule, program.parts)) : nullptr};

@@ -86,7 +86,7 @@ class FoldSteps {
   void prepare_members(bool inverts, const kernels::InformationSum& method) {
     const bool angles = job_.screen.is_angle != nullptr;
     const bool gates = job_.screen.gate > 0 || job_.robust;
-    const bool measures = job_.of_members.nis != nullptr || job_.of_members.freedom != nullptr;
+    const bool measures = job_.of_members.nis != nullptr || job_.of_members.dof != nullptr;
     const bool inverts_first = inverts && inverts_apart();
     if ((!angles && !gates && !measures && !weighs() && !inverts_first) || launcher_.is_one_launch(job_))
       return;
@@ -110,7 +110,7 @@ class FoldSteps {
     }
     if (angles) unwrap(inverts ? AngleWeights::information : AngleWeights::equal, job_.member_weight);
     if (measures)
-      launch(kernels::MeasureMembers<Real>{members_, nodes(), job_.of_members.nis, job_.of_members.freedom},
+      launch(kernels::MeasureMembers<Real>{members_, nodes(), job_.of_members.nis, job_.of_members.dof},
              all_groups(), group_effort());
   }
 
@@ -503,10 +503,11 @@ void Launcher::fold(const FoldJob<Real>& job) const {
       FoldSteps<Real>(*this, job).run(Chosen::method(job.fusion));
     });
   }
-  if (job.freedom == nullptr) return;
+  if (job.dof == nullptr) return;
   const std::size_t dim = job.dim;
-  run<Real>(kernels::CountFreedom<Real>{job.groups, job.members.cov, job.of_members.status, dim, job.freedom},
-            {job.groups.count}, dim * (job.groups.member_count / job.groups.count + 1));
+  run<Real>(
+      kernels::CountDegreesOfFreedom<Real>{job.groups, job.members.cov, job.of_members.status, dim, job.dof},
+      {job.groups.count}, dim * (job.groups.member_count / job.groups.count + 1));
 }
 
 template void Launcher::fold(const FoldJob<double>&) const;

@@ -59,8 +59,8 @@ struct Launcher {
   /// Whether that is all of the job.
   template <class Real>
   [[nodiscard]] bool is_one_launch(const FoldJob<Real>& job) const {
-    const bool says_more = job.fused.mean != nullptr || job.freedom != nullptr ||
-                           job.of_members.nis != nullptr || job.of_members.freedom != nullptr;
+    const bool says_more = job.fused.mean != nullptr || job.dof != nullptr || job.of_members.nis != nullptr ||
+                           job.of_members.dof != nullptr;
     return takes_warp_trips(job) && job.groups.most_members() <= kernels::kLongestWarpTrip &&
            job.screen.gate == 0 && !says_more;
   }

@@ -122,7 +122,7 @@ class PooledFold {
     job.groups = {job_.groups.count,  count_, group_of, with_spares.order, with_spares.offsets,
                   job_.groups.largest};
     job.of_members = {rows<Status>(), rows_if_wanted(job_.of_members.weight),
-                      rows_if_wanted(job_.of_members.nis), rows_if_wanted(job_.of_members.freedom)};
+                      rows_if_wanted(job_.of_members.nis), rows_if_wanted(job_.of_members.dof)};
     // A robust fold reads its members' statuses, and its own steps write none for those spare pools.
     if (job.robust) job.of_members.status = pools.fused.status;
     if (job_.loss != kernels::Loss::none)

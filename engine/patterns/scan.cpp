@@ -137,11 +137,11 @@ class ScanSteps {
   }
 
   void smooth() const {
-    const bool pulls_at_states = job_.pulls_back && job_.gradients.state_mean.data != nullptr;
+    const bool has_state_gradients = job_.pulls_back && job_.gradients.state_mean.data != nullptr;
     kernels::Smooth smoothing{.job = job_,
                               .rows = {numbers(), numbers(), numbers(), states()},
-                              .smoothed = pulls_at_states ? states() : kernels::StateRows(),
-                              .open_axes = pulls_at_states ? numbers() : nullptr};
+                              .smoothed = has_state_gradients ? states() : kernels::StateRows(),
+                              .open_axes = has_state_gradients ? numbers() : nullptr};
     ScanJob job = job_;
     job.values.state_mean = job.values.state_cov = {};
     job.pulls_back = false;
@@ -150,7 +150,7 @@ class ScanSteps {
     if (!job_.pulls_back) return;
 
     job.pulls_back = true;
-    if (!pulls_at_states) return filter(job);
+    if (!has_state_gradients) return filter(job);
     const std::size_t n = job_.whole_dim();
     smoothing.rows.grad_filtered = states();
     smoothing.rows.grad_links = {numbers(n * n), numbers(n), numbers(n * n)};

@@ -105,12 +105,12 @@ void PoseLookup::add_time_gradients() const {
   const std::size_t size = table_.size();
   std::vector<double> sums(grad_delay.begin(), grad_delay.end());
   for (std::size_t i = 0; i < count_; ++i) {
-    double slope = 0;
+    double derivative = 0;
     for (std::size_t k = 0; k < width_; ++k)
-      slope += rates_[i * width_ + k] *
-               (k < size ? grad_pose[i * size + k] : grad_cov[i * size * size + k - size]);
-    if (!grad_time.empty()) grad_time[i] = static_cast<Real>(grad_time[i] + slope);
-    if (!sums.empty() && !std::isnan(slope)) sums[sums.size() > 1 ? sender[i] : 0] -= slope;
+      derivative += rates_[i * width_ + k] *
+                    (k < size ? grad_pose[i * size + k] : grad_cov[i * size * size + k - size]);
+    if (!grad_time.empty()) grad_time[i] = static_cast<Real>(grad_time[i] + derivative);
+    if (!sums.empty() && !std::isnan(derivative)) sums[sums.size() > 1 ? sender[i] : 0] -= derivative;
   }
   std::ranges::transform(sums, grad_delay.begin(), [](double sum) { return static_cast<Real>(sum); });
 }

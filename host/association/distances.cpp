@@ -49,14 +49,15 @@ Distances::Distances(const Runtime& runtime, EstimateColumns& errors, std::size_
       --axes[row];
     }
   }
-  std::vector<double> pulls(errors.mean.size());
+  std::vector<double> weighted_errors(errors.mean.size());
   runtime.apply_into({.name = "cost", .cost = Cost("nll")},
                      {{"mean", {std::as_const(errors.mean), {nll.size(), dim}}},
                       {"cov", errors.cov},
                       {"cost", nll},
-                      {"grad_mean", pulls},
+                      {"grad_mean", weighted_errors},
                       {"status", status}});
-  for (std::size_t at = 0; at < pulls.size(); ++at) squared[at / dim] += errors.mean[at] * pulls[at];
+  for (std::size_t at = 0; at < weighted_errors.size(); ++at)
+    squared[at / dim] += errors.mean[at] * weighted_errors[at];
 }
 
 }  // namespace fusegrad::host

@@ -20,14 +20,14 @@ struct ErrorSums {
   std::size_t count = 0;
   double squares = 0;
   double nees = 0;
-  double freedom = 0;
+  double dof = 0;
 
   [[nodiscard]] Score score() const {
     if (count == 0) return {};
     const auto rows = static_cast<double>(count);
     return {count, std::sqrt(squares / rows), nees / rows,
-            chi_squared_quantile((1 - kConfidence) / 2, freedom) / rows,
-            chi_squared_quantile((1 + kConfidence) / 2, freedom) / rows};
+            chi_squared_quantile((1 - kConfidence) / 2, dof) / rows,
+            chi_squared_quantile((1 + kConfidence) / 2, dof) / rows};
   }
 };
 
@@ -72,7 +72,7 @@ Scores score_errors(const Runtime& runtime, const CommonEstimates& estimates, st
     if (status != Status::ok) continue;
     for (ErrorSums* sums : {&of_senders[estimates.sender[row]], &of_all})
       *sums = {sums->count + 1, sums->squares + squares[row], sums->nees + apart.squared[row],
-               sums->freedom + static_cast<double>(apart.axes[row])};
+               sums->dof + static_cast<double>(apart.axes[row])};
   }
   std::ranges::transform(of_senders, std::back_inserter(scores.of_senders), &ErrorSums::score);
   scores.of_all = of_all.score();

@@ -149,11 +149,11 @@ VectorXd Curvature::errors() const {
     const bool is_curved = errors[k] > 0 && flat[k] < kLeastShare * unit * unit;
     if (is_loose || !is_curved) errors[k] = std::numeric_limits<double>::infinity();
   }
-  const std::vector<Eigen::Matrix3d> slopes = likelihood_->unknowns().slopes_of_angles(point_);
+  const std::vector<Eigen::Matrix3d> jacobians = likelihood_->unknowns().angle_jacobians(point_);
   const Eigen::SparseMatrix<double, Eigen::RowMajor> by_row = whitening_.directions;
-  for (Eigen::Index k = 0; k < std::ssize(slopes); ++k) {
+  for (Eigen::Index k = 0; k < std::ssize(jacobians); ++k) {
     if (!likelihood_->unknowns().starts_a_rotation(k) || !errors.segment<3>(k).allFinite()) continue;
-    const MatrixXd angles = slopes[k] * MatrixXd(by_row.middleRows(k, 3));
+    const MatrixXd angles = jacobians[k] * MatrixXd(by_row.middleRows(k, 3));
     errors.segment<3>(k) =
         (angles.rowwise().squaredNorm() + (angles * vectors_).cwiseAbs2() * excess).cwiseSqrt();
   }
@@ -164,10 +164,10 @@ MatrixXd Curvature::moves_under(const MatrixXd& gradients) const {
   const MatrixXd whitened = whitening_.directions.transpose() * gradients;
   const MatrixXd along = excess_of_inverse(kFlat).asDiagonal() * (vectors_.transpose() * whitened);
   MatrixXd moves = whitening_.directions * MatrixXd(-whitened - vectors_ * along);
-  const std::vector<Eigen::Matrix3d> slopes = likelihood_->unknowns().slopes_of_angles(point_);
-  for (Eigen::Index k = 0; k < std::ssize(slopes); ++k) {
+  const std::vector<Eigen::Matrix3d> jacobians = likelihood_->unknowns().angle_jacobians(point_);
+  for (Eigen::Index k = 0; k < std::ssize(jacobians); ++k) {
     if (likelihood_->unknowns().starts_a_rotation(k))
-      moves.middleRows(k, 3) = slopes[k] * moves.middleRows(k, 3);
+      moves.middleRows(k, 3) = jacobians[k] * moves.middleRows(k, 3);
   }
   return moves;
 }

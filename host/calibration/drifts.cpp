@@ -103,7 +103,7 @@ class DriftSearch {
     return point;
   }
 
-  /// A score test: how steeply the cost falls with a faint drift, in standard deviations of that slope.
+  /// A score test: how steeply the cost falls with a faint drift, in standard deviations of that gradient.
   void keep_those_that_persist() {
     constexpr double kBeyondChance = 3.3;
     constexpr double kFaint = -7;
@@ -116,10 +116,11 @@ class DriftSearch {
           with_drifts([&](Index sender) { return white_.log_scale(white_point_, sender) + kFaint; });
       std::vector<double> sums(times_.size());
       std::vector<double> squares(times_.size());
-      for (std::size_t i = 0; const double slope : likelihood_.at(point).results.get<double>("grad_drift")) {
+      for (std::size_t i = 0;
+           const double gradient : likelihood_.at(point).results.get<double>("grad_drift")) {
         const Index sender = likelihood_.sample().sender[i++];
-        sums[sender] -= slope;
-        squares[sender] += 2 * slope * slope;  // Each pair of messages is in two slopes.
+        sums[sender] -= gradient;
+        squares[sender] += 2 * gradient * gradient;  // Each pair of messages is in two gradients.
       }
       for (const Index sender : senders_) {
         if (const double score = sums[sender] / std::sqrt(squares[sender]); score > best[sender])

@@ -191,7 +191,7 @@ void Likelihood::each_gradient(const Evaluation& found, const auto& visit) const
     const std::vector<double>& all = found.results.get<double>("grad_" + unknowns()[k].input);
     sources.push_back({&all[unknowns()[k].column], all.size() / count, unknowns()[k].count});
   }
-  const std::vector<Eigen::Matrix3d> slopes = unknowns().slopes_of_angles(found.point);
+  const std::vector<Eigen::Matrix3d> jacobians = unknowns().angle_jacobians(found.point);
   std::vector<double> room(sources.size());
   for (std::size_t i = 0; i < count; ++i) {
     const Eigen::Index first = unknowns().first_of(sample_.sender[i]);
@@ -203,10 +203,10 @@ void Likelihood::each_gradient(const Evaluation& found, const auto& visit) const
       total += gradient;
       ++source;
     }
-    for (Eigen::Index k = 0; !slopes.empty() && k < std::ssize(gradients); ++k) {
+    for (Eigen::Index k = 0; !jacobians.empty() && k < std::ssize(gradients); ++k) {
       if (!unknowns().starts_a_rotation(first + k)) continue;
       auto turn = Eigen::Vector3d::Map(&gradients[k]);
-      turn = slopes[first + k].transpose() * turn;
+      turn = jacobians[first + k].transpose() * turn;
     }
     if (std::isfinite(total)) visit(i, first, gradients);
   }

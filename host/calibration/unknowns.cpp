@@ -139,15 +139,15 @@ Rotation::Numbers Unknowns::angles_at(const Point& point, Eigen::Index k) const 
       .as(Rotation::Form::angles);
 }
 
-std::vector<Eigen::Matrix3d> Unknowns::slopes_of_angles(const Point& point) const {
-  std::vector<Eigen::Matrix3d> slopes(rotations_.empty() ? 0 : size());
+std::vector<Eigen::Matrix3d> Unknowns::angle_jacobians(const Point& point) const {
+  std::vector<Eigen::Matrix3d> jacobians(rotations_.empty() ? 0 : size());
   for (const Eigen::Index k : rotations_) {
     const Rotation::Matrix of_angles = Rotation::steps_at(Rotation::Form::angles, angles_at(point, k));
     const Rotation::Matrix of_step =
         Rotation::steps_at(Rotation::Form::vector, {point[k], point[k + 1], point[k + 2]});
-    slopes[k] = Eigen::Matrix3d(of_angles.data()).inverse() * Eigen::Matrix3d(of_step.data());
+    jacobians[k] = Eigen::Matrix3d(of_angles.data()).inverse() * Eigen::Matrix3d(of_step.data());
   }
-  return slopes;
+  return jacobians;
 }
 
 std::size_t Unknowns::position_of(const Unknown& unknown) const {

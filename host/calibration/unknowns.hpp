@@ -71,7 +71,7 @@ class Unknowns {
   }
   /// At each unknown that starts a rotation, the derivative of its angles by the three unknowns. Empty if
   /// none does.
-  [[nodiscard]] std::vector<Eigen::Matrix3d> slopes_of_angles(const Point& point) const;
+  [[nodiscard]] std::vector<Eigen::Matrix3d> angle_jacobians(const Point& point) const;
 
   [[nodiscard]] double start_of(Eigen::Index k) const {
     return start_.at(all_[k].input).values[position_of(all_[k])];

@@ -56,12 +56,13 @@ double measure(const ValueFunction& value, const Estimate& at, const Direction& 
   double least_change = std::numeric_limits<double>::infinity();
   double previous = best;
   for (int power = -6; power >= -20; power -= 2) {
-    const double slope = central_difference(value, at, along, std::ldexp(1, power));
-    if (const double change = std::abs(slope - previous); change < least_change) {
+    const double derivative = central_difference(value, at, along, std::ldexp(1, power));
+    if (const double change = std::abs(derivative - previous); change < least_change) {
       least_change = change;
-      best = slope + (slope - previous) / 15;  // Richardson's extrapolation, for a quarter of the step
+      // Richardson's extrapolation, for a quarter of the step
+      best = derivative + (derivative - previous) / 15;
     }
-    previous = slope;
+    previous = derivative;
   }
   return best;
 }
@@ -90,7 +91,7 @@ GradientCheck check_gradient(const CostFunction& function, const Estimate& at,
   const std::vector<Direction> directions = directions_of(at, gradient);
   std::vector<double> measured;
   double scale =
-      1e-6 * std::abs(value(at)) + std::numeric_limits<double>::min();  // For where all slopes are 0
+      1e-6 * std::abs(value(at)) + std::numeric_limits<double>::min();  // In case the gradient is 0
   for (const Direction& along : directions) {
     measured.push_back(measure(value, at, along));
     scale = std::max(scale, std::abs(measured.back()) * along.unit);

@@ -17,7 +17,7 @@ struct GradientCheckOptions {
 
 struct GradientCheck {
   bool ok = false;
-  /// The worst entry's, relative to the steepest slope. Slopes are per σ, so units do not matter.
+  /// The worst entry's error, over the gradient's largest entry. Both are per σ, so units do not matter.
   double error = 0;
   std::string report{};  ///< A line for each entry that is wrong
 };

@@ -27,7 +27,7 @@ using SquareKernels =
                     Map<Invert, Real>>>;
 
 template <class Real>
-using DirectTargetKernel = Map<PullToTarget<DirectCosts<AtTarget>>, Real>;
+using DirectTargetKernel = Map<PullBackToTarget<DirectCosts<AtTarget>>, Real>;
 
 template <class Kernel, class Real>
 inline constexpr bool kHasFixedSizes =
@@ -54,7 +54,7 @@ inline constexpr tuning::ArraysAtOnce kArraysAtOnce = [] {
 template <class Action>
 void with_own_kernel(const Launch& launch, const Action& action) {
   with_kernel(launch, [&]<class Kernel, class Real>(const Kernel& kernel, Real real) {
-    if constexpr (std::is_same_v<Kernel, Map<PullToTarget<>, Real>>) {
+    if constexpr (std::is_same_v<Kernel, Map<PullBackToTarget<>, Real>>) {
       if (is_direct(kernel.job.formula)) action(DirectTargetKernel<Real>{kernel.job}, real);
     } else if constexpr (std::is_same_v<Kernel, Map<Evaluate<>, Real>>) {
       if (LightCosts::has(kernel.job.formula)) action(CostKernel<LightCosts, Real>{kernel.job}, real);

@@ -171,7 +171,7 @@ FUSEGRAD_KERNEL Bures<Lane, Dim> bures(const Symmetric<Lane, Dim>& s, const Symm
   const auto polar = best_turn(work, wanted && is_ok(status), !singular && is_even(ls, lt));
   auto turned = product(lt, polar);
   if (any(singular)) finish_singular(singular, sorted_t, polar, turned);
-  // At S = T the rest is exactly 0. Rounding would give the root of the value a slope in any direction.
+  // At S = T the rest is exactly 0. Rounding would give the root of the value a derivative in any direction.
   if (const Mask<Lane> same = equal(s, t); any(same)) turned = select(same, full(ls), turned);
 
   Lane value{};

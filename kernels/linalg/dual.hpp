@@ -1,4 +1,4 @@
-/// Exact derivatives of small functions, by carrying a slope beside each number.
+/// Exact derivatives of small functions, by dual numbers.
 #pragma once
 
 #include <array>
@@ -13,40 +13,40 @@ namespace fusegrad::kernels {
 template <class T>
 struct Dual {
   T value{};
-  T slope{};
+  T derivative{};
 
   constexpr Dual() = default;
-  constexpr Dual(T its_value, T its_slope) : value(its_value), slope(its_slope) {}
+  constexpr Dual(T its_value, T its_derivative) : value(its_value), derivative(its_derivative) {}
   template <class Number>
     requires std::is_convertible_v<Number, T>
   constexpr Dual(Number fixed) : value(fixed) {}
 
   friend FUSEGRAD_KERNEL Dual operator+(const Dual& a, const Dual& b) {
-    return {a.value + b.value, a.slope + b.slope};
+    return {a.value + b.value, a.derivative + b.derivative};
   }
   friend FUSEGRAD_KERNEL Dual operator-(const Dual& a, const Dual& b) {
-    return {a.value - b.value, a.slope - b.slope};
+    return {a.value - b.value, a.derivative - b.derivative};
   }
   friend FUSEGRAD_KERNEL Dual operator*(const Dual& a, const Dual& b) {
-    return {a.value * b.value, a.slope * b.value + a.value * b.slope};
+    return {a.value * b.value, a.derivative * b.value + a.value * b.derivative};
   }
   friend FUSEGRAD_KERNEL Dual operator/(const Dual& a, const Dual& b) {
-    return {a.value / b.value, (a.slope - a.value / b.value * b.slope) / b.value};
+    return {a.value / b.value, (a.derivative - a.value / b.value * b.derivative) / b.value};
   }
   friend FUSEGRAD_KERNEL bool operator<(const Dual& a, const Dual& b) { return a.value < b.value; }
 
   friend FUSEGRAD_KERNEL Dual sqrt(const Dual& a) {
     const T root = sqrt(a.value);
-    return {root, a.slope / (root + root)};
+    return {root, a.derivative / (root + root)};
   }
   friend FUSEGRAD_KERNEL Dual atan2(const Dual& y, const Dual& x) {
     using std::atan2;
     return {atan2(y.value, x.value),
-            (x.value * y.slope - y.value * x.slope) / (x.value * x.value + y.value * y.value)};
+            (x.value * y.derivative - y.value * x.derivative) / (x.value * x.value + y.value * y.value)};
   }
   friend FUSEGRAD_KERNEL Direction<Dual> direction_of(const Dual& angle) {
     const auto [cos, sin] = direction_of(angle.value);
-    return {{cos, T{} - sin * angle.slope}, {sin, cos * angle.slope}};
+    return {{cos, T{} - sin * angle.derivative}, {sin, cos * angle.derivative}};
   }
 };
 
@@ -101,11 +101,11 @@ FUSEGRAD_NOINLINE Vectors<Lane, Count> pull_back_on_lanes(const Function& functi
     const int lane = turn / wanted;
     const int input = turn % wanted;
     auto moved = in_lane<Dual<RealOf<Lane>>>(inputs, lane);
-    moved[input / 3][input % 3].slope = 1;
+    moved[input / 3][input % 3].derivative = 1;
     const Vectors<Dual<RealOf<Lane>>, Results> results = function(moved);
     RealOf<Lane> sum = 0;
     FUSEGRAD_RARELY for (std::size_t k = 0; k < 3 * Results; ++k) sum +=
-        results[k / 3][k % 3].slope * Lanes<Lane>::get(at_results[k / 3][k % 3], lane);
+        results[k / 3][k % 3].derivative * Lanes<Lane>::get(at_results[k / 3][k % 3], lane);
     Lanes<Lane>::set(gradients[input / 3][input % 3], lane, sum);
   }
   return gradients;

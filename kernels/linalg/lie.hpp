@@ -18,7 +18,7 @@ inline constexpr double kLeastLevel = 0x1p-15;
 template <class T>
 FUSEGRAD_KERNEL T off_vertical(T cosine) {
   if constexpr (kIsDual<T>) {
-    return {off_vertical(cosine.value), cosine.slope};
+    return {off_vertical(cosine.value), cosine.derivative};
   } else {
     return map_lanes(cosine, [](double own) { return std::copysign(max(abs(own), kLeastLevel), own); });
   }
@@ -167,15 +167,16 @@ FUSEGRAD_KERNEL Matrix3<T> steps_at(Chart chart, const Vector3<T>& numbers) {
   return axes_at(chart == Chart::angles ? chart : Chart::local, numbers);
 }
 
-/// For a local chart, it is the rotation from the centre. Slopes of angles go by `axes_at`, here and below.
+/// For a local chart, it is the rotation from the centre. Derivatives of angles go by `axes_at`, here and
+/// below.
 template <class T>
 FUSEGRAD_NOINLINE Quaternion<T> rotation_at(Chart chart, const Vector3<T>& numbers) {
   if (chart != Chart::angles) return exp_of(numbers);
   if constexpr (kIsDual<T>) {
     const auto [w, v] = rotation_at(chart, values_of(numbers));
-    const auto step =
-        times(axes_at(chart, values_of(numbers)),
-              Vector3<decltype(T::value)>{numbers[0].slope, numbers[1].slope, numbers[2].slope});
+    const auto step = times(
+        axes_at(chart, values_of(numbers)),
+        Vector3<decltype(T::value)>{numbers[0].derivative, numbers[1].derivative, numbers[2].derivative});
     return exp_of<T>({T(0, step[0]), T(0, step[1]), T(0, step[2])}) * Quaternion<T>{w, {v[0], v[1], v[2]}};
   } else {
     return exp_of<T>({0, 0, numbers[2]}) * exp_of<T>({0, numbers[1], 0}) * exp_of<T>({numbers[0], 0, 0});
@@ -187,7 +188,7 @@ FUSEGRAD_NOINLINE Vector3<T> numbers_of(Chart chart, const Quaternion<T>& q) {
   if (chart != Chart::angles) return log_of(q);
   if constexpr (kIsDual<T>) {
     const Quaternion<decltype(T::value)> now{q.w.value, values_of(q.v)};
-    const decltype(now) change{q.w.slope, {q.v[0].slope, q.v[1].slope, q.v[2].slope}};
+    const decltype(now) change{q.w.derivative, {q.v[0].derivative, q.v[1].derivative, q.v[2].derivative}};
     const auto angles = numbers_of(chart, now);
     const auto rates = times(inverse(axes_at(chart, angles)), 2 * (change * now.inverse()).v);
     return {T(angles[0], rates[0]), T(angles[1], rates[1]), T(angles[2], rates[2])};

@@ -87,15 +87,16 @@ struct Evaluate {
 /// The rest of that pull-back: the gradients at the target and the parameters. It runs afterwards and only on
 /// request, so it neither slows the usual call nor changes its bits.
 template <class Cost = AnyCost>
-struct PullToTarget {
+struct PullBackToTarget {
   static constexpr OperationInfo kInfo{.name = "cost at its target"};
   static constexpr KernelTraits kTraits{};
   static constexpr auto kPorts = Evaluate<>::kPorts;
 
   template <class Lane, class Dim>
-  static FUSEGRAD_KERNEL void apply(Item<PullToTarget, Lane, Dim>& x) {
+  static FUSEGRAD_KERNEL void apply(Item<PullBackToTarget, Lane, Dim>& x) {
     const Formula& formula = x.job.formula;
-    x.input_status = gather<Lane>(x.job.values[kPort<PullToTarget, "status">].template as<Status>(), x.rows);
+    x.input_status =
+        gather<Lane>(x.job.values[kPort<PullBackToTarget, "status">].template as<Status>(), x.rows);
     const auto estimate = gaussian<"mean", "cov">(x);
     const auto target = gaussian<"target_mean", "target_cov">(x);
     const auto pair =
@@ -106,12 +107,13 @@ struct PullToTarget {
     set_gradient<"target_mean">(x, weight * result.grad_mean);
     set_gradient<"target_cov">(x, weight * result.grad_cov);
 
-    const Operand& slopes = x.job.gradients[kPort<PullToTarget, "params">];
-    for (std::size_t k = 0; slopes.data != nullptr && k < slopes.stride; ++k) {
-      const Lane slope = weight * (formula.is_expression ? x.scratch[formula.tape.parameter_slopes[k]]
-                                                         : AtTarget::parameter_slope(formula.built_in, pair));
-      x.overflow += nan_unless_finite(slope);
-      scatter(slopes.as<RealOf<Lane>>() + k, x.rows, slope, slopes.stride);
+    const Operand& grad_params = x.job.gradients[kPort<PullBackToTarget, "params">];
+    for (std::size_t k = 0; grad_params.data != nullptr && k < grad_params.stride; ++k) {
+      const Lane gradient =
+          weight * (formula.is_expression ? x.scratch[formula.tape.parameter_gradients[k]]
+                                          : AtTarget::parameter_gradient(formula.built_in, pair));
+      x.overflow += nan_unless_finite(gradient);
+      scatter(grad_params.as<RealOf<Lane>>() + k, x.rows, gradient, grad_params.stride);
     }
   }
 };

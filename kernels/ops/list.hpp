@@ -19,6 +19,6 @@ using ItemOperations = TypeList<Evaluate<>, Transform, Update, Invert, ToCommon,
 using Operations = Joined<ItemOperations, TypeList<Pairwise, Fuse, Through, Track>>;
 
 /// Those that a back end maps over items.
-using MappedOperations = Joined<ItemOperations, TypeList<PullToTarget<>>>;
+using MappedOperations = Joined<ItemOperations, TypeList<PullBackToTarget<>>>;
 
 }  // namespace fusegrad::kernels

@@ -23,7 +23,7 @@ struct KalmanStep {
   const Matrix<Lane, Dim, Dim>& h;
   Matrix<Lane, Dim, Dim> gain_t;  ///< Kᵀ, and before that H S
   Cholesky<Lane, Dim> c;
-  typename Cholesky<Lane, Dim>::Solution pull;  ///< u = C⁻¹e
+  typename Cholesky<Lane, Dim>::Solution weighted_error;  ///< u = C⁻¹e
   Vector<Wide<Lane>, Dim> mean;
   Symmetric<Lane, Dim> cov;
 
@@ -32,8 +32,9 @@ struct KalmanStep {
       : h(matrix),
         gain_t(product(h, prior.cov)),
         c(product<SymmetricShape>(gain_t, transposed(h)) + seen.cov),
-        pull(c.solve(only_on(measured_axes(diagonal(seen.cov)), narrow<Lane>(seen.mean - h * prior.mean)))),
-        mean(prior.mean + widen(transposed(gain_t) * pull.x)),
+        weighted_error(
+            c.solve(only_on(measured_axes(diagonal(seen.cov)), narrow<Lane>(seen.mean - h * prior.mean)))),
+        mean(prior.mean + widen(transposed(gain_t) * weighted_error.x)),
         cov(prior.cov.dim()) {
     c.solve_in_place(gain_t);
     cov = joseph(prior.cov, seen.cov);
@@ -55,17 +56,17 @@ struct KalmanStep {
   }
 
   [[nodiscard]] FUSEGRAD_KERNEL Vector<Lane, Dim> grad_z(const Loss& loss) const {
-    return gain_t * loss.grad_mean + loss.value * pull.x;
+    return gain_t * loss.grad_mean + loss.value * weighted_error.x;
   }
 
   /// At C, by way of the cost alone.
   [[nodiscard]] FUSEGRAD_NOINLINE Symmetric<Lane, Dim> grad_c(const Loss& loss) const {
-    return (0.5F * loss.value) * (c.inverse() - outer(pull.x));
+    return (0.5F * loss.value) * (c.inverse() - outer(weighted_error.x));
   }
 
   [[nodiscard]] FUSEGRAD_NOINLINE Symmetric<Lane, Dim> grad_r(const Loss& loss,
                                                               const Symmetric<Lane, Dim>& at_c) const {
-    return sandwich(gain_t, loss.grad_cov) - outer(gain_t * loss.grad_mean, pull.x) + at_c;
+    return sandwich(gain_t, loss.grad_cov) - outer(gain_t * loss.grad_mean, weighted_error.x) + at_c;
   }
 
   [[nodiscard]] FUSEGRAD_NOINLINE Symmetric<Lane, Dim> grad_s(const Loss& loss,
@@ -73,7 +74,7 @@ struct KalmanStep {
     const auto a = kept();
     auto sum = sandwich(transposed(a), loss.grad_cov);
     sum += sandwich(transposed(h), at_c);
-    sum += outer(transposed(a) * loss.grad_mean, transposed(h) * pull.x);
+    sum += outer(transposed(a) * loss.grad_mean, transposed(h) * weighted_error.x);
     return sum;
   }
 
@@ -81,7 +82,7 @@ struct KalmanStep {
     auto sum = product(product(gain_t, loss.grad_cov), cov);
     sum *= constant<Lane>(-2);
     sum += loss.value * gain_t;
-    add_outer(sum, pull.x, cov * loss.grad_mean);
+    add_outer(sum, weighted_error.x, cov * loss.grad_mean);
     add_outer(sum, -1.0F * grad_z(loss), narrow<Lane>(mean));
     return sum;
   }
@@ -110,7 +111,7 @@ struct Update {
     x.require(first_fault(step.c.status(), clamp_variances(step.cov, diagonal(prior.cov))));
     set_output<"new_mean">(x, step.mean);
     set_output<"new_cov">(x, step.cov);
-    set_output<"cost">(x, 0.5F * (step.pull.quadratic + step.c.log_volume()));
+    set_output<"cost">(x, 0.5F * (step.weighted_error.quadratic + step.c.log_volume()));
     if (!x.job.pulls_back) return;
 
     const Evaluation<Lane, Dim> loss{gradient_at<"cost">(x), gradient_at<"new_mean">(x),

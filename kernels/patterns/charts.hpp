@@ -121,10 +121,10 @@ struct PullBackRecast {
     if (forward.changes(row)) {
       const auto inputs = forward.inputs(row);
       const Matrix3<double> jacobian = matrix_at(forward.change(inputs), 1);
-      const Matrix3<double> slopes =
+      const Matrix3<double> grad_jacobian =
           grad_new_cov.data != nullptr ? at_jacobian(row, jacobian) : Matrix3<double>{};
-      const Vectors<double, 4> at_results{part_of_row(row_of<Real>(grad_new_mean, row), at), slopes[0],
-                                          slopes[1], slopes[2]};
+      const Vectors<double, 4> at_results{part_of_row(row_of<Real>(grad_new_mean, row), at), grad_jacobian[0],
+                                          grad_jacobian[1], grad_jacobian[2]};
       found = pull_back_on_lanes(forward.change, inputs, at_results, grad_centre != nullptr ? 6 : 3);
       if (grad_mean != nullptr) set_part_of_row(own_mean, at, found[0]);
       if (grad_cov != nullptr) carry_in_place(own_cov, dim, at, transpose(jacobian));
@@ -193,7 +193,7 @@ struct FindCentres {
       if (measured < 3) continue;
       const double spread = spread_of(member);
       least = min(least, spread);
-      // About 1/(σ² + 0.01). As a power of two it has no slope, and any centre nearby serves as well.
+      // About 1/(σ² + 0.01). As a power of two it has no gradient, and any centre nearby serves as well.
       const double size = weighs ? std::ldexp(1.0, -std::ilogb(spread + 0.01)) : 1;
       const auto [w, v] = rotation_at(chart, members.numbers(member));
       const double weight = std::copysign(size, w * total.w + dot(v, total.v));

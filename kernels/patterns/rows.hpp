@@ -77,12 +77,12 @@ struct Rescale {
     each_entry(row, [&](Real entry) { squares += largest > 0 ? (entry / largest) * (entry / largest) : 0; });
     squares = sum_among<Among::crew>(squares);
     const double most = largest > 0 ? limit / std::sqrt(squares) / largest : 0;
-    const double slope = grad_cost.data != nullptr ? *row_of<Real>(grad_cost, row) : 1;
-    const double factor = std::copysign(min(std::abs(scale), most), scale) * slope;
+    const double at_cost = grad_cost.data != nullptr ? *row_of<Real>(grad_cost, row) : 1;
+    const double factor = std::copysign(min(std::abs(scale), most), scale) * at_cost;
     each_entry(row, [&](Real& entry) { entry = static_cast<Real>(entry * factor); });
     FUSEGRAD_ONCE(crew) {
       if (out.grad_weight != nullptr)
-        out.grad_weight[row] = static_cast<Real>(out.grad_weight[row] * scale * slope);
+        out.grad_weight[row] = static_cast<Real>(out.grad_weight[row] * scale * at_cost);
       const double value = out.value != nullptr ? out.value[row] * scale : 0;
       if (out.value != nullptr) out.value[row] = static_cast<Real>(value);
       if (!(max(std::abs(value), largest * std::abs(factor)) <= kLargest<Real>))

@@ -109,10 +109,11 @@ class ModelRun {
                                                              const Rows<Lane>& rows) const {
     Lane overflow{};
     for (int k = 0; to.data != nullptr && k < tape_.parameters; ++k) {
-      const Lane slope = grad_parameter(k);
-      overflow += nan_unless_finite(slope);
+      const Lane gradient = grad_parameter(k);
+      overflow += nan_unless_finite(gradient);
       FUSEGRAD_SHARE(crew, lane, 0, kWidth<Lane>) {
-        if (active_[lane]) to.as<RealOf<Lane>>()[rows[lane] * to.stride + k] = Lanes<Lane>::get(slope, lane);
+        if (active_[lane])
+          to.as<RealOf<Lane>>()[rows[lane] * to.stride + k] = Lanes<Lane>::get(gradient, lane);
       }
     }
     return overflow;

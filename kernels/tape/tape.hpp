@@ -14,7 +14,7 @@ enum class Op : std::uint8_t {
   // A number
   number,
   part_value,
-  part_parameter_slope,
+  part_parameter_gradient,
   add,
   multiply,
   divide,
@@ -99,11 +99,11 @@ struct BuiltIn {
   int cost;  ///< A position in `costs()`
   double parameter;
   double offset;
-  double offset_slope;
+  double offset_gradient;
   double default_target_variance;
 };
 
-/// Where part i leaves its value and its two gradients. Its parameter's slope follows its value.
+/// Where part i leaves its value and its two gradients. Its parameter's gradient follows its value.
 constexpr Slots slots_of_part(int part) { return {.number = 2 * part, .vector = part, .matrix = part}; }
 
 /// It gives the gradients at the estimate, or else those at the target and the parameters. So do its parts.
@@ -114,8 +114,8 @@ struct Tape {
   const BuiltIn* parts;
   int part_count;
   Slots counts;
-  Slots results;                ///< The cost and its two gradients
-  const int* parameter_slopes;  ///< The slot of each
+  Slots results;                   ///< The cost and its two gradients
+  const int* parameter_gradients;  ///< The slot of each
   bool parts_want_cov;
 };
 

@@ -149,12 +149,12 @@ def test_unlabelled_messages_are_grouped_fused_and_scored(fusegrad, backend, for
     assert column(score, "gospa") == pytest.approx([(2.5**0.5 + 2**0.5) / 2])
 
 
-@pytest.mark.parametrize(("through", "slopes"), [("--through average", [0.25] * 4), ("", [0, 0, 1, 1])])
-def test_each_sender_hears_of_the_target_that_it_matches_under_its_own_label(fusegrad, through, slopes):
+@pytest.mark.parametrize(("through", "gradients"), [("--through average", [0.25] * 4), ("", [0, 0, 1, 1])])
+def test_each_sender_hears_of_the_target_that_it_matches_under_its_own_label(fusegrad, through, gradients):
     command = f"gradients m.csv --cost quadratic --target t.csv --associate 0.999 --scene frame {through}"
     done = fusegrad(command, m=UNLABELLED, t="frame,x,y\nf1,20,0\nf1,0,0\n")
     assert [row["receiver"] + row["object"] for row in done.rows] == ["car1", "car2", "radar1", "radar7"]
-    assert column(done, "grad_x") == slopes
+    assert column(done, "grad_x") == gradients
     assert "2 no-target" in done.err
     assert len(fusegrad(command, t="object,x,y\n*,0,0\n").rows) == 6
 

@@ -24,9 +24,11 @@ def test_files_are_matched_by_name_and_results_keep_the_names(fusegrad):
     b = "Object;Y;Std_Y\no;4;2\n"
     fused = fusegrad("fuse a.csv b.csv --rule information", a=a, b=b)
     assert numbers(fused, "x", "y", "cov_x_x", "cov_y_y") == [[1, 3, 4, 2]]
-    slopes = fusegrad("gradients a.csv --cost quadratic --target t.csv --axes y,x", t="object,x,y\no,0,7\n")
-    assert list(slopes.rows[0])[5:8] == ["grad_y", "grad_x", "grad_cov_y_y"]
-    assert float(slopes.rows[0]["grad_y"]) / float(slopes.rows[0]["grad_x"]) == -5
+    gradients = fusegrad(
+        "gradients a.csv --cost quadratic --target t.csv --axes y,x", t="object,x,y\no,0,7\n"
+    )
+    assert list(gradients.rows[0])[5:8] == ["grad_y", "grad_x", "grad_cov_y_y"]
+    assert float(gradients.rows[0]["grad_y"]) / float(gradients.rows[0]["grad_x"]) == -5
 
 
 def test_a_yaw_wraps_unasked_and_other_axes_when_named(fusegrad):
@@ -103,8 +105,8 @@ def test_every_replays_the_log(fusegrad):
     ]
     assert numbers(fused, "x") == [[0.05], [5], [0.15], [5], [7.1], [7.3]]
     assert "5 rows read: 3 fused, 1 superseded, 1 set aside (1 not-finite)" in fused.err
-    slopes = fusegrad(f"gradients {flags} --expr m[0] --through information")
-    assert numbers(slopes, "time", "cost", "grad_vx", "grad_time")[-1] == [0.4, 7.3, 0.15, -2]
+    gradients = fusegrad(f"gradients {flags} --expr m[0] --through information")
+    assert numbers(gradients, "time", "cost", "grad_vx", "grad_time")[-1] == [0.4, 7.3, 0.15, -2]
 
 
 def test_a_long_replay_has_every_moment_once(fusegrad):

@@ -78,10 +78,11 @@ TEST_P(Costs, HaveTheGradientsOfTheirValues) {
         return runtime.gradients(Cost(info.name), moved.estimates(), target.targets());
       };
       const auto gradients = at(0);
-      double slope = 0;
-      for (int i = 0; i < dim; ++i) slope += gradients.grad_mean[i] * direction.mean[i];
-      for (int k = 0; k < dim * dim; ++k) slope += gradients.grad_cov[k] * direction.cov[k];
-      EXPECT_NEAR((at(kStep).cost[0] - at(-kStep).cost[0]) / (2 * kStep), slope, 1e-7 * (1 + std::abs(slope)))
+      double derivative = 0;
+      for (int i = 0; i < dim; ++i) derivative += gradients.grad_mean[i] * direction.mean[i];
+      for (int k = 0; k < dim * dim; ++k) derivative += gradients.grad_cov[k] * direction.cov[k];
+      EXPECT_NEAR((at(kStep).cost[0] - at(-kStep).cost[0]) / (2 * kStep), derivative,
+                  1e-7 * (1 + std::abs(derivative)))
           << info.name << ", d = " << dim;
     }
   }

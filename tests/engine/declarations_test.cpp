@@ -4,8 +4,8 @@
 
 #include "tests/support/each_backend.hpp"
 #include "tests/support/examples.hpp"
+#include "tests/support/finite_differences.hpp"
 #include "tests/support/matchers.hpp"
-#include "tests/support/slopes.hpp"
 
 namespace fusegrad::test {
 namespace {

@@ -113,7 +113,7 @@ TEST_P(Extremes, WassersteinAtASingularTargetIsTheLimitOfRegularOnes) {
   }
 }
 
-TEST_P(Extremes, TheRootOfADistanceHasNoSlopeAtItsTarget) {
+TEST_P(Extremes, TheRootOfADistanceHasAZeroGradientAtItsTarget) {
   in_both_precisions([&]<class Real>(Real) {
     const auto same = Sampler(1, 3).draw<Real>(20);
     for (const char* text : {"sqrt(wasserstein) + 1", "sqrt(kl) + 1", "dot(e, e)^0.5 + 1"}) {

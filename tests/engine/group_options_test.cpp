@@ -71,7 +71,7 @@ TEST_P(GroupOptions, AReusedResultGetsItsNewAgreement) {
   EXPECT_TRUE(std::isnan(fused.agreement[0]));
 }
 
-TEST_P(GroupOptions, FreedomCountsTheAxesThatWereMeasuredAndUsed) {
+TEST_P(GroupOptions, DegreesOfFreedomCountTheAxesThatWereMeasuredAndUsed) {
   const Gaussians<> members{
       2, {0, 0, 1, kNan, kNan, 0, 1, 1}, {1, 0, 0, 1, 1, 0, 0, kInf, 1, 0, 0, 1, 1, 0, 0, 1}};
   const Results results =

@@ -125,7 +125,7 @@ TEST_P(Robust, HasExactGradientsWhereItGatesAndWidens) {
                           {"sender", sender}},
                          {"mean", "cov"});
   };
-  const auto slope = [&](double& value) {
+  const auto derivative = [&](double& value) {
     value += 1e-5;
     const double above = run().get<double>("cost")[11];
     value -= 2e-5;
@@ -139,8 +139,8 @@ TEST_P(Robust, HasExactGradientsWhereItGatesAndWidens) {
             8);
   for (std::size_t k = 2; k < 12; ++k) {
     if (std::isnan(got.get<double>("cost")[k])) continue;
-    EXPECT_NEAR(got.get<double>("grad_mean")[2 * k], slope(crowd.members.mean[2 * k]), 1e-7) << k;
-    EXPECT_NEAR(got.get<double>("grad_cov")[4 * k + 3], slope(crowd.members.cov[4 * k + 3]), 1e-7) << k;
+    EXPECT_NEAR(got.get<double>("grad_mean")[2 * k], derivative(crowd.members.mean[2 * k]), 1e-7) << k;
+    EXPECT_NEAR(got.get<double>("grad_cov")[4 * k + 3], derivative(crowd.members.cov[4 * k + 3]), 1e-7) << k;
   }
 }
 

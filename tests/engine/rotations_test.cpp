@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "tests/support/each_backend.hpp"
+#include "tests/support/finite_differences.hpp"
 #include "tests/support/matchers.hpp"
-#include "tests/support/slopes.hpp"
 
 namespace fusegrad::test {
 namespace {

@@ -20,7 +20,7 @@ std::vector<Fusion> every_fusion() {
 
 class Through : public EachBackend {
  protected:
-  /// Moves every member of one group at once, and compares the cost's slope with the gradients.
+  /// Moves every member of one group at once, and compares the cost's derivative with the gradients.
   void expect_exact(const Cost& cost, const Fusion& fusion, const Gaussians<>& members,
                     const Sensors& sensors = {}) {
     constexpr double kStep = 1e-5;
@@ -36,10 +36,11 @@ class Through : public EachBackend {
     };
     const auto gradients = at(0);
     ASSERT_EQ(gradients.cost, std::vector(members.size(), gradients.cost[0]));
-    const double slope =
+    const double derivative =
         std::inner_product(direction.mean.begin(), direction.mean.end(), gradients.grad_mean.begin(), 0.0) +
         std::inner_product(direction.cov.begin(), direction.cov.end(), gradients.grad_cov.begin(), 0.0);
-    EXPECT_NEAR((at(kStep).cost[0] - at(-kStep).cost[0]) / (2 * kStep), slope, 1e-6 * (1 + std::abs(slope)))
+    EXPECT_NEAR((at(kStep).cost[0] - at(-kStep).cost[0]) / (2 * kStep), derivative,
+                1e-6 * (1 + std::abs(derivative)))
         << cost.info().name << " through rule " << static_cast<int>(fusion.rule) << ", weights "
         << static_cast<int>(fusion.weights) << ", smoothing " << fusion.smoothing << ", d = " << members.dim
         << ", " << members.size() << " members";
@@ -111,12 +112,12 @@ TEST_P(Through, EqualsPullingBackTheCostsOwnGradients) {
     const auto fused = runtime.fuse(fusion, members.estimates(), group);
     auto loss = runtime.gradients<double>(Cost("kl"), {2, fused.mean, fused.cov});
     loss.grad_cov[1] += std::exchange(loss.grad_cov[2], 0);  // Only the symmetric part counts.
-    const auto pulled =
+    const auto pulled_back =
         runtime.pull_back<double>(fusion, members.estimates(), group, {loss.grad_mean, loss.grad_cov});
     const auto through = runtime.gradients_through(Cost("kl"), fusion, members.estimates(), group);
-    EXPECT_TRUE(pulled.cost.empty());
-    EXPECT_TRUE(matches<double>(pulled.grad_mean, through.grad_mean));
-    EXPECT_TRUE(matches<double>(pulled.grad_cov, through.grad_cov));
+    EXPECT_TRUE(pulled_back.cost.empty());
+    EXPECT_TRUE(matches<double>(pulled_back.grad_mean, through.grad_mean));
+    EXPECT_TRUE(matches<double>(pulled_back.grad_cov, through.grad_cov));
   }
 }
 

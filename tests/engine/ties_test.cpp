@@ -31,8 +31,8 @@ class Ties : public EachBackend {
   }
 
   /// Moves the covariances of the chosen members, all in one direction.
-  void expect_slope(const Fusion& fusion, const Gaussians<>& members,
-                    const std::function<bool(int)>& is_chosen) {
+  void expect_derivative(const Fusion& fusion, const Gaussians<>& members,
+                         const std::function<bool(int)>& is_chosen) {
     constexpr double kStep = 1e-6;
     const std::vector<double> way = Sampler(5, members.dim).cov(3);
     std::vector<double> direction(members.cov.size());
@@ -44,16 +44,17 @@ class Ties : public EachBackend {
       return through(fusion, moved).cost[0];
     };
     const std::vector<double> gradient = through(fusion, members).grad_cov;
-    const double slope = std::inner_product(direction.begin(), direction.end(), gradient.begin(), 0.0);
-    EXPECT_NEAR((cost_at(kStep) - cost_at(-kStep)) / (2 * kStep), slope, 1e-5 * (1 + std::abs(slope)));
+    const double derivative = std::inner_product(direction.begin(), direction.end(), gradient.begin(), 0.0);
+    EXPECT_NEAR((cost_at(kStep) - cost_at(-kStep)) / (2 * kStep), derivative,
+                1e-5 * (1 + std::abs(derivative)));
   }
 
   /// The copies are of member 0, and follow the distinct members.
-  void expect_both_slopes(const Gaussians<>& members) {
+  void expect_both_derivatives(const Gaussians<>& members) {
     for (const Weights weights : {Weights::det, Weights::trace}) {
-      expect_slope({Rule::intersection, weights}, members, [](int member) { return member == 1; });
-      expect_slope({Rule::intersection, weights}, members,
-                   [](int member) { return member == 0 || member >= kDistinct; });
+      expect_derivative({Rule::intersection, weights}, members, [](int member) { return member == 1; });
+      expect_derivative({Rule::intersection, weights}, members,
+                        [](int member) { return member == 0 || member >= kDistinct; });
     }
   }
 };
@@ -74,7 +75,7 @@ TEST_P(Ties, TheTotalWeightOfTwinsResponds) {
     auto members = sampler.draw<double>(kDistinct);
     for (int copy = 0; copy < (seed % 4 == 0 ? 20 : 1); ++copy)
       members.add(sampler.mean(), members.cov_of(0));
-    expect_both_slopes(members);
+    expect_both_derivatives(members);
   }
 }
 
@@ -85,7 +86,7 @@ TEST_P(Ties, ARoundedCopyActsAsATwin) {
     std::vector<double> copy = members.cov_of(0);
     for (double& entry : copy) entry = printed(entry, digits);
     members.add(members.mean_of(0), copy);
-    expect_both_slopes(members);
+    expect_both_derivatives(members);
   }
 }
 
@@ -97,7 +98,7 @@ TEST_P(Ties, ANearTieHasNoLargerGradientsThanFixedWeightsGive) {
   }
 }
 
-TEST_P(Ties, ASentinelVarianceLeavesTheSlopesRight) {
+TEST_P(Ties, ASentinelVarianceLeavesTheGradientsRight) {
   for (const double sentinel : {1e6, 1e12, 1e100, kInf}) {
     SCOPED_TRACE(sentinel);
     auto members = Sampler(2, 2).draw<double>(kDistinct);
@@ -105,7 +106,7 @@ TEST_P(Ties, ASentinelVarianceLeavesTheSlopesRight) {
     members.add({1, 0}, {0.2, 0, 0, sentinel});
     members.add({1, 0}, {0.2, 0, 0, sentinel});
     for (const Weights weights : {Weights::det, Weights::trace})
-      expect_slope({Rule::intersection, weights}, members, [](int member) { return member == 1; });
+      expect_derivative({Rule::intersection, weights}, members, [](int member) { return member == 1; });
   }
 }
 

@@ -25,9 +25,9 @@ Values shares(const Gaussians<Real>& members, const Values& weights, Weights obj
     total += weights[n] * informations.back();
   }
   const Matrix p = inverse(total);
-  const Matrix slope = objective == Weights::det ? Matrix(p / dim) : Matrix(p.lazyProduct(p) / p.trace());
+  const Matrix gradient = objective == Weights::det ? Matrix(p / dim) : Matrix(p.lazyProduct(p) / p.trace());
   Values result;
-  for (const Matrix& y : informations) result.push_back(static_cast<double>(slope.cwiseProduct(y).sum()));
+  for (const Matrix& y : informations) result.push_back(static_cast<double>(gradient.cwiseProduct(y).sum()));
   return result;
 }
 

@@ -16,9 +16,9 @@ using testing::IsEmpty;
 
 Estimate at(double x) { return {{x}, {1}}; }
 
-GradientMessage reply(const Id& object, std::uint64_t counter, double slope,
+GradientMessage reply(const Id& object, std::uint64_t counter, double grad_mean,
                       const std::string& channel = "map") {
-  return {{"loss", "robot", object, {channel}, counter, 5}, std::vector{slope}};
+  return {{"loss", "robot", object, {channel}, counter, 5}, std::vector{grad_mean}};
 }
 
 ControlMessage announcement(ControlCommand command, const Id& node = "loss") {
@@ -41,7 +41,7 @@ class AClient : public testing::Test {
     return client.poll();
   }
 
-  std::vector<double> slopes(const Id& object, const std::string& channel = "map") {
+  std::vector<double> gradients_of(const Id& object, const std::string& channel = "map") {
     std::vector<double> found;
     Variable variable = client.get(object);
     for (const GradientMessage& one : variable.gradients[{channel}])
@@ -94,7 +94,7 @@ TEST_F(AClient, AppliesEachReplyOnceAndMayDropStaleOnes) {
   EXPECT_FALSE(client.get("door").pending);
   client.set("door", at(3));
   receive({reply("door", 3, 9)});
-  EXPECT_THAT(slopes("door"), ElementsAre(7, 9));
+  EXPECT_THAT(gradients_of("door"), ElementsAre(7, 9));
   EXPECT_EQ(client.take_gradients("door").size(), 2);
   EXPECT_THAT(client.get("door").gradients, IsEmpty());
 }
@@ -110,9 +110,9 @@ TEST_F(AClient, HoldsEarlyRepliesWithinABound) {
   start({.max_held = 2});
   receive({reply("a", 1, 1), reply("b", 1, 2), reply("c", 1, 3)});
   for (const char* object : {"a", "b"}) client.add(object);
-  EXPECT_THAT(slopes("a"), IsEmpty());
+  EXPECT_THAT(gradients_of("a"), IsEmpty());
   receive({reply("b", 1, 2), reply("b", 2, 4)});
-  EXPECT_THAT(slopes("b"), ElementsAre(2, 4));
+  EXPECT_THAT(gradients_of("b"), ElementsAre(2, 4));
 }
 
 TEST_F(AClient, CallsABackwardFunctionThatIsAttachedLater) {
@@ -143,7 +143,7 @@ TEST_F(AClient, TakesGradientsFromDownstreamButStillAwaitsTheNode) {
   GradientMessage passed_on = reply("door", 1, 4);
   passed_on.sender = "planner";
   receive({passed_on});
-  EXPECT_THAT(slopes("door"), ElementsAre(4));
+  EXPECT_THAT(gradients_of("door"), ElementsAre(4));
   EXPECT_TRUE(client.get("door").pending);
 }
 

@@ -35,13 +35,14 @@ TEST(TheGradientChecker, NamesADoubledOffDiagonal) {
 }
 
 TEST(TheGradientChecker, NeedsTheCostOfAFunctionThatGivesNone) {
-  const auto slope = [](const Estimate& x) { return std::vector{std::cos(x.mean[0])}; };
+  const auto gradient = [](const Estimate& x) { return std::vector{std::cos(x.mean[0])}; };
   const Estimate at{{1}, {1}};
-  EXPECT_THROW(check_gradient(slope, at), std::invalid_argument);
-  EXPECT_TRUE(check_gradient(slope, at, {.value = [](const Estimate& x) { return std::sin(x.mean[0]); }}).ok);
+  EXPECT_THROW(check_gradient(gradient, at), std::invalid_argument);
+  EXPECT_TRUE(
+      check_gradient(gradient, at, {.value = [](const Estimate& x) { return std::sin(x.mean[0]); }}).ok);
   EXPECT_FALSE(
-      check_gradient(slope, at, {.value = [](const Estimate& x) { return std::cos(x.mean[0]); }}).ok);
-  EXPECT_FALSE(check_gradient(slope, at, {.value = [](const Estimate&) { return NAN; }}).ok);
+      check_gradient(gradient, at, {.value = [](const Estimate& x) { return std::cos(x.mean[0]); }}).ok);
+  EXPECT_FALSE(check_gradient(gradient, at, {.value = [](const Estimate&) { return NAN; }}).ok);
 }
 
 }  // namespace

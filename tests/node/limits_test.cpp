@@ -41,10 +41,10 @@ TEST_F(Limits, ANeighboursOwnChannelOutranksAnyones) {
   targets->set("1", {.mean = {-2}});
   node.set_target({"map"}, targets);
   receive({info("a", "1", {1}), info("c", "1", {1})}, true);
-  std::vector<double> slopes;
+  std::vector<double> gradients;
   for (const GradientMessage& reply : wire->take<GradientMessage>())
-    slopes.push_back(reply.gradient.grad_mean[0]);
-  EXPECT_THAT(slopes, testing::ElementsAre(30, 6, 6));
+    gradients.push_back(reply.gradient.grad_mean[0]);
+  EXPECT_THAT(gradients, testing::ElementsAre(30, 6, 6));
 }
 
 TEST_F(Limits, OneSenderCannotTakeAllTheRoom) {

@@ -47,10 +47,10 @@ def test_going_through_a_rule_is_pulling_back_the_cost_of_the_fused(rng, rule):
     (mean, cov), target, group = gaussians(rng, 12, 3), gaussians(rng, 3, 3), np.arange(12) % 3
     fused = fg.fuse(mean, cov, group, rule)
     outer = fg.gradients(fused.mean, fused.cov, "nll", target)
-    pulled = fg.pull_back(mean, cov, group, rule, outer.grad_mean, outer.grad_cov)
+    pulled_back = fg.pull_back(mean, cov, group, rule, outer.grad_mean, outer.grad_cov)
     through = fg.gradients(mean, cov, "nll", target, group=group, through=rule)
     np.testing.assert_allclose(through.cost, outer.cost[group], rtol=1e-13)
-    np.testing.assert_allclose(through.grad_cov, pulled.grad_cov, atol=1e-13)
+    np.testing.assert_allclose(through.grad_cov, pulled_back.grad_cov, atol=1e-13)
 
 
 def test_every_flag_is_a_keyword():

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from slopes import assert_exact_gradients
+from finite_differences import assert_exact_gradients
 from support import gaussians
 
 import fusegrad as fg

@@ -125,7 +125,7 @@ def test_tables_and_arrays_give_the_tracks_that_their_ids_would(more):
 
 def test_the_gradients_of_innovation_go_back_to_each_detection(rng):
     log, _, _ = crossing(4)
-    slopes = fg.gradients(cost="innovation", **log, **SETTINGS)
+    gradients = fg.gradients(cost="innovation", **log, **SETTINGS)
     direction = 1e-6 * rng.normal(size=log["mean"].shape)
     above, below = (
         fg.gradients(
@@ -133,12 +133,14 @@ def test_the_gradients_of_innovation_go_back_to_each_detection(rng):
         ).cost.sum()
         for side in (1, -1)
     )
-    assert (above - below) / 2 == pytest.approx((slopes.grad_mean * direction).sum(), rel=1e-5)
-    is_young = slopes.status == fg.Status.UNCONFIRMED
+    assert (above - below) / 2 == pytest.approx((gradients.grad_mean * direction).sum(), rel=1e-5)
+    is_young = gradients.status == fg.Status.UNCONFIRMED
     assert is_young.any()
-    assert not slopes.grad_mean[is_young].any()
+    assert not gradients.grad_mean[is_young].any()
     table = fg.gradients(as_frame(log), cost="innovation", motion="constant-velocity", **SETTINGS)
-    np.testing.assert_allclose(table[["grad_x", "grad_y"]][~is_young], slopes.grad_mean[~is_young], rtol=1e-9)
+    np.testing.assert_allclose(
+        table[["grad_x", "grad_y"]][~is_young], gradients.grad_mean[~is_young], rtol=1e-9
+    )
 
 
 def test_a_detectors_noise_is_trained_through_its_tracks():

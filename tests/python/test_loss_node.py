@@ -254,7 +254,7 @@ def test_averages_and_announcements():
     assert [type(message) for message in wire.sent] == [fg.ControlMessage]
 
 
-def test_check_gradient_names_a_wrong_slope():
+def test_check_gradient_names_a_wrong_entry():
     at, value = ([1, 2], np.eye(2)), lambda estimate: estimate.mean @ estimate.mean
     assert fg.check_gradient(lambda estimate: 2 * estimate.mean, at, value=value).ok
     check = fg.check_gradient(lambda estimate: [2, 3] * estimate.mean, at, value=value)

@@ -32,9 +32,9 @@ def test_each_sender_has_its_own_correction_and_every_right_side_sees_the_old_va
         lambda m: np.array([m[0], m[1] ** 2 + m[0]]),
     ]
     for k, formula in enumerate(formulas):
-        slope = jacobian(formula, mean[k])
+        j = jacobian(formula, mean[k])
         np.testing.assert_allclose(got.mean[k], formula(mean[k]), rtol=1e-14)
-        np.testing.assert_allclose(got.cov[k], slope @ cov[k] @ slope.T, rtol=1e-13)
+        np.testing.assert_allclose(got.cov[k], j @ cov[k] @ j.T, rtol=1e-13)
 
 
 def radar_of(state):
@@ -107,9 +107,9 @@ def test_constant_turn_moves_on_an_arc_and_is_smooth_at_a_turn_of_0(turn):
             ]
         )
 
-    slope = jacobian(arc, start)
+    j = jacobian(arc, start)
     np.testing.assert_allclose(got.mean[0], arc(start), rtol=1e-13)
-    np.testing.assert_allclose(got.cov[0], slope @ slope.T + 0.2 * np.eye(5), rtol=1e-11, atol=1e-12)
+    np.testing.assert_allclose(got.cov[0], j @ j.T + 0.2 * np.eye(5), rtol=1e-11, atol=1e-12)
 
 
 def test_a_measurement_sees_the_state_from_the_sensor(rng):
@@ -145,7 +145,7 @@ def test_gradients_at_a_models_parameters_are_those_of_finite_differences(rng):
         **CAMERA,
     }
     got = fg.gradients(mean, cov, "innovation", params=params, wrt="params", **model).grad_params
-    assert {name: np.shape(slope) for name, slope in got.items()} == {"s": (3,), "k": (), "drag": ()}
+    assert {name: np.shape(gradient) for name, gradient in got.items()} == {"s": (3,), "k": (), "drag": ()}
     for name, value in params.items():
         way = rng.normal(size=np.shape(value))
         up, down = (

@@ -31,7 +31,7 @@ def test_results_of_messages_keep_pandas_index_and_the_types_of_ids(frame):
     got = fg.gradients(frame, cost="quadratic")
     assert got.index.tolist() == ["r", "q", "s"]
     assert (got.receiver.dtype, got.object.dtype) == (frame.sender.dtype, frame.object.dtype)
-    assert frame.assign(pulled=got.grad_x).pulled.tolist()[1:] == [3, 5, 9]
+    assert frame.assign(gradient=got.grad_x).gradient.tolist()[1:] == [3, 5, 9]
 
 
 def test_the_named_levels_of_an_index_are_columns(frame):

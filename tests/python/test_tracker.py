@@ -245,9 +245,9 @@ def test_sightings_come_through_tables_of_poses_and_senders_in_degrees(rng, tmp_
     tracker.save(tmp_path / "tracks")
     step = fg.Tracker.load(tmp_path / "tracks", **keywords).add(seen[9:])
     assert_close(step.mean[-1], fg.track(seen, **keywords)[step.names].iloc[-1])
-    slopes = fg.gradients(seen, cost="innovation", motion="constant-velocity", **keywords).iloc[-1]
-    assert_close(step.grad_mean[-1], slopes[["grad_range", "grad_bearing"]].astype(float))
-    assert_close(step.grad_time[-1], slopes.grad_time)
+    gradients = fg.gradients(seen, cost="innovation", motion="constant-velocity", **keywords).iloc[-1]
+    assert_close(step.grad_mean[-1], gradients[["grad_range", "grad_bearing"]].astype(float))
+    assert_close(step.grad_time[-1], gradients.grad_time)
 
 
 def test_a_file_that_is_damaged_or_of_other_settings_is_refused_with_its_cause(tmp_path):

@@ -61,9 +61,9 @@ def test_a_track_goes_on_as_if_a_bad_message_had_not_come(rng, smooth):
     mean, cov, time, group = log(rng, 20)
     mean[4, 0], cov[7], time[10], mean[13], time[13] = np.nan, -np.eye(2), np.inf, 1e3, 4.5
     keywords = {"gate": 0.9999, "smooth": smooth, "wrt": ("mean", "cov", "time", "process_noise"), **MOVING}
-    slope = rng.normal(size=(20, 4))
+    grad_mean = rng.normal(size=(20, 4))
     with pytest.warns(fg.SetAsideWarning, match="3 of 20"):
-        got = fg.track(mean, cov, time, group, grad_mean=slope, grad_cost=np.ones(20), **keywords)
+        got = fg.track(mean, cov, time, group, grad_mean=grad_mean, grad_cost=np.ones(20), **keywords)
     reasons = [str(fg.Status(status)) for status in got.status[[4, 7, 10, 13]]]
     assert reasons == ["not-finite", "negative-variance", "not-finite", "gated"]
     used = got.status == 0
@@ -72,7 +72,7 @@ def test_a_track_goes_on_as_if_a_bad_message_had_not_come(rng, smooth):
         cov[used],
         time[used],
         group[used],
-        grad_mean=slope[used],
+        grad_mean=grad_mean[used],
         grad_cost=np.ones(16),
         **keywords,
     )

@@ -31,7 +31,7 @@ def run(tmp_path):
     return run_one
 
 
-def slopes(result):
+def gradients_in(result):
     rows = csv.DictReader(result.stdout.splitlines())
     return [(row["receiver"], row["channel"], float(row["grad_mean_0"])) for row in rows]
 
@@ -55,14 +55,14 @@ mode = "past"
 neighbors = ["a"]
 """
     result = run("\ufeff" + (GOOD + more).replace("\n", "\r\n"))
-    assert slopes(result) == [("a", "map", 20), ("a", "joint", 2), ("b", "map", 40), ("b", "joint", 2)]
+    assert gradients_in(result) == [("a", "map", 20), ("a", "joint", 2), ("b", "map", 40), ("b", "joint", 2)]
     assert "3 rows read: 2 answered, 0 superseded, 1 set aside (1 unknown-sender)" in result.stderr
     assert result.returncode == 0
 
 
 def test_a_senders_own_channel_outranks_anyones(run):
     anyone = '[[channel]]\nname = "map"\nneighbors = ["*"]\ncost = "quadratic"\nweight = -1\n'
-    assert slopes(run(GOOD + anyone)) == [("a", "map", 3), ("b", "map", 5), ("c", "map", -100)]
+    assert gradients_in(run(GOOD + anyone)) == [("a", "map", 3), ("b", "map", 5), ("c", "map", -100)]
 
 
 def test_a_channel_that_keeps_all_changes_no_other_channels_groups(run):
@@ -72,7 +72,9 @@ def test_a_channel_that_keeps_all_changes_no_other_channels_groups(run):
     # The member whose key came first sets the group's dimension.
     messages = row("a", 1, [1], [[1]]) + row("b", 1, [5, 5], [[1, 0], [0, 1]]) + row("a", 2, [3], [[1]])
     for config in joint, joint + other:
-        assert [own for own in slopes(run(config, messages=messages)) if own[1] == "map"] == [("a", "map", 3)]
+        assert [own for own in gradients_in(run(config, messages=messages)) if own[1] == "map"] == [
+            ("a", "map", 3)
+        ]
 
 
 def test_a_row_that_one_channel_rejects_is_set_aside_once_and_still_gets_the_others(run):
@@ -81,7 +83,7 @@ def test_a_row_that_one_channel_rejects_is_set_aside_once_and_still_gets_the_oth
         GOOD + strict.replace("NAME", "x") + strict.replace("NAME", "y"),
         messages=MESSAGES.replace("3,1", "3,0"),
     )
-    assert slopes(result) == [("a", "map", 3), ("b", "map", 5)]
+    assert gradients_in(result) == [("a", "map", 3), ("b", "map", 5)]
     assert "messages.csv:2: not-positive-definite: on channel 'x'" in result.stderr
     assert "1 answered, 0 superseded, 2 set aside" in result.stderr
     assert result.returncode == 3

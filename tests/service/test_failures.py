@@ -49,7 +49,7 @@ def test_after_kill_9_the_newest_are_answered_and_nothing_is_applied_twice(serve
         client.wait()
         keys = [applied[:3] for applied in client.applied]
         assert len(keys) == len(set(keys))
-        newest = {object: slope for object, _, channel, slope in client.applied if channel == "map"}
+        newest = {object: gradient for object, _, channel, gradient in client.applied if channel == "map"}
         assert newest == dict.fromkeys([*OBJECTS, "last"], 22)
 
 

@@ -137,19 +137,19 @@ def test_one_neighbour_cannot_starve_another(serve, start, broker, robot):
 
 
 def test_sighup_reads_the_targets_again_unless_they_are_bad(serve, broker, robot, tmp_path):
-    def slope():
+    def gradient():
         robot.publish(info("a", [10]))
         return robot.replies()[0]["gradient"]
 
     survey = tmp_path / "survey.csv"
     survey.write_text("object,mean_0\na,1\n")
     node = serve(broker.url, NAMED + 'target = "survey.csv"').logs("connected to")
-    assert slope() == [9]
+    assert gradient() == [9]
     for row, logged in [("a,2", "read the targets again"), ("a,x", "keeping the old targets")]:
         survey.write_text(f"object,mean_0\n{row}\n")
         node.process.send_signal(signal.SIGHUP)
         node.logs(logged)
-        assert slope() == [8]
+        assert gradient() == [8]
 
 
 def test_sigterm_finishes_the_step_and_exits_0(serve, broker, robot):

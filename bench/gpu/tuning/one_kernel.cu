@@ -72,20 +72,22 @@ std::vector<double> right_results(const Drawn& pattern, int row) {
     for (int i = 0; i < kDim; ++i) fused[i] += pattern.mean[member * kDim + i] / pattern.scale[member];
   }
   for (double& entry : fused) entry /= weights;
-  const std::vector<double> pull = solve_a(fused);
+  const std::vector<double> weighted_error = solve_a(fused);
   const std::vector<double> own = solve_a({&pattern.mean[row * kDim], &pattern.mean[row * kDim] + kDim});
   double square = 0;
-  for (int i = 0; i < kDim; ++i) square += fused[i] * pull[i];
+  for (int i = 0; i < kDim; ++i) square += fused[i] * weighted_error[i];
 
   const double s = pattern.scale[row];
   std::vector<double> results{
       TUNED_THROUGH != 0 ? (weights * square + kDim * (kLog2Pi - std::log(weights)) + std::log(kDim + 1)) / 2
                          : (square + kDim * (s - 1 - std::log(s))) / 2};
-  for (int i = 0; i < kDim; ++i) results.push_back(TUNED_THROUGH != 0 ? pull[i] / s : pull[i]);
+  for (int i = 0; i < kDim; ++i)
+    results.push_back(TUNED_THROUGH != 0 ? weighted_error[i] / s : weighted_error[i]);
   for (int k = 0; k < kDim * kDim; ++k) {
     const int i = k / kDim;
     const int j = k % kDim;
-    const double lean = pull[i] * own[j] + own[i] * pull[j] - pull[i] * pull[j];
+    const double lean =
+        weighted_error[i] * own[j] + own[i] * weighted_error[j] - weighted_error[i] * weighted_error[j];
     results.push_back(TUNED_THROUGH != 0 ? (inverse_of_a(i, j) / weights - lean) / (2 * s * s)
                                          : inverse_of_a(i, j) * (1 - 1 / s) / 2);
   }

@@ -29,10 +29,10 @@ Evaluation quadratic(const Pair& x) {
 
 Evaluation nll(const Pair& x) {
   const Factors c = factorise(x.estimate.cov + x.target.cov, x.limits);
-  const Vector pull = c.inverse * x.error;
+  const Vector weighted_error = c.inverse * x.error;
   const Number constant = static_cast<Number>(x.dim) * std::log(2 * kPi);
-  return {((c.inverse_lower * x.error).squaredNorm() + c.log_det + constant) / 2, pull,
-          (c.inverse - pull * pull.transpose()) / 2};
+  return {((c.inverse_lower * x.error).squaredNorm() + c.log_det + constant) / 2, weighted_error,
+          (c.inverse - weighted_error * weighted_error.transpose()) / 2};
 }
 
 Evaluation expected_quadratic(const Pair& x) {
@@ -49,10 +49,10 @@ Evaluation student_t(const Pair& x) {
   Number constant = d / 2 * std::log(nu * kPi);
   for (Eigen::Index k = 0; k < x.dim; ++k)
     constant += std::log(boost::math::tgamma_delta_ratio((nu + k) / 2, 0.5L));
-  const Vector pull = c.inverse * x.error;
+  const Vector weighted_error = c.inverse * x.error;
   const Number weight = (nu + d) / (nu + q);
-  return {constant + c.log_det / 2 + (nu + d) / 2 * std::log1p(q / nu), weight * pull,
-          (c.inverse - weight * pull * pull.transpose()) / 2};
+  return {constant + c.log_det / 2 + (nu + d) / 2 * std::log1p(q / nu), weight * weighted_error,
+          (c.inverse - weight * weighted_error * weighted_error.transpose()) / 2};
 }
 
 Evaluation huber(const Pair& x) {
@@ -60,8 +60,9 @@ Evaluation huber(const Pair& x) {
   const Number distance = (c.inverse_lower * x.error).norm();
   const Number capped = std::min(distance, x.parameter);
   const Number weight = distance > x.parameter ? x.parameter / distance : 1;
-  const Vector pull = c.inverse * x.error;
-  return {capped * (distance - capped / 2), weight * pull, -weight / 2 * pull * pull.transpose()};
+  const Vector weighted_error = c.inverse * x.error;
+  return {capped * (distance - capped / 2), weight * weighted_error,
+          -weight / 2 * weighted_error * weighted_error.transpose()};
 }
 
 /// trace(T⁻¹S) − d − log det(T⁻¹S). With M = L_T⁻¹ L_S = I + E it is |E|² + 2 Σ (Eᵢᵢ − log Mᵢᵢ), which does
@@ -85,20 +86,21 @@ Evaluation kl(const Pair& x) {
 Evaluation reverse_kl(const Pair& x) {
   const Factors s = factorise(x.estimate.cov, x.limits);
   const Factors t = factorise(x.target.cov, x.limits);
-  const Vector pull = s.inverse * x.error;
+  const Vector weighted_error = s.inverse * x.error;
   const Matrix spread = s.inverse.lazyProduct(t.lower);
-  return {(divergence(t, s) + (s.inverse_lower * x.error).squaredNorm()) / 2, pull,
-          (s.inverse - spread.lazyProduct(spread.transpose()) - pull * pull.transpose()) / 2};
+  return {
+      (divergence(t, s) + (s.inverse_lower * x.error).squaredNorm()) / 2, weighted_error,
+      (s.inverse - spread.lazyProduct(spread.transpose()) - weighted_error * weighted_error.transpose()) / 2};
 }
 
 Evaluation bhattacharyya(const Pair& x) {
   const Factors s = factorise(x.estimate.cov, x.limits);
   const Factors t = factorise(x.target.cov, x.limits);
   const Factors middle = factorise((x.estimate.cov + x.target.cov) / 2, x.limits);
-  const Vector pull = middle.inverse * x.error / 4;
+  const Vector weighted_error = middle.inverse * x.error / 4;
   return {(middle.inverse_lower * x.error).squaredNorm() / 8 +
               (divergence(s, middle) + divergence(t, middle)) / 4,
-          pull, (middle.inverse - s.inverse) / 4 - pull * pull.transpose()};
+          weighted_error, (middle.inverse - s.inverse) / 4 - weighted_error * weighted_error.transpose()};
 }
 
 Evaluation hellinger(const Pair& x) {
@@ -180,7 +182,7 @@ Evaluation trace(const Pair& x) {
   return {x.estimate.cov.trace(), Vector::Zero(x.dim), Matrix::Identity(x.dim, x.dim)};
 }
 
-Number parameter_slope(std::string_view cost, const Pair& x) {
+Number parameter_gradient(std::string_view cost, const Pair& x) {
   if (cost == "chance") {  // The limit and tᵀm count only by their difference.
     const Number length = x.target.mean.squaredNorm();
     return length > 0 ? -chance(x).grad_mean.dot(x.target.mean) / length : 0;
@@ -195,23 +197,24 @@ Number parameter_slope(std::string_view cost, const Pair& x) {
          2;
 }
 
-/// Without the parameter's slope.
+/// Returns the cost and its gradients at the target, but not the gradient at its parameter.
 Evaluation at_target(std::string_view cost, const Pair& x, bool wants_cov) {
   const Matrix zero = Matrix::Zero(x.dim, x.dim);
   const Evaluation own = evaluate(cost, x);
-  const Matrix pulls = times(own.grad_mean, own.grad_mean.transpose());
+  const Matrix grad_outer = times(own.grad_mean, own.grad_mean.transpose());
   if (cost == "linear") return {own.value, x.estimate.mean, zero};
   if (cost == "logdet" || cost == "trace") return {own.value, own.grad_mean, zero};
   if (cost == "chance") {
     const Number length = x.target.mean.squaredNorm();
     const Number grad_variance = length > 0 ? own.grad_cov.trace() / length : 0;  // Of tᵀS t
-    return {own.value,
-            2 * grad_variance * (x.estimate.cov * x.target.mean) - parameter_slope(cost, x) * x.estimate.mean,
-            zero};
+    return {
+        own.value,
+        2 * grad_variance * (x.estimate.cov * x.target.mean) - parameter_gradient(cost, x) * x.estimate.mean,
+        zero};
   }
   if (!wants_cov) return {own.value, -own.grad_mean, zero};
   if (cost.ends_with("quadratic"))
-    return {own.value, -own.grad_mean, -pulls / 2 - 2 * sandwich(own.grad_cov, x.estimate.cov)};
+    return {own.value, -own.grad_mean, -grad_outer / 2 - 2 * sandwich(own.grad_cov, x.estimate.cov)};
   if (cost.ends_with("kl")) cost = cost == "kl" ? "reverse-kl" : "kl";
   return evaluate(cost, {x.target, x.estimate, -x.error, x.parameter, x.limits});
 }
@@ -220,7 +223,7 @@ Evaluation at_target(std::string_view cost, const Pair& x, bool wants_cov) {
 
 Evaluation evaluate_at_target(std::string_view cost, const Pair& pair, bool wants_cov) {
   Evaluation result = at_target(cost, pair, wants_cov);
-  result.parameter_slopes = Vector::Constant(1, parameter_slope(cost, pair));
+  result.parameter_gradients = Vector::Constant(1, parameter_gradient(cost, pair));
   return result;
 }
 

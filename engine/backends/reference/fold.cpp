@@ -19,7 +19,7 @@ class GroupRun {
         group_(read_members(), job.fusion, job.screen, kLimits<Real>, job.partial, job.robust) {}
 
   void run() {
-    if (job_.of_members.nis != nullptr || job_.of_members.freedom != nullptr) write_distances();
+    if (job_.of_members.nis != nullptr || job_.of_members.dof != nullptr) write_distances();
     const Status status = write_fused();
     for (int place = 0; const Index member : members_) {
       const Status own = group_.status(place) != Status::ok ? group_.status(place) : status;
@@ -51,7 +51,7 @@ class GroupRun {
                                            ? group_.distance_from_others(place)
                                            : Group::Distance{std::numeric_limits<Number>::quiet_NaN(), 0};
       if (job_.of_members.nis != nullptr) job_.of_members.nis[member] = static_cast<Real>(distance.squared);
-      if (job_.of_members.freedom != nullptr) job_.of_members.freedom[member] = distance.freedom;
+      if (job_.of_members.dof != nullptr) job_.of_members.dof[member] = distance.dof;
       ++place;
     }
   }

@@ -116,7 +116,7 @@ class Conversion {
   [[nodiscard]] Matrix jacobian(Eigen::Index count, bool of_covariance) const {
     Matrix all(k_, count);
     for (int j = 0; j < count; ++j)
-      all.col(j) = column(j, -1, of_covariance, [](const Twice& x) { return x.value.slope; });
+      all.col(j) = column(j, -1, of_covariance, [](const Twice& x) { return x.value.derivative; });
     return all;
   }
 
@@ -127,7 +127,7 @@ class Conversion {
     for (int i = 0; curves && i < at_.rows(); ++i) {
       for (int j = 0; j < grad_jacobian.cols(); ++j)
         gradient(i, 0) += column(j, i, true, [](const Twice& x) {
-                            return x.slope.slope;
+                            return x.derivative.derivative;
                           }).dot(Vector(grad_jacobian.col(j)));
     }
     return gradient;
@@ -137,7 +137,7 @@ class Conversion {
   [[nodiscard]] Vector column(int first, int second, bool of_covariance, Number (*pick)(const Twice&)) const {
     const bool turns = of_covariance && axes_.chart == Chart::vector;
     const auto unmoved = [](Three v) {
-      for (Twice& x : v.at) x.value.slope = x.slope.slope = 0;
+      for (Twice& x : v.at) x.value.derivative = x.derivative.derivative = 0;
       return v;
     };
     Numbers inputs(at_.rows());
@@ -296,12 +296,12 @@ class Corrected {
   Traced log_det_;
 };
 
-/// log |det J| of a sighting's conversion, with its slope by one axis of the mean.
+/// log |det J| of a sighting's conversion, with its derivative by one axis of the mean.
 Once log_det_of_sighting(const Triple& at, const Vector& measured, const Matrix& mean, int axis) {
   if (!at.exists() || measured[at.axis[0]] == 0) return {};
   const auto part = [&](int i) { return Once{mean(at.axis[i], 0), at.axis[i] == axis ? 1.0L : 0}; };
   const Once volume = at.axis[2] >= 0 ? part(0) * part(0) * direction_of(part(2)).cos : part(0);
-  return {std::log(std::abs(volume.value)), volume.slope / volume.value};
+  return {std::log(std::abs(volume.value)), volume.derivative / volume.value};
 }
 
 /// The frame is this matrix times the pose and the mount, one after the other.
@@ -376,7 +376,7 @@ void to_common(const Item& x) {
   grad_at.middleRows(d, p + m) += times(to_frame.transpose(), x.gradient_at("new_frame"));
   const Number grad_log_det = x.gradient_at("log_det")(0, 0);
   for (int i = 0; grad_log_det != 0 && i < d; ++i)
-    grad_at(i, 0) += grad_log_det * log_det_of_sighting(sighting, measured, at, i).slope;
+    grad_at(i, 0) += grad_log_det * log_det_of_sighting(sighting, measured, at, i).derivative;
   const Matrix grad_joint = sandwich(jacobian.transpose(), grad_cov);
   const Gaussian calibrated = corrected.pull_back(x, grad_at.topRows(d), grad_joint.topLeftCorner(d, d));
   const Matrix grad_mean = times(own_axes, calibrated.mean);

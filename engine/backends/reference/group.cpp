@@ -105,11 +105,11 @@ void Group::recentre_lengths() {
 Group::Distance Group::distance_from_others(int place, const std::set<int>& outsiders) const {
   const Member& member = members_.at(place);
   Matrix total = Matrix::Zero(centre_.size(), centre_.size());
-  Vector pull = Vector::Zero(centre_.size());
+  Vector information_vector = Vector::Zero(centre_.size());
   for (const auto& [other_place, other] : members_) {
     if (other_place == place || outsiders.contains(other_place)) continue;
     total += other.information;
-    pull.noalias() += other.information.lazyProduct(other.mean);
+    information_vector.noalias() += other.information.lazyProduct(other.mean);
   }
   Axes axes;
   for (Eigen::Index i = 0; i < total.rows(); ++i) {
@@ -118,7 +118,7 @@ Group::Distance Group::distance_from_others(int place, const std::set<int>& outs
   try {
     const Matrix cov = invert_block(total, axes, {});
     std::erase_if(axes, [&](Eigen::Index i) { return std::isinf(member.cov(i, i)); });
-    const Vector residual = member.mean - cov * pull;
+    const Vector residual = member.mean - cov * information_vector;
     return {residual.dot(invert_block(member.cov + cov, axes, {}) * residual),
             static_cast<Index>(axes.size())};
   } catch (const Fault&) {
@@ -177,17 +177,18 @@ Gaussian Group::fuse_moments() const {
 
 Gaussian Group::fuse_information() const {
   Matrix total = Matrix::Zero(centre_.size(), centre_.size());
-  Vector pull = Vector::Zero(centre_.size());
+  Vector information_vector = Vector::Zero(centre_.size());
   for (const Member& member : members_ | std::views::values) {
     total += member.weight * member.information;
-    pull += member.weight * (member.information * member.mean);
+    information_vector += member.weight * (member.information * member.mean);
   }
   const Vector unknown = (total.diagonal().array() == 0).cast<Number>();
   if (!partial_ && unknown.sum() > 0) throw Fault{Status::unobserved};
   total.diagonal() += unknown;
   Factors factors = factorise(total, limits_);
   factors.inverse.diagonal() -= unknown;
-  return {.mean = factors.inverse_lower.transpose() * (factors.inverse_lower * pull), .cov = factors.inverse};
+  return {.mean = factors.inverse_lower.transpose() * (factors.inverse_lower * information_vector),
+          .cov = factors.inverse};
 }
 
 std::map<int, Evaluation> Group::pull_back_unwidened(const Evaluation& loss) const {
@@ -208,13 +209,14 @@ std::map<int, Evaluation> Group::pull_back_unwidened(const Evaluation& loss) con
   Vector grad_weights(size());
   for (Eigen::Index i = 0; const auto& [place, member] : members_) {
     const Matrix gain = fused_.cov * member.information;
-    const Vector pull = gain.transpose() * loss.grad_mean;
+    const Vector by_mean = gain.transpose() * loss.grad_mean;
     const Vector residual = member.mean - fused_.mean;
     const Matrix spread = gain.transpose() * grad_cov;
-    results[place] = {loss.value, member.weight * pull,
-                      member.weight * (spread * gain - pull * (member.information * residual).transpose())};
+    results[place] = {
+        loss.value, member.weight * by_mean,
+        member.weight * (spread * gain - by_mean * (member.information * residual).transpose())};
     weights[i] = member.weight;
-    grad_weights[i++] = pull.dot(residual) - spread.cwiseProduct(fused_.cov).sum();
+    grad_weights[i++] = by_mean.dot(residual) - spread.cwiseProduct(fused_.cov).sum();
   }
   if (given_total_) {
     const Number common = weights.dot(grad_weights);
@@ -238,10 +240,12 @@ std::map<int, Evaluation> Group::disagreement() const {
   for (const auto& [place, member] : members_) {
     const Matrix& y = member.information;
     const Vector residual = member.mean - fused_.mean;
-    const Vector pull = y * residual;
-    twice += log_volume(member.cov) + residual.dot(pull);
+    const Vector weighted_residual = y * residual;
+    twice += log_volume(member.cov) + residual.dot(weighted_residual);
     const Matrix half = root.triangularView<Eigen::Lower>().solve(y);  // Of Y P Y
-    results[place] = {0, pull, (y - times(half.transpose(), half) - pull * pull.transpose()) / 2};
+    results[place] = {
+        0, weighted_residual,
+        (y - times(half.transpose(), half) - weighted_residual * weighted_residual.transpose()) / 2};
   }
   for (Evaluation& result : results | std::views::values) result.value = twice / 2;
   return results;

@@ -30,7 +30,7 @@ class Group {
   /// From the `information` fusion of the others, over so many axes that both sides have measured.
   struct Distance {
     Number squared;
-    Index freedom;
+    Index dof;
   };
 
   /// The others are all members but the `outsiders`.

@@ -38,13 +38,13 @@ class Machine {
     for (int k = 0; const Evaluation& part : parts) {
       const kernels::Slots slots = kernels::slots_of_part(k++);
       numbers_[slots.number] = part.value;
-      numbers_[slots.number + 1] = part.parameter_slopes.sum();
+      numbers_[slots.number + 1] = part.parameter_gradients.sum();
       vectors_[slots.vector] = part.grad_mean;
       matrices_[slots.matrix] = part.grad_cov;
     }
   }
 
-  Evaluation run(std::size_t slopes) {
+  Evaluation run(std::size_t gradient_count) {
     for (const Instruction& now : std::span(tape_.code, tape_.length)) {
       switch (kind_of(now.op)) {
         case Kind::number: numbers_[now.out] = number(now); break;
@@ -53,9 +53,9 @@ class Machine {
       }
     }
     Evaluation result{numbers_[tape_.results.number], vectors_[tape_.results.vector],
-                      matrices_[tape_.results.matrix], Vector(slopes)};
-    for (Eigen::Index k = 0; k < result.parameter_slopes.size(); ++k)
-      result.parameter_slopes[k] = numbers_[tape_.parameter_slopes[k]];
+                      matrices_[tape_.results.matrix], Vector(gradient_count)};
+    for (Eigen::Index k = 0; k < result.parameter_gradients.size(); ++k)
+      result.parameter_gradients[k] = numbers_[tape_.parameter_gradients[k]];
     return result;
   }
 
@@ -147,8 +147,8 @@ Number function_of(Op op, Number a, Number b) {
 }
 
 Evaluation interpret(const kernels::Tape& tape, const Pair& pair, std::span<const Evaluation> parts,
-                     std::size_t slopes) {
-  return Machine(tape, pair, parts).run(slopes);
+                     std::size_t gradient_count) {
+  return Machine(tape, pair, parts).run(gradient_count);
 }
 
 }  // namespace fusegrad::engine::reference

@@ -35,8 +35,8 @@ struct Evaluation {
   Number value;
   Vector grad_mean;
   Matrix grad_cov;
-  Vector parameter_slopes{};  ///< Only with the gradients at a target
-  Number grad_weight = 0;     ///< Only for a member whose weight was given
+  Vector parameter_gradients{};  ///< Only with the gradients at a target
+  Number grad_weight = 0;        ///< Only for a member whose weight was given
 };
 
 // Each of these is compiled once, which an Eigen expression in its place would not be.
@@ -91,9 +91,10 @@ Evaluation evaluate(std::string_view cost, const Pair& pair);
 /// The same with the gradients at the target, and with respect to the cost's parameter.
 Evaluation evaluate_at_target(std::string_view cost, const Pair& pair, bool wants_cov);
 
-/// `parts` has the results of the built-in costs that the tape names. It gives so many parameters' slopes.
+/// `parts` has the results of the built-in costs that the tape names. The result has the gradients
+/// at `gradient_count` parameters.
 Evaluation interpret(const kernels::Tape& tape, const Pair& pair, std::span<const Evaluation> parts,
-                     std::size_t slopes);
+                     std::size_t gradient_count);
 
 /// Into (−π, π].
 Number wrap(Number angle);

@@ -37,12 +37,12 @@ TracedModel run_model(const kernels::ModelTape& tape, Traced x, Traced extras, T
   const Traced traced = x.recording->add(value, [=, &tape](const Matrix& gradient) {
     Matrix grad_value = Matrix::Zero(tape.outputs, 1);
     grad_value(outputs, Eigen::indexing::all) = gradient;
-    const Matrix slopes =
+    const Matrix gradients =
         run_routine(tape, tape.backward, tape.first_gradient(),
                     {x.value(), extras.value(), parameters.value(), grad_value, *grad_jacobian});
-    x.gradient() += slopes.topRows(tape.axes);
-    extras.gradient() += slopes.middleRows(tape.axes, tape.extras);
-    parameters.gradient() += slopes.bottomRows(tape.parameters);
+    x.gradient() += gradients.topRows(tape.axes);
+    extras.gradient() += gradients.middleRows(tape.axes, tape.extras);
+    parameters.gradient() += gradients.bottomRows(tape.parameters);
   });
   return {traced, x.recording->add(jacobian, [=](const Matrix& gradient) {
             (*grad_jacobian)(outputs, Eigen::indexing::all) = gradient;

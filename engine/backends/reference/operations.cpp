@@ -57,12 +57,14 @@ void update(const Item& x) {
   const Matrix grad_mean = x.gradient_at("new_mean");
   const Matrix grad_cov = x.gradient_at("new_cov");
   const Number grad_cost = x.gradient_at("cost")(0, 0);
-  const Matrix pull = times(c.inverse, error);
-  const Matrix grad_error = times(gain.transpose(), grad_mean) + grad_cost * pull;
-  const Matrix grad_cross = times(grad_mean, pull.transpose());  // Joseph's form is stationary in K.
+  const Matrix weighted_error = times(c.inverse, error);
+  const Matrix grad_error = times(gain.transpose(), grad_mean) + grad_cost * weighted_error;
+  const Matrix grad_cross =
+      times(grad_mean, weighted_error.transpose());  // Joseph's form is stationary in K.
   const Matrix weight = invert_block(times(h, cross) + seen.cov, measured, x.limits);
-  const Matrix grad_c = symmetric_part(grad_cost / 2 * (weight - times(pull, pull.transpose())) -
-                                       times(gain.transpose(), grad_cross));
+  const Matrix grad_c =
+      symmetric_part(grad_cost / 2 * (weight - times(weighted_error, weighted_error.transpose())) -
+                     times(gain.transpose(), grad_cross));
   x.set_gradient("mean", grad_mean - times(h.transpose(), grad_error));
   x.set_gradient(
       "cov", sandwich(kept.transpose(), grad_cov) + times(grad_cross, h) + sandwich(h.transpose(), grad_c));
@@ -107,7 +109,7 @@ void cost_at_target(const Item& x) {
   const Number weight = x.job.formula.scale * x.gradient_at("cost")(0, 0);
   x.set_gradient("target_mean", weight * result.grad_mean);
   x.set_gradient("target_cov", weight * result.grad_cov);
-  if (x.wants("params")) x.set_gradient("params", weight * result.parameter_slopes);
+  if (x.wants("params")) x.set_gradient("params", weight * result.parameter_gradients);
 }
 
 }  // namespace
@@ -129,9 +131,10 @@ Evaluation cost_against_target(const Item& item, const Gaussian& estimate, const
   const kernels::Tape& tape = job.formula.tape;
   std::vector<Evaluation> parts;
   for (const kernels::BuiltIn& part : std::span(tape.parts, tape.part_count)) parts.push_back(built_in(part));
-  const std::size_t slopes = at_target && item.wants("params") ? item.row_size_of_gradient("params") : 0;
+  const std::size_t gradient_count =
+      at_target && item.wants("params") ? item.row_size_of_gradient("params") : 0;
   Evaluation result = job.formula.is_expression
-                          ? interpret(tape, {estimate, target, error, 0, item.limits}, parts, slopes)
+                          ? interpret(tape, {estimate, target, error, 0, item.limits}, parts, gradient_count)
                           : built_in(job.formula.built_in);
   if (job.screen.gate > 0) {
     const Factors c =

@@ -163,10 +163,10 @@ std::vector<Matrix> through_weights(const std::vector<Matrix>& informations, con
     if (smoothed || (weights[i] > 0 && shares[i] > 1 - 1e-9L)) moving.push_back(i);
   }
   const Vector w = weights(moving);
-  const Vector slopes = grad_weights(moving);
+  const Vector grad_w = grad_weights(moving);
   Vector response = Vector::Zero(weights.size());
   response(moving) = solve_beside_ties(f, f.rows(moving, Eigen::indexing::all), w, fusion.smoothing,
-                                       slopes.array() - w.dot(slopes) / w.sum());
+                                       grad_w.array() - w.dot(grad_w) / w.sum());
   const Matrix fall = f.curvature(f.square(f.rows.transpose() * response));
   std::vector<Matrix> gradients;
   gradients.reserve(informations.size());

@@ -164,17 +164,23 @@ def estimates(
         check_shape("the fused mean", centre, f"mean has shape {mean.shape}", (len(centre), mean.shape[1]))
         _ellipses(ax, centre, spread, pair, radius, "black", "fused", bold=True)
     if gradients is not None:
-        slope = HOST.reals("grad_mean", gradients.grad_mean, "float64")
-        check_shape("grad_mean", slope, f"mean has shape {mean.shape}", mean.shape)
-        drawn = np.isfinite(slope).all(axis=1)
-        start, slope = mean[drawn][:, pair], slope[drawn][:, pair]
+        grad_mean = HOST.reals("grad_mean", gradients.grad_mean, "float64")
+        check_shape("grad_mean", grad_mean, f"mean has shape {mean.shape}", mean.shape)
+        drawn = np.isfinite(grad_mean).all(axis=1)
+        start, grad_mean = mean[drawn][:, pair], grad_mean[drawn][:, pair]
         if step is None:
-            step = 0.1 * max(ax.dataLim.size) / (np.linalg.norm(slope, axis=1).max(initial=0) or 1)
+            step = 0.1 * max(ax.dataLim.size) / (np.linalg.norm(grad_mean, axis=1).max(initial=0) or 1)
         colours = [colours[k] for k in numbers[drawn]]
         ax.quiver(
-            *start.T, *(-step * slope).T, color=colours, angles="xy", scale_units="xy", scale=1, width=0.004
+            *start.T,
+            *(-step * grad_mean).T,
+            color=colours,
+            angles="xy",
+            scale_units="xy",
+            scale=1,
+            width=0.004,
         )
-        ax.update_datalim(start - step * slope)
+        ax.update_datalim(start - step * grad_mean)
 
     return _as_a_map(ax, [f"axis {axis}" for axis in axes])
 

@@ -12,7 +12,7 @@ namespace {
 /// Those that have cubic work, and take the same steps for every item.
 template <class Real>
 using BatchKernels =
-    TypeList<Map<Evaluate<>, Real>, Map<PullToTarget<>, Real>, Map<Invert, Real>, Map<Transform, Real>,
+    TypeList<Map<Evaluate<>, Real>, Map<PullBackToTarget<>, Real>, Map<Invert, Real>, Map<Transform, Real>,
              Map<Update, Real>, Admit<Real>, FinishSums<Real>, MeasureFromFused<Real>, AgreementTerms<Real>,
              PullBack<InformationSum, Real>, PullBack<WidenedSum, Real>, PullBack<Disagreement, Real>,
              PullBackGivenWeights<Real>>;

@@ -71,10 +71,10 @@ FUSEGRAD_KERNEL auto summary_of(const Segment& group, const InformationSum::Part
     const bool is_best = member.centre_variance[axis] == least && least < kInfinity<Real>;
     total.centre[axis] = Segment::of_first(group.where(is_best), member.centre[axis]);
   }
-  total.pull =
+  total.information_vector =
       member.information * InformationSum::offset_of(member.centre, member.centre_variance, total.centre);
   total.information = member.information;
-  group.sum(total.pull, total.information);
+  group.sum(total.information_vector, total.information);
   return total;
 }
 

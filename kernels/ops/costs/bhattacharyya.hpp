@@ -20,10 +20,10 @@ struct Bhattacharyya {
     const Cholesky s(x.cov);
     const Cholesky t(x.target_cov);
     const Cholesky middle(0.5F * (x.cov + x.target_cov));
-    const auto [pull, q] = middle.solve(x.error);
+    const auto [weighted_error, q] = middle.solve(x.error);
     return {.value = 0.125F * q + 0.25F * (log_det_divergence(s, middle) + log_det_divergence(t, middle)),
-            .grad_mean = 0.25F * pull,
-            .grad_cov = x.wants_cov ? 0.25F * (middle.inverse() - s.inverse()) - outer(0.25F * pull)
+            .grad_mean = 0.25F * weighted_error,
+            .grad_cov = x.wants_cov ? 0.25F * (middle.inverse() - s.inverse()) - outer(0.25F * weighted_error)
                                     : x.zero_matrix(),
             .status = first_fault(s.status(), t.status(), middle.status())};
   }

@@ -32,7 +32,7 @@ struct Chance {
   }
 
   template <class Lane, class Dim>
-  [[nodiscard]] FUSEGRAD_KERNEL Lane parameter_slope(const Pair<Lane, Dim>& x) const {
+  [[nodiscard]] FUSEGRAD_KERNEL Lane parameter_gradient(const Pair<Lane, Dim>& x) const {
     const auto margin = margin_of(x);
     return -margin.tail.hazard / margin.sigma;
   }

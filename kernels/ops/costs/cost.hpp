@@ -4,8 +4,8 @@
 /// - `operator()`, from a `Pair` to an `Evaluation`, written in the vocabulary of linalg/ alone;
 /// - `to_target`, the same with the gradients at the target; or else `Mirror`, the cost that it becomes when
 ///   the estimate and the target change places;
-/// - if it has a parameter, `parameter_slope`, its derivative with respect to that;
-/// - optionally `offset(parameter, dim)` and `offset_slope`, a term that the host works out once for the
+/// - if it has a parameter, `parameter_gradient`, its derivative with respect to that;
+/// - optionally `offset(parameter, dim)` and `offset_gradient`, a term that the host works out once for the
 /// batch
 ///   and its derivative.
 #pragma once

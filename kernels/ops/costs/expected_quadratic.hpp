@@ -14,10 +14,10 @@ struct ExpectedQuadratic {
   template <class Lane, class Dim>
   FUSEGRAD_KERNEL Evaluation<Lane, Dim> operator()(const Pair<Lane, Dim>& x) const {
     const Cholesky t(x.target_cov);
-    const auto [pull, q] = t.solve(x.error);
+    const auto [weighted_error, q] = t.solve(x.error);
     const auto weight = t.inverse();
     return {.value = 0.5F * (q + dot(weight, x.cov)),
-            .grad_mean = pull,
+            .grad_mean = weighted_error,
             .grad_cov = 0.5F * weight,
             .status = t.status()};
   }

@@ -67,10 +67,10 @@ struct AtTarget {
 
   /// 0 for a cost with no parameter.
   template <class Lane, class Dim>
-  static FUSEGRAD_NOINLINE Lane parameter_slope(const BuiltIn& built_in, const Pair<Lane, Dim>& x) {
+  static FUSEGRAD_NOINLINE Lane parameter_gradient(const BuiltIn& built_in, const Pair<Lane, Dim>& x) {
     return with_cost(Costs{}, built_in.cost, [&](auto cost) {
-      if constexpr (requires { cost.parameter_slope(x); }) {
-        return cost.parameter_slope(x) + constant<Lane>(built_in.offset_slope);
+      if constexpr (requires { cost.parameter_gradient(x); }) {
+        return cost.parameter_gradient(x) + constant<Lane>(built_in.offset_gradient);
       } else {
         return Lane{};
       }
@@ -151,8 +151,8 @@ FUSEGRAD_NOINLINE Evaluation<Lane, Dim> interpret(const Formula& formula, const 
     with_part(formula, k, x, [&](const Pair<Lane, Dim>& own) {
       status = first_fault(status, interpreter.set_part(k, Side::evaluate(tape.parts[k], own)));
       if constexpr (Side::kParameters) {
-        if (tape.parameter_slopes != nullptr)
-          interpreter.set_number(slots_of_part(k).number + 1, Side::parameter_slope(tape.parts[k], own));
+        if (tape.parameter_gradients != nullptr)
+          interpreter.set_number(slots_of_part(k).number + 1, Side::parameter_gradient(tape.parts[k], own));
       }
     });
   }

@@ -18,9 +18,9 @@ struct Kl {
   FUSEGRAD_KERNEL Evaluation<Lane, Dim> operator()(const Pair<Lane, Dim>& x) const {
     const Cholesky s(x.cov);
     const Cholesky t(x.target_cov);
-    const auto [pull, q] = t.solve(x.error);
+    const auto [weighted_error, q] = t.solve(x.error);
     return {.value = 0.5F * (q + log_det_divergence(s, t)),
-            .grad_mean = pull,
+            .grad_mean = weighted_error,
             .grad_cov = x.wants_cov ? 0.5F * (t.inverse() - s.inverse()) : x.zero_matrix(),
             .status = first_fault(s.status(), t.status())};
   }

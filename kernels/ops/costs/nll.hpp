@@ -12,10 +12,10 @@ struct Nll {
   template <class Lane, class Dim>
   FUSEGRAD_KERNEL Evaluation<Lane, Dim> operator()(const Pair<Lane, Dim>& x) const {
     const Cholesky c(x.cov + x.target_cov);
-    const auto [pull, q] = c.solve(x.error);
+    const auto [weighted_error, q] = c.solve(x.error);
     return {.value = 0.5F * (q + c.log_det() + constant<Lane>(x.dim * kLog2Pi)),
-            .grad_mean = pull,
-            .grad_cov = x.wants_cov ? 0.5F * (c.inverse() - outer(pull)) : x.zero_matrix(),
+            .grad_mean = weighted_error,
+            .grad_cov = x.wants_cov ? 0.5F * (c.inverse() - outer(weighted_error)) : x.zero_matrix(),
             .status = c.status()};
   }
 };

@@ -13,8 +13,9 @@ struct Quadratic {
   template <class Lane, class Dim>
   FUSEGRAD_KERNEL Evaluation<Lane, Dim> operator()(const Pair<Lane, Dim>& x) const {
     const Cholesky t(x.target_cov);
-    const auto [pull, q] = t.solve(x.error);
-    return {.value = 0.5F * q, .grad_mean = pull, .grad_cov = x.zero_matrix(), .status = t.status()};
+    const auto [weighted_error, q] = t.solve(x.error);
+    return {
+        .value = 0.5F * q, .grad_mean = weighted_error, .grad_cov = x.zero_matrix(), .status = t.status()};
   }
 
   template <class Lane, class Dim>

@@ -19,11 +19,12 @@ struct ReverseKl {
   FUSEGRAD_KERNEL Evaluation<Lane, Dim> operator()(const Pair<Lane, Dim>& x) const {
     const Cholesky s(x.cov);
     const Cholesky t(x.target_cov);
-    const auto [pull, q] = s.solve(x.error);
+    const auto [weighted_error, q] = s.solve(x.error);
     return {.value = 0.5F * (q + log_det_divergence(t, s)),
-            .grad_mean = pull,
-            .grad_cov = x.wants_cov ? 0.5F * (sandwich(s.inverse(), x.cov - x.target_cov) - outer(pull))
-                                    : x.zero_matrix(),
+            .grad_mean = weighted_error,
+            .grad_cov = x.wants_cov
+                            ? 0.5F * (sandwich(s.inverse(), x.cov - x.target_cov) - outer(weighted_error))
+                            : x.zero_matrix(),
             .status = first_fault(s.status(), t.status())};
   }
 };

@@ -64,16 +64,16 @@ class PoseStep {
   /// Turns the loss's gradients at the result into those at the given estimate, and returns those at the
   /// pose.
   FUSEGRAD_NOINLINE Gaussian<Lane, PoseDim> pull_back(Gaussian<Lane, Dim>& loss) const {
-    Slopes slopes(*this, loss.cov);
+    Adjoints adjoints(*this, loss.cov);
     Gaussian<Lane, PoseDim> at_pose{{pose_.mean.dim(), T{}}, sandwich(transposed(by_pose_), loss.cov)};
     set_part(at_pose.mean, parts_.shift, part(loss.mean, vector(0)));
     for (int level = 0; level < kLevels; ++level) {
-      if (vector(level).exists()) pull_back_vector(vector(level), loss.mean, slopes);
+      if (vector(level).exists()) pull_back_vector(vector(level), loss.mean, adjoints);
     }
-    if (axes_.angles.exists()) pull_back_orientation(loss.mean, slopes);
+    if (axes_.angles.exists()) pull_back_orientation(loss.mean, adjoints);
     set_part(at_pose.mean, parts_.turn,
-             slopes.angles + times(transpose(rotation_.axes), slopes.torque) +
-                 pull_back_axes(rotation_.axes, slopes.axes));
+             adjoints.angles + times(transpose(rotation_.axes), adjoints.torque) +
+                 pull_back_axes(rotation_.axes, adjoints.axes));
     loss.cov = sandwich(transposed(by_estimate_), loss.cov);
     return at_pose;
   }
@@ -91,9 +91,9 @@ class PoseStep {
   }
 
   /// A loss's gradients at the Jacobians, and what they add up to at the pose's rotation.
-  struct Slopes {
+  struct Adjoints {
     /// As an aggregate, GCC would clear the matrices' whole capacity.
-    FUSEGRAD_KERNEL Slopes(const PoseStep& step, const Symmetric<Lane, Dim>& grad_cov)
+    FUSEGRAD_KERNEL Adjoints(const PoseStep& step, const Symmetric<Lane, Dim>& grad_cov)
         : by_estimate(grad_of_sandwich(grad_cov, step.by_estimate_, step.given_.cov)),
           by_pose(grad_of_sandwich(grad_cov, step.by_pose_, step.pose_.cov)) {}
 
@@ -125,15 +125,16 @@ class PoseStep {
     if (level == 0) set_block(by_pose_, at, parts_.shift, identity3<T>());
   }
 
-  FUSEGRAD_NOINLINE void pull_back_vector(const Triple& at, Vector<T, Dim>& grad_mean, Slopes& slopes) const {
+  FUSEGRAD_NOINLINE void pull_back_vector(const Triple& at, Vector<T, Dim>& grad_mean,
+                                          Adjoints& adjoints) const {
     const Vector3<T> v = rotated(at);
-    const Matrix3<T> grad_turn = block(slopes.by_pose, at, parts_.turn);
+    const Matrix3<T> grad_turn = block(adjoints.by_pose, at, parts_.turn);
     const Vector3<T> grad_v = part(grad_mean, at) + torque(grad_turn, rotation_.axes);
     set_part(grad_mean, at, times(transpose(rotation_.matrix), grad_v));
-    slopes.torque =
-        slopes.torque + cross(v, grad_v) + torque(rotation_.matrix, block(slopes.by_estimate, at, at));
-    slopes.axes =
-        slopes.axes + Matrix3<T>{cross(v, grad_turn[0]), cross(v, grad_turn[1]), cross(v, grad_turn[2])};
+    adjoints.torque =
+        adjoints.torque + cross(v, grad_v) + torque(rotation_.matrix, block(adjoints.by_estimate, at, at));
+    adjoints.axes =
+        adjoints.axes + Matrix3<T>{cross(v, grad_turn[0]), cross(v, grad_turn[1]), cross(v, grad_turn[2])};
   }
 
   /// The new angles change by E⁻¹ (Eₚ δₚ + Rₚ E₀ δ), where E, Eₚ and E₀ are the axes of the new rotation, the
@@ -159,18 +160,18 @@ class PoseStep {
     set_block(by_pose_, at, parts_.turn, times(to_angles, rotation_.axes));
   }
 
-  FUSEGRAD_NOINLINE void pull_back_orientation(Vector<T, Dim>& grad_mean, Slopes& slopes) const {
+  FUSEGRAD_NOINLINE void pull_back_orientation(Vector<T, Dim>& grad_mean, Adjoints& adjoints) const {
     const Triple& at = axes_.angles;
     if (is_vector()) {
       const auto found = pull_back_on_lanes(TurnVector{}, turn_inputs(), Vectors<T, 1>{part(grad_mean, at)});
       set_part(grad_mean, at, found[1]);
-      slopes.angles = found[0];
-      slopes.torque = slopes.torque + torque(rotation_.matrix, block(slopes.by_estimate, at, at));
-      slopes.axes = slopes.axes + block(slopes.by_pose, at, parts_.turn);
+      adjoints.angles = found[0];
+      adjoints.torque = adjoints.torque + torque(rotation_.matrix, block(adjoints.by_estimate, at, at));
+      adjoints.axes = adjoints.axes + block(adjoints.by_pose, at, parts_.turn);
       return;
     }
     if (parts_.planar) {
-      slopes.angles = part(grad_mean, at);
+      adjoints.angles = part(grad_mean, at);
       return;
     }
     const Matrix3<T> new_axes = Rotation<T>(part(mean_, at)).axes;
@@ -178,15 +179,15 @@ class PoseStep {
     const Matrix3<T> from_angles = transpose(inverse(new_axes));
     const Matrix3<T> j_t = transpose(block(by_estimate_, at, at));
     const Matrix3<T> j_pose_t = transpose(block(by_pose_, at, parts_.turn));
-    const Matrix3<T> grad_own = times(from_angles, block(slopes.by_estimate, at, at));
-    const Matrix3<T> grad_pose = times(from_angles, block(slopes.by_pose, at, parts_.turn));
+    const Matrix3<T> grad_own = times(from_angles, block(adjoints.by_estimate, at, at));
+    const Matrix3<T> grad_pose = times(from_angles, block(adjoints.by_pose, at, parts_.turn));
     const Vector3<T> grad_angles =
         part(grad_mean, at) +
         constant<T>(-1) * pull_back_axes(new_axes, times(grad_own, j_t) + times(grad_pose, j_pose_t));
     set_part(grad_mean, at, times(j_t, grad_angles) + pull_back_axes(own_axes, grad_own));
-    slopes.angles = times(j_pose_t, grad_angles);
-    slopes.torque = slopes.torque + torque(own_axes, grad_own);
-    slopes.axes = slopes.axes + grad_pose;
+    adjoints.angles = times(j_pose_t, grad_angles);
+    adjoints.torque = adjoints.torque + torque(own_axes, grad_own);
+    adjoints.axes = adjoints.axes + grad_pose;
   }
 
   const FrameAxes& axes_;

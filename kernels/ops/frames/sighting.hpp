@@ -57,8 +57,8 @@ class SightingStep {
             range_ * (dot(grad_j[1], turned(across())) + dot(grad_j[2], turned(upward()))),
         dot(grad_j[0], upward()) + range_ * (dot(grad_j[1], turned(upward())) - dot(grad_j[2], outward()))};
     auto mean = transposed(jacobian_) * loss.mean;
-    const auto through_log = [&](Lane slope) {
-      return widen(select(grad_log_det != Lane{}, grad_log_det * slope, Lane{}));
+    const auto through_log = [&](Lane derivative) {
+      return widen(select(grad_log_det != Lane{}, grad_log_det * derivative, Lane{}));
     };
     const Vector3<T> by_log_det{through_log(powers_of_range() / narrow<Lane>(range_)), T{},
                                 through_log(-narrow<Lane>(elevation_.sin) / narrow<Lane>(elevation_.cos))};

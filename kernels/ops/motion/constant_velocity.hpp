@@ -33,14 +33,14 @@ class ConstantVelocity {
     Vector<Lane, Dim> error;
     Mask<Lane> has_pivots;
     Cholesky<Lane, Dim> c;
-    typename Cholesky<Lane, Dim>::Solution pull;  ///< u = C⁻¹e
+    typename Cholesky<Lane, Dim>::Solution weighted_error;  ///< u = C⁻¹e
 
     FUSEGRAD_KERNEL Innovation(const Symmetric<Lane, Dim>& cov, const Vector<Lane, Dim>& its_error,
                                Mask<Lane> pivots)
-        : error(its_error), has_pivots(pivots), c(cov), pull(c.solve(error)) {}
+        : error(its_error), has_pivots(pivots), c(cov), weighted_error(c.solve(error)) {}
 
     [[nodiscard]] FUSEGRAD_KERNEL const Cholesky<Lane, Dim>& factors() const { return c; }
-    [[nodiscard]] FUSEGRAD_KERNEL Lane nis() const { return pull.quadratic; }
+    [[nodiscard]] FUSEGRAD_KERNEL Lane nis() const { return weighted_error.quadratic; }
     [[nodiscard]] FUSEGRAD_KERNEL Mask<Lane> settles() const { return has_pivots; }
     [[nodiscard]] FUSEGRAD_KERNEL const Vector<Lane, Dim>& tested() const { return error; }
   };
@@ -118,7 +118,7 @@ class ConstantVelocity {
 
   FUSEGRAD_KERNEL void accept(State& s, const Innovation& innovation, const Step<Lane>& step,
                               const Estimate<Lane, Dim>& seen, StepTape<Lane, true>& tape) const {
-    const auto& u = innovation.pull.x;
+    const auto& u = innovation.weighted_error.x;
     auto g_t = kept(s, innovation.c, noise_of(s, step, seen));
     auto gain_t = s.pv;  // Of the velocity
     innovation.c.solve_in_place(gain_t);

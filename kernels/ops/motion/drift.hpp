@@ -26,8 +26,8 @@ class Drift {
 
   FUSEGRAD_NOINLINE void pull_back_move(const Square<Lane, Dim>& grad_f,
                                         const Symmetric<Lane, Dim>& grad_q) const {
-    const auto slopes = (2 - 2 * term(DriftTerm::loss)) * diagonal(grad_q) - diagonal(grad_f);
-    give(DriftTerm::loss, dot(own_axes(), slopes));
+    const auto grad_losses = (2 - 2 * term(DriftTerm::loss)) * diagonal(grad_q) - diagonal(grad_f);
+    give(DriftTerm::loss, dot(own_axes(), grad_losses));
   }
 
   /// Adds the slot's columns to H, and leaves the white part of R.

@@ -27,7 +27,7 @@ class WholeInnovation {
 
   [[nodiscard]] FUSEGRAD_KERNEL const TrackUpdate<Lane, Dim>& update() const { return update_; }
   [[nodiscard]] FUSEGRAD_KERNEL const Cholesky<Lane, Dim>& factors() const { return update_.step().c; }
-  [[nodiscard]] FUSEGRAD_KERNEL Lane nis() const { return update_.step().pull.quadratic; }
+  [[nodiscard]] FUSEGRAD_KERNEL Lane nis() const { return update_.step().weighted_error.quadratic; }
   [[nodiscard]] FUSEGRAD_KERNEL Mask<Lane> settles() const { return update_.settling().settles; }
   [[nodiscard]] FUSEGRAD_KERNEL Vector<Lane, Dim> tested() const { return update_.tested(); }
 
@@ -85,7 +85,7 @@ class WholeInnovation {
   FUSEGRAD_NOINLINE void pull_back_doubt(typename TrackUpdate<Lane, Dim>::Gradients& found,
                                          State& adjoint) const {
     const auto more = pull_back_softening(spread(message_.cov) / (1 + step_.excess), step_.excess,
-                                          update_.step().pull.x, found.message.cov);
+                                          update_.step().weighted_error.x, found.message.cov);
     found.message.mean += more.mean;
     found.message.cov += more.cov;
     found.h += grad_of_sandwich(more.cov, h_, state_.cov);

@@ -137,7 +137,7 @@ class TrackUpdate {
   [[nodiscard]] FUSEGRAD_NOINLINE Gradients pull_back(const Evaluation<Lane, Dim>& loss,
                                                       Square<Lane, Dim>& grad_flat,
                                                       const Square<Lane, Dim>* grad_gain_t = nullptr) const {
-    const auto grad_c = (0.5F * loss.value) * (information() - outer(step_.pull.x));
+    const auto grad_c = (0.5F * loss.value) * (information() - outer(step_.weighted_error.x));
     Gradients found{
         {step_.grad_z(loss), step_.grad_r(loss, grad_c)}, step_.grad_s(loss, grad_c), step_.grad_h(loss)};
     if (grad_gain_t != nullptr) pull_back_gain(*grad_gain_t, found);
@@ -202,10 +202,10 @@ class TrackUpdate {
   FUSEGRAD_NOINLINE void settle(const Square<Lane, Dim>& h) {
     h_ = h;
     const auto& j = settling_.gain;
-    step_.pull.x = transposed(settling_.left) * step_.pull.x;
+    step_.weighted_error.x = transposed(settling_.left) * step_.weighted_error.x;
     step_.gain_t = product(h_, state_.cov) - product(spread(), transposed(j));
-    step_.mean =
-        select(settling_.settles, transposed(step_.gain_t) * step_.pull.x + j * message_.mean, step_.mean);
+    step_.mean = select(settling_.settles,
+                        transposed(step_.gain_t) * step_.weighted_error.x + j * message_.mean, step_.mean);
     weigh(step_.gain_t);
     step_.gain_t += full(transposed(j));
     step_.cov = select(settling_.settles, step_.joseph(state_.cov, message_.cov), step_.cov);
@@ -245,7 +245,7 @@ class TrackUpdate {
     auto by_kept = product(2.0F * loss.grad_cov, d);
     add_outer(by_kept, loss.grad_mean, delta);
     auto by_h = loss.value * g_t;
-    add_outer(by_h, step_.pull.x, transposed(d) * loss.grad_mean - loss.value * delta);
+    add_outer(by_h, step_.weighted_error.x, transposed(d) * loss.grad_mean - loss.value * delta);
     if (grad_gain_t != nullptr) {
       by_kept += product(transposed(*grad_gain_t), g_t);
       g_t = product(*grad_gain_t, d);

@@ -117,7 +117,7 @@ class VelocitySettling {
     flat.settle(pivots_);
   }
 
-  /// Keeps D and δ of `TrackUpdate`, each times the slope of the rate by `since`.
+  /// Keeps D and δ of `TrackUpdate`, each times the derivative of the rate by `since`.
   FUSEGRAD_KERNEL void record(Lane* to) const {
     const auto g_t = times_columns(g_t_, -1.0F * hadamard(rates_, rates_));
     const auto d_p = product(product(transposed(position_gain_t_), spread_) - full(s_.pp), g_t);

@@ -73,12 +73,12 @@ struct Disagreement : InformationSum {
                                                          const Cholesky<Lane, Dim>& sum, Lane value,
                                                          Lane status) {
     const auto& y = member.information;
-    const auto pull = y * residual_of(member, in);
+    const auto weighted_residual = y * residual_of(member, in);
     auto gain = full(y);
     sum.solve_in_place(gain);
     return {.value = value,
-            .grad_mean = pull,
-            .grad_cov = 0.5F * (y - product<SymmetricShape>(y, gain) - outer(pull)),
+            .grad_mean = weighted_residual,
+            .grad_cov = 0.5F * (y - product<SymmetricShape>(y, gain) - outer(weighted_residual)),
             .status = status};
   }
 };

@@ -31,11 +31,11 @@ struct FusedNll {
   /// The gradients at a member with the information Y, whose mean is `offset` from the centre.
   [[nodiscard]] FUSEGRAD_NOINLINE Evaluation<Lane, Dim> pull_back(const Symmetric<Lane, Dim>& y,
                                                                   const Vector<Lane, Dim>& offset) const {
-    const auto pull = y * error;
+    const auto weighted_error = y * error;
     const auto half = product(root, y);
     return {.value = value,
-            .grad_mean = pull,
-            .grad_cov = less_twice_outer(product<SymmetricShape>(transposed(half), half), pull,
+            .grad_mean = weighted_error,
+            .grad_cov = less_twice_outer(product<SymmetricShape>(transposed(half), half), weighted_error,
                                          y * (0.5F * offset + shift)),
             .status = no_fault<Lane>()};
   }

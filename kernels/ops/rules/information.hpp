@@ -44,19 +44,19 @@ struct InformationSum {
 
   template <class Lane, class Dim>
   struct Summary : Part<Lane, Dim> {
-    Vector<Lane, Dim> pull;  ///< Σ wᵢYᵢ (mᵢ − c)
-    Lane squares{};          ///< Σ wᵢ (mᵢ − c)ᵀYᵢ (mᵢ − c)
+    Vector<Lane, Dim> information_vector;  ///< Σ wᵢYᵢ (mᵢ − c)
+    Lane squares{};                        ///< Σ wᵢ (mᵢ − c)ᵀYᵢ (mᵢ − c)
 
     FUSEGRAD_KERNEL explicit Summary(Dim dim)
         : Part<Lane, Dim>{Wide<Lane>{},
                           {dim, Wide<Lane>{}},
                           {dim, constant<Lane>(kInfinity<Lane>)},
                           {dim, Lane{}}},
-          pull(dim, Lane{}) {}
+          information_vector(dim, Lane{}) {}
 
     FUSEGRAD_KERNEL void clear(Mask<Lane> lanes) {
       Part<Lane, Dim>::clear(lanes);
-      fill_where(lanes, pull, Lane{});
+      fill_where(lanes, information_vector, Lane{});
       squares = select(lanes, Lane{}, squares);
     }
 
@@ -65,7 +65,7 @@ struct InformationSum {
       visit(this->count);
       visit(this->centre);
       visit(this->centre_variance);
-      visit(pull);
+      visit(information_vector);
       visit(squares);
       visit(this->information);
     }
@@ -121,15 +121,15 @@ struct InformationSum {
       const auto old_centre = total.centre;
       total.centre = select(moves, other.centre, total.centre);
       const auto shift = offset_of(old_centre, total.centre_variance, total.centre);
-      total.squares += dot(shift, total.pull);
-      total.pull += total.information * shift;
-      total.squares += dot(shift, total.pull);
+      total.squares += dot(shift, total.information_vector);
+      total.information_vector += total.information * shift;
+      total.squares += dot(shift, total.information_vector);
       total.centre_variance = select(moves, other.centre_variance, total.centre_variance);
     }
     const auto offset = offset_of(other.centre, other.centre_variance, total.centre);
-    const auto pull = other.information * offset;
-    total.pull += pull;
-    total.squares += dot(offset, pull);
+    const auto weighted_offset = other.information * offset;
+    total.information_vector += weighted_offset;
+    total.squares += dot(offset, weighted_offset);
     total.information += other.information;
     total.count = total.count + other.count;
     return offset;
@@ -138,8 +138,8 @@ struct InformationSum {
   template <class Lane, class Dim>
   static FUSEGRAD_KERNEL void merge(Summary<Lane, Dim>& total, const Summary<Lane, Dim>& other) {
     const auto offset = merge(total, static_cast<const Part<Lane, Dim>&>(other));
-    total.pull += other.pull;
-    total.squares += other.squares + 2 * dot(offset, other.pull);
+    total.information_vector += other.information_vector;
+    total.squares += other.squares + 2 * dot(offset, other.information_vector);
   }
 
   /// With `partial`, the total's information becomes ∞ on the axes that nobody has measured.
@@ -154,7 +154,7 @@ struct InformationSum {
     const Cholesky sum(total.information);
     const Lane n = narrow<Lane>(total.count);
     Centred<Lane, Dim> result{.centre = total.centre,
-                              .offset = sum.solve(total.pull).x,
+                              .offset = sum.solve(total.information_vector).x,
                               .cov = keeps_information ? total.information : sum.inverse(),
                               .status = first_fault(fault_unless<Lane>(n >= 1, Status::too_few), unobserved,
                                                     overflow, sum.status())};
@@ -166,7 +166,8 @@ struct InformationSum {
   template <class Lane, class Dim>
   [[nodiscard]] FUSEGRAD_KERNEL Lane agreement(const Summary<Lane, Dim>& total,
                                                const Centred<Lane, Dim>& fused) const {
-    return weight != nullptr ? Lane{} : as_chi_squared(total.squares - dot(total.pull, fused.offset));
+    return weight != nullptr ? Lane{}
+                             : as_chi_squared(total.squares - dot(total.information_vector, fused.offset));
   }
 
   /// With x̄ and P̄ the loss's gradients, and the gain G = Y P: w G x̄, and w G P̄ Gᵀ − w G x̄ (Y r)ᵀ.
@@ -179,20 +180,21 @@ struct InformationSum {
                                                                   const Evaluation<Lane, Dim>& loss) const {
     const Lane w = weight_of(in);
     const auto gain = product(member.information, in.fused.cov);
-    const auto pull = w * (gain * loss.grad_mean);
+    const auto grad_mean = w * (gain * loss.grad_mean);
     return {.value = loss.value,
-            .grad_mean = pull,
-            .grad_cov =
-                w * sandwich(gain, loss.grad_cov) - outer(pull, member.information * residual_of(member, in)),
+            .grad_mean = grad_mean,
+            .grad_cov = w * sandwich(gain, loss.grad_cov) -
+                        outer(grad_mean, member.information * residual_of(member, in)),
             .status = loss.status};
   }
 
   /// The loss's gradient at one member's w, with the others held: (G x̄)ᵀr − trace(G P̄ P).
   template <class Lane, class Dim>
-  static FUSEGRAD_NOINLINE Lane weight_slope(const Symmetric<Lane, Dim>& y, const Vector<Lane, Dim>& residual,
-                                             const Symmetric<Lane, Dim>& p,
-                                             const Vector<Lane, Dim>& grad_mean,
-                                             const Symmetric<Lane, Dim>& grad_cov) {
+  static FUSEGRAD_NOINLINE Lane weight_gradient(const Symmetric<Lane, Dim>& y,
+                                                const Vector<Lane, Dim>& residual,
+                                                const Symmetric<Lane, Dim>& p,
+                                                const Vector<Lane, Dim>& grad_mean,
+                                                const Symmetric<Lane, Dim>& grad_cov) {
     const auto gain = product(y, p);
     return dot(gain * grad_mean, residual) - dot(gain, product(p, grad_cov));
   }

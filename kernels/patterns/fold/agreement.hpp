@@ -28,14 +28,14 @@ struct AgreementTerms {
 
 /// The degrees of freedom of a group's agreement: the axes that its members have measured, less d.
 template <class Real>
-struct CountFreedom {
+struct CountDegreesOfFreedom {
   static constexpr KernelTraits kTraits{.lanes = LaneKind::rows};
 
   Groups groups;
   const Real* cov;
   const Status* member_status;
   std::size_t dim;
-  Index* freedom;
+  Index* dof;
 
   FUSEGRAD_KERNEL void operator()(Index group) const {
     std::size_t measured = 0;
@@ -44,7 +44,7 @@ struct CountFreedom {
       for (std::size_t axis = 0; member_status[member] == Status::ok && axis < dim; ++axis)
         measured += cov[(member * dim + axis) * dim + axis] < kUnmeasuredVariance<Real> ? 1 : 0;
     }
-    freedom[group] = static_cast<Index>(max(measured, dim) - dim);
+    dof[group] = static_cast<Index>(max(measured, dim) - dim);
   }
 };
 

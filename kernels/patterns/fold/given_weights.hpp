@@ -52,10 +52,10 @@ struct PullBackGivenWeights {
     const auto fused = load_fused<Lane>(fused_rows, groups, tile.dim);
     const auto loss = losses.template load<Lane>(groups, tile.dim);
     const auto residual = InformationSum::residual_of(member, membership(rows, groups, member.centre, fused));
-    const Lane slope =
-        InformationSum::weight_slope(member.information, residual, fused.cov, loss.grad_mean, loss.grad_cov) +
-        dot(loss.grad_cov, fused.cov);
-    const Lane gradient = slope / gather<Lane>(totals, groups);
+    const Lane grad_share = InformationSum::weight_gradient(member.information, residual, fused.cov,
+                                                            loss.grad_mean, loss.grad_cov) +
+                            dot(loss.grad_cov, fused.cov);
+    const Lane gradient = grad_share / gather<Lane>(totals, groups);
     store<Lane>(out.grad_weight, rows, gradient);
     const Lane status =
         first_fault(gather<Lane>(out.status, rows), fault_if_nan(nan_unless_finite(gradient)));

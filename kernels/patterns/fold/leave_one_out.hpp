@@ -10,7 +10,7 @@ namespace fusegrad::kernels {
 /// A member's squared Mahalanobis distance from the others, over the axes that both sides have measured.
 struct Distance {
   double squared;   ///< ∞ if it overflows
-  Index freedom;    ///< How many axes those are
+  Index dof;        ///< The degrees of freedom: how many axes those are
   double leverage;  ///< h = trace(P Y): a bound on the member's share of the information, in any direction
 };
 
@@ -160,8 +160,8 @@ struct MeasureMembers {
 
   Members<Real> members;
   double* nodes;
-  Real* nis;       ///< May be null.
-  Index* freedom;  ///< May be null.
+  Real* nis;   ///< May be null.
+  Index* dof;  ///< May be null.
 
   [[nodiscard]] constexpr const Groups& whole_groups() const { return members.groups; }
 
@@ -175,7 +175,7 @@ struct MeasureMembers {
                                     : Distance{std::numeric_limits<double>::quiet_NaN(), 0, 0};
       FUSEGRAD_ONCE(crew) {
         if (nis != nullptr) nis[group.member(place)] = static_cast<Real>(distance.squared);
-        if (freedom != nullptr) freedom[group.member(place)] = distance.freedom;
+        if (dof != nullptr) dof[group.member(place)] = distance.dof;
       }
     }
   }

@@ -131,7 +131,7 @@ struct NllTrip {
         member.mean = select(measured_axes(member.variances), member.mean, total.centre);
     }
     for (const auto& member : kept) {
-      total.pull += member.matrix * narrow<Lane>(member.mean - total.centre);
+      total.information_vector += member.matrix * narrow<Lane>(member.mean - total.centre);
       total.information += member.matrix;
     }
     return total;

@@ -94,7 +94,7 @@ struct SpreadPools {
       of_members.weight[member] = pooled ? of_pools.weight[pool] / pools.fused.count[pool] : 0;
     if (of_members.nis != nullptr)
       of_members.nis[member] = pooled ? of_pools.nis[pool] : std::numeric_limits<Real>::quiet_NaN();
-    if (of_members.freedom != nullptr) of_members.freedom[member] = pooled ? of_pools.freedom[pool] : 0;
+    if (of_members.dof != nullptr) of_members.dof[member] = pooled ? of_pools.dof[pool] : 0;
     if (out.status == nullptr) return;
     if (const Status status = status_by(pool_gradients.status); status != Status::ok || pools.passes(pool))
       out.status[member] = status;

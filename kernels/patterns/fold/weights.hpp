@@ -135,12 +135,12 @@ struct PullBackWeights {
                   gather_vector<Lane>(groups.members.rows.mean, groups.members.rows.mean_stride,
                                       own.members(i), dim) -
                       mean - remainder);
-      const Lane slope = InformationSum::weight_slope(y, residual, p, at_mean, at_cov);
+      const Lane grad_weight = InformationSum::weight_gradient(y, residual, p, at_mean, at_cov);
       FUSEGRAD_ONCE(crew) {
         auto& member = own.problem[i];
         member.weight = select(own.present(i), gather<Lane>(weight, own.members(i)), Lane{});
         member.slack = select(own.present(i), gather<Lane>(slack, own.members(i)), Lane{});
-        member.saved = slope;
+        member.saved = grad_weight;
       }
     }
     find_responses(own.problem, smoothed);

@@ -132,13 +132,11 @@ def consistency(
     if not 0 < confidence < 1:
         raise ValueError(f"confidence is a probability such as 0.95, not {confidence}")
     ids, estimates = number_labels(given), _Estimates(given)
-    status, values, freedom = estimates.innovations() if truth is None else estimates.errors(truth)
+    status, values, dof = estimates.innovations() if truth is None else estimates.errors(truth)
     warn_of(estimates=np.where(estimates.status == Status.OK, status, estimates.status))
 
     senders = estimates.sender[status == Status.OK]
-    count, total, degrees = (
-        np.bincount(senders, each, estimates.senders) for each in (freedom > 0, values, freedom)
-    )
+    count, total, degrees = (np.bincount(senders, each, estimates.senders) for each in (dof > 0, values, dof))
     share = 1 / np.where(count > 0, count, np.nan)
     average = total * share
     lower, upper = (chdtri(degrees, (1 + side * confidence) / 2) * share for side in (1, -1))

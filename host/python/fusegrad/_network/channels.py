@@ -50,7 +50,7 @@ def call(function: CostFunction, estimate: Record) -> Record:
 
 class GradientCheck(NamedTuple):
     ok: bool
-    error: float  #: The worst entry's, relative to the steepest slope
+    error: float  #: The worst entry's error, over the gradient's largest entry
     report: str  #: A line for each entry that is wrong
 
 
