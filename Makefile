@@ -85,7 +85,7 @@ else
 test-recent: python $(RECENT)/installed
 	cmake --build $(BUILD) -j $(JOBS) --target fusegrad_cli
 	FUSEGRAD_BUILD=$(BUILD) PYTHONDONTWRITEBYTECODE= $(RECENT)/bin/python -m pytest \
-	  $(addprefix tests/python/test_,$(addsuffix .py,autograd batches good_guest ordinary_arguments torch_transforms training))
+	  $(addprefix tests/python/test_,$(addsuffix .py,autograd batches good_guest normalise torch_transforms training))
 	$(PYTEST) tests/service/test_network.py -k recent
 endif
 

@@ -80,7 +80,7 @@ struct ScanJob {
   const double* initial_mean = zeros;            ///< [k]: for the axes that the first message lacks
   double initial_variance = kInfinity<double>;
   const Guess* guesses = nullptr;  ///< [k], or null unless a track starts with an `Opening`
-  double least_pivot = 0;          ///< For `Settling`
+  double least_pivot = 0;          ///< For `Resolution`
   double restart_after = kInfinity<double>;
   const FrameAxes* message_axes = nullptr;  ///< These two are null unless it `turns` or has arms.
   const FrameAxes* state_axes = nullptr;

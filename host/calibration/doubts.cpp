@@ -30,14 +30,14 @@ std::vector<double> excesses(Likelihood& likelihood, const Point& point, double 
   return squares;
 }
 
-bool settle_doubts(Likelihood& likelihood, const Point& point) {
+bool update_doubts(Likelihood& likelihood, const Point& point) {
   constexpr double kQuantile = 0.999;
   constexpr int kMostRounds = 4;
-  const auto is_settled = [](double now, double before) { return std::abs(now - before) <= 0.05 * now; };
+  const auto has_converged = [](double now, double before) { return std::abs(now - before) <= 0.05 * now; };
   for (int round = 0; round < kMostRounds; ++round) {
     std::vector<double> doubts = excesses(likelihood, point, kQuantile, true);
     for (double& doubt : doubts) doubt = std::isfinite(doubt) ? std::max(doubt, 1.0) : 1;
-    if (std::ranges::equal(doubts, likelihood.sample().doubt, is_settled)) return round > 0;
+    if (std::ranges::equal(doubts, likelihood.sample().doubt, has_converged)) return round > 0;
     likelihood.change_sample().doubt = std::move(doubts);
   }
   return true;
@@ -47,7 +47,7 @@ Point reweigh(Likelihood& likelihood, Point point, bool softens) {
   constexpr int kMostRounds = 12;
   for (int round = 0; round < kMostRounds && std::isfinite(likelihood.at(point).cost); ++round) {
     const bool has_moved = relinearise_sightings(likelihood, point);
-    if (!(softens && settle_doubts(likelihood, point)) && !has_moved) break;
+    if (!(softens && update_doubts(likelihood, point)) && !has_moved) break;
     const double cost = likelihood.at(point).cost;
     point = minimise(likelihood, point, kRoundTolerance);
     if (!has_moved && is_small_gain(cost - likelihood.at(point).cost, point)) break;

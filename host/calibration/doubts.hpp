@@ -14,10 +14,10 @@ std::vector<double> excesses(Likelihood& likelihood, const Point& point, double 
 
 /// Sets the doubts that bring each outlier in to the 0.999 quantile at this point. Returns whether any has
 /// changed.
-bool settle_doubts(Likelihood& likelihood, const Point& point);
+bool update_doubts(Likelihood& likelihood, const Point& point);
 
-/// Fits again and again until two things settle: with `softens`, the doubts; and the positions at which wide
-/// sightings are linearised.
+/// Fits again and again until two things converge: with `softens`, the doubts; and the positions at which
+/// wide sightings are linearised.
 Point reweigh(Likelihood& likelihood, Point point, bool softens);
 
 }  // namespace fusegrad::host

@@ -58,7 +58,7 @@ Point Rounds::run() {
   if (is_aimed) point = shift(*fit_, point);
   if (gate_ > 0) lost_tail_ = tail_lost_to_the_gate();
   const bool restarts = softens() && problem_.evidence == Evidence::innovation;
-  if (restarts) settle_doubts(*fit_, point);  // Otherwise outliers pass for motion.
+  if (restarts) update_doubts(*fit_, point);  // Otherwise outliers pass for motion.
   point = gate_ > 0 ? approach_without_outliers(point) : approach(*fit_, point);
   const double tolerance = gate_ > 0 || restarts ? 1 : kLastTolerance;
   point = minimise(*fit_, point, tolerance);
@@ -68,7 +68,7 @@ Point Rounds::run() {
     const Point earlier = point;
     const bool has_changed = choose(everything_.screen(with_lost_tail(point), gate_, true), point);
     if (!has_changed && gate_ == 0) break;
-    if (restarts) settle_doubts(*fit_, point);
+    if (restarts) update_doubts(*fit_, point);
     const double cost = fit_->at(earlier).cost;
     point = minimise(*fit_, point, kRoundTolerance);
     has_converged = is_small_gain(cost - fit_->at(point).cost, point);

@@ -121,13 +121,13 @@ class SightedRows {
 }  // namespace
 
 bool relinearise_sightings(Likelihood& likelihood, const Point& point) {
-  constexpr double kSettled = 1e-4;
+  constexpr double kConverged = 1e-4;
   if (!likelihood.space().has_sighting() || !std::isfinite(likelihood.at(point).cost)) return false;
   const SightedRows sightings(likelihood, point);
   if (likelihood.sample().sighting_error.empty() && !sightings.are_wide()) return false;
   auto [errors, step] = sightings.errors();
   likelihood.change_sample().sighting_error = std::move(errors);
-  return step > kSettled;
+  return step > kConverged;
 }
 
 }  // namespace fusegrad::host

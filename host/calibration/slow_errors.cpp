@@ -17,7 +17,7 @@ bool hides_slow_errors(const Problem& problem, const Unknowns& unknowns, const S
   std::vector<Index> rows = sample.row;
   std::erase_if(rows, [&](Index row) { return status[row] != Status::ok; });
   Likelihood valid(problem, biases, sample.subset(rows, picked(sample.group, 1, rows)));
-  settle_doubts(valid, start);
+  update_doubts(valid, start);
   const Eigen::VectorXd alone = Whitening(valid, start).units;
   const Eigen::VectorXd together = Curvature(valid, start, CalibrationOptions().most_exact_errors).errors();
   return (alone.array() > 0 && together.array() > kFarLess * alone.array()).any();

@@ -40,7 +40,7 @@ const TypedColumn& ColumnTable::load(std::size_t column) const {
 }
 
 bool ColumnTable::row_is_blank() const {
-  // The columns that have been loaded come first, since they nearly always settle it.
+  // The columns that have been loaded come first, since they nearly always decide it.
   for (const bool is_loaded : {true, false}) {
     for (std::size_t column = 0; column < loaded_.size(); ++column) {
       if ((loaded_[column] != nullptr) == is_loaded && !is_empty(column)) return false;

@@ -53,7 +53,7 @@ std::optional<Elements> times(const InformationForm& form, std::span<const doubl
   return result;
 }
 
-/// The form of a sound estimate, whose inverse covariance is given. Nothing if it is out of range.
+/// The form of a valid estimate, whose inverse covariance is given. Nothing if it is out of range.
 std::optional<InformationForm> form_of(const Estimate& estimate, std::span<const double> inverse) {
   InformationForm result{.dim = static_cast<std::uint32_t>(estimate.mean.size())};
   const auto measured = [&](std::size_t i) { return estimate.cov[i * result.dim + i] < kUnmeasuredVariance; };

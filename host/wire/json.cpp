@@ -103,8 +103,8 @@ class ItemDecoder {
   }
 
  private:
-  void expect(bool sound, Key key) {
-    if (!sound && !unreadable_) unreadable_ = key;
+  void expect(bool valid, Key key) {
+    if (!valid && !unreadable_) unreadable_ = key;
   }
 
   [[nodiscard]] std::string_view text(Key key) const { return item_.text(key).value_or(""); }

@@ -226,20 +226,20 @@ class JsonReader::Parser {
   static bool read_numbers(json::value& from, int depth, Value& value) {
     value.numbers.clear();
     value.rows = 0;
-    bool sound = true;
+    bool valid = true;
     std::size_t width = 0;
     for (json::value item : from.get_array()) {
       if (token_of(item)[0] != '[') {
-        sound = append_number(item, depth + 1, value.numbers) && sound && value.rows == 0;
+        valid = append_number(item, depth + 1, value.numbers) && valid && value.rows == 0;
         continue;
       }
       const std::size_t start = value.numbers.size();
       for (json::value entry : item.get_array())
-        sound = append_number(entry, depth + 2, value.numbers) && sound;
+        valid = append_number(entry, depth + 2, value.numbers) && valid;
       if (++value.rows == 1) width = value.numbers.size() - start;
-      sound = sound && value.numbers.size() == value.rows * width;
+      valid = valid && value.numbers.size() == value.rows * width;
     }
-    return sound;
+    return valid;
   }
 
   Rename rename_;

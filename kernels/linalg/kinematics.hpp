@@ -95,10 +95,10 @@ class Kinematics {
 /// `negative_variance` where some density is below 0.
 template <class Lane, class Dim>
 FUSEGRAD_KERNEL Lane check_densities(const Vector<Lane, Dim>& densities) {
-  Mask<Lane> sound = is_ok(Lane{});
-  FUSEGRAD_FOR(i, 0, densities.dim()) sound = sound && densities[i] >= Lane{};
+  Mask<Lane> valid = is_ok(Lane{});
+  FUSEGRAD_FOR(i, 0, densities.dim()) valid = valid && densities[i] >= Lane{};
   return first_fault(fault_if_nan(nan_unless_finite(densities)),
-                     fault_unless<Lane>(sound, Status::negative_variance));
+                     fault_unless<Lane>(valid, Status::negative_variance));
 }
 
 }  // namespace fusegrad::kernels

@@ -8,7 +8,7 @@
 
 namespace fusegrad::kernels {
 
-/// The time of each group's latest sound member, or failing that its latest of all.
+/// The time of each group's latest valid member, or failing that its latest of all.
 template <class Real>
 struct FindLatest {
   static constexpr KernelTraits kTraits{.lanes = LaneKind::rows};
@@ -21,16 +21,16 @@ struct FindLatest {
 
   FUSEGRAD_KERNEL void operator()(Index group) const {
     double best = std::numeric_limits<double>::quiet_NaN();
-    bool best_is_sound = false;
+    bool best_is_valid = false;
     for (Index at = groups.offsets[group + 1] - 1; at >= groups.offsets[group]; --at) {
       const Index member = groups.member_at(at);
       const double own = *row_of<double>(time, member);
-      if (!std::isfinite(own) || (best_is_sound && own <= best)) continue;
-      const bool sound = diagnose<false>(members.mean + member * members.mean_stride,
+      if (!std::isfinite(own) || (best_is_valid && own <= best)) continue;
+      const bool valid = diagnose<false>(members.mean + member * members.mean_stride,
                                          members.cov + member * members.cov_stride, dim) == Status::ok;
-      if (!sound && (best_is_sound || own <= best)) continue;
+      if (!valid && (best_is_valid || own <= best)) continue;
       best = own;
-      best_is_sound = sound;
+      best_is_valid = valid;
     }
     latest[group] = best;
   }

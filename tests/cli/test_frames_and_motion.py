@@ -228,8 +228,8 @@ def test_the_fleets_errors_are_the_published_ones(shared, fusegrad, backend, pre
         return round(math.sqrt(np.mean(errors(fusegrad(f"{command} {flags}", **files).rows) ** 2)), 3)
 
     header, *lines = (data / "robots.csv").read_text().splitlines(keepends=True)
-    sound = errors(fusegrad(f"transform {data}/robots.csv {flags}").rows) <= 1
-    robots = header + "".join(line for line, keep in zip(lines, sound, strict=True) if keep)
+    is_close = errors(fusegrad(f"transform {data}/robots.csv {flags}").rows) <= 1
+    robots = header + "".join(line for line, keep in zip(lines, is_close, strict=True) if keep)
     assert rmse(f"fuse --rule information --keep all {data}/landmarks.csv") == 0.039
     assert rmse("transform m.csv", m=robots) == 0.124
     motion = "--motion constant-velocity --process-noise 3e-4 --initial-variance 0.01 --max-age 5"

@@ -40,7 +40,7 @@ TEST_F(Groups, FormFromSendersOutOfStepUntilTheirEstimatesExpire) {
   EXPECT_EQ(node.stats().remembered, 1);
 }
 
-TEST_F(Groups, TakeTheirDimensionFromTheFirstSoundMember) {
+TEST_F(Groups, TakeTheirDimensionFromTheFirstValidMember) {
   add_both({.cost = Cost("quadratic"), .through = Rule::information});
   InfoMessage bad = info("a", "x", {0, 0});
   bad.estimate.cov = {-1, 0, 0, -1};

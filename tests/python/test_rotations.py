@@ -146,7 +146,7 @@ def test_senders_may_each_measure_some_of_the_angles():
     np.testing.assert_allclose(track.mean[-1], want, atol=0.02)
 
 
-def test_a_tilt_that_nobody_knows_does_not_settle_a_difference_of_yaw():
+def test_a_tilt_that_nobody_knows_does_not_absorb_a_difference_of_yaw():
     mean, cov = [[0.01, 0.02, 0], [-0.01, 0, 0.1]], [np.diag([1e6, 1e6, 1e-4])] * 2
     np.testing.assert_allclose(
         fg.fuse(mean, cov, [0, 0], "information", names=ANGLES).mean, [[0, 0.01, 0.05]], atol=1e-12

@@ -25,7 +25,7 @@ def kinematics(order, dt, d):
 
 
 def with_holes(rng, n, d):
-    """The first messages each lack an axis, so the axes are settled at different times."""
+    """The first messages each lack an axis, so the axes are resolved at different times."""
     mean, cov = gaussians(rng, n, d)
     for row, axis in (0, d - 1), (1, 0), (4, 0):
         if d > 1:
@@ -222,7 +222,7 @@ def test_gradients_through_a_nonlinear_start_are_exact(rng, smooth):
 @pytest.mark.parametrize("backend", ["cpu", "reference"])
 @pytest.mark.parametrize("lever", [[1, 0, 2], [1, 0, 0]])
 @pytest.mark.parametrize("tilt", [1e-12, 1e-9, 1e-6])
-def test_a_direction_that_one_axis_barely_sees_is_settled_by_another(backend, lever, tilt):
+def test_a_direction_that_one_axis_barely_sees_is_resolved_by_another(backend, lever, tilt):
     def track(tilt):
         pose = np.array([0, -1, -2, tilt, tilt / 2, np.pi / 2 + tilt])
         antenna = pose[:3] + Rotation.from_euler("xyz", pose[3:]).apply(lever)

@@ -35,7 +35,7 @@ struct Joint {
     cov = sandwich(kept, cov);
   }
 
-  /// The flat direction that a row of [H I] would settle.
+  /// The flat direction that a row of [H I] would resolve.
   [[nodiscard]] std::optional<Eigen::Index> pivot(Traced h, double least_pivot) const {
     const Matrix sizes = cancelling_product(h, flat).value().cwiseAbs();
     for (Eigen::Index column = 0; column < sizes.size(); ++column) {
@@ -54,7 +54,7 @@ struct Joint {
     return false;
   }
 
-  void settle(Traced h, Traced picks, Eigen::Index column) {
+  void resolve(Traced h, Traced picks, Eigen::Index column) {
     const Traced seen = cancelling_product(h, flat);
     const Traced own_gain =
         part(flat, first_axes(flat.value().rows()), {column}) * reciprocal(part(seen, {0}, {column}));
@@ -88,11 +88,11 @@ Conditioned condition(Traced cov, Traced flat, const Measurement& seen, double l
       const Traced h = part(exact, {axis}, all);
       const auto column = joint.pivot(h, least_pivot);
       if (!column || (may_wait && joint.is_outclassed(exact, seen.noise.value(), axis, *column))) continue;
-      joint.settle(h, part(identity, {axis}, axes), *column);
+      joint.resolve(h, part(identity, {axis}, axes), *column);
       std::erase(result.tested, axis);
     }
   }
-  result.settling_gain = part(joint.gain, state, axes);
+  result.resolving_gain = part(joint.gain, state, axes);
   result.nis = result.cost = recording.add(number(0));
   if (!result.tested.empty()) {
     const Traced h = part(exact, result.tested, all);

@@ -16,7 +16,7 @@ struct Conditioned {
   Traced gain;  ///< The mean changes by K e.
   Traced cov;
   Traced flat;
-  Traced settling_gain;  ///< The part of K that the pivots give
+  Traced resolving_gain;  ///< The part of K that the pivots give
   Traced nis;
   Traced cost;
   Axes tested;       ///< The axes that are no pivots

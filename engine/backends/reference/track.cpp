@@ -77,7 +77,7 @@ class TrackRun {
   struct Trial {
     Status status = Status::ok;
     Number nis = 0;
-    bool settles = false;
+    bool resolves = false;
     bool is_lost = false;
   };
 
@@ -219,7 +219,7 @@ class TrackRun {
       const Recording::Trial forgets(recording_);
       const Conditioned update = formulas_.updated(state, step.message, kNoLimit).update;
       trial.nis = update.nis.value()(0, 0);
-      trial.settles = update.tested.size() < axes.size();
+      trial.resolves = update.tested.size() < axes.size();
       for (Eigen::Index i = 0; i < update.whitened.size(); ++i) {
         const Eigen::Index axis = axes[update.tested[i]];
         whitened(axis) = update.whitened[i];
@@ -242,7 +242,7 @@ class TrackRun {
     const std::size_t axes = step.message.measured.size();
     Trial trial = try_update(state_, step, job_.values.innovation);
     const bool softens = job_.outliers == Outlier::softened;
-    const bool is_judged = job_.outliers != Outlier::kept && trial.status == Status::ok && !trial.settles;
+    const bool is_judged = job_.outliers != Outlier::kept && trial.status == Status::ok && !trial.resolves;
     if (softens)
       fit_.add(is_judged && axes > 0, static_cast<double>(trial.nis), static_cast<double>(axes),
                job_.quantiles[axes]);
@@ -293,7 +293,7 @@ class TrackRun {
       state.guided = std::max(state.guided - 1, 0);
       if (step.gap) time = step.time;
       if (!step.gap || step.status != Status::ok || step.message.measured.empty()) continue;
-      if (const Trial trial = try_update(state, step); !(trial.nis > limit_for(step)) || trial.settles)
+      if (const Trial trial = try_update(state, step); !(trial.nis > limit_for(step)) || trial.resolves)
         return false;
       --left;
     }

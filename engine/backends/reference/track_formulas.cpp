@@ -145,7 +145,7 @@ Traced TrackFormulas::stepped(Traced mean, Traced step) const {
   if (!job_.turns) return mean + step;
   const kernels::Triple& at = job_.state_axes->angles;
   return with_part(mean + step, at,
-                   traced<2>(kernels::Settle{}, {part_of(mean + step, at), part_of(mean, at)})[0]);
+                   traced<2>(kernels::Retract{}, {part_of(mean + step, at), part_of(mean, at)})[0]);
 }
 
 UpdatedTrack TrackFormulas::updated(const TrackState& state, const TrackMessage& message,
@@ -188,7 +188,7 @@ TrackState TrackFormulas::smoothed(const TrackState& filtered, const TrackState&
     update_with(moved.q + recording_.add(more));
   }
   return {stepped(filtered.mean, update.gain * error), update.cov + sandwich(update.gain, next.cov),
-          update.flat + cancelling_product(update.settling_gain, next.flat), filtered.guide};
+          update.flat + cancelling_product(update.resolving_gain, next.flat), filtered.guide};
 }
 
 }  // namespace fusegrad::engine::reference

@@ -47,7 +47,7 @@ class TrackFormulas {
 
   [[nodiscard]] TrackState from_prior(const TracedGaussian& prior) const;
 
-  /// The state that a first message then settles. If `guided` is above 0, it is at the guide.
+  /// The state that a first message then resolves. If `guided` is above 0, it is at the guide.
   [[nodiscard]] TrackState from_message(const TrackMessage& message, Traced guide, Index guided) const;
 
   /// Those of a first message's axes that wait for the next one are taken out of `measured`.

@@ -74,7 +74,7 @@ Vector follow_path(Objective& f, const Matrix& some, Number floor, bool smoothed
   const auto n = static_cast<Number>(some.rows());
   Vector w = Vector::Constant(some.rows(), 1 / n + floor);
   Vector z = Vector::Ones(some.rows());
-  for (int iteration = 0, settled = 0; iteration < 300 && settled < 6; ++iteration) {
+  for (int iteration = 0, converged = 0; iteration < 300 && converged < 6; ++iteration) {
     f.move_to(some, w);
     const Vector excess = (some * f.flat(f.q)).array() - 1;
     const Number gap = w.dot(z) / n;
@@ -85,7 +85,7 @@ Vector follow_path(Objective& f, const Matrix& some, Number floor, bool smoothed
     const Number length = fall > 0.9L ? 0.9L / fall : 1;
     w += length * dw;
     z += length * dz;
-    if (gap < 2 * floor && dw.cwiseQuotient(w).cwiseAbs().maxCoeff() < 1e-3L) ++settled;
+    if (gap < 2 * floor && dw.cwiseQuotient(w).cwiseAbs().maxCoeff() < 1e-3L) ++converged;
   }
   for (Eigen::Index i = 0; !smoothed && i < w.size(); ++i) {
     if (z[i] > 1e-6L && w[i] * f.p.cwiseProduct(f.square(some.row(i))).sum() < 1e-11L) w[i] = 0;

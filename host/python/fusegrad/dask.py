@@ -27,7 +27,7 @@ _RANKS = {"at": 0, "process_noise": 1, "target": 1, "prior": 1, "member_weight":
 
 
 def _numbered(frame: pd.DataFrame, partition_info: dict[str, int] | None = None) -> pd.DataFrame:
-    """Adds each row's place in the input, which a shuffle would lose and which settles ties."""
+    """Adds each row's place in the input, which a shuffle would lose and which breaks ties."""
     first = (partition_info["number"] if partition_info else 0) << _ROW_BITS
     return frame.assign(**{_POSITION: np.arange(first, first + len(frame), dtype=np.int64)})
 

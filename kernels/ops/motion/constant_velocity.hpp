@@ -41,7 +41,7 @@ class ConstantVelocity {
 
     [[nodiscard]] FUSEGRAD_KERNEL const Cholesky<Lane, Dim>& factors() const { return c; }
     [[nodiscard]] FUSEGRAD_KERNEL Lane nis() const { return weighted_error.quadratic; }
-    [[nodiscard]] FUSEGRAD_KERNEL Mask<Lane> settles() const { return has_pivots; }
+    [[nodiscard]] FUSEGRAD_KERNEL Mask<Lane> resolves() const { return has_pivots; }
     [[nodiscard]] FUSEGRAD_KERNEL const Vector<Lane, Dim>& tested() const { return error; }
   };
 
@@ -91,7 +91,7 @@ class ConstantVelocity {
     tape.hot(s.v, rate_of_pp, s.vv);
   }
 
-  /// The message then settles the positions.
+  /// The message then resolves the positions.
   FUSEGRAD_KERNEL void start(State& s, const Step<Lane>& /*step*/, Mask<Lane> lanes,
                              const Estimate<Lane, Dim>& /*seen*/) const {
     const bool is_flat = job_.initial_variance == kInfinity<double>;
@@ -107,13 +107,13 @@ class ConstantVelocity {
     auto error = only_on(measured, seen.mean - s.p);
     if (job_.is_angle != nullptr) error = error - whole_turns(error, job_.is_angle);
     auto spread = s.pp + noise_of(s, step, seen);
-    Mask<Lane> settles{};
+    Mask<Lane> resolves{};
     if (s.flat.is_open()) [[unlikely]] {
       const auto pivots = s.flat.pivots(measured);
-      settles = on_some_axis(pivots);
+      resolves = on_some_axis(pivots);
       leave_out(pivots, measured, spread);
     }
-    return {spread, error, settles};
+    return {spread, error, resolves};
   }
 
   FUSEGRAD_KERNEL void accept(State& s, const Innovation& innovation, const Step<Lane>& step,
@@ -126,12 +126,12 @@ class ConstantVelocity {
       const auto spread = spread_of(s, seen);
       tape.rare(spread);
     }
-    if (any(step.settles)) [[unlikely]] {
-      const VelocitySettling<Lane, Dim> settling(s, s.flat, seen.cov, innovation.c.inverse(),
-                                                 innovation.error);
-      if (tape.hot.next != nullptr && wants_time()) settling.record(settling_record(tape));
+    if (any(step.resolves)) [[unlikely]] {
+      const VelocityResolution<Lane, Dim> resolution(s, s.flat, seen.cov, innovation.c.inverse(),
+                                                     innovation.error);
+      if (tape.hot.next != nullptr && wants_time()) resolution.record(resolution_record(tape));
       update(s, u, g_t, gain_t);
-      settling.apply(step.settles, s, s.flat, g_t, gain_t);
+      resolution.apply(step.resolves, s, s.flat, g_t, gain_t);
     } else {
       update(s, u, g_t, gain_t);
     }
@@ -154,8 +154,8 @@ class ConstantVelocity {
                                                         StepTape<Lane, false> tape) {
     Lane* const prediction = tape.hot.next;
     tape.hot.next += wants_time() ? kDim * (kDim + 2) : 0;
-    if (any(step.settles) && wants_time()) [[unlikely]]
-      VelocitySettling<Lane, Dim>::pull_back(settling_record(tape), a, a.flat.since);
+    if (any(step.resolves) && wants_time()) [[unlikely]]
+      VelocityResolution<Lane, Dim>::pull_back(resolution_record(tape), a, a.flat.since);
     MessageGradients<Lane, Dim> found{pull_back_update(a, step, weight, tape), no_fault<Lane>()};
     if (any(step.starts)) {
       a.set_where(step.starts, Blocks::zero());
@@ -183,7 +183,7 @@ class ConstantVelocity {
   [[nodiscard]] FUSEGRAD_KERNEL bool one_density() const { return job_.sizes[Extent::densities] == 1; }
   [[nodiscard]] FUSEGRAD_KERNEL bool wants_time() const { return job_.gradients.time.data != nullptr; }
 
-  static FUSEGRAD_KERNEL Lane* settling_record(const auto& tape) {
+  static FUSEGRAD_KERNEL Lane* resolution_record(const auto& tape) {
     return tape.rare.next + kDim * (kDim + 1) / 2;
   }
 

@@ -28,7 +28,7 @@ class WholeInnovation {
   [[nodiscard]] FUSEGRAD_KERNEL const TrackUpdate<Lane, Dim>& update() const { return update_; }
   [[nodiscard]] FUSEGRAD_KERNEL const Cholesky<Lane, Dim>& factors() const { return update_.step().c; }
   [[nodiscard]] FUSEGRAD_KERNEL Lane nis() const { return update_.step().weighted_error.quadratic; }
-  [[nodiscard]] FUSEGRAD_KERNEL Mask<Lane> settles() const { return update_.settling().settles; }
+  [[nodiscard]] FUSEGRAD_KERNEL Mask<Lane> resolves() const { return update_.resolution().resolves; }
   [[nodiscard]] FUSEGRAD_KERNEL Vector<Lane, Dim> tested() const { return update_.tested(); }
 
   /// Takes the adjoint from after the update to before it, and returns the gradients at the message.
@@ -36,8 +36,8 @@ class WholeInnovation {
                                                   const TrackSums<Lane, Dim>& sums) const {
     Vector3<Lane> past_update{};
     if (job_.turns) {
-      past_update = pull_back_settling(adjoint.mean, state_.mean + update_.step().mean, state_.mean,
-                                       job_.state_axes->angles);
+      past_update = pull_back_retraction(adjoint.mean, state_.mean + update_.step().mean, state_.mean,
+                                         job_.state_axes->angles);
     }
     auto found = update_.pull_back({weight, adjoint.mean, adjoint.cov, no_fault<Lane>()}, adjoint.flat);
     adjoint.cov = found.cov;

@@ -74,7 +74,7 @@ class LinearModel {
     move(state, link(state, step, status));
   }
 
-  /// Drops the state of these lanes for the prior, or else for one that the message will settle.
+  /// Drops the state of these lanes for the prior, or else for one that the message will resolve.
   FUSEGRAD_NOINLINE void start(State& state, Step<Lane>& step, Mask<Lane> lanes,
                                Estimate<Lane, Dim>& seen) const {
     for (int lane = kLast; job_.guesses != nullptr && lane >= 0; --lane) {
@@ -116,10 +116,10 @@ class LinearModel {
       Writer<Lane>{start_record(tape)}(state.guide, state.guided);
     const auto& update = innovation.update().step();
     const auto mean = state.mean + update.mean;
-    state.mean = job_.turns ? settled(mean, state.mean, job_.state_axes->angles) : mean;
+    state.mean = job_.turns ? retracted(mean, state.mean, job_.state_axes->angles) : mean;
     state.cov = update.cov;
-    if (!any(innovation.settles())) return;
-    state.flat = innovation.update().settling().rest;
+    if (!any(innovation.resolves())) return;
+    state.flat = innovation.update().resolution().rest;
     state.open = nonzero_rows(state.flat);
   }
 

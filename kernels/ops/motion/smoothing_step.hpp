@@ -28,11 +28,11 @@ class SmoothingStep {
   FUSEGRAD_NOINLINE void give(Mask<Lane> lanes, State& state) const {
     const auto& step = update_.step();
     const auto mean = filtered_.mean + step.mean;
-    state.mean = select(lanes, turn_ != nullptr ? settled(mean, filtered_.mean, *turn_) : mean, state.mean);
+    state.mean = select(lanes, turn_ != nullptr ? retracted(mean, filtered_.mean, *turn_) : mean, state.mean);
     state.cov = select(lanes, step.cov + sandwich(transposed(step.gain_t), next_.cov), state.cov);
     if (!any(filtered_.open > Lane{})) return;
-    const auto& settling = update_.settling();
-    state.flat = select(lanes, settling.rest + cancelling_product(settling.gain, next_.flat), state.flat);
+    const auto& resolution = update_.resolution();
+    state.flat = select(lanes, resolution.rest + cancelling_product(resolution.gain, next_.flat), state.flat);
     state.open = nonzero_rows(state.flat);
   }
 
@@ -43,7 +43,7 @@ class SmoothingStep {
     const auto& step = update_.step();
     Vector3<Lane> past_update{};
     if (turn_ != nullptr)
-      past_update = pull_back_settling(adjoint.mean, filtered_.mean + step.mean, filtered_.mean, *turn_);
+      past_update = pull_back_retraction(adjoint.mean, filtered_.mean + step.mean, filtered_.mean, *turn_);
     const auto grad_gain_t = product(2.0F * next_.cov, product(step.gain_t, adjoint.cov));
     const auto found = update_.pull_back({no_fault<Lane>(), adjoint.mean, adjoint.cov, no_fault<Lane>()},
                                          adjoint.flat, &grad_gain_t);

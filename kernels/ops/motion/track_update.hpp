@@ -8,14 +8,14 @@
 
 namespace fusegrad::kernels {
 
-/// Which flat directions a measurement of H x settles, by Gauss–Jordan elimination on B = H U. Each axis of
+/// Which flat directions a measurement of H x resolves, by Gauss–Jordan elimination on B = H U. Each axis of
 /// the measurement, in its order, is a pivot if it sees a direction that those before it left flat. One that
 /// is outclassed (`kOutclassed`) waits until the others have had their turn.
 ///
 /// The gain J = U E makes the pivots' innovations 0. That leaves the innovations T e, with T = I − H J, and
 /// the directions U − J B. The arrays are set only if some lane has flat directions.
 template <class Lane, class Dim>
-struct Settling {
+struct Resolution {
   using Size = Extents<Dim, Dim>;
 
   Square<Lane, Dim> coefficients;  ///< E
@@ -23,11 +23,11 @@ struct Settling {
   Square<Lane, Dim> left;          ///< T
   Square<Lane, Dim> rest;          ///< U − J B
   Vector<Mask<Lane>, Dim> pivots;
-  Mask<Lane> settles{};
+  Mask<Lane> resolves{};
 
   /// A pivot takes the first direction in which it is above `least_share` of its largest.
-  FUSEGRAD_NOINLINE Settling(const TrackState<Lane, Dim>& state, const Square<Lane, Dim>& h,
-                             const Symmetric<Lane, Dim>& noise, double least_share)
+  FUSEGRAD_NOINLINE Resolution(const TrackState<Lane, Dim>& state, const Square<Lane, Dim>& h,
+                               const Symmetric<Lane, Dim>& noise, double least_share)
       : coefficients(Size(width(state.flat), height(h))),
         gain(Size(width(h), height(h))),
         left(height(h)),
@@ -61,7 +61,7 @@ struct Settling {
       FUSEGRAD_ONCE(crew) pivots[i] = is_first ? is_pivot : is_pivot || pivots[i];
       if (!any(is_pivot)) continue;
       fill_where(!is_pivot, row, Lane{});
-      settles = settles || is_pivot;
+      resolves = resolves || is_pivot;
       const auto unexplained = row_at(left, i);
       cancel_outer(coefficients, -1.0F * (basis * pick), unexplained);
       cancel_outer(left, seen * pick, unexplained);
@@ -111,20 +111,20 @@ class TrackUpdate {
                                 const Message& message, const Square<Lane, Dim>& h, bool mends)
       : state_(state),
         message_(message),
-        settling_(state, h, message.cov, job.least_pivot),
-        h_(any(settling_.settles) ? product(settling_.left, h) : h),
-        step_(Prior{{state.mean.dim(), Lane{}}, state.cov}, unsettled(mends), h_) {
-    if (any(settling_.settles)) settle(h);
+        resolution_(state, h, message.cov, job.least_pivot),
+        h_(any(resolution_.resolves) ? product(resolution_.left, h) : h),
+        step_(Prior{{state.mean.dim(), Lane{}}, state.cov}, unresolved(mends), h_) {
+    if (any(resolution_.resolves)) resolve(h);
     floor_variances();
   }
 
   /// Its mean is the change K e.
   [[nodiscard]] FUSEGRAD_KERNEL const KalmanStep<Lane, Dim>& step() const { return step_; }
-  [[nodiscard]] FUSEGRAD_KERNEL const Settling<Lane, Dim>& settling() const { return settling_; }
+  [[nodiscard]] FUSEGRAD_KERNEL const Resolution<Lane, Dim>& resolution() const { return resolution_; }
 
   /// T e.
   [[nodiscard]] FUSEGRAD_NOINLINE Vector<Lane, Dim> tested() const {
-    return any(settling_.settles) ? settling_.left * message_.mean : message_.mean;
+    return any(resolution_.resolves) ? resolution_.left * message_.mean : message_.mean;
   }
 
   struct Gradients {
@@ -141,8 +141,8 @@ class TrackUpdate {
     Gradients found{
         {step_.grad_z(loss), step_.grad_r(loss, grad_c)}, step_.grad_s(loss, grad_c), step_.grad_h(loss)};
     if (grad_gain_t != nullptr) pull_back_gain(*grad_gain_t, found);
-    if (any(settling_.settles))
-      pull_back_elimination(grad_settling_gain(loss, grad_gain_t), grad_flat, found.h);
+    if (any(resolution_.resolves))
+      pull_back_elimination(grad_resolving_gain(loss, grad_gain_t), grad_flat, found.h);
     return found;
   }
 
@@ -164,23 +164,23 @@ class TrackUpdate {
   }
 
   [[nodiscard]] FUSEGRAD_NOINLINE Symmetric<Lane, Dim> information() const {
-    return any(settling_.settles) ? sandwich(transposed(settling_.left), step_.c.inverse())
-                                  : step_.c.inverse();
+    return any(resolution_.resolves) ? sandwich(transposed(resolution_.left), step_.c.inverse())
+                                     : step_.c.inverse();
   }
 
   /// Overwrites X with W X.
   FUSEGRAD_NOINLINE void weigh(Square<Lane, Dim>& x) const {
-    if (any(settling_.settles)) x = product(settling_.left, x);
+    if (any(resolution_.resolves)) x = product(resolution_.left, x);
     step_.c.solve_in_place(x);
-    if (any(settling_.settles)) x = product(transposed(settling_.left), x);
+    if (any(resolution_.resolves)) x = product(transposed(resolution_.left), x);
   }
 
   /// T e and T R Tᵀ, in which the pivots measure nothing.
-  [[nodiscard]] FUSEGRAD_NOINLINE Message unsettled(bool mends) const {
+  [[nodiscard]] FUSEGRAD_NOINLINE Message unresolved(bool mends) const {
     Message rest{tested(), message_.cov};
-    if (any(settling_.settles)) {
-      rest.cov = sandwich(settling_.left, only_on(measured(), message_.cov));
-      leave_out(settling_.pivots, measured(), rest.cov);
+    if (any(resolution_.resolves)) {
+      rest.cov = sandwich(resolution_.left, only_on(measured(), message_.cov));
+      leave_out(resolution_.pivots, measured(), rest.cov);
     }
     if (mends) mend(rest.cov);
     return rest;
@@ -199,16 +199,16 @@ class TrackUpdate {
     add_to_diagonal(noise, on_each_axis(more, diagonal(predicted)));
   }
 
-  FUSEGRAD_NOINLINE void settle(const Square<Lane, Dim>& h) {
+  FUSEGRAD_NOINLINE void resolve(const Square<Lane, Dim>& h) {
     h_ = h;
-    const auto& j = settling_.gain;
-    step_.weighted_error.x = transposed(settling_.left) * step_.weighted_error.x;
+    const auto& j = resolution_.gain;
+    step_.weighted_error.x = transposed(resolution_.left) * step_.weighted_error.x;
     step_.gain_t = product(h_, state_.cov) - product(spread(), transposed(j));
-    step_.mean = select(settling_.settles,
+    step_.mean = select(resolution_.resolves,
                         transposed(step_.gain_t) * step_.weighted_error.x + j * message_.mean, step_.mean);
     weigh(step_.gain_t);
     step_.gain_t += full(transposed(j));
-    step_.cov = select(settling_.settles, step_.joseph(state_.cov, message_.cov), step_.cov);
+    step_.cov = select(resolution_.resolves, step_.joseph(state_.cov, message_.cov), step_.cov);
   }
 
   /// A variance that has cancelled is no less than its rounding error, and so never negative.
@@ -232,13 +232,13 @@ class TrackUpdate {
 
   /// The gradient at J. It is the limit of 2κ P̄ J for the prior P + κ J Jᵀ, in which the pivots' flat parts
   /// are estimated as δ = G e, and have the covariance D with the new state.
-  [[nodiscard]] FUSEGRAD_NOINLINE Square<Lane, Dim> grad_settling_gain(
+  [[nodiscard]] FUSEGRAD_NOINLINE Square<Lane, Dim> grad_resolving_gain(
       const Evaluation<Lane, Dim>& loss, const Square<Lane, Dim>* grad_gain_t) const {
     auto g_t = full(spread());
     auto d = product(transposed(step_.gain_t), g_t) - product(state_.cov, transposed(h_));
     weigh(g_t);
     subtract_from_identity(g_t);
-    g_t = select_columns(settling_.pivots, g_t, Square<Lane, Dim>(g_t.dim(), Lane{}));
+    g_t = select_columns(resolution_.pivots, g_t, Square<Lane, Dim>(g_t.dim(), Lane{}));
     d = product(d, g_t);
     const auto delta = transposed(g_t) * message_.mean;
 
@@ -260,15 +260,15 @@ class TrackUpdate {
   FUSEGRAD_NOINLINE void pull_back_elimination(Square<Lane, Dim> grad_j, Square<Lane, Dim>& grad_flat,
                                                Square<Lane, Dim>& grad_h) const {
     grad_j += -1.0F * product(product(grad_flat, transposed(state_.flat)), transposed(h_));
-    grad_flat += product(grad_j, transposed(settling_.coefficients));
-    const auto grad_b = -1.0F * product(transposed(settling_.gain), grad_flat);
+    grad_flat += product(grad_j, transposed(resolution_.coefficients));
+    const auto grad_b = -1.0F * product(transposed(resolution_.gain), grad_flat);
     grad_flat += product(transposed(h_), grad_b);
     grad_h += product(grad_b, transposed(state_.flat));
   }
 
   const TrackState<Lane, Dim>& state_;
   const Message& message_;
-  Settling<Lane, Dim> settling_;
+  Resolution<Lane, Dim> resolution_;
   Square<Lane, Dim> h_;  ///< T H while the step is made, and then H
   KalmanStep<Lane, Dim> step_;
 };

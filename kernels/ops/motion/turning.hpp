@@ -62,7 +62,7 @@ class Turning {
 };
 
 /// An update adds a step to the orientation. From that sum and the orientation before, this turns it instead.
-struct Settle {
+struct Retract {
   template <class T>
   FUSEGRAD_NOINLINE Vectors<T, 1> operator()(const Vectors<T, 2>& given) const {
     return {plus(given[1], given[0] - given[1])};
@@ -70,19 +70,19 @@ struct Settle {
 };
 
 template <class Lane, class Dim>
-FUSEGRAD_NOINLINE Vector<Lane, Dim> settled(Vector<Lane, Dim> updated, const Vector<Lane, Dim>& before,
-                                            const Triple& at) {
-  set_part(updated, at, on_lanes(Settle{}, Vectors<Lane, 2>{part(updated, at), part(before, at)})[0]);
+FUSEGRAD_NOINLINE Vector<Lane, Dim> retracted(Vector<Lane, Dim> updated, const Vector<Lane, Dim>& before,
+                                              const Triple& at) {
+  set_part(updated, at, on_lanes(Retract{}, Vectors<Lane, 2>{part(updated, at), part(before, at)})[0]);
   return updated;
 }
 
 /// Turns the gradient into that at the sum, and returns the part that goes straight to the orientation
 /// before.
 template <class Lane, class Dim>
-FUSEGRAD_NOINLINE Vector3<Lane> pull_back_settling(Vector<Lane, Dim>& gradient,
-                                                   const Vector<Lane, Dim>& updated,
-                                                   const Vector<Lane, Dim>& before, const Triple& at) {
-  const auto found = pull_back_on_lanes(Settle{}, Vectors<Lane, 2>{part(updated, at), part(before, at)},
+FUSEGRAD_NOINLINE Vector3<Lane> pull_back_retraction(Vector<Lane, Dim>& gradient,
+                                                     const Vector<Lane, Dim>& updated,
+                                                     const Vector<Lane, Dim>& before, const Triple& at) {
+  const auto found = pull_back_on_lanes(Retract{}, Vectors<Lane, 2>{part(updated, at), part(before, at)},
                                         Vectors<Lane, 1>{part(gradient, at)});
   set_part(gradient, at, found[0]);
   return found[1];

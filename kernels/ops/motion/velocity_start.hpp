@@ -56,7 +56,7 @@ struct FlatAxes {
                                        count, since));
   }
 
-  FUSEGRAD_KERNEL void settle(const Vector<Mask<Lane>, Dim>& axes) {
+  FUSEGRAD_KERNEL void resolve(const Vector<Mask<Lane>, Dim>& axes) {
     count = select(axes, on_each_axis([](Lane lacks) { return max(lacks - 1, Lane{}); }, count), count);
     since = select(axes, Vector<Lane, Dim>(kDim, Lane{}), since);
     find_open_axes();
@@ -76,16 +76,16 @@ struct FlatAxes {
   }
 };
 
-/// J is 1 at a pivot's position, and 1/since at its velocity if that is settled too.
+/// J is 1 at a pivot's position, and 1/since at its velocity if that is resolved too.
 template <class Lane, class Dim>
-class VelocitySettling {
+class VelocityResolution {
  public:
   using Blocks = VelocityBlocks<Lane, Dim>;
 
   /// The information W leaves the pivots out.
-  FUSEGRAD_KERNEL VelocitySettling(const Blocks& s, const FlatAxes<Lane, Dim>& flat,
-                                   const Symmetric<Lane, Dim>& noise, const Symmetric<Lane, Dim>& information,
-                                   const Vector<Lane, Dim>& error)
+  FUSEGRAD_KERNEL VelocityResolution(const Blocks& s, const FlatAxes<Lane, Dim>& flat,
+                                     const Symmetric<Lane, Dim>& noise,
+                                     const Symmetric<Lane, Dim>& information, const Vector<Lane, Dim>& error)
       : s_(s),
         noise_(only_on(measured_axes(diagonal(noise)), noise)),
         spread_(only_on(measured_axes(diagonal(noise)), s.pp + noise)),
@@ -114,7 +114,7 @@ class VelocitySettling {
                             s_.vv - plus_transposed(product(k_v, s_.pv)) + sandwich(k_v, spread_)});
     kept_t = select(lanes, own_kept_t, kept_t);
     gain_t = select(lanes, velocity_gain_t_, gain_t);
-    flat.settle(pivots_);
+    flat.resolve(pivots_);
   }
 
   /// Keeps D and δ of `TrackUpdate`, each times the derivative of the rate by `since`.

@@ -25,7 +25,7 @@ struct GivenDrift {
 
   [[nodiscard]] FUSEGRAD_KERNEL bool is_valid() const { return share >= 0 && share <= 1 && drift_time >= 0; }
 
-  /// Whether the message is sound, and measures something.
+  /// Whether the message is valid, and measures something.
   template <class Lane, class Dim>
   [[nodiscard]] FUSEGRAD_KERNEL bool counts(const ScanJob& job, Index row) const {
     const auto seen = load_messages<Lane, Dim>(job, {row});

@@ -103,14 +103,14 @@ class FilterSweeps {
     const Lane status = track_.take(step, coming, past_header(tape), writes);
     if (writes) write(step, status, coming);
     if (tape.hot.next == nullptr) return;
-    const Mask<Lane> is_rare = step.restarts || step.settles || step.excess > Lane{} || step.shown.differs();
+    const Mask<Lane> is_rare = step.restarts || step.resolves || step.excess > Lane{} || step.shown.differs();
     Lane start_sign = as_sign<Lane>(step.moves, step.starts);
     Lane use_sign = as_sign<Lane>(step.updates, !step.used);
     Lane rare_sign = as_sign<Lane>(is_rare, Mask<Lane>{});
     tape.hot(step.gap, start_sign, use_sign, rare_sign);
     if (!any(is_rare)) [[likely]]
       return;
-    Lane kind = as_sign<Lane>(step.settles, Mask<Lane>{}) + 2 * as_sign<Lane>(step.restarts, Mask<Lane>{});
+    Lane kind = as_sign<Lane>(step.resolves, Mask<Lane>{}) + 2 * as_sign<Lane>(step.restarts, Mask<Lane>{});
     tape.rare(kind, step.excess, step.shown.open_axes, step.shown.factor);
   }
 
@@ -126,7 +126,7 @@ class FilterSweeps {
       return step;
     const Lane* rare = tape.rare.next;
     step.restarts = rare[0] > constant<Lane>(1);
-    step.settles = rare[0] == constant<Lane>(1) || rare[0] == constant<Lane>(3);
+    step.resolves = rare[0] == constant<Lane>(1) || rare[0] == constant<Lane>(3);
     step.excess = rare[1];
     step.shown = {rare[2], rare[3]};
     return step;

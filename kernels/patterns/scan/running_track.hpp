@@ -132,7 +132,7 @@ class RunningTrack {
       const Verdict verdict = is_first ? examine(step, seen, innovation, fault, axes, writes) : Verdict{};
       const Mask<Lane> is_plain = !verdict.is_outlier && !verdict.is_lost && (is_ok(fault) || !step.updates);
       if (!any(!is_plain)) [[likely]] {
-        step.settles = innovation.settles();
+        step.resolves = innovation.resolves();
         if (writes) write_cost(step, innovation);
         return model_.accept(state_, innovation, step, seen, tape);
       }
@@ -149,7 +149,7 @@ class RunningTrack {
             innovation.factors().whitened(innovation.tested()));
     Verdict verdict{.is_lost = step.moves && step.updates && model_.is_lost(innovation, seen)};
     if (job_.outliers == Outlier::kept) return verdict;
-    const Mask<Lane> lanes = step.updates && is_ok(fault) && !innovation.settles();
+    const Mask<Lane> lanes = step.updates && is_ok(fault) && !innovation.resolves();
     const Quantiles<Lane> quantiles = quantiles_for(axes);
     if (job_.outliers == Outlier::softened)
       fit_.add(lanes && axes > Lane{}, innovation.nis(), axes, quantiles);
@@ -223,7 +223,7 @@ class RunningTrack {
       const auto innovation = model_.compare(state, step, seen);
       const Mask<Lane> counts = axes > Lane{};
       const Lane limit = quantiles_for(axes).outlier * fit_.tolerance;
-      lanes = lanes && (!counts || (innovation.nis() > limit && !innovation.settles()));
+      lanes = lanes && (!counts || (innovation.nis() > limit && !innovation.resolves()));
       left -= select(counts, constant<Lane>(1), Lane{});
     }
     return lanes && left <= Lane{};

@@ -165,8 +165,8 @@ struct Step {
   Mask<Lane> restarts{};  ///< It is dropped because it has lost its object.
   Mask<Lane> updates{};   ///< The message is a measurement of the state.
   Mask<Lane> used{};
-  Mask<Lane> settles{};  ///< The message determines something that was flat.
-  Lane excess{};         ///< For an outlier, the w − 1 of ops/motion/softening.hpp
+  Mask<Lane> resolves{};  ///< The message determines something that was flat.
+  Lane excess{};          ///< For an outlier, the w − 1 of ops/motion/softening.hpp
   Lane ahead{};  ///< How many later messages the step's decisions rest on, with any that the track lacks yet
   Shown<Lane> shown{};
 };
