@@ -10,11 +10,11 @@ namespace {
 void compare(const Runtime& runtime, int dim, int members) {
   const Size size{.dim = dim, .items = dim < 6 ? 240'000U : 48'000U, .group_size = members};
   const auto runner = [&](const char* job) { return Workload(job_named(job), size).runner(runtime); };
-  const auto [plain, robust, with_senders, pooled] =
+  const auto [plain, robust, with_senders, within] =
       best_seconds(9, runner("information"), runner("robust"), runner("robust-senders"), runner("within"));
   std::printf("%3d %8d %12.1f %8.2f %8.2f %8.2f\n", dim, members,
               1e9 * plain / static_cast<double>(size.items), robust / plain, with_senders / plain,
-              with_senders / pooled);
+              with_senders / within);
 }
 
 }  // namespace

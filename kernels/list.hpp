@@ -10,15 +10,15 @@
 #include "kernels/patterns/fold/agreement.hpp"
 #include "kernels/patterns/fold/alike.hpp"
 #include "kernels/patterns/fold/angles.hpp"
-#include "kernels/patterns/fold/drifting_pools.hpp"
+#include "kernels/patterns/fold/drifting_subgroups.hpp"
 #include "kernels/patterns/fold/fold.hpp"
 #include "kernels/patterns/fold/gate.hpp"
 #include "kernels/patterns/fold/given_weights.hpp"
 #include "kernels/patterns/fold/nll_trip.hpp"
 #include "kernels/patterns/fold/outlier_search.hpp"
-#include "kernels/patterns/fold/pools.hpp"
 #include "kernels/patterns/fold/pull_back.hpp"
 #include "kernels/patterns/fold/round_trip.hpp"
+#include "kernels/patterns/fold/subgroups.hpp"
 #include "kernels/patterns/fold/sum_terms.hpp"
 #include "kernels/patterns/fold/warp_trip.hpp"
 #include "kernels/patterns/fold/weights.hpp"
@@ -53,7 +53,7 @@ using Kernels = Joined<
              CountDegreesOfFreedom<Real>>,
     TypeList<MeasureFromFused<Real>, JudgeGroups<Real>, SearchSuspects<Real>, Widen<Real>,
              PullBack<WidenedSum, Real>>,
-    TypeList<FindAlike, EnlistPools<Real>, CountPooled, SpreadPools<Real>>,
+    TypeList<FindAlike, EnlistSubgroups<Real>, CountSubgroupMembers, SpreadSubgroups<Real>>,
     TypeList<EnterDrift<Real>, LeaveDrift<Real>, SeedDrift<Real>, GiveDriftGradients<Real>>,
     TypeList<Admit<Real>, Directions<Real>, Unwrap, Gate<Real>, MeasureMembers<Real>, FinishMembers>,
     TypeList<SumTerms<Real>, ChooseAxes<Real>, Rescale<Real>, RescaleTogether<Real>, InheritFaults<Real>,

@@ -247,30 +247,32 @@ class Executor {
     const bool is_robust = !settings_.within && fold.robust;
     const bool drifts =
         has<"drift", Op>() && (is_robust || settings_.within.value_or(fold.fusion.rule) == Rule::information);
-    const bool pools = drifts || (has<"sender", Op>() && settings_.pools_senders());
-    if (pools || !launcher_.is_one_launch(fold)) fold.groups = launcher_.with_offsets(fold.groups);
-    if (!pools) return launcher_.fold(fold);
-    const Index* pool_of = drifts ? drift_groups<Op>() : static_cast<const Index*>(senders<Op>());
-    Pooling<Real> pooling{
+    const bool has_subgroups = drifts || (has<"sender", Op>() && settings_.pools_senders());
+    if (has_subgroups || !launcher_.is_one_launch(fold)) fold.groups = launcher_.with_offsets(fold.groups);
+    if (!has_subgroups) return launcher_.fold(fold);
+    const Index* subgroup_of = drifts ? drift_groups<Op>() : static_cast<const Index*>(senders<Op>());
+    Subgrouping<Real> subgrouping{
         .within = settings_.within.value_or(is_robust ? Rule::intersection : Rule::information),
-        .sender = pool_of != nullptr ? pool_of : fold.groups.group_of,
+        .sender = subgroup_of != nullptr ? subgroup_of : fold.groups.group_of,
         .of_all = !is_robust,
         .is_implied = !settings_.within};
-    if (drifts) allow_for_drift<Op>(pooling);
-    launcher_.fold_within(fold, pooling);
+    if (drifts) allow_for_drift<Op>(subgrouping);
+    launcher_.fold_within(fold, subgrouping);
   }
 
   template <class Op>
-  void allow_for_drift(Pooling<Real>& pooling) {
-    ScanJob& scan = pooling.scan.emplace(still_tracks(call_, job_.screen, !pooling.of_all, workspace_));
+  void allow_for_drift(Subgrouping<Real>& subgrouping) {
+    ScanJob& scan =
+        subgrouping.scan.emplace(still_tracks(call_, job_.screen, !subgrouping.of_all, workspace_));
     kernels::TrackArrays& given = scan.values;
     // With no times, all of a drift persists.
     given.time = has<"time", Op>() ? value<"time", Op>() : Operand{const_cast<double*>(scan.zeros), 0};
     given.drift = value<"drift", Op>();
     given.drift_time = value<"drift_time", Op>();
-    pooling.out = {gradient<"time", Op>().template as<Real>(), gradient<"drift", Op>().template as<Real>(),
-                   gradient<"drift_time", Op>().template as<Real>(), wrappers_.scale,
-                   settings_.cost ? gradient<"cost">() : Operand()};
+    subgrouping.out = {gradient<"time", Op>().template as<Real>(),
+                       gradient<"drift", Op>().template as<Real>(),
+                       gradient<"drift_time", Op>().template as<Real>(), wrappers_.scale,
+                       settings_.cost ? gradient<"cost">() : Operand()};
   }
 
   /// The gate has done its work in the groups by the time that the cost is taken.

@@ -10,16 +10,16 @@
 
 namespace fusegrad::engine {
 
-/// How a fold in two stages pools a sender's members.
+/// How a fold in two stages fuses each subgroup, which is one sender's members of one group.
 template <class Real>
-struct Pooling {
+struct Subgrouping {
   Rule within;
   const Index* sender;
-  /// Set if pools allow for a drift. Then each is filtered as a track that stands still, by this job, which
-  /// has the members' times and drifts.
+  /// Set if subgroups allow for a drift. Then each is filtered as a track that stands still, by this job,
+  /// which has the members' times and drifts.
   std::optional<ScanJob> scan{};
   bool of_all = true;      ///< Otherwise a sender whose drift is 0 keeps the rule `within`.
-  bool is_implied = true;  ///< Whether the caller asked for one fusion of all members, and for no pools
+  bool is_implied = true;  ///< Whether the caller asked for one fusion of all members, and for no subgroups
   kernels::DriftGradients<Real> out{};
 };
 
@@ -71,7 +71,7 @@ struct Launcher {
 
   /// The same, after fusing each sender's members of a group into one.
   template <class Real>
-  void fold_within(const FoldJob<Real>& job, const Pooling<Real>& pooling) const;
+  void fold_within(const FoldJob<Real>& job, const Subgrouping<Real>& subgrouping) const;
 
   /// Filters each group's messages in the order of their times, and pulls back the job's loss.
   void scan(const ScanJob& job) const;

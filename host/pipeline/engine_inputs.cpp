@@ -23,8 +23,8 @@ void EngineInputs::gather(Preprocessor& preprocessor, const MessageBatch& messag
   arrays.clear();
   add_estimates(preprocessor, messages, rows, dim);
   // A group of one sender's messages has nothing to pool, so there each counts as a sender of its own.
-  const bool pools = job.within || (job.is_robust() && job.by == GroupBy::object);
-  if (pools || preprocessor.tells_senders() || job.task == Task::track)
+  const bool has_subgroups = job.within || (job.is_robust() && job.by == GroupBy::object);
+  if (has_subgroups || preprocessor.tells_senders() || job.task == Task::track)
     add_senders(preprocessor, messages, rows);
   if (preprocessor.is_plain()) return;
   if (job.uses_time() || preprocessor.drifts()) {

@@ -33,7 +33,7 @@ struct UnrolledLoops {
   decltype(&kernels::gram<Lane, AnyDim>) gram;
   Vector<Lane, AnyDim> (*multiply)(const Symmetric<Lane, AnyDim>&, const Vector<Lane, AnyDim>&);
   decltype(&load_symmetric<Lane, AnyDim>) load;
-  void (*store)(RealOf<Lane>*, const Rows<Lane>&, const Symmetric<Lane, AnyDim>&, const Coming<Lane>*);
+  void (*store)(RealOf<Lane>*, const Rows<Lane>&, const Symmetric<Lane, AnyDim>&, const Prefetch<Lane>*);
 };
 
 /// Null if there are none for this d.
@@ -74,16 +74,16 @@ Vector<Lane, AnyDim> operator*(const Symmetric<Lane, AnyDim>& a, const Vector<La
 
 template <SimdVector Lane>
 Lane load_symmetric(const RealOf<Lane>* base, std::size_t stride, const Rows<Lane>& rows,
-                    Symmetric<Lane, AnyDim>& cov, const Coming<Lane>* coming = nullptr) {
+                    Symmetric<Lane, AnyDim>& cov, const Prefetch<Lane>* to_prefetch = nullptr) {
   const auto* loops = unrolled_loops<Lane>(cov.dim());
-  return (loops ? loops->load : load_symmetric<Lane, AnyDim>)(base, stride, rows, cov, coming);
+  return (loops ? loops->load : load_symmetric<Lane, AnyDim>)(base, stride, rows, cov, to_prefetch);
 }
 
 template <SimdVector Lane>
 void store(RealOf<Lane>* base, const Rows<Lane>& rows, const Symmetric<Lane, AnyDim>& a,
-           const Coming<Lane>* coming = nullptr) {
+           const Prefetch<Lane>* to_prefetch = nullptr) {
   const auto* loops = unrolled_loops<Lane>(a.dim());
-  loops ? loops->store(base, rows, a, coming) : store<Lane, AnyDim>(base, rows, a, coming);
+  loops ? loops->store(base, rows, a, to_prefetch) : store<Lane, AnyDim>(base, rows, a, to_prefetch);
 }
 
 /// A full matrix, or its transpose.

@@ -57,7 +57,7 @@ FUSEGRAD_KERNEL std::array<Index, Width> look_up(const Index* table, std::array<
 
 /// Rows that will be needed soon.
 template <class Lane>
-struct Coming {
+struct Prefetch {
   bool consecutive = true;
   Index first = 0;       ///< If they are consecutive
   Rows<Lane> rows{};     ///< If not
@@ -96,21 +96,24 @@ FUSEGRAD_KERNEL void prefetch_consecutive(const Value* base, std::size_t first, 
   }
 }
 
-/// Prefetches `size` values of a matrix from its row `top` on: for the `coming` rows, or else those
+/// Prefetches `size` values of a matrix from its row `top` on: for the rows in `to_prefetch`, or else those
 /// two tiles on.
 template <class Lane, class Value>
 FUSEGRAD_KERNEL void prefetch_strip(const Value* base, const Rows<Lane>& rows, std::size_t stride, int top,
-                                    int size, int dim, const Coming<Lane>* coming) {
-  if (coming != nullptr && coming->fetched) return;
-  if (coming != nullptr && !coming->consecutive)
-    return prefetch<Lane>(base + top * dim, coming->rows, stride, size);
+                                    int size, int dim, const Prefetch<Lane>* to_prefetch) {
+  if (to_prefetch != nullptr && to_prefetch->fetched) return;
+  if (to_prefetch != nullptr && !to_prefetch->consecutive)
+    return prefetch<Lane>(base + top * dim, to_prefetch->rows, stride, size);
   prefetch_consecutive<Lane>(
-      base, coming != nullptr ? coming->first : std::size_t{2 * kWidth<Lane>} + rows[0], stride, top, size);
+      base, to_prefetch != nullptr ? to_prefetch->first : std::size_t{2 * kWidth<Lane>} + rows[0], stride,
+      top, size);
 }
 
 template <class Lane, class Value>
-FUSEGRAD_KERNEL void prefetch(const Value* base, const Coming<Lane>& coming, std::size_t stride, int size) {
-  if constexpr (kWidth<Lane> > 1) prefetch_strip<Lane>(base, coming.rows, stride, 0, size, 0, &coming);
+FUSEGRAD_KERNEL void prefetch(const Value* base, const Prefetch<Lane>& to_prefetch, std::size_t stride,
+                              int size) {
+  if constexpr (kWidth<Lane> > 1)
+    prefetch_strip<Lane>(base, to_prefetch.rows, stride, 0, size, 0, &to_prefetch);
 }
 
 /// One value of each row, converted from any type, statuses included.
@@ -162,15 +165,15 @@ FUSEGRAD_PRIMITIVE void scatter(Value* base, const Rows<Lane>& rows, const Symme
 }
 
 /// Loads (S + Sᵀ)/2, and returns Σ |Sᵢⱼ − Sⱼᵢ|, which is not finite if one of those entries is not. It
-/// prefetches the `coming` rows, or else a later tile's.
+/// prefetches the rows in `to_prefetch`, or else a later tile's.
 template <class Lane, class Dim, class Size = Dim>
 FUSEGRAD_KERNEL Lane load_symmetric(const RealOf<Lane>* base, std::size_t stride, const Rows<Lane>& rows,
-                                    Symmetric<Lane, Dim>& cov, const Coming<Lane>* coming = nullptr) {
+                                    Symmetric<Lane, Dim>& cov, const Prefetch<Lane>* to_prefetch = nullptr) {
   const int dim = Size(cov.dim());
   Lane asymmetry = -Lane{};
   Lane strip[kStrip<Dim> * Size::kCapacity];
   FUSEGRAD_UNROLL for (int top = 0; top < dim; top += kStrip<Dim>) {
-    prefetch_strip<Lane>(base, rows, stride, top, kStrip<Dim> * dim, dim, coming);
+    prefetch_strip<Lane>(base, rows, stride, top, kStrip<Dim> * dim, dim, to_prefetch);
     Transfer<Dim>::load(base + top * dim, rows, stride, kStrip<Dim> * dim, strip);
     FUSEGRAD_FOR(row, 0, kStrip<Dim>) {
       const int i = top + row;
@@ -239,7 +242,7 @@ FUSEGRAD_PRIMITIVE void store(RealOf<Lane>* base, const Rows<Lane>& rows, const 
 /// It prefetches as `load_symmetric` does.
 template <class Lane, class Dim, class Size = Dim>
 FUSEGRAD_PRIMITIVE void store(RealOf<Lane>* base, const Rows<Lane>& rows, const Symmetric<Lane, Dim>& a,
-                              const Coming<Lane>* coming = nullptr) {
+                              const Prefetch<Lane>* to_prefetch = nullptr) {
   const int dim = Size(a.dim());
   Lane strip[kStrip<Dim> * Size::kCapacity];
   FUSEGRAD_UNROLL for (int top = 0; top < dim; top += kStrip<Dim>) {
@@ -248,7 +251,7 @@ FUSEGRAD_PRIMITIVE void store(RealOf<Lane>* base, const Rows<Lane>& rows, const 
       FUSEGRAD_FOR(j, 0, i) strip[row * dim + j] = a(i, j);
       FUSEGRAD_FOR(j, i, dim) strip[row * dim + j] = a(j, i);
     }
-    prefetch_strip<Lane>(base, rows, dim * dim, top, kStrip<Dim> * dim, dim, coming);
+    prefetch_strip<Lane>(base, rows, dim * dim, top, kStrip<Dim> * dim, dim, to_prefetch);
     Transfer<Dim>::store(base + top * dim, rows, dim * dim, kStrip<Dim> * dim, strip);
   }
 }

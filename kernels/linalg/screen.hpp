@@ -69,12 +69,12 @@ FUSEGRAD_KERNEL void isolate_unmeasured(Symmetric<Lane, Dim>& cov) {
 template <class Lane, bool Unmeasured = false, InOneLane Dim>
 FUSEGRAD_PRIMITIVE Estimate<Lane, Dim> load_screened(const EstimateRows<RealOf<Lane>>& from,
                                                      const Rows<Lane>& rows, Dim dim,
-                                                     const Coming<Lane>* coming = nullptr) {
+                                                     const Prefetch<Lane>* to_prefetch = nullptr) {
   Estimate<Lane, Dim> estimate{
       .mean = Vector<Wide<Lane>, Dim>(dim), .cov = Symmetric<Lane, Dim>(dim), .status = no_fault<Lane>()};
-  if (coming != nullptr) prefetch<Lane>(from.mean, *coming, from.mean_stride, dim);
+  if (to_prefetch != nullptr) prefetch<Lane>(from.mean, *to_prefetch, from.mean_stride, dim);
   Transfer<Dim>::load(from.mean, rows, from.mean_stride, dim, &estimate.mean[0]);
-  const Lane asymmetry = load_symmetric(from.cov, from.cov_stride, rows, estimate.cov, coming);
+  const Lane asymmetry = load_symmetric(from.cov, from.cov_stride, rows, estimate.cov, to_prefetch);
 
   Lane smallest = estimate.cov(0, 0);
   Lane total = narrow<Lane>(nan_unless_finite(estimate.mean));

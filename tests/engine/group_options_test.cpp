@@ -97,31 +97,32 @@ TEST_P(GroupOptions, WithinEqualsTwoFusionsInARow) {
   constexpr int kSenders = 20;
   Sampler sampler(1, 3);
   std::vector<int> sizes(2 * kSenders);
-  for (std::size_t pool = 0; pool < sizes.size(); ++pool)
-    sizes[pool] = 4 + static_cast<int>(pool * pool % 19);
-  const std::vector<Index> pool_of = sampler.groups(sizes);
-  const auto members = sampler.draw<double>(static_cast<int>(pool_of.size()));
+  for (std::size_t subgroup = 0; subgroup < sizes.size(); ++subgroup)
+    sizes[subgroup] = 4 + static_cast<int>(subgroup * subgroup % 19);
+  const std::vector<Index> subgroup_of = sampler.groups(sizes);
+  const auto members = sampler.draw<double>(static_cast<int>(subgroup_of.size()));
   std::vector<Index> group;
   std::vector<Index> sender;
-  for (const Index pool : pool_of) {
-    group.push_back(pool / kSenders);
-    sender.push_back(pool % kSenders * 100'000'000);
+  for (const Index subgroup : subgroup_of) {
+    group.push_back(subgroup / kSenders);
+    sender.push_back(subgroup % kSenders * 100'000'000);
   }
-  std::vector<Index> group_of_pool(sizes.size());
-  std::fill(group_of_pool.begin() + kSenders, group_of_pool.end(), 1);
+  std::vector<Index> group_of_subgroup(sizes.size());
+  std::fill(group_of_subgroup.begin() + kSenders, group_of_subgroup.end(), 1);
 
   for (const RuleInfo& within : rules()) {
-    const auto pools = runtime.fuse(within.rule == Rule::intersection ? equal_weights() : within.rule,
-                                    members.estimates(), pool_of);
+    const auto subgroups = runtime.fuse(within.rule == Rule::intersection ? equal_weights() : within.rule,
+                                        members.estimates(), subgroup_of);
     for (const Fusion& fusion :
          {Fusion(Rule::mixture), Fusion(Rule::information), Fusion(Rule::intersection, Weights::det, 0.1)}) {
-      const auto want = runtime.fuse<double>(fusion, {3, pools.mean, pools.cov}, group_of_pool);
+      const auto want = runtime.fuse<double>(fusion, {3, subgroups.mean, subgroups.cov}, group_of_subgroup);
       const Results got = apply({.name = "fuse", .fusion = fusion, .within = within.rule}, members, group,
                                 {{"sender", sender}}, {"agreement"});
       EXPECT_TRUE(agree<double>(got.get<double>("fused_mean"), want.mean, 100)) << within.name;
       EXPECT_TRUE(agree<double>(got.get<double>("fused_cov"), want.cov, 100)) << within.name;
       EXPECT_TRUE(want.agreement.empty() || agree<double>(got.get<double>("agreement"), want.agreement, 100));
-      EXPECT_EQ(got.get<Index>("count")[1], std::reduce(pools.count.begin() + kSenders, pools.count.end()));
+      EXPECT_EQ(got.get<Index>("count")[1],
+                std::reduce(subgroups.count.begin() + kSenders, subgroups.count.end()));
     }
   }
 }

@@ -86,7 +86,7 @@ BatchSymmetric<Lane> load_symmetric_part(const RealOf<Lane>* base, std::size_t s
 /// Gives each item the status that `diagnose` would.
 template <BatchLane Lane, bool Unmeasured = false>
 Estimate<Lane, InBatch> load_screened(const EstimateRows<RealOf<Lane>>& from, const BatchRows& rows,
-                                      InBatch dim, const Coming<Lane>* /*coming*/ = nullptr) {
+                                      InBatch dim, const Prefetch<Lane>* /*to_prefetch*/ = nullptr) {
   const auto mean = load_vector<Wide<Lane>>(from.mean, from.mean_stride, rows, dim);
   const Lane given = entries_at<Lane>(from.cov, from.cov_stride, rows, {dim, dim});
   const Lane variance(given.diagonal().copy({}));
@@ -153,7 +153,7 @@ void store(RealOf<Lane>* base, const Rows<Lane>& rows, const BatchMatrix<Lane>& 
 
 template <BatchLane Lane>
 void store(RealOf<Lane>* base, const Rows<Lane>& rows, const BatchSymmetric<Lane>& a,
-           const Coming<Lane>* /*coming*/ = nullptr) {
+           const Prefetch<Lane>* /*to_prefetch*/ = nullptr) {
   store_whole(base, rows, whole(a), true);
 }
 

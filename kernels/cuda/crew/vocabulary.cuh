@@ -93,7 +93,8 @@ FUSEGRAD_PRIMITIVE Vector<Lane, Crew> operator*(const Symmetric<Lane, Crew>& a, 
 
 template <class Lane>
 FUSEGRAD_PRIMITIVE Lane load_symmetric(const RealOf<Lane>* base, std::size_t stride, const Rows<Lane>& rows,
-                                       Symmetric<Lane, Crew>& cov, const Coming<Lane>* /*coming*/ = nullptr) {
+                                       Symmetric<Lane, Crew>& cov,
+                                       const Prefetch<Lane>* /*to_prefetch*/ = nullptr) {
   Square<Lane, Crew> given(cov.dim());
   unpack(base + rows[0] * stride, given);
   Lane asymmetry{};
@@ -110,7 +111,7 @@ FUSEGRAD_PRIMITIVE Lane load_symmetric(const RealOf<Lane>* base, std::size_t str
 
 template <class Lane>
 FUSEGRAD_PRIMITIVE void store(RealOf<Lane>* base, const Rows<Lane>& rows, const Symmetric<Lane, Crew>& a,
-                              const Coming<Lane>* /*coming*/ = nullptr) {
+                              const Prefetch<Lane>* /*to_prefetch*/ = nullptr) {
   const int dim = a.dim();
   Lane* start = base + static_cast<std::size_t>(rows[0]) * dim * dim;
   FUSEGRAD_SPREAD(k, 0, dim * dim) start[k] = entry(a, k / dim, k % dim);

@@ -63,7 +63,7 @@ FUSEGRAD_KERNEL Matrix<Lane, Height, Width> load_matrix(const RealOf<Lane>* base
 template <class Lane, bool Unmeasured = false, InTeam Dim>
 FUSEGRAD_KERNEL Estimate<Lane, Dim> load_screened(const EstimateRows<RealOf<Lane>>& from,
                                                   const Rows<Lane>& rows, Dim dim,
-                                                  const Coming<Lane>* /*coming*/ = nullptr) {
+                                                  const Prefetch<Lane>* /*to_prefetch*/ = nullptr) {
   Estimate<Lane, Dim> estimate{.mean = load_vector<double>(from.mean, from.mean_stride, rows, dim),
                                .cov = Symmetric<Lane, Dim>(dim),
                                .status = no_fault<Lane>()};
@@ -92,7 +92,7 @@ FUSEGRAD_KERNEL void store(RealOf<Lane>* base, const Rows<Lane>& rows, const Vec
 
 template <class Lane, int Size>
 FUSEGRAD_KERNEL void store(RealOf<Lane>* base, const Rows<Lane>& rows, const Symmetric<Lane, Team<Size>>& a,
-                           const Coming<Lane>* /*coming*/ = nullptr) {
+                           const Prefetch<Lane>* /*to_prefetch*/ = nullptr) {
   store_columns(base, rows[0], mirrored(a));
 }
 

@@ -61,8 +61,8 @@ struct Fold {
     typename Method::template Summary<Lane, Dim> total(tile.dim);
     for (Index step = 0; step < runs.steps(); ++step) {
       const Rows<Lane> rows = runs.members(step);
-      const Coming<Lane> coming = members.coming(runs, step, tile.dim);
-      auto member = members.template load<Lane>(method, rows, tile.dim, &coming);
+      const Prefetch<Lane> to_prefetch = members.plan_prefetch(runs, step, tile.dim);
+      auto member = members.template load<Lane>(method, rows, tile.dim, &to_prefetch);
       store_status(members.status, rows, member.status);
       if constexpr (Method::kInvertsMembers) method.weigh(member, rows);
       add_member(method, total, member, runs.ended(step));

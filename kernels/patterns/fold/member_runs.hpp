@@ -43,7 +43,7 @@ class MemberRuns : public RunTile<Lane> {
 
   /// Returns the rows to prefetch at this step. With `kPrefetchesAtOnce`, it prefetches them itself.
   template <class... Value>
-  [[nodiscard]] FUSEGRAD_KERNEL Coming<Lane> coming(Index step, MemberArray<Value>... arrays) const {
+  [[nodiscard]] FUSEGRAD_KERNEL Prefetch<Lane> plan_prefetch(Index step, MemberArray<Value>... arrays) const {
     constexpr bool kIsSmall = kPrefetchesAtOnce<Dim>;
     if constexpr (kWidth<Lane> == 1) {
       return {};
@@ -64,11 +64,12 @@ class MemberRuns : public RunTile<Lane> {
   }
 
   template <class Real>
-  [[nodiscard]] FUSEGRAD_KERNEL Coming<Lane> coming_results(Index step, const GradientRows<Real>& out,
-                                                            Dim dim) const {
+  [[nodiscard]] FUSEGRAD_KERNEL Prefetch<Lane> plan_result_prefetch(Index step, const GradientRows<Real>& out,
+                                                                    Dim dim) const {
     const std::size_t size = dim;
-    return coming(step, MemberArray<Real>{out.value, 1, 1}, MemberArray<Real>{out.grad_mean, size, dim},
-                  MemberArray<Real>{out.grad_cov, size * size, dim * dim});
+    return plan_prefetch(step, MemberArray<Real>{out.value, 1, 1},
+                         MemberArray<Real>{out.grad_mean, size, dim},
+                         MemberArray<Real>{out.grad_cov, size * size, dim * dim});
   }
 
  private:

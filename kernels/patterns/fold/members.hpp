@@ -18,26 +18,27 @@ struct Members {
   bool admitted;                      ///< Whether `status` is filled in already
   const Real* information = nullptr;  ///< At a large d: each one's S⁻¹, if `Admit` has stored it
 
-  /// What a method keeps of these members, with their faults so far. It prefetches the `coming` ones.
+  /// What a method keeps of these members, with their faults so far. It prefetches the members in
+  /// `to_prefetch`.
   template <class Lane, class Method, class Dim>
   FUSEGRAD_KERNEL auto load(const Method& method, const Rows<Lane>& at, Dim dim,
-                            const Coming<Lane>* coming = nullptr) const {
+                            const Prefetch<Lane>* to_prefetch = nullptr) const {
     using Member = typename Method::template Member<Lane, Dim>;
     if constexpr (Dim::kOnHeap && std::is_same_v<Member, InformationSum::Member<Lane, Dim>>) {
       if (information != nullptr)
         return Member(load_screened<Lane, true>(rows, at, dim),
                       load_symmetric_part<Lane>(information, dim * dim, at, dim), gather<Lane>(status, at));
     }
-    Member member(method, load_screened<Lane, Method::kInvertsMembers>(rows, at, dim, coming));
+    Member member(method, load_screened<Lane, Method::kInvertsMembers>(rows, at, dim, to_prefetch));
     if (admitted) member.status = first_fault(gather<Lane>(status, at), member.status);
     return member;
   }
 
   template <class Lane, class Dim>
-  [[nodiscard]] FUSEGRAD_KERNEL Coming<Lane> coming(const MemberRuns<Lane, Dim>& runs, Index step,
-                                                    Dim dim) const {
-    return runs.coming(step, MemberArray<double>{rows.mean, rows.mean_stride, dim},
-                       MemberArray<Real>{rows.cov, rows.cov_stride, dim * dim});
+  [[nodiscard]] FUSEGRAD_KERNEL Prefetch<Lane> plan_prefetch(const MemberRuns<Lane, Dim>& runs, Index step,
+                                                             Dim dim) const {
+    return runs.plan_prefetch(step, MemberArray<double>{rows.mean, rows.mean_stride, dim},
+                              MemberArray<Real>{rows.cov, rows.cov_stride, dim * dim});
   }
 };
 

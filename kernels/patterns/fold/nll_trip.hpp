@@ -73,10 +73,11 @@ struct NllTrip {
   FUSEGRAD_KERNEL void load(const MemberRuns<Lane, Dim>& runs, std::span<Member<Lane, Dim>> kept,
                             Dim dim) const {
     for (Index step = 0; step < runs.steps(); ++step) {
-      const Coming<Lane> coming =
-          kPrefetchesAtOnce<Dim> ? Coming<Lane>{.fetched = true} : members.coming(runs, step, dim);
+      const Prefetch<Lane> to_prefetch =
+          kPrefetchesAtOnce<Dim> ? Prefetch<Lane>{.fetched = true} : members.plan_prefetch(runs, step, dim);
       const Rows<Lane> rows = runs.members(step);
-      new (&kept[step]) Member<Lane, Dim>(load_screened<Lane, true>(members.rows, rows, dim, &coming), rows);
+      new (&kept[step])
+          Member<Lane, Dim>(load_screened<Lane, true>(members.rows, rows, dim, &to_prefetch), rows);
     }
     if (!members.admitted) return;
     for (auto& member : kept)
@@ -90,7 +91,7 @@ struct NllTrip {
     for (Index step = 0; step < runs.steps(); ++step) {
       auto& member = kept[step];
       // The memory is otherwise idle during this loop.
-      if constexpr (kPrefetchesAtOnce<Dim>) (void)members.coming(runs, step, member.mean.dim());
+      if constexpr (kPrefetchesAtOnce<Dim>) (void)members.plan_prefetch(runs, step, member.mean.dim());
       const Cholesky s(member.matrix);
       const auto y = s.inverse();
       member.matrix = y;
@@ -146,16 +147,16 @@ struct NllTrip {
     Lane probe{};
     // A lane whose run has ended writes to its last member's row. Going backwards, that member writes later.
     for (Index step = runs.steps() - 1; step >= 0; --step) {
-      const Coming<Lane> coming = runs.coming_results(runs.steps() - 1 - step, out, dim);
+      const Prefetch<Lane> to_prefetch = runs.plan_result_prefetch(runs.steps() - 1 - step, out, dim);
       const Rows<Lane> rows = kept[step].rows;
       const auto result = loss.pull_back(kept[step].matrix, narrow<Lane>(kept[step].mean - centre));
       store_ok<Lane>(out.status, rows);
       if (out.value != nullptr) store<Lane>(out.value, rows, result.value);
       if (out.grad_mean != nullptr) {
-        prefetch<Lane>(out.grad_mean, coming, dim, dim);
+        prefetch<Lane>(out.grad_mean, to_prefetch, dim, dim);
         store(out.grad_mean, rows, result.grad_mean);
       }
-      if (out.grad_cov != nullptr) store(out.grad_cov, rows, result.grad_cov, &coming);
+      if (out.grad_cov != nullptr) store(out.grad_cov, rows, result.grad_cov, &to_prefetch);
       // An entry of `grad_mean` that is not finite reaches the diagonal of `grad_cov`.
       probe += nan_unless_finite(result.grad_cov);
     }

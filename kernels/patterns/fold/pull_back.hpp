@@ -10,22 +10,22 @@
 namespace fusegrad::kernels {
 
 /// Stores a member's result, or NaN and the reason: `fault`, else one of the result, else an overflow. It
-/// prefetches for the `coming` members.
+/// prefetches for the members in `to_prefetch`.
 template <class Lane, class Dim>
 FUSEGRAD_NOINLINE void store_gradients(const GradientRows<RealOf<Lane>>& out, const Rows<Lane>& rows,
                                        Lane fault, const Evaluation<Lane, Dim>& result,
-                                       const Coming<Lane>* coming = nullptr) {
+                                       const Prefetch<Lane>* to_prefetch = nullptr) {
   const int dim = result.grad_mean.dim();
   Lane overflow = nan_unless_finite(result.value);
   if (out.value != nullptr) store<Lane>(out.value, rows, result.value);
   if (out.grad_mean != nullptr) {
     overflow += nan_unless_finite(result.grad_mean);
-    if (coming != nullptr) prefetch<Lane>(out.grad_mean, *coming, dim, dim);
+    if (to_prefetch != nullptr) prefetch<Lane>(out.grad_mean, *to_prefetch, dim, dim);
     store(out.grad_mean, rows, result.grad_mean);
   }
   if (out.grad_cov != nullptr) {
     overflow += nan_unless_finite(result.grad_cov);
-    store(out.grad_cov, rows, result.grad_cov, coming);
+    store(out.grad_cov, rows, result.grad_cov, to_prefetch);
   }
   if (!any(!is_ok(fault + result.status + overflow))) [[likely]]
     return store_ok<Lane>(out.status, rows);

@@ -59,9 +59,9 @@ struct RoundTrip {
     const MemberRuns<Lane, Dim> runs(members.groups, pass, tile.first);
     Rows<Lane> rows[kLongestRun];
     for (Index step = 0; step < runs.steps(); ++step) {
-      const Coming<Lane> coming = members.coming(runs, step, tile.dim);
+      const Prefetch<Lane> to_prefetch = members.plan_prefetch(runs, step, tile.dim);
       rows[step] = runs.members(step);
-      new (kept + step) Member(members.template load<Lane>(method, rows[step], tile.dim, &coming));
+      new (kept + step) Member(members.template load<Lane>(method, rows[step], tile.dim, &to_prefetch));
     }
     // In a loop of its own, a merge need not wait for its member's divisions.
     typename Method::template Summary<Lane, Dim> total(tile.dim);
@@ -72,10 +72,10 @@ struct RoundTrip {
 
     // A lane whose run has ended writes to its last member's row. Going backwards, that member writes later.
     for (Index step = runs.steps() - 1; step >= 0; --step) {
-      const Coming<Lane> coming = runs.coming_results(runs.steps() - 1 - step, out, tile.dim);
+      const Prefetch<Lane> to_prefetch = runs.plan_result_prefetch(runs.steps() - 1 - step, out, tile.dim);
       const auto in = membership(rows[step], runs.outputs(), kept[step].centre, fused);
       store_gradients(out, rows[step], first_fault(kept[step].status, fused.status),
-                      method.pull_back(kept[step], in, of_group), &coming);
+                      method.pull_back(kept[step], in, of_group), &to_prefetch);
     }
   }
 

@@ -98,10 +98,10 @@ class FilterSweeps {
 
   /// Takes in one message. Its results are written only the first time.
   FUSEGRAD_KERNEL void advance(Index at, bool writes, StepTape<Lane, true> tape) {
-    const Coming<Lane> coming = tracks_.coming(at + kPrefetchSteps);
+    const Prefetch<Lane> to_prefetch = tracks_.plan_prefetch(at + kPrefetchSteps);
     Step<Lane> step(tracks_.rows(at), at);
-    const Lane status = track_.take(step, coming, past_header(tape), writes);
-    if (writes) write(step, status, coming);
+    const Lane status = track_.take(step, to_prefetch, past_header(tape), writes);
+    if (writes) write(step, status, to_prefetch);
     if (tape.hot.next == nullptr) return;
     const Mask<Lane> is_rare = step.restarts || step.resolves || step.excess > Lane{} || step.shown.differs();
     Lane start_sign = as_sign<Lane>(step.moves, step.starts);
@@ -132,14 +132,14 @@ class FilterSweeps {
     return step;
   }
 
-  FUSEGRAD_KERNEL void write(const Step<Lane>& step, Lane status, const Coming<Lane>& coming) const {
+  FUSEGRAD_KERNEL void write(const Step<Lane>& step, Lane status, const Prefetch<Lane>& to_prefetch) const {
     const TrackArrays& out = job_.values;
     const SmootherRows& smoother = memory_.smoother;
     if (out.state_mean.data != nullptr || out.state_cov.data != nullptr || smoother.gap != nullptr) {
       const auto whole = model_.joined(track_.state());
       status =
           first_fault(status, fault_if_nan(nan_unless_finite(whole.mean) + nan_unless_finite(whole.cov)));
-      step.shown.store(out, step.rows, whole, coming);
+      step.shown.store(out, step.rows, whole, to_prefetch);
     }
     store_status(job_.status, step.rows, status);
     if (job_.segment != nullptr) scatter(job_.segment, step.rows, track_.segment());
@@ -160,7 +160,8 @@ class FilterSweeps {
         step.updates, gather<Lane>(gradients.cost.as<double>(), step.rows, gradients.cost.stride), Lane{});
     const auto found = model_.pull_back(adjoint_, step, weight, past_header(tape));
 
-    store_gaussian(gradients.mean, gradients.cov, step.rows, found.seen, tracks_.coming(at - kPrefetchSteps));
+    store_gaussian(gradients.mean, gradients.cov, step.rows, found.seen,
+                   tracks_.plan_prefetch(at - kPrefetchSteps));
     Lane overflow = nan_unless_finite(found.seen.mean) + nan_unless_finite(found.seen.cov);
     const Lane grad_gap = select(step.moves, found.gap, Lane{});
     if (gradients.time.data != nullptr) {

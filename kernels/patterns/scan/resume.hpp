@@ -66,17 +66,17 @@ class ResumedSweep {
 
   FUSEGRAD_KERNEL void advance(Index at) {
     Step<Lane> step(tracks_.rows(at), at);
-    const Coming<Lane> coming{.consecutive = false, .rows = step.rows};
+    const Prefetch<Lane> to_prefetch{.consecutive = false, .rows = step.rows};
     const StepTape<Lane, true> tape{{job_.pulls_back ? record_ : nullptr}, {rare_record_}};
-    Lane status = track_.take(step, coming, tape, true);
+    Lane status = track_.take(step, to_prefetch, tape, true);
     if (job_.values.state_mean.data != nullptr) {
       const auto whole = model_.joined(track_.state());
       status =
           first_fault(status, fault_if_nan(nan_unless_finite(whole.mean) + nan_unless_finite(whole.cov)));
-      step.shown.store(job_.values, step.rows, whole, coming);
+      step.shown.store(job_.values, step.rows, whole, to_prefetch);
     }
     if (own_.after != nullptr) carry(step);
-    if (job_.pulls_back) status = first_fault(status, pull_back(step, coming));
+    if (job_.pulls_back) status = first_fault(status, pull_back(step, to_prefetch));
     store_status(job_.status, step.rows, status);
   }
 
@@ -94,12 +94,12 @@ class ResumedSweep {
   }
 
   /// Returns the fault of a gradient that overflows.
-  FUSEGRAD_KERNEL Lane pull_back(const Step<Lane>& step, const Coming<Lane>& coming) {
+  FUSEGRAD_KERNEL Lane pull_back(const Step<Lane>& step, const Prefetch<Lane>& to_prefetch) {
     auto adjoint = model_.zero();
     const Lane weight = select(step.updates, constant<Lane>(1), Lane{});
     const auto found = model_.pull_back(adjoint, step, weight, {{record_}, {rare_record_}});
     const Lane grad_time = select(step.moves, found.gap, Lane{});
-    store_gaussian(job_.gradients.mean, job_.gradients.cov, step.rows, found.seen, coming);
+    store_gaussian(job_.gradients.mean, job_.gradients.cov, step.rows, found.seen, to_prefetch);
     store(job_.gradients.time.as<double>(), step.rows, grad_time);
     return fault_if_nan(nan_unless_finite(found.seen.mean) + nan_unless_finite(found.seen.cov) +
                         nan_unless_finite(grad_time));

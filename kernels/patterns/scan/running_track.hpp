@@ -32,9 +32,9 @@ class RunningTrack {
 
   /// Takes in the step's message, completes the step, and returns the message's status. With `writes` it also
   /// stores what it finds of the message's innovation.
-  FUSEGRAD_KERNEL Lane take(Step<Lane>& step, const Coming<Lane>& coming, StepTape<Lane, true> tape,
+  FUSEGRAD_KERNEL Lane take(Step<Lane>& step, const Prefetch<Lane>& to_prefetch, StepTape<Lane, true> tape,
                             bool writes) {
-    auto seen = load_messages<Lane, Dim>(job_, step.rows, &coming);
+    auto seen = load_messages<Lane, Dim>(job_, step.rows, &to_prefetch);
     const Lane time = time_at(step.rows);
     const Lane axes = count_axes<Lane>(measured_axes(diagonal(seen.cov)));
     Lane status = admit(step, seen, time);

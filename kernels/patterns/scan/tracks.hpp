@@ -44,7 +44,7 @@ class Tracks {
   }
 
   /// For prefetching. The step may lie beyond either end.
-  [[nodiscard]] FUSEGRAD_KERNEL Coming<Lane> coming(Index step) const {
+  [[nodiscard]] FUSEGRAD_KERNEL Prefetch<Lane> plan_prefetch(Index step) const {
     return {.consecutive = false, .rows = rows(min(max(step, 0), steps() - 1))};
   }
 
@@ -109,12 +109,12 @@ FUSEGRAD_KERNEL Gaussian<Lane, Dim> load_gaussian(const Operand& mean, const Ope
 /// Those of the two that are wanted.
 template <class Lane, class Dim>
 FUSEGRAD_KERNEL void store_gaussian(const Operand& mean, const Operand& cov, const Rows<Lane>& rows,
-                                    const Gaussian<Lane, Dim>& value, const Coming<Lane>& coming) {
+                                    const Gaussian<Lane, Dim>& value, const Prefetch<Lane>& to_prefetch) {
   if (mean.data != nullptr) {
-    prefetch<Lane>(mean.as<double>(), coming, mean.stride, value.mean.dim());
+    prefetch<Lane>(mean.as<double>(), to_prefetch, mean.stride, value.mean.dim());
     store(mean.as<double>(), rows, value.mean);
   }
-  if (cov.data != nullptr) store(cov.as<double>(), rows, value.cov, &coming);
+  if (cov.data != nullptr) store(cov.as<double>(), rows, value.cov, &to_prefetch);
 }
 
 /// How a state's covariance differs from the one that the caller is shown.
@@ -127,10 +127,10 @@ struct Shown {
 
   template <class Dim>
   FUSEGRAD_KERNEL void store(const TrackArrays& to, const Rows<Lane>& rows, Gaussian<Lane, Dim> state,
-                             const Coming<Lane>& coming) const {
+                             const Prefetch<Lane>& to_prefetch) const {
     if (any(differs())) [[unlikely]]
       apply(state.cov, kInfinity<Lane>);
-    store_gaussian(to.state_mean, to.state_cov, rows, state, coming);
+    store_gaussian(to.state_mean, to.state_cov, rows, state, to_prefetch);
   }
 
   template <class Dim>
@@ -173,9 +173,9 @@ struct Step {
 
 template <class Lane, class Dim>
 FUSEGRAD_KERNEL Estimate<Lane, Dim> load_messages(const ScanJob& job, const Rows<Lane>& rows,
-                                                  const Coming<Lane>* coming = nullptr) {
+                                                  const Prefetch<Lane>* to_prefetch = nullptr) {
   return load_screened<Lane, true>(estimate_rows<double>(job.values.mean, job.values.cov), rows,
-                                   Dim(job.sizes.d()), coming);
+                                   Dim(job.sizes.d()), to_prefetch);
 }
 
 /// Makes the messages of these lanes measure nothing.

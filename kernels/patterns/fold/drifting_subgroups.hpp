@@ -1,10 +1,10 @@
-/// The light steps around the filter that pools a drifting sender's members. Its track stands still, so the
-/// last state is the pool's estimate.
+/// The light steps around the filter that fuses a drifting sender's members. Its track stands still, so the
+/// last state is the subgroup's estimate.
 #pragma once
 
 #include <cstddef>
 
-#include "kernels/patterns/fold/pools.hpp"
+#include "kernels/patterns/fold/subgroups.hpp"
 #include "kernels/scan_job.hpp"
 
 namespace fusegrad::kernels {
@@ -20,17 +20,17 @@ struct DriftGradients {
 };
 
 template <class Real>
-struct PoolTracks {
-  Pools<Real> pools;
+struct SubgroupTracks {
+  Subgroups<Real> subgroups;
   TrackArrays values;
   TrackArrays gradients;
   Status* status;  ///< From the filter
   std::size_t dim;
   bool of_all;  ///< Otherwise only senders whose drift is above 0 are filtered.
-  Index* last;  ///< For each pool: the member whose state is its estimate, or −1
+  Index* last;  ///< For each subgroup: the member whose state is its estimate, or −1
 
   [[nodiscard]] FUSEGRAD_KERNEL bool takes(Index member) const {
-    return pools.member_status[member] == Status::ok &&
+    return subgroups.member_status[member] == Status::ok &&
            (of_all || *row_of<double>(values.drift, member) != 0);
   }
 };
@@ -40,7 +40,7 @@ template <class Real>
 struct EnterDrift {
   static constexpr KernelTraits kTraits{.lanes = LaneKind::rows};
 
-  PoolTracks<Real> tracks;
+  SubgroupTracks<Real> tracks;
   const Real* cov;
 
   FUSEGRAD_KERNEL void operator()(Index member) const {
@@ -53,63 +53,65 @@ struct EnterDrift {
   }
 };
 
-/// Puts each pool's last state in the place of its estimate.
+/// Puts each subgroup's last state in the place of its estimate.
 template <class Real>
 struct LeaveDrift {
   static constexpr KernelTraits kTraits{.lanes = LaneKind::rows};
 
-  PoolTracks<Real> tracks;
+  SubgroupTracks<Real> tracks;
 
-  FUSEGRAD_KERNEL void operator()(Index pool) const {
-    const auto& [pools, values, gradients, status, dim, of_all, last_of] = tracks;
+  FUSEGRAD_KERNEL void operator()(Index subgroup) const {
+    const auto& [subgroups, values, gradients, status, dim, of_all, last_of] = tracks;
     const auto time = [this](Index member) { return *row_of<double>(tracks.values.time, member); };
     Index last = -1;
-    for (Index at = pools.members.offsets[pool]; at < pools.members.offsets[pool + 1]; ++at) {
-      const Index member = pools.members.member_at(at);
-      if (!tracks.takes(member) || pools.passes(pool) || status[member] == Status::unobserved) continue;
+    for (Index at = subgroups.members.offsets[subgroup]; at < subgroups.members.offsets[subgroup + 1]; ++at) {
+      const Index member = subgroups.members.member_at(at);
+      if (!tracks.takes(member) || subgroups.passes(subgroup) || status[member] == Status::unobserved)
+        continue;
       if (status[member] == Status::ok) {
         if (last < 0 || time(member) >= time(last)) last = member;
       } else {
-        pools.member_status[member] = status[member];
-        if (--pools.fused.count[pool] == 0) pools.fused.status[pool] = Status::too_few;
+        subgroups.member_status[member] = status[member];
+        if (--subgroups.fused.count[subgroup] == 0) subgroups.fused.status[subgroup] = Status::too_few;
       }
     }
-    last_of[pool] = last;
+    last_of[subgroup] = last;
     for (std::size_t k = 0; last >= 0 && k < dim * dim; ++k) {
-      if (k < dim) pools.fused.mean[pool * dim + k] = row_of<double>(values.state_mean, last)[k];
-      pools.fused.cov[pool * dim * dim + k] = static_cast<Real>(row_of<double>(values.state_cov, last)[k]);
+      if (k < dim) subgroups.fused.mean[subgroup * dim + k] = row_of<double>(values.state_mean, last)[k];
+      subgroups.fused.cov[subgroup * dim * dim + k] =
+          static_cast<Real>(row_of<double>(values.state_cov, last)[k]);
     }
   }
 };
 
-/// The loss's gradients at a pool become those at its last state.
+/// The loss's gradients at a subgroup become those at its last state.
 template <class Real>
 struct SeedDrift {
   static constexpr KernelTraits kTraits{.lanes = LaneKind::rows};
 
-  PoolTracks<Real> tracks;
-  GradientRows<Real> at_pools;
+  SubgroupTracks<Real> tracks;
+  GradientRows<Real> at_subgroups;
 
   FUSEGRAD_KERNEL void operator()(Index member) const {
     const std::size_t dim = tracks.dim;
-    const Index pool = tracks.pools.members.group_of[member];
-    const bool is_last = tracks.last[pool] == member;
+    const Index subgroup = tracks.subgroups.members.group_of[member];
+    const bool is_last = tracks.last[subgroup] == member;
     auto* mean = tracks.gradients.state_mean.template as<double>() + member * dim;
     auto* cov = tracks.gradients.state_cov.template as<double>() + member * dim * dim;
     for (std::size_t k = 0; k < dim * dim; ++k) {
-      if (k < dim) mean[k] = is_last ? at_pools.grad_mean[pool * dim + k] : 0;
-      cov[k] = is_last ? at_pools.grad_cov[pool * dim * dim + k] : 0;
+      if (k < dim) mean[k] = is_last ? at_subgroups.grad_mean[subgroup * dim + k] : 0;
+      cov[k] = is_last ? at_subgroups.grad_cov[subgroup * dim * dim + k] : 0;
     }
   }
 };
 
-/// Gives the filtered members of a group their gradients. Its disagreement is that of its pools, plus the
+/// Gives the filtered members of a group their gradients. Its disagreement is that of its subgroups, plus the
 /// costs of their innovations.
 template <class Real>
 struct GiveDriftGradients {
   static constexpr KernelTraits kTraits{.lanes = LaneKind::rows};
 
-  PoolTracks<Real> tracks;
+  SubgroupTracks<Real> tracks;
   Groups groups;
   bool adds_costs;
   GradientRows<Real> out;
@@ -122,7 +124,7 @@ struct GiveDriftGradients {
     double costs = 0;
     for (Index at = groups.offsets[group]; at < groups.offsets[group + 1]; ++at) {
       const Index member = groups.member_at(at);
-      const bool is_filtered = tracks.last[tracks.pools.members.group_of[member]] >= 0;
+      const bool is_filtered = tracks.last[tracks.subgroups.members.group_of[member]] >= 0;
       if (!is_filtered || out.status[member] != Status::ok || tracks.status[member] != Status::ok) continue;
       costs += *row_of<double>(tracks.values.cost, member);
       give(found.mean, member, 1, out.grad_mean);

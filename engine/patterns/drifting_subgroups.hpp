@@ -7,35 +7,35 @@
 
 namespace fusegrad::engine {
 
-/// Replaces the estimates of the pools whose senders drift, after the first stage of a fold has screened and
-/// gated their members.
+/// Replaces the estimates of the subgroups whose senders drift, after the first stage of a fold has screened
+/// and gated their members.
 template <class Real>
-class DriftingPools {
+class DriftingSubgroups {
  public:
-  DriftingPools(const Launcher& launcher, const FoldJob<Real>& job, const kernels::Pools<Real>& pools,
-                const ScanJob& scan, bool of_all)
+  DriftingSubgroups(const Launcher& launcher, const FoldJob<Real>& job,
+                    const kernels::Subgroups<Real>& subgroups, const ScanJob& scan, bool of_all)
       : launcher_(launcher), job_(job), dim_(job.dim), members_{job.groups.member_count}, scan_(scan) {
-    scan_.groups = pools.members;
+    scan_.groups = subgroups.members;
     scan_.status = launcher.workspace.scratch<Status>(members_.count);
     scan_.values.mean = {const_cast<double*>(job.members.mean), dim_};
     scan_.values.cov = rows(dim_ * dim_);
     scan_.values.state_mean = rows(dim_);
     scan_.values.state_cov = rows(dim_ * dim_);
     scan_.values.cost = rows(1);
-    tracks_ = {pools,
+    tracks_ = {subgroups,
                scan_.values,
                {},
                scan_.status,
                dim_,
                of_all,
-               launcher.workspace.scratch<Index>(pools.members.count)};
+               launcher.workspace.scratch<Index>(subgroups.members.count)};
     launcher.run<Real>(kernels::EnterDrift<Real>{tracks_, job.members.cov}, members_, dim_ * dim_);
     launcher.scan(scan_);
-    launcher.run<Real>(kernels::LeaveDrift<Real>{tracks_}, {pools.members.count}, dim_ * dim_);
+    launcher.run<Real>(kernels::LeaveDrift<Real>{tracks_}, {subgroups.members.count}, dim_ * dim_);
   }
 
   /// Once the job's members have their statuses.
-  void pull_back(const kernels::GradientRows<Real>& at_pools, bool adds_costs,
+  void pull_back(const kernels::GradientRows<Real>& at_subgroups, bool adds_costs,
                  const kernels::DriftGradients<Real>& out) {
     const std::array weight{adds_costs ? 1.0 : 0.0};
     scan_.pulls_back = true;
@@ -49,7 +49,7 @@ class DriftingPools {
                              .state_mean = rows(dim_),
                              .state_cov = rows(dim_ * dim_),
                              .cost = {const_cast<double*>(launcher_.workspace.constant(weight)), 0}};
-    launcher_.run<Real>(kernels::SeedDrift<Real>{tracks_, at_pools}, members_, dim_ * dim_);
+    launcher_.run<Real>(kernels::SeedDrift<Real>{tracks_, at_subgroups}, members_, dim_ * dim_);
     launcher_.scan(scan_);
     launcher_.run<Real>(kernels::GiveDriftGradients<Real>{tracks_, job_.groups, adds_costs, job_.out, out},
                         {job_.groups.count}, dim_ * dim_ * (members_.count / job_.groups.count + 1));
@@ -65,7 +65,7 @@ class DriftingPools {
   std::size_t dim_;
   Items members_;
   ScanJob scan_;
-  kernels::PoolTracks<Real> tracks_{};
+  kernels::SubgroupTracks<Real> tracks_{};
 };
 
 }  // namespace fusegrad::engine
