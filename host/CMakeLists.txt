@@ -18,7 +18,7 @@ fusegrad_add_together(fusegrad calibration -O2
   calibration/best_fit.cpp calibration/curvature.cpp calibration/likelihood.cpp calibration/moving_rows.cpp
   calibration/sample.cpp calibration/scatter.cpp calibration/search.cpp calibration/sparsity.cpp
   calibration/stillness.cpp calibration/unknowns.cpp)
-fusegrad_add_together(fusegrad stages -O2
+fusegrad_add_together(fusegrad calibrator -O2
   calibration/calibrate.cpp calibration/delays.cpp calibration/doubts.cpp calibration/drifts.cpp calibration/learning.cpp
   calibration/measured_delays.cpp calibration/process_noise.cpp calibration/rounds.cpp calibration/sender_fits.cpp calibration/sightings.cpp
   calibration/slow_errors.cpp)

@@ -19,17 +19,17 @@
 #include "kernels/patterns/fold/pull_back.hpp"
 #include "kernels/patterns/fold/round_trip.hpp"
 #include "kernels/patterns/fold/subgroups.hpp"
-#include "kernels/patterns/fold/sum_terms.hpp"
+#include "kernels/patterns/fold/sum_groups.hpp"
 #include "kernels/patterns/fold/warp_trip.hpp"
 #include "kernels/patterns/fold/weights.hpp"
 #include "kernels/patterns/pair_sums.hpp"
+#include "kernels/patterns/preprocessing.hpp"
 #include "kernels/patterns/rows.hpp"
 #include "kernels/patterns/scan/drift_slots.hpp"
 #include "kernels/patterns/scan/filter.hpp"
 #include "kernels/patterns/scan/messages.hpp"
 #include "kernels/patterns/scan/resumption.hpp"
 #include "kernels/patterns/scan/smooth.hpp"
-#include "kernels/patterns/steps.hpp"
 #include "kernels/type_list.hpp"
 
 namespace fusegrad::kernels {
@@ -49,14 +49,14 @@ using Kernels = Joined<
     TypeList<PullBack<Disagreement, Real>, RoundTrip<Disagreement, Real>, WarpTrip<Real>, ShareTotals<Real>>,
     TypeList<NllTrip<Real>, FinishSums<Real>, PairSums<Real>>,
     TypeList<Weigh<Real>, PullBackWeights<Real>, PullBack<OptimalWeights, Real>>,
-    TypeList<ScreenWeights, NormaliseWeights, PullBackGivenWeights<Real>, AgreementTerms<Real>,
+    TypeList<ScreenWeights, NormaliseWeights, PullBackGivenWeights<Real>, AgreementSummands<Real>,
              CountDegreesOfFreedom<Real>>,
     TypeList<MeasureFromFused<Real>, JudgeGroups<Real>, SearchSuspects<Real>, Widen<Real>,
              PullBack<WidenedSum, Real>>,
     TypeList<FindAlike, EnlistSubgroups<Real>, CountSubgroupMembers, SpreadSubgroups<Real>>,
     TypeList<EnterDrift<Real>, LeaveDrift<Real>, SeedDrift<Real>, GiveDriftGradients<Real>>,
     TypeList<Admit<Real>, Directions<Real>, Unwrap, Gate<Real>, MeasureMembers<Real>, FinishMembers>,
-    TypeList<SumTerms<Real>, ChooseAxes<Real>, Rescale<Real>, RescaleTogether<Real>, InheritFaults<Real>,
+    TypeList<SumGroups<Real>, ChooseAxes<Real>, Rescale<Real>, RescaleTogether<Real>, InheritFaults<Real>,
              Enumerate, RoundSums<Real>>,
     TypeList<Recast<Real>, PullBackRecast<Real>, FindCentres<Real>, PullBackCentres<Real>,
              PullBackToTargets<Real>, ShareCosts<Real>>,

@@ -46,15 +46,15 @@ enum class Outlier : std::uint8_t { kept, softened, gated };
 enum class Guess : std::uint8_t { given, speed, angle, either_side, x, y, z };
 
 /// What ops/motion/drift.hpp needs of each message.
-enum class DriftTerm : std::uint8_t { slot, loss, gain, white, count };
+enum class DriftCoefficient : std::uint8_t { slot, loss, gain, white, count };
 
 struct DriftRows {
   int slots = 0;  ///< The engine starts with the number of senders, and keeps those that a track needs.
-  double* terms = nullptr;  ///< Null if no sender drifts
+  double* coefficients = nullptr;  ///< Null if no sender drifts
   double* gradients = nullptr;
 
-  static constexpr double& term(double* array, std::size_t row, DriftTerm which) {
-    return array[row * static_cast<std::size_t>(DriftTerm::count) + static_cast<std::size_t>(which)];
+  static constexpr double& coefficient(double* array, std::size_t row, DriftCoefficient which) {
+    return array[row * static_cast<std::size_t>(DriftCoefficient::count) + static_cast<std::size_t>(which)];
   }
 };
 

@@ -77,7 +77,7 @@ struct ResumableFilter::State {
     arm_size = in.arm.data != nullptr ? kArmSize : 0;
     job.drift = {.slots = std::min(drifting_senders, static_cast<int>((kMaxStateDim - k) / d))};
     own.heard = std::min(drifting_senders, job.drift.slots + kMostWithoutSlots);
-    if (own.heard > 0) job.drift.terms = room_for(terms, 1);
+    if (own.heard > 0) job.drift.coefficients = room_for(coefficients, 1);
     parts = Carried::parts(job, own.heard);
     own.size = std::reduce(parts.begin(), parts.end());
   }
@@ -95,9 +95,9 @@ struct ResumableFilter::State {
     in.drift = field(kDrift);
     in.drift_time = field(kDriftTime);
     own.sender = field(kSender);
-    const std::size_t size = count * static_cast<std::size_t>(kernels::DriftTerm::count);
-    own.job.drift.terms = room_for(terms, 2 * size + count);
-    own.job.drift.gradients = own.job.drift.terms + size;
+    const std::size_t size = count * static_cast<std::size_t>(kernels::DriftCoefficient::count);
+    own.job.drift.coefficients = room_for(coefficients, 2 * size + count);
+    own.job.drift.gradients = own.job.drift.coefficients + size;
     own.age = own.job.drift.gradients + size;
   }
 
@@ -160,7 +160,7 @@ struct ResumableFilter::State {
   std::vector<Index> order{};
   std::vector<double> before{};
   std::vector<double> messages{};
-  std::vector<double> terms{};
+  std::vector<double> coefficients{};
   std::vector<double> numbers{};
   std::vector<Status> statuses{};
   Filtered filtered{};

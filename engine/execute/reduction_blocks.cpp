@@ -53,9 +53,10 @@ class BlockRun {
       const Argument& gradient = call_.gradients[port];
       if (!is_summed(call_, port)) continue;
       const std::size_t any = rows > 0 && columns > 0 ? gradient.row_size : 0;
-      const std::size_t terms =
+      const std::size_t summands =
           folds_ ? call_.rows_per(call_.ports()[port].rows) : std::size_t{1} * height * width;
-      sums_.push_back({port, whole_.scratch<Real>(any * terms), whole_.scratch<double>(any * gradient.rows)});
+      sums_.push_back(
+          {port, whole_.scratch<Real>(any * summands), whole_.scratch<double>(any * gradient.rows)});
     }
 
     for (std::int64_t top = 0; top < rows; top += height) {
@@ -77,7 +78,7 @@ class BlockRun {
  private:
   struct Sum {
     std::size_t port;
-    Real* terms;     ///< A row for each item of a block
+    Real* summands;  ///< A row for each item of a block
     double* totals;  ///< Null if there are no items
   };
 
@@ -136,28 +137,28 @@ class BlockRun {
     }
     const auto destinations = part.gradients;
     for (const Sum& sum : sums_) {
-      Argument& terms = part.gradients[sum.port];
-      terms.data = reinterpret_cast<std::byte*>(sum.terms);
-      terms.shared = false;
-      terms.index = nullptr;
+      Argument& summands = part.gradients[sum.port];
+      summands.data = reinterpret_cast<std::byte*>(sum.summands);
+      summands.shared = false;
+      summands.index = nullptr;
     }
     execute(router_, stream_, {&part, 1});
-    for (const Sum& sum : sums_) add_terms(launcher, sum, destinations[sum.port], block);
+    for (const Sum& sum : sums_) add_summands(launcher, sum, destinations[sum.port], block);
   }
 
   /// `to` is the block's part of the gradient.
-  void add_terms(const Launcher& launcher, const Sum& sum, const Argument& to, const Block& block) const {
+  void add_summands(const Launcher& launcher, const Sum& sum, const Argument& to, const Block& block) const {
     const Per per = call_.ports()[sum.port].rows;
     const bool by_rows = pairs_ && !to.shared && per == Per::item;
     const bool by_columns = pairs_ && !to.shared && per == Per::other;
     const bool adds = (!by_rows && block.rows.first > 0) || (!by_columns && block.columns.first > 0);
-    const auto terms = folds_ ? static_cast<Index>(call_.rows_per(per)) : block.size();
-    const Index* index = to.shared ? numbering(launcher, terms, 1, 1) : to.index;
+    const auto summands = folds_ ? static_cast<Index>(call_.rows_per(per)) : block.size();
+    const Index* index = to.shared ? numbering(launcher, summands, 1, 1) : to.index;
     const Groups groups = home_.backend.group(
-        {{index, static_cast<std::size_t>(terms)}, static_cast<Index>(to.rows), to.shared || by_rows},
+        {{index, static_cast<std::size_t>(summands)}, static_cast<Index>(to.rows), to.shared || by_rows},
         launcher.workspace);
     const std::size_t first_row = (to.data - call_.gradients[sum.port].data) / to.row_bytes;
-    launcher.sum(groups, sum.terms, to.row_size, sum.totals + first_row * to.row_size, adds);
+    launcher.sum(groups, sum.summands, to.row_size, sum.totals + first_row * to.row_size, adds);
   }
 
   Router& router_;

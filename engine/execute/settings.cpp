@@ -14,7 +14,7 @@
 namespace fusegrad::engine {
 namespace {
 
-/// In the terms of kernels/cuda/compiled.cuh.
+/// Spells a tape as a type of kernels/cuda/compiled.cuh.
 std::string tape_type(const Allocation& schedule, const std::vector<std::size_t>& parts) {
   const auto add = [](std::string& list, const char* name, auto first, auto... rest) {
     list += (list.empty() ? "" : ",") + std::string(name) + '<' + std::to_string(first);

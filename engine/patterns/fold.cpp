@@ -17,9 +17,9 @@ using kernels::Run;
 using kernels::Verdict;
 
 template <class Real>
-class FoldSteps {
+class FoldExecutor {
  public:
-  FoldSteps(const Launcher& launcher, const FoldJob<Real>& job)
+  FoldExecutor(const Launcher& launcher, const FoldJob<Real>& job)
       : launcher_(launcher),
         job_(job),
         dim_(job.dim),
@@ -316,9 +316,9 @@ class FoldSteps {
     const kernels::InformationSum method{.weight = weight_};
     fuse(method, FoldPlan::of(job_.groups, launcher_.on_gpu()));
     if (fused_.agreement == nullptr) return method;
-    auto* terms = scratch<Real>(member_count());
-    launch(kernels::AgreementTerms<Real>{members_, fused_, terms}, {member_count()}, entries());
-    launcher_.sum(job_.groups, terms, 1, fused_.agreement, true);
+    auto* summands = scratch<Real>(member_count());
+    launch(kernels::AgreementSummands<Real>{members_, fused_, summands}, {member_count()}, entries());
+    launcher_.sum(job_.groups, summands, 1, fused_.agreement, true);
     return method;
   }
 
@@ -500,7 +500,7 @@ void Launcher::fold(const FoldJob<Real>& job) const {
     reference::fold(job);
   } else {
     kernels::Rules::visit(static_cast<std::size_t>(job.fusion.rule), [&]<class Chosen>(Chosen) {
-      FoldSteps<Real>(*this, job).run(Chosen::method(job.fusion));
+      FoldExecutor<Real>(*this, job).run(Chosen::method(job.fusion));
     });
   }
   if (job.dof == nullptr) return;

@@ -20,13 +20,13 @@ void Launcher::map(MappedOperation operation, const MapJob& job, Items items) co
 
 template <class Real>
 // NOLINTNEXTLINE(readability-non-const-parameter): it is written to, which clang-tidy misses in a template.
-void Launcher::sum(const Groups& groups, const Real* terms, std::size_t width, double* totals,
+void Launcher::sum(const Groups& groups, const Real* summands, std::size_t width, double* totals,
                    bool adds) const {
   const FoldPlan plan = FoldPlan::of(groups, on_gpu());
   auto* summaries = workspace.scratch<double>(plan.summary_count() * width);
   for (const kernels::Pass& pass : plan.passes()) {
-    run<Real>(kernels::SumTerms<Real>{groups, pass, width, terms, summaries, totals, adds}, {pass.run_count},
-              width * kernels::kLongestRun);
+    run<Real>(kernels::SumGroups<Real>{groups, pass, width, summands, summaries, totals, adds},
+              {pass.run_count}, width * kernels::kLongestRun);
   }
 }
 

@@ -80,10 +80,10 @@ struct Launcher {
   [[nodiscard]] Index* find_alike(const Groups& groups, Items some, kernels::WordRows key,
                                   kernels::WordRows more = {}) const;
 
-  /// Sums each group's rows of `terms`, by a tree whose shape depends on the group's size alone. A NaN counts
-  /// 0. With `adds`, the sums are added to what `totals` holds.
+  /// Sums each group's rows of `summands`, by a tree whose shape depends on the group's size alone. A NaN
+  /// counts 0. With `adds`, the sums are added to what `totals` holds.
   template <class Real>
-  void sum(const Groups& groups, const Real* terms, std::size_t width, double* totals,
+  void sum(const Groups& groups, const Real* summands, std::size_t width, double* totals,
            bool adds = false) const;
 };
 

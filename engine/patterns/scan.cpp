@@ -9,9 +9,9 @@
 namespace fusegrad::engine {
 namespace {
 
-class ScanSteps {
+class ScanExecutor {
  public:
-  ScanSteps(const Launcher& launcher, const ScanJob& job)
+  ScanExecutor(const Launcher& launcher, const ScanJob& job)
       : launcher_(launcher),
         job_(job),
         count_(job.groups.member_count),
@@ -80,10 +80,10 @@ class ScanSteps {
   void assign_slots() {
     Workspace& workspace = launcher_.workspace;
     const int d = job_.sizes.d();
-    const auto terms = static_cast<std::size_t>(kernels::DriftTerm::count);
+    const auto coefficients = static_cast<std::size_t>(kernels::DriftCoefficient::count);
     job_.drift = {.slots = std::min(job_.drift.slots, (kernels::kMaxLaneDim - job_.sizes.k()) / d),
-                  .terms = rows(terms).as<double>(),
-                  .gradients = job_.pulls_back ? rows(terms).as<double>() : nullptr};
+                  .coefficients = rows(coefficients).as<double>(),
+                  .gradients = job_.pulls_back ? rows(coefficients).as<double>() : nullptr};
     const kernels::AssignSlots kernel{
         .job = job_,
         .alike = job_.sender != nullptr
@@ -170,6 +170,6 @@ class ScanSteps {
 
 }  // namespace
 
-void Launcher::scan(const ScanJob& job) const { ScanSteps(*this, job).run(); }
+void Launcher::scan(const ScanJob& job) const { ScanExecutor(*this, job).run(); }
 
 }  // namespace fusegrad::engine

@@ -16,7 +16,7 @@ namespace {
 
 using kernels::Port;
 
-/// The operation's own ports, and then those of the steps that may come before it.
+/// The operation's own ports, and then those of its preprocessing.
 std::span<const Port> all_ports(const engine::Declaration& declared) {
   static const std::vector<std::vector<Port>> kByOperation = [] {
     std::vector<std::vector<Port>> all;

@@ -45,10 +45,10 @@ Unknowns first_unknowns(const Operation& settings, const ArrayViews& inputs,
   return {settings, learning.without("drift"), start_of(settings, inputs, sample, learning, axes.size())};
 }
 
-class Stages {
+class Calibrator {
  public:
-  Stages(const Runtime& runtime, const Operation& settings, const ArrayViews& inputs,
-         const CalibrationOptions& options, Sample sample)
+  Calibrator(const Runtime& runtime, const Operation& settings, const ArrayViews& inputs,
+             const CalibrationOptions& options, Sample sample)
       : inputs_(inputs),
         options_(options),
         wanted_(learning_of(settings, inputs, options, sample)),
@@ -298,7 +298,7 @@ Calibration calibrate(const Runtime& runtime, const Operation& settings, const A
   settings.sensors.check();
   if (settings.sensors.gate > 0 && settings.sensors.gate < host::kLowestGate)
     throw std::invalid_argument("this `gate` cuts too much to calibrate on; give 0.95 or more");
-  return host::Stages(runtime, settings, inputs, options, host::Sample::read(runtime, settings, inputs))
+  return host::Calibrator(runtime, settings, inputs, options, host::Sample::read(runtime, settings, inputs))
       .run();
 }
 

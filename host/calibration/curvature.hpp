@@ -27,7 +27,7 @@ class Curvature {
   /// ∞ for an unknown that the data cannot determine. A rotation has those of its roll, pitch and yaw.
   [[nodiscard]] Eigen::VectorXd errors() const;
 
-  /// How far the minimum would move, in the terms of `errors`, if the cost's gradient were each column.
+  /// How far the minimum would move, in the coordinates of `errors`, if the cost's gradient were each column.
   [[nodiscard]] Eigen::MatrixXd moves_under(const Eigen::MatrixXd& gradients) const;
 
   /// The point nearest the start along the directions in which the cost is flat, unless the minimum is that.

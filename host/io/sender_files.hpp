@@ -33,7 +33,7 @@ class SenderFile {
   /// 0 for a sender that has none.
   [[nodiscard]] double delay_of(std::string_view sender) const;
 
-  /// Gives the steps each sender's calibration and model. They also get the process noise and the motion's
+  /// Gives `steps` each sender's calibration and model. It also gets the process noise and the motion's
   /// parameters, unless they have those. `dim` axes are kept, and the columns of the others are passed over.
   /// A correction's parameter that has a column gets the default NaN, unless it has one.
   void apply_to(ChannelSteps& steps, const Sensors& sensors, std::size_t dim) const;

@@ -31,7 +31,7 @@ bool has_groups(const ChannelCost& cost) {
   return !std::holds_alternative<std::monostate>(cost.cost) && fusion_of(cost);
 }
 
-void check_steps(const ChannelCost& cost, int shards) {
+void check_preprocessing(const ChannelCost& cost, int shards) {
   const bool tracks = std::holds_alternative<Innovation>(cost.cost);
   if (tracks && (cost.through || cost.within || cost.every))
     refuse("tracks, so it takes no rule to go through, none within senders, and no period");
@@ -80,7 +80,7 @@ void check_channel(const Channel& channel, const ChannelCost& cost, int shards) 
                                                             cost.through->rule != Rule::information) {
     refuse("has a cost that goes through information, and no other rule");
   }
-  check_steps(cost, shards);
+  check_preprocessing(cost, shards);
 }
 
 void Neighbors::add(const Id& id) {

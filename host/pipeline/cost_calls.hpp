@@ -14,8 +14,9 @@ namespace fusegrad::host {
 /// that each estimate goes to the engine, and to a GPU, once.
 class CostCalls {
  public:
-  /// Everything must stay as it is until `run`. `plain_rows` has the rows of a call with no groups, steps or
-  /// choice of axes, and is empty for any other. All such rows must be of one `MessageBatch`.
+  /// Everything must stay as it is until `run`. `plain_rows` has the rows of a call with no groups,
+  /// preprocessing or choice of axes, and is empty for any other. All such rows must be of one
+  /// `MessageBatch`.
   void add(Plan plan, ArrayViews arrays, std::span<const Index> plain_rows, ResultBlock& block);
 
   /// Adds something to do once the blocks are filled.

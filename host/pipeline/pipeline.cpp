@@ -110,7 +110,7 @@ void Pipeline::make_plans() {
   }
 }
 
-/// Checks the steps against the messages' dimension, so that a mistake throws now and never in a run.
+/// Checks the preprocessing against the messages' dimension, so that a mistake throws now and never in a run.
 void Pipeline::check_shapes() {
   int dim = preprocessor_.dim() > 0 ? preprocessor_.dim() : job_.dim;
   result_dim_ = job_.gives_gradients() ? dim : preprocessor_.space().common_dim(dim);

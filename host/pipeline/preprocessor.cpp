@@ -171,7 +171,7 @@ double Preprocessor::time_of(const MessageBatch& messages, Index row) {
   return time - delay_[sender];
 }
 
-Status Preprocessor::admit_to_steps(const MessageBatch& messages, Index row, Status fit) const {
+Status Preprocessor::admit_to_preprocessing(const MessageBatch& messages, Index row, Status fit) const {
   if (const Status fault = job_.is_live ? admit_live(messages[row]) : Status::ok; fault != Status::ok)
     return fault;
   if (fit != Status::ok) return fit;

@@ -15,7 +15,7 @@ namespace fusegrad::host {
 /// names, the motion, and a table with a row for each sender.
 class Preprocessor {
  public:
-  /// Throws `std::invalid_argument` for steps that do not fit each other. With `has_table`, there is a row
+  /// Throws `std::invalid_argument` for settings that do not fit each other. With `has_table`, there is a row
   /// for each sender even if the job describes none. The job must outlive the preprocessor.
   explicit Preprocessor(const Job& job, bool has_table = false);
 
@@ -34,7 +34,7 @@ class Preprocessor {
   /// Returns `ok`, or why this message cannot go to the engine.
   [[nodiscard]] Status admit(const MessageBatch& messages, Index row) const {
     const Status fit = view_of(messages, row).fit(job_.sensors);
-    return is_plain_ && dim_ == 0 ? fit : admit_to_steps(messages, row, fit);
+    return is_plain_ && dim_ == 0 ? fit : admit_to_preprocessing(messages, row, fit);
   }
 
   /// Whether the engine looks anything up by the sender.
@@ -49,7 +49,7 @@ class Preprocessor {
   /// Returns a message's time, less its sender's delay.
   double time_of(const MessageBatch& messages, Index row);
 
-  /// Returns an operation with the job's sensors and steps. The host has picked the axes by then.
+  /// Returns an operation with the job's sensors and preprocessing. The host has picked the axes by then.
   [[nodiscard]] Operation operation(std::string name) const;
   /// How many models `operation` lists. The count grows with the senders if some have a model of their own.
   [[nodiscard]] std::size_t model_count() const { return models_.size(); }
@@ -58,7 +58,7 @@ class Preprocessor {
   void set_process_noise(std::vector<double> densities) { process_noise_ = std::move(densities); }
 
  private:
-  [[nodiscard]] Status admit_to_steps(const MessageBatch& messages, Index row, Status fit) const;
+  [[nodiscard]] Status admit_to_preprocessing(const MessageBatch& messages, Index row, Status fit) const;
   [[nodiscard]] Status admit_live(const InfoView& message) const;
   [[nodiscard]] bool takes_pose(int size) const { return size == 3 ? takes_planar_ : takes_spatial_; }
   void find_dim();

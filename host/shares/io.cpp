@@ -28,7 +28,7 @@ Share& Share::operator+=(const Share& other) {
   if (values.size() != other.values.size())
     throw std::invalid_argument(
         fmt::format("shares of {} and {} values have no sum", values.size(), other.values.size()));
-  if (other.terms > shares::kMostTerms - terms) throw std::range_error("a sum has at most 2^32 - 1 terms");
+  if (other.terms > shares::kMostSummands - terms) throw std::range_error("a sum has at most 2^32 - 1 terms");
 
   if (other.visibility == Visibility::secret) {
     if (!counts_in_a_secret(*this)) std::ranges::fill(values, RingElement{});

@@ -62,14 +62,14 @@ double from_ring(const RingElement& element) {
   return is_negative(element) ? -size : size;
 }
 
-bool is_sum_of(const RingElement& element, std::uint32_t terms) {
-  return std::abs(from_ring(element)) <= kValueLimit * terms;
+bool is_sum_of(const RingElement& element, std::uint32_t summands) {
+  return std::abs(from_ring(element)) <= kValueLimit * summands;
 }
 
 void add(RingElement& sum, const RingElement& term) { sodium_add(sum.data(), term.data(), sum.size()); }
 
-void add(std::span<RingElement> sums, std::span<const RingElement> terms) {
-  for (std::size_t i = 0; i < sums.size(); ++i) add(sums[i], terms[i]);
+void add(std::span<RingElement> sums, std::span<const RingElement> summands) {
+  for (std::size_t i = 0; i < sums.size(); ++i) add(sums[i], summands[i]);
 }
 
 void subtract(RingElement& sum, const RingElement& term) { sodium_sub(sum.data(), term.data(), sum.size()); }

@@ -16,17 +16,17 @@ using Elements = std::vector<RingElement>;
 
 /// One value stays below this in size.
 inline constexpr double kValueLimit = 0x1p95;
-inline constexpr std::uint32_t kMostTerms = std::numeric_limits<std::uint32_t>::max();
+inline constexpr std::uint32_t kMostSummands = std::numeric_limits<std::uint32_t>::max();
 
 /// Nothing if it is out of range, or NaN.
 std::optional<RingElement> to_ring(double value);
 double from_ring(const RingElement& element);
 
 /// Whether it can be the sum of so many values. Shares that do not belong together almost never give one.
-bool is_sum_of(const RingElement& element, std::uint32_t terms);
+bool is_sum_of(const RingElement& element, std::uint32_t summands);
 
 void add(RingElement& sum, const RingElement& term);
-void add(std::span<RingElement> sums, std::span<const RingElement> terms);
+void add(std::span<RingElement> sums, std::span<const RingElement> summands);
 void subtract(RingElement& sum, const RingElement& term);
 
 /// Of two numbers, not of two shares. It is rounded only to the last of the 128 bits.

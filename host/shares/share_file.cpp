@@ -53,7 +53,7 @@ class Reader {
     ShareHeader header;
     header.parties = static_cast<int>(number_in(2, Io::kMostParties, "number of parties"));
     header.party = static_cast<int>(number_in(0, header.parties - 1, "party"));
-    for (std::uint32_t left = number_in(1, kMostTerms, "number of inputs"); left > 0; --left)
+    for (std::uint32_t left = number_in(1, kMostSummands, "number of inputs"); left > 0; --left)
       header.origins.insert(element());
     party_ = header.party;
     if (version_ == 1) return header;
@@ -76,7 +76,7 @@ class Reader {
     }
     if (named_dim_ > 0 && record.form.dim != named_dim_)
       throw ShareError("the file is damaged: a record does not have the axes that are named");
-    record.count = number_in(1, kMostTerms, "count");
+    record.count = number_in(1, kMostSummands, "count");
     read_text(record.object);
     // Version 1 does not count the axes apart, so each gets the record's count. Party 0 holds all of that.
     Elements& values = record.form.values;

@@ -66,7 +66,7 @@ void Sums::add(const ShareRecord& record) {
         fmt::format("object '{}' has d = {} here, and {} earlier; share the same --axes of each input",
                     record.object, record.form.dim, sum.form.dim));
   }
-  if (record.count > kMostTerms - sum.count)
+  if (record.count > kMostSummands - sum.count)
     throw ShareError(fmt::format("object '{}' has more than 2^32 - 1 messages", record.object));
   sum.count += record.count;
   shares::add(sum.form.values, record.form.values);

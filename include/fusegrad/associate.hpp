@@ -41,8 +41,8 @@ struct Association {
 /// A group has at most one message of each sender, and lies in one scene. `gate` is a probability, such as
 /// 0.999.
 ///
-/// The inputs are `mean`, `cov`, `sender`, any `scene`, and those of the steps, all in float64 and on the
-/// host. Of `settings` it reads the sensors but their gate, and the names, motion, poses and correction.
+/// The inputs are `mean`, `cov`, `sender`, any `scene`, and those of the preprocessing, all in float64 and on
+/// the host. Of `settings` it reads the sensors but their gate, and the names, motion, poses and correction.
 /// Under a motion, the messages are predicted to `at`, which is one time for all, or else to their scene's
 /// latest.
 Association associate(const Runtime& runtime, const Operation& settings, const ArrayViews& inputs,

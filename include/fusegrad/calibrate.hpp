@@ -63,7 +63,7 @@ struct Calibration {
   // At the start and at the end, for the messages that were used in the end
   double cost_before = 0;
   double cost = 0;
-  /// [N, k]: each message in the common terms, less where all the messages put its object. NaN if it was not
+  /// [N, k]: each message in the common frame, less where all the messages put its object. NaN if it was not
   /// used.
   std::vector<double> residual_before;
   std::vector<double> residual;

@@ -15,7 +15,7 @@ namespace fusegrad {
 
 /// The first run checks the arrays' shapes, and makes room for `capacity` items and as many groups. Later
 /// runs with the same fields, and items of the same shapes, check only the counts. Up to that capacity they
-/// allocate nothing, unless the plan has steps before its operation. A larger batch makes the memory grow.
+/// allocate nothing, unless the plan has preprocessing. A larger batch makes the memory grow.
 ///
 /// Only one thread at a time may use it.
 template <class Real = double>

@@ -66,8 +66,8 @@ enum class Keep : std::uint8_t {
   every  ///< Also those that share a counter. A channel that tracks always has this.
 };
 
-/// The cost of a message in its object's track. A channel with it holds a `Tracker`, on the motion of its
-/// steps.
+/// The cost of a message in its object's track. A channel with it holds a `Tracker`, on the motion in its
+/// `steps`.
 struct Innovation {};
 
 /// What a channel computes.

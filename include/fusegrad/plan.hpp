@@ -37,7 +37,7 @@ struct GroupCount {
 /// A plan is immutable and cheap to copy, and any number of threads may run it.
 class Plan {
  public:
-  /// Checks the settings, works out the axes and the steps, and compiles the models. Throws
+  /// Checks the settings, works out the axes and the preprocessing, and compiles the models. Throws
   /// `std::invalid_argument` for settings that no arrays could fit.
   explicit Plan(Operation operation);
 
@@ -93,7 +93,7 @@ class Plan {
     ArrayViews arrays;
   };
   /// `run_into` for several costs of the same estimates, which a GPU then gets only once. The plans may have
-  /// no groups and no steps before them, and may want only the gradients at `mean` and `cov`.
+  /// no groups and no preprocessing, and may want only the gradients at `mean` and `cov`.
   static void run_together(const Runtime& runtime, std::span<const Run> runs);
 
   [[nodiscard]] Results resample(const Runtime& runtime, const ArrayViews& inputs, double every) const;

@@ -23,7 +23,7 @@ using SquareKernels =
     Joined<OwnCosts::Each<CostKernel, Real>, TypeList<LightCosts, Overlaps>::Each<CostKernel, Real>,
            Methods::Each<Fold, Real>, Methods::Each<FoldSummaries, Real>, Methods::Each<PullBack, Real>,
            TypeList<PullBack<Disagreement, Real>, PullBack<OptimalWeights, Real>, PullBackGivenWeights<Real>,
-                    PullBack<WidenedSum, Real>, MeasureFromFused<Real>, Admit<Real>, AgreementTerms<Real>,
+                    PullBack<WidenedSum, Real>, MeasureFromFused<Real>, Admit<Real>, AgreementSummands<Real>,
                     Map<Invert, Real>>>;
 
 template <class Real>

@@ -16,8 +16,8 @@ inline constexpr double kCancelled = 1e-7;
 inline constexpr double kOutclassed = 1e6;
 
 template <class Lane>
-FUSEGRAD_KERNEL Lane zero_if_cancelled(Lane sum, Lane size_of_terms) {
-  return select(abs(sum) <= constant<Lane>(kCancelled) * size_of_terms, Lane{}, sum);
+FUSEGRAD_KERNEL Lane zero_if_cancelled(Lane sum, Lane size_of_summands) {
+  return select(abs(sum) <= constant<Lane>(kCancelled) * size_of_summands, Lane{}, sum);
 }
 
 /// A B.

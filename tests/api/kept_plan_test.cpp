@@ -122,7 +122,7 @@ TEST_F(AKeptPlan, TakesGroupNumbersWithWideGapsAndRefusesRowsForThem) {
   expect_refusal([&] { fusion.run(inputs); }, "number the groups from 0 without gaps");
 }
 
-TEST_F(AKeptPlan, RunsTheStepsBeforeItsOperation) {
+TEST_F(AKeptPlan, RunsThePreprocessingBeforeItsOperation) {
   KeptPlan<> fusion(Plan::fuse({.fusion = Rule::information}), runtime, 4);
   const std::vector<Index> group(4);
   for (const double bias : {1.0, 2.0})

@@ -1,4 +1,4 @@
-"""Named axes, senders' own terms, and things that move."""
+"""Named axes, senders' own frames, and things that move."""
 
 import csv
 import math

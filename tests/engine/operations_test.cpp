@@ -171,12 +171,12 @@ TEST_P(FastOperations, KeepTheAccuracyPromise) {
       const auto moved = runtime.transform(prior.estimates(), map);
       const auto exact = reference.transform(prior.estimates(), map);
       Values reach = sigmas(seen.cov_of(0), k);
-      Values terms(k);
+      Values summands(k);
       for (int i = 0; i < k * d; ++i) {
         reach[i / d] += std::abs(matrix[i]) * sigma[i % d];
-        terms[i / d] += std::abs(matrix[i] * prior.mean[i % d]);
+        summands[i / d] += std::abs(matrix[i] * prior.mean[i % d]);
       }
-      EXPECT_LE(distance(terms, false, moved.mean, exact.mean), kPromise<double>);
+      EXPECT_LE(distance(summands, false, moved.mean, exact.mean), kPromise<double>);
       EXPECT_LE(distance(reach, true, values_of(moved.cov, 0, k * k), values_of(exact.cov, 0, k * k)),
                 kPromise<Real>);
 
@@ -197,7 +197,7 @@ TEST_P(FastOperations, KeepTheAccuracyPromise) {
       error.add(Values(k), values_of(exact.cov, 0, k * k));
       const Values y = inverse_sigmas(error.cov_of(0));
       const double rounding =
-          kPromise<double> * std::inner_product(terms.begin(), terms.end(), y.begin(), 0.0);
+          kPromise<double> * std::inner_product(summands.begin(), summands.end(), y.begin(), 0.0);
       const double cost_at_0 = reference.gradients(Cost("nll"), error.estimates()).cost[0];
       const double length = 1 + std::sqrt(2 * std::abs(want.cost[0] - cost_at_0));
       EXPECT_LE(distance(sigma, false, got.mean, want.mean), bound * length + rounding);
@@ -206,8 +206,8 @@ TEST_P(FastOperations, KeepTheAccuracyPromise) {
   });
 }
 
-TEST_P(FastOperations, SumOverMorePairsThanOneSlabHolds) {
-  constexpr int kDim = 16;  // A slab then has 3,855 pairs.
+TEST_P(FastOperations, SumOverMorePairsThanOneReductionBlockHolds) {
+  constexpr int kDim = 16;  // A reduction block then has 3,855 pairs.
   for (const auto& [items, others] : {std::pair{70, 60}, {2, 4000}}) {
     const Example example({"pairwise", Cost("linear")}, {.d = kDim, .items = items, .others = others}, 1);
     const Numbers got = example.run(runtime, {"mean", "target_mean"});

@@ -53,7 +53,7 @@ TEST_F(Moving, AMessageThatIsTooOldOrHasNoTimeIsRejected) {
                           testing::Field(&RejectedMessage::reason, Status::malformed)));
 }
 
-TEST_F(Moving, AGradientComesBackInItsSendersOwnTerms) {
+TEST_F(Moving, AGradientComesBackInItsSendersOwnFrame) {
   add({.cost = Cost("quadratic")}, {.names = {"range", "bearing"}, .senders = {{"a", {.bias = {1, 0}}}}});
   InfoMessage message = info("a", "x", {3, 0});
   message.pose.mean = {5, 0, std::numbers::pi / 2};

@@ -34,7 +34,7 @@ def assert_exact_gradients(rng, operation, arrays, wrt, outputs, step=1e-6, rtol
     for name in wrt:
         direction = direction_for(rng, name, arrays[name])
         wanted = (loss(name, step * direction) - loss(name, -step * direction)) / (2 * step)
-        terms = found[f"grad_{name}"] * direction
+        summands = found[f"grad_{name}"] * direction
         np.testing.assert_allclose(
-            terms.sum(), wanted, atol=rtol * np.sqrt(np.sum(terms**2)) + 1e-7, err_msg=name
+            summands.sum(), wanted, atol=rtol * np.sqrt(np.sum(summands**2)) + 1e-7, err_msg=name
         )

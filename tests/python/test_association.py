@@ -82,12 +82,17 @@ def test_a_bad_message_and_a_stray_one_are_each_alone():
 
 def test_senders_at_other_times_and_poses_meet():
     mean, cov = [[0, 10], [30, -10], [-80, 10], [-90, -10]], np.tile(0.01 * np.eye(2), (4, 1, 1))
-    steps = {"names": ["x", "vx"], "time": [0, 0, 2, 2], "motion": "constant-velocity", "process_noise": 0.01}
-    steps |= {"sender": [0, 0, 1, 1], "bias": [[0, 0], [-100, 0]]}
-    found = fg.associate(mean, cov, **steps)
+    preprocessing = {
+        "names": ["x", "vx"],
+        "time": [0, 0, 2, 2],
+        "motion": "constant-velocity",
+        "process_noise": 0.01,
+    }
+    preprocessing |= {"sender": [0, 0, 1, 1], "bias": [[0, 0], [-100, 0]]}
+    found = fg.associate(mean, cov, **preprocessing)
     assert (found.group.tolist(), found.time.tolist()) == ([0, 1, 0, 1], [2, 2])
     np.testing.assert_allclose(
-        fg.fuse(mean, cov, found.group, at=found.time, **steps).mean, [[20, 10], [10, -10]]
+        fg.fuse(mean, cov, found.group, at=found.time, **preprocessing).mean, [[20, 10], [10, -10]]
     )
 
 

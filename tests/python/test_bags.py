@@ -69,8 +69,8 @@ def test_tf_takes_a_cameras_sightings_to_the_map_through_the_command(recorder, t
     assert poses[1] == pytest.approx(seen)
 
     bag = fg.read_bag(path, frame="odom")
-    steps = {"sender": bag.sender, "time": bag.time, "mount": bag.mount, "poses": bag.poses}
-    common = fg.to_common(bag.mean, bag.cov, names=bag.names, **steps)
+    preprocessing = {"sender": bag.sender, "time": bag.time, "mount": bag.mount, "poses": bag.poses}
+    common = fg.to_common(bag.mean, bag.cov, names=bag.names, **preprocessing)
     assert matrix(common.mean[1]) == pytest.approx(np.linalg.inv(matrix([10, 0, 0, 0, 0, 1])) @ matrix(seen))
 
 

@@ -1,4 +1,4 @@
-"""From a sender's terms to the common ones, and PyTorch's gradients through that and through tracks."""
+"""From a sender's frame to the common one, and PyTorch's gradients through that and through tracks."""
 
 import numpy as np
 import pytest

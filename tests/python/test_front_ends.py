@@ -17,30 +17,30 @@ import fusegrad as fg
 
 EXACT = {"float_precision": "round_trip"}
 POSED = {"poses": "poses.csv"}
-STEPS = {**POSED, "senders": "senders.csv"}
-MOVING = {**STEPS, "motion": "random-walk", "process_noise": 0.01}
+PREPROCESSING = {**POSED, "senders": "senders.csv"}
+MOVING = {**PREPROCESSING, "motion": "random-walk", "process_noise": 0.01}
 SURVEYED = {"cost": "nll", "target": "survey.csv"}
 JOINT = {**SURVEYED, "through": "information"}
 
 #: Each is a function of the package, and its keywords. The flags and the keys of a file have the same names.
 JOBS = {
     "alone": ("gradients", {**SURVEYED, **POSED, "gate": 0.999}),
-    "expression": ("gradients", {"expr": "k*kl", "params": {"k": 2}, "keep": "all", **STEPS}),
-    "through": ("gradients", {**JOINT, **STEPS}),
-    "within": ("gradients", {**JOINT, **STEPS, "keep": "all", "within": "intersection"}),
+    "expression": ("gradients", {"expr": "k*kl", "params": {"k": 2}, "keep": "all", **PREPROCESSING}),
+    "through": ("gradients", {**JOINT, **PREPROCESSING}),
+    "within": ("gradients", {**JOINT, **PREPROCESSING, "keep": "all", "within": "intersection"}),
     "moving": ("gradients", {**JOINT, **MOVING}),
     "every": ("gradients", {**JOINT, **MOVING, "every": 2.5}),
     "association": ("gradients", {**JOINT, **POSED, "associate": 0.999}),
     "innovation": ("gradients", {"cost": "innovation", **MOVING}),
-    "fuse": ("fuse", {"rule": "intersection", "weights": "trace", "precision": "f32", **STEPS}),
+    "fuse": ("fuse", {"rule": "intersection", "weights": "trace", "precision": "f32", **PREPROCESSING}),
     "fuse by sender": ("fuse", {"rule": "mixture", "by": "sender", "keep": "all", "axes": ["range"]}),
-    "fuse within": ("fuse", {"rule": "information", "keep": "all", "within": "average", **STEPS}),
+    "fuse within": ("fuse", {"rule": "information", "keep": "all", "within": "average", **PREPROCESSING}),
     "fuse at": ("fuse", {"rule": "information", "at": 6.5, **MOVING}),
     "fuse every": ("fuse", {"rule": "information", "every": 2, "max_age": 5, **MOVING}),
     "fuse scenes": ("fuse", {"rule": "information", "associate": 0.999, "scene": "scan", **POSED}),
     "track": ("track", {"smooth": True, **MOVING}),
     "track every": ("track", {"every": 2, **MOVING}),
-    "to_common": ("to_common", STEPS),
+    "to_common": ("to_common", PREPROCESSING),
     "associate": ("associate", {"gate": 0.999, "scene": "scan", **POSED}),
 }
 ON_A_NODE = "alone", "expression", "through", "within", "moving", "every", "association"
@@ -214,13 +214,13 @@ def test_a_real_fleets_gradient_through_a_fusion_is_the_same_everywhere(shared, 
 
     target = pd.read_csv(survey, **EXACT).set_index("object").loc[messages.object_ids].to_numpy()
     mean, cov = (torch.tensor(own, requires_grad=True) for own in (messages.mean, messages.cov))
-    steps = {"time": messages.time, "sender": messages.sender, "group": messages.object}
+    preprocessing = {"time": messages.time, "sender": messages.sender, "group": messages.object}
     posed = {"names": messages.names, "poses": fg.read_poses(poses, messages), "through": "information"}
-    fg.torch.cost(mean, cov, "nll", (torch.tensor(target), None), **steps, **posed).sum().backward()
+    fg.torch.cost(mean, cov, "nll", (torch.tensor(target), None), **preprocessing, **posed).sum().backward()
     found["PyTorch"] = np.c_[mean.grad.numpy(), cov.grad.numpy().reshape(-1, 4)]
 
     table = pd.read_csv(poses, **EXACT)
-    arrays = steps | {"mean": messages.mean, "cov": messages.cov, "target": target}
+    arrays = preprocessing | {"mean": messages.mean, "cov": messages.cov, "target": target}
     arrays |= {"pose_time": table.time, "pose": table[["pose_0", "pose_1", "pose_2"]]}
     arrays["pose_sender"] = table.sender.map(messages.sender_ids.index).astype(np.int32)
     for name, array in arrays.items():

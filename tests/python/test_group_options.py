@@ -21,8 +21,8 @@ def test_agreement_is_the_chi_squared_of_the_residuals(rng, rule):
     mean, cov = gaussians(rng, 8, 3)
     fused = fg.fuse(mean, cov, GROUP, rule)
     residual = mean - fused.mean[GROUP]
-    terms = np.einsum("ni,nij,nj->n", residual, np.linalg.inv(cov), residual)
-    np.testing.assert_allclose(fused.agreement, np.bincount(GROUP, terms), 1e-12)
+    summands = np.einsum("ni,nij,nj->n", residual, np.linalg.inv(cov), residual)
+    np.testing.assert_allclose(fused.agreement, np.bincount(GROUP, summands), 1e-12)
     for twin in copy.deepcopy(fused), pickle.loads(pickle.dumps(fused)):
         np.testing.assert_array_equal(twin.agreement, fused.agreement)
 

@@ -161,10 +161,10 @@ def test_torch_learns_a_parameter_that_a_cost_shares_with_a_model(rng):
 
     def loss(s, k):
         params = {"s": s, "k": k}
-        steps = {"sender": [0, 1, 0, 1], "params": params, **CAMERA}
+        preprocessing = {"sender": [0, 1, 0, 1], "params": params, **CAMERA}
         return (
-            fg.torch.cost(mean, cov, expr="k * nll", **steps).sum()
-            + fg.torch.to_common(mean, cov, **steps).cov.sum()
+            fg.torch.cost(mean, cov, expr="k * nll", **preprocessing).sum()
+            + fg.torch.to_common(mean, cov, **preprocessing).cov.sum()
         )
 
     s, k = (torch.tensor(value, dtype=torch.float64, requires_grad=True) for value in ([1, 1.2], 0.3))

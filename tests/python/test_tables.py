@@ -147,9 +147,16 @@ def test_arrays_beside_a_table_mean_what_they_do_beside_its_messages(frame):
     frame["time"] = [0.0, 1.0, 2.0, 4.0]
     own = fg.read_messages(frame)
     by_sender = {"bias": [[1], [2], [3]], "delay": [0, 0.5, 0], "params": {"s": [1, 2, 4]}}
-    steps = {**by_sender, "correct": "x = x / s", "motion": "random-walk", "process_noise": [[1], [5]]}
-    want = fg.fuse(own.mean, own.cov, own.object, sender=own.sender, time=own.time, names=["x"], **steps)
-    assert fg.fuse(frame, **steps).x.tolist() == want.mean.ravel().tolist()
+    preprocessing = {
+        **by_sender,
+        "correct": "x = x / s",
+        "motion": "random-walk",
+        "process_noise": [[1], [5]],
+    }
+    want = fg.fuse(
+        own.mean, own.cov, own.object, sender=own.sender, time=own.time, names=["x"], **preprocessing
+    )
+    assert fg.fuse(frame, **preprocessing).x.tolist() == want.mean.ravel().tolist()
     assert fg.gradients(frame, cost="quadratic", target=([1], None)).grad_x.tolist() == [0, 2, 4, 8]
     assert fg.gradients(frame, cost="quadratic", target=(own.mean, None)).grad_x.tolist() == [0] * 4
     joint = fg.gradients(frame, cost="quadratic", target=([[2], [5]], None), through="information")

@@ -12,8 +12,8 @@ namespace {
 
 using Values = std::vector<double>;
 
-std::vector<Share> sum(std::vector<Share> sums, const std::vector<Share>& terms) {
-  for (std::size_t party = 0; party < sums.size(); ++party) sums[party] += terms[party];
+std::vector<Share> sum(std::vector<Share> sums, const std::vector<Share>& summands) {
+  for (std::size_t party = 0; party < sums.size(); ++party) sums[party] += summands[party];
   return sums;
 }
 

@@ -165,7 +165,7 @@ std::vector<std::string> fitted_names(const Operation& operation, int dim) {
   return names;
 }
 
-/// The operations on senders' terms and on motion, each with the settings that take another path.
+/// The operations on senders' frames and on motion, each with the settings that take another path.
 std::map<std::string, Operation> with_names_or_motion() {
   const auto moving = [](const char* name, const char* model, std::vector<std::string> names,
                          bool smooth = false) {

@@ -106,8 +106,8 @@ class TrackRun {
   }
 
   [[nodiscard]] Operand drift_rows(double* data) const {
-    return {job_.drift.terms != nullptr ? data : nullptr,
-            static_cast<std::size_t>(kernels::DriftTerm::count)};
+    return {job_.drift.coefficients != nullptr ? data : nullptr,
+            static_cast<std::size_t>(kernels::DriftCoefficient::count)};
   }
 
   Step read_step(Index row) {
@@ -122,7 +122,7 @@ class TrackRun {
         input(in.noise, row, k_, k_),
         input(in.frame, row, kernels::kFrameSize),
         input(in.arm, row, 3),
-        input(drift_rows(job_.drift.terms), row, static_cast<int>(kernels::DriftTerm::count))};
+        input(drift_rows(job_.drift.coefficients), row, static_cast<int>(kernels::DriftCoefficient::count))};
     const auto check_estimate = [&] {
       message.measured = screen_in_place({message.mean, message.cov}, true);
       invert_block(message.cov.value(), message.measured, kLimits<double>);

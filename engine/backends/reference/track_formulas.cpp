@@ -12,7 +12,7 @@
 namespace fusegrad::engine::reference {
 namespace {
 
-Traced drift_term(const TrackMessage& message, kernels::DriftTerm which) {
+Traced drift_term(const TrackMessage& message, kernels::DriftCoefficient which) {
   return part(message.drift, {static_cast<Eigen::Index>(which)});
 }
 
@@ -61,7 +61,7 @@ void TrackFormulas::leave_out_waiting_axes(TrackMessage& message) const {
 
 /// The matrix that takes the drift of the message's sender out of the state.
 Traced TrackFormulas::slot_of(const TrackMessage& message) const {
-  const auto slot = static_cast<int>(drift_term(message, kernels::DriftTerm::slot).value()(0, 0));
+  const auto slot = static_cast<int>(drift_term(message, kernels::DriftCoefficient::slot).value()(0, 0));
   Matrix picks = Matrix::Zero(d_, n_);
   if (slot >= 0) picks.middleCols(k_ + slot * d_, d_).setIdentity();
   return recording_.add(picks);
@@ -76,8 +76,8 @@ TrackFormulas::Link TrackFormulas::link(const TrackState& state, const TrackMess
                              : movement_at(motion_, point, gap);
   Traced drifts = placed(recording_.add(Matrix::Identity(n_ - k_, n_ - k_)), n_, n_, k_, k_);
   Traced q = placed(moved.q, n_, n_);
-  if (job_.drift.terms != nullptr) {
-    const Traced loss = drift_term(message, kernels::DriftTerm::loss);
+  if (job_.drift.coefficients != nullptr) {
+    const Traced loss = drift_term(message, kernels::DriftCoefficient::loss);
     const Traced slot = transpose(slot_of(message)) * slot_of(message);
     drifts = drifts - scaled(loss, slot);
     q = q + scaled(2 * loss - loss * loss, slot);
@@ -131,11 +131,11 @@ Measurement TrackFormulas::compare(const TrackState& state, const TrackMessage& 
   for (Eigen::Index i = 0; i < turns.size(); ++i)
     turns(i) = job_.is_angle != nullptr && job_.is_angle[axes[i]] != 0 ? turns(i) - wrap(turns(i)) : 0;
   h = placed(h, turns.size(), n_);
-  if (job_.drift.terms != nullptr) {
+  if (job_.drift.coefficients != nullptr) {
     const Traced slot = part(slot_of(message), axes, first_axes(n_));
-    h = h +
-        scaled(drift_term(message, kernels::DriftTerm::gain), cholesky_root(noise, kLimits<double>) * slot);
-    noise = scaled(drift_term(message, kernels::DriftTerm::white), noise);
+    h = h + scaled(drift_term(message, kernels::DriftCoefficient::gain),
+                   cholesky_root(noise, kLimits<double>) * slot);
+    noise = scaled(drift_term(message, kernels::DriftCoefficient::white), noise);
   }
   return {h, difference - recording_.add(turns) - h * (state.mean - placed(point, n_, 1)), noise};
 }

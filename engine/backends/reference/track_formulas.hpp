@@ -33,7 +33,7 @@ struct TrackMessage {
   Traced noise;
   Traced frame;
   Traced arm;
-  Traced drift;  ///< The `DriftTerm`s
+  Traced drift;  ///< The `DriftCoefficient`s
 };
 
 struct UpdatedTrack {

@@ -200,7 +200,7 @@ def tracks(
 ) -> Axes:
     """Draws messages as dots, and the `states` that `track` gave for them as a line for each segment.
 
-    The messages must be in the common terms, with the state's `axes` in the same places. Those that were set
+    The messages must be in the common frame, with the state's `axes` in the same places. Those that were set
     aside are crosses. Each group gets up to so many `ellipses`.
     """
     mean, cov = host_estimates(mean, cov)

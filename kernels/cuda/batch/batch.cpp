@@ -13,9 +13,9 @@ namespace {
 template <class Real>
 using BatchKernels =
     TypeList<Map<Evaluate<>, Real>, Map<PullBackToTarget<>, Real>, Map<Invert, Real>, Map<Transform, Real>,
-             Map<Update, Real>, Admit<Real>, FinishSums<Real>, MeasureFromFused<Real>, AgreementTerms<Real>,
-             PullBack<InformationSum, Real>, PullBack<WidenedSum, Real>, PullBack<Disagreement, Real>,
-             PullBackGivenWeights<Real>>;
+             Map<Update, Real>, Admit<Real>, FinishSums<Real>, MeasureFromFused<Real>,
+             AgreementSummands<Real>, PullBack<InformationSum, Real>, PullBack<WidenedSum, Real>,
+             PullBack<Disagreement, Real>, PullBackGivenWeights<Real>>;
 
 /// `wasserstein` factorises nothing for a target that is a point, and only a crew can skip that work.
 template <class Kernel>

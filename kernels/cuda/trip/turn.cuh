@@ -186,10 +186,10 @@ class TripTurn {
     const auto in = membership(row, group, member.centre, fused);
     Evaluation<Real, Dim> result = method.pull_back(member, in, loss);
     if constexpr (std::is_same_v<Method, Disagreement>) {
-      Vector<Real, Fixed<1>> terms(Fixed<1>(1),
-                                   is_ok(member.status) ? method.term_of_member(member, in) : Real{});
-      place_.segment.sum(terms);
-      result.value += terms[0];
+      Vector<Real, Fixed<1>> summands(Fixed<1>(1),
+                                      is_ok(member.status) ? method.term_of_member(member, in) : Real{});
+      place_.segment.sum(summands);
+      result.value += summands[0];
     }
     if (!place_.works) return;
     const GradientRows<Real>& out = job_.out;

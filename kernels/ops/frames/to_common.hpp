@@ -29,7 +29,7 @@ struct UndoBias {
 template <class Dim>
 concept Frameless = Dim::kHasNoFrames;
 
-/// From a sender's own terms to the common ones: its calibration and its correction, a sighting's conversion,
+/// From a sender's own frame to the common one: its calibration and its correction, a sighting's conversion,
 /// the sensor's lever and mount and the platform's pose, in that order. A step f turns (m, S) into (f(m), J S
 /// Jᵀ), with J its Jacobian at m.
 ///

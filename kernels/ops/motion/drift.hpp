@@ -16,7 +16,7 @@ class Drift {
 
   /// Fills in the drifts' blocks of F and Q.
   FUSEGRAD_NOINLINE void move(Mask<Lane> lanes, Square<Lane, Dim>& f, Symmetric<Lane, Dim>& q) const {
-    const Lane loss = select(lanes, term(DriftTerm::loss), Lane{});
+    const Lane loss = select(lanes, coefficient(DriftCoefficient::loss), Lane{});
     const auto own = own_axes();
     FUSEGRAD_SHARE(crew, i, job_.sizes.k(), job_.whole_dim()) {
       f(i, i) = 1 - loss * own[i];
@@ -26,14 +26,15 @@ class Drift {
 
   FUSEGRAD_NOINLINE void pull_back_move(const Square<Lane, Dim>& grad_f,
                                         const Symmetric<Lane, Dim>& grad_q) const {
-    const auto grad_losses = (2 - 2 * term(DriftTerm::loss)) * diagonal(grad_q) - diagonal(grad_f);
-    give(DriftTerm::loss, dot(own_axes(), grad_losses));
+    const auto grad_losses =
+        (2 - 2 * coefficient(DriftCoefficient::loss)) * diagonal(grad_q) - diagonal(grad_f);
+    give(DriftCoefficient::loss, dot(own_axes(), grad_losses));
   }
 
   /// Adds the slot's columns to H, and leaves the white part of R.
   FUSEGRAD_NOINLINE void measure(Square<Lane, Dim>& h, Symmetric<Lane, Dim>& noise) const {
-    h += term(DriftTerm::gain) * product(root_of(noise), picks());
-    noise *= term(DriftTerm::white);
+    h += coefficient(DriftCoefficient::gain) * product(root_of(noise), picks());
+    noise *= coefficient(DriftCoefficient::white);
   }
 
   /// Turns the gradient at the white part into that at R.
@@ -42,29 +43,30 @@ class Drift {
     const auto measured = measured_axes(diagonal(noise));
     const auto root = root_of(noise);
     const auto grad_root = product(grad_h, transposed(picks()));
-    give(DriftTerm::gain, dot(grad_root, root));
-    give(DriftTerm::white, dot(grad_noise, only_on(measured, noise)));
-    const auto half = (0.5F * term(DriftTerm::gain)) * product<SymmetricShape>(transposed(root), grad_root);
+    give(DriftCoefficient::gain, dot(grad_root, root));
+    give(DriftCoefficient::white, dot(grad_noise, only_on(measured, noise)));
+    const auto half =
+        (0.5F * coefficient(DriftCoefficient::gain)) * product<SymmetricShape>(transposed(root), grad_root);
     const auto whitening = full(factors_of(noise).inverse_root());
-    grad_noise =
-        term(DriftTerm::white) * grad_noise + only_on(measured, sandwich(transposed(whitening), half));
+    grad_noise = coefficient(DriftCoefficient::white) * grad_noise +
+                 only_on(measured, sandwich(transposed(whitening), half));
   }
 
  private:
-  static constexpr int kTerms = static_cast<int>(DriftTerm::count);
+  static constexpr int kCoefficients = static_cast<int>(DriftCoefficient::count);
 
-  [[nodiscard]] FUSEGRAD_KERNEL Lane term(DriftTerm which) const {
-    return gather<Lane>(job_.drift.terms + static_cast<int>(which), rows_, kTerms);
+  [[nodiscard]] FUSEGRAD_KERNEL Lane coefficient(DriftCoefficient which) const {
+    return gather<Lane>(job_.drift.coefficients + static_cast<int>(which), rows_, kCoefficients);
   }
 
-  FUSEGRAD_KERNEL void give(DriftTerm which, Lane gradient) const {
-    scatter(job_.drift.gradients + static_cast<int>(which), rows_, gradient, kTerms);
+  FUSEGRAD_KERNEL void give(DriftCoefficient which, Lane gradient) const {
+    scatter(job_.drift.gradients + static_cast<int>(which), rows_, gradient, kCoefficients);
   }
 
   /// The matrix that takes the slot out of the state. It is 0 for a sender that has none.
   [[nodiscard]] FUSEGRAD_NOINLINE Square<Lane, Dim> picks() const {
     const Dim d(job_.sizes.d());
-    const Lane slot = term(DriftTerm::slot);
+    const Lane slot = coefficient(DriftCoefficient::slot);
     Square<Lane, Dim> picked({d, Dim(job_.whole_dim())}, Lane{});
     FUSEGRAD_SHARE(crew, i, 0, d) {
       for (int s = 0; s < job_.drift.slots; ++s)

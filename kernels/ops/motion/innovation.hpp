@@ -52,7 +52,7 @@ class WholeInnovation {
       adjoint.mean = adjoint.mean - against;
       adjoint.add_at_point(at_guide(), resized(against, k));
     }
-    if (job_.drift.terms != nullptr)
+    if (job_.drift.coefficients != nullptr)
       Drift<Lane, Dim>(job_, step_.rows).pull_back_measure(seen_.cov, found.h, at_message.cov);
     adjoint.add_at_point(at_guide(),
                          comparison_.pull_back(at_message.mean, resized(found.h, height(h_), k), sums));
@@ -62,7 +62,7 @@ class WholeInnovation {
  private:
   [[nodiscard]] FUSEGRAD_KERNEL Mask<Lane> at_guide() const { return state_.guided > Lane{}; }
   [[nodiscard]] FUSEGRAD_KERNEL bool is_off_the_mean() const {
-    return job_.guesses != nullptr || job_.drift.terms != nullptr;
+    return job_.guesses != nullptr || job_.drift.coefficients != nullptr;
   }
   [[nodiscard]] FUSEGRAD_NOINLINE Vector<Lane, Dim> from_point() const {
     return state_.mean - resized(point_, state_.mean.dim());
@@ -76,7 +76,7 @@ class WholeInnovation {
   /// It also completes H.
   FUSEGRAD_NOINLINE Gaussian<Lane, Dim> whole_message() {
     Gaussian<Lane, Dim> message{comparison_.error, seen_.cov};
-    if (job_.drift.terms != nullptr) Drift<Lane, Dim>(job_, step_.rows).measure(h_, message.cov);
+    if (job_.drift.coefficients != nullptr) Drift<Lane, Dim>(job_, step_.rows).measure(h_, message.cov);
     if (is_off_the_mean()) message.mean = message.mean - h_ * from_point();
     if (any(step_.excess > Lane{})) message.cov = softened(message.cov, spread(message.cov), step_.excess);
     return message;

@@ -317,7 +317,7 @@ class LinearModel {
     fill_where(!step.moves, grad.f, Lane{});
     fill_where(!step.moves, grad.offset, Lane{});
     fill_where(!step.moves, grad.q, Lane{});
-    if (job_.drift.terms != nullptr) Drift<Lane, Dim>(job_, step.rows).pull_back_move(grad.f, grad.q);
+    if (job_.drift.coefficients != nullptr) Drift<Lane, Dim>(job_, step.rows).pull_back_move(grad.f, grad.q);
 
     auto own = grad.resized_to(k_);
     Vector<Lane, Dim> grad_point(k_, Lane{});

@@ -110,7 +110,7 @@ FUSEGRAD_NOINLINE Line<Lane, Dim> link_at(const TrackInputs<Lane, Dim>& inputs, 
   const Movement<Lane, Dim> movement(inputs, step, x);
   status = movement.status;
   auto whole = movement.resized_to(Dim(inputs.job.whole_dim()));
-  if (inputs.job.drift.terms != nullptr)
+  if (inputs.job.drift.coefficients != nullptr)
     Drift<Lane, Dim>(inputs.job, step.rows).move(step.moves && is_ok(status), whole.f, whole.q);
   return whole;
 }

@@ -162,7 +162,7 @@ struct InformationSum {
     return result;
   }
 
-  /// Σ rᵢᵀYᵢrᵢ. With a weight for each member it is 0, and `AgreementTerms` are added to it.
+  /// Σ rᵢᵀYᵢrᵢ. With a weight for each member it is 0, and `AgreementSummands` are added to it.
   template <class Lane, class Dim>
   [[nodiscard]] FUSEGRAD_KERNEL Lane agreement(const Summary<Lane, Dim>& total,
                                                const Centred<Lane, Dim>& fused) const {

@@ -5,14 +5,14 @@
 
 namespace fusegrad::kernels {
 
-/// Gives each member's rᵀS⁻¹r, or 0 if it is not used. A weighted fold sums other terms than these.
+/// Gives each member's rᵀS⁻¹r, or 0 if it is not used. A weighted fold sums other summands than these.
 template <class Real>
-struct AgreementTerms {
+struct AgreementSummands {
   static constexpr KernelTraits kTraits{};
 
   Members<Real> members;
   FusedRows<Real> fused_rows;
-  Real* terms;
+  Real* summands;
 
   template <class Lane, class Dim>
   FUSEGRAD_KERNEL void operator()(const Tile<Lane, Dim>& tile) const {
@@ -22,7 +22,7 @@ struct AgreementTerms {
     const auto fused = load_fused<Lane>(fused_rows, groups, tile.dim);
     const auto residual = InformationSum::residual_of(member, membership(rows, groups, member.centre, fused));
     const Lane term = as_chi_squared(dot(residual, member.information * residual));
-    store<Lane>(terms, rows, select(is_ok(member.status), term, Lane{}));
+    store<Lane>(summands, rows, select(is_ok(member.status), term, Lane{}));
   }
 };
 

@@ -1,4 +1,5 @@
-/// Before a filter: gives each sender of a track a slot for its drift, and each message its `DriftTerm`s.
+/// Before a filter: gives each sender of a track a slot for its drift, and each message its
+/// `DriftCoefficient`s.
 #pragma once
 
 #include <cmath>
@@ -48,16 +49,18 @@ struct GivenDrift {
   /// variance is then divided by this.
   static FUSEGRAD_KERNEL double news_at(double age) { return max(std::tanh(age / 2), kLeastWhite); }
 
-  FUSEGRAD_KERNEL void write_terms(const ScanJob& job, Index row, int slot, double age, bool counts) const {
-    const auto term = [&](DriftTerm which) -> double& {
-      return DriftRows::term(job.drift.terms, row, which);
+  FUSEGRAD_KERNEL void write_coefficients(const ScanJob& job, Index row, int slot, double age,
+                                          bool counts) const {
+    const auto coefficient = [&](DriftCoefficient which) -> double& {
+      return DriftRows::coefficient(job.drift.coefficients, row, which);
     };
     const double own = is_valid() ? share : 0;
-    term(DriftTerm::slot) = slot;
-    term(DriftTerm::loss) = -std::expm1(-age);
-    term(DriftTerm::gain) = slot >= 0 ? std::sqrt(max(own, kLeastShare)) : 0;
-    term(DriftTerm::white) = slot >= 0 ? max(1 - own, kLeastWhite) : 1 - own + own / news_at(age);
-    if (counts && !is_valid()) term(DriftTerm::gain) = nan_unless_finite(kInfinity<double>);
+    coefficient(DriftCoefficient::slot) = slot;
+    coefficient(DriftCoefficient::loss) = -std::expm1(-age);
+    coefficient(DriftCoefficient::gain) = slot >= 0 ? std::sqrt(max(own, kLeastShare)) : 0;
+    coefficient(DriftCoefficient::white) =
+        slot >= 0 ? max(1 - own, kLeastWhite) : 1 - own + own / news_at(age);
+    if (counts && !is_valid()) coefficient(DriftCoefficient::gain) = nan_unless_finite(kInfinity<double>);
   }
 
   struct Gradients {
@@ -65,15 +68,21 @@ struct GivenDrift {
     double lag;  ///< At the seconds since the earlier message
   };
 
-  [[nodiscard]] FUSEGRAD_KERNEL Gradients pull_back_terms(const ScanJob& job, Index row, double age) const {
-    const auto term = [&](DriftTerm which) { return DriftRows::term(job.drift.terms, row, which); };
-    const auto grad = [&](DriftTerm which) { return DriftRows::term(job.drift.gradients, row, which); };
+  [[nodiscard]] FUSEGRAD_KERNEL Gradients pull_back_coefficients(const ScanJob& job, Index row,
+                                                                 double age) const {
+    const auto coefficient = [&](DriftCoefficient which) {
+      return DriftRows::coefficient(job.drift.coefficients, row, which);
+    };
+    const auto grad = [&](DriftCoefficient which) {
+      return DriftRows::coefficient(job.drift.gradients, row, which);
+    };
     const double news = news_at(age);
-    double grad_share = grad(DriftTerm::white) * (1 / news - 1);
-    double grad_age = grad(DriftTerm::white) * share * (1 - 1 / (news * news)) / 2;
-    if (term(DriftTerm::slot) >= 0) {
-      grad_share = grad(DriftTerm::gain) / (2 * term(DriftTerm::gain)) - grad(DriftTerm::white);
-      grad_age = grad(DriftTerm::loss) * std::exp(-age);
+    double grad_share = grad(DriftCoefficient::white) * (1 / news - 1);
+    double grad_age = grad(DriftCoefficient::white) * share * (1 - 1 / (news * news)) / 2;
+    if (coefficient(DriftCoefficient::slot) >= 0) {
+      grad_share = grad(DriftCoefficient::gain) / (2 * coefficient(DriftCoefficient::gain)) -
+                   grad(DriftCoefficient::white);
+      grad_age = grad(DriftCoefficient::loss) * std::exp(-age);
     }
     return {grad_share, std::isinf(age) ? 0 : grad_age / drift_time};
   }
@@ -132,7 +141,7 @@ struct AssignSlots {
       if (drifts) heard = own.time;
       most_used = max(most_used, used);
       FUSEGRAD_ONCE(crew) {
-        own.write_terms(job, row, slot, own.age_of(job, before), counts);
+        own.write_coefficients(job, row, slot, own.age_of(job, before), counts);
         earlier[row] = before;
         if (drifts) last = row;
       }
@@ -153,7 +162,7 @@ struct AssignSlots {
   }
 };
 
-/// From the gradients at the terms to those at each message's drift, drift time and time.
+/// From the gradients at the coefficients to those at each message's drift, drift time and time.
 struct PullBackSlots {
   static constexpr KernelTraits kTraits{.lanes = LaneKind::rows};
 
@@ -166,7 +175,7 @@ struct PullBackSlots {
       const Index row = job.groups.member_at(at);
       const GivenDrift own(job, row);
       const double age = own.age_of(job, earlier[row]);
-      const auto [grad_share, grad_lag] = own.pull_back_terms(job, row, age);
+      const auto [grad_share, grad_lag] = own.pull_back_coefficients(job, row, age);
       if (job.gradients.drift.data != nullptr) job.gradients.drift.as<double>()[row] = grad_share;
       if (job.gradients.drift_time.data != nullptr)
         job.gradients.drift_time.as<double>()[row] = std::isinf(age) ? 0 : -grad_lag * age;

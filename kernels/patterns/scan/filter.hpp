@@ -16,7 +16,7 @@ inline constexpr int kLargestFixedTrack = 4;
 
 /// Whether the formulas of ops/motion/constant_velocity.hpp serve.
 constexpr bool has_fixed_model(const ScanJob& job) {
-  return job.measures_positions && !job.smooths && job.drift.terms == nullptr && job.sizes.d() >= 2 &&
+  return job.measures_positions && !job.smooths && job.drift.coefficients == nullptr && job.sizes.d() >= 2 &&
          job.sizes.d() <= kLargestFixedTrack;
 }
 

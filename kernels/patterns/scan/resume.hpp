@@ -39,7 +39,7 @@ class ResumedSweep {
   FUSEGRAD_KERNEL void each_drifting_track(const auto& visit) const {
     if constexpr (Formulas::kIsGeneral) {
       const Rows<Lane>& groups = tracks_.numbers();
-      for (int lane = 0; job_.drift.terms != nullptr && lane < kWidth<Lane>; ++lane) {
+      for (int lane = 0; job_.drift.coefficients != nullptr && lane < kWidth<Lane>; ++lane) {
         if (lane == kWidth<Lane> - 1 || groups[lane] != groups.back()) visit(groups[lane]);
       }
     }
@@ -61,7 +61,7 @@ class ResumedSweep {
   void pull_back_slots(Index group) const {
     for (Index row = job_.groups.offsets[group]; row < job_.groups.offsets[group + 1]; ++row)
       job_.gradients.time.as<double>()[row] +=
-          GivenDrift(job_, row).pull_back_terms(job_, row, own_.age[row]).lag;
+          GivenDrift(job_, row).pull_back_coefficients(job_, row, own_.age[row]).lag;
   }
 
   FUSEGRAD_KERNEL void advance(Index at) {

@@ -13,14 +13,15 @@ class ResumedSlots {
   ResumedSlots(const ScanJob& job, double* list, int count)
       : job_(job), begin_(reinterpret_cast<Heard*>(list)), end_(begin_ + count) {}
 
-  /// Writes a message's terms and notes it in the list. Returns the age of the message that it follows.
+  /// Writes a message's coefficients and notes it in the list. Returns the age of the message that it
+  /// follows.
   template <class Dim>
   double take(Index row, double sender) {
     const GivenDrift own(job_, row);
     const bool counts = own.counts<double, Dim>(job_, row);
     double age = kInfinity<double>;
     const int slot = counts && own.is_valid() && own.share > 0 ? place(own, sender + 1, age) : -1;
-    own.write_terms(job_, row, slot, age, counts);
+    own.write_coefficients(job_, row, slot, age, counts);
     return age;
   }
 

@@ -103,7 +103,7 @@ class ChannelCost:
 
     @functools.cached_property
     def _checked(self) -> _core.ChannelCost:
-        """Neighbours that share this share the engine's steps and targets, and so its calls."""
+        """Neighbours that share this share the engine's preprocessing and targets, and so its calls."""
         options = self.__getstate__()
         if callable(self.cost):
             del options["cost"]

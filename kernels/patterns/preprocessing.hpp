@@ -1,4 +1,4 @@
-/// What joins the steps `to_common` and `predict` to the operation that follows them.
+/// The kernels that join the preprocessing, `to_common` and `predict`, to the operation that follows.
 #pragma once
 
 #include <cmath>

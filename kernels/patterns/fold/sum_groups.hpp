@@ -7,16 +7,16 @@
 
 namespace fusegrad::kernels {
 
-/// One pass of adding up each group's terms, in float64. A NaN marks an item that was set aside, and counts
-/// 0.
+/// One pass of adding up each group's summands, in float64. A NaN marks an item that was set aside, and
+/// counts 0.
 template <class Real>
-struct SumTerms {
+struct SumGroups {
   static constexpr KernelTraits kTraits{.lanes = LaneKind::rows};
 
   Groups groups;
   Pass pass;
   std::size_t width;
-  const Real* terms;  ///< [N, width]
+  const Real* summands;  ///< [N, width]
   double* summaries;
   double* totals;  ///< [G, width]
   bool adds;       ///< Whether the totals hold earlier sums, which are kept
@@ -29,7 +29,7 @@ struct SumTerms {
       double sum = 0;
       for (Index at = run.first; at < run.first + run.length; ++at) {
         const double term =
-            pass.reads_members ? terms[groups.member_at(at) * width + k] : summaries[at * width + k];
+            pass.reads_members ? summands[groups.member_at(at) * width + k] : summaries[at * width + k];
         sum += pass.reads_members && std::isnan(term) ? 0 : term;
       }
       result = pass.writes_groups && adds ? result + sum : sum;
