@@ -42,7 +42,9 @@ def with_fusegrad(mean: Array, cov: Array) -> Groups:
     ).group
 
 
-def by_turns(match: Callable[[Array, Array, Array, Array], Groups], mean: Array, cov: Array) -> Groups:
+def sender_by_sender(
+    match: Callable[[Array, Array, Array, Array], Groups], mean: Array, cov: Array
+) -> Groups:
     information = np.linalg.inv(cov)
     vectors = np.einsum("snij,snj->sni", information, mean)
     groups, matrix, vector = [np.arange(mean.shape[1])], information[0], vectors[0]
@@ -85,7 +87,7 @@ def time_association() -> None:
         mean, cov, truth = scene(objects)
         contenders = {"fusegrad": functools.partial(with_fusegrad, mean, cov)}
         contenders |= {
-            name: functools.partial(by_turns, match, mean, cov)
+            name: functools.partial(sender_by_sender, match, mean, cov)
             for name, (match, most) in peers.items()
             if objects <= most
         }

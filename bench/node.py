@@ -63,10 +63,10 @@ def python_seconds() -> float:
 
 
 def main(program: str) -> None:
-    turns = [
+    repetitions = [
         [python_seconds(), *map(float, subprocess.check_output([program]).split())] for _ in range(REPEATS)
     ]
-    theirs, *ours = np.min(turns, axis=0)
+    theirs, *ours = np.min(repetitions, axis=0)
     print(f"One node step: {NEIGHBORS:,} neighbours x {OBJECTS} objects, d = {DIM}, nll")
     print(f"Python loop    {1e3 * theirs:9.1f} ms")
     for name, seconds in zip(("messages", "batches"), ours, strict=True):

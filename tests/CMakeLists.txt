@@ -33,7 +33,7 @@ fusegrad_add_together(engine_test_objects operations -O0
 fusegrad_add_together(engine_test_objects groups -O0
   engine/gate_test.cpp engine/robust_test.cpp engine/rotations_test.cpp engine/warp_trip_test.cpp
   engine/gpu_batches_test.cpp engine/gpu_frames_test.cpp engine/gpu_pairs_test.cpp
-  engine/group_options_test.cpp engine/holders_test.cpp engine/rule_accuracy_test.cpp
+  engine/group_options_test.cpp engine/execution_policies_test.cpp engine/rule_accuracy_test.cpp
   engine/rules_test.cpp engine/through_test.cpp engine/ties_test.cpp engine/tracks_test.cpp engine/weights_test.cpp)
 fusegrad_sees(engine_test_objects tests engine kernels)
 target_link_libraries(engine_test_objects PUBLIC each_backend test_examples GTest::gtest_main)

@@ -29,16 +29,16 @@ class Grouper {
 
   std::vector<Index> run() {
     const std::vector<std::vector<Index>> sets = messages_.sets();
-    std::vector<std::vector<Matcher::Set>> turns;
-    for (std::size_t at = 0, turn = 0; at < sets.size(); ++at, ++turn) {
+    std::vector<std::vector<Matcher::Set>> rounds;
+    for (std::size_t at = 0, round = 0; at < sets.size(); ++at, ++round) {
       const Index scene = messages_.scene[sets[at].front()];
-      if (at > 0 && scene != messages_.scene[sets[at - 1].front()]) turn = 0;
-      if (turn == turns.size()) turns.emplace_back();
-      turns[turn].push_back({sets[at], scene});
+      if (at > 0 && scene != messages_.scene[sets[at - 1].front()]) round = 0;
+      if (round == rounds.size()) rounds.emplace_back();
+      rounds[round].push_back({sets[at], scene});
     }
-    const int passes = turns.size() > 2 ? 2 : 1;
+    const int passes = rounds.size() > 2 ? 2 : 1;
     for (int pass = 0; pass < passes; ++pass) {
-      for (const std::vector<Matcher::Set>& turn : turns) rematch(turn);
+      for (const std::vector<Matcher::Set>& round : rounds) rematch(round);
     }
     return std::move(group_of_);
   }

@@ -20,7 +20,7 @@ class Quota {
   /// changes nothing, if there is no room.
   bool exchange(std::string_view sender, std::size_t old_size, std::size_t new_size) {
     if (old_size == new_size) return true;
-    if (latest_ == nullptr || latest_->first != sender) turn_to(sender);
+    if (latest_ == nullptr || latest_->first != sender) switch_to(sender);
     const bool fits = new_size < old_size || (used_ - old_size + new_size <= total_ &&
                                               latest_->second - old_size + new_size <= per_sender_);
     if (fits) {
@@ -39,7 +39,7 @@ class Quota {
  private:
   using BySender = std::pmr::unordered_map<std::pmr::string, std::size_t>;
 
-  void turn_to(std::string_view sender) {
+  void switch_to(std::string_view sender) {
     if (latest_ != nullptr && latest_->second == 0) by_sender_.erase(by_sender_.find(latest_->first));
     latest_ = &*by_sender_.try_emplace(std::pmr::string(sender, &memory_), 0).first;
   }

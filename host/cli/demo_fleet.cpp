@@ -42,9 +42,9 @@ std::vector<Sighting> simulate(int seconds) {
   std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the same story each time
   std::normal_distribution<double> normal;
   std::vector<Sighting> sightings;
-  for (std::size_t turn = 0; turn < seconds * kRobots.size(); ++turn) {
-    const std::size_t robot = turn % kRobots.size();
-    const double time = static_cast<double>(turn) / kRobots.size();
+  for (std::size_t tick = 0; tick < seconds * kRobots.size(); ++tick) {
+    const std::size_t robot = tick % kRobots.size();
+    const double time = static_cast<double>(tick) / kRobots.size();
     const Faults& faults = kFaults[robot];
     const auto noise = [&](double stated) { return stated * std::sqrt(faults.scale) * normal(random); };
     const auto [x, y, yaw] = robot_pose(robot, time);

@@ -22,7 +22,7 @@ struct Slice {
 /// By the d of their messages once the axes are picked.
 using Slices = std::map<int, Slice>;
 
-/// Deals the members of `results.groups` into slices, and gives a status to each that cannot go to the
+/// Partitions the members of `results.groups` into slices, and gives a status to each that cannot go to the
 /// engine. A group has the dimension of its target, if it has one, and else that of its first valid member.
 /// Slices that are used again keep their memory, and none is left empty.
 void partition(const Runtime& runtime, const Preprocessor& preprocessor, const MessageBatch& messages,

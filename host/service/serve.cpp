@@ -89,7 +89,7 @@ sigset_t block_signals() {
 }
 
 /// Once for each party, however often it has asked.
-void answer_questions(LossNode& node) {
+void answer_requests(LossNode& node) {
   std::set<Id> askers;
   for (const Message& message : node.take_other_messages()) {
     const auto* control = std::get_if<ControlMessage>(&message);
@@ -110,7 +110,7 @@ void run_until_signal(LossNode& node, const MqttCommunicator& transport, const s
     // A broker that has restarted has lost the retained mode, and one that has not may hold an old one.
     if (const std::uint64_t now = transport.stats().connections; std::exchange(connections, now) != now)
       node.announce_mode();
-    answer_questions(node);
+    answer_requests(node);
     constexpr timespec kTick{.tv_sec = 0, .tv_nsec = 50'000'000};
     const int signal = sigtimedwait(&signals, nullptr, &kTick);
     if (signal == SIGTERM || signal == SIGINT) break;

@@ -1,4 +1,4 @@
-/// The variant of the vocabulary for a small run-time d. Its short, triangular loops would spend three
+/// The linear-algebra primitives for a small run-time d. Their short, triangular loops would spend three
 /// instructions in four on counting. So the hottest are compiled for each such d, once for all costs and
 /// rules.
 #pragma once

@@ -4,7 +4,7 @@
 #include <bit>
 
 #include "kernels/cuda/choices.hpp"
-#include "kernels/cuda/crew/vocabulary.cuh"
+#include "kernels/cuda/crew/primitives.cuh"
 #include "kernels/cuda/table.hpp"
 #include "kernels/cuda/tuning.hpp"
 

@@ -21,19 +21,19 @@ namespace fusegrad::kernels {
 inline constexpr int kWarpSize = 32;
 inline constexpr unsigned kWholeWarp = ~0U;
 
-/// Waits at the start and the end of a loop of one turn.
+/// Waits at the start and the end of a loop of one iteration.
 template <class Threads>
-class Meeting {
+class ScopedBarrier {
  public:
-  __device__ __forceinline__ Meeting() { Threads::wait(); }
-  Meeting(const Meeting&) = delete;
-  Meeting& operator=(const Meeting&) = delete;
-  __device__ __forceinline__ ~Meeting() { Threads::wait(); }
+  __device__ __forceinline__ ScopedBarrier() { Threads::wait(); }
+  ScopedBarrier(const ScopedBarrier&) = delete;
+  ScopedBarrier& operator=(const ScopedBarrier&) = delete;
+  __device__ __forceinline__ ~ScopedBarrier() { Threads::wait(); }
 
-  __device__ __forceinline__ bool is_first_turn() { return turns_++ == 0; }
+  __device__ __forceinline__ bool is_first_iteration() { return iterations_++ == 0; }
 
  private:
-  int turns_ = 0;
+  int iterations_ = 0;
 };
 
 struct BlockShape {

@@ -23,9 +23,9 @@ std::vector<Grid> grids_for(const Launch& launch) {
       found = {
           {run_rows<Kernel>, {tuning::kCopyThreads}, blocks_for(launch.items.count, tuning::kCopyThreads)}};
   });
-  for (const auto holder : {in_warps, along_pairs, along_tracks, frames_in_threads, at_a_fixed_size,
+  for (const auto policy : {in_warps, along_pairs, along_tracks, frames_in_threads, at_a_fixed_size,
                             in_float64_teams, in_float32_teams, in_crews}) {
-    if (found.empty()) found = holder(launch);
+    if (found.empty()) found = policy(launch);
   }
   return found;
 }

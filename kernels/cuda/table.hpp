@@ -25,7 +25,7 @@ constexpr std::size_t blocks_for(Index items, unsigned each) { return (items - 1
 /// What runs a launch: one grid, or for whole groups perhaps two.
 std::vector<Grid> grids_for(const Launch& launch);
 
-// Its parts. Each is empty unless its kind of holder can take this launch.
+// The execution policies that `grids_for` tries. Each returns no grids unless it can take this launch.
 std::vector<Grid> in_warps(const Launch& launch);
 std::vector<Grid> along_pairs(const Launch& launch);
 std::vector<Grid> along_tracks(const Launch& launch);

@@ -23,7 +23,7 @@ constexpr int least_trip_blocks(int dim) {
   return dim <= 3 ? kLeastTripBlocksUpToD3 : kLeastTripBlocksAboveD3;
 }
 inline constexpr int kTripWarps = 8192;  // A few times as many as a large card holds
-inline constexpr int kMostTripTurns = 8;
+inline constexpr int kMostTripIterations = 8;
 
 /// In a block whose threads each hold a track. Tracks are few, so small blocks reach more multiprocessors.
 inline constexpr unsigned kTrackThreads = 64;

@@ -97,9 +97,9 @@ FUSEGRAD_NOINLINE Vectors<Lane, Count> pull_back_on_lanes(const Function& functi
                                                           const Vectors<Lane, Results>& at_results,
                                                           int wanted = 3 * Count) {
   Vectors<Lane, Count> gradients{};
-  FUSEGRAD_RARELY for (int turn = 0; turn < kWidth<Lane> * wanted; ++turn) {
-    const int lane = turn / wanted;
-    const int input = turn % wanted;
+  FUSEGRAD_RARELY for (int iteration = 0; iteration < kWidth<Lane> * wanted; ++iteration) {
+    const int lane = iteration / wanted;
+    const int input = iteration % wanted;
     auto moved = in_lane<Dual<RealOf<Lane>>>(inputs, lane);
     moved[input / 3][input % 3].derivative = 1;
     const Vectors<Dual<RealOf<Lane>>, Results> results = function(moved);

@@ -78,7 +78,7 @@
 #define FUSEGRAD_RARELY
 #endif
 
-/// A loop of a few turns, known when compiling, whose values are to be in registers at any d.
+/// A loop of a few iterations, known when compiling, whose values are to be in registers at any d.
 #ifdef __CUDACC__
 #define FUSEGRAD_EACH(i, count) _Pragma("unroll") for (int i = 0; i < (count); ++i)
 #else

@@ -25,7 +25,8 @@ struct SchulzSteps {
   constexpr SchulzSteps(double floor, double roundoff) {
     for (; 1 - floor > roundoff; ++count) {
       double scale = 1.5;  // √(3 / (1 + floor + floor²)), by Heron's method
-      for (int turn = 0; turn < 6; ++turn) scale = (scale + 3 / (1 + floor + floor * floor) / scale) / 2;
+      for (int iteration = 0; iteration < 6; ++iteration)
+        scale = (scale + 3 / (1 + floor + floor * floor) / scale) / 2;
       scale = scale < 1.65 ? scale : 1.65;  // With more, the largest values would cancel.
       if (1 - floor < 1e-4) scale = 1;
       a[count] = 1.5 * scale;

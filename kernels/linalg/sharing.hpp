@@ -1,17 +1,18 @@
 /// Marks the work that CUDA threads share when they hold one item together, as a crew (cuda/crew/). A team
-/// (cuda/team/) heeds only `FUSEGRAD_ONCE`. For any other holder, each mark is a plain loop or nothing.
+/// (cuda/team/) heeds only `FUSEGRAD_ONCE`. Under any other execution policy, each mark is a plain loop or
+/// nothing.
 ///
 /// All of a crew's threads run the whole kernel, and have the same scalars. But they have only one copy of
 /// each array, so every write to memory must stand under one of these marks. Reads need none. A kernel on
 /// whole groups gives each group several crews, which have arrays of their own and share the group's scratch.
 ///
-/// - `FUSEGRAD_SHARE(among, i, begin, end)` is a loop whose turns are dealt out. No turn may read what
-///   another writes. The sharers wait for each other before and after it.
+/// - `FUSEGRAD_SHARE(among, i, begin, end)` is a loop whose iterations are partitioned. No iteration may
+///   read what another writes. The sharers wait for each other before and after the loop.
 /// - `FUSEGRAD_SPREAD(i, begin, end)` is the same among a crew, and is unrolled as `FUSEGRAD_FOR` is.
 /// - `FUSEGRAD_ONCE(among)` leaves a statement to the first sharer, and also waits before and after.
-/// - `FUSEGRAD_TOGETHER(among)` only waits, and `FUSEGRAD_OWN(among, i, begin, end)` only deals.
+/// - `FUSEGRAD_TOGETHER(among)` only waits, and `FUSEGRAD_OWN(among, i, begin, end)` only partitions.
 ///
-/// Only what is dealt among crews may hold a further wait, for one crew.
+/// A loop that is split across crews may contain a barrier for one crew. No other split loop may.
 #pragma once
 
 #include <cstdint>
@@ -24,7 +25,7 @@ enum class Among : std::uint8_t {
   group,  ///< All their threads
 };
 
-#define FUSEGRAD_OWN(among, ...) FUSEGRAD_DEAL(Among::among, __VA_ARGS__)
+#define FUSEGRAD_OWN(among, ...) FUSEGRAD_PARTITION(Among::among, __VA_ARGS__)
 #define FUSEGRAD_SHARE(among, ...) \
   FUSEGRAD_TOGETHER(among)         \
     FUSEGRAD_OWN(among, __VA_ARGS__)
@@ -32,7 +33,7 @@ enum class Among : std::uint8_t {
 #ifndef FUSEGRAD_IN_CREWS
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses): `i` is being declared.
-#define FUSEGRAD_DEAL(sharers, i, begin, end) for (int i = (begin), i##_end = (end); i < i##_end; ++i)
+#define FUSEGRAD_PARTITION(sharers, i, begin, end) for (int i = (begin), i##_end = (end); i < i##_end; ++i)
 #define FUSEGRAD_SPREAD FUSEGRAD_FOR
 #define FUSEGRAD_TOGETHER(among)
 #ifndef FUSEGRAD_ONCE

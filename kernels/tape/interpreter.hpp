@@ -1,4 +1,4 @@
-/// Runs a tape on one estimate in each lane, in the vocabulary that the built-in costs are written in.
+/// Runs a tape on one estimate in each lane, in the primitives that the built-in costs are written in.
 #pragma once
 
 #include <new>

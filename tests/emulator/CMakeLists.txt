@@ -77,7 +77,7 @@ function(add_sanitized_emulator name sanitizers)
   target_link_libraries(engine_tests_${name} PRIVATE engine_test_objects)
   target_link_options(engine_tests_${name} PRIVATE -fsanitize=${sanitizers})
   add_test(NAME kernels_${name} COMMAND ${if_asked} $<TARGET_FILE:engine_tests_${name}>
-           --gtest_filter=Holders.*/emulated_gpu:WarpTrips.*Angles*/emulated_gpu:WarpTrips.*SameBits*/emulated_gpu:Chunks.*/emulated_gpu:GpuBatches.*Status*/emulated_gpu:GpuPairs.*Fault*/emulated_gpu:GpuFrames.*/emulated_gpu:DeviceArrays.*/emulated_gpu:*Newest*/emulated_gpu)
+           --gtest_filter=ExecutionPolicies.*/emulated_gpu:WarpTrips.*Angles*/emulated_gpu:WarpTrips.*SameBits*/emulated_gpu:Chunks.*/emulated_gpu:GpuBatches.*Status*/emulated_gpu:GpuPairs.*Fault*/emulated_gpu:GpuFrames.*/emulated_gpu:DeviceArrays.*/emulated_gpu:*Newest*/emulated_gpu)
   set_tests_properties(emulator_${name} kernels_${name} PROPERTIES LABELS sanitized_emulator SKIP_RETURN_CODE 77
                        ENVIRONMENT "FUSEGRAD_EMULATOR=libfusegrad_cuda_emulated_${name}.so;TSAN_OPTIONS=halt_on_error=1")
 

@@ -1,6 +1,6 @@
 #include "engine/backends/dense/drivers.hpp"
 
-#include "engine/backends/dense/vocabulary.hpp"
+#include "engine/backends/dense/primitives.hpp"
 #include "kernels/list.hpp"
 
 namespace fusegrad::engine {

@@ -1,5 +1,5 @@
-/// A batch's vectors and matrices. One lane holds a whole array, so linalg/'s entrywise loops have one turn.
-/// This file replaces the others.
+/// A batch's vectors and matrices. One lane holds a whole array, so linalg/'s entrywise loops have one
+/// iteration. This file replaces the others.
 #pragma once
 
 #include <stdexcept>
@@ -30,14 +30,14 @@ class Array<Batched<Real>, Dim, Shape> {
   [[nodiscard]] Dim dim() const { return dim_; }
   static constexpr int size() { return 1; }
 
-  Lane& operator[](int k) { return (&entries_)[only_turn(k)]; }
-  const Lane& operator[](int k) const { return (&entries_)[only_turn(k)]; }
+  Lane& operator[](int k) { return (&entries_)[only_iteration(k)]; }
+  const Lane& operator[](int k) const { return (&entries_)[only_iteration(k)]; }
 
   void operator+=(const Array& other) { entries_ += other.entries_; }
   void operator*=(const Lane& factor) { entries_ *= factor; }
 
  private:
-  static int only_turn(int k) {
+  static int only_iteration(int k) {
     if (k != 0) throw std::logic_error("a loop over entries has no form for batches");
     return k;
   }

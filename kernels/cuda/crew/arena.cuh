@@ -1,6 +1,6 @@
 /// Where a crew keeps its arrays: in slots of the pooled workspace, which they take and give back as they
-/// come and go. Each thread keeps its own account of the free slots. All of a crew's run the same code, so
-/// their accounts agree.
+/// come and go. Each thread keeps its own bitmap of the free slots. All of a crew's threads run the same
+/// code, so their bitmaps agree.
 #pragma once
 
 #include <cstddef>
@@ -22,14 +22,14 @@ struct Crew : UpTo<kMaxDim> {
 class Arena {
  public:
   static constexpr std::size_t shared_bytes(unsigned threads) {
-    return kReductionBoard * sizeof(double) + sizeof(Arena) + threads * sizeof(Account);
+    return kReductionBoard * sizeof(double) + sizeof(Arena) + threads * sizeof(FreeSlots);
   }
 
   /// Every thread of the block calls it first. Returns the crew's scratch, which its shelves follow.
   static FUSEGRAD_NOINLINE void* open(const CrewMemory& memory) {
     if (thread_in_block() == 0) get().memory_ = memory;
     FUSEGRAD_EACH(shelf, CrewMemory::kShelves)
-      account()[shelf] = ~std::uint64_t{0} >> (64 - memory.shelves[shelf].slots);
+      free_slots()[shelf] = ~std::uint64_t{0} >> (64 - memory.shelves[shelf].slots);
     __syncthreads();
     return start();
   }
@@ -37,7 +37,7 @@ class Arena {
   /// How many arrays a kernel holds at once does not depend on d or the batch. tuning.hpp gives it slots to
   /// spare.
   static FUSEGRAD_NOINLINE void* take(int shelf) {
-    std::uint64_t& free = account()[shelf];
+    std::uint64_t& free = free_slots()[shelf];
     if (free == 0) __trap();
     const int slot = __ffsll(static_cast<long long>(free)) - 1;
     free &= free - 1;
@@ -48,17 +48,17 @@ class Arena {
   static FUSEGRAD_NOINLINE void give(int shelf, void* slot) {
     const CrewMemory::Shelf& to = get().memory_.shelves[shelf];
     const auto offset = static_cast<unsigned>(static_cast<std::byte*>(slot) - start());
-    account()[shelf] |= std::uint64_t{1} << (offset - to.offset) / to.slot_bytes;
+    free_slots()[shelf] |= std::uint64_t{1} << (offset - to.offset) / to.slot_bytes;
   }
 
  private:
-  using Account = std::uint64_t[CrewMemory::kShelves];  // A bit for each free slot
+  using FreeSlots = std::uint64_t[CrewMemory::kShelves];  // A bit for each free slot
 
   static FUSEGRAD_KERNEL Arena& get() {
     return *reinterpret_cast<Arena*>(fusegrad_shared_memory + kReductionBoard);
   }
-  static FUSEGRAD_KERNEL Account& account() {
-    return reinterpret_cast<Account*>(&get() + 1)[thread_in_block()];
+  static FUSEGRAD_KERNEL FreeSlots& free_slots() {
+    return reinterpret_cast<FreeSlots*>(&get() + 1)[thread_in_block()];
   }
 
   static FUSEGRAD_KERNEL std::byte* start() {

@@ -9,13 +9,14 @@
 #include "kernels/linalg/sharing.hpp"
 
 // NOLINTBEGIN(bugprone-macro-parentheses): `i` is being declared.
-#define FUSEGRAD_DEAL(sharers, i, begin, end)                                                    \
+#define FUSEGRAD_PARTITION(sharers, i, begin, end)                                               \
   FUSEGRAD_ROLLED for (int i = (begin) + Sharing<sharers>::rank(), i##_end = (end); i < i##_end; \
                        i += Sharing<sharers>::count())
 // NOLINTEND(bugprone-macro-parentheses)
-#define FUSEGRAD_TOGETHER(among) for (Meeting<Sharing<Among::among>> of_##among; of_##among.is_first_turn();)
+#define FUSEGRAD_TOGETHER(among) \
+  for (ScopedBarrier<Sharing<Among::among>> of_##among; of_##among.is_first_iteration();)
 #define FUSEGRAD_SPREAD(...) FUSEGRAD_SHARE(crew, __VA_ARGS__)
-#define FUSEGRAD_ONCE(among) FUSEGRAD_SHARE(among, turn_of_##among, 0, 1)
+#define FUSEGRAD_ONCE(among) FUSEGRAD_SHARE(among, once_in_##among, 0, 1)
 
 namespace fusegrad::kernels {
 

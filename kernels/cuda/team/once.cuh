@@ -4,7 +4,8 @@
 
 #include "kernels/cuda/grid.cuh"
 
-#define FUSEGRAD_ONCE(among) for (Meeting<AnyTeam> meeting; meeting.is_first_turn() && threadIdx.x == 0;)
+#define FUSEGRAD_ONCE(among) \
+  for (ScopedBarrier<AnyTeam> barrier; barrier.is_first_iteration() && threadIdx.x == 0;)
 
 namespace fusegrad::kernels {
 

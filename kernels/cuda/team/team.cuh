@@ -1,4 +1,4 @@
-/// The vocabulary of linalg/ for a team of threads that holds one estimate: an entry of each vector, and a
+/// The primitives of linalg/ for a team of threads that holds one estimate: an entry of each vector, and a
 /// row of each matrix, in each thread's registers. Operations and patterns compile against it unchanged.
 ///
 /// - A scalar has the same bits in every thread of a team, so they all take the same branches.

@@ -1,21 +1,23 @@
-/// Deals the groups out to the warps of a `WarpTrip`. A warp has those that begin in its window of the sorted
-/// members, and in each turn it takes as many as its threads can hold. It finds them from the group numbers
-/// alone.
+/// Partitions the groups among the warps of a `WarpTrip`. A warp has those that begin in its window of the
+/// sorted members, and in each iteration it takes as many as its threads can hold. It finds them from the
+/// group numbers alone.
 #pragma once
 
 #include <algorithm>
 #include <cstdint>
 
 #include "kernels/cuda/table.hpp"
-#include "kernels/cuda/trip/turn.cuh"
+#include "kernels/cuda/trip/iteration.cuh"
 #include "kernels/cuda/tuning.hpp"
 
 namespace fusegrad::kernels {
 
-/// A window's last turn is seldom full, so windows are as long as they can be while the warps fill the card.
+/// A window's last iteration is seldom full, so windows are as long as they can be while the warps fill the
+/// card.
 constexpr Index trip_window(Index members) {
-  const Index turns = members / (kWarpSize * tuning::kTripWarps);
-  return kWarpSize * (turns < tuning::kMostTripTurns ? turns + 1 : tuning::kMostTripTurns);
+  const Index iterations = members / (kWarpSize * tuning::kTripWarps);
+  return kWarpSize *
+         (iterations < tuning::kMostTripIterations ? iterations + 1 : tuning::kMostTripIterations);
 }
 
 template <class Cost, class Real, int D>
@@ -46,7 +48,7 @@ __global__ void __launch_bounds__(tuning::kTripThreads, tuning::least_trip_block
     const Segment segment(works ? head : lane,
                           works ? lane + __ffs(static_cast<int>(later_tails)) - head : 1);
     const Index member = groups.member_at(static_cast<Index>(works ? at : first + last_bit(working)));
-    TripTurn<Cost, Real, D>(job, shared, {member, groups.group_of[member], segment, works}).run();
+    TripIteration<Cost, Real, D>(job, shared, {member, groups.group_of[member], segment, works}).run();
     first += last_bit(working) + 1;
   }
 }

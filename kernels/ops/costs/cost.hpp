@@ -1,7 +1,7 @@
 /// What a cost is given and what it returns. A cost is a struct with
 ///
 /// - `kInfo`, its name, its help text and the T that it assumes when a target has none;
-/// - `operator()`, from a `Pair` to an `Evaluation`, written in the vocabulary of linalg/ alone;
+/// - `operator()`, from a `Pair` to an `Evaluation`, written in the primitives of linalg/ alone;
 /// - `to_target`, the same with the gradients at the target; or else `Mirror`, the cost that it becomes when
 ///   the estimate and the target change places;
 /// - if it has a parameter, `parameter_gradient`, its derivative with respect to that;

@@ -69,7 +69,7 @@ class OpeningSearch {
     constexpr double kBelowRounding = 1e-8;                // The cost cannot judge such a step.
     Fit best = opening_.fit(from, last_);
     double damping = tolerance < kRough ? 1e-9 : 1e-3;
-    for (int turn = 0; turn < most_steps && std::isfinite(best.cost); ++turn) {
+    for (int iteration = 0; iteration < most_steps && std::isfinite(best.cost); ++iteration) {
       const auto [step, gain] = Opening<Dim>::damped(best.normal, damping).solve(best.descent);
       if (!(gain > tolerance * min(1.0, 1e-6 / damping))) break;
       const Fit next = opening_.fit(best.start + step, last_);
@@ -157,8 +157,8 @@ class OpeningSearch {
     if (!is_ok(factors.status())) return false;
     const auto cov = factors.inverse();
     const auto directions = full(factors.inverse_root());
-    for (int turn = 0; turn < 2 * k_; ++turn) {
-      const auto step = (turn % 2 == 0 ? 2.0 : -2.0) * row_at(directions, turn / 2);
+    for (int probe = 0; probe < 2 * k_; ++probe) {
+      const auto step = (probe % 2 == 0 ? 2.0 : -2.0) * row_at(directions, probe / 2);
       if (!(std::abs(dot(cov, opening_.fit(fit.start + step, last_).information) - k_) < kMostChange))
         return false;
     }

@@ -45,16 +45,16 @@ struct Resolution {
     coefficients = Square<Lane, Dim>(coefficients.dim(), Lane{});
     left = full(identity<Lane>(height(h)));
     rest = flat;
-    int turns = height(h);
-    for (int turn = 0; turn < turns; ++turn) {
-      const bool is_first = turn < height(h);
-      const int i = is_first ? turn : turn - height(h);
+    int iterations = height(h);
+    for (int iteration = 0; iteration < iterations; ++iteration) {
+      const bool is_first = iteration < height(h);
+      const int i = is_first ? iteration : iteration - height(h);
       auto row = row_at(seen, i);
       Mask<Lane> is_pivot = measured[i];
       auto pick = reciprocal_of_pivot(row, least_share, is_pivot);
       if (is_first) {
         const Mask<Lane> waits = is_outclassed(seen * pick, variances, i);
-        if (any(waits)) turns = 2 * height(h);
+        if (any(waits)) iterations = 2 * height(h);
         is_pivot = is_pivot && !waits;
         fill_where(waits, pick, Lane{});
       }

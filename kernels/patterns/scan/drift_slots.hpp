@@ -120,7 +120,7 @@ struct AssignSlots {
     const Index begin = job.groups.offsets[group];
     const Index end = job.groups.offsets[group + 1];
     FUSEGRAD_SHARE(crew, at, begin, end) latest[job.groups.member_at(at)] = -1;
-    Index holders[kMaxLaneDim];  // Each slot's latest message
+    Index occupants[kMaxLaneDim];  // Each slot's latest message
     int used = 0;
     int most_used = 0;
     double heard = -kInfinity<double>;  // Of the latest message that drifts
@@ -136,8 +136,8 @@ struct AssignSlots {
       }
       Index& last = latest[alike != nullptr ? alike[row] : job.groups.member_at(begin)];
       Index before = drifts && last >= 0 && GivenDrift(job, last).time >= afresh ? last : -1;
-      const int slot = drifts ? slot_for(own, before, holders, used) : -1;
-      if (slot >= 0) holders[slot] = row;
+      const int slot = drifts ? slot_for(own, before, occupants, used) : -1;
+      if (slot >= 0) occupants[slot] = row;
       if (drifts) heard = own.time;
       most_used = max(most_used, used);
       FUSEGRAD_ONCE(crew) {
@@ -151,12 +151,13 @@ struct AssignSlots {
 
  private:
   /// A sender that gets a new slot has no message `before`.
-  FUSEGRAD_KERNEL int slot_for(const GivenDrift& own, Index& before, const Index* holders, int& used) const {
+  FUSEGRAD_KERNEL int slot_for(const GivenDrift& own, Index& before, const Index* occupants,
+                               int& used) const {
     for (int slot = 0; slot < used; ++slot) {
-      if (holders[slot] == before) return slot;
+      if (occupants[slot] == before) return slot;
     }
-    const int slot = vacant_slot(job.drift.slots, used,
-                                 [&](int other) { return GivenDrift(job, holders[other]).age_at(own.time); });
+    const int slot = vacant_slot(
+        job.drift.slots, used, [&](int other) { return GivenDrift(job, occupants[other]).age_at(own.time); });
     if (slot >= 0) before = -1;
     return slot;
   }

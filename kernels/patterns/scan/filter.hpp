@@ -54,15 +54,16 @@ class FilterSweeps {
   FUSEGRAD_KERNEL void run() {
     const Index length = job_.pulls_back ? memory_.block_length : max(tracks_.steps(), 1);
     const Index last = (tracks_.steps() - 1) / length;
-    for (Index turn = 0; turn <= 2 * last; ++turn) {
-      const Index block = turn <= last ? turn : 2 * last - turn;
-      if (turn < last) track_.each_field(Writer<Lane>{checkpoint_of(block)});
-      if (turn > last) track_.each_field(Reader<Lane>{checkpoint_of(block)});
+    for (Index iteration = 0; iteration <= 2 * last; ++iteration) {
+      const Index block = iteration <= last ? iteration : 2 * last - iteration;
+      if (iteration < last) track_.each_field(Writer<Lane>{checkpoint_of(block)});
+      if (iteration > last) track_.each_field(Reader<Lane>{checkpoint_of(block)});
       const Index begin = block * length;
       const Index count = min(length, tracks_.steps() - begin);
       for (Index at = 0; at < count; ++at)
-        advance(begin + at, turn <= last, turn >= last ? tape_at<true>(at) : StepTape<Lane, true>{});
-      for (Index at = count - 1; at >= 0 && turn >= last && job_.pulls_back; --at)
+        advance(begin + at, iteration <= last,
+                iteration >= last ? tape_at<true>(at) : StepTape<Lane, true>{});
+      for (Index at = count - 1; at >= 0 && iteration >= last && job_.pulls_back; --at)
         pull_back(begin + at, tape_at<false>(at));
     }
     if (!job_.pulls_back) return;

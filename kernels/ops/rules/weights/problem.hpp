@@ -93,12 +93,12 @@ class WeightProblem {
   /// each other before and after.
   template <Among Sharers>
   FUSEGRAD_KERNEL void sum_each(const auto& factor, const auto& entries, int count, Lane* sums) const {
-    FUSEGRAD_DEAL(Sharers, k, 0, count) {
+    FUSEGRAD_PARTITION(Sharers, k, 0, count) {
       Lane total{};
       for (Index i = 0; InCrew<Dim> && i < size_; ++i) total += factor(i) * entries(i)[k];
       sums[k] = total;
     }
-    for (Index i = 0; !InCrew<Dim> && i < size_; ++i) {  // A single holder reads each member once.
+    for (Index i = 0; !InCrew<Dim> && i < size_; ++i) {  // A single thread reads each member once.
       const Lane x = factor(i);
       const Lane* own = entries(i);
       for (int k = 0; k < count; ++k) sums[k] += x * own[k];

@@ -1,4 +1,4 @@
-/// The variant of the kernels' vocabulary for large d. Matrices live on the heap, a lane is one scalar, and
+/// The linear-algebra primitives for large d. Matrices live on the heap, a lane is one scalar, and
 /// the cubic operations go to a `Dense`, in float64. Every operation and pattern then compiles unchanged.
 #pragma once
 

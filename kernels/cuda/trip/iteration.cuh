@@ -1,5 +1,5 @@
-/// One turn of a warp: some whole groups go from their members to their gradients, a member in each thread.
-/// The formulas, the screening and the statuses are those of the separate steps.
+/// One iteration of a warp: some whole groups go from their members to their gradients, a member in each
+/// thread. The formulas, the screening and the statuses are those of the separate steps.
 #pragma once
 
 #include <algorithm>
@@ -36,7 +36,7 @@ struct TripSlots {
 /// `Cost` is `Nll` for the main job, whose kernel holds only what it needs, or else `DirectCosts`. That takes
 /// every method and every kind of loss.
 template <class Cost, class Real, int D>
-class TripTurn {
+class TripIteration {
  public:
   /// What a thread has. One that does not work takes a harmless member through the same steps, alone.
   struct Place {
@@ -46,7 +46,7 @@ class TripTurn {
     bool works;
   };
 
-  FUSEGRAD_KERNEL TripTurn(const WarpTrip<Real>& job, TripSlots<Real, D>& shared, const Place& place)
+  FUSEGRAD_KERNEL TripIteration(const WarpTrip<Real>& job, TripSlots<Real, D>& shared, const Place& place)
       : job_(job), shared_(shared), place_(place), working_(__ballot_sync(kWholeWarp, place.works)) {}
 
   FUSEGRAD_KERNEL void run() const {

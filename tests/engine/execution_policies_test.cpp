@@ -8,7 +8,7 @@ namespace {
 
 constexpr double kCondition = 50;
 
-class Holders : public EachBackend {
+class ExecutionPolicies : public EachBackend {
  protected:
   void expect_right(const std::string& name, const Operation& operation, const ExampleSizes& sizes) const {
     const Example example(operation, sizes, 1);
@@ -19,7 +19,7 @@ class Holders : public EachBackend {
   }
 };
 
-TEST_P(Holders, ShareEveryOperationWithinAWarp) {
+TEST_P(ExecutionPolicies, ShareEveryOperationWithinAWarp) {
   for (const auto& [name, operation] : every_operation()) {
     if (operation.cost && !name.starts_with("cost of") && !name.ends_with("parts")) continue;
     const int dim = Example::suits(operation, 5) ? 5 : 3;
@@ -28,7 +28,7 @@ TEST_P(Holders, ShareEveryOperationWithinAWarp) {
 }
 
 /// Enough items for whole warps and for one that is not.
-TEST_P(Holders, TakeAnEstimateOrATrackEachAtTheFixedSizes) {
+TEST_P(ExecutionPolicies, TakeAnEstimateOrATrackEachAtTheFixedSizes) {
   const auto all = every_operation();
   for (const int dim : {3, 6}) {
     for (const char* name : {"cost of kl", "cost of wasserstein", "through of nll", "through of huber",
@@ -37,14 +37,14 @@ TEST_P(Holders, TakeAnEstimateOrATrackEachAtTheFixedSizes) {
   }
 }
 
-TEST_P(Holders, ShareALargeEstimateWithinABlock) {
+TEST_P(ExecutionPolicies, ShareALargeEstimateWithinABlock) {
   const auto all = every_operation();
   for (const char* name : {"cost of kl", "cost of wasserstein", "through of nll", "update"})
     expect_right(name, all.at(name), {.d = 33, .items = 1, .others = 1});
 }
 
 /// The first gets a block, and the others a warp each.
-TEST_P(Holders, ShareTheGateAndTheWeightsOfLargeAndSmallGroups) {
+TEST_P(ExecutionPolicies, ShareTheGateAndTheWeightsOfLargeAndSmallGroups) {
   Sampler sampler(1, 2);
   const std::vector<Index> group = sampler.groups({140, 0, 9, 1});
   auto members = sampler.draw<double>(150);
@@ -58,7 +58,7 @@ TEST_P(Holders, ShareTheGateAndTheWeightsOfLargeAndSmallGroups) {
   EXPECT_TRUE(agree(got, through(reference), kCondition));
 }
 
-FUSEGRAD_RUN_ON(Holders, FUSEGRAD_GPUS);
+FUSEGRAD_RUN_ON(ExecutionPolicies, FUSEGRAD_GPUS);
 
 }  // namespace
 }  // namespace fusegrad::test
