@@ -17,7 +17,8 @@ MICROMAMBA := $(shell command -v micromamba)
 BENCH_VENV := build/bench-venv
 BENCH_PYTHON := $(BENCH_VENV)/bin/python
 PIP = $(@D)/bin/pip install --quiet --no-compile --disable-pip-version-check
-# Its packages are byte-compiled as they are first imported, which is far quicker than compiling them all.
+# The venv's packages are byte-compiled as they are first imported, which is far quicker than compiling them
+# all.
 PYTEST = FUSEGRAD_BUILD=$(BUILD) PYTHONDONTWRITEBYTECODE= $(VENV)/bin/pytest
 # So that another checkout, or a wheel, can reuse what this one has compiled.
 export CCACHE_BASEDIR := $(CURDIR)
@@ -95,7 +96,7 @@ test-arm:
 	cmake --build build/arm -j $(JOBS) --target engine_tests
 	qemu-aarch64 build/arm/bin/engine_tests --gtest_brief=1
 
-# It ends with what a newcomer does: the last commit, cloned elsewhere, with no CUDA toolkit and no shared data.
+# The last step is a newcomer's: the last commit, cloned elsewhere, with no CUDA toolkit and no shared data.
 test-full: test-cuda test-emulator test-sanitizers test-packages test-recent test-arm
 	scripts/on-debian trixie test
 	clone=$$(mktemp -d) && trap 'rm -rf "$$clone"' EXIT && git clone -q . "$$clone/fusegrad" && \
@@ -128,8 +129,8 @@ bench: python $(BENCH_VENV)/installed
 	$(BENCH_PYTHON) bench/command_line.py $(BUILD)/bin/fusegrad
 	$(BENCH_PYTHON) bench/service.py $(BUILD)/bin
 
-# It runs on another machine, whose CPU may differ. Its Python package is for CPython 3.12, or without micromamba
-# for this machine's.
+# The bundle runs on another machine, whose CPU may differ. Its Python package is for CPython 3.12, or without
+# micromamba for this machine's.
 gpu-bundle: override CMAKE_FLAGS += -DFUSEGRAD_ALL_CPUS=ON
 gpu-bundle: nvcc configure $(if $(MICROMAMBA),$(BUNDLE_PYTHON))
 	cmake --build $(BUILD) -j $(JOBS) --target engine_tests fusegrad_bench_gpu fusegrad_cuda

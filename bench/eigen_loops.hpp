@@ -29,7 +29,7 @@ void eigen_through_five(const Estimates<>& estimates, Gradients<>& out);
 
 /// Tracks of one length, one after another and each in the order of its times.
 struct EigenTracks {
-  Estimates<> positions;  ///< Of 2, 3 or 4 axes
+  Estimates<> positions;  ///< Each position has 2, 3 or 4 axes.
   std::span<const double> time;
   std::size_t length;
   double process_noise;

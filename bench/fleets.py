@@ -68,7 +68,7 @@ def match_with_scipy(mean: Array, cov: Array, centre: Array, spread: Array) -> G
 
 
 def match_with_stone_soup(mean: Array, cov: Array, centre: Array, spread: Array) -> Groups:
-    """Its distance has only the first state's covariance, so that one holds both."""
+    """Stone Soup's distance uses only the first state's covariance, so that state holds the sum of both."""
     rows = {GaussianState(m, s + spread[0]): k for k, (m, s) in enumerate(zip(mean, cov, strict=True))}
     columns = {GaussianState(m, s): k for k, (m, s) in enumerate(zip(centre, spread, strict=True))}
     associator = OneToOneAssociator(Mahalanobis(), association_threshold=np.sqrt(LIMIT))

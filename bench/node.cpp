@@ -13,7 +13,7 @@ constexpr int kNeighbors = 1000;
 constexpr int kObjects = 100;
 constexpr int kDim = 6;
 
-/// It keeps the replies, as the Python loop does.
+/// A communicator that keeps the replies, as the Python loop does.
 struct Tray : Communicator {
   std::vector<Message> get_messages() override { return std::move(in); }
   void send_message(Message /*announcement*/) override {}

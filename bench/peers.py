@@ -40,7 +40,7 @@ OURS, FLOOR = "fusegrad", "memory floor"
 COLUMNS = (OURS, "PyTorch", "JAX", "Stone Soup", FLOOR)
 GROUP_SIZE = torch_peer.GROUP_SIZE
 COVARIANCE_ENTRIES, ROUNDS = 2_000_000, 3  # 16 MB in each array
-STONE_SOUP_COUNT = 512  # It takes one estimate or group a call, so more would only take longer.
+STONE_SOUP_COUNT = 512  # Stone Soup takes one estimate or group a call, so more would only take longer.
 
 
 @dataclass

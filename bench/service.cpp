@@ -1,9 +1,9 @@
 /// The neighbour for service.py: fusegrad_bench_service BROKER SECONDS frames|client|latency
 ///
-/// It keeps a few frames of d = 3 estimates under way, and prints how many were answered in each second. With
-/// `frames` it sends ready-made payloads and reads the replies, which leaves most of the machine to the node
-/// and the broker. With `client` it is a whole `NeighborClient`. With `latency` it sends 10,000 estimates a
-/// second, and prints the median and the 99th percentile of their round trips in ms.
+/// The program keeps a few frames of d = 3 estimates under way, and prints how many were answered in each
+/// second. With `frames` it sends ready-made payloads and reads the replies, which leaves most of the machine
+/// to the node and the broker. With `client` it is a whole `NeighborClient`. With `latency` it sends 10,000
+/// estimates a second, and prints the median and the 99th percentile of their round trips in ms.
 #include <algorithm>
 #include <atomic>
 #include <cstdio>

@@ -53,7 +53,7 @@ function(fusegrad_add_plugin target device_dir)
   fusegrad_sees(${target} engine kernels)
   target_include_directories(${target} PRIVATE ${device_dir})
   target_link_libraries(${target} PRIVATE fusegrad_cublas)
-  # It only queues work, so optimising it further gains nothing.
+  # batch.cpp only queues work, so optimising it further gains nothing.
   set_source_files_properties(${PROJECT_SOURCE_DIR}/kernels/cuda/batch/batch.cpp PROPERTIES COMPILE_OPTIONS -Og)
   set_source_files_properties(${PROJECT_SOURCE_DIR}/engine/backends/cuda/backend.cu PROPERTIES
                               COMPILE_DEFINITIONS FUSEGRAD_BUILD_ID="${FUSEGRAD_BUILD_ID}")

@@ -42,7 +42,7 @@ endmacro()
 
 # Each comment names what came with that version. Any release serves where the least is 0.
 set(fusegrad_too_old "")
-fusegrad_find(Boost 1.70 libboost-dev)  # Its CMake package
+fusegrad_find(Boost 1.70 libboost-dev)  # BoostConfig.cmake
 fusegrad_find(Eigen3 3.4 libeigen3-dev NO_MODULE)  # Slices by lists of indices
 fusegrad_find(TBB 2021.1 libtbb-dev)  # The headers in oneapi/
 fusegrad_find(xsimd 8.1 libxsimd-dev)  # make_sized_batch_t
@@ -56,7 +56,8 @@ if(FUSEGRAD_CLI)
   fusegrad_find(simdjson 1.0 libsimdjson-dev NO_MODULE)  # current_location
   fusegrad_find(spdlog 1.9 libspdlog-dev)  # Support for fmt 8
   fusegrad_find(tomlplusplus 3.0 libtomlplusplus-dev)  # toml::key
-  fusegrad_find_library(FUSEGRAD_LIBCSV csv 3.0 libcsv-dev csv.h CSV_MAJOR CSV_MINOR CSV_RELEASE)  # Its present API
+  # The present API
+  fusegrad_find_library(FUSEGRAD_LIBCSV csv 3.0 libcsv-dev csv.h CSV_MAJOR CSV_MINOR CSV_RELEASE)
   fusegrad_find_library(FUSEGRAD_LIBMOSQUITTO mosquitto 2.0 libmosquitto-dev mosquitto.h
                         LIBMOSQUITTO_MAJOR LIBMOSQUITTO_MINOR LIBMOSQUITTO_REVISION)  # MOSQ_OPT_TCP_NODELAY
   fusegrad_find_library(FUSEGRAD_LIBSODIUM sodium 1.0.17 libsodium-dev sodium/version.h

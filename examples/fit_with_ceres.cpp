@@ -42,7 +42,7 @@ std::vector<Fix> simulate(double process_noise, double variance) {
   return fixes;
 }
 
-/// Its two parameters are logarithms: of the process noise, and of the sensor's variance.
+/// The likelihood's two parameters are the logarithms of the process noise and of the sensor's variance.
 class Likelihood final : public ceres::FirstOrderFunction {
  public:
   explicit Likelihood(std::vector<Fix> fixes) : fixes_(std::move(fixes)) {}

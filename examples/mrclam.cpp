@@ -52,7 +52,7 @@ struct Sighting {
   double bearing;
 };
 
-/// Its camera reports depth along its axis, times `scale`, and is turned by `offset`.
+/// A robot's camera reports depth along its axis, times `scale`, and is turned by `offset`.
 struct Robot {
   std::map<fg::Id, Sighting> newest;
   double scale = 1;
@@ -106,7 +106,7 @@ class Learner {
   double by_offset_ = 0;
 };
 
-/// Of the average of each robot's newest sighting.
+/// Returns the RMS error of the odd landmarks, each placed at the average of the robots' newest sightings.
 double odd_error(const std::map<fg::Id, Robot>& fleet, const std::vector<Row>& truth, bool as_stored) {
   double squares = 0;
   int landmarks = 0;

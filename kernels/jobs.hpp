@@ -44,7 +44,7 @@ struct Formula {
   const char* tape_type =
       nullptr;  ///< For a GPU, in the host's memory: the tape as a type of cuda/compiled.cuh
   bool target_cov_given = false;  ///< If not, each built-in cost has its own T, and the gate has none.
-  double scale = 1;               ///< Of the gradients at the target and the parameters
+  double scale = 1;               ///< Multiplies the gradients at the target and the parameters
 };
 
 /// What the names of the axes say about their frame.
@@ -58,7 +58,7 @@ struct FrameAxes {
   /// acceleration of an orientation that has all three axes.
   Triple vectors[5];
   Triple angles;  ///< The orientation
-  Triple spin;    ///< Its rates, however many axes it has
+  Triple spin;    ///< The orientation's rates, however many axes it has
   Chart chart;
 };
 
@@ -68,7 +68,7 @@ struct Models {
   const ModelTape* measure = nullptr;
   const ModelTape* corrections = nullptr;
   const int* correction_of = nullptr;  ///< Each sender's, or −1. Null if the first is for all.
-  int senders = 0;                     ///< Those beyond have none.
+  int senders = 0;                     ///< A sender beyond this count has no correction.
   int slots = 0;                       ///< The most that one needs
 };
 
@@ -125,7 +125,7 @@ struct MemberRows {
   Status* status;
   double* weight;
   Real* nis;
-  Index* dof;  ///< Of that NIS
+  Index* dof;  ///< The degrees of freedom of that NIS
 };
 
 /// The arrays of `Evaluation`s. Any may be null.
@@ -161,7 +161,7 @@ struct FoldJob {
   // Each result may be null. The mean of `fused` is null only if all of them are.
   FusedRows<Real> fused{};
   MemberRows<Real> of_members{};
-  Index* dof{};  ///< Of each group's agreement. It needs the members' statuses.
+  Index* dof{};  ///< The degrees of freedom of each group's agreement. They need the members' statuses.
 
   Loss loss{};
   Operand grad_fused_mean{};  ///< For a given loss

@@ -18,11 +18,11 @@ namespace fusegrad::kernels {
 
 /// What one lane of a kernel is on the CPU. In a CUDA thread it is always a scalar.
 enum class LaneKind : std::uint8_t {
-  rows,    ///< It holds no matrices, and works on memory one row at a time.
+  rows,    ///< The kernel holds no matrices, and works on memory one row at a time.
   scalar,  ///< For work that branches
   simd,
   simd_float64,  ///< Whatever the precision of its arrays
-  warp,          ///< It runs only on a GPU, whose threads share its items in a way of its own.
+  warp,          ///< The kernel runs only on a GPU, and shares its items among threads in its own way.
 };
 
 constexpr bool is_simd(LaneKind lanes) { return lanes == LaneKind::simd || lanes == LaneKind::simd_float64; }

@@ -55,7 +55,7 @@ class Call {
   /// The inputs must outlive it.
   Call(const NamedWorkload& inputs, const engine::Gpu& gpu, Memory place);
 
-  /// It waits for the results.
+  /// Runs the call, and waits for the results.
   void run(const Runtime& runtime) const;
 
   /// Σ |x| over the real results.

@@ -36,7 +36,7 @@ namespace fusegrad::engine {
 
 #define FUSEGRAD_NAME(field) std::string_view(#field),
 inline constexpr std::array kInputNames{FUSEGRAD_INPUTS(FUSEGRAD_NAME)};
-/// Those on request come first.
+/// The names of all results. The results that are given only on request come first.
 inline constexpr std::array kResultNames{FUSEGRAD_ON_REQUEST(FUSEGRAD_NAME) FUSEGRAD_OUTPUTS(FUSEGRAD_NAME)};
 
 static_assert(sizeof(Inputs<>) == kInputNames.size() * sizeof(ViewLayout), "a field is not listed");

@@ -143,7 +143,7 @@ struct ResumableFilter::State {
     return {stretches, order.data()};
   }
 
-  Runtime runtime;  ///< It owns the back end.
+  Runtime runtime;  ///< Keeps the back end alive
   const engine::Backend& backend;
   Plan plan;
   engine::Workspace workspace{};  ///< For the job's constants
@@ -154,7 +154,7 @@ struct ResumableFilter::State {
   std::array<int, 6> parts{};
   std::vector<double> fresh{};
 
-  // Of a run
+  // The working memory of one run
   std::size_t count = 0;
   std::vector<Index> offsets{};
   std::vector<Index> order{};

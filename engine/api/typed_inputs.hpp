@@ -47,7 +47,7 @@ class FieldLayout {
   ViewLayout given_;
   int rank_;
 
-  // Of an item, where a vector is a column
+  // The shape and strides of an item, where a vector is a column
   std::size_t height_;
   std::size_t width_;
   ViewLayout::Steps steps_;

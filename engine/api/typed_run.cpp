@@ -224,7 +224,7 @@ class TypedRun {
   bool is_checked_ = false;  ///< Whether the rest is of a call that may run again
   std::unique_ptr<Call> call_;
   int given_ = 0;                   ///< How many fields are set
-  std::vector<std::size_t> empty_;  ///< Those of them that count as left out
+  std::vector<std::size_t> empty_;  ///< The set fields that count as left out
   std::vector<Input> inputs_;
   std::vector<Result> results_;
 };

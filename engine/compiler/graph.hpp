@@ -48,7 +48,7 @@ class Graph {
   Id divide(Id x, Id number);
   Id power(Id base, Id exponent);
 
-  /// Of a matrix and a vector or matrix.
+  /// The product A x and the solution A⁻¹x, where x is a vector or a matrix.
   Id times(Id matrix, Id x);
   Id solve(Id matrix, Id x);
 
@@ -77,7 +77,7 @@ class Graph {
  private:
   Id intern(Node node);
 
-  /// Those that a node depends on, as bits.
+  /// Returns the sides that a node depends on, as bits.
   [[nodiscard]] unsigned sides_of(Id id) const { return id != kNone ? sides_[id] : 0; }
 
   /// A factorisation of a symmetric matrix, or the matrix itself if it is one.

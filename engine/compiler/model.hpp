@@ -32,8 +32,8 @@ struct CompiledModel {
   Allocation backward;
 };
 
-/// It remembers the latest ones, since a fit calls with the same models again and again. Throws
-/// `CompileError`.
+/// Compiles a model. The latest models are cached, since a fit calls with the same models again and again.
+/// Throws `CompileError`.
 std::shared_ptr<const CompiledModel> compile_model(const ModelSource& source);
 
 }  // namespace fusegrad::engine

@@ -36,10 +36,10 @@ struct Call {
   const Step* step;
   const Declaration* declaration = step->declaration;  ///< A block of pairs has that of a plain cost.
   Precision precision = Precision::f64;
-  int given_dim = 0;  ///< Of the estimates, before the sensors choose their axes
+  int given_dim = 0;  ///< The estimates' dimension, before the sensors choose their axes
   kernels::Sizes sizes{};
-  Index count = 0;   ///< Of the items
-  Index others = 0;  ///< Of the second set
+  Index count = 0;   ///< The number of items
+  Index others = 0;  ///< The number of items in the second set
   Grouping grouping{};
   std::shared_ptr<const MotionLayout> layout{};  ///< Null without a motion, or if a matrix shows the state
   std::array<Argument, kernels::kMostPorts> values{};  ///< In the order of the ports

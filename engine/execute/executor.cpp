@@ -225,7 +225,7 @@ class Executor {
   void run_fold(FoldJob<Real>& fold) {
     const Operand of_drifts[]{gradient<"time", Op>(), gradient<"drift", Op>(), gradient<"drift_time", Op>()};
     const auto is_wanted = [](const Operand& own) { return own.data != nullptr; };
-    // Those of a member whose drift plays no part stay 0.
+    // These gradients stay 0 for a member whose drift plays no part.
     for (const Operand& own : of_drifts | std::views::filter(is_wanted))
       launcher_.run<Real>(kernels::RoundSums<Real>{nullptr, 1, own.as<Real>(), 0}, members_, 1);
     if (has_rotation(call_)) {

@@ -82,8 +82,8 @@ class BlockRun {
     double* totals;  ///< Null if there are no items
   };
 
-  /// It does not depend on which gradients are wanted. A block adds to every row of a table that an index
-  /// picks from, so it has at least as many items.
+  /// Returns the most items in a block, whichever gradients are wanted. A block adds to every row of a table
+  /// that an index picks from, so it has at least as many items.
   [[nodiscard]] Index most_items() const {
     std::size_t bytes_each = 0;
     std::size_t least = 1;

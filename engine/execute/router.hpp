@@ -28,7 +28,7 @@ class Router {
  public:
   Router(RuntimeOptions options, LogSink log);
 
-  /// Those that hold on this thread.
+  /// Returns the routes that hold on this thread.
   [[nodiscard]] Routes routes() const;
 
   void add_alias(const std::string& name, const Routes& routes);
@@ -70,7 +70,7 @@ class Router {
   Routes usual_;
   std::map<std::pair<std::string, int>, std::unique_ptr<Backend>>
       backends_;                                     // By name, and threads or device
-  std::atomic<const Backend*> usual_cpu_ = nullptr;  // It spares most calls the lock.
+  std::atomic<const Backend*> usual_cpu_ = nullptr;  // A cache that spares most calls the lock
   bool no_gpu_ = false;
 };
 

@@ -12,7 +12,7 @@ namespace fusegrad::engine {
 /// The largest squared Mahalanobis distance over so many axes that passes a gate.
 double gate_limit(double probability, int axes);
 
-/// Its angles are counted among the common axes.
+/// Returns the call's screen, whose angles are counted among the common axes.
 kernels::Screen screen_of(const Call& call, Workspace& workspace);
 
 const kernels::FrameAxes* frame_of(const Call& call, Workspace& workspace);

@@ -7,7 +7,7 @@
 namespace fusegrad::engine {
 namespace {
 
-// It prefers readers, so that a thread with one mutex can take a second while a fork waits.
+// This lock prefers readers, so that a thread with one mutex can take a second while a fork waits.
 pthread_rwlock_t fork_gate = PTHREAD_RWLOCK_INITIALIZER;
 std::atomic<bool> pool_started = false;
 std::atomic<bool> pool_lost = false;

@@ -46,7 +46,8 @@ class Variable {
 
   void move_to(const Gpu* gpu);
 
-  /// Of indices that were set by hand, noted while the host could see them: max + 1, or 0 if not known.
+  /// The largest index plus 1, or 0 if not known. `numbered` and `sorted` describe indices that were set by
+  /// hand, and are noted while the host can see them.
   Index numbered = 0;
   bool sorted = false;
 

@@ -149,7 +149,7 @@ class TwoStageFold {
   std::size_t dim_;
   FoldJob<Real> first_stage_;
   bool passes_loners_;
-  Index count_ = 0;  // Of the subgroups
+  Index count_ = 0;  // The number of subgroups
 };
 
 }  // namespace

@@ -46,7 +46,7 @@ class Assignment {
   struct Column {
     Index row = kUnmatched;
     Price potential{};
-    // Of the search that saw it last
+    // The state of the last search that saw this column
     Index search = kUnmatched;
     Index from = kUnmatched;
     Price distance{};

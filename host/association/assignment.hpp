@@ -15,7 +15,7 @@ struct SparseCosts {
   };
 
   std::size_t columns = 0;
-  std::vector<std::size_t> starts{0};  ///< Of each row's pairs, and then their end
+  std::vector<std::size_t> starts{0};  ///< Where each row's pairs start, and then where all end
   std::vector<Pair> pairs{};
 
   void end_row() { starts.push_back(pairs.size()); }

@@ -113,7 +113,7 @@ void add_gospa(Scores& scores, const CommonEstimates& estimates,
   const auto gospa = [&](double paired, std::size_t left_over) {
     return std::sqrt(paired + cutoff * cutoff / 2 * static_cast<double>(left_over));
   };
-  Score silent{.gospa = 0};  // Of a sender that says nothing
+  Score silent{.gospa = 0};  // The score of a sender that says nothing
   for (const auto& [scene, objects] : objects_in) {
     silent.gospa += gospa(0, objects);
     silent.missed += objects;

@@ -34,7 +34,7 @@ struct Score {
 struct Scores {
   std::vector<Score> of_senders;
   Score of_all;
-  std::vector<Status> status;  ///< Of each estimate
+  std::vector<Status> status;  ///< One status for each estimate
 };
 
 /// `truth` has a row for each estimate. An axis that is NaN there does not count, and a row that is all NaN

@@ -137,7 +137,7 @@ void Curvature::measure_flat_directions() {
 }
 
 VectorXd Curvature::errors() const {
-  constexpr double kLeastShare = 1e-4;  // Of a flat direction, for an unknown to lie along it
+  constexpr double kLeastShare = 1e-4;  // An unknown with this share of a flat direction lies along it.
   const MatrixXd shares = (whitening_.directions * vectors_).cwiseAbs2();
   const VectorXd excess = excess_of_inverse(kFlat);
   const VectorXd flat = shares * values_.unaryExpr([](double value) { return value > kFlat ? 0.0 : 1.0; });

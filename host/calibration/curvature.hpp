@@ -14,7 +14,7 @@ namespace fusegrad::host {
 /// which holds the flattest directions.
 class Curvature {
  public:
-  /// It then takes Newton's steps from the point, as far as they help.
+  /// Measures the Hessian at the point, and then takes Newton's steps from there, as far as they help.
   Curvature(Likelihood& likelihood, Point point, std::size_t most_exact);
 
   [[nodiscard]] const Point& minimum() const { return point_; }

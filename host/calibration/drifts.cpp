@@ -187,7 +187,7 @@ class DriftSearch {
   Point white_point_;
   Repeats repeats_;
   std::vector<double> times_;   // At which each drift time starts
-  std::vector<Index> senders_;  // Those that may have a drift
+  std::vector<Index> senders_;  // The senders that may have a drift
   bool is_shared_ = false;
 };
 

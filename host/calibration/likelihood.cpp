@@ -212,7 +212,7 @@ void Likelihood::each_gradient(const Evaluation& found, const auto& visit) const
   }
 }
 
-/// It is infinite if any message was set aside.
+/// Returns the total cost, which is infinite if any message was set aside.
 double Likelihood::cost_in(const Results& results) const {
   const std::vector<double>& costs = results.get<double>("cost");
   const std::vector<double>& log_dets = results.get<double>("log_det");

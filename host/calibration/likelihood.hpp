@@ -121,7 +121,7 @@ class Likelihood {
 
  private:
   [[nodiscard]] std::vector<std::string> wanted_of(const Inputs& inputs) const;
-  /// It uses the memory of `found` again.
+  /// Evaluates the point into `found`, and reuses the memory there.
   void evaluate(const Point& point, const Inputs& inputs, Evaluation& found);
   void run_plan(const Inputs& inputs, Results& results) const;
   [[nodiscard]] double cost_in(const Results& results) const;

@@ -77,7 +77,7 @@ std::vector<double> learn_process_noise(const Runtime& runtime, const Operation&
   if (fit.sample().size() > 0)
     point = best_fit_near(fit, allow_for_understated_noise(fit, point), kMaxStateDim + 1).curvature.minimum();
 
-  // It has three digits, so that it can be given again as it is shown.
+  // Each density is rounded to three digits, so that it can be given again as it is shown.
   std::vector<double> densities = fit.unknowns().at(point).at("process_noise").values;
   for (double& density : densities) {
     std::array<char, 16> text{};

@@ -235,8 +235,8 @@ Point approach(Likelihood& likelihood, Point point) {
 }
 
 bool restart_collapsed(Likelihood& likelihood, Point& point) {
-  constexpr double kLeastExpected =
-      0.01;  // Of a row's squared residual. Below it, the sender is believed outright.
+  // A sender is believed outright if a row's expected squared residual is below this.
+  constexpr double kLeastExpected = 0.01;
   const Eigen::VectorXd expected = squares_by_sender(likelihood, point).second;
   Eigen::VectorXd rows = Eigen::VectorXd::Zero(expected.size());
   for (const Index sender : likelihood.sample().sender) ++rows[sender];

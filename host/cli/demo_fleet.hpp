@@ -17,7 +17,7 @@ struct Faults {
   double bias_range = 0;    ///< Metres
   double bias_bearing = 0;  ///< Radians
   double delay = 0;         ///< Seconds by which its time stamps are late
-  double scale = 1;         ///< Its true variance over the one that it states
+  double scale = 1;         ///< The true variance over the stated one
 };
 
 inline constexpr std::string_view kFaultColumns = "bias_range,bias_bearing,delay,scale";

@@ -13,7 +13,7 @@ namespace fusegrad::cli {
 namespace {
 
 constexpr std::size_t kRejectsShown = 5;
-constexpr double kConfidence = 0.999;  // Of the test of agreement
+constexpr double kConfidence = 0.999;  // The confidence level of the test of agreement
 constexpr double kAlarm = 1e-4;        // The chance below which a run's failures are taken to mean something
 
 /// Returns the chance of at least so many events, where `expected` are due. It is Poisson's, by way of χ².

@@ -48,7 +48,7 @@ class RejectLog {
   std::vector<host::Reject> first_;
   std::map<Status, std::size_t> counts_;
   std::vector<host::Reject> first_gated_;  ///< These are shown only if chance does not explain them.
-  double least_chance_ = 1;                ///< Of any group's disagreement
+  double least_chance_ = 1;                ///< The least chance of any group's disagreement
   std::size_t tested_ = 0;                 ///< Groups
   std::size_t failed_ = 0;
   std::map<Index, double> quantiles_;  ///< By degrees of freedom

@@ -14,7 +14,7 @@ struct Timing {
   std::string name;
   std::size_t items = 1;
   std::size_t iterations = 1;         ///< The calls in one repetition
-  std::vector<double> seconds{};      ///< Of a call, in each repetition
+  std::vector<double> seconds{};      ///< The time of one call, in each repetition
   std::vector<double> cpu_seconds{};  ///< The same, summed over the threads
 
   [[nodiscard]] double median() const;

@@ -19,7 +19,8 @@ bool is_label(std::string_view name);
 /// As `mean_3` and `cov_0_1` are.
 bool is_indexed(std::string_view name, std::string_view prefix);
 
-/// Of axes that are given by name or by number. Throws `std::invalid_argument`, which names the setting.
+/// Returns the positions of axes that are given by name or by number. Throws `std::invalid_argument`, which
+/// names the setting.
 std::vector<int> axis_positions(std::string_view setting, std::span<const std::string> words,
                                 const std::vector<std::string>& names);
 

@@ -40,7 +40,7 @@ class LineReader {
   InputFile file_;
   std::string buffer_;
   std::size_t dropped_ = 0;  ///< The bytes before the buffer
-  std::size_t start_ = 0;    ///< Of the next line, in the buffer
+  std::size_t start_ = 0;    ///< Where the next line starts in the buffer
   bool after_cr_ = false;
   std::string_view text_;
   std::size_t number_ = 0;

@@ -136,7 +136,7 @@ class MessageTable {
   };
 
   struct File {
-    std::vector<std::string> names;  ///< Its axes, if it has names for them
+    std::vector<std::string> names;  ///< The file's axes, if it names them
     bool has_sightings = false;
     std::string unread_time{};  ///< A heading that may be its times, if it has none
   };
@@ -169,7 +169,7 @@ class MessageTable {
   std::vector<Source> sources_;
   ReadOptions options_;
   std::uint32_t file_ = 0;  ///< The source that is being read
-  Id files_sender_;         ///< Its sender, if it names none
+  Id files_sender_;         ///< The sender of that source's rows that name none
   std::vector<File> files_;
   std::vector<int> doubtful_angles_;  ///< The source's axes that may turn out to be in degrees
   std::vector<int> radian_axes_;  ///< The axes that a ROS export has in radians, in a run that has degrees

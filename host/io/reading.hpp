@@ -26,11 +26,11 @@ class Reading {
  public:
   struct Options {
     std::vector<std::string> renames{};  ///< Each is OLD=NEW, or OLD= to pass over a column.
-    std::vector<std::string> axes{};     ///< Those that will be kept, by name or number. Empty for all.
-    bool zero_is_unmeasured = false;     ///< Of a message's variance
+    std::vector<std::string> axes{};     ///< The axes to keep, by name or number. Empty for all.
+    bool zero_is_unmeasured = false;     ///< Whether a variance of 0 marks an unmeasured axis
     bool degrees = false;
     bool radians = false;
-    double ticks_in_a_second = 0;        ///< Of the times that are plain numbers, or 0 if nobody has said
+    double ticks_in_a_second = 0;        ///< The unit of times that are plain numbers, or 0 if unstated
     std::optional<double> max_gap{};     ///< As in `PoseTable`
     std::vector<std::string> spreads{};  ///< Each is a standard deviation, for all axes or as NAME=V.
     std::vector<double> origin{};

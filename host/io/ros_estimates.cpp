@@ -114,7 +114,7 @@ class RosEstimates final : public EstimateReader {
     std::string child{};
     Estimate estimate{};
     std::string fault{};
-    const RosTopic* unstamped = nullptr;  ///< Its topic, if its stamp is 0
+    const RosTopic* unstamped = nullptr;  ///< The message's topic, if its stamp is 0
 
     std::optional<std::string>& label(Key key) { return labels[static_cast<std::size_t>(key)]; }
   };
@@ -321,7 +321,7 @@ class RosEstimates final : public EstimateReader {
   std::vector<std::string> names_;
   std::vector<int> picked_;  ///< The state's axes that are kept, or empty for all
   std::map<const RosTopic*, std::string> first_child_;
-  std::set<const RosTopic*> simulated_;  ///< Those whose stamps are far from their times of recording
+  std::set<const RosTopic*> simulated_;  ///< The topics whose stamps are far from their times of recording
   bool keeps_orientation_ = false;
   bool has_many_children_ = false;
   bool has_visited_ = false;

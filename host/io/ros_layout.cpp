@@ -15,10 +15,10 @@ constexpr std::size_t kRosDim = 6;
 
 /// How a tool spells the field pose.pose.position.x, and its like.
 struct RosTool {
-  std::string_view start;  ///< Of every field. PlotJuggler has the topic there.
+  std::string_view start;  ///< The prefix of every field. PlotJuggler has the topic there.
   char dot;
   std::string_view recorded;  ///< The column with the time of recording
-  double per_second;          ///< Of that, and of a stamp that has one column
+  double per_second;          ///< Ticks in a second, for that column and for a stamp in one column
 };
 
 constexpr std::array kRosTools{
@@ -28,7 +28,7 @@ constexpr std::array kRosTools{
     RosTool{"", '/', "__time", 1},         // PlotJuggler
 };
 
-/// Of entry (i, j), which is number k: rostopic's, and those of PlotJuggler's versions.
+/// How rostopic and PlotJuggler's versions spell a matrix's entry (i, j), which is number k.
 constexpr std::array kRosEntries{"{0}{1}", "{0}/[{2};{3}]", "{0}[{1}]", "{0}.{1}", "{0}_{1}"};
 
 /// Where a message's header starts in the rows of the tools that write no header line, and its fields.

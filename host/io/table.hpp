@@ -26,9 +26,9 @@ struct HeaderRule {
   /// Returns the column that these names lack to make a header, or else nothing.
   std::function<std::string_view(std::span<const std::string> names)> missing;
   std::string_view expected;   ///< The header in words
-  Reading* reading = nullptr;  ///< Its renames come first.
+  Reading* reading = nullptr;  ///< The renames in this are applied before the header is judged.
   TableUse use = TableUse::senders;
-  std::vector<std::string> axes{};  ///< Those that are wanted, by name or number. Empty for all.
+  std::vector<std::string> axes{};  ///< The wanted axes, by name or number. Empty for all.
 };
 
 /// Rows of cells under a header, one row at a time. Every reader of a table works on this.

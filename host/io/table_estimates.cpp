@@ -132,7 +132,7 @@ class TableEstimates final : public EstimateReader {
   std::unique_ptr<Rows> file_;
   NumberReader numbers_{*file_};
   TableLayout layout_;
-  std::array<int, 3> position_{};  ///< Of x, y and z among the axes
+  std::array<int, 3> position_{};  ///< Where x, y and z are among the axes
   Estimate estimate_;
   Estimate pose_;
   std::vector<UnreadCell> unread_;

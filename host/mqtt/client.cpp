@@ -108,7 +108,7 @@ Address parse_address(const std::string& broker) {
     const int port = parts[4].matched ? std::stoi(parts[4]) : usual_port;
     if (port >= 1 && port <= 65535) return {parts[parts[2].matched ? 2 : 3], port, tls};
   }
-  // It is not quoted, since it may hold a password.
+  // The address is not quoted, since it may hold a password.
   throw std::invalid_argument(
       "a broker is written mqtt://HOST[:PORT] or mqtts://HOST[:PORT], with no user or password in it");
 }

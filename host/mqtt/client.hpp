@@ -41,7 +41,7 @@ struct Publication {
   bool acknowledged = false;
   bool retained = false;
   std::uint32_t lifetime = 0;  ///< In seconds, or 0 for ever
-  std::string_view token{};    ///< It travels beside the payload.
+  std::string_view token{};    ///< The token travels beside the payload.
 };
 
 /// What a broker says of a payload.

@@ -56,7 +56,7 @@ struct MqttCommunicator::State {
   std::condition_variable_any arrived;
   std::deque<Arrival> arrivals;
   host::Quota quota{options.max_waiting_bytes, options.max_waiting_bytes_per_sender};
-  std::unordered_map<Id, mqtt::Dialect> dialects;  // Of those who differ from the usual one
+  std::unordered_map<Id, mqtt::Dialect> dialects;  // Only for peers whose dialect is not the usual one
   MqttStats stats;
   std::vector<std::string> warnings;  // The user's log is called later, with no lock held.
 

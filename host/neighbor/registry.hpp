@@ -87,7 +87,8 @@ class Registry {
   const NeighborClientOptions& options_;
   std::vector<Id> shard_ids_;
   std::uint64_t epoch_;
-  std::uint64_t last_counter_ = 0;  // Of all variables, so that one that is added again never starts over
+  // All variables share the counter, so one that is added again never starts over.
+  std::uint64_t last_counter_ = 0;
   std::size_t pending_ = 0;
   std::uint64_t stale_replies_ = 0;
   std::unordered_map<Id, Entry> entries_;

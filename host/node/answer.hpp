@@ -35,8 +35,8 @@ class Answerer {
     Status refusal;  ///< Not ok if it is rejected unseen
     const Channel* channel;
     const ChannelSpec* spec;
-    std::size_t number =
-        0;  ///< Its member in `results`, its reply among the groups', or its row in the tracker's
+    /// The request's member in `results`, its reply among the groups', or its row in the tracker's results
+    std::size_t number = 0;
     const ResultBatch* results = nullptr;  ///< For a `Cost` with no groups
   };
 

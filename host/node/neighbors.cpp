@@ -152,7 +152,7 @@ void Neighbors::set_channel(const Id& id, const Channel& channel, const ChannelC
 }
 
 void Neighbors::set_targets(const Channel& channel, const std::shared_ptr<const TargetTable>& targets) {
-  std::map<SharedCost, SharedCost> replacements;  // Those who shared a cost still do.
+  std::map<SharedCost, SharedCost> replacements;  // Neighbours who shared a cost still do.
   const auto retarget = [&](std::shared_ptr<const Channels>& channels) {
     const SharedCost old = cost_in(*channels, channel);
     if (!old || !std::holds_alternative<Cost>(old->cost)) return;

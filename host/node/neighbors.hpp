@@ -51,7 +51,7 @@ class Neighbors {
   /// In the order in which they were first added.
   [[nodiscard]] const std::vector<Id>& ids() const { return ids_; }
 
-  /// Those that some channel has, in the order in which they were made.
+  /// Returns the trackers that some channel has, in the order in which they were made.
   [[nodiscard]] std::vector<std::shared_ptr<ChannelTracker>> trackers() const;
 
  private:

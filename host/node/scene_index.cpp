@@ -16,7 +16,7 @@ const SceneIndex::Entry* SceneIndex::entry_of(const Item& item) const {
   return handle && !memory_.expired(**handle) ? *handle : nullptr;
 }
 
-/// It is 0 without a motion.
+/// Returns the message's time in seconds, less its sender's delay, or 0 without a motion.
 double SceneIndex::time_of(const Entry& entry) const {
   if (!pipeline_->job().has_motion()) return 0;
   const ChannelSteps& steps = pipeline_->preprocessor().steps();

@@ -39,7 +39,7 @@ class SceneIndex {
     std::weak_ptr<const Entry* const> entry;
     int dim;
     std::size_t row;        ///< In the boxes of that dimension
-    bool is_vague = false;  ///< It overlaps so many that it says nothing of who belongs together.
+    bool is_vague = false;  ///< The box overlaps so many others that it says nothing of who belongs together.
   };
 
   struct Boxes {

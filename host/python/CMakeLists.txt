@@ -20,7 +20,7 @@ file(MAKE_DIRECTORY ${staged}/fusegrad)
 file(GLOB_RECURSE links ${staged}/*.py ${staged}/*.pyi)
 foreach(link IN LISTS links)
   if(IS_SYMLINK ${link})
-    file(REMOVE ${link})  # Its source may be gone.
+    file(REMOVE ${link})  # The link's source may be gone.
   endif()
 endforeach()
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.py *.typed)

@@ -36,7 +36,7 @@ void bind_costs(nb::module_& module) {
       .def(nb::init<std::string_view, const Parameters&>(), "name"_a, "params"_a = Parameters())
       .def_prop_ro("name", [](const Cost& cost) { return cost.info().name; })
       .def_prop_ro("of_group", [](const Cost& cost) { return cost.info().of_group; })
-      .def_prop_ro("params", &Cost::parameters, "Its parameters, with their values.")
+      .def_prop_ro("params", &Cost::parameters, "The cost's parameters, with their values.")
       .def("with_params", &Cost::with, "params"_a,
            "The same cost with other values. Nothing is compiled again.")
       .def("scaled", &scaled, "factor"_a, "Multiplies the cost and its gradients.")

@@ -10,7 +10,7 @@
 namespace fusegrad::python {
 namespace {
 
-/// It runs with the interpreter's lock held, so a batch has at most so many entries of covariances.
+/// The most entries of covariances in a small batch, which runs with the interpreter's lock held.
 constexpr std::size_t kMostEntries = 1 << 14;
 
 using AnyArray = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;

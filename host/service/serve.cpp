@@ -23,7 +23,7 @@ LogSink make_log(const Id& name) {
   const auto logger =
       std::make_shared<spdlog::logger>(name, std::make_shared<spdlog::sinks::stderr_sink_mt>());
   return [logger](LogLevel level, std::string_view text) {
-    std::string line(text);  // It may quote a neighbour, who must not be able to start a line.
+    std::string line(text);  // The text may quote a neighbour, who must not be able to start a line.
     std::ranges::replace_if(line, [](unsigned char c) { return c < ' '; }, ' ');
     logger->log(
         std::array{spdlog::level::info, spdlog::level::warn, spdlog::level::err}[static_cast<int>(level)],

@@ -29,7 +29,7 @@ void add(RingElement& sum, const RingElement& term);
 void add(std::span<RingElement> sums, std::span<const RingElement> summands);
 void subtract(RingElement& sum, const RingElement& term);
 
-/// Of two numbers, not of two shares. It is rounded only to the last of the 128 bits.
+/// Multiplies two numbers, not two shares. The product is rounded only to the last of the 128 bits.
 RingElement product(const RingElement& a, const RingElement& b);
 
 /// From the operating system, through libsodium.

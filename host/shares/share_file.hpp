@@ -29,7 +29,7 @@ struct ShareHeader {
   int parties = 0;
   int party = 0;
   std::set<RingElement> origins;     ///< A random tag for each run of `share` that is in the file
-  std::vector<std::string> names{};  ///< Of every record's axes. Empty if they are only numbered.
+  std::vector<std::string> names{};  ///< The names of every record's axes, or empty if they are numbered
   bool names_columns = false;        ///< Whether the results' columns have those names, as the inputs' had
 };
 

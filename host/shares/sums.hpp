@@ -13,7 +13,7 @@ namespace fusegrad::shares {
 /// One party's shares, summed per object. Whatever does not fit throws `ShareError`, which names the files.
 class Sums {
  public:
-  /// Of one file. `names` are for its axes, if it only numbers them.
+  /// Sums the shares in one file. `names` are for its axes, if it only numbers them.
   Sums(std::string name, const Source& source, const std::vector<std::string>& names = {});
 
   /// Adds the same party's shares of other inputs. Named axes are matched by name.

@@ -33,7 +33,7 @@ class OutputFile {
 
   [[nodiscard]] bool is_terminal() const;
 
-  /// Of all unfinished files. A signal handler may call it.
+  /// Removes the drafts of all unfinished files. A signal handler may call this.
   static void remove_drafts();
 
  private:

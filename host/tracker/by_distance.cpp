@@ -20,8 +20,8 @@ struct Scan {
   Index sender = 0;
   std::vector<double> rows{};
   std::vector<std::uint64_t> serial{};
-  std::vector<Index> track{};  ///< Of the messages that have been assigned: a place, or `kUnmatched`
-  std::unordered_set<std::size_t> hashes{};  ///< Of the first rows, once repeats are looked for
+  std::vector<Index> track{};  ///< For each assigned message: its track's place, or `kUnmatched`
+  std::unordered_set<std::size_t> hashes{};  ///< The first rows' hashes, once repeats are looked for
   std::size_t hashed = 0;
 };
 
@@ -299,10 +299,10 @@ class ByDistance final : public Assigner {
   NearbyTracks nearby_;
   Handovers handovers_;
   std::deque<Scan> scans_;
-  double newest_ = -INFINITY;       ///< Of the scans that have a track
+  double newest_ = -INFINITY;       ///< The time of the newest scan that has a track
   double final_until_ = -INFINITY;  ///< The time of the last scan that was dropped
 
-  // Of the last scan that was assigned. More of its messages then need only their own pairs.
+  // What is kept of the last scan that was assigned. More of its messages then need only their own pairs.
   bool is_open_ = false;
   SparseCosts pairs_;
   std::vector<Index> columns_;  ///< The place of each column's track

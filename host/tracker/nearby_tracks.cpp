@@ -26,7 +26,7 @@ bool NearbyTracks::open(double time, std::size_t messages) {
 }
 
 void NearbyTracks::rebuild(double time, std::size_t messages) {
-  // It lasts for as long as it took a quarter of the tracks to get a message.
+  // The new index lasts for as long as it took a quarter of the tracks to get a message.
   const double share = static_cast<double>(table_.size()) / 4 / static_cast<double>(served_ + messages);
   const bool lasts = moves_straight_ && index_ && time > from_ && 16 * messages < table_.size();
   until_ = lasts ? time + (time - from_) * std::min(share, 2.0) : time;

@@ -54,16 +54,16 @@ class TrackTable {
     bool is_live = false;
     Id object{};
     std::uint64_t founder = 0;  ///< The serial number of the message that started it
-    std::uint64_t id = 0;       ///< Its founder, or its predecessor's id
+    std::uint64_t id = 0;       ///< The track's founder, or its predecessor's id
     std::uint64_t heard = 0;    ///< The highest serial number among its messages
     std::uint64_t dropped = 0;  ///< How many messages entry 0 stands for
     std::vector<double> values{};
     std::size_t first = 0;           ///< Where entry 0 is among the values
-    std::size_t size = 0;            ///< Of the history
+    std::size_t size = 0;            ///< The number of entries in the history
     double born = 0;                 ///< The time of that message
-    Index predecessor = kUnmatched;  ///< Its place means nothing once the handover is final.
-    bool has_heir = false;           ///< It has then ended.
-    // Of the last entry, which a scan would otherwise fetch from memory for every track
+    Index predecessor = kUnmatched;  ///< The predecessor's place, until the handover is final
+    bool has_heir = false;           ///< A track that has an heir has ended.
+    // The last entry's time and age, which a scan would otherwise fetch from memory for every track
     double newest = -INFINITY;
     ResumableFilter::Age age{};
     std::size_t stale = 0;  ///< The first entry whose state must be computed, or 0
@@ -142,7 +142,7 @@ class TrackTable {
   void forget_the_final(Track& track) const;
 
   ResumableFilter filter_;
-  std::size_t width_ = 0;  ///< Of an entry: its serial number, its message and its state
+  std::size_t width_ = 0;  ///< The numbers in an entry: its serial number, its message and its state
   double lag_;
   double max_age_;
   std::size_t most_tracks_;

@@ -48,7 +48,7 @@ struct Tracker::State {
   bool has_plain_settings_ = false;
   std::size_t planned_models_ = 0;
 
-  // Of a call's messages that were admitted
+  // These arrays describe the messages that a call has admitted.
   std::vector<Index> admitted_;   ///< Their rows in the batch
   std::vector<Index> positions_;  ///< Their rows in the results
   std::vector<Index> senders_;

@@ -103,7 +103,7 @@ class JsonObject {
 /// `pose_cov_0_1`.
 using JsonCells = std::vector<std::pair<std::string, std::string>>;
 
-/// Those of a text's one object, or of each in its array. There are none if the text is anything else.
+/// Returns the cells of a text's one object, or of each object in its array. Any other text has none.
 std::optional<std::vector<JsonCells>> read_json_cells(std::string_view text);
 
 /// Keeps its buffers from one text to the next.

@@ -25,8 +25,8 @@ inline constexpr std::size_t kMostPairs = 4'000'000;
 /// The optimal assignment of rows to columns. `cost` is row-major, and a pair that is ∞ or NaN is forbidden.
 /// Returns each row's column, or `kUnmatched`.
 ///
-/// It matches as many rows as it can, and then at the least total cost. If `unmatched_cost` is finite, a row
-/// may instead be left out at that cost.
+/// The assignment matches as many rows as it can, and then at the least total cost. If `unmatched_cost` is
+/// finite, a row may instead be left out at that cost.
 std::vector<Index> assign(std::span<const double> cost, std::size_t rows, std::size_t columns,
                           double unmatched_cost = std::numeric_limits<double>::infinity());
 

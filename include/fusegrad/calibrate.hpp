@@ -96,7 +96,7 @@ struct Calibration {
 /// - any starting values, by the names above;
 /// - any `target_mean` and `target_cov`, which are one for all or one for each group.
 ///
-/// It minimises `disagreement`, or `innovation` under a motion, or `nll` if there are targets. Throws
+/// The fit minimises `disagreement`, or `innovation` under a motion, or `nll` if there are targets. Throws
 /// `std::invalid_argument` for arguments that do not fit, and `std::runtime_error` if the objects plainly
 /// move and there is no motion.
 Calibration calibrate(const Runtime& runtime, const Operation& settings, const ArrayViews& inputs,

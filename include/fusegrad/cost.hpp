@@ -98,7 +98,7 @@ class CompileError : public std::invalid_argument {
 ///
 ///     const auto cost = fusegrad::compile("softplus(m[0] - ceiling) + 0.1*kl", {{{"ceiling", 2.5}}});
 ///
-/// It uses the default context's cache if there is one; `Context::compile` uses that context's.
+/// This function uses the default context's cache if there is one; `Context::compile` uses that context's.
 Cost compile(std::string_view source, const CompileOptions& options = {});
 
 /// Multiplies the cost and its gradients.

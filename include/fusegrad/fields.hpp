@@ -15,7 +15,7 @@ namespace fusegrad {
 template <class Real = double>
 struct Inputs {
   // The estimates, and who sent them about what and when
-  View<double> mean{};  ///< It has a row for each item, even if there is only one.
+  View<double> mean{};  ///< The means have a row for each item, even if there is only one.
   View<Real> cov{};
   View<Index> group{};
   View<Index> sender{};

@@ -54,7 +54,8 @@ struct InfoMessage {
   std::uint64_t counter = 0;     ///< The highest is the newest, unless a lower one has a later time.
   std::uint64_t epoch = 0;       ///< Compared before the counter. A sender raises it when it restarts.
   std::optional<double> time{};  ///< In seconds, on the sender's clock
-  /// Of the sender's platform: (x, y, yaw) or (x, y, z, roll, pitch, yaw), or empty. It needs no covariance.
+  /// The pose of the sender's platform: (x, y, yaw) or (x, y, z, roll, pitch, yaw), or empty. Its covariance
+  /// is optional.
   Estimate pose{};
   /// The axes' names, as in "x,y", if the sender states them. A channel rejects any but its own. Only JSON
   /// has them.

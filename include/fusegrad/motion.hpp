@@ -40,7 +40,7 @@ struct Motion {
   bool smooth = false;    ///< Whether each state is the estimate from its whole segment
 
   // These are for models of your own.
-  std::vector<std::string> state{};  ///< Its axes, if they are not those of the messages
+  std::vector<std::string> state{};  ///< The state's axes, if they are not the messages'
   std::string measure{};             ///< Assigns the messages' axes that the state lacks. Only for tracks.
   std::vector<std::string> parameters{};  ///< The names of the numbers in the input `motion_params`
   /// A first guess at the axes that a track's first message lacks. With an `initial_variance`, it is their

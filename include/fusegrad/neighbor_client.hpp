@@ -22,8 +22,8 @@ enum class Stale : std::uint8_t { deliver, drop };
 struct NeighborClientOptions {
   Id node = "loss";
   int shards = 1;
-  /// It must be higher after each restart. By default it is the system time in microseconds; on a machine
-  /// whose clock can start in the past, give a count of starts.
+  /// The epoch must be higher after each restart. By default it is the system time in microseconds; on a
+  /// machine whose clock can start in the past, give a count of starts.
   std::optional<std::uint64_t> epoch{};
   /// Others whose gradients are taken too: those to whom this is an upstream neighbour.
   std::vector<Id> downstream{};
@@ -60,7 +60,7 @@ struct Variable {
   bool pending = false;  ///< Published, and not answered yet
   bool waiting_for_data = true;
   GradientsByChannel gradients{};
-  std::map<Channel, Status> rejections{};  ///< Of the present estimate
+  std::map<Channel, Status> rejections{};  ///< Why channels have rejected the present estimate
 };
 
 /// The neighbour's side of the loop: publishes estimates, and collects the gradients that come back.
@@ -114,7 +114,7 @@ class NeighborClient {
   /// As `set`, but a field that is left empty keeps its value.
   void update(const Id& object, Estimate fields);
 
-  /// Its estimate no longer counts: it is not sent again, and replies to it are ignored, until it is set.
+  /// Stops resending the object's estimate, and ignores replies to it, until it is set again.
   void mark_waiting_for_data(const Id& object);
 
   [[nodiscard]] Variable get(const Id& object) const;

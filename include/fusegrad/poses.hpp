@@ -16,7 +16,7 @@ double longest_usual_gap(std::span<const double> times);
 /// Where each sender's platform was at some times. A pose is (x, y, yaw) or (x, y, z, roll, pitch, yaw).
 class PoseTable {
  public:
-  /// Its rows serve every sender that has none of its own.
+  /// The rows with this number serve every sender that has none of its own.
   static constexpr Index kAnySender = -1;
 
   /// `pose` is [M, size], and `cov` is [M, size, size] or empty. The rows may come in any order. Throws

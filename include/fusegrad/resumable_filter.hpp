@@ -18,14 +18,14 @@ namespace fusegrad {
 struct Filtered {
   Status* status = nullptr;
   double* cost = nullptr;
-  double* mean = nullptr;  ///< Of the state after the message
+  double* mean = nullptr;  ///< The state's mean after the message
   double* cov = nullptr;
   double* grad_mean = nullptr;
   double* grad_cov = nullptr;
   double* grad_time = nullptr;
 };
 
-/// It works on the CPU, in float64. A message is a row of numbers in the common frame, and a state is
+/// The filter works on the CPU, in float64. A message is a row of numbers in the common frame, and a state is
 /// another. Only one thread at a time may use it.
 class ResumableFilter {
  public:
@@ -57,11 +57,12 @@ class ResumableFilter {
   /// What decides whether a track has ended.
   struct Age {
     double last_used = -INFINITY;
-    double most = 0;  ///< It is −∞ once the track has refused too many messages.
+    /// The longest gap that the track survives, or −∞ once it has refused too many messages
+    double most = 0;
 
     /// Whether a message of this time would start the track afresh.
     [[nodiscard]] bool has_ended(double time) const { return time - last_used > most; }
-    /// Returns a time at which it has not, and which is about the last.
+    /// Returns a time at which the track has not ended, and which is about the last.
     [[nodiscard]] double end() const { return last_used + most - 1e-9 * (std::abs(last_used) / 1e6 + most); }
   };
 

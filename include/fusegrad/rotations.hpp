@@ -27,7 +27,7 @@ class Rotation {
 
   /// Straight up or down, the roll is 0.
   [[nodiscard]] Numbers as(Form form) const;
-  /// Of length 1, with a w of 0 or more.
+  /// Returns the unit quaternion whose w is 0 or more.
   [[nodiscard]] std::array<double, 4> quaternion() const;
   [[nodiscard]] Matrix matrix() const;
 

@@ -204,7 +204,8 @@ class Runtime {
   void del_var(const std::string& name) const;
   void clear() const;
 
-  /// Its inputs move to its back end if they are not there, and its outputs stay there.
+  /// Runs an executable on the variables. Its inputs move to its back end if they are not there, and its
+  /// outputs stay there.
   ///
   ///     runtime.run({.fusion = Rule::information});
   ///     runtime.run({.cost = Cost("nll")}, {{"mean", "fused_mean"}, {"cov", "fused_cov"}});

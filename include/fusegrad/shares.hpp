@@ -18,7 +18,7 @@
 namespace fusegrad {
 
 enum class Visibility : std::uint8_t {
-  secret,  ///< It takes every party to learn anything about the values.
+  secret,  ///< Only all parties together can learn anything about the values.
   open,    ///< Public: each party holds the values themselves.
 };
 

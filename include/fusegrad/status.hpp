@@ -25,8 +25,8 @@ enum class Status : std::uint8_t {
   no_pose,                ///< The sender's pose at the message's time is not known.
   expired,                ///< Older than `max_age` at its group's common time, or later than that time.
   masked,                 ///< Left out by the keyword `mask`, which only Python has.
-  unconfirmed,            ///< Its track, which has no id of the sender's, has too few messages to count.
-  over_limit,             ///< It would start a track, and a tracker holds `max_tracks` already.
+  unconfirmed,            ///< The message's track, which has no id of the sender's, is too short to count.
+  over_limit,             ///< The message would start a track, and a tracker holds `max_tracks` already.
 };
 
 /// The reason as files and messages spell it, such as "not-finite".

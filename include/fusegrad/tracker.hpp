@@ -53,7 +53,7 @@ struct TrackStates {
 /// For each message, the state after it, its innovation cost, and that cost's gradients at the message.
 struct TrackUpdates : TrackStates {
   std::size_t message_dim = 0;
-  std::vector<double> time{};  ///< Of the state: the message's, less its sender's delay
+  std::vector<double> time{};  ///< The state's time: the message's, less its sender's delay
   std::vector<double> cost{};
   std::vector<double> grad_mean{};  ///< [rows, message_dim]
   std::vector<double> grad_cov{};
@@ -63,7 +63,7 @@ struct TrackUpdates : TrackStates {
 /// What becomes of a message with the sender, object, time and numbers of one that is within the lag.
 enum class Repeats : std::uint8_t { superseded, used };
 
-/// It computes on the CPU, in float64. Only one thread at a time may use it.
+/// A tracker computes on the CPU, in float64. Only one thread at a time may use it.
 class Tracker {
  public:
   /// Throws `std::invalid_argument` for settings that do not fit each other. With no names, the first message
@@ -122,8 +122,8 @@ class Tracker {
 /// For each message. To filter or smooth them, run `track` on those that are `ok`, with a group for each
 /// `first` and no restarts.
 struct FoundTracks {
-  std::vector<Index>
-      object;  ///< Its track's id, which is the row of that track's first message, or `kUnmatched`
+  /// Each message's track id, which is the row of that track's first message, or `kUnmatched`
+  std::vector<Index> object;
   std::vector<Index> segment;  ///< A track has a new one where it has found its object again.
   std::vector<Index> first;    ///< The row of the segment's first message, or `kUnmatched`
   std::vector<Status> status;  ///< `unconfirmed` if its track never has `confirm` messages

@@ -25,8 +25,8 @@ struct ViewLayout {
   const void* first = nullptr;  ///< Null if the number is `own`
   std::size_t size = 0;         ///< The numbers of all items
   double own = 0;               ///< A single number that the view holds itself
-  int height = 0;               ///< Of a vector or a matrix, or 0 if the other arrays must show it
-  int width = 0;                ///< Of a matrix, or 0
+  int height = 0;               ///< An item's height, or 0 if the other arrays must show it
+  int width = 0;                ///< An item's width if it is a matrix, or 0
   Steps steps{};
   bool is_given = false;
 
@@ -75,8 +75,8 @@ struct View : ViewLayout {
 /// A result: its items one after another, and matrices row by row.
 template <class T>
 struct Values : std::vector<T> {
-  int height = 0;  ///< Of an item that is a vector or a matrix, or 0
-  int width = 0;   ///< Of an item that is a matrix, or 0
+  int height = 0;  ///< The height of an item that is a vector or a matrix, or 0
+  int width = 0;   ///< The width of an item that is a matrix, or 0
 };
 
 template <class T>
@@ -107,7 +107,7 @@ template <std::ranges::contiguous_range Wholes, class Part>
 auto view_of_each(const Wholes& wholes, const Part& part) {
   using Whole = std::ranges::range_value_t<Wholes>;
   using Item = std::remove_cvref_t<std::invoke_result_t<Part, const Whole&>>;
-  static const Item kNone{};  // It shows the shape of an empty batch.
+  static const Item kNone{};  // This item shows the shape of an empty batch.
   const std::size_t count = std::ranges::size(wholes);
   return [count]<class T>(View<T> view) {
     static_assert(sizeof(Whole) % sizeof(T) == 0, "the members of packed structs are not aligned");

@@ -11,7 +11,8 @@
 
 namespace fusegrad::kernels {
 
-/// It takes its own copy of the kernel, which no store to an array can then be thought to change.
+/// Runs a kernel on a range. The kernel is copied, so the compiler knows that no store to an array changes
+/// it.
 template <class Dim, class Real, class Full = Register<Real>, class Kernel>
 [[gnu::noinline]] void run_range([[maybe_unused]] const Kernel kernel, const Range& range) {
   constexpr LaneKind kLanes = Kernel::kTraits.lanes;

@@ -17,7 +17,7 @@ using OwnCosts = TypeList<Nll, Kl, ReverseKl, Wasserstein>;
 template <class Cost, class Real>
 using CostKernel = Map<Evaluate<Cost>, Real>;
 
-/// Those whose matrices all have one size, and which need no scratch.
+/// The kernels whose matrices all have one size, and which need no scratch.
 template <class Real>
 using SquareKernels =
     Joined<OwnCosts::Each<CostKernel, Real>, TypeList<LightCosts, Overlaps>::Each<CostKernel, Real>,

@@ -44,7 +44,7 @@ __global__ void __launch_bounds__(tuning::kLargestCrew, 1)
 
 CrewMemory memory_for(const Launch& launch, std::size_t lane_bytes, const tuning::ArraysAtOnce& arrays) {
   constexpr std::size_t kSector = 32;
-  constexpr int kPoseSize = kFrameSize / 2;  // It can be above the launch's d.
+  constexpr int kPoseSize = kFrameSize / 2;  // A pose can be larger than the launch's d.
   const auto rounded = [](std::size_t bytes) {
     return static_cast<unsigned>((bytes + kSector - 1) / kSector * kSector);
   };

@@ -11,8 +11,8 @@
 namespace fusegrad::kernels {
 namespace {
 
-/// Its threads lie along y, as crews of one would, since each has its own records and goes round for more
-/// tracks.
+/// This kernel's threads lie along y, as crews of one would, since each has its own records and goes round
+/// for more tracks.
 template <int D>
 __global__ void __launch_bounds__(tuning::kTrackThreads, 1)
     run_tracks(const __grid_constant__ GridArguments arguments) {

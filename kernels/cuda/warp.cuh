@@ -32,7 +32,7 @@ struct SharedRows {
   Value* first;
   unsigned pitch;
   unsigned count;
-  unsigned size;  ///< Of each
+  unsigned size;  ///< The numbers in each row
 
   /// `far(k, row)` is the address in device memory of number k of the sequence, which is in that row.
   ///

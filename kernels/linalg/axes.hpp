@@ -27,7 +27,7 @@ FUSEGRAD_KERNEL Vector<Condition, Dim> both(const Vector<Condition, Dim>& a,
   return on_each_axis([](Condition x, Condition y) { return x && y; }, a, b);
 }
 
-/// Those whose variance is finite.
+/// Returns the axes whose variance is finite.
 template <class Lane, class Dim>
 FUSEGRAD_KERNEL Vector<Mask<Lane>, Dim> measured_axes(const Vector<Lane, Dim>& variances) {
   return on_each_axis([](Lane variance) { return variance < kInfinity<Lane>; }, variances);

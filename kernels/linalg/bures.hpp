@@ -87,7 +87,7 @@ struct Bures {
   Lane status;
 };
 
-/// Of the `doubtful` lanes, returns those where T = R Rᵀ is singular or has a fault, and updates `status`.
+/// Returns the `doubtful` lanes in which T = R Rᵀ is singular or has a fault, and updates `status`.
 /// There the columns of L_Sᵀ R have exact zeros. Jacobi rotations keep only rows of zeros exact, so those
 /// lanes get the transpose to work on.
 template <class Lane, class Dim>

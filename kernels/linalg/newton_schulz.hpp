@@ -42,9 +42,9 @@ struct SchulzSteps {
 
 /// Overwrites X with its polar factor, by products alone. Returns the lanes in which that has worked.
 ///
-/// It takes a fixed number of steps, which can bring a singular value to 1 only from near their floor or
-/// above. So a result that is orthogonal proves that X's condition number was below a few times 1/floor, and
-/// the factor's error is a few u times that.
+/// The iteration takes a fixed number of steps, which can bring a singular value to 1 only from near their
+/// floor or above. So a result that is orthogonal proves that X's condition number was below a few times
+/// 1/floor, and the factor's error is a few u times that.
 template <class Lane, class Dim>
 FUSEGRAD_PRIMITIVE Mask<Lane> polar_by_products(Square<Lane, Dim>& x) {
   static constexpr SchulzSteps kAtSmallDim(1.0 / 16, 2 * kUnitRoundoff<Lane>);

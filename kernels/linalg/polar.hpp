@@ -162,7 +162,7 @@ class Jacobi {
   Square<Lane, Dim>& a_;
   Square<Lane, Dim>& turns_;
   Lane tolerance_;
-  Vector<Lane, Dim> squares_;          // Of the rows' lengths, brought up to date by each turn
+  Vector<Lane, Dim> squares_;          // The rows' squared lengths, updated by each rotation
   Vector<Lane, Dim> inverse_lengths_;  // As the sweep began
   Lane most_skew_{};                   // A skew is the cosine of the angle between two rows.
   Lane most_sine_{};

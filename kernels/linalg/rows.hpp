@@ -239,7 +239,7 @@ FUSEGRAD_PRIMITIVE void store(RealOf<Lane>* base, const Rows<Lane>& rows, const 
   Transfer<Dim>::store(base, rows, x.dim(), x.dim(), &x[0]);
 }
 
-/// It prefetches as `load_symmetric` does.
+/// Stores a symmetric matrix in full, and prefetches as `load_symmetric` does.
 template <class Lane, class Dim, class Size = Dim>
 FUSEGRAD_PRIMITIVE void store(RealOf<Lane>* base, const Rows<Lane>& rows, const Symmetric<Lane, Dim>& a,
                               const Prefetch<Lane>* to_prefetch = nullptr) {

@@ -15,10 +15,10 @@ namespace fusegrad::kernels {
 /// The operations on each item by itself. Every back end, and everything above them, follows this list.
 using ItemOperations = TypeList<Evaluate<>, Transform, Update, Invert, ToCommon, Predict>;
 
-/// Those that a caller can name.
+/// The operations that a caller can name.
 using Operations = Joined<ItemOperations, TypeList<Pairwise, Fuse, Through, Track>>;
 
-/// Those that a back end maps over items.
+/// The operations that a back end maps over items.
 using MappedOperations = Joined<ItemOperations, TypeList<PullBackToTarget<>>>;
 
 }  // namespace fusegrad::kernels

@@ -29,7 +29,7 @@ enum class Extent : std::uint8_t {
   mount,      ///< The same
   lever,      ///< The same
   arm,        ///< 3
-  densities,  ///< Of the process noise: 1, or one for each base axis
+  densities,  ///< The process noise's densities: 1, or one for each base axis
   model,      ///< A model's parameters
   frame,      ///< `kFrameSize`
 };
@@ -148,7 +148,7 @@ inline constexpr Port kTimeOfMembersPort = takes("time", Form::float64).or_else(
 /// Under a motion, the density of the white noise that drives each base axis.
 inline constexpr Port kProcessNoisePort = takes("process_noise", Form::mean, Extent::densities);
 
-/// Of the motion's own model, and of its measurements'.
+/// The parameters of the motion's own model, and of its measurement model.
 inline constexpr Port kMotionParamsPort =
     takes("motion_params", Form::mean, Extent::model).or_else(Absent::nothing);
 

@@ -18,7 +18,8 @@ namespace fusegrad::kernels {
 /// Each step is a function, so that a CUDA thread holds the temporaries of only one at a time.
 template <class Lane, class Dim>
 struct KalmanStep {
-  using Loss = Evaluation<Lane, Dim>;  ///< Its gradients at the results, with that at the cost as its value
+  /// A loss's gradients at the results. `value` holds its gradient at the cost.
+  using Loss = Evaluation<Lane, Dim>;
 
   const Matrix<Lane, Dim, Dim>& h;
   Matrix<Lane, Dim, Dim> gain_t;  ///< Kᵀ, and before that H S

@@ -166,9 +166,9 @@ struct PullBackRecast {
 /// The centre of each group's chart: the sum of its members' quaternions, each with the sign that agrees with
 /// the sum so far.
 ///
-/// It is NaN, so that the group keeps its angles as they are, if some member has only some of them. So it is
-/// if none knows its whole rotation, as when each gives its tilt a variance of 1e6. The fusion could then use
-/// a huge tilt to absorb a difference of yaw.
+/// The centre is NaN, so that the group keeps its angles as they are, if some member has only some of them.
+/// So it is if none knows its whole rotation, as when each gives its tilt a variance of 1e6. The fusion could
+/// then use a huge tilt to absorb a difference of yaw.
 template <class Real>
 struct FindCentres {
   static constexpr KernelTraits kTraits{.lanes = LaneKind::rows};

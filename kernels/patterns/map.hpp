@@ -22,7 +22,7 @@ struct PortName {
   char text[Size];
 };
 
-/// Its position among the operation's ports. Any other name does not compile.
+/// A named port's position among the operation's ports. Any other name does not compile.
 template <class Op, PortName Name>
 inline constexpr int kPort = [] {
   constexpr int kPosition = position_of(Op::kPorts, Name.text);

@@ -17,7 +17,7 @@ struct PairSums {
   static constexpr KernelTraits kTraits{.lanes = LaneKind::warp, .large = false};
   static constexpr Index kLongestPiece = 4096;
 
-  MapJob job;  ///< Of `Evaluate`, with a row of cost, status and grad_cost for each pair
+  MapJob job;  ///< A job for `Evaluate`, with a row of cost, status and grad_cost for each pair
   Index rows;
   Index columns;
   bool mirrored = false;  ///< Then the job's formula is the cost's `Mirror`.

@@ -37,7 +37,7 @@ enum class Op : std::uint8_t {
   dot,
   inner,         ///< trace(a b)
   inner_square,  ///< trace(aᵀb)
-  log_det,       ///< Of a factor
+  log_det,       ///< Takes a factorisation
   log_det_square,
 
   // A vector
@@ -60,11 +60,11 @@ enum class Op : std::uint8_t {
   add_symmetric,
   scale_symmetric,
   outer,    ///< (a bᵀ + b aᵀ)/2
-  inverse,  ///< Of a factor
+  inverse,  ///< Takes a factorisation
   symmetric_part,
 
   // A square matrix
-  unpack,  ///< Of a symmetric one
+  unpack,  ///< Takes a symmetric matrix
   add_square,
   scale_square,
   transpose,
@@ -106,7 +106,8 @@ struct BuiltIn {
 /// Where part i leaves its value and its two gradients. Its parameter's gradient follows its value.
 constexpr Slots slots_of_part(int part) { return {.number = 2 * part, .vector = part, .matrix = part}; }
 
-/// It gives the gradients at the estimate, or else those at the target and the parameters. So do its parts.
+/// A tape gives the gradients at the estimate, or else those at the target and the parameters. So do its
+/// parts.
 struct Tape {
   const Instruction* code;
   int length;

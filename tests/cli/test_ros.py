@@ -8,7 +8,7 @@ VARIANCES = [0.04, 0.09, 0.01, 0.001, 0.001, 0.02]
 
 
 def message(pose=(1, 2, 3, 0, 0, 0.5), time=4, seq=17, frame="map", child=None, **more):
-    """Its fields in order. With a child frame it is Odometry."""
+    """Returns a message's fields in order. With a child frame it is Odometry."""
     quaternion = more.get("quaternion", Rotation.from_euler("xyz", pose[3:]).as_quat())
     fields = {"header.seq": seq, "header.stamp": time, "header.frame_id": frame}
     fields |= {"child_frame_id": child} if child is not None else {}

@@ -9,7 +9,7 @@ namespace fusegrad::emulator {
 
 /// What a test can see and set, while no call is running.
 struct Controls {
-  std::size_t allocations = 0;  ///< Of device and pinned memory
+  std::size_t allocations = 0;  ///< The count of allocations of device and pinned memory
   std::size_t bytes_in_use = 0;
   std::size_t bytes_uploaded = 0;
   std::size_t bytes_downloaded = 0;
@@ -19,7 +19,7 @@ struct Controls {
   std::size_t most_busy_streams = 0;  ///< That had work waiting at one time
   std::vector<std::string> asked_to_compile{};  ///< The functions for expressions
 
-  std::size_t capacity = std::numeric_limits<std::size_t>::max();  ///< Of device memory
+  std::size_t capacity = std::numeric_limits<std::size_t>::max();  ///< The bytes of device memory
   bool compiles = false;               ///< Whether it does so, with g++, which takes seconds
   bool capturing = false;              ///< Whether every stream is being captured into a graph
   std::size_t failing_allocation = 0;  ///< The one that brings `allocations` to this number fails.

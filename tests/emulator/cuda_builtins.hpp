@@ -32,7 +32,7 @@ inline int atomicOr(int* to, int bits) {
   return __atomic_fetch_or(to, bits, __ATOMIC_RELAXED);
 }  // NOLINT(readability-non-const-parameter)
 
-/// It aborts if some threads of the block will never come.
+/// Waits for the block, and aborts if some threads of the block will never come.
 void __syncthreads();
 
 // Each of these waits for the threads in its mask, and aborts if some will never come with the same mask.

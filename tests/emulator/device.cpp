@@ -49,7 +49,7 @@ struct Event {
 
 struct Allocation {
   std::size_t bytes;
-  std::span<std::byte> pages{};  ///< Of device memory. One more page follows them, as a guard.
+  std::span<std::byte> pages{};  ///< The device memory's pages. One more page follows them, as a guard.
 };
 
 using Allocations = std::map<const std::byte*, Allocation>;
@@ -150,7 +150,7 @@ Buffer Device::allocate(std::size_t bytes) const {
   return allocate_in_graph(nullptr, bytes);
 }
 
-/// Its end waits for the stream, so what a graph would replay is run once.
+/// Freeing the buffer waits for the stream, so what a graph would replay is run once.
 Buffer Device::allocate_in_graph(void* /*stream*/, std::size_t bytes) const {
   const std::scoped_lock lock(machine().mutex);
   machine().count_allocation(bytes);

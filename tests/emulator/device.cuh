@@ -20,7 +20,7 @@ namespace fusegrad::engine {
 ///   for.
 /// - A launch must be of a shape that a GPU takes, and its threads run in an unlikely order (warps.cpp).
 ///
-/// It cannot see races between blocks or streams, or a GPU's own rounding.
+/// The emulator cannot see races between blocks or streams, or a GPU's own rounding.
 class Device {
  public:
   explicit Device(int index);

@@ -21,7 +21,7 @@ constexpr std::size_t kSectorBytes = 32;
 
 struct Counts {
   Launch launch;
-  std::unordered_map<const void*, int> runs{};                // Of each instruction, in this thread's turn
+  std::unordered_map<const void*, int> runs{};  // How often this thread has run each instruction in its turn
   std::set<std::tuple<const void*, int, Sector>> requests{};  // The threads of a warp make each run together.
   std::map<const void*, std::set<Sector>> of_warp{};
   std::unordered_map<Sector, std::uint32_t> used_bytes{};

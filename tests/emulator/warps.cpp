@@ -67,7 +67,7 @@ void for_each_bit(unsigned bits, const Action& action) {
   for (; bits != 0; bits &= bits - 1) action(std::countr_zero(bits));
 }
 
-/// It has a bit for each of its threads in one of the four states, or in none once the thread has ended.
+/// A warp has a bit for each of its threads in one of the four states, or in none once the thread has ended.
 struct Warp {
   unsigned ready = 0;
   unsigned at_mask = 0;

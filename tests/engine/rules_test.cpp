@@ -95,7 +95,8 @@ TEST_P(Rules, CountAndAverageAGiantGroupWithBadStretches) {
     good += bad ? 0 : 1;
   }
   for (const RuleInfo& info : rules()) {
-    if (info.rule == Rule::robust && GetParam() == "reference") continue;  // Its gate takes time n².
+    // The reference's gate takes time n².
+    if (info.rule == Rule::robust && GetParam() == "reference") continue;
     const auto fused = runtime.fuse(info.rule, members.estimates(), std::vector<Index>(kCount));
     EXPECT_EQ(fused.count[0], good) << info.name;
     EXPECT_TRUE(matches<float>(fused.mean, {sum / good})) << info.name;

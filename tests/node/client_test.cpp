@@ -182,7 +182,7 @@ TEST_F(AClient, SendsTheUnansweredAgainABoundedNumberOfTimes) {
 
 TEST_F(AClient, SendsEachObjectToItsShard) {
   start({.shards = 4});
-  client.add("123456789");  // Its CRC-32 is 0xCBF43926.
+  client.add("123456789");  // This id's CRC-32 is 0xCBF43926.
   client.set("123456789", at(1));
   EXPECT_EQ(wire->take<InfoMessage>()[0].receiver, "loss.2");
 }

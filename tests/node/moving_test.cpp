@@ -57,7 +57,7 @@ TEST_F(Moving, AGradientComesBackInItsSendersOwnFrame) {
   add({.cost = Cost("quadratic")}, {.names = {"range", "bearing"}, .senders = {{"a", {.bias = {1, 0}}}}});
   InfoMessage message = info("a", "x", {3, 0});
   message.pose.mean = {5, 0, std::numbers::pi / 2};
-  receive({message});  // It is at (5, 2).
+  receive({message});  // The object is at (5, 2).
   const auto replies = wire->take<GradientMessage>();
   ASSERT_EQ(replies.size(), 1);
   EXPECT_THAT(replies[0].gradient.cost, testing::Optional(near(14.5)));

@@ -180,7 +180,7 @@ def test_an_object_that_turns_out_of_its_gate_keeps_its_id_live_and_in_batch(rng
 
 
 def scores_of(add, seed, clutter):
-    """Of the confirmed tracks after each scan."""
+    """Scores the confirmed tracks after each scan."""
     log, _, truth = crossing(seed, clutter=clutter)
     ids, means = zip(
         *(add(time, log["mean"][log["time"] == time]) for time in range(len(truth))), strict=True

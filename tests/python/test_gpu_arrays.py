@@ -144,7 +144,7 @@ def test_tensors_get_the_same_gradients_there(gpu, rng, monkeypatch):
         torch.Tensor, "to", lambda own, *how, **more: own if how == ("cuda:0",) else to(own, *how, **more)
     )
     assert all(map(torch.equal, train(), want))
-    fg.torch.cost(mean, -cov, "nll", context=gpu.context)  # Its warning must wait for the stream.
+    fg.torch.cost(mean, -cov, "nll", context=gpu.context)  # The warning must wait for the stream.
     with pytest.warns(fg.SetAsideWarning, match="negative-variance"):
         fg.torch._passes.read_statuses()
     assert gpu.held

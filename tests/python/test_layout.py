@@ -30,7 +30,7 @@ def imports():
 
 def test_no_modules_import_each_other_in_a_cycle():
     graph = imports()
-    order = list(graphlib.TopologicalSorter(graph).static_order())  # It raises for a cycle.
+    order = list(graphlib.TopologicalSorter(graph).static_order())  # The sort raises for a cycle.
     assert order.index("fusegrad._engine.plan") < order.index("fusegrad.torch._passes")
 
 

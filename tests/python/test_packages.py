@@ -85,7 +85,7 @@ def test_an_install_gives_the_package_and_the_command(way, tmp_path):
     assert plugin.exists() == (
         bool(shutil.which("nvcc")) and "CUDA=OFF" not in os.environ.get("CMAKE_ARGS", "")
     )
-    if EMULATOR.exists():  # It takes the plug-in's place, to show which file is loaded.
+    if EMULATOR.exists():  # The emulator takes the plug-in's place, to show which file is loaded.
         plugin.parent.mkdir(exist_ok=True)
         shutil.copy(EMULATOR, plugin)
         assert "an emulator" in run(programs / "fusegrad", "info", cwd=tmp_path)

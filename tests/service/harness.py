@@ -124,7 +124,7 @@ class PlainNeighbor:
         return json.loads(self.next_payload(lambda payload: b'"control"' in payload))["command"]
 
     def replies(self):
-        """Those of the next payload that has any."""
+        """Returns the replies in the next payload that has any."""
         found = json.loads(self.next_payload(lambda payload: b'"channel"' in payload))
         return found if isinstance(found, list) else [found]
 

@@ -1,6 +1,6 @@
 /// A neighbour for the tests to drive: neighbor BROKER ID SHARDS json|frames
 ///
-/// It takes the lines `set OBJECT X` and `wait`, and prints each gradient as it is applied.
+/// The program takes the lines `set OBJECT X` and `wait`, and prints each gradient as it is applied.
 #include <iostream>
 #include <set>
 

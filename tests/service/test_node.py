@@ -64,7 +64,7 @@ def test_each_version_of_a_frame_is_answered_in_that_version(serve, broker, robo
     payload = robot.next_payload(lambda payload: b"map" in payload)
     assert payload.startswith(b"FGF\2" + gradient)
     assert struct.unpack_from("<Id", payload, 4 + len(gradient)) == (1, 0)
-    robot.publish(b"FGF\1" + info_record("b", 3))  # It has no time.
+    robot.publish(b"FGF\1" + info_record("b", 3))  # This message has no time.
     rejection = b"\2" + head.replace(text("a"), text("b")) + b"\1"
     assert robot.next_payload(lambda payload: b"map" in payload).startswith(b"FGF\1" + rejection)
 

@@ -82,7 +82,7 @@ std::vector<std::size_t> shape_of(const Operation& operation, const Port& port, 
   return shape;
 }
 
-/// Of an input, or of an output's gradient.
+/// Returns random values for an input, or for an output's gradient.
 std::vector<double> values_of(const Port& port, const std::vector<std::size_t>& shape, std::size_t groups,
                               unsigned seed) {
   std::vector<double> values = uniform(size_of(shape), seed);

@@ -25,7 +25,7 @@ struct ExampleSizes {
 
 class Example {
  public:
-  /// It has every real input, and a loss's gradient at every output.
+  /// An example has every real input, and a loss's gradient at every output.
   Example(Operation its_operation, const ExampleSizes& sizes, unsigned seed);
 
   /// Whether the operation can be called at this d.

@@ -57,7 +57,7 @@ class Sampler {
   /// Within about a unit of the others.
   std::vector<double> mean();
 
-  /// Its correlation matrix has a condition number of about `condition`.
+  /// Draws a covariance whose correlation matrix has a condition number of about `condition`.
   std::vector<double> cov(double condition);
 
   template <class Real>

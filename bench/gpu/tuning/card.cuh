@@ -15,7 +15,7 @@ inline void check(cudaError_t result) {
   if (result != cudaSuccess) throw std::runtime_error(std::string("CUDA: ") + cudaGetErrorString(result));
 }
 
-/// It lasts until the program ends.
+/// Returns device memory that lasts until the program ends.
 inline void* allocate(std::size_t bytes) {
   void* memory = nullptr;
   check(cudaMalloc(&memory, bytes));

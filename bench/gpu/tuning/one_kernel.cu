@@ -140,7 +140,7 @@ class Trial {
 
   [[nodiscard]] Index count() const { return count_; }
 
-  /// Of its inputs and its results.
+  /// The size of the kernel's inputs and results together.
   std::size_t bytes = 0;
 
  private:

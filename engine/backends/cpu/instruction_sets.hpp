@@ -12,7 +12,8 @@ struct InstructionSet {
   const kernels::CpuTable* (*table)();
 };
 
-/// Those that this CPU and its operating system support, best first. There is always one.
+/// Returns the instruction sets that this CPU and its operating system support, best first. There is always
+/// one.
 std::vector<InstructionSet> usable_instruction_sets();
 
 /// The best one for an empty name. Throws `std::invalid_argument` for one that is not usable.

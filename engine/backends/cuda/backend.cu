@@ -64,7 +64,7 @@ class CudaBackend final : public Backend {
   Device device_;
   mutable CompiledExpressions compiled_{device_};
   mutable Batches batches_{device_};
-  Pool pool_{device_};  // It goes first, and waits for the kernels that are still running.
+  Pool pool_{device_};  // The pool is destroyed first, and waits for the kernels that are still running.
 };
 
 }  // namespace

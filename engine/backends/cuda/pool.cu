@@ -160,7 +160,8 @@ class Pool::Loan final : public StreamQueue {
 
  private:
   [[nodiscard]] Buffer new_block(std::size_t bytes) const {
-    if (stream() == kit_.own_stream.get()) return device_.allocate(bytes);  // Its chunk can shrink instead.
+    // A chunk on the pool's own stream can shrink instead of trimming the pool.
+    if (stream() == kit_.own_stream.get()) return device_.allocate(bytes);
     return pool_.allocate(bytes);
   }
 

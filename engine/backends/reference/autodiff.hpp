@@ -70,7 +70,7 @@ Traced placed(Traced a, Eigen::Index height, Eigen::Index width, Eigen::Index ro
 Traced part(Traced a, const Axes& rows, const Axes& columns = {0});
 Traced sandwich(Traced a, Traced x);
 
-/// Of a symmetric matrix. Each throws `Fault` unless it is positive definite.
+/// Functions of a symmetric matrix. Each throws `Fault` unless the matrix is positive definite.
 Traced inverse(Traced a, const Limits& limits);
 Traced log_det(Traced a, const Limits& limits);
 Traced cholesky_root(Traced a, const Limits& limits);

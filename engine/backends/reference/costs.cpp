@@ -206,7 +206,7 @@ Evaluation at_target(std::string_view cost, const Pair& x, bool wants_cov) {
   if (cost == "logdet" || cost == "trace") return {own.value, own.grad_mean, zero};
   if (cost == "chance") {
     const Number length = x.target.mean.squaredNorm();
-    const Number grad_variance = length > 0 ? own.grad_cov.trace() / length : 0;  // Of tᵀS t
+    const Number grad_variance = length > 0 ? own.grad_cov.trace() / length : 0;  // The gradient at tᵀS t
     return {
         own.value,
         2 * grad_variance * (x.estimate.cov * x.target.mean) - parameter_gradient(cost, x) * x.estimate.mean,

@@ -242,7 +242,7 @@ std::map<int, Evaluation> Group::disagreement() const {
     const Vector residual = member.mean - fused_.mean;
     const Vector weighted_residual = y * residual;
     twice += log_volume(member.cov) + residual.dot(weighted_residual);
-    const Matrix half = root.triangularView<Eigen::Lower>().solve(y);  // Of Y P Y
+    const Matrix half = root.triangularView<Eigen::Lower>().solve(y);  // halfᵀ half = Y P Y
     results[place] = {
         0, weighted_residual,
         (y - times(half.transpose(), half) - weighted_residual * weighted_residual.transpose()) / 2};

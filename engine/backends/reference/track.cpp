@@ -63,8 +63,8 @@ class TrackRun {
     Index row;
     Number time;
     TrackMessage message{};
-    Status status = Status::ok;       ///< Of its mean and covariance
-    Status link_status = Status::ok;  ///< Of its F and Q
+    Status status = Status::ok;       ///< The fault of the message's mean and covariance
+    Status link_status = Status::ok;  ///< The fault of the message's F and Q
     std::optional<Traced> gap{};      ///< If it moves the state on
     bool starts = false;
     Traced guide{};  ///< If it starts with an opening
@@ -81,7 +81,7 @@ class TrackRun {
     bool is_lost = false;
   };
 
-  /// It is 0 if the job lacks it.
+  /// Records one row of an input, or zeros if the job lacks that input.
   Traced input(const Operand& from, Index row, int height, int width = 1) {
     return recording_.add(from.data != nullptr ? read<double>(from, row, height, width)
                                                : Matrix::Zero(height, width));
@@ -389,12 +389,12 @@ class TrackRun {
   Traced densities_;
   Traced parameters_;
   TracedGaussian prior_;
-  Status status_ = Status::ok;  // Of those three
+  Status status_ = Status::ok;  // The fault of the densities, the parameters and the prior
   TrackFormulas formulas_;
   std::vector<Step> steps_;
 
   TrackState state_;
-  Number time_ = 0;  // Of the state
+  Number time_ = 0;  // The state's time
   Number last_used_ = -INFINITY;
   Number recent_gap_ = INFINITY;
   int misses_ = 0;

@@ -27,7 +27,7 @@ struct TrackState {
 struct TrackMessage {
   Axes measured;
   Traced mean;
-  Traced cov;  ///< Its unmeasured axes have some finite variance.
+  Traced cov;  ///< An unmeasured axis has some finite variance.
   Traced matrix;
   Traced transition;
   Traced noise;
@@ -50,7 +50,7 @@ class TrackFormulas {
   /// The state that a first message then resolves. If `guided` is above 0, it is at the guide.
   [[nodiscard]] TrackState from_message(const TrackMessage& message, Traced guide, Index guided) const;
 
-  /// Those of a first message's axes that wait for the next one are taken out of `measured`.
+  /// Removes from a first message's `measured` the axes that wait for the next message.
   void leave_out_waiting_axes(TrackMessage& message) const;
 
   [[nodiscard]] TrackState predicted(const TrackState& state, const TrackMessage& message, Traced gap) const;

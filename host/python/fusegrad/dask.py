@@ -94,7 +94,7 @@ def _run(task: str, messages: dd.DataFrame, keywords: dict[str, Any]) -> dd.Data
     empty = _numbered(messages._meta)
     # The empty frame raises now for any wrong keyword, and gives the columns of the results.
     survey = TableJob(task, keywords).survey(frame_of(empty))
-    if survey["origin"] is None and "x" in survey["header"][len(empty.columns) :]:  # It comes from a fix.
+    if survey["origin"] is None and "x" in survey["header"][len(empty.columns) :]:  # A fix gives x.
         keywords = keywords | {"origin": _first_fix(messages, task, keywords)}
     if survey["learns_process_noise"]:
         keywords = keywords | {"process_noise": _process_noise(messages, keywords)}

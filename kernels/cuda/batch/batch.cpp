@@ -9,7 +9,7 @@
 namespace fusegrad::kernels {
 namespace {
 
-/// Those that have cubic work, and take the same steps for every item.
+/// The kernels that have cubic work, and take the same steps for every item.
 template <class Real>
 using BatchKernels =
     TypeList<Map<Evaluate<>, Real>, Map<PullBackToTarget<>, Real>, Map<Invert, Real>, Map<Transform, Real>,

@@ -12,7 +12,7 @@ namespace {
 
 thread_local Batch* current_batch = nullptr;
 
-/// Those of the commonest steps that can be taken on the host.
+/// Folds one of the commonest steps on the host, if both operands are constants.
 std::optional<double> folded(EntryOp step, std::optional<double> x, std::optional<double> y) {
   if (!x || !y) return {};
   switch (step) {

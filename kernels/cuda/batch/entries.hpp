@@ -104,7 +104,7 @@ class Batch {
   Index count_;
   std::vector<double*> free_vectors_;
   std::vector<double*> free_matrices_;
-  std::optional<Entries> left_;  // It gives its memory back, so it must go before those.
+  std::optional<Entries> left_;  // This gives its memory back, so it must be destroyed before the free lists.
 };
 
 /// Overwrites B with L⁻¹B or L⁻ᵀB. L is what lies below the diagonal of `lower`, with ones on it.

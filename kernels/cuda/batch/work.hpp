@@ -109,7 +109,7 @@ struct Multiplication {
   Matrices a;
   Matrices b;
   Matrices c;
-  MatrixSize size;  ///< Of C
+  MatrixSize size;  ///< The size of C
   int inner;
   Index count;
   bool subtracts;
@@ -121,7 +121,7 @@ struct Substitution {
   double* const* b;
   int lower_pitch;
   int b_pitch;
-  MatrixSize size;  ///< Of B
+  MatrixSize size;  ///< The size of B
   Index count;
   bool transposes;
 };

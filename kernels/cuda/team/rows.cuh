@@ -7,7 +7,7 @@
 
 namespace fusegrad::kernels {
 
-/// Of a row-major matrix.
+/// Loads the columns of a row-major matrix, one for each thread.
 template <class Lane, int Size>
 FUSEGRAD_KERNEL TeamMatrix<Lane, Size> load_columns(const Lane* start, Team<Size> height, Team<Size> width) {
   TeamMatrix<Lane, Size> columns(Extents<Team<Size>, Team<Size>>(width, height));

@@ -32,7 +32,7 @@ struct StudentT {
   /// holds.
   static double offset_gradient(double nu, int dim) {
     const double x = nu / 2;
-    double derivative = 0;  // Of `log_ratio`, with respect to x
+    double derivative = 0;  // ∂`log_ratio`/∂x
     if (dim % 2 == 1) {
       const int steps = x < 500 ? 500 : 0;
       const double far = (x + steps) * (x + steps);

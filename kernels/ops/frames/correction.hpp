@@ -47,7 +47,7 @@ class CorrectionStep {
     return {f_.value, sandwich(f_.jacobian, given_.cov)};
   }
 
-  /// Of J Jᵀ, whose determinant is the square of J's.
+  /// Returns the factors of J Jᵀ, whose determinant is the square of J's.
   [[nodiscard]] FUSEGRAD_NOINLINE Cholesky<Lane, Dim> squared_jacobian() const {
     return Cholesky<Lane, Dim>(sandwich(f_.jacobian, identity<Lane>(measured_.dim())));
   }

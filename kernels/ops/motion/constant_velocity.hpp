@@ -120,7 +120,7 @@ class ConstantVelocity {
                               const Estimate<Lane, Dim>& seen, StepTape<Lane, true>& tape) const {
     const auto& u = innovation.weighted_error.x;
     auto g_t = kept(s, innovation.c, noise_of(s, step, seen));
-    auto gain_t = s.pv;  // Of the velocity
+    auto gain_t = s.pv;  // The velocity's gain, transposed
     innovation.c.solve_in_place(gain_t);
     if (tape.hot.next != nullptr && any(step.excess > Lane{})) [[unlikely]] {
       const auto spread = spread_of(s, seen);

@@ -79,7 +79,7 @@ class Drift {
     return transposed(picks()) * Vector<Lane, Dim>(Dim(job_.sizes.d()), constant<Lane>(1));
   }
 
-  /// Of R, with the variance 1 on the axes that are not measured.
+  /// Returns the factors of R, with the variance 1 on the axes that are not measured.
   static FUSEGRAD_NOINLINE Cholesky<Lane, Dim> factors_of(Symmetric<Lane, Dim> noise) {
     const auto variances = diagonal(noise);
     set_diagonal(noise, only_on(measured_axes(variances), variances, constant<Lane>(1)));

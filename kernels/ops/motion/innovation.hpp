@@ -73,7 +73,7 @@ class WholeInnovation {
     return only_on(measured_axes(diagonal(noise)), sandwich(h_, state_.cov) + noise);
   }
 
-  /// It also completes H.
+  /// Returns the message as the update takes it, and adds any drift's columns to H.
   FUSEGRAD_NOINLINE Gaussian<Lane, Dim> whole_message() {
     Gaussian<Lane, Dim> message{comparison_.error, seen_.cov};
     if (job_.drift.coefficients != nullptr) Drift<Lane, Dim>(job_, step_.rows).measure(h_, message.cov);

@@ -19,7 +19,8 @@ template <class Lane, class Dim>
 class LinearModel {
  public:
   using State = TrackState<Lane, Dim>;
-  static constexpr bool kIsGeneral = true;  ///< It takes a prior and drifts, and a long gap can ruin it.
+  /// The model takes a prior and drifts, and a long gap can ruin it.
+  static constexpr bool kIsGeneral = true;
 
   FUSEGRAD_NOINLINE LinearModel(const ScanJob& job, const Rows<Lane>& tracks, const SmootherRows& smoother,
                                 Lane* scratch)
@@ -278,7 +279,7 @@ class LinearModel {
     return found;
   }
 
-  /// It leaves the gradient at the guide for `pull_back_openings`.
+  /// Pulls back a track's start, and leaves the gradient at the guide for `pull_back_openings`.
   FUSEGRAD_NOINLINE void pull_back_start(State& adjoint, const Step<Lane>& step,
                                          const Estimate<Lane, Dim>& seen, Vector<Lane, Dim>& grad_seen) {
     const auto first = adjoint.of_motion();

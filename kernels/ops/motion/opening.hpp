@@ -157,7 +157,7 @@ class Opening {
     }
   }
 
-  /// Of the message's term w uᵀ H v, where u = R⁻¹e and v is the direction.
+  /// Pulls back the message's term w uᵀ H v, where u = R⁻¹e and v is the direction.
   FUSEGRAD_NOINLINE void pull_back_message(const Rows<double>& own, const Point& x, const Point& v,
                                            Point& grad_x, Point& grad_v,
                                            const TrackSums<double, Dim>& sums) const {

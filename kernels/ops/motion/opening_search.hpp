@@ -80,7 +80,8 @@ class OpeningSearch {
     return best;
   }
 
-  /// Of equal fits it keeps the first, unless that goes backwards.
+  /// Descends from each guess, and keeps the best fit. The first of equal fits wins, unless it goes
+  /// backwards.
   FUSEGRAD_NOINLINE void try_guesses(Fit& best) const {
     constexpr double kEqual = 0.01;
     for (int number = 1; number <= kDirections; ++number) {
@@ -122,7 +123,7 @@ class OpeningSearch {
   }
 
   struct Surroundings {
-    Vector3<double> centre;  ///< Of the sensors
+    Vector3<double> centre;  ///< The centre of the sensors
     double size;             ///< How far apart they are, or how large their readings, whichever is more
   };
 

@@ -7,9 +7,9 @@ namespace fusegrad::kernels {
 
 /// One step of the Rauch–Tung–Striebel smoother, from the smoothed state (x̂, P̂) at the next message.
 ///
-/// It is the Kalman update of the filtered state by x̂, as a measurement of F x with the noise Q, plus K P̂ Kᵀ.
-/// Every term is then positive, where the textbook's P + K (P̂ − P⁻) Kᵀ cancels. The arguments must outlive
-/// it.
+/// The step is the Kalman update of the filtered state by x̂, as a measurement of F x with the noise Q, plus
+/// K P̂ Kᵀ. Every term is then positive, where the textbook's P + K (P̂ − P⁻) Kᵀ cancels. The arguments must
+/// outlive it.
 template <class Lane, class Dim>
 class SmoothingStep {
  public:

@@ -118,7 +118,7 @@ class TrackUpdate {
     floor_variances();
   }
 
-  /// Its mean is the change K e.
+  /// Returns the Kalman step, whose mean is the change K e.
   [[nodiscard]] FUSEGRAD_KERNEL const KalmanStep<Lane, Dim>& step() const { return step_; }
   [[nodiscard]] FUSEGRAD_KERNEL const Resolution<Lane, Dim>& resolution() const { return resolution_; }
 

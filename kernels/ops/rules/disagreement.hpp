@@ -9,8 +9,8 @@ namespace fusegrad::kernels {
 /// `information`. It is the negative log likelihood of the members when the truth is unknown. An unmeasured
 /// axis is left out of its member's terms.
 ///
-/// It needs `keeps_information`. Y P Y with a rounded P would have an error of u κ², and by substitution it
-/// has u κ.
+/// This cost needs `keeps_information`. Y P Y with a rounded P would have an error of u κ², and by
+/// substitution it has u κ.
 struct Disagreement : InformationSum {
   static constexpr CostInfo kInfo{.name = "disagreement",
                                   .summary = "how unlikely a group is, given its own covariances",
@@ -30,7 +30,7 @@ struct Disagreement : InformationSum {
   /// What a round trip works out once for all members of a group.
   template <class Lane, class Dim>
   struct GroupLoss {
-    Cholesky<Lane, Dim> sum;  ///< Of Σ Yᵢ
+    Cholesky<Lane, Dim> sum;  ///< The factors of Σ Yᵢ
     Lane value;
   };
 

@@ -14,8 +14,8 @@ namespace fusegrad::kernels {
 /// A node of a tournament, which has the shape of `LeaveOneOut`'s tree. A leaf stands for a member and its
 /// later copies, since the first of those that is left wins every tie among them.
 struct Suspect {
-  double bound;  ///< Its distance when it was last measured, less the drift until then
-  Index place;   ///< Of that first copy
+  double bound;  ///< The member's distance when it was last measured, less the drift until then
+  Index place;   ///< The place of that first copy
   Index leaf;
   Index round;       ///< In which it was measured
   Index next_heavy;  ///< A leaf

@@ -23,7 +23,7 @@ struct NllTrip {
   static constexpr Slots kSlots{.vector = 3 * kLongestRun, .matrix = kLongestRun};
 
   Members<Real> members;
-  Pass pass;  ///< Of whole groups, none of them empty
+  Pass pass;  ///< A pass over whole groups, none of them empty
   const std::uint8_t* is_angle;
   MapJob cost;
   GradientRows<Real> out;

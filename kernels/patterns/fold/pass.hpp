@@ -28,7 +28,7 @@ struct Pass {
   bool writes_groups = true;  ///< or else summaries
 
   // For runs that are not listed.
-  int level = 0;       ///< Of the fold's tree; members are level 0.
+  int level = 0;       ///< The level in the fold's tree. Members are level 0.
   Index shortest = 0;  ///< A group with fewer members has no runs.
   Index longest = kLongestRun;
   Index first_input = 0;  ///< The row of the summaries at which this level starts

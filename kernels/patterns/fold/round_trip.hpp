@@ -42,7 +42,7 @@ struct RoundTrip {
 
   Method method;
   Members<Real> members;
-  Pass pass;  ///< Of whole groups, none of them empty
+  Pass pass;  ///< A pass over whole groups, none of them empty
   const std::uint8_t* is_angle;
   Loss loss;
   GroupLosses<Real> given;

@@ -61,7 +61,7 @@ struct EnlistSubgroups {
 struct CountSubgroupMembers {
   static constexpr KernelTraits kTraits{.lanes = LaneKind::rows};
 
-  Groups groups;  ///< Of subgroups
+  Groups groups;  ///< The groups, with subgroups as their members
   const Status* subgroup_status;
   const Index* subgroup_count;
   Index* count;

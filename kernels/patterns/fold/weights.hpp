@@ -16,7 +16,7 @@ struct WeighedGroups {
   Members<Real> members;
   const Real* information;  ///< [N, d, d]
   Weights objective;
-  Pass pass{};  ///< Of whole groups
+  Pass pass{};  ///< A pass over whole groups
   double* scratch = nullptr;
   const std::size_t* scratch_starts = nullptr;  ///< In lanes, for each tile. Null if the runs are not listed.
 };

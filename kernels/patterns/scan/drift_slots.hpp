@@ -104,7 +104,8 @@ FUSEGRAD_KERNEL int vacant_slot(int slots, int& used, const auto& age_in) {
   return greatest < kForgotten && used < slots ? used++ : oldest;
 }
 
-/// Its items are the groups. After a silence of `max_age` a track starts afresh, and so do its slots.
+/// Assigns the slots, with a group as each item. After a silence of `max_age` a track starts afresh, and so
+/// do its slots.
 struct AssignSlots {
   static constexpr KernelTraits kTraits{.lanes = LaneKind::scalar, .large = false};
 
@@ -123,7 +124,7 @@ struct AssignSlots {
     Index occupants[kMaxLaneDim];  // Each slot's latest message
     int used = 0;
     int most_used = 0;
-    double heard = -kInfinity<double>;  // Of the latest message that drifts
+    double heard = -kInfinity<double>;  // The time of the latest message that drifts
     double afresh = heard;
     for (Index at = begin; at < end; ++at) {
       const Index row = job.groups.member_at(at);

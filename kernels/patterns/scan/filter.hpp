@@ -25,7 +25,7 @@ constexpr bool has_fixed_model(const ScanJob& job) {
 struct FilterMemory {
   Index block_length = 0;
   double* checkpoints = nullptr;  ///< One, of whole lanes, for each `block_length` messages
-  int lanes = 1;                  ///< Those of the widest tile
+  int lanes = 1;                  ///< The lanes of the widest tile
   SmootherRows smoother{};
 };
 
@@ -190,7 +190,7 @@ class FilterSweeps {
   Lane grad_next_gap_{};
 };
 
-/// Its items are the groups, longest first.
+/// Filters each group as a track. The items are the groups, longest first.
 template <class Model>
 struct Filter {
   static constexpr KernelTraits kTraits{.large = false};

@@ -41,8 +41,8 @@ struct Carried {
 };
 
 struct Resumption {
-  ScanJob job;    ///< Its gradients at a message are those of that message's own cost.
-  int size = 0;   ///< Of a state
+  ScanJob job;    ///< The gradients at a message are those of that message's own cost.
+  int size = 0;   ///< The numbers in a state
   int heard = 0;  ///< The length of its list of senders
   Operand sender{};
   const double* before = nullptr;  ///< [groups]. Null if the tracks have had no message.
@@ -58,7 +58,8 @@ struct Resumption {
   }
 };
 
-/// Its items are the groups, longest first. Their messages lie one after another, in order of time.
+/// Resumes each track from its stored state. The items are the groups, longest first. Their messages lie one
+/// after another, in order of time.
 template <class Model>
 struct Resume {
   static constexpr KernelTraits kTraits{.large = false, .cuda = false};

@@ -18,7 +18,7 @@ inline constexpr double kRecentMessages = 64;
 template <class Lane>
 struct RunningFit {
   Lane count{};
-  Lane far{};                          ///< Those past the 0.95 quantile
+  Lane far{};                          ///< The count of messages past the 0.95 quantile
   Lane evidence{};                     ///< The same, with four for one past the 0.999 quantile
   Lane logs{};                         ///< Σ log(NIS / axes) of the far ones
   Lane factor = constant<Lane>(1);     ///< Widens the covariances that are shown

@@ -196,7 +196,7 @@ class RunningTrack {
     store(out.cost.as<double>(), step.rows, select(step.updates, cost, Lane{}));
   }
 
-  /// Those of the lanes in which the next messages are outliers too, as far as `restart_after` says, against
+  /// Returns the `lanes` in which the next messages are outliers too, as far as `restart_after` says, against
   /// the track as it stands.
   [[nodiscard]] FUSEGRAD_KERNEL Mask<Lane> begins_a_run_of_outliers(Step<Lane>& first,
                                                                     Mask<Lane> lanes) const {
@@ -249,7 +249,7 @@ class RunningTrack {
   const Formulas& model_;
 
   State state_;
-  Lane time_{};  ///< Of the state
+  Lane time_{};  ///< The state's time
   Lane last_used_ = constant<Lane>(-kInfinity<Lane>);
   Lane misses_{};  ///< Messages in a row that the state refused
   Lane segment_ = constant<Lane>(-1);

@@ -106,7 +106,7 @@ FUSEGRAD_KERNEL Gaussian<Lane, Dim> load_gaussian(const Operand& mean, const Ope
           load_symmetric_part<Lane>(cov.as<double>(), cov.stride, rows, dim)};
 }
 
-/// Those of the two that are wanted.
+/// Stores the mean and the covariance, each only if it is wanted.
 template <class Lane, class Dim>
 FUSEGRAD_KERNEL void store_gaussian(const Operand& mean, const Operand& cov, const Rows<Lane>& rows,
                                     const Gaussian<Lane, Dim>& value, const Prefetch<Lane>& to_prefetch) {
@@ -162,7 +162,7 @@ struct Step {
   Lane gap{};             ///< The time since the state before, where it moves, and elsewhere 0
   Mask<Lane> moves{};     ///< The state before is predicted to this message.
   Mask<Lane> starts{};    ///< The state before is dropped.
-  Mask<Lane> restarts{};  ///< It is dropped because it has lost its object.
+  Mask<Lane> restarts{};  ///< The state before is dropped because it has lost its object.
   Mask<Lane> updates{};   ///< The message is a measurement of the state.
   Mask<Lane> used{};
   Mask<Lane> resolves{};  ///< The message determines something that was flat.
@@ -214,8 +214,8 @@ struct LinkGradients {
 /// What the filter and the smoother hand to each other. Each is null if it is not needed.
 struct SmootherRows {
   double* gap = nullptr;     ///< Each message's `Step::gap`
-  double* sign = nullptr;    ///< Its `moves` and `starts`
-  double* factor = nullptr;  ///< Its `Shown::factor`
+  double* sign = nullptr;    ///< Each message's `moves` and `starts`
+  double* factor = nullptr;  ///< Each message's `Shown::factor`
   StateRows filtered{};
   StateRows grad_filtered{};
   LinkGradients grad_links{};

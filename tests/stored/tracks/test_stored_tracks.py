@@ -65,7 +65,7 @@ def test_a_nodes_state_file_of_version_1(tmp_path):
     )
 
 
-if __name__ == "__main__":  # It writes the samples of a new version.
+if __name__ == "__main__":  # As a script, this file writes the samples of a new version.
     for sample in SETTINGS:
         new_tracker(sample).save(f"{sample}.tracks")
     for some in [0, 1], [2, 3]:

@@ -78,7 +78,7 @@ Cubin compile_cubin(const std::string& function, int capability) {
   const std::array options{"--std=c++20", "--fmad=false", "--device-as-default-execution-space",
                            card.c_str()};
   const nvrtcResult result = FUSEGRAD_NVRTC(nvrtcCompileProgram)(program, options.size(), options.data());
-  if (result == NVRTC_ERROR_BUILTIN_OPERATION_FAILURE) return {};  // Its second library is missing.
+  if (result == NVRTC_ERROR_BUILTIN_OPERATION_FAILURE) return {};  // NVRTC's builtins library is missing.
   if (result != NVRTC_SUCCESS) {
     throw GpuFailure(
         "NVRTC could not compile an expression; with FUSEGRAD_NVRTC=0 it is interpreted. " +

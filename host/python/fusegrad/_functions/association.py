@@ -33,10 +33,10 @@ class Matches:
 class Score(NamedTuple):
     count: int  # type: ignore[assignment]
     rmse: float
-    nees: float  #: Its average
+    nees: float  #: The average NEES
     nees_low: float  #: An honest sender's average lies between these χ² bounds, at 0.95.
     nees_high: float
-    gospa: float  #: Its average over the scenes, or NaN without a cutoff
+    gospa: float  #: The average GOSPA over the scenes, or NaN without a cutoff
     missed: int
     false: int
 

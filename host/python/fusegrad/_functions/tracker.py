@@ -39,7 +39,7 @@ class TrackStates:
     status: NDArray[np.uint8]  #: [N]
     mean: Reals  #: [N, k]
     cov: Reals  #: [N, k, k]
-    names: list[str] | None  #: Of the k axes
+    names: list[str] | None  #: The names of the k axes
 
 
 @dataclass(frozen=True, eq=False)

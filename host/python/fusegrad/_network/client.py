@@ -149,7 +149,7 @@ class NeighborClient:
         )
 
     def mark_waiting_for_data(self, object_id: Id) -> None:
-        """Its estimate is not sent again, and replies to it are ignored, until it is set."""
+        """Stops resending the object's estimate, and ignores replies to it, until it is set again."""
         self._core.mark_waiting_for_data(text_of(object_id))
 
     def get(self, object_id: Id) -> Variable:

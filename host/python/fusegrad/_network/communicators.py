@@ -83,11 +83,11 @@ class Link:
         self.weak = weakref.proxy(self)
 
     def accept(self, message: Any) -> Record | None:
-        """Its record, if it is for the engine."""
+        """Returns the message's record, if the message is for the engine."""
         return None if tuples.kind_of(message) is None else tuples.from_message(message)
 
     def restore(self, record: Record) -> Any:
-        """Its message, with the ids and channel that the host knows."""
+        """Returns the record's message, with the ids and channel that the host knows."""
         return tuples.to_message(record)
 
     def receive(self) -> list[Record]:

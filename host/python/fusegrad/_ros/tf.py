@@ -37,7 +37,7 @@ class Link:
     parent: str
     is_static: bool
     samples: dict[float, list[float]] = field(default_factory=dict)  #: By time
-    fault: str = ""  #: It counts only if the link is used.
+    fault: str = ""  #: The fault counts only if the link is used.
 
     @cached_property
     def moves(self) -> bool:

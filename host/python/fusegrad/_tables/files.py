@@ -60,7 +60,7 @@ class Messages:
     object_ids: list[str]
     rejects: list[Reject]
     time: NDArray[np.float64] = field(default_factory=lambda: np.empty(0))  #: [N], in seconds; NaN for none
-    names: list[str] | None = None  #: Of the axes, if they have any
+    names: list[str] | None = None  #: The axes' names, if they have any
     pose: NDArray[np.float64] | None = None  #: [N, 3] or [N, 6], if the files have poses and named axes
     pose_cov: NDArray[np.float64] | None = None
     scene: NDArray[np.int32] | None = None  #: [N]: positions in `scene_ids`, if a column of scenes was named

@@ -1,7 +1,7 @@
 /// Finds the optimal weights by Mehrotra's interior-point method, which takes about ten iterations and no
 /// line search where multiplicative updates and Frank-Wolfe often take over 500.
 ///
-/// It minimises f(w) + Σ w over w ≥ 0, since f(cw) = f(w) − log c then makes Σ w = 1 by itself. With
+/// The method minimises f(w) + Σ w over w ≥ 0, since f(cw) = f(w) − log c then makes Σ w = 1 by itself. With
 /// smoothing it stops on the central path, at wᵢzᵢ = smoothing, and the weights are rescaled.
 #pragma once
 
