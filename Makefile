@@ -56,7 +56,7 @@ test: ceres configure-python
 	ctest --test-dir $(BUILD) -j $(JOBS) --progress --output-on-failure --no-tests=error
 	$(PYTEST) $(PYTEST_FLAGS)
 
-# The same with the real plug-in, on any machine that has nvcc.
+# Runs `test` with the real plug-in, on any machine that has nvcc.
 test-cuda:
 	$(MAKE) test WITH_PLUGIN=yes
 
@@ -78,7 +78,7 @@ test-sanitizers: $(VENV)/installed
 test-packages: python wheel
 	CMAKE_ARGS="$(CMAKE_FLAGS)" $(PYTEST) -m slow tests/python
 
-# The same build, with today's PyTorch, NumPy and Mosquitto from conda-forge.
+# Tests the usual build with today's PyTorch, NumPy and Mosquitto from conda-forge.
 ifeq ($(MICROMAMBA),)
 test-recent:
 	@echo "Skipped: the tests with a recent PyTorch and Mosquitto need micromamba."

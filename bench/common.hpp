@@ -16,7 +16,7 @@ double seconds_of(const Work& work) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-/// They take turns, so that all meet the same machine, and the best time of each counts.
+/// The contenders take turns, so that all meet the same machine, and the best time of each counts.
 template <class... Work>
 std::array<double, sizeof...(Work)> best_seconds(int rounds, const Work&... work) {
   std::array<double, sizeof...(Work)> best{};

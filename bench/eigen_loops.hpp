@@ -18,13 +18,14 @@ void eigen_kl(const Estimates<>& estimates, const Targets<>& targets, Gradients<
 
 void eigen_wasserstein(const Estimates<>& estimates, const Targets<>& targets, Gradients<>& out);
 
-/// Likewise. Each `kGroupSize` consecutive estimates are a group.
+/// Fuses by information, with d and `out` as for `eigen_kl`. Each `kGroupSize` consecutive estimates are a
+/// group.
 void eigen_information(const Estimates<>& estimates, Fused<>& out);
 
 /// `nll` at a target of 0, through the information fusion of such groups.
 void eigen_through(const Estimates<>& estimates, Gradients<>& out);
 
-/// The same for one group of five at d = 3.
+/// `eigen_through` for one group of five at d = 3.
 void eigen_through_five(const Estimates<>& estimates, Gradients<>& out);
 
 /// Tracks of one length, one after another and each in the order of its times.

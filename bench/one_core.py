@@ -17,7 +17,7 @@ os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
 
 
 def best_nanoseconds(contenders: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
-    """They take turns, so that all meet the same machine, and the best time of each counts."""
+    """The contenders take turns, so that all meet the same machine, and the best time of each counts."""
     best = dict.fromkeys(contenders, float("inf"))
     for _ in range(rounds):
         for name, run in contenders.items():

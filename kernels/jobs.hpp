@@ -43,7 +43,7 @@ struct Formula {
   Tape tape{};
   const char* tape_type =
       nullptr;  ///< For a GPU, in the host's memory: the tape as a type of cuda/compiled.cuh
-  bool target_cov_given = false;  ///< If not, each built-in cost has its own T, and the gate has none.
+  bool target_cov_given = false;  ///< If false, each built-in cost has its own T, and the gate has none.
   double scale = 1;               ///< Multiplies the gradients at the target and the parameters
 };
 

@@ -37,7 +37,7 @@ struct TypeList {
     ((position++ == index ? action(Types{}) : void()), ...);
   }
 
-  /// The same with `std::type_identity<Type>`, for types that are not made from nothing.
+  /// Like `visit`, with `std::type_identity<Type>`, for types that are not made from nothing.
   template <class Action>
   static void visit_type(std::size_t index, const Action& action) {
     TypeList<std::type_identity<Types>...>::visit(index, action);

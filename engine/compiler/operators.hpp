@@ -23,7 +23,7 @@ struct ShapeError {
   std::string cause;
 };
 
-/// With its article, as in "a matrix".
+/// Names a shape with its article, as in "a matrix".
 std::string describe(Shape shape);
 
 /// `symbol` is one of + - * / ^.

@@ -50,7 +50,7 @@ class Router {
                 const std::function<void(const Destination&)>& work);
 
  private:
-  /// They last until a scope begins or ends.
+  /// Returns the present routes, which last until a scope begins or ends.
   [[nodiscard]] const Routes& present_routes() const;
 
   /// `routes` with what `changes` sets, by proper names.

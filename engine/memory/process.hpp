@@ -21,7 +21,7 @@ class ForkSafeMutex {
 /// threads are gone, and may have left locks behind.
 bool may_use_threads();
 
-/// That of this thread's innermost `InterruptScope`, or null.
+/// The check of this thread's innermost `InterruptScope`, or null.
 inline thread_local const std::function<void()>* interrupt_check = nullptr;
 
 inline void check_for_interrupt() {

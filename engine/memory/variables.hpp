@@ -37,7 +37,7 @@ class Variable {
     return {static_cast<T*>(buffer_.get()), size()};
   }
 
-  /// With its shape.
+  /// Returns a view that has the variable's shape.
   [[nodiscard]] ArrayView view() const;
 
   // From and to the host. Both wait.
@@ -71,7 +71,7 @@ class Variables {
   /// Throws `std::invalid_argument`, with the known names, for any other name.
   [[nodiscard]] Variable& named(const std::string& name) const;
 
-  /// Also if it holds another type.
+  /// Throws for an unknown name, and for a variable that holds another type.
   [[nodiscard]] Variable& named(const std::string& name, VarType type) const;
 };
 

@@ -36,7 +36,7 @@ class Workspace {
         queue_(gpu != nullptr ? gpu->queue(stream) : nullptr),
         stages_(gpu != nullptr && !stream) {}
 
-  /// The same with its host memory from the current arena. It must end before the scope does.
+  /// A workspace whose host memory is from the current arena. It must end before the scope does.
   explicit Workspace(const Arena::Scope& /*scope*/, const Gpu* gpu = nullptr,
                      std::optional<void*> stream = {})
       : Workspace(gpu, stream) {
@@ -69,7 +69,7 @@ class Workspace {
     return copy;
   }
 
-  /// The same for numbers that seldom change. They spare a GPU a launch from the second call on.
+  /// Like `constant`, for numbers that seldom change. It spares a GPU a launch from the second call on.
   template <std::ranges::contiguous_range Range, class T = std::ranges::range_value_t<Range>>
   const T* usual_constant(const Range& values) {
     if (!queue_ || values.empty()) return constant(values);

@@ -10,7 +10,7 @@ namespace fusegrad::engine {
 /// Each group as one run, in the order of their numbers. They must be in the host's memory.
 ScratchVector<kernels::Run> whole_groups(const kernels::Groups& groups);
 
-/// The same for some of the groups.
+/// Each of the groups in `some` as one run.
 ScratchVector<kernels::Run> whole_groups(const kernels::Groups& groups, std::span<const Index> some);
 
 /// Sorts runs of up to `kLongestRun`, so that neighbouring lanes end together. It sorts only within windows
@@ -27,7 +27,7 @@ class FoldPlan {
   /// Lists the runs of these whole groups.
   explicit FoldPlan(ScratchVector<kernels::Run> groups);
 
-  /// The same tree for the groups of at least `shortest` members, whose runs a GPU's threads find for
+  /// Plans the tree for the groups of at least `shortest` members, whose runs a GPU's threads find for
   /// themselves.
   FoldPlan(const kernels::Groups& groups, Index shortest);
 

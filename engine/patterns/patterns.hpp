@@ -18,7 +18,8 @@ struct Subgrouping {
   /// Set if subgroups allow for a drift. Then each is filtered as a track that stands still, by this job,
   /// which has the members' times and drifts.
   std::optional<ScanJob> scan{};
-  bool of_all = true;      ///< Otherwise a sender whose drift is 0 keeps the rule `within`.
+  /// Whether every sender is filtered. If not, one whose drift is 0 keeps the rule `within`.
+  bool of_all = true;
   bool is_implied = true;  ///< Whether the caller asked for one fusion of all members, and for no subgroups
   kernels::DriftGradients<Real> out{};
 };
@@ -69,7 +70,7 @@ struct Launcher {
   template <class Real>
   void fold(const FoldJob<Real>& job) const;
 
-  /// The same, after fusing each sender's members of a group into one.
+  /// Runs `fold`, after fusing each sender's members of a group into one.
   template <class Real>
   void fold_within(const FoldJob<Real>& job, const Subgrouping<Real>& subgrouping) const;
 

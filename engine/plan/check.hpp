@@ -38,7 +38,7 @@ void check_empty_groups(Index groups, std::size_t members, std::size_t bytes_eac
 /// Checks that the ports which the port `index` picks from have at least `needed` rows.
 void check_picked_rows(const Call& call, std::string_view index, Index needed);
 
-/// The same for every index that the call has. Numbers on a GPU are not read.
+/// Checks the picked rows of every index that the call has. Numbers on a GPU are not read.
 void check_indices(const Call& call, bool on_gpu);
 
 /// How many axes one row has.

@@ -14,8 +14,8 @@ namespace fusegrad::engine {
 /// If most groups are empty, numbers the others without gaps. The grouping then points into the result.
 [[nodiscard]] ScratchVector<Index> close_gaps(Grouping& grouping);
 
-/// The same, unless some array of the call has a row for each group. Numbers on a GPU cannot be read, so
-/// there the waste is only checked.
+/// Does as `close_gaps`, unless some array of the call has a row for each group. Numbers on a GPU cannot be
+/// read, so there the waste is only checked.
 [[nodiscard]] ScratchVector<Index> drop_needless_groups(Call& call, bool on_gpu);
 
 }  // namespace fusegrad::engine

@@ -22,7 +22,7 @@ inline std::vector<int> angular_axes(std::span<const std::string> names, std::ve
   return angles;
 }
 
-/// The same among the results of these names, which may have more axes than the common ones.
+/// Returns the angular axes among the results of these names, which may have more axes than the common ones.
 inline std::vector<int> angular_results(const StateSpace& space, const std::vector<std::string>& names) {
   std::vector<int> angles = space.angles();
   for (int& axis : std::span(angles).first(space.has_names() ? angles.size() : 0))

@@ -47,7 +47,7 @@ std::vector<double> distance_factors(const CommonEstimates& estimates, const aut
   return factors;
 }
 
-/// Also gives each estimate's squared error.
+/// Scores the estimates against the truth, and puts each one's squared error in `squares`.
 Scores score_errors(const Runtime& runtime, const CommonEstimates& estimates, std::span<const double> truth,
                     std::vector<double>& squares) {
   const std::size_t dim = estimates.dim;

@@ -24,7 +24,7 @@ Sample random_batch(int dim, std::size_t count, unsigned seed, double error = 1)
 
 enum class Order : std::uint8_t {
   equal,     ///< The groups have one size, and follow each other.
-  ragged,    ///< They follow each other, and have from 1 to twice as many members.
+  ragged,    ///< The groups follow each other, and have from 1 to twice as many members.
   shuffled,  ///< Each member is in any group.
 };
 

@@ -24,7 +24,7 @@ struct Problem {
   ArrayViews targets;
   const PoseTable* truth;  ///< In their place, if they move
   std::function<void(std::size_t rows, double cost)> on_evaluation;
-  bool models_drift;  ///< Otherwise every error counts as white.
+  bool models_drift;  ///< Without a model of drift, every error counts as white.
 };
 
 /// The negative log likelihood of some messages, in their senders' own units.
@@ -53,7 +53,7 @@ class Likelihood {
     void residual(std::size_t message, double* to) const;
     [[nodiscard]] double squared_residual(std::size_t message) const;
 
-    /// The same residual in σ of its own spread. It is NaN on axes that nothing else measures. `spread`
+    /// A message's residual in σ of its own spread. It is NaN on axes that nothing else measures. `spread`
     /// is scratch.
     void whitened_residual(std::size_t message, std::span<double> to, Eigen::MatrixXd& spread) const;
 
@@ -113,7 +113,7 @@ class Likelihood {
     ArrayViews arrays;
   };
 
-  /// They last until the next call of this, or the next evaluation.
+  /// Returns the inputs at a point, which last until the next call of this, or the next evaluation.
   Inputs inputs_at(const Point& point, bool smooth = false);
 
   /// Runs `to_common` on some such inputs.

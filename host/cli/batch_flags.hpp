@@ -34,7 +34,7 @@ struct BatchOptions : host::Options {
 /// run.
 std::vector<Flag> flags_of(host::Options& options, std::vector<Flag> flags = {});
 std::vector<Flag> flags_of(OutputOptions& options, std::vector<Flag> flags = {});
-/// Also adds the files and, unless the command writes shares, the output.
+/// Adds the options' flags, the files and, unless the command writes shares, the output.
 std::vector<Flag> flags_of(BatchOptions& options, std::vector<Flag> flags = {});
 
 /// Returns an option's flag, as in --max-age.

@@ -259,7 +259,7 @@ class GradientsRun {
   bool some_keep_all_ = false;
   bool some_keep_newest_ = false;
   std::vector<Index> newest_;              ///< Empty unless the channels differ in what they keep
-  std::vector<bool> is_newest_;            ///< Likewise
+  std::vector<bool> is_newest_;            ///< Empty if `newest_` is
   int unread_dim_ = 0;                     ///< The largest d that headers promise, when streaming
   std::optional<host::TableStyle> style_;  ///< Once the header is written
   Printers printers_{options_.runtime.threads};

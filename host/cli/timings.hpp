@@ -15,7 +15,7 @@ struct Timing {
   std::size_t items = 1;
   std::size_t iterations = 1;         ///< The calls in one repetition
   std::vector<double> seconds{};      ///< The time of one call, in each repetition
-  std::vector<double> cpu_seconds{};  ///< The same, summed over the threads
+  std::vector<double> cpu_seconds{};  ///< The CPU time of one call, summed over the threads
 
   [[nodiscard]] double median() const;
   /// Half the distance between the quartiles, as a share of the median.

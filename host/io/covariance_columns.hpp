@@ -74,7 +74,7 @@ inline std::vector<std::string> pose_axes(std::size_t size) {
 
 /// The columns of a pose: `pose_0…`, or `pose_x`, `pose_y`, `pose_yaw` and so on, with any covariance.
 struct PoseColumns {
-  /// They are empty if the table has no pose.
+  /// The columns are empty if the table has no pose.
   explicit PoseColumns(const Header& header, const std::string& prefix = "pose_");
   PoseColumns() = default;
 

@@ -83,7 +83,7 @@ class DerivedColumns {
 /// Returns the table as it is, if nothing follows from its columns. Throws `InputError` for a header's fault.
 std::unique_ptr<Table> with_derived_columns(std::unique_ptr<Table> table, const HeaderRule& rule);
 
-/// The same rule, for names that have yet to get their derived columns.
+/// Adapts a rule to names that have yet to get their derived columns.
 HeaderRule before_derivation(const HeaderRule& rule);
 
 }  // namespace fusegrad::host

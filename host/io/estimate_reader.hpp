@@ -91,7 +91,8 @@ class EstimateReader {
   /// Calls `visit` at each row, which the other members then describe.
   virtual void for_each_row(const std::function<void()>& visit) = 0;
 
-  /// The same for a file in which no row may be passed over. A `MalformedRow` becomes an `InputError`.
+  /// Like `for_each_row`, for a file in which no row may be passed over. A `MalformedRow` becomes an
+  /// `InputError`.
   void require_each_row(const std::function<void()>& visit);
 
   [[nodiscard]] virtual std::size_t line() const = 0;
@@ -116,7 +117,7 @@ class EstimateReader {
   /// In seconds.
   double time();
 
-  /// The same, or NaN if there is none that can be read.
+  /// The row's time in seconds, or NaN if there is none that can be read.
   double time_if_any();
 
   /// Whether the format says that angles are in radians.

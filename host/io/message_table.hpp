@@ -19,12 +19,12 @@ struct ReadOptions {
   Keep keep = Keep::newest;
   bool keeps_sightings =
       false;  ///< Whether nothing supersedes a row of a file that has a range and a bearing
-  bool keeps_uncounted = false;       ///< The same for a row that has no counter
+  bool keeps_uncounted = false;       ///< Whether nothing supersedes a row that has no counter
   bool drops_repeats = false;         ///< Whether rows that are the same in all that they say count once
   std::vector<std::string> names{};   ///< For the axes of files that number them
   std::string_view time_needed_by{};  ///< If not empty, the option for which every row must have a time
   std::string scene{};    ///< If not empty, the column within whose values an object's label holds
-  bool needs_ids = true;  ///< If not, a row with no object is about one of its own
+  bool needs_ids = true;  ///< If false, a row with no object is about one of its own
   /// Whether a row whose ids, counter or time cannot be read is kept too, with no numbers, so that it can get
   /// a row of results.
   bool keeps_malformed = false;

@@ -52,7 +52,7 @@ class Reading {
   /// means something as it is, so that `sender=object` does not break a file of senders.
   void rename(std::span<std::string> names, bool of_messages);
 
-  /// The same for one key of JSON.
+  /// Applies the renames to one key of JSON.
   [[nodiscard]] std::string_view renamed(std::string_view key);
 
   /// Returns a time that is a plain number in seconds.
@@ -92,7 +92,7 @@ class Reading {
   std::map<std::string, std::string> renames_;
   std::shared_ptr<std::set<std::string>> renamed_ = std::make_shared<std::set<std::string>>();
   std::shared_ptr<RosFrames> frames_;
-  std::map<std::string, double> spreads_;  ///< That for all axes has no name.
+  std::map<std::string, double> spreads_;  ///< The spread for all axes has no name.
   std::set<std::string> unused_spreads_;
   std::shared_ptr<std::optional<LocalFrame>> frame_ = std::make_shared<std::optional<LocalFrame>>();
 };

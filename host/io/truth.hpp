@@ -37,8 +37,8 @@ class Truth {
 
   void append(const TargetRows::Row& row, std::vector<double>& to) const;
 
-  /// That of the object, or else of `*`, interpolated if there are times. Appends nothing, and returns false,
-  /// if there is none, as in a hole.
+  /// Appends the truth of the object, or else of `*`, interpolated if there are times. Appends nothing, and
+  /// returns false, if there is none, as in a hole.
   bool append(const Id& object, double time, std::vector<double>& to) const;
 
   /// Throws `InputError` if an object has two rows that differ, and no times tell them apart. Rows of one

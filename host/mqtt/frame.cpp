@@ -175,7 +175,7 @@ Decoded decode_frame(std::string_view payload, const Id& sender, const Id& recei
         infos->add(InfoView::of(*info));
         continue;
       }
-      if (whole == 0)  // They tend to be alike.
+      if (whole == 0)  // A frame's records tend to be alike.
         decoded.messages.reserve(
             std::min(payload.size() / (payload.size() - reader.rest.size()) + 1, kMostMessages));
       decoded.messages.push_back(std::exchange(message, {}));

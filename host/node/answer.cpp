@@ -44,7 +44,7 @@ bool fits_frame(const ChannelSpec& channel, const InfoView& message) {
 
 }  // namespace
 
-/// Also remembers what the groups need.
+/// Lists a request for each row and channel, and remembers what the groups need.
 void Answerer::list_requests(const MessageBatch& messages, std::span<const Index> rows,
                              std::span<const std::shared_ptr<const Channels>> channels,
                              LossNodeStats& counts) {

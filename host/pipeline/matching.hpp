@@ -17,7 +17,8 @@ struct AssociationError : std::invalid_argument {
 void find_groups(const Runtime& runtime, Preprocessor& preprocessor, const MessageBatch& messages,
                  ResultBatch& results);
 
-/// The same for the tracks of a whole log. Each group is a segment of one of `results.tracks`.
+/// Groups the messages of a whole log by the tracks that it finds. Each group is a segment of one of
+/// `results.tracks`.
 void group_by_track(const Runtime& runtime, Preprocessor& preprocessor, const MessageBatch& messages,
                     ResultBatch& results);
 

@@ -37,7 +37,7 @@ class Pipeline {
 
   /// Whether the job is a track that lacks its process noise, and so takes it from the messages of each run.
   [[nodiscard]] bool learns_process_noise() const;
-  /// That of the latest run. It is empty before the first.
+  /// The process noise that the latest run learnt. It is empty before the first.
   [[nodiscard]] const std::vector<double>& learnt_process_noise() const { return learnt_process_noise_; }
   void learn_process_noise(const Runtime& runtime, const MessageBatch& messages, std::span<const Index> rows);
 
@@ -83,7 +83,7 @@ class Pipeline {
   int result_dim_ = 0;
   std::vector<double> learnt_process_noise_;
   Slices slices_;
-  /// That of `for_each_part`, which alone may run a track under `every`
+  /// The visitor of `for_each_part`, which alone may run a track under `every`
   const std::function<void(const ResultBatch&)>* visit_part_ = nullptr;
 };
 

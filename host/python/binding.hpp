@@ -31,7 +31,7 @@ auto without_gil(const auto& work) {
   return work();
 }
 
-/// The same for the engine's work, which may be long, on a call's own routes.
+/// Runs the engine's work, which may be long, without the GIL and on a call's own routes.
 auto in_the_engine(const Runtime& runtime, const Routes& routes, const auto& work) {
   const EngineCall call;
   const RouteScope scope(runtime.context(), routes);

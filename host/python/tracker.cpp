@@ -69,7 +69,7 @@ std::unique_ptr<TrackerMessages> of_arrays(const HostArray<double>& mean, const 
   return messages;
 }
 
-/// Also returns what the reading found.
+/// Returns a table's messages, and what the reading found.
 nb::tuple of_table(nb::handle given, const nb::dict& keywords, bool has_ids, bool has_transforms,
                    const Runtime& runtime) {
   host::Options options = options_of("associate", keywords);
@@ -124,7 +124,7 @@ nb::dict add(Tracker& tracker, const TrackerMessages& messages, bool drops_repea
   return fields;
 }
 
-/// Also returns the origin, if a table of senders or poses has set one.
+/// Returns a tracker, and the origin if a table of senders or poses has set one.
 nb::tuple make_tracker(const nb::dict& keywords, const nb::dict& senders,
                        const std::optional<std::shared_ptr<PoseTable>>& poses, std::vector<Id> pose_senders,
                        const nb::dict& inputs, int dim, const Runtime& runtime) {

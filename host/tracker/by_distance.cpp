@@ -170,7 +170,7 @@ class ByDistance final : public Assigner {
 
   /// Adds a row of `pairs_` for each message that has none yet.
   void add_pairs(Scan& scan, const Arrivals& arrivals) {
-    constexpr std::size_t kPairsAtOnce = 512;  // They stay in the cache.
+    constexpr std::size_t kPairsAtOnce = 512;  // So many pairs stay in the cache.
     column_of_.resize(table_.places(), kUnmatched);
     has_joined_.resize(table_.places());
     Filter& filter = table_.filter();

@@ -20,7 +20,7 @@ inline constexpr std::size_t kMostHeld = 10'000;
 /// Which track a message has gone to, where the tracker finds them. Both numbers are −1 for none.
 struct TrackOf {
   std::int64_t first = -1;  ///< The serial number of its first message
-  std::int64_t id = -1;     ///< The same, unless it has taken over an earlier track's
+  std::int64_t id = -1;     ///< Equals `first`, unless the track has taken over an earlier one's id
   bool is_confirmed = false;
 };
 

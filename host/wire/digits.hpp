@@ -14,7 +14,7 @@
 
 namespace fusegrad::wire {
 
-/// Also takes `inf`, `infinity` and `nan` in any letter case.
+/// Parses a decimal number, or `inf`, `infinity` and `nan` in any letter case.
 inline std::optional<double> parse_number(std::string_view text) {
   double value = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), value);

@@ -53,7 +53,7 @@ Association associate(const Runtime& runtime, const Operation& settings, const A
 /// scene. The rest is as above.
 Association match(const Runtime& runtime, const Operation& settings, const ArrayViews& inputs, double gate);
 
-// The same with the inputs by field
+// `associate` and `match` with the inputs by field
 
 inline Association associate(const Runtime& runtime, const Operation& settings, const Inputs<>& inputs,
                              double gate) {

@@ -151,7 +151,8 @@ class ReplyBatch {
   /// Makes `message` that row's gradient or rejection, in the memory that it has.
   void copy_to(std::size_t row, Message& message) const;
 
-  /// The same for the info message that follows it with the group's estimate. Returns whether there is one.
+  /// Makes `message` the info message that follows that row's reply with the group's estimate. Returns
+  /// whether there is one.
   bool copy_fused_to(std::size_t row, Message& message) const;
 
  private:

@@ -102,7 +102,7 @@ struct Calibration {
 Calibration calibrate(const Runtime& runtime, const Operation& settings, const ArrayViews& inputs,
                       const CalibrationOptions& options = {});
 
-/// The same with the inputs by field.
+/// `calibrate` with the inputs by field.
 inline Calibration calibrate(const Runtime& runtime, const Operation& settings, const Inputs<>& inputs,
                              const CalibrationOptions& options = {}) {
   return calibrate(runtime, settings, NamedInputs(inputs).arrays(), options);

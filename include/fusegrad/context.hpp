@@ -141,7 +141,7 @@ Context init(const RuntimeOptions& options = {});
 /// Stops the default context's nodes, if there is one.
 void shutdown();
 
-/// Also forgets the default context, so that `init` can be called again.
+/// Shuts the default context down and forgets it, so that `init` can be called again.
 void reset_for_testing();
 
 }  // namespace fusegrad

@@ -43,7 +43,7 @@ class Cost {
   /// An expression's name is "expr".
   [[nodiscard]] const CostInfo& info() const;
 
-  /// The same cost with other values for some of its parameters. Nothing is compiled again.
+  /// Returns this cost with other values for some of its parameters. Nothing is compiled again.
   [[nodiscard]] Cost with(const Parameters& parameters) const;
 
   /// With their values. The gradient `grad_params` has them in this order.
@@ -62,7 +62,8 @@ class Cost {
   /// The factor and the limit of its outermost wrapper. They are 1 and ∞ unless that scales or clips.
   [[nodiscard]] std::pair<double, double> outermost_wrapper() const;
 
-  /// Without its outermost wrapper, and without any. A cost that has none is returned as it is.
+  /// Return the cost without its outermost wrapper, and without any. A cost that has none is returned as it
+  /// is.
   [[nodiscard]] Cost unwrap() const;
   [[nodiscard]] Cost unwrap_all() const;
 

@@ -33,11 +33,12 @@ std::vector<SenderFit> sender_fits(const ArrayViews& inputs, const Results& trac
 std::vector<double> learn_process_noise(const Runtime& runtime, const Operation& track,
                                         const ArrayViews& inputs);
 
-/// The same for messages that have no ids. It takes the arguments of `find_tracks`, and alternates with that.
+/// Learns the process noise of messages that have no ids. It takes the arguments of `find_tracks`, and
+/// alternates with that.
 std::vector<double> learn_process_noise(const Runtime& runtime, const Operation& track,
                                         const ArrayViews& inputs, double gate, const Tracking& tracking = {});
 
-// The same with the arrays by field
+// The functions above, with the arrays by field
 
 inline std::vector<SenderFit> sender_fits(const Inputs<>& inputs, const Outputs<>& tracked) {
   return sender_fits(NamedInputs(inputs).arrays(), {{{"innovation", tracked.innovation},

@@ -63,7 +63,7 @@ struct ChannelSteps {
 enum class Keep : std::uint8_t {
   newest,
   all,   ///< One for each epoch and counter
-  every  ///< Also those that share a counter. A channel that tracks always has this.
+  every  ///< All messages, even those that share a counter. A channel that tracks always has this.
 };
 
 /// The cost of a message in its object's track. A channel with it holds a `Tracker`, on the motion in its
@@ -135,8 +135,8 @@ struct LossNodeOptions {
   /// Messages about objects of other shards (`shard_of`) are dropped.
   int shard = 0;
   int shards = 1;
-  /// If not, the node starts in gradient mode and `run` stays there, so that each estimate is answered at
-  /// once. `run` then repeats its announcement every `period`.
+  /// If `switch_modes` is false, the node starts in gradient mode and `run` stays there, so that each
+  /// estimate is answered at once. `run` then repeats its announcement every `period`.
   bool switch_modes = true;
   /// Keeps the tracks and the remembered groups across a restart. Empty for none.
   std::filesystem::path state_file{};

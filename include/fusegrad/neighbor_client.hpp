@@ -105,10 +105,10 @@ class NeighborClient {
   /// Publishes the estimate with the next counter, and marks its gradient pending.
   void set(const Id& object, Estimate estimate);
 
-  /// The same in one batch, which is many times quicker through a broker.
+  /// Publishes several estimates in one batch, which is many times quicker through a broker.
   void set_many(std::vector<std::pair<Id, Estimate>> estimates);
 
-  /// The same for estimates that were all made at one time and place.
+  /// Like `set_many`, for estimates that were all made at one time and place.
   void set_many_at(const Stamp& stamp, std::vector<std::pair<Id, Estimate>> estimates);
 
   /// As `set`, but a field that is left empty keeps its value.

@@ -41,7 +41,7 @@ class Plan {
   /// `std::invalid_argument` for settings that no arrays could fit.
   explicit Plan(Operation operation);
 
-  // The same for each operation, by a name that the compiler checks
+  // A plan of each operation, by a name that the compiler checks
   static Plan cost(Operation options) { return {"cost", std::move(options)}; }
   static Plan through(Operation options) { return {"through", std::move(options)}; }
   static Plan fuse(Operation options) { return {"fuse", std::move(options)}; }
@@ -53,7 +53,7 @@ class Plan {
   static Plan update(Operation options = {}) { return {"update", std::move(options)}; }
   static Plan invert(Operation options = {}) { return {"invert", std::move(options)}; }
 
-  /// The same plan, with these in place of `Operation::groups`, `sorted` and `largest_group`.
+  /// Returns this plan with these in place of `Operation::groups`, `sorted` and `largest_group`.
   [[nodiscard]] Plan with_groups(GroupCount groups) const;
 
   [[nodiscard]] const Operation& operation() const;
@@ -98,7 +98,7 @@ class Plan {
 
   [[nodiscard]] Results resample(const Runtime& runtime, const ArrayViews& inputs, double every) const;
 
-  /// The same in parts, so that memory follows the messages and not the rows. Each part has all of `status`.
+  /// Resamples in parts, so that memory follows the messages and not the rows. Each part has all of `status`.
   void resample(const Runtime& runtime, const ArrayViews& inputs, double every,
                 const std::function<void(Results part, bool is_last)>& visit) const;
 

@@ -26,7 +26,7 @@ class PoseTable {
             std::span<const double> pose, std::span<const double> cov = {},
             std::optional<double> max_gap = {});
 
-  /// The same for rows on any `size` axes, such as the true states of some objects.
+  /// A table of rows on any `size` axes, such as the true states of some objects.
   PoseTable(const StateSpace& space, int size, std::span<const Index> sender, std::span<const double> time,
             std::span<const double> pose, std::span<const double> cov = {},
             std::optional<double> max_gap = {});

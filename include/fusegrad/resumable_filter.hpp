@@ -81,7 +81,7 @@ class ResumableFilter {
   /// Runs a plan like this filter's as `Plan::run_into` does, but has `filtering` do the filter's part. It
   /// gets the messages' rows, and the arrays to fill, of which some may be null.
   void around(const Plan& plan, const ArrayViews& arrays, const Filtering& filtering) const;
-  /// The same for `count` states that need no message.
+  /// Like `around`, for `count` states that need no message.
   void show(std::size_t count, double* mean, double* cov, Status* status, const Filtering& filtering) const;
 
   // A run takes any number of stretches.

@@ -13,7 +13,7 @@ enum class Rule : std::uint8_t {
   mixture,       ///< m̄ and (1/n) Σ [Sᵢ + (mᵢ − m̄)(mᵢ − m̄)ᵀ].
   sample,        ///< m̄ and (1/(n−1)) Σ (mᵢ − m̄)(mᵢ − m̄)ᵀ.
   information,   ///< P Σ Sᵢ⁻¹ mᵢ and P = (Σ Sᵢ⁻¹)⁻¹. Right when the errors are independent.
-  intersection,  ///< The same with weights wᵢ ≥ 0 that sum to 1. Safe under any correlation.
+  intersection,  ///< `information` with weights wᵢ ≥ 0 that sum to 1. Safe under any correlation.
   /// Leaves out gross outliers, makes each sender's members one, fuses the senders by `information`, and
   /// widens P if they still disagree. The input `sender` is optional.
   robust,

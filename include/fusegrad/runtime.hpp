@@ -97,7 +97,7 @@ class Runtime {
                                                   const Targets<Real>& targets = {},
                                                   const Sensors& sensors = {}) const;
 
-  /// The same for a loss of your own: turns its gradients with respect to what `fuse` gives for these
+  /// Pulls back a loss of your own: turns its gradients with respect to what `fuse` gives for these
   /// arguments into gradients with respect to the members. The result's `cost` is empty.
   template <class Real>
   [[nodiscard]] Gradients<Real> pull_back(const Fusion& fusion, const Estimates<Real>& estimates,
@@ -156,7 +156,8 @@ class Runtime {
   [[nodiscard]] Results apply(const Operation& operation, const ArrayViews& inputs,
                               const std::vector<std::string>& wrt = {}) const;
 
-  /// The same into your own memory. It computes the outputs and gradients that are among the arrays.
+  /// Applies an operation into your own memory. It computes the outputs and gradients that are among the
+  /// arrays.
   void apply_into(const Operation& operation, const ArrayViews& arrays) const;
 
   /// As `Plan::resample`.

@@ -17,7 +17,7 @@ class TargetTable {
   /// Adds or replaces a target. Throws `std::invalid_argument` if its sizes are not d and d × d or 0.
   void set(const Id& object, Estimate target);
 
-  /// The same for one sender alone.
+  /// Adds or replaces a target for one sender alone.
   void set(const Id& sender, const Id& object, Estimate target);
 
   /// The most specific target wins: this sender and object, then this object, this sender, and `*`. It is

@@ -109,7 +109,7 @@ class Tracker {
   /// Takes the tracks of a file in place of its own. It also refuses one that was made under other settings.
   void restore(const std::filesystem::path& path);
 
-  // The same in memory
+  // Saving and restoring in memory
   [[nodiscard]] std::string to_bytes() const;
   static Tracker from_bytes(std::string_view bytes, Runtime runtime = {});
   void restore_bytes(std::string_view bytes);
@@ -134,7 +134,7 @@ struct FoundTracks {
 FoundTracks find_tracks(const Runtime& runtime, const Operation& track, const ArrayViews& inputs, double gate,
                         const Tracking& tracking = {}, Repeats repeats = Repeats::used);
 
-/// The same with the inputs by field.
+/// `find_tracks` with the inputs by field.
 inline FoundTracks find_tracks(const Runtime& runtime, const Operation& options, const Inputs<>& inputs,
                                double gate, const Tracking& tracking = {}, Repeats repeats = Repeats::used) {
   return find_tracks(runtime, Plan::track(options).operation(), NamedInputs(inputs).arrays(), gate, tracking,

@@ -121,7 +121,7 @@ inline constexpr unsigned kStepThreadsPerCrewThread = 8;
 inline constexpr double kEntryWork = 6;  // `kl` takes d + this much work for each entry of an estimate
 inline constexpr double kCpuWorkPerSecond = 6e9;       // On one thread
 inline constexpr double kGpuWorkPerSecond = 3e11;      // With the card full
-inline constexpr double kCrewsWorkPerSecond = 1e11;    // The same in crews or batches, above d = 32
+inline constexpr double kCrewsWorkPerSecond = 1e11;    // A full card in crews or batches, above d = 32
 inline constexpr double kGpuGroupWorkPerSecond = 1e8;  // On the gate or the weights of one group
 inline constexpr double kTripBytesPerSecond = 8e9;     // One thread's copy to and from pinned memory
 inline constexpr double kTripSeconds = 100e-6;         // Launches and waits

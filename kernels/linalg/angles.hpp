@@ -12,7 +12,7 @@ FUSEGRAD_KERNEL double whole_turns(double angle) {
   return angle > -kPi && angle <= kPi ? 0 : 2 * kPi * std::ceil((angle - kPi) / (2 * kPi));
 }
 
-/// The same on each axis that is an angle, and 0 on the others.
+/// The whole turns on each axis that is an angle, and 0 on the others.
 template <class Lane, class Dim>
 FUSEGRAD_PRIMITIVE Vector<Lane, Dim> whole_turns(const Vector<Lane, Dim>& x, const std::uint8_t* is_angle) {
   Vector<Lane, Dim> turns(x.dim(), Lane{});

@@ -37,7 +37,7 @@ struct UpTo {
 template <class Dim>
 concept InOneLane = !requires { Dim::kHasOwnLoads; };
 
-/// That of a crew of CUDA threads (cuda/crew/).
+/// The dimension of a crew of CUDA threads (cuda/crew/).
 template <class Dim>
 concept InCrew = requires { Dim::kIsCrew; };
 

@@ -66,7 +66,7 @@ class AxisOrder {
   }
 
  private:
-  /// That step of axis i on its way to the front.
+  /// Takes axis i one step on its way to the front.
   FUSEGRAD_KERNEL void swap_axes(Symmetric<Lane, Dim>& a, int i, int step) const {
     const Mask<Lane> swaps = overtakes_(i, step) > 0;
     if (!Dim::kFixed && !any(swaps)) return;
@@ -101,7 +101,7 @@ FUSEGRAD_RARE Mask<Lane> start_singular(Mask<Lane> doubtful, const Lower<Lane, D
   return singular;
 }
 
-/// And this sets their R Q, from the polar factor Qᵀ.
+/// Sets R Q in the `singular` lanes, from the polar factor Qᵀ.
 template <class Lane, class Dim>
 FUSEGRAD_RARE void finish_singular(Mask<Lane> singular, const Symmetric<Lane, Dim>& t,
                                    const Square<Lane, Dim>& polar, Square<Lane, Dim>& turned) {

@@ -128,7 +128,7 @@ struct Lanes {
 template <class Lane>
 using RealOf = typename Lanes<Lane>::Real;
 
-/// The same lanes in float64. Means stay wide until they have been subtracted from each other.
+/// A lane type's counterpart in float64. Means stay wide until they have been subtracted from each other.
 template <class Lane>
 using Wide = typename Lanes<Lane>::Wide;
 

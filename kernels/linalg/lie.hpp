@@ -161,7 +161,7 @@ FUSEGRAD_NOINLINE Matrix3<T> axes_at(Chart chart, const Vector3<T>& numbers) {
   return chart == Chart::angles ? Rotation<T>(numbers).axes : jacobian_of(numbers);
 }
 
-/// The same for a change of the numbers themselves.
+/// The small rotations that changes of the chart's three numbers stand for.
 template <class T>
 FUSEGRAD_KERNEL Matrix3<T> steps_at(Chart chart, const Vector3<T>& numbers) {
   return axes_at(chart == Chart::angles ? chart : Chart::local, numbers);

@@ -66,9 +66,9 @@ FUSEGRAD_PRIMITIVE Mask<Lane> polar_by_products(Square<Lane, Dim>& x) {
   return is_orthogonal;
 }
 
-/// The same in closed form, for a 2 × 2 matrix with a positive determinant. The length that it divides by is
-/// the sum of the singular values, and the determinant is their product, so the two bound the condition
-/// number.
+/// The polar factor in closed form, for a 2 × 2 matrix with a positive determinant. The length that it
+/// divides by is the sum of the singular values, and the determinant is their product, so the two bound the
+/// condition number.
 template <class Lane, class Dim>
 FUSEGRAD_KERNEL Mask<Lane> polar_in_the_plane(Square<Lane, Dim>& x) {
   const Lane along = x(0, 0) + x(1, 1);

@@ -96,7 +96,7 @@ class Jacobi {
     }
   }
 
-  /// The same pairs, with all rows in one block. Each pair has a thread.
+  /// Rotates the pairs of `rotate_blocks`, with all rows in one block. Each pair has a thread.
   FUSEGRAD_KERNEL void rotate_in_crew(Mask<Lane> wanted) {
     const int dim = height(a_);
     FUSEGRAD_FOR(total, 1, dim + 1) {

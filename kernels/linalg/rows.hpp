@@ -60,7 +60,7 @@ template <class Lane>
 struct Prefetch {
   bool consecutive = true;
   Index first = 0;       ///< If they are consecutive
-  Rows<Lane> rows{};     ///< If not
+  Rows<Lane> rows{};     ///< If they are not consecutive
   bool fetched = false;  ///< Whether the caller has prefetched them itself
 };
 
@@ -83,7 +83,7 @@ FUSEGRAD_KERNEL void prefetch(const Value* base, const Rows<Lane>& rows, std::si
   }
 }
 
-/// The same for part `part` of a tile whose rows are those from `first` on, in parts of `size` values for
+/// Prefetches part `part` of a tile whose rows are those from `first` on, in parts of `size` values for
 /// each lane. It goes in the order of the addresses, so that the hardware's own prefetcher joins in.
 template <class Lane, int Cache = kSecondCache, class Value>
 FUSEGRAD_KERNEL void prefetch_consecutive(const Value* base, std::size_t first, std::size_t stride, int part,
@@ -279,7 +279,7 @@ FUSEGRAD_RARE void blank(Real* base, std::size_t row, std::size_t size) {
     }
 }
 
-/// The same for each of these rows whose stored status is a fault.
+/// Fills with NaN each of these rows whose stored status is a fault.
 template <class Real, std::size_t Width>
 FUSEGRAD_RARE void blank_where_faulty(const Status* status, const std::array<Index, Width>& rows, Real* base,
                                       std::size_t size) {

@@ -26,8 +26,8 @@ enum class Extent : std::uint8_t {
   k,          ///< The axes of what it is mapped to
   p,          ///< The cost's parameters
   pose,       ///< 3 in the plane, or 6 in space
-  mount,      ///< The same
-  lever,      ///< The same
+  mount,      ///< 3 or 6, like a pose
+  lever,      ///< 3 or 6, like a pose
   arm,        ///< 3
   densities,  ///< The process noise's densities: 1, or one for each base axis
   model,      ///< A model's parameters
@@ -176,7 +176,7 @@ struct OperationInfo {
   std::string_view name;
   Pattern pattern = Pattern::map;
   bool takes_cost = false;
-  bool takes_sensors = false;  ///< They act on its first two ports, a mean and a covariance.
+  bool takes_sensors = false;  ///< The sensors act on its first two ports, a mean and a covariance.
   bool takes_motion = false;
   bool converts = false;  ///< Whether it takes messages from their senders' frames to the common one
 

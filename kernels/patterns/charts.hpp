@@ -230,7 +230,7 @@ struct PullBackCentres {
 
   FindCentres<Real> forward;
   const double* of_members;  ///< The gradients at each member's copy of the centre
-  const double* of_groups;   ///< And at the fused estimate's. May be null.
+  const double* of_groups;   ///< The gradients at the fused estimate's copy. May be null.
   Real* grad_mean;
 
   FUSEGRAD_KERNEL void operator()(Index group) const {

@@ -101,7 +101,7 @@ struct Rescale {
   }
 };
 
-/// The same with a crew for each row, where a matrix is too much for one CUDA thread.
+/// `Rescale` with a crew for each row, where a matrix is too much for one CUDA thread.
 template <class Real>
 struct RescaleTogether {
   static constexpr KernelTraits kTraits{.lanes = LaneKind::scalar};

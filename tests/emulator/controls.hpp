@@ -16,7 +16,7 @@ struct Controls {
   std::size_t synchronisations = 0;
   std::size_t launches = 0;           ///< Thrust's algorithms count as one each time that they are used.
   std::size_t library_calls = 0;      ///< To cuBLAS
-  std::size_t most_busy_streams = 0;  ///< That had work waiting at one time
+  std::size_t most_busy_streams = 0;  ///< The most streams that had work waiting at one time
   std::vector<std::string> asked_to_compile{};  ///< The functions for expressions
 
   std::size_t capacity = std::numeric_limits<std::size_t>::max();  ///< The bytes of device memory

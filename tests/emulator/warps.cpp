@@ -173,7 +173,7 @@ void run_block(unsigned threads, const auto& warps) {
 
 void run_grid(unsigned blocks, kernels::BlockShape block, std::size_t shared_bytes,
               const std::function<void()>& thread) {
-  static auto& all_warps = *new std::deque<Warp>;  // Their fibres never end.
+  static auto& all_warps = *new std::deque<Warp>;  // The warps' fibres never end.
   const unsigned threads = block.x * block.y * block.z;
   const unsigned warps = (threads - 1) / kWarpSize + 1;
   while (all_warps.size() < warps) all_warps.emplace_back();

@@ -54,7 +54,8 @@ def by_statsmodels(mean, cov, time, order):
 @pytest.mark.filterwarnings("ignore:The univariate filtering")
 def test_the_diffuse_start_is_that_of_statsmodels(rng, backend, motion, d):
     mean, cov, time = with_holes(rng, 14, d)
-    # Their diffuse steps are exact only for equal gaps and, once an axis is missing, uncorrelated axes.
+    # statsmodels' diffuse steps are exact only for equal gaps and, once an axis is missing, uncorrelated
+    # axes.
     time[:8] = time[7] + 0.6 * np.arange(-7, 1)
     cov[:5] = np.where(np.eye(d), cov[:5], 0)
     theirs = by_statsmodels(mean, cov, time, ORDERS[motion])

@@ -44,7 +44,7 @@ class Example {
   /// The loss whose gradients the example has, at these results.
   [[nodiscard]] double loss(const Numbers& results) const;
 
-  /// The same call with one input moved by `step` times `direction`.
+  /// Returns this call with one input moved by `step` times `direction`.
   [[nodiscard]] Example moved(const std::string& input, const std::vector<double>& direction,
                               double step) const;
 

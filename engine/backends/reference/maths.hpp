@@ -88,7 +88,7 @@ struct Pair {
 
 Evaluation evaluate(std::string_view cost, const Pair& pair);
 
-/// The same with the gradients at the target, and with respect to the cost's parameter.
+/// Evaluates a built-in cost, with its gradients at the target and at the cost's parameter.
 Evaluation evaluate_at_target(std::string_view cost, const Pair& pair, bool wants_cov);
 
 /// `parts` has the results of the built-in costs that the tape names. The result has the gradients

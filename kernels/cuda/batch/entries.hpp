@@ -39,7 +39,7 @@ class Entries {
   [[nodiscard]] Entries join_rows(EntryOp join) const;
   [[nodiscard]] Entries join_all(EntryOp join) const;
 
-  /// The same entries from memory. Every copy of this object then reads them there.
+  /// Returns these entries as a view of memory. Every copy of this object then reads them there.
   [[nodiscard]] Entries evaluated() const;
 
   struct Copying {

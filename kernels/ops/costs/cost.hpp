@@ -28,7 +28,7 @@ struct Pair {
   Vector<Lane, Dim> error;  ///< e = m − t, subtracted in float64
   double parameter;
   double offset;   ///< What the cost's `offset` gave, if it has one
-  bool wants_cov;  ///< If not, a cost may skip the work of the covariance's gradient.
+  bool wants_cov;  ///< If false, a cost may skip the work of the covariance's gradient.
 
   [[nodiscard]] FUSEGRAD_KERNEL Symmetric<Lane, Dim> zero_matrix() const { return {dim, Lane{}}; }
 

@@ -171,8 +171,8 @@ FUSEGRAD_CALLED Evaluation<Lane, Dim> evaluate(const Formula& formula, const Pai
 
 struct AnyCost {};
 
-/// The same, in a kernel that is compiled for one built-in `Cost`, `OneOf` several, or an expression
-/// (cuda/compiled.cuh).
+/// Evaluates a formula in a kernel that is compiled for one built-in `Cost`, `OneOf` several, or an
+/// expression (cuda/compiled.cuh).
 template <class Cost, class Side, class Lane, class Dim>
 FUSEGRAD_KERNEL Evaluation<Lane, Dim> evaluate_as(const Formula& formula, const Pair<Lane, Dim>& x,
                                                   Lane* scratch) {

@@ -26,7 +26,7 @@ class Opening {
     Point start;
     Point descent;                       ///< Σ w Jᵀ R⁻¹ e, for the weights w = 1/(1 + s/c)
     Symmetric<double, Dim> normal;       ///< Σ w Jᵀ R⁻¹ J
-    Symmetric<double, Dim> information;  ///< The same without the weights
+    Symmetric<double, Dim> information;  ///< Σ Jᵀ R⁻¹ J
     double cost = 0;                     ///< Infinite where a model has no value
     int outliers = 0;
   };

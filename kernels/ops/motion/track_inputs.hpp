@@ -11,7 +11,7 @@ struct TrackInputs {
   const ScanJob& job;
   Rows<Lane> tracks;
   Lane* scratch;                ///< For the models
-  Vector<Lane, Dim> densities;  ///< They are 0 if the caller gives F and Q.
+  Vector<Lane, Dim> densities;  ///< The densities are 0 if the caller gives F and Q.
 
   FUSEGRAD_NOINLINE TrackInputs(const ScanJob& its_job, const Rows<Lane>& numbers, Lane* its_scratch)
       : job(its_job),

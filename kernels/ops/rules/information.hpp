@@ -158,7 +158,7 @@ struct InformationSum {
                               .cov = keeps_information ? total.information : sum.inverse(),
                               .status = first_fault(fault_unless<Lane>(n >= 1, Status::too_few), unobserved,
                                                     overflow, sum.status())};
-    if (equal_weights) result.cov *= n;  // They are not known until the good members are counted.
+    if (equal_weights) result.cov *= n;  // The weights are not known until the good members are counted.
     return result;
   }
 

@@ -26,7 +26,7 @@ struct SubgroupTracks {
   TrackArrays gradients;
   Status* status;  ///< From the filter
   std::size_t dim;
-  bool of_all;  ///< Otherwise only senders whose drift is above 0 are filtered.
+  bool of_all;  ///< If false, only senders whose drift is above 0 are filtered.
   Index* last;  ///< For each subgroup: the member whose state is its estimate, or −1
 
   [[nodiscard]] FUSEGRAD_KERNEL bool takes(Index member) const {

@@ -86,7 +86,7 @@ struct Fold {
   }
 };
 
-/// The same for runs of summaries, which only long groups have.
+/// Folds runs of summaries, which only long groups have.
 template <class Method, class Real>
 struct FoldSummaries {
   static constexpr KernelTraits kTraits{};

@@ -49,7 +49,7 @@ class LeaveOneOut {
     build(scale, [](Index /*member*/) { return true; });
   }
 
-  /// The same for the members that `takes` accepts. The others are outsiders.
+  /// Builds the tree of the members that `takes` accepts. The others are outsiders.
   template <class Predicate>
   FUSEGRAD_NOINLINE void build(double scale, const Predicate& takes) {
     scale_ = scale;

@@ -20,7 +20,7 @@ struct WarpTrip {
   Moments moments{};
   InformationSum information{};
 
-  Members<Real> members;  ///< Their groups need no offsets.
+  Members<Real> members;  ///< The members' groups need no offsets.
   const std::uint8_t* is_angle;
   bool unwraps;  ///< Whether the members' angles are still to be put on one turn
   Loss loss;

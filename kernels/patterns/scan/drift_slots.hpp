@@ -39,7 +39,7 @@ struct GivenDrift {
     return drift_time == 0 ? kInfinity<double> : (later - time) / drift_time;
   }
 
-  /// The same for an earlier message, at this one. It is infinite if there was none.
+  /// The age of an earlier message at this one, in drift times. It is infinite if there was none.
   [[nodiscard]] FUSEGRAD_KERNEL double age_of(const ScanJob& job, Index earlier) const {
     return earlier < 0 || drift_time == 0 ? kInfinity<double>
                                           : (time - *row_of<double>(job.values.time, earlier)) / drift_time;

@@ -19,7 +19,7 @@ template <class Lane>
 struct RunningFit {
   Lane count{};
   Lane far{};                          ///< The count of messages past the 0.95 quantile
-  Lane evidence{};                     ///< The same, with four for one past the 0.999 quantile
+  Lane evidence{};                     ///< `far`, but with four for a message past the 0.999 quantile
   Lane logs{};                         ///< Σ log(NIS / axes) of the far ones
   Lane factor = constant<Lane>(1);     ///< Widens the covariances that are shown
   Lane tolerance = constant<Lane>(1);  ///< Widens the quantile of the outliers, once most messages are far

@@ -10,8 +10,8 @@ namespace fusegrad::kernels {
 
 /// The tracks of a tile, one in each lane. The tile's first item must be its longest.
 ///
-/// That one gets the last lane. A lane whose track has ended takes the last lane's rows, and what it writes
-/// there is overwritten, since every store goes through the lanes in order.
+/// The longest gets the last lane. A lane whose track has ended takes the last lane's rows, and what it
+/// writes there is overwritten, since every store goes through the lanes in order.
 template <class Lane>
 class Tracks {
  public:

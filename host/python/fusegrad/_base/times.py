@@ -23,7 +23,7 @@ def as_seconds(value: Any) -> Any:
 
 
 def in_seconds(array: NDArray[Any]) -> NDArray[Any]:
-    """The same for an array."""
+    """Returns an array of dates or durations as seconds, and any other array as it is."""
     if array.dtype.kind in "mM":
         since = array - np.datetime64(0, "s") if array.dtype.kind == "M" else array
         return np.asarray(since / np.timedelta64(1, "s"))

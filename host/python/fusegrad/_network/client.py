@@ -133,7 +133,7 @@ class NeighborClient:
         pose: Array | None = None,
         pose_cov: Array | None = None,
     ) -> None:
-        """The same in one batch, which is many times quicker through a broker.
+        """Publishes several estimates in one batch, which is many times quicker through a broker.
 
         `time` and `pose` say when they were all made, and where the platform was. Without `publish`, a remote
         update does not echo.

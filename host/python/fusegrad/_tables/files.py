@@ -116,7 +116,7 @@ def read_with_origins(
     has_transforms: bool = False,
     drops_repeats: bool = False,
 ) -> tuple[Messages, dict[str, Any]]:
-    """Also returns each message's `position` in its table, and the table's `header`."""
+    """Returns the messages, with each message's `position` in its table, and the table's `header`."""
     runtime = default_context()._runtime
     fields, origins = _core.read_messages(sources, options, dim, has_transforms, drops_repeats, runtime)
     options = options | {"origin": origins["origin"]}
