@@ -119,8 +119,7 @@ class TwoStageFold {
                         {count_}, dim_);
     FoldJob<Real> job = job_;
     job.members = {subgroups.fused.mean, subgroups.fused.cov, dim_, dim_ * dim_};
-    // The subgroups without an estimate are sorted past the last group. Steps that take every row find NaN
-    // there.
+    // Subgroups without an estimate are sorted past the last group. Steps that take every row find NaN there.
     const Groups with_spares = sorted(sort_key, count_, job_.groups.count + 1);
     job.groups = {job_.groups.count,  count_, group_of, with_spares.order, with_spares.offsets,
                   job_.groups.largest};

@@ -62,8 +62,7 @@ class Cost {
   /// The factor and the limit of its outermost wrapper. They are 1 and ∞ unless that scales or clips.
   [[nodiscard]] std::pair<double, double> outermost_wrapper() const;
 
-  /// Return the cost without its outermost wrapper, and without any. A cost that has none is returned as it
-  /// is.
+  /// The cost without its outermost wrapper, and without any. A cost that has none is returned as it is.
   [[nodiscard]] Cost unwrap() const;
   [[nodiscard]] Cost unwrap_all() const;
 

@@ -34,8 +34,7 @@ FUSEGRAD_KERNEL Lane pivot_divergence(const Cholesky<Lane, Dim>& s, const Choles
   return max(Lane{}, total_excess - log_ratio);
 }
 
-/// One term r − 1 − log r of that sum, with r = s/t, for execution policies that take the pivots side by
-/// side.
+/// One term r − 1 − log r of that sum, with r = s/t, for threads that take the pivots side by side.
 template <class Lane>
 FUSEGRAD_KERNEL Lane one_pivot_divergence(Lane s, Lane t, Lane inverse_t) {
   const Lane excess = (s - t) * inverse_t;

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from scipy.spatial.transform import Rotation
 from finite_differences import assert_exact_gradients
+from scipy.spatial.transform import Rotation
 from statsmodels.tsa.statespace.kalman_smoother import SMOOTHER_STATE, SMOOTHER_STATE_COV, KalmanSmoother
 from support import gaussians
 
@@ -54,8 +54,7 @@ def by_statsmodels(mean, cov, time, order):
 @pytest.mark.filterwarnings("ignore:The univariate filtering")
 def test_the_diffuse_start_is_that_of_statsmodels(rng, backend, motion, d):
     mean, cov, time = with_holes(rng, 14, d)
-    # statsmodels' diffuse steps are exact only for equal gaps and, once an axis is missing, uncorrelated
-    # axes.
+    # statsmodels starts exactly only with equal gaps and, once an axis is missing, uncorrelated axes.
     time[:8] = time[7] + 0.6 * np.arange(-7, 1)
     cov[:5] = np.where(np.eye(d), cov[:5], 0)
     theirs = by_statsmodels(mean, cov, time, ORDERS[motion])

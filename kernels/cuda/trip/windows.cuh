@@ -12,8 +12,7 @@
 
 namespace fusegrad::kernels {
 
-/// A window's last iteration is seldom full, so windows are as long as they can be while the warps fill the
-/// card.
+/// A window's last iteration is seldom full, so windows are the longest that still fill the card.
 constexpr Index trip_window(Index members) {
   const Index iterations = members / (kWarpSize * tuning::kTripWarps);
   return kWarpSize *

@@ -5,7 +5,7 @@
 
 namespace fusegrad::kernels {
 
-/// Gives each member's rᵀS⁻¹r, or 0 if it is not used. A weighted fold sums other summands than these.
+/// Gives each member's rᵀS⁻¹r, or 0 if it is not used. A weighted fold has other summands.
 template <class Real>
 struct AgreementSummands {
   static constexpr KernelTraits kTraits{};

@@ -14,8 +14,7 @@ struct Subgroups {
   Groups members;
   FusedRows<Real> fused;
   Status* member_status;
-  /// Whether a subgroup of one is its member, bit for bit. A batch of such subgroups then needs no first
-  /// stage.
+  /// Whether a subgroup of one is its member, bit for bit. A batch of those then needs no first stage.
   bool passes_loners;
 
   [[nodiscard]] constexpr Index size(Index subgroup) const {
