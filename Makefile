@@ -17,7 +17,8 @@ MICROMAMBA := $(shell command -v micromamba)
 BENCH_VENV := build/bench-venv
 BENCH_PYTHON := $(BENCH_VENV)/bin/python
 PIP = $(@D)/bin/pip install --quiet --no-compile --disable-pip-version-check
-# Its packages are byte-compiled as they are first imported, which is far quicker than compiling them all.
+# The venv's packages are byte-compiled as they are first imported, which is far quicker than compiling them
+# all.
 PYTEST = FUSEGRAD_BUILD=$(BUILD) PYTHONDONTWRITEBYTECODE= $(VENV)/bin/pytest
 # So that another checkout, or a wheel, can reuse what this one has compiled.
 export CCACHE_BASEDIR := $(CURDIR)
@@ -55,7 +56,7 @@ test: ceres configure-python
 	ctest --test-dir $(BUILD) -j $(JOBS) --progress --output-on-failure --no-tests=error
 	$(PYTEST) $(PYTEST_FLAGS)
 
-# The same with the real plug-in, on any machine that has nvcc.
+# Runs `test` with the real plug-in, on any machine that has nvcc.
 test-cuda:
 	$(MAKE) test WITH_PLUGIN=yes
 
@@ -77,7 +78,7 @@ test-sanitizers: $(VENV)/installed
 test-packages: python wheel
 	CMAKE_ARGS="$(CMAKE_FLAGS)" $(PYTEST) -m slow tests/python
 
-# The same build, with today's PyTorch, NumPy and Mosquitto from conda-forge.
+# Tests the usual build with today's PyTorch, NumPy and Mosquitto from conda-forge.
 ifeq ($(MICROMAMBA),)
 test-recent:
 	@echo "Skipped: the tests with a recent PyTorch and Mosquitto need micromamba."
@@ -85,7 +86,7 @@ else
 test-recent: python $(RECENT)/installed
 	cmake --build $(BUILD) -j $(JOBS) --target fusegrad_cli
 	FUSEGRAD_BUILD=$(BUILD) PYTHONDONTWRITEBYTECODE= $(RECENT)/bin/python -m pytest \
-	  $(addprefix tests/python/test_,$(addsuffix .py,autograd batches good_guest ordinary_arguments torch_transforms training))
+	  $(addprefix tests/python/test_,$(addsuffix .py,autograd batches good_guest normalise torch_transforms training))
 	$(PYTEST) tests/service/test_network.py -k recent
 endif
 
@@ -95,7 +96,7 @@ test-arm:
 	cmake --build build/arm -j $(JOBS) --target engine_tests
 	qemu-aarch64 build/arm/bin/engine_tests --gtest_brief=1
 
-# It ends with what a newcomer does: the last commit, cloned elsewhere, with no CUDA toolkit and no shared data.
+# The last step is a newcomer's: the last commit, cloned elsewhere, with no CUDA toolkit and no shared data.
 test-full: test-cuda test-emulator test-sanitizers test-packages test-recent test-arm
 	scripts/on-debian trixie test
 	clone=$$(mktemp -d) && trap 'rm -rf "$$clone"' EXIT && git clone -q . "$$clone/fusegrad" && \
@@ -128,8 +129,8 @@ bench: python $(BENCH_VENV)/installed
 	$(BENCH_PYTHON) bench/command_line.py $(BUILD)/bin/fusegrad
 	$(BENCH_PYTHON) bench/service.py $(BUILD)/bin
 
-# It runs on another machine, whose CPU may differ. Its Python package is for CPython 3.12, or without micromamba
-# for this machine's.
+# The bundle runs on another machine, whose CPU may differ. Its Python package is for CPython 3.12, or without
+# micromamba for this machine's.
 gpu-bundle: override CMAKE_FLAGS += -DFUSEGRAD_ALL_CPUS=ON
 gpu-bundle: nvcc configure $(if $(MICROMAMBA),$(BUNDLE_PYTHON))
 	cmake --build $(BUILD) -j $(JOBS) --target engine_tests fusegrad_bench_gpu fusegrad_cuda

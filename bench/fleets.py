@@ -42,7 +42,9 @@ def with_fusegrad(mean: Array, cov: Array) -> Groups:
     ).group
 
 
-def by_turns(match: Callable[[Array, Array, Array, Array], Groups], mean: Array, cov: Array) -> Groups:
+def sender_by_sender(
+    match: Callable[[Array, Array, Array, Array], Groups], mean: Array, cov: Array
+) -> Groups:
     information = np.linalg.inv(cov)
     vectors = np.einsum("snij,snj->sni", information, mean)
     groups, matrix, vector = [np.arange(mean.shape[1])], information[0], vectors[0]
@@ -66,7 +68,7 @@ def match_with_scipy(mean: Array, cov: Array, centre: Array, spread: Array) -> G
 
 
 def match_with_stone_soup(mean: Array, cov: Array, centre: Array, spread: Array) -> Groups:
-    """Its distance has only the first state's covariance, so that one holds both."""
+    """Stone Soup's distance uses only the first state's covariance, so that state holds the sum of both."""
     rows = {GaussianState(m, s + spread[0]): k for k, (m, s) in enumerate(zip(mean, cov, strict=True))}
     columns = {GaussianState(m, s): k for k, (m, s) in enumerate(zip(centre, spread, strict=True))}
     associator = OneToOneAssociator(Mahalanobis(), association_threshold=np.sqrt(LIMIT))
@@ -85,7 +87,7 @@ def time_association() -> None:
         mean, cov, truth = scene(objects)
         contenders = {"fusegrad": functools.partial(with_fusegrad, mean, cov)}
         contenders |= {
-            name: functools.partial(by_turns, match, mean, cov)
+            name: functools.partial(sender_by_sender, match, mean, cov)
             for name, (match, most) in peers.items()
             if objects <= most
         }

@@ -46,15 +46,15 @@ enum class Outlier : std::uint8_t { kept, softened, gated };
 enum class Guess : std::uint8_t { given, speed, angle, either_side, x, y, z };
 
 /// What ops/motion/drift.hpp needs of each message.
-enum class DriftTerm : std::uint8_t { slot, loss, gain, white, count };
+enum class DriftCoefficient : std::uint8_t { slot, loss, gain, white, count };
 
 struct DriftRows {
   int slots = 0;  ///< The engine starts with the number of senders, and keeps those that a track needs.
-  double* terms = nullptr;  ///< Null if no sender drifts
+  double* coefficients = nullptr;  ///< Null if no sender drifts
   double* gradients = nullptr;
 
-  static constexpr double& term(double* array, std::size_t row, DriftTerm which) {
-    return array[row * static_cast<std::size_t>(DriftTerm::count) + static_cast<std::size_t>(which)];
+  static constexpr double& coefficient(double* array, std::size_t row, DriftCoefficient which) {
+    return array[row * static_cast<std::size_t>(DriftCoefficient::count) + static_cast<std::size_t>(which)];
   }
 };
 
@@ -80,7 +80,7 @@ struct ScanJob {
   const double* initial_mean = zeros;            ///< [k]: for the axes that the first message lacks
   double initial_variance = kInfinity<double>;
   const Guess* guesses = nullptr;  ///< [k], or null unless a track starts with an `Opening`
-  double least_pivot = 0;          ///< For `Settling`
+  double least_pivot = 0;          ///< For `Resolution`
   double restart_after = kInfinity<double>;
   const FrameAxes* message_axes = nullptr;  ///< These two are null unless it `turns` or has arms.
   const FrameAxes* state_axes = nullptr;

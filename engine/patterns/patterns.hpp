@@ -10,16 +10,17 @@
 
 namespace fusegrad::engine {
 
-/// How a fold in two stages pools a sender's members.
+/// How a fold in two stages fuses each subgroup, which is one sender's members of one group.
 template <class Real>
-struct Pooling {
+struct Subgrouping {
   Rule within;
   const Index* sender;
-  /// Set if pools allow for a drift. Then each is filtered as a track that stands still, by this job, which
-  /// has the members' times and drifts.
+  /// Set if subgroups allow for a drift. Then each is filtered as a track that stands still, by this job,
+  /// which has the members' times and drifts.
   std::optional<ScanJob> scan{};
-  bool of_all = true;      ///< Otherwise a sender whose drift is 0 keeps the rule `within`.
-  bool is_implied = true;  ///< Whether the caller asked for one fusion of all members, and for no pools
+  /// Whether every sender is filtered. If not, one whose drift is 0 keeps the rule `within`.
+  bool of_all = true;
+  bool is_implied = true;  ///< Whether the caller asked for one fusion of all members, and for no subgroups
   kernels::DriftGradients<Real> out{};
 };
 
@@ -59,8 +60,8 @@ struct Launcher {
   /// Whether that is all of the job.
   template <class Real>
   [[nodiscard]] bool is_one_launch(const FoldJob<Real>& job) const {
-    const bool says_more = job.fused.mean != nullptr || job.freedom != nullptr ||
-                           job.of_members.nis != nullptr || job.of_members.freedom != nullptr;
+    const bool says_more = job.fused.mean != nullptr || job.dof != nullptr || job.of_members.nis != nullptr ||
+                           job.of_members.dof != nullptr;
     return takes_warp_trips(job) && job.groups.most_members() <= kernels::kLongestWarpTrip &&
            job.screen.gate == 0 && !says_more;
   }
@@ -69,9 +70,9 @@ struct Launcher {
   template <class Real>
   void fold(const FoldJob<Real>& job) const;
 
-  /// The same, after fusing each sender's members of a group into one.
+  /// Runs `fold`, after fusing each sender's members of a group into one.
   template <class Real>
-  void fold_within(const FoldJob<Real>& job, const Pooling<Real>& pooling) const;
+  void fold_within(const FoldJob<Real>& job, const Subgrouping<Real>& subgrouping) const;
 
   /// Filters each group's messages in the order of their times, and pulls back the job's loss.
   void scan(const ScanJob& job) const;
@@ -80,10 +81,10 @@ struct Launcher {
   [[nodiscard]] Index* find_alike(const Groups& groups, Items some, kernels::WordRows key,
                                   kernels::WordRows more = {}) const;
 
-  /// Sums each group's rows of `terms`, by a tree whose shape depends on the group's size alone. A NaN counts
-  /// 0. With `adds`, the sums are added to what `totals` holds.
+  /// Sums each group's rows of `summands`, by a tree whose shape depends on the group's size alone. A NaN
+  /// counts 0. With `adds`, the sums are added to what `totals` holds.
   template <class Real>
-  void sum(const Groups& groups, const Real* terms, std::size_t width, double* totals,
+  void sum(const Groups& groups, const Real* summands, std::size_t width, double* totals,
            bool adds = false) const;
 };
 

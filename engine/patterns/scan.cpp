@@ -9,9 +9,9 @@
 namespace fusegrad::engine {
 namespace {
 
-class ScanSteps {
+class ScanExecutor {
  public:
-  ScanSteps(const Launcher& launcher, const ScanJob& job)
+  ScanExecutor(const Launcher& launcher, const ScanJob& job)
       : launcher_(launcher),
         job_(job),
         count_(job.groups.member_count),
@@ -80,10 +80,10 @@ class ScanSteps {
   void assign_slots() {
     Workspace& workspace = launcher_.workspace;
     const int d = job_.sizes.d();
-    const auto terms = static_cast<std::size_t>(kernels::DriftTerm::count);
+    const auto coefficients = static_cast<std::size_t>(kernels::DriftCoefficient::count);
     job_.drift = {.slots = std::min(job_.drift.slots, (kernels::kMaxLaneDim - job_.sizes.k()) / d),
-                  .terms = rows(terms).as<double>(),
-                  .gradients = job_.pulls_back ? rows(terms).as<double>() : nullptr};
+                  .coefficients = rows(coefficients).as<double>(),
+                  .gradients = job_.pulls_back ? rows(coefficients).as<double>() : nullptr};
     const kernels::AssignSlots kernel{
         .job = job_,
         .alike = job_.sender != nullptr
@@ -137,11 +137,11 @@ class ScanSteps {
   }
 
   void smooth() const {
-    const bool pulls_at_states = job_.pulls_back && job_.gradients.state_mean.data != nullptr;
+    const bool has_state_gradients = job_.pulls_back && job_.gradients.state_mean.data != nullptr;
     kernels::Smooth smoothing{.job = job_,
                               .rows = {numbers(), numbers(), numbers(), states()},
-                              .smoothed = pulls_at_states ? states() : kernels::StateRows(),
-                              .open_axes = pulls_at_states ? numbers() : nullptr};
+                              .smoothed = has_state_gradients ? states() : kernels::StateRows(),
+                              .open_axes = has_state_gradients ? numbers() : nullptr};
     ScanJob job = job_;
     job.values.state_mean = job.values.state_cov = {};
     job.pulls_back = false;
@@ -150,7 +150,7 @@ class ScanSteps {
     if (!job_.pulls_back) return;
 
     job.pulls_back = true;
-    if (!pulls_at_states) return filter(job);
+    if (!has_state_gradients) return filter(job);
     const std::size_t n = job_.whole_dim();
     smoothing.rows.grad_filtered = states();
     smoothing.rows.grad_links = {numbers(n * n), numbers(n), numbers(n * n)};
@@ -170,6 +170,6 @@ class ScanSteps {
 
 }  // namespace
 
-void Launcher::scan(const ScanJob& job) const { ScanSteps(*this, job).run(); }
+void Launcher::scan(const ScanJob& job) const { ScanExecutor(*this, job).run(); }
 
 }  // namespace fusegrad::engine

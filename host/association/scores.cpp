@@ -20,14 +20,14 @@ struct ErrorSums {
   std::size_t count = 0;
   double squares = 0;
   double nees = 0;
-  double freedom = 0;
+  double dof = 0;
 
   [[nodiscard]] Score score() const {
     if (count == 0) return {};
     const auto rows = static_cast<double>(count);
     return {count, std::sqrt(squares / rows), nees / rows,
-            chi_squared_quantile((1 - kConfidence) / 2, freedom) / rows,
-            chi_squared_quantile((1 + kConfidence) / 2, freedom) / rows};
+            chi_squared_quantile((1 - kConfidence) / 2, dof) / rows,
+            chi_squared_quantile((1 + kConfidence) / 2, dof) / rows};
   }
 };
 
@@ -47,7 +47,7 @@ std::vector<double> distance_factors(const CommonEstimates& estimates, const aut
   return factors;
 }
 
-/// Also gives each estimate's squared error.
+/// Scores the estimates against the truth, and puts each one's squared error in `squares`.
 Scores score_errors(const Runtime& runtime, const CommonEstimates& estimates, std::span<const double> truth,
                     std::vector<double>& squares) {
   const std::size_t dim = estimates.dim;
@@ -72,7 +72,7 @@ Scores score_errors(const Runtime& runtime, const CommonEstimates& estimates, st
     if (status != Status::ok) continue;
     for (ErrorSums* sums : {&of_senders[estimates.sender[row]], &of_all})
       *sums = {sums->count + 1, sums->squares + squares[row], sums->nees + apart.squared[row],
-               sums->freedom + static_cast<double>(apart.axes[row])};
+               sums->dof + static_cast<double>(apart.axes[row])};
   }
   std::ranges::transform(of_senders, std::back_inserter(scores.of_senders), &ErrorSums::score);
   scores.of_all = of_all.score();
@@ -113,7 +113,7 @@ void add_gospa(Scores& scores, const CommonEstimates& estimates,
   const auto gospa = [&](double paired, std::size_t left_over) {
     return std::sqrt(paired + cutoff * cutoff / 2 * static_cast<double>(left_over));
   };
-  Score silent{.gospa = 0};  // Of a sender that says nothing
+  Score silent{.gospa = 0};  // The score of a sender that says nothing
   for (const auto& [scene, objects] : objects_in) {
     silent.gospa += gospa(0, objects);
     silent.missed += objects;

@@ -26,11 +26,11 @@ class Reading {
  public:
   struct Options {
     std::vector<std::string> renames{};  ///< Each is OLD=NEW, or OLD= to pass over a column.
-    std::vector<std::string> axes{};     ///< Those that will be kept, by name or number. Empty for all.
-    bool zero_is_unmeasured = false;     ///< Of a message's variance
+    std::vector<std::string> axes{};     ///< The axes to keep, by name or number. Empty for all.
+    bool zero_is_unmeasured = false;     ///< Whether a variance of 0 marks an unmeasured axis
     bool degrees = false;
     bool radians = false;
-    double ticks_in_a_second = 0;        ///< Of the times that are plain numbers, or 0 if nobody has said
+    double ticks_in_a_second = 0;        ///< The unit of times that are plain numbers, or 0 if unstated
     std::optional<double> max_gap{};     ///< As in `PoseTable`
     std::vector<std::string> spreads{};  ///< Each is a standard deviation, for all axes or as NAME=V.
     std::vector<double> origin{};
@@ -52,7 +52,7 @@ class Reading {
   /// means something as it is, so that `sender=object` does not break a file of senders.
   void rename(std::span<std::string> names, bool of_messages);
 
-  /// The same for one key of JSON.
+  /// Applies the renames to one key of JSON.
   [[nodiscard]] std::string_view renamed(std::string_view key);
 
   /// Returns a time that is a plain number in seconds.
@@ -92,7 +92,7 @@ class Reading {
   std::map<std::string, std::string> renames_;
   std::shared_ptr<std::set<std::string>> renamed_ = std::make_shared<std::set<std::string>>();
   std::shared_ptr<RosFrames> frames_;
-  std::map<std::string, double> spreads_;  ///< That for all axes has no name.
+  std::map<std::string, double> spreads_;  ///< The spread for all axes has no name.
   std::set<std::string> unused_spreads_;
   std::shared_ptr<std::optional<LocalFrame>> frame_ = std::make_shared<std::optional<LocalFrame>>();
 };

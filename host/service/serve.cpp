@@ -23,7 +23,7 @@ LogSink make_log(const Id& name) {
   const auto logger =
       std::make_shared<spdlog::logger>(name, std::make_shared<spdlog::sinks::stderr_sink_mt>());
   return [logger](LogLevel level, std::string_view text) {
-    std::string line(text);  // It may quote a neighbour, who must not be able to start a line.
+    std::string line(text);  // The text may quote a neighbour, who must not be able to start a line.
     std::ranges::replace_if(line, [](unsigned char c) { return c < ' '; }, ' ');
     logger->log(
         std::array{spdlog::level::info, spdlog::level::warn, spdlog::level::err}[static_cast<int>(level)],
@@ -89,7 +89,7 @@ sigset_t block_signals() {
 }
 
 /// Once for each party, however often it has asked.
-void answer_questions(LossNode& node) {
+void answer_requests(LossNode& node) {
   std::set<Id> askers;
   for (const Message& message : node.take_other_messages()) {
     const auto* control = std::get_if<ControlMessage>(&message);
@@ -110,7 +110,7 @@ void run_until_signal(LossNode& node, const MqttCommunicator& transport, const s
     // A broker that has restarted has lost the retained mode, and one that has not may hold an old one.
     if (const std::uint64_t now = transport.stats().connections; std::exchange(connections, now) != now)
       node.announce_mode();
-    answer_questions(node);
+    answer_requests(node);
     constexpr timespec kTick{.tv_sec = 0, .tv_nsec = 50'000'000};
     const int signal = sigtimedwait(&signals, nullptr, &kTick);
     if (signal == SIGTERM || signal == SIGINT) break;

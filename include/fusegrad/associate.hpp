@@ -25,8 +25,8 @@ inline constexpr std::size_t kMostPairs = 4'000'000;
 /// The optimal assignment of rows to columns. `cost` is row-major, and a pair that is ∞ or NaN is forbidden.
 /// Returns each row's column, or `kUnmatched`.
 ///
-/// It matches as many rows as it can, and then at the least total cost. If `unmatched_cost` is finite, a row
-/// may instead be left out at that cost.
+/// The assignment matches as many rows as it can, and then at the least total cost. If `unmatched_cost` is
+/// finite, a row may instead be left out at that cost.
 std::vector<Index> assign(std::span<const double> cost, std::size_t rows, std::size_t columns,
                           double unmatched_cost = std::numeric_limits<double>::infinity());
 
@@ -41,8 +41,8 @@ struct Association {
 /// A group has at most one message of each sender, and lies in one scene. `gate` is a probability, such as
 /// 0.999.
 ///
-/// The inputs are `mean`, `cov`, `sender`, any `scene`, and those of the steps, all in float64 and on the
-/// host. Of `settings` it reads the sensors but their gate, and the names, motion, poses and correction.
+/// The inputs are `mean`, `cov`, `sender`, any `scene`, and those of the preprocessing, all in float64 and on
+/// the host. Of `settings` it reads the sensors but their gate, and the names, motion, poses and correction.
 /// Under a motion, the messages are predicted to `at`, which is one time for all, or else to their scene's
 /// latest.
 Association associate(const Runtime& runtime, const Operation& settings, const ArrayViews& inputs,
@@ -53,7 +53,7 @@ Association associate(const Runtime& runtime, const Operation& settings, const A
 /// scene. The rest is as above.
 Association match(const Runtime& runtime, const Operation& settings, const ArrayViews& inputs, double gate);
 
-// The same with the inputs by field
+// `associate` and `match` with the inputs by field
 
 inline Association associate(const Runtime& runtime, const Operation& settings, const Inputs<>& inputs,
                              double gate) {

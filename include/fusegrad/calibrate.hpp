@@ -63,7 +63,7 @@ struct Calibration {
   // At the start and at the end, for the messages that were used in the end
   double cost_before = 0;
   double cost = 0;
-  /// [N, k]: each message in the common terms, less where all the messages put its object. NaN if it was not
+  /// [N, k]: each message in the common frame, less where all the messages put its object. NaN if it was not
   /// used.
   std::vector<double> residual_before;
   std::vector<double> residual;
@@ -96,13 +96,13 @@ struct Calibration {
 /// - any starting values, by the names above;
 /// - any `target_mean` and `target_cov`, which are one for all or one for each group.
 ///
-/// It minimises `disagreement`, or `innovation` under a motion, or `nll` if there are targets. Throws
+/// The fit minimises `disagreement`, or `innovation` under a motion, or `nll` if there are targets. Throws
 /// `std::invalid_argument` for arguments that do not fit, and `std::runtime_error` if the objects plainly
 /// move and there is no motion.
 Calibration calibrate(const Runtime& runtime, const Operation& settings, const ArrayViews& inputs,
                       const CalibrationOptions& options = {});
 
-/// The same with the inputs by field.
+/// `calibrate` with the inputs by field.
 inline Calibration calibrate(const Runtime& runtime, const Operation& settings, const Inputs<>& inputs,
                              const CalibrationOptions& options = {}) {
   return calibrate(runtime, settings, NamedInputs(inputs).arrays(), options);

@@ -16,7 +16,7 @@ double longest_usual_gap(std::span<const double> times);
 /// Where each sender's platform was at some times. A pose is (x, y, yaw) or (x, y, z, roll, pitch, yaw).
 class PoseTable {
  public:
-  /// Its rows serve every sender that has none of its own.
+  /// The rows with this number serve every sender that has none of its own.
   static constexpr Index kAnySender = -1;
 
   /// `pose` is [M, size], and `cov` is [M, size, size] or empty. The rows may come in any order. Throws
@@ -26,7 +26,7 @@ class PoseTable {
             std::span<const double> pose, std::span<const double> cov = {},
             std::optional<double> max_gap = {});
 
-  /// The same for rows on any `size` axes, such as the true states of some objects.
+  /// A table of rows on any `size` axes, such as the true states of some objects.
   PoseTable(const StateSpace& space, int size, std::span<const Index> sender, std::span<const double> time,
             std::span<const double> pose, std::span<const double> cov = {},
             std::optional<double> max_gap = {});

@@ -17,17 +17,17 @@ using OwnCosts = TypeList<Nll, Kl, ReverseKl, Wasserstein>;
 template <class Cost, class Real>
 using CostKernel = Map<Evaluate<Cost>, Real>;
 
-/// Those whose matrices all have one size, and which need no scratch.
+/// The kernels whose matrices all have one size, and which need no scratch.
 template <class Real>
 using SquareKernels =
     Joined<OwnCosts::Each<CostKernel, Real>, TypeList<LightCosts, Overlaps>::Each<CostKernel, Real>,
            Methods::Each<Fold, Real>, Methods::Each<FoldSummaries, Real>, Methods::Each<PullBack, Real>,
            TypeList<PullBack<Disagreement, Real>, PullBack<OptimalWeights, Real>, PullBackGivenWeights<Real>,
-                    PullBack<WidenedSum, Real>, MeasureFromFused<Real>, Admit<Real>, AgreementTerms<Real>,
+                    PullBack<WidenedSum, Real>, MeasureFromFused<Real>, Admit<Real>, AgreementSummands<Real>,
                     Map<Invert, Real>>>;
 
 template <class Real>
-using DirectTargetKernel = Map<PullToTarget<DirectCosts<AtTarget>>, Real>;
+using DirectTargetKernel = Map<PullBackToTarget<DirectCosts<AtTarget>>, Real>;
 
 template <class Kernel, class Real>
 inline constexpr bool kHasFixedSizes =
@@ -54,7 +54,7 @@ inline constexpr tuning::ArraysAtOnce kArraysAtOnce = [] {
 template <class Action>
 void with_own_kernel(const Launch& launch, const Action& action) {
   with_kernel(launch, [&]<class Kernel, class Real>(const Kernel& kernel, Real real) {
-    if constexpr (std::is_same_v<Kernel, Map<PullToTarget<>, Real>>) {
+    if constexpr (std::is_same_v<Kernel, Map<PullBackToTarget<>, Real>>) {
       if (is_direct(kernel.job.formula)) action(DirectTargetKernel<Real>{kernel.job}, real);
     } else if constexpr (std::is_same_v<Kernel, Map<Evaluate<>, Real>>) {
       if (LightCosts::has(kernel.job.formula)) action(CostKernel<LightCosts, Real>{kernel.job}, real);

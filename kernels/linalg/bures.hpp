@@ -66,7 +66,7 @@ class AxisOrder {
   }
 
  private:
-  /// That step of axis i on its way to the front.
+  /// Takes axis i one step on its way to the front.
   FUSEGRAD_KERNEL void swap_axes(Symmetric<Lane, Dim>& a, int i, int step) const {
     const Mask<Lane> swaps = overtakes_(i, step) > 0;
     if (!Dim::kFixed && !any(swaps)) return;
@@ -87,7 +87,7 @@ struct Bures {
   Lane status;
 };
 
-/// Of the `doubtful` lanes, returns those where T = R Rᵀ is singular or has a fault, and updates `status`.
+/// Returns the `doubtful` lanes in which T = R Rᵀ is singular or has a fault, and updates `status`.
 /// There the columns of L_Sᵀ R have exact zeros. Jacobi rotations keep only rows of zeros exact, so those
 /// lanes get the transpose to work on.
 template <class Lane, class Dim>
@@ -101,7 +101,7 @@ FUSEGRAD_RARE Mask<Lane> start_singular(Mask<Lane> doubtful, const Lower<Lane, D
   return singular;
 }
 
-/// And this sets their R Q, from the polar factor Qᵀ.
+/// Sets R Q in the `singular` lanes, from the polar factor Qᵀ.
 template <class Lane, class Dim>
 FUSEGRAD_RARE void finish_singular(Mask<Lane> singular, const Symmetric<Lane, Dim>& t,
                                    const Square<Lane, Dim>& polar, Square<Lane, Dim>& turned) {
@@ -171,7 +171,7 @@ FUSEGRAD_KERNEL Bures<Lane, Dim> bures(const Symmetric<Lane, Dim>& s, const Symm
   const auto polar = best_turn(work, wanted && is_ok(status), !singular && is_even(ls, lt));
   auto turned = product(lt, polar);
   if (any(singular)) finish_singular(singular, sorted_t, polar, turned);
-  // At S = T the rest is exactly 0. Rounding would give the root of the value a slope in any direction.
+  // At S = T the rest is exactly 0. Rounding would give the root of the value a derivative in any direction.
   if (const Mask<Lane> same = equal(s, t); any(same)) turned = select(same, full(ls), turned);
 
   Lane value{};

@@ -78,7 +78,7 @@
 #define FUSEGRAD_RARELY
 #endif
 
-/// A loop of a few turns, known when compiling, whose values are to be in registers at any d.
+/// A loop of a few iterations, known when compiling, whose values are to be in registers at any d.
 #ifdef __CUDACC__
 #define FUSEGRAD_EACH(i, count) _Pragma("unroll") for (int i = 0; i < (count); ++i)
 #else
@@ -128,7 +128,7 @@ struct Lanes {
 template <class Lane>
 using RealOf = typename Lanes<Lane>::Real;
 
-/// The same lanes in float64. Means stay wide until they have been subtracted from each other.
+/// A lane type's counterpart in float64. Means stay wide until they have been subtracted from each other.
 template <class Lane>
 using Wide = typename Lanes<Lane>::Wide;
 

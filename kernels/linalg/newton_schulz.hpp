@@ -25,7 +25,8 @@ struct SchulzSteps {
   constexpr SchulzSteps(double floor, double roundoff) {
     for (; 1 - floor > roundoff; ++count) {
       double scale = 1.5;  // √(3 / (1 + floor + floor²)), by Heron's method
-      for (int turn = 0; turn < 6; ++turn) scale = (scale + 3 / (1 + floor + floor * floor) / scale) / 2;
+      for (int iteration = 0; iteration < 6; ++iteration)
+        scale = (scale + 3 / (1 + floor + floor * floor) / scale) / 2;
       scale = scale < 1.65 ? scale : 1.65;  // With more, the largest values would cancel.
       if (1 - floor < 1e-4) scale = 1;
       a[count] = 1.5 * scale;
@@ -41,9 +42,9 @@ struct SchulzSteps {
 
 /// Overwrites X with its polar factor, by products alone. Returns the lanes in which that has worked.
 ///
-/// It takes a fixed number of steps, which can bring a singular value to 1 only from near their floor or
-/// above. So a result that is orthogonal proves that X's condition number was below a few times 1/floor, and
-/// the factor's error is a few u times that.
+/// The iteration takes a fixed number of steps, which can bring a singular value to 1 only from near their
+/// floor or above. So a result that is orthogonal proves that X's condition number was below a few times
+/// 1/floor, and the factor's error is a few u times that.
 template <class Lane, class Dim>
 FUSEGRAD_PRIMITIVE Mask<Lane> polar_by_products(Square<Lane, Dim>& x) {
   static constexpr SchulzSteps kAtSmallDim(1.0 / 16, 2 * kUnitRoundoff<Lane>);
@@ -65,9 +66,9 @@ FUSEGRAD_PRIMITIVE Mask<Lane> polar_by_products(Square<Lane, Dim>& x) {
   return is_orthogonal;
 }
 
-/// The same in closed form, for a 2 × 2 matrix with a positive determinant. The length that it divides by is
-/// the sum of the singular values, and the determinant is their product, so the two bound the condition
-/// number.
+/// The polar factor in closed form, for a 2 × 2 matrix with a positive determinant. The length that it
+/// divides by is the sum of the singular values, and the determinant is their product, so the two bound the
+/// condition number.
 template <class Lane, class Dim>
 FUSEGRAD_KERNEL Mask<Lane> polar_in_the_plane(Square<Lane, Dim>& x) {
   const Lane along = x(0, 0) + x(1, 1);

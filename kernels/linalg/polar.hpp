@@ -96,7 +96,7 @@ class Jacobi {
     }
   }
 
-  /// The same pairs, with all rows in one block. Each pair has a thread.
+  /// Rotates the pairs of `rotate_blocks`, with all rows in one block. Each pair has a thread.
   FUSEGRAD_KERNEL void rotate_in_crew(Mask<Lane> wanted) {
     const int dim = height(a_);
     FUSEGRAD_FOR(total, 1, dim + 1) {
@@ -162,7 +162,7 @@ class Jacobi {
   Square<Lane, Dim>& a_;
   Square<Lane, Dim>& turns_;
   Lane tolerance_;
-  Vector<Lane, Dim> squares_;          // Of the rows' lengths, brought up to date by each turn
+  Vector<Lane, Dim> squares_;          // The rows' squared lengths, updated by each rotation
   Vector<Lane, Dim> inverse_lengths_;  // As the sweep began
   Lane most_skew_{};                   // A skew is the cosine of the angle between two rows.
   Lane most_sine_{};

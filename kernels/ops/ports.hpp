@@ -26,10 +26,10 @@ enum class Extent : std::uint8_t {
   k,          ///< The axes of what it is mapped to
   p,          ///< The cost's parameters
   pose,       ///< 3 in the plane, or 6 in space
-  mount,      ///< The same
-  lever,      ///< The same
+  mount,      ///< 3 or 6, like a pose
+  lever,      ///< 3 or 6, like a pose
   arm,        ///< 3
-  densities,  ///< Of the process noise: 1, or one for each base axis
+  densities,  ///< The process noise's densities: 1, or one for each base axis
   model,      ///< A model's parameters
   frame,      ///< `kFrameSize`
 };
@@ -148,7 +148,7 @@ inline constexpr Port kTimeOfMembersPort = takes("time", Form::float64).or_else(
 /// Under a motion, the density of the white noise that drives each base axis.
 inline constexpr Port kProcessNoisePort = takes("process_noise", Form::mean, Extent::densities);
 
-/// Of the motion's own model, and of its measurements'.
+/// The parameters of the motion's own model, and of its measurement model.
 inline constexpr Port kMotionParamsPort =
     takes("motion_params", Form::mean, Extent::model).or_else(Absent::nothing);
 
@@ -176,7 +176,7 @@ struct OperationInfo {
   std::string_view name;
   Pattern pattern = Pattern::map;
   bool takes_cost = false;
-  bool takes_sensors = false;  ///< They act on its first two ports, a mean and a covariance.
+  bool takes_sensors = false;  ///< The sensors act on its first two ports, a mean and a covariance.
   bool takes_motion = false;
   bool converts = false;  ///< Whether it takes messages from their senders' frames to the common one
 

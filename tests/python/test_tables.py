@@ -31,7 +31,7 @@ def test_results_of_messages_keep_pandas_index_and_the_types_of_ids(frame):
     got = fg.gradients(frame, cost="quadratic")
     assert got.index.tolist() == ["r", "q", "s"]
     assert (got.receiver.dtype, got.object.dtype) == (frame.sender.dtype, frame.object.dtype)
-    assert frame.assign(pulled=got.grad_x).pulled.tolist()[1:] == [3, 5, 9]
+    assert frame.assign(gradient=got.grad_x).gradient.tolist()[1:] == [3, 5, 9]
 
 
 def test_the_named_levels_of_an_index_are_columns(frame):
@@ -147,9 +147,16 @@ def test_arrays_beside_a_table_mean_what_they_do_beside_its_messages(frame):
     frame["time"] = [0.0, 1.0, 2.0, 4.0]
     own = fg.read_messages(frame)
     by_sender = {"bias": [[1], [2], [3]], "delay": [0, 0.5, 0], "params": {"s": [1, 2, 4]}}
-    steps = {**by_sender, "correct": "x = x / s", "motion": "random-walk", "process_noise": [[1], [5]]}
-    want = fg.fuse(own.mean, own.cov, own.object, sender=own.sender, time=own.time, names=["x"], **steps)
-    assert fg.fuse(frame, **steps).x.tolist() == want.mean.ravel().tolist()
+    preprocessing = {
+        **by_sender,
+        "correct": "x = x / s",
+        "motion": "random-walk",
+        "process_noise": [[1], [5]],
+    }
+    want = fg.fuse(
+        own.mean, own.cov, own.object, sender=own.sender, time=own.time, names=["x"], **preprocessing
+    )
+    assert fg.fuse(frame, **preprocessing).x.tolist() == want.mean.ravel().tolist()
     assert fg.gradients(frame, cost="quadratic", target=([1], None)).grad_x.tolist() == [0, 2, 4, 8]
     assert fg.gradients(frame, cost="quadratic", target=(own.mean, None)).grad_x.tolist() == [0] * 4
     joint = fg.gradients(frame, cost="quadratic", target=([[2], [5]], None), through="information")

@@ -64,7 +64,7 @@ def test_each_version_of_a_frame_is_answered_in_that_version(serve, broker, robo
     payload = robot.next_payload(lambda payload: b"map" in payload)
     assert payload.startswith(b"FGF\2" + gradient)
     assert struct.unpack_from("<Id", payload, 4 + len(gradient)) == (1, 0)
-    robot.publish(b"FGF\1" + info_record("b", 3))  # It has no time.
+    robot.publish(b"FGF\1" + info_record("b", 3))  # This message has no time.
     rejection = b"\2" + head.replace(text("a"), text("b")) + b"\1"
     assert robot.next_payload(lambda payload: b"map" in payload).startswith(b"FGF\1" + rejection)
 
@@ -137,19 +137,19 @@ def test_one_neighbour_cannot_starve_another(serve, start, broker, robot):
 
 
 def test_sighup_reads_the_targets_again_unless_they_are_bad(serve, broker, robot, tmp_path):
-    def slope():
+    def gradient():
         robot.publish(info("a", [10]))
         return robot.replies()[0]["gradient"]
 
     survey = tmp_path / "survey.csv"
     survey.write_text("object,mean_0\na,1\n")
     node = serve(broker.url, NAMED + 'target = "survey.csv"').logs("connected to")
-    assert slope() == [9]
+    assert gradient() == [9]
     for row, logged in [("a,2", "read the targets again"), ("a,x", "keeping the old targets")]:
         survey.write_text(f"object,mean_0\n{row}\n")
         node.process.send_signal(signal.SIGHUP)
         node.logs(logged)
-        assert slope() == [8]
+        assert gradient() == [8]
 
 
 def test_sigterm_finishes_the_step_and_exits_0(serve, broker, robot):

@@ -82,7 +82,7 @@ std::vector<std::size_t> shape_of(const Operation& operation, const Port& port, 
   return shape;
 }
 
-/// Of an input, or of an output's gradient.
+/// Returns random values for an input, or for an output's gradient.
 std::vector<double> values_of(const Port& port, const std::vector<std::size_t>& shape, std::size_t groups,
                               unsigned seed) {
   std::vector<double> values = uniform(size_of(shape), seed);
@@ -165,7 +165,7 @@ std::vector<std::string> fitted_names(const Operation& operation, int dim) {
   return names;
 }
 
-/// The operations on senders' terms and on motion, each with the settings that take another path.
+/// The operations on senders' frames and on motion, each with the settings that take another path.
 std::map<std::string, Operation> with_names_or_motion() {
   const auto moving = [](const char* name, const char* model, std::vector<std::string> names,
                          bool smooth = false) {

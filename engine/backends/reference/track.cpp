@@ -63,8 +63,8 @@ class TrackRun {
     Index row;
     Number time;
     TrackMessage message{};
-    Status status = Status::ok;       ///< Of its mean and covariance
-    Status link_status = Status::ok;  ///< Of its F and Q
+    Status status = Status::ok;       ///< The fault of the message's mean and covariance
+    Status link_status = Status::ok;  ///< The fault of the message's F and Q
     std::optional<Traced> gap{};      ///< If it moves the state on
     bool starts = false;
     Traced guide{};  ///< If it starts with an opening
@@ -77,11 +77,11 @@ class TrackRun {
   struct Trial {
     Status status = Status::ok;
     Number nis = 0;
-    bool settles = false;
+    bool resolves = false;
     bool is_lost = false;
   };
 
-  /// It is 0 if the job lacks it.
+  /// Records one row of an input, or zeros if the job lacks that input.
   Traced input(const Operand& from, Index row, int height, int width = 1) {
     return recording_.add(from.data != nullptr ? read<double>(from, row, height, width)
                                                : Matrix::Zero(height, width));
@@ -106,8 +106,8 @@ class TrackRun {
   }
 
   [[nodiscard]] Operand drift_rows(double* data) const {
-    return {job_.drift.terms != nullptr ? data : nullptr,
-            static_cast<std::size_t>(kernels::DriftTerm::count)};
+    return {job_.drift.coefficients != nullptr ? data : nullptr,
+            static_cast<std::size_t>(kernels::DriftCoefficient::count)};
   }
 
   Step read_step(Index row) {
@@ -122,7 +122,7 @@ class TrackRun {
         input(in.noise, row, k_, k_),
         input(in.frame, row, kernels::kFrameSize),
         input(in.arm, row, 3),
-        input(drift_rows(job_.drift.terms), row, static_cast<int>(kernels::DriftTerm::count))};
+        input(drift_rows(job_.drift.coefficients), row, static_cast<int>(kernels::DriftCoefficient::count))};
     const auto check_estimate = [&] {
       message.measured = screen_in_place({message.mean, message.cov}, true);
       invert_block(message.cov.value(), message.measured, kLimits<double>);
@@ -219,7 +219,7 @@ class TrackRun {
       const Recording::Trial forgets(recording_);
       const Conditioned update = formulas_.updated(state, step.message, kNoLimit).update;
       trial.nis = update.nis.value()(0, 0);
-      trial.settles = update.tested.size() < axes.size();
+      trial.resolves = update.tested.size() < axes.size();
       for (Eigen::Index i = 0; i < update.whitened.size(); ++i) {
         const Eigen::Index axis = axes[update.tested[i]];
         whitened(axis) = update.whitened[i];
@@ -242,7 +242,7 @@ class TrackRun {
     const std::size_t axes = step.message.measured.size();
     Trial trial = try_update(state_, step, job_.values.innovation);
     const bool softens = job_.outliers == Outlier::softened;
-    const bool is_judged = job_.outliers != Outlier::kept && trial.status == Status::ok && !trial.settles;
+    const bool is_judged = job_.outliers != Outlier::kept && trial.status == Status::ok && !trial.resolves;
     if (softens)
       fit_.add(is_judged && axes > 0, static_cast<double>(trial.nis), static_cast<double>(axes),
                job_.quantiles[axes]);
@@ -293,7 +293,7 @@ class TrackRun {
       state.guided = std::max(state.guided - 1, 0);
       if (step.gap) time = step.time;
       if (!step.gap || step.status != Status::ok || step.message.measured.empty()) continue;
-      if (const Trial trial = try_update(state, step); !(trial.nis > limit_for(step)) || trial.settles)
+      if (const Trial trial = try_update(state, step); !(trial.nis > limit_for(step)) || trial.resolves)
         return false;
       --left;
     }
@@ -389,12 +389,12 @@ class TrackRun {
   Traced densities_;
   Traced parameters_;
   TracedGaussian prior_;
-  Status status_ = Status::ok;  // Of those three
+  Status status_ = Status::ok;  // The fault of the densities, the parameters and the prior
   TrackFormulas formulas_;
   std::vector<Step> steps_;
 
   TrackState state_;
-  Number time_ = 0;  // Of the state
+  Number time_ = 0;  // The state's time
   Number last_used_ = -INFINITY;
   Number recent_gap_ = INFINITY;
   int misses_ = 0;

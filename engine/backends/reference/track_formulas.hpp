@@ -27,13 +27,13 @@ struct TrackState {
 struct TrackMessage {
   Axes measured;
   Traced mean;
-  Traced cov;  ///< Its unmeasured axes have some finite variance.
+  Traced cov;  ///< An unmeasured axis has some finite variance.
   Traced matrix;
   Traced transition;
   Traced noise;
   Traced frame;
   Traced arm;
-  Traced drift;  ///< The `DriftTerm`s
+  Traced drift;  ///< The `DriftCoefficient`s
 };
 
 struct UpdatedTrack {
@@ -47,10 +47,10 @@ class TrackFormulas {
 
   [[nodiscard]] TrackState from_prior(const TracedGaussian& prior) const;
 
-  /// The state that a first message then settles. If `guided` is above 0, it is at the guide.
+  /// The state that a first message then resolves. If `guided` is above 0, it is at the guide.
   [[nodiscard]] TrackState from_message(const TrackMessage& message, Traced guide, Index guided) const;
 
-  /// Those of a first message's axes that wait for the next one are taken out of `measured`.
+  /// Removes from a first message's `measured` the axes that wait for the next message.
   void leave_out_waiting_axes(TrackMessage& message) const;
 
   [[nodiscard]] TrackState predicted(const TrackState& state, const TrackMessage& message, Traced gap) const;

@@ -9,13 +9,13 @@
 namespace fusegrad::kernels {
 namespace {
 
-/// Those that have cubic work, and take the same steps for every item.
+/// The kernels that have cubic work, and take the same steps for every item.
 template <class Real>
 using BatchKernels =
-    TypeList<Map<Evaluate<>, Real>, Map<PullToTarget<>, Real>, Map<Invert, Real>, Map<Transform, Real>,
-             Map<Update, Real>, Admit<Real>, FinishSums<Real>, MeasureFromFused<Real>, AgreementTerms<Real>,
-             PullBack<InformationSum, Real>, PullBack<WidenedSum, Real>, PullBack<Disagreement, Real>,
-             PullBackGivenWeights<Real>>;
+    TypeList<Map<Evaluate<>, Real>, Map<PullBackToTarget<>, Real>, Map<Invert, Real>, Map<Transform, Real>,
+             Map<Update, Real>, Admit<Real>, FinishSums<Real>, MeasureFromFused<Real>,
+             AgreementSummands<Real>, PullBack<InformationSum, Real>, PullBack<WidenedSum, Real>,
+             PullBack<Disagreement, Real>, PullBackGivenWeights<Real>>;
 
 /// `wasserstein` factorises nothing for a target that is a point, and only a crew can skip that work.
 template <class Kernel>

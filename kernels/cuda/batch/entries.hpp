@@ -39,7 +39,7 @@ class Entries {
   [[nodiscard]] Entries join_rows(EntryOp join) const;
   [[nodiscard]] Entries join_all(EntryOp join) const;
 
-  /// The same entries from memory. Every copy of this object then reads them there.
+  /// Returns these entries as a view of memory. Every copy of this object then reads them there.
   [[nodiscard]] Entries evaluated() const;
 
   struct Copying {
@@ -104,7 +104,7 @@ class Batch {
   Index count_;
   std::vector<double*> free_vectors_;
   std::vector<double*> free_matrices_;
-  std::optional<Entries> left_;  // It gives its memory back, so it must go before those.
+  std::optional<Entries> left_;  // This gives its memory back, so it must be destroyed before the free lists.
 };
 
 /// Overwrites B with L⁻¹B or L⁻ᵀB. L is what lies below the diagonal of `lower`, with ones on it.

@@ -7,7 +7,7 @@
 
 namespace fusegrad::kernels {
 
-/// Of a row-major matrix.
+/// Loads the columns of a row-major matrix, one for each thread.
 template <class Lane, int Size>
 FUSEGRAD_KERNEL TeamMatrix<Lane, Size> load_columns(const Lane* start, Team<Size> height, Team<Size> width) {
   TeamMatrix<Lane, Size> columns(Extents<Team<Size>, Team<Size>>(width, height));
@@ -63,7 +63,7 @@ FUSEGRAD_KERNEL Matrix<Lane, Height, Width> load_matrix(const RealOf<Lane>* base
 template <class Lane, bool Unmeasured = false, InTeam Dim>
 FUSEGRAD_KERNEL Estimate<Lane, Dim> load_screened(const EstimateRows<RealOf<Lane>>& from,
                                                   const Rows<Lane>& rows, Dim dim,
-                                                  const Coming<Lane>* /*coming*/ = nullptr) {
+                                                  const Prefetch<Lane>* /*to_prefetch*/ = nullptr) {
   Estimate<Lane, Dim> estimate{.mean = load_vector<double>(from.mean, from.mean_stride, rows, dim),
                                .cov = Symmetric<Lane, Dim>(dim),
                                .status = no_fault<Lane>()};
@@ -92,7 +92,7 @@ FUSEGRAD_KERNEL void store(RealOf<Lane>* base, const Rows<Lane>& rows, const Vec
 
 template <class Lane, int Size>
 FUSEGRAD_KERNEL void store(RealOf<Lane>* base, const Rows<Lane>& rows, const Symmetric<Lane, Team<Size>>& a,
-                           const Coming<Lane>* /*coming*/ = nullptr) {
+                           const Prefetch<Lane>* /*to_prefetch*/ = nullptr) {
   store_columns(base, rows[0], mirrored(a));
 }
 

@@ -1,11 +1,11 @@
 /// What a cost is given and what it returns. A cost is a struct with
 ///
 /// - `kInfo`, its name, its help text and the T that it assumes when a target has none;
-/// - `operator()`, from a `Pair` to an `Evaluation`, written in the vocabulary of linalg/ alone;
+/// - `operator()`, from a `Pair` to an `Evaluation`, written in the primitives of linalg/ alone;
 /// - `to_target`, the same with the gradients at the target; or else `Mirror`, the cost that it becomes when
 ///   the estimate and the target change places;
-/// - if it has a parameter, `parameter_slope`, its derivative with respect to that;
-/// - optionally `offset(parameter, dim)` and `offset_slope`, a term that the host works out once for the
+/// - if it has a parameter, `parameter_gradient`, its derivative with respect to that;
+/// - optionally `offset(parameter, dim)` and `offset_gradient`, a term that the host works out once for the
 /// batch
 ///   and its derivative.
 #pragma once
@@ -28,7 +28,7 @@ struct Pair {
   Vector<Lane, Dim> error;  ///< e = m − t, subtracted in float64
   double parameter;
   double offset;   ///< What the cost's `offset` gave, if it has one
-  bool wants_cov;  ///< If not, a cost may skip the work of the covariance's gradient.
+  bool wants_cov;  ///< If false, a cost may skip the work of the covariance's gradient.
 
   [[nodiscard]] FUSEGRAD_KERNEL Symmetric<Lane, Dim> zero_matrix() const { return {dim, Lane{}}; }
 

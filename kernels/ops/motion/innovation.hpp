@@ -27,8 +27,8 @@ class WholeInnovation {
 
   [[nodiscard]] FUSEGRAD_KERNEL const TrackUpdate<Lane, Dim>& update() const { return update_; }
   [[nodiscard]] FUSEGRAD_KERNEL const Cholesky<Lane, Dim>& factors() const { return update_.step().c; }
-  [[nodiscard]] FUSEGRAD_KERNEL Lane nis() const { return update_.step().pull.quadratic; }
-  [[nodiscard]] FUSEGRAD_KERNEL Mask<Lane> settles() const { return update_.settling().settles; }
+  [[nodiscard]] FUSEGRAD_KERNEL Lane nis() const { return update_.step().weighted_error.quadratic; }
+  [[nodiscard]] FUSEGRAD_KERNEL Mask<Lane> resolves() const { return update_.resolution().resolves; }
   [[nodiscard]] FUSEGRAD_KERNEL Vector<Lane, Dim> tested() const { return update_.tested(); }
 
   /// Takes the adjoint from after the update to before it, and returns the gradients at the message.
@@ -36,8 +36,8 @@ class WholeInnovation {
                                                   const TrackSums<Lane, Dim>& sums) const {
     Vector3<Lane> past_update{};
     if (job_.turns) {
-      past_update = pull_back_settling(adjoint.mean, state_.mean + update_.step().mean, state_.mean,
-                                       job_.state_axes->angles);
+      past_update = pull_back_retraction(adjoint.mean, state_.mean + update_.step().mean, state_.mean,
+                                         job_.state_axes->angles);
     }
     auto found = update_.pull_back({weight, adjoint.mean, adjoint.cov, no_fault<Lane>()}, adjoint.flat);
     adjoint.cov = found.cov;
@@ -52,7 +52,7 @@ class WholeInnovation {
       adjoint.mean = adjoint.mean - against;
       adjoint.add_at_point(at_guide(), resized(against, k));
     }
-    if (job_.drift.terms != nullptr)
+    if (job_.drift.coefficients != nullptr)
       Drift<Lane, Dim>(job_, step_.rows).pull_back_measure(seen_.cov, found.h, at_message.cov);
     adjoint.add_at_point(at_guide(),
                          comparison_.pull_back(at_message.mean, resized(found.h, height(h_), k), sums));
@@ -62,7 +62,7 @@ class WholeInnovation {
  private:
   [[nodiscard]] FUSEGRAD_KERNEL Mask<Lane> at_guide() const { return state_.guided > Lane{}; }
   [[nodiscard]] FUSEGRAD_KERNEL bool is_off_the_mean() const {
-    return job_.guesses != nullptr || job_.drift.terms != nullptr;
+    return job_.guesses != nullptr || job_.drift.coefficients != nullptr;
   }
   [[nodiscard]] FUSEGRAD_NOINLINE Vector<Lane, Dim> from_point() const {
     return state_.mean - resized(point_, state_.mean.dim());
@@ -73,10 +73,10 @@ class WholeInnovation {
     return only_on(measured_axes(diagonal(noise)), sandwich(h_, state_.cov) + noise);
   }
 
-  /// It also completes H.
+  /// Returns the message as the update takes it, and adds any drift's columns to H.
   FUSEGRAD_NOINLINE Gaussian<Lane, Dim> whole_message() {
     Gaussian<Lane, Dim> message{comparison_.error, seen_.cov};
-    if (job_.drift.terms != nullptr) Drift<Lane, Dim>(job_, step_.rows).measure(h_, message.cov);
+    if (job_.drift.coefficients != nullptr) Drift<Lane, Dim>(job_, step_.rows).measure(h_, message.cov);
     if (is_off_the_mean()) message.mean = message.mean - h_ * from_point();
     if (any(step_.excess > Lane{})) message.cov = softened(message.cov, spread(message.cov), step_.excess);
     return message;
@@ -85,7 +85,7 @@ class WholeInnovation {
   FUSEGRAD_NOINLINE void pull_back_doubt(typename TrackUpdate<Lane, Dim>::Gradients& found,
                                          State& adjoint) const {
     const auto more = pull_back_softening(spread(message_.cov) / (1 + step_.excess), step_.excess,
-                                          update_.step().pull.x, found.message.cov);
+                                          update_.step().weighted_error.x, found.message.cov);
     found.message.mean += more.mean;
     found.message.cov += more.cov;
     found.h += grad_of_sandwich(more.cov, h_, state_.cov);

@@ -19,7 +19,8 @@ template <class Lane, class Dim>
 class LinearModel {
  public:
   using State = TrackState<Lane, Dim>;
-  static constexpr bool kIsGeneral = true;  ///< It takes a prior and drifts, and a long gap can ruin it.
+  /// The model takes a prior and drifts, and a long gap can ruin it.
+  static constexpr bool kIsGeneral = true;
 
   FUSEGRAD_NOINLINE LinearModel(const ScanJob& job, const Rows<Lane>& tracks, const SmootherRows& smoother,
                                 Lane* scratch)
@@ -74,7 +75,7 @@ class LinearModel {
     move(state, link(state, step, status));
   }
 
-  /// Drops the state of these lanes for the prior, or else for one that the message will settle.
+  /// Drops the state of these lanes for the prior, or else for one that the message will resolve.
   FUSEGRAD_NOINLINE void start(State& state, Step<Lane>& step, Mask<Lane> lanes,
                                Estimate<Lane, Dim>& seen) const {
     for (int lane = kLast; job_.guesses != nullptr && lane >= 0; --lane) {
@@ -116,10 +117,10 @@ class LinearModel {
       Writer<Lane>{start_record(tape)}(state.guide, state.guided);
     const auto& update = innovation.update().step();
     const auto mean = state.mean + update.mean;
-    state.mean = job_.turns ? settled(mean, state.mean, job_.state_axes->angles) : mean;
+    state.mean = job_.turns ? retracted(mean, state.mean, job_.state_axes->angles) : mean;
     state.cov = update.cov;
-    if (!any(innovation.settles())) return;
-    state.flat = innovation.update().settling().rest;
+    if (!any(innovation.resolves())) return;
+    state.flat = innovation.update().resolution().rest;
     state.open = nonzero_rows(state.flat);
   }
 
@@ -278,7 +279,7 @@ class LinearModel {
     return found;
   }
 
-  /// It leaves the gradient at the guide for `pull_back_openings`.
+  /// Pulls back a track's start, and leaves the gradient at the guide for `pull_back_openings`.
   FUSEGRAD_NOINLINE void pull_back_start(State& adjoint, const Step<Lane>& step,
                                          const Estimate<Lane, Dim>& seen, Vector<Lane, Dim>& grad_seen) {
     const auto first = adjoint.of_motion();
@@ -317,7 +318,7 @@ class LinearModel {
     fill_where(!step.moves, grad.f, Lane{});
     fill_where(!step.moves, grad.offset, Lane{});
     fill_where(!step.moves, grad.q, Lane{});
-    if (job_.drift.terms != nullptr) Drift<Lane, Dim>(job_, step.rows).pull_back_move(grad.f, grad.q);
+    if (job_.drift.coefficients != nullptr) Drift<Lane, Dim>(job_, step.rows).pull_back_move(grad.f, grad.q);
 
     auto own = grad.resized_to(k_);
     Vector<Lane, Dim> grad_point(k_, Lane{});

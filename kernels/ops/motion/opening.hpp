@@ -26,7 +26,7 @@ class Opening {
     Point start;
     Point descent;                       ///< Σ w Jᵀ R⁻¹ e, for the weights w = 1/(1 + s/c)
     Symmetric<double, Dim> normal;       ///< Σ w Jᵀ R⁻¹ J
-    Symmetric<double, Dim> information;  ///< The same without the weights
+    Symmetric<double, Dim> information;  ///< Σ Jᵀ R⁻¹ J
     double cost = 0;                     ///< Infinite where a model has no value
     int outliers = 0;
   };
@@ -157,7 +157,7 @@ class Opening {
     }
   }
 
-  /// Of the message's term w uᵀ H v, where u = R⁻¹e and v is the direction.
+  /// Pulls back the message's term w uᵀ H v, where u = R⁻¹e and v is the direction.
   FUSEGRAD_NOINLINE void pull_back_message(const Rows<double>& own, const Point& x, const Point& v,
                                            Point& grad_x, Point& grad_v,
                                            const TrackSums<double, Dim>& sums) const {

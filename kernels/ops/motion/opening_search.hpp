@@ -69,7 +69,7 @@ class OpeningSearch {
     constexpr double kBelowRounding = 1e-8;                // The cost cannot judge such a step.
     Fit best = opening_.fit(from, last_);
     double damping = tolerance < kRough ? 1e-9 : 1e-3;
-    for (int turn = 0; turn < most_steps && std::isfinite(best.cost); ++turn) {
+    for (int iteration = 0; iteration < most_steps && std::isfinite(best.cost); ++iteration) {
       const auto [step, gain] = Opening<Dim>::damped(best.normal, damping).solve(best.descent);
       if (!(gain > tolerance * min(1.0, 1e-6 / damping))) break;
       const Fit next = opening_.fit(best.start + step, last_);
@@ -80,7 +80,8 @@ class OpeningSearch {
     return best;
   }
 
-  /// Of equal fits it keeps the first, unless that goes backwards.
+  /// Descends from each guess, and keeps the best fit. The first of equal fits wins, unless it goes
+  /// backwards.
   FUSEGRAD_NOINLINE void try_guesses(Fit& best) const {
     constexpr double kEqual = 0.01;
     for (int number = 1; number <= kDirections; ++number) {
@@ -122,7 +123,7 @@ class OpeningSearch {
   }
 
   struct Surroundings {
-    Vector3<double> centre;  ///< Of the sensors
+    Vector3<double> centre;  ///< The centre of the sensors
     double size;             ///< How far apart they are, or how large their readings, whichever is more
   };
 
@@ -157,8 +158,8 @@ class OpeningSearch {
     if (!is_ok(factors.status())) return false;
     const auto cov = factors.inverse();
     const auto directions = full(factors.inverse_root());
-    for (int turn = 0; turn < 2 * k_; ++turn) {
-      const auto step = (turn % 2 == 0 ? 2.0 : -2.0) * row_at(directions, turn / 2);
+    for (int probe = 0; probe < 2 * k_; ++probe) {
+      const auto step = (probe % 2 == 0 ? 2.0 : -2.0) * row_at(directions, probe / 2);
       if (!(std::abs(dot(cov, opening_.fit(fit.start + step, last_).information) - k_) < kMostChange))
         return false;
     }

@@ -9,8 +9,8 @@ namespace fusegrad::kernels {
 /// `information`. It is the negative log likelihood of the members when the truth is unknown. An unmeasured
 /// axis is left out of its member's terms.
 ///
-/// It needs `keeps_information`. Y P Y with a rounded P would have an error of u κ², and by substitution it
-/// has u κ.
+/// This cost needs `keeps_information`. Y P Y with a rounded P would have an error of u κ², and by
+/// substitution it has u κ.
 struct Disagreement : InformationSum {
   static constexpr CostInfo kInfo{.name = "disagreement",
                                   .summary = "how unlikely a group is, given its own covariances",
@@ -30,7 +30,7 @@ struct Disagreement : InformationSum {
   /// What a round trip works out once for all members of a group.
   template <class Lane, class Dim>
   struct GroupLoss {
-    Cholesky<Lane, Dim> sum;  ///< Of Σ Yᵢ
+    Cholesky<Lane, Dim> sum;  ///< The factors of Σ Yᵢ
     Lane value;
   };
 
@@ -73,12 +73,12 @@ struct Disagreement : InformationSum {
                                                          const Cholesky<Lane, Dim>& sum, Lane value,
                                                          Lane status) {
     const auto& y = member.information;
-    const auto pull = y * residual_of(member, in);
+    const auto weighted_residual = y * residual_of(member, in);
     auto gain = full(y);
     sum.solve_in_place(gain);
     return {.value = value,
-            .grad_mean = pull,
-            .grad_cov = 0.5F * (y - product<SymmetricShape>(y, gain) - outer(pull)),
+            .grad_mean = weighted_residual,
+            .grad_cov = 0.5F * (y - product<SymmetricShape>(y, gain) - outer(weighted_residual)),
             .status = status};
   }
 };

@@ -5,14 +5,14 @@
 
 namespace fusegrad::kernels {
 
-/// Gives each member's rᵀS⁻¹r, or 0 if it is not used. A weighted fold sums other terms than these.
+/// Gives each member's rᵀS⁻¹r, or 0 if it is not used. A weighted fold has other summands.
 template <class Real>
-struct AgreementTerms {
+struct AgreementSummands {
   static constexpr KernelTraits kTraits{};
 
   Members<Real> members;
   FusedRows<Real> fused_rows;
-  Real* terms;
+  Real* summands;
 
   template <class Lane, class Dim>
   FUSEGRAD_KERNEL void operator()(const Tile<Lane, Dim>& tile) const {
@@ -22,20 +22,20 @@ struct AgreementTerms {
     const auto fused = load_fused<Lane>(fused_rows, groups, tile.dim);
     const auto residual = InformationSum::residual_of(member, membership(rows, groups, member.centre, fused));
     const Lane term = as_chi_squared(dot(residual, member.information * residual));
-    store<Lane>(terms, rows, select(is_ok(member.status), term, Lane{}));
+    store<Lane>(summands, rows, select(is_ok(member.status), term, Lane{}));
   }
 };
 
 /// The degrees of freedom of a group's agreement: the axes that its members have measured, less d.
 template <class Real>
-struct CountFreedom {
+struct CountDegreesOfFreedom {
   static constexpr KernelTraits kTraits{.lanes = LaneKind::rows};
 
   Groups groups;
   const Real* cov;
   const Status* member_status;
   std::size_t dim;
-  Index* freedom;
+  Index* dof;
 
   FUSEGRAD_KERNEL void operator()(Index group) const {
     std::size_t measured = 0;
@@ -44,7 +44,7 @@ struct CountFreedom {
       for (std::size_t axis = 0; member_status[member] == Status::ok && axis < dim; ++axis)
         measured += cov[(member * dim + axis) * dim + axis] < kUnmeasuredVariance<Real> ? 1 : 0;
     }
-    freedom[group] = static_cast<Index>(max(measured, dim) - dim);
+    dof[group] = static_cast<Index>(max(measured, dim) - dim);
   }
 };
 

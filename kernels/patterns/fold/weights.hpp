@@ -16,7 +16,7 @@ struct WeighedGroups {
   Members<Real> members;
   const Real* information;  ///< [N, d, d]
   Weights objective;
-  Pass pass{};  ///< Of whole groups
+  Pass pass{};  ///< A pass over whole groups
   double* scratch = nullptr;
   const std::size_t* scratch_starts = nullptr;  ///< In lanes, for each tile. Null if the runs are not listed.
 };
@@ -135,12 +135,12 @@ struct PullBackWeights {
                   gather_vector<Lane>(groups.members.rows.mean, groups.members.rows.mean_stride,
                                       own.members(i), dim) -
                       mean - remainder);
-      const Lane slope = InformationSum::weight_slope(y, residual, p, at_mean, at_cov);
+      const Lane grad_weight = InformationSum::weight_gradient(y, residual, p, at_mean, at_cov);
       FUSEGRAD_ONCE(crew) {
         auto& member = own.problem[i];
         member.weight = select(own.present(i), gather<Lane>(weight, own.members(i)), Lane{});
         member.slack = select(own.present(i), gather<Lane>(slack, own.members(i)), Lane{});
-        member.saved = slope;
+        member.saved = grad_weight;
       }
     }
     find_responses(own.problem, smoothed);

@@ -1,4 +1,5 @@
-/// Before a filter: gives each sender of a track a slot for its drift, and each message its `DriftTerm`s.
+/// Before a filter: gives each sender of a track a slot for its drift, and each message its
+/// `DriftCoefficient`s.
 #pragma once
 
 #include <cmath>
@@ -25,7 +26,7 @@ struct GivenDrift {
 
   [[nodiscard]] FUSEGRAD_KERNEL bool is_valid() const { return share >= 0 && share <= 1 && drift_time >= 0; }
 
-  /// Whether the message is sound, and measures something.
+  /// Whether the message is valid, and measures something.
   template <class Lane, class Dim>
   [[nodiscard]] FUSEGRAD_KERNEL bool counts(const ScanJob& job, Index row) const {
     const auto seen = load_messages<Lane, Dim>(job, {row});
@@ -38,7 +39,7 @@ struct GivenDrift {
     return drift_time == 0 ? kInfinity<double> : (later - time) / drift_time;
   }
 
-  /// The same for an earlier message, at this one. It is infinite if there was none.
+  /// The age of an earlier message at this one, in drift times. It is infinite if there was none.
   [[nodiscard]] FUSEGRAD_KERNEL double age_of(const ScanJob& job, Index earlier) const {
     return earlier < 0 || drift_time == 0 ? kInfinity<double>
                                           : (time - *row_of<double>(job.values.time, earlier)) / drift_time;
@@ -48,16 +49,18 @@ struct GivenDrift {
   /// variance is then divided by this.
   static FUSEGRAD_KERNEL double news_at(double age) { return max(std::tanh(age / 2), kLeastWhite); }
 
-  FUSEGRAD_KERNEL void write_terms(const ScanJob& job, Index row, int slot, double age, bool counts) const {
-    const auto term = [&](DriftTerm which) -> double& {
-      return DriftRows::term(job.drift.terms, row, which);
+  FUSEGRAD_KERNEL void write_coefficients(const ScanJob& job, Index row, int slot, double age,
+                                          bool counts) const {
+    const auto coefficient = [&](DriftCoefficient which) -> double& {
+      return DriftRows::coefficient(job.drift.coefficients, row, which);
     };
     const double own = is_valid() ? share : 0;
-    term(DriftTerm::slot) = slot;
-    term(DriftTerm::loss) = -std::expm1(-age);
-    term(DriftTerm::gain) = slot >= 0 ? std::sqrt(max(own, kLeastShare)) : 0;
-    term(DriftTerm::white) = slot >= 0 ? max(1 - own, kLeastWhite) : 1 - own + own / news_at(age);
-    if (counts && !is_valid()) term(DriftTerm::gain) = nan_unless_finite(kInfinity<double>);
+    coefficient(DriftCoefficient::slot) = slot;
+    coefficient(DriftCoefficient::loss) = -std::expm1(-age);
+    coefficient(DriftCoefficient::gain) = slot >= 0 ? std::sqrt(max(own, kLeastShare)) : 0;
+    coefficient(DriftCoefficient::white) =
+        slot >= 0 ? max(1 - own, kLeastWhite) : 1 - own + own / news_at(age);
+    if (counts && !is_valid()) coefficient(DriftCoefficient::gain) = nan_unless_finite(kInfinity<double>);
   }
 
   struct Gradients {
@@ -65,15 +68,21 @@ struct GivenDrift {
     double lag;  ///< At the seconds since the earlier message
   };
 
-  [[nodiscard]] FUSEGRAD_KERNEL Gradients pull_back_terms(const ScanJob& job, Index row, double age) const {
-    const auto term = [&](DriftTerm which) { return DriftRows::term(job.drift.terms, row, which); };
-    const auto grad = [&](DriftTerm which) { return DriftRows::term(job.drift.gradients, row, which); };
+  [[nodiscard]] FUSEGRAD_KERNEL Gradients pull_back_coefficients(const ScanJob& job, Index row,
+                                                                 double age) const {
+    const auto coefficient = [&](DriftCoefficient which) {
+      return DriftRows::coefficient(job.drift.coefficients, row, which);
+    };
+    const auto grad = [&](DriftCoefficient which) {
+      return DriftRows::coefficient(job.drift.gradients, row, which);
+    };
     const double news = news_at(age);
-    double grad_share = grad(DriftTerm::white) * (1 / news - 1);
-    double grad_age = grad(DriftTerm::white) * share * (1 - 1 / (news * news)) / 2;
-    if (term(DriftTerm::slot) >= 0) {
-      grad_share = grad(DriftTerm::gain) / (2 * term(DriftTerm::gain)) - grad(DriftTerm::white);
-      grad_age = grad(DriftTerm::loss) * std::exp(-age);
+    double grad_share = grad(DriftCoefficient::white) * (1 / news - 1);
+    double grad_age = grad(DriftCoefficient::white) * share * (1 - 1 / (news * news)) / 2;
+    if (coefficient(DriftCoefficient::slot) >= 0) {
+      grad_share = grad(DriftCoefficient::gain) / (2 * coefficient(DriftCoefficient::gain)) -
+                   grad(DriftCoefficient::white);
+      grad_age = grad(DriftCoefficient::loss) * std::exp(-age);
     }
     return {grad_share, std::isinf(age) ? 0 : grad_age / drift_time};
   }
@@ -95,7 +104,8 @@ FUSEGRAD_KERNEL int vacant_slot(int slots, int& used, const auto& age_in) {
   return greatest < kForgotten && used < slots ? used++ : oldest;
 }
 
-/// Its items are the groups. After a silence of `max_age` a track starts afresh, and so do its slots.
+/// Assigns the slots, with a group as each item. After a silence of `max_age` a track starts afresh, and so
+/// do its slots.
 struct AssignSlots {
   static constexpr KernelTraits kTraits{.lanes = LaneKind::scalar, .large = false};
 
@@ -111,10 +121,10 @@ struct AssignSlots {
     const Index begin = job.groups.offsets[group];
     const Index end = job.groups.offsets[group + 1];
     FUSEGRAD_SHARE(crew, at, begin, end) latest[job.groups.member_at(at)] = -1;
-    Index holders[kMaxLaneDim];  // Each slot's latest message
+    Index occupants[kMaxLaneDim];  // Each slot's latest message
     int used = 0;
     int most_used = 0;
-    double heard = -kInfinity<double>;  // Of the latest message that drifts
+    double heard = -kInfinity<double>;  // The time of the latest message that drifts
     double afresh = heard;
     for (Index at = begin; at < end; ++at) {
       const Index row = job.groups.member_at(at);
@@ -127,12 +137,12 @@ struct AssignSlots {
       }
       Index& last = latest[alike != nullptr ? alike[row] : job.groups.member_at(begin)];
       Index before = drifts && last >= 0 && GivenDrift(job, last).time >= afresh ? last : -1;
-      const int slot = drifts ? slot_for(own, before, holders, used) : -1;
-      if (slot >= 0) holders[slot] = row;
+      const int slot = drifts ? slot_for(own, before, occupants, used) : -1;
+      if (slot >= 0) occupants[slot] = row;
       if (drifts) heard = own.time;
       most_used = max(most_used, used);
       FUSEGRAD_ONCE(crew) {
-        own.write_terms(job, row, slot, own.age_of(job, before), counts);
+        own.write_coefficients(job, row, slot, own.age_of(job, before), counts);
         earlier[row] = before;
         if (drifts) last = row;
       }
@@ -142,18 +152,19 @@ struct AssignSlots {
 
  private:
   /// A sender that gets a new slot has no message `before`.
-  FUSEGRAD_KERNEL int slot_for(const GivenDrift& own, Index& before, const Index* holders, int& used) const {
+  FUSEGRAD_KERNEL int slot_for(const GivenDrift& own, Index& before, const Index* occupants,
+                               int& used) const {
     for (int slot = 0; slot < used; ++slot) {
-      if (holders[slot] == before) return slot;
+      if (occupants[slot] == before) return slot;
     }
-    const int slot = vacant_slot(job.drift.slots, used,
-                                 [&](int other) { return GivenDrift(job, holders[other]).age_at(own.time); });
+    const int slot = vacant_slot(
+        job.drift.slots, used, [&](int other) { return GivenDrift(job, occupants[other]).age_at(own.time); });
     if (slot >= 0) before = -1;
     return slot;
   }
 };
 
-/// From the gradients at the terms to those at each message's drift, drift time and time.
+/// From the gradients at the coefficients to those at each message's drift, drift time and time.
 struct PullBackSlots {
   static constexpr KernelTraits kTraits{.lanes = LaneKind::rows};
 
@@ -166,7 +177,7 @@ struct PullBackSlots {
       const Index row = job.groups.member_at(at);
       const GivenDrift own(job, row);
       const double age = own.age_of(job, earlier[row]);
-      const auto [grad_share, grad_lag] = own.pull_back_terms(job, row, age);
+      const auto [grad_share, grad_lag] = own.pull_back_coefficients(job, row, age);
       if (job.gradients.drift.data != nullptr) job.gradients.drift.as<double>()[row] = grad_share;
       if (job.gradients.drift_time.data != nullptr)
         job.gradients.drift_time.as<double>()[row] = std::isinf(age) ? 0 : -grad_lag * age;

@@ -16,7 +16,7 @@ inline constexpr int kLargestFixedTrack = 4;
 
 /// Whether the formulas of ops/motion/constant_velocity.hpp serve.
 constexpr bool has_fixed_model(const ScanJob& job) {
-  return job.measures_positions && !job.smooths && job.drift.terms == nullptr && job.sizes.d() >= 2 &&
+  return job.measures_positions && !job.smooths && job.drift.coefficients == nullptr && job.sizes.d() >= 2 &&
          job.sizes.d() <= kLargestFixedTrack;
 }
 
@@ -25,7 +25,7 @@ constexpr bool has_fixed_model(const ScanJob& job) {
 struct FilterMemory {
   Index block_length = 0;
   double* checkpoints = nullptr;  ///< One, of whole lanes, for each `block_length` messages
-  int lanes = 1;                  ///< Those of the widest tile
+  int lanes = 1;                  ///< The lanes of the widest tile
   SmootherRows smoother{};
 };
 
@@ -54,15 +54,16 @@ class FilterSweeps {
   FUSEGRAD_KERNEL void run() {
     const Index length = job_.pulls_back ? memory_.block_length : max(tracks_.steps(), 1);
     const Index last = (tracks_.steps() - 1) / length;
-    for (Index turn = 0; turn <= 2 * last; ++turn) {
-      const Index block = turn <= last ? turn : 2 * last - turn;
-      if (turn < last) track_.each_field(Writer<Lane>{checkpoint_of(block)});
-      if (turn > last) track_.each_field(Reader<Lane>{checkpoint_of(block)});
+    for (Index iteration = 0; iteration <= 2 * last; ++iteration) {
+      const Index block = iteration <= last ? iteration : 2 * last - iteration;
+      if (iteration < last) track_.each_field(Writer<Lane>{checkpoint_of(block)});
+      if (iteration > last) track_.each_field(Reader<Lane>{checkpoint_of(block)});
       const Index begin = block * length;
       const Index count = min(length, tracks_.steps() - begin);
       for (Index at = 0; at < count; ++at)
-        advance(begin + at, turn <= last, turn >= last ? tape_at<true>(at) : StepTape<Lane, true>{});
-      for (Index at = count - 1; at >= 0 && turn >= last && job_.pulls_back; --at)
+        advance(begin + at, iteration <= last,
+                iteration >= last ? tape_at<true>(at) : StepTape<Lane, true>{});
+      for (Index at = count - 1; at >= 0 && iteration >= last && job_.pulls_back; --at)
         pull_back(begin + at, tape_at<false>(at));
     }
     if (!job_.pulls_back) return;
@@ -98,19 +99,19 @@ class FilterSweeps {
 
   /// Takes in one message. Its results are written only the first time.
   FUSEGRAD_KERNEL void advance(Index at, bool writes, StepTape<Lane, true> tape) {
-    const Coming<Lane> coming = tracks_.coming(at + kPrefetchSteps);
+    const Prefetch<Lane> to_prefetch = tracks_.plan_prefetch(at + kPrefetchSteps);
     Step<Lane> step(tracks_.rows(at), at);
-    const Lane status = track_.take(step, coming, past_header(tape), writes);
-    if (writes) write(step, status, coming);
+    const Lane status = track_.take(step, to_prefetch, past_header(tape), writes);
+    if (writes) write(step, status, to_prefetch);
     if (tape.hot.next == nullptr) return;
-    const Mask<Lane> is_rare = step.restarts || step.settles || step.excess > Lane{} || step.shown.differs();
+    const Mask<Lane> is_rare = step.restarts || step.resolves || step.excess > Lane{} || step.shown.differs();
     Lane start_sign = as_sign<Lane>(step.moves, step.starts);
     Lane use_sign = as_sign<Lane>(step.updates, !step.used);
     Lane rare_sign = as_sign<Lane>(is_rare, Mask<Lane>{});
     tape.hot(step.gap, start_sign, use_sign, rare_sign);
     if (!any(is_rare)) [[likely]]
       return;
-    Lane kind = as_sign<Lane>(step.settles, Mask<Lane>{}) + 2 * as_sign<Lane>(step.restarts, Mask<Lane>{});
+    Lane kind = as_sign<Lane>(step.resolves, Mask<Lane>{}) + 2 * as_sign<Lane>(step.restarts, Mask<Lane>{});
     tape.rare(kind, step.excess, step.shown.open_axes, step.shown.factor);
   }
 
@@ -126,20 +127,20 @@ class FilterSweeps {
       return step;
     const Lane* rare = tape.rare.next;
     step.restarts = rare[0] > constant<Lane>(1);
-    step.settles = rare[0] == constant<Lane>(1) || rare[0] == constant<Lane>(3);
+    step.resolves = rare[0] == constant<Lane>(1) || rare[0] == constant<Lane>(3);
     step.excess = rare[1];
     step.shown = {rare[2], rare[3]};
     return step;
   }
 
-  FUSEGRAD_KERNEL void write(const Step<Lane>& step, Lane status, const Coming<Lane>& coming) const {
+  FUSEGRAD_KERNEL void write(const Step<Lane>& step, Lane status, const Prefetch<Lane>& to_prefetch) const {
     const TrackArrays& out = job_.values;
     const SmootherRows& smoother = memory_.smoother;
     if (out.state_mean.data != nullptr || out.state_cov.data != nullptr || smoother.gap != nullptr) {
       const auto whole = model_.joined(track_.state());
       status =
           first_fault(status, fault_if_nan(nan_unless_finite(whole.mean) + nan_unless_finite(whole.cov)));
-      step.shown.store(out, step.rows, whole, coming);
+      step.shown.store(out, step.rows, whole, to_prefetch);
     }
     store_status(job_.status, step.rows, status);
     if (job_.segment != nullptr) scatter(job_.segment, step.rows, track_.segment());
@@ -160,7 +161,8 @@ class FilterSweeps {
         step.updates, gather<Lane>(gradients.cost.as<double>(), step.rows, gradients.cost.stride), Lane{});
     const auto found = model_.pull_back(adjoint_, step, weight, past_header(tape));
 
-    store_gaussian(gradients.mean, gradients.cov, step.rows, found.seen, tracks_.coming(at - kPrefetchSteps));
+    store_gaussian(gradients.mean, gradients.cov, step.rows, found.seen,
+                   tracks_.plan_prefetch(at - kPrefetchSteps));
     Lane overflow = nan_unless_finite(found.seen.mean) + nan_unless_finite(found.seen.cov);
     const Lane grad_gap = select(step.moves, found.gap, Lane{});
     if (gradients.time.data != nullptr) {
@@ -188,7 +190,7 @@ class FilterSweeps {
   Lane grad_next_gap_{};
 };
 
-/// Its items are the groups, longest first.
+/// Filters each group as a track. The items are the groups, longest first.
 template <class Model>
 struct Filter {
   static constexpr KernelTraits kTraits{.large = false};

@@ -39,7 +39,7 @@ class ResumedSweep {
   FUSEGRAD_KERNEL void each_drifting_track(const auto& visit) const {
     if constexpr (Formulas::kIsGeneral) {
       const Rows<Lane>& groups = tracks_.numbers();
-      for (int lane = 0; job_.drift.terms != nullptr && lane < kWidth<Lane>; ++lane) {
+      for (int lane = 0; job_.drift.coefficients != nullptr && lane < kWidth<Lane>; ++lane) {
         if (lane == kWidth<Lane> - 1 || groups[lane] != groups.back()) visit(groups[lane]);
       }
     }
@@ -61,22 +61,22 @@ class ResumedSweep {
   void pull_back_slots(Index group) const {
     for (Index row = job_.groups.offsets[group]; row < job_.groups.offsets[group + 1]; ++row)
       job_.gradients.time.as<double>()[row] +=
-          GivenDrift(job_, row).pull_back_terms(job_, row, own_.age[row]).lag;
+          GivenDrift(job_, row).pull_back_coefficients(job_, row, own_.age[row]).lag;
   }
 
   FUSEGRAD_KERNEL void advance(Index at) {
     Step<Lane> step(tracks_.rows(at), at);
-    const Coming<Lane> coming{.consecutive = false, .rows = step.rows};
+    const Prefetch<Lane> to_prefetch{.consecutive = false, .rows = step.rows};
     const StepTape<Lane, true> tape{{job_.pulls_back ? record_ : nullptr}, {rare_record_}};
-    Lane status = track_.take(step, coming, tape, true);
+    Lane status = track_.take(step, to_prefetch, tape, true);
     if (job_.values.state_mean.data != nullptr) {
       const auto whole = model_.joined(track_.state());
       status =
           first_fault(status, fault_if_nan(nan_unless_finite(whole.mean) + nan_unless_finite(whole.cov)));
-      step.shown.store(job_.values, step.rows, whole, coming);
+      step.shown.store(job_.values, step.rows, whole, to_prefetch);
     }
     if (own_.after != nullptr) carry(step);
-    if (job_.pulls_back) status = first_fault(status, pull_back(step, coming));
+    if (job_.pulls_back) status = first_fault(status, pull_back(step, to_prefetch));
     store_status(job_.status, step.rows, status);
   }
 
@@ -94,12 +94,12 @@ class ResumedSweep {
   }
 
   /// Returns the fault of a gradient that overflows.
-  FUSEGRAD_KERNEL Lane pull_back(const Step<Lane>& step, const Coming<Lane>& coming) {
+  FUSEGRAD_KERNEL Lane pull_back(const Step<Lane>& step, const Prefetch<Lane>& to_prefetch) {
     auto adjoint = model_.zero();
     const Lane weight = select(step.updates, constant<Lane>(1), Lane{});
     const auto found = model_.pull_back(adjoint, step, weight, {{record_}, {rare_record_}});
     const Lane grad_time = select(step.moves, found.gap, Lane{});
-    store_gaussian(job_.gradients.mean, job_.gradients.cov, step.rows, found.seen, coming);
+    store_gaussian(job_.gradients.mean, job_.gradients.cov, step.rows, found.seen, to_prefetch);
     store(job_.gradients.time.as<double>(), step.rows, grad_time);
     return fault_if_nan(nan_unless_finite(found.seen.mean) + nan_unless_finite(found.seen.cov) +
                         nan_unless_finite(grad_time));

@@ -32,9 +32,9 @@ class RunningTrack {
 
   /// Takes in the step's message, completes the step, and returns the message's status. With `writes` it also
   /// stores what it finds of the message's innovation.
-  FUSEGRAD_KERNEL Lane take(Step<Lane>& step, const Coming<Lane>& coming, StepTape<Lane, true> tape,
+  FUSEGRAD_KERNEL Lane take(Step<Lane>& step, const Prefetch<Lane>& to_prefetch, StepTape<Lane, true> tape,
                             bool writes) {
-    auto seen = load_messages<Lane, Dim>(job_, step.rows, &coming);
+    auto seen = load_messages<Lane, Dim>(job_, step.rows, &to_prefetch);
     const Lane time = time_at(step.rows);
     const Lane axes = count_axes<Lane>(measured_axes(diagonal(seen.cov)));
     Lane status = admit(step, seen, time);
@@ -132,7 +132,7 @@ class RunningTrack {
       const Verdict verdict = is_first ? examine(step, seen, innovation, fault, axes, writes) : Verdict{};
       const Mask<Lane> is_plain = !verdict.is_outlier && !verdict.is_lost && (is_ok(fault) || !step.updates);
       if (!any(!is_plain)) [[likely]] {
-        step.settles = innovation.settles();
+        step.resolves = innovation.resolves();
         if (writes) write_cost(step, innovation);
         return model_.accept(state_, innovation, step, seen, tape);
       }
@@ -149,7 +149,7 @@ class RunningTrack {
             innovation.factors().whitened(innovation.tested()));
     Verdict verdict{.is_lost = step.moves && step.updates && model_.is_lost(innovation, seen)};
     if (job_.outliers == Outlier::kept) return verdict;
-    const Mask<Lane> lanes = step.updates && is_ok(fault) && !innovation.settles();
+    const Mask<Lane> lanes = step.updates && is_ok(fault) && !innovation.resolves();
     const Quantiles<Lane> quantiles = quantiles_for(axes);
     if (job_.outliers == Outlier::softened)
       fit_.add(lanes && axes > Lane{}, innovation.nis(), axes, quantiles);
@@ -196,7 +196,7 @@ class RunningTrack {
     store(out.cost.as<double>(), step.rows, select(step.updates, cost, Lane{}));
   }
 
-  /// Those of the lanes in which the next messages are outliers too, as far as `restart_after` says, against
+  /// Returns the `lanes` in which the next messages are outliers too, as far as `restart_after` says, against
   /// the track as it stands.
   [[nodiscard]] FUSEGRAD_KERNEL Mask<Lane> begins_a_run_of_outliers(Step<Lane>& first,
                                                                     Mask<Lane> lanes) const {
@@ -223,7 +223,7 @@ class RunningTrack {
       const auto innovation = model_.compare(state, step, seen);
       const Mask<Lane> counts = axes > Lane{};
       const Lane limit = quantiles_for(axes).outlier * fit_.tolerance;
-      lanes = lanes && (!counts || (innovation.nis() > limit && !innovation.settles()));
+      lanes = lanes && (!counts || (innovation.nis() > limit && !innovation.resolves()));
       left -= select(counts, constant<Lane>(1), Lane{});
     }
     return lanes && left <= Lane{};
@@ -249,7 +249,7 @@ class RunningTrack {
   const Formulas& model_;
 
   State state_;
-  Lane time_{};  ///< Of the state
+  Lane time_{};  ///< The state's time
   Lane last_used_ = constant<Lane>(-kInfinity<Lane>);
   Lane misses_{};  ///< Messages in a row that the state refused
   Lane segment_ = constant<Lane>(-1);

@@ -10,8 +10,8 @@ namespace fusegrad::kernels {
 
 /// The tracks of a tile, one in each lane. The tile's first item must be its longest.
 ///
-/// That one gets the last lane. A lane whose track has ended takes the last lane's rows, and what it writes
-/// there is overwritten, since every store goes through the lanes in order.
+/// The longest gets the last lane. A lane whose track has ended takes the last lane's rows, and what it
+/// writes there is overwritten, since every store goes through the lanes in order.
 template <class Lane>
 class Tracks {
  public:
@@ -44,7 +44,7 @@ class Tracks {
   }
 
   /// For prefetching. The step may lie beyond either end.
-  [[nodiscard]] FUSEGRAD_KERNEL Coming<Lane> coming(Index step) const {
+  [[nodiscard]] FUSEGRAD_KERNEL Prefetch<Lane> plan_prefetch(Index step) const {
     return {.consecutive = false, .rows = rows(min(max(step, 0), steps() - 1))};
   }
 
@@ -106,15 +106,15 @@ FUSEGRAD_KERNEL Gaussian<Lane, Dim> load_gaussian(const Operand& mean, const Ope
           load_symmetric_part<Lane>(cov.as<double>(), cov.stride, rows, dim)};
 }
 
-/// Those of the two that are wanted.
+/// Stores the mean and the covariance, each only if it is wanted.
 template <class Lane, class Dim>
 FUSEGRAD_KERNEL void store_gaussian(const Operand& mean, const Operand& cov, const Rows<Lane>& rows,
-                                    const Gaussian<Lane, Dim>& value, const Coming<Lane>& coming) {
+                                    const Gaussian<Lane, Dim>& value, const Prefetch<Lane>& to_prefetch) {
   if (mean.data != nullptr) {
-    prefetch<Lane>(mean.as<double>(), coming, mean.stride, value.mean.dim());
+    prefetch<Lane>(mean.as<double>(), to_prefetch, mean.stride, value.mean.dim());
     store(mean.as<double>(), rows, value.mean);
   }
-  if (cov.data != nullptr) store(cov.as<double>(), rows, value.cov, &coming);
+  if (cov.data != nullptr) store(cov.as<double>(), rows, value.cov, &to_prefetch);
 }
 
 /// How a state's covariance differs from the one that the caller is shown.
@@ -127,10 +127,10 @@ struct Shown {
 
   template <class Dim>
   FUSEGRAD_KERNEL void store(const TrackArrays& to, const Rows<Lane>& rows, Gaussian<Lane, Dim> state,
-                             const Coming<Lane>& coming) const {
+                             const Prefetch<Lane>& to_prefetch) const {
     if (any(differs())) [[unlikely]]
       apply(state.cov, kInfinity<Lane>);
-    store_gaussian(to.state_mean, to.state_cov, rows, state, coming);
+    store_gaussian(to.state_mean, to.state_cov, rows, state, to_prefetch);
   }
 
   template <class Dim>
@@ -162,20 +162,20 @@ struct Step {
   Lane gap{};             ///< The time since the state before, where it moves, and elsewhere 0
   Mask<Lane> moves{};     ///< The state before is predicted to this message.
   Mask<Lane> starts{};    ///< The state before is dropped.
-  Mask<Lane> restarts{};  ///< It is dropped because it has lost its object.
+  Mask<Lane> restarts{};  ///< The state before is dropped because it has lost its object.
   Mask<Lane> updates{};   ///< The message is a measurement of the state.
   Mask<Lane> used{};
-  Mask<Lane> settles{};  ///< The message determines something that was flat.
-  Lane excess{};         ///< For an outlier, the w − 1 of ops/motion/softening.hpp
+  Mask<Lane> resolves{};  ///< The message determines something that was flat.
+  Lane excess{};          ///< For an outlier, the w − 1 of ops/motion/softening.hpp
   Lane ahead{};  ///< How many later messages the step's decisions rest on, with any that the track lacks yet
   Shown<Lane> shown{};
 };
 
 template <class Lane, class Dim>
 FUSEGRAD_KERNEL Estimate<Lane, Dim> load_messages(const ScanJob& job, const Rows<Lane>& rows,
-                                                  const Coming<Lane>* coming = nullptr) {
+                                                  const Prefetch<Lane>* to_prefetch = nullptr) {
   return load_screened<Lane, true>(estimate_rows<double>(job.values.mean, job.values.cov), rows,
-                                   Dim(job.sizes.d()), coming);
+                                   Dim(job.sizes.d()), to_prefetch);
 }
 
 /// Makes the messages of these lanes measure nothing.
@@ -214,8 +214,8 @@ struct LinkGradients {
 /// What the filter and the smoother hand to each other. Each is null if it is not needed.
 struct SmootherRows {
   double* gap = nullptr;     ///< Each message's `Step::gap`
-  double* sign = nullptr;    ///< Its `moves` and `starts`
-  double* factor = nullptr;  ///< Its `Shown::factor`
+  double* sign = nullptr;    ///< Each message's `moves` and `starts`
+  double* factor = nullptr;  ///< Each message's `Shown::factor`
   StateRows filtered{};
   StateRows grad_filtered{};
   LinkGradients grad_links{};

@@ -50,7 +50,7 @@ def call(function: CostFunction, estimate: Record) -> Record:
 
 class GradientCheck(NamedTuple):
     ok: bool
-    error: float  #: The worst entry's, relative to the steepest slope
+    error: float  #: The worst entry's error, over the gradient's largest entry
     report: str  #: A line for each entry that is wrong
 
 
@@ -103,7 +103,7 @@ class ChannelCost:
 
     @functools.cached_property
     def _checked(self) -> _core.ChannelCost:
-        """Neighbours that share this share the engine's steps and targets, and so its calls."""
+        """Neighbours that share this share the engine's preprocessing and targets, and so its calls."""
         options = self.__getstate__()
         if callable(self.cost):
             del options["cost"]
