@@ -166,7 +166,8 @@ struct FoldJob {
   Loss loss{};
   Operand grad_fused_mean{};  ///< For a given loss
   Operand grad_fused_cov{};
-  MapJob cost{};  ///< For a cost: a job of `Evaluate` that has its formula and each group's target
+  const MapJob* cost =
+      nullptr;  ///< For a cost: a job of `Evaluate` that has its formula and each group's target
   GradientRows<Real> out{};
 
   [[nodiscard]] constexpr bool optimal_weights() const {

@@ -34,7 +34,7 @@ struct TypeList {
   template <class Action>
   static void visit(std::size_t index, const Action& action) {
     std::size_t position = 0;
-    ((position++ == index ? action(Types{}) : void()), ...);
+    static_cast<void>(((position++ == index && (action(Types{}), true)) || ...));
   }
 
   /// Like `visit`, with `std::type_identity<Type>`, for types that are not made from nothing.

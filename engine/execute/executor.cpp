@@ -281,10 +281,11 @@ class Executor {
     FoldJob<Real> fold = fold_job<kernels::Through>(fusion);
     fold.loss = cost.info().of_group ? kernels::Loss::disagreement : kernels::Loss::cost;
     fold.out = cost_results();
-    fold.cost = job_;
-    fold.cost.screen.gate = 0;
-    fold.cost.formula = formula(cost, {});
-    fold.cost.values[kPort<CostOperation, "cost">] = fold.cost.gradients[0] = fold.cost.gradients[1] = {};
+    MapJob at_groups = job_;
+    at_groups.screen.gate = 0;
+    at_groups.formula = formula(cost, {});
+    at_groups.values[kPort<CostOperation, "cost">] = at_groups.gradients[0] = at_groups.gradients[1] = {};
+    fold.cost = &at_groups;
     const bool pulls_back_later = pulls_back_to_target() && !has_rotation(call_);
     if (pulls_back_later) {
       fold.fused = {workspace_.scratch<double>(groups * dim_), workspace_.scratch<Real>(groups * dim_ * dim_),
@@ -296,7 +297,6 @@ class Executor {
     rescale(grad_cost);
     if (!pulls_back_later) return;
 
-    MapJob at_groups = fold.cost;
     at_groups.values[0] = {fold.fused.mean, dim_};
     at_groups.values[1] = {fold.fused.cov, dim_ * dim_};
     at_groups.values[kPort<CostOperation, "status">] = {fold.fused.status, 1};

@@ -328,7 +328,7 @@ void Rotations<Real>::fold(const FoldJob<Real>& job, const RunFold& run, const R
 
   const Index groups = job.groups.count;
   const std::size_t dim = job.dim;
-  MapJob cost = job.cost;
+  MapJob cost = *job.cost;
   set_arrays(cost.values, 0, fused);
   set_arrays(cost.gradients, 0,
              {rows_for<Real>(launcher_, groups, dim), rows_for<Real>(launcher_, groups, dim * dim)});

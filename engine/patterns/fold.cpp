@@ -51,6 +51,12 @@ class FoldExecutor {
   [[nodiscard]] std::size_t group_count() const { return job_.groups.count; }
   [[nodiscard]] std::size_t entries() const { return dim_ * dim_; }
 
+  /// Returns the cost's job, or an empty one for another loss.
+  [[nodiscard]] const MapJob& cost_job() const {
+    static constexpr MapJob kNone{};
+    return job_.cost != nullptr ? *job_.cost : kNone;
+  }
+
   /// Whether each member has a weight of its own.
   [[nodiscard]] bool weighs() const { return job_.optimal_weights() || job_.member_weight != nullptr; }
 
@@ -235,7 +241,7 @@ class FoldExecutor {
                                  .unwraps = is_angle != nullptr && !members_.admitted,
                                  .loss = job_.loss,
                                  .given = given_losses(),
-                                 .cost = job_.cost,
+                                 .cost = cost_job(),
                                  .out = job_.out};
     if constexpr (Fusing::kInvertsMembers) {
       trip.information = fusing;
@@ -254,9 +260,8 @@ class FoldExecutor {
   }
 
   [[nodiscard]] bool has_closed_form(const kernels::InformationSum& method) const {
-    const kernels::Formula& formula = job_.cost.formula;
-    return job_.loss == Loss::cost && kernels::is_built_in<kernels::Nll>(formula) &&
-           !formula.target_cov_given && !method.equal_weights && !method.partial;
+    return job_.loss == Loss::cost && kernels::is_built_in<kernels::Nll>(job_.cost->formula) &&
+           !job_.cost->formula.target_cov_given && !method.equal_weights && !method.partial;
   }
 
   template <class Method>
@@ -264,14 +269,15 @@ class FoldExecutor {
     const std::uint8_t* is_angle = job_.screen.is_angle;
     if constexpr (std::is_same_v<Method, kernels::InformationSum>) {
       using Kernel = kernels::NllTrip<Real>;
+      constexpr int kTarget = kernels::kPort<kernels::Evaluate<>, "target_mean">;
       if (has_closed_form(method))
-        return launch(Kernel{members_, pass, is_angle, job_.cost, job_.out}, {pass.run_count},
-                      2 * run_effort(), Kernel::kSlots);
+        return launch(Kernel{members_, pass, is_angle, job_.cost->values[kTarget], job_.out},
+                      {pass.run_count}, 2 * run_effort(), Kernel::kSlots);
     }
     using Kernel = kernels::RoundTrip<Method, Real>;
-    const kernels::Slots tape = job_.cost.formula.tape.counts;
+    const kernels::Slots tape = cost_job().formula.tape.counts;
     launch(
-        Kernel{method, members_, pass, is_angle, job_.loss, given_losses(), job_.cost, job_.out},
+        Kernel{method, members_, pass, is_angle, job_.loss, given_losses(), cost_job(), job_.out},
         {pass.run_count}, 2 * run_effort(),
         {tape.number, tape.vector + Kernel::kMemberSlots.vector, tape.matrix + Kernel::kMemberSlots.matrix});
   }
@@ -450,7 +456,7 @@ class FoldExecutor {
     using Op = kernels::Evaluate<>;
     using kernels::kPort;
     if (job_.loss != Loss::cost) return given_losses();
-    MapJob cost = job_.cost;
+    MapJob cost = *job_.cost;
     cost.remainder = fused_.remainder;
     cost.values[kPort<Op, "mean">] = {fused_.mean, dim_};
     cost.values[kPort<Op, "cov">] = {fused_.cov, entries()};

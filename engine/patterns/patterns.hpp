@@ -52,7 +52,7 @@ struct Launcher {
   /// Whether a `WarpTrip` takes the job's short groups.
   template <class Real>
   [[nodiscard]] bool takes_warp_trips(const FoldJob<Real>& job) const {
-    const bool is_direct = job.loss != kernels::Loss::cost || kernels::is_direct(job.cost.formula);
+    const bool is_direct = job.loss != kernels::Loss::cost || kernels::is_direct(job.cost->formula);
     return backend.has_warp_kernels(job.dim) && job.loss != kernels::Loss::none && is_direct && !job.robust &&
            !job.optimal_weights() && job.member_weight == nullptr;
   }

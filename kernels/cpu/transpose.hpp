@@ -163,8 +163,8 @@ FUSEGRAD_SIMD void store_columns(ElementOf<V>* const* starts, int offset, const 
   FUSEGRAD_EACH(k, Block) store_blocks<Block>(starts + k, offset, square[k]);
 }
 
-/// Stores the four columns from `offset` on, of four rows. Stores are scarcer than shuffles, and this takes half
-/// as many as two narrow blocks.
+/// Stores the four columns from `offset` on, of four rows. Stores are scarcer than shuffles, and this takes
+/// half as many as two narrow blocks.
 template <class V>
 FUSEGRAD_SIMD void store_square(ElementOf<V>* const* starts, int offset, const V* in) {
   V left[2];

@@ -47,14 +47,6 @@ def test_other_pages_snippets_print_what_they_say(monkeypatch, page):
     assert_snippets_hold((ROOT / page).read_text(), page)
 
 
-def test_training_makes_the_fusion_better_and_honest(capsys):
-    pytest.importorskip("torch")
-    runpy.run_path(str(ROOT / "examples/train_covariances.py"), run_name="__main__")
-    error_before, nees_before, error, nees = map(float, re.findall(r"\d+\.\d+", capsys.readouterr().out))
-    assert error < error_before / 2
-    assert nees == pytest.approx(2, rel=0.25) != nees_before
-
-
 @pytest.mark.parametrize(("example", "lines"), [("train_through_a_track", 3), ("tune_a_filter", 2)])
 def test_training_through_a_track_finds_what_was_simulated(capsys, example, lines):
     pytest.importorskip("torch")

@@ -86,7 +86,7 @@ class GroupRun {
       return group_.pull_back({0, read<Real>(job_.grad_fused_mean, id_, job_.dim, 1),
                                read<Real>(job_.grad_fused_cov, id_, job_.dim, job_.dim)});
     }
-    const Item item(job_.cost, declaration_of("cost").ports, kernels::kPrecision<Real>, id_);
+    const Item item(*job_.cost, declaration_of("cost").ports, kernels::kPrecision<Real>, id_);
     return group_.pull_back(cost_against_target(item, fused_, remainder_, false));
   }
 

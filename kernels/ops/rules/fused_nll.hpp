@@ -34,10 +34,11 @@ struct FusedNll {
     const auto whitened = product(root, y);
     const auto half = y * half_error;
     const auto weighted = y * (offset + shift);
-    return {.value = value,
-            .grad_mean = half + half,
-            .grad_cov = less_twice_outer(product<SymmetricShape>(transposed(whitened), whitened), half, weighted),
-            .status = no_fault<Lane>()};
+    return {
+        .value = value,
+        .grad_mean = half + half,
+        .grad_cov = less_twice_outer(product<SymmetricShape>(transposed(whitened), whitened), half, weighted),
+        .status = no_fault<Lane>()};
   }
 };
 

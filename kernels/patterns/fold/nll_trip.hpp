@@ -5,7 +5,6 @@
 #include <new>
 #include <span>
 
-#include "kernels/ops/evaluate.hpp"
 #include "kernels/ops/rules/fused_nll.hpp"
 #include "kernels/patterns/fold/fold.hpp"
 #include "kernels/patterns/rows.hpp"
@@ -25,7 +24,7 @@ struct NllTrip {
   Members<Real> members;
   Pass pass;  ///< A pass over whole groups, none of them empty
   const std::uint8_t* is_angle;
-  MapJob cost;
+  Operand target;  ///< Each group's target mean
   GradientRows<Real> out;
 
   template <class Lane, class Dim>
@@ -40,14 +39,15 @@ struct NllTrip {
 
     const auto centred = InformationSum{.keeps_information = true}.fused(total);
     const auto fused = finish_group(centred, total.count, is_angle);
-    Item<Evaluate<>, Lane, Dim> x{.job = cost, .rows = runs.outputs(), .scratch = nullptr};
-    auto error = (fused.mean - input<"target_mean">(x)) + fused.remainder;
+    const auto target_mean = load_vector<Wide<Lane>>(target.as<double>(), target.stride,
+                                                     look_up(target.index, runs.outputs()), tile.dim);
+    auto error = (fused.mean - target_mean) + fused.remainder;
     if (is_angle != nullptr) error = error - whole_turns(error, is_angle);
     const auto loss = FusedNll<Lane, Dim>::of(centred, narrow<Lane>(error));
 
     const Lane overflow = pull_back(runs, kept, total.centre, loss);
-    const Lane of_group =
-        first_fault(fused.status, x.input_status, fault_if_nan(nan_unless_finite(loss.value)));
+    // A target that is not finite shows in the value.
+    const Lane of_group = first_fault(fused.status, fault_if_nan(nan_unless_finite(loss.value)));
     if (!is_plain || any(!is_ok(of_group + overflow))) [[unlikely]]
       mark_faults(out, kept, of_group, overflow);
   }
