@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <numeric>
 
 #include "tests/support/each_backend.hpp"
@@ -147,6 +148,56 @@ TEST_P(Through, GivesAGroupTheSameBitsAloneOrAmongOthersOnAnyThreads) {
       }
     }
   });
+}
+
+/// Six groups of 3 at d = 2. The second has a bad member, the third an unmeasured axis, the fourth no member
+/// that measures y, and the fifth a gradient that overflows.
+Gaussians<> groups_with_faults() {
+  auto members = Sampler(1, 2).draw<double>(18);
+  members.cov[4 * 4] = -1;
+  for (const int member : {6, 9, 10, 11}) {
+    members.mean[2 * member + 1] = kNan;
+    members.cov[4 * member + 3] = kInf;
+  }
+  for (const int member : {12, 13}) {
+    std::ranges::copy(std::vector{1e-200, 0.0, 0.0, 1.0}, members.cov.begin() + 4 * member);
+    members.mean[2 * member] = 1e30;
+  }
+  return members;
+}
+
+TEST_P(Through, KeepsTheFaultsOfTheClosedFormOfNllToTheirOwnMembers) {
+  const auto members = groups_with_faults();
+  std::vector<Index> group(members.size());
+  for (int member = 0; member < members.size(); ++member) group[member] = member / 3;
+  const auto got = runtime.gradients_through(Cost("nll"), Rule::information, members.estimates(), group);
+
+  std::vector<Status> expected(members.size(), Status::ok);
+  expected[4] = Status::negative_variance;
+  std::fill_n(expected.begin() + 9, 3, Status::unobserved);
+  std::fill_n(expected.begin() + 12, 2, Status::not_finite);
+  EXPECT_EQ(got.status, expected);
+  EXPECT_TRUE(all_nan<double>({got.cost[4], got.grad_mean[2 * 9], got.cost[12], got.grad_cov[4 * 13 + 3]}));
+  EXPECT_EQ((std::vector{got.grad_mean[2 * 6 + 1], got.grad_cov[4 * 6 + 3]}), std::vector<double>(2));
+
+  for (const std::vector<int>& places : {std::vector{0, 1, 2}, {3, 5}, {6, 7, 8}, {15, 16, 17}}) {
+    Gaussians<> own{2};
+    for (const int place : places) own.add_from(members, place);
+    const auto alone = runtime.gradients_through(Cost("nll"), Rule::information, own.estimates(),
+                                                 std::vector<Index>(own.size()));
+    for (int k = 0; k < own.size(); ++k) EXPECT_TRUE(same_item(got, places[k], alone, k, 2)) << places[k];
+  }
+}
+
+TEST_P(Through, FindsTheOneMemberThatIsOutOfOrder) {
+  const auto members = Sampler(1, 2).draw<double>(140);
+  for (const int stray : {1, 2, 63, 64, 65, 128, 129, 139}) {
+    std::vector<Index> group(members.size(), 1);
+    group[stray] = 0;
+    const auto got = runtime.gradients_through(Cost("nll"), Rule::information, members.estimates(), group);
+    EXPECT_EQ(std::ranges::count(got.cost, got.cost[stray]), 1) << stray;
+    EXPECT_EQ(std::ranges::count(got.cost, got.cost[0]), 139) << stray;
+  }
 }
 
 FUSEGRAD_RUN_ON(Through, FUSEGRAD_ALL_BACKENDS);
