@@ -68,8 +68,10 @@ Scores score_errors(const Runtime& runtime, const CommonEstimates& estimates, st
     for (std::size_t axis = 0; axis < dim; ++axis)
       square += std::pow(factors[axis] * errors.mean[row * dim + axis], 2);
     Status& status = scores.status[row];
-    if (status == Status::ok) status = apart.axes[row] == 0 ? Status::no_target : apart.status[row];
-    if (status != Status::ok) continue;
+    const bool has_truth =
+        std::ranges::any_of(truth.subspan(row * dim, dim), [](double value) { return !std::isnan(value); });
+    if (status == Status::ok) status = has_truth ? apart.status[row] : Status::no_target;
+    if (status != Status::ok || apart.axes[row] == 0) continue;
     for (ErrorSums* sums : {&of_senders[estimates.sender[row]], &of_all})
       *sums = {sums->count + 1, sums->squares + squares[row], sums->nees + apart.squared[row],
                sums->freedom + static_cast<double>(apart.axes[row])};

@@ -38,7 +38,7 @@ struct Scores {
 };
 
 /// `truth` has a row for each estimate. An axis that is NaN there does not count, and a row that is all NaN
-/// is `no_target`.
+/// is `no_target`. An estimate that has only infinite variances on the other axes is `ok`, and does not count.
 Scores score(const Runtime& runtime, const CommonEstimates& estimates, std::span<const double> truth);
 
 /// Numbers from 0, which mean nothing from the results to the truth.

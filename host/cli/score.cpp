@@ -62,7 +62,11 @@ class ScoreRun {
     }
     write(scores);
     const ExitCode code = job_.finish(messages_, "scored");
-    if (scores.of_all.count > 0) say_what_is_lacking(truth, names, dim);
+    const std::size_t valid = std::ranges::count(scores.status, Status::ok);
+    if (!options_.gospa && valid > scores.of_all.count)
+      fmt::print(stderr, "The count leaves out {} rows whose variance is inf on every axis of the truth.\n",
+                 valid - scores.of_all.count);
+    if (valid > 0) say_what_is_lacking(truth, names, dim);
     return code;
   }
 

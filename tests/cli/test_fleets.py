@@ -246,3 +246,12 @@ def test_a_nodes_moving_channel_gives_the_results_of_its_flags(fusegrad, tmp_pat
     want = fusegrad(f"{command} {flags}").out.replace(",nll,", ",fleet,")
     assert len(want.splitlines()) == 3
     assert fusegrad(f"{command} --config {root}/examples/service/fleet.toml").out == want
+
+
+def test_a_row_that_determines_no_axis_of_the_truth_is_not_counted_and_raises_no_alarm(fusegrad):
+    results = "object,time,x,vx,std_x,std_vx\no,0,9,1,inf,1\no,1,2,1,1,1\n"
+    done = fusegrad("score m.csv --truth t.csv", m=results, t="object,time,x\no,0,0\no,1,1\n")
+    assert (done.code, column(done, "count"), column(done, "rmse")) == (0, [1], [1])
+    assert "0 set aside" in done.err
+    done = fusegrad("score m.csv --truth t.csv", t="object,time,x\no,0.5,0\no,1,1\n")
+    assert (done.code, "m.csv:2: no-target" in done.err) == (3, True)
