@@ -1,7 +1,7 @@
 add_library(fusegrad_io STATIC)
 fusegrad_add_together(fusegrad_io messages -O2
   arrow.cpp cells.cpp columns.cpp csv_reader.cpp estimate_reader.cpp input_file.cpp iso_time.cpp json_estimates.cpp
-  line_reader.cpp message_columns.cpp message_selection.cpp message_table.cpp
+  line_reader.cpp lone_object.cpp message_columns.cpp message_selection.cpp message_table.cpp
   ros_estimates.cpp source.cpp table_estimates.cpp)
 fusegrad_add_together(fusegrad_io tables -O2
   covariance_columns.cpp csv_writer.cpp header.cpp pose_file.cpp reading.cpp refusals.cpp

@@ -6,6 +6,7 @@
 
 #include "fusegrad/plan.hpp"
 #include "host/io/input_error.hpp"
+#include "host/io/lone_object.hpp"
 #include "host/io/truth.hpp"
 #include "host/pipeline/job.hpp"
 #include "host/tracker/live_tracks.hpp"
@@ -241,6 +242,11 @@ Job Setup::job_for(const MessageTable& messages, int unread_dim) const {
   }
   if (keeps_sightings() && StateSpace(messages.names(), job.sensors).has_sighting()) job.keep = Keep::all;
   if (const int dim = std::max(messages.largest_dim(), unread_dim); dim > 0) check_dimension(job, dim);
+  const bool softens = job.sensors.gate == 0 && job.steps->motion.outliers == Outliers::soften;
+  if (job.tracks() && job.associate == 0 && softens) {
+    if (const auto row = row_of_a_second_object(messages, job.sensors))
+      messages.refuse(*row, kSeveralObjects);
+  }
   job.has_quaternions = messages.has_quaternions();
   if (!options_.target.empty()) read_targets_of(job, messages);
   return job;

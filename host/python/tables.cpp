@@ -7,6 +7,7 @@
 #include "host/arrays/estimate_view.hpp"
 #include "host/io/cells.hpp"
 #include "host/io/input_error.hpp"
+#include "host/io/lone_object.hpp"
 #include "host/io/ros_layout.hpp"
 #include "host/io/truth.hpp"
 #include "host/options/setup.hpp"
@@ -119,6 +120,8 @@ nb::tuple read_messages(const nb::list& given, const nb::dict& keywords, std::si
   origins["warnings"] = reading.warnings();
   origins["origin"] = origin_of(reading);
   origins["superseded"] = read->superseded;
+  origins["track_error"] =
+      std::string(host::row_of_a_second_object(*read, job.sensors) ? host::kSeveralObjects : "");
   return nb::make_tuple(fields, origins);
 }
 

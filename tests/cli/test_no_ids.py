@@ -22,6 +22,31 @@ def test_unconfirmed_rows_are_set_aside_and_leave_the_exit_code_at_0(fusegrad, b
     assert len(fusegrad(f"track in.csv {FLAGS} --confirm 1").rows) == 7
 
 
+@pytest.mark.parametrize(
+    "command", ["track", "gradients --cost innovation --motion constant-velocity --process-noise 1"]
+)
+def test_detections_of_several_objects_are_not_one_track(fusegrad, command):
+    result = fusegrad(f"{command} in.csv", **{"in": DETECTIONS})
+    assert (result.code, result.out) == (1, "")
+    assert "in.csv:3: " in result.err
+    assert "several objects; add --associate" in result.err
+    for flag in "--gate 0.999", "--outliers keep":
+        assert fusegrad(f"{command} in.csv {flag}").code == 0
+
+
+def test_one_object_may_have_several_rows_of_one_time(fusegrad):
+    rng = np.random.default_rng(0)
+    time = np.repeat(np.arange(200), 2)
+    pairs = pd.DataFrame({"time": time, "x": rng.normal(time), "std_x": 1})
+    anchor = np.tile([0, 100], 200)
+    for table in (
+        pairs,
+        pairs.assign(x=pairs.x + 50 * (rng.random(400) < 0.05)),
+        pairs.assign(x=pairs.x - anchor, y=0, std_y=1, pose_x=anchor, pose_y=0, pose_yaw=0),
+    ):
+        assert fusegrad("track in.csv", **{"in": table.to_csv(index=False)}).code == 0
+
+
 def test_each_detection_gets_its_gradient(fusegrad):
     result = fusegrad(
         f"gradients in.csv --cost innovation --motion constant-velocity {FLAGS}", **{"in": DETECTIONS}

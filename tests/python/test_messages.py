@@ -97,6 +97,15 @@ def test_a_log_that_was_cut_is_not_tracked(read):
     assert len(fg.track(read(counted, keep="all"), **MOVING).mean) == 2
 
 
+def test_detections_of_several_objects_are_not_one_track(read, tmp_path):
+    detections = read("time,x,std_x\n" + "".join(f"{t},{t},1\n{t},50,1\n" for t in range(4)))
+    for messages in detections, pd.read_csv(tmp_path / "m.csv"):
+        with pytest.raises(ValueError, match="several objects; add `associate`"):
+            fg.track(messages, **MOVING)
+        found = fg.track(messages, associate=0.999, max_age=5, initial_variance=9, **MOVING)
+        assert len(set(found.object)) == 2
+
+
 def test_the_units_of_a_log_hold_for_its_other_tables(read):
     text = "sender,time,range,bearing,std_range,std_bearing\na,1709285401000,10,45,0.1,1\n"
     with pytest.raises(fg.InputError, match="degrees"):
