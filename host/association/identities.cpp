@@ -101,7 +101,7 @@ class Follower {
 }  // namespace
 
 void add_identities(Scores& scores, const CommonEstimates& estimates, const Matcher& matcher,
-                    const Identities& ids, std::size_t true_rows, bool truth_has_scenes) {
+                    const Identities& ids, std::span<const std::size_t> true_rows, bool truth_has_scenes) {
   std::vector<std::vector<Index>> sets = estimates.sets();
   std::ranges::stable_sort(sets, {}, [&](const std::vector<Index>& set) {
     const Index scene = estimates.scene[set.front()];
@@ -114,12 +114,44 @@ void add_identities(Scores& scores, const CommonEstimates& estimates, const Matc
   }
   Counts all;
   for (std::size_t sender = 0; sender < followers.size(); ++sender) {
-    const Counts own = followers[sender].finish(true_rows);
+    const Counts own = followers[sender].finish(true_rows[sender]);
     if (sender < scores.of_senders.size()) own.give(scores.of_senders[sender]);
     all = {all.truths + own.truths, all.results + own.results, all.matches + own.matches,
            all.switches + own.switches, all.identified + own.identified};
   }
   all.give(scores.of_all);
+}
+
+double share_of_lacking_rows(const CommonEstimates& estimates, const Identities& ids, bool shares_tracks) {
+  const auto owner_of = [&](Index row) { return shares_tracks ? 0 : estimates.sender[row]; };
+  const auto moment_of = [&](Index row) {
+    return std::pair(owner_of(row), ids.scene_times[estimates.scene[row]]);
+  };
+  std::map<std::pair<Index, Index>, std::pair<double, double>> spans;  // By a track's owner and id
+  for (Index row = 0; row < std::ssize(estimates.status); ++row) {
+    const auto [owner, time] = moment_of(row);
+    auto& [first, last] = spans.try_emplace({owner, ids.of_results[row]}, time, time).first->second;
+    first = std::min(first, time);
+    last = std::max(last, time);
+  }
+  std::vector<std::pair<Index, double>> starts;
+  std::vector<std::pair<Index, double>> ends;
+  for (const auto& [track, span] : spans) {
+    starts.emplace_back(track.first, span.first);
+    ends.emplace_back(track.first, span.second);
+  }
+  std::ranges::sort(starts);
+  std::ranges::sort(ends);
+  double live = 0;
+  double lacking = 0;
+  for (const std::vector<Index>& set : estimates.sets()) {
+    const auto now = moment_of(set.front());
+    const auto own = (std::ranges::upper_bound(starts, now) - starts.begin()) -
+                     (std::ranges::lower_bound(ends, now) - ends.begin());
+    live += static_cast<double>(own);
+    lacking += std::max(static_cast<double>(own - std::ssize(set)), 0.0);
+  }
+  return lacking / std::max(live, 1.0);
 }
 
 }  // namespace fusegrad::host

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 #include <numbers>
+#include <numeric>
 #include <stdexcept>
 
 #include "host/arrays/chi_squared.hpp"
@@ -108,21 +109,30 @@ std::map<Index, std::size_t> objects_by_scene(const CommonEstimates& estimates, 
 }
 
 /// GOSPA² is the pairs' squared distances, and half the cutoff's square for each object or estimate that is
-/// left over.
-void add_gospa(Scores& scores, const CommonEstimates& estimates,
-               const std::map<Index, std::size_t>& objects_in, std::span<const Index> matches,
-               std::span<const double> squares, double cutoff) {
+/// left over. Returns how many true objects each sender was to find, summed over its scenes.
+std::vector<std::size_t> add_gospa(Scores& scores, const CommonEstimates& estimates,
+                                   const std::map<Index, std::size_t>& objects_in,
+                                   std::span<const Index> matches, std::span<const double> squares,
+                                   double cutoff, Turns turns) {
   const auto gospa = [&](double paired, std::size_t left_over) {
     return std::sqrt(paired + cutoff * cutoff / 2 * static_cast<double>(left_over));
   };
+  const std::vector<std::vector<Index>> sets = estimates.sets();
+  std::map<Index, std::size_t> common = objects_in;  // The scenes in which every sender is judged
+  for (const std::vector<Index>& set : sets) {
+    if (turns == Turns::taken) common.erase(estimates.scene[set.front()]);
+  }
   Score silent{.gospa = 0};  // Of a sender that says nothing
-  for (const auto& [scene, objects] : objects_in) {
+  for (const auto& [scene, objects] : common) {
     silent.gospa += gospa(0, objects);
     silent.missed += objects;
   }
   for (Score& own : scores.of_senders)
     std::tie(own.gospa, own.missed) = std::tie(silent.gospa, silent.missed);
-  for (const std::vector<Index>& set : estimates.sets()) {
+  std::vector<std::size_t> scenes(std::max<std::size_t>(scores.of_senders.size(), 1), common.size());
+  std::vector<std::size_t> true_rows(scenes.size(), silent.missed);
+  for (const std::vector<Index>& set : sets) {
+    const Index sender = estimates.sender[set.front()];
     const std::size_t objects = objects_in.at(estimates.scene[set.front()]);
     std::size_t pairs = 0;
     double paired = 0;
@@ -130,21 +140,29 @@ void add_gospa(Scores& scores, const CommonEstimates& estimates,
       pairs += matches[row] != kUnmatched ? 1 : 0;
       paired += matches[row] != kUnmatched ? squares[row] : 0;
     }
-    Score& own = scores.of_senders[estimates.sender[set.front()]];
+    Score& own = scores.of_senders[sender];
+    if (turns == Turns::taken) {
+      ++scenes[sender];
+      true_rows[sender] += objects;
+      own.gospa += gospa(0, objects);
+      own.missed += objects;
+    }
     own.gospa += gospa(paired, objects + set.size() - 2 * pairs) - gospa(0, objects);
     own.missed -= pairs;
     own.spurious += set.size() - pairs;
   }
   Score& all = scores.of_all;
-  const auto scenes = static_cast<double>(objects_in.size());
-  all.gospa = scores.of_senders.empty() ? silent.gospa / scenes : 0;
+  all.gospa = scores.of_senders.empty() ? silent.gospa / static_cast<double>(common.size()) : 0;
   all.missed = scores.of_senders.empty() ? silent.missed : 0;
-  for (Score& own : scores.of_senders) {
-    own.gospa = std::max(own.gospa, 0.0) / scenes;
-    all.gospa += own.gospa / static_cast<double>(scores.of_senders.size());
+  const auto all_scenes = static_cast<double>(std::reduce(scenes.begin(), scenes.end()));
+  for (std::size_t sender = 0; Score & own : scores.of_senders) {
+    own.gospa = std::max(own.gospa, 0.0);
+    all.gospa += own.gospa / all_scenes;
+    own.gospa /= static_cast<double>(scenes[sender++]);
     all.missed += own.missed;
     all.spurious += own.spurious;
   }
+  return true_rows;
 }
 
 }  // namespace
@@ -158,7 +176,8 @@ Scores score(const Runtime& runtime, const CommonEstimates& estimates, std::span
 }
 
 Scores score_sets(const Runtime& runtime, CommonEstimates estimates, std::vector<double> truth,
-                  std::span<const Index> scenes, double cutoff, const std::optional<Identities>& ids) {
+                  std::span<const Index> scenes, double cutoff, const std::optional<Identities>& ids,
+                  Turns turns) {
   const std::size_t dim = estimates.dim;
   const std::size_t objects = truth.size() / dim;
   if (cutoff <= 0 || !std::isfinite(cutoff * cutoff))
@@ -191,8 +210,8 @@ Scores score_sets(const Runtime& runtime, CommonEstimates estimates, std::vector
   Scores scores = score_errors(runtime, estimates, matched, squares);
   std::ranges::replace(scores.status, Status::no_target, Status::ok);
   const std::map<Index, std::size_t> objects_in = objects_by_scene(estimates, objects, scenes);
-  add_gospa(scores, estimates, objects_in, matches, squares, cutoff);
-  const std::size_t true_rows = scenes.empty() ? objects * objects_in.size() : objects;
+  const std::vector<std::size_t> true_rows =
+      add_gospa(scores, estimates, objects_in, matches, squares, cutoff, turns);
   if (ids) add_identities(scores, estimates, matcher, *ids, true_rows, !scenes.empty());
   return scores;
 }

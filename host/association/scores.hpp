@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <limits>
 #include <optional>
 #include <span>
@@ -38,7 +39,8 @@ struct Scores {
 };
 
 /// `truth` has a row for each estimate. An axis that is NaN there does not count, and a row that is all NaN
-/// is `no_target`. An estimate that has only infinite variances on the other axes is `ok`, and does not count.
+/// is `no_target`. An estimate that has only infinite variances on the other axes is `ok`, and does not
+/// count.
 Scores score(const Runtime& runtime, const CommonEstimates& estimates, std::span<const double> truth);
 
 /// Numbers from 0, which mean nothing from the results to the truth.
@@ -48,10 +50,15 @@ struct Identities {
   std::vector<double> scene_times{};  ///< If empty, the scenes are in the order of their numbers.
 };
 
+/// Whether the senders take turns. If so, a sender is not judged in a scene that only others have estimates
+/// in.
+enum class Turns : std::uint8_t { none, taken };
+
 /// Each sender's estimates in a scene are first matched to the true objects there, and only the pairs count
 /// towards the errors. `truth` has a row for each object, and `scenes` says where each is, unless all are in
 /// every scene. An axis that is NaN must be so in every row.
 Scores score_sets(const Runtime& runtime, CommonEstimates estimates, std::vector<double> truth,
-                  std::span<const Index> scenes, double cutoff, const std::optional<Identities>& ids = {});
+                  std::span<const Index> scenes, double cutoff, const std::optional<Identities>& ids = {},
+                  Turns turns = Turns::none);
 
 }  // namespace fusegrad::host

@@ -7,6 +7,7 @@
 
 #include "host/arrays/array_rows.hpp"
 #include "host/arrays/degrees.hpp"
+#include "host/association/identities.hpp"
 #include "host/association/scores.hpp"
 #include "host/cli/batch_job.hpp"
 #include "host/cli/command.hpp"
@@ -79,6 +80,12 @@ class ScoreRun {
     if (!lacking.empty())
       fmt::print(stderr, "These axes are not scored, since the truth lacks them: {}.\n",
                  fmt::join(lacking, ","));
+    if (lacking_rows_ > 0)
+      fmt::print(
+          stderr,
+          "At each time, about {:.2g}% of the live tracks have no row, and count as missed. Tracks that "
+          "are made with --every lack none.\n",
+          100 * lacking_rows_);
     if (scenes_.size() > 1 && !truth.has_times() && truth.file().rows.front().scene.empty())
       fmt::print(stderr, "The truth has no column {}, so its objects count in every scene.\n",
                  options_.scene);
@@ -167,8 +174,32 @@ class ScoreRun {
     ids_.of_results = host::picked(batch_.object, 1, rows_);
     scores_ids_ = messages_.has_every_object() && !rows.empty() &&
                   std::ranges::none_of(rows, &Id::empty, &host::TargetRows::Row::object);
+    const bool has_own_times = scenes_are_times_ && (options_.scene.empty() || has_a_row_for_each_message());
+    if (has_own_times) check_lacking_rows(estimates);
     return host::score_sets(job_.runtime(), std::move(estimates), std::move(values), scenes, cutoff,
-                            scores_ids_ ? std::optional(ids_) : std::nullopt);
+                            scores_ids_ ? std::optional(ids_) : std::nullopt,
+                            has_own_times ? host::Turns::taken : host::Turns::none);
+  }
+
+  /// `track` writes such results without `--every`. A row's sender is then that of its message, and all the
+  /// senders share the tracks.
+  [[nodiscard]] bool has_a_row_for_each_message() const {
+    return std::ranges::count(messages_.header(), "segment") > 0 &&
+           std::ranges::count(messages_.header(), "counter") > 0;
+  }
+
+  /// A track that has no row at a time counts as missed there. Where that is common, the scores would tell of
+  /// the rows' times, and not of the tracks.
+  void check_lacking_rows(const host::CommonEstimates& estimates) {
+    constexpr double kMostLacking = 1.0 / 3;
+    lacking_rows_ = host::share_of_lacking_rows(estimates, ids_, has_a_row_for_each_message());
+    if (lacking_rows_ <= kMostLacking) return;
+    throw host::InputError(
+        options_.files.front(),
+        fmt::format("at each time, about {:.0f}% of the live tracks have no row, and would count as missed; "
+                    "make the tracks with --every{}",
+                    100 * lacking_rows_,
+                    has_a_row_for_each_message() ? "" : ", or add --scene time if they were missed"));
   }
 
   void write(const host::Scores& scores) {
@@ -201,6 +232,7 @@ class ScoreRun {
   Numbering scenes_;
   bool scenes_are_times_ = false;
   bool scores_ids_ = false;
+  double lacking_rows_ = 0;  ///< The share of the live tracks that have no row at a time
   host::Identities ids_;
 };
 

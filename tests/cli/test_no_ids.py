@@ -136,3 +136,32 @@ def test_tracks_need_no_scene_and_results_with_no_ids_get_no_such_scores(fusegra
     )
     row = fusegrad("score results.csv --truth truth.csv --gospa 1", results="time,x,std_x\n1,1,1\n").rows[-1]
     assert "mota" not in row
+
+
+def scans_in_turn(seen):
+    """Two senders take turns to scan three objects. `seen` says which objects are in the scan of a time."""
+    rows = (f"{'ab'[t % 2]},{t},{50 * k + t},0.1\n" for t in range(12) for k in range(3) if seen(t, k))
+    truth = (f"o{k},{t},{50 * k + t}\n" for t in range(12) for k in range(3))
+    return {"m": "sender,time,x,std_x\n" + "".join(rows), "truth": "object,time,x\n" + "".join(truth)}
+
+
+@pytest.mark.parametrize("scene", ["", "--scene time"])
+@pytest.mark.parametrize("unseen", [None, (5, 1)])
+def test_senders_that_take_turns_are_judged_at_their_own_times(fusegrad, scene, unseen):
+    tracks = fusegrad(f"track m.csv {FLAGS}", **scans_in_turn(lambda *own: own != unseen)).out
+    result = fusegrad(f"score tracks.csv --truth truth.csv --gospa 2 {scene}", tracks=tracks)
+    missed = int(unseen is not None)
+    assert [int(row["missed"]) for row in result.rows] == [0, missed, missed]
+    assert float(result.rows[-1]["mota"]) == pytest.approx(1 - missed / 36)
+    assert float(result.rows[-1]["gospa"]) == pytest.approx(missed * 2**0.5 / 12, abs=1e-3)
+    assert (result.code, "--every" in result.err) == (0, bool(missed))
+
+
+def test_tracks_that_seldom_share_a_time_need_every(fusegrad):
+    files = scans_in_turn(lambda time, k: time % 3 == k)
+    flags = FLAGS.replace("25", "4")
+    tracks = fusegrad(f"track m.csv {flags}", **files).out
+    result = fusegrad("score tracks.csv --truth truth.csv --gospa 2", tracks=tracks)
+    assert (result.code, result.out, "make the tracks with --every" in result.err) == (1, "", True)
+    tracks = fusegrad(f"track m.csv {flags} --every 1").out
+    assert fusegrad("score tracks.csv --truth truth.csv --gospa 2", tracks=tracks).code == 0
