@@ -59,7 +59,7 @@ std::string costs_help() {
     text += '\n';
   }
   return text + fmt::format("  {:<19} {}\n", host::kInnovation,
-                            "how surprising a message is in its object's track; needs --motion");
+                            "how surprising a message is in its object's track; needs --process-noise");
 }
 
 std::string rules_help() {

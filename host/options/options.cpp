@@ -68,9 +68,8 @@ void at_option(std::string_view name, const std::function<void()>& action) {
 }
 
 void resolve(Options& options) {
-  const bool tracks_live = options.use == kForChannel && options.cost == kInnovation;
-  if ((options.job.task == Task::track || tracks_live) && !options.job.arrays.contains("transition") &&
-      options.given.emplace("motion").second)
+  if ((options.job.task == Task::track || options.cost == kInnovation) &&
+      !options.job.arrays.contains("transition") && options.given.emplace("motion").second)
     options.steps.motion.model = kUsualMotion;
   check_each(options);
   Job& job = options.job;
@@ -84,6 +83,7 @@ void resolve(Options& options) {
       std::chrono::duration<double>(std::min(options.window_seconds, kLongestSeconds)));
 
   Motion& motion = options.steps.motion;
+  const bool tracks_live = options.use == kForChannel && options.cost == kInnovation;
   if (tracks_live && options.has("max_age"))
     motion.max_age = std::min(motion.max_age, options.window_seconds);
   for (std::vector<std::string>* names : {&options.steps.names, &motion.state})

@@ -164,8 +164,6 @@ void Setup::check_finding_tracks() const {
 void Setup::check_gradients() const {
   const Job& job = options_.job;
   if (job.task == Task::innovation) {
-    if (!options_.has("motion") && !job.arrays.contains("transition"))
-      throw OptionError("cost", "the cost innovation needs `motion`");
     refuse_any(options_, {"target", "through", "within", "at", "every"},
                "does not go with the cost innovation, which compares each message with its object's track");
     if (job.keep != Keep::all) refuse_any(options_, {"keep"}, "must be all for the cost innovation");

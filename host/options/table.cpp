@@ -101,7 +101,7 @@ constexpr auto kOptions = std::to_array<OptionInfo>({
   // Motion
   {"motion", kMoving | kElsewhere, FIELD(&o.steps.motion.model),
    "How objects move: random-walk, constant-velocity, constant-acceleration, constant-turn, or a model "
-   "(default: constant-velocity for track, Tracker and a channel that tracks)"},
+   "(default: constant-velocity for a track, and the cost innovation)"},
   {"state", kMoving | kElsewhere, FIELD(&o.steps.motion.state), "Name the axes of the motion's state", "motion"},
   {"process_noise", kMoving | kForChannel, FIELD(&o.steps.process_noise),
    "The density of the motion's noise: one number, or one for each axis that is not a rate (default: "

@@ -168,14 +168,9 @@ def test_no_rows_give_a_header(fusegrad, command):
         ("transform --poses p.csv", "object,time,mean_0,std_0\no,1,1,1\n", "give --names"),
         (f"track {WALK}", STATES + "a,o,1,1,1,1,1\n", "--motion random-walk has no axis vx"),
         (f"fuse --rule average {CV}", POSITIONS + "a,o,1,1,1,1,1\n", "predicts the whole state x,y,vx,vy"),
-        (
-            "gradients --cost innovation --motion constant-velocity",
-            POSITIONS + "a,o,1,1,1,1,1\n",
-            "needs --process-noise",
-        ),
         (f"track {CV},1,2", POSITIONS + "a,o,1,1,1,1,1\n", "--process-noise has 3 numbers"),
         ("track --motion bouncing", POSITIONS, "constant-acceleration"),
-        ("gradients --cost innovation", POSITIONS, "needs --motion"),
+        ("gradients --cost innovation", POSITIONS + "a,o,1,1,1,1,1\n", "needs --process-noise"),
         (f"gradients --cost nll {WALK}", POSITIONS, "--motion needs --through"),
         ("fuse --rule average --axes x,w", POSITIONS, "--axes has 'w', but the axes are x,y"),
         (
@@ -195,6 +190,13 @@ def test_a_mistake_is_named_with_its_flag(fusegrad, command, table, words):
     result = fusegrad(f"{command} m.csv", m=table, p=POSES + "m,0,0,0,0\nm,2,0,0,0\n")
     assert result.code in (1, 2)
     assert words in result.err
+
+
+def test_the_cost_innovation_has_the_motion_of_a_track(fusegrad):
+    table = POSITIONS + "".join(f"a,o,{t},{t * t},0,1,1\n" for t in range(4))
+    result = fusegrad("gradients m.csv --cost innovation --process-noise 1", m=table)
+    named = fusegrad("gradients m.csv --cost innovation --process-noise 1 --motion constant-velocity")
+    assert (result.code, result.out) == (0, named.out)
 
 
 def columns(rows, *names):
