@@ -242,6 +242,8 @@ class Parser {
       return {graph_.leaf(Op::part_value,
                           static_cast<int>(std::ranges::find(parts, found->second) - parts.begin()))};
     }
+    if (name == "innovation")
+      fail(position, name + " is the cost of a message in its track, which an expression cannot use");
     std::vector<std::string> known = function_names();
     if (std::ranges::count(known, name) > 0)
       fail(position, name + " is a function, and needs its arguments in ( )");

@@ -41,6 +41,7 @@ TEST(TheCompiler, NamesTheColumnAndCauseOfEachKindOfMistake) {
            {"max(1)", "column 1: max takes two numbers, not a number"},
            {"1e999", "column 1: this is not a number, or it is out of range"},
            {"disagreement", "the cost of a group"},
+           {"innovation", "the cost of a message in its track"},
            {std::string(65, '(') + "1" + std::string(65, ')'),
             "column 66: an expression nests at most 64 deep"},
            {std::string(4096, ' ') + "1", "at most 4096 characters"}}) {
