@@ -44,7 +44,7 @@ and `fusegrad demo` list their flags under `--help`."""
 TEXT = r'(?:"(?:[^"\\]|\\.)*"\s*)+'
 ROW = re.compile(
     rf"^  // (?P<heading>.*)$|"
-    rf'^  \{{"(?P<name>\w+)", (?P<uses>[\w |]+), FIELD\(.*?\),\s+(?P<help>(?s:{TEXT}))'
+    rf'^  \{{"(?P<name>\w+)", (?P<uses>[\w |]+),\s+FIELD\(.*?\),\s+(?P<help>(?s:{TEXT}))'
     rf'(?:,\s+\{{\}}, nullptr, "(?P<keyword>\w+)")?',
     re.M,
 )
@@ -122,7 +122,7 @@ def row(name: str, text: str, flags: dict[str, Flag], uses: Iterable[str], keywo
 def lines_of_page(program: str) -> Iterator[str]:
     source = TABLE.read_text()
     entries = [*ROW.finditer(source.partition("kOptions = ")[2])]
-    if sum(bool(entry["name"]) for entry in entries) != source.count(", FIELD("):
+    if sum(bool(entry["name"]) for entry in entries) != len(re.findall(r",\s+FIELD\(", source)):
         raise ValueError(f"cannot read every row of {TABLE}")
     unlisted = {command: flags_of(program, command) for command in COMMANDS}
 

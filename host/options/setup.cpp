@@ -143,8 +143,6 @@ void Setup::check_together() const {
     refuse_any(options_, {"associate"}, "finds objects, so it needs `by` object");
     refuse_any(options_, {"within"}, "pools each sender's messages about an object, so it needs `by` object");
   }
-  if (job.task == Task::track && job.keep != Keep::all)
-    throw OptionError("keep", "a track uses every message, so it needs `keep` all");
   const Cost* cost = job.built_in();
   if (cost != nullptr && cost->info().of_group && job.through && job.through->rule != Rule::information)
     throw OptionError("through", "this cost goes through information, and no other rule");

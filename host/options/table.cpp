@@ -152,8 +152,11 @@ constexpr auto kOptions = std::to_array<OptionInfo>({
    {}, [](const Options& o) { Sensors{.min_variance = o.job.sensors.min_variance}.check(); }},
 
   // Reading
-  {"keep", kReading | kForChannel, FIELD(choice(o.job.keep, {"newest", "all"})),
+  {"keep", kGrouping | kForTransform | kForAssociate | kForCalibrate | kForScore | kForShare | kForChannel,
+   FIELD(choice(o.job.keep, {"newest", "all"})),
    "Use a sender's newest message about each object, or all. Innovation, and robust on sightings, use all"},
+  {"keep", kForTrack | kForTracker, FIELD((Choice{{"all"}, 0, [&o](std::size_t) { o.job.keep = Keep::all; }})),
+   "A track uses every message"},
   {"rename", kReading | kForChannel, FIELD(&o.renames),
    "Read the column OLD as NEW, as in id=object,east=x; OLD= ignores it"},
   {"zero_is_unmeasured", kReading, FIELD(&o.zero_is_unmeasured), "Take a variance of 0 to mean \"not measured\""},

@@ -181,6 +181,7 @@ def test_no_rows_give_a_header(fusegrad, command):
         (f"track {CV} --every 1e-6", POSITIONS + "a,o,0,1,1,1,1\na,o,99,1,1,1,1\n", "the limit is 10000000"),
         ("transform --names a,b", POSITIONS, "m.csv calls its own x,y"),
         (f"gradients --cost innovation {CV} --keep newest", POSITIONS, "--keep must be all"),
+        ("track --keep newest", POSITIONS, "newest not in {all}"),
         ("transform --senders p.csv", POSITIONS, "scale, bias_0"),
         ("transform --poses p.csv -o p.csv", POSITIONS, "p.csv"),
         ("share --parties 2 -o ours", SIGHTINGS + "a,o,1,1,1,1,1\n", "run transform"),
