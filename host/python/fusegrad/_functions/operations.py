@@ -118,8 +118,7 @@ def track(
     With `associate`, a gate such as 0.999, it finds the tracks itself, in place of `group`. Each message's
     `object` is the row of its track's first. A track of under `confirm` messages is `UNCONFIRMED`.
 
-    `motion` may be a model of your own,
-    with `state`, `measure`, `initial` and `params`.
+    `motion` may be a model of your own, with `state`, `measure`, `initial` and `params`.
 
     `outliers`, `gate`, `max_age`, `restart_after` and `initial_variance` are as on the command line. `drift`
     and `drift_time` say how each `sender`'s errors persist, and the keywords of `to_common` come first.
