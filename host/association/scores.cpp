@@ -119,9 +119,9 @@ std::vector<std::size_t> add_gospa(Scores& scores, const CommonEstimates& estima
   };
   const std::vector<std::vector<Index>> sets = estimates.sets();
   std::map<Index, std::size_t> common = objects_in;  // The scenes in which every sender is judged
-  for (const std::vector<Index>& set : sets) {
-    if (turns == Turns::taken) common.erase(estimates.scene[set.front()]);
-  }
+  for (const std::vector<Index>& set : sets) common.erase(estimates.scene[set.front()]);
+  const bool take_turns = turns == Turns::taken || common.size() + sets.size() == objects_in.size();
+  if (!take_turns) common = objects_in;
   Score silent{.gospa = 0};  // Of a sender that says nothing
   for (const auto& [scene, objects] : common) {
     silent.gospa += gospa(0, objects);
@@ -141,7 +141,7 @@ std::vector<std::size_t> add_gospa(Scores& scores, const CommonEstimates& estima
       paired += matches[row] != kUnmatched ? squares[row] : 0;
     }
     Score& own = scores.of_senders[sender];
-    if (turns == Turns::taken) {
+    if (take_turns) {
       ++scenes[sender];
       true_rows[sender] += objects;
       own.gospa += gospa(0, objects);

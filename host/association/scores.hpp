@@ -50,15 +50,15 @@ struct Identities {
   std::vector<double> scene_times{};  ///< If empty, the scenes are in the order of their numbers.
 };
 
-/// Whether the senders take turns. If so, a sender is not judged in a scene that only others have estimates
-/// in.
-enum class Turns : std::uint8_t { none, taken };
+/// If the senders take turns, each is not judged in a scene that only others have estimates in. Senders that
+/// never share a scene always take turns.
+enum class Turns : std::uint8_t { unknown, taken };
 
 /// Each sender's estimates in a scene are first matched to the true objects there, and only the pairs count
 /// towards the errors. `truth` has a row for each object, and `scenes` says where each is, unless all are in
 /// every scene. An axis that is NaN must be so in every row.
 Scores score_sets(const Runtime& runtime, CommonEstimates estimates, std::vector<double> truth,
                   std::span<const Index> scenes, double cutoff, const std::optional<Identities>& ids = {},
-                  Turns turns = Turns::none);
+                  Turns turns = Turns::unknown);
 
 }  // namespace fusegrad::host

@@ -178,7 +178,7 @@ class ScoreRun {
     if (has_own_times) check_lacking_rows(estimates);
     return host::score_sets(job_.runtime(), std::move(estimates), std::move(values), scenes, cutoff,
                             scores_ids_ ? std::optional(ids_) : std::nullopt,
-                            has_own_times ? host::Turns::taken : host::Turns::none);
+                            has_own_times ? host::Turns::taken : host::Turns::unknown);
   }
 
   /// `track` writes such results without `--every`. A row's sender is then that of its message, and all the

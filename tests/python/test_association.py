@@ -115,3 +115,9 @@ def test_gospa_is_that_of_its_definition(rng):
     ).all
     assert got.gospa == pytest.approx(np.mean(want), rel=1e-12)
     assert (got.count + got.false, got.count + got.missed) == (40, 33)
+
+
+def test_senders_that_never_share_a_scene_miss_nothing_in_the_others():
+    given = {"mean": [[0], [0], [0]], "cov": np.ones((3, 1, 1)), "truth": [[0]], "gospa": 1}
+    assert fg.score(**given, sender=[0, 1, 0], scene=[0, 1, 2]).all.missed == 0
+    assert fg.score(**given, sender=[0, 1, 0], scene=[0, 0, 2]).all.missed == 1
