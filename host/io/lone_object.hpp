@@ -13,9 +13,8 @@ namespace fusegrad::host {
 std::optional<Index> row_of_a_second_object(const MessageTable& table, const Sensors& sensors);
 
 inline constexpr std::string_view kSeveralObjects =
-    "there is no column object, but one sender often has rows of one time that are far apart, so they are "
-    "about several objects; add `associate` 0.999 to find those, or `rename` COLUMN=object. If they are "
-    "about "
-    "one, add `gate` 0.999";
+    "there is no column object, but one sender often has rows of one time that are far apart. For several "
+    "objects, add `associate` 0.999 or `rename` COLUMN=object. For one in clutter, add `gate` 0.999. If the "
+    "sender's clock restarted, track each part of the log by itself";
 
 }  // namespace fusegrad::host

@@ -29,7 +29,7 @@ def test_detections_of_several_objects_are_not_one_track(fusegrad, command):
     result = fusegrad(f"{command} in.csv", **{"in": DETECTIONS})
     assert (result.code, result.out) == (1, "")
     assert "in.csv:3: " in result.err
-    assert "several objects; add --associate" in result.err
+    assert "several objects, add --associate" in result.err
     for flag in "--gate 0.999", "--outliers keep":
         assert fusegrad(f"{command} in.csv {flag}").code == 0
 
