@@ -6,6 +6,7 @@
 
 #include "fusegrad/plan.hpp"
 #include "host/io/input_error.hpp"
+#include "host/io/lone_object.hpp"
 #include "host/io/truth.hpp"
 #include "host/pipeline/job.hpp"
 #include "host/tracker/live_tracks.hpp"
@@ -142,8 +143,6 @@ void Setup::check_together() const {
     refuse_any(options_, {"associate"}, "finds objects, so it needs `by` object");
     refuse_any(options_, {"within"}, "pools each sender's messages about an object, so it needs `by` object");
   }
-  if (job.task == Task::track && job.keep != Keep::all)
-    throw OptionError("keep", "a track uses every message, so it needs `keep` all");
   const Cost* cost = job.built_in();
   if (cost != nullptr && cost->info().of_group && job.through && job.through->rule != Rule::information)
     throw OptionError("through", "this cost goes through information, and no other rule");
@@ -163,8 +162,6 @@ void Setup::check_finding_tracks() const {
 void Setup::check_gradients() const {
   const Job& job = options_.job;
   if (job.task == Task::innovation) {
-    if (!options_.has("motion") && !job.arrays.contains("transition"))
-      throw OptionError("cost", "the cost innovation needs `motion`");
     refuse_any(options_, {"target", "through", "within", "at", "every"},
                "does not go with the cost innovation, which compares each message with its object's track");
     if (job.keep != Keep::all) refuse_any(options_, {"keep"}, "must be all for the cost innovation");
@@ -241,6 +238,11 @@ Job Setup::job_for(const MessageTable& messages, int unread_dim) const {
   }
   if (keeps_sightings() && StateSpace(messages.names(), job.sensors).has_sighting()) job.keep = Keep::all;
   if (const int dim = std::max(messages.largest_dim(), unread_dim); dim > 0) check_dimension(job, dim);
+  const bool softens = job.sensors.gate == 0 && job.steps->motion.outliers == Outliers::soften;
+  if (job.tracks() && job.associate == 0 && softens) {
+    if (const auto row = row_of_a_second_object(messages, job.sensors))
+      messages.refuse(*row, kSeveralObjects);
+  }
   job.has_quaternions = messages.has_quaternions();
   if (!options_.target.empty()) read_targets_of(job, messages);
   return job;
