@@ -8,6 +8,9 @@
 
 namespace fusegrad::kernels {
 
+/// A run of outliers may be spread over so many more messages that measure no position.
+inline constexpr Index kMostPassedOver = 1024;
+
 /// The real arrays of a track, or a loss's gradients with respect to them. Any may be null.
 struct TrackArrays {
   Operand mean{};
@@ -74,6 +77,8 @@ struct ScanJob {
   /// [d]: whether a message must measure this axis to start a track. Null if tracks start from their prior.
   const std::uint8_t* starts_with = nullptr;
   const std::uint8_t* is_angle = nullptr;  ///< [d]
+  /// A bit for each of a message's axes that can tell where the object is. It is 0 if all can, or none.
+  std::uint32_t position_axes = 0;
   Outlier outliers = Outlier::kept;
   const Quantiles<double>* quantiles = nullptr;  ///< [d + 1], by the number of measured axes
   const double* zeros;                           ///< [k]

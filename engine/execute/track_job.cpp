@@ -1,6 +1,7 @@
 /// Turns a call of `track` into a scan.
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <vector>
@@ -134,6 +135,16 @@ void describe_guesses(const Motion& motion, const MotionLayout& layout, int base
   job.guesses = workspace.constant(guesses);
 }
 
+/// Returns `ScanJob::position_axes`. An axis that a model measures, such as a range, counts as a position.
+std::uint32_t position_axes(const StateSpace& space, const MotionLayout& layout, int d) {
+  std::uint32_t axes = 0;
+  for (int axis = 0; axis < std::ssize(layout.place); ++axis) {
+    const auto is_named = [&](std::string_view name) { return space.find(name) == axis; };
+    if (layout.place[axis] < 0 || is_named("x") || is_named("y") || is_named("z")) axes |= 1U << axis;
+  }
+  return std::popcount(axes) < d ? axes : 0;
+}
+
 /// What the names and the motion say about the state. Returns which of its axes are angles.
 ScratchVector<std::uint8_t> describe_state(const Call& call, kernels::ScanJob& job, Workspace& workspace) {
   const Motion& motion = call.operation().motion;
@@ -170,6 +181,7 @@ ScratchVector<std::uint8_t> describe_state(const Call& call, kernels::ScanJob& j
   }
   for (int axis = 0; const std::string& name : layout->names)
     is_angle[axis++] |= static_cast<std::uint8_t>(StateSpace::is_angle(name));
+  job.position_axes = position_axes(call.step->space, *layout, d);
   describe_guesses(motion, *layout, bases, job, workspace);
   job.values.matrix = {const_cast<double*>(workspace.constant(picks)), 0};
   if (!starts_from_prior) job.starts_with = workspace.constant(starts_with);

@@ -41,6 +41,34 @@ def test_a_run_of_outliers_restarts_the_track_from_its_first(rng, smooth, d):
     assert not fg.track(mean, cov, time, restart_after=0, **MOVING).segment.any()
 
 
+def fixes_among_speeds(rng):
+    """Returns the keywords of a track with nine speeds after each fix, and the true positions."""
+    time = np.arange(400) / 10
+    is_fix = np.arange(400) % 10 == 0
+    mean = np.column_stack([time, np.ones(400)]) + rng.normal(0, 0.1, (400, 2))
+    variance = np.where(np.column_stack([is_fix, ~is_fix]), 0.01, np.inf)
+    return {"mean": mean, "var": variance, "time": time, "names": ["x", "vx"], **MOVING}, time.copy()
+
+
+@pytest.mark.parametrize("backend", ["cpu", "reference"])
+def test_speeds_that_fit_do_not_lock_a_track_into_the_wrong_place(rng, backend):
+    messages, truth = fixes_among_speeds(rng)
+    messages["mean"][200:, 0] += 100
+    truth[200:] += 100
+    states = fg.track(**messages, backend=backend)
+    assert states.segment.tolist() == [0] * 200 + [1] * 200
+    assert abs(states.mean[:, 0] - truth).max() < 0.5
+
+
+@pytest.mark.parametrize("backend", ["cpu", "reference"])
+def test_fixes_that_fit_keep_a_few_wrong_speeds_from_restarting_a_track(rng, backend):
+    messages, truth = fixes_among_speeds(rng)
+    messages["mean"][197:204, 1] += 100
+    states = fg.track(**messages, backend=backend)
+    assert not states.segment.any()
+    assert abs(states.mean[:, 0] - truth).max() < 0.5
+
+
 def test_a_misread_first_row_does_not_spoil_the_track(rng):
     mean, cov, time, path = line(rng, 30)
     mean[0] += 100

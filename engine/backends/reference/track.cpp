@@ -278,11 +278,17 @@ class TrackRun {
     if (job_.pulls_back) results.back().gradient() += read<double>(job_.gradients.cost, step.row, 1, 1);
   }
 
+  [[nodiscard]] bool measures_a_position(const Step& step) const {
+    return std::ranges::any_of(step.message.measured,
+                               [&](auto axis) { return (job_.position_axes >> axis & 1) != 0; });
+  }
+
   bool begins_a_run_of_outliers(std::size_t first) {
     const Recording::Trial forgets(recording_);
     TrackState state = state_;
     Number time = steps_[first].time;
     double left = job_.restart_after - 1;
+    Index passed_over = 0;
     for (std::size_t at = first + 1; left > 0; ++at) {
       if (at == steps_.size() ||
           !(steps_[at].time - time <= std::min<Number>(job_.motion.max_age, kLongestGap)))
@@ -292,7 +298,12 @@ class TrackRun {
         move(step, state, step.time - time);
       state.guided = std::max(state.guided - 1, 0);
       if (step.gap) time = step.time;
-      if (!step.gap || step.status != Status::ok || step.message.measured.empty()) continue;
+      if (!step.gap || step.status != Status::ok) continue;
+      if (measures_a_position(steps_[first]) && !measures_a_position(step)) {
+        if (++passed_over > kernels::kMostPassedOver) return false;
+        continue;
+      }
+      if (step.message.measured.empty()) continue;
       if (const Trial trial = try_update(state, step); !(trial.nis > limit_for(step)) || trial.resolves)
         return false;
       --left;

@@ -163,7 +163,8 @@ class RunningTrack {
                                      const Verdict& verdict) const {
     Mask<Lane> is_lost = verdict.is_lost && follows_a_long_gap(step, verdict.is_lost);
     if (job_.outliers == Outlier::softened)
-      is_lost = is_lost || begins_a_run_of_outliers(step, verdict.is_outlier && step.moves);
+      is_lost = is_lost ||
+                begins_a_run_of_outliers(step, measures_a_position(seen), verdict.is_outlier && step.moves);
     const Mask<Lane> begins =
         job_.restart_after < kInfinity<double> ? is_lost && can_start(seen) : Mask<Lane>{};
     step.restarts = step.restarts || begins;
@@ -196,14 +197,27 @@ class RunningTrack {
     store(out.cost.as<double>(), step.rows, select(step.updates, cost, Lane{}));
   }
 
+  [[nodiscard]] FUSEGRAD_KERNEL Mask<Lane> measures_a_position(const Estimate<Lane, Dim>& seen) const {
+    Mask<Lane> some{};
+    if (job_.position_axes == 0) return some;
+    const auto measured = measured_axes(diagonal(seen.cov));
+    FUSEGRAD_FOR(i, 0, measured.dim()) {
+      if ((job_.position_axes >> i & 1) != 0) some = some || measured[i];
+    }
+    return some;
+  }
+
   /// Returns the `lanes` in which the next messages are outliers too, as far as `restart_after` says, against
   /// the track as it stands.
-  [[nodiscard]] FUSEGRAD_KERNEL Mask<Lane> begins_a_run_of_outliers(Step<Lane>& first,
+  ///
+  /// Speeds and headings fit a track that is in the wrong place. So they do not end a run of positions.
+  [[nodiscard]] FUSEGRAD_KERNEL Mask<Lane> begins_a_run_of_outliers(Step<Lane>& first, Mask<Lane> is_position,
                                                                     Mask<Lane> lanes) const {
     if (!any(lanes) || job_.restart_after == kInfinity<double>) return Mask<Lane>{};
     State state = state_;
     Lane time = time_at(first.rows);
     Lane left = constant<Lane>(job_.restart_after - 1);
+    Lane passed_over{};
     StepTape<Lane, true> no_tape;
     for (Index at = first.at + 1; any(lanes && left > Lane{}); ++at) {
       first.ahead = max(first.ahead, select(lanes && left > Lane{}, constant<Lane>(at - first.at), Lane{}));
@@ -218,7 +232,10 @@ class RunningTrack {
       step.gap = select(step.moves, gap, Lane{});
       model_.predict(state, step, status, no_tape);
       time = select(step.moves, time_at(step.rows), time);
-      hide<Lane>(!(step.moves && is_ok(status)), seen);
+      const Mask<Lane> is_passed_over = is_position && !measures_a_position(seen);
+      hide<Lane>(!(step.moves && is_ok(status)) || is_passed_over, seen);
+      passed_over += select(step.moves && is_ok(status) && is_passed_over, constant<Lane>(1), Lane{});
+      lanes = lanes && passed_over <= constant<Lane>(kMostPassedOver);
       const Lane axes = count_axes<Lane>(measured_axes(diagonal(seen.cov)));
       const auto innovation = model_.compare(state, step, seen);
       const Mask<Lane> counts = axes > Lane{};
