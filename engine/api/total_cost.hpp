@@ -18,6 +18,15 @@ double total_cost(std::span<const Real> cost, std::span<const Status> status, Gr
       total += status[item] == Status::ok ? cost[item] : 0;
     return total;
   }
+  if (never_falls(grouping.group)) {
+    Index counted = -1;
+    for (std::size_t member = 0; member < cost.size(); ++member) {
+      if (grouping.group[member] == counted || status[member] != Status::ok) continue;
+      counted = grouping.group[member];
+      total += cost[member];
+    }
+    return total;
+  }
   const Arena::Scope scope;
   if (grouping.count == 0) grouping.count = extremes_of(grouping.group).second + 1;
   const ScratchVector<Index> numbers = close_gaps(grouping);

@@ -107,6 +107,9 @@ std::unique_ptr<Backend> make_reference_backend();
 /// library path. Throws `std::runtime_error` with one sentence if there is no plug-in, driver or GPU.
 std::unique_ptr<Backend> load_cuda_backend(int device);
 
+/// A faster `std::is_sorted`.
+bool never_falls(std::span<const Index> numbers);
+
 /// The least of `numbers` and 0, and the largest of them and −1.
 std::pair<Index, Index> extremes_of(std::span<const Index> numbers);
 

@@ -175,10 +175,14 @@ class BlockRun {
 }  // namespace
 
 bool needs_blocks(const Call& call) {
-  for (std::size_t port = 0; port < call.ports().size(); ++port) {
-    if (call.gradients[port].given && is_summed(call, port)) return true;
+  if (call.declaration->pattern == Pattern::pairs) return true;
+  for (std::size_t port = 0;
+       const Argument& gradient : std::span(call.gradients).first(call.ports().size())) {
+    if (gradient.given && (gradient.shared || gradient.index != nullptr) && is_summed(call, port))
+      return true;
+    ++port;
   }
-  return call.declaration->pattern == Pattern::pairs;
+  return false;
 }
 
 void run_in_blocks(Router& router, const std::optional<Stream>& stream, const Call& call) {

@@ -9,9 +9,7 @@
 
 namespace fusegrad::engine {
 
-namespace {
-
-/// `std::is_sorted` with one branch for each block, so that the comparisons can be SIMD.
+/// There is one branch for each block, so that the comparisons can be SIMD.
 bool never_falls(std::span<const Index> numbers) {
   constexpr std::size_t kBlock = 64;
   for (; numbers.size() > kBlock; numbers = numbers.subspan(kBlock)) {
@@ -22,8 +20,6 @@ bool never_falls(std::span<const Index> numbers) {
   }
   return std::ranges::is_sorted(numbers);
 }
-
-}  // namespace
 
 std::pair<Index, Index> extremes_of(std::span<const Index> numbers) {
   if (!numbers.empty() && never_falls(numbers))
