@@ -46,6 +46,12 @@ def test_two_senders_with_like_covariances_are_not_determined_and_spoil_no_one_e
     np.testing.assert_allclose(found.scale[:3], alone.scale, rtol=1e-4)
 
 
+def test_a_warning_calls_senders_by_their_names(rng):
+    mean, cov, sender, group, _ = sightings(rng, [1, 1, 1], 100, d=1)
+    with pytest.warns(fg.UndeterminedWarning, match=r"senders \['roof', 'dash', 'phone'\], in bias"):
+        fg.calibrate(mean, cov, np.array(["roof", "dash", "phone"])[sender], group, learn="bias")
+
+
 def test_biases_of_senders_with_no_tie_to_the_anchor_are_not_determined(rng):
     mean, cov, sender, group, _ = sightings(rng, [1, 1, 1], 600, d=2)
     with pytest.warns(fg.UndeterminedWarning):

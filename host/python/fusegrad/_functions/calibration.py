@@ -119,11 +119,15 @@ def _by_name(tables: Mapping[str, Reals], models: Mapping[str, list[str]]) -> di
     }
 
 
-def _warn_if_undetermined(errors: Mapping[str, Array], determined: NDArray[np.bool_]) -> None:
+def _warn_if_undetermined(
+    errors: Mapping[str, Array], determined: NDArray[np.bool_], ids: Sequence[Any] | None
+) -> None:
     lacking = [name for name, error in errors.items() if np.isinf(error).any()]
     if not lacking:
         return
-    whose = "the motion" if determined.all() else f"senders {np.flatnonzero(~determined).tolist()}"
+    names = dict(enumerate(ids or ()))
+    senders = [names.get(k, k) for k in np.flatnonzero(~determined).tolist()]
+    whose = f"senders {senders}" if senders else "the motion"
     warn(
         UndeterminedWarning(
             f"the data cannot calibrate {whose}, in {', '.join(lacking)}: learn less, or give an anchor or "
@@ -137,17 +141,18 @@ def _result(
     job: HostJob,
     models: Mapping[str, list[str]],
     options: Mapping[str, Any],
-    by_axis: bool,
+    ids: Sequence[Any] | None,
 ) -> Calibration:
     tables = found.pop("inputs")
     values, errors = ({name: pair[part] for name, pair in tables.items()} for part in (0, 1))
     of_senders = (own for name, own in errors.items() if name not in _OF_THE_MOTION)
     determined = np.all([np.isfinite(own).all(axis=tuple(range(1, own.ndim))) for own in of_senders], 0)
     keywords: dict[str, Any] = {name: own for name, own in values.items() if name not in models}
-    _warn_if_undetermined({name: errors[name] for name in keywords} | _by_name(errors, models), determined)
+    named_errors = {name: errors[name] for name in keywords} | _by_name(errors, models)
+    _warn_if_undetermined(named_errors, determined, ids)
 
     fields: dict[str, Any] = found | keywords | {f"{name}_error": errors[name] for name in keywords}
-    if not by_axis and (fields["scale"] == fields["scale"][:, :1]).all():
+    if "axis-scale" not in found["learnt"] and (fields["scale"] == fields["scale"][:, :1]).all():
         fields |= {name: fields[name][:, 0].copy() for name in ("scale", "scale_error")}
     if models:
         fields["params"] = keywords["params"] = _by_name(values, models)
@@ -245,7 +250,7 @@ def calibrate(
     if not found["converged"]:
         raise RuntimeError("the fit did not converge; give better starting values, or learn less")
     found["fit"] = fit_from(found.pop("fits"), ids.get("sender_ids"))
-    result = _result(found, job, models, options, "axis-scale" in found["learnt"])
+    result = _result(found, job, models, options, ids.get("sender_ids"))
     if "sender_ids" in ids:
         result.keywords["sender_ids"] = ids["sender_ids"]
     return with_ids(result, ids)
