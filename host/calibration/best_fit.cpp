@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <utility>
 
 namespace fusegrad::host {
 namespace {
@@ -45,31 +46,48 @@ class Finish {
   }
 
   /// A factor that the data leave open has often sunk to where its sender is believed outright. Each goes
-  /// back towards its start until the cost resists, and is held there. Returns whether there was any.
+  /// back towards its start until the cost resists, and is held there. If the cost falls on the way, the
+  /// search had only stranded it, and it stays free. Returns whether there was any.
   bool hold_open_factors(const Eigen::VectorXd& errors) {
-    constexpr double kSteepest = 0.5;  // Near 0, that is also what the factor adds to the cost.
-    std::vector<Eigen::Index> moving;
+    constexpr double kClearGain = 0.5;
+    std::vector<Eigen::Index> open;
     for (Eigen::Index k = 0; k < point_.size(); ++k) {
       if (!likelihood_.unknowns()[k].is_logarithm() || likelihood_.holds(k)) continue;
       if (!has_vanished(k) && !std::isinf(errors[k])) continue;
       has_no_least_ = has_no_least_ || has_vanished(k);
-      likelihood_.hold(k);
-      moving.push_back(k);
+      open.push_back(k);
     }
-    if (moving.empty()) return false;
-    for (const Eigen::Index k : moving)
+    if (open.empty()) return false;
+    const double cost = likelihood_.at(point_).cost;
+    for (const Eigen::Index k : open)
       point_[k] = has_no_least_
                       ? 0
                       : std::clamp(point_[k], -Unknowns::kLargestLogarithm, Unknowns::kLargestLogarithm);
+    if (const auto [least, best] = walk_towards_the_start(open); least < cost - kClearGain) {
+      point_ = best;
+    } else {
+      for (const Eigen::Index k : open) likelihood_.hold(k);
+    }
+    return true;
+  }
+
+  /// Returns the least cost on the way, and its point.
+  std::pair<double, Point> walk_towards_the_start(std::vector<Eigen::Index> moving) {
+    constexpr double kSteepest = 0.5;  // Near 0, that is also what the factor adds to the cost.
+    std::pair<double, Point> best{INFINITY, point_};
     while (!moving.empty()) {
       Point next = point_;
       for (const Eigen::Index k : moving) next[k] -= std::clamp(next[k], -1.0, 1.0);
-      const Eigen::VectorXd gradient = likelihood_.at(next).gradient;
-      std::erase_if(moving, [&](Eigen::Index k) { return !(std::abs(gradient[k]) < kSteepest); });
+      const Likelihood::Evaluation& found = likelihood_.at(next);
+      if (found.cost < best.first) best = {found.cost, next};
+      const auto resists = [&](Eigen::Index k) {
+        return !((point_[k] > 0 ? -1 : 1) * found.gradient[k] < kSteepest);
+      };
+      if (std::erase_if(moving, resists) > 0) continue;  // Their steps have swayed the others' gradients.
       point_(moving) = next(moving);
       std::erase_if(moving, [&](Eigen::Index k) { return point_[k] == 0; });
     }
-    return true;
+    return best;
   }
 
   /// Where senders agree exactly, the cost falls with their factors until only rounding is left. There is no

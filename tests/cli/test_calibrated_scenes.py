@@ -1,0 +1,35 @@
+"""Calibrations of the guides' scenes, with seeds at which a search can go astray."""
+
+import subprocess
+import sys
+
+import pytest
+
+CAR = "gnss.csv wheels.csv gyro.csv --motion constant-turn"
+TAG = "ranges.csv --senders anchors.csv --motion constant-velocity --state x,y --measure range=sqrt(x^2+y^2)"
+
+
+@pytest.fixture
+def calibrate(fusegrad, root, tmp_path):
+    """Simulates a scene, and returns the calibration's result and its numbers by sender."""
+
+    def run(scene, seed, flags):
+        simulate = [sys.executable, root / "examples/simulate.py", scene, "--seed", str(seed)]
+        subprocess.run(simulate, cwd=tmp_path, check=True)
+        done = fusegrad(f"calibrate {flags}")
+        assert done.code == 0, done.err
+        rows = {row.pop("sender"): row for row in done.rows}
+        return done, {sender: {name: float(row[name]) for name in row} for sender, row in rows.items()}
+
+    return run
+
+
+def holds(row, name, truth):
+    return abs(row[name] - truth) < 3 * row[f"{name}_error"] < float("inf")
+
+
+def test_a_drift_that_the_search_has_stranded_near_zero_is_recovered(calibrate):
+    _, found = calibrate("gnss", 7, "fixes.csv --motion constant-velocity --anchor roof --learn scale,delay")
+    for sender, std in ("roof", 1.5), ("dash", 2), ("phone", 4):
+        assert holds(found[sender], "scale", (std / 2) ** 2)
+        assert holds(found[sender], "drift", 0.8)
