@@ -21,7 +21,7 @@ fusegrad_add_together(fusegrad calibration -O2
 fusegrad_add_together(fusegrad stages -O2
   calibration/calibrate.cpp calibration/delays.cpp calibration/doubts.cpp calibration/drifts.cpp calibration/learning.cpp
   calibration/measured_delays.cpp calibration/process_noise.cpp calibration/rounds.cpp calibration/sender_fits.cpp calibration/sightings.cpp
-  calibration/slow_errors.cpp)
+  calibration/slow_errors.cpp calibration/starts.cpp)
 fusegrad_add_together(fusegrad aim -O2 calibration/aim.cpp)
 fusegrad_add_together(fusegrad association -O2
   association/assignment.cpp association/associate.cpp association/common_estimates.cpp association/distances.cpp

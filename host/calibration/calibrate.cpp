@@ -183,6 +183,7 @@ class Stages {
       wanted_ = wanted_.without("drift");
     }
     result.learnt = wanted_.words();
+    fit().change_sample().starts = {};  // The summary is that of the tracks as the user gets them.
     std::tie(result.cost, result.residual) = summary_at(point);
     result.fits = problem_.evidence == Evidence::innovation ? fits_in_tracks(result) : fits_at(point);
     result.fits.resize(first_.senders());

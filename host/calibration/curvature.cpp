@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 #include <random>
+#include <utility>
 
 #include <Eigen/Cholesky>
 #include <Eigen/Eigenvalues>
@@ -132,7 +133,15 @@ double Curvature::polish(double least) {
 void Curvature::measure_flat_directions() {
   for (Eigen::Index j = 0; j < values_.size() && values_[j] < kDoubtful; ++j) {
     const VectorXd step = 10 * kStep * vectors_.col(j);
-    values_[j] = (gradient_at(step) - gradient_at(-step)).dot(step) / (2 * step.squaredNorm());
+    const auto measured = [&] {
+      return (gradient_at(step) - gradient_at(-step)).dot(step) / (2 * step.squaredNorm());
+    };
+    values_[j] = measured();
+    if (values_[j] > kWeak || likelihood_->sample().starts.mean.empty()) continue;
+    // Priors on the starts resist a shift of whole tracks, which the data may leave open.
+    Sample::Starts starts = std::exchange(likelihood_->change_sample().starts, {});
+    if (std::abs(measured()) <= kFlat) values_[j] = 0;
+    likelihood_->change_sample().starts = std::move(starts);
   }
 }
 

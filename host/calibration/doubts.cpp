@@ -6,6 +6,7 @@
 #include "host/arrays/chi_squared.hpp"
 #include "host/calibration/search.hpp"
 #include "host/calibration/sightings.hpp"
+#include "host/calibration/starts.hpp"
 
 namespace fusegrad::host {
 
@@ -46,7 +47,8 @@ bool settle_doubts(Likelihood& likelihood, const Point& point) {
 Point reweigh(Likelihood& likelihood, Point point, bool softens) {
   constexpr int kMostRounds = 12;
   for (int round = 0; round < kMostRounds && std::isfinite(likelihood.at(point).cost); ++round) {
-    const bool has_moved = relinearise_sightings(likelihood, point);
+    const bool is_pinned_anew = pin_starts(likelihood, point);
+    const bool has_moved = relinearise_sightings(likelihood, point) || is_pinned_anew;
     if (!(softens && settle_doubts(likelihood, point)) && !has_moved) break;
     const double cost = likelihood.at(point).cost;
     point = minimise(likelihood, point, kRoundTolerance);

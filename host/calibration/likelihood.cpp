@@ -105,6 +105,8 @@ Likelihood::Inputs Likelihood::inputs_at(const Point& point, bool smooth) {
   widen_outliers();
   if (drifts) arrays["drift_group"] = sample_.sender;
   if (!sample_.sighting_error.empty()) arrays["sighting_error"] = {sample_.sighting_error, {count, 3}};
+  if (const auto& [mean, cov, dim] = sample_.starts; dim > 0)
+    arrays.insert({{"prior_mean", {mean, {mean.size() / dim, dim}}}, {"prior_cov", cov}});
   if (plan_.operation().correct.models.size() > 1) arrays["sender"] = numbers_;
   if (problem_.evidence == Evidence::innovation || drifts) arrays["time"] = {times_, {count}};
   poses_.move(inputs.tables.at("delay").values, smooth);

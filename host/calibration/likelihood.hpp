@@ -85,7 +85,7 @@ class Likelihood {
   /// that it does not vanish where they agree exactly.
   std::vector<Eigen::MatrixXd> information(const Point& point);
 
-  /// For the doubts and the sightings' errors.
+  /// For the doubts, the starts and the sightings' errors.
   Sample& change_sample() {
     has_latest_ = false;
     return sample_;

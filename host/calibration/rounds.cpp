@@ -11,12 +11,10 @@
 #include "host/calibration/delays.hpp"
 #include "host/calibration/doubts.hpp"
 #include "host/calibration/search.hpp"
-#include "host/pipeline/job.hpp"
+#include "host/calibration/starts.hpp"
 
 namespace fusegrad::host {
 namespace {
-
-bool is_linear(const Motion& motion) { return names_in(motion).empty() && motion.model != "constant-turn"; }
 
 /// One track keeps one lane of one core busy, so a few long ones are cut into pieces. Each piece loses only
 /// the evidence of its first rows.
@@ -60,6 +58,7 @@ Point Rounds::run() {
   const bool restarts = softens() && problem_.evidence == Evidence::innovation;
   if (restarts) settle_doubts(*fit_, point);  // Otherwise outliers pass for motion.
   point = gate_ > 0 ? approach_without_outliers(point) : approach(*fit_, point);
+  pin_starts(*fit_, point);
   const double tolerance = gate_ > 0 || restarts ? 1 : kLastTolerance;
   point = minimise(*fit_, point, tolerance);
   if (restart_collapsed(*fit_, point)) point = minimise(*fit_, point, tolerance);
@@ -68,6 +67,7 @@ Point Rounds::run() {
     const Point earlier = point;
     const bool has_changed = choose(everything_.screen(with_lost_tail(point), gate_, true), point);
     if (!has_changed && gate_ == 0) break;
+    pin_starts(*fit_, point);
     if (restarts) settle_doubts(*fit_, point);
     const double cost = fit_->at(earlier).cost;
     point = minimise(*fit_, point, kRoundTolerance);

@@ -28,6 +28,13 @@ struct Sample : MessageBatch {
   std::vector<Status> status;  ///< Each message's own fault
   std::vector<double> doubt;   ///< The factor by which the white part of each covariance is widened
   std::vector<double> sighting_error;  ///< The input of that name, or empty
+
+  /// A prior for each group, or none.
+  struct Starts {
+    std::vector<double> mean;
+    std::vector<double> cov;
+    std::size_t dim = 0;
+  } starts;
 };
 
 /// Takes out each row whose key no other has. A message that is alone in its group is no evidence.

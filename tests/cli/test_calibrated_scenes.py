@@ -28,6 +28,17 @@ def holds(row, name, truth):
     return abs(row[name] - truth) < 3 * row[f"{name}_error"] < float("inf")
 
 
+def test_a_fit_converges_where_the_first_ranges_suit_a_false_start(calibrate):
+    _, found = calibrate("anchors", 4, f"{TAG} --learn bias")
+    for sender, bias in zip("abcd", [0, 0, 0.3, 0], strict=True):
+        assert holds(found[sender], "bias_range", bias)
+
+
+def test_a_shift_of_a_whole_nonlinear_track_stays_undetermined(calibrate):
+    _, found = calibrate("wheels-and-gyro", 0, f"{CAR} --learn bias")
+    assert found["gnss"]["bias_x_error"] == found["gnss"]["bias_y_error"] == float("inf")
+
+
 def test_a_drift_that_the_search_has_stranded_near_zero_is_recovered(calibrate):
     _, found = calibrate("gnss", 7, "fixes.csv --motion constant-velocity --anchor roof --learn scale,delay")
     for sender, std in ("roof", 1.5), ("dash", 2), ("phone", 4):
