@@ -52,6 +52,7 @@ class Stages {
       : inputs_(inputs),
         options_(options),
         wanted_(learning_of(settings, inputs, options, sample)),
+        usual_(wanted_),
         first_(first_unknowns(settings, inputs, options, sample, wanted_)),
         problem_{runtime,
                  settings,
@@ -73,6 +74,7 @@ class Stages {
       throw std::runtime_error("the senders agree that the objects move, so give a `motion`");
     if (wanted_.has("drift") && fit().sample().size() > 0)
       problem_.models_drift ? learn_drifts_in_tracks() : learn_drifts();
+    if (is_blind_ && options_.learn.empty()) prefer_constant_biases();
     if (options_.learn.empty() && !options_.anchor && problem_.evidence != Evidence::targets) {
       for (const char* word : {"delay", "bias"}) drop_unless_evident(word);
     }
@@ -98,6 +100,16 @@ class Stages {
     Learning learning = first_.learning();
     learning.items = wanted_.without("drift").items;
     return first_.with(learning, first_.start());
+  }
+
+  /// If constant biases explain the errors that persist, nothing slow is left to hide.
+  void prefer_constant_biases() {
+    const std::optional<Point> found = biases_in_place_of_drifts(fit(), point_, chosen_);
+    if (!found) return;
+    is_blind_ = false;
+    wanted_ = usual_;
+    point_ = minimise(fit(), fit().change_unknowns(first_, *found), kRoundTolerance);
+    point_ = reweigh(fit(), point_, rounds_.softens());
   }
 
   void report(std::size_t rows, double cost) {
@@ -250,6 +262,7 @@ class Stages {
   const CalibrationOptions& options_;
   CalibrationProgress progress_;
   Learning wanted_;
+  Learning usual_;  ///< What is wanted if no slow errors are hidden
   Unknowns first_;
   Problem problem_;
   bool is_blind_;  ///< Whether the tracks hide slow errors

@@ -79,6 +79,7 @@ class Likelihood {
   /// Searches leave an unknown where it is once it is held.
   void hold(Eigen::Index k) { is_held_[k] = true; }
   [[nodiscard]] bool holds(Eigen::Index k) const { return is_held_[k]; }
+  [[nodiscard]] const std::vector<bool>& held() const { return is_held_; }
 
   /// For each sender, Σ g gᵀ over its messages, where g is a message's part of the gradient at the sender's
   /// unknowns. It is about their information, if all else were known. Noise is first added to the means, so

@@ -7,6 +7,25 @@
 #include "host/calibration/doubts.hpp"
 
 namespace fusegrad::host {
+namespace {
+
+/// A track takes a bias as exact, so its error must be small beside that of one message.
+bool are_biases_precise(Likelihood& likelihood, const Point& point) {
+  constexpr double kMostShare = 0.5;
+  const Unknowns& unknowns = likelihood.unknowns();
+  const Eigen::VectorXd alone = Whitening(likelihood, point).units;
+  const Eigen::VectorXd errors =
+      Curvature(likelihood, point, CalibrationOptions().most_exact_errors).errors();
+  for (Eigen::Index k = 0; k < unknowns.size(); ++k) {
+    if (unknowns[k].input != "bias" || alone[k] == 0) continue;
+    const auto messages =
+        static_cast<double>(std::ranges::count(likelihood.sample().sender, unknowns[k].sender));
+    if (errors[k] > kMostShare * alone[k] * std::sqrt(messages)) return false;
+  }
+  return true;
+}
+
+}  // namespace
 
 bool hides_slow_errors(const Problem& problem, const Unknowns& unknowns, const Sample& sample) {
   constexpr double kFarLess = 3;
@@ -21,6 +40,24 @@ bool hides_slow_errors(const Problem& problem, const Unknowns& unknowns, const S
   const Eigen::VectorXd alone = Whitening(valid, start).units;
   const Eigen::VectorXd together = Curvature(valid, start, CalibrationOptions().most_exact_errors).errors();
   return (alone.array() > 0 && together.array() > kFarLess * alone.array()).any();
+}
+
+std::optional<Point> biases_in_place_of_drifts(Likelihood& likelihood, const Point& point,
+                                               const Unknowns& white) {
+  const Unknowns drifting = likelihood.unknowns();
+  if (!drifting.learns("drift")) return {};
+  const double cost = likelihood.at(point).cost;
+  const std::vector<bool> held = likelihood.held();
+  Learning learning = white.learning();
+  learning.items.push_back({"bias"});
+  Point found = minimise(likelihood, likelihood.change_unknowns(white.with(learning, white.start()), point),
+                         kLastTolerance);
+  if (likelihood.at(found).cost <= cost && are_biases_precise(likelihood, found)) return found;
+  static_cast<void>(likelihood.change_unknowns(drifting, found));
+  for (Eigen::Index k = 0; k < drifting.size(); ++k) {
+    if (held[k]) likelihood.hold(k);
+  }
+  return {};
 }
 
 void keep_stated_noise(const Tables& start, Tables& found) {

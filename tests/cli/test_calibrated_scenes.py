@@ -39,6 +39,14 @@ def test_a_shift_of_a_whole_nonlinear_track_stays_undetermined(calibrate):
     assert found["gnss"]["bias_x_error"] == found["gnss"]["bias_y_error"] == float("inf")
 
 
+@pytest.mark.parametrize("seed", [0, 7])
+def test_an_anchors_constant_bias_is_not_taken_for_a_drift(calibrate, seed):
+    done, found = calibrate("anchors", seed, TAG)
+    assert holds(found["c"], "bias_range", 0.3)
+    assert "drift" not in found["c"]
+    assert "cannot determine" not in done.err
+
+
 def test_a_drift_that_the_search_has_stranded_near_zero_is_recovered(calibrate):
     _, found = calibrate("gnss", 7, "fixes.csv --motion constant-velocity --anchor roof --learn scale,delay")
     for sender, std in ("roof", 1.5), ("dash", 2), ("phone", 4):
