@@ -20,6 +20,7 @@ namespace host {
 namespace {
 
 constexpr double kLowestGate = 0.95;  // Making up for the lost tail overshoots by 5% here, and by 17% at 0.9.
+constexpr double kConfidence = 0.999;  // With which a value must be evident, to be learnt unasked
 
 Evidence evidence_in(const Operation& settings, const ArrayViews& inputs, bool has_truth) {
   const bool has_fixed_targets = inputs.contains("target_mean") || inputs.contains("target_cov");
@@ -45,6 +46,20 @@ Unknowns first_unknowns(const Operation& settings, const ArrayViews& inputs,
   return {settings, learning.without("drift"), start_of(settings, inputs, sample, learning, axes.size())};
 }
 
+/// For each sender and axis, whether the sender has messages and none of them measures the axis.
+std::vector<bool> lacking_axes(const Sample& sample, Index senders) {
+  const std::size_t dim = sample.dim();
+  std::vector<bool> lacking(senders * dim);
+  for (const Index sender : sample.sender)
+    std::fill_n(lacking.begin() + sender * static_cast<std::ptrdiff_t>(dim), dim, true);
+  for (std::size_t i = 0; i < sample.size(); ++i) {
+    for (std::size_t axis = 0; axis < dim; ++axis) {
+      if (!std::isinf(sample.cov[i][axis * (dim + 1)])) lacking[sample.sender[i] * dim + axis] = false;
+    }
+  }
+  return lacking;
+}
+
 class Stages {
  public:
   Stages(const Runtime& runtime, const Operation& settings, const ArrayViews& inputs,
@@ -54,6 +69,7 @@ class Stages {
         wanted_(learning_of(settings, inputs, options, sample)),
         usual_(wanted_),
         first_(first_unknowns(settings, inputs, options, sample, wanted_)),
+        lacking_(lacking_axes(sample, first_.senders())),
         problem_{runtime,
                  settings,
                  evidence_in(settings, inputs, options.truth != nullptr),
@@ -159,26 +175,73 @@ class Stages {
   /// With nothing to hold them, such values are learnt only if the fit is worse without them than chance
   /// explains.
   void drop_unless_evident(const std::string& word) {
-    constexpr double kConfidence = 0.999;
     const Unknowns all = fit().unknowns();
     if (!all.learns(word)) return;
+    point_ = minimise(fit(), point_, kLastTolerance);  // The gain may lie along a shallow valley.
+    Learning rest = all.learning().without(word);
+    const std::vector<Learning::Item> plain = word == "bias" ? plain_biases() : std::vector<Learning::Item>();
+    rest.items.insert(rest.items.end(), plain.begin(), plain.end());
+    const Unknowns fewer = all.with(rest, all.start());
+    const Eigen::Index degrees = count_measured(all) - count_measured(fewer);
+    if (degrees == 0) return;
     const double cost = fit().at(point_).cost;
-    const Unknowns fewer = all.with(all.learning().without(word), all.start());
-    const Point point = minimise(fit(), fit().change_unknowns(fewer, point_), kRoundTolerance);
-    if (2 * (fit().at(point).cost - cost) <
-        chi_squared_quantile(kConfidence, static_cast<double>(all.size() - fewer.size()))) {
+    const Point point = minimise(fit(), fit().change_unknowns(fewer, point_), kLastTolerance);
+    if (2 * (fit().at(point).cost - cost) < chi_squared_quantile(kConfidence, static_cast<double>(degrees))) {
       point_ = point;
       wanted_ = wanted_.without(word);
+      wanted_.items.insert(wanted_.items.end(), plain.begin(), plain.end());
     } else {
       static_cast<void>(fit().change_unknowns(all, point));
     }
+  }
+
+  /// The biases that a motion determines with no anchor, if one of them is far from its start. A test of all
+  /// biases together can miss that, since a larger process noise explains much of it.
+  std::vector<Learning::Item> plain_biases() {
+    if (problem_.evidence != Evidence::innovation) return {};
+    const Unknowns& all = fit().unknowns();
+    const Curvature curvature(fit(), point_, options_.most_exact_errors);
+    const Eigen::VectorXd errors = curvature.errors();
+    const double most = chi_squared_quantile(1 - (1 - kConfidence) / all.senders(), 1);
+    std::vector<Learning::Item> items;
+    bool is_any_far = false;
+    for (Eigen::Index k = 0; k < all.size(); ++k) {
+      if (all[k].input != "bias" || std::isinf(errors[k])) continue;
+      items.push_back({"bias", all[k].sender});
+      is_any_far = is_any_far || std::pow(curvature.minimum()[k] / errors[k], 2) > most;
+    }
+    if (!is_any_far) items.clear();
+    return items;
+  }
+
+  /// Whether it belongs to one axis, which its sender's messages all lack.
+  [[nodiscard]] bool is_unmeasured(const Unknowns::Unknown& own) const {
+    return (own.input == "bias" || own.input == "scale") && own.count == 1 &&
+           lacking_[own.sender * first_.start().at("bias").shape.back() + own.column];
+  }
+
+  [[nodiscard]] Eigen::Index count_measured(const Unknowns& unknowns) const {
+    return std::ranges::count_if(counting(unknowns.size()),
+                                 [&](Index k) { return !is_unmeasured(unknowns[k]); });
+  }
+
+  /// An axis that is not measured has nothing to learn. A density that is held below its start is too small
+  /// to measure, so it is known to within its own size.
+  Eigen::VectorXd errors_of(const Curvature& curvature) {
+    Eigen::VectorXd errors = widened_errors(fit(), curvature);
+    for (Eigen::Index k = 0; k < errors.size(); ++k) {
+      const Unknowns::Unknown& own = fit().unknowns()[k];
+      if (is_unmeasured(own)) errors[k] = 0;
+      if (own.input == "process_noise" && fit().holds(k) && curvature.minimum()[k] < 0) errors[k] = 1;
+    }
+    return errors;
   }
 
   Calibration finish() {
     const BestFit best = best_fit_near(fit(), point_, options_.most_exact_errors);
     const Point& point = best.curvature.minimum();
     Calibration result;
-    result.inputs = fit().unknowns().results(point, widened_errors(fit(), best.curvature));
+    result.inputs = fit().unknowns().results(point, errors_of(best.curvature));
     result.status = rounds_.status();
     result.converged = best.converged;
     result.has_exact_errors = best.curvature.is_exact();
@@ -264,6 +327,7 @@ class Stages {
   Learning wanted_;
   Learning usual_;  ///< What is wanted if no slow errors are hidden
   Unknowns first_;
+  std::vector<bool> lacking_;
   Problem problem_;
   bool is_blind_;  ///< Whether the tracks hide slow errors
   Unknowns chosen_;

@@ -54,6 +54,10 @@ Descent descend(Likelihood& likelihood, const Point& start, const Eigen::SparseM
   settings.epsilon = tolerance * std::sqrt(static_cast<double>(directions.cols()));
   settings.epsilon_rel = 0;
   settings.max_iterations = kIterationsBetweenRestarts;
+  // Messages that change places leave small steps in the cost, at which the gradient never vanishes. So it
+  // also stops once ten iterations have gained next to nothing.
+  settings.past = 10;
+  settings.delta = std::pow(std::min(tolerance, kLastTolerance), 2) / std::max(std::abs(first_cost), 1.0);
   settings.max_linesearch = 30;
   settings.linesearch = LBFGSpp::LBFGS_LINESEARCH_BACKTRACKING_WOLFE;
   Eigen::VectorXd steps = Eigen::VectorXd::Zero(directions.cols());
@@ -229,6 +233,10 @@ Point approach(Likelihood& likelihood, Point point) {
     if (has_any) point = minimise_some(likelihood, point, 1, moves_means);
     if (rescale(likelihood, point, true) + change < 2) break;
   }
+  // A density that is too large on one axis would drive the factor of the sender that measures it to 0.
+  if (unknowns.learns("scale") &&
+      unknowns.find("process_noise", kAllSenders, unknowns.learning().tied_densities))
+    point = minimise_some(likelihood, point, 1, is_process_noise);
   for (int iteration = 0; iteration < kMostIterations && rescale(likelihood, point, false) > 0.3;)
     ++iteration;
   return point;

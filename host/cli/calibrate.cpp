@@ -1,6 +1,8 @@
 #include "fusegrad/calibrate.hpp"
 
 #include <algorithm>
+#include <array>
+#include <cmath>
 #include <memory>
 #include <optional>
 #include <set>
@@ -17,6 +19,15 @@
 
 namespace fusegrad::cli {
 namespace {
+
+/// Whether the data leave open some value of the kinds that an anchor holds.
+bool could_shift(const Calibration& found) {
+  const auto is_open = [](const CalibratedInput& table) {
+    return std::ranges::count(table.errors, INFINITY) > 0;
+  };
+  return std::ranges::any_of(
+      std::array{found.bias(), found.delay(), found.mount(), found.lever(), found.correct_params()}, is_open);
+}
 
 class CalibrateRun {
  public:
@@ -141,12 +152,11 @@ class CalibrateRun {
       fmt::print(stderr, "It has chosen --learn {}\n", fmt::join(found.learnt, ","));
     print_fits(found.fits, ids_, false);
     if (const std::string lacking = table.undetermined(ids_, senders); !lacking.empty()) {
+      const bool lacks_reference = options_.anchor.empty() && options_.target.empty() && could_shift(found);
       fmt::print(stderr,
                  "The data cannot determine these, so they stay as near their start as a best fit can: {}. "
                  "Learn less, or add {}.\n",
-                 lacking,
-                 options_.anchor.empty() && options_.target.empty() ? "--anchor SENDER or --target FILE"
-                                                                    : "more varied data");
+                 lacking, lacks_reference ? "--anchor SENDER or --target FILE" : "more varied data");
     }
     if (!found.has_exact_errors)
       fmt::print(stderr, "With so many unknowns, the standard errors are approximate.\n");

@@ -28,6 +28,20 @@ def holds(row, name, truth):
     return abs(row[name] - truth) < 3 * row[f"{name}_error"] < float("inf")
 
 
+@pytest.mark.parametrize("seed", [0, 3, 5])
+def test_a_gyros_bias_is_found_unasked(calibrate, seed):
+    done, found = calibrate("wheels-and-gyro", seed, CAR)
+    assert found["gyro"]["bias_turn"] == pytest.approx(0.01, abs=0.001)
+    assert "--anchor" not in done.err
+
+
+def test_axes_that_are_not_measured_and_densities_near_zero_raise_no_alarm(calibrate):
+    done, found = calibrate("wheels-and-gyro", 0, f"{CAR} --learn gyro.bias")
+    assert "cannot determine" not in done.err
+    assert found["gyro"]["bias_x_error"] == 0
+    assert holds(found["gyro"], "process_noise_3", 0)
+
+
 def test_a_fit_converges_where_the_first_ranges_suit_a_false_start(calibrate):
     _, found = calibrate("anchors", 4, f"{TAG} --learn bias")
     for sender, bias in zip("abcd", [0, 0, 0.3, 0], strict=True):
