@@ -1,10 +1,10 @@
 #include "host/python/gil.hpp"
 
 #include <atomic>
+#include <exception>
 #include <stdexcept>
 #include <thread>
 
-#include <cxxabi.h>
 #include <pthread.h>
 #include <unistd.h>
 
@@ -31,7 +31,7 @@ void end_calls() {
 ReleasedGil::~ReleasedGil() {
   try {
     PyEval_RestoreThread(state_);
-  } catch (const abi::__forced_unwind&) {
+  } catch (...) {
     wait_for_the_end();
   }
 }
@@ -41,9 +41,8 @@ void call_with_gil(const std::function<void()>& work) {
   try {
     state = PyGILState_Ensure();
     work();
-  } catch (const abi::__forced_unwind&) {
-    wait_for_the_end();
   } catch (...) {
+    if (!std::current_exception()) wait_for_the_end();  // `pthread_exit` unwinds with no C++ exception.
     PyGILState_Release(state);
     throw;
   }
