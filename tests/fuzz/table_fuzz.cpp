@@ -1,8 +1,12 @@
-// Files of messages and of targets, from their lines to their estimates.
+// Files of messages, targets, truth, senders and poses, from their lines to their estimates.
 //
 // Instrument: host/io/{cells,table_estimates,csv_reader,estimate_reader,iso_time,json_estimates}.cpp
 // Instrument: host/io/{line_reader,source,table_layout,target_file,header,covariance_columns,reading}.cpp
-// Instrument: host/io/{ros_estimates,ros_layout,pose_file,sender_files,sender_table}.cpp
+// Instrument: host/io/{ros_estimates,ros_layout,ros_pose,pose_file,sender_files,sender_table}.cpp
+// Instrument: host/io/{derived_columns,derived_table,earth,mean_columns,refusals,truth}.cpp
+// Instrument: host/io/{message_selection,message_table}.cpp
+#include <array>
+#include <numeric>
 #include <string>
 
 #include <sys/mman.h>
@@ -12,13 +16,29 @@
 #include "fuzz.hpp"
 #include "host/io/estimate_reader.hpp"
 #include "host/io/input_error.hpp"
+#include "host/io/message_table.hpp"
 #include "host/io/sender_files.hpp"
-#include "host/io/target_file.hpp"
+#include "host/io/truth.hpp"
 
 namespace fusegrad::host {
 namespace {
 
 using fuzz::require;
+
+/// How a run reads its files, and the axes of its results.
+struct Setting {
+  Reading::Options reading;
+  std::vector<std::string> names;
+};
+
+const std::array<Setting, 5> kSettings{{
+    {{}, {"x", "y"}},
+    {{.renames = {"id=object"}, .axes = {"x", "vx"}, .zero_is_unmeasured = true}, {"x", "vx"}},
+    {{.degrees = true, .ticks_in_a_second = 1e3, .spreads = {"1"}, .origin = {48, 11, 500}},
+     {"x", "y", "z", "roll", "pitch", "yaw"}},
+    {{.radians = true, .max_gap = 1, .spreads = {"1", "east=2"}}, {"x", "y", "z", "rx", "ry", "rz"}},
+    {{.degrees = true, .origin = {-90, 180}}, {}},
+}};
 
 std::string path_of(std::string_view bytes) {
   static const int file = memfd_create("table", 0);
@@ -43,9 +63,8 @@ void read_row(EstimateReader& reader) {
   require(reader.dim() == 0 || reader.dim() == std::ssize(mean), "a row has its header's d");
 }
 
-void read_messages(const std::string& path) {
+void read_rows(const std::string& path, const StateSpace& /*space*/, Reading& reading) {
   Input input(path);
-  Reading reading({.renames = {"id=object"}, .axes = {"x", "vx"}, .zero_is_unmeasured = true});
   const auto reader = EstimateReader::open(input, {.reading = &reading});
   reader->for_each_row([&] {
     try {
@@ -56,20 +75,71 @@ void read_messages(const std::string& path) {
   });
 }
 
-void read_senders(const std::string& path) {
-  ChannelSteps steps{.names = {"x", "y"}};
-  Reading reading;
-  SenderFile(path, {}, reading).apply_to(steps, {}, 2);
-  for (const auto& [sender, own] : steps.senders)
-    require(own.bias.size() == 2 && own.scale.size() == 2, "each sender has its rows");
+void read_messages(const std::string& path, const StateSpace& /*space*/, Reading& reading) {
+  static const Runtime kRuntime({.backend = "cpu", .threads = 1});
+  const bool follows_time = reading.options().radians;
+  MessageTable table({path},
+                     {.keep = follows_time ? Keep::all : Keep::newest,
+                      .drops_repeats = true,
+                      .time_needed_by = follows_time ? "motion" : "",
+                      .keeps_malformed = reading.options().zero_is_unmeasured,
+                      .reading = &reading},
+                     kRuntime);
+  require(table.size() == table.batch().size() && table.size() <= table.rows_read, "a message has its row");
+  for (const Reject& reject : table.take_rejects()) require(!reject.cause.empty(), "a reject has a cause");
 }
 
-template <class Read>
-void try_reading(const Read& read, const std::string& path) {
-  try {
-    read(path);
-  } catch (const InputError& error) {
-    require(std::string_view(error.what()).starts_with(path), "a refusal names the file");
+void read_moving_targets(const std::string& path, const StateSpace& space, Reading& reading) {
+  TargetRows moving;
+  read_targets(path, {.names = space.common(), .angles = space.angles(), .reading = &reading}, {}, &moving);
+  if (moving.rows.empty()) return;
+  Numbering objects;
+  objects.number(moving.rows.front().object);
+  const Truth truth(std::move(moving), space.common(), space.common_dim(2), space.angles(),
+                    reading.options().max_gap);
+  static_cast<void>(truth.table(space, objects));
+}
+
+void read_truth(const std::string& path, const StateSpace& space, Reading& reading) {
+  const std::size_t dim = space.common_dim(2);
+  const Truth truth(
+      {path, {.names = space.common(), .angles = space.angles(), .truth = true, .reading = &reading}},
+      space.common(), dim, space.angles(), reading.options().max_gap);
+  truth.check_ids();
+  if (!truth.has_times()) return;
+  for (const auto& [object, first, last] : truth.stretches()) {
+    std::vector<double> values;
+    require(truth.append(*object, std::midpoint(first, last), values) && values.size() == dim,
+            "the truth is known throughout a stretch");
+  }
+}
+
+void read_senders(const std::string& path, const StateSpace& space, Reading& reading) {
+  ChannelSteps steps{.names = space.common()};
+  const std::size_t dim = space.common_dim(2);
+  SenderFile(path, {}, reading).apply_to(steps, {}, dim);
+  for (const auto& [sender, own] : steps.senders)
+    require(own.bias.size() == dim && own.scale.size() == dim, "each sender has its rows");
+}
+
+void read_platforms(const std::string& path, const StateSpace& /*space*/, Reading& reading) {
+  Numbering senders;
+  read_poses(path, senders, reading);
+}
+
+/// The length chooses the setting, so that an input stays a plain file.
+void read_in_every_way(std::string_view bytes) {
+  const std::string path = path_of(bytes);
+  const Setting& setting = kSettings[bytes.size() % kSettings.size()];
+  const StateSpace space(setting.names);
+  for (const auto read :
+       {read_rows, read_messages, read_moving_targets, read_truth, read_senders, read_platforms}) {
+    Reading reading(setting.reading);
+    try {
+      read(path, space, reading);
+    } catch (const InputError& error) {
+      require(std::string_view(error.what()).starts_with(path), "a refusal names the file");
+    }
   }
 }
 
@@ -77,22 +147,6 @@ void try_reading(const Read& read, const std::string& path) {
 }  // namespace fusegrad::host
 
 int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  namespace host = fusegrad::host;
-  const std::string path = host::path_of(fusegrad::fuzz::as_text(data, size));
-  host::try_reading(host::read_messages, path);
-  host::try_reading(
-      [](const std::string& file) {
-        host::Reading reading;
-        host::read_targets(file, {.names = {"x", "y"}, .reading = &reading});
-      },
-      path);
-  host::try_reading(host::read_senders, path);
-  host::try_reading(
-      [](const std::string& file) {
-        fusegrad::Numbering senders;
-        host::Reading reading;
-        host::read_poses(file, senders, reading);
-      },
-      path);
+  fusegrad::host::read_in_every_way(fusegrad::fuzz::as_text(data, size));
   return 0;
 }
