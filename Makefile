@@ -25,7 +25,7 @@ export CCACHE_BASEDIR := $(CURDIR)
 CONFIGURE = cmake -S . -G Ninja -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_CUDA_COMPILER_LAUNCHER=ccache \
             --log-level=WARNING
 
-.PHONY: all ceres configure configure-python python demo test test-cuda test-emulator test-sanitizers test-packages test-recent test-arm test-full wheel bench gpu-bundle gpu-report nvcc lint format clean
+.PHONY: all ceres configure configure-python python demo test test-cuda test-emulator test-sanitizers test-asan test-tsan test-packages test-recent test-arm test-full wheel bench gpu-bundle gpu-report nvcc lint format clean
 
 all: configure
 	cmake --build $(BUILD) -j $(JOBS) --target product
@@ -65,14 +65,29 @@ test-emulator: configure
 	cmake --build $(BUILD) -j $(JOBS) --target sanitized_emulators
 	FUSEGRAD_SANITIZED_EMULATORS=1 ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --no-tests=error -L sanitized_emulator
 
-# oneTBB is not built for the thread sanitizer, so that one runs only the node's tests, and on one core, where
-# oneTBB starts no threads. Python and the outside project of the install tests are built for no sanitizer.
-test-sanitizers: $(VENV)/installed
-	$(MAKE) test BUILD=build/asan PYTEST_FLAGS="--ignore=tests/python --ignore=tests/install" \
-	  CMAKE_FLAGS="-DFUSEGRAD_SANITIZE=address,undefined -DFUSEGRAD_PYTHON=OFF $(CMAKE_FLAGS)"
-	$(CONFIGURE) -B build/tsan -DFUSEGRAD_SANITIZE=thread -DFUSEGRAD_CUDA=OFF
-	cmake --build build/tsan -j $(JOBS) --target node_tests
-	taskset -c 0 build/tsan/bin/node_tests --gtest_brief=1
+test-sanitizers: test-asan test-tsan
+
+# The interpreter is not instrumented. It needs ASan loaded first, and the C++ library so that ASan finds its
+# `throw`. It never frees all that it holds, and its own allocator would hide its objects from ASan.
+PRELOAD_ASAN = LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+               ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc
+BINDING_TESTS := tests/python tests/stored/pickles tests/stored/tracks tests/service/test_examples.py
+
+# The outside project of the install tests is built for no sanitizer. pytest's usual capture would lose a report.
+test-asan: override BUILD := build/asan
+test-asan: $(VENV)/installed
+	$(MAKE) test BUILD=$(BUILD) PYTEST_FLAGS="$(addprefix --ignore=,tests/install $(BINDING_TESTS))" \
+	  CMAKE_FLAGS="-DFUSEGRAD_SANITIZE=address,undefined $(CMAKE_FLAGS)"
+	$(PRELOAD_ASAN) $(PYTEST) --capture=sys $(BINDING_TESTS)
+
+# The node's threads and MQTT's. oneTBB is not built for TSan, so they run on one core, where it starts no threads.
+test-tsan: override BUILD := build/tsan
+test-tsan: $(VENV)/installed
+	@scripts/setup build
+	$(CONFIGURE) -B $(BUILD) -DFUSEGRAD_SANITIZE=thread -DFUSEGRAD_CUDA=OFF
+	cmake --build $(BUILD) -j $(JOBS) --target node_tests fusegrad_cli test_neighbor test_relay
+	taskset -c 0 $(BUILD)/bin/node_tests --gtest_brief=1
+	taskset -c 0 env $(PYTEST) $(addprefix tests/service/test_,$(addsuffix .py,failures node odd_brokers security state_file))
 
 # A wheel, and pip install of the last commit, each in a fresh environment.
 test-packages: python wheel

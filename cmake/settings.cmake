@@ -24,7 +24,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 
 if(FUSEGRAD_SANITIZE)
-  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${FUSEGRAD_SANITIZE};-fno-sanitize-recover=all;-O1>")
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${FUSEGRAD_SANITIZE};-fno-sanitize-recover=all;-O1;-g1>")
   add_link_options(-fsanitize=${FUSEGRAD_SANITIZE})
 endif()
 

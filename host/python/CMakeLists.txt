@@ -3,7 +3,10 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_DIR OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind 3.1 CONFIG REQUIRED)
 
-nanobind_add_module(fusegrad_python NOMINSIZE NB_SUPPRESS_WARNINGS
+if(FUSEGRAD_SANITIZE)
+  set(keep_symbols NOSTRIP)  # For the reports
+endif()
+nanobind_add_module(fusegrad_python NOMINSIZE NB_SUPPRESS_WARNINGS ${keep_symbols}
   array_loops.cpp client.cpp communicators.cpp context.cpp costs.cpp fleets.cpp gil.cpp jobs.cpp keywords.cpp
   module.cpp node.cpp plan.cpp records.cpp runtime.cpp shares.cpp small_cost.cpp sources.cpp tables.cpp tracker.cpp)
 fusegrad_sees(fusegrad_python host)

@@ -6,7 +6,16 @@ from harness import CHANNEL, RECENT_BROKER, Broker, Node, free_port
 
 
 @pytest.fixture
-def start(tmp_path):
+def no_races(tmp_path, monkeypatch):
+    """Fails a test in which TSan reports. A process that is killed at the end has no exit code to say so."""
+    monkeypatch.setenv("TSAN_OPTIONS", f"log_path={tmp_path}/tsan", prepend=":")
+    yield
+    if reports := [file.read_text() for file in tmp_path.glob("tsan.*")]:
+        pytest.fail("\n".join(reports), pytrace=False)
+
+
+@pytest.fixture
+def start(tmp_path, no_races):
     """Starts a process that ends with the test. `lines` is a queue for what it prints."""
     started = []
 

@@ -1,7 +1,9 @@
 """The library's neighbours, with nodes and brokers that come and go."""
 
+import signal
+
 import pytest
-from harness import Client
+from harness import PATIENCE, Client
 
 CHANNELS = """
 [[channel]]
@@ -51,6 +53,23 @@ def test_after_kill_9_the_newest_are_answered_and_nothing_is_applied_twice(serve
         assert len(keys) == len(set(keys))
         newest = {object: gradient for object, _, channel, gradient in client.applied if channel == "map"}
         assert newest == dict.fromkeys([*OBJECTS, "last"], 22)
+
+
+def test_a_node_answers_while_it_is_scraped_and_reloaded_and_all_end_cleanly(serve, start, broker):
+    node = serve(broker.url, CHANNELS).logs("connected to")
+    clients = [Client(start, broker, "a"), Client(start, broker, "b", format="json")]
+    for round in range(20):
+        publish(clients, round, 1)
+        node.process.send_signal(signal.SIGHUP)
+        node.metrics()
+    for client in clients:
+        client.wait()
+
+    publish(clients, 20, 5)
+    node.process.terminate()
+    for client in clients:
+        client.process.stdin.close()
+    assert [party.process.wait(PATIENCE) for party in (node, *clients)] == [0, 0, 0]
 
 
 def test_a_node_may_start_before_its_broker(serve, start, broker):

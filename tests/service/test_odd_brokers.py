@@ -52,7 +52,9 @@ def test_a_broker_that_forbids_sys_topics_keeps_the_second_connection(serve):
         assert [kinds.count(SUBSCRIBE) for kinds in broker.connections] == [2, 1]
 
 
-def test_a_brokers_reason_for_disconnecting_is_logged(serve):
+def test_a_brokers_reason_for_disconnecting_is_logged(serve, monkeypatch):
+    # At a broker's DISCONNECT, libmosquitto 2.0.11 unlocks a mutex of its own that it does not hold.
+    monkeypatch.setenv("TSAN_OPTIONS", "report_mutex_bugs=0", prepend=":")
     broker = StrictBroker(QUOTA_EXCEEDED)
     with broker.server:
         serve(broker.url).logs("the broker ended the connection: Quota exceeded")
