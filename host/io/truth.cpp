@@ -136,8 +136,11 @@ std::shared_ptr<const PoseTable> Truth::table(const StateSpace& space, const Num
       throw InputError(
           file_.path, row.line,
           fmt::format("this target has {} axes, but the messages have {}", row.estimate.mean.size(), dim));
-    if (!std::ranges::all_of(row.estimate.mean, [](double value) { return std::isfinite(value); }))
+    const auto is_finite = [](double value) { return std::isfinite(value); };
+    if (!std::ranges::all_of(row.estimate.mean, is_finite))
       throw InputError(file_.path, row.line, "the mean is not finite");
+    if (!std::ranges::all_of(row.estimate.cov, is_finite))
+      throw InputError(file_.path, row.line, "the covariance is not finite");
     const auto key = row.object == TargetTable::kAnyObject ? PoseTable::kAnySender : objects.find(row.object);
     if (!key) continue;
     keys.push_back(*key);
