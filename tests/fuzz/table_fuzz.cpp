@@ -31,14 +31,18 @@ struct Setting {
   std::vector<std::string> names;
 };
 
-const std::array<Setting, 5> kSettings{{
-    {{}, {"x", "y"}},
-    {{.renames = {"id=object"}, .axes = {"x", "vx"}, .zero_is_unmeasured = true}, {"x", "vx"}},
-    {{.degrees = true, .ticks_in_a_second = 1e3, .spreads = {"1"}, .origin = {48, 11, 500}},
-     {"x", "y", "z", "roll", "pitch", "yaw"}},
-    {{.radians = true, .max_gap = 1, .spreads = {"1", "east=2"}}, {"x", "y", "z", "rx", "ry", "rz"}},
-    {{.degrees = true, .origin = {-90, 180}}, {}},
-}};
+/// The length chooses, so that an input stays a plain file.
+const Setting& setting_for(std::string_view bytes) {
+  static const std::array<Setting, 5> kSettings{{
+      {{}, {"x", "y"}},
+      {{.renames = {"id=object"}, .axes = {"x", "vx"}, .zero_is_unmeasured = true}, {"x", "vx"}},
+      {{.degrees = true, .ticks_in_a_second = 1e3, .spreads = {"1"}, .origin = {48, 11, 500}},
+       {"x", "y", "z", "roll", "pitch", "yaw"}},
+      {{.radians = true, .max_gap = 1, .spreads = {"1", "east=2"}}, {"x", "y", "z", "rx", "ry", "rz"}},
+      {{.degrees = true, .origin = {-90, 180}}, {}},
+  }};
+  return kSettings[bytes.size() % kSettings.size()];
+}
 
 std::string path_of(std::string_view bytes) {
   static const int file = memfd_create("table", 0);
@@ -127,10 +131,9 @@ void read_platforms(const std::string& path, const StateSpace& /*space*/, Readin
   read_poses(path, senders, reading);
 }
 
-/// The length chooses the setting, so that an input stays a plain file.
 void read_in_every_way(std::string_view bytes) {
   const std::string path = path_of(bytes);
-  const Setting& setting = kSettings[bytes.size() % kSettings.size()];
+  const Setting& setting = setting_for(bytes);
   const StateSpace space(setting.names);
   for (const auto read :
        {read_rows, read_messages, read_moving_targets, read_truth, read_senders, read_platforms}) {
