@@ -20,6 +20,8 @@ GCC_ONLY_FLAGS = (
     " -fno-tree-pre",
     " -fno-gcse",
     " -fno-schedule-insns2",
+    " -fschedule-insns",
+    " -fsched-pressure",
     " -fvect-cost-model=dynamic",
     " -mstringop-strategy=libcall",
     " -mtls-dialect=gnu2",
