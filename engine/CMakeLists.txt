@@ -9,11 +9,11 @@ fusegrad_add_together(fusegrad_engine calls -O1
   plan/preprocessing.cpp plan/state_space.cpp plan/step.cpp
   execute/pairs.cpp execute/rotations.cpp execute/run_steps.cpp execute/settings.cpp execute/track_job.cpp
   memory/variables.cpp)
-fusegrad_add_together(fusegrad_engine runs "-O2;${FUSEGRAD_QUICK_COPIES}"
+fusegrad_add_together(fusegrad_engine runs "-O2;-fno-semantic-interposition;${FUSEGRAD_QUICK_COPIES}"
   api/runtime.cpp api/typed_inputs.cpp api/typed_run.cpp plan/refit.cpp
   execute/chunks.cpp execute/executor.cpp execute/operands.cpp execute/reduction_blocks.cpp execute/router.cpp
   memory/arena.cpp memory/process.cpp memory/workspace.cpp)
-fusegrad_add_together(fusegrad_engine items "-O2;-fvect-cost-model=dynamic;${FUSEGRAD_QUICK_COPIES}"
+fusegrad_add_together(fusegrad_engine items "-O2;-fno-semantic-interposition;-fvect-cost-model=dynamic;${FUSEGRAD_QUICK_COPIES}"
   patterns/fold.cpp patterns/fold_plan.cpp patterns/map.cpp
   patterns/subgroups.cpp patterns/scan.cpp api/resumable_filter.cpp
   backends/cpu/backend.cpp backends/cpu/instruction_sets.cpp backends/cpu/keys.cpp)

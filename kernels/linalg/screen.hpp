@@ -85,12 +85,14 @@ FUSEGRAD_PRIMITIVE Estimate<Lane, Dim> load_screened(const EstimateRows<RealOf<L
   const auto clear = smallest >= asymmetry * constant<Lane>(2 / kAsymmetryLimit) &&
                      total < kUnmeasuredVariance<RealOf<Lane>>;
   if (any(!clear)) [[unlikely]] {
+    Lane statuses = no_fault<Lane>();  // Setting one lane of the estimate would keep all of it in memory.
     for (int lane = 0; lane < kWidth<Lane>; ++lane) {
       if (Lanes<Mask<Lane>>::get(clear, lane)) continue;
       const Status status = diagnose<Unmeasured>(from.mean + rows[lane] * from.mean_stride,
                                                  from.cov + rows[lane] * from.cov_stride, dim);
-      Lanes<Lane>::set(estimate.status, lane, static_cast<RealOf<Lane>>(status));
+      Lanes<Lane>::set(statuses, lane, static_cast<RealOf<Lane>>(status));
     }
+    estimate.status = statuses;
     if constexpr (Unmeasured) isolate_unmeasured(estimate.cov);
   }
   return estimate;

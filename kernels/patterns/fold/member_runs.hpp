@@ -14,6 +14,11 @@ struct MemberArray {
   int row_size;
 };
 
+template <class Value>
+FUSEGRAD_KERNEL MemberArray<Value> packed(const Value* base, int row_size) {
+  return {base, static_cast<std::size_t>(row_size), row_size};
+}
+
 /// Whether the matrices are so small that a step prefetches from all the arrays at once. Larger ones are left
 /// to the loads and stores, which prefetch a strip at a time.
 template <class Dim>
@@ -66,16 +71,14 @@ class MemberRuns : public RunTile<Lane> {
   template <class Real>
   [[nodiscard]] FUSEGRAD_KERNEL Prefetch<Lane> plan_result_prefetch(Index step, const GradientRows<Real>& out,
                                                                     Dim dim) const {
-    const std::size_t size = dim;
-    return plan_prefetch(step, MemberArray<Real>{out.value, 1, 1},
-                         MemberArray<Real>{out.grad_mean, size, dim},
-                         MemberArray<Real>{out.grad_cov, size * size, dim * dim});
+    return plan_prefetch(step, packed(out.status, 1), packed(out.value, 1), packed(out.grad_mean, dim),
+                         packed(out.grad_cov, dim * dim));
   }
 
  private:
   template <class Value>
   static FUSEGRAD_KERNEL void fetch_from(Index first, const MemberArray<Value>& array) {
-    if (array.base == nullptr || array.row_size == 1) return;
+    if (array.base == nullptr) return;
     if (array.stride == static_cast<std::size_t>(array.row_size)) [[likely]]
       return prefetch_consecutive<Lane, kFirstCache>(array.base, first, array.stride, 0, array.row_size);
     prefetch<Lane>(array.base, rows_from<Lane>(first, first + kWidth<Lane>), array.stride, array.row_size);

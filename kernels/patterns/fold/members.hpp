@@ -37,8 +37,15 @@ struct Members {
   template <class Lane, class Dim>
   [[nodiscard]] FUSEGRAD_KERNEL Prefetch<Lane> plan_prefetch(const MemberRuns<Lane, Dim>& runs, Index step,
                                                              Dim dim) const {
-    return runs.plan_prefetch(step, MemberArray<double>{rows.mean, rows.mean_stride, dim},
-                              MemberArray<Real>{rows.cov, rows.cov_stride, dim * dim});
+    return runs.plan_prefetch(step, means(dim), covariances(dim));
+  }
+
+  [[nodiscard]] FUSEGRAD_KERNEL MemberArray<double> means(int dim) const {
+    return {rows.mean, rows.mean_stride, dim};
+  }
+
+  [[nodiscard]] FUSEGRAD_KERNEL MemberArray<Real> covariances(int dim) const {
+    return {rows.cov, rows.cov_stride, dim * dim};
   }
 };
 

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <new>
 #include <span>
+#include <tuple>
 
 #include "kernels/ops/rules/fused_nll.hpp"
 #include "kernels/patterns/fold/fold.hpp"
@@ -16,6 +17,8 @@ namespace fusegrad::kernels {
 /// Each loop over the members is short and has no branch on their numbers, so the CPU overlaps its
 /// iterations. A loop only adds to a probe, which stays 0 while all is well. Faults are dealt with between
 /// the loops, by code that changes no bit of a good group.
+///
+/// At the smallest sizes the memory sets the pace. So three loops each prefetch a share of the next tile.
 template <class Real>
 struct NllTrip {
   static constexpr KernelTraits kTraits{.fixed_sizes = true, .large = false, .cuda = false};
@@ -73,8 +76,7 @@ struct NllTrip {
   FUSEGRAD_KERNEL void load(const MemberRuns<Lane, Dim>& runs, std::span<Member<Lane, Dim>> kept,
                             Dim dim) const {
     for (Index step = 0; step < runs.steps(); ++step) {
-      const Prefetch<Lane> to_prefetch =
-          kPrefetchesAtOnce<Dim> ? Prefetch<Lane>{.fetched = true} : members.plan_prefetch(runs, step, dim);
+      const Prefetch<Lane> to_prefetch = runs.plan_prefetch(step, members.covariances(dim));
       const Rows<Lane> rows = runs.members(step);
       new (&kept[step])
           Member<Lane, Dim>(load_screened<Lane, true>(members.rows, rows, dim, &to_prefetch), rows);
@@ -86,12 +88,14 @@ struct NllTrip {
 
   /// Returns whether every member is good, and has measured every axis.
   template <class Lane, class Dim>
-  FUSEGRAD_KERNEL bool invert(const MemberRuns<Lane, Dim>& runs, std::span<Member<Lane, Dim>> kept) const {
+  [[nodiscard]] FUSEGRAD_KERNEL bool invert(const MemberRuns<Lane, Dim>& runs,
+                                            std::span<Member<Lane, Dim>> kept) const {
     Lane probe{};
     for (Index step = 0; step < runs.steps(); ++step) {
       auto& member = kept[step];
-      // The memory is otherwise idle during this loop.
-      if constexpr (kPrefetchesAtOnce<Dim>) (void)members.plan_prefetch(runs, step, member.mean.dim());
+      const Dim dim = member.mean.dim();
+      std::ignore = runs.plan_prefetch(step, members.means(dim), packed(out.status, 1), packed(out.value, 1),
+                                       packed(out.grad_mean, dim));
       const Cholesky s(member.matrix);
       const auto y = s.inverse();
       member.matrix = y;
@@ -140,14 +144,16 @@ struct NllTrip {
 
   /// Stores every member's results as good ones. Returns NaN in the lanes where a gradient is not finite.
   template <class Lane, class Dim>
-  FUSEGRAD_KERNEL Lane pull_back(const MemberRuns<Lane, Dim>& runs, std::span<Member<Lane, Dim>> kept,
-                                 const Vector<Wide<Lane>, Dim>& centre,
-                                 const FusedNll<Lane, Dim>& loss) const {
+  [[nodiscard]] FUSEGRAD_KERNEL Lane pull_back(const MemberRuns<Lane, Dim>& runs,
+                                               std::span<Member<Lane, Dim>> kept,
+                                               const Vector<Wide<Lane>, Dim>& centre,
+                                               const FusedNll<Lane, Dim>& loss) const {
     const Dim dim = centre.dim();
     Lane probe{};
     // A lane whose run has ended writes to its last member's row. Going backwards, that member writes later.
     for (Index step = runs.steps() - 1; step >= 0; --step) {
-      const Prefetch<Lane> to_prefetch = runs.plan_result_prefetch(runs.steps() - 1 - step, out, dim);
+      const Prefetch<Lane> to_prefetch =
+          runs.plan_prefetch(runs.steps() - 1 - step, packed(out.grad_cov, dim * dim));
       const Rows<Lane> rows = kept[step].rows;
       const auto result = loss.pull_back(kept[step].matrix, narrow<Lane>(kept[step].mean - centre));
       store_ok<Lane>(out.status, rows);
