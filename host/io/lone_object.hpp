@@ -14,7 +14,8 @@ std::optional<Index> row_of_a_second_object(const MessageTable& table, const Sen
 
 inline constexpr std::string_view kSeveralObjects =
     "there is no column object, but one sender often has rows of one time that are far apart. For several "
-    "objects, add `associate` 0.999 or `rename` COLUMN=object. For one in clutter, add `gate` 0.999. If the "
-    "sender's clock restarted, track each part of the log by itself";
+    "objects, add `rename` COLUMN=object, or track them with `associate` 0.999. For one in clutter, add "
+    "`gate` "
+    "0.999. If the sender's clock restarted, run each part of the log by itself";
 
 }  // namespace fusegrad::host

@@ -239,7 +239,7 @@ Job Setup::job_for(const MessageTable& messages, int unread_dim) const {
   if (keeps_sightings() && StateSpace(messages.names(), job.sensors).has_sighting()) job.keep = Keep::all;
   if (const int dim = std::max(messages.largest_dim(), unread_dim); dim > 0) check_dimension(job, dim);
   const bool softens = job.sensors.gate == 0 && job.steps->motion.outliers == Outliers::soften;
-  if (job.tracks() && job.associate == 0 && softens) {
+  if ((job.tracks() || options_.use == kForCalibrate) && job.associate == 0 && softens) {
     if (const auto row = row_of_a_second_object(messages, job.sensors))
       messages.refuse(*row, kSeveralObjects);
   }

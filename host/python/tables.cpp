@@ -120,7 +120,7 @@ nb::tuple read_messages(const nb::list& given, const nb::dict& keywords, std::si
   origins["warnings"] = reading.warnings();
   origins["origin"] = origin_of(reading);
   origins["superseded"] = read->superseded;
-  origins["track_error"] =
+  origins["grouping_error"] =
       std::string(host::row_of_a_second_object(*read, job.sensors) ? host::kSeveralObjects : "");
   return nb::make_tuple(fields, origins);
 }

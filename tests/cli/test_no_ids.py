@@ -29,9 +29,16 @@ def test_detections_of_several_objects_are_not_one_track(fusegrad, command):
     result = fusegrad(f"{command} in.csv", **{"in": DETECTIONS})
     assert (result.code, result.out) == (1, "")
     assert "in.csv:3: " in result.err
-    assert "several objects, add --associate" in result.err
+    assert "or track them with --associate" in result.err
     for flag in "--gate 0.999", "--outliers keep":
         assert fusegrad(f"{command} in.csv {flag}").code == 0
+
+
+@pytest.mark.parametrize("flags", ["", "--motion constant-velocity"])
+def test_detections_of_several_objects_are_not_calibrated_as_one(fusegrad, flags):
+    result = fusegrad(f"calibrate in.csv {flags}", **{"in": DETECTIONS})
+    assert (result.code, result.out) == (1, "")
+    assert "in.csv:3: there is no column object" in result.err
 
 
 def test_one_object_may_have_several_rows_of_one_time(fusegrad):

@@ -100,8 +100,10 @@ def test_a_log_that_was_cut_is_not_tracked(read):
 def test_detections_of_several_objects_are_not_one_track(read, tmp_path):
     detections = read("time,x,std_x\n" + "".join(f"{t},{t},1\n{t},50,1\n" for t in range(4)))
     for messages in detections, pd.read_csv(tmp_path / "m.csv"):
-        with pytest.raises(ValueError, match="several objects, add `associate`"):
+        with pytest.raises(ValueError, match="or track them with `associate`"):
             fg.track(messages, **MOVING)
+        with pytest.raises(ValueError, match="For several objects"):
+            fg.calibrate(messages)
         found = fg.track(messages, associate=0.999, max_age=5, initial_variance=9, **MOVING)
         assert len(set(found.object)) == 2
 

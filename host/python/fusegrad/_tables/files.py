@@ -69,7 +69,7 @@ class Messages:
     origin: tuple[float, float, float] | None = field(default=None, kw_only=True)
     superseded: int = field(default=0, kw_only=True)  #: How many rows gave way to newer ones
     _holds_older_rows: bool = field(default=False, kw_only=True, repr=False)  # And nobody asked for them
-    _track_error: str = field(default="", kw_only=True, repr=False)  # Why one track cannot hold the rows
+    _grouping_error: str = field(default="", kw_only=True, repr=False)  # Why the rows are not of one object
     #: The keywords that hold for the files of senders, poses and targets too
     _units: dict[str, Any] | None = field(default=None, kw_only=True, repr=False)
 
@@ -127,7 +127,7 @@ def read_with_origins(
         rejects=warn_of_reading(origins),
         origin=origins["origin"],
         superseded=origins["superseded"],
-        _track_error=origins["track_error"],
+        _grouping_error=origins["grouping_error"],
         _units=units,
         _holds_older_rows=not options.get("keep"),
     ), origins

@@ -32,15 +32,15 @@ def _is_a_track(task: str, given: dict[str, Any]) -> bool:
     )
 
 
-def _check_track(messages: Messages, given: dict[str, Any]) -> None:
-    if messages.superseded:
+def _check_log(task: str, messages: Messages, given: dict[str, Any]) -> None:
+    if messages.superseded and task != "calibrate":
         raise ValueError(
             f"a track needs the whole log, but {messages.superseded} of its rows were superseded; "
             "read it with keep='all'"
         )
     picks_rows = given.keys() & {"associate", "group", "gate", "mask"}
-    if messages._track_error and not picks_rows and given.get("outliers") != "keep":
-        raise ValueError(messages._track_error)
+    if messages._grouping_error and not picks_rows and given.get("outliers") != "keep":
+        raise ValueError(messages._grouping_error)
 
 
 def _with_tables(task: str, messages: Messages, given: dict[str, Any]) -> dict[str, Any]:
@@ -110,8 +110,8 @@ def unpacked(task: str, keywords: dict[str, Any]) -> dict[str, Any]:
         if frames and task == "pairwise":
             raise ValueError("the messages are in their senders' frames; give pairwise what to_common gives")
         return _with_tables(task, messages, given)
-    if _is_a_track(task, given):
-        _check_track(messages, given)
+    if task == "calibrate" or _is_a_track(task, given):
+        _check_log(task, messages, given)
 
     if "sender" not in given:
         reorder_senders(given, messages.sender_ids)
