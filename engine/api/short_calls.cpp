@@ -70,14 +70,15 @@ template <class Real>
 Gradients<Real> as_gradients(Results results, const Grouping& grouping = {}) {
   Gradients<Real> found{take<Real>(results, "cost"), take<Real>(results, "grad_mean"),
                         take<Real>(results, "grad_cov"), take<Status>(results, "status")};
-  found.total_cost = engine::total_cost<Real>(found.cost, found.status, grouping);
+  found.total_cost = engine::total_cost<Real>(found.cost, found.status, {grouping.group, grouping.count});
   return found;
 }
 
 template <class Real>
 void add_up(const GradientSpans<Real>& out, bool on_gpu, const Grouping& grouping = {}) {
   if (out.total_cost != nullptr)
-    *out.total_cost = on_gpu ? NAN : engine::total_cost<Real>(out.cost, out.status, grouping);
+    *out.total_cost =
+        on_gpu ? NAN : engine::total_cost<Real>(out.cost, out.status, {grouping.group, grouping.count});
 }
 
 template <class Result>

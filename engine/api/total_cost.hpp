@@ -9,7 +9,7 @@
 namespace fusegrad::engine {
 
 /// The sum of the costs of the items that were used. If they are members of groups, each has its group's
-/// cost, which counts once. The grouping may lack its count.
+/// cost, which counts once. The grouping may lack its count, but its `sorted` is trusted.
 template <class Real>
 double total_cost(std::span<const Real> cost, std::span<const Status> status, Grouping grouping = {}) {
   double total = 0;
@@ -18,12 +18,18 @@ double total_cost(std::span<const Real> cost, std::span<const Status> status, Gr
       total += status[item] == Status::ok ? cost[item] : 0;
     return total;
   }
-  if (never_falls(grouping.group)) {
-    Index counted = -1;
-    for (std::size_t member = 0; member < cost.size(); ++member) {
-      if (grouping.group[member] == counted || status[member] != Status::ok) continue;
-      counted = grouping.group[member];
+  if (grouping.sorted || never_falls(grouping.group)) {
+    // Groups are often of one size, so the rest of each is first taken to be as long as that of the one
+    // before.
+    for (std::size_t member = 0, rest = 0; member < cost.size(); ++member) {
+      if (status[member] != Status::ok) continue;
       total += cost[member];
+      const auto is_own = [&](std::size_t later) {
+        return member + later < cost.size() && grouping.group[member + later] == grouping.group[member];
+      };
+      if (!is_own(rest)) rest = 0;
+      while (is_own(rest + 1)) ++rest;
+      member += rest;
     }
     return total;
   }

@@ -12,19 +12,6 @@ namespace fusegrad::engine {
 namespace {
 
 namespace tuning = kernels::tuning;
-using ChunkWork = std::function<void(Workspace&, const Chunk&)>;
-
-/// The grouping is that of the chunk, in the back end's memory.
-void run_chunk(const Backend& backend, Workspace& workspace, Chunk chunk, const Grouping& grouping,
-               const ChunkWork& work) {
-  if (!grouping.group.empty() && grouping.sorted && backend.gpu() != nullptr) {
-    chunk.groups = {grouping.count, chunk.members.count, grouping.group.data(), nullptr,
-                    nullptr,        grouping.largest};
-  } else if (!grouping.group.empty()) {
-    chunk.groups = backend.group(grouping, workspace);
-  }
-  work(workspace, chunk);
-}
 
 /// Hands out a host batch's estimates in order of their groups.
 class Cutter {
@@ -81,7 +68,20 @@ Index rows_per_chunk(const Destination& destination, const Workload& batch) {
   return static_cast<Index>(std::clamp<std::size_t>(bytes / batch.bytes_each, 1, batch.count));
 }
 
-void stream_chunks(const Destination& destination, const Workload& batch, const ChunkWork& work) {
+}  // namespace
+
+Chunk grouped(Chunk chunk, const Grouping& grouping, const Backend& backend, Workspace& workspace) {
+  if (!grouping.group.empty() && grouping.sorted && backend.gpu() != nullptr) {
+    chunk.groups = {grouping.count, chunk.members.count, grouping.group.data(), nullptr,
+                    nullptr,        grouping.largest};
+  } else if (!grouping.group.empty()) {
+    chunk.groups = backend.group(grouping, workspace);
+  }
+  return chunk;
+}
+
+void stream_chunks(const Destination& destination, const Workload& batch,
+                   const std::function<void(Workspace&, const Chunk&)>& work) {
   const Gpu& gpu = *destination.backend.gpu();
   const Cutter cutter(batch);
   std::deque<Workspace> in_flight;
@@ -97,7 +97,8 @@ void stream_chunks(const Destination& destination, const Workload& batch, const 
     const Chunk chunk = cutter.cut(next, most_rows);
     try {
       Workspace workspace(&gpu);
-      run_chunk(destination.backend, workspace, chunk, cutter.upload_groups(chunk, *workspace.queue()), work);
+      const Grouping grouping = cutter.upload_groups(chunk, *workspace.queue());
+      work(workspace, grouped(chunk, grouping, destination.backend, workspace));
       workspace.send_back();
       in_flight.push_back(std::move(workspace));
       next += chunk.members.count;
@@ -115,19 +116,6 @@ void stream_chunks(const Destination& destination, const Workload& batch, const 
     }
   }
   land_until(0);
-}
-
-}  // namespace
-
-void in_chunks(const Destination& destination, const Workload& batch, const ChunkWork& work) {
-  if (batch.count == 0) return;
-  if (destination.backend.gpu() != nullptr && !destination.stream)
-    return stream_chunks(destination, batch, work);
-  const Arena::Scope scope;
-  Workspace workspace = destination.workspace(scope);
-  const Grouping& grouping = batch.grouping;
-  run_chunk(destination.backend, workspace, {.members = {0, batch.count}, .group_rows = {0, grouping.count}},
-            grouping, work);
 }
 
 }  // namespace fusegrad::engine

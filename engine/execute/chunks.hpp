@@ -36,10 +36,25 @@ struct Chunk {
   Groups groups{};  ///< In the workspace
 };
 
+/// Returns the chunk with its groups. The grouping is that of the chunk, in the back end's memory.
+Chunk grouped(Chunk chunk, const Grouping& grouping, const Backend& backend, Workspace& workspace);
+
+/// Does `in_chunks` for host arrays on a GPU.
+void stream_chunks(const Destination& destination, const Workload& batch,
+                   const std::function<void(Workspace&, const Chunk&)>& work);
+
 /// Calls `work` for chunks that cover the batch, and returns when their results are where the caller wants
 /// them, or queued on its stream. If the GPU runs out of memory, it goes on with smaller chunks, and throws
 /// `OutOfMemory` only when one estimate or group is too much.
-void in_chunks(const Destination& destination, const Workload& batch,
-               const std::function<void(Workspace&, const Chunk&)>& work);
+template <class Work>
+void in_chunks(const Destination& destination, const Workload& batch, const Work& work) {
+  if (batch.count == 0) return;
+  if (destination.backend.gpu() != nullptr && !destination.stream)
+    return stream_chunks(destination, batch, std::cref(work));
+  const Arena::Scope scope;
+  Workspace workspace = destination.workspace(scope);
+  const Chunk whole{.members = {0, batch.count}, .group_rows = {0, batch.grouping.count}};
+  work(workspace, grouped(whole, batch.grouping, destination.backend, workspace));
+}
 
 }  // namespace fusegrad::engine

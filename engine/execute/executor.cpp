@@ -400,6 +400,13 @@ void run_in_chunks(const Destination& destination, const Workload& batch, std::s
   });
 }
 
+void run_packed(const Destination& destination, const Workload& batch, const Call& with_gaps) {
+  const Arena::Scope scope;
+  Workspace memory(scope);
+  const Call call = packed(with_gaps, memory);
+  run_in_chunks(destination, batch, {&call, 1});
+}
+
 }  // namespace
 
 void execute_on(const Launcher& launcher, const Call& call) {
@@ -425,11 +432,8 @@ void execute(Router& router, const std::optional<Stream>& stream, std::span<cons
   const Workload batch{first.count, dim * (sizeof(double) + dim * real_bytes), first.grouping};
   const Family family = first.declaration->on_groups() ? &Routes::fuse : &Routes::cost;
   router.dispatch(family, load, stream, [&batch, &calls](const Destination& destination) {
-    if (!must_pack(calls.front(), destination.backend)) return run_in_chunks(destination, batch, calls);
-    const Arena::Scope scope;
-    Workspace memory(scope);
-    const Call call = packed(calls.front(), memory);
-    run_in_chunks(destination, batch, {&call, 1});
+    must_pack(calls.front(), destination.backend) ? run_packed(destination, batch, calls.front())
+                                                  : run_in_chunks(destination, batch, calls);
   });
 }
 

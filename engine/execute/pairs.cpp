@@ -167,7 +167,7 @@ bool run_pairs_at_once(Router& router, const std::optional<Stream>& stream, cons
       destination.backend.gpu()->trim();  // Blocks need less.
     }
   };
-  router.dispatch(&Routes::cost, load, stream, std::cref(run));  // A copy would allocate.
+  router.dispatch(&Routes::cost, load, stream, run);
   return done;
 }
 

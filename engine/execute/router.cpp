@@ -141,15 +141,19 @@ const Backend* Router::gpu_worth_using(const Load& load, int threads) {
   }
 }
 
-void Router::dispatch(Family family, const Load& load, const std::optional<Stream>& stream,
-                      const std::function<void(const Destination&)>& work) {
-  if (stream) return work(home(stream));
-
+Destination Router::route_of(Family family) {
   const Routes& now = present_routes();
-  const Backend& routed = backend(now.*family, now.threads);
+  return {.backend = backend(now.*family, now.threads), .chunk_bytes = options_.chunk_bytes};
+}
+
+bool Router::ran_on_gpu(Family family, const Load& load,
+                        const std::function<void(const Destination&)>& work) {
+  const Routes& now = present_routes();
   const Backend* gpu = now.*family == "auto"sv ? gpu_worth_using(load, now.threads) : nullptr;
+  if (gpu == nullptr) return false;
   try {
-    if (gpu != nullptr) return work({.backend = *gpu, .chunk_bytes = options_.chunk_bytes});
+    work({.backend = *gpu, .chunk_bytes = options_.chunk_bytes});
+    return true;
   } catch (const OutOfMemory& failure) {
     log_(LogLevel::warning, std::string("auto falls back on the CPU: ") + failure.what());
   } catch (const GpuFailure& failure) {  // As on a busy card, or with a driver too old for the kernels
@@ -157,7 +161,7 @@ void Router::dispatch(Family family, const Load& load, const std::optional<Strea
     const std::scoped_lock lock(mutex_);
     no_gpu_ = true;
   }
-  work({.backend = routed, .chunk_bytes = options_.chunk_bytes});
+  return false;
 }
 
 }  // namespace fusegrad::engine

@@ -45,9 +45,12 @@ class Router {
   [[nodiscard]] int device() const { return options_.device; }
 
   /// Calls `work` with the destination for a call: the stream's GPU if there is one, and else by its family's
-  /// route.
-  void dispatch(Family family, const Load& load, const std::optional<Stream>& stream,
-                const std::function<void(const Destination&)>& work);
+  /// route. It is a template to keep the stack shallow, since a CPU predicts only the last 16 or 32 returns.
+  template <class Work>
+  void dispatch(Family family, const Load& load, const std::optional<Stream>& stream, const Work& work) {
+    const Destination routed = stream ? home(stream) : route_of(family);
+    if (stream || !ran_on_gpu(family, load, std::cref(work))) work(routed);
+  }
 
  private:
   /// Returns the present routes, which last until a scope begins or ends.
@@ -55,6 +58,12 @@ class Router {
 
   /// `routes` with what `changes` sets, by proper names.
   [[nodiscard]] Routes changed(Routes routes, const Routes& changes) const;
+
+  /// Returns the destination of a family's present route, where "auto" gives the cpu.
+  Destination route_of(Family family);
+
+  /// Returns whether the route is "auto", a GPU was worth using, and `work` then succeeded on it.
+  bool ran_on_gpu(Family family, const Load& load, const std::function<void(const Destination&)>& work);
 
   /// Null if there is no GPU, or the load does not repay the trip.
   const Backend* gpu_worth_using(const Load& load, int threads);

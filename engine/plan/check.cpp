@@ -284,7 +284,7 @@ class Checker {
     grouping.group = {static_cast<const Index*>(numbers.data), numbers.size};
     if (on_gpu_ && call_.count > 0 && grouping.count < 1)
       refuse("a grouping in device memory needs its count");
-    const Index needed = on_gpu_ ? 0 : count_numbered("group", grouping.group);
+    const Index needed = on_gpu_ ? 0 : survey(grouping);
     if (grouping.count == 0) grouping.count = needed;
     if (grouping.count < needed) refuse("group holds ", needed - 1, ", but its count is ", grouping.count);
     if (call_.count == 0 && grouping.count > 0)
@@ -409,6 +409,13 @@ Index count_numbered(std::string_view name, std::span<const Index> numbers) {
            kMostItems - 1);
   }
   return highest + 1;
+}
+
+Index survey(Grouping& grouping) {
+  const std::span<const Index> numbers = grouping.group;
+  grouping.sorted = never_falls(numbers);
+  if (!grouping.sorted || numbers.empty()) return count_numbered("group", numbers);
+  return count_numbered("group", std::array{numbers.front(), numbers.back()});
 }
 
 void check_empty_groups(Index groups, std::size_t members, std::size_t bytes_each) {

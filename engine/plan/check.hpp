@@ -32,6 +32,9 @@ Index checked_count(std::size_t size);
 /// One more than the largest of `numbers`, none of which may be negative.
 Index count_numbered(std::string_view name, std::span<const Index> numbers);
 
+/// Does that for groups on the host, and sets `sorted` to what is true, whatever was promised.
+Index survey(Grouping& grouping);
+
 /// Checks that the rows of the groups that must be empty take at most `kMostEmptyBytes`.
 void check_empty_groups(Index groups, std::size_t members, std::size_t bytes_each);
 

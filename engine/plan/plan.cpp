@@ -121,9 +121,10 @@ std::map<std::string, VarMeta> Plan::shapes(const ArrayViews& inputs,
                                             const std::vector<std::string>& wrt) const {
   GroupCount groups = groups_;
   const auto group = inputs.find("group");
-  if (groups.count == 0 && group != inputs.end() && group->second.type == VarType::index)
-    groups.count =
-        engine::count_numbered("group", {static_cast<const Index*>(group->second.data), group->second.size});
+  if (groups.count == 0 && group != inputs.end() && group->second.type == VarType::index) {
+    Grouping grouping{{static_cast<const Index*>(group->second.data), group->second.size}};
+    groups.count = engine::survey(grouping);
+  }
 
   std::optional<engine::PoseLookup> lookup;
   const ArrayViews& arrays =

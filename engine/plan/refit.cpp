@@ -20,8 +20,9 @@ const Argument* given_port(const Call& call, std::string_view name) {
 bool refit_groups(Call& call, GroupCount stated) {
   const Argument* numbers = &call.values[call.declaration->group_port];
   const std::span group(reinterpret_cast<const Index*>(numbers->data), numbers->rows);
-  const Index needed = count_numbered("group", group);
-  call.grouping = {group, stated.count > 0 ? stated.count : needed, stated.sorted, stated.largest};
+  call.grouping = {.group = group, .largest = stated.largest};
+  const Index needed = survey(call.grouping);
+  call.grouping.count = stated.count > 0 ? stated.count : needed;
   // Near the limit on the rows of empty groups, the full check must decide.
   const std::size_t most_bytes = 4 * sizeof(double) * (call.sizes.d() + 2) * (call.sizes.d() + 2);
   const bool has_room = call.grouping.count <= call.count ||

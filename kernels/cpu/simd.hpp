@@ -53,11 +53,7 @@ struct TwoRegisters {
 /// for each axis.
 template <class V, class Function>
 [[gnu::noinline, gnu::flatten, gnu::const]] V elementary(V x, Function function) {
-  if constexpr (sizeof(V) < sizeof(Register<double>)) {  // By the same code, for the same bits
-    return half<0>(elementary(join(x, x), function));
-  } else {
-    return function(xsimd::batch<ElementOf<V>>(x)).data;
-  }
+  return function(xsimd::make_sized_batch_t<ElementOf<V>, kElements<V>>(x)).data;
 }
 
 template <SimdVector V>

@@ -108,6 +108,30 @@ TEST_F(TypedCalls, TotalTheCostsOfTheItemsThatWereUsedAndOfEachGroupOnce) {
   EXPECT_NEAR(runtime.update(estimates, one).total_cost, 10 + 1.5 * std::log(4 * std::numbers::pi), 1e-12);
 }
 
+TEST_F(TypedCalls, TotalSortedGroupsOfAnySizes) {
+  const Indices group{0, 0, 0, 1, 1, 1, 2, 4, 4, 4, 4, 5, 5, 6, 6, 6, 7};
+  Values mean(group.begin(), group.end());
+  mean[3] = mean[11] = mean[12] = NAN;  // The first of group 1, and all of group 5
+  const Values cov(group.size(), 1);
+  KeptPlan<> plan(Plan::through({.cost = Cost(cost::kQuadratic), .fusion = Rule::average}), runtime, 32);
+  for (int run = 0; run < 2; ++run)
+    EXPECT_EQ(plan.run({.mean = {mean, 1}, .cov = cov, .group = group}).total_cost,
+              (1 + 4 + 16 + 36 + 49) / 2.0);
+}
+
+TEST_F(TypedCalls, DoNotTrustAPromiseThatGroupsOnTheHostAreSorted) {
+  const Cost half_square(cost::kQuadratic);
+  const Inputs<> grouped{.mean = {with_a_bad_row, 1}, .cov = ones, .group = two_groups};
+  KeptPlan<> plan(Plan::through({.cost = half_square, .fusion = Rule::average, .sorted = true}), runtime, 4);
+  for (int run = 0; run < 2; ++run) EXPECT_EQ(plan.run(grouped).total_cost, 12.5);
+
+  const Estimates<> estimates{1, with_a_bad_row, ones};
+  Gradients<> found = runtime.gradients(half_square, estimates);
+  runtime.gradients_through_into<double>(Rule::average, estimates, {.group = two_groups, .sorted = true},
+                                         {half_square, {}, found.spans()});
+  EXPECT_EQ(found.total_cost, 12.5);
+}
+
 TEST_F(TypedCalls, PullBackALossOfTheCallersOwnInFloat32) {
   const Values means{1, 3};
   const std::vector<float> variances{1, 3};

@@ -22,8 +22,6 @@ bool never_falls(std::span<const Index> numbers) {
 }
 
 std::pair<Index, Index> extremes_of(std::span<const Index> numbers) {
-  if (!numbers.empty() && never_falls(numbers))
-    return {std::min(numbers.front(), 0), std::max(numbers.back(), -1)};
   Index lowest = 0;
   Index highest = -1;
   for (const Index number : numbers) {
@@ -64,7 +62,7 @@ Groups sort_by_group(const Grouping& grouping, Workspace& workspace) {
   Groups groups{grouping.count, members, group_of.data(), nullptr, offsets.data()};
 
   // Counting is slow on sorted input, where each increment waits for the one before.
-  if (never_falls(group_of)) {
+  if (grouping.sorted || never_falls(group_of)) {
     offsets[0] = 0;
     // Groups are often of one size, so each is first tried at that of the one before.
     for (Index group = 0, size = 0, first = 0; group < grouping.count; ++group) {

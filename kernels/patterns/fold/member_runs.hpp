@@ -52,6 +52,8 @@ class MemberRuns : public RunTile<Lane> {
     constexpr bool kIsSmall = kPrefetchesAtOnce<Dim>;
     if constexpr (kWidth<Lane> == 1) {
       return {};
+    } else if (next_first_ < 0) {
+      return {.fetched = true};
     } else if (scattered_ == nullptr) {
       // Members that lie together are fetched in the order of their addresses, whatever their lanes.
       const Index first = next_first_ + step * kWidth<Lane>;
@@ -90,7 +92,7 @@ class MemberRuns : public RunTile<Lane> {
   }
 
   const Index* order_;
-  Index next_first_ = 0;
+  Index next_first_ = -1;           ///< Negative if no full tile follows
   const Run* scattered_ = nullptr;  ///< The next tile's runs, unless their members lie together
 };
 
