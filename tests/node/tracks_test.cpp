@@ -154,7 +154,9 @@ TEST_F(StateFile, IsRefusedAndLeftAloneIfItIsDamagedOrOfOtherSettings) {
   EXPECT_THAT([&] { Running(tracking(2), path).node.restore(); },
               ThrowsMessage<std::runtime_error>(
                   HasSubstr("channel 'map': it was made under other settings: `process_noise`")));
-  std::fstream(path, std::ios::in | std::ios::out).seekp(-20, std::ios::end).put('?');
+  std::fstream file(path, std::ios::in | std::ios::out);
+  const auto flipped = static_cast<char>(~file.seekg(-20, std::ios::end).get());
+  file.seekp(-20, std::ios::end).put(flipped).flush();
   EXPECT_THAT([&] { Running(tracking(), path).node.restore(); },
               ThrowsMessage<std::runtime_error>(HasSubstr("its checksum is wrong")));
   EXPECT_EQ(std::filesystem::file_size(path), size);
