@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <cstdio>
+#include <exception>
 #include <limits>
 
 #include "host/benchmark/workload.hpp"
@@ -26,6 +28,16 @@ std::array<double, sizeof...(Work)> best_seconds(int rounds, const Work&... work
     std::ranges::transform(best, times, best.begin(), std::ranges::min);
   }
   return best;
+}
+
+/// Runs a benchmark as a program's `main`, and returns the exit code.
+inline int exit_code_of(void (*benchmark)()) try {
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);
+  benchmark();
+  return 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
 }
 
 }  // namespace fusegrad::bench

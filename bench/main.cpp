@@ -1,6 +1,5 @@
 /// Times the cpu back end beside the Eigen loops. docs/performance.md has the method and the figures.
 #include <cstdio>
-#include <exception>
 #include <span>
 #include <string_view>
 
@@ -94,11 +93,4 @@ void run() {
 }  // namespace
 }  // namespace fusegrad::bench
 
-int main() try {
-  std::setvbuf(stdout, nullptr, _IOLBF, 0);
-  fusegrad::bench::run();
-  return 0;
-} catch (const std::exception& error) {
-  std::fprintf(stderr, "%s\n", error.what());
-  return 1;
-}
+int main() { return fusegrad::bench::exit_code_of(fusegrad::bench::run); }

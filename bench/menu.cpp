@@ -2,7 +2,6 @@
 /// shuffled ragged ones.
 #include <cstdio>
 #include <cstring>
-#include <exception>
 #include <numeric>
 #include <random>
 #include <utility>
@@ -76,11 +75,4 @@ void run() {
 }  // namespace
 }  // namespace fusegrad::bench
 
-int main() try {
-  std::setvbuf(stdout, nullptr, _IOLBF, 0);
-  fusegrad::bench::run();
-  return 0;
-} catch (const std::exception& error) {
-  std::fprintf(stderr, "%s\n", error.what());
-  return 1;
-}
+int main() { return fusegrad::bench::exit_code_of(fusegrad::bench::run); }

@@ -1,6 +1,5 @@
 /// The time of `robust` over that of `information`, on groups that are as their covariances say.
 #include <cstdio>
-#include <exception>
 
 #include "bench/common.hpp"
 
@@ -17,21 +16,18 @@ void compare(const Runtime& runtime, int dim, int members) {
               with_senders / within);
 }
 
+void run() {
+  const Runtime runtime({.backend = "cpu", .threads = 1});
+  std::puts(
+      "The time of robust over information's: one thread, float64. With senders, each group has two,\n"
+      "and the last column is over information with --within intersection.\n\n"
+      "  d  members  information   robust  senders   within");
+  for (const int dim : {2, 3, 6, 12}) {
+    for (const int members : {3, 5, 16, 1000}) compare(runtime, dim, members);
+  }
+}
+
 }  // namespace
 }  // namespace fusegrad::bench
 
-int main() try {
-  const fusegrad::Runtime runtime({.backend = "cpu", .threads = 1});
-  std::puts(
-      "The time of robust over information's: one thread, float64. With senders, each group has two, and "
-      "the\n"
-      "last column is over information with --within intersection.\n\n"
-      "  d  members  information   robust  senders   within");
-  for (const int dim : {2, 3, 6, 12}) {
-    for (const int members : {3, 5, 16, 1000}) fusegrad::bench::compare(runtime, dim, members);
-  }
-  return 0;
-} catch (const std::exception& error) {
-  std::fprintf(stderr, "%s\n", error.what());
-  return 1;
-}
+int main() { return fusegrad::bench::exit_code_of(fusegrad::bench::run); }

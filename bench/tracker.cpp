@@ -105,20 +105,18 @@ void associate_in_a_node(int objects) {
   std::printf("| %d | %.0f | %.3f | %.0f |\n", 3 * objects, 1e3 * all, 1e3 * ones[50], all / ones[50]);
 }
 
-}  // namespace
-}  // namespace fusegrad::bench
-
-int main() try {
+void run() {
   std::printf(
       "Nanoseconds for one message.\n\n| d | Eigen | Tracker | Tracker over Eigen |\n| --: | --: | --: | --: "
       "|\n");
-  fusegrad::bench::compare<2>();
-  fusegrad::bench::compare<3>();
+  compare<2>();
+  compare<3>();
   std::printf("\nMilliseconds for a step of a node that associates.\n\n");
   std::printf("| Remembered | All at once | One | Ratio |\n| --: | --: | --: | --: |\n");
-  for (const int objects : {1'000, 100'000}) fusegrad::bench::associate_in_a_node(objects);
-  return 0;
-} catch (const std::exception& error) {
-  std::fprintf(stderr, "%s\n", error.what());
-  return 1;
+  for (const int objects : {1'000, 100'000}) associate_in_a_node(objects);
 }
+
+}  // namespace
+}  // namespace fusegrad::bench
+
+int main() { return fusegrad::bench::exit_code_of(fusegrad::bench::run); }
