@@ -25,7 +25,7 @@ export CCACHE_BASEDIR := $(CURDIR)
 CONFIGURE = cmake -S . -G Ninja -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_CUDA_COMPILER_LAUNCHER=ccache \
             --log-level=WARNING
 
-.PHONY: all ceres configure configure-python python demo test test-cuda test-emulator test-sanitizers test-asan test-tsan test-packages test-recent test-arm test-full wheel bench gpu-bundle gpu-report nvcc lint format clean
+.PHONY: all ceres configure configure-python python demo test test-cuda test-emulator test-sanitizers test-asan test-tsan test-packages test-recent test-arm test-debian test-usual-build test-full wheel bench gpu-bundle gpu-report nvcc lint format clean
 
 all: configure
 	cmake --build $(BUILD) -j $(JOBS) --target product
@@ -111,11 +111,18 @@ test-arm:
 	cmake --build build/arm -j $(JOBS) --target engine_tests
 	qemu-aarch64 build/arm/bin/engine_tests --gtest_brief=1
 
-# The last step is a newcomer's: the last commit, cloned elsewhere, with no CUDA toolkit and no shared data.
-test-full: test-cuda test-emulator test-sanitizers test-packages test-recent test-arm
-	scripts/on-debian trixie test
-	clone=$$(mktemp -d) && trap 'rm -rf "$$clone"' EXIT && git clone -q . "$$clone/fusegrad" && \
-	  $(MAKE) -C "$$clone/fusegrad" demo test CMAKE_FLAGS=-DFUSEGRAD_CUDA=OFF
+# A newcomer's machine: a bare Debian 13, with no CUDA toolkit and no shared data.
+test-debian:
+	scripts/on-debian trixie demo test
+
+# These share one build, so they take turns.
+test-usual-build:
+	$(MAKE) -j 1 test-cuda test-emulator test-packages test-recent
+
+# Two parts run at once, since pytest keeps only one core busy. Two runs of apt could not, so it goes first.
+test-full: ceres $(VENV)/installed
+	@scripts/setup build && scripts/setup arm && scripts/setup debian
+	$(MAKE) -j 2 --output-sync test-usual-build test-asan test-debian test-arm test-tsan
 
 # A wheel that carries its libraries. ccache finds the ordinary build's objects, since this one is as deep.
 wheel: $(WHEEL_VENV)/installed

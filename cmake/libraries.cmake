@@ -1,6 +1,9 @@
 # Finds the libraries, and names together all that are missing or too old.
 set(fusegrad_faults "")
 set(fusegrad_packages "")
+if(POLICY CMP0167)
+  cmake_policy(SET CMP0167 OLD)  # Boost's own package is missing in a cross build, which needs only its headers.
+endif()
 
 # A library that does not state its version passes.
 macro(fusegrad_check name is_found version least package)

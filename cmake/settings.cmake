@@ -15,7 +15,9 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow>")
-set(CMAKE_COMPILE_WARNING_AS_ERROR ${FUSEGRAD_WERROR})
+if(NOT FUSEGRAD_SANITIZE)  # Under a sanitizer, GCC gives false warnings.
+  set(CMAKE_COMPILE_WARNING_AS_ERROR ${FUSEGRAD_WERROR})
+endif()
 
 # On x86, GCC clears and copies a struct of a few hundred bytes by an instruction that is slow to start. A call of
 # the engine does so a dozen times.

@@ -30,9 +30,8 @@ void CostCalls::add(Plan plan, ArrayViews arrays, std::span<const Index> plain_r
   for (const auto& [name, field] : kOutputs) {
     std::vector<double>& values = block.*field;
     if (values.empty()) continue;
-    call.arrays[name] = is_narrow
-                            ? ArrayView(call.narrow.by_name[name].emplace<std::vector<float>>(values.size()))
-                            : ArrayView(values);
+    ArrayView& result = call.arrays[name] = values;
+    if (is_narrow) result = call.narrow.by_name[name].emplace<std::vector<float>>(values.size());
   }
 }
 
