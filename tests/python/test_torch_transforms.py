@@ -72,9 +72,14 @@ def test_a_whole_graph_compiles(rng, name):
     torch.testing.assert_close(with_gradients(compiled, inputs), with_gradients(LOSSES[name], inputs))
 
 
+needs_headers = pytest.mark.skipif(
+    not any(Path(folder, "include/ATen").is_dir() for folder in (*torch.__path__, sys.prefix, "/usr")),
+    reason="needs PyTorch's headers",
+)
+
+
+@needs_headers
 def test_the_default_compiler_takes_it_for_any_batch_size(rng):
-    if not any(Path(folder, "include/ATen").is_dir() for folder in (*torch.__path__, sys.prefix, "/usr")):
-        pytest.skip("needs PyTorch's headers")
     compiled = torch.compile(LOSSES["kl"], fullgraph=True, dynamic=True)
     for count in 6, 11:
         inputs = tensors(rng, count)
@@ -150,7 +155,9 @@ def test_vmap_keeps_a_stray_group_out_of_the_other_samples(stray):
             count(torch.ones(2, 4, 2), torch.tensor(groups))
 
 
-@pytest.mark.parametrize("transform", ["aot_eager", "inductor", "vmap", "grad"])
+@pytest.mark.parametrize(
+    "transform", ["aot_eager", pytest.param("inductor", marks=needs_headers), "vmap", "grad"]
+)
 @pytest.mark.parametrize("bad", [1, 20])
 def test_no_transform_loses_a_warning(transform, bad):
     def loss(mean):

@@ -11,10 +11,10 @@ from .._engine.ports import ALL_INPUTS, SENDER_TABLES
 
 def _are_names(given: Any) -> bool:
     """Integers are numbers already, whatever holds them."""
-    if isinstance(given, list | tuple):
-        while isinstance(given, list | tuple) and given:
+    if isinstance(given, (list, tuple)):
+        while isinstance(given, (list, tuple)) and given:
             given = given[0]
-        is_number = isinstance(given, int | float | list | tuple | range)
+        is_number = isinstance(given, (int, float, list, tuple, range))
         return isinstance(given, str) or (_are_names(given) if hasattr(given, "dtype") else not is_number)
     if getattr(getattr(given, "dtype", None), "kind", "i") not in "USOT":
         return False

@@ -16,7 +16,7 @@ Tables: TypeAlias = tuple[tuple[str, tuple[tuple[str, float], ...]], ...]
 
 def scalars(params: Mapping[str, float] | None) -> dict[str, float]:
     for name, value in (params or {}).items():
-        if not isinstance(value, int | float) and np.ndim(value) != 0:
+        if not isinstance(value, (int, float)) and np.ndim(value) != 0:
             raise ValueError(f"the parameter {name} must be one number, not {value!r}")
     return dict(params or {})
 

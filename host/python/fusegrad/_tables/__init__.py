@@ -35,4 +35,4 @@ def paired(estimates: Any, keywords: dict[str, Any]) -> dict[str, Any]:
     if isinstance(estimates, Messages):
         return unpacked("pairwise", keywords | {"mean": estimates})
     mean, cov = pair("estimates", estimates)
-    return keywords | {"mean": mean, "cov": cov}
+    return {**keywords, "mean": mean, "cov": cov}

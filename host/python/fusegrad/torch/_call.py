@@ -1,4 +1,7 @@
-"""The call that each function of `fusegrad.torch` makes. `torch.compile` traces it."""
+"""The call that each function of `fusegrad.torch` makes. `torch.compile` traces it.
+
+In PyTorch 2.6, the compiler cannot trace `|` on types or dictionaries.
+"""
 
 from typing import Any
 
@@ -136,10 +139,15 @@ def _has_changing_setting(operation: str, keywords: dict[str, Any]) -> bool:
     """Whether a setting is a tensor or a NumPy number. A graph would keep its first value for ever."""
     for name, value in keywords.items():
         if name not in signature_of(operation).inputs and name not in (*forms.FORMS, *PAIRS):
-            for part in value if isinstance(value, list | tuple) else [value]:
-                if isinstance(part, Tensor | np.ndarray | np.generic):
+            for part in value if isinstance(value, (list, tuple)) else [value]:
+                if isinstance(part, (Tensor, np.ndarray, np.generic)):
                     return True
     return False
+
+
+def _specialised(setting: Any) -> Any:
+    """PyTorch 2.6 makes a symbol of a number that has changed. As a key, it is a guarded constant again."""
+    return next(iter({setting: None})) if isinstance(setting, (int, float)) else setting
 
 
 def call(
@@ -157,6 +165,8 @@ def call(
         options["_regular"] = True
     else:
         groups = stated_groups
+    if _is_compiling():
+        options = {name: _specialised(value) for name, value in options.items()}
     optional = time_output(signature, rows)
     if with_rule_outputs:
         optional = (*_describe(operation, **options)[2], *optional)
@@ -167,7 +177,7 @@ def call(
         }
     if with_names:
         results["names"] = list(_describe(operation, **options)[1]) or None if options.get("names") else None
-    return results | ids
+    return {**results, **ids}
 
 
 def _on_host(value: Any) -> Any:
