@@ -14,18 +14,31 @@ namespace fusegrad {
 namespace engine {
 namespace {
 
+/// Copies one word from each item. A core fetches from several places at once faster than from one.
+template <class Word>
+void copy_scalars(const std::byte* from, std::ptrdiff_t count, std::ptrdiff_t step, std::byte* to) {
+  constexpr std::ptrdiff_t kStreams = 4;
+  constexpr std::ptrdiff_t kBytes = sizeof(Word);
+  const auto copy = [=](std::ptrdiff_t item) {
+    std::memcpy(to + item * kBytes, from + item * step * kBytes, kBytes);
+  };
+  const std::ptrdiff_t length = count / kStreams;
+  for (std::ptrdiff_t item = 0; item < length; ++item) {
+    for (std::ptrdiff_t stream = 0; stream < kStreams; ++stream) copy(stream * length + item);
+  }
+  for (std::ptrdiff_t item = kStreams * length; item < count; ++item) copy(item);
+}
+
 template <class Word>
 void copy_items(const std::byte* from, std::size_t count, std::ptrdiff_t height, std::ptrdiff_t width,
                 const ViewLayout::Steps& steps, std::byte* to) {
+  if (height * width == 1)
+    return copy_scalars<Word>(from, static_cast<std::ptrdiff_t>(count), steps.item, to);
   const auto copy = [&](std::ptrdiff_t at) {
     std::memcpy(to, from + at * static_cast<std::ptrdiff_t>(sizeof(Word)), sizeof(Word));
     to += sizeof(Word);
   };
   const std::ptrdiff_t items = static_cast<std::ptrdiff_t>(count) / (height * width);
-  if (height * width == 1) {
-    for (std::ptrdiff_t item = 0; item < items; ++item) copy(item * steps.item);
-    return;
-  }
   for (std::ptrdiff_t item = 0; item < items; ++item) {
     for (std::ptrdiff_t i = 0; i < height; ++i) {
       for (std::ptrdiff_t j = 0; j < width; ++j) copy(item * steps.item + i * steps.row + j * steps.column);
