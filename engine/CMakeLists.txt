@@ -7,12 +7,12 @@ fusegrad_add_together(fusegrad_engine calls -O1
   compiler/model.cpp compiler/parser.cpp compiler/program.cpp compiler/sensor_frame.cpp
   plan/check.cpp plan/check_motion.cpp plan/models.cpp plan/motion_layout.cpp plan/plan.cpp plan/pose_lookup.cpp
   plan/preprocessing.cpp plan/state_space.cpp plan/step.cpp
-  execute/pairs.cpp execute/rotations.cpp execute/run_steps.cpp execute/settings.cpp execute/track_job.cpp
+  execute/pairs.cpp execute/rotations.cpp execute/run_steps.cpp execute/track_job.cpp
   memory/variables.cpp)
 fusegrad_add_together(fusegrad_engine runs "-O2;-fno-semantic-interposition;${FUSEGRAD_QUICK_COPIES}"
   api/runtime.cpp api/typed_inputs.cpp api/typed_run.cpp plan/refit.cpp
   execute/chunks.cpp execute/executor.cpp execute/operands.cpp execute/reduction_blocks.cpp execute/router.cpp
-  memory/arena.cpp memory/process.cpp memory/workspace.cpp)
+  execute/settings.cpp memory/arena.cpp memory/process.cpp memory/workspace.cpp)
 fusegrad_add_together(fusegrad_engine items "-O2;-fno-semantic-interposition;-fvect-cost-model=dynamic;${FUSEGRAD_QUICK_COPIES}"
   patterns/fold.cpp patterns/fold_plan.cpp patterns/map.cpp
   patterns/subgroups.cpp patterns/scan.cpp api/resumable_filter.cpp

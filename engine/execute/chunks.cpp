@@ -70,14 +70,11 @@ Index rows_per_chunk(const Destination& destination, const Workload& batch) {
 
 }  // namespace
 
-Chunk grouped(Chunk chunk, const Grouping& grouping, const Backend& backend, Workspace& workspace) {
-  if (!grouping.group.empty() && grouping.sorted && backend.gpu() != nullptr) {
-    chunk.groups = {grouping.count, chunk.members.count, grouping.group.data(), nullptr,
-                    nullptr,        grouping.largest};
-  } else if (!grouping.group.empty()) {
-    chunk.groups = backend.group(grouping, workspace);
-  }
-  return chunk;
+Groups groups_from(const Grouping& grouping, const Backend& backend, Workspace& workspace) {
+  if (grouping.group.empty()) return {};
+  if (!grouping.sorted || backend.gpu() == nullptr) return backend.group(grouping, workspace);
+  const auto members = static_cast<Index>(grouping.group.size());
+  return {grouping.count, members, grouping.group.data(), nullptr, nullptr, grouping.largest};
 }
 
 void stream_chunks(const Destination& destination, const Workload& batch,
@@ -94,11 +91,12 @@ void stream_chunks(const Destination& destination, const Workload& batch,
   for (Index next = 0; next < batch.count;) {
     land_until(tuning::kChunksInFlight - 1);
     check_for_interrupt();
-    const Chunk chunk = cutter.cut(next, most_rows);
+    Chunk chunk = cutter.cut(next, most_rows);
     try {
       Workspace workspace(&gpu);
       const Grouping grouping = cutter.upload_groups(chunk, *workspace.queue());
-      work(workspace, grouped(chunk, grouping, destination.backend, workspace));
+      chunk.groups = groups_from(grouping, destination.backend, workspace);
+      work(workspace, chunk);
       workspace.send_back();
       in_flight.push_back(std::move(workspace));
       next += chunk.members.count;

@@ -36,8 +36,8 @@ struct Chunk {
   Groups groups{};  ///< In the workspace
 };
 
-/// Returns the chunk with its groups. The grouping is that of the chunk, in the back end's memory.
-Chunk grouped(Chunk chunk, const Grouping& grouping, const Backend& backend, Workspace& workspace);
+/// Returns a chunk's groups. The grouping is that of the chunk, in the back end's memory.
+Groups groups_from(const Grouping& grouping, const Backend& backend, Workspace& workspace);
 
 /// Does `in_chunks` for host arrays on a GPU.
 void stream_chunks(const Destination& destination, const Workload& batch,
@@ -53,8 +53,9 @@ void in_chunks(const Destination& destination, const Workload& batch, const Work
     return stream_chunks(destination, batch, std::cref(work));
   const Arena::Scope scope;
   Workspace workspace = destination.workspace(scope);
-  const Chunk whole{.members = {0, batch.count}, .group_rows = {0, batch.grouping.count}};
-  work(workspace, grouped(whole, batch.grouping, destination.backend, workspace));
+  work(workspace, Chunk{.members = {0, batch.count},
+                        .group_rows = {0, batch.grouping.count},
+                        .groups = groups_from(batch.grouping, destination.backend, workspace)});
 }
 
 }  // namespace fusegrad::engine

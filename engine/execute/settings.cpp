@@ -40,13 +40,14 @@ double gate_limit(double probability, int axes) {
 kernels::Screen screen_of(const Call& call, Workspace& workspace) {
   const Sensors& sensors = call.operation().sensors;
   const std::vector<int>& angles = call.step->space.angles();
-  ScratchVector<std::uint8_t> is_angle(angles.empty() ? 0 : call.sizes.d());
+  const double gate = sensors.gate > 0 ? gate_limit(sensors.gate, call.sizes.d()) : 0;
+  if (angles.empty()) return {.gate = gate};
+  ScratchVector<std::uint8_t> is_angle(call.sizes.d());
   for (const int axis : angles) is_angle[axis] = 1;
-  if (has_rotation(call) && call.declaration->takes_motion && !angles.empty()) {
+  if (has_rotation(call) && call.declaration->takes_motion) {
     for (const int axis : frame_axes(call.step->space).angles.axis) is_angle[axis] = 0;
   }
-  return {.is_angle = workspace.usual_constant(is_angle),
-          .gate = sensors.gate > 0 ? gate_limit(sensors.gate, call.sizes.d()) : 0};
+  return {.is_angle = workspace.usual_constant(is_angle), .gate = gate};
 }
 
 const kernels::FrameAxes* frame_of(const Call& call, Workspace& workspace) {

@@ -19,8 +19,8 @@ const Argument* given_port(const Call& call, std::string_view name) {
 
 bool refit_groups(Call& call, GroupCount stated) {
   const Argument* numbers = &call.values[call.declaration->group_port];
-  const std::span group(reinterpret_cast<const Index*>(numbers->data), numbers->rows);
-  call.grouping = {.group = group, .largest = stated.largest};
+  call.grouping.group = {reinterpret_cast<const Index*>(numbers->data), numbers->rows};
+  call.grouping.largest = stated.largest;
   const Index needed = survey(call.grouping);
   call.grouping.count = stated.count > 0 ? stated.count : needed;
   // Near the limit on the rows of empty groups, the full check must decide.
