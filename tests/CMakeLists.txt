@@ -2,12 +2,18 @@ include(GoogleTest)
 
 set(FUSEGRAD_SHARED_DIR ${PROJECT_SOURCE_DIR}/../shared CACHE PATH "Shared cases and data; optional")
 
+# A test that runs this long has hung. Sanitizers make a test about four times as slow.
+set(hang_seconds 300)
+if(FUSEGRAD_SANITIZE)
+  set(hang_seconds 1200)
+endif()
+
 function(add_test_program name)
   add_executable(${name} ${ARGN})
   fusegrad_sees(${name} tests)
   target_link_libraries(${name} PRIVATE fusegrad GTest::gmock GTest::gtest_main)
   target_compile_options(${name} PRIVATE -O1)  # Quicker to build; the work is in the library.
-  gtest_discover_tests(${name} NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
+  gtest_discover_tests(${name} NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT ${hang_seconds})
 endfunction()
 
 add_library(test_examples STATIC support/examples.cpp support/gaussians.cpp)

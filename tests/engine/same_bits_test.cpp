@@ -44,7 +44,9 @@ TEST_P(SameBits, ForACostAloneOrInABatchOnAnyThreads) {
 }
 
 TEST_P(SameBits, ForAGroupAloneOrAmongOthersOnAnyThreads) {
-  const std::vector<int> sizes{3, 1, 16, 17, 0, 700, 2, 40, 257, 8};
+  // Long groups are reduced in several levels. The reference has no levels, and its gate takes time n².
+  const bool in_levels = GetParam() != "reference";
+  const std::vector<int> sizes{3, 1, 16, 17, 0, in_levels ? 700 : 33, 2, 40, in_levels ? 257 : 25, 8};
   in_both_precisions([&]<class Real>(Real) {
     for (const int dim : {3, 6, 9}) {
       Sampler sampler(dim, dim);
