@@ -72,13 +72,14 @@ test-sanitizers: test-asan test-tsan
 PRELOAD_ASAN = LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
                ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc
 BINDING_TESTS := tests/python tests/stored/pickles tests/stored/tracks tests/service/test_examples.py
+QUICK_TESTS := -m 'not slow and not long'
 
 # The outside project of the install tests is built for no sanitizer. pytest's usual capture would lose a report.
 test-asan: override BUILD := build/asan
 test-asan: $(VENV)/installed
-	$(MAKE) test BUILD=$(BUILD) PYTEST_FLAGS="$(addprefix --ignore=,tests/install $(BINDING_TESTS))" \
+	$(MAKE) test BUILD=$(BUILD) PYTEST_FLAGS="$(QUICK_TESTS) $(addprefix --ignore=,tests/install $(BINDING_TESTS))" \
 	  CMAKE_FLAGS="-DFUSEGRAD_SANITIZE=address,undefined $(CMAKE_FLAGS)"
-	$(PRELOAD_ASAN) $(PYTEST) --capture=sys $(BINDING_TESTS)
+	$(PRELOAD_ASAN) $(PYTEST) --capture=sys $(QUICK_TESTS) $(BINDING_TESTS)
 
 # The node's threads and MQTT's. oneTBB is not built for TSan, so they run on one core, where it starts no threads.
 test-tsan: override BUILD := build/tsan

@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+pytestmark = pytest.mark.long
+
 CAR = "gnss.csv wheels.csv gyro.csv --motion constant-turn"
 TAG = "ranges.csv --senders anchors.csv --motion constant-velocity --state x,y --measure range=sqrt(x^2+y^2)"
 

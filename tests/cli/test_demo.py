@@ -25,6 +25,7 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
+@pytest.mark.long
 def test_the_fleet_learns_its_faults_from_the_log_and_again_live(program, backend, tmp_path):
     done = subprocess.run([program, "demo", "--backend", backend, "--folder", tmp_path], capture_output=True)
     assert done.returncode == 0

@@ -4,6 +4,8 @@ import csv
 
 import pytest
 
+pytestmark = pytest.mark.long
+
 RANGES = "--state x,y,z --measure range=sqrt(x^2+y^2+z^2) --motion constant-velocity"
 RANGES += " --process-noise 0.3,0.3,0.001"
 

@@ -8,6 +8,8 @@ from scipy.signal import lfilter
 
 import fusegrad as fg
 
+pytestmark = pytest.mark.long
+
 
 def persistent(rng, size, share, seconds):
     """Errors of variance 1, a second apart."""

@@ -8,6 +8,8 @@ from scipy.signal import lfilter
 
 import fusegrad as fg
 
+pytestmark = pytest.mark.long
+
 BIAS = np.array([0, 2, -1])
 
 

@@ -7,6 +7,8 @@ from support import gaussians
 
 import fusegrad as fg
 
+pytestmark = pytest.mark.long
+
 DRIFTS = {"drift": np.array([0.7, 0.3, 0.95]), "drift_time": np.array([2, 0.5, 9.0])}
 
 

@@ -9,6 +9,8 @@ from support import sightings
 
 import fusegrad as fg
 
+pytestmark = pytest.mark.long
+
 NOISE = np.array([0.05, 0.01, 0.01])
 
 

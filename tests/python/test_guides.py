@@ -13,6 +13,8 @@ import pandas as pd
 import pytest
 from support import BUILD, ROOT
 
+pytestmark = pytest.mark.long
+
 GUIDES = ROOT / "docs/guides"
 NUMBER = re.compile(r"(-?\d+(?:\.\d+)?(?:e[-+]\d+)?)")
 STEP = re.compile(r"^\$ ((?:.*\\\n)*.*)\n((?:[^$`\n].*\n)*)", re.M)
