@@ -1,3 +1,4 @@
+import os
 import runpy
 import socket
 import subprocess
@@ -132,7 +133,7 @@ while link.stats()["connected"]:
 link.close()
 print("alive")"""
     try:
-        assert python(source, LD_PRELOAD=str(library)) == "alive\n"
+        assert python(source, LD_PRELOAD=f"{os.environ.get('LD_PRELOAD', '')} {library}") == "alive\n"
     finally:
         started.process.kill()
         started.process.wait()

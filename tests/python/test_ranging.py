@@ -8,6 +8,8 @@ from slow_errors import MODEL, scene, scores
 
 import fusegrad as fg
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(autouse=True)
 def _values_may_be_undetermined(_no_unexpected_warnings):
