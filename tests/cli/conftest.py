@@ -14,6 +14,7 @@ BUILD = ROOT / os.environ.get("FUSEGRAD_BUILD", "build")
 
 # The sanitizers reserve terabytes, and hold on to what is freed.
 SANITIZED = "FUSEGRAD_SANITIZE:STRING=\n" not in (BUILD / "CMakeCache.txt").read_text()
+HANG_SECONDS = 480 if SANITIZED else 120
 
 
 @dataclass
@@ -96,7 +97,7 @@ def fusegrad(tmp_path):
         arguments = [BUILD / "bin/fusegrad", *command.split()]
         if memory and not SANITIZED:
             arguments = ["prlimit", f"--as={memory}", *arguments]
-        done = subprocess.run(arguments, cwd=tmp_path, input=stdin, capture_output=True, timeout=120)
+        done = subprocess.run(arguments, cwd=tmp_path, input=stdin, capture_output=True, timeout=HANG_SECONDS)
         return Result(done.returncode, done.stdout.decode(), done.stderr.decode())
 
     return run
