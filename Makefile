@@ -110,7 +110,8 @@ test-arm:
 	@scripts/setup build && scripts/setup arm
 	$(CONFIGURE) -B build/arm --toolchain cmake/aarch64.cmake -DFUSEGRAD_CLI=OFF -DFUSEGRAD_CUDA=OFF
 	cmake --build build/arm -j $(JOBS) --target engine_tests
-	qemu-aarch64 build/arm/bin/engine_tests --gtest_brief=1
+	seq 0 $$(($(JOBS) - 1)) | xargs -P $(JOBS) -I {} env GTEST_TOTAL_SHARDS=$(JOBS) GTEST_SHARD_INDEX={} \
+	  qemu-aarch64 build/arm/bin/engine_tests --gtest_brief=1
 
 # A newcomer's machine: a bare Debian 13, with no CUDA toolkit and no shared data.
 test-debian:
