@@ -17,14 +17,19 @@ namespace {
 /// Copies one word from each item. A core fetches from several places at once faster than from one.
 template <class Word>
 void copy_scalars(const std::byte* from, std::ptrdiff_t count, std::ptrdiff_t step, std::byte* to) {
-  constexpr std::ptrdiff_t kStreams = 4;
+  constexpr std::ptrdiff_t kStreams = 8;
+  constexpr std::ptrdiff_t kAhead = 16;
   constexpr std::ptrdiff_t kBytes = sizeof(Word);
   const auto copy = [=](std::ptrdiff_t item) {
     std::memcpy(to + item * kBytes, from + item * step * kBytes, kBytes);
   };
   const std::ptrdiff_t length = count / kStreams;
   for (std::ptrdiff_t item = 0; item < length; ++item) {
-    for (std::ptrdiff_t stream = 0; stream < kStreams; ++stream) copy(stream * length + item);
+    const std::ptrdiff_t later = std::min(item + kAhead, length);
+    for (std::ptrdiff_t stream = 0; stream < kStreams; ++stream) {
+      __builtin_prefetch(from + (stream * length + later - 1) * step * kBytes, 0, 2);
+      copy(stream * length + item);
+    }
   }
   for (std::ptrdiff_t item = kStreams * length; item < count; ++item) copy(item);
 }

@@ -204,8 +204,12 @@ class TypedRun {
       arrays[name] = std::visit(
           [&, &shape = meta.shape](auto* values) {
             const std::size_t row = std::max(values->height, 1) * std::max(values->width, 1);
-            values->reserve(capacity_ *
-                            (has_pairs && values->height == 0 && shape.size() == 2 ? shape.back() : row));
+            const bool is_of_pairs = has_pairs && values->height == 0 && shape.size() == 2;
+            const std::size_t room =
+                std::max(capacity_ * (is_of_pairs ? shape.back() : row), product_of(shape));
+            values->reserve(room);
+            // Memory that is only held in reserve must cost nothing.
+            ask_for_huge_pages(values->data(), product_of(shape) * sizeof(*values->data()));
             values->resize(product_of(shape));
             return ArrayView(std::span(*values));
           },

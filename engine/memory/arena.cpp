@@ -29,13 +29,15 @@ void mark([[maybe_unused]] void* memory, [[maybe_unused]] std::size_t bytes, [[m
 
 }  // namespace
 
-/// A large block asks for huge pages, since faulting in small ones takes longer than filling them.
+void ask_for_huge_pages(void* start, std::size_t bytes) {
+  if (bytes >= 2 * kHugePage && std::align(kHugePage, kHugePage, start, bytes) != nullptr)
+    ::madvise(start, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+}
+
 Buffer allocate_on_host(std::size_t bytes) {
   Buffer buffer(::operator new(bytes, std::align_val_t{kWidestRegister}),
                 [](void* memory) { ::operator delete(memory, std::align_val_t{kWidestRegister}); });
-  void* start = buffer.get();
-  if (bytes >= 2 * kHugePage && std::align(kHugePage, kHugePage, start, bytes) != nullptr)
-    ::madvise(start, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+  ask_for_huge_pages(buffer.get(), bytes);
   return buffer;
 }
 

@@ -11,6 +11,10 @@
 
 namespace fusegrad::engine {
 
+/// For memory that has not been touched yet. Faulting in small pages takes longer than filling them, and a
+/// scattered access to them misses the CPU's table of pages.
+void ask_for_huge_pages(void* start, std::size_t bytes);
+
 /// Aligned for the widest register.
 Buffer allocate_on_host(std::size_t bytes);
 

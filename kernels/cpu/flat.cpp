@@ -1,6 +1,5 @@
 #define FUSEGRAD_UNROLLED
 #define FUSEGRAD_FLAT
-#include <algorithm>
 #include <type_traits>
 
 #include "kernels/cpu/drivers.hpp"
@@ -22,10 +21,19 @@ FUSEGRAD_ELSEWHERE(Register<float>, Fixed<3>);
 
 namespace {
 
-/// Most of a `NllTrip` is moving rows into lanes and back, which is a sixth faster in 32 bytes than in 64.
-template <class Kernel, class Real>
-using FlatLane = std::conditional_t<std::is_same_v<Kernel, NllTrip<double>>,
-                                    Simd<Real, std::min(kWidth<Register<Real>>, 4)>, Register<Real>>;
+/// Most of a `NllTrip` is moving rows into lanes and back. In 32 bytes that is a sixth faster than in 64 on
+/// Intel's cores, and a fifth slower on AMD's. A few groups are done sooner in 32 bytes on both.
+template <class Dim, class Real, class Kernel>
+void run_in_best_lanes(const Kernel& kernel, const Range& range) {
+#ifdef __AVX512F__
+  if constexpr (std::is_same_v<Kernel, NllTrip<double>>) {
+    constexpr int kHalf = kWidth<Register<Real>> / 2;
+    if (range.end - range.begin <= kHalf || !__builtin_cpu_is("amd"))
+      return run_range<Dim, Real, Simd<Real, kHalf>>(kernel, range);
+  }
+#endif
+  run_range<Dim, Real>(kernel, range);
+}
 
 }  // namespace
 
@@ -34,7 +42,7 @@ bool run_flat(const Range& range) {
   with_kernel(range.launch, [&]<class Kernel, class Real>(const Kernel& kernel, Real) {
     with_fixed_size(range.launch.dim, [&]<class Dim>(Dim) {
       if constexpr (kFlatKernel<Kernel, Real, Dim>) {
-        run_range<Dim, Real, FlatLane<Kernel, Real>>(kernel, range);
+        run_in_best_lanes<Dim, Real>(kernel, range);
         done = true;
       } else if constexpr (kFlatSize<Dim>) {
         done = with_own_cost<FlatCosts>(kernel, [&](const auto& own) { run_range<Dim, Real>(own, range); });

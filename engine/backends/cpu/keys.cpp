@@ -21,12 +21,20 @@ bool never_falls(std::span<const Index> numbers) {
   return std::ranges::is_sorted(numbers);
 }
 
+/// The x86 baseline has no SIMD minimum of integers. So a block is first asked whether it changes anything.
 std::pair<Index, Index> extremes_of(std::span<const Index> numbers) {
+  constexpr std::size_t kBlock = 64;
   Index lowest = 0;
   Index highest = -1;
-  for (const Index number : numbers) {
-    lowest = std::min(lowest, number);
-    highest = std::max(highest, number);
+  for (; !numbers.empty(); numbers = numbers.subspan(std::min(kBlock, numbers.size()))) {
+    const std::span block = numbers.first(std::min(kBlock, numbers.size()));
+    Index outside = 0;
+    for (const Index number : block) outside |= (number < lowest ? -1 : 0) | (number > highest ? -1 : 0);
+    if (outside == 0) continue;
+    for (const Index number : block) {
+      lowest = std::min(lowest, number);
+      highest = std::max(highest, number);
+    }
   }
   return {lowest, highest};
 }
