@@ -36,14 +36,14 @@ def messages() -> pd.DataFrame:
     return pd.DataFrame(ids | dict(zip(MEANS + COVS, numbers.T, strict=True)))
 
 
-def by_hand(frame: pd.DataFrame, keep: str) -> tuple[Any, Any, Any]:
+def by_hand(frame: pd.DataFrame, keep: str) -> tuple[Any, Any, Any, Any]:
     sender, group = pd.factorize(frame["sender"])[0], pd.factorize(frame["object"])[0]
     mean = np.ascontiguousarray(frame[MEANS].to_numpy())
     cov = np.ascontiguousarray(frame[COVS].to_numpy()).reshape(-1, DIM, DIM)
     if keep == "all":
-        return mean, cov, group
+        return mean, cov, group, sender
     rows = fg.newest(sender, group, frame["counter"].to_numpy())
-    return mean[rows], cov[rows], group[rows]
+    return mean[rows], cov[rows], group[rows], sender[rows]
 
 
 def best_of(*calls: Callable[[], object]) -> list[float]:
@@ -61,9 +61,9 @@ def main() -> None:
     tables = {"pandas": frame, "Polars": pl.from_pandas(frame), "Arrow": pa.table(frame)}
     joint: dict[str, Any] = {"cost": "nll", "through": "information"}
     jobs: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
-        "fuse": (fg.fuse, fg.fuse),
-        "gradients": (lambda m, s, _: fg.gradients(m, s, "nll"), partial(fg.gradients, cost="nll")),
-        "through": (lambda m, s, g: fg.gradients(m, s, group=g, **joint), partial(fg.gradients, **joint)),
+        "fuse": (lambda m, s, g, sender: fg.fuse(m, s, g, sender=sender), fg.fuse),
+        "gradients": (lambda m, s, *_: fg.gradients(m, s, "nll"), partial(fg.gradients, cost="nll")),
+        "through": (lambda m, s, g, _: fg.gradients(m, s, group=g, **joint), partial(fg.gradients, **joint)),
     }
     print(f"{'Time over that by hand':<26}{'by hand':>9}" + "".join(f"{name:>9}" for name in tables))
     for (name, (on_arrays, on_table)), keep in itertools.product(jobs.items(), ("newest", "all")):

@@ -132,13 +132,20 @@ void MessageTable::drop_repeats() {
     std::uint32_t hash = 0;
   };
   std::vector<Slot> slots(std::bit_ceil(2 * size() + 1));
+  const auto home_of = [&](std::uint32_t hash) { return hash & (slots.size() - 1); };
+  // With the hashes at hand, a row's slot is fetched while earlier rows are looked up.
+  constexpr std::size_t kAhead = 16;
+  std::vector<std::uint32_t> hashes(size() + kAhead);
+  for (Index row = 0; std::cmp_less(row, size()); ++row)
+    hashes[row] = static_cast<std::uint32_t>(RowContent(batch_, row).hash() >> 32);
   std::vector<Index> kept;
   kept.reserve(size());
   for (Index row = 0; std::cmp_less(row, size()); ++row) {
+    __builtin_prefetch(&slots[home_of(hashes[row + kAhead])]);
     if (origins_[row].order < Order::position && !batch_.mean[row].empty()) {
       const RowContent own(batch_, row);
-      const auto hash = static_cast<std::uint32_t>(own.hash() >> 32);
-      std::size_t at = hash & (slots.size() - 1);
+      const std::uint32_t hash = hashes[row];
+      std::size_t at = home_of(hash);
       while (slots[at].row >= 0 && (slots[at].hash != hash || RowContent(batch_, slots[at].row) != own))
         at = (at + 1) & (slots.size() - 1);
       if (slots[at].row >= 0) continue;
