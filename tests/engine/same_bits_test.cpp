@@ -67,6 +67,31 @@ TEST_P(SameBits, ForAGroupAloneOrAmongOthersOnAnyThreads) {
   });
 }
 
+TEST_P(SameBits, ForGradientsThroughAGroupAloneOrAmongOthers) {
+  const std::vector<int> sizes{3, 1, 16, 8, 8, 5, 2, 9, 4, 8, 7};
+  for (const int dim : {2, 3, 4}) {
+    Sampler sampler(dim, dim);
+    const std::vector<Index> group = sampler.groups(sizes);
+    const auto members = sampler.draw<double>(static_cast<int>(group.size()));
+    const auto through = [&](const Gaussians<double>& some, const std::vector<Index>& groups) {
+      return runtime.gradients_through(Cost("nll"), Rule::information, some.estimates(), groups);
+    };
+    const auto together = through(members, group);
+    for (Index id = 0; id < std::ssize(sizes); ++id) {
+      Gaussians<double> own{dim};
+      std::vector<int> rows;
+      for (int i = 0; i < members.size(); ++i) {
+        if (group[i] != id) continue;
+        own.add_from(members, i);
+        rows.push_back(i);
+      }
+      const auto alone = through(own, std::vector<Index>(own.size()));
+      for (int i = 0; i < own.size(); ++i)
+        EXPECT_TRUE(same_item(together, rows[i], alone, i, dim)) << "d = " << dim << ", group " << id;
+    }
+  }
+}
+
 TEST_P(SameBits, ForThreadsThatShareARuntime) {
   Sampler sampler(1, 6);
   const std::vector<Index> group = sampler.groups(std::vector<int>(50, 20));

@@ -62,6 +62,16 @@ TEST_P(Tracks, AllowForEachSendersDrift) {
   }
 }
 
+TEST_P(Tracks, PassOverAFirstMessageThatTheNextOnesContradict) {
+  Example example = lines({.name = "track", .names = {"x", "y"}, .motion = {.model = "constant-turn"}}, 2, 5);
+  example.inputs.at("mean")[1] += 9;
+  const Numbers got = example.run(runtime, {});
+  EXPECT_TRUE(std::isinf(got.at("new_cov")[0]));
+  EXPECT_NEAR(got.at("new_mean")[kTracks * 5 + 1], 0.5, 0.5);
+  EXPECT_EQ(got.at("segment")[kTracks * (kSteps - 1)], 0);
+  check(example, 1e8);
+}
+
 TEST_P(Tracks, SolveTheirFirstMessagesTogetherUnderAModel) {
   for (const bool smooth : {false, true}) {
     const Example example = lines(

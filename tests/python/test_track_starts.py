@@ -182,6 +182,69 @@ def test_ranges_alone_find_their_start_on_every_side_of_the_anchors(rng):
         assert error @ np.linalg.solve(states.cov[-1, :2, :2], error) < 16
 
 
+def confidently_wrong(states, path, tracks):
+    """How many tracks have a row that is over six of its own standard deviations off."""
+    errors = (states.mean[:, :2] - path) ** 2 / np.diagonal(states.cov, 0, 1, 2)[:, :2]
+    return (errors.reshape(tracks, -1) > 36).any(1).sum()
+
+
+@pytest.mark.parametrize("smooth", [False, True])
+@pytest.mark.parametrize("echo", [None, 0, 1, 2, 3])
+def test_a_tag_among_its_anchors_is_right_from_its_first_row(rng, smooth, echo):
+    anchors = np.array([[0, 0, 0], [20, 0, 0], [20, 15, 0], [0, 15, 0.0]])
+    tracks, time, sender = 100, 0.05 * np.arange(48), np.arange(48) % 4
+    paths = rng.uniform(3, [17, 12], (tracks, 1, 2)) + rng.normal(size=(tracks, 1, 2)) * time[:, None]
+    ranges = rng.normal(np.linalg.norm(paths - anchors[sender, :2], axis=2), 0.1)
+    if echo is not None:
+        ranges[:, echo] += rng.uniform(1.5, 8, tracks)
+    states = fg.track(
+        ranges.reshape(-1, 1),
+        np.full((ranges.size, 1, 1), 0.01),
+        np.tile(time, tracks),
+        np.repeat(np.arange(tracks), 48),
+        sender=np.tile(sender, tracks),
+        mount=anchors,
+        process_noise=0.1,
+        smooth=smooth,
+        **RANGES,
+    )
+    assert confidently_wrong(states, paths.reshape(-1, 2), tracks) <= (0 if echo is None else 2)
+    assert np.isfinite(states.cov.reshape(tracks, 48, -1)[:, 8:]).all()
+
+
+@pytest.mark.parametrize("misread", [0, 1, 2])
+def test_constant_turn_is_not_misled_by_one_of_its_first_fixes(rng, misread):
+    tracks, time = 100, 0.1 * np.arange(40)
+    paths = rng.normal(0, 10, (tracks, 1, 2)) * time[:, None]
+    fixes = rng.normal(paths, 1.5)
+    fixes[:, misread] += rng.uniform(15, 100, (tracks, 2))
+    states = fg.track(
+        fixes.reshape(-1, 2),
+        np.tile(1.5**2 * np.eye(2), (tracks * 40, 1, 1)),
+        np.tile(time, tracks),
+        np.repeat(np.arange(tracks), 40),
+        names=["x", "y"],
+        motion="constant-turn",
+        process_noise=[0, 0, 0.1, 0, 1e-3],
+    )
+    assert confidently_wrong(states, paths.reshape(-1, 2), tracks) <= 3
+
+
+@pytest.mark.parametrize("backend", ["cpu", "reference"])
+def test_an_echo_among_the_first_ranges_follows_the_setting_for_outliers(rng, backend):
+    arrays, path = ranges_to(rng, np.array([8, 3]), [1, -0.5])
+    arrays["mean"][1] += 3
+    options = {"backend": backend, **arrays, **RANGES}
+    softened, kept = fg.track(**options), fg.track(outliers="keep", **options)
+    with pytest.warns(fg.SetAsideWarning):
+        gated = fg.track(gate=0.9999, **options)
+    assert not softened.status.any()
+    assert confidently_wrong(softened, path, 1) == 0
+    assert confidently_wrong(kept, path, 1) == 1
+    assert np.flatnonzero(gated.status).tolist() == [1]
+    np.testing.assert_allclose(gated.mean[2:8], softened.mean[2:8], atol=1e-6)
+
+
 def test_constant_turn_keeps_a_straight_line_in_any_direction(rng):
     time, heading = np.tile(np.arange(40.0), 200), np.repeat(rng.uniform(-np.pi, np.pi, 200), 40)
     path = (np.repeat(rng.uniform(1, 30, 200), 40) * time * [np.cos(heading), np.sin(heading)]).T
@@ -200,8 +263,10 @@ def test_constant_turn_keeps_a_straight_line_in_any_direction(rng):
 
 
 @pytest.mark.parametrize("smooth", [False, True])
-def test_gradients_through_a_nonlinear_start_are_exact(rng, smooth):
+@pytest.mark.parametrize("echo", [0, 3])
+def test_gradients_through_a_nonlinear_start_are_exact(rng, smooth, echo):
     arrays, _ = ranges_to(rng, np.array([8, 3]), [1, -0.5], 24)
+    arrays["mean"][1] += echo
     wrt = "mean", "cov", "time", "process_noise", "mount"
     options = {"step": 1e-7, "smooth": smooth}
     assert_exact_gradients(rng, "track", arrays, wrt, STATES, motion="constant-velocity", **RANGES, **options)

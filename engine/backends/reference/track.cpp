@@ -1,5 +1,5 @@
 /// Takes each track's messages through the formulas, and decides what each of them does. It shares two things
-/// with the kernels: the search for a nonlinear start, and the rule that widens a covariance.
+/// with the kernels: the fit of a nonlinear track's opening, and the rule that widens a covariance.
 #include <algorithm>
 #include <cmath>
 #include <optional>
@@ -191,6 +191,12 @@ class TrackRun {
     return {job_, group_, static_cast<Index>(at), scratch_.data()};
   }
 
+  [[nodiscard]] kernels::Vector<double, OpeningDim> rounded(const Matrix& from) const {
+    kernels::Vector<double, OpeningDim> to{OpeningDim(k_)};
+    for (int i = 0; i < k_; ++i) to[i] = static_cast<double>(from(i));
+    return to;
+  }
+
   void start(std::size_t at, bool from_prior) {
     Step& step = steps_[at];
     step.starts = true;
@@ -237,6 +243,10 @@ class TrackRun {
     return job_.quantiles[step.message.measured.size()].outlier * fit_.tolerance;
   }
 
+  bool strays(std::size_t at) {
+    return state_.guided > 1 && opening_at(at).first_strays(rounded(state_.guide.value()), state_.guided - 1);
+  }
+
   Status update(std::size_t at) {
     const Step& step = steps_[at];
     const std::size_t axes = step.message.measured.size();
@@ -247,14 +257,16 @@ class TrackRun {
       fit_.add(is_judged && axes > 0, static_cast<double>(trial.nis), static_cast<double>(axes),
                job_.quantiles[axes]);
     bool is_outlier = is_judged && trial.nis > limit_for(step);
+    bool is_stray =
+        job_.outliers != Outlier::kept && trial.status == Status::ok && trial.resolves && strays(at);
     if (step.gap && std::isfinite(job_.restart_after) && can_start(step) &&
         ((trial.is_lost && follows_a_long_gap(at)) ||
          (softens && is_outlier && begins_a_run_of_outliers(at)))) {
       start(at, false);
       trial = try_update(state_, step);
-      is_outlier = false;
+      is_outlier = is_stray = false;
     }
-    if (is_outlier && !softens && !step.starts) trial.status = Status::gated;
+    if ((is_outlier || is_stray) && !softens && !step.starts) trial.status = Status::gated;
     if (trial.status != Status::ok) {
       ++misses_;
       return trial.status;
@@ -262,7 +274,7 @@ class TrackRun {
     const Number limit = is_outlier && softens ? limit_for(step) : kNoLimit;
     write(job_.values.doubt, step.row, number(std::max<Number>(trial.nis / limit, 1)));
     write(job_.values.cost, step.row, number(0));
-    if (!step.message.measured.empty()) accept(step, limit);
+    if (!step.message.measured.empty() && !is_stray) accept(step, limit);
     return Status::ok;
   }
 
@@ -381,11 +393,6 @@ class TrackRun {
 
   void pull_back_opening(std::size_t at) {
     const Step& step = steps_[at];
-    const auto rounded = [this](const Matrix& from) {
-      kernels::Vector<double, OpeningDim> to{OpeningDim(k_)};
-      for (int i = 0; i < k_; ++i) to[i] = static_cast<double>(from(i));
-      return to;
-    };
     std::vector<double> sums(parameters_.value().size());
     opening_at(at).pull_back(rounded(step.guide.value()), step.guided - 1, rounded(step.guide.gradient()),
                              scratch_.data() + job_.models.slots, sums.data(), 1);

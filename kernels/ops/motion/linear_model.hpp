@@ -87,7 +87,7 @@ class LinearModel {
         Lanes<Lane>::set(step.ahead, lane, Lanes<Lane>::get(step.ahead, kLast));
         continue;
       }
-      const Opening<Dim> opening(job_, inputs_.tracks[lane], step.at, scalar_scratch());
+      const Opening<Dim> opening = opening_at(step, lane);
       const OpeningSearch<Dim> search(opening);
       FUSEGRAD_SHARE(crew, i, 0, k_) Lanes<Lane>::set(state.guide[i], lane, search.start()[i]);
       Lanes<Lane>::set(state.guided, lane, search.last() + 1);
@@ -108,6 +108,20 @@ class LinearModel {
     if (job_.motion.order < 2) return Mask<Lane>{};
     const auto& pivots = innovation.factors().pivot();
     return on_some_axis(both(measured_axes(pivots), constant<Lane>(kRatio) * diagonal(seen.cov) < pivots));
+  }
+
+  /// Returns the `lanes` whose message is far off the path of their `Opening`.
+  [[nodiscard]] FUSEGRAD_NOINLINE Mask<Lane> strays(const State& state, const Step<Lane>& step,
+                                                    Mask<Lane> lanes) const {
+    Lane found{};
+    lanes = lanes && follows_guide(state);
+    for (int lane = 0; any(lanes) && lane < kWidth<Lane>; ++lane) {
+      if (!Lanes<Mask<Lane>>::get(lanes, lane)) continue;
+      const bool is_off =
+          opening_at(step, lane).first_strays(in_lane(state.guide, lane), last_guided(state, lane));
+      Lanes<Lane>::set(found, lane, is_off ? 1 : 0);
+    }
+    return found > Lane{};
   }
 
   FUSEGRAD_NOINLINE void accept(State& state, const WholeInnovation<Lane, Dim>& innovation,
@@ -156,12 +170,8 @@ class LinearModel {
     Reader<Lane>{start_record(tape)}(first.guide, first.guided);
     for (int lane = 0; lane < kWidth<Lane>; ++lane) {
       if (!Lanes<Mask<Lane>>::get(step.starts && !from_prior(step), lane) || is_a_repeat(lane)) continue;
-      const auto in_this_lane = [&](const Vector<Lane, Dim>& x) {
-        return on_each_axis([lane](Lane entry) { return Lanes<Lane>::get(entry, lane); }, x);
-      };
-      Opening<Dim>(job_, inputs_.tracks[lane], step.at, scalar_scratch())
-          .pull_back(in_this_lane(first.guide), static_cast<Index>(Lanes<Lane>::get(first.guided, lane)) - 1,
-                     in_this_lane(adjoint.guide),
+      opening_at(step, lane)
+          .pull_back(in_lane(first.guide, lane), last_guided(first, lane), in_lane(adjoint.guide, lane),
                      reinterpret_cast<double*>(sums_.parameters + job_.sizes[Extent::model]),
                      reinterpret_cast<double*>(sums_.parameters) + lane, kWidth<Lane>);
     }
@@ -180,8 +190,17 @@ class LinearModel {
  private:
   static constexpr int kLast = kWidth<Lane> - 1;
 
-  [[nodiscard]] FUSEGRAD_KERNEL double* scalar_scratch() const {
-    return reinterpret_cast<double*>(inputs_.scratch);
+  [[nodiscard]] FUSEGRAD_KERNEL Opening<Dim> opening_at(const Step<Lane>& step, int lane) const {
+    return {job_, inputs_.tracks[lane], step.at, reinterpret_cast<double*>(inputs_.scratch)};
+  }
+
+  static FUSEGRAD_KERNEL Vector<double, Dim> in_lane(const Vector<Lane, Dim>& x, int lane) {
+    return on_each_axis([lane](Lane entry) { return Lanes<Lane>::get(entry, lane); }, x);
+  }
+
+  /// The position of the last message that the guide serves for, counted from the present one.
+  static FUSEGRAD_KERNEL Index last_guided(const State& state, int lane) {
+    return static_cast<Index>(Lanes<Lane>::get(state.guided, lane)) - 1;
   }
 
   /// A tile that is not full repeats the track of its last lane.

@@ -28,7 +28,14 @@ class Opening {
     Symmetric<double, Dim> normal;       ///< Σ w Jᵀ R⁻¹ J
     Symmetric<double, Dim> information;  ///< Σ Jᵀ R⁻¹ J
     double cost = 0;                     ///< Infinite where a model has no value
+    int messages = 0;
     int outliers = 0;
+    int fitting_axes = 0;  ///< The axes of the messages that are not outliers
+    // The s of the first two messages, over the s from which a message is an outlier
+    double first_excess = 0;
+    double second_excess = 0;
+
+    [[nodiscard]] FUSEGRAD_KERNEL bool misfits() const { return 4 * outliers > messages || std::isinf(cost); }
   };
 
   /// `at` counts from the track's first message. The scratch starts with the models' slots.
@@ -76,6 +83,15 @@ class Opening {
     }
     if (!std::isfinite(fit.cost + nan_unless_finite(fit.normal))) fit.cost = kInfinity<double>;
     return fit;
+  }
+
+  /// Whether the first message is far off a path on which ample later ones agree. A filter cannot tell that
+  /// of a message that determines something new, since it has nothing to compare it with. The next message
+  /// must be far nearer, since a track that only wanders from the path does so by degrees.
+  [[nodiscard]] FUSEGRAD_NOINLINE bool first_strays(const Point& start, Index last) const {
+    if (!(fit(start, 0).first_excess > 2)) return false;
+    const Fit all = fit(start, min(last, length() - 1));
+    return !all.misfits() && all.fitting_axes > 2 * k_ && all.first_excess > 4 * all.second_excess;
   }
 
   /// A + ridge · diag A. An axis on which A is 0 is left out.
@@ -126,7 +142,11 @@ class Opening {
     fit.normal += weight * information;
     fit.information += information;
     fit.cost += kScale * std::log1p(s / kScale);
-    fit.outliers += s > kScale + 2 * measured ? 1 : 0;
+    const double excess = s / (kScale + 2 * measured);
+    if (fit.messages < 2) (fit.messages == 0 ? fit.first_excess : fit.second_excess) = excess;
+    ++fit.messages;
+    fit.outliers += excess > 1 ? 1 : 0;
+    fit.fitting_axes += excess > 1 ? 0 : measured;
   }
 
   /// Pulls back the descent's component along a direction, and returns its gradient at the start.

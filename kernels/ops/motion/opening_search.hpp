@@ -10,7 +10,8 @@ namespace fusegrad::kernels {
 /// Finds the best start of an `Opening`, by Levenberg–Marquardt from several guesses.
 ///
 /// The opening first has twice as many measured axes as the state has. It doubles until it fixes the start so
-/// well that the models are nearly linear around it, or until no one path fits it any longer.
+/// well that the models are nearly linear around it, or until no one path fits it any longer. A few messages
+/// can agree on a wrong path by calling the rest outliers, so an opening that has any doubles at least twice.
 template <class Dim>
 class OpeningSearch {
  public:
@@ -18,15 +19,16 @@ class OpeningSearch {
   using Fit = typename Opening<Dim>::Fit;
 
   FUSEGRAD_NOINLINE explicit OpeningSearch(const Opening<Dim>& opening)
-      : opening_(opening), job_(opening.inputs().job), k_(job_.sizes.k()), start_(guess(0)) {
+      : opening_(opening), job_(opening.inputs().job), k_(job_.sizes.k()), start_(guess(0, 0)) {
     Index kept = 0;
     for (int round = 0, wanted = 2 * k_; grow(wanted) || round == 0; ++round, wanted *= 2) {
       Fit best = descend(start_, kRough);
-      if (round < 2 || misfits(best)) try_guesses(best);
-      if (round > 0 && misfits(best)) break;
+      if (round < 2 || best.misfits()) try_guesses(best, 0);
+      if (best.misfits() && may_guess_from_second()) try_guesses(best, 1);
+      if (round > 0 && best.misfits()) break;
       start_ = best.start;
       kept = last_;
-      if (is_nearly_linear(best)) break;
+      if ((best.outliers == 0 || round >= 2) && is_nearly_linear(best)) break;
     }
     last_ = kept;
     start_ = descend(start_, kExact).start;
@@ -43,6 +45,7 @@ class OpeningSearch {
   static constexpr double kRough = 1e-4;
   static constexpr double kExact = 1e-22;
   static constexpr int kDirections = 8;
+  static constexpr int kAmongSensors = 2;
 
   /// Returns whether it took in any message.
   FUSEGRAD_NOINLINE bool grow(int wanted) {
@@ -60,8 +63,9 @@ class OpeningSearch {
     return messages_ > before;
   }
 
-  [[nodiscard]] FUSEGRAD_KERNEL bool misfits(const Fit& fit) const {
-    return 4 * fit.outliers > messages_ || std::isinf(fit.cost);
+  /// Where messages give axes of the state outright, an outlier in the first spoils every guess made from it.
+  [[nodiscard]] FUSEGRAD_KERNEL bool may_guess_from_second() const {
+    return job_.models.measure == nullptr && last_ > 0 && opening_.axes(1) > 0;
   }
 
   [[nodiscard]] FUSEGRAD_NOINLINE Fit descend(const Point& from, double tolerance) const {
@@ -82,10 +86,11 @@ class OpeningSearch {
 
   /// Descends from each guess, and keeps the best fit. The first of equal fits wins, unless it goes
   /// backwards.
-  FUSEGRAD_NOINLINE void try_guesses(Fit& best) const {
+  FUSEGRAD_NOINLINE void try_guesses(Fit& best, Index at) const {
     constexpr double kEqual = 0.01;
-    for (int number = 1; number <= kDirections; ++number) {
-      const Fit found = descend(guess(number), kRough);
+    const int count = kDirections + (job_.models.measure != nullptr ? kAmongSensors : 0);
+    for (int number = 1; number <= count; ++number) {
+      const Fit found = descend(guess(number, at), kRough);
       const int gain = reversals(best.start) - reversals(found.start);
       if (found.cost < best.cost + (gain > 0 ? kEqual : -kEqual)) best = found;
     }
@@ -98,11 +103,12 @@ class OpeningSearch {
     return count;
   }
 
-  /// Guess 0 has the first message's own axes, and the job's initial values. The others turn each angle, and
-  /// go round the sensors.
-  [[nodiscard]] FUSEGRAD_NOINLINE Point guess(int number) const {
-    const auto seen = load_messages<double, Dim>(job_, opening_.rows(0));
-    const auto picks = opening_.inputs().matrix(opening_.rows(0));
+  /// Guess 0 has the own axes of the message at that position, and the job's initial values. The others turn
+  /// each angle, and go round the sensors. The last lie among them, since a descent from outside often ends
+  /// at a mirror image.
+  [[nodiscard]] FUSEGRAD_NOINLINE Point guess(int number, Index at) const {
+    const auto seen = load_messages<double, Dim>(job_, opening_.rows(at));
+    const auto picks = opening_.inputs().matrix(opening_.rows(at));
     const auto measured = measured_axes(diagonal(seen.cov));
     const auto known = transposed(picks) * only_on(measured, Point(seen.mean.dim(), 1));
     Point x = transposed(picks) * only_on(measured, seen.mean);
@@ -110,8 +116,9 @@ class OpeningSearch {
         number > 0 && job_.models.measure != nullptr ? surroundings() : Surroundings{};
     const double turn = 2 * kPi * (number - 0.5) / kDirections;
     const double side = number % 2 == 1 ? 1 : -1;
+    const double radius = number > kDirections ? around.size / 10 : around.size;
     const Vector3<double> place =
-        around.centre + around.size * Vector3<double>{std::cos(turn), std::sin(turn), side / 3};
+        around.centre + radius * Vector3<double>{std::cos(turn), std::sin(turn), side / 3};
     FUSEGRAD_SHARE(crew, j, 0, k_) {
       if (known[j] > 0) continue;
       const Guess kind = number > 0 ? job_.guesses[j] : Guess::given;

@@ -61,6 +61,7 @@ class RunningTrack {
 
   struct Verdict {
     Mask<Lane> is_outlier{};
+    Mask<Lane> strays{};   ///< An outlier that only the later messages show. It counts for nothing.
     Mask<Lane> is_lost{};  ///< To rounding
     Lane limit{};          ///< The NIS from which a message is an outlier
   };
@@ -130,7 +131,8 @@ class RunningTrack {
       const Lane fault =
           first_fault(fault_if_nan(nan_unless_finite(innovation.nis())), innovation.factors().status());
       const Verdict verdict = is_first ? examine(step, seen, innovation, fault, axes, writes) : Verdict{};
-      const Mask<Lane> is_plain = !verdict.is_outlier && !verdict.is_lost && (is_ok(fault) || !step.updates);
+      const Mask<Lane> is_plain =
+          !verdict.is_outlier && !verdict.strays && !verdict.is_lost && (is_ok(fault) || !step.updates);
       if (!any(!is_plain)) [[likely]] {
         step.resolves = innovation.resolves();
         if (writes) write_cost(step, innovation);
@@ -149,6 +151,8 @@ class RunningTrack {
             innovation.factors().whitened(innovation.tested()));
     Verdict verdict{.is_lost = step.moves && step.updates && model_.is_lost(innovation, seen)};
     if (job_.outliers == Outlier::kept) return verdict;
+    if constexpr (Formulas::kIsGeneral)
+      verdict.strays = model_.strays(state_, step, step.updates && is_ok(fault) && innovation.resolves());
     const Mask<Lane> lanes = step.updates && is_ok(fault) && !innovation.resolves();
     const Quantiles<Lane> quantiles = quantiles_for(axes);
     if (job_.outliers == Outlier::softened)
@@ -180,13 +184,14 @@ class RunningTrack {
     if (job_.outliers == Outlier::softened) {
       step.excess = select(verdict.is_outlier && !begins, nis / verdict.limit - 1, step.excess);
     } else {
-      fault = first_fault(fault, fault_unless<Lane>(!verdict.is_outlier || step.starts, Status::gated));
+      const Mask<Lane> is_gated = (verdict.is_outlier || verdict.strays) && !step.starts;
+      fault = first_fault(fault, fault_unless<Lane>(!is_gated, Status::gated));
     }
     const Mask<Lane> failed = step.updates && !begins && !is_ok(fault);
     status = select(failed, fault, status);
     misses_ += select(failed, constant<Lane>(1), Lane{});
     step.excess = select(failed, Lane{}, step.excess);
-    step.updates = step.updates && !failed;
+    step.updates = step.updates && !failed && (begins || !verdict.strays);
   }
 
   FUSEGRAD_KERNEL void write_cost(const Step<Lane>& step, const auto& innovation) const {
