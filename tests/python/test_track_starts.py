@@ -212,12 +212,14 @@ def test_a_tag_among_its_anchors_is_right_from_its_first_row(rng, smooth, echo):
     assert np.isfinite(states.cov.reshape(tracks, 48, -1)[:, 8:]).all()
 
 
-@pytest.mark.parametrize("misread", [0, 1, 2])
-def test_constant_turn_is_not_misled_by_one_of_its_first_fixes(rng, misread):
+@pytest.mark.parametrize("misread", [None, 0, 1, 2])
+@pytest.mark.parametrize("speed", [3, 10])
+def test_constant_turn_is_not_misled_by_the_noise_or_an_outlier_in_its_first_fixes(rng, speed, misread):
     tracks, time = 100, 0.1 * np.arange(40)
-    paths = rng.normal(0, 10, (tracks, 1, 2)) * time[:, None]
+    paths = rng.normal(0, speed, (tracks, 1, 2)) * time[:, None]
     fixes = rng.normal(paths, 1.5)
-    fixes[:, misread] += rng.uniform(15, 100, (tracks, 2))
+    if misread is not None:
+        fixes[:, misread] += rng.uniform(15, 100, (tracks, 2))
     states = fg.track(
         fixes.reshape(-1, 2),
         np.tile(1.5**2 * np.eye(2), (tracks * 40, 1, 1)),
@@ -227,7 +229,7 @@ def test_constant_turn_is_not_misled_by_one_of_its_first_fixes(rng, misread):
         motion="constant-turn",
         process_noise=[0, 0, 0.1, 0, 1e-3],
     )
-    assert confidently_wrong(states, paths.reshape(-1, 2), tracks) <= 3
+    assert confidently_wrong(states, paths.reshape(-1, 2), tracks) <= (0 if misread is None else 3)
 
 
 @pytest.mark.parametrize("backend", ["cpu", "reference"])
@@ -236,8 +238,7 @@ def test_an_echo_among_the_first_ranges_follows_the_setting_for_outliers(rng, ba
     arrays["mean"][1] += 3
     options = {"backend": backend, **arrays, **RANGES}
     softened, kept = fg.track(**options), fg.track(outliers="keep", **options)
-    with pytest.warns(fg.SetAsideWarning):
-        gated = fg.track(gate=0.9999, **options)
+    gated = fg.track(gate=0.9999, **options)
     assert not softened.status.any()
     assert confidently_wrong(softened, path, 1) == 0
     assert confidently_wrong(kept, path, 1) == 1

@@ -23,8 +23,11 @@ class OpeningSearch {
     Index kept = 0;
     for (int round = 0, wanted = 2 * k_; grow(wanted) || round == 0; ++round, wanted *= 2) {
       Fit best = descend(start_, kRough);
-      if (round < 2 || best.misfits()) try_guesses(best, 0);
-      if (best.misfits() && may_guess_from_second()) try_guesses(best, 1);
+      // A path that suited fewer messages may be far from the best, as when it spins on the spot. So every
+      // round has a fresh guess.
+      const int count = round < 2 || best.misfits() ? guess_count() : 1;
+      try_guesses(best, count, 0);
+      if (best.outliers > 0 && may_guess_from_second()) try_guesses(best, count, 1);
       if (round > 0 && best.misfits()) break;
       start_ = best.start;
       kept = last_;
@@ -45,7 +48,6 @@ class OpeningSearch {
   static constexpr double kRough = 1e-4;
   static constexpr double kExact = 1e-22;
   static constexpr int kDirections = 8;
-  static constexpr int kAmongSensors = 2;
 
   /// Returns whether it took in any message.
   FUSEGRAD_NOINLINE bool grow(int wanted) {
@@ -61,6 +63,10 @@ class OpeningSearch {
       ++messages_;
     }
     return messages_ > before;
+  }
+
+  [[nodiscard]] FUSEGRAD_KERNEL int guess_count() const {
+    return job_.models.measure != nullptr ? 2 * kDirections : kDirections;
   }
 
   /// Where messages give axes of the state outright, an outlier in the first spoils every guess made from it.
@@ -84,11 +90,10 @@ class OpeningSearch {
     return best;
   }
 
-  /// Descends from each guess, and keeps the best fit. The first of equal fits wins, unless it goes
+  /// Descends from so many guesses, and keeps the best fit. The first of equal fits wins, unless it goes
   /// backwards.
-  FUSEGRAD_NOINLINE void try_guesses(Fit& best, Index at) const {
+  FUSEGRAD_NOINLINE void try_guesses(Fit& best, int count, Index at) const {
     constexpr double kEqual = 0.01;
-    const int count = kDirections + (job_.models.measure != nullptr ? kAmongSensors : 0);
     for (int number = 1; number <= count; ++number) {
       const Fit found = descend(guess(number, at), kRough);
       const int gain = reversals(best.start) - reversals(found.start);
@@ -104,8 +109,8 @@ class OpeningSearch {
   }
 
   /// Guess 0 has the own axes of the message at that position, and the job's initial values. The others turn
-  /// each angle, and go round the sensors. The last lie among them, since a descent from outside often ends
-  /// at a mirror image.
+  /// each angle, and go round the sensors. A second lap lies among them, since a descent from outside often
+  /// ends at a mirror image.
   [[nodiscard]] FUSEGRAD_NOINLINE Point guess(int number, Index at) const {
     const auto seen = load_messages<double, Dim>(job_, opening_.rows(at));
     const auto picks = opening_.inputs().matrix(opening_.rows(at));
