@@ -4,6 +4,8 @@
 
 #include <bit>
 #include <cstdint>
+#include <limits>
+#include <numbers>
 #include <type_traits>
 
 #include <xsimd/xsimd.hpp>
@@ -82,8 +84,15 @@ struct Lanes<V> {
   }
 
   static FUSEGRAD_SIMD V sqrt(V x) { return xsimd::sqrt(xsimd::make_sized_batch_t<Real, kWidth>(x)).data; }
+  /// xsimd 8 is far out on subnormal numbers, so those are first scaled up.
   static V log(V x) {
-    return elementary(x, [](auto batch) { return xsimd::log(batch); });
+    return elementary(x, [](auto batch) {
+      constexpr Real kScale = 0x1p64;
+      constexpr Real kLogOfScale = 64 * std::numbers::ln2_v<Real>;
+      const auto is_tiny = batch < decltype(batch)(std::numeric_limits<Real>::min());
+      const auto found = xsimd::log(xsimd::select(is_tiny, batch * kScale, batch));
+      return xsimd::select(is_tiny, found - kLogOfScale, found);
+    });
   }
   static V log1p(V x) {
     return elementary(x, [](auto batch) { return xsimd::log1p(batch); });

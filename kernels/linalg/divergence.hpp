@@ -25,7 +25,7 @@ FUSEGRAD_KERNEL Lane pivot_divergence(const Cholesky<Lane, Dim>& s, const Choles
   }
   const Mask<Lane> near = distance < 0.5F;
   const Lane rounded = select(near, 1 + product_excess, product.value);
-  Lane log_ratio = log(rounded) + select(near, (product_excess - (rounded - 1)) / rounded, Lane{});
+  Lane log_ratio = log_of_normal(rounded) + select(near, (product_excess - (rounded - 1)) / rounded, Lane{});
   if (any(!product.in_range())) {
     Lane sum{};
     FUSEGRAD_FOR(i, begin, end) sum += log(s.pivot()[i]) - log(t.pivot()[i]);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/linalg/array.hpp"
+#include "kernels/linalg/logarithm.hpp"
 
 namespace fusegrad::kernels {
 
@@ -26,7 +27,7 @@ template <class Lane, class Dim>
 FUSEGRAD_KERNEL Lane log_product(const Vector<Lane, Dim>& x) {
   Product<Lane> product;
   FUSEGRAD_FOR(i, 0, x.dim()) product.multiply(x[i]);
-  const Lane quick = log(product.value);
+  const Lane quick = log_of_normal(product.value);
   if (!any(!product.in_range())) return quick;
   Lane sum{};
   FUSEGRAD_FOR(i, 0, x.dim()) sum += log(x[i]);

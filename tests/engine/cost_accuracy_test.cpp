@@ -152,6 +152,27 @@ TEST_P(CostAccuracy, WassersteinKeepsThePromiseWhenEachAxisDwarfsTheNext) {
   });
 }
 
+/// The CPU has its own logarithm, for normal numbers. An ulp is at most 2u of a number.
+TEST_P(CostAccuracy, TheLogarithmOfAnyVarianceIsWithinTwoUlps) {
+  in_both_precisions([&]<class Real>(Real) {
+    using Limits = std::numeric_limits<Real>;
+    Gaussians<Real> variances{1};
+    for (double power = Limits::min_exponent - 8; power < Limits::max_exponent - 30; power += 0.37)
+      variances.add({0}, {std::exp2(power)});
+    for (double x = 0.45; x < 2.2; x += 1.0 / 4099) variances.add({0}, {x});
+    for (int bit = 1; bit < Limits::digits; ++bit) {
+      for (const double x : {1 + std::exp2(-bit), 1 - std::exp2(-bit), 1.0}) variances.add({0}, {x});
+    }
+    const auto got =
+        runtime.apply({"cost", Cost("logdet")},
+                      {{"mean", {variances.mean, {variances.mean.size(), 1}}}, {"cov", variances.cov}});
+    for (std::size_t n = 0; const Real own : got.template get<Real>("cost")) {
+      const long double exact = std::log(static_cast<long double>(variances.cov[n++]));
+      EXPECT_LE(std::abs(own - exact), 2 * Limits::epsilon() * std::abs(exact)) << variances.cov[n - 1];
+    }
+  });
+}
+
 FUSEGRAD_RUN_ON(CostAccuracy, FUSEGRAD_FAST_BACKENDS);
 
 }  // namespace
