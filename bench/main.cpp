@@ -9,7 +9,7 @@
 namespace fusegrad::bench {
 namespace {
 
-constexpr std::size_t kMessages = 102'400;
+constexpr std::size_t kMessages = 100'000;
 
 void compare(const Runtime& runtime, const char* name, int dim) {
   const Workload work(job_named(name), {.dim = dim});
@@ -41,28 +41,39 @@ void compare(const Runtime& runtime, const char* name, int dim) {
   check_agreement(ours, theirs);
 }
 
-/// The loop starts from a variance and softens nothing. So the tracks are given that variance, and no
-/// outliers.
-void compare_tracks(const Runtime& runtime, const char* name, int dim, int length) {
+/// The loop starts from a variance, softens nothing, and keeps no states. So the tracks are given that
+/// variance and no outliers, and only the costs and their gradients are asked for.
+void compare_tracks(const Runtime& runtime, const char* name, int dim, std::size_t messages,
+                    std::size_t length) {
   constexpr double kInitialVariance = 100;
   const Workload work(job_named("innovation"),
-                      {.dim = dim, .items = kMessages, .group_size = length, .error = 0.3});
+                      {.dim = dim, .items = messages, .group_size = static_cast<int>(length), .error = 0.3});
   const Inputs<> inputs = work.inputs();
   const EigenTracks tracks{view_of(work.estimates()),
-                           {static_cast<const double*>(inputs.time.data()), kMessages},
-                           static_cast<std::size_t>(length),
+                           {static_cast<const double*>(inputs.time.data()), messages},
+                           length,
                            inputs.process_noise.own,
                            kInitialVariance};
+  Gradients<> theirs = room_for_gradients(work.estimates());
+  std::vector their_grad_noise{0.0};
+
   Operation options = work.operation();
   options.motion.initial_variance = kInitialVariance;
-  KeptPlan<> plan(Plan(options), runtime, kMessages, work.wanted());
-  Gradients<> theirs = room_for_gradients(work.estimates());
-  std::vector grad_noise{0.0};
+  const Plan plan(options);
+  Outputs<> ours{
+      {.grad_mean = {theirs.grad_mean}, .grad_cov = {theirs.grad_cov}, .grad_process_noise = {{0.0}}}};
+  ours.cost.resize(messages);
+  const NamedInputs named(inputs);
+  ArrayViews arrays = named.arrays();
+  arrays.insert({{"cost", std::span(ours.cost)},
+                 {"grad_mean", std::span(ours.grad_mean)},
+                 {"grad_cov", std::span(ours.grad_cov)},
+                 {"grad_process_noise", std::span(ours.grad_process_noise)}});
   race(
-      name, dim, kMessages, [&] { grad_noise[0] = eigen_innovation(tracks, theirs); },
-      [&] { plan.run(inputs); });
-  check_agreement(plan.run(inputs), theirs);
-  check_agreement(plan.run(inputs).grad_process_noise, grad_noise);
+      name, dim, messages, [&] { their_grad_noise[0] = eigen_innovation(tracks, theirs); },
+      [&] { plan.run_into(runtime, arrays); });
+  check_agreement(ours, theirs);
+  check_agreement(ours.grad_process_noise, their_grad_noise);
 }
 
 /// What the default costs on tracks that have only the outliers of chance.
@@ -80,8 +91,9 @@ void run() {
   compare_calls(runtime);
   print_header("Eigen", "fusegrad");
   for (const int dim : {2, 3, 4}) {
-    compare_tracks(runtime, "innovation", dim, 100);
-    compare_tracks(runtime, "one track", dim, kMessages);
+    compare_tracks(runtime, "innovation", dim, kMessages, 100);
+    compare_tracks(runtime, "one track", dim, kMessages, kMessages);
+    compare_tracks(runtime, "a million", dim, 10 * kMessages, 10 * kMessages);
   }
   for (const Job& job : std::span(jobs()).first(kHeadlineJobs)) {
     for (const int dim : kEigenDims) compare(runtime, job.name.c_str(), dim);

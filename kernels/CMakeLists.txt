@@ -38,7 +38,9 @@ set_source_files_properties(cpu/dense.cpp PROPERTIES COMPILE_OPTIONS -Wno-maybe-
 set_source_files_properties(cpu/conversions.cpp cpu/fixed_sizes.cpp cpu/flat.cpp cpu/resume.cpp cpu/tracks.cpp cpu/unrolled.cpp PROPERTIES COMPILE_OPTIONS
   "--param=max-combine-insns=2;--param=sccvn-max-alias-queries-per-access=200;-fno-tree-pre;-fno-gcse;-fno-schedule-insns2;-fno-unroll-loops")
 # Interleaving the chains of products gains 5% in the smallest kernels.
-set_property(SOURCE cpu/flat.cpp APPEND PROPERTY COMPILE_OPTIONS -fschedule-insns -fsched-pressure)
+set_property(SOURCE cpu/flat.cpp cpu/tracks.cpp APPEND PROPERTY COMPILE_OPTIONS -fschedule-insns -fsched-pressure)
+# A track's state goes past many rare branches. Searching across them saves a lone track 3% in loads.
+set_property(SOURCE cpu/tracks.cpp APPEND PROPERTY COMPILE_OPTIONS -ftree-pre --param=sccvn-max-alias-queries-per-access=1000)
 
 # Whether to build for a level of x86-64: if it is the best that this machine runs, or all are asked for.
 function(wants_level level result)

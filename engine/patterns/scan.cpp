@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "engine/patterns/patterns.hpp"
+#include "kernels/ops/motion/constant_velocity.hpp"
 
 namespace fusegrad::engine {
 namespace {
@@ -37,8 +38,7 @@ class ScanExecutor {
   /// About so many lanes of records are kept at once, which is what the second-level cache holds.
   static constexpr int kRecordsInCache = 12'000;
   static constexpr int kShortestBlock = 16;
-  /// In numbers. Only about a third of that room is ever touched.
-  static constexpr int kRecordsOfALoneTrack = 1 << 26;
+  static constexpr int kRecordsOfALoneTrack = 1 << 25;  ///< In numbers
 
   [[nodiscard]] std::size_t mean_length() const { return count_ / job_.groups.count + 1; }
 
@@ -121,7 +121,9 @@ class ScanExecutor {
     const Index* third = tracks_.count > 2 ? job.groups.offsets + tracks_.list[2] : nullptr;
     if (third != nullptr && !kernels::dwarfs(longest_, third[1] - third[0])) return {};
     const int n = job.whole_dim();
-    const int step_size = kernels::record_size(n) + kernels::rare_record_size(n);
+    const auto [hot, rare] =
+        kernels::velocity_record_sizes(job.sizes.d(), job.gradients.time.data != nullptr);
+    const int step_size = 2 * kernels::kRecordHeader + hot + rare;
     memory.block_length = std::min(longest_, kRecordsOfALoneTrack / step_size);
     memory.checkpoints = launcher_.workspace.scratch<double>((count_ / memory.block_length + 1) *
                                                              kernels::checkpoint_size(n) * memory.lanes);

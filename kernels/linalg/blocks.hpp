@@ -37,6 +37,32 @@ FUSEGRAD_KERNEL Symmetric<Lane, Twice<Dim>> join_blocks(const Symmetric<Lane, Di
   return whole;
 }
 
+/// [A B].
+template <class Lane, class Dim>
+FUSEGRAD_KERNEL Matrix<Lane, Dim, Twice<Dim>> side_by_side(const Square<Lane, Dim>& a,
+                                                           const Square<Lane, Dim>& b) {
+  const Dim n = a.dim().height;
+  Matrix<Lane, Dim, Twice<Dim>> both(Extents(n, Twice<Dim>(2 * n)));
+  FUSEGRAD_FOR(i, 0, n) {
+    FUSEGRAD_FOR(j, 0, n) {
+      both(i, j) = a(i, j);
+      both(i, n + j) = b(i, j);
+    }
+  }
+  return both;
+}
+
+/// The B of [A B].
+template <class Lane, class Dim>
+FUSEGRAD_KERNEL Square<Lane, Dim> right_block(const Matrix<Lane, Dim, Twice<Dim>>& both) {
+  const Dim n = both.dim().height;
+  Square<Lane, Dim> b(n);
+  FUSEGRAD_FOR(i, 0, n) {
+    FUSEGRAD_FOR(j, 0, n) b(i, j) = both(i, n + j);
+  }
+  return b;
+}
+
 // These add each part of the whole to its block.
 
 template <class Lane, class Dim>

@@ -9,6 +9,13 @@
 
 namespace fusegrad::kernels {
 
+/// The lanes that a step of `ConstantVelocity` leaves for the way back. The gradients at the times need more.
+constexpr RecordSizes velocity_record_sizes(int d, bool wants_time) {
+  const int symmetric = SymmetricShape::size(d);
+  return {.hot = 2 * d * d + symmetric + d + (wants_time ? d + 2 * symmetric : 0),
+          .rare = symmetric + (wants_time ? 2 * d * (d + 1) : 0)};
+}
+
 /// The formulas of `LinearModel` for the commonest track: a constant velocity, with messages that measure the
 /// positions. F and H are then shifts of blocks, and the dimension is fixed.
 ///
@@ -56,9 +63,8 @@ class ConstantVelocity {
 
   [[nodiscard]] FUSEGRAD_KERNEL Lane status() const { return status_; }
 
-  [[nodiscard]] FUSEGRAD_KERNEL int record_size() const {
-    constexpr int kVectorAndMatrix = kDim * (kDim + 3) / 2;
-    return 2 * kDim * kDim + kVectorAndMatrix + (wants_time() ? kDim * (kDim + 2) : 0);
+  [[nodiscard]] FUSEGRAD_KERNEL RecordSizes record_sizes() const {
+    return velocity_record_sizes(kDim, wants_time());
   }
 
   [[nodiscard]] static FUSEGRAD_KERNEL State zero() { return {Blocks::zero(), {}}; }
@@ -227,7 +233,7 @@ class ConstantVelocity {
     return select_columns(measured, g_t, rest);
   }
 
-  /// The closed forms of `KalmanStep`, by blocks. The position's rows of Aᵀ are [Gᵀ −Kᵥᵀ].
+  /// The closed forms of `KalmanStep`, by blocks. The position's rows of (I − K H)ᵀ are [Gᵀ −Kᵥᵀ].
   static FUSEGRAD_KERNEL Gaussian<Lane, Dim> pull_back_update(State& a, const Step<Lane>& step, Lane weight,
                                                               StepTape<Lane, false> tape) {
     Square<Lane, Dim> g_t(kDim);
@@ -237,20 +243,23 @@ class ConstantVelocity {
     tape.hot(g_t, gain_t, information, u);
     auto position_gain_t = g_t;
     subtract_from_identity(position_gain_t);
+    const auto keeping = side_by_side(g_t, -1.0F * gain_t);
+    const auto gaining = side_by_side(position_gain_t, gain_t);  // Kᵀ
 
-    const auto kept_pp = product(g_t, a.pp) - product(gain_t, transposed(a.pv));
-    const auto kept_pv = product(g_t, a.pv) - product(gain_t, a.vv);
-    const auto kept_p = g_t * a.p - gain_t * a.v;
-    const auto gained = position_gain_t * a.p + gain_t * a.v;
-    const auto grad_c = (0.5F * weight) * (information - outer(u));
-    Gaussian<Lane, Dim> at_message{
-        gained + weight * u, product<SymmetricShape>(full(a.pp) - kept_pp, transposed(position_gain_t)) +
-                                 product<SymmetricShape>(a.pv - kept_pv, transposed(gain_t)) -
-                                 outer(gained, u) + grad_c};
-    a.pp = product<SymmetricShape>(kept_pp, transposed(g_t)) -
-           product<SymmetricShape>(kept_pv, transposed(gain_t)) + outer(kept_p, u) + grad_c;
-    a.pv = kept_pv;
-    add_outer(a.pv, 0.5F * u, a.v);
+    const auto whole = joined(a);
+    const auto kept = product(keeping, whole.cov);
+    const auto kept_p = keeping * whole.mean;
+    const auto gained = gaining * whole.mean;
+    const auto of_volume = (0.5F * weight) * information;
+    const auto half_u = 0.5F * u;
+    const auto half_weighted = weight * half_u;
+    const auto at_noise = product<SymmetricShape>(side_by_side(full(a.pp), a.pv) - kept, transposed(gaining));
+    Gaussian<Lane, Dim> at_message{gained + weight * u,
+                                   less_twice_outer(at_noise + of_volume, half_u, gained + half_weighted)};
+    a.pp = less_twice_outer(product<SymmetricShape>(kept, transposed(keeping)) + of_volume, half_u,
+                            half_weighted - kept_p);
+    a.pv = right_block(kept);
+    add_outer(a.pv, half_u, a.v);
     a.p = kept_p - weight * u;
     if (any(step.excess > Lane{})) [[unlikely]] {
       Symmetric<Lane, Dim> spread(kDim);

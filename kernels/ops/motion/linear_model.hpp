@@ -43,7 +43,9 @@ class LinearModel {
 
   /// The status of each track's own inputs.
   [[nodiscard]] FUSEGRAD_KERNEL Lane status() const { return status_; }
-  [[nodiscard]] FUSEGRAD_KERNEL int record_size() const { return n_ * (n_ + 3) / 2 + 2; }
+  [[nodiscard]] FUSEGRAD_KERNEL RecordSizes record_sizes() const {
+    return {.hot = n_ * (n_ + 3) / 2 + 2, .rare = n_ * (n_ + 2) + 4};
+  }
   [[nodiscard]] FUSEGRAD_KERNEL State zero() const { return State(job_); }
   [[nodiscard]] static FUSEGRAD_KERNEL Gaussian<Lane, Dim> joined(const State& state) {
     return state.of_motion();

@@ -75,20 +75,19 @@ class FilterSweeps {
 
  private:
   static constexpr int kPrefetchSteps = 2;
-  static constexpr int kHeader = 4;  ///< The lanes in each part of a record that come before the model's
 
   template <bool Store>
   [[nodiscard]] FUSEGRAD_KERNEL StepTape<Lane, Store> tape_at(Index at) const {
     if (records_ == nullptr) return {};
-    const int size = kHeader + model_.record_size();
-    return {{records_ + at * size},
-            {records_ + memory_.block_length * size + at * rare_record_size(job_.whole_dim())}};
+    const auto [hot, rare] = model_.record_sizes();
+    return {{records_ + at * (kRecordHeader + hot)},
+            {records_ + memory_.block_length * (kRecordHeader + hot) + at * (kRecordHeader + rare)}};
   }
 
   template <bool Store>
   static FUSEGRAD_KERNEL StepTape<Lane, Store> past_header(const StepTape<Lane, Store>& tape) {
     if (tape.hot.next == nullptr) return {};
-    return {{tape.hot.next + kHeader}, {tape.rare.next + kHeader}};
+    return {{tape.hot.next + kRecordHeader}, {tape.rare.next + kRecordHeader}};
   }
 
   [[nodiscard]] FUSEGRAD_KERNEL Lane* checkpoint_of(Index block) const {

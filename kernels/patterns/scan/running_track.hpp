@@ -135,8 +135,9 @@ class RunningTrack {
           !verdict.is_outlier && !verdict.strays && !verdict.is_lost && (is_ok(fault) || !step.updates);
       if (!any(!is_plain)) [[likely]] {
         step.resolves = innovation.resolves();
-        if (writes) write_cost(step, innovation);
-        return model_.accept(state_, innovation, step, seen, tape);
+        model_.accept(state_, innovation, step, seen, tape);
+        if (writes) write_cost(step, innovation);  // Last, since the next step does not wait for it
+        return;
       }
       begins = restart(step, seen, verdict);
       discount(step, verdict, innovation.nis(), begins, fault, status);

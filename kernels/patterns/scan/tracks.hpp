@@ -99,6 +99,15 @@ struct StepTape {
   LaneCursor<Lane, Store> rare{};
 };
 
+/// The lanes that a model writes in each part of a `StepTape`.
+struct RecordSizes {
+  int hot;
+  int rare;
+};
+
+/// The lanes in each part that come before the model's.
+inline constexpr int kRecordHeader = 4;
+
 template <class Lane, class Dim>
 FUSEGRAD_KERNEL Gaussian<Lane, Dim> load_gaussian(const Operand& mean, const Operand& cov,
                                                   const Rows<Lane>& rows, Dim dim) {
