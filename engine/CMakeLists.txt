@@ -11,8 +11,8 @@ fusegrad_add_together(fusegrad_engine calls -O1
   memory/variables.cpp)
 fusegrad_add_together(fusegrad_engine runs "-O2;-fno-semantic-interposition;${FUSEGRAD_QUICK_COPIES}"
   api/runtime.cpp api/typed_inputs.cpp api/typed_run.cpp plan/refit.cpp
-  execute/chunks.cpp execute/executor.cpp execute/operands.cpp execute/reduction_blocks.cpp execute/router.cpp
-  execute/settings.cpp memory/arena.cpp memory/process.cpp memory/workspace.cpp)
+  execute/chunks.cpp execute/dispatch.cpp execute/executor.cpp execute/operands.cpp execute/pieces.cpp
+  execute/reduction_blocks.cpp execute/router.cpp execute/settings.cpp memory/arena.cpp memory/process.cpp memory/workspace.cpp)
 fusegrad_add_together(fusegrad_engine items "-O2;-fno-semantic-interposition;-fvect-cost-model=dynamic;${FUSEGRAD_QUICK_COPIES}"
   patterns/fold.cpp patterns/fold_plan.cpp patterns/map.cpp
   patterns/subgroups.cpp patterns/scan.cpp api/resumable_filter.cpp

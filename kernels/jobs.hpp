@@ -90,6 +90,12 @@ struct MapJob {
   Models models;
 };
 
+/// Numbers that the host will read next, one for each member. A CPU's kernels prefetch them on the way.
+struct Upcoming {
+  const Index* first = nullptr;  ///< Null if there are none
+  std::size_t stride = 0;
+};
+
 /// Members sorted by group, and within a group in input order.
 struct Groups {
   Index count;
@@ -98,6 +104,7 @@ struct Groups {
   const Index* order;     ///< [member_count], or null if they are sorted as they are
   const Index* offsets;   ///< [count + 1]: group g has the positions from `offsets[g]` to `offsets[g + 1]`
   Index largest = 0;      ///< No group has more members. It is 0 if that is not known.
+  Upcoming upcoming{};
 
   [[nodiscard]] constexpr Index most_members() const {
     return largest > 0 && largest < member_count ? largest : member_count;

@@ -47,7 +47,8 @@ add_test_program(engine_tests)
 fusegrad_add_together(engine_tests api -O0
   api/associate_test.cpp api/calibrate_test.cpp api/fit_test.cpp api/plan_test.cpp api/poses_test.cpp
   api/resample_test.cpp)
-fusegrad_add_together(engine_tests typed -O0 api/eigen_test.cpp api/typed_test.cpp api/strides_test.cpp)
+fusegrad_add_together(engine_tests typed -O0 api/eigen_test.cpp api/typed_test.cpp api/strides_test.cpp
+  api/pieces_test.cpp)
 fusegrad_sees(engine_tests engine host)
 target_link_libraries(engine_tests PRIVATE engine_test_objects fusegrad_benchmark)
 

@@ -72,10 +72,7 @@ void Runtime::refuse_if_on_stream() const {
 
 /// Several calls must be on one batch, and need no blocks.
 void Runtime::execute(std::span<const engine::Call> calls) const {
-  const auto is_timed = [](const engine::Call& call) {
-    return call.operation().cost && call.operation().cost->is_wrapped();
-  };
-  const bool timed = std::ranges::any_of(calls, is_timed);
+  const bool timed = std::ranges::any_of(calls, engine::is_timed);
   const auto start = timed ? context_.now() : std::chrono::steady_clock::time_point();
   if (calls.size() == 1 && engine::needs_blocks(calls.front())) {
     if (!engine::run_pairs_at_once(router(), stream_, calls.front()))

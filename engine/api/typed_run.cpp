@@ -6,6 +6,7 @@
 
 #include "engine/api/total_cost.hpp"
 #include "engine/api/typed_inputs.hpp"
+#include "engine/execute/pieces.hpp"
 #include "engine/memory/variables.hpp"
 #include "engine/plan/check.hpp"
 #include "engine/plan/preprocessing.hpp"
@@ -61,9 +62,8 @@ class TypedRun {
     const Arena::Scope scope;
     Workspace memory(scope);
     Grouping grouping;
-    if (is_checked_ && count_given(inputs) == given_ && point_at(fields_of(inputs), memory)) {
-      grouping = call_->grouping;
-      run_the_call();
+    if (is_checked_ && count_given(inputs) == given_ && run_again(fields_of(inputs), memory)) {
+      grouping = surveyed_;
     } else {
       given_ = count_given(inputs);
       grouping = check_and_run(fields_of(inputs), memory);
@@ -107,7 +107,24 @@ class TypedRun {
     return copy;
   }
 
-  /// Returns whether the checked call fits these inputs.
+  /// Runs the checked call, and returns true, if it fits these inputs.
+  bool run_again(const InputList& views, Workspace& memory) {
+    if (!point_at(views, memory)) return false;
+    if (group_ != nullptr && group_->layout.stride() > 0) {
+      const ViewLayout& view = *views[group_->field];
+      const SpacedNumbers numbers{static_cast<const Index*>(view.data()), group_->layout.stride()};
+      const Index presumed = count_for_pieces(*call_, numbers);
+      if (presumed > 0 && fit_counts(presumed) && run_in_pieces(runtime_.router(), *call_, numbers))
+        return true;
+      group_->layout.pack(view, group_->argument->data);
+    }
+    if (!fit_counts()) return false;
+    run_the_call();
+    return true;
+  }
+
+  /// Returns whether the inputs have the fields and the items of the checked call. Group numbers that have
+  /// gaps between them get room, but are not read yet.
   bool point_at(const InputList& views, Workspace& memory) {
     const auto is_left_out = [&](std::size_t field) {
       return views[field]->is_given && !is_present(*views[field], *views[0]);
@@ -123,9 +140,17 @@ class TypedRun {
         if (input.is_in_place || !layout.has_items_like(input.layout)) return false;
         input.layout = layout;
       }
-      argument.data = numbers_of(input, view, memory);
+      argument.data = &input == group_ && input.layout.stride() > 0
+                          ? memory.scratch<std::byte>(input.layout.bytes_of(view))
+                          : numbers_of(input, view, memory);
     }
-    if (!refit(*call_, plan_.groups_)) return false;
+    return true;
+  }
+
+  /// Refits the call, and sizes its results.
+  bool fit_counts(Index presumed_groups = 0) {
+    if (!refit(*call_, plan_.groups_, presumed_groups)) return false;
+    surveyed_ = call_->grouping;
     for (const auto& [field, argument] : results_) {
       std::visit(
           [own = argument](auto* values) {
@@ -167,8 +192,10 @@ class TypedRun {
       return grouping;
     }
     call_ = std::make_unique<Call>(check_call(steps.front(), arrays, plan_.groups_, false));
+    group_ = nullptr;
     for (Input& input : inputs_) {
       input.argument = argument_named(kInputNames[input.field]);
+      if (kInputNames[input.field] == "group") group_ = &input;
       if (input.is_in_place) input.argument->stride = input.layout.stride();
     }
     results_.clear();
@@ -230,6 +257,8 @@ class TypedRun {
   int given_ = 0;                   ///< How many fields are set
   std::vector<std::size_t> empty_;  ///< The set fields that count as left out
   std::vector<Input> inputs_;
+  const Input* group_ = nullptr;  ///< Among `inputs_`
+  Grouping surveyed_;             ///< The present run's groups, before any are dropped
   std::vector<Result> results_;
 };
 

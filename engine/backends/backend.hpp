@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -74,6 +75,11 @@ class Backend {
   [[nodiscard]] virtual Groups group(const Grouping& grouping, Workspace& workspace) const = 0;
 
   virtual void launch(const kernels::Launch& launch, Workspace& workspace) const = 0;
+
+  /// Calls `task` with each number below `count`, on as many of the host's threads as it has.
+  virtual void share_tasks(std::size_t count, const std::function<void(std::size_t)>& task) const {
+    for (std::size_t number = 0; number < count; ++number) task(number);
+  }
 
   /// The reference runs the patterns by the functions below. For the others, patterns/ turns them into
   /// launches.

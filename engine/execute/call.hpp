@@ -1,11 +1,15 @@
 /// A step with its arrays, once they have been checked.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <span>
+
+#include <boost/container/static_vector.hpp>
 
 #include "engine/plan/step.hpp"
 #include "fusegrad/plan.hpp"
@@ -44,6 +48,8 @@ struct Call {
   std::shared_ptr<const MotionLayout> layout{};  ///< Null without a motion, or if a matrix shows the state
   std::array<Argument, kernels::kMostPorts> values{};  ///< In the order of the ports
   std::array<Argument, kernels::kMostPorts> gradients{};
+  /// The ports that have an array or a stand-in. A small call would spend much of its time on the others.
+  boost::container::static_vector<std::uint8_t, kernels::kMostPorts> used_ports{};
   const std::function<void(const kernels::ScanJob&)>* scan = nullptr;  ///< If set, it takes a track's scan.
 
   [[nodiscard]] const Operation& operation() const { return step->operation; }
@@ -54,20 +60,20 @@ struct Call {
   [[nodiscard]] std::span<const kernels::Port> ports() const { return declaration->ports; }
   [[nodiscard]] bool is_input(std::size_t port) const { return ports()[port].role < PortRole::output; }
 
+  /// Whether the port has an array. It is negative if the operation has no such port.
+  [[nodiscard]] bool has(int port) const { return port >= 0 && values[port].given; }
+
   /// Whether a gradient is asked for at this port, as opposed to given.
   [[nodiscard]] bool wants(std::size_t port) const { return gradients[port].given && is_input(port); }
 
   [[nodiscard]] bool pulls_back() const {
-    for (std::size_t port = 0; port < ports().size(); ++port) {
-      if (wants(port)) return true;
-    }
-    return false;
+    return std::ranges::any_of(used_ports, [this](std::size_t port) { return wants(port); });
   }
 
   /// Whether some array has a row for each group. With `outputs_only`, gradients and inputs do not count.
   [[nodiscard]] bool has_rows_for_groups(bool outputs_only = false) const {
     const auto has_rows = [](const Argument& array) { return array.given && !array.shared; };
-    for (std::size_t at = 0; at < ports().size(); ++at) {
+    for (const std::size_t at : used_ports) {
       const kernels::Port& port = ports()[at];
       if (port.rows == kernels::Per::group && has_rows(values[at]) && !(outputs_only && is_input(at)))
         return true;

@@ -1,7 +1,6 @@
 #include "engine/execute/executor.hpp"
 
 #include <algorithm>
-#include <cstring>
 #include <ranges>
 
 #include "engine/execute/rotations.hpp"
@@ -141,11 +140,10 @@ class Executor {
         scratch<Real>(members_.count, mean.data == nullptr ? dim_ : dim_ * dim_);
   }
 
-  kernels::Formula formula(const Cost& cost, const Wanted& wanted) {
-    kernels::Formula result = formula_of(cost, call_.sizes.d(), wanted, workspace_);
-    result.target_cov_given = target_cov_given_;
-    result.scale = wrappers_.scale;
-    return result;
+  void set_formula(MapJob& job, const Cost& cost, const Wanted& wanted) {
+    job.formula = formula_of(cost, call_.sizes.d(), wanted, workspace_);
+    job.formula.target_cov_given = target_cov_given_;
+    job.formula.scale = wrappers_.scale;
   }
 
   static Wanted wanted_at_target(const MapJob& job) {
@@ -161,7 +159,7 @@ class Executor {
   }
 
   void pull_back_to_target(const Cost& cost, MapJob job, Items items) {
-    job.formula = formula(cost, wanted_at_target(job));
+    set_formula(job, cost, wanted_at_target(job));
     constexpr int kCost = kPort<CostOperation, "cost">;
     if (job.gradients[kCost].data == nullptr)
       job.gradients[kCost] = stand_in(call_, call_.ports()[kCost], kVarType<Real>, 1, workspace_);
@@ -175,9 +173,9 @@ class Executor {
   }
 
   /// Wrappers act on what each estimate's sender gets.
-  void rescale(const Operand& grad_cost) {
+  void rescale(const kernels::GradientRows<Real>& results, const Operand& grad_cost) {
     if (wrappers_ == CostDefinition::Wrapper() && grad_cost.data == nullptr) return;
-    const kernels::Rescale<Real> kernel{cost_results(), dim_, wrappers_.scale, wrappers_.limit, grad_cost};
+    const kernels::Rescale<Real> kernel{results, dim_, wrappers_.scale, wrappers_.limit, grad_cost};
     if (launcher_.on_gpu() && call_.sizes.d() > kernels::tuning::kMostRescaledAlone) {
       launcher_.run<Real>(kernels::RescaleTogether<Real>{kernel}, members_, dim_ * dim_, call_.sizes.d());
     } else {
@@ -186,8 +184,8 @@ class Executor {
   }
 
   void evaluate(const Cost& cost, MapJob& job, Items items) {
-    job.formula =
-        formula(cost, {.mean = job.gradients[0].data != nullptr, .cov = job.gradients[1].data != nullptr});
+    set_formula(job, cost,
+                {.mean = job.gradients[0].data != nullptr, .cov = job.gradients[1].data != nullptr});
     launcher_.map(mapped<CostOperation, Real>(), job, items);
   }
 
@@ -203,10 +201,10 @@ class Executor {
   void cost_of_each(const Cost& cost) {
     if (compares_rotations(call_)) {
       evaluate_rotations(cost, job_, members_.count);
-      return rescale(gradient<"cost">());
+      return rescale(cost_results(), gradient<"cost">());
     }
     evaluate(cost, job_, members_);
-    rescale(gradient<"cost">());
+    rescale(cost_results(), gradient<"cost">());
     if (pulls_back_to_target()) pull_back_to_target(cost, job_, members_);
   }
 
@@ -281,9 +279,9 @@ class Executor {
     FoldJob<Real> fold = fold_job<kernels::Through>(fusion);
     fold.loss = cost.info().of_group ? kernels::Loss::disagreement : kernels::Loss::cost;
     fold.out = cost_results();
-    MapJob at_groups = job_;
+    MapJob& at_groups = job_;  // The fold has taken what it needs of the members.
     at_groups.screen.gate = 0;
-    at_groups.formula = formula(cost, {});
+    set_formula(at_groups, cost, {});
     at_groups.values[kPort<CostOperation, "cost">] = at_groups.gradients[0] = at_groups.gradients[1] = {};
     fold.cost = &at_groups;
     const bool pulls_back_later = pulls_back_to_target() && !has_rotation(call_);
@@ -294,7 +292,7 @@ class Executor {
     run_fold<kernels::Through>(fold);
     Operand grad_cost = gradient<"cost">();
     grad_cost.index = chunk_.groups.group_of;
-    rescale(grad_cost);
+    rescale(fold.out, grad_cost);
     if (!pulls_back_later) return;
 
     at_groups.values[0] = {fold.fused.mean, dim_};
@@ -351,90 +349,11 @@ class Executor {
   bool target_cov_given_ = false;
 };
 
-/// How many passes a call makes over each estimate, where `kl` makes one.
-double passes_of(const Call& call) {
-  using kernels::tuning::kIterativeWork;
-  const Operation& settings = call.operation();
-  // `auto` leaves these to the CPU: a track has few threads on a GPU, and a small expression takes seconds to
-  // compile.
-  if (call.declaration->pattern == kernels::Pattern::scan) return 0;
-  if (settings.cost && CostDefinition::of(*settings.cost).program &&
-      call.sizes.d() <= kernels::tuning::kMostCompiledDim)
-    return 0;
-  if (settings.fusion)
-    return (settings.fusion->max_dim() < kMaxDim ? kIterativeWork : 0.5) + (call.pulls_back() ? 2 : 0);
-  return settings.cost && CostDefinition::of(*settings.cost).iterates() ? kIterativeWork : 1;
-}
-
-/// Whether a call has gaps between its estimates, and takes a way through the kernels that allows none.
-bool must_pack(const Call& call, const Backend& backend) {
-  if (call.values[0].stride == 0 && call.values[1].stride == 0) return false;
-  if (backend.gpu() != nullptr || backend.is_reference() || call.step->space.orientation()) return true;
-  if (call.declaration->tracks()) return call.precision == Precision::f32;
-  if (!call.operation().fusion) return false;
-  const auto has = [&](std::string_view port) {
-    const int at = kernels::position_of(call.ports(), port);
-    return at >= 0 && call.values[at].given;
-  };
-  return !call.step->space.angles().empty() || has("sender") || has("drift") || has("freedom");
-}
-
-Call packed(Call call, Workspace& memory) {
-  for (Argument& array : std::span(call.values).first(2)) {
-    if (array.stride == 0) continue;
-    auto* copy = memory.scratch<std::byte>(array.rows * array.row_bytes);
-    for (std::size_t row = 0, step = array.step_bytes(); row < array.rows; ++row)
-      std::memcpy(copy + row * array.row_bytes, array.data + row * step, array.row_bytes);
-    array.data = copy;
-    array.stride = 0;
-  }
-  return call;
-}
-
-void run_in_chunks(const Destination& destination, const Workload& batch, std::span<const Call> calls) {
-  in_chunks(destination, batch, [&destination, &calls](Workspace& workspace, const Chunk& chunk) {
-    const Launcher launcher{destination.backend, workspace};
-    for (const Call& call : calls)
-      kernels::in_precision(call.precision,
-                            [&]<class Real>(Real) { Executor<Real>(launcher, call, chunk).run(); });
-  });
-}
-
-void run_packed(const Destination& destination, const Workload& batch, const Call& with_gaps) {
-  const Arena::Scope scope;
-  Workspace memory(scope);
-  const Call call = packed(with_gaps, memory);
-  run_in_chunks(destination, batch, {&call, 1});
-}
-
 }  // namespace
 
-void execute_on(const Launcher& launcher, const Call& call) {
-  Chunk all{.members = {0, call.count}, .group_rows = {0, call.grouping.count}};
-  if (!call.grouping.group.empty()) all.groups = launcher.backend.group(call.grouping, launcher.workspace);
-  if (call.count > 0) Executor<double>(launcher, call, all).run();
-}
-
-void execute(Router& router, const std::optional<Stream>& stream, std::span<const Call> calls) {
-  if (calls.empty()) return;
-  const Call& first = calls.front();
-  Load load{.count = first.count};
-  for (const Call& call : calls) {
-    load.dim = std::max({load.dim, call.sizes.d(), call.sizes.k()});
-    load.passes += passes_of(call);
-    const Operation& settings = call.operation();
-    if (settings.fusion &&
-        (settings.fusion->max_dim() < kMaxDim || settings.sensors.gate > 0 || settings.pools_senders()))
-      load.whole_groups = call.grouping.count;
-  }
-  const std::size_t dim = std::max(first.given_dim, first.sizes.k());
-  const std::size_t real_bytes = first.precision == Precision::f64 ? sizeof(double) : sizeof(float);
-  const Workload batch{first.count, dim * (sizeof(double) + dim * real_bytes), first.grouping};
-  const Family family = first.declaration->on_groups() ? &Routes::fuse : &Routes::cost;
-  router.dispatch(family, load, stream, [&batch, &calls](const Destination& destination) {
-    must_pack(calls.front(), destination.backend) ? run_packed(destination, batch, calls.front())
-                                                  : run_in_chunks(destination, batch, calls);
-  });
+void run_chunk(const Launcher& launcher, const Call& call, const Chunk& chunk) {
+  kernels::in_precision(call.precision,
+                        [&]<class Real>(Real) { Executor<Real>(launcher, call, chunk).run(); });
 }
 
 }  // namespace fusegrad::engine

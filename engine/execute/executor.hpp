@@ -14,8 +14,20 @@ namespace fusegrad::engine {
 /// arrays are on that GPU. Each gradient must have a row for each item or group.
 void execute(Router& router, const std::optional<Stream>& stream, std::span<const Call> calls);
 
-/// Runs a call in float64 whole, on a back end that works in the host's memory.
-void execute_on(const Launcher& launcher, const Call& call);
+/// Runs a call on one chunk of its batch.
+void run_chunk(const Launcher& launcher, const Call& call, const Chunk& chunk);
+
+/// Runs a call whole, on a back end that works in the host's memory. It finds any groups that are not given.
+void execute_on(const Launcher& launcher, const Call& call, const std::optional<Groups>& groups = {});
+
+/// Returns how much the calls have to do, for the choice of a back end.
+Load load_of(std::span<const Call> calls);
+
+/// Whether a call has gaps between its estimates, and takes a way through the kernels that allows none.
+bool must_pack(const Call& call, const Backend& backend);
+
+/// Whether the call's cost may have a timer.
+inline bool is_timed(const Call& call) { return call.operation().cost && call.cost().is_wrapped(); }
 
 /// A call over pairs, or with a gradient that is a sum, goes to `execute` in blocks.
 bool needs_blocks(const Call& call);

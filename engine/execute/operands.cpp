@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <array>
-#include <ranges>
 #include <utility>
 
 #include "engine/execute/settings.hpp"
@@ -15,17 +14,22 @@ using kernels::Absent;
 /// In either precision
 constexpr std::array<double, 64> kZeros{};
 
-Operand place_input(const Argument& input, const Part& rows, Workspace& workspace) {
+[[gnu::noinline]] Operand upload_input(const Argument& input, const Part& rows, Workspace& workspace) {
   const auto upload = [&](const Part& part) {
     return const_cast<void*>(workspace.input(input.data, input.row_bytes, part));
   };
   if (input.shared) return {upload({.count = 1}), 0};
   if (input.index == nullptr) return {upload(rows), input.step()};
   // Fewer bytes than the whole table
-  if (workspace.stages() && rows.list == nullptr && std::cmp_greater(input.rows, rows.count))
+  if (rows.list == nullptr && std::cmp_greater(input.rows, rows.count))
     return {upload({.count = rows.count, .list = input.index + rows.first}), input.row_size};
   return {upload({.count = static_cast<Index>(input.rows)}), input.row_size,
           static_cast<const Index*>(workspace.input(input.index, sizeof(Index), rows))};
+}
+
+Operand place_input(const Argument& input, const Part& rows, Workspace& workspace) {
+  if (workspace.stages()) return upload_input(input, rows, workspace);
+  return input.shared ? Operand{input.data, 0} : Operand{input.data, input.step(), input.index};
 }
 
 Operand place_result(const Argument& result, const Part& rows, Workspace& workspace) {
@@ -44,8 +48,15 @@ Operand input_or_stand_in(const Call& call, std::size_t at, const Part& rows, Wo
 
 /// Whether the caller gave a gradient at any output.
 bool has_loss(const Call& call) {
-  return std::ranges::any_of(std::views::iota(std::size_t{0}, call.ports().size()),
+  return std::ranges::any_of(call.used_ports,
                              [&](std::size_t at) { return call.gradients[at].given && !call.is_input(at); });
+}
+
+template <class Real>
+[[gnu::noinline]] Operand diagonal_of(Real entry, std::size_t size, std::size_t width, Workspace& workspace) {
+  ScratchVector<Real> values(size);
+  for (std::size_t at = 0; at < size; at += width > 1 ? width + 1 : 1) values[at] = entry;
+  return {const_cast<Real*>(workspace.usual_constant(values)), 0};
 }
 
 }  // namespace
@@ -56,12 +67,8 @@ Operand stand_in(const Call& call, const kernels::Port& port, VarType type, doub
   const std::size_t size = call.sizes[port.height] * width;
   if (diagonal == 0 && size <= kZeros.size() && workspace.queue() == nullptr)
     return {const_cast<double*>(kZeros.data()), 0};
-  const auto filled = [&]<class Real>(Real entry) -> Operand {
-    ScratchVector<Real> values(size);
-    for (std::size_t at = 0; at < size; at += width > 1 ? width + 1 : 1) values[at] = entry;
-    return {const_cast<Real*>(workspace.usual_constant(values)), 0};
-  };
-  return type == VarType::f64 ? filled(diagonal) : filled(static_cast<float>(diagonal));
+  return type == VarType::f64 ? diagonal_of(diagonal, size, width, workspace)
+                              : diagonal_of(static_cast<float>(diagonal), size, width, workspace);
 }
 
 bool fill_in_target_cov(const Call& call, MapJob& job, Workspace& workspace) {
@@ -84,11 +91,10 @@ MapJob place_operands(const Call& call, const Chunk& chunk, Workspace& workspace
   MapJob job;
   job.sizes = call.sizes;
   job.pulls_back = call.pulls_back();
-  for (std::size_t at = 0; at < call.ports().size(); ++at) {
+  for (const std::size_t at : call.used_ports) {
     const kernels::Port& port = call.ports()[at];
     const Argument& value = call.values[at];
     const Argument& gradient = call.gradients[at];
-    if (!value.given && !gradient.given && port.absent == Absent::nothing) continue;
     const Part rows = rows_per(port.rows);
     if (call.is_input(at)) {
       job.values[at] = input_or_stand_in(call, at, rows, workspace);

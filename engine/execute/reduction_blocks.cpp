@@ -175,14 +175,11 @@ class BlockRun {
 }  // namespace
 
 bool needs_blocks(const Call& call) {
-  if (call.declaration->pattern == Pattern::pairs) return true;
-  for (std::size_t port = 0;
-       const Argument& gradient : std::span(call.gradients).first(call.ports().size())) {
-    if (gradient.given && (gradient.shared || gradient.index != nullptr) && is_summed(call, port))
-      return true;
-    ++port;
-  }
-  return false;
+  return call.declaration->pattern == Pattern::pairs ||
+         std::ranges::any_of(call.used_ports, [&](std::size_t port) {
+           const Argument& gradient = call.gradients[port];
+           return (gradient.shared || gradient.index != nullptr) && is_summed(call, port);
+         });
 }
 
 void run_in_blocks(Router& router, const std::optional<Stream>& stream, const Call& call) {

@@ -49,7 +49,7 @@ class Router {
   template <class Work>
   void dispatch(Family family, const Load& load, const std::optional<Stream>& stream, const Work& work) {
     const Destination routed = stream ? home(stream) : route_of(family);
-    if (stream || !ran_on_gpu(family, load, std::cref(work))) work(routed);
+    if (stream || load.passes == 0 || !ran_on_gpu(family, load, std::cref(work))) work(routed);
   }
 
  private:

@@ -18,18 +18,20 @@ bool Workspace::needs_staging(const void* values, const Part& part) const {
   return !gpu_->is_pinned(values) || part.list != nullptr;
 }
 
-const void* Workspace::input(const void* values, std::size_t row_bytes, const Part& part) {
-  if (!stages_) return values;
-  for (const Upload& earlier : uploads_) {
-    if (earlier.from == values && earlier.row_bytes == row_bytes && earlier.part == part) return earlier.copy;
-  }
-  return uploads_.emplace_back(Upload{values, row_bytes, part, upload(values, row_bytes, part)}).copy;
+void* Workspace::allocate(std::size_t bytes) {
+  return queue_ ? queue_->allocate(bytes) : held().buffers.emplace_back(allocate_on_host(bytes)).get();
 }
 
-void* Workspace::output(void* values, std::size_t row_bytes, const Part& part) {
-  if (!stages_) return values;
+const void* Workspace::upload_once(const void* values, std::size_t row_bytes, const Part& part) {
+  for (const Upload& earlier : held().uploads) {
+    if (earlier.from == values && earlier.row_bytes == row_bytes && earlier.part == part) return earlier.copy;
+  }
+  return held().uploads.emplace_back(Upload{values, row_bytes, part, upload(values, row_bytes, part)}).copy;
+}
+
+void* Workspace::download_later(void* values, std::size_t row_bytes, const Part& part) {
   void* copy = scratch<std::byte>(part.count * row_bytes);
-  downloads_.push_back({.to = values, .from = copy, .row_bytes = row_bytes, .part = part});
+  held().downloads.push_back({.to = values, .from = copy, .row_bytes = row_bytes, .part = part});
   return copy;
 }
 
@@ -56,7 +58,7 @@ void Workspace::write(void* to, const void* from, std::size_t bytes) {
 }
 
 void Workspace::send_back() {
-  for (auto& [to, from, row_bytes, part, staged] : downloads_) {
+  for (auto& [to, from, row_bytes, part, staged] : held().downloads) {
     const std::size_t bytes = part.count * row_bytes;
     if (needs_staging(to, part)) staged = static_cast<std::byte*>(queue_->allocate_pinned(bytes));
     queue_->download(staged != nullptr ? staged : static_cast<std::byte*>(to) + part.first * row_bytes, from,
@@ -67,7 +69,7 @@ void Workspace::send_back() {
 void Workspace::finish() {
   if (!stages_) return;
   queue_->wait();
-  for (const Download& download : downloads_) {
+  for (const Download& download : held().downloads) {
     if (download.staged == nullptr) continue;
     each_stretch(download.part, download.row_bytes,
                  [&](std::size_t outer, std::size_t inner, std::size_t size) {

@@ -48,10 +48,14 @@ class Workspace {
   [[nodiscard]] bool stages() const { return stages_; }
 
   /// Some rows of an array, which go to a GPU once however often they are asked for.
-  const void* input(const void* values, std::size_t row_bytes, const Part& part);
+  const void* input(const void* values, std::size_t row_bytes, const Part& part) {
+    return stages_ ? upload_once(values, row_bytes, part) : values;
+  }
 
   /// What is written there is in `values` after `send_back` and `finish`.
-  void* output(void* values, std::size_t row_bytes, const Part& part);
+  void* output(void* values, std::size_t row_bytes, const Part& part) {
+    return stages_ ? download_later(values, row_bytes, part) : values;
+  }
 
   // These give null for an empty array.
 
@@ -80,10 +84,8 @@ class Workspace {
   template <class T>
   T* scratch(std::size_t count) {
     if (count == 0) return nullptr;
-    const std::size_t bytes = count * sizeof(T);
-    if (queue_) return static_cast<T*>(queue_->allocate(bytes));
-    void* lent = loan_ ? loan_->take(bytes) : nullptr;
-    return static_cast<T*>(lent != nullptr ? lent : buffers_.emplace_back(allocate_on_host(bytes)).get());
+    void* lent = loan_ && !queue_ ? loan_->take(count * sizeof(T)) : nullptr;
+    return static_cast<T*>(lent != nullptr ? lent : allocate(count * sizeof(T)));
   }
 
   /// For one launch alone, so the next may get the same.
@@ -93,7 +95,7 @@ class Workspace {
   }
 
   /// A copy in the host's memory.
-  const char* keep(std::string text) { return texts_.emplace_front(std::move(text)).c_str(); }
+  const char* keep(std::string text) { return held().texts.emplace_front(std::move(text)).c_str(); }
 
   /// Queues the outputs' downloads, after the work so far.
   void send_back();
@@ -117,6 +119,18 @@ class Workspace {
     std::byte* staged = nullptr;
   };
 
+  /// What only a GPU, or a call that outgrows its arena, has a use for.
+  struct Held {
+    std::vector<Buffer> buffers;
+    std::forward_list<std::string> texts;
+    std::vector<Upload> uploads;
+    std::vector<Download> downloads;
+  };
+
+  Held& held() { return held_ ? *held_ : held_.emplace(); }
+  void* allocate(std::size_t bytes);
+  const void* upload_once(const void* values, std::size_t row_bytes, const Part& part);
+  void* download_later(void* values, std::size_t row_bytes, const Part& part);
   const void* upload(const void* values, std::size_t row_bytes, const Part& part);
   void write(void* to, const void* from, std::size_t bytes);
   [[nodiscard]] bool needs_staging(const void* values, const Part& part) const;
@@ -125,11 +139,8 @@ class Workspace {
   std::unique_ptr<Queue> queue_;
   bool stages_;
   std::optional<Arena::Loan> loan_;
-  std::vector<Buffer> buffers_;
   std::span<std::byte> launch_scratch_;
-  std::forward_list<std::string> texts_;
-  std::vector<Upload> uploads_;
-  std::vector<Download> downloads_;
+  std::optional<Held> held_;
 };
 
 }  // namespace fusegrad::engine

@@ -24,8 +24,6 @@ using kernels::Port;
 using ArrayShape =
     boost::container::static_vector<std::size_t, 4>;  // A call checks dozens, so none allocates.
 
-/// One short of what `Index` holds, so that a count of groups, or an offset past the end, still fits.
-constexpr Index kMostItems = std::numeric_limits<Index>::max() - 1;
 constexpr std::string_view kGradientPrefix = "grad_";
 
 /// As Python prints a tuple.
@@ -109,6 +107,11 @@ class Checker {
       if (gradients_[port] == nullptr) continue;
       check_gradient(port);
       if (!call_.is_input(port)) has_loss = true;
+    }
+    for (std::size_t port = 0; port < ports_.size(); ++port) {
+      if (call_.values[port].given || call_.gradients[port].given || !call_.is_input(port) ||
+          ports_[port].absent == kernels::Absent::zero || ports_[port].absent == kernels::Absent::identity)
+        call_.used_ports.push_back(static_cast<std::uint8_t>(port));
     }
     if (call_.pulls_back() && !has_loss)
       refuse(call_.declaration->name, " has no cost, so its gradients need those of a loss at its outputs");
@@ -397,11 +400,6 @@ class Checker {
 
 }  // namespace
 
-Index checked_count(std::size_t size) {
-  if (size > kMostItems) refuse("a batch holds at most ", kMostItems, " items, not ", size, "; split it");
-  return static_cast<Index>(size);
-}
-
 Index count_numbered(std::string_view name, std::span<const Index> numbers) {
   const auto [lowest, highest] = extremes_of(numbers);
   if (lowest < 0 || highest >= kMostItems) {
@@ -414,8 +412,9 @@ Index count_numbered(std::string_view name, std::span<const Index> numbers) {
 Index survey(Grouping& grouping) {
   const std::span<const Index> numbers = grouping.group;
   grouping.sorted = never_falls(numbers);
-  if (!grouping.sorted || numbers.empty()) return count_numbered("group", numbers);
-  return count_numbered("group", std::array{numbers.front(), numbers.back()});
+  const bool fits =
+      grouping.sorted && !numbers.empty() && numbers.front() >= 0 && numbers.back() < kMostItems;
+  return fits ? numbers.back() + 1 : count_numbered("group", numbers);
 }
 
 void check_empty_groups(Index groups, std::size_t members, std::size_t bytes_each) {
@@ -445,16 +444,6 @@ void check_indices(const Call& call, bool on_gpu) {
       continue;
     const std::span numbers(reinterpret_cast<const Index*>(call.values[at].data), call.values[at].rows);
     check_picked_rows(call, name, on_gpu ? std::min(call.count, 1) : count_numbered(name, numbers));
-  }
-}
-
-VarType type_of(Form form, Precision precision) {
-  switch (form) {
-    case Form::mean:
-    case Form::float64: return VarType::f64;
-    case Form::index: return VarType::index;
-    case Form::status: return VarType::status;
-    default: return precision == Precision::f64 ? VarType::f64 : VarType::f32;
   }
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <limits>
 #include <map>
 #include <span>
 #include <sstream>
@@ -26,8 +27,14 @@ template <class... Parts>
   throw std::invalid_argument(joined(parts...));
 }
 
+/// One short of what `Index` holds, so that a count of groups, or an offset past the end, still fits.
+inline constexpr Index kMostItems = std::numeric_limits<Index>::max() - 1;
+
 /// `size` as an `Index`.
-Index checked_count(std::size_t size);
+inline Index checked_count(std::size_t size) {
+  if (size > kMostItems) refuse("a batch holds at most ", kMostItems, " items, not ", size, "; split it");
+  return static_cast<Index>(size);
+}
 
 /// One more than the largest of `numbers`, none of which may be negative.
 Index count_numbered(std::string_view name, std::span<const Index> numbers);
@@ -63,7 +70,15 @@ void check_drift_values(const Call& call);
 /// common axes of `to_common`, and the state of `track`.
 void check_frames_and_motion(Call& call, const ArrayViews& arrays);
 
-VarType type_of(kernels::Form form, Precision precision);
+constexpr VarType type_of(kernels::Form form, Precision precision) {
+  switch (form) {
+    case kernels::Form::mean:
+    case kernels::Form::float64: return VarType::f64;
+    case kernels::Form::index: return VarType::index;
+    case kernels::Form::status: return VarType::status;
+    default: return precision == Precision::f64 ? VarType::f64 : VarType::f32;
+  }
+}
 
 /// Numbers on a GPU cannot be read, so they are trusted. The call refers to `step`.
 Call check_call(const Step& step, const ArrayViews& arrays, GroupCount groups, bool on_gpu);

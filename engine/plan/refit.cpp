@@ -14,14 +14,15 @@ bool is_sparse(const Grouping& grouping) {
 
 const Argument* given_port(const Call& call, std::string_view name) {
   const int at = kernels::position_of(call.ports(), name);
-  return at >= 0 && call.values[at].given ? &call.values[at] : nullptr;
+  return call.has(at) ? &call.values[at] : nullptr;
 }
 
-bool refit_groups(Call& call, GroupCount stated) {
+bool refit_groups(Call& call, GroupCount stated, Index presumed) {
   const Argument* numbers = &call.values[call.declaration->group_port];
   call.grouping.group = {reinterpret_cast<const Index*>(numbers->data), numbers->rows};
   call.grouping.largest = stated.largest;
-  const Index needed = survey(call.grouping);
+  call.grouping.sorted = true;
+  const Index needed = presumed > 0 ? presumed : survey(call.grouping);
   call.grouping.count = stated.count > 0 ? stated.count : needed;
   // Near the limit on the rows of empty groups, the full check must decide.
   const std::size_t most_bytes = 4 * sizeof(double) * (call.sizes.d() + 2) * (call.sizes.d() + 2);
@@ -57,13 +58,14 @@ bool refit_input(Call& call, std::size_t at) {
 
 }  // namespace
 
-bool refit(Call& call, GroupCount groups) {
+bool refit(Call& call, GroupCount groups, Index presumed) {
   call.count = checked_count(call.values[0].rows);
   if (call.declaration->pattern == kernels::Pattern::pairs)
     call.others = checked_count(given_port(call, "target_mean")->rows);
-  if (call.declaration->on_groups() && !refit_groups(call, groups)) return false;
+  if (call.declaration->on_groups() && !refit_groups(call, groups, presumed)) return false;
   bool has_tables = false;
-  for (std::size_t at = 0; const kernels::Port& port : call.ports()) {
+  for (const std::size_t at : call.used_ports) {
+    const kernels::Port& port = call.ports()[at];
     Argument& value = call.values[at];
     if (port.role >= PortRole::output) {
       value.rows = call.rows_per(port.rows);
@@ -73,11 +75,9 @@ bool refit(Call& call, GroupCount groups) {
       if (!refit_input(call, at)) return false;
       has_tables = has_tables || (port.form == kernels::Form::index && port.rows != kernels::Per::member);
     }
-    ++at;
   }
-  const auto is_given = [&](int port) { return port >= 0 && call.values[port].given; };
-  if (has_tables || is_given(call.declaration->sender_port)) check_indices(call, false);
-  if (is_given(call.declaration->drift_port)) check_drift_values(call);
+  if (has_tables || call.has(call.declaration->sender_port)) check_indices(call, false);
+  if (call.has(call.declaration->drift_port)) check_drift_values(call);
   return true;
 }
 

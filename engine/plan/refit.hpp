@@ -8,8 +8,8 @@ namespace fusegrad::engine {
 
 /// For a call on the host whose given arrays have new `data` and `rows`, and rows of the same shapes. Works
 /// out the rest again, with the `rows` of each result. Returns false if the counts do not fit, and
-/// `check_call` then says why.
-[[nodiscard]] bool refit(Call& call, GroupCount groups);
+/// `check_call` then says why. With a `presumed` count, the group numbers are not read, and count as sorted.
+[[nodiscard]] bool refit(Call& call, GroupCount groups, Index presumed = 0);
 
 /// If most groups are empty, numbers the others without gaps. The grouping then points into the result.
 [[nodiscard]] ScratchVector<Index> close_gaps(Grouping& grouping);

@@ -20,6 +20,7 @@ struct Declaration : kernels::OperationInfo {
   int group_port = kernels::position_of(ports, "group");  ///< These are negative if there is no such port.
   int sender_port = kernels::position_of(ports, "sender");
   int drift_port = kernels::position_of(ports, "drift");
+  int dof_port = kernels::position_of(ports, "freedom");
 
   [[nodiscard]] bool has_port(std::string_view port) const { return kernels::position_of(ports, port) >= 0; }
   [[nodiscard]] bool tracks() const { return pattern == kernels::Pattern::scan; }

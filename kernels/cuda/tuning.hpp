@@ -125,6 +125,7 @@ inline constexpr double kCrewsWorkPerSecond = 1e11;    // A full card in crews o
 inline constexpr double kGpuGroupWorkPerSecond = 1e8;  // On the gate or the weights of one group
 inline constexpr double kTripBytesPerSecond = 8e9;     // One thread's copy to and from pinned memory
 inline constexpr double kTripSeconds = 100e-6;         // Launches and waits
+inline constexpr std::size_t kLeastTripBytes = 4096;   // The CPU is done with less within that time.
 inline constexpr double kStartSeconds = 0.5;           // Starting CUDA, the first time
 inline constexpr double kLeastGain = 1.5;
 inline constexpr double kIterativeWork = 15;  // Jacobi sweeps or optimal weights, beside `kl`

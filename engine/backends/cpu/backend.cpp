@@ -54,6 +54,11 @@ class CpuBackend final : public Backend {
               });
   }
 
+  void share_tasks(std::size_t count, const std::function<void(std::size_t)>& task) const override {
+    if (threads_ == 1 || !may_use_threads()) return Backend::share_tasks(count, task);
+    arena_->execute([&] { tbb::parallel_for(std::size_t{0}, count, task); });
+  }
+
  private:
   /// Calls `work(begin, end)` on ranges that cover `count` items of so many entries each.
   template <class Work>

@@ -39,6 +39,14 @@ class MemberRuns : public RunTile<Lane> {
       const bool is_one_block = order_ == nullptr && last.length == next->length &&
                                 last.first - next->first == (kWidth<Lane> - 1) * last.length;
       if (!is_one_block && last.length > 0) scattered_ = next;
+      if (order_ != nullptr && pass.run_count - first >= 4 * kWidth<Lane>) {
+        // Prefetching a tile's members must not wait for their numbers.
+        FUSEGRAD_EACH(lane, kWidth<Lane>) {
+          const Run& later = next[2 * kWidth<Lane> + lane];
+          __builtin_prefetch(order_ + later.first);
+          __builtin_prefetch(order_ + later.first + later.length);
+        }
+      }
     }
   }
 
@@ -83,6 +91,12 @@ class MemberRuns : public RunTile<Lane> {
     if (array.base == nullptr) return;
     if (array.stride == static_cast<std::size_t>(array.row_size)) [[likely]]
       return prefetch_consecutive<Lane, kFirstCache>(array.base, first, array.stride, 0, array.row_size);
+    if (array.stride <= std::size_t{2} * array.row_size) {  // Small gaps are quicker fetched than skipped.
+      const Value* start = array.base + first * array.stride;
+      for (std::size_t at = 0; at < kWidth<Lane> * array.stride; at += 64 / sizeof(Value))
+        __builtin_prefetch(start + at, 0, kFirstCache);
+      return;
+    }
     prefetch<Lane>(array.base, rows_from<Lane>(first, first + kWidth<Lane>), array.stride, array.row_size);
   }
 

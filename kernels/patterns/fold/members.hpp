@@ -37,7 +37,11 @@ struct Members {
   template <class Lane, class Dim>
   [[nodiscard]] FUSEGRAD_KERNEL Prefetch<Lane> plan_prefetch(const MemberRuns<Lane, Dim>& runs, Index step,
                                                              Dim dim) const {
-    return runs.plan_prefetch(step, means(dim), covariances(dim));
+    return runs.plan_prefetch(step, means(dim), covariances(dim), upcoming());
+  }
+
+  [[nodiscard]] FUSEGRAD_KERNEL MemberArray<Index> upcoming() const {
+    return {groups.upcoming.first, groups.upcoming.stride, 1};
   }
 
   [[nodiscard]] FUSEGRAD_KERNEL MemberArray<double> means(int dim) const {

@@ -76,7 +76,8 @@ struct NllTrip {
   FUSEGRAD_KERNEL void load(const MemberRuns<Lane, Dim>& runs, std::span<Member<Lane, Dim>> kept,
                             Dim dim) const {
     for (Index step = 0; step < runs.steps(); ++step) {
-      const Prefetch<Lane> to_prefetch = runs.plan_prefetch(step, members.covariances(dim));
+      const Prefetch<Lane> to_prefetch =
+          runs.plan_prefetch(step, members.covariances(dim), members.upcoming());
       const Rows<Lane> rows = runs.members(step);
       new (&kept[step])
           Member<Lane, Dim>(load_screened<Lane, true>(members.rows, rows, dim, &to_prefetch), rows);
