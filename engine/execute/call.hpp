@@ -73,13 +73,11 @@ struct Call {
   /// Whether some array has a row for each group. With `outputs_only`, gradients and inputs do not count.
   [[nodiscard]] bool has_rows_for_groups(bool outputs_only = false) const {
     const auto has_rows = [](const Argument& array) { return array.given && !array.shared; };
-    for (const std::size_t at : used_ports) {
+    return std::ranges::any_of(used_ports, [&](std::size_t at) {
       const kernels::Port& port = ports()[at];
-      if (port.rows == kernels::Per::group && has_rows(values[at]) && !(outputs_only && is_input(at)))
-        return true;
-      if (port.gradient_rows == kernels::Per::group && has_rows(gradients[at]) && !outputs_only) return true;
-    }
-    return false;
+      return (port.rows == kernels::Per::group && has_rows(values[at]) && !(outputs_only && is_input(at))) ||
+             (port.gradient_rows == kernels::Per::group && has_rows(gradients[at]) && !outputs_only);
+    });
   }
 
   /// How many rows there are to have one for each.

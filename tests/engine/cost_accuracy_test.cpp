@@ -157,9 +157,9 @@ TEST_P(CostAccuracy, TheLogarithmOfAnyVarianceIsWithinTwoUlps) {
   in_both_precisions([&]<class Real>(Real) {
     using Limits = std::numeric_limits<Real>;
     Gaussians<Real> variances{1};
-    for (double power = Limits::min_exponent - 8; power < Limits::max_exponent - 30; power += 0.37)
-      variances.add({0}, {std::exp2(power)});
-    for (double x = 0.45; x < 2.2; x += 1.0 / 4099) variances.add({0}, {x});
+    for (int thirds = 3 * (Limits::min_exponent - 8); thirds < 3 * (Limits::max_exponent - 30); ++thirds)
+      variances.add({0}, {std::exp2(thirds / 3.0 + 0.01)});
+    for (int step = 1800; step < 9000; ++step) variances.add({0}, {step / 4099.0});
     for (int bit = 1; bit < Limits::digits; ++bit) {
       for (const double x : {1 + std::exp2(-bit), 1 - std::exp2(-bit), 1.0}) variances.add({0}, {x});
     }
