@@ -18,7 +18,7 @@ endfunction()
 
 add_library(test_examples STATIC support/examples.cpp support/gaussians.cpp)
 fusegrad_sees(test_examples tests engine kernels)
-target_link_libraries(test_examples PUBLIC fusegrad Eigen3::Eigen)
+target_link_libraries(test_examples PUBLIC fusegrad Eigen3::Eigen PRIVATE Boost::headers)
 target_compile_options(test_examples PRIVATE -O1)
 
 add_library(each_backend STATIC support/each_backend.cpp)
