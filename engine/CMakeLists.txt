@@ -15,7 +15,7 @@ fusegrad_add_together(fusegrad_engine runs "-O2;-fno-semantic-interposition;${FU
   execute/reduction_blocks.cpp execute/router.cpp execute/settings.cpp memory/arena.cpp memory/process.cpp memory/workspace.cpp)
 fusegrad_add_together(fusegrad_engine items "-O2;-fno-semantic-interposition;-fvect-cost-model=dynamic;${FUSEGRAD_QUICK_COPIES}"
   patterns/fold.cpp patterns/fold_plan.cpp patterns/map.cpp
-  patterns/subgroups.cpp patterns/scan.cpp api/resumable_filter.cpp
+  patterns/scatter.cpp patterns/subgroups.cpp patterns/scan.cpp api/resumable_filter.cpp
   backends/cpu/backend.cpp backends/cpu/instruction_sets.cpp backends/cpu/keys.cpp)
 fusegrad_add_together(fusegrad_engine large "-O2;-fvect-cost-model=dynamic" backends/dense/drivers.cpp)
 # The reference is not about speed, and optimising Eigen is slow.

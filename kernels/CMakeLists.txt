@@ -39,6 +39,8 @@ set_source_files_properties(cpu/conversions.cpp cpu/fixed_sizes.cpp cpu/flat.cpp
   "--param=max-combine-insns=2;--param=sccvn-max-alias-queries-per-access=200;-fno-tree-pre;-fno-gcse;-fno-schedule-insns2;-fno-unroll-loops")
 # Interleaving the chains of products gains 5% in the smallest kernels.
 set_property(SOURCE cpu/flat.cpp cpu/tracks.cpp APPEND PROPERTY COMPILE_OPTIONS -fschedule-insns -fsched-pressure)
+# Moving a product into a branch changes which sums it is fused with. Kernels that share a formula must give the same bits.
+set_property(SOURCE cpu/flat.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-tree-sink)
 # A track's state goes past many rare branches. Searching across them saves a lone track 3% in loads.
 set_property(SOURCE cpu/tracks.cpp APPEND PROPERTY COMPILE_OPTIONS -ftree-pre --param=sccvn-max-alias-queries-per-access=1000)
 

@@ -32,6 +32,7 @@ struct KernelTraits {
   bool fixed_sizes = false;  ///< Whether it is hot enough to compile for each d of kernels/sizes.hpp
   bool large = true;         ///< Whether it takes a d above `kMaxLaneDim`
   bool cuda = true;
+  bool in_order = false;  ///< Whether its tiles must run one after another, on one thread
 };
 
 /// So many numbers, vectors and matrices of lanes; or the position of one of each.
@@ -84,6 +85,7 @@ struct Launch {
   std::size_t effort;  ///< About how many numbers each item reads
   Slots scratch;       ///< What a tile needs for its own use
   LaneKind lanes;
+  bool in_order;
 };
 
 /// The items from position `first` on, one in each lane.
@@ -95,6 +97,12 @@ struct Tile {
   Lane* scratch;
 
   [[nodiscard]] FUSEGRAD_KERNEL Rows<Lane> rows() const {
+    // A full tile's rows are written at once. Reading them at once after single writes would wait for every
+    // store of the tile before.
+    if constexpr (kWidth<Lane> > 1) {
+      if (items.count - first >= kWidth<Lane>) [[likely]]
+        return items.list != nullptr ? rows_at<Lane>(items.list + first) : Lanes<Lane>::count_from(first);
+    }
     return look_up(items.list, rows_from<Lane>(first, items.count));
   }
 };

@@ -18,6 +18,7 @@
 #include "kernels/patterns/fold/outlier_search.hpp"
 #include "kernels/patterns/fold/pull_back.hpp"
 #include "kernels/patterns/fold/round_trip.hpp"
+#include "kernels/patterns/fold/scatter.hpp"
 #include "kernels/patterns/fold/subgroups.hpp"
 #include "kernels/patterns/fold/sum_groups.hpp"
 #include "kernels/patterns/fold/warp_trip.hpp"
@@ -41,6 +42,15 @@ using ScanKernels = std::conditional_t<std::is_same_v<Real, double>,
                                                 AssignSlots, PullBackSlots, Resume<AnyLinearModel>>,
                                        TypeList<ConvertRows<float, double>, ConvertRows<double, float>>>;
 
+template <class... Trips>
+using ScatterTrips = TypeList<FinishScatter<Trips>..., ScatterPullBack<Trips>...>;
+
+template <class Real>
+using ScatterKernels =
+    Joined<Methods::Each<ScatterFold, Real>,
+           TypeList<FinishScatter<Fold<InformationSum, Real>>, FinishScatter<Fold<Moments, Real>>>,
+           ScatterTrips<NllTrip<Real>, RoundTrip<InformationSum, Real>, RoundTrip<Moments, Real>>>;
+
 /// Every kernel, in one precision.
 template <class Real>
 using Kernels = Joined<
@@ -60,7 +70,8 @@ using Kernels = Joined<
              Enumerate, RoundSums<Real>>,
     TypeList<Recast<Real>, PullBackRecast<Real>, FindCentres<Real>, PullBackCentres<Real>,
              PullBackToTargets<Real>, ShareCosts<Real>>,
-    TypeList<FinishMessages<Real>, FindLatest<Real>, MergeFaults<Real>>, ScanKernels<Real>>;
+    TypeList<FinishMessages<Real>, FindLatest<Real>, MergeFaults<Real>>, ScanKernels<Real>,
+    ScatterKernels<Real>>;
 
 /// The kernel must outlive it.
 template <class Real, class Kernel>
@@ -73,7 +84,8 @@ Launch launch_of(const Kernel& kernel, Items items, int dim, std::size_t effort,
           .dim = Kernel::kTraits.lanes == LaneKind::rows ? 0 : dim,
           .effort = effort,
           .scratch = scratch,
-          .lanes = Kernel::kTraits.lanes};
+          .lanes = Kernel::kTraits.lanes,
+          .in_order = Kernel::kTraits.in_order};
 }
 
 /// Calls `action(kernel, Real{})` with the launch's own types.

@@ -19,6 +19,7 @@ GCC_ONLY_FLAGS = (
     " --param=sccvn-max-alias-queries-per-access=1000",
     " --param=max-unroll-times=4",
     " -fno-tree-pre",
+    " -fno-tree-sink",
     " -ftree-pre",
     " -fno-gcse",
     " -fno-schedule-insns2",

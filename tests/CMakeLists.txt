@@ -48,8 +48,8 @@ fusegrad_add_together(engine_tests api -O0
   api/associate_test.cpp api/calibrate_test.cpp api/fit_test.cpp api/plan_test.cpp api/poses_test.cpp
   api/resample_test.cpp)
 fusegrad_add_together(engine_tests typed -O0 api/eigen_test.cpp api/typed_test.cpp api/strides_test.cpp
-  api/pieces_test.cpp)
-fusegrad_sees(engine_tests engine host)
+  api/pieces_test.cpp api/scatter_test.cpp)
+fusegrad_sees(engine_tests engine host kernels)
 target_link_libraries(engine_tests PRIVATE engine_test_objects fusegrad_benchmark)
 
 # By themselves, since they count allocations

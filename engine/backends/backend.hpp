@@ -76,6 +76,9 @@ class Backend {
 
   virtual void launch(const kernels::Launch& launch, Workspace& workspace) const = 0;
 
+  /// How many of the host's threads it has.
+  [[nodiscard]] virtual int threads() const { return 1; }
+
   /// Calls `task` with each number below `count`, on as many of the host's threads as it has.
   virtual void share_tasks(std::size_t count, const std::function<void(std::size_t)>& task) const {
     for (std::size_t number = 0; number < count; ++number) task(number);

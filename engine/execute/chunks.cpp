@@ -6,6 +6,7 @@
 
 #include "engine/backends/backend.hpp"
 #include "engine/memory/process.hpp"
+#include "engine/patterns/patterns.hpp"
 #include "kernels/cuda/tuning.hpp"
 
 namespace fusegrad::engine {
@@ -72,7 +73,9 @@ Index rows_per_chunk(const Destination& destination, const Workload& batch) {
 
 Groups groups_from(const Grouping& grouping, const Backend& backend, Workspace& workspace) {
   if (grouping.group.empty()) return {};
-  if (!grouping.sorted || backend.gpu() == nullptr) return backend.group(grouping, workspace);
+  const bool may_need_no_sort =
+      grouping.sorted ? backend.gpu() != nullptr : is_scattered(backend, grouping.group, grouping.count);
+  if (!may_need_no_sort) return backend.group(grouping, workspace);
   const auto members = static_cast<Index>(grouping.group.size());
   return {grouping.count, members, grouping.group.data(), nullptr, nullptr, grouping.largest};
 }

@@ -246,7 +246,7 @@ class Executor {
     const bool drifts =
         has<"drift", Op>() && (is_robust || settings_.within.value_or(fold.fusion.rule) == Rule::information);
     const bool has_subgroups = drifts || (has<"sender", Op>() && settings_.pools_senders());
-    if (has_subgroups || !launcher_.is_one_launch(fold)) fold.groups = launcher_.with_offsets(fold.groups);
+    if (has_subgroups || launcher_.needs_offsets(fold)) fold.groups = launcher_.with_offsets(fold.groups);
     if (!has_subgroups) return launcher_.fold(fold);
     const Index* subgroup_of = drifts ? drift_groups<Op>() : static_cast<const Index*>(senders<Op>());
     Subgrouping<Real> subgrouping{

@@ -75,14 +75,15 @@ bool run_piece(const Backend& backend, const Call& call, SpacedNumbers numbers, 
   Call piece = piece_of(call, from, to);
   auto* collected = reinterpret_cast<Index*>(call.values[call.declaration->group_port].data);
   const std::span own(workspace.scratch<Index>(piece.count), piece.count);
-  for (Index member = from.member, before = from.group; Index & own_number : own) {
-    const Index number = collected[member] = numbers[member];
-    if (number < before) return false;
-    own_number = number - from.group;
-    before = number;
-    ++member;
-  }
+  // This loop waits for the memory, so all other work is left to the next ones.
+#pragma GCC unroll 8
+  for (std::size_t at = 0; at < own.size(); ++at) own[at] = numbers[from.member + at];
+  if (own.front() < from.group || !never_falls(own)) return false;
+  std::ranges::copy(own, collected + from.member);
+#pragma GCC unroll 4
+  for (Index& number : own) number -= from.group;
   piece.grouping.group = own;
+  piece.grouping.sorted = true;
   Groups groups = backend.group(piece.grouping, workspace);
   if (call.count - to.member >= piece.count)
     groups.upcoming = {numbers.first + to.member * numbers.stride, numbers.stride};

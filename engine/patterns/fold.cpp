@@ -1,12 +1,14 @@
 /// Orders the steps of fusing and pulling back.
 #include <algorithm>
-#include <limits>
 #include <span>
 #include <type_traits>
 #include <utility>
 
 #include "engine/patterns/fold_plan.hpp"
 #include "engine/patterns/patterns.hpp"
+#include "engine/patterns/round_trips.hpp"
+#include "engine/patterns/scatter.hpp"
+#include "engine/patterns/whole_groups.hpp"
 
 namespace fusegrad::engine {
 namespace {
@@ -51,23 +53,12 @@ class FoldExecutor {
   [[nodiscard]] std::size_t group_count() const { return job_.groups.count; }
   [[nodiscard]] std::size_t entries() const { return dim_ * dim_; }
 
-  /// Returns the cost's job, or an empty one for another loss.
-  [[nodiscard]] const MapJob& cost_job() const {
-    static constexpr MapJob kNone{};
-    return job_.cost != nullptr ? *job_.cost : kNone;
-  }
-
   /// Whether each member has a weight of its own.
   [[nodiscard]] bool weighs() const { return job_.optimal_weights() || job_.member_weight != nullptr; }
 
   /// Whether the inverses of the members and of their sums are steps of their own, so that cuBLAS can take
   /// them.
   [[nodiscard]] bool inverts_apart() const { return launcher_.on_gpu() && job_.dim > kernels::kMaxLaneDim; }
-
-  /// About how many covariance entries a run reads.
-  [[nodiscard]] std::size_t run_effort() const {
-    return entries() * std::clamp(member_count() / job_.groups.count, 1, kernels::kLongestRun);
-  }
 
   [[nodiscard]] std::size_t mean_size() const { return member_count() / group_count() + 1; }
   [[nodiscard]] std::size_t group_effort() const { return entries() * mean_size(); }
@@ -155,18 +146,36 @@ class FoldExecutor {
     return {static_cast<Index>(list.size()), list.data()};
   }
 
+  /// Returns the groups that are left for `JudgeGroups`, in `list`. That kernel would fetch shuffled members
+  /// from random places. So a pass in input order first clears each group whose members are all within the
+  /// limit, and have measured every axis.
+  Items clear_plain_groups(double limit, ScratchVector<Index>& list) {
+    if (launcher_.on_gpu() || job_.groups.order == nullptr) return all_groups();
+    for (Index group = 0; group < job_.groups.count; ++group) {
+      verdicts_[group] = Verdict::unchanged;
+      least_axes_[group] = static_cast<float>(fused_.count[group] * dim_);
+    }
+    const auto [nis, axes] = distances_;
+    const auto every_axis = static_cast<Real>(dim_);
+    for (Index member = 0, end = member_count(); member < end; ++member) {
+      if (!(nis[member] <= limit && axes[member] == every_axis)) [[unlikely]]
+        verdicts_[job_.groups.group_of[member]] = Verdict::suspect;
+    }
+    return groups_where(list, [&](Index group) { return verdicts_[group] == Verdict::suspect; });
+  }
+
   void leave_out_outliers(const kernels::InformationSum& method) {
     const double limit = job_.screen.gate > 0 ? job_.screen.gate : kernels::chance_limit(job_.dim);
-    fold_groups(method, FoldPlan::of(job_.groups, launcher_.on_gpu()));
+    fold_all_groups(method);
     members_.admitted = true;
     distances_ = {scratch<Real>(member_count()), scratch<Real>(member_count())};
     verdicts_ = scratch<Verdict>(group_count());
     least_axes_ = scratch<float>(group_count());
     launch(kernels::MeasureFromFused<Real>{members_, fused_, method.equal_weights, distances_},
            {member_count()}, entries());
-    launch(kernels::JudgeGroups<Real>{members_, distances_, limit, verdicts_, least_axes_}, all_groups(),
-           mean_size());
     ScratchVector<Index> list;
+    launch(kernels::JudgeGroups<Real>{members_, distances_, limit, verdicts_, least_axes_},
+           clear_plain_groups(limit, list), mean_size());
     const Items suspects =
         groups_where(list, [&](Index group) { return verdicts_[group] == Verdict::suspect; });
     if (suspects.count > 0)
@@ -177,7 +186,7 @@ class FoldExecutor {
   /// Follows `leave_out_outliers`, whose estimates still hold for the groups that lost no member.
   void run_robustly(const kernels::InformationSum& method) {
     if (launcher_.on_gpu() || job_.screen.is_angle != nullptr) {
-      fold_groups(method, FoldPlan::of(job_.groups, launcher_.on_gpu()));
+      fold_all_groups(method);
     } else {
       ScratchVector<Index> list;
       groups_where(list, [&](Index group) { return verdicts_[group] != Verdict::unchanged; });
@@ -221,11 +230,11 @@ class FoldExecutor {
     if (launcher_.takes_warp_trips(job_)) return run_with_warp_trips(fusing, pulling);
     const bool pulls_back = job_.loss != Loss::none;
     const bool round_trips = pulls_back && !launcher_.on_gpu() && job_.dim <= kernels::kMaxLaneDim;
-    ScratchVector<Run> long_groups = round_trips ? run_round_trips(pulling) : ScratchVector<Run>();
+    ScratchVector<Run> left = round_trips ? run_round_trips(pulling) : ScratchVector<Run>();
     if (job_.fused.mean != nullptr || !round_trips) {
-      fuse(fusing, FoldPlan::of(job_.groups, launcher_.on_gpu()));
-    } else if (!long_groups.empty()) {
-      fuse(fusing, FoldPlan(std::move(long_groups)));
+      fuse_all(fusing);
+    } else if (!left.empty()) {
+      fuse(fusing, FoldPlan(std::move(left)));
     }
     if (pulls_back && some_members_.count > 0) pull_back(pulling, find_losses());
   }
@@ -240,8 +249,8 @@ class FoldExecutor {
                                  .is_angle = is_angle,
                                  .unwraps = is_angle != nullptr && !members_.admitted,
                                  .loss = job_.loss,
-                                 .given = given_losses(),
-                                 .cost = cost_job(),
+                                 .given = given_losses_of(job_),
+                                 .cost = cost_job_of(job_),
                                  .out = job_.out};
     if constexpr (Fusing::kInvertsMembers) {
       trip.information = fusing;
@@ -259,68 +268,26 @@ class FoldExecutor {
     pull_back(pulling, find_losses());
   }
 
-  [[nodiscard]] bool has_closed_form(const kernels::InformationSum& method) const {
-    return job_.loss == Loss::cost && kernels::is_built_in<kernels::Nll>(job_.cost->formula) &&
-           !job_.cost->formula.target_cov_given && !method.equal_weights && !method.partial;
-  }
-
-  template <class Method>
-  void launch_round_trips(const Method& method, const kernels::Pass& pass) {
-    const std::uint8_t* is_angle = job_.screen.is_angle;
-    if constexpr (std::is_same_v<Method, kernels::InformationSum>) {
-      using Kernel = kernels::NllTrip<Real>;
-      constexpr int kTarget = kernels::kPort<kernels::Evaluate<>, "target_mean">;
-      if (has_closed_form(method))
-        return launch(Kernel{members_, pass, is_angle, job_.cost->values[kTarget], job_.out},
-                      {pass.run_count}, 2 * run_effort(), Kernel::kSlots);
-    }
-    using Kernel = kernels::RoundTrip<Method, Real>;
-    const kernels::Slots tape = cost_job().formula.tape.counts;
-    launch(
-        Kernel{method, members_, pass, is_angle, job_.loss, given_losses(), cost_job(), job_.out},
-        {pass.run_count}, 2 * run_effort(),
-        {tape.number, tape.vector + Kernel::kMemberSlots.vector, tape.matrix + Kernel::kMemberSlots.matrix});
-  }
-
   /// Takes each small group the whole way at once. Leaves the long ones for the separate steps, and returns
   /// them.
   template <class Method>
   ScratchVector<Run> run_round_trips(const Method& method) {
-    const Groups& groups = job_.groups;
-    auto* runs = scratch<Run>(groups.count);
-    Index count = 0;
-    ScratchVector<Run> long_groups;
-    for (Index group = 0; group < groups.count; ++group) {
-      const Run run{groups.offsets[group], groups.offsets[group + 1] - groups.offsets[group], group};
-      if (run.length > kernels::kLongestRun) {
-        long_groups.push_back(run);
-      } else if (run.length > 0) {
-        runs[count++] = run;
-      }
-    }
-    put_longest_first(std::span(runs, count));
-
-    launch_round_trips(method, {.runs = runs, .run_count = count});
-
-    for (const Run& group : long_groups) group_list_.push_back(group.output);
+    ScratchVector<Run> left = RoundTrips<Real>(launcher_, job_, members_).run(method);
+    for (const Run& group : left) group_list_.push_back(group.output);
     take_listed_groups();
-    return long_groups;
+    return left;
   }
 
   /// Leaves the groups in `group_list_` for the separate steps of the pull-back.
   void take_listed_groups() {
-    member_list_.clear();
-    for (const Index group : group_list_) {
-      for (Index at = job_.groups.offsets[group]; at < job_.groups.offsets[group + 1]; ++at)
-        member_list_.push_back(job_.groups.member_at(at));
-    }
+    list_members(members_.groups, group_list_, member_list_);
     some_groups_ = {static_cast<Index>(group_list_.size()), group_list_.data()};
     some_members_ = {static_cast<Index>(member_list_.size()), member_list_.data()};
   }
 
   kernels::InformationSum fuse_by_weights() {
     const kernels::InformationSum method{.weight = weight_};
-    fuse(method, FoldPlan::of(job_.groups, launcher_.on_gpu()));
+    fuse_all(method);
     if (fused_.agreement == nullptr) return method;
     auto* summands = scratch<Real>(member_count());
     launch(kernels::AgreementSummands<Real>{members_, fused_, summands}, {member_count()}, entries());
@@ -345,60 +312,18 @@ class FoldExecutor {
   void run_with_optimal_weights() {
     auto* slack = scratch<double>(member_count());
     const kernels::WeighedGroups<Real> weighed{members_, information_, job_.fusion.weights};
-    run_on_whole_groups(kernels::Weigh<Real>{weighed, job_.fusion.smoothing, weight_, slack});
+    run_on_whole_groups(launcher_, job_,
+                        kernels::Weigh<Real>{weighed, job_.fusion.smoothing, weight_, slack});
     const kernels::InformationSum method = fuse_by_weights();
     if (job_.loss == Loss::none) return;
 
     const kernels::GroupLosses<Real> losses = find_losses();
     auto* response = scratch<double>(member_count());
     auto* group_term = scratch<Real>(group_count() * entries());
-    run_on_whole_groups(kernels::PullBackWeights<Real>{weighed, job_.fusion.smoothing > 0, weight_, slack,
+    run_on_whole_groups(launcher_, job_,
+                        kernels::PullBackWeights<Real>{weighed, job_.fusion.smoothing > 0, weight_, slack,
                                                        fused_, losses, response, group_term});
     pull_back(kernels::OptimalWeights{method, job_.fusion.weights, response, group_term}, losses);
-  }
-
-  /// Runs a kernel of kernels/patterns/fold/weights.hpp on every group, with the scratch that it needs.
-  template <class Kernel>
-  void run_on_whole_groups(Kernel kernel) {
-    constexpr std::size_t kMostScratch = std::size_t{1} << 21;
-    kernels::WeighedGroups<Real>& tiles = kernel.groups;
-    const int dim = job_.dim;
-    if (launcher_.on_gpu()) {
-      tiles.scratch = scratch<double>(member_count() * kernels::weights_scratch_per_member(dim));
-      tiles.pass = {.run_count = job_.groups.count, .longest = std::numeric_limits<Index>::max()};
-      return launch(kernel, {job_.groups.count}, 0);
-    }
-
-    // In portions, so that the solver's scratch, which is several times its input, stays bounded.
-    const std::size_t lanes = launcher_.backend.float64_lanes();
-    const auto run_on = [&](std::span<const Run> runs) {
-      while (!runs.empty()) {
-        const Arena::Scope scope;
-        Workspace portion(scope);
-        ScratchVector<std::size_t> starts;
-        std::size_t size = 0;
-        std::size_t taken = 0;
-        for (; taken < runs.size() && size * lanes < kMostScratch;
-             taken = std::min(taken + lanes, runs.size())) {
-          starts.push_back(size);
-          size += kernels::weights_scratch_size(runs[taken].length, dim);
-        }
-        tiles.scratch = portion.scratch<double>(size * lanes);
-        tiles.scratch_starts = starts.data();
-        tiles.pass = {.runs = runs.data(), .run_count = static_cast<Index>(taken)};
-        launch(kernel, {tiles.pass.run_count}, std::size_t{10} * dim * dim * runs.front().length);
-        runs = runs.subspan(taken);
-      }
-    };
-
-    // Small groups and large ones are solved differently, so they never share a tile.
-    ScratchVector<Run> runs = whole_groups(job_.groups);
-    std::erase_if(runs, [](const Run& group) { return group.length == 0; });
-    std::ranges::sort(runs, {}, [](const Run& group) { return std::pair(-group.length, group.output); });
-    const auto small = std::ranges::partition_point(
-        runs, [dim](const Run& group) { return group.length > kernels::most_for_direct_weights(dim); });
-    run_on({runs.begin(), small});
-    run_on({small, runs.end()});
   }
 
   template <class Method>
@@ -408,7 +333,22 @@ class FoldExecutor {
   }
 
   template <class Method>
-  void fold_groups(const Method& method, const FoldPlan& plan) {
+  void fuse_all(const Method& method) {
+    fold_all_groups(method);
+    finish_members();
+  }
+
+  template <class Method>
+  void fold_all_groups(const Method& method) {
+    if (!launcher_.scatters(job_)) return fold_groups(method, FoldPlan::of(job_.groups, launcher_.on_gpu()));
+    need_results();
+    if (!members_.admitted) std::fill_n(members_.status, member_count(), Status::ok);
+    const kernels::Fold<Method, Real> fold{method, members_, {}, nullptr, job_.screen.is_angle, fused_};
+    members_.groups = run_scattered<Real>(launcher_, fold, job_.dim);
+    fold_groups(method, FoldPlan(long_groups(members_.groups)));
+  }
+
+  void need_results() {
     need_member_status();
     if (fused_.agreement == nullptr && job_.robust) fused_.agreement = scratch<double>(group_count());
     if (fused_.mean == nullptr) fused_.mean = scratch<double>(group_count() * dim_);
@@ -419,14 +359,20 @@ class FoldExecutor {
         job_.loss != Loss::none || job_.robust || (weighs() && fused_.agreement != nullptr);
     if (fused_.remainder == nullptr && has_residuals)
       fused_.remainder = scratch<double>(group_count() * dim_);
+  }
+
+  template <class Method>
+  void fold_groups(const Method& method, const FoldPlan& plan) {
+    need_results();
     auto* summaries = scratch<double>(plan.summary_count() * kernels::summary_size(job_.dim));
     kernels::Fold<Method, Real> fold{method, members_, {}, summaries, job_.screen.is_angle, fused_};
     if (Method::kInvertsMembers && inverts_apart())
       fold.group_sums = scratch<double>(group_count() * kernels::summary_size(job_.dim));
     for (const kernels::Pass& pass : plan.passes()) {
       fold.pass = pass;
-      pass.reads_members ? launch(fold, {pass.run_count}, run_effort())
-                         : launch(kernels::FoldSummaries<Method, Real>{fold}, {pass.run_count}, run_effort());
+      pass.reads_members
+          ? launch(fold, {pass.run_count}, run_effort_of(job_))
+          : launch(kernels::FoldSummaries<Method, Real>{fold}, {pass.run_count}, run_effort_of(job_));
     }
     if constexpr (Method::kInvertsMembers) {
       if (inverts_apart()) launch(kernels::FinishSums<Real>{fold}, all_groups(), entries());
@@ -448,14 +394,10 @@ class FoldExecutor {
            std::count(fused_.status, fused_.status + group_count(), Status::ok) < job_.groups.count;
   }
 
-  [[nodiscard]] kernels::GroupLosses<Real> given_losses() const {
-    return {nullptr, job_.grad_fused_mean, job_.grad_fused_cov, nullptr};
-  }
-
   kernels::GroupLosses<Real> find_losses() {
     using Op = kernels::Evaluate<>;
     using kernels::kPort;
-    if (job_.loss != Loss::cost) return given_losses();
+    if (job_.loss != Loss::cost) return given_losses_of(job_);
     MapJob cost = *job_.cost;
     cost.remainder = fused_.remainder;
     cost.values[kPort<Op, "mean">] = {fused_.mean, dim_};

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdint>
 #include <functional>
 #include <numeric>
 #include <utility>
@@ -11,6 +12,15 @@ namespace fusegrad::engine {
 using kernels::kLongestRun;
 using kernels::Run;
 
+namespace {
+
+Run run_of(const kernels::Groups& groups, Index group) {
+  const Index first = groups.offsets[group];
+  return {.first = first, .length = groups.offsets[group + 1] - first, .output = group};
+}
+
+/// Sorts runs of up to `kLongestRun`, so that neighbouring lanes end together. It sorts only within windows
+/// of whole tiles, which keeps reads close to input order.
 void put_longest_first(std::span<Run> runs) {
   constexpr std::size_t kWindow = 1024;
   for (; runs.size() > 1; runs = runs.subspan(std::min(kWindow, runs.size()))) {
@@ -25,21 +35,60 @@ void put_longest_first(std::span<Run> runs) {
   }
 }
 
+}  // namespace
+
 ScratchVector<Run> whole_groups(const kernels::Groups& groups) {
   ScratchVector<Run> runs(groups.count);
-  for (Index group = 0; group < groups.count; ++group) {
-    const Index first = groups.offsets[group];
-    runs[group] = {.first = first, .length = groups.offsets[group + 1] - first, .output = group};
-  }
+  for (Index group = 0; group < groups.count; ++group) runs[group] = run_of(groups, group);
   return runs;
 }
 
 ScratchVector<Run> whole_groups(const kernels::Groups& groups, std::span<const Index> some) {
   ScratchVector<Run> runs;
   runs.reserve(some.size());
-  for (const Index group : some)
-    runs.push_back({groups.offsets[group], groups.offsets[group + 1] - groups.offsets[group], group});
+  for (const Index group : some) runs.push_back(run_of(groups, group));
   return runs;
+}
+
+std::span<Run> short_groups(const kernels::Groups& groups, Workspace& workspace) {
+  auto* runs = workspace.scratch<Run>(groups.count);
+  std::size_t count = 0;
+  for (Index group = 0; group < groups.count; ++group) {
+    if (const Run run = run_of(groups, group); run.length > 0 && run.length <= kLongestRun)
+      runs[count++] = run;
+  }
+  put_longest_first({runs, count});
+  return {runs, count};
+}
+
+ScratchVector<Run> long_groups(const kernels::Groups& groups) {
+  ScratchVector<Run> runs;
+  for (Index group = 0; group < groups.count; ++group) {
+    if (const Run run = run_of(groups, group); run.length > kLongestRun) runs.push_back(run);
+  }
+  return runs;
+}
+
+void list_members(const kernels::Groups& groups, std::span<const Index> some, ScratchVector<Index>& members) {
+  // Going through all the numbers takes as long as fetching about one member in so many from a random place.
+  constexpr Index kFewestShare = 32;
+  Index count = 0;
+  for (const Index group : some) count += run_of(groups, group).length;
+  members.resize(count);
+  Index* next = members.data();
+  if (groups.order == nullptr || count <= groups.member_count / kFewestShare) {
+    for (const Index group : some) {
+      for (Index at = groups.offsets[group]; at < groups.offsets[group + 1]; ++at)
+        *next++ = groups.member_at(at);
+    }
+    return;
+  }
+  ScratchVector<std::uint8_t> is_listed(groups.count);
+  for (const Index group : some) is_listed[group] = 1;
+  for (Index member = 0; next != members.data() + count; ++member) {
+    *next = member;
+    next += is_listed[groups.group_of[member]];
+  }
 }
 
 FoldPlan::FoldPlan(ScratchVector<Run> groups) {

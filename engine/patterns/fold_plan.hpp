@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "engine/memory/arena.hpp"
+#include "engine/memory/workspace.hpp"
 #include "kernels/patterns/fold/pass.hpp"
 
 namespace fusegrad::engine {
@@ -13,9 +13,14 @@ ScratchVector<kernels::Run> whole_groups(const kernels::Groups& groups);
 /// Each of the groups in `some` as one run.
 ScratchVector<kernels::Run> whole_groups(const kernels::Groups& groups, std::span<const Index> some);
 
-/// Sorts runs of up to `kLongestRun`, so that neighbouring lanes end together. It sorts only within windows
-/// of whole tiles, which keeps reads close to input order.
-void put_longest_first(std::span<kernels::Run> runs);
+/// Each group of 1 to `kLongestRun` members as one run, in an order for lanes.
+std::span<kernels::Run> short_groups(const kernels::Groups& groups, Workspace& workspace);
+
+/// Each longer group as one run.
+ScratchVector<kernels::Run> long_groups(const kernels::Groups& groups);
+
+/// Fills `members` with those of the groups in `some`. If they are many, they come in input order.
+void list_members(const kernels::Groups& groups, std::span<const Index> some, ScratchVector<Index>& members);
 
 /// Cuts groups into runs that a lane or a CUDA thread can fold.
 ///

@@ -24,6 +24,16 @@ struct Subgrouping {
   kernels::DriftGradients<Real> out{};
 };
 
+/// Whether the back end is a CPU, and the groups are many and short, with members that lie far apart.
+bool has_scattered_groups(const Backend& backend, std::span<const Index> group_of, Index groups);
+
+/// Whether a fold at a small d is faster in input order than group by group.
+inline bool is_scattered(const Backend& backend, std::span<const Index> group_of, Index groups) {
+  // A smaller batch stays in the second cache, where a random place costs little.
+  constexpr std::size_t kFewestMembers = 1 << 14;
+  return group_of.size() >= kFewestMembers && has_scattered_groups(backend, group_of, groups);
+}
+
 /// A back end, and the memory of the chunk that it is working on.
 struct Launcher {
   const Backend& backend;
@@ -42,11 +52,12 @@ struct Launcher {
   /// Runs an operation on each item.
   void map(MappedOperation operation, const MapJob& job, Items items) const;
 
-  /// A GPU's chunk comes without offsets if its groups are sorted, since a `WarpTrip` needs none.
+  /// A GPU's chunk comes without offsets if its groups are sorted, since a `WarpTrip` needs none. A CPU's
+  /// comes unsorted if it `is_scattered`.
   [[nodiscard]] Groups with_offsets(const Groups& groups) const {
     if (groups.offsets != nullptr || groups.group_of == nullptr) return groups;
     const std::span group_of(groups.group_of, groups.member_count);
-    return backend.group({group_of, groups.count, true, groups.largest}, workspace);
+    return backend.group({group_of, groups.count, on_gpu(), groups.largest}, workspace);
   }
 
   /// Whether a `WarpTrip` takes the job's short groups.
@@ -64,6 +75,33 @@ struct Launcher {
                            job.of_members.dof != nullptr;
     return takes_warp_trips(job) && job.groups.most_members() <= kernels::kLongestWarpTrip &&
            job.screen.gate == 0 && !says_more;
+  }
+
+  /// Whether the job's folds take the members in input order.
+  template <class Real>
+  [[nodiscard]] bool scatters(const FoldJob<Real>& job) const {
+    const std::span group_of(job.groups.group_of, job.groups.member_count);
+    // At d = 3, inverting each member again for its gradients pays only once the arrays outgrow the last
+    // cache.
+    constexpr std::size_t kFewestForGradients = 1 << 17;
+    if (job.dim == 3 && job.loss != kernels::Loss::none && group_of.size() < kFewestForGradients)
+      return false;
+    // Some members are read again after their gradients have been stored.
+    if (static_cast<const void*>(job.out.grad_mean) == job.members.mean ||
+        job.out.grad_cov == job.members.cov)
+      return false;
+    return job.dim <= kernels::kMostScatteredDim<Real> && is_scattered(backend, group_of, job.groups.count);
+  }
+
+  /// Whether some step of the job goes through each group's members.
+  template <class Real>
+  [[nodiscard]] bool needs_offsets(const FoldJob<Real>& job) const {
+    if (on_gpu()) return !is_one_launch(job);
+    const bool prepares = job.robust || job.screen.gate > 0 || job.screen.is_angle != nullptr ||
+                          job.optimal_weights() || job.member_weight != nullptr;
+    const bool says_more =
+        job.dof != nullptr || job.of_members.nis != nullptr || job.of_members.dof != nullptr;
+    return prepares || says_more || job.loss == kernels::Loss::disagreement || !scatters(job);
   }
 
   /// Fuses each group, and pulls back the job's loss.

@@ -40,6 +40,7 @@ template <class Kernel, class Real, class Dim>
 inline constexpr bool kFlatKernel =
     (std::is_same_v<Kernel, Fold<InformationSum, Real>> && Dim::kCapacity != 4) ||
     (std::is_same_v<Kernel, MeasureFromFused<Real>> && kFlatSize<Dim>) ||
+    (ScatterKernels<Real>::template kHas<Kernel> && Dim::kCapacity <= kMostScatteredDim<Real>) ||
     (std::is_same_v<Kernel, RoundTrip<Disagreement, double>> && kFlatSize<Dim>) ||
     (TypeList<RoundTrip<InformationSum, Real>, NllTrip<Real>>::template kHas<Kernel> &&
      Dim::kCapacity <= (std::is_same_v<Real, double> ? 4 : 3));

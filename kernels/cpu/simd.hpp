@@ -2,11 +2,14 @@
 /// for the elementary functions.
 #pragma once
 
+#include <array>
 #include <bit>
 #include <cstdint>
+#include <cstring>
 #include <limits>
 #include <numbers>
 #include <type_traits>
+#include <utility>
 
 #include <xsimd/xsimd.hpp>
 
@@ -58,6 +61,17 @@ template <class V, class Function>
   return function(xsimd::make_sized_batch_t<ElementOf<V>, kElements<V>>(x)).data;
 }
 
+/// Compares each lane with those from 1 to `Most` places on, round the end.
+template <int Most, class V, int... I>
+FUSEGRAD_SIMD V equals_a_rotation(V x, std::integer_sequence<int, I...> lanes) {
+  const V same = x == shuffled<(I + Most) % kElements<V>...>(x, x);
+  if constexpr (Most == 1) {
+    return same;
+  } else {
+    return same | equals_a_rotation<Most - 1>(x, lanes);
+  }
+}
+
 template <SimdVector V>
 struct Lanes<V> {
   using Real = ElementOf<V>;
@@ -77,6 +91,24 @@ struct Lanes<V> {
 #endif
     using Words = xsimd::make_sized_batch_t<std::int32_t, sizeof(V) / 4>;
     return xsimd::any(std::bit_cast<Words>(mask) < Words(0));
+  }
+
+  static FUSEGRAD_SIMD std::array<Index, kWidth> count_from(Index first) {
+    Simd<Index, kWidth> steps{};
+    FUSEGRAD_EACH(lane, kWidth) steps[lane] = lane;
+    return std::bit_cast<std::array<Index, kWidth>>(first + steps);
+  }
+
+  /// Whether two lanes have the same row.
+  static FUSEGRAD_SIMD bool repeats(const Index* rows) {
+    Simd<Index, kWidth> own;
+    std::memcpy(&own, rows, sizeof own);
+    const auto same = equals_a_rotation<kWidth / 2>(own, std::make_integer_sequence<int, kWidth>{});
+    if constexpr (kWidth == 2) {
+      return same[0] != 0;
+    } else {
+      return kernels::any(same);
+    }
   }
 
   static FUSEGRAD_SIMD V abs(V x) {

@@ -47,6 +47,13 @@ FUSEGRAD_KERNEL Rows<Lane> rows_from(Index first, Index count) {
   return rows;
 }
 
+/// Views a tile's numbers in place. A copy would go through a register, and each would then have to be
+/// extracted.
+template <class Lane>
+FUSEGRAD_KERNEL const Rows<Lane>& rows_at(const Index* numbers) {
+  return *reinterpret_cast<const Rows<Lane>*>(numbers);
+}
+
 /// `table[rows]`, or the rows themselves if there is no table.
 template <std::size_t Width>
 FUSEGRAD_KERNEL std::array<Index, Width> look_up(const Index* table, std::array<Index, Width> rows) {
@@ -96,12 +103,20 @@ FUSEGRAD_KERNEL void prefetch_consecutive(const Value* base, std::size_t first, 
   }
 }
 
+/// Prefetches for a kernel that takes small rows in turn, and is done with a tile in a few dozen nanoseconds.
+template <class Lane, class Value>
+FUSEGRAD_KERNEL void prefetch_small(const Value* base, const Rows<Lane>& rows, std::size_t stride, int size) {
+  prefetch_consecutive<Lane, kFirstCache>(base, std::size_t{4 * kWidth<Lane>} + rows[0], stride, 0, size);
+}
+
 /// Prefetches `size` values of a matrix from its row `top` on: for the rows in `to_prefetch`, or else those
 /// two tiles on.
 template <class Lane, class Value>
 FUSEGRAD_KERNEL void prefetch_strip(const Value* base, const Rows<Lane>& rows, std::size_t stride, int top,
                                     int size, int dim, const Prefetch<Lane>* to_prefetch) {
   if (to_prefetch != nullptr && to_prefetch->fetched) return;
+  if (to_prefetch == nullptr && size == dim * dim && dim <= 3)
+    return prefetch_small<Lane>(base, rows, stride, size);
   if (to_prefetch != nullptr && !to_prefetch->consecutive)
     return prefetch<Lane>(base + top * dim, to_prefetch->rows, stride, size);
   prefetch_consecutive<Lane>(

@@ -73,6 +73,8 @@ FUSEGRAD_PRIMITIVE Estimate<Lane, Dim> load_screened(const EstimateRows<RealOf<L
   Estimate<Lane, Dim> estimate{
       .mean = Vector<Wide<Lane>, Dim>(dim), .cov = Symmetric<Lane, Dim>(dim), .status = no_fault<Lane>()};
   if (to_prefetch != nullptr) prefetch<Lane>(from.mean, *to_prefetch, from.mean_stride, dim);
+  if (to_prefetch == nullptr && Dim::kCapacity <= 4)
+    prefetch_small<Lane>(from.mean, rows, from.mean_stride, dim);
   Transfer<Dim>::load(from.mean, rows, from.mean_stride, dim, &estimate.mean[0]);
   const Lane asymmetry = load_symmetric(from.cov, from.cov_stride, rows, estimate.cov, to_prefetch);
 
@@ -86,10 +88,11 @@ FUSEGRAD_PRIMITIVE Estimate<Lane, Dim> load_screened(const EstimateRows<RealOf<L
                      total < kUnmeasuredVariance<RealOf<Lane>>;
   if (any(!clear)) [[unlikely]] {
     Lane statuses = no_fault<Lane>();  // Setting one lane of the estimate would keep all of it in memory.
+    const Rows<Lane> at = rows;        // The same holds for the rows.
     for (int lane = 0; lane < kWidth<Lane>; ++lane) {
       if (Lanes<Mask<Lane>>::get(clear, lane)) continue;
-      const Status status = diagnose<Unmeasured>(from.mean + rows[lane] * from.mean_stride,
-                                                 from.cov + rows[lane] * from.cov_stride, dim);
+      const Status status = diagnose<Unmeasured>(from.mean + at[lane] * from.mean_stride,
+                                                 from.cov + at[lane] * from.cov_stride, dim);
       Lanes<Lane>::set(statuses, lane, static_cast<RealOf<Lane>>(status));
     }
     estimate.status = statuses;

@@ -44,26 +44,28 @@ class CpuBackend final : public Backend {
         kernels::scratch_size(launch.scratch, kernels::kMaxLaneDim) * float64_lanes() * sizeof(double);
     const bool is_large =
         launch.dim > (is_simd(launch.lanes) ? set_.table()->most_dim : kernels::kMaxLaneDim);
-    share_out(is_large ? 1 : kernels::kMostLanes, launch.items.count, launch.effort,
-              [&](Index begin, Index end) {
-                if (is_large) return run_large(set_.table()->dense(), launch, begin, end);
-                if (scratch_bytes == 0) return set_.table()->run({launch, begin, end, nullptr});
-                const Arena::Scope scope;
-                Workspace own(scope);
-                set_.table()->run({launch, begin, end, own.scratch<std::byte>(scratch_bytes)});
-              });
+    share_out(is_large ? 1 : kernels::kMostLanes, launch, [&](Index begin, Index end) {
+      if (is_large) return run_large(set_.table()->dense(), launch, begin, end);
+      if (scratch_bytes == 0) return set_.table()->run({launch, begin, end, nullptr});
+      const Arena::Scope scope;
+      Workspace own(scope);
+      set_.table()->run({launch, begin, end, own.scratch<std::byte>(scratch_bytes)});
+    });
   }
 
+  [[nodiscard]] int threads() const override { return may_use_threads() ? threads_ : 1; }
+
   void share_tasks(std::size_t count, const std::function<void(std::size_t)>& task) const override {
-    if (threads_ == 1 || !may_use_threads()) return Backend::share_tasks(count, task);
+    if (threads() == 1) return Backend::share_tasks(count, task);
     arena_->execute([&] { tbb::parallel_for(std::size_t{0}, count, task); });
   }
 
  private:
-  /// Calls `work(begin, end)` on ranges that cover `count` items of so many entries each.
+  /// Calls `work(begin, end)` on ranges that cover the launch's items.
   template <class Work>
-  void share_out(Index lanes, Index count, std::size_t entries_each, const Work& work) const {
-    const auto task_size = static_cast<Index>(kEntriesPerTask / entries_each / lanes + 1) * lanes;
+  void share_out(Index lanes, const kernels::Launch& launch, const Work& work) const {
+    const Index count = launch.items.count;
+    const auto task_size = static_cast<Index>(kEntriesPerTask / launch.effort / lanes + 1) * lanes;
     if (count <= task_size) {
       check_for_interrupt();
       return work(0, count);
@@ -77,7 +79,7 @@ class CpuBackend final : public Backend {
       }
     };
     const tbb::blocked_range<std::int64_t> tasks(0, (count - 1) / task_size + 1);
-    if (threads_ == 1 || !may_use_threads()) return run(tasks);
+    if (launch.in_order || threads() == 1) return run(tasks);
     arena_->execute([&] { tbb::parallel_for(tasks, run); });
   }
 

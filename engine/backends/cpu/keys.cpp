@@ -28,8 +28,12 @@ std::pair<Index, Index> extremes_of(std::span<const Index> numbers) {
   Index highest = -1;
   for (; !numbers.empty(); numbers = numbers.subspan(std::min(kBlock, numbers.size()))) {
     const std::span block = numbers.first(std::min(kBlock, numbers.size()));
-    Index outside = 0;
-    for (const Index number : block) outside |= (number < lowest ? -1 : 0) | (number > highest ? -1 : 0);
+    Index outside = block.size() < kBlock ? -1 : 0;
+    if (outside == 0) {
+#pragma GCC unroll 16
+      for (std::size_t k = 0; k < kBlock; ++k)
+        outside |= (block[k] < lowest ? -1 : 0) | (block[k] > highest ? -1 : 0);
+    }
     if (outside == 0) continue;
     for (const Index number : block) {
       lowest = std::min(lowest, number);

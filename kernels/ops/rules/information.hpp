@@ -117,7 +117,8 @@ struct InformationSum {
   static FUSEGRAD_NOINLINE Vector<Lane, Dim> merge(Summary<Lane, Dim>& total, const Part<Lane, Dim>& other) {
     const auto gives_way = [](Lane ours, Lane theirs) { return theirs < 0.25F * ours; };
     const auto moves = on_each_axis(gives_way, total.centre_variance, other.centre_variance);
-    if (any(on_some_axis(moves))) {
+    // At the smallest sizes, moving costs less than a branch that is hard to predict.
+    if ((kWidth<Lane> > 1 && Dim::kCapacity <= 3) || any(on_some_axis(moves))) {
       const auto old_centre = total.centre;
       total.centre = select(moves, other.centre, total.centre);
       const auto shift = offset_of(old_centre, total.centre_variance, total.centre);

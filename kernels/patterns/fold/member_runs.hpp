@@ -19,6 +19,29 @@ FUSEGRAD_KERNEL MemberArray<Value> packed(const Value* base, int row_size) {
   return {base, static_cast<std::size_t>(row_size), row_size};
 }
 
+/// How many members ahead a kernel prefetches, if it takes them in turn.
+inline constexpr Index kMembersAhead = 32;
+
+/// Prefetches a tile of consecutive rows.
+template <class Lane, class Value>
+FUSEGRAD_KERNEL void fetch_from(Index first, const MemberArray<Value>& array) {
+  if (array.base == nullptr) return;
+  if (array.stride == static_cast<std::size_t>(array.row_size)) [[likely]]
+    return prefetch_consecutive<Lane, kFirstCache>(array.base, first, array.stride, 0, array.row_size);
+  if (array.stride <= std::size_t{2} * array.row_size) {  // Small gaps are quicker fetched than skipped.
+    const Value* start = array.base + first * array.stride;
+    for (std::size_t at = 0; at < kWidth<Lane> * array.stride; at += 64 / sizeof(Value))
+      __builtin_prefetch(start + at, 0, kFirstCache);
+    return;
+  }
+  prefetch<Lane>(array.base, rows_from<Lane>(first, first + kWidth<Lane>), array.stride, array.row_size);
+}
+
+template <class Lane, class Value>
+FUSEGRAD_KERNEL void fetch_rows(const Rows<Lane>& rows, const MemberArray<Value>& array) {
+  if (array.base != nullptr) prefetch<Lane>(array.base, rows, array.stride, array.row_size);
+}
+
 /// Whether the matrices are so small that a step prefetches from all the arrays at once. Larger ones are left
 /// to the loads and stores, which prefetch a strip at a time.
 template <class Dim>
@@ -66,13 +89,13 @@ class MemberRuns : public RunTile<Lane> {
       // Members that lie together are fetched in the order of their addresses, whatever their lanes.
       const Index first = next_first_ + step * kWidth<Lane>;
       if constexpr (!kIsSmall) return {.first = first};
-      (fetch_from(first, arrays), ...);
+      (fetch_from<Lane>(first, arrays), ...);
     } else {
       Rows<Lane> rows;
       FUSEGRAD_EACH(lane, kWidth<Lane>)
         rows[lane] = scattered_[lane].first + min(step, scattered_[lane].length - 1);
       rows = look_up(order_, rows);
-      ((kIsSmall || arrays.row_size == 1 ? fetch_rows(rows, arrays) : void()), ...);
+      ((kIsSmall || arrays.row_size == 1 ? fetch_rows<Lane>(rows, arrays) : void()), ...);
       if constexpr (!kIsSmall) return {.consecutive = false, .rows = rows};
     }
     return {.fetched = true};
@@ -86,25 +109,6 @@ class MemberRuns : public RunTile<Lane> {
   }
 
  private:
-  template <class Value>
-  static FUSEGRAD_KERNEL void fetch_from(Index first, const MemberArray<Value>& array) {
-    if (array.base == nullptr) return;
-    if (array.stride == static_cast<std::size_t>(array.row_size)) [[likely]]
-      return prefetch_consecutive<Lane, kFirstCache>(array.base, first, array.stride, 0, array.row_size);
-    if (array.stride <= std::size_t{2} * array.row_size) {  // Small gaps are quicker fetched than skipped.
-      const Value* start = array.base + first * array.stride;
-      for (std::size_t at = 0; at < kWidth<Lane> * array.stride; at += 64 / sizeof(Value))
-        __builtin_prefetch(start + at, 0, kFirstCache);
-      return;
-    }
-    prefetch<Lane>(array.base, rows_from<Lane>(first, first + kWidth<Lane>), array.stride, array.row_size);
-  }
-
-  template <class Value>
-  static FUSEGRAD_KERNEL void fetch_rows(const Rows<Lane>& rows, const MemberArray<Value>& array) {
-    if (array.base != nullptr) prefetch<Lane>(array.base, rows, array.stride, array.row_size);
-  }
-
   const Index* order_;
   Index next_first_ = -1;           ///< Negative if no full tile follows
   const Run* scattered_ = nullptr;  ///< The next tile's runs, unless their members lie together

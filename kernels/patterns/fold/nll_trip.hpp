@@ -1,14 +1,12 @@
 #pragma once
 
-#include <algorithm>
-#include <cmath>
 #include <new>
 #include <span>
 #include <tuple>
 
 #include "kernels/ops/rules/fused_nll.hpp"
 #include "kernels/patterns/fold/fold.hpp"
-#include "kernels/patterns/rows.hpp"
+#include "kernels/patterns/fold/pull_back.hpp"
 
 namespace fusegrad::kernels {
 
@@ -24,11 +22,38 @@ struct NllTrip {
   static constexpr KernelTraits kTraits{.fixed_sizes = true, .large = false, .cuda = false};
   static constexpr Slots kSlots{.vector = 3 * kLongestRun, .matrix = kLongestRun};
 
+  /// The doubles of a `GroupResult`.
+  static constexpr std::size_t result_size(int dim) { return summary_size(dim); }
+
   Members<Real> members;
   Pass pass;  ///< A pass over whole groups, none of them empty
   const std::uint8_t* is_angle;
   Operand target;  ///< Each group's target mean
   GradientRows<Real> out;
+  InformationSum method{};
+
+  /// What a group's members need for their gradients.
+  template <class Lane, class Dim>
+  struct GroupResult {
+    Vector<Wide<Lane>, Dim> centre;
+    FusedNll<Lane, Dim> loss;
+    Lane status;
+
+    static FUSEGRAD_KERNEL GroupResult unset(Dim dim) {
+      const Vector<Lane, Dim> zeros(dim, Lane{});
+      return {{dim, Wide<Lane>{}}, {Lane{}, zeros, zeros, {dim, Lane{}}}, Lane{}};
+    }
+
+    template <class Visitor>
+    FUSEGRAD_KERNEL void each_field(Visitor visit) {
+      visit(centre);
+      visit(loss.value);
+      visit(loss.half_error);
+      visit(loss.shift);
+      visit(loss.root);
+      visit(status);
+    }
+  };
 
   template <class Lane, class Dim>
   FUSEGRAD_KERNEL void operator()(const Tile<Lane, Dim>& tile) const {
@@ -38,36 +63,56 @@ struct NllTrip {
     const std::span kept(reinterpret_cast<Member<Lane, Dim>*>(tile.scratch), runs.steps());
     load(runs, kept, tile.dim);
     const bool is_plain = invert(runs, kept) && runs.are_of_one_length();
-    auto total = sum(kept, is_plain ? constant<Lane>(runs.steps()) : clear_unused(runs, kept), is_plain);
+    if (!is_plain) clear_unused(runs, kept);
+    InformationSum::Summary<Lane, Dim> total(tile.dim);
+    for (const auto& member : kept) InformationSum::merge(total, member);
+    if (!is_plain) {  // The mean may be NaN on an axis that is not measured.
+      for (auto& member : kept)
+        member.centre = select(measured_axes(member.centre_variance), member.centre, total.centre);
+    }
 
+    const auto result = result_of(total, runs.outputs(), tile.scratch);
+    const Lane overflow = pull_back(runs, kept, result.centre, result.loss);
+    if (!is_plain || any(!is_ok(result.status + overflow))) [[unlikely]]
+      mark_all_faults(out, kept, result.status, overflow);
+  }
+
+  template <class Lane, class Dim>
+  FUSEGRAD_KERNEL GroupResult<Lane, Dim> result_of(InformationSum::Summary<Lane, Dim>& total,
+                                                   const Rows<Lane>& groups, Lane* /*scratch*/) const {
     const auto centred = InformationSum{.keeps_information = true}.fused(total);
     const auto fused = finish_group(centred, total.count, is_angle);
     const auto target_mean = load_vector<Wide<Lane>>(target.as<double>(), target.stride,
-                                                     look_up(target.index, runs.outputs()), tile.dim);
+                                                     look_up(target.index, groups), total.centre.dim());
     auto error = (fused.mean - target_mean) + fused.remainder;
     if (is_angle != nullptr) error = error - whole_turns(error, is_angle);
     const auto loss = FusedNll<Lane, Dim>::of(centred, narrow<Lane>(error));
-
-    const Lane overflow = pull_back(runs, kept, total.centre, loss);
     // A target that is not finite shows in the value.
-    const Lane of_group = first_fault(fused.status, fault_if_nan(nan_unless_finite(loss.value)));
-    if (!is_plain || any(!is_ok(of_group + overflow))) [[unlikely]]
-      mark_faults(out, kept, of_group, overflow);
+    return {total.centre, loss, first_fault(fused.status, fault_if_nan(nan_unless_finite(loss.value)))};
+  }
+
+  /// One member's gradients, with its group's status.
+  template <class Lane, class Dim>
+  static FUSEGRAD_KERNEL Evaluation<Lane, Dim> pull_back(const InformationSum::Member<Lane, Dim>& member,
+                                                         const Rows<Lane>& /*rows*/,
+                                                         const Rows<Lane>& /*groups*/,
+                                                         const GroupResult<Lane, Dim>& group) {
+    auto result = group.loss.pull_back(
+        member.information, InformationSum::offset_of(member.centre, member.centre_variance, group.centre));
+    result.status = group.status;
+    return result;
   }
 
  private:
+  /// `information` holds S until that is inverted.
   template <class Lane, class Dim>
-  struct Member {
-    Vector<Wide<Lane>, Dim> mean;
-    Symmetric<Lane, Dim> matrix;  ///< S, and then Y
-    Vector<Lane, Dim> variances;
+  struct Member : InformationSum::Part<Lane, Dim> {
     Lane status;
     Rows<Lane> rows;
 
     FUSEGRAD_KERNEL Member(const Estimate<Lane, Dim>& estimate, const Rows<Lane>& at)
-        : mean(estimate.mean),
-          matrix(estimate.cov),
-          variances(diagonal(estimate.cov)),
+        : InformationSum::Part<Lane, Dim>{widen(constant<Lane>(1)), estimate.mean, diagonal(estimate.cov),
+                                          estimate.cov},
           status(estimate.status),
           rows(at) {}
   };
@@ -94,53 +139,27 @@ struct NllTrip {
     Lane probe{};
     for (Index step = 0; step < runs.steps(); ++step) {
       auto& member = kept[step];
-      const Dim dim = member.mean.dim();
+      const Dim dim = member.centre.dim();
       std::ignore = runs.plan_prefetch(step, members.means(dim), packed(out.status, 1), packed(out.value, 1),
                                        packed(out.grad_mean, dim));
-      const Cholesky s(member.matrix);
+      const Cholesky s(member.information);
       const auto y = s.inverse();
-      member.matrix = y;
+      member.information = y;
       member.status = first_fault(member.status, s.status());
-      probe += member.status + nan_unless_finite(sum_of(diagonal(y)) + sum_of(member.variances));
+      probe += member.status + nan_unless_finite(sum_of(diagonal(y)) + sum_of(member.centre_variance));
     }
     return !any(!is_ok(probe));
   }
 
-  /// Completes the statuses, and takes all information from the members that are bad or past the end of their
-  /// run. Returns how many are left.
+  /// Completes the statuses, and clears the members that are bad or past the end of their run.
   template <class Lane, class Dim>
-  static FUSEGRAD_CALLED Lane clear_unused(const RunTile<Lane> runs, std::span<Member<Lane, Dim>> kept) {
-    Lane count{};
+  static FUSEGRAD_CALLED void clear_unused(const RunTile<Lane> runs, std::span<Member<Lane, Dim>> kept) {
     for (Index step = 0; step < runs.steps(); ++step) {
       auto& member = kept[step];
-      member.status = first_fault(member.status, fault_if_nan(nan_unless_finite(diagonal(member.matrix))));
-      const auto unused = runs.ended(step) || !is_ok(member.status);
-      fill_where(unused, member.matrix, Lane{});
-      fill_where(unused, member.variances, constant<Lane>(kInfinity<Lane>));
-      count += select(unused, Lane{}, constant<Lane>(1));
+      member.status =
+          first_fault(member.status, fault_if_nan(nan_unless_finite(diagonal(member.information))));
+      member.clear(runs.ended(step) || !is_ok(member.status));
     }
-    return count;
-  }
-
-  /// All members are at hand, so each axis of the centre is taken once from the member that measured it best.
-  template <class Lane, class Dim>
-  static FUSEGRAD_KERNEL auto sum(std::span<Member<Lane, Dim>> kept, Lane count, bool is_plain) {
-    InformationSum::Summary<Lane, Dim> total(kept[0].mean.dim());
-    total.count = widen(count);
-    for (const auto& member : kept) {
-      const auto is_better = member.variances < total.centre_variance;
-      total.centre = select(is_better, member.mean, total.centre);
-      total.centre_variance = select(is_better, member.variances, total.centre_variance);
-    }
-    if (!is_plain) {  // The mean may be NaN on an axis that is not measured.
-      for (auto& member : kept)
-        member.mean = select(measured_axes(member.variances), member.mean, total.centre);
-    }
-    for (const auto& member : kept) {
-      total.information_vector += member.matrix * narrow<Lane>(member.mean - total.centre);
-      total.information += member.matrix;
-    }
-    return total;
   }
 
   /// Stores every member's results as good ones. Returns NaN in the lanes where a gradient is not finite.
@@ -156,7 +175,7 @@ struct NllTrip {
       const Prefetch<Lane> to_prefetch =
           runs.plan_prefetch(runs.steps() - 1 - step, packed(out.grad_cov, dim * dim));
       const Rows<Lane> rows = kept[step].rows;
-      const auto result = loss.pull_back(kept[step].matrix, narrow<Lane>(kept[step].mean - centre));
+      const auto result = loss.pull_back(kept[step].information, narrow<Lane>(kept[step].centre - centre));
       store_ok<Lane>(out.status, rows);
       if (out.value != nullptr) store<Lane>(out.value, rows, result.value);
       if (out.grad_mean != nullptr) {
@@ -170,26 +189,12 @@ struct NllTrip {
     return probe;
   }
 
-  /// Gives each bad member its reason, and NaN for its results.
   template <class Lane, class Dim>
-  static FUSEGRAD_CALLED void mark_faults(const GradientRows<Real> out, std::span<Member<Lane, Dim>> kept,
-                                          Lane of_group, Lane overflow) {
-    const std::size_t dim = kept[0].mean.dim();
-    const auto is_finite = [](const Real* base, Index row, std::size_t size) {
-      return base == nullptr ||
-             std::all_of(base + row * size, base + (row + 1) * size, [](Real x) { return std::isfinite(x); });
-    };
+  static FUSEGRAD_CALLED void mark_all_faults(const GradientRows<Real> out, std::span<Member<Lane, Dim>> kept,
+                                              Lane of_group, Lane overflow) {
     for (const auto& member : kept) {
-      Lane status = first_fault(member.status, of_group);
-      if (!any(!is_ok(status + overflow))) continue;
-      for (int lane = 0; lane < kWidth<Lane>; ++lane) {
-        const Index row = member.rows[lane];
-        out.status[row] = status_of(status, lane);
-        if (out.status[row] == Status::ok &&
-            !(is_finite(out.grad_mean, row, dim) && is_finite(out.grad_cov, row, dim * dim)))
-          out.status[row] = Status::not_finite;
-        blank_if_faulty(out, row, dim);
-      }
+      const Lane status = first_fault(member.status, of_group);
+      if (any(!is_ok(status + overflow))) mark_faults(out, member.rows, status, member.centre.dim());
     }
   }
 };

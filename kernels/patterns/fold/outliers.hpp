@@ -35,7 +35,10 @@ struct MeasureFromFused {
   FUSEGRAD_KERNEL void operator()(const Tile<Lane, Dim>& tile) const {
     const Rows<Lane> rows = tile.rows();
     const Rows<Lane> groups = look_up(members.groups.group_of, rows);
-    const auto own = load_screened<Lane, true>(members.rows, rows, tile.dim);
+    const Prefetch<Lane> nothing{.fetched = true};
+    const auto own =
+        load_screened<Lane, true>(members.rows, rows, tile.dim, prefetch_members(tile) ? &nothing : nullptr);
+    prefetch_groups(tile);
     auto fused = load_fused<Lane>(fused_rows, groups, tile.dim);
     if (equal_weights) fused.cov *= 1 / fused.count;
 
@@ -52,6 +55,35 @@ struct MeasureFromFused {
         is_ok(factors.status()) && on_every_axis(on_each_axis(keeps_digits, variances, diagonal(rest)));
     store<Lane>(out.nis, rows, select(is_known, nis, constant<Lane>(std::numeric_limits<Real>::quiet_NaN())));
     store<Lane>(out.axes, rows, count_axes<Lane>(measured));
+  }
+
+ private:
+  /// Returns false if it leaves that to the loads.
+  template <class Lane, class Dim>
+  [[nodiscard]] FUSEGRAD_KERNEL bool prefetch_members(const Tile<Lane, Dim>& tile) const {
+    if constexpr (kWidth<Lane> > 1 && kPrefetchesAtOnce<Dim>) {
+      const Index later = tile.first + 2 * kMembersAhead;
+      fetch_from<Lane>(later, members.means(tile.dim));
+      fetch_from<Lane>(later, members.covariances(tile.dim));
+      fetch_from<Lane>(later + kMembersAhead, packed(members.groups.group_of, 1));
+      fetch_from<Lane>(later, packed(out.nis, 1));
+      fetch_from<Lane>(later, packed(out.axes, 1));
+      return true;
+    }
+    return false;
+  }
+
+  /// The groups of members that are not sorted lie at random places.
+  template <class Lane, class Dim>
+  FUSEGRAD_KERNEL void prefetch_groups(const Tile<Lane, Dim>& tile) const {
+    if constexpr (kWidth<Lane> > 1) {
+      if (members.groups.order == nullptr || tile.items.count - tile.first < kMembersAhead + kWidth<Lane>)
+        return;
+      const Rows<Lane>& later = rows_at<Lane>(members.groups.group_of + tile.first + kMembersAhead);
+      prefetch<Lane>(fused_rows.mean, later, tile.dim, 1);
+      prefetch<Lane>(fused_rows.remainder, later, tile.dim, 1);
+      fetch_rows<Lane>(later, packed(fused_rows.cov, tile.dim * tile.dim));
+    }
   }
 };
 

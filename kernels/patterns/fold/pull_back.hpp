@@ -1,6 +1,8 @@
 /// The steps that give each member its gradients, once the fused estimates and the loss are in memory.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <type_traits>
 
 #include "kernels/ops/rules/disagreement.hpp"
@@ -31,6 +33,26 @@ FUSEGRAD_NOINLINE void store_gradients(const GradientRows<RealOf<Lane>>& out, co
     return store_ok<Lane>(out.status, rows);
   store_status(out.status, rows, first_fault(fault, result.status, fault_if_nan(overflow)));
   blank_if_faulty(out, rows, dim);
+}
+
+/// Follows a kernel that has stored every result as a good one. Gives each bad member NaN and its reason:
+/// `fault`, or else an overflow.
+template <class Lane>
+FUSEGRAD_CALLED void mark_faults(const GradientRows<RealOf<Lane>> out, const Rows<Lane> rows, Lane fault,
+                                 std::size_t dim) {
+  using Real = RealOf<Lane>;
+  for (int lane = 0; lane < kWidth<Lane>; ++lane) {
+    const Index row = rows[lane];
+    const auto is_finite = [row](const Real* base, std::size_t size) {
+      return base == nullptr ||
+             std::all_of(base + row * size, base + (row + 1) * size, [](Real x) { return std::isfinite(x); });
+    };
+    out.status[row] = status_of(fault, lane);
+    if (out.status[row] == Status::ok &&
+        !(is_finite(out.value, 1) && is_finite(out.grad_mean, dim) && is_finite(out.grad_cov, dim * dim)))
+      out.status[row] = Status::not_finite;
+    blank_if_faulty(out, row, dim);
+  }
 }
 
 template <class Lane, class Dim>
@@ -82,14 +104,31 @@ struct PullBack {
     const Dim dim = tile.dim;
     const Rows<Lane> rows = tile.rows();
     const Rows<Lane> groups = look_up(members.groups.group_of, rows);
-    const auto member = members.template load<Lane>(method, rows, dim);
+    const Prefetch<Lane> listed = prefetch_listed(tile);
+    const Prefetch<Lane>* to_prefetch = listed.consecutive ? nullptr : &listed;
+    const auto member = members.template load<Lane>(method, rows, dim, to_prefetch);
     const auto fused = load_fused<Lane>(fused_rows, groups, dim);
     const auto in = membership(rows, groups, member.centre, fused);
     store_gradients(out, rows, first_fault(member.status, fused.status),
-                    method.pull_back(member, in, loss_of(member, in)));
+                    method.pull_back(member, in, loss_of(member, in)), to_prefetch);
   }
 
  private:
+  /// Returns the rows of a later tile, unless they are consecutive. It prefetches their single numbers.
+  template <class Lane, class Dim>
+  [[nodiscard]] FUSEGRAD_KERNEL Prefetch<Lane> prefetch_listed(const Tile<Lane, Dim>& tile) const {
+    if constexpr (kWidth<Lane> > 1) {
+      const Index later = tile.first + 2 * kWidth<Lane>;
+      if (tile.items.list == nullptr || later >= tile.items.count) return {};
+      const Rows<Lane> rows = look_up(tile.items.list, rows_from<Lane>(later, tile.items.count));
+      if (rows.back() - rows.front() == kWidth<Lane> - 1) return {};
+      fetch_rows<Lane>(rows, packed(members.groups.group_of, 1));
+      fetch_rows<Lane>(rows, packed(out.value, 1));
+      return {.consecutive = false, .rows = rows};
+    }
+    return {};
+  }
+
   template <class Member, class Lane, class Dim>
   [[nodiscard]] FUSEGRAD_KERNEL Evaluation<Lane, Dim> loss_of(const Member& member,
                                                               const Membership<Lane, Dim>& in) const {

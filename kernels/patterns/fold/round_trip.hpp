@@ -40,6 +40,9 @@ struct RoundTrip {
   /// The scratch for the members. That of an expression follows it.
   static constexpr Slots kMemberSlots{.vector = 2 * kLongestRun, .matrix = kLongestRun};
 
+  /// The doubles of a `GroupResult`.
+  static constexpr std::size_t result_size(int dim) { return 3 + 3 * dim + dim * (dim + 1); }
+
   Method method;
   Members<Real> members;
   Pass pass;  ///< A pass over whole groups, none of them empty
@@ -48,6 +51,30 @@ struct RoundTrip {
   GroupLosses<Real> given;
   MapJob cost;
   GradientRows<Real> out;
+
+  /// What a group's members need for their gradients. The loss has the status of both.
+  template <class Lane, class Dim>
+  struct GroupResult {
+    FusedEstimate<Lane, Dim> fused;
+    Evaluation<Lane, Dim> loss;
+
+    static FUSEGRAD_KERNEL GroupResult unset(Dim dim) {
+      const Vector<Wide<Lane>, Dim> zeros(dim, Wide<Lane>{});
+      return {{{zeros, {dim, Lane{}}, Lane{}}, zeros, Lane{}}, value_alone(Lane{}, dim)};
+    }
+
+    template <class Visitor>
+    FUSEGRAD_KERNEL void each_field(Visitor visit) {
+      visit(fused.mean);
+      visit(fused.remainder);
+      visit(fused.cov);
+      visit(fused.count);
+      visit(loss.value);
+      visit(loss.grad_mean);
+      visit(loss.grad_cov);
+      visit(loss.status);
+    }
+  };
 
   template <class Lane, class Dim>
   FUSEGRAD_KERNEL void operator()(const Tile<Lane, Dim>& tile) const {
@@ -79,7 +106,30 @@ struct RoundTrip {
     }
   }
 
+  template <class Lane, class Summary>
+  FUSEGRAD_KERNEL auto result_of(Summary& total, const Rows<Lane>& groups, Lane* scratch) const {
+    const auto fused = finish_group(method.fused(total), total.count, is_angle);
+    GroupResult<Lane, decltype(fused.cov.dim())> result{fused, loss_at(groups, fused, scratch)};
+    result.loss.status = first_fault(fused.status, result.loss.status);
+    return result;
+  }
+
+  /// One member's gradients, with its group's status.
+  template <class Lane, class Dim, class Member>
+  FUSEGRAD_KERNEL Evaluation<Lane, Dim> pull_back(const Member& member, const Rows<Lane>& rows,
+                                                  const Rows<Lane>& groups,
+                                                  const GroupResult<Lane, Dim>& group) const {
+    return method.pull_back(member, membership(rows, groups, member.centre, group.fused), group.loss);
+  }
+
  private:
+  template <class Lane, class Dim>
+  FUSEGRAD_KERNEL Evaluation<Lane, Dim> loss_at(const Rows<Lane>& groups,
+                                                const FusedEstimate<Lane, Dim>& fused, Lane* scratch) const {
+    return loss == Loss::cost ? cost_of_fused(cost, groups, fused, scratch)
+                              : given.template load<Lane>(groups, fused.cov.dim());
+  }
+
   template <class Lane, class Member, class Dim>
   FUSEGRAD_KERNEL auto loss_of(const MemberRuns<Lane, Dim>& runs, const Member* kept,
                                const FusedEstimate<Lane, Dim>& fused, Lane* scratch) const {
@@ -95,8 +145,7 @@ struct RoundTrip {
       }
       return found;
     } else {
-      return loss == Loss::cost ? cost_of_fused(cost, groups, fused, scratch)
-                                : given.template load<Lane>(groups, fused.cov.dim());
+      return loss_at(groups, fused, scratch);
     }
   }
 };

@@ -1,0 +1,91 @@
+/// Chooses and launches the kernel that takes a CPU's short groups from their members to their gradients.
+#pragma once
+
+#include <algorithm>
+#include <span>
+#include <type_traits>
+
+#include "engine/patterns/fold_plan.hpp"
+#include "engine/patterns/scatter.hpp"
+
+namespace fusegrad::engine {
+
+/// Returns the cost's job, or an empty one for another loss.
+template <class Real>
+const MapJob& cost_job_of(const FoldJob<Real>& job) {
+  static constexpr MapJob kNone{};
+  return job.cost != nullptr ? *job.cost : kNone;
+}
+
+template <class Real>
+kernels::GroupLosses<Real> given_losses_of(const FoldJob<Real>& job) {
+  return {nullptr, job.grad_fused_mean, job.grad_fused_cov, nullptr};
+}
+
+/// About how many covariance entries a run reads.
+template <class Real>
+std::size_t run_effort_of(const FoldJob<Real>& job) {
+  return std::size_t{1} * job.dim * job.dim *
+         std::clamp(job.groups.member_count / job.groups.count, 1, kernels::kLongestRun);
+}
+
+template <class Real>
+class RoundTrips {
+ public:
+  /// If the groups of `members` are not sorted yet, `run` sorts the long ones.
+  RoundTrips(const Launcher& launcher, const FoldJob<Real>& job, kernels::Members<Real>& members)
+      : launcher_(launcher), job_(job), members_(members) {}
+
+  /// Returns the long groups, which it has not done.
+  template <class Method>
+  ScratchVector<kernels::Run> run(const Method& method) {
+    const bool scatters = launcher_.scatters(job_) && !std::is_same_v<Method, kernels::Disagreement>;
+    const std::span runs =
+        scatters ? std::span<kernels::Run>() : short_groups(job_.groups, launcher_.workspace);
+    const kernels::Pass pass{.runs = runs.data(), .run_count = static_cast<Index>(runs.size())};
+    choose_kernel(method, pass);
+    if (pass.run_count == job_.groups.count) return {};
+    return long_groups(members_.groups);
+  }
+
+ private:
+  [[nodiscard]] bool has_closed_form(const kernels::InformationSum& method) const {
+    return job_.loss == kernels::Loss::cost && kernels::is_built_in<kernels::Nll>(job_.cost->formula) &&
+           !job_.cost->formula.target_cov_given && !method.equal_weights && !method.partial;
+  }
+
+  template <class Method>
+  void choose_kernel(const Method& method, const kernels::Pass& pass) {
+    const std::uint8_t* is_angle = job_.screen.is_angle;
+    if constexpr (std::is_same_v<Method, kernels::InformationSum>) {
+      using Kernel = kernels::NllTrip<Real>;
+      constexpr int kTarget = kernels::kPort<kernels::Evaluate<>, "target_mean">;
+      if (has_closed_form(method))
+        return launch(Kernel{members_, pass, is_angle, job_.cost->values[kTarget], job_.out}, Kernel::kSlots);
+    }
+    using Kernel = kernels::RoundTrip<Method, Real>;
+    const MapJob& cost = cost_job_of(job_);
+    const kernels::Slots tape = cost.formula.tape.counts;
+    launch(
+        Kernel{method, members_, pass, is_angle, job_.loss, given_losses_of(job_), cost, job_.out},
+        {tape.number, tape.vector + Kernel::kMemberSlots.vector, tape.matrix + Kernel::kMemberSlots.matrix});
+  }
+
+  /// With no listed runs, it takes the members in input order.
+  template <class Trip>
+  void launch(const Trip& trip, kernels::Slots slots) {
+    if constexpr (kernels::ScatterKernels<Real>::template kHas<kernels::ScatterPullBack<Trip>>) {
+      if (trip.pass.runs == nullptr) {
+        members_.groups = run_scattered<Real>(launcher_, trip, job_.dim, slots);
+        return;
+      }
+    }
+    launcher_.run<Real>(trip, {trip.pass.run_count}, 2 * run_effort_of(job_), job_.dim, slots);
+  }
+
+  const Launcher& launcher_;
+  const FoldJob<Real>& job_;
+  kernels::Members<Real>& members_;
+};
+
+}  // namespace fusegrad::engine
