@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstdio>
 #include <exception>
+#include <functional>
 #include <limits>
 
 #include "host/benchmark/workload.hpp"
@@ -28,6 +29,16 @@ std::array<double, sizeof...(Work)> best_seconds(int rounds, const Work&... work
     std::ranges::transform(best, times, best.begin(), std::ranges::min);
   }
   return best;
+}
+
+/// `best_seconds` for at least so many rounds, and for about so long. Other work on a shared machine can slow
+/// a core for most of a second.
+inline std::array<double, 2> best_seconds_within(double seconds, int rounds,
+                                                 const std::function<void()>& first,
+                                                 const std::function<void()>& second) {
+  const auto [first_trial, second_trial] = best_seconds(2, first, second);
+  return best_seconds(std::max(static_cast<int>(seconds / (first_trial + second_trial)), rounds), first,
+                      second);
 }
 
 /// Runs a benchmark as a program's `main`, and returns the exit code.

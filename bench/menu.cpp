@@ -26,11 +26,12 @@ void time_job(const Runtime& runtime, const Job& job, int dim) {
   if (shuffled.order == Order::equal)
     return print_cell(shuffled.items, best_seconds(kRounds, equal.runner(runtime))[0]);
   const auto [tidy, ragged] =
-      best_seconds(kRounds, equal.runner(runtime), Workload(job, shuffled).runner(runtime));
+      best_seconds_within(0.5, kRounds, equal.runner(runtime), Workload(job, shuffled).runner(runtime));
   print_cell(shuffled.items, tidy, ragged);
 }
 
-/// The bound on a job with gradients: copying each estimate, with no arithmetic and no sort.
+/// The bound on a job that fetches each group's members: copying each estimate, with no arithmetic and no
+/// sort.
 template <std::size_t D>
 void time_copying() {
   constexpr std::size_t kAhead = 16;
@@ -52,7 +53,8 @@ void time_copying() {
       std::memcpy(&to.cov[rows[at] * D * D], &from.cov[rows[at] * D * D], sizeof(double) * D * D);
     }
   };
-  const auto [tidy, scattered] = best_seconds(kRounds, [&] { copy(in_order); }, [&] { copy(at_random); });
+  const auto [tidy, scattered] =
+      best_seconds_within(0.5, kRounds, [&] { copy(in_order); }, [&] { copy(at_random); });
   print_cell(count, tidy, scattered);
 }
 

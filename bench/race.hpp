@@ -17,13 +17,10 @@ inline void print_header(const char* first, const char* second) {
   std::printf("\n%-12s %3s %10s %10s %8s\n", "", "d", first, second, "ratio");
 }
 
-/// Prints each one's nanoseconds for an item, and the first over the second. A race lasts about a second or
-/// more, since other work on a shared machine can slow a core for most of that.
+/// Prints each one's nanoseconds for an item, and the first over the second.
 inline void race(const char* name, int dim, std::size_t count, const std::function<void()>& first,
                  const std::function<void()>& second) {
-  const auto [first_trial, second_trial] = best_seconds(2, first, second);
-  const int rounds = std::max(static_cast<int>(1 / (first_trial + second_trial)), 15);
-  const auto [first_time, second_time] = best_seconds(rounds, first, second);
+  const auto [first_time, second_time] = best_seconds_within(1, 15, first, second);
   const double each = 1e9 / static_cast<double>(count);
   std::printf("%-12s %3d %10.1f %10.1f %7.2fx\n", name, dim, first_time * each, second_time * each,
               first_time / second_time);

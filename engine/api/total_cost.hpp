@@ -8,10 +8,37 @@
 
 namespace fusegrad::engine {
 
+/// Adds the groups' costs in the order of the groups, so that the order of the members changes no bit.
+template <class Real>
+double total_in_any_order(std::span<const Real> cost, std::span<const Status> status, Grouping grouping) {
+  const Arena::Scope scope;
+  if (grouping.count == 0) grouping.count = extremes_of(grouping.group).second + 1;
+  const ScratchVector<Index> numbers = close_gaps(grouping);
+  ScratchVector<Real> of_group(grouping.count);
+  constexpr std::size_t kPerLine = 64 / sizeof(double);
+  constexpr std::size_t kAhead =
+      64 * kPerLine;  // Stores to random places throw off the hardware's prefetcher.
+  const auto note = [&](std::size_t member) {
+    if (status[member] == Status::ok) [[likely]]
+      of_group[grouping.group[member]] = cost[member];
+  };
+  std::size_t first = 0;
+  for (; first + kAhead < cost.size(); first += kPerLine) {
+    __builtin_prefetch(&cost[first + kAhead]);
+    __builtin_prefetch(&grouping.group[first + kAhead]);
+#pragma GCC unroll 8
+    for (std::size_t k = 0; k < kPerLine; ++k) note(first + k);
+  }
+  for (; first < cost.size(); ++first) note(first);
+  double total = 0;
+  for (const Real own : of_group) total += own;
+  return total;
+}
+
 /// The sum of the costs of the items that were used. If they are members of groups, each has its group's
 /// cost, which counts once. The grouping may lack its count, but its `sorted` is trusted.
 template <class Real>
-double total_cost(std::span<const Real> cost, std::span<const Status> status, Grouping grouping = {}) {
+double total_cost(std::span<const Real> cost, std::span<const Status> status, const Grouping& grouping = {}) {
   double total = 0;
   if (grouping.group.empty()) {
     for (std::size_t item = 0; item < cost.size(); ++item)
@@ -33,28 +60,7 @@ double total_cost(std::span<const Real> cost, std::span<const Status> status, Gr
     }
     return total;
   }
-  const Arena::Scope scope;
-  if (grouping.count == 0) grouping.count = extremes_of(grouping.group).second + 1;
-  const ScratchVector<Index> numbers = close_gaps(grouping);
-  // In the order of the groups, so that the order of the members changes no bit.
-  ScratchVector<Real> of_group(grouping.count);
-  constexpr std::size_t kPerLine = 64 / sizeof(double);
-  constexpr std::size_t kAhead =
-      64 * kPerLine;  // Stores to random places throw off the hardware's prefetcher.
-  const auto note = [&](std::size_t member) {
-    if (status[member] == Status::ok) [[likely]]
-      of_group[grouping.group[member]] = cost[member];
-  };
-  std::size_t first = 0;
-  for (; first + kAhead < cost.size(); first += kPerLine) {
-    __builtin_prefetch(&cost[first + kAhead]);
-    __builtin_prefetch(&grouping.group[first + kAhead]);
-#pragma GCC unroll 8
-    for (std::size_t k = 0; k < kPerLine; ++k) note(first + k);
-  }
-  for (; first < cost.size(); ++first) note(first);
-  for (const Real own : of_group) total += own;
-  return total;
+  return total_in_any_order(cost, status, grouping);
 }
 
 }  // namespace fusegrad::engine

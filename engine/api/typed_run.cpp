@@ -61,14 +61,12 @@ class TypedRun {
   void run(const Inputs<Real>& inputs, Outputs<Real>& outputs) {
     const Arena::Scope scope;
     Workspace memory(scope);
-    Grouping grouping;
-    if (is_checked_ && count_given(inputs) == given_ && run_again(fields_of(inputs), memory)) {
-      grouping = surveyed_;
-    } else {
+    if (!is_checked_ || count_given(inputs) != given_ || !run_again(fields_of(inputs), memory)) {
       given_ = count_given(inputs);
-      grouping = check_and_run(fields_of(inputs), memory);
+      surveyed_ = check_and_run(fields_of(inputs), memory);
     }
-    outputs.total_cost = total_cost<Real>(outputs.cost, outputs.status, is_through_ ? grouping : Grouping());
+    static constexpr Grouping kNone{};
+    outputs.total_cost = total_cost<Real>(outputs.cost, outputs.status, is_through_ ? surveyed_ : kNone);
   }
 
   /// A bound on the scratch of a full batch. Memory that a run does not touch costs nothing.

@@ -1,6 +1,7 @@
 #include "engine/execute/executor.hpp"
 
 #include <algorithm>
+#include <new>
 #include <ranges>
 
 #include "engine/execute/rotations.hpp"
@@ -141,7 +142,8 @@ class Executor {
   }
 
   void set_formula(MapJob& job, const Cost& cost, const Wanted& wanted) {
-    job.formula = formula_of(cost, call_.sizes.d(), wanted, workspace_);
+    // Made in place, since copying what has just been written field by field stalls a small call.
+    new (&job.formula) kernels::Formula(formula_of(cost, call_.sizes.d(), wanted, workspace_));
     job.formula.target_cov_given = target_cov_given_;
     job.formula.scale = wrappers_.scale;
   }
@@ -246,7 +248,8 @@ class Executor {
     const bool drifts =
         has<"drift", Op>() && (is_robust || settings_.within.value_or(fold.fusion.rule) == Rule::information);
     const bool has_subgroups = drifts || (has<"sender", Op>() && settings_.pools_senders());
-    if (has_subgroups || launcher_.needs_offsets(fold)) fold.groups = launcher_.with_offsets(fold.groups);
+    if (fold.groups.offsets == nullptr && (has_subgroups || launcher_.needs_offsets(fold)))
+      fold.groups = launcher_.with_offsets(fold.groups);
     if (!has_subgroups) return launcher_.fold(fold);
     const Index* subgroup_of = drifts ? drift_groups<Op>() : static_cast<const Index*>(senders<Op>());
     Subgrouping<Real> subgrouping{

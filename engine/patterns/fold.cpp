@@ -280,7 +280,8 @@ class FoldExecutor {
 
   /// Leaves the groups in `group_list_` for the separate steps of the pull-back.
   void take_listed_groups() {
-    list_members(members_.groups, group_list_, member_list_);
+    member_list_.clear();
+    if (!group_list_.empty()) list_members(members_.groups, group_list_, member_list_);
     some_groups_ = {static_cast<Index>(group_list_.size()), group_list_.data()};
     some_members_ = {static_cast<Index>(member_list_.size()), member_list_.data()};
   }

@@ -80,6 +80,7 @@ struct Launcher {
   /// Whether the job's folds take the members in input order.
   template <class Real>
   [[nodiscard]] bool scatters(const FoldJob<Real>& job) const {
+    if (job.groups.offsets != nullptr && job.groups.order == nullptr) return false;  // They came sorted.
     const std::span group_of(job.groups.group_of, job.groups.member_count);
     // At d = 3, inverting each member again for its gradients pays only once the arrays outgrow the last
     // cache.

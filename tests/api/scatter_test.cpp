@@ -68,7 +68,8 @@ struct ShuffledBatch {
     const auto scale = [&](std::size_t member, Real factor) {
       for (Real& entry : std::span(cov).subspan(member * d * d, d * d)) entry *= factor;
     };
-    for (std::size_t member = 10; member < group.size(); member += 7) scale(member, member % 2 ? 1e-3F : 50);
+    for (std::size_t member = 10; member < group.size(); member += 7)
+      scale(member, member % 2 == 1 ? 1e-3F : 50);
     for (std::size_t member = 100; member + 5 < group.size(); member += 211) {
       mean[member * d] = NAN;
       scale(member + 1, -1);

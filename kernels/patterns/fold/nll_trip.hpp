@@ -30,7 +30,7 @@ struct NllTrip {
   const std::uint8_t* is_angle;
   Operand target;  ///< Each group's target mean
   GradientRows<Real> out;
-  InformationSum method{};
+  InformationSum method{};  ///< For a `ScatterFold`
 
   /// What a group's members need for their gradients.
   template <class Lane, class Dim>

@@ -116,9 +116,9 @@ struct RoundTrip {
 
   /// One member's gradients, with its group's status.
   template <class Lane, class Dim, class Member>
-  FUSEGRAD_KERNEL Evaluation<Lane, Dim> pull_back(const Member& member, const Rows<Lane>& rows,
-                                                  const Rows<Lane>& groups,
-                                                  const GroupResult<Lane, Dim>& group) const {
+  [[nodiscard]] FUSEGRAD_KERNEL Evaluation<Lane, Dim> pull_back(const Member& member, const Rows<Lane>& rows,
+                                                                const Rows<Lane>& groups,
+                                                                const GroupResult<Lane, Dim>& group) const {
     return method.pull_back(member, membership(rows, groups, member.centre, group.fused), group.loss);
   }
 
