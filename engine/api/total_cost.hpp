@@ -15,21 +15,9 @@ double total_in_any_order(std::span<const Real> cost, std::span<const Status> st
   if (grouping.count == 0) grouping.count = extremes_of(grouping.group).second + 1;
   const ScratchVector<Index> numbers = close_gaps(grouping);
   ScratchVector<Real> of_group(grouping.count);
-  constexpr std::size_t kPerLine = 64 / sizeof(double);
-  constexpr std::size_t kAhead =
-      64 * kPerLine;  // Stores to random places throw off the hardware's prefetcher.
-  const auto note = [&](std::size_t member) {
-    if (status[member] == Status::ok) [[likely]]
-      of_group[grouping.group[member]] = cost[member];
-  };
-  std::size_t first = 0;
-  for (; first + kAhead < cost.size(); first += kPerLine) {
-    __builtin_prefetch(&cost[first + kAhead]);
-    __builtin_prefetch(&grouping.group[first + kAhead]);
-#pragma GCC unroll 8
-    for (std::size_t k = 0; k < kPerLine; ++k) note(first + k);
+  for (std::size_t member = 0; member < cost.size(); ++member) {
+    if (status[member] == Status::ok) of_group[grouping.group[member]] = cost[member];
   }
-  for (; first < cost.size(); ++first) note(first);
   double total = 0;
   for (const Real own : of_group) total += own;
   return total;
