@@ -87,7 +87,7 @@ struct Launcher {
     constexpr std::size_t kFewestForGradients = 1 << 17;
     if (job.dim == 3 && job.loss != kernels::Loss::none && group_of.size() < kFewestForGradients)
       return false;
-    // Some members are read again after their gradients have been stored.
+    // Some members are read again after their gradients have been stored, so those must not overwrite them.
     if (static_cast<const void*>(job.out.grad_mean) == job.members.mean ||
         job.out.grad_cov == job.members.cov)
       return false;

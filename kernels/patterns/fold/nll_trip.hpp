@@ -12,7 +12,7 @@ namespace fusegrad::kernels {
 
 /// The `RoundTrip` of `nll` through `information`, which is the commonest job.
 ///
-/// Each loop over the members is short and has no branch on their numbers, so the CPU overlaps its
+/// Each loop over the members is short and seldom branches on their numbers, so the CPU overlaps its
 /// iterations. A loop only adds to a probe, which stays 0 while all is well. Faults are dealt with between
 /// the loops, by code that changes no bit of a good group.
 ///
