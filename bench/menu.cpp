@@ -1,5 +1,6 @@
 /// Times every job on the cpu back end. Those on groups run on equal groups that lie together, and on
 /// shuffled ragged ones.
+#include <algorithm>
 #include <cstdio>
 #include <cstring>
 #include <numeric>
@@ -58,6 +59,28 @@ void time_copying() {
   print_cell(count, tidy, scattered);
 }
 
+/// The main job by the size of its groups, which decides the kernels that it takes.
+void time_group_sizes(const Runtime& runtime) {
+  const Job& job = job_named("through");
+  std::printf("\nThrough, in equal groups. In brackets: ragged ones, sorted and shuffled.\n");
+  for (const int group_size : {8, 100, 1000}) {
+    std::printf("groups of %-5d", group_size);
+    for (const int dim : {2, 3, 4, 6}) {
+      const Workload equal(job, {.dim = dim, .group_size = group_size});
+      const auto race = [&](Order order) {
+        const Workload other(job, {.dim = dim, .group_size = group_size, .order = order});
+        return best_seconds_within(1, kRounds, equal.runner(runtime), other.runner(runtime));
+      };
+      const auto [beside_ragged, ragged] = race(Order::ragged);
+      const auto [beside_shuffled, shuffled] = race(Order::shuffled);
+      std::printf("   d = %d: %5.1f (%.1fx, %.1fx)", dim,
+                  1e9 * std::min(beside_ragged, beside_shuffled) / static_cast<double>(equal.size().items),
+                  ragged / beside_ragged, shuffled / beside_shuffled);
+    }
+    std::puts("");
+  }
+}
+
 void run() {
   const Runtime runtime({.backend = "cpu", .threads = 1});
   std::printf("Nanoseconds per estimate. In brackets: shuffled ragged groups over equal ones.\n%-22s", "d");
@@ -72,6 +95,7 @@ void run() {
     for (const int dim : kDims) time_job(runtime, job, dim);
   }
   std::puts("");
+  time_group_sizes(runtime);
 }
 
 }  // namespace

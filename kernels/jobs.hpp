@@ -143,6 +143,7 @@ struct GradientRows {
   Real* grad_cov;
   Status* status;
   Real* grad_weight = nullptr;  ///< At a weight that the caller gave
+  Real* group_value = nullptr;  ///< For each group that makes a round trip: its value, or 0 if it has failed
 };
 
 /// The loss whose gradients go back through a fusion.
@@ -176,6 +177,7 @@ struct FoldJob {
   const MapJob* cost =
       nullptr;  ///< For a cost: a job of `Evaluate` that has its formula and each group's target
   GradientRows<Real> out{};
+  double* total_cost{};  ///< As in `Call`
 
   [[nodiscard]] constexpr bool optimal_weights() const {
     return fusion.rule == Rule::intersection && fusion.weights != Weights::equal && member_weight == nullptr;

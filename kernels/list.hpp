@@ -57,7 +57,7 @@ using Kernels = Joined<
     MappedOperations::Each<Map, Real>, Methods::Each<Fold, Real>, Methods::Each<FoldSummaries, Real>,
     Methods::Each<PullBack, Real>, Methods::Each<RoundTrip, Real>,
     TypeList<PullBack<Disagreement, Real>, RoundTrip<Disagreement, Real>, WarpTrip<Real>, ShareTotals<Real>>,
-    TypeList<NllTrip<Real>, FinishSums<Real>, PairSums<Real>>,
+    TypeList<NllTrip<Real>, SpreadValues<Real>, FinishSums<Real>, PairSums<Real>>,
     TypeList<Weigh<Real>, PullBackWeights<Real>, PullBack<OptimalWeights, Real>>,
     TypeList<ScreenWeights, NormaliseWeights, PullBackGivenWeights<Real>, AgreementSummands<Real>,
              CountDegreesOfFreedom<Real>>,

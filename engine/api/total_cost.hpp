@@ -1,12 +1,20 @@
 #pragma once
 
 #include <cstddef>
+#include <cstring>
 #include <span>
 
 #include "engine/backends/backend.hpp"
 #include "engine/plan/refit.hpp"
 
 namespace fusegrad::engine {
+
+/// The first is ok, and each equals the next. The library compares bytes in SIMD.
+inline bool are_all_ok(std::span<const Status> status) {
+  return status.empty() ||
+         (status[0] == Status::ok &&
+          std::memcmp(&status[0], &status[0] + 1, status.size_bytes() - sizeof(Status)) == 0);
+}
 
 /// Adds the groups' costs in the order of the groups, so that the order of the members changes no bit.
 template <class Real>

@@ -1,6 +1,7 @@
 /// Runs a plan on typed inputs. It keeps the checked call, so that a later run has only to point it at new
 /// arrays.
 #include <algorithm>
+#include <cmath>
 #include <memory>
 #include <utility>
 
@@ -61,17 +62,21 @@ class TypedRun {
   void run(const Inputs<Real>& inputs, Outputs<Real>& outputs) {
     const Arena::Scope scope;
     Workspace memory(scope);
+    total_cost_ = NAN;
     if (!is_checked_ || count_given(inputs) != given_ || !run_again(fields_of(inputs), memory)) {
       given_ = count_given(inputs);
       surveyed_ = check_and_run(fields_of(inputs), memory);
     }
     static constexpr Grouping kNone{};
-    outputs.total_cost = total_cost<Real>(outputs.cost, outputs.status, is_through_ ? surveyed_ : kNone);
+    const bool is_known = !std::isnan(total_cost_) && are_all_ok(outputs.status);
+    outputs.total_cost =
+        is_known ? total_cost_
+                 : total_cost<Real>(outputs.cost, outputs.status, is_through_ ? surveyed_ : kNone);
   }
 
   /// A bound on the scratch of a full batch. Memory that a run does not touch costs nothing.
   [[nodiscard]] std::size_t most_scratch() const {
-    constexpr std::size_t kForLaunches = 3 << 20;
+    constexpr std::size_t kForLaunches = 12 << 20;
     constexpr std::size_t kMatricesForAnItem = 12;
     constexpr std::size_t kMost = 1 << 30;
     const std::size_t side = call_ ? std::max(call_->given_dim, call_->sizes.k()) + 2 : 0;
@@ -162,6 +167,8 @@ class TypedRun {
 
   void run_the_call() {
     const ScratchVector<Index> renumbered = drop_needless_groups(*call_, false);
+    constexpr Index kFewestForTotal = 1024;  // Fewer costs are sooner added up from the results.
+    call_->total_cost = call_->count >= kFewestForTotal ? &total_cost_ : nullptr;
     runtime_.execute({call_.get(), 1});
   }
 
@@ -258,6 +265,7 @@ class TypedRun {
   const Input* group_ = nullptr;  ///< Among `inputs_`
   Grouping surveyed_;             ///< The present run's groups, before any are dropped
   std::vector<Result> results_;
+  double total_cost_ = NAN;  ///< Unless the present run has found it on its way
 };
 
 }  // namespace engine

@@ -51,6 +51,9 @@ struct Call {
   /// The ports that have an array or a stand-in. A small call would spend much of its time on the others.
   boost::container::static_vector<std::uint8_t, kernels::kMostPorts> used_ports{};
   const std::function<void(const kernels::ScanJob&)>* scan = nullptr;  ///< If set, it takes a track's scan.
+  /// May be null. A CPU that has each group's cost at hand stores their sum here, in the order of the groups.
+  /// The sum holds only if no member is set aside.
+  double* total_cost = nullptr;
 
   [[nodiscard]] const Operation& operation() const { return step->operation; }
   /// For an operation that takes one, as its step has checked.

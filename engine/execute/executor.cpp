@@ -32,7 +32,7 @@ class Executor {
   void run() {
     if (call_.declaration->takes_sensors) apply_sensor_settings();
     if (settings_.cost) {
-      prepare_cost(*settings_.cost);
+      prepare_cost();
       settings_.fusion ? cost_through(*settings_.cost, *settings_.fusion) : cost_of_each(*settings_.cost);
     } else if (settings_.fusion) {
       fuse(*settings_.fusion);
@@ -130,8 +130,7 @@ class Executor {
 
   /// Fills in the cost's default T, and both gradients of a clipped cost, since the limit is on the two
   /// together.
-  void prepare_cost(const Cost& cost) {
-    wrappers_ = CostDefinition::of(cost).combined();
+  void prepare_cost() {
     target_cov_given_ = fill_in_target_cov(call_, job_, workspace_);
     Operand& mean = gradient<"mean">();
     Operand& cov = gradient<"cov">();
@@ -251,6 +250,7 @@ class Executor {
     if (fold.groups.offsets == nullptr && (has_subgroups || launcher_.needs_offsets(fold)))
       fold.groups = launcher_.with_offsets(fold.groups);
     if (!has_subgroups) return launcher_.fold(fold);
+    fold.total_cost = nullptr;
     const Index* subgroup_of = drifts ? drift_groups<Op>() : static_cast<const Index*>(senders<Op>());
     Subgrouping<Real> subgrouping{
         .within = settings_.within.value_or(is_robust ? Rule::intersection : Rule::information),
@@ -285,13 +285,14 @@ class Executor {
     MapJob& at_groups = job_;  // The fold has taken what it needs of the members.
     at_groups.screen.gate = 0;
     set_formula(at_groups, cost, {});
-    at_groups.values[kPort<CostOperation, "cost">] = at_groups.gradients[0] = at_groups.gradients[1] = {};
+    for (Operand* of_members : {&value<"cost">(), &gradient<"mean">(), &gradient<"cov">()}) *of_members = {};
     fold.cost = &at_groups;
     const bool pulls_back_later = pulls_back_to_target() && !has_rotation(call_);
     if (pulls_back_later) {
       fold.fused = {workspace_.scratch<double>(groups * dim_), workspace_.scratch<Real>(groups * dim_ * dim_),
                     nullptr, workspace_.scratch<Status>(groups), workspace_.scratch<double>(groups * dim_)};
     }
+    if (wrappers_.scale == 1 && !fold.robust && !has_rotation(call_)) fold.total_cost = call_.total_cost;
     run_fold<kernels::Through>(fold);
     Operand grad_cost = gradient<"cost">();
     grad_cost.index = chunk_.groups.group_of;
@@ -348,7 +349,8 @@ class Executor {
   Items members_;
   std::size_t dim_;
   MapJob job_;
-  CostDefinition::Wrapper wrappers_;
+  const CostDefinition::Wrapper wrappers_ =
+      settings_.cost ? CostDefinition::of(*settings_.cost).combined() : CostDefinition::Wrapper();
   bool target_cov_given_ = false;
 };
 

@@ -63,6 +63,7 @@ Call piece_of(Call call, Cut from, Cut to) {
     skip_rows(call.values[at], port.rows);
     skip_rows(call.gradients[at], call.is_input(at) ? port.rows : port.gradient_rows);
   }
+  call.total_cost = nullptr;
   call.count = to.member - from.member;
   call.grouping.count = to.group - from.group;
   return call;

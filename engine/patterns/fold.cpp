@@ -32,9 +32,10 @@ class FoldExecutor {
         some_members_{member_count()},
         some_groups_{job.groups.count} {}
 
-  template <class Method>
-  void run(Method method) {
-    if constexpr (Method::kInvertsMembers) {
+  template <class Chosen>
+  void run() {
+    auto method = Chosen::method(job_.fusion);
+    if constexpr (decltype(method)::kInvertsMembers) {
       method.partial = job_.partial;
       prepare_members(true, method);
       if (job_.robust) return run_robustly(method);
@@ -60,6 +61,7 @@ class FoldExecutor {
   /// them.
   [[nodiscard]] bool inverts_apart() const { return launcher_.on_gpu() && job_.dim > kernels::kMaxLaneDim; }
 
+  [[nodiscard]] Index most_if_short() const { return kernels::most_in_short_group(job_.dim); }
   [[nodiscard]] std::size_t mean_size() const { return member_count() / group_count() + 1; }
   [[nodiscard]] std::size_t group_effort() const { return entries() * mean_size(); }
   [[nodiscard]] Items all_groups() const { return {job_.groups.count}; }
@@ -190,7 +192,7 @@ class FoldExecutor {
     } else {
       ScratchVector<Index> list;
       groups_where(list, [&](Index group) { return verdicts_[group] != Verdict::unchanged; });
-      fold_groups(method, FoldPlan(whole_groups(job_.groups, list)));
+      fold_groups(method, FoldPlan(whole_groups(job_.groups, list), most_if_short()));
     }
     auto* widenings = scratch<kernels::Widening>(group_count());
     launch(kernels::Widen<Real>{members_, distances_, least_axes_, fused_, dim_, method.equal_weights,
@@ -234,7 +236,7 @@ class FoldExecutor {
     if (job_.fused.mean != nullptr || !round_trips) {
       fuse_all(fusing);
     } else if (!left.empty()) {
-      fuse(fusing, FoldPlan(std::move(left)));
+      fuse(fusing, FoldPlan(std::move(left), most_if_short()));
     }
     if (pulls_back && some_members_.count > 0) pull_back(pulling, find_losses());
   }
@@ -341,12 +343,14 @@ class FoldExecutor {
 
   template <class Method>
   void fold_all_groups(const Method& method) {
-    if (!launcher_.scatters(job_)) return fold_groups(method, FoldPlan::of(job_.groups, launcher_.on_gpu()));
+    if (!launcher_.scatters(job_))
+      return fold_groups(method, FoldPlan::of(job_.groups, launcher_.on_gpu(), most_if_short()));
     need_results();
     if (!members_.admitted) std::fill_n(members_.status, member_count(), Status::ok);
     const kernels::Fold<Method, Real> fold{method, members_, {}, nullptr, job_.screen.is_angle, fused_};
     members_.groups = run_scattered<Real>(launcher_, fold, job_.dim);
-    fold_groups(method, FoldPlan(long_groups(members_.groups)));
+    if (members_.groups.offsets != nullptr)
+      fold_groups(method, FoldPlan(long_groups(members_.groups, most_if_short()), most_if_short()));
   }
 
   void need_results() {
@@ -449,7 +453,7 @@ void Launcher::fold(const FoldJob<Real>& job) const {
     reference::fold(job);
   } else {
     kernels::Rules::visit(static_cast<std::size_t>(job.fusion.rule), [&]<class Chosen>(Chosen) {
-      FoldExecutor<Real>(*this, job).run(Chosen::method(job.fusion));
+      FoldExecutor<Real>(*this, job).template run<Chosen>();
     });
   }
   if (job.dof == nullptr) return;

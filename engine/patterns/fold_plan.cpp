@@ -19,16 +19,16 @@ Run run_of(const kernels::Groups& groups, Index group) {
   return {.first = first, .length = groups.offsets[group + 1] - first, .output = group};
 }
 
-/// Sorts runs of up to `kLongestRun`, so that neighbouring lanes end together. It sorts only within windows
-/// of whole tiles, which keeps reads close to input order.
+/// Sorts runs of up to `kMostInShortGroup`, so that neighbouring lanes end together. It sorts only within
+/// windows of whole tiles, which keeps reads close to input order.
 void put_longest_first(std::span<Run> runs) {
   constexpr std::size_t kWindow = 1024;
   for (; runs.size() > 1; runs = runs.subspan(std::min(kWindow, runs.size()))) {
     const std::span window = runs.first(std::min(kWindow, runs.size()));
     if (std::ranges::is_sorted(window, std::greater{}, &Run::length)) continue;
-    std::array<std::size_t, kLongestRun + 1> next{};
+    std::array<Index, kernels::kMostInShortGroup + 1> next{};
     for (const Run& run : window) ++next[run.length];
-    std::exclusive_scan(next.rbegin(), next.rend(), next.rbegin(), std::size_t{0});
+    std::exclusive_scan(next.rbegin(), next.rend(), next.rbegin(), 0);
     std::array<Run, kWindow> sorted;
     for (const Run& run : window) sorted[next[run.length]++] = run;
     std::copy_n(sorted.begin(), window.size(), window.begin());
@@ -50,21 +50,24 @@ ScratchVector<Run> whole_groups(const kernels::Groups& groups, std::span<const I
   return runs;
 }
 
-std::span<Run> short_groups(const kernels::Groups& groups, Workspace& workspace) {
+kernels::Pass short_groups(const kernels::Groups& groups, Index most, Workspace& workspace) {
   auto* runs = workspace.scratch<Run>(groups.count);
-  std::size_t count = 0;
+  Index count = 0;
+  Index longest = 0;
   for (Index group = 0; group < groups.count; ++group) {
-    if (const Run run = run_of(groups, group); run.length > 0 && run.length <= kLongestRun)
-      runs[count++] = run;
+    const Run run = run_of(groups, group);
+    if (run.length == 0 || run.length > most) continue;
+    runs[count++] = run;
+    longest = std::max(longest, run.length);
   }
-  put_longest_first({runs, count});
-  return {runs, count};
+  put_longest_first(std::span(runs, count));
+  return {.runs = runs, .run_count = count, .longest = longest};
 }
 
-ScratchVector<Run> long_groups(const kernels::Groups& groups) {
+ScratchVector<Run> long_groups(const kernels::Groups& groups, Index most) {
   ScratchVector<Run> runs;
   for (Index group = 0; group < groups.count; ++group) {
-    if (const Run run = run_of(groups, group); run.length > kLongestRun) runs.push_back(run);
+    if (const Run run = run_of(groups, group); run.length > most) runs.push_back(run);
   }
   return runs;
 }
@@ -91,9 +94,9 @@ void list_members(const kernels::Groups& groups, std::span<const Index> some, Sc
   }
 }
 
-FoldPlan::FoldPlan(ScratchVector<Run> groups) {
-  const auto is_long = [](const Run& group) { return group.length > kLongestRun; };
-  for (bool reads_members = true; !groups.empty(); reads_members = false) {
+FoldPlan::FoldPlan(ScratchVector<Run> groups, Index most) {
+  const auto is_long = [&most](const Run& group) { return group.length > most; };
+  for (bool reads_members = true; !groups.empty(); reads_members = false, most = kLongestRun) {
     ScratchVector<Run> parts;
     ScratchVector<Run> next_level;
     for (const Run& group : groups) {

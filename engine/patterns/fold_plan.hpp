@@ -13,31 +13,31 @@ ScratchVector<kernels::Run> whole_groups(const kernels::Groups& groups);
 /// Each of the groups in `some` as one run.
 ScratchVector<kernels::Run> whole_groups(const kernels::Groups& groups, std::span<const Index> some);
 
-/// Each group of 1 to `kLongestRun` members as one run, in an order for lanes.
-std::span<kernels::Run> short_groups(const kernels::Groups& groups, Workspace& workspace);
+/// A pass with each group of 1 to `most` members as one run. Its `longest` is that of those runs.
+kernels::Pass short_groups(const kernels::Groups& groups, Index most, Workspace& workspace);
 
 /// Each longer group as one run.
-ScratchVector<kernels::Run> long_groups(const kernels::Groups& groups);
+ScratchVector<kernels::Run> long_groups(const kernels::Groups& groups, Index most);
 
 /// Fills `members` with those of the groups in `some`. If they are many, they come in input order.
 void list_members(const kernels::Groups& groups, std::span<const Index> some, ScratchVector<Index>& members);
 
 /// Cuts groups into runs that a lane or a CUDA thread can fold.
 ///
-/// A group of up to `kLongestRun` members is one run. A larger one is several, whose summaries are
+/// A short group is one run. A long one is several, whose summaries are
 /// folded in the same way, level by level. The shape of that tree follows from the group's size alone,
 /// so its sums have a fixed order, their error grows with log n, and one giant group fills every lane.
 class FoldPlan {
  public:
-  /// Lists the runs of these whole groups.
-  explicit FoldPlan(ScratchVector<kernels::Run> groups);
+  /// Lists the runs of these whole groups, of which those with up to `most` members are short.
+  FoldPlan(ScratchVector<kernels::Run> groups, Index most);
 
   /// Plans the tree for the groups of at least `shortest` members, whose runs a GPU's threads find for
   /// themselves.
   FoldPlan(const kernels::Groups& groups, Index shortest);
 
-  static FoldPlan of(const kernels::Groups& groups, bool on_gpu) {
-    return on_gpu ? FoldPlan(groups, 0) : FoldPlan(whole_groups(groups));
+  static FoldPlan of(const kernels::Groups& groups, bool on_gpu, Index most = kernels::kLongestRun) {
+    return on_gpu ? FoldPlan(groups, 0) : FoldPlan(whole_groups(groups), most);
   }
 
   /// To be run in order. They point into this plan.

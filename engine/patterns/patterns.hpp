@@ -82,10 +82,10 @@ struct Launcher {
   [[nodiscard]] bool scatters(const FoldJob<Real>& job) const {
     if (job.groups.offsets != nullptr && job.groups.order == nullptr) return false;  // They came sorted.
     const std::span group_of(job.groups.group_of, job.groups.member_count);
-    // At d = 3, inverting each member again for its gradients pays only once the arrays outgrow the last
+    // At d = 4, inverting each member again for its gradients pays only once the arrays outgrow the last
     // cache.
-    constexpr std::size_t kFewestForGradients = 1 << 17;
-    if (job.dim == 3 && job.loss != kernels::Loss::none && group_of.size() < kFewestForGradients)
+    constexpr std::size_t kFewestForGradients = 100'000;
+    if (job.dim == 4 && job.loss != kernels::Loss::none && group_of.size() < kFewestForGradients)
       return false;
     // Some members are read again after their gradients have been stored, so those must not overwrite them.
     if (static_cast<const void*>(job.out.grad_mean) == job.members.mean ||

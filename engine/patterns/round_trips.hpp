@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <numeric>
 #include <span>
 #include <type_traits>
 
@@ -26,7 +27,7 @@ kernels::GroupLosses<Real> given_losses_of(const FoldJob<Real>& job) {
 template <class Real>
 std::size_t run_effort_of(const FoldJob<Real>& job) {
   return std::size_t{1} * job.dim * job.dim *
-         std::clamp(job.groups.member_count / job.groups.count, 1, kernels::kLongestRun);
+         std::clamp(job.groups.member_count / job.groups.count, 1, kernels::most_in_short_group(job.dim));
 }
 
 template <class Real>
@@ -40,15 +41,41 @@ class RoundTrips {
   template <class Method>
   ScratchVector<kernels::Run> run(const Method& method) {
     const bool scatters = launcher_.scatters(job_) && !std::is_same_v<Method, kernels::Disagreement>;
-    const std::span runs =
-        scatters ? std::span<kernels::Run>() : short_groups(job_.groups, launcher_.workspace);
-    const kernels::Pass pass{.runs = runs.data(), .run_count = static_cast<Index>(runs.size())};
+    const Index most = kernels::most_in_short_group(job_.dim);
+    const kernels::Pass pass =
+        scatters ? kernels::Pass{.longest = 0} : short_groups(job_.groups, most, launcher_.workspace);
+    // Storing a cost at a random place would fetch one more cache line for each member.
+    const bool spreads = !scatters && job_.groups.order != nullptr && out_.value != nullptr;
+    if (spreads) out_.value = nullptr;
+    if (spreads || job_.total_cost != nullptr) make_room_for_group_values();
     choose_kernel(method, pass);
-    if (pass.run_count == job_.groups.count) return {};
-    return long_groups(members_.groups);
+
+    ScratchVector<kernels::Run> left;
+    if (pass.run_count < job_.groups.count && members_.groups.offsets != nullptr)
+      left = long_groups(members_.groups, most);
+    if (spreads) spread_values(left);
+    if (job_.total_cost != nullptr && left.empty())
+      *job_.total_cost = std::accumulate(out_.group_value, out_.group_value + job_.groups.count, 0.0);
+    return left;
   }
 
  private:
+  void make_room_for_group_values() {
+    out_.group_value = launcher_.workspace.scratch<Real>(job_.groups.count);
+    std::fill_n(out_.group_value, job_.groups.count, 0);
+  }
+
+  void spread_values(std::span<const kernels::Run> left) const {
+    const Groups& groups = job_.groups;
+    for (const kernels::Run& group : left) {  // These have no status yet.
+      for (const Index member : std::span(groups.order + group.first, group.length))
+        out_.status[member] = Status::ok;
+    }
+    launcher_.run<Real>(
+        kernels::SpreadValues<Real>{groups.group_of, out_.group_value, out_.status, job_.out.value},
+        {groups.member_count}, 1);
+  }
+
   [[nodiscard]] bool has_closed_form(const kernels::InformationSum& method) const {
     return job_.loss == kernels::Loss::cost && kernels::is_built_in<kernels::Nll>(job_.cost->formula) &&
            !job_.cost->formula.target_cov_given && !method.equal_weights && !method.partial;
@@ -61,17 +88,15 @@ class RoundTrips {
       using Kernel = kernels::NllTrip<Real>;
       constexpr int kTarget = kernels::kPort<kernels::Evaluate<>, "target_mean">;
       if (has_closed_form(method))
-        return launch(Kernel{members_, pass, is_angle, job_.cost->values[kTarget], job_.out}, Kernel::kSlots);
+        return launch(Kernel{members_, pass, is_angle, job_.cost->values[kTarget], out_}, {});
     }
     using Kernel = kernels::RoundTrip<Method, Real>;
     const MapJob& cost = cost_job_of(job_);
-    const kernels::Slots tape = cost.formula.tape.counts;
-    launch(
-        Kernel{method, members_, pass, is_angle, job_.loss, given_losses_of(job_), cost, job_.out},
-        {tape.number, tape.vector + Kernel::kMemberSlots.vector, tape.matrix + Kernel::kMemberSlots.matrix});
+    launch(Kernel{method, members_, pass, is_angle, job_.loss, given_losses_of(job_), cost, out_},
+           cost.formula.tape.counts);
   }
 
-  /// With no listed runs, it takes the members in input order.
+  /// `slots` are those of the loss. With no listed runs, it takes the members in input order.
   template <class Trip>
   void launch(const Trip& trip, kernels::Slots slots) {
     if constexpr (kernels::ScatterKernels<Real>::template kHas<kernels::ScatterPullBack<Trip>>) {
@@ -80,12 +105,15 @@ class RoundTrips {
         return;
       }
     }
+    slots.vector += trip.pass.longest * Trip::kMemberSlots.vector;
+    slots.matrix += trip.pass.longest * Trip::kMemberSlots.matrix;
     launcher_.run<Real>(trip, {trip.pass.run_count}, 2 * run_effort_of(job_), job_.dim, slots);
   }
 
   const Launcher& launcher_;
   const FoldJob<Real>& job_;
   kernels::Members<Real>& members_;
+  kernels::GradientRows<Real> out_ = job_.out;
 };
 
 }  // namespace fusegrad::engine

@@ -10,13 +10,13 @@ namespace fusegrad::engine {
 namespace {
 
 /// A thread's share has at least so many groups, so that a tile seldom has two members of one.
-constexpr Index kFewestGroups = 1 << 11;
+constexpr Index kFewestGroups = 1 << 9;
 
 /// In smaller groups, the rows would take more memory than the members.
 constexpr std::size_t kLeastMeanSize = 3;
 
-/// Among larger groups, too many are longer than a run, and would be folded twice.
-constexpr std::size_t kMostMeanSize = 10;
+/// Among larger groups, too many are long, and would be folded twice.
+constexpr std::size_t kMostMeanSize = 110;
 
 /// Whether most members have no neighbour whose group is theirs or near it. Otherwise gathering a tile of
 /// groups uses whole cache lines, as it does when each sender lists the objects in one order.
@@ -79,21 +79,25 @@ void add_in_input_order(const Launcher& launcher, const Groups& groups, kernels:
   launcher.backend.share_tasks(shares, std::cref(run));
 }
 
-Groups sort_long_groups(Groups groups, const Index* sizes, Workspace& workspace) {
+Groups sort_long_groups(Groups groups, const Index* good, const Index* bad, Workspace& workspace) {
+  Index longest = 0;
+  for (Index group = 0; group < groups.count; ++group) longest = std::max(longest, good[group] + bad[group]);
+  if (longest <= kernels::kMostInShortGroup) return groups;
+
   // Each long group's start is kept one place on, and moves to its end as the members are found.
   auto* offsets = workspace.scratch<Index>(groups.count + 1);
   auto* is_long = workspace.scratch<bool>(groups.count);
   Index total = offsets[0] = 0;
   for (Index group = 0; group < groups.count; ++group) {
-    is_long[group] = sizes[group] > kernels::kLongestRun;
+    const Index size = good[group] + bad[group];
+    is_long[group] = size > kernels::kMostInShortGroup;
     offsets[group + 1] = total;
-    total += is_long[group] ? sizes[group] : 0;
+    total += is_long[group] ? size : 0;
   }
   auto* order = workspace.scratch<Index>(total);
   const Index* group_of = groups.group_of;
-  const Index members = total > 0 ? groups.member_count : 0;
 #pragma GCC unroll 8
-  for (Index member = 0; member < members; ++member) {
+  for (Index member = 0; member < groups.member_count; ++member) {
     if (is_long[group_of[member]]) [[unlikely]]
       order[offsets[group_of[member] + 1]++] = member;
   }

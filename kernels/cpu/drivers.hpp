@@ -38,11 +38,12 @@ inline constexpr bool kFlatSize = Dim::kCapacity <= 3;
 
 template <class Kernel, class Real, class Dim>
 inline constexpr bool kFlatKernel =
-    (std::is_same_v<Kernel, Fold<InformationSum, Real>> && Dim::kCapacity != 4) ||
-    (std::is_same_v<Kernel, MeasureFromFused<Real>> && kFlatSize<Dim>) ||
+    TypeList<Fold<InformationSum, Real>, NllTrip<Real>>::template kHas<Kernel> ||
+    (TypeList<MeasureFromFused<Real>, PullBack<InformationSum, Real>>::template kHas<Kernel> &&
+     kFlatSize<Dim>) ||
     (ScatterKernels<Real>::template kHas<Kernel> && Dim::kCapacity <= kMostScatteredDim<Real>) ||
     (std::is_same_v<Kernel, RoundTrip<Disagreement, double>> && kFlatSize<Dim>) ||
-    (TypeList<RoundTrip<InformationSum, Real>, NllTrip<Real>>::template kHas<Kernel> &&
+    (std::is_same_v<Kernel, RoundTrip<InformationSum, Real>> &&
      Dim::kCapacity <= (std::is_same_v<Real, double> ? 4 : 3));
 
 /// For a d above `kMaxLaneDim`.

@@ -47,6 +47,11 @@ FUSEGRAD_KERNEL Rows<Lane> rows_from(Index first, Index count) {
   return rows;
 }
 
+template <class Lane>
+FUSEGRAD_KERNEL Rows<Lane> first_rows() {
+  return rows_from<Lane>(0, kWidth<Lane>);
+}
+
 /// Views a tile's numbers in place. A copy would go through a register, and each would then have to be
 /// extracted.
 template <class Lane>

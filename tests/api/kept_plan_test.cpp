@@ -1,6 +1,11 @@
 #include "fusegrad/kept_plan.hpp"
 
 #include <cmath>
+#include <map>
+#include <numbers>
+#include <numeric>
+#include <string>
+#include <utility>
 #include <vector>
 
 #include "tests/api/workloads.hpp"
@@ -32,7 +37,7 @@ class AKeptPlan : public testing::Test {
     for (const auto& work :
          {workload(kCapacity, 5, Order::shuffled), workload(5, 5, Order::equal),
           workload(kCapacity, 1, Order::equal), workload(kCapacity, kCapacity, Order::equal),
-          workload(77, 20, Order::ragged), first}) {
+          workload(77, 20, Order::ragged), workload(128, 128, Order::equal), first}) {
       const Inputs<Real> inputs = work.template inputs<Real>();
       const std::size_t before = allocations_so_far();
       const Outputs<Real>& found = kept.run(inputs);
@@ -52,6 +57,52 @@ TEST_F(AKeptPlan, AllocatesNothingUpToItsCapacityAndGivesThePlansBits) {
     check<double>(job, 3, Precision::f64);
     if (job.suits(5) && job.name != "rotations") check<float>(job, 5, Precision::f32);
   }
+}
+
+/// Each group's cost counts once, if one of its members was used.
+double total_by_hand(const Outputs<>& found, const Inputs<>& inputs) {
+  const auto* group = static_cast<const Index*>(inputs.group.data());
+  std::map<Index, double> of_group;
+  for (std::size_t member = 0; member < found.cost.size(); ++member) {
+    if (found.status[member] == Status::ok) of_group[group[member]] = found.cost[member];
+  }
+  double total = 0;
+  for (const auto& [number, cost] : of_group) total += cost;
+  return total;
+}
+
+TEST_F(AKeptPlan, TotalsTheCostsOfALargeBatch) {
+  for (const bench::Job& job : bench::jobs()) {
+    if (!job.operation.fusion || !job.operation.cost) continue;
+    for (const auto& [items, group_size] : {std::pair(2000, 8), {2000, 125}, {17'000, 8}}) {
+      for (const Order order : {Order::ragged, Order::shuffled}) {
+        SCOPED_TRACE(job.name + " in groups of " + std::to_string(group_size));
+        const bench::Workload work(job, {3, std::size_t{1} * items, group_size, Precision::f64, order, 1.5});
+        const Inputs<> inputs = work.inputs<double>();
+        Operation tripled = work.operation();
+        tripled.cost = scaled(tripled.cost.value_or(Cost("nll")), 3);
+        for (const Operation& operation : {work.operation(), tripled}) {
+          KeptPlan<> kept(Plan(operation), runtime, items, work.wanted());
+          const Outputs<>& found = kept.run(inputs);
+          EXPECT_EQ(found.total_cost, total_by_hand(found, inputs));
+        }
+      }
+    }
+  }
+}
+
+TEST_F(AKeptPlan, LeavesOutOfALargeTotalAGroupWhoseGradientsOverflow) {
+  std::vector<double> mean(2000, 1);
+  std::vector<double> cov(mean.size(), 1);
+  std::vector<Index> group(mean.size());
+  std::iota(group.begin(), group.end(), 0);
+  const Inputs<> inputs{.mean = {mean, 1}, .cov = cov, .group = group};
+  KeptPlan<> kept(Plan::through({.cost = Cost("nll"), .fusion = Rule::information}), runtime, mean.size(),
+                  {.grad_cov = true});
+  const double each = (1 + std::log(2 * std::numbers::pi)) / 2;
+  EXPECT_NEAR(kept.run(inputs).total_cost, 2000 * each, 1e-9);
+  cov[7] = 1e-200;
+  EXPECT_NEAR(kept.run(inputs).total_cost, 1999 * each, 1e-9);
 }
 
 TEST_F(AKeptPlan, GrowsForALargerBatchAndTakesAnEmptyOne) {

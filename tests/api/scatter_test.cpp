@@ -15,9 +15,9 @@
 namespace fusegrad::test {
 namespace {
 
-/// Enough members for a fusion on two threads, and for gradients at d = 3. Neither fills its last tile.
+/// Enough members for a fusion on two threads, and for gradients at d = 4. Neither fills its last tile.
 constexpr Index kManyMembers = 20'511;
-constexpr Index kMoreMembers = 131'111;
+constexpr Index kMoreMembers = 100'111;
 
 constexpr Index groups_among(Index members) { return members / 5; }
 
@@ -27,10 +27,10 @@ std::vector<Index> shuffled_groups(Index members) {
   std::mt19937 random(1);
   std::vector<Index> group(members);
   for (Index& number : group) number = 6 + static_cast<Index>(random() % (groups - 6));
-  for (std::size_t k = 0; k < 17; ++k) {
-    if (k < 16) group[1000 * k + 1] = 1;
-    group[1000 * k + 2] = 2;
-    group[1000 * k + 3] = 3;
+  for (Index k = 0; k <= kernels::kMostInShortGroup; ++k) {
+    if (k > 0) group[100 * k + 1] = 1;
+    group[100 * k + 2] = 2;
+    group[100 * k + 3] = 3;
   }
   for (std::size_t k = 0; k < 300; ++k) group[50 * k + 20] = 4;
   std::fill_n(group.begin() + 4090, 11, 5);
@@ -168,7 +168,9 @@ TEST(ShuffledGroups, AreScatteredUnlessNeighboursAreOfNearGroups) {
 
 TEST_P(ShuffledMembers, GetTheBitsOfSortedOnesOnOneThread) {
   check_every_fusion<double>(2, 1);
+  check_every_fusion<double>(4, 1);
   check_every_fusion<float>(1, 1);
+  check_every_fusion<float>(3, 1);
 }
 
 TEST_P(ShuffledMembers, GetTheBitsOfSortedOnesOnTwoThreads) {
@@ -180,17 +182,30 @@ TEST_P(ShuffledMembers, GetTheBitsOfSortedOnesOnTwoThreads) {
 TEST_P(ShuffledMembers, KeepEachGroupWithItsTargetAndItsLoss) {
   check_losses<double>(2, kManyMembers);
   check_losses<float>(2, kManyMembers);
-  check_losses<double>(3, kMoreMembers);
+  check_losses<double>(3, kManyMembers);
+  check_losses<float>(3, kManyMembers);
+  check_losses<double>(4, kMoreMembers);
 }
 
 TEST_P(ShuffledMembers, GetTheResultsThatAreOnlyGivenOnRequest) {
-  ShuffledBatch<double> batch(bench::job_named("information"), 2);
+  ShuffledBatch<double> batch(bench::job_named("information"), 3);
   check(batch.work.operation(), batch.inputs, {.agreement = true}, 1);
   check(batch.work.operation(), batch.inputs, {.freedom = true, .member_nis = true}, 1);
   std::vector<double> weights(kManyMembers);
   std::iota(weights.begin(), weights.end(), 0.0);
   batch.inputs.member_weight = weights;
   check({"fuse", {}, Rule::intersection}, batch.inputs, {.agreement = true}, 2);
+}
+
+TEST_P(ShuffledMembers, NeedNoSortIfNoGroupIsLong) {
+  // With so few groups, many tiles have two members of one.
+  for (const char* name : {"through", "information"}) {
+    const bench::Workload work(bench::job_named(name),
+                               {2, kManyMembers, 38, Precision::f64, bench::Order::shuffled});
+    const std::span group = span_of(work.inputs<double>().group);
+    EXPECT_TRUE(engine::is_scattered(*engine::make_cpu_backend("", 1), group, std::ranges::max(group) + 1));
+    check(work.operation(), work.inputs<double>(), work.wanted(), 2);
+  }
 }
 
 TEST_P(ShuffledMembers, MayHaveTheirGradientsWrittenOverThem) {

@@ -103,7 +103,8 @@ class RuleAccuracy : public EachBackend {
 TEST_P(RuleAccuracy, KeepsThePromise) {
   in_both_precisions([&]<class Real>(Real) {
     for_hard_inputs<Real>([&](Sampler& sampler, double condition) {
-      const Groups<Real> all(sampler, condition, {2, 5, 3, 17, sampler.mean().size() <= 6 ? 300 : 4});
+      const bool is_small = sampler.mean().size() <= 6;
+      const Groups<Real> all(sampler, condition, {2, 5, 3, 17, is_small ? 128 : 6, is_small ? 300 : 4});
       for (const Fusion& fusion : fusions()) {
         if (all.promised()) check_fused(fusion, all);
       }
@@ -114,8 +115,8 @@ TEST_P(RuleAccuracy, KeepsThePromise) {
 TEST_P(RuleAccuracy, KeepsThePromiseThroughTheRule) {
   in_both_precisions([&]<class Real>(Real) {
     for_hard_inputs<Real>([&](Sampler& sampler, double condition) {
-      const Groups<Real> all(sampler, condition, {2, 3, 6});
-      const auto targets = sampler.draw<Real>(3, condition);
+      const Groups<Real> all(sampler, condition, {2, 3, 6, sampler.mean().size() <= 4 ? 128 : 4});
+      const auto targets = sampler.draw<Real>(4, condition);
       if (!all.promised()) return;
       for (const Fusion& fusion : fusions()) {
         if (fusion.rule != Rule::sample) check_through(Cost("nll"), fusion, all, targets);

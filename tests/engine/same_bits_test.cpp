@@ -46,7 +46,8 @@ TEST_P(SameBits, ForACostAloneOrInABatchOnAnyThreads) {
 TEST_P(SameBits, ForAGroupAloneOrAmongOthersOnAnyThreads) {
   // Long groups are reduced in several levels. The reference has no levels, and its gate takes time n².
   const bool in_levels = GetParam() != "reference";
-  const std::vector<int> sizes{3, 1, 16, 17, 0, in_levels ? 700 : 33, 2, 40, in_levels ? 257 : 25, 8};
+  const std::vector<int> sizes{
+      3, 1, 16, 17, 0, in_levels ? 700 : 33, 2, 40, in_levels ? 257 : 25, 8, in_levels ? 128 : 4};
   in_both_precisions([&]<class Real>(Real) {
     for (const int dim : {3, 6, 9}) {
       Sampler sampler(dim, dim);
@@ -54,7 +55,7 @@ TEST_P(SameBits, ForAGroupAloneOrAmongOthersOnAnyThreads) {
       const auto members = sampler.draw<Real>(static_cast<int>(group.size()));
       for (const RuleInfo& info : rules()) {
         const auto together = runtime.fuse(info.rule, members.estimates(), group);
-        for (const Index id : {0, 1, 2, 3, 5, 7, 8}) {
+        for (const Index id : {0, 1, 2, 3, 5, 7, 8, 10}) {
           Gaussians<Real> own{dim};
           for (int i = 0; i < members.size(); ++i) {
             if (group[i] == id) own.add_from(members, i);
@@ -68,8 +69,8 @@ TEST_P(SameBits, ForAGroupAloneOrAmongOthersOnAnyThreads) {
 }
 
 TEST_P(SameBits, ForGradientsThroughAGroupAloneOrAmongOthers) {
-  const std::vector<int> sizes{3, 1, 16, 8, 8, 5, 2, 9, 4, 8, 7};
-  for (const int dim : {2, 3, 4}) {
+  const std::vector<int> sizes{3, 1, 16, 8, 8, 5, 2, 9, 4, 8, 7, 32, 33, 128, 129};
+  for (const int dim : {2, 3, 4, 6}) {
     Sampler sampler(dim, dim);
     const std::vector<Index> group = sampler.groups(sizes);
     const auto members = sampler.draw<double>(static_cast<int>(group.size()));

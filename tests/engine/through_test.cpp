@@ -49,7 +49,7 @@ class Through : public EachBackend {
 };
 
 TEST_P(Through, IsTheDerivativeOfTheGroupsCost) {
-  for (const auto& [dim, size] : {std::pair(1, 3), {2, 4}, {2, 40}, {3, 5}, {7, 9}, {33, 2}}) {
+  for (const auto& [dim, size] : {std::pair(1, 3), {2, 4}, {2, 40}, {2, 129}, {3, 5}, {7, 9}, {33, 2}}) {
     const auto members = Sampler(size, dim).draw<double>(size);
     for (const Fusion& fusion : every_fusion()) {
       if (dim <= fusion.max_dim()) expect_exact(Cost("nll"), fusion, members);
@@ -188,6 +188,20 @@ TEST_P(Through, KeepsTheFaultsOfTheClosedFormOfNllToTheirOwnMembers) {
     const auto alone = runtime.gradients_through(Cost("nll"), Rule::information, own.estimates(),
                                                  std::vector<Index>(own.size()));
     for (int k = 0; k < own.size(); ++k) EXPECT_TRUE(same_item(got, places[k], alone, k, 2)) << places[k];
+  }
+}
+
+TEST_P(Through, FindsSortedGroupsOfAnySizes) {
+  for (const std::vector<Index>& group : {std::vector{0, 0, 1, 1, 2, 2},
+                                          {0, 0, 1, 1, 1, 2},
+                                          {0, 0, 1, 2, 2, 2},
+                                          {0, 0, 2, 2, 3, 3},
+                                          {0, 0, 1, 1, 5, 5},
+                                          {2, 2, 2, 3, 6, 6}}) {
+    const auto members = Sampler(1, 2).draw<double>(6);
+    const auto fused = runtime.fuse(Rule::information, members.estimates(), group);
+    for (Index number = 0; number <= group.back(); ++number)
+      EXPECT_EQ(fused.count.at(number), std::ranges::count(group, number));
   }
 }
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <bit>
+#include <cstdint>
 #include <numeric>
 #include <span>
 #include <utility>
@@ -8,6 +9,30 @@
 #include "engine/backends/backend.hpp"
 
 namespace fusegrad::engine {
+namespace {
+
+/// Stores where each group starts among numbers that never fall, and where the last ends.
+void find_offsets(std::span<const Index> group_of, std::span<Index> offsets) {
+  const auto members = static_cast<Index>(group_of.size());
+  const auto is_of = [&](Index group, std::int64_t at) { return at < members && group_of[at] == group; };
+  // Groups are often of one size, so each is first tried at that of the first.
+  Index size = 0;
+  while (is_of(0, size)) ++size;
+  Index group = 0;
+  std::int64_t first = offsets[0] = 0;
+  for (; size > 0 && is_of(group, first + size - 1) && !is_of(group, first + size); ++group)
+    offsets[group + 1] = static_cast<Index>(first += size);
+  if (group + 1 == std::ssize(offsets)) return;
+
+  // The others get no branch, since nobody can predict where they end.
+  const std::span rest = offsets.subspan(group);
+  std::ranges::fill(rest.subspan(1), 0);
+#pragma GCC unroll 8
+  for (Index member = rest[0]; member < members; ++member) offsets[group_of[member] + 1] = member + 1;
+  std::inclusive_scan(rest.begin(), rest.end(), rest.begin(), std::ranges::max);  // For the empty groups
+}
+
+}  // namespace
 
 /// There is one branch for each block, so that the comparisons can be SIMD.
 bool never_falls(std::span<const Index> numbers) {
@@ -75,15 +100,7 @@ Groups sort_by_group(const Grouping& grouping, Workspace& workspace) {
 
   // Counting is slow on sorted input, where each increment waits for the one before.
   if (grouping.sorted || never_falls(group_of)) {
-    offsets[0] = 0;
-    // Groups are often of one size, so each is first tried at that of the one before.
-    for (Index group = 0, size = 0, first = 0; group < grouping.count; ++group) {
-      const auto rest = group_of.subspan(first);
-      const auto is_own = [&](Index at) { return std::cmp_less(at, rest.size()) && rest[at] == group; };
-      if (size > 0 && !is_own(size - 1)) size = 0;
-      while (is_own(size)) ++size;
-      offsets[group + 1] = first += size;
-    }
+    find_offsets(group_of, offsets);
     return groups;
   }
 

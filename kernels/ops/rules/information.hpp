@@ -66,8 +66,8 @@ struct InformationSum {
       visit(this->centre);
       visit(this->centre_variance);
       visit(information_vector);
-      visit(squares);
       visit(this->information);
+      visit(squares);  // Last, since only `agreement` needs it
     }
   };
 

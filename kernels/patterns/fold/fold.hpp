@@ -56,7 +56,7 @@ struct Fold {
 
   template <class Lane, class Dim>
   FUSEGRAD_KERNEL void operator()(const Tile<Lane, Dim>& tile) const {
-    const MemberRuns<Lane, Dim> runs(members.groups, pass, tile.first);
+    const MemberRuns<Lane, kPrefetchesAtOnce<Dim>> runs(members.groups, pass, tile.first);
     if (runs.steps() < 0) return;
     typename Method::template Summary<Lane, Dim> total(tile.dim);
     for (Index step = 0; step < runs.steps(); ++step) {

@@ -42,6 +42,23 @@ FUSEGRAD_KERNEL void fetch_rows(const Rows<Lane>& rows, const MemberArray<Value>
   if (array.base != nullptr) prefetch<Lane>(array.base, rows, array.stride, array.row_size);
 }
 
+template <class Value>
+FUSEGRAD_KERNEL void fetch_run(const Run& run, const MemberArray<Value>& array) {
+  if (array.base == nullptr) return;
+  const Value* start = array.base + run.first * array.stride;
+  if (array.stride > std::size_t{2} * array.row_size + 64 / sizeof(Value)) {  // As in `fetch_from`
+    for (Index member = 0; member < run.length; ++member, start += array.stride) {
+      __builtin_prefetch(start, 0, kFirstCache);
+      __builtin_prefetch(start + array.row_size - 1, 0, kFirstCache);
+    }
+    return;
+  }
+  const std::size_t last = (run.length - 1) * array.stride + array.row_size - 1;
+  for (std::size_t at = 0; at < last; at += 64 / sizeof(Value))
+    __builtin_prefetch(start + at, 0, kFirstCache);
+  __builtin_prefetch(start + last, 0, kFirstCache);
+}
+
 /// Whether the matrices are so small that a step prefetches from all the arrays at once. Larger ones are left
 /// to the loads and stores, which prefetch a strip at a time.
 template <class Dim>
@@ -49,7 +66,7 @@ inline constexpr bool kPrefetchesAtOnce = Dim::kCapacity <= 4;
 
 /// The runs of a tile, and those that the same lanes will take next. Short runs defeat the hardware's
 /// prefetcher, so each step prefetches for that next tile.
-template <class Lane, class Dim>
+template <class Lane, bool AtOnce>
 class MemberRuns : public RunTile<Lane> {
  public:
   FUSEGRAD_KERNEL MemberRuns(const Groups& groups, const Pass& pass, Index first)
@@ -77,10 +94,9 @@ class MemberRuns : public RunTile<Lane> {
     return look_up(order_, this->inputs(step));
   }
 
-  /// Returns the rows to prefetch at this step. With `kPrefetchesAtOnce`, it prefetches them itself.
+  /// Returns the rows to prefetch at this step. With `AtOnce`, it prefetches them itself.
   template <class... Value>
   [[nodiscard]] FUSEGRAD_KERNEL Prefetch<Lane> plan_prefetch(Index step, MemberArray<Value>... arrays) const {
-    constexpr bool kIsSmall = kPrefetchesAtOnce<Dim>;
     if constexpr (kWidth<Lane> == 1) {
       return {};
     } else if (next_first_ < 0) {
@@ -88,20 +104,24 @@ class MemberRuns : public RunTile<Lane> {
     } else if (scattered_ == nullptr) {
       // Members that lie together are fetched in the order of their addresses, whatever their lanes.
       const Index first = next_first_ + step * kWidth<Lane>;
-      if constexpr (!kIsSmall) return {.first = first};
+      if constexpr (!AtOnce) return {.first = first};
       (fetch_from<Lane>(first, arrays), ...);
+    } else if (AtOnce && order_ == nullptr) {
+      // Several members share a cache line, so a step takes whole runs.
+      for (Index lane = step; lane < kWidth<Lane>; lane += this->steps())
+        (fetch_run(scattered_[lane], arrays), ...);
     } else {
       Rows<Lane> rows;
       FUSEGRAD_EACH(lane, kWidth<Lane>)
         rows[lane] = scattered_[lane].first + min(step, scattered_[lane].length - 1);
       rows = look_up(order_, rows);
-      ((kIsSmall || arrays.row_size == 1 ? fetch_rows<Lane>(rows, arrays) : void()), ...);
-      if constexpr (!kIsSmall) return {.consecutive = false, .rows = rows};
+      ((AtOnce || arrays.row_size == 1 ? fetch_rows<Lane>(rows, arrays) : void()), ...);
+      if constexpr (!AtOnce) return {.consecutive = false, .rows = rows};
     }
     return {.fetched = true};
   }
 
-  template <class Real>
+  template <class Real, class Dim>
   [[nodiscard]] FUSEGRAD_KERNEL Prefetch<Lane> plan_result_prefetch(Index step, const GradientRows<Real>& out,
                                                                     Dim dim) const {
     return plan_prefetch(step, packed(out.status, 1), packed(out.value, 1), packed(out.grad_mean, dim),

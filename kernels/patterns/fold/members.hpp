@@ -18,6 +18,15 @@ struct Members {
   bool admitted;                      ///< Whether `status` is filled in already
   const Real* information = nullptr;  ///< At a large d: each one's S⁻¹, if `Admit` has stored it
 
+  /// The members from `first` on, for loading them.
+  [[nodiscard]] FUSEGRAD_KERNEL Members from(Index first) const {
+    Members later = *this;
+    later.rows.mean += first * rows.mean_stride;
+    later.rows.cov += first * rows.cov_stride;
+    if (admitted) later.status += first;
+    return later;
+  }
+
   /// What a method keeps of these members, with their faults so far. It prefetches the members in
   /// `to_prefetch`.
   template <class Lane, class Method, class Dim>
@@ -35,8 +44,8 @@ struct Members {
   }
 
   template <class Lane, class Dim>
-  [[nodiscard]] FUSEGRAD_KERNEL Prefetch<Lane> plan_prefetch(const MemberRuns<Lane, Dim>& runs, Index step,
-                                                             Dim dim) const {
+  [[nodiscard]] FUSEGRAD_KERNEL Prefetch<Lane> plan_prefetch(
+      const MemberRuns<Lane, kPrefetchesAtOnce<Dim>>& runs, Index step, Dim dim) const {
     return runs.plan_prefetch(step, means(dim), covariances(dim), upcoming());
   }
 

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <array>
 #include <new>
 #include <span>
 #include <tuple>
+#include <type_traits>
 
 #include "kernels/ops/rules/fused_nll.hpp"
 #include "kernels/patterns/fold/fold.hpp"
@@ -20,10 +22,13 @@ namespace fusegrad::kernels {
 template <class Real>
 struct NllTrip {
   static constexpr KernelTraits kTraits{.fixed_sizes = true, .large = false, .cuda = false};
-  static constexpr Slots kSlots{.vector = 3 * kLongestRun, .matrix = kLongestRun};
+  static constexpr Slots kMemberSlots{.vector = 3, .matrix = 1};
+
+  template <class Lane, class Dim>
+  using Runs = MemberRuns<Lane, Dim::kFixed>;
 
   /// The doubles of a `GroupResult`.
-  static constexpr std::size_t result_size(int dim) { return summary_size(dim); }
+  static constexpr std::size_t result_size(int dim) { return summary_size(dim) - 1; }
 
   Members<Real> members;
   Pass pass;  ///< A pass over whole groups, none of them empty
@@ -32,16 +37,18 @@ struct NllTrip {
   GradientRows<Real> out;
   InformationSum method{};  ///< For a `ScatterFold`
 
-  /// What a group's members need for their gradients.
+  /// What a group's members need for their gradients. A fault is kept in place of the root's first entry, as
+  /// a negative number, so that at d = 3 this fits in two cache lines.
   template <class Lane, class Dim>
   struct GroupResult {
     Vector<Wide<Lane>, Dim> centre;
     FusedNll<Lane, Dim> loss;
-    Lane status;
+
+    [[nodiscard]] FUSEGRAD_KERNEL Lane status() const { return max(-loss.root(0, 0), Lane{}); }
 
     static FUSEGRAD_KERNEL GroupResult unset(Dim dim) {
       const Vector<Lane, Dim> zeros(dim, Lane{});
-      return {{dim, Wide<Lane>{}}, {Lane{}, zeros, zeros, {dim, Lane{}}}, Lane{}};
+      return {{dim, Wide<Lane>{}}, {Lane{}, zeros, zeros, {dim, Lane{}}}};
     }
 
     template <class Visitor>
@@ -51,44 +58,42 @@ struct NllTrip {
       visit(loss.half_error);
       visit(loss.shift);
       visit(loss.root);
-      visit(status);
     }
   };
 
   template <class Lane, class Dim>
   FUSEGRAD_KERNEL void operator()(const Tile<Lane, Dim>& tile) const {
-    static_assert(kLongestRun * sizeof(Member<Lane, Dim>) <=
-                  scratch_size(kSlots, Dim::kCapacity) * sizeof(Lane));
-    const MemberRuns<Lane, Dim> runs(members.groups, pass, tile.first);
+    static_assert(sizeof(Member<Lane, Dim>) <= scratch_size(kMemberSlots, Dim::kCapacity) * sizeof(Lane));
+    const bool is_alone = kSpreadsALoneGroup<Dim> && pass.run_count == 1;
+    std::array<Run, kWidth<Lane>> parts;
+    const Runs<Lane, Dim> runs(members.groups, is_alone ? cut_for_lanes(parts) : pass, tile.first);
     const std::span kept(reinterpret_cast<Member<Lane, Dim>*>(tile.scratch), runs.steps());
     load(runs, kept, tile.dim);
     const bool is_plain = invert(runs, kept) && runs.are_of_one_length();
     if (!is_plain) clear_unused(runs, kept);
     InformationSum::Summary<Lane, Dim> total(tile.dim);
-    for (const auto& member : kept) InformationSum::merge(total, member);
+    if (!is_alone) {
+      for (const auto& member : kept) InformationSum::merge(total, member);
+    } else if constexpr (kSpreadsALoneGroup<Dim>) {
+      merge_lanes(total, parts, kept);
+    }
     if (!is_plain) {  // The mean may be NaN on an axis that is not measured.
       for (auto& member : kept)
         member.centre = select(measured_axes(member.centre_variance), member.centre, total.centre);
     }
 
-    const auto result = result_of(total, runs.outputs(), tile.scratch);
-    const Lane overflow = pull_back(runs, kept, result.centre, result.loss);
-    if (!is_plain || any(!is_ok(result.status + overflow))) [[unlikely]]
-      mark_all_faults(out, kept, result.status, overflow);
+    const auto [loss, status] = loss_of(total, runs.outputs());
+    const Lane overflow = pull_back(runs, kept, total.centre, loss);
+    if (!is_plain || any(!is_ok(status + overflow))) [[unlikely]]
+      mark_all_faults(out, kept, status, overflow);
   }
 
   template <class Lane, class Dim>
   FUSEGRAD_KERNEL GroupResult<Lane, Dim> result_of(InformationSum::Summary<Lane, Dim>& total,
                                                    const Rows<Lane>& groups, Lane* /*scratch*/) const {
-    const auto centred = InformationSum{.keeps_information = true}.fused(total);
-    const auto fused = finish_group(centred, total.count, is_angle);
-    const auto target_mean = load_vector<Wide<Lane>>(target.as<double>(), target.stride,
-                                                     look_up(target.index, groups), total.centre.dim());
-    auto error = (fused.mean - target_mean) + fused.remainder;
-    if (is_angle != nullptr) error = error - whole_turns(error, is_angle);
-    const auto loss = FusedNll<Lane, Dim>::of(centred, narrow<Lane>(error));
-    // A target that is not finite shows in the value.
-    return {total.centre, loss, first_fault(fused.status, fault_if_nan(nan_unless_finite(loss.value)))};
+    auto [loss, status] = loss_of(total, groups);
+    loss.root(0, 0) = select(is_ok(status), loss.root(0, 0), -status);
+    return {total.centre, loss};
   }
 
   /// One member's gradients, with its group's status.
@@ -99,11 +104,33 @@ struct NllTrip {
                                                          const GroupResult<Lane, Dim>& group) {
     auto result = group.loss.pull_back(
         member.information, InformationSum::offset_of(member.centre, member.centre_variance, group.centre));
-    result.status = group.status;
+    result.status = group.status();
     return result;
   }
 
  private:
+  template <class Lane, class Dim>
+  struct GroupLoss {
+    FusedNll<Lane, Dim> loss;
+    Lane status;
+  };
+
+  template <class Lane, class Dim>
+  FUSEGRAD_KERNEL GroupLoss<Lane, Dim> loss_of(InformationSum::Summary<Lane, Dim>& total,
+                                               const Rows<Lane>& groups) const {
+    const auto centred = InformationSum{.keeps_information = true}.fused(total);
+    const auto fused = finish_group(centred, total.count, is_angle);
+    const auto target_mean = load_vector<Wide<Lane>>(target.as<double>(), target.stride,
+                                                     look_up(target.index, groups), total.centre.dim());
+    auto error = (fused.mean - target_mean) + fused.remainder;
+    if (is_angle != nullptr) error = error - whole_turns(error, is_angle);
+    const auto loss = FusedNll<Lane, Dim>::of(centred, narrow<Lane>(error));
+    // A target that is not finite shows in the value.
+    const Lane status = first_fault(fused.status, fault_if_nan(nan_unless_finite(loss.value)));
+    store_group_values(out, groups, loss.value, status);
+    return {loss, status};
+  }
+
   /// `information` holds S until that is inverted.
   template <class Lane, class Dim>
   struct Member : InformationSum::Part<Lane, Dim> {
@@ -117,9 +144,45 @@ struct NllTrip {
           rows(at) {}
   };
 
+  /// A call on one group would leave all lanes but one idle. So the lanes share its members, and then each
+  /// merges them all. That changes no bit.
+  template <class Dim>
+  static constexpr bool kSpreadsALoneGroup = Dim::kFixed && std::is_same_v<Real, double>;
+
+  /// The parts are of one length, so the last ones may overlap.
+  template <std::size_t Width>
+  [[nodiscard]] FUSEGRAD_KERNEL Pass cut_for_lanes(std::array<Run, Width>& parts) const {
+    constexpr auto kParts = static_cast<Index>(Width);
+    const Run& group = *pass.runs;
+    const Index length = (group.length + kParts - 1) / kParts;
+    FUSEGRAD_EACH(lane, kParts)
+      parts[lane] = {group.first + min(lane * length, group.length - length), length, group.output};
+    return {.runs = parts.data(), .run_count = kParts};
+  }
+
+  template <class Lane, class Dim, std::size_t Width>
+  static FUSEGRAD_KERNEL void merge_lanes(InformationSum::Summary<Lane, Dim>& total,
+                                          const std::array<Run, Width>& parts,
+                                          std::span<Member<Lane, Dim>> kept) {
+    Index next = parts[0].first;
+    for (int lane = 0; lane < kWidth<Lane>; ++lane) {
+      for (const Run& part = parts[lane]; next < part.first + part.length; ++next) {
+        const auto& from = kept[next - part.first];
+        const auto in_every_lane = [lane]<class Array>(const Array& array) {
+          Array same(array.dim());
+          FUSEGRAD_FOR(k, 0, array.size()) same[k] = constant<Lane>(array[k][lane]);
+          return same;
+        };
+        InformationSum::merge(total, InformationSum::Part<Lane, Dim>{constant<Lane>(from.count[lane]),
+                                                                     in_every_lane(from.centre),
+                                                                     in_every_lane(from.centre_variance),
+                                                                     in_every_lane(from.information)});
+      }
+    }
+  }
+
   template <class Lane, class Dim>
-  FUSEGRAD_KERNEL void load(const MemberRuns<Lane, Dim>& runs, std::span<Member<Lane, Dim>> kept,
-                            Dim dim) const {
+  FUSEGRAD_KERNEL void load(const Runs<Lane, Dim>& runs, std::span<Member<Lane, Dim>> kept, Dim dim) const {
     for (Index step = 0; step < runs.steps(); ++step) {
       const Prefetch<Lane> to_prefetch =
           runs.plan_prefetch(step, members.covariances(dim), members.upcoming());
@@ -134,7 +197,7 @@ struct NllTrip {
 
   /// Returns whether every member is good, and has measured every axis.
   template <class Lane, class Dim>
-  [[nodiscard]] FUSEGRAD_KERNEL bool invert(const MemberRuns<Lane, Dim>& runs,
+  [[nodiscard]] FUSEGRAD_KERNEL bool invert(const Runs<Lane, Dim>& runs,
                                             std::span<Member<Lane, Dim>> kept) const {
     Lane probe{};
     for (Index step = 0; step < runs.steps(); ++step) {
@@ -164,8 +227,7 @@ struct NllTrip {
 
   /// Stores every member's results as good ones. Returns NaN in the lanes where a gradient is not finite.
   template <class Lane, class Dim>
-  [[nodiscard]] FUSEGRAD_KERNEL Lane pull_back(const MemberRuns<Lane, Dim>& runs,
-                                               std::span<Member<Lane, Dim>> kept,
+  [[nodiscard]] FUSEGRAD_KERNEL Lane pull_back(const Runs<Lane, Dim>& runs, std::span<Member<Lane, Dim>> kept,
                                                const Vector<Wide<Lane>, Dim>& centre,
                                                const FusedNll<Lane, Dim>& loss) const {
     const Dim dim = centre.dim();

@@ -15,8 +15,14 @@ struct Run {
   Index output;  ///< A group, or a row of the summaries
 };
 
-/// The longest run of a fold.
+/// A long group is cut into runs of this length. On a GPU, any group that is longer counts as long.
 inline constexpr Index kLongestRun = 16;
+
+/// The most members of a short group on a CPU, which one lane takes as a whole. A tile of them stays in the
+/// second cache between its fusion and its gradients.
+constexpr Index most_in_short_group(int dim) { return kLongestRun * (dim <= 4 ? 8 : dim <= 12 ? 2 : 1); }
+
+inline constexpr Index kMostInShortGroup = most_in_short_group(1);
 
 /// Runs that are independent of each other. The host lists them where it knows the groups' sizes, and puts
 /// the longest of each tile first. On a GPU, asking for those would mean waiting for it, so each thread finds

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <type_traits>
 
 #include "kernels/ops/rules/disagreement.hpp"
@@ -33,6 +34,12 @@ FUSEGRAD_NOINLINE void store_gradients(const GradientRows<RealOf<Lane>>& out, co
     return store_ok<Lane>(out.status, rows);
   store_status(out.status, rows, first_fault(fault, result.status, fault_if_nan(overflow)));
   blank_if_faulty(out, rows, dim);
+}
+
+template <class Lane>
+FUSEGRAD_KERNEL void store_group_values(const GradientRows<RealOf<Lane>>& out, const Rows<Lane>& groups,
+                                        Lane value, Lane status) {
+  if (out.group_value != nullptr) store<Lane>(out.group_value, groups, select(is_ok(status), value, Lane{}));
 }
 
 /// Follows a kernel that has stored every result as a good one. Gives each bad member NaN and its reason:
@@ -139,6 +146,22 @@ struct PullBack {
     } else {
       return losses.template load<Lane>(in.group, dim);
     }
+  }
+};
+
+/// Gives each good member its group's value, and the others NaN.
+template <class Real>
+struct SpreadValues {
+  static constexpr KernelTraits kTraits{.lanes = LaneKind::rows, .cuda = false};
+
+  const Index* group_of;
+  const Real* group_value;
+  const Status* status;
+  Real* value;
+
+  FUSEGRAD_KERNEL void operator()(Index member) const {
+    value[member] =
+        status[member] == Status::ok ? group_value[group_of[member]] : std::numeric_limits<Real>::quiet_NaN();
   }
 };
 

@@ -29,7 +29,7 @@ FUSEGRAD_CALLED Evaluation<Lane, Dim> cost_of_fused(const MapJob& job, const Row
   return cost_of_fused_as<AnyCost>(job, groups, fused, scratch);
 }
 
-/// Takes a whole small group in each lane from its members to their gradients: it fuses them, finds the loss
+/// Takes a whole short group in each lane from its members to their gradients: it fuses them, finds the loss
 /// and pulls that back. Each member is read and factorised once, and waits in the first caches.
 ///
 /// A CUDA thread has nowhere to keep the members, so a GPU runs a `WarpTrip` instead.
@@ -37,8 +37,8 @@ template <class Method, class Real>
 struct RoundTrip {
   static constexpr KernelTraits kTraits{.fixed_sizes = true, .large = false, .cuda = false};
 
-  /// The scratch for the members. That of an expression follows it.
-  static constexpr Slots kMemberSlots{.vector = 2 * kLongestRun, .matrix = kLongestRun};
+  /// The scratch for each member of a group. That of an expression follows the last.
+  static constexpr Slots kMemberSlots{.vector = 2, .matrix = 1};
 
   /// The doubles of a `GroupResult`.
   static constexpr std::size_t result_size(int dim) { return 3 + 3 * dim + dim * (dim + 1); }
@@ -79,12 +79,11 @@ struct RoundTrip {
   template <class Lane, class Dim>
   FUSEGRAD_KERNEL void operator()(const Tile<Lane, Dim>& tile) const {
     using Member = typename Method::template Member<Lane, Dim>;
-    constexpr std::size_t kMemberLanes = scratch_size(kMemberSlots, Dim::kCapacity);
-    static_assert(kLongestRun * sizeof(Member) <= kMemberLanes * sizeof(Lane));
+    static_assert(sizeof(Member) <= scratch_size(kMemberSlots, Dim::kCapacity) * sizeof(Lane));
     auto* kept = reinterpret_cast<Member*>(tile.scratch);
 
-    const MemberRuns<Lane, Dim> runs(members.groups, pass, tile.first);
-    Rows<Lane> rows[kLongestRun];
+    const MemberRuns<Lane, kPrefetchesAtOnce<Dim>> runs(members.groups, pass, tile.first);
+    Rows<Lane> rows[kMostInShortGroup];
     for (Index step = 0; step < runs.steps(); ++step) {
       const Prefetch<Lane> to_prefetch = members.plan_prefetch(runs, step, tile.dim);
       rows[step] = runs.members(step);
@@ -95,7 +94,8 @@ struct RoundTrip {
     for (Index step = 0; step < runs.steps(); ++step) add_member(method, total, kept[step], runs.ended(step));
 
     const auto fused = finish_group(method.fused(total), total.count, is_angle);
-    const auto of_group = loss_of(runs, kept, fused, tile.scratch + kMemberLanes);
+    const auto of_group = loss_of(runs, kept, fused, reinterpret_cast<Lane*>(kept + runs.steps()));
+    store_group_values(out, runs.outputs(), of_group.value, fused.status);
 
     // A lane whose run has ended writes to its last member's row. Going backwards, that member writes later.
     for (Index step = runs.steps() - 1; step >= 0; --step) {
@@ -111,6 +111,7 @@ struct RoundTrip {
     const auto fused = finish_group(method.fused(total), total.count, is_angle);
     GroupResult<Lane, decltype(fused.cov.dim())> result{fused, loss_at(groups, fused, scratch)};
     result.loss.status = first_fault(fused.status, result.loss.status);
+    store_group_values(out, groups, result.loss.value, result.loss.status);
     return result;
   }
 
@@ -131,7 +132,7 @@ struct RoundTrip {
   }
 
   template <class Lane, class Member, class Dim>
-  FUSEGRAD_KERNEL auto loss_of(const MemberRuns<Lane, Dim>& runs, const Member* kept,
+  FUSEGRAD_KERNEL auto loss_of(const MemberRuns<Lane, kPrefetchesAtOnce<Dim>>& runs, const Member* kept,
                                const FusedEstimate<Lane, Dim>& fused, Lane* scratch) const {
     const Rows<Lane>& groups = runs.outputs();
     if constexpr (std::is_same_v<Method, Disagreement>) {

@@ -1,11 +1,15 @@
 /// Folds and round trips for members whose groups come in no order.
 ///
 /// Gathering a group reads and writes each member at a random place in several arrays. These kernels take the
-/// members in input order instead, and only each group's row lies at a random place. A group of up to
-/// `kLongestRun` members meets the same arithmetic in the same order either way, so it gets the same bits.
+/// members in input order instead, and only each group's row lies at a random place. A short group meets the
+/// same arithmetic in the same order either way, so it gets the same bits.
 ///
 /// The prefetches are spread through each kernel, since a burst of them stalls the core.
 #pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstring>
 
 #include "kernels/patterns/fold/fold.hpp"
 #include "kernels/patterns/fold/group_rows.hpp"
@@ -13,28 +17,15 @@
 
 namespace fusegrad::kernels {
 
-/// What a group's row holds during a fold. A row of zeros has no members.
-template <class Method, class Lane, class Dim>
-struct ScatteredSummary {
-  typename Method::template Summary<Lane, Dim> total;
-  Wide<Lane> size{};  ///< Counts the bad members too.
-
-  FUSEGRAD_KERNEL explicit ScatteredSummary(Dim dim) : total(dim) {}
-
-  FUSEGRAD_KERNEL void load(const GroupRows& rows, const Rows<Lane>& groups) {
-    rows.load<Lane>(groups, *this);
-    total.clear(narrow<Lane>(size) == 0);
-  }
-
-  template <class Visitor>
-  FUSEGRAD_KERNEL void each_field(Visitor visit) {
-    total.each_field(visit);
-    visit(size);
-  }
-};
+/// A row of zeros has no members.
+template <class Lane, class Summary>
+FUSEGRAD_KERNEL void load_summary(const GroupRows& rows, const Rows<Lane>& groups, Summary& total) {
+  rows.load<Lane>(groups, total);
+  total.clear(narrow<Lane>(total.count) == 0);
+}
 
 /// Some members in input order, with their groups. After the last, each list goes on for `kMembersAhead`
-/// places and a tile. The rest of the last tile repeats its last member.
+/// places and a tile, with its last member.
 struct MemberList {
   const Index* member;  ///< Null for the first members of the batch
   const Index* group;
@@ -50,6 +41,7 @@ struct ScatterFold {
   Members<Real> members;  ///< `status` may be null.
   MemberList list;
   GroupRows summaries;
+  Index* bad_members;  ///< Counts those of each group.
 
   template <class Lane, class Dim>
   FUSEGRAD_KERNEL void operator()(const Tile<Lane, Dim>& tile) const {
@@ -67,42 +59,63 @@ struct ScatterFold {
       fetch_rows<Lane>(rows_at<Lane>(list.member + later), members.means(tile.dim));
       fetch_rows<Lane>(rows_at<Lane>(list.member + later), members.covariances(tile.dim));
     }
-    // Two members of one group cannot be added at once. Such a tile takes one at a time, in every lane.
-    const Index end = repeats ? min(first + kWidth<Lane>, tile.items.count) : first + 1;
-    for (Index at = first; at < end; ++at) {
-      Rows<Lane> one_member;
-      Rows<Lane> one_group;
-      if (repeats) [[unlikely]] {
-        one_member.fill(list.member != nullptr ? list.member[at] : at);
-        one_group.fill(list.group[at]);
-      }
-      add<Lane>(repeats ? one_member : rows_at<Lane>(list.member + at),
-                repeats ? one_group : rows_at<Lane>(list.group + at), later, tile.dim);
+    const Index end = min(first + kWidth<Lane>, tile.items.count);
+    for (Index at = first; at < end;) {
+      Rows<Lane> some_members;
+      Rows<Lane> some_groups;
+      at = repeats ? take_distinct(list, at, end, some_members, some_groups) : end;
+      add<Lane>(repeats ? some_members : rows_at<Lane>(list.member + first),
+                repeats ? some_groups : rows_at<Lane>(list.group + first), later, tile.dim);
     }
   }
 
  private:
+  /// Two members of one group cannot be added at once. So this fills the lanes from the place `first` on,
+  /// until a group comes again, and returns that place. The other lanes repeat the first.
+  template <std::size_t Width>
+  static FUSEGRAD_CALLED Index take_distinct(MemberList from, Index first, Index end,
+                                             std::array<Index, Width>& rows,
+                                             std::array<Index, Width>& groups) {
+    const Index* group = from.group;
+    Index last = first + 1;
+    while (last < end && std::find(group + first, group + last, group[last]) == group + last) ++last;
+    for (Index lane = 0; lane < Index{Width}; ++lane) {
+      const Index at = first + lane < last ? first + lane : first;
+      rows[lane] = from.member != nullptr ? from.member[at] : at;
+      groups[lane] = group[at];
+    }
+    return last;
+  }
+
+  /// A member that is in several lanes counts once.
+  template <class Lane>
+  static FUSEGRAD_RARE void count_bad(Index* counts, const Rows<Lane> groups, Lane status) {
+    const Rows<Lane> before = look_up(counts, groups);
+    for (int lane = 0; lane < kWidth<Lane>; ++lane)
+      counts[groups[lane]] = before[lane] + (status_of(status, lane) != Status::ok ? 1 : 0);
+  }
+
   template <class Lane, class Dim>
   FUSEGRAD_KERNEL void add(const Rows<Lane>& rows, const Rows<Lane>& groups, Index later, Dim dim) const {
-    ScatteredSummary<Method, Lane, Dim> summary(dim);
-    summaries.prefetch_half<Lane>(list.group + later, summary);
+    typename Method::template Summary<Lane, Dim> total(dim);
+    summaries.prefetch_half<Lane>(list.group + later, total);
     const Prefetch<Lane> nothing{.fetched = true};
     auto member = members.template load<Lane>(method, rows, dim, &nothing);
     if constexpr (Method::kInvertsMembers) method.weigh(member, rows);
     if (any(!is_ok(member.status))) [[unlikely]] {
       if (members.status != nullptr) store_status(members.status, rows, member.status);
+      count_bad(bad_members, groups, member.status);
       member.clear(!is_ok(member.status));
     }
 
-    summaries.prefetch_half<Lane>(list.group + later + kWidth<Lane> / 2, summary);
-    summary.load(summaries, groups);
-    method.merge(summary.total, member);
-    summary.size = summary.size + widen(constant<Lane>(1));
-    summaries.store<Lane>(groups, summary);
+    summaries.prefetch_half<Lane>(list.group + later + kWidth<Lane> / 2, total);
+    load_summary<Lane>(summaries, groups, total);
+    method.merge(total, member);
+    summaries.store<Lane>(groups, total);
   }
 };
 
-/// Gives each group's size, and ends its fold. With a `Fold`, it stores the fused estimate. With a
+/// Counts each group's good members, and ends its fold. With a `Fold`, it stores the fused estimate. With a
 /// `RoundTrip` or an `NllTrip`, it puts the `GroupResult` in place of the summary.
 template <class Whole>
 struct FinishScatter {
@@ -110,19 +123,19 @@ struct FinishScatter {
 
   Whole whole;
   GroupRows rows;
-  Index* sizes;
+  Index* good_members;
 
   template <class Lane, class Dim>
   FUSEGRAD_KERNEL void operator()(const Tile<Lane, Dim>& tile) const {
     const Rows<Lane> groups = tile.rows();
-    ScatteredSummary<decltype(whole.method), Lane, Dim> summary(tile.dim);
-    summary.load(rows, groups);
-    scatter<Wide<Lane>>(sizes, groups, summary.size);
+    typename decltype(whole.method)::template Summary<Lane, Dim> total(tile.dim);
+    load_summary<Lane>(rows, groups, total);
+    scatter<Wide<Lane>>(good_members, groups, total.count);
     if constexpr (requires { Whole::result_size; }) {
-      auto result = whole.result_of(summary.total, groups, tile.scratch);
+      auto result = whole.result_of(total, groups, tile.scratch);
       rows.store<Lane>(groups, result);
     } else {
-      whole.template finish<Lane>(summary.total, groups);
+      whole.template finish<Lane>(total, groups);
     }
   }
 };
@@ -154,7 +167,8 @@ struct ScatterPullBack {
     fetch_from<Lane>(later, members.covariances(dim));
     __builtin_prefetch(group_of + later + 4 * kMembersAhead);
     const Prefetch<Lane> nothing{.fetched = true};
-    const auto member = members.template load<Lane>(trip.method, rows, dim, &nothing);
+    const auto member =
+        members.from(first).template load<Lane>(trip.method, first_rows<Lane>(), dim, &nothing);
 
     // A result that nobody wants goes to a spare place. Branches would bunch the stores, which stalls the
     // core.
@@ -174,8 +188,8 @@ struct ScatterPullBack {
     const Rows<Lane>& groups = rows_at<Lane>(group_of + first);
     results.load<Lane>(groups, group);
     const auto result = trip.pull_back(member, rows, groups, group);
-    const Rows<Lane> lanes = rows_from<Lane>(0, kWidth<Lane>);
-    store<Lane>(value, lanes, result.value);
+    const Rows<Lane> lanes = first_rows<Lane>();
+    std::memcpy(value, &result.value, sizeof(Lane));
     store(grad_mean, lanes, result.grad_mean);
     store(grad_cov, lanes, result.grad_cov, &nothing);
     store_ok<Lane>(out.status + first, lanes);
