@@ -13,7 +13,7 @@ namespace fusegrad::engine {
 inline bool are_all_ok(std::span<const Status> status) {
   return status.empty() ||
          (status[0] == Status::ok &&
-          std::memcmp(&status[0], &status[0] + 1, status.size_bytes() - sizeof(Status)) == 0);
+          std::memcmp(status.data(), status.data() + 1, status.size_bytes() - sizeof(Status)) == 0);
 }
 
 /// Adds the groups' costs in the order of the groups, so that the order of the members changes no bit.

@@ -24,9 +24,9 @@ void list_members(const kernels::Groups& groups, std::span<const Index> some, Sc
 
 /// Cuts groups into runs that a lane or a CUDA thread can fold.
 ///
-/// A short group is one run. A long one is several, whose summaries are
-/// folded in the same way, level by level. The shape of that tree follows from the group's size alone,
-/// so its sums have a fixed order, their error grows with log n, and one giant group fills every lane.
+/// A short group is one run. A long one is several, whose summaries are folded in the same way, level by
+/// level. The shape of that tree follows from the group's size and d alone, so its sums have a fixed order,
+/// their error grows with log n, and one giant group fills every lane.
 class FoldPlan {
  public:
   /// Lists the runs of these whole groups, of which those with up to `most` members are short.

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <type_traits>
+#include <utility>
 
 #include "kernels/linalg/rows.hpp"
 
@@ -66,13 +67,12 @@ struct GroupRows {
   /// Whether the rows have this position, among their numbers of one type.
   template <class Real>
   [[nodiscard]] FUSEGRAD_KERNEL bool holds(int position) const {
-    return std::is_same_v<Real, float> || position < kShortestCutRow ||
-           static_cast<std::size_t>(position) < stride;
+    return std::is_same_v<Real, float> || position < kShortestCutRow || std::cmp_less(position, stride);
   }
 
   template <class Number, class Real, class Fields>
   FUSEGRAD_KERNEL void load_numbers(const Real* start, const Index* groups, Fields& fields) const {
-    const std::size_t step = stride * (sizeof(double) / sizeof(Real));
+    const std::size_t step = kHasFloats<Number> ? 2 * stride : stride;
     const int length = length_of<Number>(fields);
     const int last = length - kRowBlock;
     Number row[kLargestRow];
@@ -87,7 +87,7 @@ struct GroupRows {
 
   template <class Number, class Real, class Fields>
   FUSEGRAD_KERNEL void store_numbers(Real* start, const Index* groups, Fields& fields) const {
-    const std::size_t step = stride * (sizeof(double) / sizeof(Real));
+    const std::size_t step = kHasFloats<Number> ? 2 * stride : stride;
     const int length = length_of<Number>(fields);
     const int last = length - kRowBlock;
     Number row[kLargestRow];

@@ -20,7 +20,10 @@ inline constexpr Index kLongestRun = 16;
 
 /// The most members of a short group on a CPU, which one lane takes as a whole. A tile of them stays in the
 /// second cache between its fusion and its gradients.
-constexpr Index most_in_short_group(int dim) { return kLongestRun * (dim <= 4 ? 8 : dim <= 12 ? 2 : 1); }
+constexpr Index most_in_short_group(int dim) {
+  if (dim <= 4) return 8 * kLongestRun;
+  return dim <= 12 ? 2 * kLongestRun : kLongestRun;
+}
 
 inline constexpr Index kMostInShortGroup = most_in_short_group(1);
 
