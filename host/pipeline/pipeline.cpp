@@ -336,12 +336,14 @@ void Pipeline::add_costs(int dim, Slice& slice, ResultBatch& results, CostCalls&
   const auto target_of = [&](Index group) { return groups.targets[group]; };
   slice.targets.assign(has_groups() ? slice.groups : slice.members, target_of,
                        cost->info().default_target_variance, common_dim);
-  // A gate tells a real T from a default, and the costs that an expression names each have their own default.
-  // So for those, targets that have no T get a call of their own.
-  const bool has_one_default = !cost->is_expression() && (job_.sensors.gate == 0 || has_groups());
+  // A gate tells a real T from a default, the costs that an expression names each have their own default, and
+  // a fusion has a closed form without T. So for those, targets that have no T get a call of their own.
+  const bool has_one_default = !cost->is_expression() && job_.sensors.gate == 0 && !has_groups();
   std::array<std::int16_t, 2> blocks{-1, -1};
   for (const Index member : slice.members) {
     const Target& target = groups.targets[groups.group_of(member)];
+    results.of_members[member].status = target.fit(common_dim);
+    if (results.of_members[member].status != Status::ok) continue;
     const bool with_cov = has_one_default || target.has_cov();
     std::int16_t& block = blocks[static_cast<std::size_t>(with_cov)];
     if (block < 0) {
@@ -351,7 +353,6 @@ void Pipeline::add_costs(int dim, Slice& slice, ResultBatch& results, CostCalls&
       block = add_call(std::move(arrays));
     }
     results.of_members[member].block = block;
-    results.of_members[member].status = target.fit(common_dim);
   }
 }
 

@@ -192,6 +192,22 @@ def test_the_keys_of_a_file_mean_what_the_flags_do(fleet, tmp_path, name):
     pd.testing.assert_frame_equal(got[1], want[1])
 
 
+@pytest.mark.parametrize("group_size", [5, 200])
+def test_a_table_gives_the_bits_of_arrays_where_only_some_targets_have_a_covariance(rng, group_size):
+    group = np.repeat(np.arange(4), group_size)
+    mean, variance = rng.normal(size=(len(group), 2)), rng.uniform(0.5, 2, (len(group), 2))
+    target = rng.normal(size=(4, 2))
+    messages = pd.DataFrame(np.c_[mean, variance], columns=["x", "y", "var_x", "var_y"])
+    messages = messages.assign(sender=[f"s{k}" for k in range(len(group))], object=[f"o{k}" for k in group])
+    survey = pd.DataFrame({"object": [f"o{k}" for k in range(4)], "x": target[:, 0], "y": target[:, 1]})
+    survey["var_x"] = survey["var_y"] = [0.25, np.nan, np.nan, np.nan]
+    got = fg.gradients(messages, **{**JOINT, "target": survey})[["cost", "grad_x", "grad_y"]].to_numpy()
+    for target_cov, rows in (np.tile(0.25 * np.eye(2), (4, 1, 1)), group == 0), (None, group > 0):
+        options = {**JOINT, "target": (target, target_cov), "group": group}
+        want = fg.gradients(mean, variance[:, :, None] * np.eye(2), **options)
+        np.testing.assert_array_equal(got[rows], np.c_[want.cost, want.grad_mean][rows])
+
+
 def test_a_real_fleets_gradient_through_a_fusion_is_the_same_everywhere(shared, tmp_path, monkeypatch):
     torch = pytest.importorskip("torch")
     monkeypatch.chdir(tmp_path)
