@@ -14,6 +14,7 @@
 #include "kernels/patterns/fold/fold.hpp"
 #include "kernels/patterns/fold/gate.hpp"
 #include "kernels/patterns/fold/given_weights.hpp"
+#include "kernels/patterns/fold/long_nll.hpp"
 #include "kernels/patterns/fold/nll_trip.hpp"
 #include "kernels/patterns/fold/outlier_search.hpp"
 #include "kernels/patterns/fold/pull_back.hpp"
@@ -57,7 +58,8 @@ using Kernels = Joined<
     MappedOperations::Each<Map, Real>, Methods::Each<Fold, Real>, Methods::Each<FoldSummaries, Real>,
     Methods::Each<PullBack, Real>, Methods::Each<RoundTrip, Real>,
     TypeList<PullBack<Disagreement, Real>, RoundTrip<Disagreement, Real>, WarpTrip<Real>, ShareTotals<Real>>,
-    TypeList<NllTrip<Real>, SpreadValues<Real>, FinishSums<Real>, PairSums<Real>>,
+    TypeList<NllTrip<Real>, FinishNll<Real>, PullBackNll<Real>, SpreadValues<Real>, FinishSums<Real>,
+             PairSums<Real>>,
     TypeList<Weigh<Real>, PullBackWeights<Real>, PullBack<OptimalWeights, Real>>,
     TypeList<ScreenWeights, NormaliseWeights, PullBackGivenWeights<Real>, AgreementSummands<Real>,
              CountDegreesOfFreedom<Real>>,

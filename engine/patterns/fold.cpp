@@ -270,8 +270,7 @@ class FoldExecutor {
     pull_back(pulling, find_losses());
   }
 
-  /// Takes each small group the whole way at once. Leaves the long ones for the separate steps, and returns
-  /// them.
+  /// Leaves the groups that no round trip takes for the separate steps, and returns them.
   template <class Method>
   ScratchVector<Run> run_round_trips(const Method& method) {
     ScratchVector<Run> left = RoundTrips<Real>(launcher_, job_, members_).run(method);
@@ -282,10 +281,8 @@ class FoldExecutor {
 
   /// Leaves the groups in `group_list_` for the separate steps of the pull-back.
   void take_listed_groups() {
-    member_list_.clear();
-    if (!group_list_.empty()) list_members(members_.groups, group_list_, member_list_);
     some_groups_ = {static_cast<Index>(group_list_.size()), group_list_.data()};
-    some_members_ = {static_cast<Index>(member_list_.size()), member_list_.data()};
+    some_members_ = members_of(members_.groups, group_list_, member_list_);
   }
 
   kernels::InformationSum fuse_by_weights() {
@@ -369,16 +366,10 @@ class FoldExecutor {
   template <class Method>
   void fold_groups(const Method& method, const FoldPlan& plan) {
     need_results();
-    auto* summaries = scratch<double>(plan.summary_count() * kernels::summary_size(job_.dim));
-    kernels::Fold<Method, Real> fold{method, members_, {}, summaries, job_.screen.is_angle, fused_};
+    kernels::Fold<Method, Real> fold{method, members_, {}, nullptr, job_.screen.is_angle, fused_};
     if (Method::kInvertsMembers && inverts_apart())
       fold.group_sums = scratch<double>(group_count() * kernels::summary_size(job_.dim));
-    for (const kernels::Pass& pass : plan.passes()) {
-      fold.pass = pass;
-      pass.reads_members
-          ? launch(fold, {pass.run_count}, run_effort_of(job_))
-          : launch(kernels::FoldSummaries<Method, Real>{fold}, {pass.run_count}, run_effort_of(job_));
-    }
+    run_fold(launcher_, job_, fold, plan);
     if constexpr (Method::kInvertsMembers) {
       if (inverts_apart()) launch(kernels::FinishSums<Real>{fold}, all_groups(), entries());
     }

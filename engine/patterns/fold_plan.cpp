@@ -72,26 +72,29 @@ ScratchVector<Run> long_groups(const kernels::Groups& groups, Index most) {
   return runs;
 }
 
-void list_members(const kernels::Groups& groups, std::span<const Index> some, ScratchVector<Index>& members) {
+kernels::Items members_of(const kernels::Groups& groups, std::span<const Index> some,
+                          ScratchVector<Index>& list) {
   // Going through all the numbers takes as long as fetching about one member in so many from a random place.
   constexpr Index kFewestShare = 32;
   Index count = 0;
   for (const Index group : some) count += run_of(groups, group).length;
-  members.resize(count);
-  Index* next = members.data();
+  if (count == 0 || count == groups.member_count) return {count};
+  list.resize(count);
+  Index* next = list.data();
   if (groups.order == nullptr || count <= groups.member_count / kFewestShare) {
     for (const Index group : some) {
       for (Index at = groups.offsets[group]; at < groups.offsets[group + 1]; ++at)
         *next++ = groups.member_at(at);
     }
-    return;
+    return {count, list.data()};
   }
   ScratchVector<std::uint8_t> is_listed(groups.count);
   for (const Index group : some) is_listed[group] = 1;
-  for (Index member = 0; next != members.data() + count; ++member) {
+  for (Index member = 0; next != list.data() + count; ++member) {
     *next = member;
     next += is_listed[groups.group_of[member]];
   }
+  return {count, list.data()};
 }
 
 FoldPlan::FoldPlan(ScratchVector<Run> groups, Index most) {

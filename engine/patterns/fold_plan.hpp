@@ -3,6 +3,7 @@
 #include <span>
 
 #include "engine/memory/workspace.hpp"
+#include "kernels/launch.hpp"
 #include "kernels/patterns/fold/pass.hpp"
 
 namespace fusegrad::engine {
@@ -19,8 +20,10 @@ kernels::Pass short_groups(const kernels::Groups& groups, Index most, Workspace&
 /// Each longer group as one run.
 ScratchVector<kernels::Run> long_groups(const kernels::Groups& groups, Index most);
 
-/// Fills `members` with those of the groups in `some`. If they are many, they come in input order.
-void list_members(const kernels::Groups& groups, std::span<const Index> some, ScratchVector<Index>& members);
+/// The members of the groups in `some`, which may point into `list`. If they are many, they come in input
+/// order.
+kernels::Items members_of(const kernels::Groups& groups, std::span<const Index> some,
+                          ScratchVector<Index>& list);
 
 /// Cuts groups into runs that a lane or a CUDA thread can fold.
 ///

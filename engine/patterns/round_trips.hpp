@@ -1,10 +1,12 @@
-/// Chooses and launches the kernel that takes a CPU's short groups from their members to their gradients.
+/// Chooses and launches the kernels that take a CPU's groups from their members to their gradients, with no
+/// fused estimates in memory.
 #pragma once
 
 #include <algorithm>
 #include <numeric>
 #include <span>
 #include <type_traits>
+#include <utility>
 
 #include "engine/patterns/fold_plan.hpp"
 #include "engine/patterns/scatter.hpp"
@@ -30,6 +32,20 @@ std::size_t run_effort_of(const FoldJob<Real>& job) {
          std::clamp(job.groups.member_count / job.groups.count, 1, kernels::most_in_short_group(job.dim));
 }
 
+/// Runs a fold's passes, with room for their summaries.
+template <class Method, class Real>
+void run_fold(const Launcher& launcher, const FoldJob<Real>& job, kernels::Fold<Method, Real> fold,
+              const FoldPlan& plan) {
+  fold.summaries = launcher.workspace.scratch<double>(plan.summary_count() * kernels::summary_size(job.dim));
+  const auto launch = [&](const auto& kernel) {
+    launcher.run<Real>(kernel, {fold.pass.run_count}, run_effort_of(job), job.dim);
+  };
+  for (const kernels::Pass& pass : plan.passes()) {
+    fold.pass = pass;
+    pass.reads_members ? launch(fold) : launch(kernels::FoldSummaries<Method, Real>{fold});
+  }
+}
+
 template <class Real>
 class RoundTrips {
  public:
@@ -37,7 +53,7 @@ class RoundTrips {
   RoundTrips(const Launcher& launcher, const FoldJob<Real>& job, kernels::Members<Real>& members)
       : launcher_(launcher), job_(job), members_(members) {}
 
-  /// Returns the long groups, which it has not done.
+  /// Returns the groups that it has not done. Those are the long ones, unless the job has a closed form.
   template <class Method>
   ScratchVector<kernels::Run> run(const Method& method) {
     const bool scatters = launcher_.scatters(job_) && !std::is_same_v<Method, kernels::Disagreement>;
@@ -53,6 +69,9 @@ class RoundTrips {
     ScratchVector<kernels::Run> left;
     if (pass.run_count < job_.groups.count && members_.groups.offsets != nullptr)
       left = long_groups(members_.groups, most);
+    if constexpr (std::is_same_v<Method, kernels::InformationSum>) {
+      if (!left.empty() && has_closed_form(method)) run_long_nll(std::exchange(left, {}));
+    }
     if (spreads) spread_values(left);
     if (job_.total_cost != nullptr && left.empty())
       *job_.total_cost = std::accumulate(out_.group_value, out_.group_value + job_.groups.count, 0.0);
@@ -81,14 +100,32 @@ class RoundTrips {
            !job_.cost->formula.target_cov_given && !method.equal_weights && !method.partial;
   }
 
+  [[nodiscard]] kernels::NllTrip<Real> nll_trip(const kernels::Pass& pass) const {
+    constexpr int kTarget = kernels::kPort<kernels::Evaluate<>, "target_mean">;
+    return {members_, pass, job_.screen.is_angle, job_.cost->values[kTarget], out_};
+  }
+
+  void run_long_nll(ScratchVector<kernels::Run> runs) const {
+    ScratchVector<Index> groups(runs.size());
+    std::ranges::transform(runs, groups.begin(), &kernels::Run::output);
+    auto* sums = launcher_.workspace.scratch<double>(job_.groups.count * kernels::summary_size(job_.dim));
+    kernels::Fold<kernels::InformationSum, Real> fold{{}, members_, {}, nullptr, nullptr, {}, sums};
+    if (!members_.admitted) fold.members.status = out_.status;
+    run_fold(launcher_, job_, fold, FoldPlan(std::move(runs), kernels::most_in_short_group(job_.dim)));
+
+    const std::size_t entries = std::size_t{1} * job_.dim * job_.dim;
+    launcher_.run<Real>(kernels::FinishNll<Real>{nll_trip({}), sums},
+                        {static_cast<Index>(groups.size()), groups.data()}, 4 * entries, job_.dim);
+    ScratchVector<Index> list;
+    launcher_.run<Real>(kernels::PullBackNll<Real>{nll_trip({}), sums},
+                        members_of(members_.groups, groups, list), entries, job_.dim);
+  }
+
   template <class Method>
   void choose_kernel(const Method& method, const kernels::Pass& pass) {
     const std::uint8_t* is_angle = job_.screen.is_angle;
     if constexpr (std::is_same_v<Method, kernels::InformationSum>) {
-      using Kernel = kernels::NllTrip<Real>;
-      constexpr int kTarget = kernels::kPort<kernels::Evaluate<>, "target_mean">;
-      if (has_closed_form(method))
-        return launch(Kernel{members_, pass, is_angle, job_.cost->values[kTarget], out_}, {});
+      if (has_closed_form(method)) return launch(nll_trip(pass), {});
     }
     using Kernel = kernels::RoundTrip<Method, Real>;
     const MapJob& cost = cost_job_of(job_);

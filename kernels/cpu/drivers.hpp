@@ -38,7 +38,7 @@ inline constexpr bool kFlatSize = Dim::kCapacity <= 3;
 
 template <class Kernel, class Real, class Dim>
 inline constexpr bool kFlatKernel =
-    TypeList<Fold<InformationSum, Real>, NllTrip<Real>>::template kHas<Kernel> ||
+    TypeList<Fold<InformationSum, Real>, NllTrip<Real>, PullBackNll<Real>>::template kHas<Kernel> ||
     (TypeList<MeasureFromFused<Real>, PullBack<InformationSum, Real>>::template kHas<Kernel> &&
      kFlatSize<Dim>) ||
     (ScatterKernels<Real>::template kHas<Kernel> && Dim::kCapacity <= kMostScatteredDim<Real>) ||

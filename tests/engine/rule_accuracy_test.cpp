@@ -1,5 +1,6 @@
 #include <iterator>
 
+#include "kernels/patterns/fold/pass.hpp"
 #include "tests/support/each_backend.hpp"
 #include "tests/support/hard_inputs.hpp"
 
@@ -80,6 +81,9 @@ class RuleAccuracy : public EachBackend {
     const auto want =
         reference.gradients_through(cost, fusion, all.members.estimates(), all.group, targets.targets());
     ASSERT_EQ(got.status, std::vector(all.group.size(), Status::ok));
+    Values kappa = all.kappa;
+    for (int id = 0; id < targets.size() && !targets.cov.empty(); ++id)
+      kappa[id] = std::max(kappa[id], condition_of(targets.cov_of(id)));
     Values scale(all.kappa.size());
     Values error(all.kappa.size());
     for (int n = 0; n < all.members.size(); ++n) {
@@ -90,13 +94,10 @@ class RuleAccuracy : public EachBackend {
       scale[id] = std::max({scale[id], distance(unit, false, mean), distance(unit, true, cov)});
       error[id] = std::max({error[id], distance(unit, false, values_of(got.grad_mean, n, dim), mean),
                             distance(unit, true, values_of(got.grad_cov, n, dim * dim), cov)});
-      const double kappa = std::max(all.kappa[id], condition_of(targets.cov_of(id)));
-      EXPECT_NEAR(got.cost[n], want.cost[n], kPromise<Real> * kappa * (std::abs(want.cost[n]) + dim));
+      EXPECT_NEAR(got.cost[n], want.cost[n], kPromise<Real> * kappa[id] * (std::abs(want.cost[n]) + dim));
     }
-    for (std::size_t id = 0; id < scale.size(); ++id) {
-      const double kappa = std::max(all.kappa[id], condition_of(targets.cov_of(id)));
-      EXPECT_LE(error[id] / scale[id] / kappa, kPromise<Real>);
-    }
+    for (std::size_t id = 0; id < scale.size(); ++id)
+      EXPECT_LE(error[id] / scale[id] / kappa[id], kPromise<Real>);
   }
 };
 
@@ -122,6 +123,19 @@ TEST_P(RuleAccuracy, KeepsThePromiseThroughTheRule) {
         if (fusion.rule != Rule::sample) check_through(Cost("nll"), fusion, all, targets);
       }
       check_through(Cost("disagreement"), Rule::information, all, targets);
+    });
+  });
+}
+
+TEST_P(RuleAccuracy, KeepsThePromiseInTheClosedFormOfNll) {
+  in_both_precisions([&]<class Real>(Real) {
+    for_hard_inputs<Real>([&](Sampler& sampler, double condition) {
+      const auto dim = static_cast<int>(sampler.mean().size());
+      const int long_size = kernels::most_in_short_group(dim) + 1;
+      const Groups<Real> all(sampler, condition, {2, 6, dim <= kernels::kMaxLaneDim ? long_size : 3});
+      auto targets = sampler.draw<Real>(3, condition);
+      targets.cov.clear();
+      if (all.promised()) check_through(Cost("nll"), Rule::information, all, targets);
     });
   });
 }

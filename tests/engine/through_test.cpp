@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <cmath>
 #include <numeric>
+#include <span>
 
 #include "tests/support/each_backend.hpp"
 #include "tests/support/matchers.hpp"
@@ -189,6 +191,26 @@ TEST_P(Through, KeepsTheFaultsOfTheClosedFormOfNllToTheirOwnMembers) {
                                                  std::vector<Index>(own.size()));
     for (int k = 0; k < own.size(); ++k) EXPECT_TRUE(same_item(got, places[k], alone, k, 2)) << places[k];
   }
+}
+
+TEST_P(Through, KeepsTheSameFaultsInLongGroups) {
+  constexpr int kCopies = 50;
+  const auto few = groups_with_faults();
+  Gaussians<> members{2};
+  std::vector<Index> group;
+  for (int member = 0; member < kCopies * few.size(); ++member) {
+    members.add_from(few, member % few.size());
+    group.push_back(member % few.size() / 3);
+  }
+  const auto once = runtime.gradients_through(Cost("nll"), Rule::information, few.estimates(),
+                                              std::span(group).first(few.size()));
+  const auto got = runtime.gradients_through(Cost("nll"), Rule::information, members.estimates(), group);
+  for (int member = 0; member < members.size(); ++member) {
+    ASSERT_EQ(got.status[member], once.status[member % few.size()]) << member;
+    EXPECT_EQ(std::isnan(got.cost[member]), got.status[member] != Status::ok) << member;
+    EXPECT_EQ(std::isnan(got.grad_cov[4 * member]), got.status[member] != Status::ok) << member;
+  }
+  EXPECT_EQ((std::vector{got.grad_mean[2 * 6 + 1], got.grad_cov[4 * 6 + 3]}), std::vector<double>(2));
 }
 
 TEST_P(Through, FindsSortedGroupsOfAnySizes) {

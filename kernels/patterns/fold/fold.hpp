@@ -52,7 +52,7 @@ struct Fold {
   double* summaries;
   const std::uint8_t* is_angle;
   FusedRows<Real> out;
-  double* group_sums = nullptr;  ///< At a large d: where to leave each group's summary for `FinishSums`
+  double* group_sums = nullptr;  ///< If set, each group's summary is left here for another kernel to finish.
 
   template <class Lane, class Dim>
   FUSEGRAD_KERNEL void operator()(const Tile<Lane, Dim>& tile) const {
@@ -72,10 +72,9 @@ struct Fold {
 
   template <class Lane, class Summary>
   FUSEGRAD_KERNEL void write(Summary& total, const Rows<Lane>& outputs) const {
-    const bool stops = decltype(total.centre.dim())::kOnHeap && pass.writes_groups && group_sums != nullptr;
-    if (pass.writes_groups && !stops) return finish<Lane>(total, outputs);
-    total.each_field(
-        FieldCursor<true>{stops ? group_sums : summaries, outputs.data(), summary_size(total.centre.dim())});
+    if (pass.writes_groups && group_sums == nullptr) return finish<Lane>(total, outputs);
+    total.each_field(FieldCursor<true>{pass.writes_groups ? group_sums : summaries, outputs.data(),
+                                       summary_size(total.centre.dim())});
   }
 
   template <class Lane, class Summary>

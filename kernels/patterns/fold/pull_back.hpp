@@ -95,6 +95,22 @@ FUSEGRAD_KERNEL Evaluation<Lane, Dim> value_alone(Lane value, Dim dim) {
   return {.value = value, .grad_mean = {dim, Lane{}}, .grad_cov = {dim, Lane{}}, .status = no_fault<Lane>()};
 }
 
+/// Returns the members of a later tile, unless they are consecutive. It prefetches their groups and values.
+template <class Lane, class Dim>
+FUSEGRAD_KERNEL Prefetch<Lane> prefetch_listed(const Tile<Lane, Dim>& tile, const Index* group_of,
+                                               const RealOf<Lane>* value) {
+  if constexpr (kWidth<Lane> > 1) {
+    const Index later = tile.first + 2 * kWidth<Lane>;
+    if (tile.items.list == nullptr || later >= tile.items.count) return {};
+    const Rows<Lane> rows = look_up(tile.items.list, rows_from<Lane>(later, tile.items.count));
+    if (rows.back() - rows.front() == kWidth<Lane> - 1) return {};
+    fetch_rows<Lane>(rows, packed(group_of, 1));
+    fetch_rows<Lane>(rows, packed(value, 1));
+    return {.consecutive = false, .rows = rows};
+  }
+  return {};
+}
+
 /// Takes one member in each lane. Under `Disagreement`, a member's value is its share of the group's cost.
 template <class Method, class Real>
 struct PullBack {
@@ -111,7 +127,7 @@ struct PullBack {
     const Dim dim = tile.dim;
     const Rows<Lane> rows = tile.rows();
     const Rows<Lane> groups = look_up(members.groups.group_of, rows);
-    const Prefetch<Lane> listed = prefetch_listed(tile);
+    const Prefetch<Lane> listed = prefetch_listed(tile, members.groups.group_of, out.value);
     const Prefetch<Lane>* to_prefetch = listed.consecutive ? nullptr : &listed;
     const auto member = members.template load<Lane>(method, rows, dim, to_prefetch);
     const auto fused = load_fused<Lane>(fused_rows, groups, dim);
@@ -121,21 +137,6 @@ struct PullBack {
   }
 
  private:
-  /// Returns the rows of a later tile, unless they are consecutive. It prefetches their single numbers.
-  template <class Lane, class Dim>
-  [[nodiscard]] FUSEGRAD_KERNEL Prefetch<Lane> prefetch_listed(const Tile<Lane, Dim>& tile) const {
-    if constexpr (kWidth<Lane> > 1) {
-      const Index later = tile.first + 2 * kWidth<Lane>;
-      if (tile.items.list == nullptr || later >= tile.items.count) return {};
-      const Rows<Lane> rows = look_up(tile.items.list, rows_from<Lane>(later, tile.items.count));
-      if (rows.back() - rows.front() == kWidth<Lane> - 1) return {};
-      fetch_rows<Lane>(rows, packed(members.groups.group_of, 1));
-      fetch_rows<Lane>(rows, packed(out.value, 1));
-      return {.consecutive = false, .rows = rows};
-    }
-    return {};
-  }
-
   template <class Member, class Lane, class Dim>
   [[nodiscard]] FUSEGRAD_KERNEL Evaluation<Lane, Dim> loss_of(const Member& member,
                                                               const Membership<Lane, Dim>& in) const {
