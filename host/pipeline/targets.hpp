@@ -34,7 +34,7 @@ Target target_in(const TargetTable* table, const Ids&... ids) {
 }
 
 /// Each distinct target once, and an index into them. Whatever a target leaves out is written in, so that
-/// targets of every kind share a call.
+/// targets of every kind can share a call.
 struct TargetColumns {
   /// Takes `target_of(item)` for each item. A target that does not fit `dim` counts as none.
   void assign(std::span<const Index> items, const auto& target_of, double default_variance, int dim) {
