@@ -13,7 +13,7 @@ namespace fusegrad::bench {
 namespace {
 
 constexpr int kRounds = 7;
-constexpr std::array kDims{2, 3, 6, 12};
+constexpr std::array kDims{2, 3, 4, 6, 12};
 
 void print_cell(std::size_t count, double seconds, double shuffled_seconds = 0) {
   std::printf(" %8.0f", 1e9 * seconds / static_cast<double>(count));
@@ -59,16 +59,22 @@ void time_copying() {
   print_cell(count, tidy, scattered);
 }
 
-/// The main job by the size of its groups, which decides the kernels that it takes.
+/// The main job by the sizes of its groups and its batch, which decide the kernels that it takes.
 void time_group_sizes(const Runtime& runtime) {
   const Job& job = job_named("through");
   std::printf("\nThrough, in equal groups. In brackets: ragged ones, sorted and shuffled.\n");
-  for (const int group_size : {8, 100, 1000}) {
-    std::printf("groups of %-5d", group_size);
+  for (Size size : {Size{.group_size = 8},
+                    {.group_size = 100},
+                    {.group_size = 1000},
+                    {.items = 1'000'000, .group_size = 8}}) {
+    std::printf("groups of %-5d%-10s", size.group_size, size.items == 0 ? "" : "a million");
     for (const int dim : {2, 3, 4, 6}) {
-      const Workload equal(job, {.dim = dim, .group_size = group_size});
+      size.dim = dim;
+      const Workload equal(job, size);
       const auto race = [&](Order order) {
-        const Workload other(job, {.dim = dim, .group_size = group_size, .order = order});
+        Size mixed = size;
+        mixed.order = order;
+        const Workload other(job, mixed);
         return best_seconds_within(1, kRounds, equal.runner(runtime), other.runner(runtime));
       };
       const auto [beside_ragged, ragged] = race(Order::ragged);
@@ -90,6 +96,7 @@ void run() {
   time_copying<kDims[1]>();
   time_copying<kDims[2]>();
   time_copying<kDims[3]>();
+  time_copying<kDims[4]>();
   for (const Job& job : jobs()) {
     std::printf("\n%-22s", job.name.c_str());
     for (const int dim : kDims) time_job(runtime, job, dim);
